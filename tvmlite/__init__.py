@@ -1,0 +1,1 @@
+"""A tensor compiler with Apache TVM's classic API."""

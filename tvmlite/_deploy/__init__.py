@@ -1,0 +1,1 @@
+"""Memory planning, the VM, saved models, ahead-of-time C and accelerator offload."""

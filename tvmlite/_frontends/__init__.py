@@ -1,0 +1,1 @@
+"""From ONNX, StableHLO and TFLite files to a graph."""

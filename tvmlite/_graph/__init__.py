@@ -1,0 +1,1 @@
+"""Graph IR, type inference, patterns, fusion and the reference interpreter."""

@@ -1,0 +1,1 @@
+"""Arrays, DLPack, JIT memory, modules and saved files."""

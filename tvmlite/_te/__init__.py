@@ -1,0 +1,1 @@
+"""Tensors, operations, schedules and their legality."""
