@@ -1,0 +1,79 @@
+"""Reductions: `sum`, `min`, `max`, and the means to define others."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.expr import PrimExpr, Reduce, Var
+from tvmlite._core.intrinsics import infinity, max_value, min_value
+from tvmlite._core.iteration import CommReducer, IterVar
+from tvmlite._core.operators import as_data, cast, const, maximum, minimum
+from tvmlite._te.tensor import as_list
+
+
+def comm_reducer(
+    fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., Any], name: str = "reduce"
+) -> Callable[..., Any]:
+    """Define a reduction from a commutative, associative `fcombine(x, y)` and its `fidentity(dtype)`.
+
+    To reduce tuples, `fcombine` takes two sequences and `fidentity` one dtype for each value.
+    """
+
+    def reducer(expr: Any, axis: Any, where: Any = None, init: Any = None, *args: Any) -> Any:
+        if not isinstance(axis, IterVar | list | tuple):
+            operands = [operand for operand in (axis, where, init, *args) if operand is not None]
+            return functools.reduce(fcombine, operands, expr)
+        axes, source = _reduction_axes(name, axis), [as_data(value) for value in as_list(expr)]
+        is_tuple = isinstance(expr, list | tuple)
+        lhs, rhs = ([Var(f"{side}{n}", value._type) for n, value in enumerate(source)] for side in "xy")
+        result = as_list(fcombine(lhs, rhs) if is_tuple else fcombine(lhs[0], rhs[0]))
+        identity = as_list(fidentity(*(value.dtype for value in source)))
+        if not len(source) == len(result) == len(identity):
+            raise TVMValueError(
+                f"{name} of {len(source)} values got {len(result)} results and {len(identity)} identity elements"
+            )
+        combiner = CommReducer(lhs, rhs, _typed_like(name, result, source), _typed_like(name, identity, source))
+        start = None if init is None else as_list(init)
+        values = tuple(Reduce(combiner, source, axes, where, index, start) for index in range(len(source)))
+        return values if len(values) > 1 else values[0]
+
+    reducer.__name__ = reducer.__qualname__ = name
+    reducer.__doc__ = f"""Return the {name} of `expr` over `axis`, starting from `init`, wherever `where` holds.
+
+    If the second argument is not an axis or a list of axes, return the {name} of the arguments.
+    """
+    return reducer
+
+
+def _reduction_axes(name: str, axis: Any) -> list[IterVar]:
+    axes = as_list(axis)
+    for candidate in axes:
+        if not isinstance(candidate, IterVar) or candidate.iter_type != IterVar.CommReduce or candidate.dom is None:
+            raise TVMTypeError(f"{name} runs over axes from te.reduce_axis, got {candidate!r}")
+        if axes.count(candidate) > 1:
+            raise TVMValueError(f"{name} lists the axis {candidate.var.name!r} twice")
+    return axes
+
+
+def _typed_like(name: str, values: list[Any], source: list[PrimExpr]) -> list[PrimExpr]:
+    typed = [as_data(value) for value in values]
+    for value, like in zip(typed, source):
+        if value._type.is_float and not like._type.is_float:
+            raise TVMTypeError(f"{name} of {like.dtype} values got a result or an identity of {value.dtype}")
+    # A literal promotes a narrow operand; the accumulator keeps the type of what it reduces.
+    return [cast(raw if isinstance(raw, float) else value, like._type) for raw, value, like in zip(values, typed, source)]
+
+
+def _least(dtype: str) -> PrimExpr:
+    return const(float("-inf"), dtype) if get_dtype(dtype).is_float else min_value(dtype)
+
+
+def _greatest(dtype: str) -> PrimExpr:
+    return infinity(dtype) if get_dtype(dtype).is_float else max_value(dtype)
+
+
+sum = comm_reducer(lambda x, y: x + y, lambda dtype: const(0, dtype), "sum")
+min = comm_reducer(minimum, _greatest, "min")
+max = comm_reducer(maximum, _least, "max")

@@ -1,0 +1,81 @@
+"""How a stage's loops derive from its axes: extents pass down the relations, and values pass back up."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.expr import PrimExpr
+from tvmlite._core.intrinsics import ceildiv
+from tvmlite._core.iteration import IterVar
+from tvmlite._core.operators import as_index, maximum
+
+# Every axis counts from 0 here, whatever its domain is.
+AxisValues = dict[IterVar, PrimExpr]
+
+
+@dataclass(eq=False)
+class Split:
+    """`parent` is `outer * extent(inner) + inner`. One of `factor` and `nparts` is given."""
+
+    parent: IterVar
+    outer: IterVar
+    inner: IterVar
+    factor: PrimExpr | None
+    nparts: PrimExpr | None
+
+    @property
+    def _size(self) -> Any:
+        return self.nparts if self.factor is None else self.factor
+
+
+@dataclass(eq=False)
+class Fuse:
+    """`fused` is `outer * extent(inner) + inner`."""
+
+    outer: IterVar
+    inner: IterVar
+    fused: IterVar
+
+
+@dataclass(eq=False)
+class Singleton:
+    """`iter` is a loop of one iteration."""
+
+    iter: IterVar
+
+
+Relation = Split | Fuse | Singleton
+
+
+def pass_down(relations: Iterable[Relation], extents: AxisValues, analyzer: Analyzer) -> None:
+    """Add to `extents`, which has those of the root axes, the extents of all derived axes."""
+    for relation in relations:
+        if isinstance(relation, Singleton):
+            extents[relation.iter] = as_index(1)
+        elif isinstance(relation, Fuse):
+            # Two negative extents are two empty loops, and must not multiply to a positive one.
+            product = maximum(extents[relation.outer], 0) * maximum(extents[relation.inner], 0)
+            extents[relation.fused] = analyzer.simplify(product)
+        elif relation.factor is not None:
+            extents[relation.outer] = analyzer.simplify(ceildiv(extents[relation.parent], relation.factor))
+            extents[relation.inner] = relation.factor
+        else:
+            extents[relation.outer] = relation._size
+            extents[relation.inner] = analyzer.simplify(ceildiv(extents[relation.parent], relation._size))
+
+
+def pass_up(relations: Sequence[Relation], extents: AxisValues, values: AxisValues) -> list[IterVar]:
+    """Add to `values`, which has those of some leaves, the values of the axes that they determine.
+
+    Return the axes that were split, whose values may run past their extents.
+    """
+    split = []
+    for relation in reversed(relations):
+        if isinstance(relation, Split) and relation.outer in values and relation.inner in values:
+            values[relation.parent] = values[relation.outer] * extents[relation.inner] + values[relation.inner]
+            split.append(relation.parent)
+        elif isinstance(relation, Fuse) and relation.fused in values:
+            values[relation.outer] = values[relation.fused] // extents[relation.inner]
+            values[relation.inner] = values[relation.fused] % extents[relation.inner]
+    return split

@@ -1,0 +1,180 @@
+"""A schedule: a stage for each operation, and the primitives that add stages."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.iteration import IterVar
+from tvmlite._core.node import has_effects
+from tvmlite._te.dataflow import cached, factored
+from tvmlite._te.operations import ComputeOp, ExternOp, ScanOp, data_axis
+from tvmlite._te.stage import Stage
+from tvmlite._te.tensor import Operation, Tensor, as_list, as_operation, post_order_ops, producers_first
+
+
+class Schedule:
+    """How and where each operation behind `outputs` runs. Make one with `create_schedule`."""
+
+    def __init__(self, outputs: Sequence[Operation]) -> None:
+        self.outputs = list(outputs)
+        self.stage_map = {op: Stage(op) for op in post_order_ops(outputs)}
+        self.stages = list(self.stage_map.values())
+        self.groups: list[Stage] = []
+        for op in outputs:
+            self.stage_map[op].is_output = True
+
+    def __getitem__(self, key: Tensor | Operation) -> Stage:
+        op = as_operation(key)
+        stage = self.stage_map.get(op)
+        if stage is None:
+            stage = next((known for known in self.stages if op in known._versions), None)
+        if stage is None:
+            names = [output.name for output in self.outputs]
+            raise TVMValueError(f"{op.name!r} has no stage in this schedule, since none of its outputs {names} reads it")
+        return stage
+
+    def __repr__(self) -> str:
+        return f"Schedule({[op.name for op in self.outputs]})"
+
+    def _add(self, op: Operation, beside: Stage, offset: int) -> Stage:
+        stage = self.stage_map[op] = Stage(op)
+        stage.group = beside.group
+        self.stages.insert(self.stages.index(beside) + offset, stage)
+        return stage
+
+    def _producers(self, stage: Stage) -> list[Stage]:
+        return [self[tensor] for tensor in stage.op.input_tensors]
+
+    def cache_read(self, tensor: Tensor, scope: str, readers: Any) -> Tensor:
+        """Add a copy of `tensor`, which `readers` read in its place. Return the copy."""
+        if not isinstance(tensor, Tensor):
+            raise TVMTypeError(f"cache_read needs a tensor, got {type(tensor).__name__}")
+        source, stages = self[tensor], list(dict.fromkeys(self[reader] for reader in as_list(readers)))
+
+        def is_source(read: Tensor) -> bool:
+            versions = source._versions
+            return versions.get(read.op) == versions[tensor.op] and read.value_index == tensor.value_index
+
+        for stage in stages:
+            if not any(map(is_source, stage.op.input_tensors)):
+                inputs = [read.name for read in stage.op.input_tensors]
+                raise stage._refusal(f"cache_read needs a reader of {tensor.name!r}, but this stage reads {inputs}")
+        axes = [data_axis(f"ax{n}", size) for n, size in enumerate(tensor.shape)]
+        copy = ComputeOp(f"{tensor.name}.{scope}", "", None, axes, [tensor(*axes)]).output(0)
+        cache = self._add(copy.op, source, 1)
+        cache.scope, cache._defined_by = scope, None
+        for stage in stages:
+            stage._redefine(stage.op._with_inputs(lambda read: copy if is_source(read) else read))
+            self.stage_map[stage.op] = stage
+        return copy
+
+    def _computing_stage(self, primitive: str, tensor: Any) -> Stage:
+        tensors = as_list(tensor)
+        if not tensors or not all(isinstance(one, Tensor) for one in tensors):
+            raise TVMTypeError(f"{primitive} needs a tensor, or a list of one op's outputs, got {tensor!r}")
+        stage = self[tensors[0]]
+        if any(self[one] is not stage for one in tensors):
+            raise stage._refusal(f"{primitive} needs outputs of one op, got {[one.name for one in tensors]}")
+        if not isinstance(stage.op, ComputeOp):
+            raise stage._refusal(f"{primitive} needs a stage that te.compute defines")
+        return stage
+
+    def _move_definition(self, stage: Stage, moved: ComputeOp, rest: ComputeOp) -> Stage:
+        added = self._add(moved, stage, 0)
+        added._defined_by, stage._defined_by = stage._defined_by, None
+        # The loops are gone, but the sizes that they were split by must still be valid.
+        moved._requirements = [*stage.op._requirements, *stage._split_requirements()]
+        stage._restart(rest)
+        self.stage_map[rest] = stage
+        return added
+
+    def cache_write(self, tensor: Any, scope: str) -> Any:
+        """Compute `tensor` in a new stage, laid out in the order of its present loops, and copy it from there.
+
+        Return the new tensor, or a list of them for a list of one op's outputs.
+        """
+        stage = self._computing_stage("cache_write", tensor)
+        cache, copy = cached(stage, scope)
+        self._move_definition(stage, cache, copy).scope = scope
+        if isinstance(tensor, Tensor):
+            return cache.output(tensor.value_index)
+        return [cache.output(one.value_index) for one in tensor]
+
+    def rfactor(self, tensor: Any, axis: IterVar, factor_axis: int = 0) -> Any:
+        """Turn the reduction loop `axis` into dimension `factor_axis` of a tensor of partial results.
+
+        Return that tensor, or a list for a reduction of tuples. `tensor`'s stage then combines the partial results.
+        """
+        stage = self._computing_stage("rfactor", tensor)
+        stage._position("rfactor", axis)
+        if axis.iter_type != IterVar.CommReduce:
+            raise stage._refusal(f"rfactor needs a reduction axis, but {axis.var.name!r} is a data axis")
+        places = len(stage.op.axis) + 1
+        if not -places <= factor_axis < places:
+            raise stage._refusal(
+                f"rfactor of {axis.var.name!r} needs a factor_axis from {-places} to {places - 1}, got {factor_axis}"
+            )
+        partial, total = factored(stage, axis, factor_axis % places)
+        self._move_definition(stage, partial, total)
+        return partial.output(0) if partial.num_outputs == 1 else partial._all_outputs()
+
+    def create_group(self, outputs: Any, inputs: Any, include_inputs: bool = False) -> Stage:
+        """Return a stage that stands for all those between `inputs` and `outputs`, to place them together."""
+        boundary = {self[tensor] for tensor in as_list(inputs)}
+        inside = set(boundary)
+        members = []
+        roots = [self[tensor] for tensor in as_list(outputs)]
+        for stage in producers_first(roots, lambda stage: [] if stage in boundary else self._producers(stage)):
+            if stage in boundary and not include_inputs:
+                continue
+            if stage in boundary or any(producer in inside for producer in self._producers(stage)):
+                inside.add(stage)
+                members.append(stage)
+        group = Stage(None)
+        group.group = self._adopt_into(group, members)
+        self.groups.append(group)
+        return group
+
+    def _adopt_into(self, group: Stage, members: list[Stage]) -> Stage | None:
+        """Make `group` the parent of `members`, or of the groups that they fill. Return the group around them all."""
+        chains = [[member, *member._groups()] for member in members]
+        others = {around for stage in self.stages if stage not in members for around in stage._groups()}
+        tops = [next(link for link in reversed(chain) if link not in others) for chain in chains]
+        parents = {top.group for top in tops}
+        if len(parents) > 1:
+            raise members[0]._refusal("create_group would overlap another group; groups must nest")
+        for top in tops:
+            top.group = group
+        return parents.pop() if parents else None
+
+    def normalize(self) -> "Schedule":
+        """Return a copy that can be changed without changing this schedule."""
+        twin = object.__new__(Schedule)
+        copies: dict[Any, Any] = {stage: stage._copy() for stage in (*self.stages, *self.groups)}
+        for stage in copies.values():
+            stage.group, stage.attach_stage = copies.get(stage.group), copies.get(stage.attach_stage, stage.attach_stage)
+        twin.outputs, twin.stage_map = list(self.outputs), {op: copies[stage] for op, stage in self.stage_map.items()}
+        twin.stages, twin.groups = [copies[stage] for stage in self.stages], [copies[group] for group in self.groups]
+        return twin
+
+
+def create_schedule(ops: Any) -> Schedule:
+    """Return the default schedule of an operation or a list of them: each in turn, with its loops in order."""
+    outputs = list(dict.fromkeys(as_operation(op) for op in as_list(ops)))
+    if not outputs:
+        raise TVMValueError("create_schedule needs at least one operation")
+    return Schedule(outputs)
+
+
+def AutoInlineInjective(sch: Schedule) -> None:
+    """Inline every stage that is not a reduction, unless it is an output, is scheduled already or must be stored."""
+    keep = {stage.attach_stage for stage in sch.stages}
+    for stage in sch.stages:
+        if isinstance(stage.op, ExternOp | ScanOp):
+            keep.update(sch._producers(stage))
+    for stage in sch.stages:
+        is_scheduled = stage.relations or stage.iter_var_attrs or stage._placed_at or stage._reordered_at
+        if type(stage.op) is not ComputeOp or stage.is_output or is_scheduled or stage in keep:
+            continue
+        if not stage.op._is_reduction and not any(map(has_effects, stage.op.body)):
+            stage.compute_inline()

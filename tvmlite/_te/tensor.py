@@ -1,0 +1,237 @@
+"""Tensors, and the operations that produce them."""
+
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
+from tvmlite._core.expr import Constant, PrimExpr, ProducerLoad
+from tvmlite._core.hooks import hook
+from tvmlite._core.iteration import IterVar
+from tvmlite._core.proxy import ExprProxy
+
+T = TypeVar("T")
+
+
+class Operation:
+    """A computation that produces tensors."""
+
+    def __init__(
+        self, name: str, tag: str, attrs: Mapping[str, Any] | None, shapes: list[list[PrimExpr]], dtypes: list[str]
+    ) -> None:
+        self.name, self.tag, self.attrs = str(name), tag, dict(attrs or {})
+        self._shapes, self._dtypes = shapes, dtypes
+        self._requirements: list[tuple[PrimExpr, PrimExpr]] = []
+        # Weak, so that a long chain of operations is freed at once and not one per collection.
+        self._outputs: dict[int, weakref.ref[Tensor]] = {}
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self._dtypes)
+
+    @property
+    def input_tensors(self) -> list["Tensor"]:
+        """The tensors that this operation reads, in the order of their first use."""
+        return []
+
+    def output(self, index: int) -> "Tensor":
+        """Return output number `index`."""
+        known = self._outputs.get(index)
+        tensor = known() if known else None
+        if tensor is None:
+            if not 0 <= index < len(self._dtypes):
+                raise TVMIndexError(f"operation {self.name!r} has {self.num_outputs} outputs, got the index {index}")
+            tensor = Tensor(self, index)
+            self._outputs[index] = weakref.ref(tensor)
+        return tensor
+
+    def same_as(self, other: object) -> bool:
+        return self is other
+
+    def _all_outputs(self) -> list["Tensor"]:
+        return [self.output(index) for index in range(self.num_outputs)]
+
+    def _root_axes(self) -> list[IterVar]:
+        """Return the axes that a schedule starts from."""
+        return []
+
+    def _with_inputs(self, replace: Callable[["Tensor"], "Tensor"]) -> "Operation":
+        """Return an operation like this one that reads `replace(t)` in place of each tensor t."""
+        raise NotImplementedError
+
+    def _copy(self: T) -> T:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, _outputs={})
+        return twin
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+
+def _whole_tensor_operator(name: str, reflected: bool = False) -> Callable[["Tensor", Any], Any]:
+    scalar_method = f"__{'r' * reflected}{name}__"
+
+    def operator(self: "Tensor", other: Any) -> Any:
+        if self.ndim == 0 and isinstance(other, PrimExpr | ExprProxy) and not isinstance(other, Constant):
+            # Inside a compute, a tensor of rank 0 stands for its element.
+            return getattr(self(), scalar_method)(other)
+        return hook("tensor_operator")(name, *((other, self) if reflected else (self, other)))
+
+    return operator
+
+
+def _element_operator(name: str) -> Callable[..., Any]:
+    def operator(self: "Tensor", *others: Any) -> Any:
+        return getattr(self._as_expr(), name)(*others)
+
+    return operator
+
+
+class Tensor:
+    """One output of an operation. There is one object for each, so tensors compare by identity."""
+
+    __array_ufunc__ = None
+    # Tells an expression to leave `expression + tensor` to the tensor.
+    _broadcasts = True
+
+    def __init__(self, op: Operation, value_index: int) -> None:
+        self.op: Any = op
+        self.value_index = value_index
+        self.dtype = op._dtypes[value_index]
+
+    @property
+    def shape(self) -> list[PrimExpr]:
+        return list(self.op._shapes[self.value_index])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.op._shapes[self.value_index])
+
+    @property
+    def name(self) -> str:
+        return self.op.name if self.op.num_outputs == 1 else f"{self.op.name}.v{self.value_index}"
+
+    def __call__(self, *indices: Any) -> PrimExpr:
+        if any(isinstance(index, slice) for index in indices):
+            raise TVMTypeError(f"tensor {self.name!r} is read one element at a time; a slice is for a tensor intrinsic")
+        return ProducerLoad(self, indices)
+
+    def __getitem__(self, indices: Any) -> "TensorSlice":
+        return TensorSlice(self, ())[indices]
+
+    def __iter__(self) -> Iterator[Any]:
+        # Without this, Python would count through __getitem__ for ever.
+        raise TVMTypeError(f"tensor {self.name!r} cannot be iterated; where a list is expected, write [{self.name}]")
+
+    def astype(self, dtype: str, span: None = None) -> "Tensor":
+        """Return the tensor of these elements converted to `dtype`."""
+        return hook("tensor_cast")(self, dtype)
+
+    def same_as(self, other: object) -> bool:
+        return self is other
+
+    def _as_expr(self) -> PrimExpr:
+        if self.ndim:
+            raise TVMValueError(f"tensor {self.name!r} has rank {self.ndim}: index it to use it in an expression")
+        return self()
+
+    def __eq__(self, other: object) -> Any:
+        if self.ndim == 0 and isinstance(other, PrimExpr | ExprProxy | int | float):
+            return self().equal(other)
+        return self is other
+
+    def __ne__(self, other: object) -> Any:
+        if self.ndim == 0 and isinstance(other, PrimExpr | ExprProxy | int | float):
+            return self() != other
+        return self is not other
+
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> "Tensor":
+        return hook("tensor_negative")(self)
+
+    __add__, __radd__ = _whole_tensor_operator("add"), _whole_tensor_operator("add", True)
+    __sub__, __rsub__ = _whole_tensor_operator("sub"), _whole_tensor_operator("sub", True)
+    __mul__, __rmul__ = _whole_tensor_operator("mul"), _whole_tensor_operator("mul", True)
+    __truediv__, __rtruediv__ = _whole_tensor_operator("truediv"), _whole_tensor_operator("truediv", True)
+    __floordiv__, __rfloordiv__ = _whole_tensor_operator("floordiv"), _whole_tensor_operator("floordiv", True)
+    __mod__, __rmod__ = _whole_tensor_operator("mod"), _whole_tensor_operator("mod", True)
+    __lt__, __le__, __gt__, __ge__ = map(_element_operator, ("__lt__", "__le__", "__gt__", "__ge__"))
+
+    def __repr__(self) -> str:
+        return f"Tensor(shape={self.shape}, dtype={self.dtype!r}, op.name={self.op.name!r})"
+
+
+class TensorSlice(ExprProxy):
+    """A tensor with some or all of its indices. With all, it acts as the element."""
+
+    __slots__ = ("tensor", "indices")
+
+    def __init__(self, tensor: Tensor, indices: tuple[Any, ...]) -> None:
+        self.tensor, self.indices = tensor, indices
+
+    def __getitem__(self, indices: Any) -> "TensorSlice":
+        together = (*self.indices, *(indices if isinstance(indices, tuple | list) else (indices,)))
+        if len(together) > self.tensor.ndim:
+            raise TVMValueError(f"tensor {self.tensor.name!r} needs {self.tensor.ndim} indices, got {len(together)}")
+        return TensorSlice(self.tensor, together)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tensor)
+
+    @property
+    def dtype(self) -> str:
+        return self.tensor.dtype
+
+    def _as_expr(self) -> PrimExpr:
+        return self.tensor(*self.indices)
+
+    asobject = _as_expr
+
+    def __bool__(self) -> bool:
+        return bool(self._as_expr())
+
+    def __eq__(self, other: object) -> Any:
+        return self._as_expr() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self._as_expr() != other
+
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"{self.tensor.name}[{', '.join(map(repr, self.indices))}]"
+
+
+def producers_first(roots: Iterable[T], inputs_of: Callable[[T], Sequence[T]]) -> list[T]:
+    """Return `roots` and all that they depend on, each after its inputs."""
+    order: list[T] = []
+    seen: set[T] = set()
+    stack: list[tuple[T, bool]] = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        item, expanded = stack.pop()
+        if expanded:
+            order.append(item)
+        elif item not in seen:
+            seen.add(item)
+            stack.append((item, True))
+            stack.extend((source, False) for source in reversed(inputs_of(item)))
+    return order
+
+
+def post_order_ops(ops: Iterable[Operation]) -> list[Operation]:
+    """Return `ops` and every operation that they read from, producers first."""
+    return producers_first(ops, lambda op: [tensor.op for tensor in op.input_tensors])
+
+
+def as_list(value: Any) -> list[Any]:
+    """Return the items of a list or a tuple, or a list of the one value."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def as_operation(value: Any) -> Operation:
+    """Return an operation, or that of a tensor."""
+    op = value.op if isinstance(value, Tensor) else value
+    if not isinstance(op, Operation):
+        raise TVMTypeError(f"expected a tensor or an operation, got {type(value).__name__}")
+    return op
