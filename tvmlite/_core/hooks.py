@@ -11,6 +11,7 @@ HOOKS: dict[str, tuple[str, str]] = {
     # The printer and the pickler know every node class, and so come after them.
     "print": ("tvmlite._core.printer", "to_text"),
     "pickle_node": ("tvmlite._core.node_table", "reduce_node"),
+    "copy_portable": ("tvmlite._core.node_table", "copy_portable"),
 }
 
 
