@@ -1,1 +1,55 @@
-"""A tensor compiler with Apache TVM's classic API."""
+"""A tensor compiler with Apache TVM's classic API. Each part loads on first use."""
+
+from typing import TYPE_CHECKING
+
+from tvmlite._core.errors import TVMError
+from tvmlite._core.lazy import lazy_names
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "IRModule", "TVMError", "aot", "arith", "build", "compat", "compile", "contrib", "cpu", "device", "error",
+    "get_global_func", "ir", "load", "lower", "nd", "register_func", "relay", "runtime", "target", "te", "testing",
+    "tir", "topi", "transform", "uma",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from tvmlite import (
+        aot,
+        arith,
+        compat,
+        contrib,
+        error,
+        ir,
+        nd,
+        relay,
+        runtime,
+        target,
+        te,
+        testing,
+        tir,
+        topi,
+        transform,
+        uma,
+    )
+    from tvmlite._codegen.build import build, lower
+    from tvmlite._core.ir_module import IRModule
+    from tvmlite._deploy.saved_model import load
+    from tvmlite._frontends.entry import compile
+    from tvmlite._runtime.device import cpu, device
+    from tvmlite._runtime.registry import get_global_func, register_func
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        {
+            "IRModule": "tvmlite._core.ir_module",
+            "build": "tvmlite._codegen.build",
+            "compile": "tvmlite._frontends.entry",
+            "cpu": "tvmlite._runtime.device",
+            "device": "tvmlite._runtime.device",
+            "get_global_func": "tvmlite._runtime.registry",
+            "load": "tvmlite._deploy.saved_model",
+            "lower": "tvmlite._codegen.build",
+            "register_func": "tvmlite._runtime.registry",
+        },
+    )

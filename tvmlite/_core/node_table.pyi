@@ -1,0 +1,9 @@
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+VERSION: int
+
+def reduce_node(item: Any) -> tuple[Any, ...]: ...
+def restore(version: int, form: str, *fields: Any) -> Any: ...
+def copy_portable(root: _T, memo: dict[int, Any] | None = None) -> _T: ...

@@ -1,0 +1,10 @@
+"""Tensors and the operations that produce them."""
+
+from tvmlite._te.hybrid_op import HybridOp
+from tvmlite._te.operations import ComputeOp, ExternOp, PlaceholderOp, ScanOp, TensorComputeOp
+from tvmlite._te.tensor import Operation, Tensor, TensorSlice
+
+__all__ = [
+    "ComputeOp", "ExternOp", "HybridOp", "Operation", "PlaceholderOp", "ScanOp", "Tensor", "TensorComputeOp",
+    "TensorSlice",
+]  # fmt: skip

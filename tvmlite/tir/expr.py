@@ -1,0 +1,45 @@
+"""The expression classes."""
+
+from tvmlite._core.expr import (
+    EQ,
+    GE,
+    GT,
+    LE,
+    LT,
+    NE,
+    Add,
+    And,
+    Broadcast,
+    BufferLoad,
+    Call,
+    Cast,
+    Div,
+    FloatImm,
+    FloorDiv,
+    FloorMod,
+    IntImm,
+    Let,
+    Max,
+    Min,
+    Mod,
+    Mul,
+    Not,
+    Or,
+    PrimExpr,
+    ProducerLoad,
+    Ramp,
+    Reduce,
+    Select,
+    Shuffle,
+    SizeVar,
+    StringImm,
+    Sub,
+    Var,
+)
+from tvmlite._core.iteration import CommReducer, IterVar
+
+__all__ = [
+    "Add", "And", "Broadcast", "BufferLoad", "Call", "Cast", "CommReducer", "Div", "EQ", "FloatImm", "FloorDiv",
+    "FloorMod", "GE", "GT", "IntImm", "IterVar", "LE", "LT", "Let", "Max", "Min", "Mod", "Mul", "NE", "Not", "Or",
+    "PrimExpr", "ProducerLoad", "Ramp", "Reduce", "Select", "Shuffle", "SizeVar", "StringImm", "Sub", "Var",
+]  # fmt: skip

@@ -1,0 +1,6 @@
+"""Passes over loop IR."""
+
+from tvmlite._core.passes import FunctionPass as PrimFuncPass
+from tvmlite._core.passes import prim_func_pass
+
+__all__ = ["PrimFuncPass", "prim_func_pass"]
