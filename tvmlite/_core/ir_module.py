@@ -13,10 +13,16 @@ from tvmlite._core.portable import Portable
 class GlobalVar(Record):
     """The name of a function in a module. Calling it makes a graph call."""
 
-    __slots__ = ()
+    __slots__ = ("_checked",)
 
-    def __init__(self, name_hint: str, type_annot: None = None, span: None = None) -> None:
+    def __init__(self, name_hint: str, type_annot: Any = None, span: None = None) -> None:
         self._assemble((), str(name_hint))
+        self._checked = type_annot
+
+    @property
+    def checked_type(self) -> Any:
+        """The type of the function, once type inference has found it."""
+        return self._checked
 
     @property
     def name_hint(self) -> str:

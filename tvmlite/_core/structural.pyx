@@ -3,7 +3,8 @@
 Both walk values as trees of parts, and skip a shared part that they have seen. A class that is not the core's own
 may say what its parts are:
 
-    _structure()    what matters besides the class and the children; for a record, the default is its payload
+    _structure()    what matters besides the class and the children; for a record, the default is its payload,
+                    unless it is a variable
     _declared()     the variables that it binds, which match by place
     _is_variable    true if it stands for itself, and so matches by identity unless it is bound
     _is_dataflow    true if one such object used twice differs from two equal ones
@@ -94,8 +95,11 @@ cdef object declared_by(object item):
 cdef object fields_of(object item):
     if hasattr(item, "_structure"):
         return item._structure()
+    # Names are left out.
+    if item._is_variable:
+        return None
     if isinstance(item, Buffer):
-        return item._payload[1:]  # without the name
+        return item._payload[1:]
     return dict(item._payload) if isinstance(item, PrimFunc) else item._payload
 
 
