@@ -7,11 +7,18 @@ from typing import Any
 HOOKS: dict[str, tuple[str, str]] = {
     # Operators on whole tensors broadcast: f(operator_name, a, b).
     "tensor_operator": ("tvmlite._ops.elementwise", "tensor_operator"),
+    "tensor_negative": ("tvmlite._ops.elementwise", "negative"),
     "tensor_cast": ("tvmlite._ops.elementwise", "cast"),
     # The printer and the pickler know every node class, and so come after them.
     "print": ("tvmlite._core.printer", "to_text"),
     "pickle_node": ("tvmlite._core.node_table", "reduce_node"),
     "copy_portable": ("tvmlite._core.node_table", "copy_portable"),
+    # A saved module is compiled again for another CPU, and its assembly is made on demand.
+    "rebuild_program": ("tvmlite._codegen.build", "rebuild_program"),
+    "emit_llvm": ("tvmlite._codegen.machine_code", "emit_llvm"),
+    # A module holds graph functions too, and calling one of its names makes a graph call.
+    "as_function": ("tvmlite._graph.traverse", "as_function"),
+    "call_global": ("tvmlite._graph.nodes", "Call"),
 }
 
 

@@ -1,0 +1,56 @@
+"""Orders in which rows are sorted: by value as NumPy has it, or by a user's comparator."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.expr import PrimExpr, Var
+from tvmlite._core.intrinsics import isnan, max_value, reinterpret, select
+from tvmlite._core.node import reads_memory
+from tvmlite._core.operators import as_condition, cast
+from tvmlite._core.walk import substitute, uses
+
+Values = Sequence[PrimExpr]
+Comparator = Callable[[tuple[PrimExpr, ...], tuple[PrimExpr, ...]], Any]
+
+
+class Order(NamedTuple):
+    """`keys` turns one element of each operand into what is compared, and `before` compares two such results."""
+
+    keys: Callable[[Values], list[PrimExpr]]
+    before: Callable[[Values, Values], PrimExpr]
+    # Whether `before` reads tensors of its own, at places that need checks.
+    reads_tensors: bool = False
+
+
+def sort_key(value: PrimExpr) -> PrimExpr:
+    """Return an integer that sorts as `value` does in NumPy: -0.0 equals 0.0, and NaN is above everything."""
+    if not value._type.is_float:
+        return cast(value, "int32") if value._type.bits < 32 else value
+    number = cast(value, "float32") if value._type.bits < 32 else value
+    integer = f"int{number._type.bits}"
+    bits = reinterpret(integer, number)
+    magnitude = bits & max_value(integer)
+    return select(isnan(number), max_value(integer), select(bits < 0, -magnitude, magnitude))
+
+
+def by_value(ascending: bool) -> Order:
+    """Return the order of the first operand's values. Integer keys make every comparison one instruction."""
+    return Order(lambda values: [sort_key(values[0]) if ascending else ~sort_key(values[0])], lambda a, b: a[0] < b[0])
+
+
+def by_comparator(before: Comparator, dtypes: Sequence[str]) -> Order:
+    """Return the order that `before` defines. Only the operands that it looks at are moved while sorting."""
+    if not callable(before):
+        raise TVMTypeError(f"the comparator must be a function before(a, b), got {type(before).__name__}")
+    left, right = (tuple(Var(side, get_dtype(dtype)) for dtype in dtypes) for side in "ab")
+    verdict = as_condition(before(left, right))
+    used = [n for n in range(len(dtypes)) if uses(verdict, {left[n], right[n]})]
+
+    def compare(a: Values, b: Values) -> PrimExpr:
+        return substitute(
+            verdict, {side[n]: key for side, keys in ((left, a), (right, b)) for n, key in zip(used, keys)}
+        )
+
+    return Order(lambda values: [values[n] for n in used], compare, reads_memory(verdict))

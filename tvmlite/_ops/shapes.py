@@ -1,0 +1,167 @@
+"""What every definition needs: stages, axes, and arithmetic on sizes that may be symbolic."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy
+
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.expr import IntImm, PrimExpr, Var
+from tvmlite._core.iteration import IterVar
+from tvmlite._core.operators import as_expr, as_index, is_const
+from tvmlite._ops.registry import Size, analyzer, refuse, require, vouched
+from tvmlite._ops.tags import INJECTIVE
+from tvmlite._te.declare import compute, reduce_axis
+from tvmlite._te.tensor import Tensor
+
+Index = list[Any]
+
+
+def stage(shape: Sequence[Size], element: Callable[[Index], Any], name: str, tag: str = INJECTIVE) -> Any:
+    """Return the tensor whose elements `element(index)` gives. The caller vouches that its reads are in bounds."""
+    result = compute(list(shape), lambda *index: element(list(index)), name=name, attrs=vouched())
+    op = (result if isinstance(result, Tensor) else result[0]).op
+    # Passing the tag to `compute` would be an error inside a user's `tag_scope`.
+    op.tag = op.tag or tag
+    return result
+
+
+def read(tensor: Tensor, index: Sequence[Any]) -> PrimExpr:
+    """Return an element of `tensor`, as an expression."""
+    return tensor(*index)
+
+
+def reduce_axes(extents: Iterable[Size], name: str = "k") -> list[IterVar]:
+    """Return a reduction axis for each of the `extents`."""
+    return [reduce_axis((0, extent), f"{name}{position}") for position, extent in enumerate(extents)]
+
+
+def accumulator_dtype(dtype: str) -> str:
+    """Return the dtype in which to add up many values of `dtype`: a 16-bit float would soon stop growing."""
+    return "float32" if dtype in ("float16", "bfloat16") else dtype
+
+
+def position_dtype(extent: Size) -> str:
+    """Return the narrower of int32 and int64 that holds every position up to `extent`."""
+    size = constant(extent)
+    return "int32" if size is not None and size < 2**31 else "int64"
+
+
+def require_integers(tensor: Tensor, what: str) -> None:
+    if not get_dtype(tensor.dtype).is_integer:
+        raise TVMTypeError(f"{what} must be integers, got {tensor.dtype}")
+
+
+def require_floats(tensor: Tensor) -> None:
+    if not get_dtype(tensor.dtype).is_float:
+        raise TVMTypeError(f"expected floats, got {tensor.dtype}")
+
+
+def require_rank(tensor: Tensor, rank: int, what: str) -> None:
+    require(tensor.ndim == rank, "{0} must have rank {1}, got rank {2}", what, rank, tensor.ndim)
+
+
+def simplify(size: Size) -> PrimExpr:
+    """Return `size` as a simplified index."""
+    expr = as_index(size)
+    return expr if isinstance(expr, IntImm | Var) else analyzer().simplify(expr)
+
+
+def constant(size: Any) -> int | None:
+    """Return the value of an integer, or None if it is symbolic."""
+    expr = as_index(size)
+    return expr.value if isinstance(expr, IntImm) else None
+
+
+def proves(condition: Any) -> bool:
+    """Return whether `condition` holds for all sizes."""
+    test = as_expr(condition)
+    return bool(test.value) if isinstance(test, IntImm) else analyzer().can_prove(test)
+
+
+def same_size(a: Size, b: Size) -> bool:
+    """Return whether two sizes are provably equal."""
+    return a is b or proves(as_index(a) == as_index(b))
+
+
+def agree(a: Size, b: Size, what: str) -> PrimExpr:
+    """Require two sizes to be equal, and return the one that says more."""
+    first, second = as_index(a), as_index(b)
+    require(first is second or first == second, "{0} must be equal, got {1} and {2}", what, first, second)
+    return second if isinstance(second, IntImm) else first
+
+
+def require_shape(tensor: Tensor, shape: Sequence[Size], what: str) -> None:
+    """Require `tensor` to have `shape`."""
+    template = "{0} must have shape {1}, got {2}"
+    require(tensor.ndim == len(shape), template, what, shape, tensor.shape)
+    for extent, wanted in zip(tensor.shape, shape):
+        require(extent is wanted or extent == as_index(wanted), template, what, shape, tensor.shape)
+
+
+def product(sizes: Iterable[Size]) -> PrimExpr:
+    return as_index(math.prod(map(as_index, sizes)))
+
+
+def as_list(values: Any) -> list[Any]:
+    """Return a sequence as a list, and anything else as a list of one."""
+    if isinstance(values, numpy.ndarray):
+        return values.reshape(-1).tolist()
+    return list(values) if isinstance(values, list | tuple | range) else [values]
+
+
+def as_sizes(values: Any, what: str = "a shape") -> list[PrimExpr]:
+    """Return one size or several as indices, which must not be negative."""
+    sizes = [simplify(value) for value in as_list(values)]
+    for size in sizes:
+        require(size >= 0, "{0} must not be negative, got {1}", what, sizes)
+    return sizes
+
+
+def as_int(value: Any, what: str) -> int:
+    """Return an attribute that must be a constant integer."""
+    if not isinstance(value, Integral | IntImm):
+        raise TVMTypeError(f"{what} must be a constant integer, got {value!r}")
+    return int(value)
+
+
+def normalize_axis(axis: Any, rank: int) -> int:
+    """Return `axis` counted from the front."""
+    position = as_int(axis, "an axis")
+    if not -rank <= position < rank:
+        raise refuse("axis {0} is out of range for rank {1}", position, rank)
+    return position % rank
+
+
+def normalize_axes(axes: Any, rank: int) -> list[int]:
+    """Return one axis or several, counted from the front, in the order given."""
+    positions = [normalize_axis(axis, rank) for axis in as_list(axes)]
+    if len(set(positions)) < len(positions):
+        raise refuse("the axes {0} name one axis twice", as_list(axes))
+    return positions
+
+
+def replaced(items: Sequence[Any], changes: dict[int, Any]) -> list[Any]:
+    """Return a shape or an index with some of its entries changed."""
+    return [changes.get(position, item) for position, item in enumerate(items)]
+
+
+def flatten_index(index: Sequence[Any], shape: Sequence[Size]) -> PrimExpr:
+    """Return the row-major position of `index` in `shape`."""
+    flat = as_index(0)
+    for coordinate, extent in zip(index, shape):
+        flat = flat * extent + coordinate
+    return flat
+
+
+def unflatten_index(flat: Any, shape: Sequence[Size]) -> Index:
+    """Return the index at the row-major position `flat`, which must lie inside `shape`."""
+    index: Index = [0] * len(shape)
+    axes = [axis for axis, extent in enumerate(shape) if not is_const(as_index(extent), 1)]
+    rest = as_index(flat)
+    for axis in reversed(axes):
+        index[axis], rest = (rest, rest) if axis == axes[0] else (rest % shape[axis], rest // shape[axis])
+    return index

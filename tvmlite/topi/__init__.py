@@ -1,0 +1,97 @@
+"""TVM's operator library: functions from tensors to tensors, on constant and symbolic shapes."""
+
+from tvmlite._ops.create import arange, full_like, ndarray_size, one_hot
+from tvmlite._ops.create import shape_of as shape
+from tvmlite._ops.cumulative import cumprod, cumsum
+from tvmlite._ops.elementwise import (
+    abs,
+    acos,
+    acosh,
+    add,
+    asin,
+    asinh,
+    atan,
+    atanh,
+    bitwise_and,
+    bitwise_not,
+    bitwise_or,
+    bitwise_xor,
+    cast,
+    ceil,
+    clip,
+    cos,
+    cosh,
+    divide,
+    equal,
+    erf,
+    exp,
+    floor,
+    floor_divide,
+    floor_mod,
+    greater,
+    greater_equal,
+    identity,
+    isfinite,
+    isinf,
+    isnan,
+    left_shift,
+    less,
+    less_equal,
+    log,
+    log2,
+    log10,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    maximum,
+    minimum,
+    mod,
+    multiply,
+    nearbyint,
+    negative,
+    not_equal,
+    popcount,
+    power,
+    reinterpret,
+    right_shift,
+    round,
+    rsqrt,
+    sigmoid,
+    sign,
+    sin,
+    sinh,
+    sqrt,
+    subtract,
+    tan,
+    tanh,
+    trunc,
+    trunc_divide,
+    trunc_mod,
+    where,
+)
+from tvmlite._ops.elementwise import mod as fmod
+from tvmlite._ops.indexing import gather, gather_nd, scatter_nd, take
+from tvmlite._ops.products import matmul, tensordot
+from tvmlite._ops.reduce import all, any, argmax, argmin, max, min, prod, sum
+from tvmlite._ops.reshape import expand_dims, reshape, squeeze
+from tvmlite._ops.search import searchsorted, unique
+from tvmlite._ops.sort import argsort, sort, sort_by
+from tvmlite._ops.topi_signatures import einsum, full, topk
+from tvmlite._ops.topk import in_top_k
+from tvmlite._ops.transform import broadcast_to, concatenate, flip, repeat, split, stack, strided_slice, tile, transpose
+from tvmlite.topi import generic, image, nn, tag, utils, x86
+
+__all__ = [
+    "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin", "argsort", "asin", "asinh", "atan",
+    "atanh", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "broadcast_to", "cast", "ceil", "clip",
+    "concatenate", "cos", "cosh", "cumprod", "cumsum", "divide", "einsum", "equal", "erf", "exp", "expand_dims", "flip",
+    "floor", "floor_divide", "floor_mod", "fmod", "full", "full_like", "gather", "gather_nd", "generic", "greater",
+    "greater_equal", "identity", "image", "in_top_k", "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal",
+    "log", "log10", "log2", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul", "max", "maximum",
+    "min", "minimum", "mod", "multiply", "ndarray_size", "nearbyint", "negative", "nn", "not_equal", "one_hot",
+    "popcount", "power", "prod", "reinterpret", "repeat", "reshape", "right_shift", "round", "rsqrt", "scatter_nd",
+    "searchsorted", "shape", "sigmoid", "sign", "sin", "sinh", "sort", "sort_by", "split", "sqrt", "squeeze", "stack",
+    "strided_slice", "subtract", "sum", "tag", "take", "tan", "tanh", "tensordot", "tile", "topk", "transpose", "trunc",
+    "trunc_divide", "trunc_mod", "unique", "utils", "where", "x86",
+]  # fmt: skip
