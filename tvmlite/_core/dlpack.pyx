@@ -1,0 +1,280 @@
+"""Shares memory with other libraries, in both directions, through DLPack and the buffer protocol."""
+
+cimport numpy as cnp
+from cpython.buffer cimport PyObject_CheckBuffer
+from cpython.object cimport PyObject
+from cpython.pycapsule cimport (
+    PyCapsule_CheckExact, PyCapsule_GetName, PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName,
+)
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.stdint cimport int64_t
+from libc.stdlib cimport calloc, free
+
+from tvmlite._core.dlpack_abi cimport (
+    DL_COPIED, DL_CPU, DL_MAJOR, DL_MINOR, DL_READ_ONLY, DLManagedTensor, DLManagedTensorVersioned, DLPackExchangeAPI,
+    DLTensor,
+)
+from tvmlite._core.storage cimport Storage
+
+import numpy as np
+
+from tvmlite._core.array_types import NAMES, STORED_AS, name_of
+from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
+
+cnp.import_array()
+
+
+cdef extern from "Python.h":
+    # A destructor gets an object with no references left, which Cython must not count.
+    bint capsule_is "PyCapsule_IsValid"(PyObject*, const char*)
+    void* capsule_content "PyCapsule_GetPointer"(PyObject*, const char*)
+    bint Py_IsInitialized() nogil
+
+cdef enum:
+    MAX_RANK = 64
+
+cdef const char* LEGACY = "dltensor"
+cdef const char* VERSIONED = "dltensor_versioned"
+cdef const char* USED_LEGACY = "used_dltensor"
+cdef const char* USED_VERSIONED = "used_dltensor_versioned"
+cdef const char* EXCHANGE_API = "dlpack_exchange_api"
+
+DEVICE_NAMES = {2: "cuda", 3: "cuda_host", 4: "opencl", 7: "vulkan", 8: "metal", 10: "rocm", 14: "oneapi"}
+
+
+class TVMBufferError(TVMError, BufferError):
+    """An array cannot be exported as asked. The array API standard wants a BufferError."""
+
+
+cdef class Lease:
+    """Memory that another library owns. Its deleter runs when the last view is gone."""
+
+    cdef DLManagedTensor* legacy
+    cdef DLManagedTensorVersioned* versioned
+
+    def __dealloc__(self):
+        if self.legacy != NULL and self.legacy.deleter != NULL:
+            self.legacy.deleter(self.legacy)
+        if self.versioned != NULL and self.versioned.deleter != NULL:
+            self.versioned.deleter(self.versioned)
+
+
+cdef check_device(device_type, device_id):
+    if device_type != DL_CPU:
+        name = DEVICE_NAMES.get(device_type, "unknown")
+        raise TVMValueError(
+            f"expected an array on the CPU, got one on device {name}({device_id}), of DLPack type {int(device_type)}"
+        )
+
+
+cdef check_version(DLManagedTensorVersioned* managed):
+    if managed.major != DL_MAJOR:
+        raise TVMValueError(f"expected DLPack version {DL_MAJOR}.x, got version {managed.major}.{managed.minor}")
+
+
+cdef Storage view_tensor(DLTensor* tensor, bint read_only, Lease lease):
+    check_device(tensor.device_type, tensor.device_id)
+    name = NAMES.get(tensor.code | tensor.bits << 8)
+    if name is None or tensor.lanes == 0:
+        raise TVMTypeError(
+            f"expected a known dtype, got DLPack type code {tensor.code} with {tensor.bits} bits "
+            f"and {tensor.lanes} lanes"
+        )
+    if not 0 <= tensor.ndim < MAX_RANK or (tensor.ndim and tensor.shape == NULL):
+        raise TVMValueError(f"expected a DLPack tensor with a shape of rank below {MAX_RANK}, got rank {tensor.ndim}")
+    cdef cnp.dtype stored_as = STORED_AS[name]
+    cdef int64_t element_bytes = stored_as.itemsize
+    cdef cnp.npy_intp shape[MAX_RANK]
+    cdef cnp.npy_intp strides[MAX_RANK]
+    cdef int64_t compact = 1
+    cdef int axis, rank = tensor.ndim
+    for axis in reversed(range(rank)):
+        shape[axis] = tensor.shape[axis]
+        strides[axis] = (compact if tensor.strides == NULL else tensor.strides[axis]) * element_bytes * tensor.lanes
+        compact *= shape[axis]
+    if tensor.data == NULL and compact != 0:
+        raise TVMValueError("expected an array with memory, got one whose data pointer is null")
+    if tensor.lanes > 1:
+        shape[rank], strides[rank] = tensor.lanes, element_bytes
+        rank += 1
+    cdef char* data = NULL if tensor.data == NULL else <char*>tensor.data + tensor.byte_offset
+    cdef cnp.ndarray elements
+    try:
+        elements = cnp.PyArray_New(cnp.ndarray, rank, shape, stored_as.type_num, strides, data, 0, 0, None)
+    except ValueError as error:
+        extents = tuple([tensor.shape[i] for i in range(tensor.ndim)])
+        raise TVMValueError(f"expected a valid shape, got {extents}: {error}") from None
+    if read_only:
+        cnp.PyArray_CLEARFLAGS(elements, cnp.NPY_ARRAY_WRITEABLE)
+    else:
+        cnp.PyArray_ENABLEFLAGS(elements, cnp.NPY_ARRAY_WRITEABLE)
+    cnp.set_array_base(elements, lease)
+    return Storage(elements, name, tensor.lanes)
+
+
+cdef Storage import_capsule(capsule):
+    # A capsule that is refused stays as it was, and its own destructor frees the tensor.
+    cdef Lease lease = Lease()
+    cdef Storage storage
+    cdef DLManagedTensorVersioned* versioned
+    cdef DLManagedTensor* legacy
+    if PyCapsule_IsValid(capsule, VERSIONED):
+        versioned = <DLManagedTensorVersioned*>PyCapsule_GetPointer(capsule, VERSIONED)
+        check_version(versioned)
+        storage = view_tensor(&versioned.tensor, versioned.flags & DL_READ_ONLY, lease)
+        # Another thread may have taken it meanwhile.
+        if PyCapsule_IsValid(capsule, VERSIONED):
+            PyCapsule_SetName(capsule, USED_VERSIONED)
+            lease.versioned = versioned
+            return storage
+    elif PyCapsule_IsValid(capsule, LEGACY):
+        legacy = <DLManagedTensor*>PyCapsule_GetPointer(capsule, LEGACY)
+        storage = view_tensor(&legacy.tensor, False, lease)
+        if PyCapsule_IsValid(capsule, LEGACY):
+            PyCapsule_SetName(capsule, USED_LEGACY)
+            lease.legacy = legacy
+            storage.came_unflagged = True
+            return storage
+    if PyCapsule_IsValid(capsule, USED_LEGACY) or PyCapsule_IsValid(capsule, USED_VERSIONED):
+        raise TVMValueError("expected a fresh DLPack capsule, got one already used: a capsule can be consumed only once")
+    cdef const char* name = PyCapsule_GetName(capsule)
+    raise TVMTypeError(f"expected a DLPack capsule, got a capsule named {b'' if name == NULL else name!r}")
+
+
+cdef DLPackExchangeAPI* exchange_api(type cls) except? NULL:
+    """Return the table of C functions that a class of tensors offers, or null."""
+    capsule = getattr(cls, "__dlpack_c_exchange_api__", None)
+    if not PyCapsule_IsValid(capsule, EXCHANGE_API):
+        return NULL
+    cdef DLPackExchangeAPI* api = <DLPackExchangeAPI*>PyCapsule_GetPointer(capsule, EXCHANGE_API)
+    while api != NULL and api.major != DL_MAJOR:
+        api = api.older
+    return api
+
+
+cdef Storage import_by_exchange(DLPackExchangeAPI* api, source):
+    cdef Lease lease = Lease()
+    api.managed_from_object(<PyObject*>source, &lease.versioned)
+    check_version(lease.versioned)
+    return view_tensor(&lease.versioned.tensor, lease.versioned.flags & DL_READ_ONLY, lease)
+
+
+cdef bint has_writable_buffer(source):
+    try:
+        return not memoryview(source).readonly
+    except (BufferError, TypeError, ValueError):
+        return False
+
+
+cdef Storage import_by_method(source):
+    if hasattr(source, "__dlpack_device__"):
+        device_type, device_id = source.__dlpack_device__()
+        check_device(device_type, device_id)
+    try:
+        capsule = source.__dlpack__(max_version=(DL_MAJOR, DL_MINOR))
+    except TypeError:
+        capsule = source.__dlpack__()
+    if not PyCapsule_CheckExact(capsule):
+        raise TVMTypeError(f"expected __dlpack__ to return a capsule, got {type(capsule).__name__}")
+    cdef Storage storage = import_capsule(capsule)
+    # JAX's arrays are immutable, and only their buffers say so.
+    if storage.came_unflagged and PyObject_CheckBuffer(source) and not has_writable_buffer(source):
+        cnp.PyArray_CLEARFLAGS(storage._elements, cnp.NPY_ARRAY_WRITEABLE)
+    return storage
+
+
+cdef Storage import_tensor(source):
+    # DLPack drops what torch keeps beside the memory: a gradient history, and a negation or conjugation not yet done.
+    cdef bint read_only = False
+    if hasattr(source, "resolve_neg"):
+        read_only = source.requires_grad or source.is_neg() or source.is_conj()
+        if read_only:
+            source = source.detach().resolve_neg().resolve_conj()
+    cdef DLPackExchangeAPI* api = exchange_api(type(source))
+    cdef Storage storage = import_by_method(source) if api == NULL else import_by_exchange(api, source)
+    if read_only:
+        cnp.PyArray_CLEARFLAGS(storage._elements, cnp.NPY_ARRAY_WRITEABLE)
+    return storage
+
+
+cpdef Storage import_array(source):
+    """View the memory of any array, without a copy. A capsule is consumed."""
+    if isinstance(source, Storage):
+        return source
+    if cnp.PyArray_Check(source):
+        return Storage(source, name_of(source.dtype))
+    if PyCapsule_CheckExact(source):
+        return import_capsule(source)
+    try:
+        if hasattr(source, "__dlpack__") or exchange_api(type(source)) != NULL:
+            return import_tensor(source)
+        if isinstance(source, np.generic):
+            scalar = np.array(source)
+            scalar.flags.writeable = False
+            return import_array(scalar)
+        if PyObject_CheckBuffer(source):
+            return import_array(np.asarray(memoryview(source)))
+    except (TVMError, MemoryError):
+        raise
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+        device = f" on device {source.device}" if hasattr(source, "device") else ""
+        raise TVMValueError(
+            f"expected a dense array on the CPU, got a {type(source).__name__}{device} that cannot be shared: {reason}"
+        ) from error
+    raise TVMTypeError(f"expected an array (NumPy, DLPack or the buffer protocol), got {type(source).__name__}")
+
+
+cdef void drop_export(void* managed, void* elements) noexcept nogil:
+    # A consumer may call this from any thread, and even after Python has shut down.
+    free(managed)
+    if Py_IsInitialized():
+        with gil:
+            Py_XDECREF(<PyObject*>elements)
+
+
+cdef void delete_legacy(DLManagedTensor* managed) noexcept nogil:
+    drop_export(managed, managed.manager)
+
+
+cdef void delete_versioned(DLManagedTensorVersioned* managed) noexcept nogil:
+    drop_export(managed, managed.manager)
+
+
+cdef void destroy_capsule(PyObject* capsule) noexcept:
+    if capsule_is(capsule, LEGACY):
+        delete_legacy(<DLManagedTensor*>capsule_content(capsule, LEGACY))
+    elif capsule_is(capsule, VERSIONED):
+        delete_versioned(<DLManagedTensorVersioned*>capsule_content(capsule, VERSIONED))
+
+
+def export_capsule(Storage storage not None, bint versioned, bint copied=False):
+    """Return a DLPack capsule that shares the memory of `storage`."""
+    cdef cnp.ndarray elements = storage._elements
+    cdef bint read_only = not cnp.PyArray_ISWRITEABLE(elements)
+    if read_only and not (versioned or storage.came_unflagged):
+        raise TVMBufferError("a read-only array needs a capsule with the read-only flag: pass max_version=(1, 0)")
+    cdef int axis, rank = elements.ndim - (storage._lanes > 1)
+    cdef int64_t unit = cnp.PyArray_ITEMSIZE(elements) * storage._lanes
+    for axis in range(rank):
+        if elements.shape[axis] > 1 and elements.strides[axis] % unit:
+            raise TVMBufferError(f"DLPack needs strides of whole elements, got {(<object>elements).strides} bytes")
+
+    # One allocation holds the tensor, then its shape, then its strides.
+    cdef char* memory = <char*>calloc(1, sizeof(DLManagedTensorVersioned) + 2 * rank * sizeof(int64_t))
+    if memory == NULL:
+        raise MemoryError()
+    cdef int64_t* shape = <int64_t*>(memory + sizeof(DLManagedTensorVersioned))
+    for axis in range(rank):
+        shape[axis], shape[rank + axis] = elements.shape[axis], elements.strides[axis] // unit
+    cdef DLTensor tensor = DLTensor(
+        elements.data, DL_CPU, 0, rank, storage.key & 0xff, storage.key >> 8, storage._lanes, shape, shape + rank, 0
+    )
+    Py_INCREF(elements)
+    if versioned:
+        (<DLManagedTensorVersioned*>memory)[0] = DLManagedTensorVersioned(
+            DL_MAJOR, DL_MINOR, <void*>elements, delete_versioned, read_only * DL_READ_ONLY | copied * DL_COPIED, tensor
+        )
+    else:
+        (<DLManagedTensor*>memory)[0] = DLManagedTensor(tensor, <void*>elements, delete_legacy)
+    return PyCapsule_New(memory, VERSIONED if versioned else LEGACY, <void (*)(object) noexcept>destroy_capsule)

@@ -1,0 +1,9 @@
+from collections.abc import Callable, Iterable
+from typing import Any, Final
+
+class Entry:
+    signature: Final[Any]
+    is_tiny: Final[bool]
+    def __init__(
+        self, address: int, signature: Any, owner: object, callbacks: Iterable[Callable[[int], None]] = ()
+    ) -> None: ...

@@ -1,0 +1,11 @@
+cimport numpy as cnp
+
+
+cdef class Storage:
+    cdef readonly cnp.ndarray _elements
+    cdef readonly str _element_type
+    cdef readonly int _lanes
+    cdef int key
+    # Whether the memory came in a capsule that had no read-only flag, and so may leave in one.
+    cdef bint came_unflagged
+    cdef object __weakref__

@@ -1,0 +1,71 @@
+"""Devices. Only the CPU holds arrays; the others can be named, so that a script can see that they do not exist."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+
+# The numbers are DLPack's.
+_CPU = 1
+_NAMES = {_CPU: "cpu", 2: "cuda", 4: "opencl", 7: "vulkan", 8: "metal", 9: "vpi", 10: "rocm", 12: "ext_dev"}
+_ALIASES = {"llvm": _CPU, "c": _CPU, "stackvm": _CPU, "gpu": 2, "nvptx": 2, "cl": 4}
+_TYPES = {name: number for number, name in _NAMES.items()} | _ALIASES
+
+
+@dataclass(frozen=True, repr=False)
+class Device:
+    """Where an array lives."""
+
+    device_type: int
+    device_id: int = 0
+
+    @property
+    def exist(self) -> bool:
+        """Whether tvmlite can use this device."""
+        return self.device_type == _CPU
+
+    def sync(self) -> None:
+        """Wait for the device. A kernel has finished when its call returns, so there is never anything to wait for."""
+
+    def __repr__(self) -> str:
+        return f"{_NAMES.get(self.device_type, self.device_type)}({self.device_id})"
+
+
+def device(dev_type: Any, dev_id: int = 0) -> Device:
+    """Return the device with a name such as "cpu", of a target such as "llvm", or with a DLPack type number."""
+    if isinstance(dev_type, Device):
+        return dev_type
+    if not isinstance(dev_id, Integral) or dev_id < 0:
+        raise TVMValueError(f"device: expected dev_id to be an integer of 0 or more, got {dev_id!r}")
+    number = int(dev_type) if isinstance(dev_type, Integral) else _TYPES.get(_kind(dev_type))
+    if number not in _NAMES:
+        raise TVMValueError(f"device: expected 'cpu', 'llvm' or 1, got the unknown device {dev_type!r}")
+    return Device(number, int(dev_id))
+
+
+def cpu(dev_id: int = 0) -> Device:
+    """Return the CPU."""
+    return device(_CPU, dev_id)
+
+
+def enabled(target: Any) -> bool:
+    """Tell whether tvmlite can build and run kernels for a target or a kind of device."""
+    if _kind(target) == "c":
+        from tvmlite._runtime.toolchain import find_compiler
+
+        return find_compiler() is not None
+    return _kind(target) in ("llvm", "cpu")
+
+
+def check_device(dev: object) -> Device:
+    """Return `dev` if it is the CPU, and refuse anything else."""
+    if not isinstance(dev, Device):
+        raise TVMTypeError(f"expected a device such as cpu(0), got {type(dev).__name__} {dev!r}")
+    if not dev.exist:
+        raise TVMValueError(f"expected the device cpu(0), got {dev}: tvmlite runs on the CPU only")
+    return dev
+
+
+def _kind(target: Any) -> str:
+    return str(target).strip().partition(" ")[0]

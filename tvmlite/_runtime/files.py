@@ -1,0 +1,160 @@
+"""How tvmlite stores things: written whole or not at all, and ending in a seal with a version and a checksum.
+
+The seal is one line of text, so it can follow a shared library, or be a comment after source code:
+
+    tvmlite <kind> format <version> sha256 <digest of all that comes before the digest>
+
+An archive is `MAGIC`, the length of a JSON index, the index, blobs at multiples of 64 bytes, and a seal.
+"""
+
+import hashlib
+import json
+import os
+import re
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tvmlite._core.errors import TVMError, TVMTypeError
+from tvmlite._core.staging import ALIGNMENT, aligned_empty
+
+Path = str | os.PathLike[str]
+Bytes = bytes | memoryview
+
+MAGIC = b"TVMLITE\0"
+_HEAD = struct.Struct("<8sQ")
+_SEAL = re.compile(rb"tvmlite ([ -~]{1,40}) format (\d{1,9}) sha256 ([0-9a-f]{64})\n\Z")
+_LONGEST_SEAL = 140
+
+
+class TVMFileNotFoundError(TVMError, FileNotFoundError):
+    """A file to read does not exist."""
+
+
+def path_text(path: Path) -> str:
+    """Return `path` as a string, or refuse it."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TVMTypeError(f"expected the path of a file, got {type(path).__name__}")
+    return os.fsdecode(path)
+
+
+def write_atomically(path: Path, *chunks: Bytes, executable: bool = False) -> None:
+    """Write a file so that a reader sees the old one or the new one, and never a part."""
+    name = path_text(path)
+    try:
+        _replace(os.path.realpath(name), chunks, 0o777 if executable else 0o666)
+    except (OSError, ValueError) as error:
+        raise TVMError(f"cannot write {name!r}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _replace(path: str, chunks: Iterable[Bytes], mode: int) -> None:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise OSError("it is a folder or a device, not a regular file")
+    temporary = os.path.join(os.path.dirname(path), f".tvmlite-{os.urandom(8).hex()}.tmp")
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.writelines(chunks)
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            os.remove(temporary)
+        raise
+
+
+def read_file(path: Path) -> memoryview:
+    """Return the contents of a file, in writable memory that is aligned to 64 bytes."""
+    name = path_text(path)
+    if not os.path.exists(name):
+        raise TVMFileNotFoundError(f"cannot read {name!r}: no such file")
+    if not os.path.isfile(name):
+        raise TVMError(f"cannot read {name!r}: it is a folder or a device, not a regular file")
+    try:
+        with open(name, "rb") as file:
+            contents = aligned_empty([os.fstat(file.fileno()).st_size], np.dtype("uint8")).data
+            return contents[: file.readinto(contents)]
+    except OSError as error:
+        raise TVMError(f"cannot read {name!r}: {error.strerror}") from None
+
+
+def is_sealed(data: Bytes) -> bool:
+    """Tell whether `data` ends in a seal, right or wrong."""
+    return _SEAL.search(bytes(data[-_LONGEST_SEAL:])) is not None
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """One kind of stored thing. `version` is the one that is written, and the latest that is read."""
+
+    kind: str
+    version: int
+
+    def seal(self, chunks: Sequence[Bytes], comment: str = "") -> list[Bytes]:
+        """Return `chunks` and their seal, which `comment` starts."""
+        label = f"\n{comment}tvmlite {self.kind} format {self.version} sha256 ".encode()
+        digest = hashlib.sha256()
+        for chunk in (*chunks, label):
+            digest.update(chunk)
+        return [*chunks, label, digest.hexdigest().encode(), b"\n"]
+
+    def check_seal(self, data: Bytes, origin: str) -> None:
+        """Refuse `data` unless it is whole, unaltered, of this kind, and of a version that we can read."""
+        seal = _SEAL.search(bytes(data[-_LONGEST_SEAL:]))
+        if seal is None:
+            raise TVMError(f"{origin} is cut short (truncated) or altered: it does not end in its checksum")
+        kind, version, digest = seal[1].decode(), int(seal[2]), seal[3].decode()
+        if version > self.version and kind == self.kind:
+            raise TVMError(
+                f"{origin} is from a later version of tvmlite: expected {kind} format version {self.version} "
+                f"or earlier, got version {version}"
+            )
+        if hashlib.sha256(memoryview(data)[: -len(digest) - 1]).hexdigest() != digest:
+            raise TVMError(f"{origin} is altered or corrupt: its checksum does not match its contents")
+        if kind != self.kind:
+            raise TVMError(f"{origin}: expected a tvmlite {self.kind} file, got a {kind} file")
+
+    def pack(self, header: Any, blobs: Sequence[Any] = ()) -> bytes:
+        """Return an archive of a JSON `header` and some bytes or arrays."""
+        return b"".join(self.seal(list(_archive(header, blobs))))
+
+    def unpack(self, data: Bytes, origin: str) -> tuple[Any, list[memoryview]]:
+        """Undo `pack`. Errors speak of `origin`."""
+        data = memoryview(data)
+        if not (MAGIC.startswith(data[: len(MAGIC)]) or is_sealed(data)):
+            raise TVMError(f"{origin} is not a tvmlite {self.kind} file: it starts with {bytes(data[:8])!r}")
+        self.check_seal(data, origin)
+        end = _HEAD.size + _HEAD.unpack_from(data)[1]
+        index = json.loads(bytes(data[_HEAD.size : end]))
+        blobs = []
+        for size in index["sizes"]:
+            start = end + -end % ALIGNMENT
+            end = start + size
+            blobs.append(data[start:end])
+        return index["header"], blobs
+
+    def save(self, path: Path, header: Any, blobs: Sequence[Any] = ()) -> None:
+        """Write an archive to a file."""
+        write_atomically(path, *self.seal(list(_archive(header, blobs))))
+
+    def load(self, path: Path) -> tuple[Any, list[memoryview]]:
+        """Undo `save`. The blobs are writable, and aligned to 64 bytes."""
+        return self.unpack(read_file(path), repr(path_text(path)))
+
+
+def _archive(header: Any, blobs: Sequence[Any]) -> Iterator[Bytes]:
+    contents = [_as_bytes(blob) for blob in blobs]
+    index = json.dumps({"header": header, "sizes": [len(blob) for blob in contents]}, separators=(",", ":")).encode()
+    yield _HEAD.pack(MAGIC, len(index)) + index
+    end = _HEAD.size + len(index)
+    for blob in contents:
+        yield bytes(-end % ALIGNMENT)
+        yield blob
+        end += -end % ALIGNMENT + len(blob)
+
+
+def _as_bytes(blob: Any) -> memoryview:
+    array = blob if isinstance(blob, np.ndarray) else np.asarray(memoryview(blob))
+    return np.ascontiguousarray(array).reshape(-1).view("uint8").data

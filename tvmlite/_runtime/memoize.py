@@ -1,0 +1,72 @@
+"""Remembers the results of slow reference functions, in the process and, if asked, between runs."""
+
+import atexit
+import functools
+import hashlib
+import os
+import pickle
+from collections.abc import Callable
+from numbers import Number
+from typing import Any
+
+from tvmlite._core.errors import TVMError
+from tvmlite._runtime.files import FileFormat
+
+FOLDER = ".pkl_memoize_py3"
+RESULTS = FileFormat("memoized results", 1)
+
+_caches: dict[str, dict[str, Any]] = {}
+
+
+def memoize(key: str, save_at_exit: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Return a decorator that caches a function's results under `key`, by its arguments and captured variables.
+
+    Those must be numbers, strings, None, or tuples and lists of them; any other call is not cached. With
+    `save_at_exit`, later runs find the results in a folder of the working directory.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        results = _cache(f"{key}.{function.__name__}", save_at_exit)
+
+        @functools.wraps(function)
+        def memoized(*args: Any, **kwargs: Any) -> Any:
+            captured = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
+            inputs = (captured, args, sorted(kwargs.items()))
+            if not _is_plain(inputs):
+                return function(*args, **kwargs)
+            if repr(inputs) not in results:
+                results[repr(inputs)] = function(*args, **kwargs)
+            return results[repr(inputs)]
+
+        return memoized
+
+    return decorate
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, Number | str)
+
+
+def _cache(name: str, save_at_exit: bool) -> dict[str, Any]:
+    if name not in _caches:
+        _caches[name] = {}
+        if save_at_exit:
+            path = os.path.abspath(os.path.join(FOLDER, hashlib.sha256(name.encode()).hexdigest()[:32]))
+            _caches[name] = _load(path)
+            atexit.register(_save, path, _caches[name])
+    return _caches[name]
+
+
+def _load(path: str) -> dict[str, Any]:
+    try:
+        return pickle.loads(RESULTS.load(path)[1][0])
+    except TVMError:
+        # A missing or damaged cache is an empty one.
+        return {}
+
+
+def _save(path: str, results: dict[str, Any]) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    RESULTS.save(path, None, [pickle.dumps(results)])

@@ -1,0 +1,196 @@
+"""Module, which `build` returns: named kernels that can be called, timed, pickled and saved."""
+
+import operator
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from tvmlite._core.binder import Binder, fast_calls
+from tvmlite._core.errors import TVMAttributeError, TVMError, TVMTypeError, TVMValueError
+from tvmlite._core.hooks import hook
+from tvmlite._core.launch import Entry
+from tvmlite._runtime.device import Device, check_device
+from tvmlite._runtime.files import FileFormat, Path
+from tvmlite._runtime.program import Program
+from tvmlite._runtime.timing import BenchmarkResult, check_counts, measure
+
+PICKLE = FileFormat("pickled module", 1)
+# The name by which TVM knows a module's entry.
+ENTRY_NAME = "__tvm_main__"
+
+
+@fast_calls
+class Function(Binder):
+    """A linked kernel as a callable that checks its arguments."""
+
+    def __init__(self, entry: Entry) -> None:
+        super().__init__(entry.signature)
+        self._entry = entry
+
+    def _link(self) -> Entry:
+        return self._entry
+
+
+@fast_calls
+class PackedFunc(Binder):
+    """One kernel of a module."""
+
+    def __init__(self, module: "Module", index: int) -> None:
+        super().__init__(module._signatures[index])
+        self._module, self._index = module, index
+
+    def _link(self) -> Entry:
+        return self._module._entries[self._index]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self._module, self._signature.name)
+
+    def __repr__(self) -> str:
+        return f"PackedFunc({self._signature.name!r})"
+
+
+@fast_calls
+class Module(Binder):
+    """Compiled kernels. Calling the module calls the first; `module[name]` is any of them.
+
+    Arguments are the kernel's arrays and scalars, in order. An array is a NumPy array, an NDArray, or anything with
+    DLPack or the buffer protocol. Outputs are written in place.
+    """
+
+    entry_name = ENTRY_NAME
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._signatures = list(program.functions.values())
+        self._indices = {ENTRY_NAME: 0} | {signature.name: index for index, signature in enumerate(self._signatures)}
+        super().__init__(self._signatures[0])
+        # Link now, so that a missing extern shows at once. C text and code for another CPU are of use unlinked.
+        self._linked = program.link() if program.code and program.cpu.obstacle() is None else None
+
+    @property
+    def _entries(self) -> tuple[Entry, ...]:
+        if self._linked is None:
+            self._linked = self._program.link()
+        return self._linked
+
+    def _link(self) -> Entry:
+        return self._entries[0]
+
+    @property
+    def entry_func(self) -> PackedFunc:
+        """The kernel that a call of the module runs."""
+        return PackedFunc(self, 0)
+
+    @property
+    def type_key(self) -> str:
+        """The language of the source, "llvm" or "c", or "library" for a module loaded from a file."""
+        return "library" if self._program.source is None else self._program.language
+
+    @property
+    def imported_modules(self) -> list["Module"]:
+        """Always empty. TVM keeps the code for a GPU here."""
+        return []
+
+    def get_function(self, name: str, query_imports: bool = False) -> PackedFunc:
+        """Return the kernel called `name`."""
+        if not isinstance(name, str):
+            raise TVMTypeError(f"expected the name of a function, got {type(name).__name__} {name!r}")
+        if name not in self._indices:
+            names = ", ".join(repr(signature.name) for signature in self._signatures)
+            raise TVMAttributeError(f"the module has no function {name!r}: expected one of {names}")
+        return PackedFunc(self, self._indices[name])
+
+    def __getitem__(self, name: str) -> PackedFunc:
+        return self.get_function(name)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._indices
+
+    def get_source(self, fmt: str = "") -> str:
+        """Return the module as LLVM text ("ll"), assembly ("asm" or "s") or, for the "c" target, C ("c").
+
+        "h" gives the C header of the library that `export_library` writes.
+        """
+        program = self._program
+        if fmt == "h":
+            from tvmlite._runtime.c_interface import header
+
+            return header(program)
+        formats = ("ll", "asm", "s") if program.language == "llvm" else ("c",)
+        if fmt not in ("", *formats):
+            raise TVMValueError(f"get_source: expected one of the formats {(*formats, 'h')}, got {fmt!r}")
+        return hook("emit_llvm")(program.text(), program.target, "asm") if fmt in ("asm", "s") else program.text()
+
+    def time_evaluator(
+        self, func_name: str, dev: Device, number: int = 10, repeat: int = 1, min_repeat_ms: float = 0
+    ) -> Callable[..., BenchmarkResult]:
+        """Return a function of a kernel's arguments that times `repeat` rounds of `number` calls.
+
+        `number` grows until a round takes `min_repeat_ms`.
+        """
+        function = self.get_function(func_name)
+        check_device(dev)
+        check_counts(number, repeat, min_repeat_ms)
+        return lambda *args: measure(function, number, repeat, min_repeat_ms, args)
+
+    def save(self, file_name: Path, fmt: str = "") -> None:
+        """Write an object file ("o"), LLVM text ("ll"), assembly ("s"), C ("c") or the C header ("h").
+
+        The file's extension is the default format.
+        """
+        from tvmlite._runtime.export import save
+
+        save(self._program, file_name, fmt)
+
+    def export_library(
+        self,
+        file_name: Path,
+        fcompile: Callable[..., Any] | None = None,
+        addons: Sequence[Path] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Write a shared library, for `runtime.load_module` or a C program.
+
+        It is linked by `fcompile(output, files, **kwargs)`, by default `contrib.cc.create_shared`, which takes `cc` and
+        `options`. `addons` are further files to link.
+        """
+        from tvmlite._runtime.export import export_library
+
+        export_library(self._program, file_name, fcompile, addons or (), kwargs)
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        program = self._program
+        # The recipe stays bytes until a CPU needs it, so most workers never import the compiler.
+        recipe = program.recipe if isinstance(program.recipe, bytes | None) else pickle.dumps(program.recipe, 5)
+        source = None if program.source is None else program.text()
+        return PICKLE.pack(program.describe() | {"source": source}, [program.code, recipe or b""])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore_module, (self._pickled,)
+
+    def __copy__(self) -> "Module":
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Module":
+        return self
+
+    def __repr__(self) -> str:
+        return f"Module({self.type_key}, {', '.join(repr(signature.name) for signature in self._signatures)})"
+
+
+def restore_module(data: bytes) -> Module:
+    """Return the module that a pickle holds, built again if this CPU cannot run its code. Pickles call this."""
+    description, (code, recipe) = PICKLE.unpack(data, "the pickled module")
+    program = replace(Program.from_description(description, code), recipe=bytes(recipe) or None)
+    if obstacle := program.cpu.obstacle():
+        if not recipe:
+            raise TVMError(f"cannot restore {program.name}: {obstacle}, and a module from a file cannot be rebuilt")
+        program = hook("rebuild_program")(pickle.loads(recipe))
+    return Module(program)
+
+
+# Pickles name this function, so it goes by its public name.
+restore_module.__module__ = "tvmlite.runtime"

@@ -1,0 +1,216 @@
+"""NDArray, TVM's array type: a view of memory that tvmlite or any other library owns."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tvmlite._core.array_types import STORED_AS, is_in_numpy, name_of, split_lanes
+from tvmlite._core.dlpack import TVMBufferError, export_capsule, import_array
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.staging import aligned_empty
+from tvmlite._core.storage import Storage
+from tvmlite._runtime.device import Device, check_device, cpu
+
+CPU = cpu(0)
+
+
+class NDArray(Storage):
+    """An array on the CPU. Make one with `array`, `empty` or `from_dlpack`."""
+
+    _device = CPU
+
+    def __init__(self, *args: Any) -> None:
+        raise TVMTypeError("NDArray has no constructor: use nd.array, nd.empty or nd.from_dlpack")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The extents. The lanes of a vector dtype are not among them."""
+        return self._elements.shape if self._lanes == 1 else self._elements.shape[:-1]
+
+    @property
+    def dtype(self) -> str:
+        """The name of the element type."""
+        return self._element_type if self._lanes == 1 else f"{self._element_type}x{self._lanes}"
+
+    @property
+    def device(self) -> Device:
+        """The CPU."""
+        return self._device
+
+    ctx = context = device
+
+    def numpy(self) -> np.ndarray:
+        """Return a copy. For bfloat16 and float8 it has the type from ml_dtypes, or without that package the bits."""
+        return as_numpy(self).copy()
+
+    asnumpy = numpy
+
+    def copyfrom(self, source_array: Any) -> "NDArray":
+        """Fill this array from another of the same shape, casting its values, and return this array."""
+        source = source_array if isinstance(source_array, np.ndarray) else _read(source_array)
+        values = source if isinstance(source, np.ndarray) else as_numpy(source)
+        if not self._elements.flags.writeable:
+            raise TVMValueError("copyfrom: expected a writable array to copy into, got a read-only one")
+        if values.shape != self._elements.shape:
+            raise TVMValueError(f"copyfrom: expected an array of shape {self._elements.shape}, got {values.shape}")
+        target = as_numpy(self)
+        if values.dtype == self._elements.dtype:
+            # As in TVM, uint16 values are the bits of a bfloat16 array.
+            target = self._elements
+        elif target.dtype == self._elements.dtype and not is_in_numpy(self._element_type):
+            raise TVMTypeError(f"copyfrom: casting {values.dtype} to {self.dtype} needs the package ml_dtypes")
+        if isinstance(source, Storage) and source._element_type != self._element_type:
+            _check_castable(source, values)
+        try:
+            np.copyto(target, values, casting="unsafe")
+        except (TypeError, ValueError, OverflowError) as error:
+            raise TVMTypeError(f"copyfrom: cannot cast {values.dtype} to {self.dtype}: {error}") from None
+        return self
+
+    def copyto(self, target: "NDArray | Device") -> "NDArray":
+        """Copy into an array of the same shape and dtype, or to a new array on a device. Returns that array."""
+        if isinstance(target, Device):
+            return array(self, target)
+        if not isinstance(target, NDArray):
+            raise TVMValueError(f"copyto: expected an NDArray or a device, got {type(target).__name__}")
+        if (target.shape, target.dtype) != (self.shape, self.dtype):
+            raise TVMValueError(
+                f"copyto: expected a target of {self.dtype} {self.shape}, got {target.dtype} {target.shape}"
+            )
+        return target.copyfrom(self)
+
+    def same_as(self, other: object) -> bool:
+        """Tell whether `other` is this very array."""
+        return self is other
+
+    def to_dlpack(self) -> Any:
+        """Return a capsule that shares this memory: a legacy one, unless it must carry the read-only flag."""
+        try:
+            return export_capsule(self, False)
+        except TVMBufferError:
+            return export_capsule(self, True)
+
+    def __dlpack__(
+        self,
+        stream: Any = None,
+        *,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if stream not in (None, -1):
+            raise TVMBufferError(f"__dlpack__: expected stream=None for an array on the CPU, got {stream!r}")
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            raise TVMBufferError(f"__dlpack__: expected the device {self.__dlpack_device__()}, the CPU, got {dl_device}")
+        versioned = max_version is not None and max_version[0] >= 1
+        return export_capsule(array(self) if copy else self, versioned, bool(copy))
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return CPU.device_type, CPU.device_id
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        values = as_numpy(self)
+        if copy is False and dtype is not None and values.dtype != dtype:
+            raise TVMValueError(f"cannot view an array of {self.dtype} as {np.dtype(dtype)} without a copy")
+        return values.astype(values.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __setitem__(self, index: slice, value: Any) -> None:
+        if not isinstance(index, slice) or index != slice(None):
+            raise TVMValueError(f"an NDArray is assigned only as a whole: expected a[:], got the index {index!r}")
+        self.copyfrom(value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return empty, (self.shape, self.dtype), (self._elements,)
+
+    def __setstate__(self, state: tuple[np.ndarray]) -> None:
+        np.copyto(self._elements, state[0])
+
+    def __str__(self) -> str:
+        return str(as_numpy(self))
+
+    def __repr__(self) -> str:
+        return f"<tvmlite.nd.NDArray shape={self.shape}, {self.device}>\n{as_numpy(self)!r}"
+
+
+def empty(shape: Any, dtype: Any = "float32", device: Device = CPU, *, ctx: Device | None = None) -> NDArray:
+    """Return an array whose values are unspecified. `ctx` is the old name of `device`."""
+    element_type, lanes = split_lanes(_dtype_name(dtype))
+    extents = _extents(shape) + ((lanes,) if lanes > 1 else ())
+    place = check_device(ctx or device)
+    return _view(Storage(aligned_empty(extents, STORED_AS[element_type]), element_type, lanes), place)
+
+
+def array(arr: Any, device: Device = CPU, *, ctx: Device | None = None) -> NDArray:
+    """Return a copy of any array, nested list or number. `ctx` is the old name of `device`."""
+    source = _view(_read(arr))
+    copy = empty(source.shape, source.dtype, ctx or device)
+    np.copyto(copy._elements, source._elements)
+    return copy
+
+
+def from_dlpack(dltensor: Any) -> NDArray:
+    """Share the memory of a DLPack capsule, or of anything with `__dlpack__` or the buffer protocol."""
+    return _view(import_array(dltensor))
+
+
+# Pickles name this function, so it goes by its public name.
+empty.__module__ = "tvmlite.nd"
+
+
+def wrap(values: np.ndarray) -> NDArray:
+    """Return an NDArray that shares the memory of a NumPy array."""
+    return _view(import_array(values))
+
+
+def as_numpy(source: Any) -> np.ndarray:
+    """View anything that a kernel takes as a NumPy array, without a copy."""
+    storage = import_array(source)
+    if not is_in_numpy(storage._element_type):
+        try:
+            import ml_dtypes
+
+            return storage._elements.view(getattr(ml_dtypes, storage._element_type))
+        except (ImportError, AttributeError):
+            pass
+    return storage._elements.view()
+
+
+def _view(storage: Storage, device: Device = CPU) -> NDArray:
+    view = NDArray.__new__(NDArray)
+    view._share(storage)
+    view._device = device
+    return view
+
+
+def _read(source: Any) -> Storage:
+    if hasattr(source, "__dlpack__") or type(source).__name__ == "PyCapsule":
+        return import_array(source)
+    try:
+        values = np.asarray(source)
+    except (TypeError, ValueError) as error:
+        raise TVMValueError(f"expected an array, a number or lists of equal lengths: {error}") from None
+    return import_array(values)
+
+
+def _check_castable(source: Storage, values: np.ndarray) -> None:
+    if values.dtype.name != source._element_type:
+        raise TVMTypeError(f"copyfrom: casting from {source._element_type} needs the package ml_dtypes")
+
+
+def _dtype_name(dtype: Any) -> str:
+    if isinstance(dtype, np.dtype | type):
+        return name_of(np.dtype(dtype))
+    return {"int": "int32", "uint": "uint32", "float": "float32"}.get(str(dtype), str(dtype))
+
+
+def _extents(shape: Any) -> tuple[int, ...]:
+    try:
+        entries: Sequence[Any] = list(shape) if np.iterable(shape) else [shape]
+        extents = tuple(operator.index(extent) for extent in entries)
+    except TypeError:
+        raise TVMTypeError(f"expected a shape of constant integers, got {shape!r}") from None
+    if any(extent < 0 for extent in extents):
+        raise TVMValueError(f"expected a shape with no negative extent, got {extents}")
+    return extents

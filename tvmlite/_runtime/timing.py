@@ -1,0 +1,65 @@
+"""Repeated timing, for `time_evaluator` and `benchmark`."""
+
+import math
+from collections.abc import Callable, Iterable
+from itertools import repeat as times
+from numbers import Integral, Real
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from tvmlite._core.errors import TVMValueError
+
+
+class BenchmarkResult:
+    """`results` holds the mean seconds of a call in each repeat. The other fields are statistics of those."""
+
+    def __init__(self, results: Iterable[float]) -> None:
+        self.results = tuple(results)
+        self.mean = float(np.mean(self.results))
+        self.median = float(np.median(self.results))
+        self.min = min(self.results)
+        self.max = max(self.results)
+        self.std = float(np.std(self.results))
+
+    def __repr__(self) -> str:
+        fields = ("min", "mean", "median", "max", "std", "results")
+        return f"BenchmarkResult({', '.join(f'{name}={getattr(self, name)}' for name in fields)})"
+
+    def __str__(self) -> str:
+        fields = ("mean", "median", "max", "min", "std")
+        titles = "".join(f"{name + ' (ms)':^13}" for name in fields)
+        values = "".join(f"{getattr(self, name) * 1e3:^13.4f}" for name in fields)
+        return f"Execution time summary:\n{titles}\n{values}"
+
+
+def check_counts(number: int, repeat: int, min_repeat_ms: float) -> None:
+    """Refuse settings that `measure` cannot follow."""
+    for name, count in (("number", number), ("repeat", repeat)):
+        if not isinstance(count, Integral) or count < 1:
+            raise TVMValueError(f"expected {name} to be an integer of 1 or more, got {count!r}")
+    if not isinstance(min_repeat_ms, Real) or not 0 <= min_repeat_ms < math.inf:
+        raise TVMValueError(f"expected min_repeat_ms to be a finite number of 0 or more, got {min_repeat_ms!r}")
+
+
+def measure(
+    run: Callable[..., Any], number: int, repeat: int, min_repeat_ms: float = 0, args: tuple[Any, ...] = ()
+) -> BenchmarkResult:
+    """Call `run(*args)` once to warm up, then time `repeat` rounds of `number` calls.
+
+    A round that takes less than `min_repeat_ms` is done again with more calls.
+    """
+    check_counts(number, repeat, min_repeat_ms)
+    run(*args)
+    results: list[float] = []
+    while len(results) < repeat:
+        start = perf_counter()
+        for _ in times(None, number):
+            run(*args)
+        seconds = max(perf_counter() - start, 1e-9)
+        if seconds * 1e3 >= min_repeat_ms:
+            results.append(seconds / number)
+        else:
+            number = math.ceil(number * max(1.1 * min_repeat_ms / (seconds * 1e3), 1.5))
+    return BenchmarkResult(results)

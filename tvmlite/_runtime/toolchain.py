@@ -1,0 +1,42 @@
+"""The system's C compiler. Only the "c" target, `export_library` and `contrib` need one."""
+
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
+
+from tvmlite._core.errors import TVMError
+from tvmlite._runtime.files import Path
+
+_USUAL_COMPILERS = ("cc", "gcc", "clang")
+
+
+def find_compiler() -> list[str] | None:
+    """Return the command in $CC, or else the first usual compiler on the path."""
+    if command := shlex.split(os.environ.get("CC", "")):
+        return command
+    return next(([name] for name in _USUAL_COMPILERS if shutil.which(name)), None)
+
+
+def run_compiler(arguments: Iterable[Path], cc: Path | None = None) -> None:
+    """Run `cc`, or the default compiler. A failure is a TVMError with the compiler's own words."""
+    compiler = [os.fspath(cc)] if cc else find_compiler()
+    if compiler is None:
+        raise TVMError(f"expected a C compiler ({', '.join(_USUAL_COMPILERS)}, or $CC), but none is installed")
+    command = [*compiler, *map(os.fspath, arguments)]
+    try:
+        finished = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise TVMError(f"cannot run the C compiler {compiler[0]!r}: {error.strerror}") from None
+    if finished.returncode:
+        raise TVMError(f"compilation failed: {shlex.join(command)}\n{finished.stdout}{finished.stderr}".rstrip())
+
+
+def create_shared(
+    output: Path, objects: Path | Sequence[Path], options: Sequence[str] | None = None, cc: Path | None = None
+) -> None:
+    """Compile and link object or source files into the shared library `output`."""
+    inputs = [objects] if isinstance(objects, str | os.PathLike) else objects
+    # With -Bsymbolic a library calls its own functions, even if the process has others of the same names.
+    run_compiler(["-shared", "-fPIC", "-Wl,-Bsymbolic", "-o", output, *inputs, *(options or ()), "-lm"], cc)

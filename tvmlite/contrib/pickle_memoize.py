@@ -1,0 +1,5 @@
+"""A cache of reference results, for tests."""
+
+from tvmlite._runtime.memoize import memoize
+
+__all__ = ["memoize"]

@@ -1,0 +1,36 @@
+"""Running compiled code: modules, arrays, devices and threads."""
+
+from typing import TYPE_CHECKING
+
+from tvmlite._core.lazy import lazy_names
+
+__all__ = [
+    "BenchmarkResult", "DataType", "DataTypeCode", "Device", "Module", "NDArray", "PackedFunc", "const", "container",
+    "convert", "cpu", "device", "enabled", "load_module", "ndarray", "num_threads", "restore_module", "set_num_threads",
+    "vm",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from tvmlite._core.convert import DataType, DataTypeCode, convert
+    from tvmlite._core.operators import const
+    from tvmlite._core.thread_pool import num_threads, set_num_threads
+    from tvmlite._runtime.device import Device, cpu, device, enabled
+    from tvmlite._runtime.export import load_module
+    from tvmlite._runtime.module import Module, PackedFunc, restore_module
+    from tvmlite._runtime.ndarray import NDArray
+    from tvmlite._runtime.timing import BenchmarkResult
+    from tvmlite.runtime import container, ndarray, vm
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        {
+            **dict.fromkeys(["DataType", "DataTypeCode", "convert"], "tvmlite._core.convert"),
+            **dict.fromkeys(["num_threads", "set_num_threads"], "tvmlite._core.thread_pool"),
+            **dict.fromkeys(["Device", "cpu", "device", "enabled"], "tvmlite._runtime.device"),
+            **dict.fromkeys(["Module", "PackedFunc", "restore_module"], "tvmlite._runtime.module"),
+            "BenchmarkResult": "tvmlite._runtime.timing",
+            "NDArray": "tvmlite._runtime.ndarray",
+            "const": "tvmlite._core.operators",
+            "load_module": "tvmlite._runtime.export",
+        },
+    )
