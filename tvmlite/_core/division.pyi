@@ -1,0 +1,3 @@
+from tvmlite._core.prover import Prover
+
+class Divider(Prover): ...

@@ -1,0 +1,241 @@
+"""Floor division and remainder on the normal form: what undoes splits and fuses.
+
+A fused index is a number whose digits are the loop variables, and a split reads digits off again. Dividing drops the
+digits that are known to be small; `settle` puts the digits of one number back together.
+"""
+
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdlib cimport llabs
+
+from tvmlite._core.constants cimport floor_div, floor_mod
+from tvmlite._core.linear cimport (
+    FRAGILE, MAX_TERMS, WIDENED, Congruence, Span, Sum, Term, atoms_of, constant, content, gcd, plus, same_sum,
+    shifted, sole_term, spell, term_at, times,
+)
+from tvmlite._core.node cimport FLOOR_DIV, FLOOR_MOD, MIN, Kind, Node, make2
+from tvmlite._core.prover cimport Prover
+
+from tvmlite._core.linear import TooLarge
+
+cdef enum:
+    MAX_DEPTH = 8
+    # Merging (x // a + y) // b scales y by a. A larger factor might overflow where the original did not.
+    MAX_MERGED_DIVISOR = 1 << 20
+
+
+cdef inline bint is_shorter(Sum candidate, Sum total) noexcept:
+    # Trading a single remainder for more of a quotient would only blur the bounds.
+    return candidate.weight < total.weight - 1 or (candidate.weight <= total.weight and candidate.count < total.count)
+
+
+cdef bint shares_a_term(Sum a, Sum b) noexcept:
+    cdef Py_ssize_t i, j
+    for i in range(a.count):
+        for j in range(b.count):
+            if a.entries[i].term == b.entries[j].term:
+                return True
+    return False
+
+
+cdef class Divider(Prover):
+    """The operators on sums that depend on the facts in scope."""
+
+    cdef Sum divide(self, Sum total, Sum divisor, int depth=0):
+        if divisor.count == 0:
+            if -1 <= divisor.constant <= 1:
+                return times(total, divisor.constant)
+            if divisor.constant < 0 and not total.flags & WIDENED:
+                return self.divide(times(total, -1), times(divisor, -1), depth)
+        if total.count == 0 and total.constant == 0:
+            return constant(0)
+        if depth > MAX_DEPTH or not self.is_positive(divisor):
+            return self.pinned(self.operation(FLOOR_DIV, total, divisor))
+        cdef Sum whole = self.quotient(total, divisor), rest = self.remainder(total, divisor, whole), others, ratio
+        cdef int64_t carry
+        if self.find_quotient(rest, divisor, &carry):
+            return shifted(whole, carry)
+        cdef tuple digits = self.split_low_digit(rest, divisor)
+        if digits is not None:
+            return plus(whole, self.divide(digits[0], self.quotient(divisor, digits[1]), depth + 1), 1)
+        cdef Term term = sole_term(rest)
+        if term is not None and term.kind == FLOOR_MOD and self.is_positive(term.right):
+            ratio = self.exact_quotient(term.right, divisor)
+            if ratio is not None:
+                return plus(whole, self.modulo(self.divide(term.left, divisor, depth + 1), ratio, depth + 1), 1)
+        cdef Py_ssize_t position
+        for position in range(rest.count):
+            term = term_at(rest, position)
+            if term.kind == FLOOR_DIV and rest.entries[position].coefficient == 1 and self.is_positive(term.right):
+                others = plus(rest, term.alone, -1)
+                if term is sole_term(rest) or (term.right.constant <= MAX_MERGED_DIVISOR and not rest.flags & WIDENED):
+                    rest = plus(term.left, self.multiply(others, term.right), 1)
+                    return plus(whole, self.divide(rest, self.multiply(term.right, divisor), depth + 1), 1)
+        return plus(whole, self.pinned(self.operation(FLOOR_DIV, rest, divisor)), 1)
+
+    cdef Sum modulo(self, Sum total, Sum divisor, int depth=0):
+        if divisor.count == 0:
+            if -1 <= divisor.constant <= 1:
+                return constant(0)
+            if divisor.constant < 0:
+                if total.flags & WIDENED:
+                    return self.operation(FLOOR_MOD, total, divisor).alone
+                return times(self.modulo(times(total, -1), times(divisor, -1), depth), -1)
+        cdef Sum rest = self.remainder(total, divisor, self.quotient(total, divisor)), high
+        if rest.count == 0 and rest.constant == 0:
+            return rest
+        if depth > MAX_DEPTH or not self.is_positive(divisor):
+            return self.pinned(self.operation(FLOOR_MOD, rest, divisor))
+        cdef int64_t carry
+        if self.find_quotient(rest, divisor, &carry):
+            return plus(rest, divisor, -carry)
+        cdef Congruence congruence
+        if divisor.count == 0:
+            congruence = self.congruence_of(rest)
+            if congruence.modulus % divisor.constant == 0:
+                return constant(floor_mod(congruence.residue, divisor.constant))
+        cdef tuple digits = self.split_low_digit(rest, divisor)
+        if digits is not None:
+            high = self.modulo(digits[0], self.quotient(divisor, digits[1]), depth + 1)
+            return plus(self.multiply(high, digits[1]), digits[2], 1)
+        cdef Term term
+        cdef Py_ssize_t position
+        for position in range(rest.count if not rest.flags & WIDENED or sole_term(rest) is not None else 0):
+            term, carry = term_at(rest, position), rest.entries[position].coefficient
+            if (
+                term.kind == FLOOR_MOD and llabs(carry) == 1 and rest.count + term.left.count <= MAX_TERMS
+                and self.is_positive(term.right) and self.exact_quotient(term.right, divisor) is not None
+            ):
+                return self.modulo(self.replace(rest, term, constant(carry), term.left), divisor, depth + 1)
+        return self.pinned(self.operation(FLOOR_MOD, rest, divisor))
+
+    cdef bint find_quotient(self, Sum total, Sum divisor, int64_t* quotient) except -1:
+        """Return whether `total // divisor` is a constant, and store it. `divisor` is positive."""
+        cdef Span span = self.span_of(total)
+        cdef Sum rest
+        cdef int64_t guess = 0
+        if divisor.count == 0:
+            if span.lo > -INT64_MAX:
+                guess = floor_div(span.lo, divisor.constant)
+                if span.hi < INT64_MAX and guess == floor_div(span.hi, divisor.constant):
+                    quotient[0] = guess
+                    return True
+            elif span.hi < INT64_MAX:
+                guess = floor_div(span.hi, divisor.constant)
+            if not self.has_relations:
+                return False
+        elif not self.prove(total):
+            guess = -1
+        quotient[0], rest = guess, plus(total, divisor, -guess)
+        return self.is_positive(plus(divisor, rest, -1)) and self.prove(rest)
+
+    cdef tuple split_digit(self, Sum total, Sum radix):
+        """Return (high, radix, low) such that `total` is `high * radix + low` with `low` in [0, radix), or None."""
+        cdef Sum high = self.quotient(total, radix), low = self.remainder(total, radix, high)
+        cdef int64_t carry
+        if high.count and self.find_quotient(low, radix, &carry):
+            return shifted(high, carry), radix, plus(low, radix, -carry)
+        return None
+
+    cdef tuple split_low_digit(self, Sum total, Sum divisor):
+        """Apply `split_digit` with the first factor of `divisor` for which it works."""
+        cdef int64_t numeric = gcd(content(divisor), divisor.constant), radix, size, tried = 1
+        cdef Py_ssize_t i, j
+        cdef tuple digits
+        cdef Term factor
+        for i in range(total.count if numeric > 1 else 0):
+            radix, size = numeric, llabs(total.entries[i].coefficient)
+            for j in range(total.count):
+                if llabs(total.entries[j].coefficient) >= size:
+                    radix = gcd(radix, total.entries[j].coefficient)
+            if radix != tried and radix > 1 and (radix < numeric or divisor.count):
+                digits, tried = self.split_digit(total, constant(radix)), radix
+                if digits is not None:
+                    return digits
+        if divisor.count == 1 and divisor.constant == 0 and sole_term(divisor) is not atoms_of(divisor)[0]:
+            for factor in atoms_of(divisor):
+                digits = self.split_digit(total, factor.alone) if self.is_positive(factor.alone) else None
+                if digits is not None:
+                    return digits
+        return None
+
+    cdef Sum extremum(self, Kind kind, Sum a, Sum b):
+        """Return the minimum or the maximum."""
+        cdef int sign = self.sign_of(plus(b, a, -1))
+        if sign:
+            return times(a if (sign > 0) == (kind == MIN) else b, 1)
+        cdef Node first = spell(a), second = spell(b)
+        cdef Node swapped = make2(kind, first._type, second, first, None, 0)
+        if a.count == 0 or (b.count and self.terms.find(swapped) != NULL):
+            a, b = b, a
+        return self.pinned(self.operation(kind, a, b))
+
+    cdef Sum settle(self, Sum total, int depth=0):
+        """Return `total` with quotients and remainders of one number put together."""
+        if total.count < 2 or total.weight == 0 or total.flags & FRAGILE or total.data is not None:
+            return total
+        if total.epoch == self.epoch:
+            return total if total.settled is None else total.settled
+        cdef Sum result = total, shorter
+        try:
+            for _ in range(2 * MAX_TERMS if total.count <= MAX_TERMS else 0):
+                shorter = self.recombine(result, depth) if result.count > 1 and result.weight else None
+                if shorter is None:
+                    break
+                result = shorter
+        except TooLarge:
+            pass  # What was reached so far stands.
+        if result is not total:
+            result.epoch, result.settled = self.epoch, None
+        total.epoch, total.settled = self.epoch, None if result is total else result
+        return result
+
+    cdef Sum recombine(self, Sum total, int depth):
+        """Return a shorter equal sum by one use of `x == x // d * d + x % d`, or None."""
+        cdef list atoms = atoms_of(total)
+        cdef Term atom
+        cdef Sum slope, other, candidate
+        for atom in atoms:
+            if atom.kind != FLOOR_MOD and atom.kind != FLOOR_DIV:
+                continue
+            if total.weight <= atom.weight and not shares_a_term(total, atom.left):
+                continue
+            if not self.is_positive(atom.right):
+                continue
+            slope = self.slope(total, atom)
+            if atom.kind == FLOOR_MOD:
+                other = self.divide(atom.left, atom.right)
+                candidate = self.replace(total, atom, slope, self.remainder(atom.left, atom.right, other))
+            else:
+                slope = self.exact_quotient(slope, atom.right)
+                if slope is None:
+                    continue
+                other = plus(self.remainder(atom.left, atom.right, atom.alone), self.modulo(atom.left, atom.right), -1)
+                candidate = plus(total, self.multiply(slope, other), 1)
+            if is_shorter(candidate, total):
+                return candidate
+        for atom in atoms if depth < 2 else ():
+            if atom.kind == FLOOR_MOD and total.weight > atom.weight:
+                candidate = self.join_remainders(total, atom, self.slope(total, atom), atoms, depth)
+                if candidate is not None:
+                    return candidate
+        return None
+
+    cdef Sum join_remainders(self, Sum total, Term low, Sum slope, list atoms, int depth):
+        """Turn two neighbouring digits, such as `x // 8 % 4 * 8 + x % 8`, into one: `x % 32`."""
+        cdef Sum stride = self.multiply(slope, low.right), number, digits, candidate
+        cdef Term high
+        for high in atoms:
+            if (
+                high.kind == FLOOR_MOD and high is not low and high.left.weight
+                and same_sum(self.slope(total, high), stride)
+                and self.is_positive(low.right) and self.is_positive(high.right)
+            ):
+                number = plus(self.multiply(high.left, low.right), low.alone, 1)
+                if self.settle(number, depth + 1) is number:
+                    continue
+                number = self.modulo(self.settle(number, depth + 1), self.multiply(low.right, high.right))
+                digits = plus(self.multiply(high.alone, low.right), low.alone, 1)
+                candidate = plus(total, self.multiply(slope, plus(number, digits, -1)), 1)
+                if is_shorter(candidate, total):
+                    return candidate
+        return None

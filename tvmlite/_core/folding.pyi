@@ -1,0 +1,3 @@
+from tvmlite._core.division import Divider
+
+class Folder(Divider): ...

@@ -1,0 +1,31 @@
+from tvmlite._core.folding cimport Folder
+from tvmlite._core.linear cimport Sum
+from tvmlite._core.node cimport Node, NodeMap
+
+
+cdef class Simplifier(Folder):
+    cdef Node root
+    cdef Py_ssize_t visits_left
+    cdef bint is_measured, is_flat
+    cdef int nesting
+    cdef NodeMap records
+
+    cdef Node simplified(self, Node expr)
+    cdef object evaluate(self, Node expr)
+    cdef object walk_from_root(self, Node expr)
+    cdef object walk(self, Node root)
+    cdef int charge(self) except -1
+    cdef object leaf(self, Node node)
+    cdef int remember(self, Node node, object value) except -1
+    cdef int enter_branch(self, Node node, object condition, bint truth) except -1
+    cdef object finish(self, Node node, list operands)
+    cdef object fold(self, Node node, list operands)
+    cdef object finish_choice(self, Node node, list operands)
+    cdef Node rebuilt(self, Node node, list operands)
+    cdef object rewritten(self, object value)
+    cdef Node updated_record(self, Node record)
+    cdef int bind_value(self, Node var, object value) except -1
+    cdef Node declare(self, Node var)
+    cdef Node declare_let(self, Node var, object value)
+    cdef int bind_between(self, Node var, Sum first, Sum last) except -1
+    cdef Sum stable_bound(self, Sum total, int sign)

@@ -1,0 +1,3 @@
+from tvmlite._core.folding import Folder
+
+class Simplifier(Folder): ...
