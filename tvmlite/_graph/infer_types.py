@@ -1,0 +1,335 @@
+"""Type inference. A node keeps its type, so typing a graph that grows costs only the new nodes.
+
+A variable is typed once. One that takes its type from its surroundings is therefore replaced by a typed copy, which
+is why inference returns a graph.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tvmlite._core.errors import TVMError, TVMTypeError
+from tvmlite._core.expr import PrimExpr
+from tvmlite._core.expr import Var as Symbol
+from tvmlite._core.ir_module import GlobalVar, IRModule
+from tvmlite._core.trampoline import Steps, run
+from tvmlite._core.walk import uses
+from tvmlite._graph.definitions import Application
+from tvmlite._graph.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, Var
+from tvmlite._graph.printer import describe_place
+from tvmlite._graph.symbols import introduce, origin_of, replace_symbols
+from tvmlite._graph.traverse import graph_nodes, operands, with_operands
+from tvmlite._graph.types import (
+    ANY,
+    FuncType,
+    TensorType,
+    TupleType,
+    Type,
+    dimensions,
+    is_anonymous,
+    may_fit,
+    same_structure,
+    symbols_in,
+)
+from tvmlite._graph.weights import weight_type
+
+# The result of a recursive call while the function's own result is not known yet. It spreads up to an If.
+PENDING: Any = TupleType([])
+CONDITION = TensorType((), "bool")
+
+
+def type_of(expr: Any) -> Any:
+    """Return the type of an expression whose free variables have types."""
+    stack = [expr]
+    while stack:
+        node = stack[-1]
+        if _known(node) is not None:
+            stack.pop()
+        elif isinstance(node, Function | Let) or (isinstance(node, Call) and isinstance(node.op, Function)):
+            typed = _known(run(_Inference(None, expr).visit(node)))
+            if _known(node) is None:
+                node._checked = _instantiate(_outside(typed), node)
+        elif waiting := [operand for operand in operands(node) if _known(operand) is None]:
+            stack.extend(reversed(waiting))
+        else:
+            _Inference(None, expr).settle(node, node)
+    return expr._checked
+
+
+def application_of(call: Call) -> Application:
+    """Return the definition that a call of an operator applies."""
+    type_of(call)
+    return call._application
+
+
+def _known(node: Any) -> Any:
+    return getattr(node, "_checked", None)
+
+
+def _instantiate(kind: Type, origin: Any) -> Type:
+    """Return `kind` with a new symbol for each Any()."""
+    return kind._map(lambda size: introduce(origin) if size is ANY else size) if ANY in symbols_in(kind) else kind
+
+
+def _keeping(kind: Type, keeps: Callable[[Symbol], bool]) -> Type:
+    """Return `kind` with Any() for each dimension that has a symbol which is not to be kept."""
+    return kind._map(lambda size: size if all(map(keeps, symbols_in(size))) else ANY)
+
+
+def _outside(kind: Type) -> Type:
+    """Return `kind` without the symbols that a rewrite would leave behind: those of nodes other than variables."""
+    return _keeping(kind, lambda symbol: not is_anonymous(symbol) or isinstance(origin_of(symbol), Var))
+
+
+def _join(a: Type, b: Type) -> Type:
+    """Return what is known of a value that has one of two types of the same structure."""
+    others = iter(dimensions(b))
+    return a._map(lambda size: size if size is next(others) else ANY)
+
+
+def _result_of_call(callee: FuncType, arguments: Sequence[Type]) -> Type:
+    values: dict[Symbol, PrimExpr] = {}
+    for wanted, given in zip(callee.arg_types, arguments):
+        for symbol, size in zip(dimensions(wanted), dimensions(given)):
+            if isinstance(symbol, Symbol):
+                values.setdefault(symbol, size)
+    result = _keeping(callee.ret_type, lambda symbol: symbol in values or not is_anonymous(symbol))
+    return result._map(lambda size: replace_symbols(size, values))
+
+
+def _widen(assumed: FuncType, found: FuncType) -> FuncType | None:
+    """Return the next guess at the type of a recursive function, or None if `assumed` holds."""
+    if found.ret_type is PENDING:
+        return None
+    own = set(symbols_in(assumed.arg_types))
+    result = _keeping(found.ret_type, lambda symbol: symbol in own or not is_anonymous(symbol))
+    if assumed.ret_type is not PENDING:
+        if not same_structure(assumed.ret_type, result):
+            raise TVMTypeError(f"a recursive function returns both {assumed.ret_type} and {result}")
+        result = _join(assumed.ret_type, result)
+        if all(a is b for a, b in zip(dimensions(result), dimensions(assumed.ret_type))):
+            return None
+    return FuncType(assumed.arg_types, result)
+
+
+def _first_guess(function: Function) -> FuncType | None:
+    if any(param.type_annotation is None for param in function.params):
+        return None
+    return FuncType([type_of(param) for param in function.params], function.ret_type or PENDING)
+
+
+class _Inference:
+    """One walk over one function. `done` maps each node to its typed form."""
+
+    def __init__(self, signatures: dict[Any, FuncType | None] | None, root: Any, name: str | None = None) -> None:
+        self.signatures, self.root, self.name = signatures, root, name
+        self.done: dict[Any, Any] = {}
+
+    def visit(self, node: Any) -> Steps[Any]:
+        if node not in self.done:
+            if isinstance(node, Function):
+                self.done[node] = yield self._function(node)
+            elif isinstance(node, Let):
+                self.done[node] = yield self._let(node)
+            else:
+                self.done[node] = yield self._ordinary(node)
+        return self.done[node]
+
+    def _ordinary(self, node: Any) -> Steps[Any]:
+        calls = node.op if isinstance(node, Call) else None
+        for operand in [*node.args, *operands(node)] if isinstance(calls, Function) else operands(node):
+            if calls is not None and self._is_untyped(operand):
+                self._infer_weight(operand, node)
+            elif operand is calls and isinstance(calls, Function):
+                self._infer_params(calls, node)
+            if operand not in self.done:
+                yield self.visit(operand)
+        typed = with_operands(node, self.done)
+        if typed is node and isinstance(calls, GlobalVar):
+            typed = Call(calls, node.args, node.attrs)
+        if _known(typed) is None or isinstance(typed, GlobalVar):
+            self.settle(typed, node)
+        return typed
+
+    def _is_untyped(self, node: Any) -> bool:
+        return isinstance(node, Var) and node not in self.done and not node._children and _known(node) is None
+
+    def _infer_weight(self, weight: Var, call: Call) -> None:
+        data = self.done.get(call.args[0]) if call.args else None
+        if isinstance(call.op, Op) and data is not None:
+            kind = weight_type(call.op.name, _known(data), call.attrs._values())
+            if kind is not None:
+                self._bind(weight, Var(weight.name_hint, kind))
+
+    def _infer_params(self, function: Function, call: Call) -> None:
+        for param, argument in zip(function.params, call.args):
+            given = _known(self.done[argument])
+            if param.type_annotation is None and param not in self.done and given is not PENDING:
+                self._bind(param, Var(param.name_hint, _keeping(given, lambda _: False)))
+
+    def _bind(self, variable: Var, typed: Var, kind: Type | None = None) -> Var:
+        typed._checked = _instantiate(kind or typed.type_annotation, typed)
+        self.done[variable] = typed
+        return typed
+
+    def _function(self, function: Function) -> Steps[Function]:
+        body = yield self.visit(function.body)
+        for param in function.params:
+            yield self.visit(param)
+        typed, result = with_operands(function, self.done), _known(body)
+        if function.ret_type is not None and result is not PENDING:
+            self._expect(result, function.ret_type, "the result of the function", function)
+            declared = iter(dimensions(function.ret_type))
+            result = result._map(lambda size: size if (wanted := next(declared)) is ANY else wanted)
+        if _known(typed) is None:
+            typed._checked = FuncType([_known(param) for param in typed.params], result)
+        return typed
+
+    def _let(self, let: Let) -> Steps[Let]:
+        variable, value = let.var, let.value
+        assumed = _first_guess(value) if isinstance(value, Function) and uses(value, variable) else None
+        while assumed is not None:
+            # A recursive function is typed again until the guess at its result holds.
+            mark = len(self.done)
+            self._bind(variable, Var(variable.name_hint, variable.type_annotation), assumed)
+            assumed = _widen(assumed, _known((yield self.visit(value))))
+            while assumed is not None and len(self.done) > mark:
+                self.done.popitem()
+        kind = _known((yield self.visit(value)))
+        if variable.type_annotation is not None and kind is not PENDING:
+            self._expect(kind, variable.type_annotation, f"the value of %{variable.name_hint}", let)
+            yield self.visit(variable)
+        elif variable not in self.done or not isinstance(value, Function):
+            self._bind(variable, Var(variable.name_hint), kind if kind is PENDING else _outside(kind))
+        body = yield self.visit(let.body)
+        typed = with_operands(let, self.done)
+        if _known(typed) is None:
+            typed._checked = _known(body)
+        return typed
+
+    def _expect(self, given: Type, wanted: Type, subject: str, place: Any) -> None:
+        if not may_fit(given, wanted):
+            raise TVMTypeError(f"{subject} must be {wanted}, got {given}\n{self._place(place)}")
+
+    def _place(self, node: Any) -> str:
+        return describe_place(self.root, node, self.name)
+
+    def settle(self, node: Any, place: Any) -> None:
+        """Type a node whose operands are typed. `place` is the node that the user wrote."""
+        kinds = [_known(operand) for operand in operands(node)]
+        try:
+            if not isinstance(node, If) and any(kind is PENDING for kind in kinds):
+                node._checked = PENDING
+            else:
+                node._checked = self._rule(node, kinds)
+        except TVMError as error:
+            arguments = ", ".join(repr(_known(argument)) for argument in node.args) if isinstance(node, Call) else ""
+            types = f"\n  the argument types are {arguments}" if arguments else ""
+            raise TVMTypeError(f"{error}{types}\n{self._place(place)}") from error.__cause__
+
+    def _rule(self, node: Any, kinds: list[Type]) -> Type:
+        if isinstance(node, Call):
+            return self._call(node, [_known(argument) for argument in node.args])
+        if isinstance(node, Constant):
+            return TensorType(node.array.shape, node.array.dtype)
+        if isinstance(node, Tuple):
+            return TupleType(kinds)
+        if isinstance(node, TupleGetItem):
+            if not isinstance(kinds[0], TupleType) or not 0 <= node.index < len(kinds[0]._children):
+                raise TVMTypeError(f"{kinds[0]} has no field {node.index}")
+            return kinds[0]._children[node.index]
+        if isinstance(node, If):
+            return self._if(node, *kinds)
+        if isinstance(node, GlobalVar):
+            return self._signature(node)
+        if node.type_annotation is None:
+            raise TVMTypeError(f"the type of %{node.name_hint} cannot be inferred: give it a shape or a type")
+        return _instantiate(node.type_annotation, node)
+
+    def _call(self, call: Call, arguments: list[Type]) -> Type:
+        if isinstance(call.op, Op):
+            call._application = Application(call.op, arguments, call.attrs._values(), lambda: introduce(call))
+            return call._application.result_type()
+        callee = _known(call.op)
+        if not isinstance(callee, FuncType):
+            raise TVMTypeError(f"only a function can be called, got {callee}")
+        if len(arguments) != len(callee.arg_types) or not all(map(may_fit, arguments, callee.arg_types)):
+            raise TVMTypeError(f"the arguments do not fit the function, which is {callee}")
+        return PENDING if callee.ret_type is PENDING else _instantiate(_result_of_call(callee, arguments), call)
+
+    def _if(self, node: If, condition: Type, a: Type, b: Type) -> Type:
+        if condition is not PENDING and condition != CONDITION:
+            raise TVMTypeError(f"the condition of an If must be a bool of rank 0, got {condition}")
+        if a is PENDING or b is PENDING:
+            return a if b is PENDING else b
+        if not same_structure(a, b):
+            raise TVMTypeError(f"the branches of an If must agree in ranks and dtypes, got {a} and {b}")
+        return _instantiate(_join(a, b), node)
+
+    def _signature(self, variable: GlobalVar) -> Type:
+        name = variable.name_hint
+        signature = _known(variable) if self.signatures is None else self.signatures.get(name)
+        if signature is None:
+            if self.signatures is not None and name in self.signatures:
+                raise TVMTypeError(f"@{name} is recursive, so each of its parameters needs a type")
+            raise TVMTypeError(f"@{name} is not defined in the module, or InferType has not run on it")
+        return signature
+
+
+def infer_expr(expr: Any) -> Any:
+    """Return an expression in which every node has its type."""
+    return run(_Inference(None, expr).visit(expr))
+
+
+def graph_functions(mod: IRModule) -> dict[str, Function]:
+    return {name.name_hint: function for name, function in mod.functions.items() if isinstance(function, Function)}
+
+
+def with_functions(mod: IRModule, functions: dict[str, Function]) -> IRModule:
+    """Return a copy of `mod` in which some functions are replaced."""
+    return IRModule({name: functions.get(name.name_hint, function) for name, function in mod.functions.items()})
+
+
+def callees(function: Function) -> list[str]:
+    return [node.name_hint for node in graph_nodes(function) if isinstance(node, GlobalVar)]
+
+
+def callees_first(functions: dict[str, Function], roots: Sequence[str]) -> tuple[list[str], set[str]]:
+    """Return the functions that `roots` reach, each after those it calls, and those that break that order by a cycle."""
+    order: dict[str, None] = {}
+    entered, recursive = set(), set()
+
+    def visit(name: str) -> Steps[None]:
+        if name in entered and name not in order:
+            recursive.add(name)
+        elif name in functions and name not in entered:
+            entered.add(name)
+            for callee in callees(functions[name]):
+                yield visit(callee)
+            order[name] = None
+
+    for root in roots:
+        run(visit(root))
+    return list(order), recursive
+
+
+def infer_types(mod: IRModule) -> IRModule:
+    """Return a module in which every node has its type."""
+    functions = graph_functions(mod)
+    order, recursive = callees_first(functions, list(functions))
+    signatures = {name: _first_guess(functions[name]) for name in recursive}
+    typed: dict[str, Function] = {}
+    settled = False
+    while not settled:
+        settled = True
+        for name in order:
+            typed[name] = run(_Inference(signatures, functions[name], name).visit(functions[name]))
+            assumed, found = signatures.get(name), _known(typed[name])
+            if name not in recursive or assumed is None:
+                signatures[name] = found
+            elif (wider := _widen(assumed, found)) is not None:
+                signatures[name], settled = wider, False
+    for name, function in typed.items():
+        if _known(function).ret_type is PENDING:
+            raise TVMTypeError(f"@{name} never returns, so its result has no type: give the function a ret_type")
+        mod.get_global_var(name)._checked = signatures[name]
+    return with_functions(mod, typed)

@@ -1,0 +1,227 @@
+"""The types of graph expressions. A dimension is an index expression over size symbols."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any as Anything
+
+import numpy
+
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.expr import IntImm, PrimExpr, SizeVar, Var
+from tvmlite._core.node import Record
+from tvmlite._core.operators import as_index
+from tvmlite._core.walk import collect
+
+Size = int | PrimExpr
+
+ANONYMOUS = "?"
+# In an annotation this stands for another size each time it appears. No inferred tensor type holds it.
+ANY = SizeVar(ANONYMOUS, "int32")
+
+
+class _AnyClass(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, PrimExpr) and not isinstance(instance, IntImm)
+
+
+class Any(metaclass=_AnyClass):
+    """A dimension that is known only at run time, and is unrelated to any other."""
+
+    def __new__(cls, span: None = None) -> Anything:
+        return ANY
+
+
+def fresh_symbol() -> Var:
+    return SizeVar(ANONYMOUS, "int32")
+
+
+def is_anonymous(symbol: Var) -> bool:
+    return symbol.name == ANONYMOUS
+
+
+def symbols_in(nodes: Anything) -> list[Var]:
+    """Return the size symbols of a type, an expression or a list of them, in order of first appearance."""
+    return collect(nodes, Var)
+
+
+def is_unknown(size: PrimExpr) -> bool:
+    """Return whether `size` depends on a symbol that has no name."""
+    return any(map(is_anonymous, symbols_in(size)))
+
+
+def plain(size: PrimExpr) -> Size:
+    return size.value if isinstance(size, IntImm) else size
+
+
+def _dimension(size: Anything) -> PrimExpr:
+    if isinstance(size, bool) or not isinstance(size, int | numpy.integer | PrimExpr):
+        raise TVMTypeError(f"a dimension is an integer, Any() or a size variable, got {size!r}")
+    index = as_index(int(size) if isinstance(size, IntImm | numpy.integer) else size)
+    if isinstance(index, IntImm) and index.value < 0:
+        if index.value != -1:
+            raise TVMValueError(f"a dimension is at least 0, or -1 for Any(), got {index.value}")
+        return ANY
+    return index
+
+
+class Type(Record):
+    """The type of a graph expression."""
+
+    __slots__ = ()
+
+    def _tensors(self) -> list["TensorType"]:
+        """Return the tensor types that a value of this type holds, from left to right."""
+        found, stack = [], [self]
+        while stack:
+            item = stack.pop()
+            if isinstance(item, TensorType):
+                found.append(item)
+            elif isinstance(item, TupleType):
+                stack.extend(reversed(item.fields))
+        return found
+
+    def _map(self, change: Callable[[PrimExpr], Size]) -> "Type":
+        """Return this type with each dimension passed through `change`."""
+        raise NotImplementedError
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and self._children == other._children  # type: ignore[attr-defined]
+
+    def __hash__(self) -> int:
+        return hash(self._children)
+
+
+class TensorType(Type):
+    """A tensor of known rank and dtype. Types compare as in TVM: any unknown dimension equals any other."""
+
+    __slots__ = ()
+
+    def __init__(self, shape: Iterable[Anything], dtype: Anything = "float32", span: None = None) -> None:
+        element = get_dtype(dtype)
+        if element.lanes > 1 or element.is_handle:
+            raise TVMTypeError(f"the elements of a graph's tensors are numbers, got the dtype {element.name}")
+        dimensions = shape if isinstance(shape, Iterable) else [shape]
+        self._assemble(tuple(map(_dimension, dimensions)), element.name)
+
+    @property
+    def shape(self) -> tuple[PrimExpr, ...]:
+        return self._children
+
+    @property
+    def dtype(self) -> str:
+        return self._payload
+
+    @property
+    def sizes(self) -> tuple[Anything, ...]:
+        """The shape, with a Python integer for each dimension that is known."""
+        return tuple(map(plain, self._children))
+
+    @property
+    def concrete_shape(self) -> tuple[int, ...]:
+        """The shape as Python integers."""
+        if is_dynamic(self):
+            raise TVMTypeError(f"{self} has no concrete shape")
+        return self.sizes
+
+    def _map(self, change: Callable[[PrimExpr], Size]) -> "TensorType":
+        return TensorType(map(change, self._children), self._payload)
+
+    def _comparable(self) -> tuple[Anything, ...]:
+        return (self.dtype, *(None if is_unknown(size) else plain(size) for size in self.shape))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorType) and self._comparable() == other._comparable()
+
+    def __hash__(self) -> int:
+        return hash(self._comparable())
+
+    def __repr__(self) -> str:
+        sizes = [ANONYMOUS if is_unknown(size) else str(plain(size)) for size in self.shape]
+        return f"Tensor[({', '.join(sizes)}), {self.dtype}]" if sizes else self.dtype
+
+
+class TupleType(Type):
+    """A tuple of values."""
+
+    __slots__ = ()
+
+    def __init__(self, fields: Iterable[Type], span: None = None) -> None:
+        self._assemble(tuple(map(as_type, fields)))
+
+    @property
+    def fields(self) -> list[Type]:
+        return list(self._children)
+
+    def _map(self, change: Callable[[PrimExpr], Size]) -> "TupleType":
+        return TupleType([field._map(change) for field in self._children])
+
+    def __repr__(self) -> str:
+        return f"({', '.join(map(repr, self._children))}{',' if len(self._children) == 1 else ''})"
+
+
+class FuncType(Type):
+    """A function. Each call gives values to the symbols of `arg_types`."""
+
+    __slots__ = ()
+
+    def __init__(self, arg_types: Sequence[Type], ret_type: Type, span: None = None) -> None:
+        self._assemble((*map(as_type, arg_types), as_type(ret_type)))
+
+    @property
+    def arg_types(self) -> list[Type]:
+        return list(self._children[:-1])
+
+    @property
+    def ret_type(self) -> Type:
+        return self._children[-1]
+
+    def _map(self, change: Callable[[PrimExpr], Size]) -> "FuncType":
+        return self
+
+    def __repr__(self) -> str:
+        return f"fn ({', '.join(map(repr, self.arg_types))}) -> {self.ret_type}"
+
+
+def as_type(annotation: Anything) -> Type:
+    """Return a type, or the scalar type that a dtype names."""
+    if isinstance(annotation, str):
+        return TensorType((), annotation)
+    if not isinstance(annotation, Type):
+        raise TVMTypeError(f"expected a TensorType, a TupleType or a dtype, got {annotation!r}")
+    return annotation
+
+
+def scalar_type(dtype: str) -> TensorType:
+    """Return the type of a tensor of rank 0."""
+    return TensorType((), dtype)
+
+
+def is_dynamic(tensor_type: Type) -> bool:
+    """Return whether some dimension is known only at run time."""
+    return bool(symbols_in(tensor_type))
+
+
+def erased(kind: Type) -> Type:
+    """Return a type as an annotation that says nothing of its dynamic dimensions."""
+    return kind._map(lambda size: size if isinstance(size, IntImm) else ANY)
+
+
+def same_structure(a: Type, b: Type) -> bool:
+    """Return whether two types have the same tuples, ranks and dtypes."""
+    if isinstance(a, TensorType) and isinstance(b, TensorType):
+        return a.dtype == b.dtype and len(a.shape) == len(b.shape)
+    parts, others = a._children, b._children
+    return type(a) is type(b) and len(parts) == len(others) and all(map(same_structure, parts, others))
+
+
+def dimensions(kind: Type) -> list[PrimExpr]:
+    """Return all the dimensions of a type, from left to right."""
+    return [size for tensor in kind._tensors() for size in tensor.shape]
+
+
+def may_fit(given: Type, wanted: Type) -> bool:
+    """Return whether a value of type `given` can have type `wanted` at run time."""
+    return same_structure(given, wanted) and not any(
+        isinstance(a, IntImm) and isinstance(b, IntImm) and a.value != b.value
+        for a, b in zip(dimensions(given), dimensions(wanted))
+    )
