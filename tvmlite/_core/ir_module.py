@@ -22,7 +22,7 @@ class GlobalVar(Record):
     @property
     def checked_type(self) -> Any:
         """The type of the function, once type inference has found it."""
-        return self._checked
+        return getattr(self, "_checked", None)
 
     @property
     def name_hint(self) -> str:

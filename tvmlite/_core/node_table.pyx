@@ -3,7 +3,7 @@
 Each node and each `Portable` is an object of the pickle, so the pickler's own memo keeps identity and sharing, even
 between values that reach it separately. The first one that the pickler meets becomes a table of all that it leads to:
 the portables, empty; the nodes, children first; and the attributes of the portables. So no row leads the pickler
-more than one step down, however deep the IR is.
+more than one step down, however deep the IR is. A class may list in `_caches` the attributes that need no saving.
 """
 
 from tvmlite._core cimport node as kinds
@@ -131,7 +131,15 @@ cdef list members(object value):
 cdef object state_of(object item):
     if isinstance(item, Singleton) or (isinstance(item, Node) and not isinstance(item, Record)):
         return None
-    return item.__getstate__()
+    state = item.__getstate__()
+    if not hasattr(item, "_caches") or state is None:
+        return state
+    return {name: value for name, value in attributes_in(state) if name not in item._caches} or None
+
+
+cdef list attributes_in(object state):
+    """Return the names and values in a default state, which is a dictionary, or a pair of them if there are slots."""
+    return [entry for part in (state if isinstance(state, tuple) else (state,)) for entry in (part or {}).items()]
 
 
 cdef tuple reduce_table(Session session, object root):
@@ -169,9 +177,8 @@ cdef int fill(object item, object state) except -1:
     if hasattr(item, "__setstate__"):
         item.__setstate__(state)
         return 0
-    for attributes in state if isinstance(state, tuple) else (state,):
-        for name, value in (attributes or {}).items():
-            object.__setattr__(item, name, value)
+    for name, value in attributes_in(state):
+        object.__setattr__(item, name, value)
     return 0
 
 
