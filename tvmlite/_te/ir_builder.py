@@ -38,6 +38,11 @@ _UNKNOWN_SIZE = 2**62 - 1
 Wrapper = Callable[[Stmt], Stmt]
 
 
+def view_of_pointer(data: Var, dtype: str, scope: str = "") -> Buffer:
+    """Return a flat buffer over whatever `data` points to."""
+    return decl_buffer([_UNKNOWN_SIZE], dtype, data.name, data, scope=scope)
+
+
 class BufferVar:
     """Reads a buffer with `p[i]`, and writes it with `p[i] = v`. One index is flat at any rank."""
 
@@ -188,7 +193,7 @@ class IRBuilder:
 
     def pointer(self, content_type: str, name: str = "ptr", scope: str = "") -> BufferVar:
         """Return a new pointer to elements of `content_type`, of which there may be any number."""
-        return BufferVar(self, decl_buffer([_UNKNOWN_SIZE], content_type, name, scope=scope))
+        return BufferVar(self, view_of_pointer(Var(name, "handle"), content_type, scope))
 
     def buffer_ptr(self, buf: Buffer) -> BufferVar:
         """Return a pointer that reads and writes `buf`."""

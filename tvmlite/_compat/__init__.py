@@ -1,0 +1,1 @@
+"""TVM's module names and old spellings, for scripts that cannot change."""

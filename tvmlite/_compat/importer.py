@@ -1,0 +1,123 @@
+"""Answers `import tvm` and `import topi` with modules that stand in front of tvmlite's, which stay as they are."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from tvmlite._compat.names import ADDITIONS, ALIASES
+from tvmlite._core.errors import TVMAttributeError, TVMError
+
+ROOTS = ("tvm", "topi")
+SHIMS = os.path.join(os.path.dirname(__file__), "shims")
+
+
+class MissingModuleError(TVMError, ModuleNotFoundError):
+    """A script imports a part of TVM that tvmlite lacks."""
+
+
+def _absence(name: str) -> str:
+    return (
+        f"tvmlite, which stands in for TVM here, has no {name!r}. The porting page, docs/porting.md, lists what is "
+        "absent and what to use in its place"
+    )
+
+
+def _canonical(name: str) -> str:
+    """Return the one name of a module that TVM has under several."""
+    parent, _, child = name.rpartition(".")
+    name = f"{_canonical(parent)}.{child}" if parent else name
+    return ALIASES.get(name, name)
+
+
+def _counterpart(name: str) -> ModuleType | None:
+    """Return the public module of tvmlite that has the place of TVM's module `name`."""
+    parent, _, child = name.rpartition(".")
+    if not parent:
+        return import_module("tvmlite")
+    package = _counterpart(parent)
+    found = getattr(package, child) if child in getattr(package, "__all__", ()) else None
+    return found if isinstance(found, ModuleType) else None
+
+
+def _exists(name: str) -> bool:
+    name = _canonical(name)
+    return name in ADDITIONS or _counterpart(name) is not None
+
+
+def _homes(name: str) -> dict[str, str]:
+    """Return where each name of a module is defined, as "module:attribute". What is added comes last, and wins."""
+    name, homes = _canonical(name), {}
+    counterpart = _counterpart(name)
+    for source in [*([counterpart.__name__] if counterpart else []), *ADDITIONS.get(name, ())]:
+        if isinstance(source, dict):
+            homes.update(source)
+        else:
+            homes.update({item: f"{source}:{item}" for item in import_module(source).__all__})
+    return homes
+
+
+class StandIn(ModuleType):
+    """One of TVM's modules. It finds each name on first use."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return [item for item in _homes(self.__name__) if not item.startswith("_")]
+        qualified = f"{self.__name__}.{name}"
+        if _exists(qualified):
+            return import_module(qualified)
+        home = _homes(self.__name__).get(name)
+        if home is None:
+            raise TVMAttributeError(_absence(qualified))
+        module, _, attribute = home.partition(":")
+        value = vars(self)[name] = getattr(import_module(module), attribute)
+        return value
+
+    def __dir__(self) -> list[str]:
+        return sorted({*vars(self), *_homes(self.__name__)})
+
+
+class _Importer(MetaPathFinder, Loader):
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name.partition(".")[0] not in ROOTS:
+            return None
+        if not _exists(name):
+            # With a `name`, `from tvm import x` would replace this error with Python's own.
+            raise MissingModuleError(_absence(name))
+        # As a package, each module gets this error for `from module import x` too.
+        return ModuleSpec(name, self, is_package=True)
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return StandIn(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+_IMPORTER = _Importer()
+
+
+def install() -> None:
+    """Make `import tvm`, `import topi` and their submodules resolve to tvmlite, in this process and those it spawns.
+
+    They have the spellings of both TVM 0.10 and TVM 0.6. Calling this again does nothing.
+    """
+    for root in ROOTS:
+        if not isinstance(sys.modules.get(root), StandIn | None):
+            raise TVMError(f"compat.install() must come before `import {root}`, but {sys.modules[root]} is imported")
+    if _IMPORTER not in sys.meta_path:
+        sys.meta_path.insert(0, _IMPORTER)
+    if SHIMS not in sys.path:
+        sys.path.insert(1, SHIMS)
+
+
+def take_over(name: str) -> None:
+    """Replace the shim `name`, which is being imported, with its stand-in."""
+    if name in ROOTS:
+        del sys.modules[name]
+        install()
+        import_module(name)

@@ -1,0 +1,96 @@
+"""The modules and names that TVM has and tvmlite spells otherwise. The rest need no entry."""
+
+Source = str | dict[str, str]
+
+
+def _from(module: str, names: str = "", /, **renamed: str) -> dict[str, str]:
+    """Map names, and each keyword, to an attribute of one of tvmlite's modules."""
+    attributes = {name: name for name in names.split()} | renamed
+    return {name: f"tvmlite{module and '.'}{module}:{attribute}" for name, attribute in attributes.items()}
+
+
+ALIASES: dict[str, str] = {
+    # TVM 0.6
+    "topi": "tvm.topi",
+    "tvm.api": "tvm",
+    "tvm.intrin": "tvm",
+    "tvm.build_module": "tvm",
+    "tvm.hybrid": "tvm.te.hybrid",
+    "tvm.schedule": "tvm.te.schedule",
+    "tvm.tensor": "tvm.te.tensor",
+    "tvm.tag": "tvm.te",
+    "tvm.ir_builder": "tvm.tir.ir_builder",
+    "tvm.ndarray": "tvm.nd",
+    "tvm.container": "tvm.ir.container",
+    "tvm.topi.util": "tvm.topi.utils",
+    "tvm.contrib.util": "tvm.contrib.utils",
+    "tvm.contrib.graph_runtime": "tvm.contrib.graph_executor",
+    "tvm.relay.module": "tvm.relay",
+    # TVM 0.10 has these names in smaller modules too.
+    "tvm.driver": "tvm",
+    "tvm._ffi": "tvm",
+    "tvm.base": "tvm",
+    "tvm.instrument": "tvm.transform",
+    "tvm.ir.instrument": "tvm.transform",
+    "tvm.ir.transform": "tvm.transform",
+    "tvm.runtime.ndarray": "tvm.nd",
+    "tvm.runtime.module": "tvm.runtime",
+    "tvm.target.target": "tvm.target",
+    "tvm.testing.utils": "tvm.testing",
+    **{f"tvm.ir.{part}": "tvm.ir" for part in ("base", "expr", "module", "op")},
+    **{f"tvm.te.{part}": "tvm.te" for part in ("operation", "tag", "tensor_intrin")},
+    **{f"tvm.tir.{part}": "tvm.tir" for part in ("buffer", "function", "op")},
+    **{f"tvm.topi.{part}": "tvm.topi" for part in ("broadcast", "math", "reduction", "transform")},
+    **{f"tvm.topi.nn.{part}": "tvm.topi.nn" for part in ("bnn", "pooling")},
+    **{f"tvm.relay.{part}": "tvm.relay" for part in ("build_module", "expr", "expr_functor", "function", "ty")},
+    "tvm.relay.scope_builder": "tvm.relay",
+    "tvm.relay.op.nn": "tvm.relay.nn",
+}
+
+_OLD_IR, _OLD_API, _OLD_GRAPHS = "_compat.old_ir", "_compat.old_api", "_compat.old_graphs"
+_CALLS = _from(_OLD_IR, "call_intrin", call_pure_intrin="call_intrin")
+_DEVICES = _from(_OLD_API, "cuda opencl rocm vulkan metal", gpu="cuda") | _from("", context="device")
+_EXPRESSIONS = _from(_OLD_IR, "Call Load") | _from("tir", Expr="PrimExpr", UIntImm="IntImm")
+_STATEMENTS = _from(_OLD_IR, "For Block Store")
+
+# What each module has besides the names of its counterpart in tvmlite: whole modules, and single names.
+ADDITIONS: dict[str, list[Source]] = {
+    "tvm": [
+        "tvmlite.te",
+        _from("tir", "decl_buffer call_extern call_pure_extern call_llvm_intrin call_packed"),
+        _from("runtime", "convert DataType") | _from("ir", "Range"),
+        _from(_OLD_API, "__version__ build build_config decl_tensor_intrin lower float32 int8 int32 handle"),
+        _CALLS | _DEVICES,
+    ],
+    "tvm.expr": ["tvmlite.tir.expr", _EXPRESSIONS],
+    "tvm.stmt": ["tvmlite.tir.stmt", _STATEMENTS],
+    "tvm.make": [
+        "tvmlite.tir.expr",
+        "tvmlite.tir.stmt",
+        _EXPRESSIONS | _STATEMENTS | _from(_OLD_IR, "range_by_min_extent"),
+    ],
+    "tvm.ir_pass": [
+        _from(_OLD_IR, "Simplify Equal PostOrderVisit IRTransform Substitute ExprUseVar", CanonicalSimplify="Simplify")
+    ],
+    "tvm.module": [_from("runtime", "Module enabled", load="load_module")],
+    "tvm.generic": [_from(_OLD_IR, "add subtract multiply cast")],
+    "tvm.nd": [_DEVICES],
+    "tvm.target": [_from(_OLD_API, "current_target") | _from("target", create="Target")],
+    "tvm.testing": [
+        _from("_compat.old_testing", "assert_prim_expr_equal fixture uses_gpu requires_gpu"),
+        _from("_compat.old_testing", **{f"requires_{kind}": "requires_gpu" for kind in ("cuda", "rocm", "opencl")}),
+        _from("_compat.old_testing", **{f"requires_{kind}": "requires_gpu" for kind in ("vulkan", "metal")}),
+    ],
+    "tvm.ir.container": [_from(_OLD_API, "Array Map")],
+    "tvm.runtime": [_DEVICES],
+    "tvm.tir": [_CALLS | _from(_OLD_IR, "add subtract multiply")],
+    "tvm.tir.analysis": [_from(_OLD_IR, expr_deep_equal="Equal")],
+    "tvm.tir.generic": [_from(_OLD_IR, "add subtract multiply cast")],
+    "tvm.tir.ir_builder": [_from(_OLD_IR, "IRBuilder", create="IRBuilder")],
+    "tvm.tir.transform": [_from(_OLD_IR, Simplify="simplify_pass")],
+    "tvm.topi.nn": [_from("_compat.old_operators", "conv2d pool")],
+    "tvm.relay": [_from(_OLD_GRAPHS, "build_config create_executor") | _from("ir", Module="IRModule")],
+    "tvm.relay.transform": ["tvmlite.transform", _from(_OLD_GRAPHS, "build_config")],
+    "tvm.relay.analysis": [_from("ir", "structural_hash", alpha_equal="structural_equal")],
+    "tvm.contrib.graph_executor": [_from(_OLD_GRAPHS, "create")],
+}

@@ -1,0 +1,117 @@
+"""TVM 0.6's node constructors, IR builder and `ir_pass` functions."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import tvmlite
+from tvmlite import ir, tir
+from tvmlite._compat.old_api import as_statement
+from tvmlite._core.operators import cast as cast_expression
+from tvmlite._core.simplify_stmt import simplify_stmt
+from tvmlite._core.walk import uses
+from tvmlite._te.ir_builder import view_of_pointer
+
+add, subtract, multiply = operator.add, operator.sub, operator.mul
+range_by_min_extent = ir.Range.from_min_extent
+
+
+def cast(src: Any, dtype: str) -> Any:
+    return src.astype(dtype) if isinstance(src, tvmlite.te.Tensor) else cast_expression(src, dtype)
+
+
+def call_intrin(dtype: str, func_name: str, *args: Any) -> tir.PrimExpr:
+    """Call an intrinsic by its name, with or without "tir."."""
+    name = func_name.removeprefix("tir.").replace("tvm_if_then_else", "if_then_else")
+    return tir.call_intrin(dtype, f"tir.{name}", *args)
+
+
+class _OldClass(type):
+    """The class of classes that build one of today's nodes from the old arguments, and recognise it."""
+
+    _today: type
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, cls._today)
+
+
+class For(metaclass=_OldClass):
+    _today = tir.For
+    Serial, Parallel, Vectorized, Unrolled = range(4)
+
+    def __new__(cls, loop_var: Any, min_val: Any, extent: Any, for_type: int, device_api: int, body: Any) -> Any:
+        return tir.For(loop_var, min_val, extent, for_type, body)
+
+
+class Block(metaclass=_OldClass):
+    _today = tir.SeqStmt
+
+    def __new__(cls, first: Any, rest: Any) -> Any:
+        return tir.SeqStmt([first, rest])
+
+
+class Load(metaclass=_OldClass):
+    _today = tir.BufferLoad
+
+    def __new__(cls, dtype: str, buffer_var: Any, index: Any) -> Any:
+        return view_of_pointer(buffer_var, dtype.partition("x")[0]).vload(index, dtype)
+
+
+class Store(metaclass=_OldClass):
+    _today = tir.BufferStore
+
+    def __new__(cls, buffer_var: Any, value: Any, index: Any) -> Any:
+        stored = tvmlite.runtime.convert(value)
+        return view_of_pointer(buffer_var, stored.dtype.partition("x")[0]).vstore(index, stored)
+
+
+class Call(metaclass=_OldClass):
+    _today = tir.Call
+    Extern, ExternCPlusPlus, PureExtern, Halide, Intrinsic, PureIntrinsic = range(6)
+
+    def __new__(cls, dtype: str, name: str, args: Any, call_type: int, func: Any = None, value_index: int = 0) -> Any:
+        if call_type == cls.Halide:
+            return func.output(value_index)(*args)
+        by_type = {cls.Extern: tir.call_extern, cls.ExternCPlusPlus: tir.call_extern, cls.PureExtern: tir.call_pure_extern}
+        return by_type.get(call_type, call_intrin)(dtype, name, *args)
+
+
+class IRBuilder(tir.ir_builder.IRBuilder):
+    def for_range(
+        self, begin: Any, end: Any, name: str = "i", dtype: str | None = None, kind: str = "serial", for_type: str = ""
+    ) -> Any:
+        return super().for_range(begin, end, name, dtype, for_type or kind)
+
+
+def Simplify(node: Any, vrange: Mapping[Any, Any] | None = None) -> Any:
+    """Simplify an expression or a statement, given the ranges of some variables."""
+    analyzer, node = tvmlite.arith.Analyzer(), tvmlite.runtime.convert(as_statement(node))
+    for variable, values in (vrange or {}).items():
+        analyzer.bind(variable, values)
+    return simplify_stmt(node, analyzer) if isinstance(node, tir.Stmt) else analyzer.simplify(node)
+
+
+def simplify_pass() -> Any:
+    return tir.transform.prim_func_pass(lambda func, mod, ctx: func.with_body(Simplify(func.body)), 0, "tir.Simplify")
+
+
+def Equal(lhs: Any, rhs: Any) -> bool:
+    return ir.structural_equal(as_statement(lhs), as_statement(rhs))
+
+
+def PostOrderVisit(node: Any, fvisit: Any) -> None:
+    tir.stmt_functor.post_order_visit(as_statement(node), fvisit)
+
+
+def IRTransform(node: Any, preorder: Any, postorder: Any, only_enable: Any = ()) -> Any:
+    renamed = {old.__name__: old._today.__name__ for old in (Block, Load, Store)}
+    classes = [renamed.get(name, name) for name in only_enable]
+    return tir.stmt_functor.ir_transform(as_statement(node), preorder, postorder, classes)
+
+
+def Substitute(node: Any, value_map: Mapping[Any, Any]) -> Any:
+    return tir.stmt_functor.substitute(as_statement(node), value_map)
+
+
+def ExprUseVar(expr: Any, var: tir.Var) -> bool:
+    return uses(tvmlite.runtime.convert(expr), var)

@@ -1,0 +1,1 @@
+"""`install` puts this folder on `sys.path`, which spawned processes inherit, so that they find `tvm` too."""

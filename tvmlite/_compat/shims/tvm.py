@@ -1,0 +1,5 @@
+"""Gives `import tvm` to tvmlite in a spawned process."""
+
+from tvmlite._compat.importer import take_over
+
+take_over(__name__)
