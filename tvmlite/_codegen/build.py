@@ -1,0 +1,110 @@
+"""The way from a schedule to a module."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tvmlite._codegen.target import Target, as_target
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.function import PrimFunc
+from tvmlite._core.ir_module import IRModule
+from tvmlite._core.phases import phase
+from tvmlite._lower.pipeline import lower_function, lower_to_function
+from tvmlite._runtime.module import Module
+from tvmlite._runtime.program import Program
+from tvmlite._te.schedule import Schedule
+
+# Marks what `lower` returns, so that `build` runs no pass on it a second time.
+_LOWERED = "tir.is_lowered"
+
+
+def lower(
+    inp: Any, args: Sequence[Any] | None = None, name: str = "main", binds: Any = None, simple_mode: bool = False
+) -> IRModule:
+    """Return the loop nest of a schedule, as a module whose function is `name`. Print it to read it.
+
+    `args` lists the function's tensors, buffers and scalar variables, and `binds` maps tensors to buffers.
+    `simple_mode` keeps the guards of ragged loops in place. `inp` may also be a `PrimFunc` or an `IRModule`.
+    """
+    functions = _lowered_functions(inp, args, name, binds, simple_mode)
+    return IRModule({function.attrs["global_symbol"]: function.with_attr(_LOWERED, True) for function in functions})
+
+
+def build(
+    inputs: Any,
+    args: Sequence[Any] | None = None,
+    target: Any = None,
+    target_host: Any = None,
+    runtime: Any = None,
+    name: str = "default_function",
+    binds: Any = None,
+) -> Module:
+    """Compile a schedule, and return a module to call with one array or number for each of `args`.
+
+    `inputs` may also be a `PrimFunc`, an `IRModule` or a list of them; their functions are then `module[name]`.
+    `target` is "llvm", which is this CPU, or "c"; by default it is the current target, or "llvm".
+    """
+    if isinstance(inputs, Mapping) and len(inputs) == 1:
+        ((target, inputs),) = inputs.items()
+    elif isinstance(args, str | Target) and target is None and not isinstance(inputs, Schedule):
+        args, target = None, args
+    target = as_target(target)
+    if target_host is not None:
+        as_target(target_host)
+    functions = [
+        function
+        for item in (inputs if isinstance(inputs, list | tuple) else [inputs])
+        for function in _lowered_functions(item, args, name, binds, False)
+    ]
+    names = [function.attrs["global_symbol"] for function in functions]
+    if not names or len(set(names)) < len(names):
+        raise TVMValueError(f"build needs one or more functions with distinct names, got {names}")
+    program = _compile_program(functions, target)
+    return Module(program)
+
+
+def compile_kernels(functions: Iterable[PrimFunc], target: Any) -> list[Program]:
+    """Return a program for each lowered function. Pass a generator, and its work overlaps with LLVM's."""
+    target = as_target(target)
+    if target.kind.name == "c":
+        return [_compile_program([function], target) for function in functions]
+    from tvmlite._codegen.llvm_build import compile_each
+
+    return compile_each(functions, target)
+
+
+def rebuild_program(recipe: tuple[Sequence[PrimFunc], str]) -> Program:
+    """Compile a saved program again, for this CPU."""
+    functions, target = recipe
+    return _compile_program(functions, as_target(target)._on_this_cpu())
+
+
+def _compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
+    # Each back end loads when it is first used: llvmlite is slow to import.
+    if target.kind.name == "c":
+        from tvmlite._codegen.c_build import compile_program
+    else:
+        from tvmlite._codegen.llvm_build import compile_program
+    return compile_program(functions, target)
+
+
+def _lowered_functions(item: Any, args: Any, name: str, binds: Any, simple_mode: bool) -> list[PrimFunc]:
+    if not isinstance(name, str):
+        raise TVMTypeError(f"a function's name must be a string, got {type(name).__name__}")
+    with phase("lower"):
+        if isinstance(item, Schedule):
+            if args is None:
+                raise TVMValueError("a schedule needs `args`, the list of the function's tensors, got None")
+            return [lower_to_function(item, args, name, binds, simple_mode)]
+        if isinstance(item, PrimFunc):
+            named = {item.attrs.get("global_symbol", name): item}
+        elif isinstance(item, IRModule):
+            named = {var.name_hint: function for var, function in item.functions.items()}
+        else:
+            raise TVMTypeError(f"expected a schedule, a PrimFunc or an IRModule, got {type(item).__name__}")
+        functions = []
+        for key, function in named.items():
+            if not isinstance(function, PrimFunc):
+                raise TVMTypeError(f"the function {key!r} is a graph, not loop IR: compile it with relay.build")
+            function = function.with_attr("global_symbol", function.attrs.get("global_symbol", key))
+            functions.append(function if function.attrs.get(_LOWERED) else lower_function(function, simple_mode))
+        return functions

@@ -1,0 +1,58 @@
+"""The instructions that multiply groups of narrow integers and sum each group into a lane of 32 bits."""
+
+from dataclasses import dataclass
+
+from tvmlite._codegen.machine import Machine
+from tvmlite._codegen.target import Target
+from tvmlite._core.expr import PrimExpr
+from tvmlite._core.intrinsics import call_llvm_pure_intrin
+
+
+@dataclass(frozen=True)
+class DotProduct:
+    """One instruction, which the target has if it has one of the sets of features in `needs`."""
+
+    intrinsic: str
+    operands: tuple[str, str]
+    lanes: int
+    accumulates: bool
+    needs: tuple[str, ...]
+
+    @property
+    def group(self) -> int:
+        """The number of products in each lane's sum."""
+        return 4 if self.operands[0] == "uint8" else 2
+
+    def accumulate(self, total: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
+        """Return `total[lane] + sum(a[lane * group + k] * b[lane * group + k])`, which wraps and never saturates."""
+        if self.accumulates:
+            return call_llvm_pure_intrin(total.dtype, self.intrinsic, 0, total, a, b)
+        return total + call_llvm_pure_intrin(total.dtype, self.intrinsic, 0, a, b)
+
+
+_BYTES, _WORDS = ("uint8", "int8"), ("int16", "int16")
+_VNNI_256 = ("avxvnni", "avx512vnni avx512vl")
+# The best comes first.
+_INSTRUCTIONS = (
+    DotProduct("llvm.x86.avx512.vpdpbusd.512", _BYTES, 16, True, ("avx512vnni",)),
+    DotProduct("llvm.x86.avx512.vpdpbusd.256", _BYTES, 8, True, _VNNI_256),
+    DotProduct("llvm.x86.avx512.vpdpwssd.512", _WORDS, 16, True, ("avx512vnni",)),
+    DotProduct("llvm.x86.avx512.pmaddw.d.512", _WORDS, 16, False, ("avx512bw",)),
+    DotProduct("llvm.x86.avx512.vpdpwssd.256", _WORDS, 8, True, _VNNI_256),
+    DotProduct("llvm.x86.avx2.pmadd.wd", _WORDS, 8, False, ("avx2",)),
+    DotProduct("llvm.x86.sse2.pmadd.wd", _WORDS, 4, False, ("sse2",)),
+)
+
+
+def dot_products(machine: Machine) -> list[DotProduct]:
+    """Return the instructions that `machine` has."""
+    return [
+        instruction
+        for instruction in _INSTRUCTIONS
+        if any(all(map(machine.has, features.split())) for features in instruction.needs)
+    ]
+
+
+def dot_product(target: Target, a_dtype: str, b_dtype: str) -> DotProduct | None:
+    """Return the target's widest instruction for operands of these types, if it has one."""
+    return next((found for found in dot_products(target._machine) if found.operands == (a_dtype, b_dtype)), None)

@@ -1,0 +1,167 @@
+"""Kernels to programs through LLVM, with a cache of machine code."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+from tvmlite._codegen import machine_code
+from tvmlite._codegen.llvm_imports import load_import
+from tvmlite._codegen.llvm_text import emit_kernel
+from tvmlite._codegen.machine_code import Job
+from tvmlite._codegen.queries import imported_sources
+from tvmlite._codegen.reports import SYMBOL_PREFIX
+from tvmlite._codegen.target import Target
+from tvmlite._core.errors import TVMError
+from tvmlite._core.function import PrimFunc
+from tvmlite._core.phases import phase
+from tvmlite._lower.kernel import prepare_kernel
+from tvmlite._runtime.cpu import host_cpu
+from tvmlite._runtime.llvm import LOCK
+from tvmlite._runtime.program import Program
+from tvmlite._runtime.signature import Signature
+
+MAX_CACHE_BYTES = 16 << 20
+_MAX_THREADS = 4  # One Python thread cannot feed more.
+# Instructions run in scalar loops. With fewer, a call takes about as long as getting to it.
+_MIN_SCALAR_WORK = 256
+# Instructions in a kernel. Beyond these, LLVM's optimiser, and then its better code generator, take many seconds.
+_MAX_OPTIMIZED_SIZE = 5_000
+_MAX_SCHEDULED_SIZE = 50_000
+
+
+class CodeCache:
+    """Object code by job. What was used longest ago goes first. The caller holds LOCK."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._size = capacity, 0
+        self._entries: dict[Job, bytes] = {}
+
+    def get(self, job: Job) -> bytes | None:
+        code = self._entries.pop(job, None)
+        if code is not None:
+            self._entries[job] = code
+        return code
+
+    def add(self, job: Job, code: bytes) -> None:
+        if job not in self._entries:
+            self._entries[job] = code
+            self._size += job.size + len(code)
+        while self._size > self._capacity:
+            oldest = next(iter(self._entries))
+            self._size -= oldest.size + len(self._entries.pop(oldest))
+
+
+_cache = CodeCache(MAX_CACHE_BYTES)
+
+
+@dataclass
+class _Draft:
+    """A program that lacks only its code."""
+
+    functions: Sequence[PrimFunc]
+    target: Target
+    signatures: dict[str, Signature]
+    job: Job
+    user_intrinsics: list[str]
+    is_trusted: bool
+
+    @property
+    def is_all_ours(self) -> bool:
+        return self.is_trusted and not self.user_intrinsics and not self.job.imports
+
+    def compile(self) -> bytes:
+        if self.is_all_ours:
+            return machine_code.compile_job(self.job)
+        try:
+            if not self.is_trusted:
+                return machine_code.compile_apart(self.job)
+            machine_code.verify(self.job)
+            return machine_code.compile_job(self.job)
+        except TVMError as error:
+            name, calls = next(iter(self.signatures.values())).name, ", ".join(dict.fromkeys(self.user_intrinsics))
+            subject = f"{name!r}, which calls {calls}," if calls else repr(name)
+            raise TVMError(f"LLVM cannot compile {subject} for the target {str(self.target)!r}: {error}") from None
+
+    def program(self, code: bytes) -> Program:
+        target = str(self.target)
+        source = partial(machine_code.final_text, self.job)
+        recipe = (tuple(self.functions), target)
+        return Program(self.signatures, self.job.cpu, target, language="llvm", source=source, code=code, recipe=recipe)
+
+
+def compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
+    """Compile lowered functions into one program."""
+    draft = _draft(functions, target)
+    # The lock also keeps a fork from landing in the middle of LLVM.
+    with phase("llvm"), LOCK:
+        code = _cache.get(draft.job) or draft.compile()
+        _cache.add(draft.job, code)
+    return draft.program(code)
+
+
+def compile_each(functions: Iterable[PrimFunc], target: Target) -> list[Program]:
+    """Compile each function into a program. LLVM works on other threads while this one prepares the next."""
+    threads = min(
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, _MAX_THREADS
+    )
+    drafts: list[_Draft] = []
+    codes: dict[Job, bytes | None] = {}
+    running: deque[tuple[Job, Future[bytes], ExitStack]] = deque()
+
+    def finish_oldest() -> None:
+        job, future, resources = running.popleft()
+        codes[job] = future.result()
+        resources.close()
+
+    # The pool is the first to end, so that no thread still uses what `held` frees after an error.
+    with LOCK, ExitStack() as held, ThreadPoolExecutor(threads) as pool:
+        for function in functions:
+            drafts.append(draft := _draft([function], target))
+            if draft.job in codes:
+                continue
+            with phase("llvm"):
+                codes[draft.job] = _cache.get(draft.job) or (None if draft.is_trusted else draft.compile())
+                if codes[draft.job] is None:
+                    while running and (running[0][1].done() or len(running) > 2 * threads):
+                        finish_oldest()
+                    resources = held.enter_context(ExitStack())
+                    running.append((draft.job, pool.submit(machine_code.start_job(draft.job, resources)), resources))
+        with phase("llvm"):
+            while running:
+                finish_oldest()
+        programs = [draft.program(codes[draft.job] or b"") for draft in drafts]
+        for draft, program in zip(drafts, programs):
+            _cache.add(draft.job, program.code)
+    return programs
+
+
+def _draft(functions: Sequence[PrimFunc], target: Target) -> _Draft:
+    machine = target._machine
+    with phase("lower"):
+        kernels = [prepare_kernel(function, machine.lanes("float32")) for function in functions]
+    with phase("emit"):
+        sources = [source for kernel in kernels for source in imported_sources(kernel.body, "import_llvm")]
+        imports = [load_import(source) for source in dict.fromkeys(sources)]
+        symbols = [f"{SYMBOL_PREFIX}{number}" for number in range(len(kernels))]
+        modules = [emit_kernel(kernel, symbol, target, imports) for kernel, symbol in zip(kernels, symbols)]
+        size = max(module.size for module in modules)
+        is_scalar = any(module.scalar_work > max(_MIN_SCALAR_WORK, module.other_work / 4) for module in modules)
+        level = target.attrs.get("opt-level")
+        optimize = bool(imports) or (is_scalar and size <= _MAX_OPTIMIZED_SIZE) if level is None else level >= 2
+        job = Job(
+            tuple(module.text() for module in modules),
+            tuple(item.text for item in imports),
+            machine.cpu,
+            optimize,
+            level if level is not None else 2 if size <= _MAX_SCHEDULED_SIZE else 0,
+        )
+    signatures = {
+        symbol: module.reports.complete(kernel.signature) for symbol, module, kernel in zip(symbols, modules, kernels)
+    }
+    is_trusted = machine.cpu.triple == host_cpu().triple and all(module.is_trusted for module in modules)
+    intrinsics = [call for module in modules for call in module.user_intrinsics]
+    return _Draft(functions, target, signatures, job, intrinsics, is_trusted)

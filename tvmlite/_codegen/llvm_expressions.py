@@ -1,0 +1,486 @@
+"""Expressions to LLVM values.
+
+The method for a node is a generator that asks for an operand with `parts = yield node`, so depth costs no stack.
+A value is a list of parts, because LLVM takes a wide vector apart lane by lane unless its length is a power of two.
+"""
+
+import operator
+from collections.abc import Callable, Generator, Sequence
+from functools import cache
+from typing import Any
+
+from tvmlite._codegen.llvm_arithmetic import COMPARISONS, DIVISIONS, Arithmetic
+from tvmlite._codegen.llvm_calls import Calls
+from tvmlite._codegen.llvm_function import Function
+from tvmlite._codegen.llvm_math import Functions
+from tvmlite._codegen.llvm_memory import Memory, Place
+from tvmlite._codegen.llvm_module import ModuleText
+from tvmlite._codegen.llvm_values import Region, RegionKind, Value, constant, constants, like, machine_type
+from tvmlite._codegen.queries import element_index, is_opaque, lanewise_arguments, needed_by_both
+from tvmlite._core import expr
+from tvmlite._core.calls import LANEWISE
+from tvmlite._core.dtype import BOOL, INT32, INT64, DType, get_dtype
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
+from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, may_fail
+from tvmlite._core.operators import as_index, cast
+from tvmlite._core.stmt import BufferStore
+
+Parts = list[Value]
+Steps = Generator[PrimExpr, Parts, Any]
+
+_MAX_PART_LANES = 64
+_MAX_ADDRESS_TERMS = 16
+_REDUCTIONS = {"add": Add, "mul": Mul, "min": Min, "max": Max, "and": expr.And, "or": expr.Or}
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+class Expressions:
+    """Emits the expressions of one function."""
+
+    def __init__(self, module: ModuleText) -> None:
+        self.module, self.ranges = module, module.ranges
+        self.function = Function(module.declarations)
+        self.arithmetic = Arithmetic(self.function, module.target._fast_math)
+        self.memory = Memory(self.arithmetic, module.machine, module.tags)
+        self.calls = Calls(module, self.arithmetic, self.memory)
+        self.variables: dict[Var, Parts] = {}
+        self.registers: dict[Var, Parts] = {}
+        self._functions = Functions(self.arithmetic, module.machine)
+        self._native_lanes = module.machine.lanes("float32")
+        self._ever_bound: set[Var] = set()
+        # Values that depend on variables alone, and those that hold only until memory or a register changes.
+        self._lasting: NodeMap[tuple[Parts, Region]] = NodeMap()
+        self._passing: NodeMap[tuple[Parts, Region]] = NodeMap()
+
+    def evaluate(self, node: PrimExpr) -> Parts:
+        return self._run(_operands([node]))[0]
+
+    def scalar(self, node: PrimExpr) -> Value:
+        if node._type.lanes > 1:
+            raise TVMTypeError(f"expected a scalar, got an expression of {node.dtype}")
+        return self.evaluate(node)[0]
+
+    def store(self, store: BufferStore) -> None:
+        parts, data = self.evaluate(store.value), store.buffer.data
+        if data in self.registers:
+            self.registers[data] = parts
+            return
+        for place, value in zip(self._run(self._locate(store, store.value._type)), parts):
+            self.memory.store(place, value)
+
+    def check(self, condition: Value, message: PrimExpr) -> None:
+        """Stop the kernel with `message` unless `condition` holds."""
+        self._run(self._check([condition], message))
+
+    def bind(self, var: Var, parts: Parts) -> Parts | None:
+        """Give `var` a value, and return the one that it hides."""
+        if var in self._ever_bound:
+            self._lasting, self._passing = NodeMap(), NodeMap()
+        self._ever_bound.add(var)
+        hidden, self.variables[var] = self.variables.get(var), parts
+        return hidden
+
+    def unbind(self, var: Var, hidden: Parts | None) -> None:
+        if hidden is None:
+            del self.variables[var]
+        else:
+            self.bind(var, hidden)
+            self.ranges.forget(var)
+
+    def filled(self, dtype: DType, number: float) -> Parts:
+        return [constant(dtype.with_lanes(len(lanes)), number) for lanes in self._layout(dtype)]
+
+    def _run(self, steps: Steps) -> Any:
+        self._passing = NodeMap()
+        waiting: list[tuple[Any, Steps]] = []
+        node, parts = None, None
+        while True:
+            try:
+                wanted = steps.send(parts)  # type: ignore[arg-type]
+            except StopIteration as finished:
+                parts = finished.value
+                if node is None:
+                    return parts
+                self._remember(node, parts)
+                node, steps = waiting.pop()
+                continue
+            parts = self._recall(wanted)
+            if parts is None:
+                waiting.append((node, steps))
+                node, steps = wanted, _METHODS.get(type(wanted), Expressions._refuse)(self, wanted)
+
+    def _recall(self, node: Node) -> Parts | None:
+        if isinstance(node, Var):
+            if node not in self.variables:
+                raise TVMValueError(f"the variable {node.name!r} is neither an argument nor defined where it is used")
+            return self.variables[node]
+        if isinstance(node, expr.Constant):
+            return [constant(machine_type(node._type), node.value)]
+        known = self._lasting.get(node) or self._passing.get(node)
+        return known[0] if known is not None and known[1].is_open else None
+
+    def _remember(self, node: PrimExpr, parts: Parts) -> None:
+        region = parts[0].region if len(parts) == 1 else max([part.region for part in parts], key=lambda r: r.depth)
+        if is_pure(node):
+            self._lasting[node] = parts, region
+        elif not has_effects(node):
+            self._passing[node] = parts, self.function.region if may_fail(node) else region
+
+    def _layout(self, dtype: DType) -> tuple[range, ...]:
+        return _partition(dtype.lanes, self._native_lanes)
+
+    def _split(self, value: Value) -> Parts:
+        layout = self._layout(value.type)
+        return [value] if len(layout) == 1 else [self.function.shuffle(value, lanes) for lanes in layout]
+
+    def _whole(self, nodes: Sequence[PrimExpr]) -> Steps:
+        return [self.function.concatenate(parts) for parts in (yield from _operands(nodes))]
+
+    def _refuse(self, node: PrimExpr) -> Steps:
+        raise TVMTypeError(f"a lowered function cannot hold {getattr(node, 'name', type(node).__name__)} here")
+
+    def _string(self, node: expr.StringImm) -> Steps:
+        yield from ()
+        return [self.module.string(node.value)]
+
+    def _binary(self, node: expr.BinaryOp) -> Steps:
+        kind, a, b = type(node), node.a, node.b
+        natural = kind in DIVISIONS and a._type.is_index and self.ranges.is_natural(a) and self.ranges.is_natural(b)
+        if kind in DIVISIONS and self._fits_narrow_lanes(node, a, b):
+            # No CPU multiplies 64-bit lanes to their high half, which a division by a constant needs.
+            narrow = yield cast(node, like("int32", a._type))
+            return [self.arithmetic.cast(part, like("int64", part.type)) for part in narrow]
+        left, right = (yield a), (yield b)
+        return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
+
+    def _compare(self, node: expr.Comparison) -> Steps:
+        relation, a, b = COMPARISONS[type(node)], node.a, node.b
+        if a._type.is_index and a._type.lanes > 1:
+            if type(a) is Broadcast:
+                relation, a, b = _MIRRORED[relation], b, a
+            if type(a) is Ramp and type(b) is Broadcast and type(a.stride) is IntImm and abs(a.stride.value) < 2**16:
+                return (yield from self._compare_ramp(relation, a, b.value))
+            if self._fits_narrow_lanes(a, b):
+                a, b = cast(a, like("int32", a._type)), cast(b, like("int32", a._type))
+        left, right = (yield a), (yield b)
+        return [self.arithmetic.compare(relation, x, y) for x, y in zip(left, right)]
+
+    def _compare_ramp(self, relation: str, ramp: Ramp, limit: PrimExpr) -> Steps:
+        """Compare each lane's distance from the first with the limit's, which 32 bits hold well enough."""
+        function, stride = self.function, ramp.stride.value
+        (base,), (end,) = (yield ramp.base), (yield limit)
+        if base.constant is not None and end.constant is not None:
+            holds, gap = getattr(operator, relation), end.constant - base.constant
+            return [
+                constants(BOOL.with_lanes(len(lanes)), [holds(lane * stride, gap) for lane in lanes])
+                for lanes in self._layout(ramp._type)
+            ]
+        if (
+            self.ranges.fits_int32(limit)
+            and self.ranges.fits_int32(ramp.base)
+            and self.ranges.fits_int32(limit - ramp.base)
+        ):
+            room = function.binary("sub", end, base)
+        else:
+            room = function.intrinsic("ssub.sat", end, base)
+            room = function.intrinsic(
+                "smax", function.intrinsic("smin", room, constant(INT64, 2**30)), constant(INT64, -(2**30))
+            )
+        room = self.arithmetic.cast(room, INT32)
+        return [
+            self.arithmetic.compare(relation, _steps(INT32, lanes, stride), function.splat(room, len(lanes)))
+            for lanes in self._layout(ramp._type)
+        ]
+
+    def _fits_narrow_lanes(self, *nodes: PrimExpr) -> bool:
+        return nodes[0]._type.is_index and nodes[0]._type.lanes > 1 and all(map(self.ranges.fits_int32, nodes))
+
+    def _not(self, node: expr.Not) -> Steps:
+        return [self.arithmetic.with_constant("xor", part, True) for part in (yield node.a)]
+
+    def _cast(self, node: Cast) -> Steps:
+        value, dtype = node.value, machine_type(node._type)
+        if value._type.is_index and dtype.lanes > 1:
+            narrow = like("int32", dtype)
+            if dtype is narrow:
+                return (yield from self._narrow_index(value, narrow))
+            if (dtype.is_integer and dtype.bits <= 32) or (dtype.is_float and self.ranges.fits_int32(value)):
+                value = cast(value, narrow)
+        return [self.arithmetic.cast(part, dtype.with_lanes(part.type.lanes)) for part in (yield value)]
+
+    def _narrow_index(self, node: PrimExpr, narrow: DType) -> Steps:
+        """Return the low 32 bits of an index vector, computing in 32-bit lanes as far down as that is exact."""
+        kind, operands = type(node), node._children
+        if kind in (Add, Sub, Mul) or (kind in (Min, Max, *DIVISIONS) and self._fits_narrow_lanes(node, *operands)):
+            natural = kind in DIVISIONS and all(map(self.ranges.is_natural, operands))
+            left, right = yield from _operands([cast(operand, narrow) for operand in operands])
+            return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
+        if kind is Ramp:
+            return (yield Ramp(cast(node.base, INT32), cast(node.stride, INT32), narrow.lanes))
+        if kind is Select:
+            return (yield Select(node.condition, cast(node.true_value, narrow), cast(node.false_value, narrow)))
+        if kind is Cast and node.value._type.is_integer:
+            return (yield cast(node.value, narrow))
+        return [self.arithmetic.cast(part, like("int32", part.type)) for part in (yield node)]
+
+    def _broadcast(self, node: Broadcast) -> Steps:
+        (scalar,) = yield node.value
+        return [self.function.splat(scalar, len(lanes)) for lanes in self._layout(node._type)]
+
+    def _ramp(self, node: Ramp) -> Steps:
+        (base,), (stride,) = (yield node.base), (yield node.stride)
+        function, parts = self.function, []
+        for lanes in self._layout(node._type):
+            if stride.constant is None:
+                steps = function.binary("mul", function.splat(stride, len(lanes)), _steps(base.type, lanes, 1))
+            else:
+                steps = _steps(base.type, lanes, int(stride.constant))
+            parts.append(
+                steps if base.constant == 0 else function.binary("add", function.splat(base, len(lanes)), steps)
+            )
+        return parts
+
+    def _select(self, node: Select) -> Steps:
+        conditions, yes, no = yield from _operands(node._children)
+        conditions = conditions * len(yes) if node.condition._type.lanes == 1 else conditions
+        return [self.function.select(*operands) for operands in zip(conditions, yes, no)]
+
+    def _shuffle(self, node: expr.Shuffle) -> Steps:
+        source = self.function.concatenate((yield from self._whole(node.vectors)))
+        return [
+            self.function.shuffle(source, node._payload[lanes.start : lanes.stop]) for lanes in self._layout(node._type)
+        ]
+
+    def _let(self, node: expr.Let) -> Steps:
+        hidden = self.bind(node.var, (yield node.value))
+        self.ranges.bind(node.var, node.value)
+        parts = yield node.body
+        self.unbind(node.var, hidden)
+        return parts
+
+    def _load(self, node: expr.BufferLoad) -> Steps:
+        register = self.registers.get(node.buffer.data)
+        if register is not None:
+            return register
+        places = yield from self._locate(node, node._type)
+        return [
+            self.memory.load(place, node._type.with_lanes(len(lanes)))
+            for place, lanes in zip(places, self._layout(node._type))
+        ]
+
+    def _locate(self, access: expr.BufferLoad | BufferStore, dtype: DType) -> Steps:
+        """Return the place of each part of an access."""
+        data, index, size, layout = (
+            access.buffer.data,
+            element_index(access),
+            dtype.element.itemsize,
+            self._layout(dtype),
+        )
+        masks: Sequence[Value | None] = [None] * len(layout)
+        if access.predicate is not None:
+            is_scalar = access.predicate._type.lanes < dtype.lanes
+            masks = yield Broadcast(access.predicate, dtype.lanes) if is_scalar else access.predicate
+        start, stride, offsets = _dissect(index)
+        pointer, displacement = yield from self._address(data, start, size)
+        if offsets is None:
+            return [
+                Place(
+                    data, self.memory.displace(pointer, displacement + lanes.start * stride * size), stride, None, mask
+                )
+                for lanes, mask in zip(layout, masks)
+            ]
+        pointer = self.memory.displace(pointer, displacement)
+        parts = yield cast(offsets, like("int32", dtype)) if self.ranges.fits_int32(offsets) else offsets
+        return [
+            Place(data, self.memory.advance(pointer, part, size), 1, None, mask)
+            if part.type.lanes == 1
+            else Place(data, pointer, 0, part, mask)
+            for part, mask in zip(parts, masks)
+        ]
+
+    def _address(self, data: PrimExpr, index: PrimExpr | None, size: int) -> Steps:
+        """Return an element's address as a pointer and a constant, so that neighbours share the pointer."""
+        (pointer,) = yield data
+        displacement, budget = 0, _MAX_ADDRESS_TERMS
+        pending, terms = [] if index is None else [(index, size)], []
+        while pending:
+            node, scale = pending.pop()
+            kind = type(node)
+            if kind is IntImm:
+                displacement += node.value * scale
+            elif (kind is Add or kind is Sub) and budget:
+                budget -= 1
+                pending += (node.b, scale if kind is Add else -scale), (node.a, scale)
+            elif kind is Mul and type(node.b) is IntImm and abs(scale) < 2**63:
+                pending.append((node.a, scale * node.b.value))
+            else:
+                terms.append(((yield node)[0], scale))
+        # The terms of outer loops come first, so that their sum leaves the inner ones.
+        for value, scale in sorted(terms, key=lambda term: term[0].region.depth):
+            pointer = self.memory.advance(pointer, value, scale)
+        return pointer, displacement
+
+    def _call(self, node: expr.Call) -> Steps:
+        name = node.name.removeprefix("tir.")
+        if name in _CALLS:
+            return _CALLS[name](self, node)
+        return self._lanewise(node) if name in LANEWISE else self._refuse(node)
+
+    def _lanewise(self, node: expr.Call) -> Steps:
+        operands = yield from _operands(lanewise_arguments(node))
+        return [self._functions.apply(node.name.removeprefix("tir."), *values) for values in zip(*operands)]
+
+    def _hint(self, node: expr.Call) -> Steps:
+        return (yield node.args[0])
+
+    def _reinterpret(self, node: expr.Call) -> Steps:
+        dtype, parts = node._type, (yield node.args[0])
+        if node.args[0]._type.lanes == dtype.lanes:
+            return [self.arithmetic.reinterpret(part, dtype.with_lanes(part.type.lanes)) for part in parts]
+        return self._split(self.arithmetic.reinterpret(self.function.concatenate(parts), dtype))
+
+    def _reduce(self, node: expr.Call) -> Steps:
+        kind, by_type = _REDUCTIONS[node.name.rpartition("_")[2]], dict[DType, Value]()
+        for part in (yield node.args[0]):
+            earlier = by_type.get(part.type)
+            by_type[part.type] = part if earlier is None else self.arithmetic.apply(kind, earlier, part)
+        result, *others = [self.arithmetic.reduce(kind, part) for part in by_type.values()]
+        for other in others:
+            result = self.arithmetic.apply(kind, result, other)
+        return [result]
+
+    def _if_then_else(self, node: expr.Call) -> Steps:
+        test, *branches = node.args
+        (condition,) = yield test
+        yield from _operands(needed_by_both(*branches, self._is_known))
+        arms, results = [], []
+        for branch in branches:
+            self.function.open(RegionKind.ARM)
+            results.append((yield branch))
+            arms.append(self.function.close())
+        return self.function.branch(condition, arms[0], arms[1], list(zip(*results)))
+
+    def _is_known(self, node: Node) -> bool:
+        return not node._children or self._recall(node) is not None
+
+    def _checked(self, node: expr.Call) -> Steps:
+        condition, message, value = node.args
+        yield from self._check((yield condition), message)
+        return [self.function.here(part) for part in (yield value)]
+
+    def _check(self, conditions: Parts, message: PrimExpr) -> Steps:
+        function, arithmetic = self.function, self.arithmetic
+        mask = function.concatenate(conditions)
+        holds = arithmetic.reduce(expr.And, mask)
+        number, nodes = self.module.reports.add_check(message)
+        function.open(RegionKind.FAILURE)
+        values = yield from self._whole(nodes)
+        if mask.type.lanes > 1:
+            numbers = _steps(INT32, range(mask.type.lanes), 1)
+            lane = arithmetic.reduce(Min, function.select(mask, constant(numbers.type, mask.type.lanes), numbers))
+            values = [
+                function.pure(value.type.element, f"extractelement {value.typed}, {lane.typed}", value, lane)
+                if value.type.lanes > 1
+                else value
+                for value in values
+            ]
+        function.return_unless(holds, self.calls.report(number, values))
+
+    def _pointer(self, node: expr.Call) -> Steps:
+        dtype, data, offset = node.args
+        return [self.memory.displace(*(yield from self._address(data, offset, get_dtype(dtype.value).itemsize)))]
+
+    def _prefetch(self, node: expr.Call) -> Steps:
+        return [self.calls.prefetch((yield node.args[0])[0])]
+
+    def _extern(self, node: expr.Call) -> Steps:
+        name, *arguments = node.args
+        return self._after_call(node, self.calls.extern(name.value, node._type, (yield from self._whole(arguments))))
+
+    def _intrinsic(self, node: expr.Call) -> Steps:
+        name, *arguments = node.args
+        if not arguments or type(arguments[0]) is not IntImm:
+            raise TVMTypeError(f'the first argument of {name.value} must be a count, such as tir.const(1, "uint32")')
+        values = yield from self._whole(arguments[1:])
+        return self._after_call(node, self.calls.intrinsic(name.value, node._type, values))
+
+    def _call_packed(self, node: expr.Call) -> Steps:
+        site, slots = self.module.reports.add_callback(node)
+        return self._after_call(node, self.calls.callback(site, (yield from self._whole(slots)), node._type))
+
+    def _after_call(self, node: expr.Call, result: Value) -> Parts:
+        if is_opaque(node):
+            self.memory.overwrite(None)
+            self._passing = NodeMap()
+        return self._split(result)
+
+
+def _operands(nodes: Sequence[PrimExpr]) -> Steps:
+    values = []
+    for node in nodes:
+        values.append((yield node))
+    return values
+
+
+@cache
+def _partition(lanes: int, native: int) -> tuple[range, ...]:
+    """Return the lanes of each part: powers of two, and then what fits one register."""
+    parts, start = [], 0
+    while start < lanes:
+        left = lanes - start
+        count = left if left <= native else min(1 << left.bit_length() - 1, _MAX_PART_LANES)
+        parts.append(range(start, start + count))
+        start += count
+    return tuple(parts)
+
+
+def _steps(dtype: DType, lanes: range, stride: int) -> Value:
+    """Return the constant vector of each lane's number times `stride`."""
+    span, least = 2**dtype.bits, dtype.min_value
+    return constants(dtype.with_lanes(len(lanes)), [(lane * stride - least) % span + least for lane in lanes])
+
+
+def _dissect(index: PrimExpr) -> tuple[PrimExpr | None, int, PrimExpr | None]:
+    """Return an index as a scalar start, and either a constant stride or a vector of offsets."""
+    if index._type.lanes == 1:
+        return index, 1, None
+    if type(index) is Broadcast:
+        return index.value, 0, None
+    if type(index) is Ramp:
+        if type(index.stride) is IntImm:
+            return index.base, index.stride.value, None
+        return index.base, 0, Ramp(as_index(0), index.stride, index.lanes)
+    if type(index) is Add:
+        for uniform, rest in (index._children, index._children[::-1]):
+            if type(uniform) is Broadcast:
+                return uniform.value, 0, rest
+    return None, 0, index
+
+
+_METHODS: dict[type, Callable[..., Steps]] = {
+    **dict.fromkeys((Add, Sub, Mul, Min, Max, expr.And, expr.Or, *DIVISIONS), Expressions._binary),
+    **dict.fromkeys(COMPARISONS, Expressions._compare),
+    expr.StringImm: Expressions._string,
+    expr.Not: Expressions._not,
+    Cast: Expressions._cast,
+    Broadcast: Expressions._broadcast,
+    Ramp: Expressions._ramp,
+    Select: Expressions._select,
+    expr.Shuffle: Expressions._shuffle,
+    expr.Let: Expressions._let,
+    expr.BufferLoad: Expressions._load,
+    expr.Call: Expressions._call,
+}
+_CALLS: dict[str, Callable[..., Steps]] = {
+    **dict.fromkeys(("likely", "padding_guard"), Expressions._hint),
+    **{f"vector_reduce_{name}": Expressions._reduce for name in _REDUCTIONS},
+    **dict.fromkeys(("call_extern", "call_pure_extern"), Expressions._extern),
+    **dict.fromkeys(("call_llvm_intrin", "call_llvm_pure_intrin"), Expressions._intrinsic),
+    "reinterpret": Expressions._reinterpret,
+    "if_then_else": Expressions._if_then_else,
+    "checked": Expressions._checked,
+    "tvm_access_ptr": Expressions._pointer,
+    "prefetch": Expressions._prefetch,
+    "tvm_call_packed": Expressions._call_packed,
+}

@@ -1,0 +1,255 @@
+"""Statements to LLVM text: loops, branches, storage, and the functions that hold them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tvmlite._codegen.llvm_calls import SLOT_BYTES
+from tvmlite._codegen.llvm_expressions import Expressions, Parts
+from tvmlite._codegen.llvm_imports import Import
+from tvmlite._codegen.llvm_module import ModuleText
+from tvmlite._codegen.llvm_values import RegionKind, Value, constant, machine_type, spell
+from tvmlite._codegen.queries import is_opaque, out_of_memory, written_storage
+from tvmlite._codegen.reports import SYMBOL_PREFIX
+from tvmlite._codegen.target import Target
+from tvmlite._core import stmt, trampoline
+from tvmlite._core.dtype import HANDLE, INT32, INT64, get_dtype
+from tvmlite._core.expr import Broadcast, Call, Let, Ramp, Var
+from tvmlite._core.node import has_effects, may_fail
+from tvmlite._core.operators import cast
+from tvmlite._core.stmt import Allocate, For, ForKind, LetStmt, Stmt
+from tvmlite._core.trampoline import Steps
+from tvmlite._core.walk import collect, contains
+from tvmlite._lower.kernel import LoweredKernel
+from tvmlite._runtime.signature import ArrayParam
+
+MAX_STACK_BUFFER_BYTES = 32 << 10
+MAX_FRAME_BYTES = 64 << 10
+_ALIGNMENT = 64
+_TYPICAL_EXTENT = 256
+_SHORT_EXTENT = 16  # LLVM unrolls such a loop whole, and may then vectorise the one around it.
+
+
+def emit_kernel(kernel: LoweredKernel, symbol: str, target: Target, imports: Sequence[Import]) -> ModuleText:
+    """Return the module that defines `kernel` as the function `symbol`."""
+    module = ModuleText(kernel, target, imports)
+    aliases = {let.var for let in collect(kernel.body, (LetStmt, Let)) if let.var._type.is_handle}
+    for var, param in zip(kernel.slots, kernel.signature.params):
+        if isinstance(param, ArrayParam):
+            module.tags[var] = module.new_tag()
+        elif var._type.is_handle:
+            aliases.add(var)
+    entry = _Statements(module, aliases)
+    for position, var in enumerate(kernel.slots):
+        entry.values.bind(
+            var, [entry.values.calls.read_slot(Value(HANDLE, "%args"), position, machine_type(var._type))]
+        )
+    trampoline.run(entry.visit(kernel.body))
+    entry.finish(f"define i32 @{symbol}(ptr %args, ptr %runtime) #0")
+    return module
+
+
+class _Statements:
+    """Emits one function: the kernel, or the body of a parallel loop. `aliases` are pointers to any storage."""
+
+    def __init__(self, module: ModuleText, aliases: set[Var], repeats: float = 1) -> None:
+        self.module, self.aliases, self.values = module, aliases, Expressions(module)
+        self.function, self.arithmetic = self.values.function, self.values.arithmetic
+        self._repeats = repeats  # How often the current statement runs, at a guess.
+        self._frame_bytes = 0
+        self._spare_buffers: dict[int, list[tuple[Value, str]]] = {}
+
+    def finish(self, header: str) -> None:
+        self.module.functions.append(self.function.text(header))
+        self.module.size += self.function.size
+
+    def visit(self, node: Stmt) -> Steps[None]:
+        for item in node.seq if type(node) is stmt.SeqStmt else (node,):
+            if type(item) is stmt.BufferStore:
+                self.values.store(item)
+            elif type(item) is stmt.Evaluate:
+                self.values.evaluate(item.value)
+            else:
+                yield _METHODS[type(item)](self, item)
+
+    def _let(self, node: LetStmt) -> Steps[None]:
+        parts = self.values.evaluate(node.value)
+        self.module.ranges.bind(node.var, node.value)
+        yield self._visit_with(node.var, parts, node.body)
+
+    def _visit_with(self, var: Var, parts: Parts, body: Stmt) -> Steps[None]:
+        hidden = self.values.bind(var, parts)
+        yield self.visit(body)
+        self.values.unbind(var, hidden)
+
+    def _attribute(self, node: stmt.AttrStmt) -> Steps[None]:
+        yield self.visit(node.body)
+
+    def _assert(self, node: stmt.AssertStmt) -> Steps[None]:
+        self.values.check(self.values.scalar(node.condition), node.message)
+        yield self.visit(node.body)
+
+    def _if(self, node: stmt.IfThenElse) -> Steps[None]:
+        otherwise = None if node.else_case is None else self.visit(node.else_case)
+        yield self._branch(self.values.scalar(node.condition), self.visit(node.then_case), otherwise)
+
+    def _branch(self, condition: Value, then: Steps[None], otherwise: Steps[None] | None = None) -> Steps[None]:
+        before, regions, outcomes = self.values.registers, [], []
+        for side in (then, otherwise):
+            self.values.registers = dict(before)
+            self.function.open(RegionKind.BRANCH)
+            if side is not None:
+                yield side
+            regions.append(self.function.close())
+            outcomes.append(self.values.registers)
+        yes, no = outcomes
+        changed = [var for var in before if yes[var] is not before[var] or no[var] is not before[var]]
+        pairs = [pair for var in changed for pair in zip(yes[var], no[var])]
+        self.values.registers = before
+        self._set_registers(changed, self.function.branch(condition, regions[0], regions[1], pairs))
+
+    def _while(self, node: stmt.While) -> Steps[None]:
+        def iterate(_: list[Value]) -> Steps[tuple[list[Value], Value]]:
+            yield self.visit(node.body)
+            return [], self.values.scalar(node.condition)
+
+        yield self._branch(self.values.scalar(node.condition), self._loop(node, [], iterate, _TYPICAL_EXTENT))
+
+    def _for(self, node: For) -> Steps[None]:
+        first, extent = self.values.scalar(node.min), self.values.scalar(node.extent)
+        least, greatest = self.module.ranges.enter_loop(node)
+        count = greatest if greatest < 2**31 - 1 else _TYPICAL_EXTENT
+        if node.kind is ForKind.PARALLEL and greatest > 1:
+            steps = self._parallel(node, first, extent, count)
+        else:
+            steps = self._count(node, first, self._sum(first, extent), count)
+        if greatest > 0:
+            yield steps if least > 0 else self._branch(self.arithmetic.compare("gt", extent, 0), steps)
+
+    def _sum(self, first: Value, offset: Value) -> Value:
+        return offset if first.constant == 0 else self.function.binary("add", first, offset)
+
+    def _count(self, node: For, first: Value, end: Value, count: int) -> Steps[None]:
+        def iterate(counter: list[Value]) -> Steps[tuple[list[Value], Value]]:
+            yield self._visit_with(node.loop_var, counter, node.body)
+            following = self.function.pinned(INT64, f"add nsw {counter[0].typed}, 1")
+            return [following], self.arithmetic.compare("ne", following, end)
+
+        return self._loop(node, [first], iterate, count)
+
+    def _loop(
+        self, node: Stmt, counter: list[Value], iterate: Callable[[list[Value]], Steps[Any]], count: int
+    ) -> Steps[None]:
+        """Emit a loop that runs at least once. `iterate` gives the next `counter`, and whether to go on."""
+        written = written_storage(node)
+        carried = [var for var in written if var in self.values.registers]
+        calls_out = has_effects(node) and any(map(is_opaque, collect(node, Call)))
+        writes = None if calls_out or not self.aliases.isdisjoint(written) else written
+        self.values.memory.overwrite(None if writes is None else [var for var in writes if var in self.module.tags])
+        initial = counter + self._get_registers(carried)
+        current = self.function.open_loop(initial, writes)
+        self._set_registers(carried, current[len(counter) :])
+        repeats, size = self._repeats, self.function.size
+        self._repeats = min(repeats * count, 1e30)
+        following, again = yield iterate(current[: len(counter)])
+        if not contains(node.body, (For, stmt.While)):
+            carries_floats = any(value.type.is_float for value in initial)
+            self._weigh(node, self._repeats * (self.function.size - size), carries_floats and count > _SHORT_EXTENT)
+        self._repeats = repeats
+        final = self.function.close_loop(initial, following + self._get_registers(carried), again)
+        self._set_registers(carried, final[len(counter) :])
+
+    def _weigh(self, innermost: Stmt, work: float, is_float_reduction: bool) -> None:
+        """Note whether LLVM's vectoriser could speed up a loop."""
+        is_ordered = is_float_reduction and not self.module.target._fast_math
+        is_opaque_loop = type(innermost) is not For or has_effects(innermost) or may_fail(innermost)
+        if is_ordered or is_opaque_loop or contains(innermost, (Ramp, Broadcast)):
+            self.module.other_work += work
+        else:
+            self.module.scalar_work += work
+
+    def _get_registers(self, registers: Sequence[Var]) -> list[Value]:
+        return [part for var in registers for part in self.values.registers[var]]
+
+    def _set_registers(self, registers: Sequence[Var], values: Sequence[Value]) -> None:
+        remaining = iter(values)
+        for var in registers:
+            self.values.registers[var] = [next(remaining) for _ in self.values.registers[var]]
+
+    def _parallel(self, node: For, first: Value, extent: Value, count: int) -> Steps[None]:
+        """Move a loop into a function of its own, which gets the values that it needs in a closure."""
+        variables, task = self.values.variables, _Statements(self.module, self.aliases, self._repeats)
+        captured = [var for var in collect(node.body, Var) if var in variables and var is not node.loop_var]
+        values = [first, *[part for var in captured for part in variables[var]]]
+        sizes = [
+            0 if value.constant is not None else -(-value.type.itemsize // SLOT_BYTES) * SLOT_BYTES for value in values
+        ]
+        closure, copies, offset = self.function.allocate(sum(sizes), SLOT_BYTES), [], 0
+        for value, size in zip(values, sizes):
+            if size:
+                self.function.emit(
+                    f"store {value.typed}, {self.values.memory.displace(closure, offset).typed}, align 8"
+                )
+                source = task.values.memory.displace(Value(HANDLE, "%closure"), offset)
+                value = task.function.pinned(value.type, f"load {spell(value.type)}, {source.typed}, align 8")
+            copies.append(value)
+            offset += size
+        remaining = iter(copies[1:])
+        for var in captured:
+            task.values.bind(var, [next(remaining) for _ in variables[var]])
+        begin, end = (task._sum(copies[0], Value(INT64, name)) for name in ("%begin", "%end"))
+        yield task._branch(task.arithmetic.compare("lt", begin, end), task._count(node, begin, end, count))
+        name = f"@{SYMBOL_PREFIX}.task{len(self.module.functions)}"
+        task.finish(f"define internal i32 {name}(ptr %closure, ptr %runtime, i64 %begin, i64 %end) #0")
+        calls = self.values.calls
+        calls.return_if_failed(calls.runtime("parallel", INT32, Value(HANDLE, name), closure, extent))
+        self.values.memory.overwrite(None)
+
+    def _allocate(self, node: Allocate) -> Steps[None]:
+        var = node.buffer_var
+        if node.scope == "register":
+            self.values.registers[var] = self.values.filled(get_dtype(node.dtype), 0)
+            yield self.visit(node.body)
+            del self.values.registers[var]
+            return
+        size = max(self.module.ranges.greatest_bytes(node), 1)
+        spare = self._spare_buffers.setdefault(size, [])
+        if not spare and size <= min(MAX_STACK_BUFFER_BYTES, MAX_FRAME_BYTES - self._frame_bytes):
+            alignment = min(_ALIGNMENT, max(1 << size.bit_length() - 1, SLOT_BYTES))
+            self._frame_bytes += size + alignment
+            spare.append((self.function.allocate(size, alignment), self.module.new_tag()))
+        on_stack = bool(spare)
+        pointer, tag = spare.pop() if on_stack else (self._from_arena(node), self.module.new_tag())
+        self.module.tags[var] = tag
+        yield self._visit_with(var, [pointer], node.body)
+        if on_stack:
+            spare.append((pointer, tag))
+        else:
+            self.values.calls.runtime("release", None, pointer)
+
+    def _from_arena(self, node: Allocate) -> Value:
+        function = self.function
+        size = constant(INT64, get_dtype(node.dtype).itemsize)
+        for extent in (*node.extents, cast(node.condition, INT64)):
+            factor = self.values.scalar(extent)
+            if size.constant is not None and factor.constant is not None:
+                size = constant(INT64, min(size.constant * max(factor.constant, 0), 2**62))
+            elif factor.constant != 1:
+                factor = function.intrinsic("smax", factor, constant(INT64, 0))
+                # A product that saturates is a request that fails; one that wrapped might succeed.
+                size = function.intrinsic("umul.fix.sat", size, factor, constant(INT32, 0))
+                size = function.intrinsic("umin", size, constant(INT64, 2**62))
+        pointer = self.values.calls.runtime("allocate", HANDLE, size)
+        self.values.check(self.arithmetic.compare("ne", pointer, 0), out_of_memory(node))
+        return pointer
+
+
+_METHODS: dict[type, Callable[..., Steps[None]]] = {
+    stmt.SeqStmt: _Statements.visit,
+    LetStmt: _Statements._let,
+    stmt.AttrStmt: _Statements._attribute,
+    stmt.AssertStmt: _Statements._assert,
+    stmt.IfThenElse: _Statements._if,
+    stmt.While: _Statements._while,
+    For: _Statements._for,
+    Allocate: _Statements._allocate,
+}

@@ -1,0 +1,183 @@
+"""Targets: which back end makes the code, for which CPU, with which options."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from tvmlite._codegen.machine import Machine, describe_cpu
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._runtime.cpu import host_cpu
+
+_GPU_KINDS = ("cuda", "nvptx", "opencl", "metal", "vulkan", "rocm", "webgpu", "opengl", "hexagon", "nvidia")
+_CPU_OPTIONS = ("mcpu", "mattr", "mtriple")
+_OPTIONS: dict[str, type] = {
+    "mcpu": str,
+    "mattr": list,
+    "mtriple": str,
+    "fast-math": bool,
+    "opt-level": int,
+    # TVM's scripts pass these. They change nothing here.
+    **dict.fromkeys(("keys", "libs"), list),
+    **dict.fromkeys(("device", "model", "tag", "march", "mfloat-abi", "mabi", "runtime"), str),
+    **dict.fromkeys(("system-lib", "link-params"), bool),
+    "num-cores": int,
+}
+_WORD = re.compile(r"[\w.+-]+", re.ASCII)
+_entered: ContextVar[tuple["Target", ...]] = ContextVar("targets", default=())
+
+
+@dataclass(frozen=True)
+class TargetKind:
+    """A back end."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Target:
+    """What to compile for, such as "llvm", "llvm -mcpu=haswell -fast-math" or "c".
+
+    Plain "llvm" is this CPU with all its features. Inside `with target:`, it is the default target.
+    """
+
+    def __init__(self, target: "str | Mapping[str, Any] | Target", host: "str | Target | None" = None) -> None:
+        kind, options = _parse(target)
+        if kind.partition("/")[0] in _GPU_KINDS:
+            raise TVMValueError(f'tvmlite compiles for CPUs only: expected the target "llvm" or "c", got {kind!r}')
+        if kind not in ("llvm", "c"):
+            raise TVMValueError(f'unknown target {kind!r}: expected "llvm" or "c"')
+        self.kind = TargetKind(kind)
+        self.host = None if host is None else Target(host)
+        self._options = {name: _option(name, options[name]) for name in sorted(options)}
+        if not 0 <= self._options.get("opt-level", 0) <= 3:
+            raise TVMValueError(f"-opt-level must be 0 to 3, got {self._options['opt-level']}")
+        if any(name in self._options for name in _CPU_OPTIONS):
+            _ = self._machine  # A wrong CPU is an error now, not at the first build.
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """The options that were given, by name."""
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in self._options.items()}
+
+    @property
+    def keys(self) -> list[str]:
+        """The families that this target belongs to."""
+        return list(self._options.get("keys", ("cpu",)))
+
+    @property
+    def mcpu(self) -> str:
+        """The value of -mcpu, or "" for this CPU."""
+        return self._options.get("mcpu", "")
+
+    @property
+    def mattr(self) -> list[str]:
+        """The features that -mattr turns on and off."""
+        return list(self._options.get("mattr", ()))
+
+    @staticmethod
+    def current(allow_none: bool = True) -> "Target | None":
+        """Return the target of the innermost `with` block."""
+        entered = _entered.get()
+        if not entered and not allow_none:
+            raise TVMValueError('there is no current target: use `with tvmlite.target.Target("llvm"):`')
+        return entered[-1] if entered else None
+
+    @cached_property
+    def _machine(self) -> Machine:
+        if self.kind.name == "c":
+            return Machine(host_cpu(), is_portable=True)
+        return Machine(describe_cpu(self._options.get("mtriple", ""), self.mcpu, tuple(self.mattr)))
+
+    @property
+    def _fast_math(self) -> bool:
+        return self._options.get("fast-math", False)
+
+    def _on_this_cpu(self) -> "Target":
+        kept = {name: value for name, value in self._options.items() if name not in _CPU_OPTIONS}
+        return Target({"kind": self.kind.name, **kept})
+
+    def __enter__(self) -> "Target":
+        _entered.set((*_entered.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _entered.set(_entered.get()[:-1])
+
+    def __str__(self) -> str:
+        return " ".join([self.kind.name, *(f"-{name}={_spell(value)}" for name, value in self._options.items())])
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Target) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Target, (str(self), self.host)
+
+
+# Pickles must name the public module.
+Target.__module__ = "tvmlite.target"
+_from_text = lru_cache(maxsize=64)(Target)
+
+
+def as_target(target: Any) -> Target:
+    """Return `target` as a Target. None is the current one, or else "llvm"."""
+    if target is None:
+        return Target.current() or _from_text("llvm")
+    return target if isinstance(target, Target) else _from_text(target) if isinstance(target, str) else Target(target)
+
+
+def _parse(target: Any) -> tuple[str, dict[str, Any]]:
+    if isinstance(target, str) and target.lstrip().startswith("{"):
+        try:
+            target = json.loads(target)
+        except ValueError as error:
+            raise TVMValueError(f"the target {target!r} is not valid JSON: {error}") from None
+    if isinstance(target, Mapping):
+        return str(target.get("kind")), {str(name): target[name] for name in target if name not in ("kind", "host")}
+    if not isinstance(target, str | Target):
+        raise TVMTypeError(f'a target is a string such as "llvm", a dict or a Target, got {type(target).__name__}')
+    kind, *words = str(target).split() or [""]
+    options: dict[str, Any] = {}
+    while words:
+        word = words.pop(0)
+        if not word.startswith("-"):
+            raise TVMValueError(f"a target's options look like -name=value, got {word!r}")
+        name, has_value, value = word.lstrip("-").partition("=")
+        if not has_value:
+            value = words.pop(0) if words and not words[0].startswith("-") else ""
+        options["mtriple" if name == "target" else name] = value
+    return kind, options
+
+
+def _option(name: str, value: Any) -> Any:
+    """Return the value of an option in the option's type."""
+    if name not in _OPTIONS:
+        raise TVMValueError(f"unknown target option -{name}: expected one of {', '.join(_OPTIONS)}")
+    kind, text = _OPTIONS[name], _spell(value)
+    if kind is bool and text.lower() in ("", "0", "1", "true", "false"):
+        return text.lower() not in ("0", "false")
+    if kind is int and text.isdecimal():
+        return int(text)
+    if kind is str and _WORD.fullmatch(text):
+        return text
+    if kind is list and all(_WORD.fullmatch(item) for item in text.split(",") if text):
+        return tuple(filter(None, text.split(",")))
+    expected = {bool: "0 or 1", int: "a number", str: "a name", list: "names, with commas between"}[kind]
+    raise TVMValueError(f"the target option -{name} takes {expected}, got {text!r}")
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return str(int(value) if isinstance(value, bool) else value)

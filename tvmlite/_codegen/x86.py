@@ -1,0 +1,74 @@
+"""Which instruction sets each x86 CPU has. llvmlite cannot say, and LLVM aborts on a name that it does not know."""
+
+from collections.abc import Iterable
+
+BASELINE = frozenset(("64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"))
+
+
+def _plus(base: frozenset[str], names: str) -> frozenset[str]:
+    return base.union(names.split())
+
+
+# Only what a compiler may use unasked, or a kernel may want, is listed.
+_CORE2 = _plus(BASELINE, "sse3 ssse3 cx16 sahf")
+_NEHALEM = _plus(_CORE2, "sse4.1 sse4.2 popcnt crc32")
+_SANDY_BRIDGE = _plus(_NEHALEM, "avx xsave")
+_HASWELL = _plus(_SANDY_BRIDGE, "avx2 fma f16c bmi bmi2 lzcnt movbe")
+_SKYLAKE_SERVER = _plus(_HASWELL, "avx512f avx512bw avx512cd avx512dq avx512vl")
+_CASCADE_LAKE = _plus(_SKYLAKE_SERVER, "avx512vnni")
+_ICE_LAKE = _plus(_CASCADE_LAKE, "avx512vbmi avx512vbmi2 avx512ifma avx512bitalg avx512vpopcntdq gfni")
+
+CPUS: dict[str, frozenset[str]] = {
+    name: features
+    for names, features in (
+        ("x86-64 generic k8 opteron nocona", BASELINE),
+        ("core2 atom bonnell", _CORE2),
+        ("penryn", _plus(_CORE2, "sse4.1")),
+        ("x86-64-v2 nehalem corei7 westmere silvermont goldmont goldmont-plus tremont", _NEHALEM),
+        ("sandybridge corei7-avx bdver1", _SANDY_BRIDGE),
+        ("ivybridge core-avx-i btver2", _plus(_SANDY_BRIDGE, "f16c")),
+        ("bdver2 bdver3", _plus(_SANDY_BRIDGE, "f16c fma")),
+        ("x86-64-v3 haswell core-avx2 broadwell skylake bdver4 znver1 znver2 znver3", _HASWELL),
+        ("alderlake raptorlake meteorlake arrowlake lunarlake sierraforest", _plus(_HASWELL, "avxvnni gfni")),
+        ("x86-64-v4 skylake-avx512 skx", _SKYLAKE_SERVER),
+        ("cannonlake", _plus(_SKYLAKE_SERVER, "avx512vbmi avx512ifma")),
+        ("cascadelake", _CASCADE_LAKE),
+        ("cooperlake", _plus(_CASCADE_LAKE, "avx512bf16")),
+        ("icelake-client icelake-server tigerlake rocketlake", _ICE_LAKE),
+        ("znver4", _plus(_ICE_LAKE, "avx512bf16")),
+        ("znver5", _plus(_ICE_LAKE, "avx512bf16 avxvnni")),
+        ("sapphirerapids emeraldrapids graniterapids", _plus(_ICE_LAKE, "avx512bf16 avx512fp16 avxvnni")),
+    )
+    for name in names.split()
+}
+
+# LLVM turns on what a feature needs, and turns off what needs a feature that is off.
+_NEEDS: dict[str, tuple[str, ...]] = {
+    "ssse3": ("sse3",),
+    "sse4.1": ("ssse3",),
+    "sse4.2": ("sse4.1",),
+    "avx": ("sse4.2",),
+    "sse4a": ("sse3",),
+    **dict.fromkeys(("avx2", "fma", "f16c", "fma4", "xop", "vpclmulqdq", "sm3"), ("avx",)),
+    **dict.fromkeys(("avxvnni", "avxifma", "avxneconvert", "avxvnniint8", "avxvnniint16"), ("avx2",)),
+    **dict.fromkeys(("vaes", "sha512", "sm4"), ("avx2",)),
+    "avx512f": ("avx2", "fma", "f16c"),
+    **dict.fromkeys(("avx512bw", "avx512cd", "avx512dq", "avx512vl", "avx512vnni", "avx512ifma"), ("avx512f",)),
+    **dict.fromkeys(("avx512vpopcntdq", "avx512vp2intersect"), ("avx512f",)),
+    **dict.fromkeys(("avx512vbmi", "avx512vbmi2", "avx512bitalg", "avx512bf16", "avx512fp16"), ("avx512bw",)),
+    "avx10.1": tuple(sorted(CPUS["znver4"] - _HASWELL)) + ("avx512fp16",),
+    "avx10.2": ("avx10.1",),
+}
+
+
+def with_prerequisites(features: Iterable[str]) -> frozenset[str]:
+    """Return `features` and all that they need."""
+    found = list(features)
+    for feature in found:
+        found.extend(needed for needed in _NEEDS.get(feature, ()) if needed not in found)
+    return frozenset(found)
+
+
+def without(features: frozenset[str], removed: str) -> frozenset[str]:
+    """Return `features` less one, and less all that need it."""
+    return frozenset(feature for feature in features if removed not in with_prerequisites([feature]))

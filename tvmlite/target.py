@@ -1,0 +1,5 @@
+"""What to compile for."""
+
+from tvmlite._codegen.target import Target
+
+__all__ = ["Target"]
