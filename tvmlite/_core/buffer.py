@@ -7,7 +7,7 @@ from tvmlite._core.dtype import HANDLE, get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import BufferLoad, Call, IntImm, PrimExpr, Ramp, Var
 from tvmlite._core.node import Record
-from tvmlite._core.operators import as_data, as_expr, as_index, cast
+from tvmlite._core.operators import as_data, as_expr, as_index, const
 from tvmlite._core.stmt import BufferStore, Stmt
 
 
@@ -124,7 +124,8 @@ class Buffer(Record):
 
     def vstore(self, begin: Any, value: Any) -> Stmt:
         """Return a statement that writes `value` at `begin`. A vector spans consecutive elements."""
-        stored = cast(value, self.dtype) if isinstance(value, int | float) else as_data(value)
+        is_literal = isinstance(value, int) or (isinstance(value, float) and get_dtype(self.dtype).is_float)
+        stored = const(value, self.dtype) if is_literal else as_data(value)
         buffer, indices = self._span(begin, stored.dtype)
         return BufferStore(buffer, stored, indices)
 

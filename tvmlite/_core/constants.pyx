@@ -1,7 +1,7 @@
 """Scalar constants, and arithmetic on them that agrees bit for bit with generated code."""
 
 cimport cython
-from libc.math cimport INFINITY, copysign, fabs, fmod, frexp, isfinite, isnan, ldexp, nearbyint, signbit
+from libc.math cimport INFINITY, copysign, fabs, fmod, frexp, isfinite, isnan, ldexp, nearbyint
 from libc.stdint cimport INT64_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -90,7 +90,7 @@ cdef double float_result(Kind kind, double x, double y) noexcept:
     if kind == MIN or kind == MAX:
         if isnan(x) or isnan(y):
             return x + y
-        return x if (x < y or (x == y and signbit(x))) == (kind == MIN) else y
+        return x if x == y or (x < y) == (kind == MIN) else y
     if kind == MOD:
         return fmod(x, y)
     return x + y if kind == ADD else x - y if kind == SUB else x * y if kind == MUL else x / y

@@ -10,13 +10,14 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.iteration import IterVar, Range
 from tvmlite._core.operators import as_expr, as_index
+from tvmlite._core.portable import Immutable
 from tvmlite._core.stmt import Stmt, as_stmt
 from tvmlite._core.walk import rewrite, substitute
 from tvmlite._te.operations import Attrs, ComputeOp, PlaceholderOp, TensorComputeOp, like_reduction
 from tvmlite._te.tensor import Tensor, TensorSlice, as_list
 
 
-class TensorIntrin:
+class TensorIntrin(Immutable):
     """Code that computes `op` on `buffers`: its inputs' first, then its outputs'."""
 
     def __init__(

@@ -22,6 +22,8 @@ def data_axis(name: str, extent: PrimExpr) -> IterVar:
 class PlaceholderOp(Operation):
     """An input of the kernel, or the state of a scan."""
 
+    _is_variable = True
+
     def __init__(self, name: str, shape: list[PrimExpr], dtype: str) -> None:
         super().__init__(name, "", None, [shape], [dtype])
 
@@ -73,6 +75,9 @@ class ComputeOp(Operation):
 
     def _root_axes(self) -> list[IterVar]:
         return [*self._axis, *self.reduce_axis]
+
+    def _structure(self) -> tuple[Any, ...]:
+        return self._axis, self._body, self._predicate, super()._structure()
 
     def _with_inputs(self, replace: Callable[[Tensor], Tensor]) -> "ComputeOp":
         def redirect(node: Any) -> PrimExpr:
@@ -149,6 +154,12 @@ class ScanOp(Operation):
     def _root_axes(self) -> list[IterVar]:
         return [self.scan_axis]
 
+    def _declared(self) -> list[Tensor]:
+        return self.state_placeholder
+
+    def _structure(self) -> tuple[Any, ...]:
+        return self.scan_axis, self.init, self.update, super()._structure()
+
     def _with_inputs(self, replace: Callable[[Tensor], Tensor]) -> "ScanOp":
         twin = self._copy()
         twin.init, twin.update = [replace(tensor) for tensor in self.init], [replace(tensor) for tensor in self.update]
@@ -175,6 +186,9 @@ class ExternOp(Operation):
     def _root_axes(self) -> list[IterVar]:
         # Only a hybrid script names its loops.
         return list(getattr(self, "axis", ()))
+
+    def _structure(self) -> tuple[Any, ...]:
+        return self.inputs, self.input_placeholders, self.output_placeholders, self.body, super()._structure()
 
     def _with_inputs(self, replace: Callable[[Tensor], Tensor]) -> "ExternOp":
         twin = self._copy()

@@ -66,14 +66,14 @@ def _typed_like(name: str, values: list[Any], source: list[PrimExpr]) -> list[Pr
     return [cast(raw if isinstance(raw, float) else value, like._type) for raw, value, like in zip(values, typed, source)]
 
 
-def _least(dtype: str) -> PrimExpr:
+def least(dtype: str) -> PrimExpr:
     return const(float("-inf"), dtype) if get_dtype(dtype).is_float else min_value(dtype)
 
 
-def _greatest(dtype: str) -> PrimExpr:
+def greatest(dtype: str) -> PrimExpr:
     return infinity(dtype) if get_dtype(dtype).is_float else max_value(dtype)
 
 
 sum = comm_reducer(lambda x, y: x + y, lambda dtype: const(0, dtype), "sum")
-min = comm_reducer(minimum, _greatest, "min")
-max = comm_reducer(maximum, _least, "max")
+min = comm_reducer(minimum, greatest, "min")
+max = comm_reducer(maximum, least, "max")

@@ -9,13 +9,14 @@ from tvmlite._core.expr import PrimExpr
 from tvmlite._core.intrinsics import ceildiv
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.operators import as_index, maximum
+from tvmlite._core.portable import Portable
 
 # Every axis counts from 0 here, whatever its domain is.
 AxisValues = dict[IterVar, PrimExpr]
 
 
 @dataclass(eq=False)
-class Split:
+class Split(Portable):
     """`parent` is `outer * extent(inner) + inner`. One of `factor` and `nparts` is given."""
 
     parent: IterVar
@@ -30,7 +31,7 @@ class Split:
 
 
 @dataclass(eq=False)
-class Fuse:
+class Fuse(Portable):
     """`fused` is `outer * extent(inner) + inner`."""
 
     outer: IterVar
@@ -39,7 +40,7 @@ class Fuse:
 
 
 @dataclass(eq=False)
-class Singleton:
+class Singleton(Portable):
     """`iter` is a loop of one iteration."""
 
     iter: IterVar

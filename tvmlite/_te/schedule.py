@@ -6,13 +6,14 @@ from typing import Any
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import has_effects
+from tvmlite._core.portable import Portable
 from tvmlite._te.dataflow import cached, factored
 from tvmlite._te.operations import ComputeOp, ExternOp, ScanOp, data_axis
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Operation, Tensor, as_list, as_operation, post_order_ops, producers_first
 
 
-class Schedule:
+class Schedule(Portable):
     """How and where each operation behind `outputs` runs. Make one with `create_schedule`."""
 
     def __init__(self, outputs: Sequence[Operation]) -> None:
@@ -38,7 +39,7 @@ class Schedule:
 
     def _add(self, op: Operation, beside: Stage, offset: int) -> Stage:
         stage = self.stage_map[op] = Stage(op)
-        stage.group = beside.group
+        stage.group, stage._is_added = beside.group, True
         self.stages.insert(self.stages.index(beside) + offset, stage)
         return stage
 
@@ -83,7 +84,7 @@ class Schedule:
         added = self._add(moved, stage, 0)
         added._defined_by, stage._defined_by = stage._defined_by, None
         # The loops are gone, but the sizes that they were split by must still be valid.
-        moved._requirements = [*stage.op._requirements, *stage._split_requirements()]
+        moved._requirements = stage._split_requirements()
         stage._restart(rest)
         self.stage_map[rest] = stage
         return added

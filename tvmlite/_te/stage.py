@@ -9,6 +9,7 @@ from tvmlite._core.intrinsics import message, quoted
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import is_pure
 from tvmlite._core.operators import as_index
+from tvmlite._core.portable import Portable
 from tvmlite._core.walk import uses
 from tvmlite._te.intrinsics import TensorIntrin
 from tvmlite._te.layout import Layout, transformed
@@ -21,7 +22,7 @@ _KIND_NAMES = {IterVar.DataPar: "a data axis", IterVar.CommReduce: "a reduction 
 
 
 @dataclass(eq=False)
-class IterVarAttr:
+class IterVarAttr(Portable):
     """What a schedule says of one axis besides its place."""
 
     iter_type: int = IterVar.DataPar
@@ -39,7 +40,7 @@ def _unshared(value: Any) -> Any:
     return value.copy() if isinstance(value, list | dict) else value
 
 
-class Stage:
+class Stage(Portable):
     """The schedule of one operation, or of a group of them. `leaf_iter_vars` is its loop order."""
 
     def __init__(self, op: Operation | None) -> None:
@@ -54,6 +55,7 @@ class Stage:
         self._reordered_at: CallSite | None = None
         # The user's operation whose definition this stage carries, after caching or factoring moved it here.
         self._defined_by = op
+        self._is_added = False
         # Readers keep the op that they were written against, so each op of this stage maps to the number of
         # layout changes that it already has.
         self._layouts: list[Layout] = []
@@ -91,6 +93,10 @@ class Stage:
     def _groups(self) -> list["Stage"]:
         """Return the groups around this stage, innermost first."""
         return [] if self.group is None else [self.group, *self.group._groups()]
+
+    def _placer(self) -> "Stage":
+        """Return this stage if it was placed, or else the innermost group around it that was."""
+        return self if self._placed_at or self.group is None else self.group._placer()
 
     def _split_requirements(self) -> list[tuple[PrimExpr, PrimExpr]]:
         """Return the checks that symbolic split factors need when the kernel runs."""

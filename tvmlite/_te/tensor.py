@@ -8,13 +8,16 @@ from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
 from tvmlite._core.expr import Constant, PrimExpr, ProducerLoad
 from tvmlite._core.hooks import hook
 from tvmlite._core.iteration import IterVar
+from tvmlite._core.portable import Immutable
 from tvmlite._core.proxy import ExprProxy
 
 T = TypeVar("T")
 
 
-class Operation:
+class Operation(Immutable):
     """A computation that produces tensors."""
+
+    _is_dataflow = True
 
     def __init__(
         self, name: str, tag: str, attrs: Mapping[str, Any] | None, shapes: list[list[PrimExpr]], dtypes: list[str]
@@ -64,6 +67,15 @@ class Operation:
         twin.__dict__.update(self.__dict__, _outputs={})
         return twin
 
+    def _structure(self) -> tuple[Any, ...]:
+        return self.tag, self.attrs, self._shapes, self._dtypes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_outputs": self._all_outputs()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _outputs=dict(enumerate(map(weakref.ref, state["_outputs"]))))
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
@@ -87,7 +99,7 @@ def _element_operator(name: str) -> Callable[..., Any]:
     return operator
 
 
-class Tensor:
+class Tensor(Immutable):
     """One output of an operation. There is one object for each, so tensors compare by identity."""
 
     __array_ufunc__ = None
@@ -129,6 +141,9 @@ class Tensor:
 
     def same_as(self, other: object) -> bool:
         return self is other
+
+    def _structure(self) -> tuple[Any, ...]:
+        return self.op, self.value_index
 
     def _as_expr(self) -> PrimExpr:
         if self.ndim:

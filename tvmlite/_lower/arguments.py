@@ -1,0 +1,51 @@
+"""The arguments of a kernel: which buffer stands for each tensor that the caller gives."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tvmlite._core.buffer import Buffer, decl_buffer
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.expr import Var
+from tvmlite._te.declare import plainly_differ
+from tvmlite._te.operations import PlaceholderOp
+from tvmlite._te.schedule import Schedule
+from tvmlite._te.tensor import Tensor
+
+
+class Arguments:
+    """`params` in order, and the `buffers` of the tensors among them, by the tensor that each stage now produces."""
+
+    def __init__(self, schedule: Schedule, args: Sequence[Any], binds: Mapping[Tensor, Buffer] | None) -> None:
+        if not isinstance(args, list | tuple):
+            raise TVMTypeError(f"a schedule needs args, a list of tensors, buffers and variables; got {args!r}")
+        self.params: list[Var | Buffer] = []
+        self.buffers: dict[Tensor, Buffer] = {}
+        # The places of the arguments that the kernel only reads, unless it plainly stores to them.
+        self.inputs: list[int] = []
+        binds = dict(binds or {})
+        tensor_of = {buffer: tensor for tensor, buffer in binds.items()}
+        for argument in args:
+            if not isinstance(argument, Tensor | Buffer | Var):
+                raise TVMTypeError(f"args must hold tensors, buffers and variables, got {type(argument).__name__}")
+            tensor = tensor_of.get(argument, argument)
+            param = self._buffer_for(schedule, tensor, binds.get(tensor)) if isinstance(tensor, Tensor) else argument
+            if any(param is known for known in self.params):
+                raise TVMValueError(f"args lists {argument.name!r} twice")
+            self.params.append(param)
+
+    def _buffer_for(self, schedule: Schedule, tensor: Tensor, bound: Buffer | None) -> Buffer:
+        stored = tensor
+        if tensor.op in schedule.stage_map or not isinstance(tensor.op, PlaceholderOp):
+            stored = schedule[tensor].op.output(tensor.value_index)
+        if isinstance(tensor.op, PlaceholderOp):
+            self.inputs.append(len(self.params))
+        if bound is None:
+            bound = decl_buffer(stored.shape, stored.dtype, tensor.name)
+        elif not isinstance(bound, Buffer):
+            raise TVMTypeError(f"binds must map {tensor.name!r} to a buffer, got {type(bound).__name__}")
+        elif bound.dtype != stored.dtype or plainly_differ(bound.shape, stored.shape):
+            raise TVMValueError(
+                f"binds gives {tensor.name!r}, which is {stored.dtype}{stored.shape}, "
+                f"a buffer of {bound.dtype}{bound.shape}"
+            )
+        return self.buffers.setdefault(stored, bound)

@@ -1,0 +1,276 @@
+"""Every access is proved in range, or checked.
+
+One that is certain to fail is refused now. One that sizes decide is checked before the kernel's loops, so a refused
+call writes nothing. One that data decides is checked where it happens.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.errors import TVMValueError
+from tvmlite._core.expr import And, BufferLoad, IntImm, Let, Or, PrimExpr, ProducerLoad, Ramp, Select, Var
+from tvmlite._core.intrinsics import all_of, checked, if_then_else, is_call, message, quoted
+from tvmlite._core.iteration import IterVar
+from tvmlite._core.node import Node, NodeMap, is_pure, reads_memory, with_children
+from tvmlite._core.operators import as_index, logical_not
+from tvmlite._core.stmt import NOTHING, AssertStmt, BufferStore, For, IfThenElse, LetStmt, Stmt, While
+from tvmlite._core.trampoline import Steps, run
+from tvmlite._core.walk import collect, post_order, substitute, uses
+from tvmlite._lower.loops import Loop, always, assuming, spans, unmarked
+
+# The most loops whose first and last iterations are searched for a certain failure.
+_MAX_CORNER_LOOPS = 6
+
+
+class Limit(NamedTuple):
+    """What an index must stay below, where that is not the size of its dimension, and why."""
+
+    bound: PrimExpr
+    reason: str
+
+
+class _Scope:
+    """A stretch of the walk. What was proved or checked in it stays so until it closes."""
+
+    is_open = True
+
+
+def _branches(node: Any) -> list[tuple[PrimExpr | None, PrimExpr]] | None:
+    """Return each operand of a node that can be made lazy, with the condition under which it is needed."""
+    if node._type is None or node._children[0]._type.lanes > 1:
+        return None
+    first, *others = node._children
+    if isinstance(node, And | Or):
+        return [(None, first), (first if isinstance(node, And) else logical_not(first), others[0])]
+    return [(None, first), (first, others[0]), (logical_not(first), others[1])]
+
+
+def _is_conditional(node: Node) -> bool:
+    return isinstance(node, Select | And | Or) or is_call(node, "tir.if_then_else")
+
+
+class BoundsChecker:
+    """Checks the accesses of one operation, on its definition."""
+
+    def __init__(
+        self, owner: str, analyzer: Analyzer, limit_of: Callable[[Any, int], Limit | None] | None = None,
+        checks_sizes: bool = True,
+    ) -> None:  # fmt: skip
+        self.owner, self.analyzer, self.limit_of, self.checks_sizes = owner, analyzer, limit_of, checks_sizes
+        # Statements to run before any loop.
+        self.preconditions: list[Stmt] = []
+        # Whether each access so far is in range even where a condition keeps it from happening.
+        self.is_unconditional = True
+        # The loops and conditions around the present place. None stands for one that data decides.
+        self._path: list[Loop | PrimExpr | None] = []
+        self._data_variables: set[Var] = set()
+        self._scope = _Scope()
+        self._done: NodeMap[tuple[Any, _Scope]] = NodeMap()
+        self._risky: NodeMap[bool] = NodeMap()
+
+    @contextmanager
+    def _inside(self, entry: Loop | PrimExpr | None) -> Iterator[None]:
+        outer, self._scope = self._scope, _Scope()
+        self._path.append(entry)
+        try:
+            with assuming(self.analyzer):
+                yield
+        finally:
+            self._path.pop()
+            self._scope.is_open, self._scope = False, outer
+
+    def _is_data(self, expr: PrimExpr) -> bool:
+        return not is_pure(expr) or bool(self._data_variables and uses(expr, self._data_variables))
+
+    @contextmanager
+    def loop(self, var: Var, first: PrimExpr, extent: PrimExpr) -> Iterator[None]:
+        """Check what follows as the body of a loop."""
+        is_data = self._is_data(first) or self._is_data(extent)
+        with self._inside(None if is_data else Loop(var, first, extent)):
+            if is_pure(first) and is_pure(extent):
+                self.analyzer._bind_range(var, first, extent)
+            yield
+
+    @contextmanager
+    def condition(self, holds: PrimExpr, lasts: bool = True) -> Iterator[None]:
+        """Check what follows as running only if `holds`. It `lasts` unless a store can change what it read."""
+        with self._inside(None if self._is_data(holds) else holds):
+            if lasts or is_pure(holds):
+                self.analyzer._assume(unmarked(holds))
+            yield
+
+    def expression(self, root: PrimExpr) -> PrimExpr:
+        """Return `root` with the checks that it needs, and with its guards of unproved reads made lazy."""
+        if not reads_memory(root):
+            return root
+        unproved = [load for load in collect(root, (ProducerLoad, BufferLoad)) if any(self._doubts(load))]
+        if not unproved:
+            return root
+        self.is_unconditional, self._risky = False, NodeMap()
+        for load in unproved:
+            self._risky[load] = True
+        for node in post_order(root, lambda node: not reads_memory(node)):
+            if any(child in self._risky for child in node._children):
+                self._risky[node] = True
+        return run(self._visit(root))
+
+    def _result(self, node: Node) -> Any:
+        if node not in self._risky:
+            return node
+        result, scope = self._done.get(node, (None, None))
+        return result if scope is not None and scope.is_open else None
+
+    def _visit(self, root: PrimExpr) -> Steps[PrimExpr]:
+        def is_leaf(node: Node) -> bool:
+            return self._result(node) is not None or isinstance(node, Let) or _is_conditional(node)
+
+        for node in post_order(root, is_leaf):
+            if self._result(node) is not None:
+                continue
+            if isinstance(node, Let):
+                self._data_variables.add(node.var)
+                result = Let(node.var, (yield self._visit(node.value)), (yield self._visit(node.body)))
+            elif _is_conditional(node):
+                result = yield self._conditional(node)
+            else:
+                result = with_children(node, tuple(map(self._result, node._children)))
+                if isinstance(node, ProducerLoad | BufferLoad):
+                    result = self._access(node, result)
+            self._done[node] = result, self._scope
+        return self._result(root)
+
+    def _conditional(self, node: Any) -> Steps[PrimExpr]:
+        branches, operands = _branches(node), []
+        for condition, operand in branches or [(None, child) for child in node._children]:
+            if condition is None or operand not in self._risky:
+                operands.append((yield self._visit(operand)))
+                continue
+            with self.condition(condition):
+                operands.append((yield self._visit(operand)))
+        if branches is None or not any(operand in self._risky for _, operand in branches[1:]):
+            return with_children(node, tuple(operands))
+        if isinstance(node, And | Or):
+            operands.insert(2 if isinstance(node, And) else 1, isinstance(node, Or))
+        return if_then_else(*operands)
+
+    def _bound(self, access: Any, axis: int) -> tuple[str, Limit]:
+        source = access.producer if isinstance(access, ProducerLoad) else access.buffer
+        limit = self.limit_of(source, axis) if self.limit_of else None
+        return source.name, limit or Limit(source.shape[axis], "where its size is")
+
+    def _doubts(self, access: Any) -> Iterator[bool]:
+        for axis, index in enumerate(access.indices):
+            yield not self.analyzer.can_prove(_in_range(index, self._bound(access, axis)[1].bound))
+
+    def _access(self, original: Any, access: Any) -> Any:
+        """Return `access`, which is `original` with its operands checked already, with its own indices checked."""
+        indices, verb = access.indices, "writes" if isinstance(access, BufferStore) else "reads"
+        for axis, is_doubtful in enumerate(self._doubts(original)):
+            if not is_doubtful:
+                continue
+            (name, limit), index = self._bound(access, axis), indices[axis]
+            template = f"{quoted(self.owner)} {verb} {quoted(name)} out of range: index {{0}} along axis {axis}, "
+            template += f"{limit.reason} {{1}}"
+            condition = _in_range(index, limit.bound)
+            if isinstance(index, Ramp):
+                worst = if_then_else(index.base < 0, index.base, _last_lane(index))
+                text = message(template, worst, limit.bound)
+            else:
+                text = message(template, index, limit.bound)
+            mask = getattr(access, "predicate", None)
+            if mask is not None:
+                indices[axis] = checked(~mask | all_of(index >= 0, index < limit.bound), text, index)
+            elif self._is_data(condition) or condition._type.lanes > 1 or any(entry is None for entry in self._path):
+                if isinstance(index, Ramp):
+                    indices[axis] = Ramp(checked(condition, text, index.base), index.stride, index.lanes)
+                else:
+                    indices[axis] = checked(condition, text, index)
+            elif self.checks_sizes:
+                self._add_precondition(condition, text)
+        if isinstance(access, ProducerLoad):
+            return ProducerLoad(access.producer, indices)
+        if isinstance(access, BufferLoad):
+            return BufferLoad(access.buffer, indices, access.predicate)
+        return BufferStore(access.buffer, access.value, indices, access.predicate)
+
+    def _add_precondition(self, condition: PrimExpr, text: Any) -> None:
+        """Check an access before the kernel's loops, by running those of them that decide it."""
+        check: Stmt = AssertStmt(condition, text, NOTHING)
+        loops: list[Loop] = []
+        for entry in reversed(self._path):
+            if not isinstance(entry, Loop):
+                check = IfThenElse(unmarked(entry), check)
+            elif uses(check, entry.var):
+                check = entry.around(check)
+                loops.insert(0, entry)
+            else:
+                check = IfThenElse(entry.extent > 0, check)
+        # The loops around the check may be empty, so nothing that they imply may be assumed.
+        analyzer = Analyzer()
+        self._refuse_certain_failure(analyzer, condition, text, loops)
+        plainly = always(analyzer, condition, spans(loops))
+        self.preconditions.append(check if plainly is None else IfThenElse(logical_not(plainly), check))
+
+    def _refuse_certain_failure(self, analyzer: Analyzer, condition: PrimExpr, text: Any, loops: list[Loop]) -> None:
+        if len(loops) > _MAX_CORNER_LOOPS:
+            return
+        path: list[Any] = self._path
+        reached = all_of(True, *(entry.extent > 0 if isinstance(entry, Loop) else unmarked(entry) for entry in path))
+        for corner in itertools.product((False, True), repeat=len(loops)):
+            point: dict[Var, PrimExpr] = {}
+            for loop, is_last in zip(loops, corner):
+                point[loop.var] = substitute(loop.min + loop.extent - 1 if is_last else loop.min, point)
+            if analyzer.can_prove(substitute(all_of(reached, logical_not(condition)), point)):
+                template, *values = text.args
+                shown = (analyzer.simplify(substitute(value, point)) for value in values)
+                raise TVMValueError(template.value.format(*(v.value if isinstance(v, IntImm) else v for v in shown)))
+
+    def axis(self, axis: IterVar) -> IterVar:
+        """Return `axis`, with the checks that the reads in its range need."""
+        if not reads_memory(axis):
+            return axis
+        return with_children(axis, (axis.var, with_children(axis.dom, tuple(map(self.expression, axis.dom._children)))))
+
+    def statement(self, root: Stmt) -> Stmt:
+        """Return `root` with the checks that it needs."""
+        return run(self._statement(root))
+
+    def _statement(self, node: Any) -> Steps[Stmt]:
+        # A store may come between two equal reads, so what was checked for one statement does not serve the next.
+        self._done = NodeMap()
+        children = [self.expression(child) if isinstance(child, PrimExpr) else child for child in node._children]
+        if isinstance(node, BufferStore):
+            return self._access(node, with_children(node, tuple(children)))
+        blocks = [position for position, child in enumerate(children) if isinstance(child, Stmt)]
+        for position, context in zip(blocks, self._contexts(node, len(blocks))):
+            with context:
+                children[position] = yield self._statement(children[position])
+        return with_children(node, tuple(children))
+
+    def _contexts(self, node: Any, count: int) -> Sequence[Any]:
+        """Return what holds inside each block of a statement."""
+        if isinstance(node, For):
+            return [self.loop(node.loop_var, node.min, node.extent)]
+        if isinstance(node, IfThenElse | AssertStmt):
+            holds = unmarked(node.condition)
+            return [self.condition(holds, lasts=False), self.condition(logical_not(holds), lasts=False)]
+        if isinstance(node, While):
+            return [self._inside(None)]
+        if isinstance(node, LetStmt):
+            if node.var._type.is_index and not self._is_data(node.value):
+                return [self.loop(node.var, node.value, as_index(1))]
+            self._data_variables.add(node.var)
+        return [nullcontext()] * count
+
+
+def _last_lane(ramp: Ramp) -> PrimExpr:
+    return ramp.base + ramp.stride * (ramp.lanes - 1)
+
+
+def _in_range(index: PrimExpr, size: PrimExpr) -> PrimExpr:
+    if isinstance(index, Ramp):
+        return all_of(_in_range(index.base, size), _in_range(_last_lane(index), size))
+    return all_of(index >= 0, index < size)

@@ -1,0 +1,140 @@
+"""From a lowered function to what a back end emits: a signature, argument slots, and a body that checks its sizes."""
+
+from typing import Any, NamedTuple
+
+from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.buffer import Buffer
+from tvmlite._core.errors import TVMValueError
+from tvmlite._core.expr import IntImm, Let, PrimExpr, SizeVar, Var
+from tvmlite._core.function import PrimFunc
+from tvmlite._core.intrinsics import message, quoted
+from tvmlite._core.node import NodeMap, has_effects
+from tvmlite._core.operators import is_index
+from tvmlite._core.phases import phase
+from tvmlite._core.stmt import NOTHING, Allocate, AssertStmt, BufferStore, For, LetStmt, Stmt, While, sequence
+from tvmlite._core.walk import collect
+from tvmlite._lower.loops import constant
+from tvmlite._lower.pipeline import INPUTS, ready_to_emit
+from tvmlite._lower.registers import escaping_storage, promote_to_registers
+from tvmlite._runtime.signature import ArrayParam, ScalarParam, Signature, Symbol
+
+
+class LoweredKernel(NamedTuple):
+    """`slots` has a variable for each parameter of `signature`, then one for each of its symbols."""
+
+    signature: Signature
+    slots: tuple[Var, ...]
+    body: Stmt
+
+
+def prepare_kernel(function: PrimFunc, lanes: int) -> LoweredKernel:
+    """Make `function` ready for a back end whose vectors hold `lanes` float32 values."""
+    with phase("lower"):
+        function = ready_to_emit(function, lanes)
+        body, sizes = promote_to_registers(function.body, Analyzer()), _Sizes(function)
+        stored, escaping = {store.buffer.data for store in collect(body, BufferStore)}, escaping_storage(body)
+        inputs = function.attrs.get(INPUTS)
+        params: list[Any] = list(function._arguments)
+        for place, buffer in enumerate(function._arguments):
+            if isinstance(buffer, Buffer):
+                may_write = buffer.data in escaping if inputs is None else place not in inputs
+                params[place] = sizes.array_param(buffer, may_write or buffer.data in stored)
+        params = [sizes.scalar_param(param) if isinstance(param, Var) else param for param in params]
+        body, name = sizes.with_prologue(body), str(function.attrs.get("global_symbol", "main"))
+        slots = (*function.params, *sizes.slots)
+        _check_defined(name, body, slots)
+        signature = Signature(name, tuple(params), tuple(sizes.names), work=_work(body))
+        return LoweredKernel(signature, slots, body)
+
+
+class _Sizes:
+    """The sizes that each call decides. The binder finds the plain ones; the prologue solves and checks the rest."""
+
+    def __init__(self, function: PrimFunc) -> None:
+        self.scalars = {param: None for param in function._arguments if isinstance(param, Var)}
+        self.symbols: dict[Var, Symbol] = {}
+        self.slots: list[Var] = []
+        self.names: list[str] = []
+        self.offsets: dict[Var, None] = {}
+        self.formulas: list[tuple[PrimExpr, Var, str]] = []
+
+    def _entry(self, size: PrimExpr, owner: str, what: str) -> int | Symbol:
+        if isinstance(size, IntImm):
+            return size.value
+        variable = size if isinstance(size, Var) else Var(str(size), "int64")
+        if variable is not size:
+            self.formulas.append((size, variable, f"argument {quoted(owner)}: the {what}"))
+        if variable not in self.symbols:
+            self.symbols[variable] = Symbol(len(self.slots))
+            self.names.append(variable.name)
+            # A scalar argument has a slot already.
+            self.slots.append(Var(variable.name, variable._type) if variable in self.scalars else variable)
+        return self.symbols[variable]
+
+    def array_param(self, buffer: Buffer, writes: bool) -> ArrayParam:
+        shape = tuple(self._entry(size, buffer.name, f"size of axis {n}") for n, size in enumerate(buffer.shape))
+        strides = tuple(self._entry(step, buffer.name, f"stride of axis {n}") for n, step in enumerate(buffer.strides))
+        if isinstance(buffer.elem_offset, Var):
+            self.offsets[buffer.elem_offset] = None
+        elif constant(buffer.elem_offset) != 0:
+            raise TVMValueError(f"argument {buffer.name!r} starts at its first element, but has the elem_offset {buffer.elem_offset}")
+        return ArrayParam(buffer.name, buffer.dtype, shape, writes, strides or None, bool(buffer.buffer_type))
+
+    def scalar_param(self, variable: Var) -> ScalarParam:
+        if variable in self.symbols:
+            return ScalarParam(variable.name, variable.dtype, self.symbols[variable].index)
+        return ScalarParam(variable.name, variable.dtype)
+
+    def with_prologue(self, body: Stmt) -> Stmt:
+        known, solved = {*self.scalars, *self.symbols}, self._solve()
+        checks = [
+            AssertStmt(size.equal(given), message(f"{what} must be {quoted(given.name)} = {{0}}, got {{1}}", size, given), NOTHING)
+            for size, given, what in self.formulas
+        ]
+        for variable in (*self.scalars, *solved):
+            if isinstance(variable, SizeVar):
+                text = message(f"the size {quoted(variable.name)} must be at least 0, got {{0}}", variable)
+                checks.insert(0, AssertStmt(variable >= 0, text, NOTHING))
+        for offset in self.offsets:
+            if offset in known:
+                text = message(f"an array starts at its first element, so {quoted(offset.name)} must be 0, got {{0}}", offset)
+                checks.append(AssertStmt(offset.equal(0), text, NOTHING))
+        body = sequence([*checks, body])
+        for variable, value in reversed([*solved.items(), *((o, 0) for o in self.offsets if o not in known)]):
+            body = LetStmt(variable, value, body)
+        return body
+
+    def _solve(self) -> dict[Var, PrimExpr]:
+        """Find the variables that appear only inside formulas, such as n in a size n + 1."""
+        solved: dict[Var, PrimExpr] = {}
+        for size, given, _ in self.formulas * len(self.formulas):
+            unknown = [v for v in collect(size, Var) if not (v in self.scalars or v in self.symbols or v in solved)]
+            line = Analyzer()._linear(size, unknown[0]) if len(unknown) == 1 and is_index(unknown[0]) else None
+            if line is not None and constant(line[0]):
+                solved[unknown[0]] = (given - line[1]) // line[0]
+        return solved
+
+
+def _check_defined(name: str, body: Stmt, slots: tuple[Var, ...]) -> None:
+    nodes = collect(body, (Var, For, LetStmt, Let, Allocate))
+    defined = {*slots, *(node._children[0] for node in nodes if not isinstance(node, Var))}
+    missing = [node.name for node in nodes if isinstance(node, Var) and node not in defined]
+    if missing:
+        raise TVMValueError(
+            f"kernel {name!r} uses the variables {missing}, which have no value: each must be in args, "
+            "follow from the shape of an argument, or be an axis of the compute or reduction that uses it"
+        )
+
+
+def _work(body: Stmt) -> int | None:
+    """Estimate the operations of one call, or return None if that is not known."""
+    if has_effects(body):
+        return None
+    work: NodeMap[int] = NodeMap()
+    for node in collect(body, Stmt):
+        count = constant(node.extent) if isinstance(node, For) else 1
+        if count is None or isinstance(node, While):
+            return None
+        inside = sum(work.get(child, 0) for child in node._children)
+        work[node] = max(count, 0) * inside + (node.value._type.lanes if isinstance(node, BufferStore) else 0)
+    return work[body]

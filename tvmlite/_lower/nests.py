@@ -1,0 +1,159 @@
+"""The loop nest of one stage, over the region that its consumers need."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.expr import IntImm, PrimExpr, Var
+from tvmlite._core.intrinsics import likely
+from tvmlite._core.iteration import IterVar, Range
+from tvmlite._core.node import is_pure
+from tvmlite._core.operators import as_index, is_const, maximum
+from tvmlite._core.stmt import NOTHING, AttrStmt, ForKind, Stmt
+from tvmlite._core.walk import collect, substitute, uses
+from tvmlite._lower.loops import MAX_COPIES, MAX_LANES, WIDEST_VECTOR, Loop, conjuncts, constant, guarded, padding_guard
+from tvmlite._te.relations import AxisValues, pass_down, pass_up
+from tvmlite._te.stage import IterVarAttr, Stage
+
+_KINDS = {
+    IterVar.Unrolled: ForKind.UNROLLED,
+    IterVar.Vectorized: ForKind.VECTORIZED,
+    IterVar.Parallelized: ForKind.PARALLEL,
+}
+_NO_ATTRIBUTES = IterVarAttr()
+# A vector costs about one statement for each so many lanes.
+_LANES_PER_COPY = 16
+
+Wrap = Callable[[Loop, Stmt], Stmt]
+
+
+class Nest:
+    """A stage's loops, the value of each root axis in them, and the guards that keep those values in range.
+
+    `guards[n]` are tested inside the first n loops, which is as early as they can be.
+    """
+
+    def __init__(self, stage: Stage, domains: dict[IterVar, Range], parent: Loop | None, analyzer: Analyzer) -> None:
+        self.stage, self.domains, self.parent, self.analyzer = stage, domains, parent, analyzer
+        self.leaves = stage._leaves
+        self.loops: list[Loop] = []
+        self.guards: list[list[PrimExpr]] = [[] for _ in range(len(self.leaves) + 1)]
+        self.data_guards: list[list[PrimExpr]] = []
+        self.roots: dict[Var, PrimExpr] = {}
+        self._depths: dict[Var, int] = {}
+
+        extents: AxisValues = {axis: domain.extent for axis, domain in domains.items()}
+        pass_down(stage.relations, extents, analyzer)
+        variables = {leaf: Var(leaf.var.name, leaf.var._type) for leaf in self.leaves}
+        # A loop over a whole reduction or scan axis runs over its own range. Every other counts from 0.
+        offsets = {leaf: domains[leaf].min for leaf in self.leaves if leaf in domains and leaf.iter_type != IterVar.DataPar}
+        values: AxisValues = dict(variables)
+        split = pass_up(stage.relations, extents, values)
+        for axis, domain in domains.items():
+            self.roots[axis.var] = self.in_loops(values[axis] + (0 if axis in offsets else domain.min))
+        for leaf, variable in variables.items():
+            first = self.in_loops(offsets.get(leaf, as_index(0)))
+            self._add_loop(leaf, variable, first, self.in_loops(extents[leaf]), variables.values())
+        for variable, value in self.roots.items():
+            self.roots[variable] = value if isinstance(value, Var) else analyzer.simplify(value)
+        # A guard on a reduction axis may read its extent at an element, so those on data axes come first.
+        self._reduction_guards = [values[a] < extents[a] for a in split if a.iter_type == IterVar.CommReduce]
+        self.first_reduction = next(
+            (depth for depth, leaf in enumerate(self.leaves) if leaf.iter_type == IterVar.CommReduce), len(self.leaves)
+        )
+        for axis in split:
+            if axis.iter_type != IterVar.CommReduce:
+                self.guard(values[axis] < extents[axis], likely)
+
+    def in_loops(self, expr: Any) -> Any:
+        """Return `expr`, which is in terms of the root axes, in terms of the loops."""
+        return substitute(expr, self.roots)
+
+    def attributes(self, depth: int) -> IterVarAttr:
+        return self.stage.iter_var_attrs.get(self.leaves[depth], _NO_ATTRIBUTES)
+
+    def innermost(self, depth: int | None = None) -> Loop | None:
+        """Return the innermost of the first `depth` loops, or of all of them; or else the loop around the nest."""
+        return (self.loops[:depth] or [self.parent])[-1]
+
+    def _add_loop(self, leaf: IterVar, variable: Var, first: PrimExpr, extent: PrimExpr, every: Any) -> None:
+        if not isinstance(extent, IntImm) or not isinstance(first, IntImm):
+            for later in every:
+                if later not in self._depths and (uses(extent, later) or uses(first, later)):
+                    raise self.stage._refusal(
+                        f"the range of {variable.name!r} depends on {later.name!r}, so that loop must stay outside it",
+                        self.stage._reordered_at,
+                    )
+            first, extent = self.analyzer.simplify(first), self.analyzer.simplify(extent)
+        attributes, parent = self.attributes(len(self.loops)), self.innermost()
+        kind = _KINDS.get(attributes.iter_type, ForKind.SERIAL)
+        loop = Loop(variable, first, extent, kind, parent, parent.copies if parent else 1)
+        self._check_size(loop, attributes)
+        self.loops.append(loop)
+        self._depths[variable] = len(self.loops)
+        # These facts outlive the loop, and an empty range would imply anything.
+        if is_pure(first) and is_pure(extent):
+            self.analyzer._bind_range(variable, first, _at_least_one(self.analyzer, extent))
+
+    def _check_size(self, loop: Loop, attributes: IterVarAttr) -> None:
+        count = constant(loop.extent)
+        if count is None or loop.kind not in (ForKind.UNROLLED, ForKind.VECTORIZED):
+            return
+        if loop.kind == ForKind.VECTORIZED and count > MAX_LANES:
+            reason = f"cannot vectorize {loop.var.name!r}, which has {count} lanes: the limit is {MAX_LANES}"
+            raise self.stage._refusal(f"{reason}. Split it first.", attributes._site)
+        loop.copies *= max(1, count if loop.kind == ForKind.UNROLLED else min(count, WIDEST_VECTOR) // _LANES_PER_COPY)
+        if loop.copies > MAX_COPIES:
+            verb = "unroll" if loop.kind == ForKind.UNROLLED else "vectorize"
+            reason = f"cannot {verb} {loop.var.name!r}: with the loops around it, that makes {loop.copies} copies"
+            raise self.stage._refusal(f"{reason}, and the limit is {MAX_COPIES}. Split it first.", attributes._site)
+
+    def depth_of(self, expr: PrimExpr) -> int:
+        """Return how many of the loops must be open to evaluate `expr`."""
+        return max((self._depths.get(variable, 0) for variable in collect(expr, Var)), default=0)
+
+    def guard(self, condition: PrimExpr, mark: Callable[[PrimExpr], PrimExpr], least_depth: int = 0) -> None:
+        """Run the nest's statements only where `condition` holds."""
+        for part in conjuncts(self.analyzer.simplify(self.in_loops(condition))):
+            self.guards[max(self.depth_of(part), least_depth)].append(mark(part) if is_pure(part) else part)
+
+    def keep_within(self, axes: Sequence[IterVar], predicate: PrimExpr | None) -> None:
+        """Guard the data `axes` against the declared shape, which a tile may overhang, then the reduction axes."""
+        for axis in axes:
+            domain = self.domains[axis]
+            if not (is_const(domain.min, 0) and domain.extent is axis.dom.extent):
+                self.guard((axis >= 0) & (axis < axis.dom.extent), padding_guard)
+        if predicate is not None:
+            self.guard(predicate, padding_guard)
+        self.data_guards = [list(guards) for guards in self.guards]
+        for condition in self._reduction_guards:
+            self.guard(condition, likely, self.first_reduction + 1)
+
+    def around(self, body: Stmt, start: int, stop: int, wrap: Wrap) -> Stmt:
+        """Return `body` inside the loops from `start` up to `stop`. `wrap` adds what else each iteration runs."""
+        for depth in reversed(range(start, stop)):
+            body = guarded(self.guards[depth + 1], wrap(self.loops[depth], body))
+            body = self._with_pragmas(depth, self.loops[depth].around(body))
+        return body
+
+    def data_loops(self, start: int, stop: int) -> Iterator[int]:
+        return (depth for depth in range(start, stop) if self.leaves[depth].iter_type != IterVar.CommReduce)
+
+    def around_data_loops(self, body: Stmt, start: int, stop: int) -> Stmt:
+        """Return `body` inside just the data loops from `start` up to `stop`, as a reduction's first values need."""
+        for depth in reversed(list(self.data_loops(start, stop))):
+            body = self.loops[depth].around(guarded(self.data_guards[depth + 1], body))
+        return body
+
+    def _with_pragmas(self, depth: int, loop: Stmt) -> Stmt:
+        attributes = self.attributes(depth)
+        for key, value in zip(attributes.pragma_keys, attributes.pragma_values):
+            if key == "debug_skip_region":
+                return NOTHING
+            if not key.startswith("import_"):
+                loop = AttrStmt(self.leaves[depth].var.name, f"pragma_{key}", 1 if value is None else value, loop)
+        return loop
+
+
+def _at_least_one(analyzer: Analyzer, extent: PrimExpr) -> PrimExpr:
+    return extent if (constant(extent) or 0) > 0 else analyzer.simplify(maximum(extent, 1))

@@ -1,0 +1,109 @@
+"""Lowering, from top to bottom."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.buffer import Buffer
+from tvmlite._core.expr import BufferLoad, Call, IntImm, PrimExpr
+from tvmlite._core.function import PrimFunc
+from tvmlite._core.passes import run_user_passes
+from tvmlite._core.phases import phase
+from tvmlite._core.simplify_stmt import simplify_stmt
+from tvmlite._core.stmt import BufferStore, For, ForKind, Stmt, sequence
+from tvmlite._core.walk import collect, rewrite
+from tvmlite._lower.arguments import Arguments
+from tvmlite._lower.check_bounds import BoundsChecker
+from tvmlite._lower.flatten import flatten_buffers, is_flat
+from tvmlite._lower.loops import is_guard
+from tvmlite._lower.partition import partition_loops
+from tvmlite._lower.placement import KernelPlan
+from tvmlite._lower.unroll import fix_tile_sizes, unroll_loops
+from tvmlite._lower.vectorize import vectorize_loops
+from tvmlite._te.schedule import Schedule
+from tvmlite._te.tensor import Tensor
+
+# Attributes of a lowered function: that it is one, and the places of the arguments that are its inputs.
+LOWERED, INPUTS = "tir.is_lowered", "tir.inputs"
+# The lanes of a vector loop of unknown length, where no target says.
+DEFAULT_LANES = 16
+
+
+def lower_to_function(
+    schedule: Schedule, args: Sequence[Any], name: str = "main", binds: Mapping[Tensor, Buffer] | None = None,
+    simple_mode: bool = False, lanes: int = DEFAULT_LANES,
+) -> PrimFunc:  # fmt: skip
+    """Return the loop IR of a schedule. With `lanes` of 1, vector loops run serially."""
+    with phase("lower"):
+        arguments = Arguments(schedule, args, binds)
+        body = KernelPlan(schedule, arguments, _knowing_sizes(arguments.params)).statement()
+        attrs = {"global_symbol": name, INPUTS: tuple(arguments.inputs)}
+        return _run_passes(PrimFunc(arguments.params, body, attrs=attrs), simple_mode, lanes)
+
+
+def lower_function(function: PrimFunc, simple_mode: bool = False, lanes: int = DEFAULT_LANES) -> PrimFunc:
+    """Lower a function that was built by hand. One that is lowered already comes back as it is."""
+    if function.attrs.get(LOWERED):
+        return function
+    with phase("lower"):
+        checker = BoundsChecker(function.attrs.get("global_symbol", "main"), _knowing_sizes(function._arguments))
+        body = checker.statement(function.body)
+        return _run_passes(function.with_body(sequence([*checker.preconditions, body])), simple_mode, lanes)
+
+
+def _run_passes(function: PrimFunc, simple_mode: bool, lanes: int) -> PrimFunc:
+    analyzer = _knowing_sizes(function._arguments)
+
+    def simplify(body: Stmt) -> Stmt:
+        return simplify_stmt(body, analyzer)
+
+    def partition(body: Stmt) -> Stmt:
+        return body if simple_mode else partition_loops(body, analyzer)
+
+    # A user's passes run after each row.
+    phases: Sequence[Sequence[Callable[[Stmt], Stmt]]] = (
+        (),
+        (flatten_buffers, simplify),
+        (
+            lambda body: fix_tile_sizes(body, lanes),  # After simplify, which finds more of them constant.
+            partition,  # Before vectorize, so that only edges need masks.
+            vectorize_loops,
+            unroll_loops,  # After vectorize, which then sees each statement once.
+            _plain_guards,
+            simplify,
+        ),
+        (),
+    )
+    for number, passes in enumerate(phases):
+        body = function.body
+        for run_pass in passes:
+            body = run_pass(body)
+        function = run_user_passes(number, function if body is function.body else function.with_body(body))
+    return function.with_attr(LOWERED, True)
+
+
+def ready_to_emit(function: PrimFunc, lanes: int) -> PrimFunc:
+    """Lower what a late pass of the user's left in `function`, or all of it if it is not lowered yet."""
+    function = lower_function(function, lanes=lanes)
+    body = function.body
+    is_flat_already = all(is_flat(access.buffer) for access in collect(body, (BufferLoad, BufferStore)))
+    if is_flat_already and all(loop.kind in (ForKind.SERIAL, ForKind.PARALLEL) for loop in collect(body, For)):
+        return function
+    body = unroll_loops(vectorize_loops(fix_tile_sizes(flatten_buffers(body), lanes)))
+    return function.with_body(simplify_stmt(_plain_guards(body), Analyzer()))
+
+
+def _plain_guards(body: Stmt) -> Stmt:
+    def unmark(call: Call) -> PrimExpr | None:
+        return call.args[0] if is_guard(call) else None
+
+    return rewrite(body, Call, unmark)
+
+
+def _knowing_sizes(params: Sequence[Any]) -> Analyzer:
+    """Return an analyzer that knows that no array has a negative size."""
+    analyzer = Analyzer()
+    sizes = (size for param in params if isinstance(param, Buffer) for size in param.shape)
+    for size in {id(size): size for size in sizes if not isinstance(size, IntImm)}.values():
+        analyzer._assume(size >= 0)
+    return analyzer

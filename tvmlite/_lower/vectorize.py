@@ -1,0 +1,249 @@
+"""From a vector loop to vector statements. A guard that differs between lanes becomes a mask."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tvmlite._core.buffer import Buffer
+from tvmlite._core.calls import LANEWISE
+from tvmlite._core.dtype import BOOL
+from tvmlite._core.expr import (
+    Add, And, BinaryOp, Broadcast, BufferLoad, Call, Cast, Let, Max, Min, Mul, Not, Or, PrimExpr, Ramp, Select, Sub, Var,
+)  # fmt: skip
+from tvmlite._core.intrinsics import all_of, if_then_else, is_call
+from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, with_children
+from tvmlite._core.operators import const, promote
+from tvmlite._core.stmt import AttrStmt, BufferStore, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
+from tvmlite._core.trampoline import Steps, run
+from tvmlite._core.walk import collect, post_order, rewrite, uses
+from tvmlite._lower.loops import conjuncts, constant, is_guard, unmarked
+
+_LANE_REDUCTIONS = {Add: "add", Mul: "mul", Min: "min", Max: "max", And: "and", Or: "or"}
+
+
+class _MustStaySerial(Exception):
+    """The loop does something that has no vector form. Running it serially is always right."""
+
+
+@dataclass
+class _Lanes:
+    """The lanes that are on."""
+
+    # For reads of other storage and for checks; None if all lanes are on.
+    reading: PrimExpr | None = None
+    # For the loop's own storage, which has room for lanes that are only padding.
+    writing: PrimExpr | None = None
+    # Whether a scalar read or check depends on some lane being on.
+    guards_scalars: bool = False
+
+
+def vectorize_loops(body: Stmt) -> Stmt:
+    """Replace each vector loop with vector statements, or with a serial loop if it has no vector form."""
+
+    def vectorize(loop: For) -> Stmt | None:
+        if loop.kind != ForKind.VECTORIZED:
+            return None
+        try:
+            return run(_Vectorizer(loop).statement(loop.body, _Lanes()))
+        except _MustStaySerial:
+            return For(loop.loop_var, loop.min, loop.extent, ForKind.SERIAL, loop.body)
+
+    return rewrite(body, For, vectorize)
+
+
+def _is_vector(expr: Any) -> bool:
+    return expr._type is not None and expr._type.lanes > 1
+
+
+class _Vectorizer:
+    def __init__(self, loop: For) -> None:
+        self.count = constant(loop.extent) or 0
+        if self.count < 2 or has_effects(loop):
+            raise _MustStaySerial
+        self.vectors: dict[Var, PrimExpr] = {loop.loop_var: Ramp(loop.min, 1, self.count)}
+        # Lanes are independent only if each touches the storage that the loop writes at one place.
+        self.written = {store.buffer.data: store.indices[0] for store in collect(loop.body, BufferStore)}
+        self.updated: set[Var] = set()
+        # The vector form of each node, which holds until the expression or the branch that needed it ends.
+        self.done: NodeMap[PrimExpr | None] = NodeMap()
+        for access in collect(loop.body, (BufferLoad, BufferStore)):
+            data = access.buffer.data
+            if self.written.get(data, access.indices[0]) is not access.indices[0]:
+                raise _MustStaySerial
+            if data in self.written and isinstance(access, BufferLoad):
+                self.updated.add(data)
+
+    def wide(self, expr: PrimExpr) -> PrimExpr:
+        return expr if _is_vector(expr) else Broadcast(expr, self.count)
+
+    def under(self, lanes: _Lanes, condition: PrimExpr, is_padding: bool = False) -> _Lanes:
+        reading = condition if lanes.reading is None else lanes.reading & condition
+        writing = lanes.writing if is_padding else condition if lanes.writing is None else lanes.writing & condition
+        return _Lanes(reading, writing)
+
+    def statement(self, node: Any, lanes: _Lanes) -> Steps[Stmt]:
+        if isinstance(node, BufferStore):
+            return (yield self._store(node, lanes))
+        if isinstance(node, IfThenElse):
+            return (yield self._branch(node, lanes))
+        if isinstance(node, LetStmt):
+            value = yield self.expression(node.value, lanes)
+            return LetStmt(self._variable(node.var, value), value, (yield self.statement(node.body, lanes)))
+        if not isinstance(node, SeqStmt | AttrStmt | For) or (isinstance(node, For) and node.kind == ForKind.PARALLEL):
+            raise _MustStaySerial
+        children = []
+        for child in node._children:
+            if isinstance(child, Stmt):
+                child = yield self.statement(child, lanes)
+            elif isinstance(child, PrimExpr) and (yield self.expression(child, lanes)) is not child:
+                raise _MustStaySerial
+            children.append(child)
+        return with_children(node, tuple(children))
+
+    def _variable(self, variable: Var, value: PrimExpr) -> Any:
+        if _is_vector(value):
+            self.vectors[variable] = Var(variable.name, value._type)
+        return self.vectors.get(variable, variable)
+
+    def _store(self, store: BufferStore, lanes: _Lanes) -> Steps[Stmt]:
+        index = yield self.expression(store.indices[0], lanes)
+        if not _is_vector(index):
+            return (yield self._lane_reduction(store, lanes))
+        # Two lanes of a scatter may meet, and one must then see what the other wrote.
+        if store.buffer.data in self.updated and not is_pure(index):
+            raise _MustStaySerial
+        return BufferStore(store.buffer, self.wide((yield self.expression(store.value, lanes))), [index], lanes.writing)
+
+    def _lane_reduction(self, store: BufferStore, lanes: _Lanes) -> Steps[Stmt]:
+        """Vectorize `total = total + term` and its kin by combining the lanes of `term` first."""
+        value, total = store.value, BufferLoad(store.buffer, store.indices)
+        if is_call(value, "tir.fma"):
+            value = Add(value.args[2], Mul(*value.args[:2]))
+        if type(value) not in _LANE_REDUCTIONS or value.a is not total or uses(value.b, store.buffer.data):
+            raise _MustStaySerial
+        term = self.wide((yield self.expression(value.b, lanes)))
+        if lanes.reading is not None:
+            lanes.guards_scalars = True
+            neutral = {Add: const(0, total.dtype), Mul: const(1, total.dtype)}.get(type(value), total)
+            term = Select(lanes.reading, term, self.wide(neutral))
+        combined = Call(total._type, f"tir.vector_reduce_{_LANE_REDUCTIONS[type(value)]}", [term])
+        return BufferStore(store.buffer, type(value)(total, combined), store.indices)
+
+    def _branch(self, node: IfThenElse, lanes: _Lanes) -> Steps[Stmt]:
+        condition = yield self.expression(unmarked(node.condition), lanes)
+        cases = node._children[1:]
+        if not _is_vector(condition):
+            results = []
+            for case in cases:
+                results.append((yield self.statement(case, lanes)))
+            return IfThenElse(condition, *results)
+        # The mask must not change if the statements under it write what it read.
+        mask = condition if is_pure(condition) else Var("mask", condition._type)
+        results = []
+        for case, holds in zip(cases, (mask, Not(mask))):
+            inner = self.under(lanes, holds, is_call(node.condition, "tir.padding_guard"))
+            result = yield self.statement(case, inner)
+            results.append(IfThenElse(_any_lane(inner.reading), result) if inner.guards_scalars else result)
+        return sequence(results) if mask is condition else LetStmt(mask, condition, sequence(results))
+
+    def expression(self, root: PrimExpr, lanes: _Lanes, outer: list[Node] | None = None) -> Steps[PrimExpr]:
+        """Return the vector form of `root`. If it is a sure part of a larger expression, `outer` lists that's nodes."""
+        done = self.done
+
+        def is_leaf(node: Node) -> bool:
+            return done.get(node) is not None or isinstance(node, Buffer | Let) or is_call(node, "tir.if_then_else")
+
+        fresh = [] if outer is None else outer
+        for node in post_order(root, is_leaf):
+            if done.get(node) is not None:
+                continue
+            fresh.append(node)
+            if isinstance(node, Let):
+                value = yield self.expression(node.value, lanes)
+                done[node] = Let(self._variable(node.var, value), value, (yield self.expression(node.body, lanes)))
+            elif is_call(node, "tir.if_then_else"):
+                done[node] = yield self._lazy(node, lanes, fresh)
+            elif isinstance(node, Buffer):
+                done[node] = node
+            else:
+                done[node] = self._widened(node, [done[child] for child in node._children], lanes)
+        result = done[root]
+        for node in fresh if outer is None else ():
+            done[node] = None
+        return result
+
+    def _lazy(self, node: Call, lanes: _Lanes, outer: list[Node]) -> Steps[PrimExpr]:
+        condition, *cases = node.args
+        parts = []
+        for part in conjuncts(unmarked(condition)):
+            parts.append((yield self.expression(part, lanes, outer)))
+        uniform = all_of(True, *(part for part in parts if not _is_vector(part)))
+        mask = all_of(True, *filter(_is_vector, parts))
+        if not _is_vector(mask):
+            first, second = (yield self.expression(cases[0], lanes)), (yield self.expression(cases[1], lanes))
+            return if_then_else(uniform, first, second)
+        # A branch that reads nothing needs no mask, and a scalar condition is cheaper as a branch than in a mask.
+        if is_pure(cases[1]):
+            otherwise = self.wide((yield self.expression(cases[1], lanes)))
+            return if_then_else(uniform, Select(mask, (yield self._masked(cases[0], lanes, mask)), otherwise), otherwise)
+        mask = mask & uniform
+        return Select(mask, (yield self._masked(cases[0], lanes, mask)), (yield self._masked(cases[1], lanes, Not(mask))))
+
+    def _masked(self, expr: PrimExpr, lanes: _Lanes, mask: PrimExpr) -> Steps[PrimExpr]:
+        inner = self.under(lanes, mask)
+        value = self.wide((yield self.expression(expr, inner)))
+        if not inner.guards_scalars:
+            return value
+        return if_then_else(_any_lane(inner.reading), value, const(0, value._type))
+
+    def _widened(self, node: Any, operands: list[Any], lanes: _Lanes) -> PrimExpr:
+        """Return `node` on its vectorized `operands`."""
+        if isinstance(node, Var):
+            return self.vectors.get(node, node)
+        if _is_vector(node):
+            raise _MustStaySerial
+        if is_call(node, "tir.format"):
+            return with_children(node, tuple(operands))
+        if not any(map(_is_vector, operands)):
+            if lanes.reading is not None and not is_pure(node):
+                lanes.guards_scalars = True
+            return with_children(node, tuple(operands))
+        if isinstance(node, BufferLoad):
+            mask = lanes.writing if node.buffer.data in self.written else lanes.reading
+            return BufferLoad(node.buffer, operands[1:], mask)
+        if isinstance(node, Add | Sub | Mul) and (ramp := _ramp_of(type(node), *operands)) is not None:
+            return ramp
+        dtype = node._type.with_lanes(self.count)
+        if isinstance(node, BinaryOp):
+            a, b = map(self.wide, operands)
+            return type(node)(*promote(a, b))
+        if isinstance(node, Cast):
+            return Cast(dtype, operands[0])
+        if isinstance(node, Not):
+            return Not(operands[0])
+        if isinstance(node, Select):
+            return Select(operands[0], self.wide(operands[1]), self.wide(operands[2]))
+        if is_guard(node):
+            return operands[0]
+        if is_call(node, "tir.checked"):
+            holds = self.wide(operands[0]) if lanes.reading is None else Not(lanes.reading) | operands[0]
+            return Call(dtype, node.op, [holds, operands[1], self.wide(operands[2])])
+        if isinstance(node, Call) and node.op.name.removeprefix("tir.") in LANEWISE:
+            return Call(dtype, node.op, [self.wide(operand) for operand in operands])
+        raise _MustStaySerial
+
+
+def _any_lane(mask: Any) -> PrimExpr:
+    return Call(BOOL, "tir.vector_reduce_or", [mask])
+
+
+def _ramp_of(operator: type, a: Any, b: Any) -> PrimExpr | None:
+    """Return `operator` of ramps and scalars as a ramp, if it is one, so that the access is seen to be regular."""
+    ramps = [operand for operand in (a, b) if _is_vector(operand)]
+    if not all(isinstance(ramp, Ramp) for ramp in ramps) or (operator is Mul and len(ramps) == 2):
+        return None
+    (a_base, a_step), (b_base, b_step) = (x._children if _is_vector(x) else (x, 0) for x in (a, b))
+    if operator is Mul:
+        return Ramp(a_base * b_base, a_step * b_base + b_step * a_base, ramps[0].lanes)
+    if operator is Add:
+        return Ramp(a_base + b_base, a_step + b_step, ramps[0].lanes)
+    return Ramp(a_base - b_base, a_step - b_step, ramps[0].lanes)

@@ -1,0 +1,105 @@
+"""Binding the buffers that an intrinsic or an extern operation declares to parts of real storage."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.buffer import Buffer, pointer_to
+from tvmlite._core.errors import TVMError
+from tvmlite._core.expr import PrimExpr, Var
+from tvmlite._core.intrinsics import message, quoted
+from tvmlite._core.node import with_children
+from tvmlite._core.operators import as_index, is_const
+from tvmlite._core.stmt import AssertStmt, Stmt
+from tvmlite._core.walk import rewrite, substitute, uses
+
+
+class Binding:
+    """Gives values to the variables in declared buffers, and checks whatever else they declare."""
+
+    def __init__(
+        self, owner: str, analyzer: Analyzer, refuse: Callable[[str], TVMError], is_free: Callable[[Var], bool],
+        values: dict[Var, PrimExpr] | None = None,
+    ) -> None:  # fmt: skip
+        self.owner, self.analyzer, self.refuse, self.is_free = owner, analyzer, refuse, is_free
+        self.values = dict(values or {})
+        self._storage: dict[Var, tuple[Buffer, PrimExpr]] = {}
+        self._unit_strides: list[tuple[PrimExpr, PrimExpr]] = []
+        self._claims: list[tuple[PrimExpr, PrimExpr, PrimExpr, str]] = []
+        self._checks: list[tuple[PrimExpr, PrimExpr]] = []
+
+    def _match(self, declared: PrimExpr, actual: PrimExpr, what: str, excuse: Any = False) -> None:
+        if isinstance(declared, Var) and declared not in self.values and declared is not actual and self.is_free(declared):
+            self.values[declared] = actual
+        elif declared is not actual:
+            self._claims.append((declared, actual, excuse, what))
+
+    def bind(
+        self, declared: Buffer, parent: Buffer, origin: Sequence[PrimExpr], axes: Sequence[int | None],
+        extents: Sequence[PrimExpr],
+    ) -> None:  # fmt: skip
+        """Make `declared` the view of `parent` that starts at `origin`.
+
+        Its dimension n has `extents[n]` elements along dimension `axes[n]` of `parent`, or one element and no axis.
+        """
+        subject = f"buffer {quoted(declared.name)} for {quoted(parent.name)}"
+        if declared.dtype != parent.dtype or len(declared.shape) != len(extents):
+            shapes = f"{declared.dtype}{declared.shape}, got {parent.dtype}{list(extents)}"
+            raise self.refuse(f"{self.owner} declares {subject.format()} as {shapes}")
+        strides = parent._all_strides()
+        for n, (size, stride, axis, extent) in enumerate(zip(declared.shape, declared._all_strides(), axes, extents)):
+            self._match(size, extent, f"the size of dimension {n} of {subject}")
+            actual = as_index(1) if axis is None else strides[axis]
+            # No access uses the stride of a dimension of one element, so it is never checked.
+            if is_const(extent, 1):
+                self._unit_strides.append((stride, actual))
+            elif declared.strides:
+                self._match(stride, actual, f"the stride of dimension {n} of {subject}", extent <= 1)
+            else:
+                what = f"the stride of dimension {n} of {subject} (compact, since it has no strides)"
+                self._claims.append((stride, actual, extent <= 1, what))
+        offset = self.analyzer.simplify(parent._offset_of(origin))
+        if isinstance(declared.elem_offset, Var):
+            self._match(declared.elem_offset, offset, f"the elem_offset of {subject}")
+            if declared.offset_factor > 1:
+                what = f"the elem_offset of {subject}, modulo its offset_factor {declared.offset_factor},"
+                self._claims.append((as_index(0), offset % declared.offset_factor, False, what))
+            self._storage[declared.data] = parent, as_index(0)
+        else:
+            self._storage[declared.data] = parent, offset - declared.elem_offset
+
+    def _settle(self) -> None:
+        for stride, actual in self._unit_strides:
+            if isinstance(stride, Var) and self.is_free(stride):
+                self.values.setdefault(stride, actual)
+        for declared, actual, excuse, what in self._claims:
+            expected, found = (self.analyzer.simplify(substitute(side, self.values)) for side in (declared, actual))
+            holds = self.analyzer.simplify(expected.equal(found) | excuse)
+            template = f"declares {what} as {{0}}, but it is {{1}}"
+            if is_const(holds, 0):
+                raise self.refuse(f"{self.owner} {template.format(expected, found)}")
+            if not is_const(holds, 1):
+                owner = self.owner.replace("{", "{{").replace("}", "}}")
+                self._checks.append((holds, message(f"{owner} {template}", expected, found)))
+        self._unit_strides, self._claims = [], []
+
+    def apply(self, body: Stmt, unbound: set[Var] | None = None) -> Stmt:
+        """Return `body` on the real storage, after the checks that wait for sizes, except those that need `unbound`."""
+        self._settle()
+
+        def relocate(buffer: Buffer) -> Buffer | None:
+            if buffer.data not in self._storage:
+                return None
+            parent, shift = self._storage[buffer.data]
+            return with_children(buffer, (parent.data, buffer.elem_offset + shift, *buffer._children[2:]))
+
+        # What is left of a declared `data` after that is a bare pointer, which must carry the shift itself.
+        pointers = {
+            data: parent.data if is_const(shift, 0) else pointer_to(parent.dtype, parent.data, shift)
+            for data, (parent, shift) in self._storage.items()
+        }
+        body = substitute(substitute(rewrite(body, Buffer, relocate), self.values), pointers)
+        for condition, text in reversed(self._checks):
+            if not unbound or not uses(condition, unbound):
+                body = AssertStmt(condition, text, body)
+        return body
