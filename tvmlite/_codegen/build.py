@@ -7,14 +7,10 @@ from tvmlite._codegen.target import Target, as_target
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.function import PrimFunc
 from tvmlite._core.ir_module import IRModule
-from tvmlite._core.phases import phase
-from tvmlite._lower.pipeline import lower_function, lower_to_function
+from tvmlite._lower.pipeline import DEFAULT_LANES, lower_function, lower_to_function
 from tvmlite._runtime.module import Module
 from tvmlite._runtime.program import Program
 from tvmlite._te.schedule import Schedule
-
-# Marks what `lower` returns, so that `build` runs no pass on it a second time.
-_LOWERED = "tir.is_lowered"
 
 
 def lower(
@@ -25,8 +21,10 @@ def lower(
     `args` lists the function's tensors, buffers and scalar variables, and `binds` maps tensors to buffers.
     `simple_mode` keeps the guards of ragged loops in place. `inp` may also be a `PrimFunc` or an `IRModule`.
     """
-    functions = _lowered_functions(inp, args, name, binds, simple_mode)
-    return IRModule({function.attrs["global_symbol"]: function.with_attr(_LOWERED, True) for function in functions})
+    current = Target.current()
+    lanes = DEFAULT_LANES if current is None else current._machine.lanes("float32")
+    functions = _lowered_functions(inp, args, name, binds, simple_mode, lanes)
+    return IRModule({function.attrs["global_symbol"]: function for function in functions})
 
 
 def build(
@@ -53,7 +51,7 @@ def build(
     functions = [
         function
         for item in (inputs if isinstance(inputs, list | tuple) else [inputs])
-        for function in _lowered_functions(item, args, name, binds, False)
+        for function in _lowered_functions(item, args, name, binds, False, target._machine.lanes("float32"))
     ]
     names = [function.attrs["global_symbol"] for function in functions]
     if not names or len(set(names)) < len(names):
@@ -87,24 +85,23 @@ def _compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
     return compile_program(functions, target)
 
 
-def _lowered_functions(item: Any, args: Any, name: str, binds: Any, simple_mode: bool) -> list[PrimFunc]:
+def _lowered_functions(item: Any, args: Any, name: str, binds: Any, simple_mode: bool, lanes: int) -> list[PrimFunc]:
     if not isinstance(name, str):
         raise TVMTypeError(f"a function's name must be a string, got {type(name).__name__}")
-    with phase("lower"):
-        if isinstance(item, Schedule):
-            if args is None:
-                raise TVMValueError("a schedule needs `args`, the list of the function's tensors, got None")
-            return [lower_to_function(item, args, name, binds, simple_mode)]
-        if isinstance(item, PrimFunc):
-            named = {item.attrs.get("global_symbol", name): item}
-        elif isinstance(item, IRModule):
-            named = {var.name_hint: function for var, function in item.functions.items()}
-        else:
-            raise TVMTypeError(f"expected a schedule, a PrimFunc or an IRModule, got {type(item).__name__}")
-        functions = []
-        for key, function in named.items():
-            if not isinstance(function, PrimFunc):
-                raise TVMTypeError(f"the function {key!r} is a graph, not loop IR: compile it with relay.build")
-            function = function.with_attr("global_symbol", function.attrs.get("global_symbol", key))
-            functions.append(function if function.attrs.get(_LOWERED) else lower_function(function, simple_mode))
-        return functions
+    if isinstance(item, Schedule):
+        if args is None:
+            raise TVMValueError("a schedule needs `args`, the list of the function's tensors, got None")
+        return [lower_to_function(item, args, name, binds, simple_mode, lanes)]
+    if isinstance(item, PrimFunc):
+        named = {item.attrs.get("global_symbol", name): item}
+    elif isinstance(item, IRModule):
+        named = {var.name_hint: function for var, function in item.functions.items()}
+    else:
+        raise TVMTypeError(f"expected a schedule, a PrimFunc or an IRModule, got {type(item).__name__}")
+    functions = []
+    for key, function in named.items():
+        if not isinstance(function, PrimFunc):
+            raise TVMTypeError(f"the function {key!r} is a graph, not loop IR: compile it with relay.build")
+        function = function.with_attr("global_symbol", function.attrs.get("global_symbol", key))
+        functions.append(lower_function(function, simple_mode, lanes))
+    return functions

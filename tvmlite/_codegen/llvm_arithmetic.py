@@ -9,7 +9,6 @@ from tvmlite._core.dtype import DType
 from tvmlite._core.expr import EQ, GE, GT, LE, LT, NE, Add, And, Div, FloorDiv, FloorMod, Max, Min, Mod, Mul, Or, Sub
 
 COMPARISONS: dict[type, str] = {EQ: "eq", NE: "ne", LT: "lt", LE: "le", GT: "gt", GE: "ge"}
-DIVISIONS = (Div, Mod, FloorDiv, FloorMod)
 _INTEGER_OPCODES: dict[type, str] = {Add: "add", Sub: "sub", Mul: "mul", And: "and", Or: "or"}
 _FLOAT_OPCODES: dict[type, str] = {Add: "fadd", Sub: "fsub", Mul: "fmul", Div: "fdiv", Mod: "frem"}
 # Not nnan or ninf: they would make poison of the infinity that starts a max.

@@ -141,8 +141,7 @@ def compile_each(functions: Iterable[PrimFunc], target: Target) -> list[Program]
 
 def _draft(functions: Sequence[PrimFunc], target: Target) -> _Draft:
     machine = target._machine
-    with phase("lower"):
-        kernels = [prepare_kernel(function, machine.lanes("float32")) for function in functions]
+    kernels = [prepare_kernel(function, machine.lanes("float32")) for function in functions]
     with phase("emit"):
         sources = [source for kernel in kernels for source in imported_sources(kernel.body, "import_llvm")]
         imports = [load_import(source) for source in dict.fromkeys(sources)]

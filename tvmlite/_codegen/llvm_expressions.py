@@ -1,60 +1,57 @@
 """Expressions to LLVM values.
 
-The method for a node is a generator that asks for an operand with `parts = yield node`, so depth costs no stack.
 A value is a list of parts, because LLVM takes a wide vector apart lane by lane unless its length is a power of two.
 """
 
 import operator
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from tvmlite._codegen.llvm_arithmetic import COMPARISONS, DIVISIONS, Arithmetic
+from tvmlite._codegen.evaluation import Evaluator, Steps, operands
+from tvmlite._codegen.llvm_arithmetic import COMPARISONS, Arithmetic
 from tvmlite._codegen.llvm_calls import Calls
 from tvmlite._codegen.llvm_function import Function
 from tvmlite._codegen.llvm_math import Functions
 from tvmlite._codegen.llvm_memory import Memory, Place
 from tvmlite._codegen.llvm_module import ModuleText
 from tvmlite._codegen.llvm_values import Region, RegionKind, Value, constant, constants, like, machine_type
-from tvmlite._codegen.queries import element_index, is_opaque, lanewise_arguments, needed_by_both
+from tvmlite._codegen.queries import DIVISIONS, REDUCTIONS, element_index, is_opaque, lanewise_arguments
 from tvmlite._core import expr
 from tvmlite._core.calls import LANEWISE
 from tvmlite._core.dtype import BOOL, INT32, INT64, DType, get_dtype
-from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
 from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, may_fail
 from tvmlite._core.operators import as_index, cast
 from tvmlite._core.stmt import BufferStore
 
 Parts = list[Value]
-Steps = Generator[PrimExpr, Parts, Any]
 
 _MAX_PART_LANES = 64
 _MAX_ADDRESS_TERMS = 16
-_REDUCTIONS = {"add": Add, "mul": Mul, "min": Min, "max": Max, "and": expr.And, "or": expr.Or}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
-class Expressions:
+class Expressions(Evaluator):
     """Emits the expressions of one function."""
 
     def __init__(self, module: ModuleText) -> None:
-        self.module, self.ranges = module, module.ranges
+        super().__init__(module.ranges)
+        self.module = module
         self.function = Function(module.declarations)
         self.arithmetic = Arithmetic(self.function, module.target._fast_math)
         self.memory = Memory(self.arithmetic, module.machine, module.tags)
         self.calls = Calls(module, self.arithmetic, self.memory)
-        self.variables: dict[Var, Parts] = {}
         self.registers: dict[Var, Parts] = {}
         self._functions = Functions(self.arithmetic, module.machine)
         self._native_lanes = module.machine.lanes("float32")
-        self._ever_bound: set[Var] = set()
         # Values that depend on variables alone, and those that hold only until memory or a register changes.
         self._lasting: NodeMap[tuple[Parts, Region]] = NodeMap()
         self._passing: NodeMap[tuple[Parts, Region]] = NodeMap()
 
     def evaluate(self, node: PrimExpr) -> Parts:
-        return self._run(_operands([node]))[0]
+        return self._run(operands([node]))[0]
 
     def scalar(self, node: PrimExpr) -> Value:
         if node._type.lanes > 1:
@@ -73,59 +70,33 @@ class Expressions:
         """Stop the kernel with `message` unless `condition` holds."""
         self._run(self._check([condition], message))
 
-    def bind(self, var: Var, parts: Parts) -> Parts | None:
-        """Give `var` a value, and return the one that it hides."""
-        if var in self._ever_bound:
-            self._lasting, self._passing = NodeMap(), NodeMap()
-        self._ever_bound.add(var)
-        hidden, self.variables[var] = self.variables.get(var), parts
-        return hidden
-
-    def unbind(self, var: Var, hidden: Parts | None) -> None:
-        if hidden is None:
-            del self.variables[var]
-        else:
-            self.bind(var, hidden)
-            self.ranges.forget(var)
-
     def filled(self, dtype: DType, number: float) -> Parts:
         return [constant(dtype.with_lanes(len(lanes)), number) for lanes in self._layout(dtype)]
 
     def _run(self, steps: Steps) -> Any:
         self._passing = NodeMap()
-        waiting: list[tuple[Any, Steps]] = []
-        node, parts = None, None
-        while True:
-            try:
-                wanted = steps.send(parts)  # type: ignore[arg-type]
-            except StopIteration as finished:
-                parts = finished.value
-                if node is None:
-                    return parts
-                self._remember(node, parts)
-                node, steps = waiting.pop()
-                continue
-            parts = self._recall(wanted)
-            if parts is None:
-                waiting.append((node, steps))
-                node, steps = wanted, _METHODS.get(type(wanted), Expressions._refuse)(self, wanted)
+        return self._drive(steps)
 
-    def _recall(self, node: Node) -> Parts | None:
-        if isinstance(node, Var):
-            if node not in self.variables:
-                raise TVMValueError(f"the variable {node.name!r} is neither an argument nor defined where it is used")
-            return self.variables[node]
-        if isinstance(node, expr.Constant):
-            return [constant(machine_type(node._type), node.value)]
+    def _constant(self, node: expr.Constant) -> Parts:
+        return [constant(machine_type(node._type), node.value)]
+
+    def _start(self, node: PrimExpr) -> Steps:
+        return _METHODS.get(type(node), Expressions._refuse)(self, node)
+
+    def _forget(self) -> None:
+        self._lasting, self._passing = NodeMap(), NodeMap()
+
+    def _remembered(self, node: Node) -> Parts | None:
         known = self._lasting.get(node) or self._passing.get(node)
         return known[0] if known is not None and known[1].is_open else None
 
-    def _remember(self, node: PrimExpr, parts: Parts) -> None:
+    def _remember(self, node: PrimExpr, parts: Parts) -> Parts:
         region = parts[0].region if len(parts) == 1 else max([part.region for part in parts], key=lambda r: r.depth)
         if is_pure(node):
             self._lasting[node] = parts, region
         elif not has_effects(node):
             self._passing[node] = parts, self.function.region if may_fail(node) else region
+        return parts
 
     def _layout(self, dtype: DType) -> tuple[range, ...]:
         return _partition(dtype.lanes, self._native_lanes)
@@ -135,10 +106,7 @@ class Expressions:
         return [value] if len(layout) == 1 else [self.function.shuffle(value, lanes) for lanes in layout]
 
     def _whole(self, nodes: Sequence[PrimExpr]) -> Steps:
-        return [self.function.concatenate(parts) for parts in (yield from _operands(nodes))]
-
-    def _refuse(self, node: PrimExpr) -> Steps:
-        raise TVMTypeError(f"a lowered function cannot hold {getattr(node, 'name', type(node).__name__)} here")
+        return [self.function.concatenate(parts) for parts in (yield from operands(nodes))]
 
     def _string(self, node: expr.StringImm) -> Steps:
         yield from ()
@@ -211,10 +179,10 @@ class Expressions:
 
     def _narrow_index(self, node: PrimExpr, narrow: DType) -> Steps:
         """Return the low 32 bits of an index vector, computing in 32-bit lanes as far down as that is exact."""
-        kind, operands = type(node), node._children
-        if kind in (Add, Sub, Mul) or (kind in (Min, Max, *DIVISIONS) and self._fits_narrow_lanes(node, *operands)):
-            natural = kind in DIVISIONS and all(map(self.ranges.is_natural, operands))
-            left, right = yield from _operands([cast(operand, narrow) for operand in operands])
+        kind, children = type(node), node._children
+        if kind in (Add, Sub, Mul) or (kind in (Min, Max, *DIVISIONS) and self._fits_narrow_lanes(node, *children)):
+            natural = kind in DIVISIONS and all(map(self.ranges.is_natural, children))
+            left, right = yield from operands([cast(child, narrow) for child in children])
             return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
         if kind is Ramp:
             return (yield Ramp(cast(node.base, INT32), cast(node.stride, INT32), narrow.lanes))
@@ -242,9 +210,9 @@ class Expressions:
         return parts
 
     def _select(self, node: Select) -> Steps:
-        conditions, yes, no = yield from _operands(node._children)
+        conditions, yes, no = yield from operands(node._children)
         conditions = conditions * len(yes) if node.condition._type.lanes == 1 else conditions
-        return [self.function.select(*operands) for operands in zip(conditions, yes, no)]
+        return [self.function.select(*values) for values in zip(conditions, yes, no)]
 
     def _shuffle(self, node: expr.Shuffle) -> Steps:
         source = self.function.concatenate((yield from self._whole(node.vectors)))
@@ -322,17 +290,14 @@ class Expressions:
         return pointer, displacement
 
     def _call(self, node: expr.Call) -> Steps:
-        name = node.name.removeprefix("tir.")
+        name = node.op.name.removeprefix("tir.")
         if name in _CALLS:
             return _CALLS[name](self, node)
         return self._lanewise(node) if name in LANEWISE else self._refuse(node)
 
     def _lanewise(self, node: expr.Call) -> Steps:
-        operands = yield from _operands(lanewise_arguments(node))
-        return [self._functions.apply(node.name.removeprefix("tir."), *values) for values in zip(*operands)]
-
-    def _hint(self, node: expr.Call) -> Steps:
-        return (yield node.args[0])
+        arguments = yield from operands(lanewise_arguments(node))
+        return [self._functions.apply(node.op.name.removeprefix("tir."), *values) for values in zip(*arguments)]
 
     def _reinterpret(self, node: expr.Call) -> Steps:
         dtype, parts = node._type, (yield node.args[0])
@@ -341,7 +306,7 @@ class Expressions:
         return self._split(self.arithmetic.reinterpret(self.function.concatenate(parts), dtype))
 
     def _reduce(self, node: expr.Call) -> Steps:
-        kind, by_type = _REDUCTIONS[node.name.rpartition("_")[2]], dict[DType, Value]()
+        kind, by_type = REDUCTIONS[node.op.name.removeprefix("tir.")], dict[DType, Value]()
         for part in (yield node.args[0]):
             earlier = by_type.get(part.type)
             by_type[part.type] = part if earlier is None else self.arithmetic.apply(kind, earlier, part)
@@ -353,16 +318,13 @@ class Expressions:
     def _if_then_else(self, node: expr.Call) -> Steps:
         test, *branches = node.args
         (condition,) = yield test
-        yield from _operands(needed_by_both(*branches, self._is_known))
+        yield from operands(self._needed_by_both(*branches))
         arms, results = [], []
         for branch in branches:
             self.function.open(RegionKind.ARM)
             results.append((yield branch))
             arms.append(self.function.close())
         return self.function.branch(condition, arms[0], arms[1], list(zip(*results)))
-
-    def _is_known(self, node: Node) -> bool:
-        return not node._children or self._recall(node) is not None
 
     def _checked(self, node: expr.Call) -> Steps:
         condition, message, value = node.args
@@ -416,13 +378,6 @@ class Expressions:
         return self._split(result)
 
 
-def _operands(nodes: Sequence[PrimExpr]) -> Steps:
-    values = []
-    for node in nodes:
-        values.append((yield node))
-    return values
-
-
 @cache
 def _partition(lanes: int, native: int) -> tuple[range, ...]:
     """Return the lanes of each part: powers of two, and then what fits one register."""
@@ -474,7 +429,7 @@ _METHODS: dict[type, Callable[..., Steps]] = {
 }
 _CALLS: dict[str, Callable[..., Steps]] = {
     **dict.fromkeys(("likely", "padding_guard"), Expressions._hint),
-    **{f"vector_reduce_{name}": Expressions._reduce for name in _REDUCTIONS},
+    **dict.fromkeys(REDUCTIONS, Expressions._reduce),
     **dict.fromkeys(("call_extern", "call_pure_extern"), Expressions._extern),
     **dict.fromkeys(("call_llvm_intrin", "call_llvm_pure_intrin"), Expressions._intrinsic),
     "reinterpret": Expressions._reinterpret,

@@ -1,16 +1,34 @@
 """Questions about loop IR that both back ends ask."""
 
-from collections.abc import Callable
-
 from tvmlite._core.calls import MATH
 from tvmlite._core.dtype import INT64, get_dtype
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import BufferLoad, Call, Constant, Let, PrimExpr, Ramp, Shuffle, StringImm, Var
-from tvmlite._core.intrinsics import is_call, message, quoted
-from tvmlite._core.node import Node, NodeMap, has_effects, is_pure
+from tvmlite._core.expr import (
+    Add,
+    And,
+    BufferLoad,
+    Call,
+    Div,
+    FloorDiv,
+    FloorMod,
+    Max,
+    Min,
+    Mod,
+    Mul,
+    Or,
+    PrimExpr,
+    Ramp,
+    Shuffle,
+    StringImm,
+    Var,
+)
+from tvmlite._core.intrinsics import message, quoted
 from tvmlite._core.operators import as_index, cast, is_const
 from tvmlite._core.stmt import Allocate, AttrStmt, BufferStore, Stmt
-from tvmlite._core.walk import collect, post_order
+from tvmlite._core.walk import collect
+
+REDUCTIONS: dict[str, type] = {f"vector_reduce_{kind.__name__.lower()}": kind for kind in (Add, Mul, Min, Max, And, Or)}
+DIVISIONS = (Div, Mod, FloorDiv, FloorMod)
 
 
 def imported_sources(body: Stmt, pragma: str) -> list[str]:
@@ -29,13 +47,13 @@ def written_storage(body: Stmt) -> dict[Var, None]:
 
 def is_opaque(call: Call) -> bool:
     """Return whether this very call, its arguments aside, may write to any storage."""
-    return call.name in ("tir.call_extern", "tir.call_llvm_intrin", "tir.tvm_call_packed")
+    return call.op.name in ("tir.call_extern", "tir.call_llvm_intrin", "tir.tvm_call_packed")
 
 
 def lanewise_arguments(call: Call) -> list[PrimExpr]:
     """Return the arguments of a lane-wise call, each in the call's type. A hand-made Call may have any."""
-    if call._type.is_handle or call._type.is_float != (call.name.removeprefix("tir.") in MATH):
-        raise TVMTypeError(f"{call.name} cannot give {call.dtype}")
+    if call._type.is_handle or call._type.is_float != (call.op.name.removeprefix("tir.") in MATH):
+        raise TVMTypeError(f"{call.op.name} cannot give {call.dtype}")
     return [cast(argument, call._type) for argument in call.args]
 
 
@@ -60,30 +78,3 @@ def out_of_memory(allocation: Allocate) -> PrimExpr:
     shape = " x ".join(f"{{{axis}}}" for axis in range(len(extents))) or "1"
     name = quoted(allocation.buffer_var.name)
     return message(f"out of memory: cannot allocate {shape} elements of {allocation.dtype} for {name}", *extents)
-
-
-def needed_by_both(first: PrimExpr, second: PrimExpr, is_known: Callable[[Node], bool]) -> list[PrimExpr]:
-    """Return what each branch of an `if_then_else` is certain to evaluate.
-
-    Evaluating that before the branch keeps a chain of branches that share an operand from doubling at each link.
-    """
-    if isinstance(first, Constant) or isinstance(second, Constant) or has_effects(first) or has_effects(second):
-        return []
-
-    def is_boundary(node: Node) -> bool:
-        return (
-            not isinstance(node, PrimExpr) or type(node) is Let or is_call(node, "tir.if_then_else") or is_known(node)
-        )
-
-    in_first: NodeMap[bool] = NodeMap()
-    for node in post_order(first, is_boundary):
-        in_first[node] = True
-    return [
-        node
-        for node in post_order(second, lambda node: node in in_first or is_boundary(node))
-        if node in in_first and isinstance(node, PrimExpr) and not node._type.is_handle and not _is_trivial(node)
-    ]
-
-
-def _is_trivial(node: PrimExpr) -> bool:
-    return not node._children or (node._type.is_index and is_pure(node) and not is_call(node, "tir.if_then_else"))

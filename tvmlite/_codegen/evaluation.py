@@ -1,0 +1,124 @@
+"""The walk over an expression that both back ends share.
+
+The method for a node is a generator that asks for an operand with `value = yield node`. So it chooses the order of
+its operands, as a lazy branch must, and depth costs no stack.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from typing import Any
+
+from tvmlite._codegen.ranges import Ranges
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.expr import Call, Constant, Let, PrimExpr, Var
+from tvmlite._core.intrinsics import is_call
+from tvmlite._core.node import Node, NodeMap, has_effects, is_pure
+from tvmlite._core.walk import post_order
+
+Steps = Generator[PrimExpr, Any, Any]
+
+
+class Evaluator(ABC):
+    """Turns each node into a list of a back end's values."""
+
+    def __init__(self, ranges: Ranges) -> None:
+        self.ranges = ranges
+        self.variables: dict[Var, list[Any]] = {}
+        self._ever_bound: set[Var] = set()
+
+    def bind(self, var: Var, value: list[Any]) -> list[Any] | None:
+        """Give `var` a value, and return the one that it hides."""
+        if var in self._ever_bound:
+            self._forget()
+        self._ever_bound.add(var)
+        hidden, self.variables[var] = self.variables.get(var), value
+        return hidden
+
+    def unbind(self, var: Var, hidden: list[Any] | None) -> None:
+        if hidden is None:
+            del self.variables[var]
+        else:
+            self.bind(var, hidden)
+            self.ranges.forget(var)
+
+    @abstractmethod
+    def _constant(self, node: Constant) -> list[Any]: ...
+
+    @abstractmethod
+    def _start(self, node: PrimExpr) -> Steps:
+        """Return the generator that evaluates `node`."""
+
+    @abstractmethod
+    def _remember(self, node: PrimExpr, value: list[Any]) -> list[Any]:
+        """Note the value of `node`, and return what its user gets."""
+
+    @abstractmethod
+    def _remembered(self, node: Node) -> list[Any] | None:
+        """Return the value of `node`, if it has one that is good here."""
+
+    @abstractmethod
+    def _forget(self) -> None:
+        """Drop all that was remembered."""
+
+    def _drive(self, steps: Steps) -> Any:
+        waiting: list[tuple[PrimExpr, Steps]] = []
+        value = None
+        while True:
+            try:
+                node = steps.send(value)
+            except StopIteration as finished:
+                if not waiting:
+                    return finished.value
+                node, steps = waiting.pop()
+                value = self._remember(node, finished.value)
+                continue
+            if isinstance(node, Var):
+                value = self.variables.get(node)
+                if value is None:
+                    raise TVMValueError(
+                        f"the variable {node.name!r} is neither an argument nor defined where it is used"
+                    )
+            elif isinstance(node, Constant):
+                value = self._constant(node)
+            elif (value := self._remembered(node)) is None:
+                waiting.append((node, steps))
+                steps = self._start(node)
+
+    def _refuse(self, node: PrimExpr) -> Steps:
+        what = node.op.name if type(node) is Call else type(node).__name__
+        raise TVMTypeError(f"a lowered function cannot hold {what} here")
+
+    def _hint(self, node: PrimExpr) -> Steps:
+        return (yield node.args[0])
+
+    def _needed_by_both(self, first: PrimExpr, second: PrimExpr) -> list[PrimExpr]:
+        """Return what each branch of an `if_then_else` is certain to evaluate.
+
+        Evaluating that before the branch keeps a chain of branches that share an operand from doubling at each link.
+        """
+        if not first._children or not second._children or has_effects(first) or has_effects(second):
+            return []
+        in_first: NodeMap[bool] = NodeMap()
+        for node in post_order(first, self._is_boundary):
+            in_first[node] = True
+        return [
+            node
+            for node in post_order(second, lambda node: node in in_first or self._is_boundary(node))
+            if node in in_first and isinstance(node, PrimExpr) and not node._type.is_handle and not _is_trivial(node)
+        ]
+
+    def _is_boundary(self, node: Node) -> bool:
+        is_lazy = type(node) is Let or is_call(node, "tir.if_then_else")
+        return is_lazy or not isinstance(node, PrimExpr) or self._remembered(node) is not None
+
+
+def operands(nodes: Sequence[PrimExpr]) -> Steps:
+    """Evaluate each node, and give the list of their values."""
+    values = []
+    for node in nodes:
+        values.append((yield node))
+    return values
+
+
+def _is_trivial(node: PrimExpr) -> bool:
+    return not node._children or (node._type.is_index and is_pure(node) and not is_call(node, "tir.if_then_else"))
