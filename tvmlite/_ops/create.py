@@ -97,8 +97,8 @@ def arange_length(start: Any, stop: Any, step: Any) -> tuple[PrimExpr, PrimExpr]
     # NumPy divides in the precision of its arguments, and that decides whether the last step counts.
     dtype = promote(promote(bounds[0], bounds[1])[0], bounds[2])[0].dtype
     first, last, stride = (cast(bound, dtype) for bound in bounds)
-    steps = cast(ceil((last - first) / stride), "float64")
-    return maximum(as_index(cast(steps, "int64")), 0), (stride != 0) & (steps < HUGE)
+    steps = cast((last - first) / stride, "float64")
+    return maximum(as_index(cast(ceil(steps), "int64")), 0), (stride != 0) & (steps < HUGE)
 
 
 def arithmetic_sequence(start: Any, step: Any, length: Size, dtype: str) -> Tensor:

@@ -33,7 +33,8 @@ def size_vector(sizes: Sequence[Any], *conditions: tuple[Any, ...]) -> Tensor:
     """Return the result of a size function. Each condition is a test followed by its message, as for `require`."""
     signs = (all_of(True, *(as_index(size) >= 0 for size in sizes)), "sizes must not be negative, got {0}", sizes)
     checked = list(sizes)
-    for condition in (*conditions, signs):
+    # One entry carries the checks, since all entries are computed. The outermost is made first.
+    for condition in (signs, *reversed(conditions)):
         checked[:1] = [check(size, *condition) for size in checked[:1]]
     return vector_of(checked, "int64", "T_sizes")
 

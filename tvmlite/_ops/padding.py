@@ -37,7 +37,7 @@ def pad_to(
     name: str = "T_pad",
     spacing: Sequence[Size] | None = None,
 ) -> Tensor:
-    """Return a tensor of `shape` that holds `data` from the index `before` on, `spacing` apart, and padding elsewhere."""
+    """Return a tensor of `shape` that holds `data` from the index `before` on, `spacing` apart, amid padding."""
     choose("pad_mode", mode, ("constant", *_EXTENSIONS))
     offsets, steps = [as_index(width) for width in before], spacing or [1] * data.ndim
     grows_before = [not proves(offset <= 0) for offset in offsets]

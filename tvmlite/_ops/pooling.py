@@ -39,7 +39,7 @@ def _sizes(value: Any, rank: int, what: str) -> list[PrimExpr]:
 
 
 def _neutral(data: Tensor, pool_type: str) -> PrimExpr:
-    return reduce.least(data.dtype) if pool_type == "max" else const(0, data.dtype)
+    return reducers.least(data.dtype) if pool_type == "max" else const(0, data.dtype)
 
 
 def _combine(

@@ -1,12 +1,11 @@
 """Operators that combine the elements along some axes."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import isnan, max_value, min_value, select
+from tvmlite._core.intrinsics import isnan, max_value, select
 from tvmlite._core.operators import cast, const, truncdiv
 from tvmlite._ops.broadcast import map_elements
 from tvmlite._ops.elementwise import converted
@@ -25,6 +24,7 @@ from tvmlite._ops.shapes import (
 )
 from tvmlite._ops.tags import COMM_REDUCE, COMM_REDUCE_IDX
 from tvmlite._te import reducers
+from tvmlite._te.reducers import greatest, least
 from tvmlite._te.tensor import Tensor
 
 Axes = int | Sequence[int] | None
@@ -34,16 +34,6 @@ Combine = Callable[[Index, list[Any]], Any]
 multiply_all = reducers.comm_reducer(lambda a, b: a * b, lambda dtype: const(1, dtype), name="prod")
 _all_true = reducers.comm_reducer(lambda a, b: a & b, lambda dtype: const(True), name="all")
 _any_true = reducers.comm_reducer(lambda a, b: a | b, lambda dtype: const(False), name="any")
-
-
-def least(dtype: str) -> PrimExpr:
-    """Return the value of `dtype` that no other is below."""
-    return const(-math.inf, dtype) if get_dtype(dtype).is_float else min_value(dtype)
-
-
-def greatest(dtype: str) -> PrimExpr:
-    """Return the value of `dtype` that no other is above."""
-    return const(math.inf, dtype) if get_dtype(dtype).is_float else max_value(dtype)
 
 
 def reduced_axes(data: Tensor, axis: Axes, exclude: bool = False) -> list[int]:

@@ -7,7 +7,6 @@ from typing import Any
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.errors import TVMAttributeError, TVMValueError
 from tvmlite._core.expr import IntImm, PrimExpr
-from tvmlite._ops.auto_schedule import auto_schedule
 from tvmlite._ops.tags import is_injective
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import Schedule
@@ -73,6 +72,8 @@ SCHEDULE_NAMES = tuple(
 
 def schedule(outs: Any, layout: str | None = None) -> Schedule:
     """Return `te.auto_schedule(outs)` for a tensor or a list. It goes by structure, and so needs no `layout`."""
+    from tvmlite._ops.auto_schedule import auto_schedule
+
     return auto_schedule(outs)
 
 

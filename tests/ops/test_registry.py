@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from support.operators import check, refused_when_called, run, sample
+
+import tvmlite as tvm
+from tvmlite import te, topi
+from tvmlite._ops.registry import REQUIRED, Input, get_operator, operator_names
+from tvmlite._ops.structure import Structure, structure_of
+
+
+def test_annotations_tell_inputs_from_attributes():
+    dense = get_operator("nn.dense")
+    assert dense.inputs == (Input("data", False, False), Input("weight", False, False), Input("bias", False, True))
+    assert get_operator("concatenate").inputs == (Input("a_tuple", True, False),)
+    assert get_operator("dyn.reshape").attributes == {"allowzero": False}
+    assert get_operator("cast").attributes == {"dtype": REQUIRED}
+
+
+def test_a_dynamic_operator_names_its_parameters_as_the_static_one_does():
+    def parameters(name):
+        return {*get_operator(name).attributes, *(given.name for given in get_operator(name).inputs)}
+
+    dynamic = [name for name in operator_names() if name.startswith("dyn.")]
+    assert len(dynamic) > 10
+    for name in dynamic:
+        assert parameters(name) == parameters(name.removeprefix("dyn."))
+
+
+def test_an_unknown_operator_is_named():
+    with pytest.raises(tvm.TVMError, match="unknown operator 'nn.dunce'"):
+        get_operator("nn.dunce")
+
+
+def test_a_false_condition_names_the_operator_and_the_shapes():
+    with pytest.raises(ValueError, match=r"^add: the sizes 3 and 4 .* shapes \(2, 3\) and \(4,\)$"):
+        te.placeholder((2, 3)) + te.placeholder((4,))
+
+
+def test_an_open_condition_is_checked_with_the_sizes_of_the_call():
+    refused_when_called(r"add: the sizes 3 and 4 .* shapes \(2, 3\) and \(4,\)", topi.add, sample((2, 3)), sample((4,)))
+
+
+def test_a_condition_survives_inlining():
+    refused_when_called("add: the sizes 3 and 4", lambda a, b: topi.sum(topi.exp(a + b)), sample((3,)), sample((4,)))
+
+
+def test_braces_in_a_size_name_stay_text():
+    a, b = te.placeholder((te.var("{0"),)), te.placeholder((2,))
+    c = a + b
+    with pytest.raises(tvm.TVMError, match="sizes 3 and 2"):
+        tvm.build(te.create_schedule(c.op), [a, b, c])(sample((3,)), sample((2,)), sample((2,)))
+
+
+@pytest.mark.parametrize(
+    "call, text",
+    [
+        (lambda: topi.sum(np.ones(3)), "sum: data takes a te.Tensor, got ndarray"),
+        (lambda: topi.concatenate([]), "concatenate: a_tuple must be a list of at least one tensor"),
+        (lambda: topi.exp(te.placeholder((2,), "int32")), "exp: exp needs a float.*the inputs are int32"),
+        (lambda: topi.sum(te.placeholder((2,)), axis=0.5), "sum: an axis must be a constant integer"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_refused(call, text):
+    with pytest.raises(TypeError, match=text) as caught:
+        call()
+    assert isinstance(caught.value, tvm.TVMError)
+
+
+def test_an_element_passed_as_a_scalar_keeps_its_bounds_check():
+    x = sample((3,))
+    check(lambda a: a + a[2], x + x[2], x)
+    with pytest.raises(tvm.TVMError):
+        run(lambda a: a + a[3], x)
+
+
+def test_operators_work_inside_a_tag_scope():
+    with te.tag_scope("mine"):
+        assert topi.exp(te.placeholder((2,))).op.tag == "mine"
+
+
+@pytest.mark.parametrize(
+    "op, structure",
+    [
+        (lambda x: topi.exp(x) + te.placeholder((te.var("m"),)), Structure.ELEMENTWISE),
+        (topi.transpose, Structure.INJECTIVE),
+        (topi.nn.softmax, Structure.REDUCTION),
+        (lambda x: topi.nn.relu(topi.nn.dense(x, te.placeholder((3, 4)))), Structure.CONTRACTION),
+        (lambda x: topi.nn.dense(x, x), Structure.CONTRACTION),
+        (lambda x: topi.sort(x) + 1, Structure.OPAQUE),
+    ],
+)
+def test_structure_is_read_from_the_stages(op, structure):
+    assert structure_of([op(te.placeholder((te.var("n"), 4)))]) is structure

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from support.operators import sample
+
+import tvmlite as tvm
+from tvmlite import te, topi
+
+
+def test_constants_are_unwrapped_and_symbols_pass_through():
+    n = te.var("n")
+    shape = topi.utils.get_const_tuple(te.placeholder((3, n, n + 2 - n)).shape)
+    assert shape[0] == 3 and type(shape[0]) is int and shape[1] is n and shape[2] == 2
+    assert topi.utils.equal_const_int(n - n, 0) and not topi.utils.equal_const_int(n, 0)
+    with pytest.raises(ValueError, match="expected a constant integer"):
+        topi.utils.get_const_int(n)
+
+
+def test_traverse_inline_stops_at_the_first_stage_that_is_not_injective():
+    x = te.placeholder((2, 4))
+    product = topi.nn.dense(topi.exp(x), x)
+    out = topi.nn.relu(product + 1)
+    s, seen = te.create_schedule(out.op), []
+    topi.utils.traverse_inline(s, out.op, lambda op: seen.append(op.tag))
+    assert seen == ["dense", topi.tag.ELEMWISE, topi.tag.ELEMWISE]
+    assert "T_add" not in str(tvm.lower(s, [x, out]))
+
+
+@pytest.mark.parametrize("module", [topi.generic, topi.x86])
+def test_every_schedule_is_the_automatic_one(module):
+    x = te.placeholder((1, 2, 4, 4))
+    out = topi.nn.global_pool(x, "max")
+    a, result = sample((1, 2, 4, 4)), np.empty((1, 2, 1, 1), "float32")
+    tvm.build(module.schedule_pool([out], "NCHW"), [x, out])(a, result)
+    np.testing.assert_array_equal(result, a.max((2, 3), keepdims=True))
+    assert {getattr(module, name) for name in module.__all__} == {module.schedule_anything_else}
+    assert not hasattr(module, "conv2d")
