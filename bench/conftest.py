@@ -1,0 +1,242 @@
+"""Fixtures that time tvmlite beside its peers, and the tables that a run prints and writes to bench/results/.
+
+A ratio is the peer's figure over ours, so more is better. A run that misses a floor exits with status 1.
+"""
+
+import gc
+import json
+import math
+import os
+import platform
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+RESULTS = Path(__file__).parent / "results"
+FORMAT_VERSION = 1
+PACKAGES = ("numpy", "llvmlite", "apache-tvm", "numba", "torch", "onnxruntime", "ai-edge-litert", "tflite-micro")
+SHORTEST_SAMPLE = 0.002
+# The idle workers of a thread pool spin for a while, and would take a core from the next side.
+COOL_DOWN = 0.12
+
+# A function to call, or a pair (make_inputs, function) for work that needs fresh inputs each time.
+Side = Callable[[], object] | tuple[Callable[[], Sequence[object]], Callable[..., object]]
+
+
+@dataclass(frozen=True)
+class Row:
+    table: str
+    work: str
+    ours: float | None
+    peer: float | None
+    peer_name: str
+    unit: str
+    ratio: float
+    floor: float | None
+    goal: float | None
+
+    @property
+    def misses_floor(self) -> bool:
+        return self.floor is not None and self.ratio < self.floor
+
+
+class Report:
+    """The rows of one run."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+
+    def record(
+        self,
+        table: str,
+        work: str,
+        ours: float,
+        peer: float,
+        peer_name: str,
+        *,
+        unit: str = "s",
+        floor: float | None = None,
+        goal: float | None = None,
+    ) -> Row:
+        """Add two figures of which the smaller is better. For a fixed limit, pass it as `peer` with a floor of 1."""
+        ratio = peer / ours if ours > 0 else math.inf
+        self.rows.append(Row(table, work, ours, peer, peer_name, unit, ratio, floor, goal))
+        return self.rows[-1]
+
+    def mean(
+        self, table: str, work: str, rows: Sequence[Row], *, floor: float | None = None, goal: float | None = None
+    ) -> Row:
+        """Add the geometric mean of the ratios of `rows`."""
+        peers = ", ".join(dict.fromkeys(row.peer_name for row in rows))
+        ratio = statistics.geometric_mean(row.ratio for row in rows)
+        self.rows.append(Row(table, work, None, None, peers, "", ratio, floor, goal))
+        return self.rows[-1]
+
+    def tables(self) -> dict[str, list[Row]]:
+        tables: dict[str, list[Row]] = {}
+        for row in self.rows:
+            tables.setdefault(row.table, []).append(row)
+        return tables
+
+
+class Timer:
+    """Takes samples of one side. `prepare` does all that must not be timed."""
+
+    def __init__(self, side: Side, cool_down: float) -> None:
+        self.make_inputs, self.function = side if isinstance(side, tuple) else (None, side)
+        self.cool_down, self.calls = cool_down, 1
+        self.inputs: Sequence[object] = ()
+        self.samples: list[float] = []
+        # The first calls warm the caches, and show how many calls make a sample long enough to time.
+        for _ in range(1 if self.make_inputs else 2):
+            self.inputs = self.make_inputs() if self.make_inputs else ()
+            self.sample()
+        if self.make_inputs is None:
+            self.calls = math.ceil(SHORTEST_SAMPLE / max(self.samples[-1], 1e-7))
+        self.samples.clear()
+
+    def prepare(self) -> None:
+        time.sleep(self.cool_down)
+        if self.make_inputs:
+            self.inputs = self.make_inputs()
+        elif self.cool_down:
+            self.function()
+
+    def sample(self) -> None:
+        function, inputs, calls = self.function, self.inputs, range(self.calls)
+        start = time.perf_counter()
+        for _ in calls:
+            result = function(*inputs)
+        self.samples.append((time.perf_counter() - start) / self.calls)
+        # Freeing the result is no part of the work.
+        del result
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+REPORT = Report()
+
+
+@pytest.fixture
+def report() -> Report:
+    return REPORT
+
+
+@pytest.fixture(params=[1, 2], ids=["1-thread", "2-threads"])
+def threads(request: pytest.FixtureRequest) -> Iterator[int]:
+    """Run the test on 1 and on 2 threads, in tvmlite, BLAS, OpenMP, and torch if it has been imported."""
+    from threadpoolctl import threadpool_limits
+
+    from tvmlite._core.thread_pool import set_num_threads
+
+    set_num_threads(request.param)
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(request.param)
+    with threadpool_limits(request.param):
+        yield request.param
+    set_num_threads(None)
+
+
+@pytest.fixture
+def compare(benchmark, request: pytest.FixtureRequest) -> Callable[..., Row]:
+    """Return a function that times tvmlite and its peers in turn, and records the medians of ours and the best peer."""
+    is_threaded = "threads" in request.fixturenames and request.getfixturevalue("threads") > 1
+
+    def run(
+        table: str,
+        work: str,
+        ours: Side,
+        peers: dict[str, Side],
+        *,
+        floor: float | None = None,
+        goal: float | None = None,
+        rounds: int = 9,
+    ) -> Row:
+        own = Timer(ours, COOL_DOWN * is_threaded)
+        others = {name: Timer(side, COOL_DOWN * is_threaded) for name, side in peers.items()}
+
+        def before_our_turn() -> None:
+            for timer in others.values():
+                timer.prepare()
+                timer.sample()
+            own.prepare()
+
+        with without_garbage_collection():
+            # pytest-benchmark keeps one series for each test.
+            if benchmark.enabled and benchmark.stats is None:
+                benchmark.extra_info["calls_per_round"] = own.calls
+                benchmark.pedantic(own.sample, setup=before_our_turn, rounds=rounds)
+            while len(own.samples) < rounds:
+                before_our_turn()
+                own.sample()
+        medians = {name: statistics.median(timer.samples) for name, timer in others.items()}
+        best = min(medians, key=medians.__getitem__)
+        return REPORT.record(table, work, statistics.median(own.samples), medians[best], best, floor=floor, goal=goal)
+
+    return run
+
+
+def format_figure(value: float | None, unit: str) -> str:
+    if value is None:
+        return ""
+    scales = {"s": ((1, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")), "B": ((1e9, "G"), (1e6, "M"), (1e3, "k"))}
+    scale, prefix = next((pair for pair in scales.get(unit, ()) if abs(value) >= pair[0]), (1, ""))
+    return f"{value / scale:.4g} {prefix}{unit}"
+
+
+def format_row(row: Row) -> list[str]:
+    # Rounding down never turns a miss into a pass.
+    ratio = f"{math.floor(row.ratio * 100) / 100:.2f}×" if math.isfinite(row.ratio) else "∞"
+    limits = [
+        "" if limit is None else f"{limit:.3g}× {'met' if row.ratio >= limit else 'MISSED'}"
+        for limit in (row.floor, row.goal)
+    ]
+    peer = f"{row.peer_name} {format_figure(row.peer, row.unit)}".strip()
+    return [row.work, format_figure(row.ours, row.unit), peer, ratio, *limits]
+
+
+def describe_machine() -> dict[str, object]:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    installed = {package.name.lower().replace("_", "-"): package.version for package in metadata.distributions()}
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        "python": platform.python_version(),
+        "packages": {name: installed[name] for name in PACKAGES if name in installed},
+    }
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    machine = describe_machine() if REPORT.rows else None
+    for table, rows in REPORT.tables().items():
+        RESULTS.mkdir(exist_ok=True)
+        content = {"version": FORMAT_VERSION, "table": table, "machine": machine, "rows": [asdict(row) for row in rows]}
+        name = re.sub(r"\W+", "-", table.lower()).strip("-")
+        (RESULTS / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n")
+    if any(row.misses_floor for row in REPORT.rows) and session.exitstatus == pytest.ExitCode.OK:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    for table, rows in REPORT.tables().items():
+        lines = [["Work", "tvmlite", "Peer", "Ratio", "Floor", "Goal"], *map(format_row, rows)]
+        widths = [max(map(len, column)) for column in zip(*lines)]
+        terminalreporter.section(table)
+        for line in lines:
+            terminalreporter.write_line("  ".join(cell.ljust(width) for cell, width in zip(line, widths)).rstrip())
