@@ -1,0 +1,166 @@
+"""The commands: each takes the parsed options, and raises a TVMError if it fails."""
+
+import statistics
+import time
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tvmlite._commands.arrays import gather_inputs, made_up_inputs, read_arrays, write_arrays
+from tvmlite._commands.progress import progress
+from tvmlite._core.errors import TVMValueError
+from tvmlite._core.thread_pool import num_threads, set_num_threads
+from tvmlite._deploy.compile import compile_module
+from tvmlite._deploy.model import Model
+from tvmlite._deploy.saved_model import load
+from tvmlite._frontends import entry
+from tvmlite._frontends.imported import Summary, UnsupportedOperators, abridged, shape_text
+from tvmlite._frontends.source import import_source
+from tvmlite._frontends.summary import summarize
+from tvmlite._runtime.files import MAGIC
+from tvmlite._runtime.timing import measure
+
+_SAMPLE_MILLISECONDS = 50
+
+
+def compile_and_save(options: Namespace) -> None:
+    output = _writable(options.output or Path(f"{options.model.stem}.tvmlite"), options)
+    _compiled(options).save(output)
+    print(f"wrote {output}")
+
+
+def run(options: Namespace) -> None:
+    output = options.output and _writable(options.output, options)
+    if output and output.suffix not in (".npy", ".npz"):
+        raise TVMValueError(f"the output file must end in .npy or .npz, got {output}")
+    if options.shapes and _is_saved(options.model):
+        raise TVMValueError(f"--shape applies to compiling, and {options.model} is compiled already")
+    model = _opened(options)
+    names = [info.name for info in model.outputs]
+    if output and output.suffix == ".npy" and len(names) != 1:
+        raise TVMValueError(f"a .npy file holds one array, but the model has the outputs {names}: write a .npz file")
+    by_position, by_name = gather_inputs(options.inputs, [info.name for info in model.inputs])
+    with progress("running"):
+        results = dict(zip(names, _flattened(model(*by_position, **by_name))))
+    for name, array in results.items():
+        print(f"{name}: {array.dtype} {shape_text(array.shape)}" + ("" if output else f"\n{array}"))
+    if output:
+        write_arrays(output, results)
+
+
+def inspect(options: Namespace) -> None:
+    error = None
+    with progress(f"reading {options.model.name}"):
+        if _is_saved(options.model):
+            model = load(options.model)
+            summary = Summary("a compiled tvmlite model", _described(model.inputs), _described(model.outputs))
+        else:
+            summary, error = summarize(options.model, options.shapes, options.entry)
+    print(f"{options.model}: {summary.kind}")
+    _print_table("inputs", summary.inputs)
+    _print_table("outputs", summary.outputs)
+    _print_table("operators", sorted(summary.operators.items()))
+    if isinstance(error, UnsupportedOperators):
+        _print_table("unsupported operators", [(name, abridged(places)) for name, places in error.operators.items()])
+    elif error:
+        raise error
+    else:
+        print("all operators are supported")
+
+
+def bench(options: Namespace) -> None:
+    start = time.perf_counter()
+    model = _opened(options)
+    print(f"{'loaded' if _is_saved(options.model) else 'compiled'} in {time.perf_counter() - start:.2f} s")
+    by_position, by_name = gather_inputs(options.inputs, [info.name for info in model.inputs])
+    if not options.inputs:
+        by_name = made_up_inputs(model.inputs, options.shapes)
+        _print_table("made-up inputs", [(name, f"{a.dtype} {shape_text(a.shape)}") for name, a in by_name.items()])
+    samples = []
+    with progress("timing") as report:
+        for done in range(options.repeat):
+            samples.append(1e3 * measure(lambda: model(*by_position, **by_name), 1, 1, _SAMPLE_MILLISECONDS).mean)
+            report(done + 1, options.repeat)
+    spread = f"least {min(samples):.4g}, most {max(samples):.4g}, samples {len(samples)}, threads {num_threads()}"
+    print(f"median {statistics.median(samples):.4g} ms per call ({spread})")
+    if options.profile:
+        print(model.profile(*by_position, **by_name))
+
+
+def export(options: Namespace) -> None:
+    samples = options.samples and read_arrays(options.samples)
+    if isinstance(samples, dict) and "inputs" in samples:
+        samples = samples["inputs"]
+    with progress(f"exporting {options.model.name}"):
+        report = entry.export(
+            options.model,
+            options.folder,
+            options.name,
+            shapes=options.shapes,
+            entry=options.entry,
+            sample_inputs=samples,
+        )
+    print(report)
+
+
+def _is_saved(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream:
+            return stream.read(len(MAGIC)) == MAGIC
+    except OSError:
+        # Reading it as a model file says what is wrong.
+        return False
+
+
+def _compiled(options: Namespace) -> Model:
+    with progress(f"reading {options.model.name}"):
+        imported = import_source(options.model, shapes=options.shapes, entry=options.entry)
+    with progress("compiling kernels") as report:
+        return compile_module(
+            imported.module, None, options.target, output_names=imported.output_names, progress=report
+        )
+
+
+def _opened(options: Namespace) -> Model:
+    if options.threads:
+        set_num_threads(options.threads)
+    if not _is_saved(options.model):
+        return _compiled(options)
+    if options.target or options.entry:
+        raise TVMValueError(f"--target and --entry apply to compiling, and {options.model} is compiled already")
+    return load(options.model)
+
+
+def _writable(output: Path, options: Namespace) -> Path:
+    """Return `output`, after the checks that should not wait for a long compilation."""
+    if not output.parent.is_dir() or output.is_dir():
+        raise TVMValueError(f"cannot write {output}: {'it is a folder' if output.is_dir() else 'no such folder'}")
+    if output.exists() and options.model.exists() and output.samefile(options.model):
+        raise TVMValueError(f"cannot write {output}: it is the model itself")
+    return output
+
+
+def _flattened(result: Any) -> list[np.ndarray]:
+    return [array for part in result for array in _flattened(part)] if isinstance(result, tuple) else [result]
+
+
+def _described(tensors: Sequence[Any]) -> list[tuple[str, str]]:
+    return [(info.name, f"{info.dtype} {shape_text(info.shape)}") for info in tensors]
+
+
+def _print_table(title: str, rows: Sequence[tuple[str, Any]]) -> None:
+    if rows:
+        width = max(len(name) for name, _ in rows)
+        print(f"{title}:", *(f"  {name:<{width}}  {text}" for name, text in rows), sep="\n")
+
+
+COMMANDS: dict[str, Callable[[Namespace], None]] = {
+    "compile": compile_and_save,
+    "run": run,
+    "inspect": inspect,
+    "bench": bench,
+    "export": export,
+}

@@ -1,0 +1,107 @@
+"""What all importers share: their result, their list of unsupported operators, and the user's `shapes`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
+from tvmlite._core.expr import SizeVar
+from tvmlite._core.ir_module import IRModule
+from tvmlite._graph.types import TensorType
+
+# Along each axis a number, the name of a size, or None if nothing is known.
+DeclaredShape = tuple[int | str | None, ...]
+Shapes = Mapping[str, Sequence[Any]]
+
+_PLACES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Imported:
+    """A model as a graph. The function to run is "main"."""
+
+    module: IRModule
+    output_names: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A model in words. Each input and output is a name and a type; `operators` counts the uses of each."""
+
+    kind: str
+    inputs: Sequence[tuple[str, str]] = ()
+    outputs: Sequence[tuple[str, str]] = ()
+    operators: Mapping[str, int] = field(default_factory=dict)
+
+
+class UnsupportedOperators(TVMError):
+    """A model uses operators that tvmlite lacks. `operators` maps each to the places that use it."""
+
+    def __init__(self, operators: Mapping[str, Sequence[str]]) -> None:
+        self.operators = {name: list(places) for name, places in sorted(operators.items())}
+        count = "1 unsupported operator" if len(operators) == 1 else f"{len(operators)} unsupported operators"
+        lines = [f"  {name}: {abridged(places)}" for name, places in self.operators.items()]
+        super().__init__("\n".join([f"the model uses {count}:", *lines]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.operators,), {"args": self.args}
+
+
+def abridged(items: Sequence[str]) -> str:
+    """Return the first few items, and how many more there are."""
+    more = len(items) - _PLACES_SHOWN
+    return ", ".join(items[:_PLACES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def shape_text(shape: Iterable[Any]) -> str:
+    """Return a shape as users write it, such as (batch, 3, ?)."""
+    return f"({', '.join('?' if size is None else str(size) for size in shape)})"
+
+
+def apply_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | None) -> dict[str, DeclaredShape]:
+    """Return the shape of each input: the declared one, made more precise by the user's `shapes`.
+
+    A number given for a named size holds wherever that name stands. A declared shape of None has an unknown rank.
+    """
+    if shapes is not None and not isinstance(shapes, Mapping):
+        raise TVMTypeError(f"shapes must be a dict from input names to shapes, got {type(shapes).__name__}")
+    merged: dict[str, DeclaredShape | None] = dict(declared)
+    fixed: dict[str, int] = {}
+    for name, given in (shapes or {}).items():
+        if name not in declared:
+            inputs = abridged([repr(known) for known in declared]) or "none"
+            raise TVMValueError(f"shapes names {name!r}, which is not an input of the model; its inputs are {inputs}")
+        sizes, old = _checked_shape(name, given), declared[name]
+        if old is not None and len(old) != len(sizes):
+            raise TVMValueError(f"the input {name!r} has the shape {shape_text(old)}, but shapes gives {tuple(given)}")
+        pairs = list(zip(old or [None] * len(sizes), sizes))
+        merged[name] = tuple(before if after is None else after for before, after in pairs)
+        for before, after in pairs:
+            if isinstance(before, str) and isinstance(after, int):
+                fixed.setdefault(before, after)
+    complete = {}
+    for name, shape in merged.items():
+        if shape is None:
+            raise TVMValueError(f"the model does not state the rank of the input {name!r}: give its shape in shapes")
+        complete[name] = tuple(fixed.get(size, size) if isinstance(size, str) else size for size in shape)
+    return complete
+
+
+def tensor_type(shape: DeclaredShape, dtype: str, symbols: dict[str, SizeVar]) -> TensorType:
+    """Return the type of an input. `symbols` gathers the named sizes, so that inputs share them."""
+    sizes = [symbols.setdefault(size, SizeVar(size, "int32")) if isinstance(size, str) else size for size in shape]
+    return TensorType([-1 if size is None else size for size in sizes], dtype)
+
+
+def _checked_shape(name: str, given: Any) -> DeclaredShape:
+    def checked(size: Any) -> int | str | None:
+        if size is None or isinstance(size, str):
+            return size or None
+        if isinstance(size, Integral) and -1 <= int(size) < 2**63:
+            return None if size == -1 else int(size)
+        raise TVMValueError(f"each size in the shape of {name!r} must be a number, a name, -1 or None, got {size!r}")
+
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise TVMTypeError(f"the shape of {name!r} must be a sequence of sizes, got {given!r}")
+    return tuple(map(checked, given))

@@ -1,0 +1,1 @@
+"""One table of converters for each family of ONNX operators."""

@@ -1,0 +1,116 @@
+"""Arithmetic, logic, activations and casts."""
+
+from functools import partial, reduce
+
+from tvmlite._frontends.onnx.building import apply, cast, full, is_float, numbers, rank, where
+from tvmlite._frontends.onnx.node import Converter, Node, Table, attributes_as_inputs, direct, in_float32
+from tvmlite._frontends.onnx.reading import Unsupported, element_type
+from tvmlite._graph.build import dtype, shape
+from tvmlite._graph.nodes import Expr
+
+_MATH = (
+    *("Abs", "Ceil", "Erf", "Exp", "Expm1", "Floor", "Log", "Log1p", "Sigmoid", "Sign", "Sqrt"),
+    *("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh"),
+)
+_RENAMED = {
+    "Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide", "Neg": "negative", "Round": "nearbyint",
+    "Equal": "equal", "Less": "less", "LessOrEqual": "less_equal", "Greater": "greater",
+    "GreaterOrEqual": "greater_equal", "And": "logical_and", "Or": "logical_or", "Xor": "logical_xor",
+    "Not": "logical_not", "BitwiseAnd": "bitwise_and", "BitwiseOr": "bitwise_or", "BitwiseXor": "bitwise_xor",
+    "BitwiseNot": "bitwise_not", "IsNaN": "isnan", "Where": "where", "Relu": "nn.relu", "Softplus": "nn.softplus",
+}  # fmt: skip
+
+
+def folded(operator: str) -> Converter:
+    return lambda node, *inputs: reduce(partial(apply, operator), inputs)
+
+
+def mean(node: Node, *inputs: Expr) -> Expr:
+    return apply("divide", folded("add")(node, *inputs), len(inputs))
+
+
+def power(node: Node, base: Expr, exponent: Expr) -> Expr:
+    known = numbers(exponent) if rank(exponent) <= rank(base) else None
+    # Exporters write the square in a variance and the cube in GELU as powers.
+    if known in ([1], [2], [3]):
+        return reduce(partial(apply, "multiply"), [base] * int(known[0]))
+    common = dtype(base) if is_float(base) else "float64" if is_float(exponent) else "int64"
+    return cast(apply("power", cast(base, common), cast(exponent, common)), dtype(base))
+
+
+def modulo(node: Node, a: Expr, b: Expr) -> Expr:
+    if node["fmod"] or not is_float(a):
+        return apply("mod" if node["fmod"] else "floor_mod", a, b)
+    # The exact remainder, moved to the divisor's side of zero; a zero takes the divisor's sign too.
+    rest, is_negative = apply("mod", a, b), apply("less", b, 0)
+    moved = where(apply("logical_xor", apply("less", rest, 0), is_negative), rest + b, rest)
+    magnitude = apply("abs", rest)
+    return where(apply("equal", rest, 0), where(is_negative, -magnitude, magnitude), moved)
+
+
+def bit_shift(node: Node, x: Expr, count: Expr) -> Expr:
+    return apply(node.choice("direction", {"LEFT": "left_shift", "RIGHT": "right_shift"}), x, count)
+
+
+def is_infinite(node: Node, x: Expr) -> Expr:
+    wanted = [
+        apply("equal", x, float(end))
+        for end, side in (("inf", "positive"), ("-inf", "negative"))
+        if node[f"detect_{side}"]
+    ]
+    return reduce(partial(apply, "logical_or"), wanted) if wanted else full(shape(x), False, "bool")
+
+
+def clip(node: Node, x: Expr, least: Expr | None = None, most: Expr | None = None) -> Expr:
+    for operator, bound in ("maximum", least), ("minimum", most):
+        x = x if bound is None else apply(operator, x, cast(bound, dtype(x)))
+    return x
+
+
+def elu(node: Node, x: Expr) -> Expr:
+    return where(apply("less", x, 0), apply("multiply", apply("expm1", x), node["alpha"]), x)
+
+
+def gelu(node: Node, x: Expr) -> Expr:
+    return apply("nn.gelu", x, approximate=node.choice("approximate", {"none": False, "tanh": True}))
+
+
+def bit_cast(node: Node, x: Expr) -> Expr:
+    target = element_type(node["to"])
+    if dtype(x) == "bool" or target == "bool":
+        return cast(x, target)
+    return apply("reinterpret", x, dtype=target)
+
+
+def dropout(mask_is_bool: bool) -> Converter:
+    def convert(node: Node, x: Expr, ratio: Expr | None = None, training: Expr | None = None) -> tuple[Expr, Expr]:
+        if training is not None and numbers(training) != [False] and (ratio is None or numbers(ratio) != [0]):
+            raise Unsupported("in training mode")
+        return x, full(shape(x), 1, "bool" if mask_is_bool else dtype(x))
+
+    return convert
+
+
+CONVERTERS: Table = {
+    **{name: direct(name.lower()) for name in _MATH},
+    **{name: direct(operator) for name, operator in _RENAMED.items()},
+    "BitCast": bit_cast,
+    "BitShift": bit_shift,
+    "Cast": lambda node, x: cast(x, element_type(node["to"])),
+    "CastLike": lambda node, x, like: cast(x, dtype(like)),
+    "Clip": {1: attributes_as_inputs(clip, "min", "max"), 11: clip},
+    "Dropout": {1: dropout(mask_is_bool=False), 10: dropout(mask_is_bool=True)},
+    "Elu": in_float32(elu),
+    "Gelu": in_float32(gelu),
+    "IsInf": is_infinite,
+    "LeakyRelu": direct("nn.leaky_relu", "alpha"),
+    "Max": folded("maximum"),
+    "Mean": in_float32(mean),
+    "Min": folded("minimum"),
+    "Mod": modulo,
+    "Pow": power,
+    "PRelu": lambda node, x, slope: where(apply("less", x, 0), x * slope, x),
+    "Reciprocal": lambda node, x: apply("divide", 1, x),
+    "Sum": folded("add"),
+}
+LIMITS = {"Dropout": "Not in training mode."}

@@ -1,0 +1,132 @@
+"""Resampling of images, and the operators of object detectors."""
+
+from dataclasses import replace
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.onnx.building import (
+    apply,
+    axis_of,
+    cast,
+    constant,
+    fields,
+    full,
+    is_empty,
+    numbers,
+    pick,
+    rank,
+    scalar,
+    section,
+    size,
+    transpose,
+)  # fmt: skip
+from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs, in_float32
+from tvmlite._graph.build import shape, size_tensor
+from tvmlite._graph.nodes import Expr
+from tvmlite._ops.registry import Size
+from tvmlite._ops.resize import CROP
+
+_RESIZE_METHODS = {"nearest": "nearest_neighbor", "linear": "linear", "bilinear": "linear", "cubic": "cubic"}
+_GRID_METHODS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic", "bicubic": "cubic"}
+_ASPECT_POLICIES = {"stretch": None, "not_larger": "min", "not_smaller": "max"}
+
+
+def _new_sizes(node: Node, old: list[Size], scales: Expr | None, sizes: Expr | None) -> tuple[list[Size], Expr | None]:
+    """Return the sizes after Resize, and the factors for its coordinates unless those follow from the sizes."""
+    given = sizes if is_empty(scales) else scales
+    if given is None or shape(given) != (len(old),) or not (is_empty(scales) or is_empty(sizes)):
+        raise TVMValueError(f"it needs either scales or sizes, with one entry for each of {len(old)} axes")
+    lengths = cast(size_tensor(old), "float32")
+    if given is sizes:
+        extreme = node.choice("keep_aspect_ratio_policy", _ASPECT_POLICIES, "stretch")
+        if extreme is None:
+            return node.sizes(given), None
+        factors = apply("broadcast_to", apply(extreme, cast(given, "float32") / lengths), shape=(len(old),))
+        return node.sizes(cast(apply("add", lengths * factors, 0.5), "int64")), factors
+    known, new = numbers(given), node.sizes(cast(lengths * given, "int64"))
+    if known is None:
+        return new, given
+    # A whole factor keeps a symbolic size symbolic.
+    new = [size(n * int(factor)) if factor.is_integer() else scaled for n, factor, scaled in zip(old, known, new)]
+    return new, None if all(factor.is_integer() for factor in known) else given
+
+
+def resize(node: Node, x: Expr, roi: Expr | None = None, scales: Expr | None = None, sizes: Expr | None = None) -> Expr:
+    axes = [axis_of(axis, rank(x)) for axis in node["axes"] or range(rank(x))]
+    new, factors = _new_sizes(node, [shape(x)[axis] for axis in axes], scales, sizes)
+    mode, known = node["coordinate_transformation_mode"], None if factors is None else numbers(factors)
+    if factors is not None and known is not None and mode != CROP:
+        changed = [number for number, factor in enumerate(known) if factor != 1]
+        axes, new, factors = (
+            [axes[n] for n in changed],
+            [new[n] for n in changed],
+            pick(factors, constant(changed, "int64")),
+        )
+    return apply(
+        "onnx.resize",
+        x,
+        # ONNX Runtime and PyTorch align the corners of the rounded size, whatever the factor was.
+        None if mode == "align_corners" else factors,
+        roi if mode == CROP else None,
+        axes=tuple(axes),
+        size=tuple(new),
+        method=node.choice("mode", _RESIZE_METHODS),
+        mode=mode,
+        rounding=node["nearest_mode"],
+        cubic_alpha=node.get("cubic_coeff_a", -0.75),
+        exclude_outside=bool(node["exclude_outside"]),
+        extrapolation=node.get("extrapolation_value", 0.0),
+        antialias=bool(node["antialias"]),
+    )
+
+
+def upsample(node: Node, x: Expr, scales: Expr) -> Expr:
+    """Convert Upsample, and the Resize of opset 10, which ONNX Runtime rounds up where it shrinks."""
+    shrinks = min(numbers(scales) or [1]) < 1
+    settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "ceil" if shrinks else "floor"}
+    return resize(replace(node, attributes={**node.attributes, **settings}), x, scales=scales)
+
+
+def grid_sample(node: Node, x: Expr, grid: Expr) -> Expr:
+    options = {"padding_mode": node["padding_mode"], "align_corners": bool(node["align_corners"])}
+    return apply("onnx.grid_sample", x, grid, method=node.choice("mode", _GRID_METHODS), **options)
+
+
+def roi_align(node: Node, x: Expr, rois: Expr, images: Expr) -> Expr:
+    modes = {"half_pixel": True, "output_half_pixel": False}
+    return apply(
+        "onnx.roi_align",
+        *(x, rois, images),
+        size=(node["output_height"], node["output_width"]),
+        scale=node["spatial_scale"],
+        samples=node["sampling_ratio"],
+        half_pixel=node.choice("coordinate_transformation_mode", modes, "output_half_pixel"),
+        is_max=node.choice("mode", {"avg": False, "max": True}),
+    )
+
+
+def non_max_suppression(
+    node: Node,
+    boxes: Expr,
+    scores: Expr,
+    most: Expr | None = None,
+    overlap: Expr | None = None,
+    least: Expr | None = None,
+) -> Expr:
+    ranked, order = fields(apply("onnx.top_k", scores, k=shape(scores)[-1], axis=-1, largest=True))
+    eligible = full(shape(scores), True, "bool") if least is None else ranked > scalar(least)
+    limits = constant(0, "int64") if most is None else most, constant(0, "float32") if overlap is None else overlap
+    kept = apply(
+        "onnx.suppress_boxes", boxes, order, eligible, *map(scalar, limits), centred=bool(node["center_point_box"])
+    )
+    places = cast(apply("argwhere", kept), "int64")
+    chosen = apply("expand_dims", apply("gather_nd", order, transpose(places, 1, 0)), axis=1)
+    return apply("concatenate", [section(places, 1, 0, 2), chosen], axis=1)
+
+
+CONVERTERS: Table = {
+    "GridSample": grid_sample,
+    "NonMaxSuppression": non_max_suppression,
+    "Resize": {10: upsample, 11: resize},
+    "RoiAlign": in_float32(roi_align),
+    "Upsample": {7: attributes_as_inputs(upsample, "scales"), 9: upsample},
+}

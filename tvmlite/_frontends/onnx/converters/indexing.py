@@ -1,0 +1,209 @@
+"""Operators that read or write elements by position."""
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.onnx.axes import length
+from tvmlite._frontends.onnx.building import (
+    along,
+    apply,
+    axis_of,
+    cast,
+    constant,
+    fields,
+    flat,
+    full,
+    is_empty,
+    is_float,
+    move_axis,
+    numbers,
+    pick,
+    positions,
+    rank,
+    reshape,
+    scalar,
+    section,
+    transpose,
+    where,
+)  # fmt: skip
+from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs
+from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._graph.build import dtype, shape, size_tensor
+from tvmlite._graph.known_values import known_values
+from tvmlite._graph.nodes import Expr
+from tvmlite._ops.registry import Size
+
+_SCATTER_MODES = {"none": "update", "add": "add", "mul": "mul", "min": "min", "max": "max", "mean": "mean"}
+_PAD_MODES = {mode: mode for mode in ("constant", "edge", "reflect", "wrap")}
+_WHOLE_AXIS = 2**62
+
+
+def from_start(indices: Expr, *lengths: Size) -> Expr:
+    """Return `indices`, with the negative ones counted from the end. Several `lengths` apply along the last axis."""
+    known = numbers(indices)
+    if known is not None and min(known, default=0) >= 0:
+        return indices
+    indices, ends = cast(indices, "int64"), size_tensor(lengths, shape=() if len(lengths) == 1 else None)
+    # An index below the axis stays as it is, for the error to show.
+    return where(apply("logical_and", apply("less", indices, 0), indices >= -ends), indices + ends, indices)
+
+
+def gather(node: Node, x: Expr, indices: Expr) -> Expr:
+    axis = axis_of(node["axis"], rank(x))
+    return pick(x, from_start(indices, shape(x)[axis]), axis)
+
+
+def gather_elements(node: Node, x: Expr, indices: Expr) -> Expr:
+    axis = axis_of(node["axis"], rank(x))
+    return apply("gather_nd", x, _coordinates(x, indices, axis))
+
+
+def _coordinates(x: Expr, indices: Expr, axis: int) -> Expr:
+    """Return, along a new first axis, each element's own position with its value in place of the one on `axis`."""
+    if rank(indices) != rank(x):
+        raise TVMValueError(f"the indices must have the data's rank, {rank(x)}, got {rank(indices)}")
+    planes = [positions(count, number, rank(x)) for number, count in enumerate(shape(indices))]
+    planes[axis] = cast(from_start(indices, shape(x)[axis]), "int64")
+    return apply("stack", [apply("broadcast_to", plane, shape=shape(indices)) for plane in planes], axis=0)
+
+
+def _coordinates_first(x: Expr, indices: Expr, first_axis: int) -> Expr:
+    depth = shape(indices)[-1]
+    if not isinstance(depth, int):
+        raise Unsupported("with a number of coordinates that only a run decides")
+    return move_axis(from_start(indices, *shape(x)[first_axis : first_axis + depth]), -1, 0)
+
+
+def gather_nd(node: Node, x: Expr, indices: Expr) -> Expr:
+    batch_dims = node.get("batch_dims", 0)
+    return apply("gather_nd", x, _coordinates_first(x, indices, batch_dims), batch_dims=batch_dims)
+
+
+def _scattered(node: Node, x: Expr, coordinates: Expr, updates: Expr) -> Expr:
+    mode = node.choice("reduction", _SCATTER_MODES, "none")
+    if mode != "mean":
+        return apply("scatter_nd", x, coordinates, updates, mode=mode)
+    wide = "float64" if is_float(x) else "int64"
+    totals = apply("scatter_nd", cast(x, wide), coordinates, cast(updates, wide), mode="add")
+    counts = apply("scatter_nd", full(shape(x), 1, wide), coordinates, full(shape(updates), 1, wide), mode="add")
+    return cast(apply("divide" if is_float(x) else "floor_divide", totals, counts), dtype(x))
+
+
+def scatter_nd(node: Node, x: Expr, indices: Expr, updates: Expr) -> Expr:
+    return _scattered(node, x, _coordinates_first(x, indices, 0), updates)
+
+
+def scatter_elements(node: Node, x: Expr, indices: Expr, updates: Expr) -> Expr:
+    return _scattered(node, x, _coordinates(x, indices, axis_of(node["axis"], rank(x))), updates)
+
+
+def tensor_scatter(node: Node, cache: Expr, update: Expr, starts: Expr | None = None) -> Expr:
+    axis = axis_of(node["axis"], rank(cache))
+    places = positions(shape(update)[axis], axis, rank(cache))
+    if starts is not None:
+        places = places + along(cast(starts, "int64"), 0, rank(cache))
+    if node.choice("mode", {"linear": False, "circular": True}):
+        places = apply("floor_mod", places, size_tensor([shape(cache)[axis]], shape=()))
+    coordinates = _coordinates(cache, apply("broadcast_to", places, shape=shape(update)), axis)
+    return apply("scatter_nd", cache, coordinates, update, mode="update")
+
+
+def slice_(node: Node, x: Expr, starts: Expr, ends: Expr, axes: Expr | None = None, steps: Expr | None = None) -> Expr:
+    count = length(starts)
+    axes = constant(range(count), "int64") if axes is None or is_empty(axes) else axes
+    steps = constant([1] * count, "int64") if steps is None or is_empty(steps) else steps
+    bounds, known_axes = [cast(flat(bound), "int64") for bound in (starts, ends, steps)], numbers(axes)
+    if known_axes is None:
+        defaults = [full([rank(x)], value, "int64") for value in (0, _WHOLE_AXIS, 1)]
+        bounds = [apply("onnx.spread", bound, axes, default) for bound, default in zip(bounds, defaults)]
+        known_axes = list(range(rank(x)))
+    chosen, strides = tuple(axis_of(axis, rank(x)) for axis in known_axes), numbers(bounds[2])
+    if strides is None or min(strides, default=1) < 0:
+        # Where Python would start before the first element and give nothing, ONNX starts at the first.
+        bounds[0] = apply("maximum", bounds[0], -size_tensor([shape(x)[axis] for axis in chosen]))
+    begin, end = known_values(bounds[0]), known_values(bounds[1])
+    if begin is None or end is None or strides is None:
+        return apply("dyn.strided_slice", x, *bounds, axes=chosen)
+    return apply("strided_slice", x, begin=tuple(begin), end=tuple(end), strides=tuple(strides), axes=chosen)
+
+
+def pad(node: Node, x: Expr, pads: Expr, value: Expr | None = None, axes: Expr | None = None) -> Expr:
+    filler = constant(0, dtype(x)) if value is None or is_empty(value) else cast(scalar(value), dtype(x))
+    mode = node.choice("mode", _PAD_MODES)
+    expected = 2 * (rank(x) if axes is None else length(axes))
+    if length(pads) != expected:
+        raise TVMValueError(f"it needs {expected} pads, got {length(pads)}")
+    if axes is not None:
+        halves = fields(apply("split", pads, indices_or_sections=2, axis=0))
+        nothing = full([rank(x)], 0, "int64")
+        pads = apply("concatenate", [apply("onnx.spread", half, axes, nothing) for half in halves], axis=0)
+    known = known_values(pads)
+    if known is None:
+        return apply("dyn.nn.pad", x, transpose(reshape(pads, (2, rank(x))), 1, 0), filler, pad_mode=mode)
+    return apply("nn.pad", x, pad_value=filler, pad_width=tuple(zip(known, known[rank(x) :])), pad_mode=mode)
+
+
+def one_hot(node: Node, indices: Expr, depth: Expr, values: Expr) -> Expr:
+    (count,) = node.sizes(cast(depth, "int64"))
+    wanted = from_start(cast(indices, "int64"), count)
+    return apply(
+        "one_hot",
+        wanted,
+        pick(values, 1),
+        pick(values, 0),
+        depth=count,
+        axis=axis_of(node["axis"], rank(indices) + 1),
+        dtype=dtype(values),
+    )
+
+
+def triangle(node: Node, x: Expr, k: Expr | None = None) -> Expr:
+    *_, rows, columns = shape(x)
+    diagonal = positions(columns) - positions(rows, 0, 2)
+    return where(
+        apply("greater_equal" if node["upper"] else "less_equal", diagonal, 0 if k is None else scalar(k)), x, 0
+    )
+
+
+def reverse_sequence(node: Node, x: Expr, lengths: Expr) -> Expr:
+    time, ends = node["time_axis"], along(cast(lengths, "int64"), node["batch_axis"], rank(x))
+    steps = positions(shape(x)[time], time, rank(x))
+    sources = where(steps < ends, apply("subtract", ends, 1) - steps, steps)
+    return apply("gather", x, indices=apply("broadcast_to", sources, shape=shape(x)), axis=time)
+
+
+def non_zero(node: Node, x: Expr) -> Expr:
+    return cast(transpose(apply("argwhere", cast(x if rank(x) else flat(x), "bool")), 1, 0), "int64")
+
+
+def compress(node: Node, x: Expr, condition: Expr) -> Expr:
+    kept = apply("squeeze", apply("argwhere", condition), axis=(1,))
+    return pick(flat(x), kept) if node["axis"] is None else pick(x, kept, axis_of(node["axis"], rank(x)))
+
+
+def unique(node: Node, x: Expr) -> tuple[Expr, ...]:
+    if node["axis"] is not None and rank(x) > 1:
+        raise Unsupported("along an axis")
+    found = apply("unique", flat(x), is_sorted=bool(node["sorted"]), return_counts=True)
+    values, firsts, inverse, total, counts = fields(found)
+    (count,) = node.sizes(total)
+    values, firsts, counts = (section(padded, 0, 0, count) for padded in (values, firsts, counts))
+    return values, *(cast(result, "int64") for result in (firsts, inverse, counts))
+
+
+CONVERTERS: Table = {
+    "Compress": compress,
+    "Gather": gather,
+    "GatherElements": gather_elements,
+    "GatherND": gather_nd,
+    "NonZero": non_zero,
+    "OneHot": one_hot,
+    "Pad": {1: attributes_as_inputs(pad, "pads", "value"), 11: pad},
+    "ReverseSequence": reverse_sequence,
+    "Scatter": scatter_elements,
+    "ScatterElements": scatter_elements,
+    "ScatterND": scatter_nd,
+    "Slice": {1: attributes_as_inputs(slice_, "starts", "ends", "axes"), 10: slice_},
+    "TensorScatter": tensor_scatter,
+    "Trilu": triangle,
+    "Unique": unique,
+}
+LIMITS = {"Unique": "Not along an axis of a tensor of rank 2 or more."}

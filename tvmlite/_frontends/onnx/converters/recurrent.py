@@ -1,0 +1,170 @@
+"""RNN, GRU and LSTM: one product for all steps of the input, then a loop over the state."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.onnx.building import (
+    along,
+    apply,
+    cast,
+    fields,
+    full,
+    pick,
+    positions,
+    section,
+    transpose,
+    where,
+)  # fmt: skip
+from tvmlite._frontends.onnx.loops import scan_rows
+from tvmlite._frontends.onnx.node import Converter, Node, Table, in_float32
+from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._graph.build import dtype, shape
+from tvmlite._graph.nodes import Expr
+
+Activation = Callable[[Expr], Expr]
+
+
+def _affine(alpha: float, beta: float, x: Expr) -> Expr:
+    return apply("add", apply("multiply", x, alpha), beta)
+
+
+# Each takes its parameters, whose defaults follow it, and then the tensor.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Expr], tuple[float, ...]]] = {
+    "sigmoid": (partial(apply, "sigmoid"), ()),
+    "tanh": (partial(apply, "tanh"), ()),
+    "relu": (partial(apply, "nn.relu"), ()),
+    "softplus": (partial(apply, "nn.softplus"), ()),
+    "softsign": (lambda x: x / apply("add", apply("abs", x), 1), ()),
+    "leakyrelu": (lambda alpha, x: apply("nn.leaky_relu", x, alpha=alpha), (0.01,)),
+    "thresholdedrelu": (lambda alpha, x: where(apply("greater", x, alpha), x, 0), (1.0,)),
+    "elu": (lambda alpha, x: where(apply("less", x, 0), apply("multiply", apply("expm1", x), alpha), x), (1.0,)),
+    "affine": (_affine, (1.0, 0.0)),
+    "hardsigmoid": (lambda alpha, beta, x: apply("clip", _affine(alpha, beta, x), a_min=0, a_max=1), (0.2, 0.5)),
+    "scaledtanh": (
+        lambda alpha, beta, x: apply("multiply", apply("tanh", apply("multiply", x, beta)), alpha),
+        (1.0, 1.0),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """What a step needs in one direction. Gates lie side by side, in the order of the standard."""
+
+    node: Node
+    weight: Expr
+    bias: Expr
+    peepholes: Expr | None
+    activations: Sequence[Activation]
+
+    def recur(self, state: Expr, first: int, count: int) -> Expr:
+        """Return what `state` adds to `count` gates, from `first` on."""
+        hidden = shape(self.weight)[1]
+        weight, bias = (section(x, 0, first * hidden, (first + count) * hidden) for x in (self.weight, self.bias))
+        return apply("nn.dense", state, weight) + bias
+
+    def gate(self, number: int, x: Expr) -> Expr:
+        """Return activation `number` of `x`, which is clipped first if the node says so."""
+        limit = self.node["clip"]
+        return self.activations[number](x if limit is None else apply("clip", x, a_min=-limit, a_max=limit))
+
+
+def _parts(x: Expr, count: int) -> tuple[Expr, ...]:
+    return fields(apply("split", x, indices_or_sections=count, axis=-1))
+
+
+def rnn_step(cell: Cell, x: Expr, hidden: Expr) -> list[Expr]:
+    return [cell.gate(0, x + cell.recur(hidden, 0, 1))]
+
+
+def gru_step(cell: Cell, x: Expr, hidden: Expr) -> list[Expr]:
+    *given, candidate = _parts(x, 3)
+    update, reset = (cell.gate(0, a + b) for a, b in zip(given, _parts(cell.recur(hidden, 0, 2), 2)))
+    recalled = (
+        reset * cell.recur(hidden, 2, 1) if cell.node["linear_before_reset"] else cell.recur(reset * hidden, 2, 1)
+    )
+    return [apply("subtract", 1, update) * cell.gate(1, candidate + recalled) + update * hidden]
+
+
+def lstm_step(cell: Cell, x: Expr, hidden: Expr, memory: Expr) -> list[Expr]:
+    *gates, candidate = _parts(x + cell.recur(hidden, 0, 4), 4)
+
+    def opened(number: int, seen: Expr) -> Expr:
+        return cell.gate(
+            0, gates[number] + _parts(cell.peepholes, 3)[number] * seen if cell.peepholes else gates[number]
+        )
+
+    admit = opened(0, memory)
+    keep = apply("subtract", 1, admit) if cell.node["input_forget"] else opened(2, memory)
+    memory = keep * memory + admit * cell.gate(1, candidate)
+    return [opened(1, memory) * cell.activations[2](memory), memory]
+
+
+def _activations(node: Node, names: Sequence[str]) -> Iterator[Activation]:
+    given = [iter(node[name] or ()) for name in ("activation_alpha", "activation_beta")]
+    for name in names:
+        if name.lower() not in _ACTIVATIONS:
+            raise Unsupported(f"with the activation {name}")
+        function, defaults = _ACTIVATIONS[name.lower()]
+        yield partial(function, *(next(values, default) for values, default in zip(given, defaults)))
+
+
+def _run(
+    cell: Cell, step: Callable[..., list[Expr]], inputs: Expr, start: list[Expr], lengths: Expr | None, backwards: bool
+) -> list[Expr]:
+    """Return the outputs of all steps in one direction, and then the last states."""
+
+    def turned(x: Expr) -> Expr:
+        return apply("reverse", x, axis=0) if backwards else x
+
+    def advance(*values: Expr) -> list[Expr]:
+        states, (x, *is_within) = values[: len(start)], values[len(start) :]
+        following = step(cell, x, *states)
+        if not is_within:
+            return [*following, following[0]]
+        return [*map(partial(where, is_within[0]), following, states), where(is_within[0], following[0], 0)]
+
+    rows = (
+        [inputs]
+        if lengths is None
+        else [inputs, positions(shape(inputs)[0], 0, 3) < along(cast(lengths, "int64"), 0, 2)]
+    )
+    last, (outputs,) = scan_rows(cell.node, start, list(map(turned, rows)), advance, [cell.weight, cell.bias])
+    return [turned(outputs), *last]
+
+
+def layer(step: Callable[..., list[Expr]], state_count: int, *default_activations: str) -> Converter:
+    def convert(node: Node, x: Expr, w: Expr, r: Expr, *optional: Expr | None) -> tuple[Expr, ...]:
+        bias, lengths, *given_states, peepholes = (*optional, *[None] * 5)[:5]
+        directions = node.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]})
+        each = len(default_activations)
+        activations = list(_activations(node, node["activations"] or default_activations * len(directions)))
+        if shape(w)[0] != len(directions) or len(activations) < each * len(directions):
+            raise TVMValueError(f"it needs weights, and {each} activations, for each of {len(directions)} directions")
+
+        def in_layout(value: Expr) -> Expr:
+            return transpose(value, 1, 0, 2) if node["layout"] else value
+
+        x, (_, width, hidden) = in_layout(x), shape(r)
+        zeros, results = full((shape(x)[1], hidden), 0, dtype(x)), []
+        for side, backwards in enumerate(directions):
+            biases = _parts(full([2 * width], 0, dtype(x)) if bias is None else pick(bias, side), 2)
+            cell = Cell(node, pick(r, side), biases[1], peepholes and pick(peepholes, side), activations[side * each :])
+            start = [zeros if state is None else pick(in_layout(state), side) for state in given_states[:state_count]]
+            results.append(_run(cell, step, apply("nn.dense", x, pick(w, side)) + biases[0], start, lengths, backwards))
+        outputs, *states = zip(*results)
+        steps = apply("stack", outputs, axis=1)
+        return transpose(steps, 2, 0, 1, 3) if node["layout"] else steps, *(
+            in_layout(apply("stack", s, axis=0)) for s in states
+        )
+
+    return in_float32(convert)
+
+
+CONVERTERS: Table = {
+    "GRU": layer(gru_step, 1, "Sigmoid", "Tanh"),
+    "LSTM": layer(lstm_step, 2, "Sigmoid", "Tanh", "Tanh"),
+    "RNN": layer(rnn_step, 1, "Tanh"),
+}

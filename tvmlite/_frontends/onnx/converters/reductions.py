@@ -1,0 +1,127 @@
+"""Reductions, running totals, softmax and top-k."""
+
+from collections.abc import Callable
+
+from tvmlite._frontends.onnx.axes import axis_mask, on_axis, without_axes
+from tvmlite._frontends.onnx.building import (
+    apply,
+    axis_of,
+    cast,
+    fields,
+    is_empty,
+    is_float,
+    numbers,
+    positions,
+    rank,
+    reshape,
+    size,
+    where,
+)  # fmt: skip
+from tvmlite._frontends.onnx.node import Converter, Node, Table, attributes_as_inputs, direct, in_float32
+from tvmlite._graph.build import dtype, shape, size_tensor
+from tvmlite._graph.nodes import Expr
+from tvmlite._ops.shapes import product
+
+# Reduces a tensor with the operator of this name, and keeps the axes.
+Reduce = Callable[[str, Expr], Expr]
+Formula = Callable[[Reduce, Expr], Expr]
+
+
+def reduction(formula: Formula, axes_are_input_from: int = 18) -> dict[int, Converter]:
+    """Return the converters of a reduction that `formula` states, whichever way its axes are given."""
+
+    def convert(node: Node, x: Expr, axes: Expr | None = None) -> Expr:
+        if axes is None or is_empty(axes):
+            return _over(formula, x, [] if node["noop_with_empty_axes"] else list(range(rank(x))), node["keepdims"])
+        known = numbers(axes)
+        if known is not None:
+            return _over(formula, x, sorted({axis_of(axis, rank(x)) for axis in known}), node["keepdims"])
+        # Split each axis in two, one of them of length 1, so that the axes to reduce are known after all.
+        mask, sizes = axis_mask(axes, rank(x)), size_tensor(shape(x))
+        kept, reduced = node.sizes(where(mask, 1, sizes)), node.sizes(where(mask, sizes, 1))
+        result = _over(
+            formula, reshape(x, [n for pair in zip(kept, reduced) for n in pair]), [*range(1, 2 * rank(x), 2)], 0
+        )
+        return result if node["keepdims"] else without_axes(node, result, axes)
+
+    return {1: in_float32(attributes_as_inputs(convert, "axes")), axes_are_input_from: in_float32(convert)}
+
+
+def _over(formula: Formula, x: Expr, axes: list[int], keepdims: int) -> Expr:
+    if not axes:
+        return formula(lambda operator, values: values, x)
+    result = formula(lambda operator, values: apply(operator, values, axis=tuple(axes), keepdims=True), x)
+    return result if keepdims else apply("squeeze", result, axis=tuple(axes))
+
+
+def in_floats(formula: Formula) -> Formula:
+    return lambda reduce, x: formula(reduce, x) if is_float(x) else cast(formula(reduce, cast(x, "float64")), dtype(x))
+
+
+def log_sum_exp(reduce: Reduce, x: Expr) -> Expr:
+    peak = reduce("onnx.max", x)
+    shift = where(apply("isfinite", peak), peak, 0)
+    return apply("log", reduce("sum", apply("exp", x - shift))) + shift
+
+
+def position_of(operator: str) -> Converter:
+    def convert(node: Node, x: Expr) -> Expr:
+        options = {"keepdims": bool(node["keepdims"]), "select_last_index": bool(node["select_last_index"])}
+        return apply(operator, x, axis=node["axis"], dtype="int64", **options)
+
+    return convert
+
+
+def running(operator: str) -> Converter:
+    def convert(node: Node, x: Expr, axis: Expr) -> Expr:
+        def accumulate(known: int) -> Expr:
+            def turned(values: Expr) -> Expr:
+                return apply("reverse", values, axis=known) if node["reverse"] else values
+
+            return turned(apply(operator, turned(x), axis=known, exclusive=bool(node["exclusive"])))
+
+        return on_axis(axis, rank(x), accumulate)
+
+    return in_float32(convert)
+
+
+def hardmax(node: Node, x: Expr) -> Expr:
+    first = apply("argmax", x, axis=node["axis"], keepdims=True, dtype="int64")
+    return cast(apply("equal", positions(shape(x)[node["axis"]], node["axis"], rank(x)), first), dtype(x))
+
+
+def across_rows(convert: Converter) -> dict[int, Converter]:
+    """Before opset 13, these operators span all dimensions from `axis` on."""
+
+    def flattened(node: Node, x: Expr) -> Expr:
+        axis = axis_of(node["axis"], rank(x))
+        return reshape(convert(node, reshape(x, (*shape(x)[:axis], size(product(shape(x)[axis:]))))), shape(x))
+
+    return {1: in_float32(flattened), 13: in_float32(convert)}
+
+
+def top_k(node: Node, x: Expr, k: Expr) -> tuple[Expr, ...]:
+    (count,) = node.sizes(k)
+    return fields(apply("onnx.top_k", x, k=count, axis=node["axis"], largest=bool(node.get("largest", 1))))
+
+
+CONVERTERS: Table = {
+    "ArgMax": position_of("argmax"),
+    "ArgMin": position_of("argmin"),
+    "CumProd": running("cumprod"),
+    "CumSum": running("cumsum"),
+    "Hardmax": across_rows(hardmax),
+    "LogSoftmax": across_rows(direct("nn.log_softmax", "axis")),
+    "ReduceL1": reduction(lambda reduce, x: reduce("sum", apply("abs", x))),
+    "ReduceL2": reduction(in_floats(lambda reduce, x: apply("sqrt", reduce("sum", x * x)))),
+    "ReduceLogSum": reduction(in_floats(lambda reduce, x: apply("log", reduce("sum", x)))),
+    "ReduceLogSumExp": reduction(in_floats(log_sum_exp)),
+    "ReduceMax": reduction(lambda reduce, x: reduce("any" if dtype(x) == "bool" else "onnx.max", x)),
+    "ReduceMean": reduction(in_floats(lambda reduce, x: reduce("mean", x))),
+    "ReduceMin": reduction(lambda reduce, x: reduce("all" if dtype(x) == "bool" else "onnx.min", x)),
+    "ReduceProd": reduction(lambda reduce, x: reduce("prod", x)),
+    "ReduceSum": reduction(lambda reduce, x: reduce("sum", x), axes_are_input_from=13),
+    "ReduceSumSquare": reduction(lambda reduce, x: reduce("sum", x * x)),
+    "Softmax": across_rows(direct("nn.softmax", "axis")),
+    "TopK": {1: attributes_as_inputs(top_k, "k"), 10: top_k},
+}

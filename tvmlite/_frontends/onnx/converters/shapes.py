@@ -1,0 +1,144 @@
+"""Operators that make tensors, report shapes, or lay out the same elements in another way."""
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.onnx.axes import with_axes, without_axes
+from tvmlite._frontends.onnx.building import (
+    apply,
+    axis_of,
+    cast,
+    constant,
+    fields,
+    is_empty,
+    positions,
+    rank,
+    reshape,
+    scalar,
+    size,
+    transpose,
+)  # fmt: skip
+from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs, in_float32
+from tvmlite._frontends.onnx.reading import Unsupported, element_type
+from tvmlite._graph.build import dtype, shape, size_tensor
+from tvmlite._graph.known_values import known_values
+from tvmlite._graph.nodes import Expr
+from tvmlite._ops.shapes import product
+
+_CONSTANT_FORMS = {
+    "value": None, "sparse_value": None, "value_float": "float32", "value_floats": "float32", "value_int": "int64",
+    "value_ints": "int64",
+}  # fmt: skip
+
+
+def literal(node: Node) -> Expr:
+    if len(node.attributes) != 1:
+        raise TVMValueError(f"it needs exactly one attribute, got {list(node.attributes)}")
+    ((name, value),) = node.attributes.items()
+    if name not in _CONSTANT_FORMS:
+        raise Unsupported("on string")
+    return constant(value, _CONSTANT_FORMS[name])
+
+
+def constant_of_shape(node: Node, sizes: Expr) -> Expr:
+    value = constant(0, "float32") if node["value"] is None else constant(node["value"].reshape(()))
+    return apply("full", value, shape=tuple(node.sizes(sizes)), dtype=dtype(value))
+
+
+def eye_like(node: Node, x: Expr) -> Expr:
+    rows, columns = shape(x)
+    on_diagonal = apply("equal", positions(columns) - positions(rows, 0, 2), node["k"])
+    return cast(on_diagonal, element_type(node["dtype"]) if node["dtype"] else dtype(x))
+
+
+def arange(node: Node, *bounds: Expr) -> Expr:
+    known = [known_values(bound) for bound in bounds]
+    element = dtype(bounds[0])
+    if None in known:
+        return apply("dyn.arange", *map(scalar, bounds), dtype=element)
+    (start,), (stop,), (step,) = known  # type: ignore[misc]
+    return apply("arange", start=start, stop=stop, step=step, dtype=element)
+
+
+def reshape_by_codes(node: Node, x: Expr, codes: Expr) -> Expr:
+    known, allowzero = known_values(codes), bool(node["allowzero"])
+    if known is None:
+        return apply("dyn.reshape", x, codes, allowzero=allowzero)
+    if any(isinstance(code, int) and code < -1 for code in known):
+        raise TVMValueError(f"each entry of the shape must be at least -1, got {known}")
+    return apply("reshape", x, newshape=tuple(known), allowzero=allowzero)
+
+
+def flatten(node: Node, x: Expr) -> Expr:
+    axis = node["axis"] if node["axis"] == rank(x) else axis_of(node["axis"], rank(x))
+    return reshape(x, (size(product(shape(x)[:axis])), size(product(shape(x)[axis:]))))
+
+
+def squeeze(node: Node, x: Expr, axes: Expr | None = None) -> Expr:
+    if axes is not None and not is_empty(axes):
+        return without_axes(node, x, axes)
+    # The rank must be known now, so an axis of unknown length stays, even if a run gives it length 1.
+    return reshape(x, [length for length in shape(x) if not isinstance(length, int) or length != 1])
+
+
+def concat(node: Node, *parts: Expr) -> Expr:
+    # Exporters join onto an empty vector where they mean nothing.
+    filled = [part for part in parts if shape(part) != (0,)] or parts
+    return filled[0] if len(filled) == 1 else apply("concatenate", filled, axis=node["axis"])
+
+
+def split(node: Node, x: Expr, lengths: Expr | None = None) -> tuple[Expr, ...]:
+    axis, count = axis_of(node["axis"], rank(x)), node.get("num_outputs", len(node.outputs))
+    if lengths is not None and not is_empty(lengths):
+        return fields(apply("onnx.split", x, lengths=tuple(node.sizes(lengths)), axis=axis))
+    if count != len(node.outputs):
+        raise TVMValueError(f"num_outputs is {count}, but the node has {len(node.outputs)} outputs")
+    total = shape(x)[axis]
+    each = size((total + count - 1) // count)
+    return fields(apply("onnx.split", x, lengths=(*[each] * (count - 1), size(total - each * (count - 1))), axis=axis))
+
+
+def tile(node: Node, x: Expr, repeats: Expr) -> Expr:
+    counts = node.sizes(repeats)
+    if len(counts) != rank(x):
+        raise TVMValueError(f"it needs one count for each of {rank(x)} axes, got {len(counts)}")
+    return apply("tile", x, reps=tuple(counts)) if counts else x
+
+
+def depth_to_space(node: Node, x: Expr) -> Expr:
+    (batch, channels, height, width), block = shape(x), node["blocksize"]
+    depth = channels // block**2
+    parts, order = node.choice(
+        "mode",
+        {"DCR": ((block, block, depth), (3, 4, 1, 5, 2)), "CRD": ((depth, block, block), (1, 4, 2, 5, 3))},
+        "DCR",
+    )
+    moved = transpose(reshape(x, (batch, *parts, height, width)), 0, *order)
+    return reshape(moved, (batch, depth, height * block, width * block))
+
+
+def space_to_depth(node: Node, x: Expr) -> Expr:
+    (batch, channels, height, width), block = shape(x), node["blocksize"]
+    blocks = reshape(x, (batch, channels, height // block, block, width // block, block))
+    moved = transpose(blocks, 0, *node.choice("mode", {"DCR": (3, 5, 1), "CRD": (1, 3, 5)}, "DCR"), 2, 4)
+    return reshape(moved, (batch, channels * block**2, height // block, width // block))
+
+
+CONVERTERS: Table = {
+    "Concat": concat,
+    "Constant": literal,
+    "ConstantOfShape": constant_of_shape,
+    "DepthToSpace": depth_to_space,
+    "Expand": lambda node, x, sizes: apply("onnx.expand", x, shape=tuple(node.sizes(sizes))),
+    "EyeLike": eye_like,
+    "Flatten": flatten,
+    "Range": in_float32(arange),
+    "Reshape": reshape_by_codes,
+    "Shape": lambda node, x: size_tensor(shape(x)[node["start"] : node["end"]]),
+    "Size": lambda node, x: size_tensor([size(product(shape(x)))], shape=()),
+    "SpaceToDepth": space_to_depth,
+    "Split": {1: attributes_as_inputs(split, "split"), 13: split},
+    "Squeeze": {1: attributes_as_inputs(squeeze, "axes"), 13: squeeze},
+    "Tile": tile,
+    "Transpose": lambda node, x: transpose(x, *node.get("perm", reversed(range(rank(x))))),
+    "Unsqueeze": {1: attributes_as_inputs(with_axes, "axes"), 13: with_axes},
+}
+LIMITS = {"Squeeze": "Without `axes`, it keeps an axis whose length only a run decides."}

@@ -1,0 +1,37 @@
+"""Fourier transforms. The last axis of a signal holds its real part, and its imaginary part if it has one."""
+
+from tvmlite._frontends.onnx.axes import on_axis
+from tvmlite._frontends.onnx.building import along, apply, constant, move_axis, pick, positions, rank, size
+from tvmlite._frontends.onnx.converters.indexing import from_start
+from tvmlite._frontends.onnx.node import Node, Table
+from tvmlite._graph.build import shape, size_tensor
+from tvmlite._graph.nodes import Expr
+
+
+def dft(node: Node, x: Expr, length: Expr | None = None, axis: Expr | None = None) -> Expr:
+    inverse, onesided = bool(node["inverse"]), bool(node["onesided"])
+
+    def transform(known: int) -> Expr:
+        given = shape(x)[known]
+        count = (
+            node.sizes(length)[0] if length is not None else size(2 * (given - 1)) if inverse and onesided else given
+        )
+        result = apply("onnx.dft", move_axis(x, known, -2), length=count, inverse=inverse, onesided=onesided)
+        return move_axis(result, -2, known)
+
+    # The last axis is not one to choose from, yet negative axes count it.
+    chosen = from_start(constant(node.get("axis", -2)) if axis is None else axis, rank(x))
+    return on_axis(chosen, rank(x) - 1, transform)
+
+
+def stft(node: Node, x: Expr, step: Expr, window: Expr | None = None, length: Expr | None = None) -> Expr:
+    (hop,) = node.sizes(step)
+    width = node.sizes(length)[0] if length is not None else shape(x)[1] if window is None else shape(window)[0]
+    starts = positions(size((shape(x)[1] - width) // hop + 1), 0, 2) * size_tensor([hop])
+    frames = pick(x, starts + positions(width), axis=1)
+    windowed = frames if window is None else frames * along(window, 0, 2)
+    return apply("onnx.dft", windowed, length=width, inverse=False, onesided=bool(node["onesided"]))
+
+
+CONVERTERS: Table = {"DFT": dft, "STFT": stft}
+LIMITS = dict.fromkeys(CONVERTERS, "A direct sum, whose time grows with the square of the length.")

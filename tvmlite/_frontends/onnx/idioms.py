@@ -1,0 +1,92 @@
+"""Recognise the layers that exporters spell out in small operators. As one operator, each is one fast kernel."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from tvmlite._frontends.onnx.building import apply, rank
+from tvmlite._graph.build import dtype, shape
+from tvmlite._graph.nodes import Constant, Expr, is_operator_call
+from tvmlite._graph.traverse import rewrite_graph
+
+
+def recognise_idioms(graph: Expr) -> Expr:
+    """Return `graph` with layer normalization and GELU as single calls."""
+
+    def recognise(node: Any) -> Expr | None:
+        if not is_operator_call(node, "add", "multiply", "divide") or dtype(node) not in ("float32", "float64"):
+            return None
+        return _gelu(node) or _layer_norm(node)
+
+    return rewrite_graph(graph, recognise)
+
+
+def _operands(node: Any, name: str) -> Iterator[list[Expr]]:
+    """Yield the operands of `node` if it calls `name`, in both orders if that makes no difference."""
+    if is_operator_call(node, name):
+        yield node.args
+        if name in ("add", "multiply"):
+            yield node.args[::-1]
+
+
+def _number(node: Expr) -> float | None:
+    """Return the value of a constant scalar."""
+    return float(node.array.item()) if isinstance(node, Constant) and node.array.shape in ((), (1,)) else None
+
+
+def _scaled(node: Expr, depth: int = 3) -> tuple[float, list[Expr]]:
+    """Return a product as its constant factor and its other factors."""
+    if (value := _number(node)) is not None:
+        return value, []
+    for a, b in _operands(node, "multiply") if depth else ():
+        (first, these), (second, those) = _scaled(a, depth - 1), _scaled(b, depth - 1)
+        return first * second, these + those
+    for a, b in _operands(node, "divide") if depth else ():
+        if divisor := _number(b):
+            factor, others = _scaled(a, depth - 1)
+            return factor / divisor, others
+    return 1.0, [node]
+
+
+def _gelu(node: Expr) -> Expr | None:
+    """Match x * (1 + erf(x / sqrt(2))) / 2, with the factors in any order."""
+    half, factors = _scaled(node, depth=2)
+    if half != 0.5 or len(factors) != 2:
+        return None
+    for x, total in factors, factors[::-1]:
+        for one, error_function in _operands(total, "add"):
+            for (argument,) in _operands(error_function, "erf") if _number(one) == 1 else ():
+                scale, scaled = _scaled(argument, depth=1)
+                if scaled == [x] and math.isclose(scale, 0.5**0.5, rel_tol=1e-6) and rank(x) == rank(node):
+                    return apply("nn.gelu", x)
+    return None
+
+
+def _averaged(node: Any) -> Expr | None:
+    """Return x if `node` is its mean along the last axis."""
+    for (x,) in _operands(node, "mean"):
+        if node.attrs.keepdims and tuple(node.attrs.axis) == (rank(x) - 1,):
+            return x
+    return None
+
+
+def _standardized(node: Expr) -> tuple[Expr, float] | None:
+    """Match d / sqrt(mean(d * d) + epsilon), where d is x - mean(x), and return x and epsilon."""
+    for centred, deviation in _operands(node, "divide"):
+        for x, mean in _operands(centred, "subtract"):
+            for (total,) in _operands(deviation, "sqrt") if _averaged(mean) is x else ():
+                for variance, offset in _operands(total, "add"):
+                    factors, epsilon = next(_operands(_averaged(variance), "multiply"), []), _number(offset)
+                    # Some exporters subtract the mean twice, once for each use.
+                    if epsilon is not None and sum([x, mean] in _operands(f, "subtract") for f in factors) == 2:
+                        return x, epsilon
+    return None
+
+
+def _layer_norm(node: Expr) -> Expr | None:
+    """Match a standardized tensor, times a vector, plus a vector."""
+    for scaled, beta in _operands(node, "add"):
+        for standard, gamma in _operands(scaled, "multiply"):
+            if (found := _standardized(standard)) and shape(gamma) == shape(beta) == shape(standard)[-1:]:
+                return apply("nn.layer_norm", found[0], gamma, beta, epsilon=found[1])
+    return None

@@ -1,0 +1,278 @@
+"""Walk an ONNX graph, and convert each node through the table or by expanding the function that defines it."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from tvmlite._core.errors import TVMError, TVMValueError
+from tvmlite._frontends.imported import UnsupportedOperators
+from tvmlite._frontends.onnx.building import constant
+from tvmlite._frontends.onnx.node import Node, Subgraph
+from tvmlite._frontends.onnx.ordering import all_nodes, free_names, in_dependency_order
+from tvmlite._frontends.onnx.reading import Unsupported, read_sparse_tensor, read_tensor, type_code
+from tvmlite._frontends.onnx.schemas import OLDEST_OPSET, Opsets, find_schema, opsets_of, standard_domain
+from tvmlite._frontends.onnx.table import find_converter, takes_sequences
+from tvmlite._graph.build import dtype, shape
+from tvmlite._graph.nodes import Expr
+
+# Limits on what a small file can ask for, through functions that call functions.
+MAX_NESTING = 48
+MAX_EXPANDED_NODES = 200_000
+
+Attributes = dict[str, onnx.AttributeProto]
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    """Stands for a value that we cannot make. With a `reason`, each node that reads it is reported for that."""
+
+    reason: str | None = None
+
+
+class _Blocked(Exception):
+    """A node depends on one that is already reported."""
+
+
+class _NodeError(TVMValueError):
+    """An error that already names its node."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The names that a node sees. In a function, `arguments` are the attributes of the call, and `caller` names it."""
+
+    values: ChainMap[str, Any]
+    opsets: Opsets
+    arguments: Attributes = field(default_factory=dict)
+    caller: str = ""
+    depth: int = 0
+
+
+class Importer:
+    """Converts the nodes of one model, and gathers those that it cannot convert."""
+
+    def __init__(self, model: onnx.ModelProto, path: Path | None, opsets: Opsets) -> None:
+        self._model, self._path, self._opsets = model, path, opsets
+        self._functions = {(standard_domain(f.domain), f.name, f.overload): f for f in model.functions}
+        self._unsupported: dict[str, dict[str, None]] = {}
+        self._expanded = 0
+
+    def initializers(self, graph: onnx.GraphProto) -> dict[str, Any]:
+        """Return the constants of `graph`."""
+        tensors = [(tensor.name, read_tensor, tensor) for tensor in graph.initializer]
+        tensors += [(tensor.values.name, read_sparse_tensor, tensor) for tensor in graph.sparse_initializer]
+        values: dict[str, Any] = {}
+        for name, read, tensor in tensors:
+            try:
+                values[name] = constant(read(tensor, self._path))
+            except Unsupported as reason:
+                values[name] = Unavailable(str(reason))
+        return values
+
+    def convert(self, values: dict[str, Any]) -> list[Any]:
+        """Return the outputs of the model, given its inputs and initializers. Raise if any node is unsupported."""
+        graph, scope = self._model.graph, Scope(ChainMap({}, values), self._opsets)
+        self._report_unknown_operators()
+        try:
+            outputs = self._convert_nodes(graph.node, [output.name for output in graph.output], scope)
+        except TVMError:
+            # An error may follow from what we lack, and the list says more.
+            if not self._unsupported:
+                raise
+        if self._unsupported:
+            raise UnsupportedOperators({name: list(places) for name, places in self._unsupported.items()})
+        return outputs
+
+    def _report(self, node: onnx.NodeProto, detail: str, caller: str = "") -> None:
+        self._unsupported.setdefault(f"{operator_name(node)} {detail}".strip(), {})[_label(node, caller)] = None
+
+    def _report_unknown_operators(self) -> None:
+        """Look at every node by name, also at those that conversion will not reach."""
+        bodies, seen = [(self._model.graph.node, self._opsets, "")], set()
+        for nodes, opsets, caller in bodies:
+            for node in all_nodes(nodes):
+                function = self._local_function(node)
+                if function is None and (detail := _why_unknown(node, opsets)) is not None:
+                    self._report(node, detail, caller)
+                elif function is not None and id(function) not in seen:
+                    seen.add(id(function))
+                    bodies.append((function.node, opsets | opsets_of(function.opset_import), _call(node, caller)))
+
+    def _local_function(self, node: onnx.NodeProto) -> onnx.FunctionProto | None:
+        return self._functions.get((standard_domain(node.domain), node.op_type, node.overload))
+
+    def _convert_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Iterable[str], scope: Scope) -> list[Any]:
+        self._expanded += len(nodes) if scope.depth else 0
+        if scope.depth > MAX_NESTING:
+            raise TVMValueError(
+                f"functions and subgraphs nest more than {MAX_NESTING} deep, or a function calls itself"
+            )
+        if self._expanded > MAX_EXPANDED_NODES:
+            raise TVMValueError(f"functions and subgraphs expand to more than {MAX_EXPANDED_NODES:,} nodes")
+        for node in in_dependency_order(nodes):
+            results = self._convert_or_report(node, scope)
+            scope.values.update((name, value) for name, value in zip(node.output, results) if name)
+        return [_look_up(name, scope) for name in outputs]
+
+    def _convert_or_report(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Any]:
+        try:
+            results = self._convert_node(node, scope)
+            if any(node.output[len(results) :]):
+                raise TVMValueError(f"the number of outputs must be {len(results)}, got {len(node.output)}")
+            return results
+        except Unsupported as detail:
+            self._report(node, str(detail), scope.caller)
+        except _Blocked:
+            pass
+        except _NodeError:
+            raise
+        except TVMError as error:
+            # Later lines quote our own graph, which means nothing to the model's user.
+            problem = str(error).partition("\n")[0]
+            raise _NodeError(f"{node.op_type} {_label(node, scope.caller)}: {problem}") from None
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            # The schema says nothing of ranks or of the lengths of lists, and a converter unpacks them as they come.
+            problem = f"its inputs or attributes do not fit the operator ({error})"
+            raise _NodeError(f"{node.op_type} {_label(node, scope.caller)}: {problem}") from error
+        return [Unavailable()] * len(node.output)
+
+    def _convert_node(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Any]:
+        inputs = [_look_up(name, scope) if name else None for name in node.input]
+        attributes, function = _attributes(node, scope), self._local_function(node)
+        if function is None and (detail := _why_unknown(node, scope.opsets)) is not None:
+            raise Unsupported(detail)
+        _require_available(inputs)
+        if function is not None:
+            return self._expand(function, node, inputs, attributes, scope)
+        domain = standard_domain(node.domain)
+        opset = scope.opsets[domain]
+        schema = find_schema(domain, node.op_type, opset)
+        assert schema is not None
+        schema.check(node.input, attributes)
+        if not takes_sequences(node.op_type) and any(isinstance(value, list) for value in inputs):
+            raise Unsupported("on a sequence")
+        complete = schema.defaults | attributes
+        if convert := find_converter(domain, node.op_type, opset):
+            decoded = {name: self._decode(attribute, scope) for name, attribute in complete.items()}
+            result = convert(Node(decoded, node.output), *inputs)
+            if result is not NotImplemented:
+                return result if isinstance(result, tuple) else (result,)
+        function = schema.function(_resolved(node, inputs, attributes), list(map(_type_proto, inputs)), opset)
+        return self._expand(function, node, inputs, complete, scope)
+
+    def _expand(
+        self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: list[Any], given: Attributes, scope: Scope
+    ) -> list[Any]:
+        if len(inputs) > len(function.input):
+            raise TVMValueError(f"the function has {len(function.input)} inputs, got {len(inputs)}")
+        inner = Scope(
+            ChainMap(dict.fromkeys(function.input) | dict(zip(function.input, inputs))),
+            scope.opsets | opsets_of(function.opset_import),
+            {default.name: default for default in function.attribute_proto} | given,
+            _call(node, scope.caller),
+            scope.depth + 1,
+        )
+        names = list(zip(function.output, node.output))
+        results = iter(self._convert_nodes(function.node, [formal for formal, actual in names if actual], inner))
+        return [next(results) if actual else None for _, actual in names]
+
+    def _decode(self, attribute: onnx.AttributeProto, scope: Scope) -> Any:
+        match attribute.type:
+            case attribute.STRING:
+                return attribute.s.decode(errors="replace")
+            case attribute.STRINGS:
+                return [text.decode(errors="replace") for text in attribute.strings]
+            case attribute.TENSOR:
+                return read_tensor(attribute.t, self._path)
+            case attribute.SPARSE_TENSOR:
+                return read_sparse_tensor(attribute.sparse_tensor, self._path)
+            case attribute.GRAPH:
+                captured = [
+                    value for value in map(scope.values.get, free_names(attribute.g)) if isinstance(value, Expr)
+                ]
+                return Subgraph(partial(self._convert_subgraph, attribute.g, scope), captured)
+        return onnx.helper.get_attribute_value(attribute)
+
+    def _convert_subgraph(self, graph: onnx.GraphProto, scope: Scope, *inputs: Any) -> list[Any]:
+        if len(inputs) != len(graph.input):
+            raise TVMValueError(f"the subgraph {graph.name!r} must have {len(inputs)} inputs, got {len(graph.input)}")
+        values = self.initializers(graph) | {formal.name: value for formal, value in zip(graph.input, inputs)}
+        inner = replace(scope, values=scope.values.new_child(values), depth=scope.depth + 1)
+        outputs = self._convert_nodes(graph.node, [output.name for output in graph.output], inner)
+        _require_available(outputs)
+        if any(isinstance(output, list) for output in outputs):
+            raise Unsupported("on a sequence")
+        return outputs
+
+
+def operator_name(node: onnx.NodeProto) -> str:
+    """Return the operator of `node`, after its domain unless that is the standard one."""
+    return ".".join(filter(None, (standard_domain(node.domain), node.op_type)))
+
+
+def _label(node: onnx.NodeProto, caller: str = "") -> str:
+    label = f"node {node.name!r}" if node.name or not node.output else f"node giving {node.output[0]!r}"
+    return f"{label} in {caller}" if caller else label
+
+
+def _call(node: onnx.NodeProto, caller: str) -> str:
+    """Name the call of a function. Of nested calls the outermost is the one that users can find in their graph."""
+    return caller or f"{node.op_type} {_label(node)}"
+
+
+def _why_unknown(node: onnx.NodeProto, opsets: Opsets) -> str | None:
+    """Return None if we know the operator of `node`, and else what to say after its name."""
+    domain = standard_domain(node.domain)
+    opset = opsets.get(domain, 0)
+    schema = find_schema(domain, node.op_type, opset)
+    has_converter = find_converter(domain, node.op_type, opset) is not None
+    if schema is None:
+        return f"of opset {opset}" if has_converter else ""
+    # A model of an older opset is fine as long as its operators have not changed since.
+    oldest = find_schema(domain, node.op_type, OLDEST_OPSET)
+    if not domain and opset < OLDEST_OPSET and (oldest is None or oldest.since != schema.since):
+        return f"of opset {opset}, older than {OLDEST_OPSET}"
+    return None if has_converter or schema.is_function else ""
+
+
+def _look_up(name: str, scope: Scope) -> Any:
+    if name not in scope.values:
+        raise TVMValueError(f"no node, input or initializer gives the value {name!r}")
+    return scope.values[name]
+
+
+def _require_available(values: Sequence[Any]) -> None:
+    missing = [value for value in values if isinstance(value, Unavailable)]
+    for value in missing:
+        if value.reason:
+            raise Unsupported(value.reason)
+    if missing:
+        raise _Blocked
+
+
+def _attributes(node: onnx.NodeProto, scope: Scope) -> Attributes:
+    """Return the attributes of `node`, with references to those of the enclosing function followed."""
+    found = {a.name: scope.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
+    return {name: attribute for name, attribute in found.items() if attribute is not None}
+
+
+def _resolved(node: onnx.NodeProto, inputs: list[Any], attributes: Attributes) -> onnx.NodeProto:
+    """Return `node` as it would stand outside any function."""
+    names = [name if value is not None else "" for name, value in zip(node.input, inputs)]
+    copy = onnx.helper.make_node(node.op_type, names, node.output, domain=node.domain)
+    for name, attribute in attributes.items():
+        copy.attribute.append(attribute)
+        copy.attribute[-1].name = name
+    return copy
+
+
+def _type_proto(value: Any) -> onnx.TypeProto:
+    if value is None:
+        return onnx.TypeProto()
+    sizes = [size if isinstance(size, int) else None for size in shape(value)]
+    return onnx.helper.make_tensor_type_proto(type_code(dtype(value)), sizes)

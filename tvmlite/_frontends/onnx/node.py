@@ -1,0 +1,106 @@
+"""What a converter is, and the view of a node that it gets."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.onnx.building import apply, cast, constant, flat
+from tvmlite._graph.build import call, dtype
+from tvmlite._graph.known_values import known_values
+from tvmlite._graph.nodes import Expr
+from tvmlite._ops.registry import Size
+
+Option = TypeVar("Option")
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """A graph attribute, which is called on its inputs for its outputs. It reads `captured` from outside."""
+
+    convert: Callable[..., list[Expr]]
+    captured: list[Expr]
+
+    def __call__(self, *inputs: Expr) -> list[Expr]:
+        return self.convert(*inputs)
+
+
+@dataclass(frozen=True)
+class Node:
+    """A node's attributes, with the standard's defaults, and which of its outputs the model takes."""
+
+    attributes: Mapping[str, Any]
+    outputs: Sequence[str]
+    # A size symbol lasts only as long as the node that gives it, which no call holds until the symbol is used.
+    _givers: list[Expr] = field(default_factory=list)
+
+    def __getitem__(self, name: str) -> Any:
+        """Return an attribute, or None if it is not given and has no default in this opset."""
+        return self.attributes.get(name)
+
+    def get(self, name: str, default: Any) -> Any:
+        """Return an attribute, or else `default`."""
+        return self.attributes.get(name, default)
+
+    def choice(self, name: str, options: Mapping[Any, Option], default: Any = None) -> Option:
+        """Return what `options` lists for the value of an attribute."""
+        value = self.get(name, default)
+        if value not in options:
+            raise TVMValueError(f"the attribute {name!r} must be one of {list(options)}, got {value!r}")
+        return options[value]
+
+    def wants(self, index: int) -> bool:
+        """Return whether the model names the optional output at `index`."""
+        return index < len(self.outputs) and bool(self.outputs[index])
+
+    def sizes(self, values: Expr) -> list[Size]:
+        """Return the elements of a small integer tensor as sizes. Those that only a run decides become symbols."""
+        known = known_values(values)
+        if known is None:
+            self._givers.append(call("onnx.as_sizes", flat(values)))
+            return [empty.sizes[1] for empty in self._givers[-1].checked_type.fields]
+        if any(isinstance(value, float) or (isinstance(value, int) and value < 0) for value in known):
+            raise TVMValueError(f"sizes must be integers of at least 0, got {known}")
+        return known
+
+
+# It takes a Node and the inputs, with None for one that is left out. It returns the output, or a tuple of them. An
+# ONNX sequence is a list. NotImplemented leaves the node to the function that the standard defines it by.
+Converter = Callable[..., Any]
+# Inner keys are the first opset that each converter serves. A bare converter serves all.
+Table = dict[str, Converter | dict[int, Converter]]
+
+
+def direct(operator: str, *passed: str, **fixed: Any) -> Converter:
+    """Return a converter to one of our operators, which gets the attributes named in `passed`, and those `fixed`."""
+    return lambda node, *inputs: apply(operator, *inputs, **{name: node[name] for name in passed}, **fixed)
+
+
+def attributes_as_inputs(convert: Converter, *names: str) -> Converter:
+    """Return `convert` for the old opsets in which its last inputs were the attributes `names`."""
+
+    def as_input(value: Any) -> Expr | None:
+        if value is None:
+            return None
+        is_float = isinstance(value, float) or (isinstance(value, list) and float in map(type, value))
+        return constant(np.array(value, "float32" if is_float else "int64"))
+
+    return lambda node, data: convert(node, data, *(as_input(node[name]) for name in names))
+
+
+def in_float32(convert: Converter) -> Converter:
+    """Return `convert`, made to compute on float16 in float32. Long sums need that, and CPUs are faster at it."""
+
+    def retyped(value: Expr | None, old: str, new: str) -> Expr | None:
+        return cast(value, new) if value is not None and dtype(value) == old else value
+
+    def widened(node: Node, first: Expr, *others: Expr | None) -> Any:
+        result = convert(node, *(retyped(value, "float16", "float32") for value in (first, *others)))
+        if result is NotImplemented or dtype(first) != "float16":
+            return result
+        outputs = result if isinstance(result, tuple) else (result,)
+        return tuple(retyped(output, "float32", "float16") for output in outputs)
+
+    return widened

@@ -1,0 +1,138 @@
+"""Read ONNX's messages: the model, element types, declared shapes, and tensors, which may lie in other files."""
+
+import math
+import os
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from tvmlite._core.errors import TVMError, TVMValueError
+from tvmlite._frontends.imported import DeclaredShape
+
+try:
+    import onnx
+    from google.protobuf.message import DecodeError
+except ImportError as error:
+    raise TVMError("reading ONNX needs the onnx package: pip install 'tvmlite[onnx]'") from error
+
+# By the numbers of TensorProto.DataType.
+_DTYPES = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 9: "bool", 10: "float16",
+    11: "float64", 12: "uint32", 13: "uint64",
+}  # fmt: skip
+# A few bytes of a file can describe a sparse tensor of any size.
+MAX_SPARSE_ELEMENTS = 2**28
+# Exporters write these for sizes that are unknown, without meaning that they are equal.
+_NAMELESS = ("", "?", "None", "-1", "unk", "unknown")
+
+
+class Unsupported(Exception):
+    """A valid node that we cannot convert. The message completes the operator's name: "Cast" "on bfloat16"."""
+
+
+def parse_model(data: bytes) -> onnx.ModelProto:
+    """Return the model that `data` holds."""
+    try:
+        return onnx.ModelProto.FromString(data)
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise TVMValueError(f"the ONNX file is damaged, cut short or nested too deeply ({error})") from None
+
+
+def type_name(code: int) -> str:
+    """Return the name of an element type, supported or not."""
+    known = code in onnx.TensorProto.DataType.values()
+    return _DTYPES.get(code) or (onnx.TensorProto.DataType.Name(code).lower() if known else f"type number {code}")
+
+
+def element_type(code: int) -> str:
+    """Return the dtype that ONNX numbers `code`."""
+    if code not in _DTYPES:
+        raise Unsupported(f"on {type_name(code)}")
+    return _DTYPES[code]
+
+
+def type_code(dtype: str) -> int:
+    """Return ONNX's number for `dtype`."""
+    return next(code for code, name in _DTYPES.items() if name == dtype)
+
+
+def declared_shape(value: onnx.ValueInfoProto) -> DeclaredShape | None:
+    """Return the shape of a graph's input or output, or None if not even its rank is stated."""
+
+    def size(dim: Any) -> int | str | None:
+        if dim.HasField("dim_value"):
+            return dim.dim_value if dim.dim_value >= 0 else None
+        return None if dim.dim_param in _NAMELESS else str(dim.dim_param)
+
+    tensor_type = value.type.tensor_type
+    return tuple(map(size, tensor_type.shape.dim)) if tensor_type.HasField("shape") else None
+
+
+def read_tensor(tensor: onnx.TensorProto, model_path: Path | None) -> np.ndarray:
+    """Return the values of `tensor`. External data is looked for beside `model_path`."""
+    dtype, shape = np.dtype(element_type(tensor.data_type)), tuple(tensor.dims)
+    try:
+        if min(shape, default=0) < 0:
+            raise ValueError("a size is negative")
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            return _read_external(tensor, dtype, math.prod(shape), model_path).reshape(shape)
+        return onnx.numpy_helper.to_array(tensor)
+    except TVMError:
+        raise
+    except (ValueError, TypeError, OverflowError) as error:
+        raise TVMValueError(f"the tensor {tensor.name!r} of shape {shape} is damaged: {error}") from None
+
+
+def read_sparse_tensor(tensor: onnx.SparseTensorProto, model_path: Path | None) -> np.ndarray:
+    """Return the values of `tensor` as a dense array."""
+    values, indices = (read_tensor(part, model_path) for part in (tensor.values, tensor.indices))
+    name, shape = tensor.values.name, tuple(tensor.dims)
+    if math.prod(shape) > MAX_SPARSE_ELEMENTS:
+        raise TVMValueError(f"the sparse tensor {name!r} of shape {shape} has over {MAX_SPARSE_ELEMENTS:,} elements")
+    try:
+        dense = np.zeros(shape, values.dtype)
+        dense.reshape(-1)[np.ravel_multi_index(tuple(indices.T), shape) if indices.ndim == 2 else indices] = values
+    except (ValueError, TypeError, IndexError) as error:
+        raise TVMValueError(f"the sparse tensor {name!r} of shape {shape} is damaged: {error}") from None
+    return dense
+
+
+def _read_external(tensor: onnx.TensorProto, dtype: np.dtype, count: int, model_path: Path | None) -> np.ndarray:
+    fields = {entry.key: entry.value for entry in tensor.external_data}
+    location, size = fields.get("location", ""), count * dtype.itemsize
+    subject = f"the tensor {tensor.name!r} has its external data in {location!r}"
+    if model_path is None:
+        raise TVMValueError(f"{subject}, and a ModelProto does not say in which folder: pass the model's path instead")
+    file = _confined(location, model_path)
+    if file is None:
+        raise TVMValueError(f"{subject}, which is outside the model's folder")
+    if not file.is_file():
+        raise TVMValueError(f"{subject}, but there is no such file beside the model")
+    offset, length = int(fields.get("offset", 0)), int(fields.get("length") or size)
+    if offset < 0 or length < size:
+        raise ValueError(f"it needs {size:,} bytes of {location!r}, got {length:,} at the offset {offset:,}")
+    try:
+        with file.open("rb") as stream:
+            if stream.read(24).startswith(b"version https://git-lfs"):
+                raise TVMValueError(f"{subject}, which is a Git LFS pointer (fetch the data with `git lfs pull`)")
+            if (found := stream.seek(0, os.SEEK_END)) < offset + size:
+                raise TVMValueError(
+                    f"{subject}, which is cut short: it has {found:,} bytes and needs {offset + size:,}"
+                )
+            stream.seek(offset)
+            return np.fromfile(stream, dtype, count)
+    except OSError as error:
+        raise TVMValueError(f"{subject}, which cannot be read: {error.strerror}") from None
+
+
+def _confined(location: str, model_path: Path) -> Path | None:
+    """Return the file that `location` names, or None if it, or a link on the way, leads out of the model's folder."""
+    # This parser takes both kinds of slash, and models are written on Windows too.
+    relative = PureWindowsPath(location)
+    if relative.anchor or os.path.normpath(relative.as_posix()).split("/")[0] == "..":
+        return None
+    file = Path(os.path.realpath(model_path.parent / relative.as_posix()))
+    # In Hugging Face's cache the model and its data are both links into one other folder.
+    folders = os.path.realpath(model_path.parent), os.path.dirname(os.path.realpath(model_path))
+    return file if any(map(file.is_relative_to, folders)) else None

@@ -1,0 +1,86 @@
+"""Turn any source of a model into a graph."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
+from tvmlite._core.ir_module import IRModule
+from tvmlite._frontends.formats import Format, recognise
+from tvmlite._frontends.imported import Imported, Shapes
+from tvmlite._frontends.modules import with_entry, with_params, with_shapes
+
+
+def import_source(
+    source: Any, params: Mapping[str, Any] | None = None, *, shapes: Shapes | None = None, entry: str | None = None
+) -> Imported:
+    """Return the graph of an IRModule, an onnx.ModelProto or a model file, with `params` bound as constants."""
+    if params is not None and not isinstance(params, Mapping):
+        raise TVMTypeError(f"params must be a dict from input names to arrays, got {type(params).__name__}")
+    if isinstance(source, IRModule):
+        return Imported(with_params(with_shapes(with_entry(source, entry), shapes), params))
+    if isinstance(source, str | os.PathLike):
+        path = Path(os.fsdecode(source))
+        with naming(path):
+            return _import_file(path, params, shapes, entry)
+    # Whoever holds a ModelProto has imported onnx.
+    if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
+        from tvmlite._frontends.onnx.entry import import_onnx
+
+        _refuse_entry(entry, Format.ONNX)
+        return import_onnx(source, params, shapes)
+    raise TVMTypeError(f"a model must be a path, an onnx.ModelProto or an IRModule, got {type(source).__name__}")
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put `path` in front of the message of any TVMError."""
+    try:
+        yield
+    except TVMError as error:
+        error.args = (f"{path}: {error}",)
+        raise
+
+
+def read_model_file(path: Path) -> tuple[bytes, Format]:
+    """Return the content of a model file, and its format."""
+    try:
+        mode = path.stat().st_mode
+        if not stat.S_ISREG(mode):
+            raise TVMValueError(f"expected a model file, got {'a folder' if stat.S_ISDIR(mode) else 'a special file'}")
+        data = path.read_bytes()
+    except TVMError:
+        raise
+    except (OSError, ValueError) as error:
+        raise TVMValueError(f"cannot read the file: {getattr(error, 'strerror', error)}") from None
+    return data, recognise(data, path.suffix.lower())
+
+
+def _import_file(path: Path, params: Mapping[str, Any] | None, shapes: Shapes | None, entry: str | None) -> Imported:
+    data, found = read_model_file(path)
+    if found is Format.STABLEHLO:
+        from tvmlite._frontends.stablehlo.entry import import_stablehlo
+
+        imported = import_stablehlo(data, shapes=shapes, entry=entry)
+        return Imported(with_params(imported.module, params), imported.output_names)
+    _refuse_entry(entry, found)
+    if found is Format.TFLITE:
+        from tvmlite._frontends.tflite import read_tflite
+
+        module = read_tflite(data, shapes)
+        return Imported(with_params(module, params), tuple(module["main"].attrs["output_names"]))
+    from tvmlite._frontends.onnx.entry import import_onnx
+    from tvmlite._frontends.onnx.reading import parse_model
+
+    model = parse_model(data)
+    del data  # The parsed model holds a copy of the weights, and the graph will hold another.
+    return import_onnx(model, params, shapes, path)
+
+
+def _refuse_entry(entry: str | None, found: Format) -> None:
+    if entry not in (None, "main"):
+        raise TVMValueError(f"entry picks one of several functions, but {found.value} has one graph; got {entry!r}")

@@ -1,0 +1,124 @@
+"""Operators of object detectors: pooling within boxes, and dropping boxes that overlap better ones."""
+
+from typing import Any
+
+from tvmlite._core.expr import PrimExpr
+from tvmlite._core.intrinsics import ceil, select
+from tvmlite._core.operators import as_index, cast, maximum, minimum
+from tvmlite._ops.loops import Cell, loop_stage
+from tvmlite._ops.registry import check, operator, require
+from tvmlite._ops.shapes import flatten_index, product, require_rank, require_shape, unflatten_index
+from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.tensor import Tensor
+
+# A bin of a box that is absurdly large, or not finite, is sampled at no more points than this along each axis.
+_MOST_SAMPLES = 1024
+
+
+@operator("onnx.roi_align")
+def roi_align(
+    data: Tensor,
+    rois: Tensor,
+    images: Tensor,
+    *,
+    size: tuple[int, int],
+    scale: float,
+    samples: int,
+    half_pixel: bool,
+    is_max: bool,
+) -> Tensor:
+    """Return each box (x1, y1, x2, y2) of the given images, pooled from bilinear samples into `size` bins."""
+    require_rank(data, 4, "the data")
+    require_rank(images, 1, "the batch indices")
+    (batch, channels, *space), (count,), real = data.shape, images.shape, data.dtype
+    require_shape(rois, [count, 4], "the boxes")
+    require((space[0] > 0) & (space[1] > 0), "the image must not be empty")
+    shape = [count, channels, *size]
+
+    def neighbours(x: PrimExpr, extent: PrimExpr) -> list[tuple[PrimExpr, PrimExpr]]:
+        """Return the two positions around `x`, each with its weight. Both weigh nothing far outside the image."""
+        inside = minimum(maximum(x, 0), cast(extent - 1, real))
+        low = minimum(as_index(cast(inside, "int64")), extent - 1)
+        share, counts = inside - cast(low, real), cast((x >= -1) & (x <= cast(extent, real)), real)
+        return [(low, (1 - share) * counts), (minimum(low + 1, extent - 1), share * counts)]
+
+    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+        (pixels, corners, owners), (pooled,) = inputs, outputs
+        with ib.for_range(0, product(shape), kind="parallel") as flat:
+            box, channel, *cell = unflatten_index(flat, shape)
+            owner = as_index(owners[box])
+            image = ib.let("image", check(owner, (owner >= 0) & (owner < batch), "there is no image {0}", owner))
+            starts, steps, counts = [], [], []
+            for corner, place, bins in zip((1, 0), cell, size):
+                begin, end = (corners[box * 4 + n] * scale - (0.5 if half_pixel else 0) for n in (corner, corner + 2))
+                width = ib.let("width", (end - begin if half_pixel else maximum(end - begin, 1)) / bins)
+                taken = (
+                    as_index(samples) if samples > 0 else minimum(as_index(cast(ceil(width), "int32")), _MOST_SAMPLES)
+                )
+                (
+                    starts.append(begin + cast(place, real) * width),
+                    steps.append(width / cast(taken, real)),
+                    counts.append(taken),
+                )
+            total = Cell(ib, "total", 0, real)
+            with ib.for_range(0, counts[0], "row") as row, ib.for_range(0, counts[1], "column") as column:
+                y, x = (start + (cast(n, real) + 0.5) * step for start, n, step in zip(starts, (row, column), steps))
+                terms = [
+                    pixels[flatten_index([image, channel, i, j], data.shape)] * (a * b)
+                    for i, a in neighbours(y, space[0])
+                    for j, b in neighbours(x, space[1])
+                ]
+                if is_max:
+                    best = maximum(maximum(*terms[:2]), maximum(*terms[2:]))
+                    total.set(select((row == 0) & (column == 0), best, maximum(total.value, best)))
+                else:
+                    total.add(sum(terms))
+            pooled[flat] = total.value if is_max else total.value / cast(maximum(counts[0] * counts[1], 1), real)
+
+    return loop_stage([data, rois, images], [(shape, real)], write, "T_roi_align")[0]
+
+
+def _span(boxes: Any, box: PrimExpr, axis: int, centred: bool) -> tuple[PrimExpr, PrimExpr]:
+    a, b = boxes[box * 4 + axis], boxes[box * 4 + axis + 2]
+    return (a - b / 2, a + b / 2) if centred else (minimum(a, b), maximum(a, b))
+
+
+def _overlaps(boxes: Any, first: PrimExpr, second: PrimExpr, centred: bool, threshold: PrimExpr) -> PrimExpr:
+    """Return whether the intersection of two boxes is more than the share `threshold` of their union."""
+    these, those = ([_span(boxes, box, axis, centred) for axis in (0, 1)] for box in (first, second))
+    height, width = (maximum(minimum(a[1], b[1]) - maximum(a[0], b[0]), 0) for a, b in zip(these, those))
+    areas = [(rows[1] - rows[0]) * (columns[1] - columns[0]) for rows, columns in (these, those)]
+    return (height * width > 0) & (height * width / (sum(areas) - height * width) > threshold)
+
+
+@operator("onnx.suppress_boxes")
+def suppress_boxes(
+    boxes: Tensor, order: Tensor, eligible: Tensor, most: Tensor, threshold: Tensor, centred: bool
+) -> Tensor:
+    """Return which entries of `order` are kept: up to `most` eligible ones that overlap no kept one before them.
+
+    `boxes` has the shape (batch, boxes, 4). `order` ranks them for each class, in the shape (batch, classes, boxes).
+    """
+    require_rank(order, 3, "the scores")
+    batch, classes, count = order.shape
+    require_shape(boxes, [batch, count, 4], "the boxes")
+
+    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+        (corners, ranked, allowed, limit, overlap), (kept,) = inputs, outputs
+        with ib.for_range(0, batch * classes, "row", kind="parallel") as row:
+            chosen, found = ib.allocate("int64", (count,), "chosen"), Cell(ib, "found", 0)
+            with ib.for_range(0, count, "rank") as rank:
+                box = ib.let("box", row // classes * count + as_index(ranked[row * count + rank]))
+                keep, other = (
+                    Cell(ib, "keep", allowed[row * count + rank] & (found.value < limit[0]), "bool"),
+                    Cell(ib, "other", 0),
+                )
+                with ib.while_loop(keep.value & (other.value < found.value)):
+                    keep.set(~_overlaps(corners, box, as_index(chosen[other.value]), centred, overlap[0]))
+                    other.add(1)
+                kept[row * count + rank] = keep.value
+                with ib.if_scope(keep.value):
+                    chosen[found.value] = cast(box, "int64")
+                    found.add(1)
+
+    return loop_stage([boxes, order, eligible, most, threshold], [(order.shape, "bool")], write, "T_suppress")[0]

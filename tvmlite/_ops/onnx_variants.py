@@ -1,0 +1,49 @@
+"""Operators of the library as ONNX has them, where it differs from TVM at the edges."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from tvmlite._core.operators import as_index
+from tvmlite._ops.broadcast import broadcast_shapes, read_broadcast
+from tvmlite._ops.reduce import reduce_with
+from tvmlite._ops.registry import Size, operator
+from tvmlite._ops.shapes import agree, as_sizes, stage
+from tvmlite._ops.tags import BROADCAST
+from tvmlite._ops.topk import top_values
+from tvmlite._ops.transform import Cut, take_cuts
+from tvmlite._te import reducers
+from tvmlite._te.tensor import Tensor
+
+
+@operator("onnx.expand")
+def expand(data: Tensor, shape: Sequence[Size]) -> Tensor:
+    """Return `data` broadcast with `shape`, in which a 1 keeps the size that the data has."""
+    whole = broadcast_shapes(data.shape, as_sizes(shape))
+    return stage(whole, lambda index: read_broadcast(data, index, whole), "T_expand", BROADCAST)
+
+
+@operator("onnx.split")
+def split(data: Tensor, lengths: Sequence[Size], axis: int) -> list[Tensor]:
+    """Return `data` cut along `axis` into parts of the given lengths."""
+    sizes = as_sizes(lengths, "the lengths")
+    *starts, total = accumulate(sizes, initial=as_index(0))
+    agree(total, data.shape[axis], "the sum of the lengths and the size of the axis")
+    return [take_cuts(data, {axis: Cut(start, as_index(1), size)}, "T_split") for start, size in zip(starts, sizes)]
+
+
+@operator("onnx.top_k")
+def top_k(data: Tensor, k: Size, axis: int, largest: bool) -> Tensor | list[Tensor]:
+    """Return the values and positions that `topk` gives, and none at all for a k of 0."""
+    return top_values(data, k, axis, "both", not largest, "int64")
+
+
+@operator("onnx.max")
+def greatest(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
+    """Return the maximum over some axes. That of no elements is the least value of the dtype."""
+    return reduce_with(reducers.max, data, list(axis), keepdims)
+
+
+@operator("onnx.min")
+def least(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
+    """Return the minimum over some axes. That of no elements is the greatest value of the dtype."""
+    return reduce_with(reducers.min, data, list(axis), keepdims)
