@@ -1,4 +1,3 @@
-# cython: cdivision=True
 """Turns a Python call into a kernel launch: checks the arguments, solves the symbolic sizes, and fills the slots.
 
 Contiguous arrays that do not overlap take a path that makes no Python object. Others are copied.
@@ -10,19 +9,21 @@ from cpython.exc cimport PyErr_Clear
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport int64_t
 
+from tvmlite._core.binding cimport NO_SYMBOL, UNBOUND, Call, Param, Size, View, bind, is_aligned, suggest, value_of
 from tvmlite._core.dlpack cimport exchange_api, import_array
 from tvmlite._core.dlpack_abi cimport DL_CPU, DLPackExchangeAPI, DLTensor
 from tvmlite._core.launch cimport Entry, Slot
-from tvmlite._core.scalars cimport ScalarType, read_scalar, scalar_type
+from tvmlite._core.layouts cimport bind_strides, copy_for, has_layout, may_overlap
+from tvmlite._core.scalars cimport read_scalar, scalar_type
 from tvmlite._core.storage cimport Storage
 
 import numpy as np
 
 from tvmlite._core.array_types import KEYS, NAMES, STORED_AS, is_in_numpy, split_lanes
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.staging import copy_with_strides, repeats_elements
+from tvmlite._core.staging import repeats_elements
 
 cnp.import_array()
 
@@ -38,48 +39,6 @@ cdef extern from "Python.h":
 cdef enum:
     # A call with more parameters or symbols than this keeps them on the heap.
     ON_STACK = 32
-    NO_SYMBOL = -1
-    UNBOUND = -1
-
-# An extent or a stride, as declared.
-cdef struct Size:
-    int64_t value
-    int symbol
-
-cdef struct Param:
-    bint is_array
-    bint writes
-    bint broadcast
-    int key
-    int element_bytes
-    int lanes
-    int rank  # The lanes of a vector type count as a last axis.
-    Size* shape
-    Size* strides  # Null means C-contiguous.
-    ScalarType scalar
-    int symbol
-    PyObject* dtype  # Of a scalar. The signature owns it.
-
-# An array, as passed.
-cdef struct View:
-    char* data
-    char* end  # Meaningful only if the array is contiguous.
-    const int64_t* shape
-    int rank
-    int key
-    bint writable
-    bint contiguous
-    PyObject* storage  # An owned Storage, or null if the argument was read in place.
-
-cdef struct Call:
-    PyObject** args
-    View* views
-    Slot* slots
-    Slot* sizes  # The slots of the symbols.
-    int* bound_by  # For each symbol, the parameter that gave its value.
-    int current  # The parameter that an error is about.
-    int visited  # The views up to here are initialised.
-
 
 # The key of each of NumPy's own types, by type number. Others have 0.
 cdef int NUMPY_KEYS[32]
@@ -156,99 +115,6 @@ cdef inline int read_array(source, Param* param, View* view) except -1:
     return 0
 
 
-cdef inline bint bind(Call* call, Size* size, int64_t value) noexcept:
-    """Tell whether `value` agrees with a declared size, whose symbol takes the value if it has none."""
-    if size.symbol == NO_SYMBOL:
-        return size.value == value
-    if call.bound_by[size.symbol] == UNBOUND:
-        call.bound_by[size.symbol] = call.current
-        call.sizes[size.symbol].i = value
-    return call.sizes[size.symbol].i == value
-
-
-cdef inline void suggest(Call* call, Size* size, int64_t value) noexcept:
-    """Give a symbol the value that it keeps unless something binds it."""
-    if size.symbol != NO_SYMBOL and call.bound_by[size.symbol] == UNBOUND:
-        call.sizes[size.symbol].i = value
-
-
-cdef inline bint is_known(Call* call, Size* size) noexcept:
-    return size.symbol == NO_SYMBOL or call.bound_by[size.symbol] != UNBOUND
-
-
-cdef inline int64_t value_of(Call* call, Size* size) noexcept:
-    return size.value if size.symbol == NO_SYMBOL else call.sizes[size.symbol].i
-
-
-cdef inline bint is_aligned(char* data, Param* param) noexcept:
-    return <uintptr_t>data & (param.element_bytes - 1) == 0
-
-
-cdef bint has_layout(Call* call, Param* param, cnp.ndarray array) except -1:
-    """Tell whether the kernel can use `array` where it lies."""
-    if not is_aligned(array.data, param):
-        return False
-    if param.strides == NULL or cnp.PyArray_SIZE(array) == 0:
-        return cnp.PyArray_IS_C_CONTIGUOUS(array)
-    if param.lanes > 1 and array.strides[param.rank - 1] != param.element_bytes:
-        return False
-    cdef int64_t stride, unit = param.element_bytes * param.lanes
-    cdef int axis
-    for axis in range(param.rank - (param.lanes > 1)):
-        stride = array.strides[axis]
-        if array.shape[axis] > 1:
-            if stride < 0 or stride % unit:
-                return False
-            if is_known(call, &param.strides[axis]) and value_of(call, &param.strides[axis]) != stride // unit:
-                return False
-    return True
-
-
-cdef cnp.ndarray copy_for(Call* call, Param* param, cnp.ndarray array):
-    strides = [None] * param.rank
-    cdef int axis
-    if param.strides != NULL:
-        if param.lanes > 1:
-            strides[param.rank - 1] = param.element_bytes
-        for axis in range(param.rank - (param.lanes > 1)):
-            if is_known(call, &param.strides[axis]):
-                strides[axis] = <object>value_of(call, &param.strides[axis]) * param.element_bytes * param.lanes
-    return copy_with_strides(array, strides)
-
-
-cdef int bind_strides(Call* call, Param* param, cnp.ndarray array) except -1:
-    cdef int64_t stride, compact = 1, unit = param.element_bytes * param.lanes
-    cdef bint is_empty = cnp.PyArray_SIZE(array) == 0
-    cdef int axis
-    for axis in reversed(range(param.rank - (param.lanes > 1))):
-        if is_empty or (array.shape[axis] == 1 and not param.broadcast):
-            # No access uses this stride.
-            suggest(call, &param.strides[axis], compact)
-            compact *= array.shape[axis]
-            continue
-        stride = 0 if array.shape[axis] == 1 else array.strides[axis] // unit
-        if not bind(call, &param.strides[axis], stride):
-            raise TVMValueError(f"expected stride {value_of(call, &param.strides[axis])} on axis {axis}, got {stride}")
-        compact = max(compact, stride * array.shape[axis])
-    return 0
-
-
-cdef bint may_overlap(cnp.ndarray a, cnp.ndarray b) except -1:
-    cdef char* ends[2][2]
-    cdef int64_t reach
-    cdef int axis, side
-    cdef cnp.ndarray array
-    for side in range(2):
-        array = b if side else a
-        ends[side][0], ends[side][1] = array.data, array.data + cnp.PyArray_ITEMSIZE(array)
-        for axis in range(array.ndim):
-            if array.shape[axis] == 0:
-                return False
-            reach = (array.shape[axis] - 1) * array.strides[axis]
-            ends[side][reach > 0] += reach
-    return ends[0][0] < ends[1][1] and ends[1][0] < ends[0][1]
-
-
 cdef Size* declare_sizes(sizes, int lanes) except NULL:
     cdef Size* declared = <Size*>PyMem_Calloc(len(sizes) + 1, sizeof(Size))
     if declared == NULL:
@@ -319,7 +185,9 @@ cdef class Binder:
         if count != self.param_count:
             self.refuse_count(count)
         if self.entry is None:
-            self.entry = self._link()
+            entry = self._link()
+            # Another thread may have linked meanwhile, and be running its entry.
+            self.entry = self.entry or entry
         if count > ON_STACK or self.symbol_count > ON_STACK:
             heap = bytearray(count * sizeof(View) + (count + 2 * self.symbol_count) * sizeof(Slot))
             call.views = <View*><char*>heap
@@ -462,9 +330,7 @@ cdef class Binder:
 
     cdef int refuse_array(self, Call* call, Param* param, View* view) except -1:
         if view.key != param.key:
-            raise TVMTypeError(
-                f"expected dtype {self._signature.params[call.current].dtype}, got {NAMES[view.key]}"
-            )
+            raise TVMTypeError(f"expected dtype {self._signature.params[call.current].dtype}, got {NAMES[view.key]}")
         if view.rank != param.rank:
             raise TVMValueError(f"expected rank {param.rank}, got rank {view.rank}: {self.compare_shapes(param, view)}")
         if getattr(<object>call.args[call.current], "requires_grad", False):
@@ -476,8 +342,8 @@ cdef class Binder:
 
     cdef int refuse_count(self, Py_ssize_t count) except -1:
         names = ", ".join([param.name for param in self._signature.params])
-        plural = "" if self.param_count == 1 else "s"
-        raise TVMTypeError(f"{self._signature.name}: expected {self.param_count} argument{plural} ({names}), got {count}")
+        expected = "1 argument" if self.param_count == 1 else f"{self.param_count} arguments"
+        raise TVMTypeError(f"{self._signature.name}: expected {expected} ({names}), got {count}")
 
     cdef int refuse_keywords(self, names) except -1:
         raise TVMTypeError(f"{self._signature.name}: expected arguments by position, got {', '.join(names)} by name")

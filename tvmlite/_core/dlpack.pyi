@@ -1,9 +1,3 @@
-from typing import Any
-
-from tvmlite._core.errors import TVMError
 from tvmlite._core.storage import Storage
 
-class TVMBufferError(TVMError, BufferError): ...
-
 def import_array(source: object) -> Storage: ...
-def export_capsule(storage: Storage, versioned: bool, copied: bool = False) -> Any: ...

@@ -1,18 +1,16 @@
-"""Shares memory with other libraries, in both directions, through DLPack and the buffer protocol."""
+"""Views the memory of other libraries' arrays, through DLPack and the buffer protocol."""
 
 cimport numpy as cnp
 from cpython.buffer cimport PyObject_CheckBuffer
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport (
-    PyCapsule_CheckExact, PyCapsule_GetName, PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName,
+    PyCapsule_CheckExact, PyCapsule_GetName, PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_SetName,
 )
-from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int64_t
-from libc.stdlib cimport calloc, free
 
 from tvmlite._core.dlpack_abi cimport (
-    DL_COPIED, DL_CPU, DL_MAJOR, DL_MINOR, DL_READ_ONLY, DLManagedTensor, DLManagedTensorVersioned, DLPackExchangeAPI,
-    DLTensor,
+    DL_CPU, DL_MAJOR, DL_MINOR, DL_READ_ONLY, EXCHANGE_API, LEGACY, USED_LEGACY, USED_VERSIONED, VERSIONED,
+    DLManagedTensor, DLManagedTensorVersioned, DLPackExchangeAPI, DLTensor,
 )
 from tvmlite._core.storage cimport Storage
 
@@ -24,26 +22,10 @@ from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 cnp.import_array()
 
 
-cdef extern from "Python.h":
-    # A destructor gets an object with no references left, which Cython must not count.
-    bint capsule_is "PyCapsule_IsValid"(PyObject*, const char*)
-    void* capsule_content "PyCapsule_GetPointer"(PyObject*, const char*)
-    bint Py_IsInitialized() nogil
-
 cdef enum:
     MAX_RANK = 64
 
-cdef const char* LEGACY = "dltensor"
-cdef const char* VERSIONED = "dltensor_versioned"
-cdef const char* USED_LEGACY = "used_dltensor"
-cdef const char* USED_VERSIONED = "used_dltensor_versioned"
-cdef const char* EXCHANGE_API = "dlpack_exchange_api"
-
 DEVICE_NAMES = {2: "cuda", 3: "cuda_host", 4: "opencl", 7: "vulkan", 8: "metal", 10: "rocm", 14: "oneapi"}
-
-
-class TVMBufferError(TVMError, BufferError):
-    """An array cannot be exported as asked. The array API standard wants a BufferError."""
 
 
 cdef class Lease:
@@ -136,7 +118,7 @@ cdef Storage import_capsule(capsule):
             storage.came_unflagged = True
             return storage
     if PyCapsule_IsValid(capsule, USED_LEGACY) or PyCapsule_IsValid(capsule, USED_VERSIONED):
-        raise TVMValueError("expected a fresh DLPack capsule, got one already used: a capsule can be consumed only once")
+        raise TVMValueError("expected a fresh DLPack capsule, got one already used: each can be consumed only once")
     cdef const char* name = PyCapsule_GetName(capsule)
     raise TVMTypeError(f"expected a DLPack capsule, got a capsule named {b'' if name == NULL else name!r}")
 
@@ -152,11 +134,18 @@ cdef DLPackExchangeAPI* exchange_api(type cls) except? NULL:
     return api
 
 
-cdef Storage import_by_exchange(DLPackExchangeAPI* api, source):
+cdef Storage import_managed(DLManagedTensorVersioned* managed):
+    """Take over a tensor, which is deleted even if it is refused."""
     cdef Lease lease = Lease()
-    api.managed_from_object(<PyObject*>source, &lease.versioned)
-    check_version(lease.versioned)
-    return view_tensor(&lease.versioned.tensor, lease.versioned.flags & DL_READ_ONLY, lease)
+    lease.versioned = managed
+    check_version(managed)
+    return view_tensor(&managed.tensor, managed.flags & DL_READ_ONLY, lease)
+
+
+cdef Storage import_by_exchange(DLPackExchangeAPI* api, source):
+    cdef DLManagedTensorVersioned* managed = NULL
+    api.managed_from_object(<PyObject*>source, &managed)
+    return import_managed(managed)
 
 
 cdef bint has_writable_buffer(source):
@@ -223,58 +212,3 @@ cpdef Storage import_array(source):
             f"expected a dense array on the CPU, got a {type(source).__name__}{device} that cannot be shared: {reason}"
         ) from error
     raise TVMTypeError(f"expected an array (NumPy, DLPack or the buffer protocol), got {type(source).__name__}")
-
-
-cdef void drop_export(void* managed, void* elements) noexcept nogil:
-    # A consumer may call this from any thread, and even after Python has shut down.
-    free(managed)
-    if Py_IsInitialized():
-        with gil:
-            Py_XDECREF(<PyObject*>elements)
-
-
-cdef void delete_legacy(DLManagedTensor* managed) noexcept nogil:
-    drop_export(managed, managed.manager)
-
-
-cdef void delete_versioned(DLManagedTensorVersioned* managed) noexcept nogil:
-    drop_export(managed, managed.manager)
-
-
-cdef void destroy_capsule(PyObject* capsule) noexcept:
-    if capsule_is(capsule, LEGACY):
-        delete_legacy(<DLManagedTensor*>capsule_content(capsule, LEGACY))
-    elif capsule_is(capsule, VERSIONED):
-        delete_versioned(<DLManagedTensorVersioned*>capsule_content(capsule, VERSIONED))
-
-
-def export_capsule(Storage storage not None, bint versioned, bint copied=False):
-    """Return a DLPack capsule that shares the memory of `storage`."""
-    cdef cnp.ndarray elements = storage._elements
-    cdef bint read_only = not cnp.PyArray_ISWRITEABLE(elements)
-    if read_only and not (versioned or storage.came_unflagged):
-        raise TVMBufferError("a read-only array needs a capsule with the read-only flag: pass max_version=(1, 0)")
-    cdef int axis, rank = elements.ndim - (storage._lanes > 1)
-    cdef int64_t unit = cnp.PyArray_ITEMSIZE(elements) * storage._lanes
-    for axis in range(rank):
-        if elements.shape[axis] > 1 and elements.strides[axis] % unit:
-            raise TVMBufferError(f"DLPack needs strides of whole elements, got {(<object>elements).strides} bytes")
-
-    # One allocation holds the tensor, then its shape, then its strides.
-    cdef char* memory = <char*>calloc(1, sizeof(DLManagedTensorVersioned) + 2 * rank * sizeof(int64_t))
-    if memory == NULL:
-        raise MemoryError()
-    cdef int64_t* shape = <int64_t*>(memory + sizeof(DLManagedTensorVersioned))
-    for axis in range(rank):
-        shape[axis], shape[rank + axis] = elements.shape[axis], elements.strides[axis] // unit
-    cdef DLTensor tensor = DLTensor(
-        elements.data, DL_CPU, 0, rank, storage.key & 0xff, storage.key >> 8, storage._lanes, shape, shape + rank, 0
-    )
-    Py_INCREF(elements)
-    if versioned:
-        (<DLManagedTensorVersioned*>memory)[0] = DLManagedTensorVersioned(
-            DL_MAJOR, DL_MINOR, <void*>elements, delete_versioned, read_only * DL_READ_ONLY | copied * DL_COPIED, tensor
-        )
-    else:
-        (<DLManagedTensor*>memory)[0] = DLManagedTensor(tensor, <void*>elements, delete_legacy)
-    return PyCapsule_New(memory, VERSIONED if versioned else LEGACY, <void (*)(object) noexcept>destroy_capsule)

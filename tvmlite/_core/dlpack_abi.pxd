@@ -6,10 +6,18 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 cdef enum:
     DL_MAJOR = 1
-    DL_MINOR = 1
+    DL_MINOR = 2
     DL_CPU = 1
     DL_READ_ONLY = 1
     DL_COPIED = 2
+
+# The names of capsules.
+cdef extern from *:
+    const char* LEGACY '"dltensor"'
+    const char* VERSIONED '"dltensor_versioned"'
+    const char* USED_LEGACY '"used_dltensor"'
+    const char* USED_VERSIONED '"used_dltensor_versioned"'
+    const char* EXCHANGE_API '"dlpack_exchange_api"'
 
 cdef struct DLTensor:
     void* data
@@ -36,12 +44,14 @@ cdef struct DLManagedTensorVersioned:
     uint64_t flags
     DLTensor tensor
 
+ctypedef void (*SetError)(void* context, const char* kind, const char* message) noexcept nogil
+
 cdef struct DLPackExchangeAPI:
     uint32_t major
     uint32_t minor
     DLPackExchangeAPI* older
-    void* allocator
+    int (*allocate)(DLTensor* prototype, DLManagedTensorVersioned**, void* context, SetError) noexcept nogil
     int (*managed_from_object)(PyObject*, DLManagedTensorVersioned**) except -1
-    void* managed_to_object
+    int (*managed_to_object)(DLManagedTensorVersioned*, PyObject**) except -1
     int (*tensor_from_object)(PyObject*, DLTensor*) noexcept  # May be null.
-    void* current_stream
+    int (*current_stream)(int32_t device_type, int32_t device_id, void** stream) noexcept nogil

@@ -6,7 +6,7 @@ from typing import Any
 
 from tvmlite._core.binder import Binder
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._runtime.ndarray import from_dlpack
+from tvmlite._runtime.ndarray import NDArray, from_dlpack
 
 Kernel = Callable[..., Any]
 
@@ -23,7 +23,6 @@ def convert_func(tvm_func: Kernel, tensor_type: type, to_dlpack_func: Callable[[
 
 def to_pytorch_func(tvm_func: Kernel) -> Kernel:
     """Return `tvm_func` as a function of torch tensors. A compiled kernel is one already."""
-
 
     if isinstance(tvm_func, Binder):
         return tvm_func
@@ -45,20 +44,37 @@ def to_mxnet_func(func: Kernel, const_loc: Iterable[int] | None = None) -> Kerne
     def call(*args: Any) -> Any:
         if constants and max(constants) >= len(args):
             raise TVMValueError(f"const_loc has position {max(constants)}, but the call has {len(args)} arguments")
-        return func(*(_from_mxnet(arg, index, index in constants) for index, arg in enumerate(args)))
+        shared = list(args)
+        stand_ins = []
+        for position, arg in enumerate(args):
+            if hasattr(arg, "to_dlpack_for_read"):
+                exported, shared[position] = _from_mxnet(arg, position, position in constants)
+                if exported is not arg and position not in constants:
+                    stand_ins.append((exported, arg))
+        result = func(*shared)
+        for stand_in, original in stand_ins:
+            stand_in.copyto(original)
+        return result
 
     return call
 
 
-def _from_mxnet(arg: Any, position: int, is_constant: bool) -> Any:
-    if not hasattr(arg, "to_dlpack_for_read"):
-        return arg
-    if getattr(arg, "stype", "default") != "default":
-        raise TVMValueError(f"argument {position}: expected a dense MXNet array, got one stored as {arg.stype!r}")
-    shared = from_dlpack(arg.to_dlpack_for_read() if is_constant else arg.to_dlpack_for_write())
+def _from_mxnet(array: Any, position: int, is_constant: bool) -> tuple[Any, NDArray]:
+    """Return `array`, or a copy if MXNet cannot export it, and a view of that."""
+    if array.stype != "default":
+        raise TVMValueError(f"argument {position}: expected a dense MXNet array, got one stored as {array.stype!r}")
+    try:
+        capsule = array.to_dlpack_for_read() if is_constant else array.to_dlpack_for_write()
+    except RuntimeError as error:
+        # A convolution leaves its result in a blocked layout, and this error is the only way to find out.
+        if "MKLDNN" not in str(error):
+            raise
+        array = array.copy()
+        capsule = array.to_dlpack_for_write()
+    view = from_dlpack(capsule)
     if is_constant:
-        shared._elements.flags.writeable = False
-    return shared
+        view._elements.flags.writeable = False
+    return array, view
 
 
 def _check_callable(kernel: object) -> None:

@@ -5,7 +5,6 @@ Signatures travel inside the code, as a constant string called the manifest. So 
 
 import base64
 import hashlib
-import os
 import re
 import tempfile
 from collections.abc import Callable, Sequence
@@ -70,7 +69,8 @@ def _link(program: Program, link: Callable[..., Any] | None, addons: Sequence[Pa
         interface = FilePath(folder, "interface.c")
         interface.write_text(c_interface.wrappers(program) + _c_manifest(program, exported=True))
         library = FilePath(folder, "library.so")
-        (link or create_shared)(str(library), [str(kernels), str(interface), *map(os.fspath, addons)], **settings)
+        inputs = [path_text(path) for path in (kernels, interface, *addons)]
+        (link or create_shared)(str(library), inputs, **settings)
         return bytes(read_file(library))
 
 

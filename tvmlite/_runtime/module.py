@@ -4,7 +4,6 @@ import operator
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from tvmlite._core.binder import Binder, fast_calls
@@ -63,6 +62,7 @@ class Module(Binder):
 
     def __init__(self, program: Program) -> None:
         self._program = program
+        self._packed = b""
         self._signatures = list(program.functions.values())
         self._indices = {ENTRY_NAME: 0} | {signature.name: index for index, signature in enumerate(self._signatures)}
         super().__init__(self._signatures[0])
@@ -160,8 +160,7 @@ class Module(Binder):
 
         export_library(self._program, file_name, fcompile, addons or (), kwargs)
 
-    @cached_property
-    def _pickled(self) -> bytes:
+    def _pack(self) -> bytes:
         program = self._program
         # The recipe stays bytes until a CPU needs it, so most workers never import the compiler.
         recipe = program.recipe if isinstance(program.recipe, bytes | None) else pickle.dumps(program.recipe, 5)
@@ -169,7 +168,8 @@ class Module(Binder):
         return PICKLE.pack(program.describe() | {"source": source}, [program.code, recipe or b""])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore_module, (self._pickled,)
+        self._packed = self._packed or self._pack()
+        return restore_module, (self._packed,)
 
     def __copy__(self) -> "Module":
         return self

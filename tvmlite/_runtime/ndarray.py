@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.array_types import STORED_AS, is_in_numpy, name_of, split_lanes
-from tvmlite._core.dlpack import TVMBufferError, export_capsule, import_array
+from tvmlite._core.dlpack import import_array
+from tvmlite._core.dlpack_export import TVMBufferError, exchange_capsule, export_capsule
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.staging import aligned_empty
 from tvmlite._core.storage import Storage
@@ -20,6 +21,7 @@ class NDArray(Storage):
     """An array on the CPU. Make one with `array`, `empty` or `from_dlpack`."""
 
     _device = CPU
+    __dlpack_c_exchange_api__ = exchange_capsule(lambda storage: _view(storage))
 
     def __init__(self, *args: Any) -> None:
         raise TVMTypeError("NDArray has no constructor: use nd.array, nd.empty or nd.from_dlpack")
@@ -103,7 +105,9 @@ class NDArray(Storage):
         if stream not in (None, -1):
             raise TVMBufferError(f"__dlpack__: expected stream=None for an array on the CPU, got {stream!r}")
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
-            raise TVMBufferError(f"__dlpack__: expected the device {self.__dlpack_device__()}, the CPU, got {dl_device}")
+            raise TVMBufferError(
+                f"__dlpack__: expected the device {self.__dlpack_device__()}, the CPU, got {dl_device}"
+            )
         versioned = max_version is not None and max_version[0] >= 1
         return export_capsule(array(self) if copy else self, versioned, bool(copy))
 

@@ -85,7 +85,9 @@ def _view(address: int, dtype: str, shape: list[int]) -> NDArray:
     element_type, lanes = split_lanes(dtype)
     extents, stored_as = (*shape, lanes) if lanes > 1 else tuple(shape), STORED_AS[element_type]
     interface = {"version": 3, "data": (address, False), "shape": extents, "typestr": stored_as.str}
-    elements = np.empty(extents, stored_as) if 0 in shape else np.asarray(SimpleNamespace(__array_interface__=interface))
+    elements = (
+        np.empty(extents, stored_as) if 0 in shape else np.asarray(SimpleNamespace(__array_interface__=interface))
+    )
     return from_dlpack(Storage(elements, element_type, lanes))
 
 

@@ -24,7 +24,7 @@ def run_compiler(arguments: Iterable[Path], cc: Path | None = None) -> None:
     compiler = [os.fspath(cc)] if cc else find_compiler()
     if compiler is None:
         raise TVMError(f"expected a C compiler ({', '.join(_USUAL_COMPILERS)}, or $CC), but none is installed")
-    command = [*compiler, *map(os.fspath, arguments)]
+    command = [*compiler, *(os.fspath(argument) for argument in arguments)]
     try:
         finished = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     except OSError as error:
