@@ -11,7 +11,7 @@ from tvmlite._codegen.c_function import Block, Function
 from tvmlite._codegen.c_syntax import Binding, Code, as_pointer, c_type, conditional, infix, is_short_float, literal
 from tvmlite._codegen.c_unit import Unit
 from tvmlite._codegen.evaluation import Evaluator, Steps, operands
-from tvmlite._codegen.queries import REDUCTIONS, element_index, lanewise_arguments
+from tvmlite._codegen.queries import REDUCTIONS, lanewise_arguments
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import Reports
 from tvmlite._core import expr
@@ -186,7 +186,7 @@ class Expressions(Evaluator):
 
     def _locate(self, access: expr.BufferLoad | BufferStore) -> Steps:
         """Return the pointer of an access, and each lane's index and predicate."""
-        (pointer,), indices = (yield access.buffer.data), (yield element_index(access))
+        (pointer,), indices = (yield access.buffer.data), (yield access.indices[0])
         masks = [None] if access.predicate is None else (yield access.predicate)
         return pointer, indices, masks * (len(indices) // len(masks))
 

@@ -39,7 +39,7 @@ _SIGNED = {
     "shift_right": "$T $name($T a, $T b) { return ($T)(a >> (($U)b < $bits ? b : $bits - 1)); }",
     **{
         f"from_{real}": f"""$T $name({real} x) {{
-  return x != x ? 0 : x <= -$half{suffix} ? INT${{bits}}_MIN : x >= $half{suffix} ? INT${{bits}}_MAX : ($T)x;
+  return x != x ? 0 : x <= -${{half}}{suffix} ? INT${{bits}}_MIN : x >= ${{half}}{suffix} ? INT${{bits}}_MAX : ($T)x;
 }}"""
         for real, suffix in (("float", "f"), ("double", ""))
     },
@@ -50,7 +50,7 @@ _UNSIGNED = {
     "shift_right": "$T $name($T a, $T b) { return b < $bits ? ($T)(a >> b) : 0; }",
     **{
         f"from_{real}": f"""$T $name({real} x) {{
-  return x >= 2 * $half{suffix} ? UINT${{bits}}_MAX : x > 0 ? ($T)x : 0;
+  return x >= 2 * ${{half}}{suffix} ? UINT${{bits}}_MAX : x > 0 ? ($T)x : 0;
 }}"""
         for real, suffix in (("float", "f"), ("double", ""))
     },

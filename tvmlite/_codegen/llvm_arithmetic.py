@@ -67,23 +67,15 @@ class Arithmetic:
         return function.select(fits, function.binary(opcode, a, count), constant(a.type, 0))
 
     def reduce(self, kind: type, vector: Value) -> Value:
-        """Combine the lanes of a vector."""
+        """Combine the lanes of a vector, of which there are a power of two."""
         function, dtype = self.function, vector.type
         if not dtype.is_float and dtype.lanes > 1:
             name = kind.__name__.lower()
             sign = "" if kind not in (Min, Max) else "s" if dtype.is_signed else "u"
-            name = "or" if dtype.is_bool and kind is Add else name
             return function.intrinsic(f"vector.reduce.{sign}{name}", vector, result=dtype.element)
-        odd_lanes = []
-        while (lanes := vector.type.lanes) > 1:
-            half = lanes // 2
-            if lanes % 2:
-                odd_lanes.append(function.shuffle(vector, [lanes - 1]))
-            vector = self.apply(
-                kind, function.shuffle(vector, range(half)), function.shuffle(vector, range(half, 2 * half))
-            )
-        for lane in odd_lanes:
-            vector = self.apply(kind, vector, lane)
+        while (half := vector.type.lanes // 2) > 0:
+            low, high = (function.shuffle(vector, range(start, start + half)) for start in (0, half))
+            vector = self.apply(kind, low, high)
         return vector
 
     def reinterpret(self, value: Value, dtype: DType) -> Value:

@@ -1,11 +1,6 @@
-"""Expressions to LLVM values.
+"""Expressions to LLVM values. A value is a list of parts, as `llvm_vectors` describes."""
 
-A value is a list of parts, because LLVM takes a wide vector apart lane by lane unless its length is a power of two.
-"""
-
-import operator
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 from tvmlite._codegen.evaluation import Evaluator, Steps, operands
@@ -15,20 +10,18 @@ from tvmlite._codegen.llvm_function import Function
 from tvmlite._codegen.llvm_math import Functions
 from tvmlite._codegen.llvm_memory import Memory, Place
 from tvmlite._codegen.llvm_module import ModuleText
-from tvmlite._codegen.llvm_values import Region, RegionKind, Value, constant, constants, like, machine_type
-from tvmlite._codegen.queries import DIVISIONS, REDUCTIONS, element_index, is_opaque, lanewise_arguments
+from tvmlite._codegen.llvm_values import Region, RegionKind, Value, constant, like, machine_type
+from tvmlite._codegen.llvm_vectors import Parts, Vectors
+from tvmlite._codegen.queries import DIVISIONS, REDUCTIONS, is_opaque, lanewise_arguments
 from tvmlite._core import expr
 from tvmlite._core.calls import LANEWISE
-from tvmlite._core.dtype import BOOL, INT32, INT64, DType, get_dtype
+from tvmlite._core.dtype import INT32, DType, get_dtype
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
 from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, may_fail
 from tvmlite._core.operators import as_index, cast
 from tvmlite._core.stmt import BufferStore
 
-Parts = list[Value]
-
-_MAX_PART_LANES = 64
 _MAX_ADDRESS_TERMS = 16
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
@@ -45,7 +38,7 @@ class Expressions(Evaluator):
         self.calls = Calls(module, self.arithmetic, self.memory)
         self.registers: dict[Var, Parts] = {}
         self._functions = Functions(self.arithmetic, module.machine)
-        self._native_lanes = module.machine.lanes("float32")
+        self.vectors = Vectors(self.arithmetic, module.machine.lanes("float32"))
         # Values that depend on variables alone, and those that hold only until memory or a register changes.
         self._lasting: NodeMap[tuple[Parts, Region]] = NodeMap()
         self._passing: NodeMap[tuple[Parts, Region]] = NodeMap()
@@ -68,10 +61,7 @@ class Expressions(Evaluator):
 
     def check(self, condition: Value, message: PrimExpr) -> None:
         """Stop the kernel with `message` unless `condition` holds."""
-        self._run(self._check([condition], message))
-
-    def filled(self, dtype: DType, number: float) -> Parts:
-        return [constant(dtype.with_lanes(len(lanes)), number) for lanes in self._layout(dtype)]
+        self._run(self._check([condition], 1, message))
 
     def _run(self, steps: Steps) -> Any:
         self._passing = NodeMap()
@@ -98,15 +88,9 @@ class Expressions(Evaluator):
             self._passing[node] = parts, self.function.region if may_fail(node) else region
         return parts
 
-    def _layout(self, dtype: DType) -> tuple[range, ...]:
-        return _partition(dtype.lanes, self._native_lanes)
-
-    def _split(self, value: Value) -> Parts:
-        layout = self._layout(value.type)
-        return [value] if len(layout) == 1 else [self.function.shuffle(value, lanes) for lanes in layout]
-
     def _whole(self, nodes: Sequence[PrimExpr]) -> Steps:
-        return [self.function.concatenate(parts) for parts in (yield from operands(nodes))]
+        values = yield from operands(nodes)
+        return [self.vectors.whole(parts, node._type.lanes) for parts, node in zip(values, nodes)]
 
     def _string(self, node: expr.StringImm) -> Steps:
         yield from ()
@@ -127,39 +111,14 @@ class Expressions(Evaluator):
         if a._type.is_index and a._type.lanes > 1:
             if type(a) is Broadcast:
                 relation, a, b = _MIRRORED[relation], b, a
-            if type(a) is Ramp and type(b) is Broadcast and type(a.stride) is IntImm and abs(a.stride.value) < 2**16:
-                return (yield from self._compare_ramp(relation, a, b.value))
+            if type(a) is Ramp and type(b) is Broadcast and type(a.stride) is IntImm and abs(a.stride.value) < 2**13:
+                (base,), (limit,) = (yield a.base), (yield b.value)
+                is_near = self.ranges.fits_int32(Sub(b.value, a.base))
+                return self.vectors.compare_ramp(relation, base, a.stride.value, a.lanes, limit, is_near)
             if self._fits_narrow_lanes(a, b):
                 a, b = cast(a, like("int32", a._type)), cast(b, like("int32", a._type))
         left, right = (yield a), (yield b)
         return [self.arithmetic.compare(relation, x, y) for x, y in zip(left, right)]
-
-    def _compare_ramp(self, relation: str, ramp: Ramp, limit: PrimExpr) -> Steps:
-        """Compare each lane's distance from the first with the limit's, which 32 bits hold well enough."""
-        function, stride = self.function, ramp.stride.value
-        (base,), (end,) = (yield ramp.base), (yield limit)
-        if base.constant is not None and end.constant is not None:
-            holds, gap = getattr(operator, relation), end.constant - base.constant
-            return [
-                constants(BOOL.with_lanes(len(lanes)), [holds(lane * stride, gap) for lane in lanes])
-                for lanes in self._layout(ramp._type)
-            ]
-        if (
-            self.ranges.fits_int32(limit)
-            and self.ranges.fits_int32(ramp.base)
-            and self.ranges.fits_int32(limit - ramp.base)
-        ):
-            room = function.binary("sub", end, base)
-        else:
-            room = function.intrinsic("ssub.sat", end, base)
-            room = function.intrinsic(
-                "smax", function.intrinsic("smin", room, constant(INT64, 2**30)), constant(INT64, -(2**30))
-            )
-        room = self.arithmetic.cast(room, INT32)
-        return [
-            self.arithmetic.compare(relation, _steps(INT32, lanes, stride), function.splat(room, len(lanes)))
-            for lanes in self._layout(ramp._type)
-        ]
 
     def _fits_narrow_lanes(self, *nodes: PrimExpr) -> bool:
         return nodes[0]._type.is_index and nodes[0]._type.lanes > 1 and all(map(self.ranges.fits_int32, nodes))
@@ -194,20 +153,11 @@ class Expressions(Evaluator):
 
     def _broadcast(self, node: Broadcast) -> Steps:
         (scalar,) = yield node.value
-        return [self.function.splat(scalar, len(lanes)) for lanes in self._layout(node._type)]
+        return self.vectors.broadcast(scalar, node.lanes)
 
     def _ramp(self, node: Ramp) -> Steps:
         (base,), (stride,) = (yield node.base), (yield node.stride)
-        function, parts = self.function, []
-        for lanes in self._layout(node._type):
-            if stride.constant is None:
-                steps = function.binary("mul", function.splat(stride, len(lanes)), _steps(base.type, lanes, 1))
-            else:
-                steps = _steps(base.type, lanes, int(stride.constant))
-            parts.append(
-                steps if base.constant == 0 else function.binary("add", function.splat(base, len(lanes)), steps)
-            )
-        return parts
+        return self.vectors.ramp(base, stride, node.lanes)
 
     def _select(self, node: Select) -> Steps:
         conditions, yes, no = yield from operands(node._children)
@@ -215,10 +165,8 @@ class Expressions(Evaluator):
         return [self.function.select(*values) for values in zip(conditions, yes, no)]
 
     def _shuffle(self, node: expr.Shuffle) -> Steps:
-        source = self.function.concatenate((yield from self._whole(node.vectors)))
-        return [
-            self.function.shuffle(source, node._payload[lanes.start : lanes.stop]) for lanes in self._layout(node._type)
-        ]
+        lengths = [vector._type.lanes for vector in node.vectors]
+        return self.vectors.shuffle((yield from operands(node.vectors)), lengths, node._payload)
 
     def _let(self, node: expr.Let) -> Steps:
         hidden = self.bind(node.var, (yield node.value))
@@ -232,40 +180,25 @@ class Expressions(Evaluator):
         if register is not None:
             return register
         places = yield from self._locate(node, node._type)
-        return [
-            self.memory.load(place, node._type.with_lanes(len(lanes)))
-            for place, lanes in zip(places, self._layout(node._type))
-        ]
+        return [self.memory.load(place, node._type.with_lanes(place.width)) for place in places]
 
     def _locate(self, access: expr.BufferLoad | BufferStore, dtype: DType) -> Steps:
         """Return the place of each part of an access."""
-        data, index, size, layout = (
-            access.buffer.data,
-            element_index(access),
-            dtype.element.itemsize,
-            self._layout(dtype),
-        )
+        data, size, layout = access.buffer.data, dtype.element.itemsize, self.vectors.layout(dtype.lanes)
         masks: Sequence[Value | None] = [None] * len(layout)
         if access.predicate is not None:
             is_scalar = access.predicate._type.lanes < dtype.lanes
             masks = yield Broadcast(access.predicate, dtype.lanes) if is_scalar else access.predicate
-        start, stride, offsets = _dissect(index)
+        start, stride, scattered = _dissect(access.indices[0])
         pointer, displacement = yield from self._address(data, start, size)
-        if offsets is None:
-            return [
-                Place(
-                    data, self.memory.displace(pointer, displacement + lanes.start * stride * size), stride, None, mask
-                )
-                for lanes, mask in zip(layout, masks)
-            ]
-        pointer = self.memory.displace(pointer, displacement)
-        parts = yield cast(offsets, like("int32", dtype)) if self.ranges.fits_int32(offsets) else offsets
-        return [
-            Place(data, self.memory.advance(pointer, part, size), 1, None, mask)
-            if part.type.lanes == 1
-            else Place(data, pointer, 0, part, mask)
-            for part, mask in zip(parts, masks)
-        ]
+        offsets: Sequence[Value | None] = [None] * len(layout)
+        if scattered is not None:
+            offsets = yield cast(scattered, like("int32", dtype)) if self.ranges.fits_int32(scattered) else scattered
+        places = []
+        for part, offset, mask in zip(layout, offsets, masks):
+            first = self.memory.displace(pointer, displacement + part.start * stride * size)
+            places.append(Place(data, first, min(len(part), dtype.lanes - part.start), len(part), stride, offset, mask))
+        return places
 
     def _address(self, data: PrimExpr, index: PrimExpr | None, size: int) -> Steps:
         """Return an element's address as a pointer and a constant, so that neighbours share the pointer."""
@@ -303,17 +236,11 @@ class Expressions(Evaluator):
         dtype, parts = node._type, (yield node.args[0])
         if node.args[0]._type.lanes == dtype.lanes:
             return [self.arithmetic.reinterpret(part, dtype.with_lanes(part.type.lanes)) for part in parts]
-        return self._split(self.arithmetic.reinterpret(self.function.concatenate(parts), dtype))
+        return self.vectors.reinterpret(parts, dtype)
 
     def _reduce(self, node: expr.Call) -> Steps:
-        kind, by_type = REDUCTIONS[node.op.name.removeprefix("tir.")], dict[DType, Value]()
-        for part in (yield node.args[0]):
-            earlier = by_type.get(part.type)
-            by_type[part.type] = part if earlier is None else self.arithmetic.apply(kind, earlier, part)
-        result, *others = [self.arithmetic.reduce(kind, part) for part in by_type.values()]
-        for other in others:
-            result = self.arithmetic.apply(kind, result, other)
-        return [result]
+        kind, (vector,) = REDUCTIONS[node.op.name.removeprefix("tir.")], node.args
+        return [self.vectors.reduce(kind, (yield vector), vector._type.lanes)]
 
     def _if_then_else(self, node: expr.Call) -> Steps:
         test, *branches = node.args
@@ -328,26 +255,15 @@ class Expressions(Evaluator):
 
     def _checked(self, node: expr.Call) -> Steps:
         condition, message, value = node.args
-        yield from self._check((yield condition), message)
+        yield from self._check((yield condition), condition._type.lanes, message)
         return [self.function.here(part) for part in (yield value)]
 
-    def _check(self, conditions: Parts, message: PrimExpr) -> Steps:
-        function, arithmetic = self.function, self.arithmetic
-        mask = function.concatenate(conditions)
-        holds = arithmetic.reduce(expr.And, mask)
+    def _check(self, conditions: Parts, lanes: int, message: PrimExpr) -> Steps:
+        holds = self.vectors.reduce(expr.And, conditions, lanes)
         number, nodes = self.module.reports.add_check(message)
-        function.open(RegionKind.FAILURE)
-        values = yield from self._whole(nodes)
-        if mask.type.lanes > 1:
-            numbers = _steps(INT32, range(mask.type.lanes), 1)
-            lane = arithmetic.reduce(Min, function.select(mask, constant(numbers.type, mask.type.lanes), numbers))
-            values = [
-                function.pure(value.type.element, f"extractelement {value.typed}, {lane.typed}", value, lane)
-                if value.type.lanes > 1
-                else value
-                for value in values
-            ]
-        function.return_unless(holds, self.calls.report(number, values))
+        self.function.open(RegionKind.FAILURE)
+        values = [self.vectors.at_first_failure(conditions, parts) for parts in (yield from operands(nodes))]
+        self.function.return_unless(holds, self.calls.report(number, values))
 
     def _pointer(self, node: expr.Call) -> Steps:
         dtype, data, offset = node.args
@@ -375,25 +291,7 @@ class Expressions(Evaluator):
         if is_opaque(node):
             self.memory.overwrite(None)
             self._passing = NodeMap()
-        return self._split(result)
-
-
-@cache
-def _partition(lanes: int, native: int) -> tuple[range, ...]:
-    """Return the lanes of each part: powers of two, and then what fits one register."""
-    parts, start = [], 0
-    while start < lanes:
-        left = lanes - start
-        count = left if left <= native else min(1 << left.bit_length() - 1, _MAX_PART_LANES)
-        parts.append(range(start, start + count))
-        start += count
-    return tuple(parts)
-
-
-def _steps(dtype: DType, lanes: range, stride: int) -> Value:
-    """Return the constant vector of each lane's number times `stride`."""
-    span, least = 2**dtype.bits, dtype.min_value
-    return constants(dtype.with_lanes(len(lanes)), [(lane * stride - least) % span + least for lane in lanes])
+        return self.vectors.pick(result, range(result.type.lanes))
 
 
 def _dissect(index: PrimExpr) -> tuple[PrimExpr | None, int, PrimExpr | None]:

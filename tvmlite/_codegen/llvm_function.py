@@ -7,7 +7,7 @@ would cost more than all the rest of a build.
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from tvmlite._codegen.llvm_values import Region, RegionKind, Value, constant, mangle, spell
+from tvmlite._codegen.llvm_values import Region, RegionKind, Value, constant, mangle, padded, power_of_two, spell
 from tvmlite._core.dtype import HANDLE, DType
 from tvmlite._core.errors import TVMError
 from tvmlite._core.expr import Var
@@ -128,7 +128,7 @@ class Function:
     def shuffle(self, a: Value, lanes: Sequence[int], b: Value | None = None) -> Value:
         """Return the `lanes` of `a` and `b`, which have one type, laid end to end. Lane -1 has no value."""
         count, dtype = a.type.lanes, a.type.with_lanes(len(lanes))
-        if b is None and a.constant is not None:
+        if b is None and a.constant is not None and dtype is not a.type:
             return constant(dtype, a.constant)
         if b is None and len(lanes) == count and list(lanes) == list(range(count)):
             return a
@@ -141,9 +141,12 @@ class Function:
         return self.pure(dtype, f"shufflevector {a.typed}, {b.typed}, {_lane_numbers(tuple(lanes))}", a, b)
 
     def concatenate(self, values: Sequence[Value]) -> Value:
+        """Return `values` end to end, and then as many copies of the first lane as make a power of two."""
+        if len(values) == 1:
+            return values[0]
         while len(values) > 1:
             values = [self._pair(*values[at : at + 2]) for at in range(0, len(values), 2)]
-        return values[0]
+        return self._widened(values[0], power_of_two(values[0].type.lanes))
 
     def each_lane(self, function: Callable[..., Value], *vectors: Value) -> Value:
         """Apply a function of scalars to vectors."""
@@ -234,13 +237,12 @@ class Function:
     def _pair(self, a: Value, b: Value | None = None) -> Value:
         if b is None:
             return a
-        width = max(a.type.lanes, b.type.lanes, 2)
+        width = power_of_two(max(a.type.lanes, b.type.lanes, 2))
         lanes = [*range(a.type.lanes), *range(width, width + b.type.lanes)]
-        a, b = (
-            value if value.type.lanes == width else self.shuffle(value, padded(value.type.lanes, width))
-            for value in (a, b)
-        )
-        return self.shuffle(a, lanes, b)
+        return self.shuffle(self._widened(a, width), lanes, self._widened(b, width))
+
+    def _widened(self, value: Value, width: int) -> Value:
+        return self.shuffle(value, padded(value.type.lanes, width, 0))
 
     def _label(self) -> str:
         self._labels += 1
@@ -249,11 +251,6 @@ class Function:
     def _start_block(self, label: str) -> None:
         self.region.lines.append(f"{label}:")
         self.region.block = label
-
-
-def padded(lanes: int, width: int, filler: int = -1) -> list[int]:
-    """Return the shuffle that widens `lanes` lanes to `width`."""
-    return [*range(lanes), *[filler] * (width - lanes)]
 
 
 @lru_cache(maxsize=256)

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tvmlite._codegen.llvm_arithmetic import Arithmetic
-from tvmlite._codegen.llvm_function import padded
-from tvmlite._codegen.llvm_values import Value, constant, constants, like, mangle, spell
+from tvmlite._codegen.llvm_values import Value, constant, constants, like, mangle, power_of_two, spell
 from tvmlite._codegen.machine import Machine
-from tvmlite._core.dtype import HANDLE, INT64, DType
-from tvmlite._core.expr import Var
+from tvmlite._core.dtype import BOOL, HANDLE, INT64, DType
+from tvmlite._core.expr import And, Var
 
 # Up to this stride, reading all that lies between the lanes is quicker than a gather.
 _MAX_DENSE_STRIDE = 4
@@ -16,13 +15,23 @@ _MAX_DENSE_STRIDE = 4
 
 @dataclass(slots=True)
 class Place:
-    """Where the lanes of one value lie: `stride` elements apart from `pointer` on, or else at `offsets` from it."""
+    """Where the lanes of one part lie: `stride` elements apart from `pointer` on, or else at `offsets` from it.
+
+    Of its `width` lanes, the first `count` are not padding.
+    """
 
     data: Var
     pointer: Value
-    stride: int = 1
-    offsets: Value | None = None
-    mask: Value | None = None
+    count: int
+    width: int
+    stride: int
+    offsets: Value | None
+    mask: Value | None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether one load or store does it, with no shuffle. LLVM can mask only vectors."""
+        return self.stride == 1 and self.count == self.width and (self.width > 1 or self.mask is None)
 
 
 class Memory:
@@ -62,61 +71,42 @@ class Memory:
         return self._function.pure(HANDLE, f"getelementptr i8, {pointer.typed}, i64 {_wrapped(size)}", pointer)
 
     def load(self, place: Place, dtype: DType) -> Value:
-        if place.mask is not None and place.mask.constant is not None:
-            if not place.mask.constant:
-                return constant(dtype, 0)
-            place.mask = None
+        if not self._settle(place, dtype):
+            return constant(dtype, 0)
         value = self._load(place, _stored_type(dtype))
         return self._arithmetic.compare("ne", value, 0) if dtype.is_bool else self._arithmetic.reinterpret(value, dtype)
 
     def store(self, place: Place, value: Value) -> None:
-        function, mask, stored = self._function, place.mask, _stored_type(value.type)
-        if mask is not None and mask.constant is not None:
-            if not mask.constant:
-                return
-            mask = None
-        value = function.convert("zext" if value.type.is_bool else "bitcast", value, stored)
-        lanes, size, stride, pointer = stored.lanes, stored.element.itemsize, place.stride, place.pointer
-        tag = self._tags.get(place.data, "")
-        is_dense = abs(stride) == 1 or (1 < stride <= _MAX_DENSE_STRIDE and self._machine.has("avx512bw"))
-        if lanes > 1 and (place.offsets is not None or not is_dense):
-            operands = [value, self._addresses(place, stored), mask or constant(like("bool", stored), 1)]
-            function.emit(self._masked("scatter", stored, operands, 1) + tag)
-        else:
-            if lanes > 1 and stride != 1:
-                order = _spread(lanes, stride)
-                pointer = self.displace(pointer, min(0, stride * (lanes - 1) * size))
-                value = function.shuffle(value, order)
-                mask = mask if mask is None and stride == -1 else self._spread_mask(mask, order)
-            if mask is None:
-                function.emit(f"store {value.typed}, {pointer.typed}, align {size}{tag}")
-            else:
-                function.emit(self._masked("store", value.type, [value, pointer, mask], 1) + tag)
-        self.overwrite([place.data])
+        if self._settle(place, value.type):
+            opcode = "zext" if value.type.is_bool else "bitcast"
+            self._store(place, self._function.convert(opcode, value, _stored_type(value.type)))
+            self.overwrite([place.data])
+
+    def _settle(self, place: Place, dtype: DType) -> bool:
+        """Bring `place` into its simplest form, and return whether any lane may be on."""
+        if place.width == 1:
+            if place.offsets is not None:
+                place.pointer = self.advance(place.pointer, place.offsets, dtype.itemsize)
+            place.stride, place.offsets = 1, None
+        if place.mask is None or place.mask.constant is None:
+            return True
+        is_on, place.mask = bool(place.mask.constant), None
+        return is_on
 
     def _load(self, place: Place, dtype: DType) -> Value:
-        function, lanes, size, stride, mask = (
-            self._function,
-            dtype.lanes,
-            dtype.element.itemsize,
-            place.stride,
-            place.mask,
-        )
-        if place.offsets is not None or (lanes > 1 and not 0 < abs(stride) <= _MAX_DENSE_STRIDE):
-            if place.offsets is None and stride == 0 and mask is None:
-                return function.splat(self._read(place, place.pointer, dtype.element, None), lanes)
-            return self._read(place, self._addresses(place, dtype), dtype, mask or constant(like("bool", dtype), 1))
-        if lanes == 1 or (stride == 1 and lanes.bit_count() == 1):
-            return self._read(place, place.pointer, dtype, mask)
-        first = min(0, stride * (lanes - 1))
-        start, wanted = self.displace(place.pointer, first * size), [lane * stride - first for lane in range(lanes)]
-        span = max(wanted) + 1
-        width = 1 << (span - 1).bit_length()
-        if mask is not None or (stride == 1 and self._machine.has("avx512bw")):
-            order = _spread(lanes, stride) + [-1] * (width - span)
-            return function.shuffle(
-                self._read(place, start, dtype.with_lanes(width), self._spread_mask(mask, order)), wanted
-            )
+        function, size, stride = self._function, dtype.element.itemsize, place.stride
+        if place.is_plain:
+            return self._read(place, place.pointer, dtype, place.mask)
+        if place.offsets is None and stride == 0 and place.mask is None:
+            return function.splat(self._read(place, place.pointer, dtype.element, None), place.width)
+        if not 0 < abs(stride) <= _MAX_DENSE_STRIDE:
+            return self._read(place, self._addresses(place, dtype), dtype, self._live_lanes(place))
+        start, order = self._span(place, size)
+        wanted = [order.index(min(lane, place.count - 1)) for lane in range(place.width)]
+        span, width = len(order), max(power_of_two(len(order)), 2)
+        if place.mask is not None or (stride == 1 and self._machine.has("avx512bw")):
+            loaded = self._read(place, start, dtype.with_lanes(width), self._spread_mask(place.mask, order, width))
+            return function.shuffle(loaded, range(place.width) if stride == 1 else wanted)
         if width == span:
             return function.shuffle(self._read(place, start, dtype.with_lanes(width), None), wanted)
         # Two loads that overlap, so that the second ends with the last lane.
@@ -124,6 +114,39 @@ class Memory:
         low = self._read(place, start, dtype.with_lanes(half), None)
         high = self._read(place, self.displace(start, (span - half) * size), low.type, None)
         return function.shuffle(low, [at if at < half else at + width - span for at in wanted], high)
+
+    def _store(self, place: Place, value: Value) -> None:
+        function, size, stride = self._function, value.type.element.itemsize, place.stride
+        if place.is_plain:
+            return self._write(place, place.pointer, value, place.mask)
+        has_quick_masks = self._machine.has("avx512bw")
+        if not 0 < abs(stride) <= (_MAX_DENSE_STRIDE if has_quick_masks else 1):
+            return self._write(place, self._addresses(place, value.type), value, self._live_lanes(place))
+        start, order = self._span(place, size)
+        width = max(power_of_two(len(order)), 2)
+        if place.mask is not None or abs(stride) > 1 or (has_quick_masks and len(order) < width):
+            spread = function.shuffle(value, range(width) if stride == 1 else order + [-1] * (width - len(order)))
+            return self._write(place, start, spread, self._spread_mask(place.mask, order, width))
+        while order:
+            count = 1 << len(order).bit_length() - 1
+            self._write(place, start, function.shuffle(value, order[:count]), None)
+            start, order = self.displace(start, count * size), order[count:]
+
+    def _span(self, place: Place, size: int) -> tuple[Value, list[int]]:
+        """Return the lowest address of an access, and the lane of each element up to its highest, or else -1."""
+        reach = place.stride * (place.count - 1)
+        order = [-1] * (abs(reach) + 1)
+        order[:: abs(place.stride)] = range(place.count)
+        return (place.pointer, order) if reach >= 0 else (self.displace(place.pointer, reach * size), order[::-1])
+
+    def _write(self, place: Place, pointer: Value, value: Value, mask: Value | None) -> None:
+        if mask is None:
+            text = f"store {value.typed}, {pointer.typed}, align {value.type.element.itemsize}"
+        else:
+            text = self._masked(
+                "store" if pointer.type.lanes == 1 else "scatter", value.type, [value, pointer, mask], 1
+            )
+        self._function.emit(text + self._tags.get(place.data, ""))
 
     def _read(self, place: Place, pointer: Value, dtype: DType, mask: Value | None) -> Value:
         if mask is None:
@@ -153,18 +176,18 @@ class Memory:
             offsets = constants(kind, [_wrapped(lane * place.stride) for lane in range(dtype.lanes)])
         return self.advance(place.pointer, offsets, dtype.element.itemsize)
 
-    def _spread_mask(self, mask: Value | None, order: list[int]) -> Value:
+    def _live_lanes(self, place: Place) -> Value:
+        real = constants(BOOL.with_lanes(place.width), [lane < place.count for lane in range(place.width)])
+        return real if place.mask is None else self._arithmetic.apply(And, place.mask, real)
+
+    def _spread_mask(self, mask: Value | None, order: list[int], width: int) -> Value:
+        """Return the mask of `width` elements, of which `order` has the lanes."""
+        order = order + [-1] * (width - len(order))
+        wanted = constants(BOOL.with_lanes(width), [lane >= 0 for lane in order])
         if mask is None:
-            return constants(like("bool", HANDLE.with_lanes(len(order))), [lane >= 0 for lane in order])
-        off = mask.type.lanes
-        return self._function.shuffle(mask, [off if lane < 0 else lane for lane in order], constant(mask.type, 0))
-
-
-def _spread(lanes: int, stride: int) -> list[int]:
-    """Return the lane that each element belongs to, or -1, from the lowest address of an access to its highest."""
-    order = padded(0, abs(stride) * (lanes - 1) + 1)
-    order[:: abs(stride)] = range(lanes)
-    return order if stride > 0 else order[::-1]
+            return wanted
+        lanes = [at % mask.type.lanes if lane < 0 else lane for at, lane in enumerate(order)]
+        return self._arithmetic.apply(And, self._function.shuffle(mask, lanes), wanted)
 
 
 def _stored_type(dtype: DType) -> DType:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tvmlite._codegen.llvm_calls import SLOT_BYTES
-from tvmlite._codegen.llvm_expressions import Expressions, Parts
+from tvmlite._codegen.llvm_expressions import Expressions
 from tvmlite._codegen.llvm_imports import Import
 from tvmlite._codegen.llvm_module import ModuleText
 from tvmlite._codegen.llvm_values import RegionKind, Value, constant, machine_type, spell
+from tvmlite._codegen.llvm_vectors import Parts
 from tvmlite._codegen.queries import is_opaque, out_of_memory, written_storage
 from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._codegen.target import Target
@@ -207,7 +208,7 @@ class _Statements:
     def _allocate(self, node: Allocate) -> Steps[None]:
         var = node.buffer_var
         if node.scope == "register":
-            self.values.registers[var] = self.values.filled(get_dtype(node.dtype), 0)
+            self.values.registers[var] = self.values.vectors.filled(get_dtype(node.dtype), 0)
             yield self.visit(node.body)
             del self.values.registers[var]
             return

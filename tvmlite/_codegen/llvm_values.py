@@ -104,3 +104,13 @@ def quote(text: str) -> str:
     """Return any text as an LLVM string, which may also serve as a name."""
     data = text.encode(errors="surrogatepass")
     return '"' + "".join([chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in data]) + '"'
+
+
+def padded(lanes: int, width: int, filler: int = -1) -> list[int]:
+    """Return the shuffle that widens `lanes` lanes to `width`."""
+    return [*range(lanes), *[filler] * (width - lanes)]
+
+
+def power_of_two(count: int) -> int:
+    """Round up to a power of two."""
+    return 1 << (count - 1).bit_length()

@@ -1,12 +1,10 @@
 """Questions about loop IR that both back ends ask."""
 
 from tvmlite._core.calls import MATH
-from tvmlite._core.dtype import INT64, get_dtype
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import (
     Add,
     And,
-    BufferLoad,
     Call,
     Div,
     FloorDiv,
@@ -17,13 +15,11 @@ from tvmlite._core.expr import (
     Mul,
     Or,
     PrimExpr,
-    Ramp,
-    Shuffle,
     StringImm,
     Var,
 )
 from tvmlite._core.intrinsics import message, quoted
-from tvmlite._core.operators import as_index, cast, is_const
+from tvmlite._core.operators import cast
 from tvmlite._core.stmt import Allocate, AttrStmt, BufferStore, Stmt
 from tvmlite._core.walk import collect
 
@@ -55,21 +51,6 @@ def lanewise_arguments(call: Call) -> list[PrimExpr]:
     if call._type.is_handle or call._type.is_float != (call.op.name.removeprefix("tir.") in MATH):
         raise TVMTypeError(f"{call.op.name} cannot give {call.dtype}")
     return [cast(argument, call._type) for argument in call.args]
-
-
-def element_index(access: BufferLoad | BufferStore) -> PrimExpr:
-    """Return the index of an access, counted in scalars even if the buffer's elements are vectors."""
-    (index,), width = access.indices, get_dtype(access.buffer.dtype).lanes
-    if width == 1:
-        return index
-    count = index._type.lanes
-    if count == 1:
-        return Ramp(index * width, 1, width)
-    if isinstance(index, Ramp) and is_const(index.stride, 1):
-        return Ramp(index.base * width, 1, width * count)
-    lanes = range(width * count)
-    starts = Shuffle([cast(index * width, INT64.with_lanes(count))], [lane // width for lane in lanes])
-    return as_index(starts) + Ramp(as_index(0), 1, len(lanes)) % width
 
 
 def out_of_memory(allocation: Allocate) -> PrimExpr:
