@@ -50,7 +50,9 @@ def lower(inp: Any, args: Any = None, name: str = "main", binds: Any = None, sim
     return IRModule(module.functions) if simple_mode else module
 
 
-def build(inputs: Any, args: Any = None, target: Any = None, target_host: Any = None, *rest: Any, **options: Any) -> Any:
+def build(
+    inputs: Any, args: Any = None, target: Any = None, target_host: Any = None, *rest: Any, **options: Any
+) -> Any:
     # 0.10 put `runtime` before `name`.
     has_no_runtime = bool(rest) and isinstance(rest[0], str)
     return tvmlite.build(inputs, args, target, target_host, *((None, *rest) if has_no_runtime else rest), **options)

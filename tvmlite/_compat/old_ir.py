@@ -72,7 +72,11 @@ class Call(metaclass=_OldClass):
     def __new__(cls, dtype: str, name: str, args: Any, call_type: int, func: Any = None, value_index: int = 0) -> Any:
         if call_type == cls.Halide:
             return func.output(value_index)(*args)
-        by_type = {cls.Extern: tir.call_extern, cls.ExternCPlusPlus: tir.call_extern, cls.PureExtern: tir.call_pure_extern}
+        by_type = {
+            cls.Extern: tir.call_extern,
+            cls.ExternCPlusPlus: tir.call_extern,
+            cls.PureExtern: tir.call_pure_extern,
+        }
         return by_type.get(call_type, call_intrin)(dtype, name, *args)
 
 

@@ -212,7 +212,9 @@ def _decorate(
     return _pass_class(target, base, method, info, *extra) if isinstance(target, type) else base(target, info, *extra)
 
 
-def module_pass(pass_func: Any = None, opt_level: int | None = None, name: str | None = None, required: Any = None) -> Any:
+def module_pass(
+    pass_func: Any = None, opt_level: int | None = None, name: str | None = None, required: Any = None
+) -> Any:
     """Make a pass from `f(mod, ctx)`, or a class of passes from one with `transform_module`. It is a decorator."""
     return _decorate(ModulePass, "transform_module", (), pass_func, opt_level, name, required)
 

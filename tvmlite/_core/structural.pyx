@@ -118,7 +118,10 @@ cdef tuple take_apart(object item):
     label = type(item).__name__
     if isinstance(item, Node) and (<Node>item).tag < kinds.OBJECT:
         node = <Node>item
-        return f"{label} {node._type} {node._bits}", (*node._children, node._payload), binds_first_child(node)
+        bound = [node.first] if binds_first_child(node) else []
+        if node.tag == kinds.REDUCE:
+            bound = [axis.var for axis in node.axis]
+        return f"{label} {node._type} {node._bits}", (bound, node._payload, *node._children), True
     if isinstance(item, Node) or hasattr(item, "_structure"):
         return label, (declared_by(item), fields_of(item), *getattr(item, "_children", ())), True
     if dataclasses.is_dataclass(item):

@@ -47,7 +47,9 @@ class Array(NamedTuple):
             raise TVMValueError(f"tensor {self.buffer.name!r} is read and written one element at a time, got a slice")
         indices = (*self.indices, *(as_index(scalar(item)) for item in items))
         if len(indices) > len(self.buffer.shape):
-            raise TVMValueError(f"tensor {self.buffer.name!r} needs {len(self.buffer.shape)} indices, got {len(indices)}")
+            raise TVMValueError(
+                f"tensor {self.buffer.name!r} needs {len(self.buffer.shape)} indices, got {len(indices)}"
+            )
         return Array(self.buffer, indices)
 
 

@@ -143,7 +143,9 @@ class _Function(Evaluator):
             except (TVMError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
                 place = f"{self.function.__code__.co_filename}:{statement.lineno}"
                 text = ast.unparse(statement).splitlines()[0]
-                raise _LocatedError(f"hybrid script {self.function.__name__!r}: {error}\n  at {place}: {text}") from None
+                raise _LocatedError(
+                    f"hybrid script {self.function.__name__!r}: {error}\n  at {place}: {text}"
+                ) from None
 
     @contextmanager
     def frame(self, branch: Sequence[ast.stmt] | None = None) -> Iterator[_Frame]:
@@ -167,7 +169,9 @@ class _Function(Evaluator):
             value = owner.names[name]
             return cast(BufferLoad(value.buffer, [0]), value.dtype) if isinstance(value, _Cell) else value
         if name in code.co_varnames:
-            raise TVMValueError(f"{name!r} has no value here: a name lasts until the end of the loop that first assigns it")
+            raise TVMValueError(
+                f"{name!r} has no value here: a name lasts until the end of the loop that first assigns it"
+            )
         if name in code.co_freevars:
             return self.adopt((self.function.__closure__ or ())[code.co_freevars.index(name)].cell_contents)
         if name not in self.function.__globals__:
@@ -190,11 +194,15 @@ class _Function(Evaluator):
     def new_tensor(self, is_output: bool, shape: Any, dtype: str = "float32", scope: str = "global") -> Array:
         sizes = self.kernel.hold("size", shape)
         buffer = decl_buffer(sizes, dtype, self.target, scope=scope)
-        is_fixed = self.kernel.items is self.kernel.top and not any(uses(n, self.kernel.variables) for n in buffer.shape)
+        is_fixed = self.kernel.items is self.kernel.top and not any(
+            uses(n, self.kernel.variables) for n in buffer.shape
+        )
         if is_output and is_fixed:
             self.kernel.outputs.append(buffer)
         elif is_output and not self.depth:
-            raise TVMValueError("an output_tensor must stand outside loops and branches, and its shape cannot read data")
+            raise TVMValueError(
+                "an output_tensor must stand outside loops and branches, and its shape cannot read data"
+            )
         self.builder.emit(partial(self.kernel.allocation, buffer))
         return Array(buffer)
 
@@ -312,7 +320,9 @@ class _Function(Evaluator):
         name = node.target.id
         begin, end = [0, *(scalar(self.visit(bound)) for bound in loop.args)][-2:]
         if kind == "const_range":
-            values = range(constant_index(begin, "the start of const_range"), constant_index(end, "the end of const_range"))
+            values = range(
+                constant_index(begin, "the start of const_range"), constant_index(end, "the end of const_range")
+            )
             if len(values) > MAX_CONST_RANGE:
                 raise TVMValueError(f"const_range unrolls at most {MAX_CONST_RANGE} iterations, got {len(values)}")
             for value in values:

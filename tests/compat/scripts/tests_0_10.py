@@ -1,0 +1,58 @@
+"""A test file in the style of TVM 0.10's own."""
+
+import numpy as np
+import tvm
+import tvm.testing
+import tvm.topi.utils
+from tvm import te, topi
+from tvm._ffi.base import TVMError
+from tvm.contrib.pickle_memoize import memoize
+from tvm.te.hybrid import script  # noqa: F401
+from tvm.tir import stmt_functor
+
+size = tvm.testing.parameter(3, 16)
+
+
+@tvm.testing.fixture
+def values(size):
+    return memoize("values")(lambda n: np.arange(n, dtype="float32"))(size)
+
+
+def check_exp(values, target, dev):
+    A = te.placeholder(values.shape, name="A")
+    B = topi.exp(A) + A
+    with tvm.target.Target(target):
+        f = tvm.build(topi.generic.schedule_injective(B), [A, B], target, name="exp")
+    b = tvm.nd.empty(tvm.topi.utils.get_const_tuple(B.shape), B.dtype, dev)
+    f(tvm.nd.array(values, dev), b)
+    tvm.testing.assert_allclose(b.numpy(), np.exp(values) + values, rtol=1e-5)
+
+
+def test_targets_from_the_plugin(values, target, dev):
+    check_exp(values, target, dev)
+
+
+@tvm.testing.parametrize_targets("llvm", "cuda")
+def test_listed_targets(target, dev):
+    check_exp(np.ones(4, "float32"), target, dev)
+
+
+@tvm.testing.requires_cuda
+def test_on_a_gpu():
+    raise TVMError("a test that needs a GPU must be skipped")
+
+
+@tvm.testing.requires_llvm
+def test_lowering():
+    A = te.placeholder((4, 4), name="A")
+    B = te.compute(A.shape, lambda i, j: A[j, i], name="B")
+    mod = tvm.tir.transform.Simplify()(tvm.driver.lower(te.create_schedule(B.op), [A, B], simple_mode=True))
+    assert isinstance(mod, tvm.IRModule) and isinstance(mod["main"].body, tvm.tir.For)
+    assert isinstance(B.shape, tvm.ir.container.Array)
+    loop, loads = mod["main"].body, []
+    stmt_functor.post_order_visit(loop, lambda node: isinstance(node, tvm.tir.BufferLoad) and loads.append(node))
+    tvm.testing.assert_prim_expr_equal(loads[0].indices[0], loop.loop_var + 4 * loop.body.loop_var)
+
+
+if __name__ == "__main__":
+    tvm.testing.main()

@@ -1,0 +1,109 @@
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tvmlite
+from tvmlite._compat import importer, names
+
+SCRIPTS = Path(__file__).parent / "scripts"
+
+
+def python(*arguments, cwd):
+    return subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
+
+
+def run_script(tmp_path, text, *arguments):
+    (tmp_path / "script.py").write_text(text)
+    return python("-m", "tvmlite.compat", tmp_path / "script.py", *arguments, cwd=tmp_path)
+
+
+@pytest.fixture
+def tvm(monkeypatch):
+    """Install the stand-ins for one test."""
+
+    def ours():
+        return [name for name in sys.modules if name.partition(".")[0] in importer.ROOTS]
+
+    for name in ours():
+        monkeypatch.delitem(sys.modules, name)
+    for attribute in "path", "meta_path":
+        monkeypatch.setattr(sys, attribute, list(getattr(sys, attribute)))
+    tvmlite.compat.install()
+    tvmlite.compat.install()
+    yield importlib.import_module("tvm")
+    for name in ours():
+        del sys.modules[name]
+
+
+@pytest.mark.parametrize("name", ["tutorial_0_6.py", "models_0_6.py"])
+def test_old_scripts(name, tmp_path):
+    result = python("-m", "tvmlite.compat", SCRIPTS / name, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("runner", [[], ["-m", "pytest"]])
+def test_old_tests(runner, tmp_path):
+    (tmp_path / "test_old.py").write_text((SCRIPTS / "tests_0_10.py").read_text())
+    result = python("-m", "tvmlite.compat", *runner, "test_old.py", "-q", cwd=tmp_path)
+    assert "4 passed, 2 skipped" in result.stdout, result.stdout + result.stderr
+
+
+SPAWNING = """
+import multiprocessing, sys, neighbour, topi.util, tvm
+
+def dtype():
+    return tvm.placeholder((1,)).dtype
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(pool.apply_async(dtype).get(30), *sys.argv[1:])
+    sys.exit(3)
+"""
+
+
+def test_a_script_has_its_arguments_neighbours_children_and_status(tmp_path):
+    (tmp_path / "neighbour.py").touch()
+    result = run_script(tmp_path, SPAWNING, "--flag")
+    assert (result.stdout, result.returncode) == ("float32 --flag\n", 3), result.stderr
+
+
+def test_a_missing_script_is_named(tmp_path):
+    assert "no script 'absent.py'" in python("-m", "tvmlite.compat", "absent.py", cwd=tmp_path).stderr
+
+
+def test_another_tvm_is_not_shadowed_or_replaced(tmp_path):
+    (tmp_path / "tvm.py").touch()
+    code = "import tvmlite.compat, tvm; print(tvm.__file__); tvmlite.compat.install()"
+    result = python("-c", code, cwd=tmp_path)
+    assert str(tmp_path) in result.stdout and "must come before `import tvm`" in result.stderr
+
+
+def test_every_listed_name_resolves(tvm):
+    for module_name in [*names.ALIASES, *names.ADDITIONS]:
+        module = importlib.import_module(module_name)
+        assert module.__all__ and all(getattr(module, name) is not None for name in module.__all__)
+
+
+def test_the_objects_are_tvmlites_and_its_modules_stay_as_they_are(tvm):
+    assert tvm.compute is tvm.te.compute is tvmlite.te.compute and tvm.TVMError is tvmlite.TVMError
+    assert not hasattr(tvmlite, "compute") and not hasattr(tvmlite.target, "create")
+
+
+@pytest.mark.parametrize(
+    "code, error, name",
+    [
+        ("import tvm.autotvm", ImportError, "tvm.autotvm"),
+        ("from tvm import auto_scheduler", ImportError, "tvm.auto_scheduler"),
+        ("from tvm.te import create_prim_func", ImportError, "tvm.te.create_prim_func"),
+        ("import topi.cuda.dense", ImportError, "topi.cuda"),
+        ("tvm.tir.Schedule", AttributeError, "tvm.tir.Schedule"),
+        ("tvm.rpc.connect", AttributeError, "tvm.rpc"),
+    ],
+)
+def test_what_is_absent_points_to_the_porting_page(tvm, code, error, name):
+    with pytest.raises(error, match=f"{name}.*porting.md") as raised:
+        exec(code, {"tvm": tvm})
+    assert isinstance(raised.value, tvmlite.TVMError)

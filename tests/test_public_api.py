@@ -1,0 +1,39 @@
+"""A released name is frozen. After adding one on purpose, run `python tests/test_public_api.py`."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+
+import tvmlite
+
+ROOT = Path(tvmlite.__file__).parent
+SNAPSHOT = Path(__file__).with_name("public_api.txt")
+PATHS = [path.relative_to(ROOT.parent).with_suffix("") for path in ROOT.rglob("*.py")]
+NAMES = sorted(".".join(path.parts).removesuffix(".__init__") for path in PATHS)
+MODULES = [name for name in NAMES if "._" not in name]
+
+
+def public_names():
+    return sorted(f"{module}.{name}" for module in MODULES for name in importlib.import_module(module).__all__)
+
+
+def test_the_public_names_are_those_of_the_snapshot():
+    assert public_names() == SNAPSHOT.read_text().split()
+
+
+@pytest.mark.parametrize("module_name", MODULES)
+def test_each_name_resolves_and_is_documented(module_name):
+    module = importlib.import_module(module_name)
+    values = {name: getattr(module, name) for name in module.__all__}
+    assert [name for name, value in values.items() if callable(value) and not value.__doc__] == []
+    assert set(module.__all__) <= set(dir(module))
+
+
+def test_a_missing_name_points_to_the_porting_page():
+    with pytest.raises(AttributeError, match="autotvm.*porting.md"):
+        tvmlite.autotvm  # noqa: B018
+
+
+if __name__ == "__main__":
+    SNAPSHOT.write_text("\n".join(public_names()) + "\n")
