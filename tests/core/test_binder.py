@@ -160,6 +160,8 @@ def test_more_parameters_than_fit_on_the_stack():
         ("int8", -128, -128),
         ("int32", np.int64(7), 7),
         ("int32", np.array(7), 7),
+        ("int32", tvm.nd.array(7), 7),
+        ("int32", tvm.tir.const(7), 7),
         ("uint64", 2**64 - 1, -1),
         ("bool", np.True_, 1),
         ("float32", 2, np.float64(2).view("int64")),

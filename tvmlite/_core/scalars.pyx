@@ -7,7 +7,6 @@ from libc.stdint cimport INT64_MAX, int64_t, uint64_t, uintptr_t
 from tvmlite._core.launch cimport Slot
 
 import ctypes
-import operator
 from numbers import Real
 
 import numpy as np
@@ -29,16 +28,13 @@ cdef ScalarType scalar_type(str dtype) except *:
 cdef object plain_number(value, str dtype):
     """Unwrap a NumPy scalar, an array of rank 0 or an IR constant."""
     number = value
-    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
-        number = value.item()
-    elif getattr(value, "ndim", None) == 0 and hasattr(value, "numpy"):
-        number = value.numpy().item()
+    shape = getattr(value, "shape", None)
+    if isinstance(shape, tuple) and not shape and hasattr(value, "__array__"):
+        number = value.item() if hasattr(value, "item") else np.asarray(value).item()
     elif hasattr(value, "dtype") and hasattr(value, "value"):
         number = value.value
     if isinstance(number, Real):
         return number
-    if hasattr(type(number), "__index__") and not hasattr(number, "shape") and not hasattr(number, "dtype"):
-        return operator.index(number)
     raise TVMTypeError(f"expected a scalar of type {dtype}, got {type(value).__name__}")
 
 
