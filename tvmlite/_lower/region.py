@@ -60,7 +60,7 @@ def region(
 
 
 def _span(size: PrimExpr, reads: list[tuple[PrimExpr, Spans]], analyzer: Analyzer) -> Span:
-    intervals = [analyzer._interval(index, ranges) for index, ranges in reads]
+    intervals = [analyzer._interval(analyzer.simplify(index), ranges) for index, ranges in reads]
 
     def extreme(bounds: list[PrimExpr | None], pick: Callable[..., PrimExpr], default: PrimExpr) -> PrimExpr:
         if not bounds or any(bound is None for bound in bounds):

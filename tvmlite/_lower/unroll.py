@@ -1,13 +1,16 @@
 """Giving unrolled and vector loops constant extents, and writing out the unrolled ones."""
 
+from typing import Any
+
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import Var
+from tvmlite._core.expr import BufferLoad, Var
 from tvmlite._core.intrinsics import ceildiv, likely
 from tvmlite._core.node import is_pure
-from tvmlite._core.stmt import For, ForKind, IfThenElse, Stmt, sequence
+from tvmlite._core.stmt import NOTHING, For, ForKind, IfThenElse, LetStmt, Stmt, sequence
 from tvmlite._core.walk import post_order, rewrite, substitute
-from tvmlite._lower.loops import MAX_COPIES, WIDEST_VECTOR, constant
+from tvmlite._lower.loops import MAX_COPIES, WIDEST_VECTOR, as_negative, constant, unmarked
+from tvmlite._lower.transposes import Definitions, transposed_loads
 
 # A loop of unknown extent runs as one guarded tile if it is known to be no longer than this.
 _MAX_GUARDED_TILE = 64
@@ -54,6 +57,36 @@ def unroll_loops(body: Stmt) -> Stmt:
                 f"cannot unroll the {count} iterations of {loop.loop_var.name!r}: the limit is {MAX_COPIES} copies, "
                 f"and {_MAX_UNROLLED_NODES} operations in all"
             )
-        return sequence([substitute(loop.body, {loop.loop_var: loop.min + step}) for step in range(count)])
+        definitions: Definitions = []
+        tiles = transposed_loads(loop, count, definitions)
+
+        def iteration(step: int) -> Stmt:
+            columns = {id(load): values[step] for load, values in tiles}
+            inside = rewrite(loop.body, BufferLoad, None, lambda load: columns.get(id(load))) if tiles else loop.body
+            return substitute(inside, {loop.loop_var: loop.min + step})
+
+        steps = [iteration(step) for step in range(count)]
+        result = _until_first_skipped(steps) if _skips_only_last(loop) else sequence(steps)
+        for variable, value in reversed(definitions):
+            result = LetStmt(variable, value, result)
+        return result
 
     return rewrite(body, For, unroll)
+
+
+def _skips_only_last(loop: For) -> bool:
+    """Return whether the loop's whole body has a guard that, once it fails, fails for all later iterations."""
+    body = loop.body
+    if not isinstance(body, IfThenElse) or body.else_case is not None or not is_pure(body.condition):
+        return False
+    gap = as_negative(unmarked(body.condition))
+    line = None if gap is None else Analyzer()._linear(gap, loop.loop_var)
+    return line is not None and (constant(line[0]) or 0) > 0
+
+
+def _until_first_skipped(steps: list[Any]) -> Stmt:
+    """Nest guarded iterations, so that one jump skips all that are left, and each reuses what earlier ones loaded."""
+    rest: Stmt = NOTHING
+    for step in reversed(steps):
+        rest = IfThenElse(step.condition, sequence([step.then_case, rest]))
+    return rest

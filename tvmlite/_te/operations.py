@@ -80,9 +80,9 @@ class ComputeOp(Operation):
         return self._axis, self._body, self._predicate, super()._structure()
 
     def _with_inputs(self, replace: Callable[[Tensor], Tensor]) -> "ComputeOp":
-        def redirect(node: Any) -> PrimExpr:
-            return ProducerLoad(replace(node.producer), node.indices)
+        return self._with_loads(lambda load: ProducerLoad(replace(load.producer), load.indices))
 
+    def _with_loads(self, redirect: Callable[[Any], PrimExpr | None]) -> "ComputeOp":
         def keep_axis(node: Node) -> Node | None:
             # The stage knows its axes by identity, so an extent that is read from a tensor stays as it is.
             return node if isinstance(node, IterVar) else None

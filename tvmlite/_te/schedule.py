@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.expr import ProducerLoad
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import has_effects
 from tvmlite._core.portable import Portable
@@ -28,10 +29,12 @@ class Schedule(Portable):
         op = as_operation(key)
         stage = self.stage_map.get(op)
         if stage is None:
+            # transform_layout makes an op without the schedule's knowledge.
             stage = next((known for known in self.stages if op in known._versions), None)
         if stage is None:
             names = [output.name for output in self.outputs]
             raise TVMValueError(f"{op.name!r} has no stage in this schedule, since none of its outputs {names} reads it")
+        self.stage_map[op] = stage
         return stage
 
     def __repr__(self) -> str:
@@ -60,14 +63,27 @@ class Schedule(Portable):
             if not any(map(is_source, stage.op.input_tensors)):
                 inputs = [read.name for read in stage.op.input_tensors]
                 raise stage._refusal(f"cache_read needs a reader of {tensor.name!r}, but this stage reads {inputs}")
-        axes = [data_axis(f"ax{n}", size) for n, size in enumerate(tensor.shape)]
-        copy = ComputeOp(f"{tensor.name}.{scope}", "", None, axes, [tensor(*axes)]).output(0)
-        cache = self._add(copy.op, source, 1)
-        cache.scope, cache._defined_by = scope, None
+        copy = self._add_copy(tensor, scope)
         for stage in stages:
-            stage._redefine(stage.op._with_inputs(lambda read: copy if is_source(read) else read))
-            self.stage_map[stage.op] = stage
+            self._redefine(stage, stage.op._with_inputs(lambda read: copy if is_source(read) else read))
         return copy
+
+    def _cache_load(self, reader: Stage, load: ProducerLoad, scope: str) -> Tensor:
+        """Do as `cache_read` for just one read, since a product of a tensor with itself reads it in two orders."""
+        copy = self._add_copy(load.producer, scope)
+        self._redefine(reader, reader.op._with_loads(lambda other: copy(*load.indices) if other is load else None))
+        return copy
+
+    def _add_copy(self, tensor: Tensor, scope: str) -> Tensor:
+        axes = [data_axis(f"ax{n}", size) for n, size in enumerate(tensor.shape)]
+        copy = ComputeOp(f"{tensor.name}.{scope}", "", None, axes, [tensor(*axes)])
+        stage = self._add(copy, self[tensor], 1)
+        stage.scope, stage._defined_by = scope, None
+        return copy.output(0)
+
+    def _redefine(self, stage: Stage, op: Operation) -> None:
+        stage._redefine(op)
+        self.stage_map[op] = stage
 
     def _computing_stage(self, primitive: str, tensor: Any) -> Stage:
         tensors = as_list(tensor)

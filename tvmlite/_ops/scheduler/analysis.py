@@ -1,0 +1,179 @@
+"""What the scheduler knows of a stage: what it reads, with which strides, and what an element costs."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tvmlite._codegen.machine import Machine
+from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.calls import MATH
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.expr import Call, Constant, Div, IntImm, PrimExpr, ProducerLoad, Reduce, Var
+from tvmlite._core.iteration import IterVar
+from tvmlite._core.operators import as_index, is_const
+from tvmlite._core.walk import collect, post_order, substitute, uses
+from tvmlite._te.schedule import Schedule
+from tvmlite._te.stage import Stage
+from tvmlite._te.tensor import Tensor, producers_first
+
+# What a size that is known only at run time is taken to be.
+TYPICAL_SIZE = 128
+# Arithmetic is counted in simple vector instructions.
+_MATH_COST, _DIVISION_COST = 20, 8
+_CHEAP_MATH = {f"tir.{name}" for name in ("fabs", "floor", "ceil", "trunc", "nearbyint", "copysign", "fma")}
+# Portable C has no vectors, but its compiler may find them in loops of this many iterations.
+_PORTABLE_LANES = 4
+
+
+class Read(NamedTuple):
+    """A read of stored data, in terms of the reader's axes."""
+
+    tensor: Tensor
+    indices: tuple[PrimExpr, ...]
+
+    def uses(self, axis: IterVar) -> bool:
+        return any(uses(index, axis.var) for index in self.indices)
+
+
+class Summary(NamedTuple):
+    """A stage with its inlined producers expanded. `computed_with` has the variables that do more than address."""
+
+    reads: list[Read]
+    cost: int
+    computed_with: dict[Var, None]
+
+
+def size_of(extent: PrimExpr) -> int:
+    """Return a constant extent, or a guess at a symbolic one."""
+    return max(extent.value, 0) if isinstance(extent, IntImm) else TYPICAL_SIZE
+
+
+def count_of(axes: Iterable[IterVar]) -> int:
+    return math.prod(size_of(axis.dom.extent) for axis in axes)
+
+
+def varying(axes: Iterable[IterVar]) -> list[IterVar]:
+    """Return the axes that may be longer than 1."""
+    return [axis for axis in axes if not is_const(axis.dom.extent, 1)]
+
+
+def terms_of(op: Any) -> list[PrimExpr]:
+    """Return what a compute evaluates in its innermost loop."""
+    first = op.body[0]
+    return [*first.source, first.condition] if isinstance(first, Reduce) else op.body
+
+
+def own_nodes(op: Any) -> list[Any]:
+    """Return the nodes of a compute's arithmetic and its reads, but not those of their indices."""
+    return post_order(terms_of(op), lambda node: isinstance(node, ProducerLoad))
+
+
+def cost_of(nodes: Sequence[Any]) -> int:
+    def cost(node: Any) -> int:
+        if isinstance(node, Call) and node.op.name.removeprefix("tir.") in MATH and node.op.name not in _CHEAP_MATH:
+            return _MATH_COST
+        return _DIVISION_COST if isinstance(node, Div) else not isinstance(node, ProducerLoad | Var | Constant)
+
+    return sum(map(cost, nodes))
+
+
+class Context:
+    """A schedule in the making, the machine that it is for, and what has been worked out so far."""
+
+    def __init__(self, schedule: Schedule, machine: Machine) -> None:
+        self.schedule, self.machine = schedule, machine
+        self.analyzer = Analyzer()
+        self._summaries: dict[Any, Summary] = {}
+        self._known: set[Var] = set()
+
+    def lanes(self, *dtypes: str) -> int:
+        """Return how many elements of the widest of `dtypes` fill a vector."""
+        if self.machine.is_portable:
+            return _PORTABLE_LANES
+        # 16-bit floats are computed as float32.
+        return min(self.machine.lanes("float32" if "float16" in dtype else dtype) for dtype in dtypes)
+
+    def forget(self) -> None:
+        """Drop what was worked out, after a change of layout or of inlining."""
+        self._summaries.clear()
+
+    def summary(self, stage: Stage) -> Summary:
+        def inlined_inputs(reader: Stage) -> list[Stage]:
+            producers = self.schedule._producers(reader)
+            return [producer for producer in producers if producer._is_inlined and producer.op not in self._summaries]
+
+        if stage.op not in self._summaries:
+            for member in producers_first([stage], inlined_inputs):
+                self._summaries[member.op] = self._summarize(member.op)
+        return self._summaries[stage.op]
+
+    def _summarize(self, op: Any) -> Summary:
+        self._learn_axes(op)
+        nodes = own_nodes(op)
+        cost, computed_with = cost_of(nodes), dict.fromkeys(node for node in nodes if isinstance(node, Var))
+        reads: dict[Any, Read] = {}
+        for load in collect(terms_of(op), ProducerLoad):
+            expanded = self.expand(load)
+            cost += expanded.cost
+            computed_with.update(expanded.computed_with)
+            reads.update(((read.tensor, *map(id, read.indices)), read) for read in expanded.reads)
+        return Summary(list(reads.values()), min(cost, 1 << 20), computed_with)
+
+    def expand(self, load: ProducerLoad) -> Summary:
+        """Return what reading one element comes to."""
+        producer, indices = self.schedule[load.producer], load.indices
+        for layout in producer._layouts[producer._versions[load.producer.op] :]:
+            indices = layout.apply(indices)
+        if not producer._is_inlined:
+            return Summary([Read(producer.op.output(load.producer.value_index), tuple(indices))], 0, {})
+        inner = self.summary(producer)
+        values = {axis.var: index for axis, index in zip(producer.op.axis, indices)}
+        reads = [
+            Read(read.tensor, tuple(self.analyzer.simplify(substitute(index, values)) for index in read.indices))
+            for read in inner.reads
+        ]
+        computed_with = collect([values.get(variable, variable) for variable in inner.computed_with], Var)
+        return Summary(reads, inner.cost, dict.fromkeys(computed_with))
+
+    def _learn_axes(self, op: Any) -> None:
+        for axis in op._root_axes():
+            if axis.var not in self._known and isinstance(axis.dom.extent, IntImm) and axis.dom.extent.value > 0:
+                self._known.add(axis.var)
+                self.analyzer.bind(axis.var, axis.dom)
+
+    def stride(self, read: Read, axis: IterVar) -> PrimExpr | None:
+        """Return how many elements `read` moves for a step along `axis`, or None if that varies."""
+        if not read.uses(axis):
+            return as_index(0)
+        offset = as_index(0)
+        for index, size in zip(read.indices, read.tensor.shape):
+            offset = offset * size + index
+        line = self.analyzer._linear(self.analyzer.simplify(offset), axis.var)
+        return None if line is None else line[0]
+
+    def constant_stride(self, read: Read, axis: IterVar) -> int | None:
+        stride = self.stride(read, axis)
+        return stride.value if isinstance(stride, IntImm) else None
+
+    def run_on(self, summary: Summary, outer: IterVar, inner: IterVar) -> bool:
+        """Return whether every read treats two axes as one longer axis."""
+        if outer.var in summary.computed_with or inner.var in summary.computed_with:
+            return False
+        for read in summary.reads:
+            long, short = self.stride(read, outer), self.stride(read, inner)
+            if long is None or short is None or not self.analyzer.can_prove_equal(long, short * inner.dom.extent):
+                return False
+        return True
+
+    def run_ending_at(self, summary: Summary, axes: Sequence[IterVar], last: IterVar) -> list[IterVar]:
+        """Return the longest stretch of `axes`, up to `last`, that every read treats as one axis."""
+        run = [last]
+        for axis in reversed(axes[: axes.index(last)]):
+            if not self.run_on(summary, axis, run[0]):
+                break
+            run.insert(0, axis)
+        return run
+
+
+def bytes_of(tensor: Tensor) -> int:
+    return math.prod(map(size_of, tensor.shape)) * get_dtype(tensor.dtype).itemsize

@@ -1,0 +1,83 @@
+"""Loops for a stage that is not a reduction: vectors along its last axis, and square tiles where it transposes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tvmlite._core.expr import IntImm
+from tvmlite._core.intrinsics import ceildiv
+from tvmlite._core.iteration import IterVar
+from tvmlite._core.operators import minimum
+from tvmlite._lower.loops import product
+from tvmlite._ops.scheduler.analysis import Context, Summary, count_of, varying
+from tvmlite._ops.scheduler.threads import share
+from tvmlite._te.stage import Stage
+
+# A vector with a stride up to this is a few plain loads and a shuffle. A longer stride needs a gather.
+NEAR_STRIDE = 4
+_WIDEST_TRANSPOSE = 16
+_MANY_ROWS = 16
+# The vectors in one task of a long axis.
+_VECTORS_PER_TASK = 256
+
+
+def vector_cycles(summary: Summary) -> int:
+    """Return about how long a stage takes for one vector of elements."""
+    return summary.cost // 2 + 2 * len(summary.reads) + 2
+
+
+def extent_of(axes: Sequence[IterVar]) -> Any:
+    return product(axis.dom.extent for axis in axes)
+
+
+def fitted(lanes: int, size: int) -> int:
+    """Return `lanes`, or a smaller power of two if that covers `size`."""
+    return min(lanes, 1 << max(size - 1, 0).bit_length())
+
+
+def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0, is_root: bool = True) -> None:
+    """Schedule all but the first `fixed` axes. Only a root stage uses threads."""
+    summary, free = context.summary(stage), stage.op.axis[fixed:]
+    axes = varying(free)
+    if not axes:
+        return
+    stage.reorder(*(axis for axis in free if axis not in axes), *axes)
+    lanes = context.lanes(*stage.op._dtypes, *(read.tensor.dtype for read in summary.reads))
+    columns = context.run_ending_at(summary, axes, axes[-1])
+    others = axes[: -len(columns)]
+    rows = _transposed_run(context, summary, others, axes[-1])
+    lanes = fitted(min(lanes, _WIDEST_TRANSPOSE) if rows else lanes, count_of(columns))
+    if rows and count_of(rows) < lanes:
+        rows = []
+    vectors, lane = stage.split(stage.fuse(*columns), lanes)
+    stage.vectorize(lane)
+    cycles, length = vector_cycles(summary), ceildiv(extent_of(columns), lanes)
+    if rows:
+        outer = [axis for axis in others if axis not in rows]
+        bands, row = stage.split(stage.fuse(*rows), lanes)
+        stage.reorder(*outer, bands, vectors, row, lane)
+        stage.unroll(row)
+        loops, count = [*outer, bands], extent_of(outer) * ceildiv(extent_of(rows), lanes)
+        cycles = length * (2 * lanes * cycles)
+    elif count_of(others) >= _MANY_ROWS:
+        loops, count, cycles = others, extent_of(others), length * cycles
+    else:
+        # Few rows: threads must share each of them too.
+        if not is_root or (isinstance(length, IntImm) and length.value <= _VECTORS_PER_TASK and not others):
+            return
+        tasks, _ = stage.split(vectors, _VECTORS_PER_TASK)
+        loops, count = [*others, tasks], extent_of(others) * ceildiv(length, _VECTORS_PER_TASK)
+        cycles = minimum(length, _VECTORS_PER_TASK) * cycles
+    if is_root:
+        share(stage, loops, count, cycles)
+
+
+def _transposed_run(context: Context, summary: Summary, others: list[IterVar], last: IterVar) -> list[IterVar]:
+    """Return the axes along which a read is contiguous, if it is far from that along the vector."""
+    for read in summary.reads:
+        stride = context.stride(read, last)
+        if stride is None or (isinstance(stride, IntImm) and abs(stride.value) <= NEAR_STRIDE):
+            continue
+        for axis in reversed(others):
+            if context.constant_stride(read, axis) == 1:
+                return context.run_ending_at(summary, others, axis)
+    return []

@@ -1,0 +1,165 @@
+"""Loops for a reduction: register tiles inside the loops of the stage that stores them, and packed operands."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.expr import IntImm, ProducerLoad
+from tvmlite._core.intrinsics import ceildiv
+from tvmlite._core.iteration import IterVar
+from tvmlite._core.operators import as_index
+from tvmlite._core.walk import collect, uses
+from tvmlite._ops.scheduler.analysis import Context, bytes_of, count_of, size_of, terms_of, varying
+from tvmlite._ops.scheduler.elementwise import extent_of, fitted, schedule_elementwise
+from tvmlite._ops.scheduler.plans import Pack, Plan
+from tvmlite._ops.scheduler.threads import share
+from tvmlite._te.stage import Stage
+from tvmlite._te.tensor import as_list
+
+# A reduction loop this short is written out, up to so many accumulator updates.
+_SHORT_LOOP, _MOST_UPDATES = 7, 100
+# With this many tasks or more, a few threads stay evenly loaded.
+_ENOUGH_TASKS = 8
+
+
+def schedule_tiles(context: Context, host: Stage, reduction: Stage, partner: dict[IterVar, IterVar], plan: Plan) -> None:
+    """Compute `reduction` a register tile at a time inside `host`, whose axis for each of its own is in `partner`."""
+    row, column = partner.get(plan.row_axis), partner.get(plan.column_axis)
+    reads = context.summary(reduction).reads
+    panel_reads = [read for read in reads if plan.column_axis is not None and read.uses(plan.column_axis)]
+    # A panel is reused along the axes that it does not depend on, so those loops go inside.
+    reusing = [
+        partner[axis] for axis in partner
+        if axis not in (plan.row_axis, plan.column_axis) and not all(read.uses(axis) for read in panel_reads)
+    ]  # fmt: skip
+    batch = [axis for axis in host.op.axis if axis not in (row, column, *reusing)]
+    bands, in_band = ([], []) if row is None else ([part] for part in host.split(row, plan.rows))
+    blocks: list[IterVar] = []
+    panels: list[IterVar] = []
+    in_panel: list[IterVar] = []
+    per_block = _panels_per_block(context, reduction, plan)
+    if column is not None:
+        every_panel, inner = host.split(column, plan.width)
+        blocks, panels = ([part] for part in host.split(every_panel, per_block))
+        in_panel = [inner] if plan.along else list(host.split(inner, plan.lanes))
+    host.reorder(*batch, *blocks, *reusing, *bands, *panels, *in_band, *in_panel)
+    for loop in (*in_band, *in_panel):
+        host.unroll(loop)
+    if in_panel:
+        host.vectorize(in_panel[-1])
+
+    block_count = extent_of(batch) * (1 if column is None else ceildiv(column.dom.extent, plan.width * per_block))
+    band_count = extent_of(reusing) * (1 if row is None else ceildiv(row.dom.extent, plan.rows))
+    cycles = max(int(plan.cycles) // max(_guess(block_count) * _guess(band_count), 1), 1)
+    outer = [*batch, *blocks] or [host.fuse()]
+    packs_inside = plan.packs and (_guess(block_count) >= _ENOUGH_TASKS or _guess(band_count) < _ENOUGH_TASKS)
+    if packs_inside:
+        block = share(host, outer, block_count, band_count * cycles)
+        tile = [block, *reusing, *bands, *panels][-1]
+    else:
+        block, tile = None, share(host, [*outer, *reusing, *bands], block_count * band_count, cycles)
+        tile = panels[0] if panels else tile
+    for pack in plan.packs:
+        _pack(context, reduction, pack, plan, host, block)
+    reduction.compute_at(host, tile)
+    if plan.along:
+        _dot_tile(context, reduction, plan, host, tile)
+    else:
+        _outer_tile(reduction, plan)
+
+
+def _guess(count: Any) -> int:
+    return size_of(as_index(count))
+
+
+def _panels_per_block(context: Context, reduction: Stage, plan: Plan) -> int:
+    """Return how many panels each band of rows meets in turn, so that the other operand is read fewer times."""
+    if plan.column_axis is None:
+        return 1
+    machine, panels = context.machine, -(-count_of([plan.column_axis]) // plan.width)
+    reads = context.summary(reduction).reads
+    streamed = sum(bytes_of(read.tensor) for read in reads if not read.uses(plan.column_axis))
+    if not streamed and not plan.packs and count_of(reduction.op.axis) > count_of([plan.column_axis]):
+        # Nothing is reused between panels, so go along the rows as they lie in memory.
+        return max(panels, 1) if isinstance(plan.column_axis.dom.extent, IntImm) else 16
+    if streamed <= machine.l2_bytes // 2:
+        return 1
+    panel_bytes = count_of(reduction.op.reduce_axis) * plan.width * get_dtype(reads[0].tensor.dtype).itemsize
+    most = max(1, min(machine.l2_bytes // 2 // max(panel_bytes, 1), panels))
+    if plan.packs and most < panels:
+        most = min(most, max(1, panels // _ENOUGH_TASKS))
+    return next(count for count in range(most, 0, -1) if panels % count == 0 or panels >= 4 * _ENOUGH_TASKS * count)
+
+
+def _pack(context: Context, reduction: Stage, pack: Pack, plan: Plan, host: Stage, loop: IterVar | None) -> None:
+    """Copy an operand into panels that the tile reads from start to end: inside `loop`, or else once for all."""
+    schedule, op = context.schedule, reduction.op
+    load = next(
+        load for load in collect(terms_of(op), ProducerLoad)
+        if load.producer is pack.tensor and load.indices[pack.dimension] is plan.column_axis.var
+    )  # fmt: skip
+    inside = {axis.var for axis in (*op.reduce_axis, plan.row_axis) if axis is not None}
+    others = [dimension for dimension in range(pack.tensor.ndim) if dimension != pack.dimension]
+    before = [dimension for dimension in others if not uses(load.indices[dimension], inside)]
+    after = [dimension for dimension in others if dimension not in before]
+
+    def in_panels(*index: Any) -> list[Any]:
+        column = index[pack.dimension]
+        return [*(index[d] for d in before), column // plan.width, *(index[d] for d in after), column % plan.width]
+
+    copy = schedule[schedule._cache_load(reduction, load, "packed")]
+    copy.transform_layout(in_panels)
+    if loop is not None:
+        copy.compute_at(host, loop)
+    schedule_elementwise(context, copy, 0 if loop is None else len(before) + 1, is_root=loop is None)
+
+
+def _outer_tile(stage: Stage, plan: Plan) -> None:
+    op = stage.op
+    tile = [] if plan.row_axis is None else [plan.row_axis]
+    vector, lane = stage.split(plan.column_axis, plan.lanes)
+    stage.reorder(*(axis for axis in op.axis if axis not in (*tile, plan.column_axis)), *op.reduce_axis, *tile, vector, lane)
+    for loop in (*tile, vector):
+        stage.unroll(loop)
+    stage.vectorize(lane)
+    _unroll_short_loops(stage, op.reduce_axis, plan.rows * plan.vectors)
+
+
+def _unroll_short_loops(stage: Stage, axes: Sequence[IterVar], updates: int) -> None:
+    for axis in reversed(axes):
+        updates *= count_of([axis])
+        if count_of([axis]) > _SHORT_LOOP or updates > _MOST_UPDATES:
+            break
+        stage.unroll(axis)
+
+
+def _dot_tile(context: Context, stage: Stage, plan: Plan, host: Stage, loop: IterVar) -> None:
+    # A tile of one result has only its own vectors to hide the latency of its additions.
+    spread = 4 // min(plan.rows * plan.vectors, 4) if count_of(plan.along) >= 16 * plan.lanes else 1
+    tile = [position for position, axis in enumerate(stage.op.axis) if axis in (plan.row_axis, plan.column_axis)]
+    partial = across_lanes(context, stage, plan.along, plan.lanes * spread)
+    for member in stage, partial:
+        for position in tile:
+            member.unroll(member.op.axis[position])
+    partial.compute_at(host, loop)
+
+
+def across_lanes(context: Context, stage: Stage, along: Sequence[IterVar], lanes: int) -> Stage:
+    """Accumulate the reduction axes `along` in the lanes of a vector. Return the stage of those partial results."""
+    stage.reorder(*(axis for axis in stage.op.reduce_axis if axis not in along), *along)
+    _, lane = stage.split(stage.fuse(*along), lanes)
+    partial = context.schedule[as_list(context.schedule.rfactor(stage.op.output(0), lane, -1))[0]]
+    partial.reorder(*partial.op.reduce_axis, *partial.op.axis)
+    partial.vectorize(partial.op.axis[-1])
+    stage._vectorize_reduction(stage.op.reduce_axis[0])
+    return partial
+
+
+def schedule_in_place(context: Context, stage: Stage, fixed: int = 0) -> None:
+    """Vectorize the last data axis of a reduction, and keep its order. This suits any reduction."""
+    op = stage.op
+    axes = varying(op.axis[fixed:])
+    if axes and not any(uses(axis.dom, axes[-1].var) for axis in op.reduce_axis):
+        _, lane = stage.split(axes[-1], fitted(2 * context.lanes(*op._dtypes), count_of(axes[-1:])))
+        stage.reorder(*op.reduce_axis, lane)
+        stage.vectorize(lane)
