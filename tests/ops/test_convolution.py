@@ -73,8 +73,12 @@ def test_the_topi_family(symbolic):
     w = sample((4, 2, 3, 3))
     expected = reference(x, w.reshape(8, 1, 3, 3), unit, unit, unit, unit, 4)
     compare(lambda a, b: topi.nn.depthwise_conv2d_nchw(a, b, 1, "SAME", 1), expected, x, w)
-    compare(lambda a, b: topi.nn.depthwise_conv2d_nhwc(a, b, 1, 1, 1), relaid(expected, "NCHW", "NHWC"), last,
-            relaid(w, "CMHW", "HWCM"))  # fmt: skip
+    compare(
+        lambda a, b: topi.nn.depthwise_conv2d_nhwc(a, b, 1, 1, 1),
+        relaid(expected, "NCHW", "NHWC"),
+        last,
+        relaid(w, "CMHW", "HWCM"),
+    )
     line, taps = sample((2, 3, 9)), sample((4, 3, 2))
     compare(topi.nn.conv1d, reference(line, taps, [1], [0], [0], [1]), line, taps)
 
@@ -96,8 +100,14 @@ def test_transposed_convolutions_match_torch(data, rank, groups, symbolic):
     oracle = getattr(torch.nn.functional, f"conv_transpose{rank}d")
     expected = oracle(torch.tensor(x), torch.tensor(w), None, stride, padding, extra, groups, dilation).numpy()
     convolve = get_operator(f"nn.conv{rank}d_transpose").define
-    check(lambda a, b: convolve(a, b, stride, padding, dilation, groups, output_padding=extra), expected, x, w,
-          symbolic=[symbolic, False], tolerance=1e-4)  # fmt: skip
+    check(
+        lambda a, b: convolve(a, b, stride, padding, dilation, groups, output_padding=extra),
+        expected,
+        x,
+        w,
+        symbolic=[symbolic, False],
+        tolerance=1e-4,
+    )
 
 
 @both_ways
@@ -105,8 +115,14 @@ def test_a_transposed_convolution_scatters_each_input(symbolic):
     x, w, whole = sample((1, 2, 3, 3)), sample((2, 3, 4, 3)), np.zeros((1, 3, 9, 7), "float32")
     for i, j in np.ndindex(3, 3):
         whole[:, :, 2 * i : 2 * i + 4, 2 * j : 2 * j + 3] += np.tensordot(x[:, :, i, j], w, 1)
-    check(lambda a, b: topi.nn.conv2d_transpose_nchw(a, b, 2, (1, 0, 0, 2), "float32", (1, 0)), whole[:, :, 1:, :-2],
-          x, w, symbolic=symbolic, tolerance=1e-4)  # fmt: skip
+    check(
+        lambda a, b: topi.nn.conv2d_transpose_nchw(a, b, 2, (1, 0, 0, 2), "float32", (1, 0)),
+        whole[:, :, 1:, :-2],
+        x,
+        w,
+        symbolic=symbolic,
+        tolerance=1e-4,
+    )
 
 
 def test_bad_input():

@@ -78,17 +78,30 @@ def test_strided_slice():
         ("dyn.broadcast_to", [X[:, :1], np.int64([5, 2, 3, 4])], {}, np.broadcast_to(X[:, :1], (5, 2, 3, 4))),
         ("dyn.topk", [X, np.array(2, "int32")], {"ret_type": "values"}, -np.sort(-X)[..., :2]),
         ("dyn.topk", [X, np.int64([0])], {"ret_type": "values"}, -np.sort(-X)),
-        ("dyn.nn.pad", [X[0], np.int64([[1, 0], [2, 3]])], {"pad_mode": "edge"}, np.pad(X[0], [(1, 0), (2, 3)], "edge")),
+        (
+            "dyn.nn.pad",
+            [X[0], np.int64([[1, 0], [2, 3]])],
+            {"pad_mode": "edge"},
+            np.pad(X[0], [(1, 0), (2, 3)], "edge"),
+        ),
         ("dyn.nn.pad", [X[0], np.int64([[-1, 0], [2, 3]])], {}, np.pad(X[0, 1:], [(0, 0), (2, 3)])),
-        ("dyn.one_hot", [np.int32([2, 0]), *scalars((1, 0, 3), "int32")], {"axis": -1, "dtype": "int32"},
-         np.eye(3, dtype="int32")[[2, 0]]),
-        ("dyn.image.resize2d", [X[None], np.int32([6, 4])], {"method": "nearest_neighbor",
-         "coordinate_transformation_mode": "asymmetric"}, X[None].repeat(2, 2)),
+        (
+            "dyn.one_hot",
+            [np.int32([2, 0]), *scalars((1, 0, 3), "int32")],
+            {"axis": -1, "dtype": "int32"},
+            np.eye(3, dtype="int32")[[2, 0]],
+        ),
+        (
+            "dyn.image.resize2d",
+            [X[None], np.int32([6, 4])],
+            {"method": "nearest_neighbor", "coordinate_transformation_mode": "asymmetric"},
+            X[None].repeat(2, 2),
+        ),
         ("argwhere", [X > 0], {}, np.int32(np.argwhere(X > 0))),
         ("argwhere", [np.float32([0, np.nan, -0.0, 2])], {}, np.int32([[1], [3]])),
         ("argwhere", [np.array(3, "int32")], {}, np.empty((1, 0), "int32")),
     ],
-)  # fmt: skip
+)
 def test_results(name, arguments, attributes, expected):
     assert_same(sized(name, *arguments, **attributes)(*arguments), expected)
 

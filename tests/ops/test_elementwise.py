@@ -27,7 +27,7 @@ def numpy_named(names):
 
 def test_functions_of_one_float():
     table = numpy_named("negative abs sign exp log log2 log10 sqrt sin cos tan sinh cosh tanh floor ceil trunc")
-    table |= {name: getattr(np, "arc" + name[1:]) for name in "asin acos atan asinh acosh atanh".split()}
+    table |= {name: getattr(np, "arc" + name[1:]) for name in ["asin", "acos", "atan", "asinh", "acosh", "atanh"]}
     table |= numpy_named("isnan isinf isfinite logical_not")
     table |= {"rsqrt": lambda x: 1 / np.sqrt(x), "sigmoid": lambda x: 1 / (1 + np.exp(-x)), "nearbyint": np.rint}
     table |= {"round": lambda x: np.trunc(x + np.copysign(np.float32(0.5), x)), "identity": np.copy}
@@ -84,8 +84,13 @@ def test_python_operators_on_tensors(shape):
     def formula(a, b):
         return [(2 * a - b) / (b * b + 1), 1 - -a, (a // b).astype("int32"), a % b]
 
-    check(formula, [np.asarray(r, "int32" if n == 2 else "float32") for n, r in enumerate(formula(x, y))], x, y,
-          tolerance=1e-6)  # fmt: skip
+    check(
+        formula,
+        [np.asarray(r, "int32" if n == 2 else "float32") for n, r in enumerate(formula(x, y))],
+        x,
+        y,
+        tolerance=1e-6,
+    )
 
 
 def test_scalars_alone_give_an_expression():
@@ -99,8 +104,11 @@ def test_a_python_float_keeps_its_digits_beside_float64():
 
 def test_clip_takes_open_and_oversized_bounds():
     x = np.uint8([0, 5, 200, 255])
-    check(lambda a: [topi.clip(a, -1, 300), topi.clip(a, None, 9), topi.clip(a, 2.0, None)],
-          [x, np.minimum(x, 9), np.maximum(x, 2)], x)  # fmt: skip
+    check(
+        lambda a: [topi.clip(a, -1, 300), topi.clip(a, None, 9), topi.clip(a, 2.0, None)],
+        [x, np.minimum(x, 9), np.maximum(x, 2)],
+        x,
+    )
     check(lambda a: topi.clip(a, -1, 2), np.clip(SPECIAL, -1, 2), SPECIAL)
 
 

@@ -37,8 +37,19 @@ def test_gather_nd_and_scatter_nd(shape):
     written, added = x.copy(), x.copy()
     written[tuple(indices)] = updates
     np.add.at(added, tuple(indices), updates)
-    check(lambda a, i, u: [topi.gather_nd(a, i), topi.scatter_nd(a, i, u, "update"), topi.scatter_nd(a, i, u, "add")],
-          [x[tuple(indices)], written, added], x, indices, updates, symbolic=[True, False, True])  # fmt: skip
+    check(
+        lambda a, i, u: [topi.gather_nd(a, i), topi.scatter_nd(a, i, u, "update"), topi.scatter_nd(a, i, u, "add")],
+        [x[tuple(indices)], written, added],
+        x,
+        indices,
+        updates,
+        symbolic=[True, False, True],
+    )
+
+
+def test_gather_nd_takes_float_coordinates():
+    x = sample((4, 3))
+    check(topi.gather_nd, x[[2, 0]], x, np.float32([[2, 0]]))
 
 
 @pytest.mark.parametrize("index", [-1, 3, 2**32])

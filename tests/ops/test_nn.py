@@ -21,8 +21,22 @@ def test_activations():
     with np.errstate(over="ignore"):
         expected = [np.maximum(x, 0), np.where(x > 0, x, x / 4), np.where(x > 0, x, x * slope[:, None]), exact]
         expected += [x / (1 + np.exp(-x)), np.logaddexp(x, np.float32(0)), x + slope[:, None], x]
-    check(lambda a, s: [topi.nn.relu(a), topi.nn.leaky_relu(a, 0.25), topi.nn.prelu(a, s), nn.gelu(a), nn.silu(a),
-                        nn.softplus(a), nn.bias_add(a, s), nn.dropout(a)], expected, x, slope, tolerance=1e-5)  # fmt: skip
+    check(
+        lambda a, s: [
+            topi.nn.relu(a),
+            topi.nn.leaky_relu(a, 0.25),
+            topi.nn.prelu(a, s),
+            nn.gelu(a),
+            nn.silu(a),
+            nn.softplus(a),
+            nn.bias_add(a, s),
+            nn.dropout(a),
+        ],
+        expected,
+        x,
+        slope,
+        tolerance=1e-5,
+    )
     check(lambda a: nn.gelu(a, approximate=True), exact, x, tolerance=1e-3)
 
 
@@ -32,8 +46,13 @@ def test_softmax_and_its_logarithm(data, shape, symbolic):
     axis, x = data.draw(axis_of(len(shape))), sample(shape) * 50
     logs = x.astype("float64") - np.logaddexp.reduce(x.astype("float64"), axis, keepdims=True)
     expected = [np.exp(logs).astype("float32"), logs.astype("float32")]
-    check(lambda a: [topi.nn.softmax(a, axis), topi.nn.log_softmax(a, axis)], expected, x, symbolic=symbolic,
-          tolerance=1e-5)  # fmt: skip
+    check(
+        lambda a: [topi.nn.softmax(a, axis), topi.nn.log_softmax(a, axis)],
+        expected,
+        x,
+        symbolic=symbolic,
+        tolerance=1e-5,
+    )
 
 
 def test_softmax_of_a_scalar_and_of_a_long_float16_row():
@@ -62,8 +81,17 @@ def test_instance_and_group_norm():
 def test_batch_norm(center, scale):
     x, (gamma, beta, mean, var) = sample((2, 5, 3)), abs(sample((4, 3)))
     expected = (x - mean) / np.sqrt(var + np.float32(0.01)) * (gamma if scale else 1) + (beta if center else 0)
-    check(lambda *xs: topi.nn.batch_norm(*xs, -1, 0.01, center, scale), [expected, mean, var], x, gamma, beta, mean, var,
-          symbolic=True, tolerance=1e-5)  # fmt: skip
+    check(
+        lambda *xs: topi.nn.batch_norm(*xs, -1, 0.01, center, scale),
+        [expected, mean, var],
+        x,
+        gamma,
+        beta,
+        mean,
+        var,
+        symbolic=True,
+        tolerance=1e-5,
+    )
 
 
 def test_bad_input():

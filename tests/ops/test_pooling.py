@@ -21,17 +21,28 @@ def test_sliding_pools_match_torch(data, rank, ceil_mode, include, symbolic):
         mean(torch.tensor(x), size, stride, padding, ceil_mode, include).numpy(),
     ]
     pool = getattr(topi.nn, f"pool{rank}d")
-    check(lambda a: [pool(a, size, stride, gap, padding * 2, kind, ceil_mode, count_include_pad=include)
-                     for kind, gap in (("max", dilation), ("avg", 1))],
-          expected, x, symbolic=symbolic, tolerance=1e-5)  # fmt: skip
+    check(
+        lambda a: [
+            pool(a, size, stride, gap, padding * 2, kind, ceil_mode, count_include_pad=include)
+            for kind, gap in (("max", dilation), ("avg", 1))
+        ],
+        expected,
+        x,
+        symbolic=symbolic,
+        tolerance=1e-5,
+    )
 
 
 def test_a_dilated_mean_with_uneven_padding_counts_only_real_taps():
     x = sample((1, 5, 6, 3))
     padded = np.pad(x, [(0, 0), (2, 1), (0, 3), (0, 0)], constant_values=np.nan)
     windows = np.lib.stride_tricks.sliding_window_view(padded, (5, 4), (1, 2))[:, :, ::2, :, ::2, ::3]
-    check(lambda a: topi.nn.pool2d(a, (3, 2), (1, 2), (2, 3), (2, 0, 1, 3), "avg", False, "NHWC", False),
-          np.nanmean(windows, (4, 5)), x, tolerance=1e-5)  # fmt: skip
+    check(
+        lambda a: topi.nn.pool2d(a, (3, 2), (1, 2), (2, 3), (2, 0, 1, 3), "avg", False, "NHWC", False),
+        np.nanmean(windows, (4, 5)),
+        x,
+        tolerance=1e-5,
+    )
 
 
 def test_narrow_integers_neither_overflow_nor_see_the_padding():

@@ -78,8 +78,13 @@ def test_binarize_pack_puts_the_first_sign_in_the_top_bit(axis):
 @both_ways
 def test_binary_dense_is_the_product_of_signs(symbolic):
     x, w = sample((3, 96)), sample((37, 96))
-    check(lambda a, b: topi.nn.binary_dense(*map(topi.nn.binarize_pack, (a, b))), np.sign(x) @ np.sign(w).T, x, w,
-          symbolic=symbolic)  # fmt: skip
+    check(
+        lambda a, b: topi.nn.binary_dense(*map(topi.nn.binarize_pack, (a, b))),
+        np.sign(x) @ np.sign(w).T,
+        x,
+        w,
+        symbolic=symbolic,
+    )
 
 
 def test_bad_input():

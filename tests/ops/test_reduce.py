@@ -18,8 +18,13 @@ def test_reductions_match_numpy(data, shape, keepdims, symbolic, dtype):
     names = ["sum", "prod", "all", "any"] + ["max", "min"] * (0 not in shape)
     expected = [getattr(np, name)(x, axes, keepdims=keepdims) for name in names]
     expected[:2] = [np.asarray(total).astype(dtype) for total in expected[:2]]
-    check(lambda a: [getattr(topi, name)(a, axis, keepdims) for name in names], expected, x, symbolic=symbolic,
-          tolerance=1e-5)  # fmt: skip
+    check(
+        lambda a: [getattr(topi, name)(a, axis, keepdims) for name in names],
+        expected,
+        x,
+        symbolic=symbolic,
+        tolerance=1e-5,
+    )
 
 
 @few
@@ -51,8 +56,17 @@ def test_rank_zero_and_an_empty_list_of_axes():
 def test_mean_variance_and_exclude(symbolic):
     x = sample((3, 4, 5)) + 100
     expected = [x.mean((0, 2)), x.astype("float64").var(2, keepdims=True).astype("float32"), x]
-    check(lambda a: [reduce.mean(a, 1, exclude=True), reduce.variance(a, -1, True), reduce.sum(a, [0, 1, 2], exclude=True)],
-          expected, x, symbolic=symbolic, tolerance=1e-5)  # fmt: skip
+    check(
+        lambda a: [
+            reduce.mean(a, 1, exclude=True),
+            reduce.variance(a, -1, True),
+            reduce.sum(a, [0, 1, 2], exclude=True),
+        ],
+        expected,
+        x,
+        symbolic=symbolic,
+        tolerance=1e-5,
+    )
 
 
 def test_narrow_types_are_summed_in_wider_ones():

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from support.operators import both_ways, check, few, refused, refused_when_called, sample
 
 from tvmlite import te, topi
+from tvmlite._ops.reshape import reshape
 
 
 def regrouped(factors):
@@ -37,7 +38,12 @@ def test_reshape_keeps_the_order_of_elements(data, factors, symbolic):
 )
 def test_reshape_codes(old, codes, new, symbolic):
     x = sample(old)
-    check(lambda a: topi.reshape(a, codes), x.reshape(new), x, symbolic=symbolic)
+    check(lambda a: reshape(a, codes), x.reshape(new), x, symbolic=symbolic)
+
+
+@both_ways
+def test_in_topi_zero_is_a_size(symbolic):
+    check(lambda a: topi.reshape(a, (3, 0, 2)), sample((3, 0, 2)), sample((0, 3)), symbolic=symbolic)
 
 
 def test_axes_that_do_not_mix_keep_their_own_index():
@@ -50,8 +56,17 @@ def test_axes_that_do_not_mix_keep_their_own_index():
 def test_squeeze_expand_dims_and_flatten():
     x = sample((1, 3, 1, 2))
     expected = [x.squeeze(), x.squeeze(2), x[..., None, None], x[:, None], x.reshape(1, 6)]
-    check(lambda a: [topi.squeeze(a), topi.squeeze(a, -2), topi.expand_dims(a, -1, 2), topi.expand_dims(a, 1),
-                     topi.nn.flatten(a)], expected, x)  # fmt: skip
+    check(
+        lambda a: [
+            topi.squeeze(a),
+            topi.squeeze(a, -2),
+            topi.expand_dims(a, -1, 2),
+            topi.expand_dims(a, 1),
+            topi.nn.flatten(a),
+        ],
+        expected,
+        x,
+    )
     check(lambda a: topi.squeeze(a, [0, 2]), x.squeeze(), x, symbolic=True)
 
 
@@ -59,7 +74,7 @@ def test_bad_input():
     refused(r"reshape: the new shape \(4, 2\) does not hold 6", lambda a: topi.reshape(a, (4, 2)), (2, 3))
     refused("reshape: .* do not divide", lambda a: topi.reshape(a, (4, -1)), (2, 3))
     refused("only one size can be inferred", lambda a: topi.reshape(a, (-1, -1)), (2, 3))
-    refused("more than 2 axes", lambda a: topi.reshape(a, (0, -3)), (2, 3))
+    refused("more than 2 axes", lambda a: reshape(a, (0, -3)), (2, 3))
     refused("-4 must be followed", lambda a: topi.reshape(a, (-4, -1, -1, 0)), (2, 3))
     refused("does not split", lambda a: topi.reshape(a, (-4, 3, 2)), (2, 3))
     refused("negative size", lambda a: topi.reshape(a, (-6, -1)), (2, 3))

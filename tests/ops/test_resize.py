@@ -16,8 +16,13 @@ def test_blending_matches_torch(old, new, method, corners, symbolic):
     torch = require("torch")
     x, mode = sample((1, 2, *old)), "align_corners" if corners else "half_pixel"
     expected = torch.nn.functional.interpolate(torch.tensor(x), new, mode=f"bi{method}", align_corners=corners).numpy()
-    check(lambda a: topi.image.resize2d(a, None, new, "NCHW", method, mode, bicubic_alpha=-0.75), expected, x,
-          symbolic=symbolic, tolerance=1e-4)  # fmt: skip
+    check(
+        lambda a: topi.image.resize2d(a, None, new, "NCHW", method, mode, bicubic_alpha=-0.75),
+        expected,
+        x,
+        symbolic=symbolic,
+        tolerance=1e-4,
+    )
 
 
 @few
@@ -25,8 +30,12 @@ def test_blending_matches_torch(old, new, method, corners, symbolic):
 def test_nearest_places_are_exact(old, new, symbolic):
     x = sample((1, *old, 2), "int64")
     rows, columns = (np.arange(m) * n // max(m, 1) for n, m in zip(old, new))
-    check(lambda a: topi.image.resize2d(a, None, new, "NHWC", "nearest_neighbor", "asymmetric"),
-          x[:, rows][:, :, columns], x, symbolic=symbolic)  # fmt: skip
+    check(
+        lambda a: topi.image.resize2d(a, None, new, "NHWC", "nearest_neighbor", "asymmetric"),
+        x[:, rows][:, :, columns],
+        x,
+        symbolic=symbolic,
+    )
 
 
 @pytest.mark.parametrize(
@@ -45,8 +54,12 @@ def test_nearest_places_are_exact(old, new, symbolic):
 )
 def test_modes_on_a_row(options, expected):
     result = np.float32(expected).reshape(1, 1, 1, -1)
-    check(lambda a: topi.image.resize2d(a, (0, 0.5, 1, 1.5), result.shape[2:], "NCHW", *options), result, ROW,
-          tolerance=1e-6)  # fmt: skip
+    check(
+        lambda a: topi.image.resize2d(a, (0, 0.5, 1, 1.5), result.shape[2:], "NCHW", *options),
+        result,
+        ROW,
+        tolerance=1e-6,
+    )
 
 
 def test_a_flat_integer_image_stays_flat():

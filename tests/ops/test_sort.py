@@ -39,6 +39,11 @@ def test_one_kernel_sorts_every_length_and_keeps_the_bits(target):
         assert_same(kernel(x).view("uint32"), np.sort(x, kind="stable").view("uint32"))
 
 
+def test_argsort_leaves_the_elements_past_valid_count_in_place():
+    x, expected = np.float32([[1, np.nan, 5, 9], [3, 4, 9, 0]]), np.int32([[1, 2, 0, 3], [0, 1, 2, 3]])
+    check(lambda a, n: topi.argsort(a, n, is_ascend=0, dtype="int32"), expected, x, np.int32([3, 0]))
+
+
 def test_sort_by_several_keys_of_several_dtypes():
     major, minor, payload = (
         sample((50, 3), "int8", spread=2),

@@ -26,8 +26,11 @@ def test_topk_on_any_axis(data, shape, dtype, ascend):
 def test_values_or_indices_alone():
     x = sample((3, 100))
     values, indices = reference(x, 4)
-    check(lambda a: [topi.topk(a, 4, ret_type="values"), topi.topk(a, 4, ret_type="indices", dtype="int32")],
-          [values, np.int32(indices)], x)  # fmt: skip
+    check(
+        lambda a: [topi.topk(a, 4, ret_type="values"), topi.topk(a, 4, ret_type="indices", dtype="int32")],
+        [values, np.int32(indices)],
+        x,
+    )
 
 
 @pytest.mark.parametrize("target", ["llvm", "c"])
@@ -59,8 +62,12 @@ def test_k_as_a_tensor_must_match_the_results():
 def test_top_k_by_is_the_front_of_a_stable_sort():
     keys, payload = sample((2, 500), "int32", spread=40), sample((2, 500))
     order = np.argsort(abs(keys), kind="stable")[:, :20]
-    check(lambda *xs: top_k_by(xs, lambda a, b: te.abs(a[1]) < te.abs(b[1]), 20),
-          [np.take_along_axis(x, order, 1) for x in (payload, keys)], payload, keys)  # fmt: skip
+    check(
+        lambda *xs: top_k_by(xs, lambda a, b: te.abs(a[1]) < te.abs(b[1]), 20),
+        [np.take_along_axis(x, order, 1) for x in (payload, keys)],
+        payload,
+        keys,
+    )
 
 
 @pytest.mark.parametrize("before", [lambda a, b: True, lambda a, b: (a[0] * 7 + b[0] * 13) % 3 == 0])

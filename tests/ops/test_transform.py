@@ -27,8 +27,19 @@ def test_moving_and_repeating(data, shape, symbolic):
     order, axis = data.draw(st.permutations(range(rank))), data.draw(axis_of(rank))
     reps, count = data.draw(shapes(0, 4, max_size=3)), data.draw(st.integers(0, 3))
     expected = [x.transpose(order), x.T, np.flip(x, axis), np.tile(x, reps), np.repeat(x, count, axis), np.repeat(x, 2)]
-    check(lambda a: [topi.transpose(a, order), topi.transpose(a), topi.flip(a, axis), topi.tile(a, reps),
-                     topi.repeat(a, count, axis), topi.repeat(a, 2, None)], expected, x, symbolic=symbolic)  # fmt: skip
+    check(
+        lambda a: [
+            topi.transpose(a, order),
+            topi.transpose(a),
+            topi.flip(a, axis),
+            topi.tile(a, reps),
+            topi.repeat(a, count, axis),
+            topi.repeat(a, 2, None),
+        ],
+        expected,
+        x,
+        symbolic=symbolic,
+    )
 
 
 @few
@@ -63,8 +74,15 @@ def test_strided_slice_clamps_as_python_does(begin, end, step):
 @both_ways
 def test_strided_slice_with_short_lists_and_with_sizes(symbolic):
     x = sample((4, 5, 6))
-    check(lambda a: [topi.strided_slice(a, [1, 2], [3]), topi.strided_slice(a, [-2, 1, 3], [2, -1, 9], slice_mode="size")],
-          [x[1:3, 2:], x[2:, 1:, 3:]], x, symbolic=symbolic)  # fmt: skip
+    check(
+        lambda a: [
+            topi.strided_slice(a, [1, 2], [3]),
+            topi.strided_slice(a, [-2, 1, 3], [2, -1, 9], slice_mode="size"),
+        ],
+        [x[1:3, 2:], x[2:, 1:, 3:]],
+        x,
+        symbolic=symbolic,
+    )
 
 
 @both_ways

@@ -24,6 +24,7 @@ from tvmlite._ops.shapes import (
     stage,
     unflatten_index,
 )
+from tvmlite._ops.tags import INJECTIVE
 from tvmlite._ops.windows import Window, axes_of, make_windows, pad_for, per_axis, spatial_letters
 from tvmlite._te import reducers
 from tvmlite._te.declare import reduce_axis
@@ -128,7 +129,7 @@ def _transposed_filters(data: Laid, weight: Laid, groups: int, phases: dict[str,
         return weight.at(source | {"I": group * inputs_per_group + index["I"], "O": channel})
 
     extents = taps | {"O": simplify(outputs_per_group * groups), "I": inputs_per_group}
-    mirrored = _named_stage("OI" + "".join(phases), extents, element, "kernel_transform", "injective")
+    mirrored = _named_stage("OI" + "".join(phases), extents, element, "kernel_transform", INJECTIVE)
     return Filters(as_index(groups), inputs_per_group, outputs_per_group, mirrored.at)
 
 
@@ -173,7 +174,7 @@ def convolve_transposed(
         channel = flatten_index([index["C"], *phase], [channels, *phases.values()])
         return by_phase.at({c: places[c] // count for c, count in phases.items()} | {"N": index["N"], "C": channel})
 
-    return _named_stage(layout, extents | {"N": data.extent("N"), "C": channels}, element, "T_interleave", "injective")
+    return _named_stage(layout, extents | {"N": data.extent("N"), "C": channels}, element, "T_interleave", INJECTIVE)
 
 
 def _operands(data: Tensor, weight: Tensor, rank: int, *layouts: str) -> tuple[Laid, Laid, str]:

@@ -11,7 +11,7 @@ from tvmlite._core.intrinsics import all_of, select
 from tvmlite._core.operators import as_index, const
 from tvmlite._ops import create, padding, resize, transform
 from tvmlite._ops.create import HUGE, scalar_of, vector_of
-from tvmlite._ops.registry import Operand, Size, check, operator, refuse
+from tvmlite._ops.registry import Operand, Size, check, operator, refuse, require
 from tvmlite._ops.reshape import COPY, INFER, reshape_exactly
 from tvmlite._ops.shapes import constant, normalize_axis, product, read, require_integers, require_shape
 from tvmlite._ops.topk import K_RANGE, top_values
@@ -160,7 +160,8 @@ def one_hot(
     indices: Tensor, on_value: Operand, off_value: Operand, depth: Tensor, axis: int, dtype: str, *, sizes: Sizes
 ) -> Tensor:
     """Return `one_hot` for a depth that is a tensor."""
-    return create.one_hot(indices, on_value, off_value, sizes, axis, dtype)
+    require(len(sizes) == 1, "depth must be a scalar")
+    return create.one_hot(indices, on_value, off_value, sizes[0], axis, dtype)
 
 
 @operator("dyn.image.resize2d", sizes=_sizes_from("size", 1))

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from operator import add, mul
 from typing import Any
 
+from tvmlite._core.dtype import get_dtype
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.operators import as_index, cast, const, maximum, minimum
+from tvmlite._ops.elementwise import converted
 from tvmlite._ops.loops import loop_stage
 from tvmlite._ops.registry import check, choose, operator, refuse, require
 from tvmlite._ops.reshape import flattened
@@ -111,6 +113,8 @@ def _coordinate_count(indices: Tensor, available: int) -> int:
 @operator("gather_nd")
 def gather_nd(a: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
     """Return the slices of `a` whose leading coordinates lie along the first axis of `indices`."""
+    # TVM takes coordinates that are floats here.
+    indices = converted(indices, "int64") if get_dtype(indices.dtype).is_float else indices
     shared = as_int(batch_dims, "batch_dims")
     count = _coordinate_count(indices, a.ndim - shared)
     batch = _batch_shape(a, list(indices.shape[1:]), shared, a.ndim)

@@ -69,7 +69,7 @@ class Cell:
 class Rows(NamedTuple):
     """A tensor seen as rows along one axis: how many there are, and how far apart the elements of one lie."""
 
-    count: PrimExpr
+    total: PrimExpr
     stride: PrimExpr
 
     @classmethod

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import select
+from tvmlite._core.intrinsics import any_of, select
 from tvmlite._core.operators import as_index, cast, minimum
 from tvmlite._ops.loops import Cell
 from tvmlite._ops.order import Order, Values
@@ -57,35 +57,33 @@ class Records:
         for field, value in zip(self._fields, record):
             field[place] = cast(value, field.dtype)
 
-    def _step(self, left: Cell, right: Cell, place: PrimExpr, direction: int) -> None:
-        """Move the next record of two runs to `place`: the lesser going forwards, and the greater going backwards."""
-        a, b = self._load(left.value), self._load(right.value)
-        inverted = self._ib.let("inverted", self._order.before(b[:-1], a[:-1]))
-        # A tie goes to the left run at the front and to the right run at the back, which keeps the sort stable.
-        takes_right = inverted if direction > 0 else ~inverted
-        self._store(place, [select(takes_right, y, x) for x, y in zip(a, b)])
-        moved = cast(takes_right, "int64")
-        right.add(direction * moved)
-        left.add(direction * (1 - moved))
+    def _move(self, cursors: Sequence[Cell], records: Sequence[Values], right: PrimExpr, to: PrimExpr, by: int) -> None:
+        """Store the `right` record or else the left one, and move its cursor on, without a branch."""
+        takes_right = self._ib.let("takes_right", right)
+        self._store(to, [select(takes_right, b, a) for a, b in zip(*records)])
+        cursors[0].add(by * cast(~takes_right, "int64"))
+        cursors[1].add(by * cast(takes_right, "int64"))
+
+    def _is_inverted(self, left: Values, right: Values) -> PrimExpr:
+        return self._order.before(right[:-1], left[:-1])
 
     def _merge(self, begin: PrimExpr, middle: PrimExpr, stop: PrimExpr, shift: PrimExpr) -> None:
         """Merge the run from `begin` and the one from `middle`, which is no longer, into the other half."""
-        ib = self._ib
-        left, right = Cell(ib, "left", begin), Cell(ib, "right", middle)
-        left_last, right_last = Cell(ib, "left_last", middle - 1), Cell(ib, "right_last", stop - 1)
+        ib, firsts, lasts = self._ib, (begin, middle), (middle - 1, stop - 1)
+        fronts, backs = [Cell(ib, "front", first) for first in firsts], [Cell(ib, "back", last) for last in lasts]
         # Working from both ends gives the processor two independent chains of loads and comparisons. No cursor can
-        # leave its run in as many steps as the shorter run is long, so none is tested.
+        # leave its run in as many steps as the shorter run is long, so none is tested. A tie goes to the left run at
+        # the front and to the right run at the back, which keeps the sort stable.
         with ib.for_range(0, stop - middle, name="step") as step:
-            self._step(left, right, begin + shift + step, 1)
-            self._step(left_last, right_last, stop + shift - 1 - step, -1)
+            least, greatest = ([self._load(cursor.value) for cursor in cursors] for cursors in (fronts, backs))
+            self._move(fronts, least, self._is_inverted(*least), begin + shift + step, 1)
+            self._move(backs, greatest, ~self._is_inverted(*greatest), stop + shift - 1 - step, -1)
         # Under a comparator that is no order, both ends may have taken one record. Then start again from the front.
-        with ib.if_scope((left.value > left_last.value + 1) | (right.value > right_last.value + 1)):
-            for cursor, first in (left, begin), (right, middle), (left_last, middle - 1), (right_last, stop - 1):
-                cursor.set(first)
-        place = left.value + right.value - middle + shift
-        with ib.while_loop((left.value <= left_last.value) & (right.value <= right_last.value)):
-            self._step(left, right, place, 1)
-        for cursor, last in (left, left_last), (right, right_last):
-            with ib.while_loop(cursor.value <= last.value):
-                self._store(ib.let("place", place), self._load(cursor.value))
-                cursor.add(1)
+        with ib.if_scope(any_of(*(front.value > back.value + 1 for front, back in zip(fronts, backs)))):
+            for cursor, start in zip((*fronts, *backs), (*firsts, *lasts)):
+                cursor.set(start)
+        has_left, has_right = (front.value <= back.value for front, back in zip(fronts, backs))
+        with ib.while_loop(has_left | has_right):
+            least = [self._load(minimum(front.value, last)) for front, last in zip(fronts, lasts)]
+            to = fronts[0].value + fronts[1].value - middle + shift
+            self._move(fronts, least, ~has_left | (has_right & self._is_inverted(*least)), to, 1)

@@ -86,7 +86,7 @@ def pad(
 
     The modes are NumPy's "constant", "edge", "reflect", "symmetric" and "wrap".
     """
-    pairs = [as_list(pair) for pair in pad_width]
+    pairs = [as_list(pair) for pair in as_list(pad_width)]
     require(all(len(pair) == 2 for pair in pairs), "pad_width must hold (before, after) pairs, got {0}", pairs)
     before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     return pad_to(data, before, padded_shape(data, before, after), scalar_of(pad_value, "pad_value"), pad_mode)

@@ -1,6 +1,7 @@
 """The maximum or the mean over sliding, adaptive and global windows."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tvmlite._core.expr import IntImm, PrimExpr
@@ -88,7 +89,7 @@ def pool(
 
     def with_overhang(axis: int, window: Window) -> Window:
         needed = (extents[axis] - 1) * window.stride + window.span - data.shape[axis] - window.before
-        return window._replace(after=simplify(maximum(needed, window.after))) if ceil_mode else window
+        return replace(window, after=simplify(maximum(needed, window.after))) if ceil_mode else window
 
     padded = pad_for(data, {axis: with_overhang(axis, w) for axis, w in windows.items()}, _neutral(data, pool_type))
 

@@ -29,6 +29,7 @@ from tvmlite._ops.shapes import (
     simplify,
     stage,
 )
+from tvmlite._ops.tags import BROADCAST
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
 
@@ -115,7 +116,7 @@ def dense(
     def element(index: Index) -> PrimExpr:
         return cast(read(result, index) + cast(read(bias, index[-1:]), result.dtype), dtype)
 
-    return stage(result.shape, element, "T_dense_bias", "broadcast")
+    return stage(result.shape, element, "T_dense_bias", BROADCAST)
 
 
 @operator("nn.matmul")

@@ -97,7 +97,7 @@ def ranked(
     fields = [*(key.dtype for key in keys), position_dtype(length)]
 
     def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
-        with share_of(ib, rows.count, length // 4 + batch * SORT_WORK) as share:
+        with share_of(ib, rows.total, length // 4 + batch * SORT_WORK) as share:
             records = Records(ib, order, fields, capacity)
             with ib.for_range(*share, name="row") as number:
                 row = _Row(inputs, order, ib.let("row_start", rows.start(number, length)), rows.stride)

@@ -28,6 +28,7 @@ Size = int | PrimExpr
 Definition = TypeVar("Definition", bound=Callable[..., Any])
 
 REQUIRED: Any = inspect.Parameter.empty
+_SHAPES_SHOWN = 6
 _LIBRARY = (
     *("elementwise", "create", "reduce", "cumulative", "reshape", "transform", "indexing", "products", "padding"),
     *("convolution", "pooling", "nn", "resize", "sort", "topk", "search", "dynamic"),
@@ -118,7 +119,7 @@ def definition(name: str) -> Callable[[Definition], Definition]:
             try:
                 return _finish(function(*args, **kwargs), application)
             except TVMTypeError as error:
-                dtypes = _listed(tensor.dtype for tensor in application.tensors)
+                dtypes = _listed(dict.fromkeys(tensor.dtype for tensor in application.tensors))
                 raise TVMTypeError(f"{name}: {error}" + (f"; the inputs are {dtypes}" if dtypes else "")) from None
             finally:
                 _current.reset(token)
@@ -187,7 +188,8 @@ def _explain(template: str, values: Sequence[Any], show_size: Callable[[PrimExpr
     application = _current.get()
     if application is None:
         return text
-    shapes = [show(tensor.shape) for tensor in application.tensors]
+    shapes = [show(tensor.shape) for tensor in application.tensors[:_SHAPES_SHOWN]]
+    shapes += ["others"] if len(application.tensors) > _SHAPES_SHOWN else []
     subject = "the input has shape" if len(shapes) == 1 else "the inputs have shapes"
     return f"{show(application.name)}: {text}" + (f"; {subject} {_listed(shapes)}" if shapes else "")
 

@@ -189,5 +189,5 @@ def expand_dims(a: Tensor, axis: int, num_newaxis: int = 1) -> Tensor:
     """Return `a` with `num_newaxis` axes of length 1 put in at `axis`."""
     first, count = normalize_axis(axis, a.ndim + 1), as_int(num_newaxis, "num_newaxis")
     require(count >= 0, "num_newaxis must not be negative, got {0}", count)
-    shape = [*a.shape[:first], *[1] * count, *a.shape[first:]]
+    shape = [*a.shape[:first], *[as_index(1)] * count, *a.shape[first:]]
     return stage(shape, lambda index: read(a, index[:first] + index[first + count :]), "T_expand_dims")

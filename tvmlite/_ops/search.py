@@ -30,7 +30,7 @@ def searchsorted(sorted_sequence: Tensor, values: Tensor, right: bool = False, o
     require(sorted_sequence.ndim > 0, "sorted_sequence needs at least one axis")
     length, has_rows = sorted_sequence.shape[-1], sorted_sequence.ndim > 1
     if has_rows:
-        require_shape(values, [*sorted_sequence.shape[:-1], *(values.shape[-1:] or [1])], "values")
+        require_shape(values, [*sorted_sequence.shape[:-1], *(values.shape[-1:] or [as_index(1)])], "values")
 
     def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
         (sequence, wanted), (places,) = inputs, outputs
@@ -84,7 +84,13 @@ def unique(data: Tensor, is_sorted: bool = True, return_counts: bool = False) ->
         number[0] = found.value
 
     positions = ([length], "int32")
-    results = [([length], data.dtype), positions, positions, ([1], "int32"), *[positions] * bool(return_counts)]
+    results = [
+        ([length], data.dtype),
+        positions,
+        positions,
+        ([as_index(1)], "int32"),
+        *[positions] * bool(return_counts),
+    ]
     return loop_stage([data, order], results, write, "T_unique")
 
 

@@ -108,9 +108,8 @@ def product(sizes: Iterable[Size]) -> PrimExpr:
 
 def as_list(values: Any) -> list[Any]:
     """Return a sequence as a list, and anything else as a list of one."""
-    if isinstance(values, numpy.ndarray):
-        return values.reshape(-1).tolist()
-    return list(values) if isinstance(values, list | tuple | range) else [values]
+    plain = values.tolist() if isinstance(values, numpy.ndarray) else values
+    return list(plain) if isinstance(plain, list | tuple | range) else [plain]
 
 
 def as_sizes(values: Any, what: str = "a shape") -> list[PrimExpr]:

@@ -7,6 +7,7 @@ from typing import Any
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.errors import TVMAttributeError, TVMValueError
 from tvmlite._core.expr import IntImm, PrimExpr
+from tvmlite._ops.auto_schedule import auto_schedule
 from tvmlite._ops.tags import is_injective
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import Schedule
@@ -46,7 +47,7 @@ def traverse_inline(s: Schedule, final_op: Operation, callback: Callable[[Operat
     """Inline the injective stages that lead to `final_op`, and call back on each and on the stages that they read."""
 
     def sources(op: Operation) -> list[Operation]:
-        computed = [tensor.op for tensor in op.input_tensors if isinstance(tensor.op, ComputeOp)]
+        computed: list[Operation] = [tensor.op for tensor in op.input_tensors if isinstance(tensor.op, ComputeOp)]
         return computed if is_injective(op.tag) else []
 
     ops = producers_first([final_op], sources)
@@ -62,7 +63,7 @@ SCHEDULE_NAMES = tuple(
     for name in (
         *("injective", "elemwise", "broadcast", "reduce", "extern", "concatenate", "einsum"),
         *("matmul", "dense", "batch_matmul", "binarize_pack", "binary_dense"),
-        *("conv1d_ncw", "conv1d_nwc", "conv2d_nchw", "conv2d_nhwc", "conv2d_hwcn", "conv2d_transpose_nchw"),
+        *("conv1d_ncw", "conv1d_nwc", "conv2d_nchw", "conv2d_nhwc", "conv2d_transpose_nchw"),
         *("group_conv2d_nchw", "group_conv2d_nhwc", "depthwise_conv2d_nchw", "depthwise_conv2d_nhwc"),
         *("pool", "adaptive_pool", "softmax", "batch_norm"),
         *("sort", "argsort", "topk", "searchsorted", "unique", "scatter"),
@@ -72,8 +73,6 @@ SCHEDULE_NAMES = tuple(
 
 def schedule(outs: Any, layout: str | None = None) -> Schedule:
     """Return `te.auto_schedule(outs)` for a tensor or a list. It goes by structure, and so needs no `layout`."""
-    from tvmlite._ops.auto_schedule import auto_schedule
-
     return auto_schedule(outs)
 
 

@@ -10,6 +10,7 @@ from tvmlite._ops.broadcast import map_elements
 from tvmlite._ops.convolution import Laid
 from tvmlite._ops.elementwise import converted
 from tvmlite._ops.registry import Operand, Size, check, definition
+from tvmlite._ops.reshape import reshape as reshape_by_codes
 from tvmlite._ops.shapes import as_list
 from tvmlite._ops.windows import spatial_letters
 from tvmlite._te.tensor import Tensor
@@ -21,6 +22,11 @@ def full(shape: Sequence[Size], dtype: str, fill_value: Operand) -> Tensor:
     return create.full(fill_value, shape, dtype)
 
 
+def reshape(a: Tensor, newshape: Sequence[Size]) -> Tensor:
+    """Return the elements of `a` in the shape `newshape`. As in NumPy, one size may be -1, and 0 is a size."""
+    return reshape_by_codes(a, newshape, allowzero=True)
+
+
 def einsum(subscripts: str, *operand: Tensor) -> Tensor:
     """Return the Einstein sum that `subscripts` describes, in NumPy's notation."""
     return products.einsum(operand, subscripts)
@@ -28,7 +34,12 @@ def einsum(subscripts: str, *operand: Tensor) -> Tensor:
 
 @definition("topk")
 def topk(
-    data: Tensor, k: Operand = 1, axis: int = -1, ret_type: str = "both", is_ascend: bool = False, dtype: str = "int64"
+    data: Tensor,
+    k: Size | Tensor = 1,
+    axis: int = -1,
+    ret_type: str = "both",
+    is_ascend: bool = False,
+    dtype: str = "int64",
 ) -> Any:
     """Return the k largest values along `axis` in order, or the smallest, their positions, or "both" as a list.
 
@@ -57,14 +68,14 @@ def pad(
 ) -> Tensor:
     """Return `data` with `pad_value` added before and after each axis. By default the two widths are the same."""
     before = as_list(pad_before)
-    shape = padding.padded_shape(data, before, as_list(pad_after or before))
+    shape = padding.padded_shape(data, before, before if pad_after is None else as_list(pad_after))
     return padding.pad_to(data, before, shape, create.scalar_of(pad_value, "pad_value"), name=name)
 
 
 def _layouts(data_layout: str, kernel_layout: str, rank: int) -> dict[str, str]:
-    """Return both layouts. The kernel's has its channels last by default if the data's does."""
+    """Return both layouts. The kernel's has its channels first by default if the data's does, and else last."""
     letters = spatial_letters(rank)
-    default = letters + "IO" if data_layout == f"N{letters}C" else "OI" + letters
+    default = "OI" + letters if data_layout == "NC" + letters else letters + "IO"
     return {"data_layout": data_layout, "kernel_layout": kernel_layout or default}
 
 

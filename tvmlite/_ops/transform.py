@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-import numpy
-
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.intrinsics import if_then_else, select
@@ -130,7 +128,8 @@ def concatenate(a_tuple: Sequence[Tensor], axis: int = 0) -> Tensor:
             if other != along:
                 shape[other] = agree(shape[other], tensor.shape[other], f"the sizes of axis {other}")
     parts = [tensor for tensor in a_tuple if not is_const(tensor.shape[along], 0)] or a_tuple[:1]
-    *starts, shape[along] = accumulate((t.shape[along] for t in parts), lambda a, b: simplify(a + b), initial=0)
+    lengths = (tensor.shape[along] for tensor in parts)
+    *starts, shape[along] = accumulate(lengths, lambda a, b: simplify(a + b), initial=as_index(0))
 
     def element(index: Index) -> PrimExpr:
         position = index[along]
@@ -194,7 +193,7 @@ def cut_axes(a: Tensor, begin: Any, end: Any, strides: Any, axes: Any, slice_mod
     named = list(range(min(count, a.ndim))) if axes is None else normalize_axes(axes, a.ndim)
     require(count <= len(named), "there are bounds for {0} axes, but only {1} axes to slice", count, len(named))
     rows = zip(*(column + [None] * (count - len(column)) for column in columns))
-    return {axis: cut_axis(a.shape[axis], *row, slice_mode) for axis, row in zip(named, rows)}
+    return {axis: cut_axis(a.shape[axis], row[0], row[1], row[2], slice_mode) for axis, row in zip(named, rows)}
 
 
 def take_cuts(a: Tensor, cuts: dict[int, Cut], name: str = "T_strided_slice") -> Tensor:
@@ -234,7 +233,7 @@ def split(ary: Tensor, indices_or_sections: int | Sequence[Size], axis: int = 0)
     """Return `ary` cut along `axis` into a number of equal parts, or at a list of positions."""
     along = normalize_axis(axis, ary.ndim)
     extent = ary.shape[along]
-    if isinstance(indices_or_sections, list | tuple) or numpy.ndim(indices_or_sections):
+    if isinstance(indices_or_sections, Sequence) or getattr(indices_or_sections, "ndim", 0) > 0:
         cuts = [cut_axis(extent, *bounds) for bounds in pairwise([0, *as_list(indices_or_sections), None])]
     else:
         count = as_int(indices_or_sections, "the number of sections")

@@ -1,7 +1,8 @@
 """Layouts and sliding windows, which convolutions and pools share."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.operators import as_index
@@ -32,7 +33,8 @@ def per_axis(value: Any, rank: int, what: str, least: int = 1) -> list[int]:
     return numbers * (rank // len(numbers))
 
 
-class Window(NamedTuple):
+@dataclass(frozen=True)
+class Window:
     """How a window slides along one axis."""
 
     size: PrimExpr
