@@ -91,7 +91,7 @@ class Definition:
     """
 
     def __init__(self, form: Form) -> None:
-        self.form, self.operator = form, form.op._operator(len(form.arguments))
+        self.form, self.operator = form, form.op._operator(len(form.arguments), list(form.attributes))
         arguments = [
             [placeholder(item[1], item[0]) for item in shape] if dtype is None else placeholder(shape, dtype)
             for dtype, shape in form.arguments
@@ -136,7 +136,9 @@ def define(form: Form) -> Definition:
 class Application:
     """A definition at one place in a graph. `originals` gives the graph's size for each symbol of the definition."""
 
-    def __init__(self, op: Op, types: Sequence[Type], attributes: dict[str, Any], new_symbol: Callable[[], Var]) -> None:
+    def __init__(
+        self, op: Op, types: Sequence[Type], attributes: dict[str, Any], new_symbol: Callable[[], Var]
+    ) -> None:
         renaming = Renaming()
         self.definition = define(Form.of(op, types, attributes, renaming))
         self.sized_by_values = [new_symbol() for _ in self.definition.size_symbols]
@@ -152,4 +154,6 @@ class Application:
 
     def requirements(self) -> list[Requirement]:
         originals = self.originals
-        return [(substitute(test, originals), substitute(text, originals)) for test, text in self.definition.requirements]
+        return [
+            (substitute(test, originals), substitute(text, originals)) for test, text in self.definition.requirements
+        ]

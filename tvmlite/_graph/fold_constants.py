@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy
 
+from tvmlite._codegen.target import as_target
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMError
 from tvmlite._graph.dataflow import Dataflow, Port
-from tvmlite._graph.fuse import partition
+from tvmlite._graph.fuse import is_sized_by_values, partition
 from tvmlite._graph.infer_types import application_of, type_of
 from tvmlite._graph.inline import forward_fields
 from tvmlite._graph.interpreter import apply_operator
@@ -44,7 +45,9 @@ def evaluate(roots: list[Any], target: Any) -> dict[Port, numpy.ndarray]:
     ordered = [groups[node] for node in flow.order if node in groups]
     launches = {group: describe(group, flow, inline_scalars=False) for group in ordered if not group.is_view}
     kernels = list(dict.fromkeys(launch.kernel for launch in launches.values()))
-    compiled = {k: CompiledFunction(program.link()[0]) for k, program in zip(kernels, compile_all(kernels, target))}
+    compiled = {
+        k: CompiledFunction(program.link()[0]) for k, program in zip(kernels, compile_all(kernels, as_target(target)))
+    }
     values = {Port(node, 0): node.array for node in flow.order if isinstance(node, Constant)}
     reads = {group: launches[group].inputs if group in launches else flow.inputs(group.root)[:1] for group in ordered}
     uses = Counter([*flow.ports(flow.scopes.outermost.result), *(port for ports in reads.values() for port in ports)])
@@ -77,7 +80,7 @@ def _constant_weights(root: Any) -> dict[Any, int]:
             weights[node] = node.array.nbytes
         elif is_operator_call(node) or isinstance(node, Tuple | TupleGetItem):
             parts = dict.fromkeys(operands(node))
-            is_sized = not (is_operator_call(node) and application_of(node).originals)
+            is_sized = not (is_operator_call(node) and (application_of(node).originals or is_sized_by_values(node)))
             if is_sized and all(part in weights for part in parts):
                 weights[node] = min(sum(weights[part] for part in parts), 1 << 60)
     return weights
@@ -110,8 +113,7 @@ def _fold_node(node: Any, target: Any) -> Any:
         return node.true_branch if node.cond.array else node.false_branch
     if not is_operator_call(node):
         return forward_fields(node)
-    application = application_of(node)
-    if application.sized_by_values and not node.attrs._children and all(isinstance(a, Constant) for a in node.args):
+    if is_sized_by_values(node) and not node.attrs._children and all(isinstance(a, Constant) for a in node.args):
         try:
             return _as_constant(apply_operator(node, [a.array for a in node.args], node.attrs._values(), target))
         except TVMError:
@@ -130,7 +132,9 @@ def _fold_nodes(root: Any, target: Any) -> Any:
             rebuilt = with_operands(node, done)
             done[node] = _fold_node(rebuilt, target) or rebuilt
         if isinstance(done[node], Constant):
-            done.update({let.var: done[node] for let in lets_of.get(node, ()) if type_of(let.var) == type_of(done[node])})
+            done.update(
+                {let.var: done[node] for let in lets_of.get(node, ()) if type_of(let.var) == type_of(done[node])}
+            )
     return done[root]
 
 

@@ -58,6 +58,10 @@ def kind_of(call: Call) -> Kind:
     return _KINDS[definition]
 
 
+def is_sized_by_values(call: Call) -> bool:
+    return application_of(call).definition.sizes is not None
+
+
 def _is_view(definition: Definition) -> bool:
     name = definition.form.op.name
     if name == "transpose":
@@ -101,7 +105,9 @@ def _keeps_count(producer: Call, reader: Call) -> bool:
     a, b = type_of(producer), type_of(reader)
     if not (isinstance(a, TensorType) and isinstance(b, TensorType)):
         return False
-    return kind_of(reader) is Kind.VIEW or a.shape == b.shape or Analyzer().can_prove_equal(prod(a.shape), prod(b.shape))
+    return (
+        kind_of(reader) is Kind.VIEW or a.shape == b.shape or Analyzer().can_prove_equal(prod(a.shape), prod(b.shape))
+    )
 
 
 class _Partition:
@@ -110,7 +116,7 @@ class _Partition:
         self.calls = [node for node in flow.order if is_operator_call(node)]
         self.group_of: dict[Call, Group] = {}
         # A kernel cannot be given its output until that has a size, so what decides a size comes from outside.
-        self.sealed = {call for call in self.calls if kind_of(call) is Kind.OPAQUE or application_of(call).sized_by_values}
+        self.sealed = {call for call in self.calls if kind_of(call) is Kind.OPAQUE or is_sized_by_values(call)}
         self.after_rows: set[Call] = set()
 
     def run(self) -> None:

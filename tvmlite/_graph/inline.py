@@ -10,7 +10,15 @@ from tvmlite._graph.build import untyped_call
 from tvmlite._graph.infer_types import callees_first, graph_functions, infer_types, type_of
 from tvmlite._graph.nodes import Call, Function, Let, Tuple, TupleGetItem, Var
 from tvmlite._graph.scopes import Scopes
-from tvmlite._graph.traverse import bound_vars, graph_nodes, operands, replace_nodes, rewrite_graph, with_operands
+from tvmlite._graph.traverse import (
+    bound_vars,
+    free_vars,
+    graph_nodes,
+    operands,
+    replace_nodes,
+    rewrite_graph,
+    with_operands,
+)
 from tvmlite._graph.types import ANY, TensorType, TupleType, Type, dimensions, is_anonymous, symbols_in
 
 # Inlining can grow a graph exponentially. It stops after this many nodes beyond those of the module.
@@ -34,12 +42,18 @@ def _holds(given: Any, wanted: Any) -> bool:
 
 
 def check_bindings(function: Function) -> None:
-    """Refuse a variable that is bound twice: a node that uses it would have no one meaning."""
+    """Refuse a variable that is not bound, or is bound twice: a node that uses it would have no one meaning."""
     seen = set()
     for variable in bound_vars(function):
         if variable in seen:
             raise TVMError(f"the variable %{variable.name_hint} is bound twice; give each function and let its own")
         seen.add(variable)
+    for variable in free_vars(function):
+        raise unbound(variable)
+
+
+def unbound(variable: Var) -> TVMError:
+    return TVMError(f"the variable %{variable.name_hint} is used outside any function or let that binds it")
 
 
 def _lets_to_keep(function: Function) -> set[Let]:
@@ -51,7 +65,8 @@ def _lets_to_keep(function: Function) -> set[Let]:
         operand
         for node, scope in scopes.of.items()
         for operand in operands(node)
-        if home.get(operand, scopes.of[operand].function) is not (node if isinstance(node, Function) else scope.function)
+        if home.get(operand, scopes.of[operand].function)
+        is not (node if isinstance(node, Function) else scope.function)
     }
     return {let for let in lets if let.var in captured or let.value in captured}
 

@@ -21,8 +21,8 @@ from tvmlite._core.trampoline import Steps, run
 from tvmlite._core.walk import substitute
 from tvmlite._graph.attributes import map_sizes
 from tvmlite._graph.definitions import Application
-from tvmlite._graph.infer_types import graph_functions, infer_types, type_of
-from tvmlite._graph.inline import check_bindings
+from tvmlite._graph.infer_types import callees_first, graph_functions, infer_types, type_of
+from tvmlite._graph.inline import check_bindings, unbound
 from tvmlite._graph.kernels import DefinitionKernel, compile_all
 from tvmlite._graph.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, Var
 from tvmlite._graph.scopes import Scope, Scopes
@@ -97,6 +97,8 @@ class _Frame:
         frame: Any = self
         while node not in frame.values:
             frame = frame.outer
+            if frame is None:
+                raise unbound(node)
         return frame.values[node]
 
     def check(self, values: Sequence[Any], annotations: Sequence[Type | None], subjects: Sequence[str]) -> None:
@@ -131,8 +133,10 @@ class _TailCall(NamedTuple):
 class Interpreter:
     """Evaluates the functions of a module. Values are NumPy arrays and tuples."""
 
-    def __init__(self, mod: IRModule, target: Any) -> None:
-        self.functions, self.target = graph_functions(infer_types(mod)), as_target(target)
+    def __init__(self, mod: IRModule, entry: str, target: Any) -> None:
+        functions = graph_functions(mod)
+        needed = IRModule({name: functions[name] for name in callees_first(functions, [entry])[0]})
+        self.functions, self.target = graph_functions(infer_types(needed)), as_target(target)
         for function in self.functions.values():
             check_bindings(function)
         self._globals = {name: _Closure(f, _Frame({}, {}, Scopes(f))) for name, f in self.functions.items()}
@@ -184,7 +188,9 @@ class Interpreter:
     def _compute(self, node: Any, frame: _Frame) -> Any:
         if isinstance(node, Call):
             values = node.attrs._values(lambda source: list(map(as_index, _extents(frame[source]))))
-            attributes = {key: map_sizes(value, lambda size: _evaluate(size, frame.sizes)) for key, value in values.items()}
+            attributes = {
+                key: map_sizes(value, lambda size: _evaluate(size, frame.sizes)) for key, value in values.items()
+            }
             return apply_operator(node, [frame[argument] for argument in node.args], attributes, self.target)
         if isinstance(node, Constant):
             return node.array

@@ -38,7 +38,7 @@ class Kernel(Protocol):
 def _lower(name: str, inputs: Sequence[Tensor], outputs: list[Tensor], symbols: Sequence[Var], target: Any) -> PrimFunc:
     with phase("schedule"):
         schedule = auto_schedule(outputs, target)
-    return lower_to_function(schedule, [*inputs, *outputs, *symbols], name, None, False)
+    return lower_to_function(schedule, [*inputs, *outputs, *symbols], name, lanes=target._machine.lanes("float32"))
 
 
 class _Operand(NamedTuple):
@@ -142,7 +142,9 @@ def describe(group: Group, flow: Dataflow, inline_scalars: bool = True) -> Launc
             if port.node not in members:
                 is_read[port] = is_read.get(port, False) or position in read
     values = {port: _scalar(port) if inline_scalars else None for port in is_read}
-    operands = [_Operand(tensor_spec(p.type, renaming), read and not values[p], values[p]) for p, read in is_read.items()]
+    operands = [
+        _Operand(tensor_spec(p.type, renaming), read and not values[p], values[p]) for p, read in is_read.items()
+    ]
     numbers = {port: number for number, port in enumerate([*is_read, *(p for c in group.calls for p in flow.ports(c))])}
     stages = []
     for call in group.calls:

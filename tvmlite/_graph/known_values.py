@@ -166,7 +166,8 @@ class _Evaluator:
             return node
         if isinstance(node, tir.Var):
             return point[node] if node in point else self.sizes.get(node)
-        kind: Any = {"tir.if_then_else": tir.Select}.get(node.name, node.name) if type(node) is tir.Call else type(node)
+        callee = node.op.name if type(node) is tir.Call else None
+        kind: Any = {"tir.if_then_else": tir.Select}.get(callee, callee) if callee else type(node)
         if kind is tir.Select and isinstance(operands[0], tir.IntImm):
             return operands[1] if operands[0].value else operands[2]
         if kind == "tir.checked":

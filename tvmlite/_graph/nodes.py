@@ -33,8 +33,8 @@ class Op(Record):
     def name(self) -> str:
         return self._payload
 
-    def _operator(self, argument_count: int) -> Operator:
-        """Return the definition, for a call with this many arguments."""
+    def _operator(self, argument_count: int, attributes: Sequence[str] = ()) -> Operator:
+        """Return the definition, for a call with this many arguments and with these attributes."""
         unlisted = getattr(self, "_unlisted", None)
         return unlisted or get_operator(self.name)
 
@@ -404,7 +404,11 @@ class TupleWrapper:
 
 
 def var(
-    name_hint: str, type_annotation: Type | str | None = None, shape: Any = None, dtype: str = "float32", span: None = None
+    name_hint: str,
+    type_annotation: Type | str | None = None,
+    shape: Any = None,
+    dtype: str = "float32",
+    span: None = None,
 ) -> Var:
     """Return a variable. Its type is `type_annotation`, a tensor of `shape` and `dtype`, or left to inference."""
     if type_annotation is not None and shape is not None:

@@ -253,7 +253,11 @@ class Match:
         self.root, self.bindings = root, bindings
         leaves = set(pattern._leaves(bindings))
         inputs = {bindings[leaf][0] for leaf in leaves}
-        matched = [nodes[0] for part, nodes in bindings.items() if isinstance(part, _CallPattern | _TuplePattern | _ItemPattern)]
+        matched = [
+            nodes[0]
+            for part, nodes in bindings.items()
+            if isinstance(part, _CallPattern | _TuplePattern | _ItemPattern)
+        ]
         self.covered = [node for node in dict.fromkeys(matched) if node not in inputs]
         self.kept_inside = {bindings[leaf][0] for leaf in leaves if getattr(leaf, "_internal", False)}
         used = [*pattern._operands(bindings), *(operand for node in self.covered for operand in operands(node))]

@@ -13,6 +13,7 @@ from tvmlite._graph.fuse import fuse_ops
 from tvmlite._graph.infer_types import graph_functions, infer_types, type_of, with_functions
 from tvmlite._graph.inline import inline
 from tvmlite._graph.nodes import Constant, Function, Var
+from tvmlite._graph.quantized_layouts import prepare_quantized
 from tvmlite._graph.simplify import (
     dynamic_to_static,
     eliminate_common_subexpressions,
@@ -23,7 +24,7 @@ from tvmlite._graph.traverse import replace_nodes
 from tvmlite._graph.types import may_fit
 
 # Each is f(typed function, target). They see folded constants, and what they add is folded after them.
-LAYOUT_PASSES: tuple[Callable[[Function, Any], Function], ...] = ()
+LAYOUT_PASSES: tuple[Callable[[Function, Any], Function], ...] = (prepare_quantized,)
 
 FUSE_OPS = PassInfo(0, "FuseOps")
 
@@ -137,6 +138,6 @@ def optimize(
         functions[entries[0]] = bind_params_by_name(functions[entries[0]], params)
     passes = [SimplifyInference(), DynamicToStatic(), FoldScaleAxis(), EliminateCommonSubexpr()]
     passes += [FoldConstant(), DynamicToStatic()]
-    if layouts and LAYOUT_PASSES:
+    if layouts:
         passes += [_function_pass("AlterOpLayout", 2, partial(choose, target=target)) for choose in LAYOUT_PASSES]
     return Sequential([*passes, FoldConstant()])(inline(IRModule(functions), entries))

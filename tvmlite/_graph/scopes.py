@@ -22,11 +22,10 @@ class Scope:
 
     def __post_init__(self) -> None:
         parent = self.parent
-        if parent is None:
-            self.jump = self
-        else:
+        if parent is not None:
             self.depth, far = parent.depth + 1, parent.jump
-            self.jump = far.jump if parent.depth - far.depth == far.depth - far.jump.depth else parent
+            is_even = far is not None and far.jump is not None and parent.depth + far.jump.depth == 2 * far.depth
+            self.jump = far.jump if is_even else parent
 
     def last(self) -> Any:
         """Return the node that gives the result, if nothing is left to do after it."""

@@ -49,7 +49,11 @@ def simplify_inference(function: Function) -> Function:
     return rewrite_graph(function, simplify)
 
 
-def _nested(values: list[Any], extents: tuple[int, ...]) -> Any:
+def as_attribute(name: str, values: list[Any], extents: tuple[int, ...], element: str) -> Any:
+    """Return the elements of a tensor argument as the value of the static operator's attribute `name`."""
+    if len(values) == 1 and name in ("k", "depth", "start", "stop", "step"):
+        # An array keeps its dtype, in whose precision arange counts its steps.
+        return numpy.array(values[0], element) if isinstance(values[0], float) else values[0]
     cells = numpy.empty(len(values), object)
     for position, value in enumerate(values):
         cells[position] = value
@@ -69,8 +73,7 @@ def _as_static(node: Call) -> Call | None:
                 return None
             if not all(isinstance(value, int | float) for value in values) and not _takes_sizes(node):
                 return None
-            is_count = parameter.name in ("k", "depth", "start", "stop", "step") and len(values) == 1
-            keywords[parameter.name] = values[0] if is_count else _nested(values, shape(argument))
+            keywords[parameter.name] = as_attribute(parameter.name, values, shape(argument), dtype(argument))
     # A constant k below 1 means the whole axis.
     if static.name == "topk" and not (isinstance(keywords["k"], int) and keywords["k"] >= 1):
         return None

@@ -2,24 +2,18 @@
 
 from collections.abc import Sequence
 
-from tvmlite._core.intrinsics import select
-from tvmlite._core.operators import as_index, cast
+from tvmlite._ops.create import vector_of
 from tvmlite._ops.registry import Size, operator, require
-from tvmlite._ops.shapes import flatten_index, stage
+from tvmlite._ops.reshape import reshape
+from tvmlite._ops.shapes import stage
 from tvmlite._te.tensor import Tensor
 
 
 @operator("size_tensor")
 def size_tensor(values: Sequence[Size], shape: Sequence[int], dtype: str) -> Tensor:
     """Return a tensor that holds `values`, in C order."""
-
-    def element(index: list[Size]) -> Size:
-        position, result = as_index(flatten_index(index, shape)), cast(values[-1], dtype)
-        for place, value in enumerate(values[:-1]):
-            result = select(position.equal(place), cast(value, dtype), result)
-        return result
-
-    return stage(shape, element, "T_sizes")
+    vector = vector_of(values, dtype, "T_sizes")
+    return vector if len(shape) == 1 else reshape(vector, shape)
 
 
 @operator("check_shape")

@@ -1,0 +1,131 @@
+"""The instructions of the virtual machine before they are words: their memory has no place and their jumps no address."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tvmlite._core.vm import FIRST_ARGUMENT, ZERO_REGISTER, Opcode
+from tvmlite._deploy.planner import Block, lifetimes, place
+from tvmlite._runtime.signature import ArrayParam, Signature, Symbol
+
+ALIGNMENT = 64
+# A larger tensor is allocated when its turn comes, so that one in a branch that is not taken costs nothing.
+LARGEST_IN_WORKSPACE = 1 << 26
+
+
+class Operand(NamedTuple):
+    """A register, or with a negative `base` the address of a constant, plus an offset."""
+
+    base: int
+    offset: int = 0
+
+
+def number(value: int) -> Operand:
+    return Operand(ZERO_REGISTER, value)
+
+
+@dataclass(eq=False)
+class Storage:
+    """The memory of a tensor and its views.
+
+    If its size `nbytes` is static and it does not outlive the call, the planner puts it in the function's workspace.
+    """
+
+    operand: Operand
+    depth: int = 0
+    nbytes: int | None = None
+
+
+@dataclass(eq=False)
+class Label:
+    address: int = -1
+
+
+class KernelArguments(NamedTuple):
+    """The arrays, each with its extents, and the integers that a kernel takes."""
+
+    arrays: list[tuple[Operand | Storage, list[Operand]]]
+    scalars: list[Operand]
+
+    def slots(self, signature: Signature) -> list[Operand | Storage]:
+        """Return what the kernel's calling convention wants: its parameters, then its size symbols."""
+        symbols = [number(0)] * len(signature.symbols)
+        for param, given in zip(signature.params, [*(extents for _, extents in self.arrays), *self.scalars]):
+            if isinstance(param, ArrayParam):
+                for size, extent in zip(param.shape, given):
+                    if isinstance(size, Symbol):
+                        symbols[size.index] = extent  # type: ignore[call-overload]
+            elif param.symbol is not None:
+                symbols[param.symbol] = given  # type: ignore[call-overload]
+        return [*(data for data, _ in self.arrays), *self.scalars, *symbols]
+
+
+class Instruction(NamedTuple):
+    """Its fields are numbers, labels, operands, and lists of operands, which get their length before them.
+
+    One without an opcode only marks a place: where its label leads, or how long what it reads must live.
+    """
+
+    opcode: Opcode | None
+    fields: tuple[Any, ...]
+    reads: Sequence[Storage] = ()
+    writes: Sequence[Storage] = ()
+
+
+@dataclass
+class FunctionCode:
+    instructions: list[Instruction] = field(default_factory=list)
+    register_count: int = FIRST_ARGUMENT
+
+    def registers(self, count: int) -> list[Operand]:
+        """Return new registers that follow one another."""
+        self.register_count += count
+        return [Operand(register) for register in range(self.register_count - count, self.register_count)]
+
+    def plan_memory(self) -> None:
+        """Put static tensors in one workspace, and free each other one after its last use."""
+        spans = lifetimes((instruction.reads, instruction.writes) for instruction in self.instructions)
+        static = {s: Block(s.nbytes, *span) for s, span in spans.items() if s.nbytes is not None}
+        static = {storage: block for storage, block in static.items() if block.size <= LARGEST_IN_WORKSPACE}
+        offsets, total = place(list(static.values()), ALIGNMENT)
+        planned = []
+        if static:
+            (workspace,) = self.registers(1)
+            planned.append(Instruction(Opcode.ALLOCATE, (workspace.base, [number(1), number(total)])))
+            for storage, offset in zip(static, offsets):
+                storage.operand = Operand(workspace.base, offset)
+        dying: dict[int, list[Storage]] = {}
+        for storage, (_, last) in spans.items():
+            if storage not in static:
+                dying.setdefault(last, []).append(storage)
+        for position, instruction in enumerate(self.instructions):
+            if instruction.opcode is not Opcode.ALLOCATE or instruction.writes[0] not in static:
+                planned.append(instruction)
+            if instruction.opcode not in (Opcode.RETURN, Opcode.TAIL_CALL):
+                planned.extend(Instruction(Opcode.FREE, (item.operand.base,)) for item in dying.get(position, ()))
+        self.instructions = planned
+
+
+def assemble(
+    functions: Sequence[FunctionCode], signatures: Sequence[Signature]
+) -> tuple[list[int], list[tuple[int, int]]]:
+    """Return the words of all the code, and the start and the register count of each function."""
+    words: list[Any] = []
+    table = []
+    for function in functions:
+        function.plan_memory()
+        table.append((len(words), function.register_count))
+        for opcode, fields, _, _ in function.instructions:
+            if opcode is None:
+                for label in fields:
+                    label.address = len(words)
+                continue
+            if opcode is Opcode.KERNEL:
+                fields = fields[0], fields[1].slots(signatures[fields[0]])
+            words.append(int(opcode))
+            for item in fields:
+                for part in [len(item), *item] if isinstance(item, list) else [item]:
+                    words.extend(
+                        part.operand if isinstance(part, Storage) else part if isinstance(part, Operand) else [part]
+                    )
+    return [word.address if isinstance(word, Label) else word for word in words], table

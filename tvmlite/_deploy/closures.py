@@ -1,0 +1,64 @@
+"""Makes inner functions ordinary ones: what a function uses from around it becomes further arguments."""
+
+from collections.abc import Container
+from typing import Any, NamedTuple
+
+from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.expr import PrimExpr
+from tvmlite._core.ir_module import GlobalVar
+from tvmlite._graph.dataflow import Dataflow, Port
+from tvmlite._graph.infer_types import application_of, type_of
+from tvmlite._graph.nodes import Call, Constant, Function, Let, Var, is_operator_call
+from tvmlite._graph.traverse import operands
+from tvmlite._graph.types import symbols_in
+
+
+class Closure(NamedTuple):
+    """A function of the machine. After its own arguments it takes the tensors `ports` and the sizes `symbols`."""
+
+    number: int
+    ports: list[Port]
+    symbols: list[PrimExpr]
+
+
+class Closures:
+    """The inner functions of one function of a module."""
+
+    def __init__(self, flow: Dataflow) -> None:
+        self.flow = flow
+        self.of: dict[Function, Closure] = {}
+        self._values = {let.var: value for value, lets in flow.scopes.lets_of.items() for let in lets}
+
+    def callee(self, call: Call) -> Function | GlobalVar:
+        node = call.op
+        while not isinstance(node, Function | GlobalVar):
+            if not isinstance(node, Let) and node not in self._values:
+                raise TVMTypeError(
+                    "the virtual machine must know which function each call calls: it cannot choose one in an If, "
+                    'or pass one through a recursion. The "debug" executor can'
+                )
+            node = node.body if isinstance(node, Let) else self._values[node]
+        return node
+
+    def close(self, function: Function, number: int, known_sizes: Container[PrimExpr]) -> Closure:
+        """Record what `function` captures, at the place where it is made."""
+        scopes, nodes = self.flow.scopes, [function]
+        for node in nodes:
+            nodes.extend(inner for scope in scopes.inner.get(node, ()) for inner in scope.nodes)
+        # A variable has the scope of its uses, wherever it is bound.
+        own = {node for node in nodes if not isinstance(node, Var)}
+        own.update(param for node in nodes if isinstance(node, Function) for param in node.params)
+        ports = [port for node in nodes for operand in operands(node) for port in self.flow.ports(operand)]
+        sizes: list[Any] = [type_of(node) for node in nodes]
+        for node in nodes:
+            if is_operator_call(node):
+                sizes.extend(application_of(node).originals.values())
+            elif isinstance(node, Call) and (outer := self.of.get(self.callee(node))):  # type: ignore[arg-type]
+                ports.extend(outer.ports)
+                sizes.extend(outer.symbols)
+        captured = [
+            port for port in dict.fromkeys(ports) if port.node not in own and not isinstance(port.node, Constant)
+        ]
+        symbols = [s for s in symbols_in([*sizes, *(port.type for port in captured)]) if s in known_sizes]
+        self.of[function] = Closure(number, captured, list(symbols))
+        return self.of[function]

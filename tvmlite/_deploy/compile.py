@@ -1,0 +1,85 @@
+"""From a module of graphs to something that runs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from tvmlite._codegen.target import as_target
+from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.ir_module import IRModule
+from tvmlite._deploy.bytecode import assemble
+from tvmlite._deploy.executable import Executable
+from tvmlite._deploy.interface import Interface, Layout, TensorInfo, nest, tensors_of
+from tvmlite._deploy.model import Model
+from tvmlite._deploy.vm_compiler import ModuleCode
+from tvmlite._graph.infer_types import graph_functions
+from tvmlite._graph.kernels import compile_all
+from tvmlite._graph.nodes import Expr, Function
+from tvmlite._graph.pipeline import is_fusion_on, optimize
+from tvmlite._graph.types import ANONYMOUS, TensorType, TupleType, Type, is_unknown
+
+Progress = Callable[[int, int], Any]
+
+
+def _layout_of(kind: Type, name: str) -> Layout:
+    if isinstance(kind, TupleType):
+        return tuple(_layout_of(field, f"{name}.{position}") for position, field in enumerate(kind.fields))
+    if not isinstance(kind, TensorType):
+        raise TVMTypeError(f"{name} must hold tensors and tuples, got {kind}")
+    shape = [size if isinstance(size, int) else ANONYMOUS if is_unknown(size) else str(size) for size in kind.sizes]
+    return TensorInfo(name, tuple(shape), kind.dtype)
+
+
+def interface_of(function: Function, output_names: Sequence[str] | None = None) -> Interface:
+    names = tuple(param.name_hint for param in function.params)
+    params = tuple(_layout_of(param.checked_type, param.name_hint) for param in function.params)
+    result = _layout_of(function.checked_type.ret_type, "output")
+    if output_names is not None:
+        renamed = (TensorInfo(name, item.shape, item.dtype) for name, item in zip(output_names, tensors_of(result)))
+        result = nest(result, renamed)
+    return Interface(names, params, result)
+
+
+def as_module(source: Any) -> IRModule:
+    if not isinstance(source, IRModule | Expr):
+        raise TVMTypeError(f"expected an IRModule or a relay function, got {type(source).__name__}")
+    return source if isinstance(source, IRModule) else IRModule.from_expr(source)
+
+
+def compile_executable(
+    mod: IRModule,
+    params: Mapping[str, Any] | None,
+    target: Any,
+    entries: list[str],
+    output_names: Sequence[str] | None = None,
+    progress: Progress | None = None,
+) -> Executable:
+    """Compile the functions `entries` and what they call. `params` and `output_names` belong to the first."""
+    target = as_target(target)
+    functions = graph_functions(optimize(mod, params, target, entries=entries))
+    interfaces = {name: interface_of(functions[name], output_names if name == entries[0] else None) for name in entries}
+    code = ModuleCode(functions, is_fusion_on())
+    programs = compile_all(list(code.kernels), target, progress)
+    words, table = assemble(code.functions, [next(iter(program.functions.values())) for program in programs])
+    exported = {name: (code.numbers[name], interface) for name, interface in interfaces.items()}
+    executable = Executable(
+        numpy.array(words, "int64"), table, exported, programs, code.kernel_results, code.arrays, list(code.messages)
+    )
+    # Code for another CPU can still be saved.
+    if not any(program.cpu.obstacle() for program in programs[:1]):
+        executable._link()
+    return executable
+
+
+def compile_module(
+    mod: IRModule,
+    params: Mapping[str, Any] | None = None,
+    target: Any = None,
+    *,
+    output_names: Sequence[str] | None = None,
+    entry: str = "main",
+    progress: Progress | None = None,
+) -> Model:
+    """Compile one function of a module. `progress` is told how many kernels are done, and how many there are."""
+    return Model(compile_executable(as_module(mod), params, target, [entry], output_names, progress), entry)

@@ -1,0 +1,154 @@
+"""TVM's graph executor: the virtual machine behind an interface that keeps its inputs and outputs."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy
+
+from tvmlite._core.errors import TVMError, TVMIndexError, TVMKeyError, TVMTypeError, TVMValueError
+from tvmlite._deploy.executable import Executable
+from tvmlite._deploy.interface import TensorInfo, convert, nest, numpy_dtype, tensors_of
+from tvmlite._deploy.virtual_machine import as_ndarray
+from tvmlite._runtime.device import check_device
+from tvmlite._runtime.ndarray import NDArray, array, as_numpy
+from tvmlite._runtime.timing import BenchmarkResult, measure
+
+
+class GraphFactory:
+    """What `relay.build` returns. `lib["default"](device)` gives what a `GraphModule` takes.
+
+    As in TVM 0.6, it also unpacks to `graph, lib, params`. The parameters are inside `lib`, so the last is empty.
+    """
+
+    def __init__(self, executable: Executable, name: str, bound_names: frozenset[str]) -> None:
+        self._executable, self._name, self._bound_names = executable, name, bound_names
+
+    def get_graph_json(self) -> str:
+        """Return a stand-in for TVM's description of the graph, which `graph_executor.create` accepts."""
+        return "{}"
+
+    def get_lib(self) -> "GraphFactory":
+        """Return the compiled code."""
+        return self
+
+    def get_params(self) -> dict[str, NDArray]:
+        """Return the parameters that are left to set: none."""
+        return {}
+
+    def _instantiate(self, *devices: Any) -> "GraphFactory":
+        for device in devices:
+            check_device(device)
+        return self
+
+    def __getitem__(self, name: str) -> Callable[..., "GraphFactory"]:
+        if name != self._name:
+            raise TVMKeyError(f"the library has the module {self._name!r}, got the name {name!r}")
+        return self._instantiate
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.get_graph_json(), self.get_lib(), self.get_params()))
+
+
+class GraphModule:
+    """Set the inputs, `run`, and get the outputs. Tuples are flattened. The shapes may change between runs."""
+
+    def __init__(self, module: GraphFactory) -> None:
+        if not isinstance(module, GraphFactory):
+            raise TVMTypeError(f'expected lib["default"](device) of a relay.build, got {type(module).__name__}')
+        self._function, self._bound_names = module._executable._function("main"), module._bound_names
+        self._interface = self._function.interface
+        self._input_infos: list[TensorInfo] = tensors_of(self._interface.params)
+        self._output_infos: list[TensorInfo] = tensors_of(self._interface.result)
+        self._inputs: dict[int, numpy.ndarray] = {}
+        self._outputs: list[numpy.ndarray] | None = None
+
+    def _place(self, key: int | str) -> int:
+        place = self.get_input_index(key) if isinstance(key, str) else key
+        if not 0 <= place < len(self._input_infos):
+            raise TVMValueError(f"there is no input {key!r}; the inputs are {', '.join(map(str, self._input_infos))}")
+        return place
+
+    def set_input(self, key: int | str | None = None, value: Any = None, **params: Any) -> None:
+        """Copy inputs in, converted to their dtypes. A parameter that `relay.build` was given is fixed, and skipped."""
+        for name, given in [*([] if key is None else [(key, value)]), *params.items()]:
+            if name in self._interface.names and isinstance(self._layout(name), tuple):
+                infos, parts = tensors_of(self._layout(name)), convert(str(name), self._layout(name), given)
+                self.set_input(**{info.name: part for info, part in zip(infos, parts)})
+            elif name not in self._bound_names:
+                self._store(self._place(name), given)
+
+    def _layout(self, name: Any) -> Any:
+        return self._interface.params[self._interface.position_of(name)]
+
+    def _store(self, place: int, value: Any) -> None:
+        info = self._input_infos[place]
+        (copy,) = convert(info.name, info, as_numpy(array(value)).astype(numpy_dtype(info.dtype), copy=False))
+        if any(isinstance(size, int) and size != extent for size, extent in zip(info.shape, copy.shape)):
+            raise TVMValueError(f"the input {info} got the shape {copy.shape}")
+        self._inputs[place] = copy
+
+    def _arguments(self) -> tuple[Any, ...]:
+        missing = [str(info) for place, info in enumerate(self._input_infos) if place not in self._inputs]
+        if missing:
+            raise TVMTypeError(f"missing input {', '.join(missing)}: call set_input first")
+        return nest(self._interface.params, map(self._inputs.__getitem__, range(len(self._input_infos))))
+
+    def run(self, **input_dict: Any) -> None:
+        """Set these inputs, and compute the outputs."""
+        self.set_input(**input_dict)
+        self._outputs = self._function(self._arguments(), {})
+
+    def get_num_inputs(self) -> int:
+        """Return the number of input tensors."""
+        return len(self._input_infos)
+
+    def get_num_outputs(self) -> int:
+        """Return the number of output tensors."""
+        return len(self._output_infos)
+
+    def get_input_index(self, name: str) -> int:
+        """Return the place of an input, or -1 if there is none of that name."""
+        return next((place for place, info in enumerate(self._input_infos) if info.name == name), -1)
+
+    def get_input(self, index: int | str, out: NDArray | None = None) -> NDArray:
+        """Return an input. Writing to the result changes it."""
+        place = self._place(index)
+        info = self._input_infos[place]
+        if place not in self._inputs:
+            if not all(isinstance(size, int) for size in info.shape):
+                raise TVMError(f"the input {info} has no shape yet: call set_input first")
+            self._inputs[place] = numpy.zeros(info.shape, numpy_dtype(info.dtype))  # type: ignore[arg-type]
+        result = as_ndarray(self._inputs[place], info)
+        return result if out is None else result.copyto(out)
+
+    def get_output(self, index: int, out: NDArray | None = None) -> NDArray:
+        """Return an output of the last run, copied into `out` if that is given."""
+        if not 0 <= index < len(self._output_infos):
+            raise TVMIndexError(f"the graph has {len(self._output_infos)} outputs, got the index {index}")
+        if self._outputs is None:
+            raise TVMError("there are no outputs yet: call run first")
+        result = as_ndarray(self._outputs[index], self._output_infos[index])
+        return result if out is None else result.copyto(out)
+
+    def benchmark(
+        self,
+        device: Any,
+        func_name: str = "run",
+        repeat: int = 5,
+        number: int = 5,
+        min_repeat_ms: float | None = None,
+        end_to_end: bool = False,
+        **kwargs: Any,
+    ) -> BenchmarkResult:
+        """Time `run`, as `time_evaluator` does. An input of static shape that was never set is zeros."""
+        check_device(device)
+        self.set_input(**kwargs)
+        for place in range(self.get_num_inputs()):
+            self.get_input(place)
+        return measure(self._function, number, repeat, min_repeat_ms or 0, (self._arguments(), {}))
+
+
+def create(graph_json_str: str, libmod: GraphFactory, device: Any = None, *, ctx: Any = None) -> GraphModule:
+    """Return the `GraphModule` for the first two results of `relay.build`. `ctx` is the old name of `device`."""
+    check_device(ctx or device)
+    return GraphModule(libmod)

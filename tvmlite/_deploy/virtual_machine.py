@@ -1,0 +1,110 @@
+"""TVM's interface to the virtual machine: NDArrays in and out, and ADTs for tuples."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy
+
+from tvmlite._core.errors import TVMError, TVMIndexError, TVMTypeError
+from tvmlite._deploy.executable import BoundFunction, Executable
+from tvmlite._deploy.interface import Layout, TensorInfo, nest, tensors_of
+from tvmlite._runtime.device import check_device
+from tvmlite._runtime.ndarray import NDArray, empty, wrap
+from tvmlite._runtime.timing import BenchmarkResult, measure
+
+
+class ADT(Sequence[Any]):
+    """A tuple of results."""
+
+    def __init__(self, tag: int, fields: Iterable[Any]) -> None:
+        self.tag, self._fields = tag, tuple(fields)
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice) and not -len(self) <= index < len(self):
+            raise TVMIndexError(f"a tuple of {len(self)} fields has no field {index}")
+        return self._fields[index]
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return f"ADT({list(self._fields)})"
+
+
+def tuple_object(fields: Iterable[Any] | None = None) -> ADT:
+    """Return a tuple to pass to a function. A Python tuple does as well."""
+    return ADT(0, fields or ())
+
+
+def as_ndarray(array: numpy.ndarray, info: TensorInfo) -> NDArray:
+    # Without ml_dtypes, NumPy holds only the bits of a bfloat16.
+    return wrap(array) if array.dtype.name == info.dtype else empty(array.shape, info.dtype).copyfrom(array)
+
+
+def as_result(layout: Layout, arrays: Iterable[numpy.ndarray], make_tuple: Any = tuple_object) -> Any:
+    return nest(layout, map(as_ndarray, arrays, tensors_of(layout)), make_tuple)
+
+
+class VirtualMachine:
+    """Runs an executable. Any number of threads can `run` and `invoke` at once."""
+
+    def __init__(self, exe: Executable, device: Any, memory_cfg: Any = None) -> None:
+        if not isinstance(exe, Executable):
+            raise TVMTypeError(f"expected the result of relay.vm.compile, got {type(exe).__name__}")
+        for item in device if isinstance(device, list | tuple) else [device]:
+            check_device(item)
+        self._executable = exe
+        self._functions: dict[str, BoundFunction] = {}
+        self._inputs: dict[str, tuple[Any, ...]] = {}
+        self._outputs: list[Any] | None = None
+
+    def _function(self, name: Any) -> BoundFunction:
+        name = getattr(name, "name_hint", name)
+        if name not in self._functions:
+            self._functions[name] = self._executable._function(name)
+        return self._functions[name]
+
+    def set_input(self, func_name: str, /, *args: Any, **kwargs: Any) -> None:
+        """Keep the arguments for calls of `func_name` that give none."""
+        interface = self._function(func_name).interface
+        copies = map(numpy.copy, interface.arrays(interface.in_order(args, kwargs)))
+        self._inputs[func_name] = nest(interface.params, copies)
+
+    def invoke(self, func_name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function with arrays, scalars and tuples, by position or by name."""
+        function = self._function(func_name)
+        results = function(args if args or kwargs else self._inputs.get(func_name, ()), kwargs)
+        return as_result(function.interface.result, results)
+
+    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Call the function "main"."""
+        return self.invoke("main", *args, **kwargs)
+
+    def invoke_stateful(self, func_name: str, /, *args: Any, **kwargs: Any) -> None:
+        """Call a function, and keep its result for `get_outputs`."""
+        result = self.invoke(func_name, *args, **kwargs)
+        self._outputs = list(result) if isinstance(result, ADT) else [result]
+
+    def get_outputs(self) -> list[Any]:
+        """Return the results of the last `invoke_stateful`."""
+        if self._outputs is None:
+            raise TVMError("there are no outputs yet: call invoke_stateful first")
+        return list(self._outputs)
+
+    def benchmark(
+        self,
+        device: Any,
+        *args: Any,
+        func_name: str = "main",
+        repeat: int = 5,
+        number: int = 5,
+        min_repeat_ms: float | None = None,
+        end_to_end: bool = False,
+        **kwargs: Any,
+    ) -> BenchmarkResult:
+        """Time a function, as `time_evaluator` does."""
+        check_device(device)
+        if args or kwargs:
+            self.set_input(func_name, *args, **kwargs)
+        arguments = (self._inputs.get(func_name, ()), {})
+        return measure(self._function(func_name), number, repeat, min_repeat_ms or 0, arguments)

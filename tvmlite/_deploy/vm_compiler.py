@@ -1,0 +1,254 @@
+"""Translates typed, optimised functions into instructions for the virtual machine.
+
+Tuples and views exist only here. At run time a tensor is an address, and each size is a register of its own, which a
+parameter, a call, or a shape function fills. A size is computed, and a condition checked, once on each path.
+"""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import Any
+
+import numpy
+
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.expr import IntImm, PrimExpr
+from tvmlite._core.expr import Var as Symbol
+from tvmlite._core.intrinsics import quoted
+from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.trampoline import Steps, run
+from tvmlite._core.vm import ADDRESS_REGISTER, Opcode
+from tvmlite._deploy.bytecode import FunctionCode, Instruction, KernelArguments, Label, Operand, Storage, number
+from tvmlite._deploy.closures import Closure, Closures
+from tvmlite._deploy.shape_functions import shape_function
+from tvmlite._graph.dataflow import Dataflow, Port
+from tvmlite._graph.definitions import Requirement
+from tvmlite._graph.fuse import Group, is_sized_by_values, partition
+from tvmlite._graph.infer_types import application_of
+from tvmlite._graph.inline import unbound
+from tvmlite._graph.kernels import DefinitionKernel, Kernel, describe
+from tvmlite._graph.nodes import Call, Constant, Function, If, Let, Op
+from tvmlite._graph.scopes import Scope
+from tvmlite._graph.types import is_dynamic
+
+REGISTER_BYTES = 8
+
+
+class ModuleCode:
+    """The instructions of some functions, and the tables that they refer to. Each table maps an entry to its number."""
+
+    def __init__(self, functions: dict[str, Function], fuse: bool) -> None:
+        self.numbers = {name: position for position, name in enumerate(functions)}
+        self.functions = [FunctionCode() for _ in functions]
+        self.kernels: dict[Kernel, int] = {}
+        self.constants: dict[Constant, int] = {}
+        self.messages: dict[str, int] = {}
+        # For each kernel, the type of what it gives where it is first used.
+        self.kernel_results: list[str] = []
+        for name, function in functions.items():
+            flow = Dataflow(function)
+            closures, groups = Closures(flow), partition(flow, fuse)
+            pending = [(function, Closure(self.numbers[name], [], []))]
+            while pending:
+                pending.extend(_FunctionCompiler(self, closures, groups, *pending.pop()).compile())
+
+    @property
+    def arrays(self) -> list[numpy.ndarray]:
+        return [constant.array for constant in self.constants]
+
+
+def _number_in(table: dict[Any, int], entry: Any) -> int:
+    return table.setdefault(entry, len(table))
+
+
+class _FunctionCompiler:
+    def __init__(
+        self, module: ModuleCode, closures: Closures, groups: dict[Call, Group], function: Function, closure: Closure
+    ) -> None:
+        self.module, self.closures, self.groups, self.flow = module, closures, groups, closures.flow
+        self.function, self.closure, self.code = function, closure, module.functions[closure.number]
+        self.tensors: dict[Port, Storage] = {}
+        # What is known on the current path. A branch adds to these, and takes that back at its end.
+        self.sizes: dict[PrimExpr, Operand] = {}
+        self.checked: dict[PrimExpr, None] = {}
+        # For each open If, the memory from before it that its branches read.
+        self.read_inside: list[list[Storage]] = []
+        self.inner_functions: list[tuple[Function, Closure]] = []
+
+    def compile(self) -> list[tuple[Function, Closure]]:
+        """Emit the function, and return the inner ones that are left to do."""
+        self._prologue()
+        run(self._scope(self.flow.scopes.inner[self.function][0], is_tail=True))
+        return self.inner_functions
+
+    def _emit(
+        self, opcode: Opcode | None, *fields: Any, reads: Sequence[Any] = (), writes: Sequence[Storage] = ()
+    ) -> None:
+        storages = [item for item in reads if isinstance(item, Storage)]
+        for storage in storages:
+            if storage.depth < len(self.read_inside):
+                self.read_inside[storage.depth].append(storage)
+        self.code.instructions.append(Instruction(opcode, fields, storages, writes))
+
+    def _storage(self, port: Port) -> Storage:
+        if isinstance(port.node, Constant):
+            return Storage(Operand(~_number_in(self.module.constants, port.node)))
+        if port not in self.tensors:
+            raise unbound(port.node)
+        return self.tensors[port]
+
+    def _size(self, size: PrimExpr) -> Operand:
+        return number(size.value) if isinstance(size, IntImm) else self.sizes[size]
+
+    def _array(self, port: Port) -> tuple[Storage, list[Operand]]:
+        return self._storage(port), [self._size(size) for size in port.type.shape]
+
+    def _hand_over(self, ports: Iterable[Port]) -> list[Any]:
+        """Return the operands that pass tensors to other code: of each, its memory and its extents."""
+        passed: list[Any] = []
+        for storage, extents in map(self._array, ports):
+            # It may outlive this call, and so the workspace.
+            storage.nbytes = None
+            passed += [storage, *extents]
+        return passed
+
+    def _reserve(self, ports: Sequence[Port]) -> list[tuple[Storage, list[Operand]]]:
+        """Return registers, one after another, in which `_hand_over` can leave these tensors."""
+        rows = [self.code.registers(1 + len(port.type.shape)) for port in ports]
+        return [(Storage(row[0], len(self.read_inside)), row[1:]) for row in rows]
+
+    def _adopt(self, ports: Sequence[Port], arrays: Sequence[tuple[Storage, list[Operand]]]) -> None:
+        for port, (storage, extents) in zip(ports, arrays):
+            self.tensors[port] = storage
+            for size, extent in zip(port.type.shape, extents):
+                if not isinstance(size, IntImm):
+                    self.sizes.setdefault(size, extent)
+
+    def _prologue(self) -> None:
+        ports = [port for param in self.function.params for port in self.flow.ports(param)]
+        own, captured = self._reserve(ports), self._reserve(self.closure.ports)
+        self.sizes.update(zip(self.closure.symbols, self.code.registers(len(self.closure.symbols))))
+        self._adopt(self.closure.ports, captured)
+        self.tensors.update((port, storage) for port, (storage, _) in zip(ports, own))
+        self._emit(None, writes=[storage for storage, _ in (*own, *captured)])
+        given = [(p, axis, extent) for p, (_, extents) in zip(ports, own) for axis, extent in enumerate(extents)]
+        for port, axis, extent in given:
+            if isinstance(port.type.shape[axis], Symbol):
+                self.sizes.setdefault(port.type.shape[axis], extent)
+        self._compute_sizes([], [port.type.shape[axis] for port, axis, _ in given])
+        for port, axis, extent in given:
+            size = port.type.shape[axis]
+            if self._size(size) != extent:
+                kind, wanted = (quoted(text)[1:-1] for text in (repr(port.node.checked_type), f"{size} = "))
+                text = f"the argument {quoted(port.node.name_hint)} must be {kind}: expected "
+                text += f"{'' if isinstance(size, IntImm) else wanted}{{1}} on axis {axis}, got {{0}}"
+                self._emit(Opcode.CHECK, _number_in(self.module.messages, text), extent, self._size(size))
+
+    def _scope(self, scope: Scope, is_tail: bool) -> Steps[None]:
+        last = scope.last() if is_tail else None
+        for node in scope.nodes:
+            if node in self.groups:
+                self._group(self.groups[node])
+            elif isinstance(node, Function):
+                self.module.functions.append(FunctionCode())
+                closure = self.closures.close(node, len(self.module.functions) - 1, self.sizes)
+                self.inner_functions.append((node, closure))
+            elif isinstance(node, Let):
+                self._adopt(self.flow.ports(node), [self._array(port) for port in self.flow.ports(node.body)])
+            elif isinstance(node, If) or (isinstance(node, Call) and not isinstance(node.op, Op)):
+                if isinstance(node, If):
+                    yield self._if(node, node is last)
+                else:
+                    self._call(node, node is last)
+                if node is last:
+                    return
+        if is_tail:
+            results = self._hand_over(self.flow.ports(scope.result))
+            self._emit(Opcode.RETURN, results, reads=results)
+
+    def _if(self, node: If, is_tail: bool) -> Steps[None]:
+        ports, otherwise, end = [] if is_tail else self.flow.ports(node), Label(), Label()
+        results, condition = self._reserve(ports), self._storage(self.flow.ports(node.cond)[0])
+        targets = [register.base for storage, extents in results for register in (storage.operand, *extents)]
+        self.read_inside.append([])
+        self._emit(Opcode.BRANCH, otherwise, condition, reads=[condition])
+        for scope in self.flow.scopes.inner[node]:
+            known = [(table, len(table)) for table in (self.sizes, self.checked)]
+            yield self._scope(scope, is_tail)
+            for target, value in zip(targets, [] if is_tail else self._hand_over(self.flow.ports(scope.result))):
+                self._emit(Opcode.MOVE, target, value, reads=[value])
+            for table, count in known:
+                while len(table) > count:  # type: ignore[arg-type]
+                    table.popitem()  # type: ignore[attr-defined]
+            if scope is self.flow.scopes.inner[node][0]:
+                self._emit(Opcode.JUMP, end)
+                self._emit(None, otherwise)
+        # What only the branches read is freed here, so that it is freed whichever is taken.
+        self._emit(None, end, reads=self.read_inside.pop(), writes=[storage for storage, _ in results])
+        self._adopt(ports, results)
+
+    def _call(self, call: Call, is_tail: bool) -> None:
+        callee = self.closures.callee(call)
+        if isinstance(callee, GlobalVar):
+            closure = Closure(self.module.numbers[callee.name_hint], [], [])
+        else:
+            closure = self.closures.of[callee]
+        arguments = [*self._hand_over([*self.flow.inputs(call), *closure.ports]), *map(self._size, closure.symbols)]
+        if is_tail:
+            self._emit(Opcode.TAIL_CALL, closure.number, arguments, reads=arguments)
+            return
+        first, results = self.code.register_count, self._reserve(self.flow.ports(call))
+        self._emit(Opcode.CALL, closure.number, arguments, first, reads=arguments, writes=[s for s, _ in results])
+        self._adopt(self.flow.ports(call), results)
+
+    def _launch(self, kernel: Kernel, arrays: list[Any], sizes: Iterable[PrimExpr], result: str) -> None:
+        if kernel not in self.module.kernels:
+            self.module.kernel_results.append(result)
+        arguments = KernelArguments(arrays, [self._size(size) for size in sizes])
+        self._emit(
+            Opcode.KERNEL, _number_in(self.module.kernels, kernel), arguments, reads=[data for data, _ in arrays]
+        )
+
+    def _size_vector(self, sizes: Sequence[PrimExpr]) -> tuple[Operand, list[Operand]]:
+        """Give `sizes` registers, and return those as an array for a kernel to fill."""
+        address = Operand(ADDRESS_REGISTER, REGISTER_BYTES * self.code.register_count)
+        self.sizes.update(zip(sizes, self.code.registers(len(sizes))))
+        return address, [number(len(sizes))]
+
+    def _compute_sizes(self, requirements: Iterable[Requirement], sizes: Iterable[PrimExpr]) -> None:
+        unchecked = {test: (test, text) for test, text in requirements if test not in self.checked}
+        missing = list(dict.fromkeys(size for size in sizes if not isinstance(size, IntImm) and size not in self.sizes))
+        if unchecked or missing:
+            kernel, arguments = shape_function(list(unchecked.values()), missing, self.sizes)
+            self.checked.update(dict.fromkeys(unchecked))
+            self._launch(kernel, [self._size_vector(missing)], arguments, "")
+
+    def _size_by_values(self, call: Call) -> None:
+        application = application_of(call)
+        given = {s: size for s, size in application.originals.items() if s not in application.definition.size_symbols}
+        kernel, ports = DefinitionKernel(application.definition, tuple(given), sizes_only=True), self.flow.inputs(call)
+        self._compute_sizes([], given.values())
+        inputs = [self._array(ports[position]) for position in kernel.inputs_read]
+        self._launch(kernel, [*inputs, self._size_vector(application.sized_by_values)], given.values(), "")
+
+    def _group(self, group: Group) -> None:
+        for call in filter(is_sized_by_values, group.calls):
+            self._size_by_values(call)
+        outputs = self.flow.ports(group.root)
+        requirements = [item for call in group.calls for item in application_of(call).requirements()]
+        extents = [size for port in outputs for size in port.type.shape]
+        if group.is_view:
+            self._compute_sizes(requirements, extents)
+            self.tensors[outputs[0]] = self._storage(self.flow.inputs(group.root)[0])
+            return
+        kernel, inputs, sizes = describe(group, self.flow)
+        self._compute_sizes(requirements, [*extents, *sizes])
+        for port in outputs:
+            self._allocate(port)
+        self._launch(kernel, [self._array(port) for port in (*inputs, *outputs)], sizes, repr(group.root.checked_type))
+
+    def _allocate(self, port: Port) -> None:
+        kind, itemsize = port.type, get_dtype(port.type.dtype).itemsize
+        nbytes = None if is_dynamic(kind) else itemsize * prod(kind.sizes)
+        storage = self.tensors[port] = Storage(self.code.registers(1)[0], len(self.read_inside), nbytes)
+        factors = [number(itemsize), *map(self._size, kind.shape)]
+        self._emit(Opcode.ALLOCATE, storage.operand.base, factors, writes=[storage])

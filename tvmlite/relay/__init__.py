@@ -1,0 +1,58 @@
+"""Graphs of operators, whose shapes may be known only at run time."""
+
+from typing import TYPE_CHECKING
+
+from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.lazy import lazy_names
+from tvmlite._graph import operators as _operators
+from tvmlite._graph.functors import ExprFunctor, ExprMutator, ExprVisitor
+from tvmlite._graph.loops import ScopeBuilder
+from tvmlite._graph.nodes import (
+    Call,
+    Constant,
+    Expr,
+    Function,
+    If,
+    Let,
+    Tuple,
+    TupleGetItem,
+    TupleWrapper,
+    Var,
+    const,
+    var,
+)
+from tvmlite._graph.operators import *  # noqa: F403
+from tvmlite._graph.types import Any, FuncType, TensorType, TupleType, Type, scalar_type
+
+__all__ = [
+    "Any", "Call", "Constant", "Expr", "ExprFunctor", "ExprMutator", "ExprVisitor", "FuncType", "Function", "GlobalVar",
+    "If", "Let", "ScopeBuilder", "TensorType", "Tuple", "TupleGetItem", "TupleType", "TupleWrapper", "Type", "Var",
+    "analysis", "bind", "build", "build_module", "const", "create_executor", "dataflow_pattern", "expr", "expr_functor",
+    "frontend", "image", "loops", "nn", "op", "scalar_type", "scope_builder", "transform", "ty", "var", "vm",
+]  # fmt: skip
+__all__ += _operators.__all__
+
+if TYPE_CHECKING:
+    from tvmlite._deploy.executors import build, create_executor
+    from tvmlite._graph.pipeline import bind
+    from tvmlite.relay import (
+        analysis,
+        build_module,
+        dataflow_pattern,
+        expr,
+        expr_functor,
+        frontend,
+        image,
+        loops,
+        nn,
+        op,
+        scope_builder,
+        transform,
+        ty,
+        vm,
+    )
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        {**dict.fromkeys(["build", "create_executor"], "tvmlite._deploy.executors"), "bind": "tvmlite._graph.pipeline"},
+    )

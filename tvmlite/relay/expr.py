@@ -1,0 +1,35 @@
+"""The nodes of a graph."""
+
+from tvmlite._core.ir_module import GlobalVar
+from tvmlite._graph.nodes import (
+    Call,
+    Constant,
+    Expr,
+    Function,
+    If,
+    Let,
+    Tuple,
+    TupleGetItem,
+    TupleWrapper,
+    Var,
+    const,
+    var,
+)
+from tvmlite._graph.pipeline import bind
+
+__all__ = [
+    "Call",
+    "Constant",
+    "Expr",
+    "Function",
+    "GlobalVar",
+    "If",
+    "Let",
+    "Tuple",
+    "TupleGetItem",
+    "TupleWrapper",
+    "Var",
+    "bind",
+    "const",
+    "var",
+]

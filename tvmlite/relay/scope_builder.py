@@ -1,0 +1,5 @@
+"""Lets and ifs as Python statements."""
+
+from tvmlite._graph.loops import ScopeBuilder
+
+__all__ = ["ScopeBuilder"]

@@ -1,0 +1,29 @@
+"""Passes over graphs."""
+
+from tvmlite._core.passes import PassContext, Sequential, module_pass
+from tvmlite._graph.pipeline import (
+    DeadCodeElimination,
+    DynamicToStatic,
+    EliminateCommonSubexpr,
+    FoldConstant,
+    FoldScaleAxis,
+    FuseOps,
+    InferType,
+    SimplifyInference,
+    function_pass,
+)
+
+__all__ = [
+    "DeadCodeElimination",
+    "DynamicToStatic",
+    "EliminateCommonSubexpr",
+    "FoldConstant",
+    "FoldScaleAxis",
+    "FuseOps",
+    "InferType",
+    "PassContext",
+    "Sequential",
+    "SimplifyInference",
+    "function_pass",
+    "module_pass",
+]
