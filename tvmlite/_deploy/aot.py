@@ -1,0 +1,94 @@
+"""Exports a static graph as C: a kernel for each step, one function that calls them, and one workspace for all."""
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tvmlite._codegen.target import as_target
+from tvmlite._core.errors import TVMError, TVMTypeError
+from tvmlite._core.ir_module import IRModule
+from tvmlite._core.passes import PassContext
+from tvmlite._deploy.c_interface import Interface, check_name
+from tvmlite._deploy.c_program import CProgram
+from tvmlite._deploy.c_self_test import self_test
+from tvmlite._deploy.offload import Accelerator, Offload, offload
+from tvmlite._deploy.straight_line import require_static, straight_line
+from tvmlite._graph.pipeline import optimize
+from tvmlite._graph.quantized_layouts import prepare_quantized
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    """What an export wrote and what it needs. Each of `offloaded` has an accelerator, a handler and operators."""
+
+    files: tuple[Path, ...]
+    workspace_bytes: int
+    constant_bytes: int
+    offloaded: tuple[Offload, ...]
+
+    def __str__(self) -> str:
+        places = [f"{' + '.join(place.operators)} to {place.accelerator} ({place.handler})" for place in self.offloaded]
+        counted = [f"{places.count(place)} x {place}" for place in dict.fromkeys(places)]
+        rows = {
+            "files": ", ".join(map(str, self.files)),
+            "workspace": f"{self.workspace_bytes:,} bytes",
+            "constants": f"{self.constant_bytes:,} bytes",
+            "offloaded": ", ".join(counted) or "nothing",
+        }
+        return "\n".join(f"{label:<10} {text}" for label, text in rows.items())
+
+
+def export_module(
+    mod: IRModule,
+    folder: str | os.PathLike[str],
+    name: str = "net",
+    accelerators: Sequence[Accelerator] = (),
+    *,
+    params: Mapping[str, Any] | None = None,
+    output_names: Sequence[str] | None = None,
+    sample_inputs: Any = None,
+) -> ExportReport:
+    """Write `name`.c and `name`.h, and with `sample_inputs` a main.c that checks them. On an error, write nothing."""
+    check_name(name)
+    if not isinstance(folder, str | os.PathLike):
+        raise TVMTypeError(f"the folder of an export must be a path, got {type(folder).__name__}")
+    if not isinstance(accelerators, Sequence) or not all(isinstance(item, Accelerator) for item in accelerators):
+        raise TVMTypeError(f"accelerators must be a list of uma.Accelerator, got {accelerators!r}")
+    target = as_target("c")
+    # Patterns see the operators and the weights that the model has.
+    with PassContext(disabled_pass=["SimplifyInference", "FoldScaleAxis"]):
+        plain = optimize(mod, params, target, layouts=False)
+    require_static(plain["main"])
+    function, offloads = offload(plain["main"], accelerators)
+    prepared = IRModule.from_expr(prepare_quantized(function, target))
+    line = straight_line(optimize(prepared, None, target, layouts=False)["main"])
+    interface = Interface.of(name, line, plain["main"].attrs, output_names)
+    program = CProgram(interface, line, offloads, [accelerator.source for accelerator in accelerators])
+    texts = {f"{name}.h": interface.header(program.workspace_bytes, program.failures), f"{name}.c": program.text()}
+    if sample_inputs is not None:
+        texts["main.c"] = self_test(interface, plain, sample_inputs)
+    files = _write_all(Path(folder), texts)
+    return ExportReport(files, program.workspace_bytes, program.constant_bytes, tuple(offloads.values()))
+
+
+def _write_all(folder: Path, texts: dict[str, str]) -> tuple[Path, ...]:
+    """Write every file under a temporary name before any gets its own, and on failure remove what is new."""
+    new_folders = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+    drafts = {folder / name: folder / f".{name}.{os.getpid()}.tmp" for name in texts}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, draft in drafts.items():
+            if path.is_dir():
+                raise IsADirectoryError(0, f"{path.name} is a folder")
+            draft.write_bytes(texts[path.name].encode())
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        for remove in (*(draft.unlink for draft in drafts.values()), *(path.rmdir for path in new_folders)):
+            with contextlib.suppress(OSError):
+                remove()
+        raise TVMError(f"cannot write the export to {str(folder)!r}: {error.strerror}") from None
+    return tuple(drafts)

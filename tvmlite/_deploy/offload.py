@@ -1,0 +1,199 @@
+"""Accelerators: parts of a graph that a user's own C computes in an exported model."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from tvmlite._core.buffer import Buffer, decl_buffer
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.expr import Call as Intrinsic
+from tvmlite._core.expr import IntImm
+from tvmlite._core.stmt import Stmt, as_stmt
+from tvmlite._deploy.c_schedule import schedule_for_c
+from tvmlite._graph import build, patterns
+from tvmlite._graph.definitions import keyword_arguments
+from tvmlite._graph.nodes import Call, Expr, Function, Op, Tuple, TupleGetItem, is_operator_call
+from tvmlite._graph.patterns import DFPattern
+from tvmlite._graph.traverse import graph_nodes, operands, use_counts, with_operands
+from tvmlite._graph.types import TupleType
+from tvmlite._lower.pipeline import lower_to_function
+from tvmlite._ops.registry import Input, Operator
+from tvmlite._te.declare import extern, placeholder
+from tvmlite._te.tensor import Tensor, as_list
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+class Offload(NamedTuple):
+    """One place where an accelerator took over: its name, its handler's, and the operators that it replaced."""
+
+    accelerator: str
+    handler: str
+    operators: tuple[str, ...]
+
+
+class Accelerator:
+    """A device with a C driver. `source` stands in the exported file after <stdint.h>."""
+
+    def __init__(self, name: str, source: str = "") -> None:
+        if not isinstance(name, str) or not isinstance(source, str):
+            raise TVMTypeError(f"an accelerator needs a name and C text, got {type(name).__name__} and {type(source).__name__}")
+        self.name, self.source = name, source
+        self._rules: list[_Rule] = []
+
+    def offload(self, pattern: DFPattern) -> Callable[[Handler], Handler]:
+        """Register the decorated `handler(call, ins, outs)`, or `handler(call, ins, outs, match)`, for a pattern.
+
+        `call` is the match's last operator. `ins` has a buffer for each operand, in the pattern's order, and `outs`
+        one for each result. The handler returns a call or a statement that fills `outs`, or None to decline.
+        """
+        if not isinstance(pattern, DFPattern):
+            raise TVMTypeError(f"accelerator {self.name!r}: offload needs a dataflow pattern, got {type(pattern).__name__}")
+
+        def register(handler: Handler) -> Handler:
+            self._rules.append(_Rule(self.name, pattern, handler))
+            return handler
+
+        return register
+
+    def __repr__(self) -> str:
+        return f"Accelerator({self.name!r})"
+
+
+def _tensors(node: Expr) -> list[Expr]:
+    """Return a tensor alone, or the tensors in a tuple."""
+    kind = node.checked_type
+    if not isinstance(kind, TupleType):
+        return [node]
+    fields = node.fields if isinstance(node, Tuple) else [TupleGetItem(node, n) for n in range(len(kind.fields))]
+    return [tensor for field in fields for tensor in _tensors(field)]
+
+
+def _buffers(nodes: Sequence[Expr], name: str) -> list[Buffer]:
+    return [decl_buffer(build.shape(node), build.dtype(node), f"{name}{n}") for n, node in enumerate(nodes)]
+
+
+class Match:
+    """A place where a pattern fits. `calls` lists its operators, each after those that it reads."""
+
+    def __init__(self, pattern: DFPattern, found: patterns.Match) -> None:
+        self.calls: list[Call] = [node for node in found.covered if is_operator_call(node)]
+        self._root, self._covered = found.root, found.covered
+        # A pattern that takes any arguments does not name its operands.
+        named = pattern._operands(found.bindings)
+        used = [operand for node in found.covered for operand in operands(node)]
+        self._operands = [*named, *(node for node in used if node not in named and node not in found.covered)]
+        self._inputs = [tensor for node in self._operands for tensor in _tensors(node)]
+        self._ins, self._outs = _buffers(self._inputs, "in"), _buffers(_tensors(found.root), "out")
+        self._scratch: list[Buffer] = []
+
+    def scratch(self, shape: Any, dtype: str = "int8") -> Buffer:
+        """Return a buffer in the workspace, aligned to 16 bytes, that is the handler's own while its statement runs."""
+        buffer = decl_buffer(shape, dtype, f"scratch{len(self._scratch)}")
+        if not all(isinstance(size, IntImm) for size in buffer.shape):
+            raise TVMValueError(f"scratch needs a constant shape, got {buffer.shape}")
+        self._scratch.append(buffer)
+        return buffer
+
+    def default_loops(self) -> Stmt:
+        """Return a loop nest that computes the match on the handler's buffers. Its indices are flat."""
+        inputs = [placeholder(buffer.shape, buffer.dtype, buffer.name) for buffer in self._ins]
+        remaining = iter(inputs)
+        values: dict[Expr, Any] = {}
+        for node in self._operands:
+            tensors = [next(remaining) for _ in _tensors(node)]
+            values.setdefault(node, tensors if isinstance(node.checked_type, TupleType) else tensors[0])
+        for node in self._covered:
+            values[node] = _define(node, [values[operand] for operand in operands(node)])
+        outputs = as_list(values[self._root])
+        binds = dict(zip([*inputs, *outputs], [*self._ins, *self._outs]))
+        return lower_to_function(schedule_for_c(outputs), list(binds), "default", binds, simple_mode=True, lanes=1).body
+
+    def _operator(self, name: str, body: Stmt) -> Op:
+        """Return an operator that runs `body`. The scratch is among its results, so the planner places it."""
+        outs = [*self._outs, *self._scratch]
+
+        def define(**tensors: Tensor) -> list[Tensor]:
+            shapes, inputs = [buffer.shape for buffer in outs], list(tensors.values())
+            return as_list(extern(shapes, inputs, lambda *_: body, name, in_buffers=self._ins, out_buffers=outs))
+
+        parameters = tuple(Input(buffer.name, is_list=False, optional=False) for buffer in self._ins)
+        return Op(name, Operator(name, define, parameters, {}, None))
+
+    def _replacement(self, op: Op, done: dict[Expr, Expr]) -> Expr:
+        result = build.call(op, *(tensor for node in self._operands for tensor in _tensors(done[node])))
+        fields = [TupleGetItem(result, n) for n in range(len(self._outs))]
+        return Tuple(fields) if isinstance(self._root.checked_type, TupleType) else fields[0]
+
+
+def _define(node: Expr, arguments: list[Any]) -> Any:
+    if isinstance(node, Call):
+        operator = node.op._operator(len(arguments))
+        return operator.define(**keyword_arguments(operator, arguments, dict(node.attrs.items())))
+    return arguments[0][node.index] if isinstance(node, TupleGetItem) else arguments
+
+
+class _Rule:
+    def __init__(self, accelerator: str, pattern: DFPattern, handler: Callable[..., Any]) -> None:
+        self.accelerator, self.pattern, self.handler = accelerator, pattern, handler
+        self.name = getattr(handler, "__name__", type(handler).__name__)
+        self.label = f"the handler {self.name!r} of accelerator {accelerator!r}"
+        if not callable(handler) or not (self._accepts(3) or self._accepts(4)):
+            raise TVMTypeError(f"{self.label} must take (call, ins, outs) or (call, ins, outs, match)")
+
+    def _accepts(self, count: int) -> bool:
+        try:
+            inspect.signature(self.handler).bind(*range(count))
+        except TypeError:
+            return False
+        return True
+
+    def match(self, node: Expr, uses: Counter[Expr]) -> Match | None:
+        """Return the match that ends at `node`, unless something outside it needs one of its inner results."""
+        bindings = self.pattern._bindings(node)
+        if bindings is None:
+            return None
+        found = patterns.Match(self.pattern, node, bindings)
+        inner_uses = Counter(operand for member in found.covered for operand in operands(member))
+        if any(member is not node and inner_uses[member] < uses[member] for member in found.covered):
+            return None
+        return Match(self.pattern, found) if any(map(is_operator_call, found.covered)) else None
+
+    def statement(self, match: Match) -> Stmt | None:
+        # A fourth parameter with a default is more likely a captured value than a place for the match.
+        extra = [] if self._accepts(3) else [match]
+        result = self.handler(match.calls[-1], list(match._ins), list(match._outs), *extra)
+        if result is not None and not isinstance(result, Stmt | Intrinsic):
+            raise TVMTypeError(f"{self.label} must return a call, a statement or None, got {type(result).__name__}")
+        return None if result is None else as_stmt(result)
+
+
+def offload(function: Function, accelerators: Sequence[Accelerator]) -> tuple[Function, dict[Op, Offload]]:
+    """Replace each match that a handler takes by an operator of its own. Return those in the order of the graph."""
+    rules = [rule for accelerator in accelerators for rule in accelerator._rules]
+    nodes, uses = graph_nodes(function.body), use_counts(function.body)
+    taken: dict[Expr, tuple[_Rule, Match, Stmt]] = {}
+    # What depends on no input is left to constant folding, which cannot call a driver.
+    available: set[Expr] = set(function.params)
+    for node in nodes:
+        if not available.isdisjoint(operands(node)):
+            available.add(node)
+    # Going back from the outputs, a pattern of several operators is tried before a pattern of its first.
+    for node in reversed(nodes):
+        for rule in rules:
+            match = rule.match(node, uses) if node in available else None
+            if match is not None and (body := rule.statement(match)) is not None:
+                taken[node] = rule, match, body
+                available.difference_update(match._covered)
+    done: dict[Expr, Expr] = {}
+    offloads = {}
+    for node in nodes:
+        if node not in taken:
+            done[node] = with_operands(node, done)
+            continue
+        rule, match, body = taken[node]
+        op = match._operator(f"{rule.accelerator}.{rule.name}", body)
+        offloads[op] = Offload(rule.accelerator, rule.name, tuple(call.op.name for call in match.calls))
+        done[node] = match._replacement(op, done)
+    return function._with_body(done[function.body]), offloads

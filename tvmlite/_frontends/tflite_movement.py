@@ -1,0 +1,130 @@
+"""The converters of the TFLite operators that only move elements, and so serve every type."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.tflite_layer import Layer, quantization
+from tvmlite._graph import build
+from tvmlite._graph.build import call
+from tvmlite._graph.nodes import Constant, Expr, Tuple
+
+# A slice bound past the end of any axis.
+_FAR = 2**62
+
+
+def distinct_axes(axes: Sequence[Any], rank: int) -> list[int]:
+    """Return the axes in order, counted from the front and without repeats."""
+    if not all(isinstance(axis, int) and -rank <= axis < rank for axis in axes):
+        raise TVMValueError(f"the axes must be from {-rank} to {rank - 1}, got {axes}")
+    return sorted({axis % rank for axis in axes})
+
+
+def reshape(layer: Layer) -> Expr:
+    # Old files give the shape as an option, or only as that of the output.
+    if layer.has_input(1) and len(layer.shape(1)) == 1 and layer.tensor(1).dtype in ("int32", "int64"):
+        sizes = layer.integers(1)
+    else:
+        sizes = layer.option("new_shape", None) or layer.output.shape
+    if any(isinstance(size, int) and size < -1 for size in sizes):
+        raise TVMValueError(f"the new sizes must be at least -1, got {sizes}")
+    return call("reshape", layer[0], newshape=sizes, allowzero=True)
+
+
+def squeeze(layer: Layer) -> Expr:
+    return call("squeeze", layer[0], axis=distinct_axes(layer.option("squeeze_dims", []), len(layer.shape(0))) or None)
+
+
+def expand_dims(layer: Layer) -> Expr:
+    return call("expand_dims", layer[0], axis=layer.integers(1, 1)[0])
+
+
+def transpose(layer: Layer) -> Expr:
+    return call("transpose", layer[0], axes=layer.integers(1, len(layer.shape(0))))
+
+
+def shape(layer: Layer) -> Expr:
+    return call("shape_of", layer[0], dtype=layer.output.dtype)
+
+
+def _all_inputs(layer: Layer) -> Expr:
+    tensors = [layer.tensor(position) for position in range(layer.input_count)]
+    for tensor in tensors:
+        if tensor.dtype != layer.output.dtype:
+            raise TVMValueError(f"{tensor.name!r} must be {layer.output.dtype} like the output, got {tensor.dtype}")
+    layer.require_same_quantization(*range(layer.input_count))
+    return Tuple([layer[position] for position in range(layer.input_count)])
+
+
+def concatenation(layer: Layer) -> Expr:
+    return layer.activate(call("concatenate", _all_inputs(layer), axis=layer.option("axis", 0)))
+
+
+def pack(layer: Layer) -> Expr:
+    return call("stack", _all_inputs(layer), axis=layer.option("axis", 0))
+
+
+def pad(layer: Layer) -> Expr:
+    widths = layer.integers(1, 2 * len(layer.shape(0)))
+    if any(isinstance(width, int) and width < 0 for width in widths):
+        raise TVMValueError(f"the paddings must be at least 0, got {widths}")
+    if layer.has_input(2):
+        value: Expr = call("reshape", layer[2], newshape=())
+    else:
+        is_quantized = layer.output.quantization is not None and "int" in layer.output.dtype
+        value = Constant(np.array(quantization(layer.output)[1] if is_quantized else 0, layer.output.dtype))
+    return call("nn.pad", layer[0], value, pad_width=list(zip(widths[::2], widths[1::2])))
+
+
+def plain_slice(layer: Layer) -> Expr:
+    sizes = layer.shape(0)
+    begin, lengths = layer.integers(1, len(sizes)), layer.integers(2, len(sizes))
+    for start, length, size in zip(begin, lengths, sizes):
+        if all(isinstance(n, int) for n in (start, length, size)) and (length < -1 or not 0 <= start <= size - max(length, 0)):
+            raise TVMValueError(f"a slice of {lengths} at {begin} does not fit in the shape {sizes}")
+    return call("strided_slice", layer[0], begin=begin, end=lengths, slice_mode="size")
+
+
+def strided_slice(layer: Layer) -> Expr:
+    """Convert Python's x[...]. Bit n of a mask says that entry n lacks a bound, or is `...`, None or an index."""
+    begin = layer.integers(1)
+    end, strides = layer.integers(2, len(begin)), layer.integers(3, len(begin))
+    if not all(isinstance(stride, int) and stride for stride in strides):
+        raise TVMValueError(f"the strides must be constants other than 0, got {strides}")
+
+    def masked(name: str) -> set[int]:
+        return {entry for entry in range(len(begin)) if layer.option(f"{name}_mask", 0) >> entry & 1}
+
+    ellipses, new_axes = masked("ellipsis"), masked("new_axis") - masked("ellipsis")
+    unnamed = len(layer.shape(0)) - (len(begin) - len(ellipses) - len(new_axes))
+    if len(ellipses) > 1 or unnamed < 0:
+        raise TVMValueError(f"{len(begin)} entries with {len(ellipses)} ellipses cannot slice the shape {layer.shape(0)}")
+    value, axis = layer[0], 0
+    slices: dict[int, tuple[Any, Any, int]] = {}
+    dropped = []
+    for entry, stride in enumerate(strides):
+        if entry in new_axes:
+            value = call("expand_dims", value, axis=axis)
+        elif entry not in ellipses:
+            far = _FAR if stride > 0 else -_FAR
+            start = -far if entry in masked("begin") else begin[entry]
+            if entry in masked("shrink_axis"):
+                start = 0 if entry in masked("begin") else start
+                slices[axis] = _one_element(start, build.shape(value)[axis])
+                dropped.append(axis)
+            else:
+                stop = end[entry] + (begin[entry] if layer.option("offset", False) else 0)
+                slices[axis] = start, far if entry in masked("end") else stop, stride
+        axis += unnamed if entry in ellipses else 1
+    if slices:
+        starts, stops, steps = zip(*slices.values())
+        value = call("strided_slice", value, begin=starts, end=stops, strides=steps, axes=list(slices))
+    return call("squeeze", value, axis=dropped) if dropped else value
+
+
+def _one_element(position: Any, size: Any) -> tuple[int, int, int]:
+    if not isinstance(position, int) or (isinstance(size, int) and not -size <= position < size):
+        raise TVMValueError(f"an index must be a constant within an axis of size {size}, got {position}")
+    return position, position + 1 or _FAR, 1
