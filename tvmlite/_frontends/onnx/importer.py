@@ -16,7 +16,7 @@ from tvmlite._frontends.onnx.node import Node, Subgraph
 from tvmlite._frontends.onnx.ordering import all_nodes, free_names, in_dependency_order
 from tvmlite._frontends.onnx.reading import Unsupported, read_sparse_tensor, read_tensor, type_code
 from tvmlite._frontends.onnx.schemas import OLDEST_OPSET, Opsets, find_schema, opsets_of, standard_domain
-from tvmlite._frontends.onnx.table import find_converter, takes_sequences
+from tvmlite._frontends.onnx.table import find_converter, is_expanded, takes_sequences
 from tvmlite._graph.build import dtype, shape
 from tvmlite._graph.nodes import Expr
 
@@ -237,7 +237,7 @@ def _why_unknown(node: onnx.NodeProto, opsets: Opsets) -> str | None:
     oldest = find_schema(domain, node.op_type, OLDEST_OPSET)
     if not domain and opset < OLDEST_OPSET and (oldest is None or oldest.since != schema.since):
         return f"of opset {opset}, older than {OLDEST_OPSET}"
-    return None if has_converter or schema.is_function else ""
+    return None if has_converter or is_expanded(schema) else ""
 
 
 def _look_up(name: str, scope: Scope) -> Any:

@@ -16,6 +16,7 @@ from tvmlite._frontends.onnx.converters import (
     windows,
 )
 from tvmlite._frontends.onnx.node import Converter, Table
+from tvmlite._frontends.onnx.schemas import Schema
 
 _FAMILIES = (
     *(control_flow, elementwise, images, indexing, normalization, products, quantized, recurrent, reductions),
@@ -24,6 +25,13 @@ _FAMILIES = (
 CONVERTERS: Table = {name: versions for family in _FAMILIES for name, versions in family.CONVERTERS.items()}
 # What a converter refuses, for the manual.
 LIMITS: dict[str, str] = {name: text for family in _FAMILIES for name, text in getattr(family, "LIMITS", {}).items()}
+# The standard defines these as functions, but of operators that we lack.
+_NOT_EXPANDED = ("Bernoulli", "SequenceMap")
+
+
+def is_expanded(schema: Schema) -> bool:
+    """Return whether an operator with no converter runs as the function that defines it."""
+    return schema.is_function and schema.standard.name not in _NOT_EXPANDED
 
 
 def find_converter(domain: str, op_type: str, opset: int) -> Converter | None:
