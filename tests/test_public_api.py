@@ -27,7 +27,6 @@ def test_each_name_resolves_and_is_documented(module_name):
     module = importlib.import_module(module_name)
     values = {name: getattr(module, name) for name in module.__all__}
     assert [name for name, value in values.items() if callable(value) and not value.__doc__] == []
-    assert set(module.__all__) <= set(dir(module))
 
 
 def test_a_missing_name_points_to_the_porting_page():

@@ -4,11 +4,10 @@ from tvmlite import transform
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.ir_module import GlobalVar, IRModule
 from tvmlite._core.iteration import Range
-from tvmlite._core.node import Op
 from tvmlite._core.node_table import restore
 from tvmlite._core.structural import assert_structural_equal, structural_equal, structural_hash
 
 __all__ = [
-    "GlobalVar", "IRModule", "Op", "PrimExpr", "Range", "assert_structural_equal", "restore", "structural_equal",
+    "GlobalVar", "IRModule", "PrimExpr", "Range", "assert_structural_equal", "restore", "structural_equal",
     "structural_hash", "transform",
 ]  # fmt: skip

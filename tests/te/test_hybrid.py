@@ -1,4 +1,4 @@
-# ruff: noqa: F821
+# ruff: noqa: F821, SIM113
 import pickle
 
 import numpy as np

@@ -70,12 +70,15 @@ class StandIn(ModuleType):
         qualified = f"{self.__name__}.{name}"
         if _exists(qualified):
             return import_module(qualified)
-        home = _homes(self.__name__).get(name)
-        if home is None:
+        home, counterpart = _homes(self.__name__).get(name), _counterpart(_canonical(self.__name__))
+        if home is not None:
+            module, _, attribute = home.partition(":")
+            vars(self)[name] = getattr(import_module(module), attribute)
+            return vars(self)[name]
+        # A module may answer to more names than it lists, as `topi.generic` does to any `schedule_*`.
+        if counterpart is None or name.startswith("_") or not hasattr(counterpart, name):
             raise TVMAttributeError(_absence(qualified))
-        module, _, attribute = home.partition(":")
-        value = vars(self)[name] = getattr(import_module(module), attribute)
-        return value
+        return getattr(counterpart, name)
 
     def __dir__(self) -> list[str]:
         return sorted({*vars(self), *_homes(self.__name__)})

@@ -81,6 +81,7 @@ ADDITIONS: dict[str, list[Source]] = {
         _from("_compat.old_testing", **{f"requires_{kind}": "requires_gpu" for kind in ("cuda", "rocm", "opencl")}),
         _from("_compat.old_testing", **{f"requires_{kind}": "requires_gpu" for kind in ("vulkan", "metal")}),
     ],
+    "tvm.ir": [_from(_OLD_IR, "Op")],
     "tvm.ir.container": [_from(_OLD_API, "Array Map")],
     "tvm.runtime": [_DEVICES],
     "tvm.tir": [_CALLS | _from(_OLD_IR, "add subtract multiply")],

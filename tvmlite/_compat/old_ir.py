@@ -7,6 +7,8 @@ from typing import Any
 import tvmlite
 from tvmlite import ir, tir
 from tvmlite._compat.old_api import as_statement
+from tvmlite._core.calls import get_op
+from tvmlite._core.node import Op as Intrinsic
 from tvmlite._core.operators import cast as cast_expression
 from tvmlite._core.simplify_stmt import simplify_stmt
 from tvmlite._core.walk import uses
@@ -78,6 +80,19 @@ class Call(metaclass=_OldClass):
             cls.PureExtern: tir.call_pure_extern,
         }
         return by_type.get(call_type, call_intrin)(dtype, name, *args)
+
+
+class _OpClass(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, Intrinsic | type(tvmlite.relay.op.get("add")))
+
+
+class Op(metaclass=_OpClass):
+    """TVM has one class for the intrinsics of loop IR and the operators of graphs."""
+
+    @staticmethod
+    def get(op_name: str) -> Any:
+        return get_op(op_name) if op_name.startswith("tir.") else tvmlite.relay.op.get(op_name)
 
 
 class IRBuilder(tir.ir_builder.IRBuilder):

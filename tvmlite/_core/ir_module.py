@@ -60,7 +60,7 @@ class IRModule(Portable):
 
     @staticmethod
     def from_expr(expr: Any, functions: Mapping[Any, Any] | None = None, type_defs: None = None) -> "IRModule":
-        """Return a module whose main function is `expr`. A graph expression becomes a function of its free variables."""
+        """Return a module whose main function is `expr`. A graph becomes a function of its free variables."""
         module = IRModule(functions, type_defs)
         module[expr.attrs.get("global_symbol", "main") if isinstance(expr, PrimFunc) else "main"] = expr
         return module

@@ -11,7 +11,7 @@ may say what its parts are:
 """
 
 cimport cython
-from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 from cpython.tuple cimport PyTuple_GET_ITEM
@@ -19,7 +19,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from tvmlite._core cimport node as kinds
 from tvmlite._core.dtype cimport DType
-from tvmlite._core.node cimport Node, NodeMap, Op, mix, text_digest
+from tvmlite._core.node cimport Node, Op, mix, text_digest
 
 import dataclasses
 import enum
@@ -48,22 +48,23 @@ cdef struct Frame:
     Role role
     bint binding  # variables that are new here are bound
     bint declares  # so are those of the first part
+    bint is_shared  # equality only: either item, or one above it, may come again
 
 
-cdef inline bint is_simple(object item) noexcept:
+cdef inline bint is_simple(PyObject* item, bint is_node) noexcept:
     """Return whether `item` is a core node whose payload needs no walk."""
-    if not isinstance(item, Node):
+    if not (is_node or isinstance(<object>item, Node)):
         return False
-    cdef Node node = <Node>item
-    return node.tag < kinds.OBJECT and (node._payload is None or node.tag <= kinds.SIZE_VAR or node.tag == kinds.CALL)
+    cdef kinds.Kind tag = (<Node>item).tag
+    return tag < kinds.OBJECT and ((<Node>item)._payload is None or tag <= kinds.SIZE_VAR or tag == kinds.CALL)
 
 
-cdef inline bint is_variable(Node node) noexcept:
-    return node.tag == kinds.VAR or node.tag == kinds.SIZE_VAR
+cdef inline bint is_variable(kinds.Kind tag) noexcept:
+    return tag == kinds.VAR or tag == kinds.SIZE_VAR
 
 
-cdef inline bint binds_first_child(Node node) noexcept:
-    return node.tag in (kinds.LET, kinds.LET_STMT, kinds.FOR, kinds.ALLOCATE)
+cdef inline bint binds_first_child(kinds.Kind tag) noexcept:
+    return tag in (kinds.LET, kinds.LET_STMT, kinds.FOR, kinds.ALLOCATE)
 
 
 cdef inline bint may_recur(PyObject* item) noexcept:
@@ -71,12 +72,12 @@ cdef inline bint may_recur(PyObject* item) noexcept:
     return _Py_REFCNT(item) > 1
 
 
-cdef inline uint64_t type_code(Node node) noexcept:
-    cdef DType dtype = node._type
+cdef inline uint64_t type_code(PyObject* node) noexcept:
+    cdef DType dtype = (<Node>node)._type
     if dtype is None:
         return 0
     # A constant has one value whether it is an index or data.
-    cdef bint is_index = dtype.is_index and node.tag != kinds.INT_IMM
+    cdef bint is_index = dtype.is_index and (<Node>node).tag != kinds.INT_IMM
     return (<uint64_t>dtype.lanes << 16 | dtype.bits << 8 | <int>dtype.code << 1 | is_index) + 1
 
 
@@ -118,7 +119,7 @@ cdef tuple take_apart(object item):
     label = type(item).__name__
     if isinstance(item, Node) and (<Node>item).tag < kinds.OBJECT:
         node = <Node>item
-        bound = [node.first] if binds_first_child(node) else []
+        bound = [node.first] if binds_first_child(node.tag) else []
         if node.tag == kinds.REDUCE:
             bound = [axis.var for axis in node.axis]
         return f"{label} {node._type} {node._bits}", (bound, node._payload, *node._children), True
@@ -145,20 +146,66 @@ cdef Role role_of(object item) except *:
     return DATAFLOW if getattr(item, "_is_dataflow", False) else PLAIN
 
 
+cdef struct Entry:
+    PyObject* key
+    uint64_t value  # a hash, or the address of a partner
+
+
+cdef struct Table:
+    # It holds no references: whatever a walk meets outlives the walk.
+    Entry* entries
+    size_t mask, used
+
+
+cdef inline Entry* probe(Table* table, PyObject* key) noexcept:
+    """Return the entry of `key`, or the empty one where it belongs."""
+    cdef size_t slot = mix(0, <size_t>key) >> 32 & table.mask
+    while table.entries[slot].key != NULL and table.entries[slot].key != key:
+        slot = (slot + 1) & table.mask
+    return table.entries + slot
+
+
+cdef int grow(Table* table) except -1:
+    cdef size_t slot
+    cdef Table old = table[0]
+    cdef size_t mask = 8 * old.mask + 7 if old.mask < 4096 else 2 * old.mask + 1
+    cdef Entry* entries = <Entry*>PyMem_Calloc(mask + 1, sizeof(Entry))
+    if entries == NULL:
+        raise MemoryError()
+    table.entries, table.mask = entries, mask
+    for slot in range(old.mask + 1 if old.entries != NULL else 0):
+        if old.entries[slot].key != NULL:
+            probe(table, old.entries[slot].key)[0] = old.entries[slot]
+    PyMem_Free(old.entries)
+    return 0
+
+
+cdef inline int occupy(Table* table, Entry* empty, PyObject* key, uint64_t value) except -1:
+    empty.key, empty.value = key, value
+    table.used += 1
+    return grow(table) if 2 * table.used > table.mask else 0
+
+
 cdef class Walk:
     cdef Frame* frames
     cdef Py_ssize_t depth, capacity
+    cdef Table forward, backward
     cdef list alive
     cdef bint maps_free_variables
 
     def __cinit__(self, bint maps_free_variables):
         self.alive, self.maps_free_variables = [], maps_free_variables
+        self.forward.mask = self.backward.mask = 3
+        grow(&self.forward)
+        grow(&self.backward)
 
     def __dealloc__(self):
         PyMem_Free(self.frames)
+        PyMem_Free(self.forward.entries)
+        PyMem_Free(self.backward.entries)
 
     @cython.final
-    cdef inline Frame* push(self, object item, tuple parts, Role role, bint binding, bint declares) except NULL:
+    cdef inline Frame* push(self, PyObject* item, Py_ssize_t count, bint binding, bint declares) except NULL:
         cdef Frame* frame
         if self.depth == self.capacity:
             frame = <Frame*>PyMem_Realloc(self.frames, (2 * self.capacity + 32) * sizeof(Frame))
@@ -167,13 +214,13 @@ cdef class Walk:
             self.frames, self.capacity = frame, 2 * self.capacity + 32
         frame = self.frames + self.depth
         self.depth += 1
-        frame.item, frame.next, frame.role, frame.binding, frame.declares = <PyObject*>item, 0, role, binding, declares
-        if parts is None:
-            frame.parts, frame.count = NULL, (<Node>item).count
-        else:
-            self.alive.append(parts)
-            frame.parts, frame.count = <PyObject*>parts, len(parts)
+        frame.item, frame.parts, frame.other_parts, frame.next, frame.count = item, NULL, NULL, 0, count
+        frame.role, frame.binding, frame.declares = PLAIN, binding, declares
         return frame
+
+    cdef PyObject* keep(self, tuple parts) except NULL:
+        self.alive.append(parts)
+        return <PyObject*>parts
 
 
 cdef inline PyObject* part(PyObject* item, PyObject* parts, Py_ssize_t position) noexcept:
@@ -188,72 +235,73 @@ cdef inline bint binds_next(Frame* frame) noexcept:
     return frame.binding or (frame.declares and frame.next == 0)
 
 
-# A NodeMap never looks inside a key, so the two walks below key theirs by any object.
-
 @cython.final
 cdef class Hash(Walk):
-    cdef NodeMap known
     cdef uint64_t numbered
 
     cdef uint64_t run(self, object root) except? 0:
         cdef Frame* frame
+        cdef PyObject* item = <PyObject*>root
         cdef uint64_t result = 0
-        self.known = NodeMap()
-        self.enter(<PyObject*>root, self.maps_free_variables, &result)
-        while self.depth:
-            frame = self.frames + self.depth - 1
-            if frame.next < frame.count:
-                if not self.enter(part(frame.item, frame.parts, frame.next), binds_next(frame), &result):
-                    continue
-            else:
-                result = self.finish(frame.item, frame.role, frame.hash)
-                self.depth -= 1
+        cdef bint binding = self.maps_free_variables, is_child = False
+        while True:
+            if self.enter(item, is_child, binding, &result):
+                while self.depth:
+                    frame = self.frames + self.depth - 1
+                    frame.hash = mix(frame.hash, result)
+                    frame.next += 1
+                    if frame.next < frame.count:
+                        break
+                    self.finish(frame.item, frame.role, frame.hash, &result)
+                    self.depth -= 1
                 if not self.depth:
-                    break
-                frame -= 1
-            frame.hash = mix(frame.hash, result)
-            frame.next += 1
-        return result
+                    return result
+            frame = self.frames + self.depth - 1
+            item, is_child, binding = part(frame.item, frame.parts, frame.next), frame.parts == NULL, binds_next(frame)
 
-    cdef inline uint64_t finish(self, PyObject* item, Role role, uint64_t digest) except? 0:
+    cdef inline int finish(self, PyObject* item, Role role, uint64_t digest, uint64_t* result) except -1:
         if role != PLAIN:
             self.numbered += 1
             digest = mix(digest, self.numbered)
-        if may_recur(item):
-            self.known.put(<Node>item, digest)
-        return digest
+        result[0] = digest
+        return occupy(&self.forward, probe(&self.forward, item), item, digest) if may_recur(item) else 0
 
-    cdef inline bint enter(self, PyObject* item, bint binding, uint64_t* result) except -1:
+    cdef inline bint enter(self, PyObject* item, bint is_child, bint binding, uint64_t* result) except -1:
         """Give the hash of `item` and return true, or push a frame for it."""
-        cdef Node node
-        cdef uint64_t digest
-        cdef PyObject* known = self.known.find(<Node>item) if may_recur(item) else NULL
-        if known != NULL:
-            result[0] = <object>known
-            return True
-        if not is_simple(<object>item):
+        cdef Entry* known
+        if may_recur(item):
+            known = probe(&self.forward, item)
+            if known.key != NULL:
+                result[0] = known.value
+                return True
+        if not is_simple(item, is_child):
             return self.enter_object(<object>item, binding, result)
-        node = <Node>item
-        digest = mix(type_code(node) << 8 | <int>node.tag, node._bits)
-        if node.tag == kinds.CALL:
-            digest = mix(digest, (<Op>node._payload).digest)
-        elif node.tag == kinds.STRING_IMM or (is_variable(node) and not binding):
+        cdef kinds.Kind tag = (<Node>item).tag
+        cdef uint64_t digest = mix(type_code(item) << 8 | <int>tag, (<Node>item)._bits)
+        if tag == kinds.CALL:
+            digest = mix(digest, (<Op>(<Node>item)._payload).digest)
+        elif tag == kinds.STRING_IMM or (is_variable(tag) and not binding):
             # A free variable equals only itself, so its name may tell it from others.
-            digest = mix(digest, node.digest)
-        if node.count:
-            self.push(node, None, PLAIN, binding, binds_first_child(node)).hash = digest
+            digest = mix(digest, (<Node>item).digest)
+        if (<Node>item).count:
+            self.push(item, (<Node>item).count, binding, binds_first_child(tag)).hash = digest
             return False
-        result[0] = self.finish(item, VARIABLE, digest) if is_variable(node) else digest
+        if is_variable(tag):
+            self.finish(item, VARIABLE, digest, result)
+        else:
+            result[0] = digest
         return True
 
     cdef bint enter_object(self, object item, bint binding, uint64_t* result) except -1:
         label, parts, declares = take_apart(item)
         cdef uint64_t digest = text_digest(label)
         cdef Role role = role_of(item)
+        cdef Frame* frame
         if role == VARIABLE and not binding:
             digest = mix(digest, text_digest(getattr(item, "name_hint", None) or getattr(item, "name", "")))
         if parts:
-            self.push(item, parts, role, binding, declares).hash = digest
+            frame = self.push(<PyObject*>item, len(parts), binding, declares)
+            frame.parts, frame.role, frame.hash = self.keep(parts), role, digest
             return False
         result[0] = mix(digest, zlib.crc32(bytes_of(item))) if parts is None and is_array(item) else digest
         return True
@@ -261,66 +309,71 @@ cdef class Hash(Walk):
 
 @cython.final
 cdef class Equality(Walk):
-    cdef NodeMap forward, backward
-    cdef set further_pairs  # by id, for an item that matches several
+    cdef set further_pairs  # of addresses, for an item that matches several
     cdef tuple difference
 
     cdef bint run(self, object lhs, object rhs) except -1:
         cdef Frame* frame
         cdef PyObject* a = <PyObject*>lhs
         cdef PyObject* b = <PyObject*>rhs
-        cdef bint binding = self.maps_free_variables, is_shared = False
-        self.forward, self.backward, self.further_pairs = NodeMap(), NodeMap(), set()
-        while self.enter(<object>a, <object>b, binding, is_shared):
+        cdef bint binding = self.maps_free_variables, are_children = False, is_shared = False
+        self.further_pairs = set()
+        while self.enter(a, b, are_children, binding, is_shared):
             while self.depth and self.frames[self.depth - 1].next == self.frames[self.depth - 1].count:
                 self.depth -= 1
             if not self.depth:
                 return True
             frame = self.frames + self.depth - 1
             a, b = part(frame.item, frame.parts, frame.next), part(frame.other, frame.other_parts, frame.next)
-            binding, is_shared = binds_next(frame), may_recur(a)
+            are_children, binding = frame.parts == NULL, binds_next(frame)
+            is_shared = frame.is_shared or may_recur(a) or may_recur(b)
             frame.next += 1
         self.difference = <object>a, <object>b
         return False
 
-    cdef inline bint pair_off(self, object a, object b) except -1:
+    cdef inline bint pair_off(self, PyObject* a, PyObject* b) except -1:
         """Make `a` and `b` each other's only match, if neither has one."""
-        if self.forward.find(<Node>a) != NULL or self.backward.find(<Node>b) != NULL:
+        cdef Entry* there = probe(&self.forward, a)
+        cdef Entry* back = probe(&self.backward, b)
+        if there.key != NULL or back.key != NULL:
             return False
-        self.forward.put(<Node>a, b)
-        self.backward.put(<Node>b, a)
+        occupy(&self.forward, there, a, <size_t>b)
+        occupy(&self.backward, back, b, <size_t>a)
         return True
 
-    cdef inline bint is_repeat(self, object a, object b) except -1:
-        if self.forward.find(<Node>a) == NULL:
-            self.forward.put(<Node>a, b)
+    cdef bint is_repeat(self, PyObject* a, PyObject* b) except -1:
+        cdef Entry* entry = probe(&self.forward, a)
+        if entry.key == NULL:
+            occupy(&self.forward, entry, a, <size_t>b)
             return False
-        self.alive.append(b)
-        pair, count = (id(a), id(b)), len(self.further_pairs)
-        self.further_pairs.add(pair)
+        count = len(self.further_pairs)
+        self.further_pairs.add((<size_t>a, <size_t>b))
         return len(self.further_pairs) == count
 
-    cdef inline bint enter(self, object a, object b, bint binding, bint is_shared) except -1:
-        """Compare `a` and `b` but for their parts, and push a frame for those."""
-        if is_shared and self.forward.find(<Node>a) == <PyObject*>b:
+    cdef inline bint enter(self, PyObject* a, PyObject* b, bint are_children, bint binding, bint is_shared) except -1:
+        """Compare `a` and `b` but for their parts, and push a frame for those. `is_shared`: one may come again."""
+        if is_shared and probe(&self.forward, a).value == <size_t>b:
             return True
-        if not is_simple(a) or not is_simple(b):
-            return self.enter_objects(a, b, binding)
-        cdef Node x = <Node>a, y = <Node>b
+        if not is_simple(a, are_children) or not is_simple(b, are_children):
+            return self.enter_objects(<object>a, <object>b, binding)
+        cdef kinds.Kind tag = (<Node>a).tag
+        cdef Py_ssize_t count = (<Node>a).count
         cdef Frame* frame
-        if x.tag != y.tag or x._bits != y._bits or x.count != y.count or type_code(x) != type_code(y):
+        if tag != (<Node>b).tag or count != (<Node>b).count or (<Node>a)._bits != (<Node>b)._bits:
             return False
-        if is_variable(x):
-            return (binding or x is y) and self.pair_off(x, y)
-        if x._payload is not y._payload:
+        if (<Node>a)._type is not (<Node>b)._type and type_code(a) != type_code(b):
             return False
-        if x.count and not (is_shared and self.is_repeat(x, y)):
-            frame = self.push(x, None, PLAIN, binding, binds_first_child(x))
-            frame.other, frame.other_parts = <PyObject*>y, NULL
+        if is_variable(tag):
+            return (binding or a == b) and (not is_shared or self.pair_off(a, b))
+        if (<Node>a)._payload is not (<Node>b)._payload:
+            return False
+        if count and not ((may_recur(a) or may_recur(b)) and self.is_repeat(a, b)):
+            frame = self.push(a, count, binding, binds_first_child(tag))
+            frame.other, frame.is_shared = b, is_shared
         return True
 
     cdef bint enter_objects(self, object a, object b, bint binding) except -1:
-        if is_simple(a) or is_simple(b) or (isinstance(a, Node) and type(a) is not type(b)):
+        if (isinstance(a, Node) or isinstance(b, Node)) and type(a) is not type(b):
             return False
         (label, parts, declares), (other_label, other_parts, _) = take_apart(a), take_apart(b)
         if label != other_label or (parts is None) != (other_parts is None):
@@ -330,13 +383,14 @@ cdef class Equality(Walk):
         if len(parts) != len(other_parts):
             return False
         cdef Role role = role_of(a)
-        if role != PLAIN and not ((role == DATAFLOW or binding or a is b) and self.pair_off(a, b)):
+        may_match = role == DATAFLOW or binding or a is b
+        if role != PLAIN and not (may_match and self.pair_off(<PyObject*>a, <PyObject*>b)):
             return False
         cdef Frame* frame
-        if parts and not (role == PLAIN and self.is_repeat(a, b)):
-            frame = self.push(a, parts, role, binding, declares)
-            self.alive.append(other_parts)
-            frame.other, frame.other_parts = <PyObject*>b, <PyObject*>other_parts
+        if parts and not (role == PLAIN and self.is_repeat(<PyObject*>a, <PyObject*>b)):
+            frame = self.push(<PyObject*>a, len(parts), binding, declares)
+            frame.other, frame.is_shared = <PyObject*>b, True
+            frame.parts, frame.other_parts = self.keep(parts), self.keep(other_parts)
         return True
 
     cdef list trail(self):

@@ -30,7 +30,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Dependence:
-    """Two iterations that touch one element of `buffer`. `signs` tells, by loop, if the later one's index is greater."""
+    """Two iterations that touch one element of `buffer`. `signs` are of the later one less the earlier, by loop."""
 
     buffer: Buffer
     signs: tuple[tuple[Var, int], ...]
