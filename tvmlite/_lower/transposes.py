@@ -1,62 +1,75 @@
 """Turning the gathers of an unrolled loop into plain loads and shuffles, when together they read a square tile."""
 
 from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.buffer import decl_buffer
 from tvmlite._core.expr import Broadcast, BufferLoad, PrimExpr, Ramp, Shuffle, Var
 from tvmlite._core.intrinsics import is_call
 from tvmlite._core.node import is_pure
-from tvmlite._core.operators import is_const
-from tvmlite._core.stmt import BufferStore, For
+from tvmlite._core.operators import as_index, is_const
+from tvmlite._core.stmt import Allocate, BufferStore, For, ForKind, LetStmt, Stmt, sequence
 from tvmlite._core.walk import collect, substitute, uses
 from tvmlite._lower.loops import constant
 
-Definitions = list[tuple[Var, PrimExpr]]
+
+class TransposedTile:
+    """What `load` gathers in all iterations of `loop`, held in a local buffer that will become registers."""
+
+    def __init__(self, load: BufferLoad, loop: For) -> None:
+        self.load, self.loop, self.count = load, loop, load._type.lanes
+        self.buffer = decl_buffer([self.count**2], load.buffer.dtype, f"{load.buffer.name}.tile", scope="local")
+
+    def _lanes(self, row: int) -> list[PrimExpr]:
+        return [Ramp(as_index(row * self.count), 1, self.count)]
+
+    def column(self, step: int) -> PrimExpr:
+        """Return the value of the load in iteration `step`."""
+        return BufferLoad(self.buffer, self._lanes(step))
+
+    def around(self, body: Stmt) -> Stmt:
+        """Return `body` after the statements that fill the tile."""
+        index, mask, count = self.load.indices[0], self.load.predicate, self.count
+        corner = substitute(index.base, {self.loop.loop_var: self.loop.min})
+        fills = []
+        for row in range(count):
+            is_on = None if mask is None else Broadcast(Shuffle([mask], [row]), count)
+            value = BufferLoad(self.load.buffer, [Ramp(corner + index.stride * row, 1, count)], is_on)
+            fills.append(BufferStore(self.buffer, value, self._lanes(row)))
+        body = sequence([*fills, self._transposition(), body])
+        return Allocate(self.buffer.data, self.buffer.dtype, self.buffer.shape, True, body, scope="local")
+
+    def _transposition(self) -> Stmt:
+        """Interleave the two halves of the rows, log2(count) times.
+
+        Every round is the same, so this stays a loop: LLVM takes far longer over the same shuffles written out.
+        """
+        count, half = self.count, self.count // 2
+        rows = [Var("row", self.load._type) for _ in range(count)]
+        stores = []
+        for row in range(count):
+            picks = [row % 2 * half + lane // 2 + lane % 2 * count for lane in range(count)]
+            stores.append(BufferStore(self.buffer, Shuffle([rows[row // 2], rows[row // 2 + half]], picks), self._lanes(row)))
+        one_round = sequence(stores)
+        for row in reversed(range(count)):
+            one_round = LetStmt(rows[row], self.column(row), one_round)
+        return For(Var("round", "int32"), 0, count.bit_length() - 1, ForKind.SERIAL, one_round)
 
 
-def transposed_loads(loop: For, count: int, definitions: Definitions) -> list[tuple[BufferLoad, list[Var]]]:
-    """Return each load of `loop` that reads the columns of a tile, with a variable for its value in each iteration.
-
-    The variables are added to `definitions`, which must come before the loop.
-    """
+def transposed_tiles(loop: For, count: int) -> list[TransposedTile]:
+    """Return a tile for each load of `loop`, which has `count` iterations, that reads the columns of one."""
     store = loop.body
     if not isinstance(store, BufferStore) or store.value._type.lanes != count or count < 4 or count & (count - 1):
         return []
     certain = collect(store.value, BufferLoad, lambda node: is_call(node, "tir.if_then_else"))
-    return [
-        (load, _columns(load, loop, count, definitions))
-        for load in certain
-        if load.buffer.data is not store.buffer.data and _reads_columns(load, loop.loop_var)
-    ]
+    others = [load for load in certain if load.buffer.data is not store.buffer.data]
+    return [TransposedTile(load, loop) for load in others if _reads_columns(load, loop.loop_var, count)]
 
 
-def _reads_columns(load: BufferLoad, variable: Var) -> bool:
+def _reads_columns(load: BufferLoad, variable: Var, count: int) -> bool:
     index, mask = load.indices[0], load.predicate
-    if not isinstance(index, Ramp) or not is_pure(index) or constant(index.stride) in (-1, 0, 1):
+    if not isinstance(index, Ramp) or index.lanes != count or not is_pure(index) or constant(index.stride) in (-1, 0, 1):
         return False
     if uses(index.stride, variable) or (mask is not None and (uses(mask, variable) or not is_pure(mask))):
         return False
     analyzer = Analyzer()
     line = analyzer._linear(analyzer.simplify(index.base), variable)
     return line is not None and is_const(line[0], 1)
-
-
-def _columns(load: BufferLoad, loop: For, count: int, definitions: Definitions) -> list[Var]:
-    def define(value: PrimExpr) -> Var:
-        definitions.append((Var(load.buffer.name, value._type), value))
-        return definitions[-1][0]
-
-    index, mask = load.indices[0], load.predicate
-    corner = substitute(index.base, {loop.loop_var: loop.min})
-    rows = []
-    for row in range(count):
-        is_on = None if mask is None else Broadcast(Shuffle([mask], [row]), count)
-        rows.append(define(BufferLoad(load.buffer, [Ramp(corner + index.stride * row, 1, count)], is_on)))
-    # Swap the off-diagonal blocks of each size in turn.
-    size = count // 2
-    while size:
-        upper = [lane + count - size if lane & size else lane for lane in range(count)]
-        lower = [lane + count if lane & size else lane + size for lane in range(count)]
-        for row in (row for row in range(count) if not row & size):
-            pair = rows[row], rows[row + size]
-            rows[row], rows[row + size] = define(Shuffle(pair, upper)), define(Shuffle(pair, lower))
-        size //= 2
-    return rows

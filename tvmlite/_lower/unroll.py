@@ -7,10 +7,10 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._core.expr import BufferLoad, Var
 from tvmlite._core.intrinsics import ceildiv, likely
 from tvmlite._core.node import is_pure
-from tvmlite._core.stmt import NOTHING, For, ForKind, IfThenElse, LetStmt, Stmt, sequence
+from tvmlite._core.stmt import NOTHING, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite._core.walk import post_order, rewrite, substitute
 from tvmlite._lower.loops import MAX_COPIES, WIDEST_VECTOR, as_negative, constant, unmarked
-from tvmlite._lower.transposes import Definitions, transposed_loads
+from tvmlite._lower.transposes import transposed_tiles
 
 # A loop of unknown extent runs as one guarded tile if it is known to be no longer than this.
 _MAX_GUARDED_TILE = 64
@@ -57,18 +57,17 @@ def unroll_loops(body: Stmt) -> Stmt:
                 f"cannot unroll the {count} iterations of {loop.loop_var.name!r}: the limit is {MAX_COPIES} copies, "
                 f"and {_MAX_UNROLLED_NODES} operations in all"
             )
-        definitions: Definitions = []
-        tiles = transposed_loads(loop, count, definitions)
+        tiles = transposed_tiles(loop, count)
 
         def iteration(step: int) -> Stmt:
-            columns = {id(load): values[step] for load, values in tiles}
+            columns = {id(tile.load): tile.column(step) for tile in tiles}
             inside = rewrite(loop.body, BufferLoad, None, lambda load: columns.get(id(load))) if tiles else loop.body
             return substitute(inside, {loop.loop_var: loop.min + step})
 
         steps = [iteration(step) for step in range(count)]
         result = _until_first_skipped(steps) if _skips_only_last(loop) else sequence(steps)
-        for variable, value in reversed(definitions):
-            result = LetStmt(variable, value, result)
+        for tile in tiles:
+            result = tile.around(result)
         return result
 
     return rewrite(body, For, unroll)

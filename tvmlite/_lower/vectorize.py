@@ -11,7 +11,7 @@ from tvmlite._core.expr import (
 )  # fmt: skip
 from tvmlite._core.intrinsics import all_of, if_then_else, is_call
 from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, with_children
-from tvmlite._core.operators import const, promote
+from tvmlite._core.operators import const
 from tvmlite._core.stmt import AttrStmt, BufferStore, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._core.walk import collect, post_order, rewrite, uses
@@ -214,8 +214,7 @@ class _Vectorizer:
             return ramp
         dtype = node._type.with_lanes(self.count)
         if isinstance(node, BinaryOp):
-            a, b = map(self.wide, operands)
-            return type(node)(*promote(a, b))
+            return type(node)(*_of_one_width(self.wide(operands[0]), self.wide(operands[1])))
         if isinstance(node, Cast):
             return Cast(dtype, operands[0])
         if isinstance(node, Not):
@@ -230,6 +229,13 @@ class _Vectorizer:
         if isinstance(node, Call) and node.op.name.removeprefix("tir.") in LANEWISE:
             return Call(dtype, node.op, [self.wide(operand) for operand in operands])
         raise _MustStaySerial
+
+
+def _of_one_width(a: PrimExpr, b: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
+    """Two indices may report different dtypes, which a node's constructor refuses."""
+    if a._type is b._type:
+        return a, b
+    return (Cast(b._type, a), b) if a._type.bits < b._type.bits else (a, Cast(a._type, b))
 
 
 def _any_lane(mask: Any) -> PrimExpr:

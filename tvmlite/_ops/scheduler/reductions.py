@@ -65,7 +65,7 @@ def schedule_tiles(context: Context, host: Stage, reduction: Stage, partner: dic
     if plan.along:
         _dot_tile(context, reduction, plan, host, tile)
     else:
-        _outer_tile(reduction, plan)
+        _outer_tile(context, reduction, plan)
 
 
 def _guess(count: Any) -> int:
@@ -114,7 +114,7 @@ def _pack(context: Context, reduction: Stage, pack: Pack, plan: Plan, host: Stag
     schedule_elementwise(context, copy, 0 if loop is None else len(before) + 1, is_root=loop is None)
 
 
-def _outer_tile(stage: Stage, plan: Plan) -> None:
+def _outer_tile(context: Context, stage: Stage, plan: Plan) -> None:
     op = stage.op
     tile = [] if plan.row_axis is None else [plan.row_axis]
     vector, lane = stage.split(plan.column_axis, plan.lanes)
@@ -122,13 +122,18 @@ def _outer_tile(stage: Stage, plan: Plan) -> None:
     for loop in (*tile, vector):
         stage.unroll(loop)
     stage.vectorize(lane)
-    _unroll_short_loops(stage, op.reduce_axis, plan.rows * plan.vectors)
+    _unroll_short_loops(context, stage, plan)
 
 
-def _unroll_short_loops(stage: Stage, axes: Sequence[IterVar], updates: int) -> None:
-    for axis in reversed(axes):
+def _unroll_short_loops(context: Context, stage: Stage, plan: Plan) -> None:
+    indices = [index for read in context.summary(stage).reads for index in read.indices]
+    updates = plan.rows * plan.vectors
+    is_crowded = 2 * updates > context.machine.vector_registers
+    for axis in reversed(stage.op.reduce_axis):
         updates *= count_of([axis])
-        if count_of([axis]) > _SHORT_LOOP or updates > _MOST_UPDATES:
+        # The steps of a window that slides along the rows share loads, which would wait in registers between them.
+        slides = plan.row_axis is not None and any(uses(i, axis.var) and uses(i, plan.row_axis.var) for i in indices)
+        if count_of([axis]) > _SHORT_LOOP or updates > _MOST_UPDATES or (slides and is_crowded):
             break
         stage.unroll(axis)
 
