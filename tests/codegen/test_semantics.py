@@ -4,13 +4,13 @@ import operator
 
 import numpy as np
 import pytest
-from support.back_ends import AVX2, SSE2, cast, map_lanes
+from support.back_ends import AVX2, SCALAR, SSE2, cast, map_lanes
 
 from tvmlite import te, tir
 
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 FLOATS = ["float16", "float32", "float64"]
-FORMS = {"folded": None, "scalar": ("llvm", 1), "vector": ("llvm", 16), "avx2": (AVX2, 4), "c": ("c", 1)}
+FORMS = {"folded": None, "scalar": (SCALAR, 1), "vector": ("llvm", 16), "avx2": (AVX2, 4), "c": ("c", 1)}
 COMPARISONS = {name: (getattr(operator, name),) * 2 for name in ("lt", "le", "gt", "ge", "eq", "ne")}
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -13,6 +13,7 @@ from tvmlite._runtime.module import Module
 from tvmlite.target import Target
 
 AVX2, SSE2 = "llvm -mcpu=haswell", "llvm -mcpu=x86-64"
+SCALAR = "llvm -opt-level=1"  # Nothing is vectorized unasked.
 STRICT_C = ("-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic")
 TRAP_UNDEFINED = ("-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefined-trap-on-error")
 

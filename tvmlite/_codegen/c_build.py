@@ -1,5 +1,6 @@
 """Kernels to programs in C. The runtime compiles them when they are first called."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,7 +24,8 @@ def compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
         unit = CUnit("tvmlite_")
         symbols = [f"{SYMBOL_PREFIX}{number}" for number in range(len(kernels))]
         signatures = {symbol: unit.add_kernel(kernel, symbol) for symbol, kernel in zip(symbols, kernels)}
-        source = unit.text()
+        names = [re.sub(r"\W", "_", signature.name, flags=re.ASCII) for signature in signatures.values()]
+        source = "".join(f"/* {symbol} is {name}. */\n" for symbol, name in zip(symbols, names)) + unit.text()
     floats = _FAST_MATH if target._fast_math else ("-ffp-contract=off",)
     options = (f"-O{target.attrs.get('opt-level', 2)}", "-fno-strict-aliasing", "-fno-math-errno", *floats)
     cpu = replace(host_cpu(), name="generic", features=frozenset())

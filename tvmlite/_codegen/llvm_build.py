@@ -1,6 +1,7 @@
 """Kernels to programs through LLVM, with a cache of machine code."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +12,9 @@ from functools import partial
 from tvmlite._codegen import machine_code
 from tvmlite._codegen.llvm_imports import load_import
 from tvmlite._codegen.llvm_text import emit_kernel
+from tvmlite._codegen.llvm_values import quote
 from tvmlite._codegen.machine_code import Job
+from tvmlite._codegen.plain_loops import vectorize_plain_loops
 from tvmlite._codegen.queries import imported_sources
 from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._codegen.target import Target
@@ -88,9 +91,15 @@ class _Draft:
 
     def program(self, code: bytes) -> Program:
         target = str(self.target)
-        source = partial(machine_code.final_text, self.job)
+        source = partial(_named_text, self.job, [signature.name for signature in self.signatures.values()])
         recipe = (tuple(self.functions), target)
         return Program(self.signatures, self.job.cpu, target, language="llvm", source=source, code=code, recipe=recipe)
+
+
+def _named_text(job: Job, names: list[str]) -> str:
+    """The job leaves out the user's names, so that they cannot miss the cache. A reader gets them as a file name."""
+    text = re.sub(r"(?m)^(; ModuleID|source_filename) = .*\n", "", machine_code.final_text(job))
+    return f"source_filename = {quote(', '.join(names))}\n{text}"
 
 
 def compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
@@ -142,14 +151,16 @@ def compile_each(functions: Iterable[PrimFunc], target: Target) -> list[Program]
 def _draft(functions: Sequence[PrimFunc], target: Target) -> _Draft:
     machine = target._machine
     kernels = [prepare_kernel(function, machine.lanes("float32")) for function in functions]
+    level = target.attrs.get("opt-level")
     with phase("emit"):
+        if level is None or level >= 2:
+            kernels = [vectorize_plain_loops(kernel, machine) for kernel in kernels]
         sources = [source for kernel in kernels for source in imported_sources(kernel.body, "import_llvm")]
         imports = [load_import(source) for source in dict.fromkeys(sources)]
         symbols = [f"{SYMBOL_PREFIX}{number}" for number in range(len(kernels))]
         modules = [emit_kernel(kernel, symbol, target, imports) for kernel, symbol in zip(kernels, symbols)]
         size = max(module.size for module in modules)
         is_scalar = any(module.scalar_work > max(_MIN_SCALAR_WORK, module.other_work / 4) for module in modules)
-        level = target.attrs.get("opt-level")
         optimize = bool(imports) or (is_scalar and size <= _MAX_OPTIMIZED_SIZE) if level is None else level >= 2
         job = Job(
             tuple(module.text() for module in modules),

@@ -6,11 +6,23 @@ from tvmlite._codegen.llvm_arithmetic import Arithmetic
 from tvmlite._codegen.llvm_values import Value, constant, like, spell
 from tvmlite._codegen.machine import Machine
 from tvmlite._codegen.vector_math import POLYNOMIALS, VectorMath
+from tvmlite._core.calls import MATH
 from tvmlite._core.dtype import BOOL
-from tvmlite._core.expr import Add, Div, Mul
+from tvmlite._core.expr import Add, Call, Div, FloatImm, Mul
 
 _INTRINSICS = ("sqrt", "floor", "ceil", "trunc", "round", "nearbyint", "fabs", "copysign")
+_MULTIPLIED_POWERS = (2, 3)
 _OPCODES = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
+
+
+def calls_library(call: Call, machine: Machine) -> bool:
+    """Return whether `call` is math that may go to libm, one lane at a time."""
+    name = call.op.name.removeprefix("tir.")
+    if name in POLYNOMIALS:
+        return call._type.bits == 64 or (name in ("sin", "cos") and not machine.has_fma)
+    if name == "pow":
+        return not (isinstance(call.args[1], FloatImm) and call.args[1].value in _MULTIPLIED_POWERS)
+    return name in MATH and name not in (*_INTRINSICS, "fma", "rsqrt")
 
 
 class Functions:
@@ -65,7 +77,7 @@ class Functions:
             return apply(Div, one, apply(Add, one, self.apply("exp", apply(Mul, x, constant(x.type, -1)))))
         if name == "exp10":
             return self.library_call("pow", constant(x.type, 10), x)
-        if name == "pow" and operands[1].constant in (2, 3):
+        if name == "pow" and operands[1].constant in _MULTIPLIED_POWERS:
             square = apply(Mul, x, x)
             return square if operands[1].constant == 2 else apply(Mul, square, x)
         return self.library_call(name, *operands)

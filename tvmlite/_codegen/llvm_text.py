@@ -9,12 +9,12 @@ from tvmlite._codegen.llvm_imports import Import
 from tvmlite._codegen.llvm_module import ModuleText
 from tvmlite._codegen.llvm_values import RegionKind, Value, constant, machine_type, spell
 from tvmlite._codegen.llvm_vectors import Parts
-from tvmlite._codegen.queries import is_opaque, out_of_memory, written_storage
+from tvmlite._codegen.queries import alias_pointers, is_opaque, out_of_memory, written_storage
 from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._codegen.target import Target
 from tvmlite._core import stmt, trampoline
 from tvmlite._core.dtype import HANDLE, INT32, INT64, get_dtype
-from tvmlite._core.expr import Broadcast, Call, Let, Ramp, Var
+from tvmlite._core.expr import Broadcast, Call, Ramp, Var
 from tvmlite._core.node import has_effects, may_fail
 from tvmlite._core.operators import cast
 from tvmlite._core.stmt import Allocate, For, ForKind, LetStmt, Stmt
@@ -33,13 +33,10 @@ _SHORT_EXTENT = 16  # LLVM unrolls such a loop whole, and may then vectorise the
 def emit_kernel(kernel: LoweredKernel, symbol: str, target: Target, imports: Sequence[Import]) -> ModuleText:
     """Return the module that defines `kernel` as the function `symbol`."""
     module = ModuleText(kernel, target, imports)
-    aliases = {let.var for let in collect(kernel.body, (LetStmt, Let)) if let.var._type.is_handle}
     for var, param in zip(kernel.slots, kernel.signature.params):
         if isinstance(param, ArrayParam):
             module.tags[var] = module.new_tag()
-        elif var._type.is_handle:
-            aliases.add(var)
-    entry = _Statements(module, aliases)
+    entry = _Statements(module, alias_pointers(kernel))
     for position, var in enumerate(kernel.slots):
         entry.values.bind(
             var, [entry.values.calls.read_slot(Value(HANDLE, "%args"), position, machine_type(var._type))]

@@ -9,6 +9,7 @@ from tvmlite._core.expr import (
     Div,
     FloorDiv,
     FloorMod,
+    Let,
     Max,
     Min,
     Mod,
@@ -20,8 +21,10 @@ from tvmlite._core.expr import (
 )
 from tvmlite._core.intrinsics import message, quoted
 from tvmlite._core.operators import cast
-from tvmlite._core.stmt import Allocate, AttrStmt, BufferStore, Stmt
+from tvmlite._core.stmt import Allocate, AttrStmt, BufferStore, LetStmt, Stmt
 from tvmlite._core.walk import collect
+from tvmlite._lower.kernel import LoweredKernel
+from tvmlite._runtime.signature import ArrayParam
 
 REDUCTIONS: dict[str, type] = {f"vector_reduce_{kind.__name__.lower()}": kind for kind in (Add, Mul, Min, Max, And, Or)}
 DIVISIONS = (Div, Mod, FloorDiv, FloorMod)
@@ -34,6 +37,14 @@ def imported_sources(body: Stmt, pragma: str) -> list[str]:
         if not isinstance(value, StringImm):
             raise TVMTypeError(f"the pragma {pragma} takes source text, got {value!r}")
     return list(dict.fromkeys(value.value for value in values))
+
+
+def alias_pointers(kernel: LoweredKernel) -> set[Var]:
+    """Return the pointers that may point into any storage: those that are neither an array nor an allocation."""
+    scalars = [var for var, param in zip(kernel.slots, kernel.signature.params) if not isinstance(param, ArrayParam)]
+    return {
+        var for var in (*scalars, *(let.var for let in collect(kernel.body, (LetStmt, Let)))) if var._type.is_handle
+    }
 
 
 def written_storage(body: Stmt) -> dict[Var, None]:
