@@ -7,12 +7,14 @@ from typing import Any
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir_module import IRModule
 from tvmlite._core.passes import ModulePass, Pass, PassContext, PassInfo, Sequential, function_pass_decorator
+from tvmlite._graph.channels_last import channels_last
 from tvmlite._graph.fold_constants import fold_constants
 from tvmlite._graph.fold_scales import fold_scales
 from tvmlite._graph.fuse import fuse_ops
 from tvmlite._graph.infer_types import graph_functions, infer_types, type_of, with_functions
 from tvmlite._graph.inline import inline
 from tvmlite._graph.nodes import Constant, Function, Var
+from tvmlite._graph.pack_weights import pack_weights
 from tvmlite._graph.quantized_layouts import prepare_quantized
 from tvmlite._graph.simplify import (
     dynamic_to_static,
@@ -24,7 +26,7 @@ from tvmlite._graph.traverse import replace_nodes
 from tvmlite._graph.types import may_fit
 
 # Each is f(typed function, target). They see folded constants, and what they add is folded after them.
-LAYOUT_PASSES: tuple[Callable[[Function, Any], Function], ...] = (prepare_quantized,)
+LAYOUT_PASSES: tuple[Callable[[Function, Any], Function], ...] = (prepare_quantized, channels_last, pack_weights)
 
 FUSE_OPS = PassInfo(0, "FuseOps")
 

@@ -88,7 +88,7 @@ class Planner:
 
     def best(self, may_transpose: bool) -> Plan | None:
         candidates = self.axes[-3:] if may_transpose else self.axes[-1:]
-        plans = [self._along_reduction(), *map(self._along_data, reversed(candidates))]
+        plans = [self._along_reduction(), *map(self.along_data, reversed(candidates))]
         return min(filter(None, plans), key=lambda plan: plan.cycles, default=None)
 
     def _row_axis(self, column: IterVar | None, reads: list[Read]) -> IterVar | None:
@@ -118,13 +118,17 @@ class Planner:
             row_stride_bytes=stride, rows_divide=rows_divide, **more,
         )  # fmt: skip
 
-    def _along_data(self, column: IterVar) -> Plan | None:
+    def along_data(self, column: IterVar, packed: Tensor | None = None) -> Plan | None:
+        """Return the best plan with vectors along `column`, were the operand `packed` stored in panels already."""
         lanes = fitted(self.lanes, count_of([column]))
         exact_width = width_divides = 0
         costs, packs, moving = [], [], 0.0
         row = self._row_axis(column, [read for read in self.summary.reads if read.uses(column) and not self._is_grouped(read, column)])
         for load in self.loads:
             reads = self.context.expand(load).reads
+            if any(read.tensor is packed for read in reads):
+                costs.append((reads[0], 1.0, True))
+                continue
             pack = self._pack(load, reads, column)
             if pack is not None:
                 packs.append(pack[0])
@@ -165,6 +169,8 @@ class Planner:
         """Return the copy that makes `load` contiguous panels and its cycles, if that pays."""
         dimensions = [dimension for dimension, index in enumerate(load.indices) if uses(index, column.var)]
         if len(dimensions) != 1 or load.indices[dimensions[0]] is not column.var:
+            return None
+        if all(period_of(read, column)[1] for read in reads):
             return None
         elements = max(bytes_of(load.producer) // get_dtype(load.dtype).itemsize, 1)
         uses_of_each = self.results * self.steps / elements
