@@ -4,7 +4,7 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from tvmlite._core.bounds cimport type_span
 from tvmlite._core.interval cimport find_interval
-from tvmlite._core.linear cimport Condition, Congruence, Span, Sum, Term, constant, spell
+from tvmlite._core.linear cimport FRAGILE, Condition, Congruence, Span, Sum, Term, constant, spell
 from tvmlite._core.node cimport (
     ADD, AND, EQ, HAS_EFFECTS, INT_IMM, MAY_FAIL, NOT, OR, SIZE_VAR, SUB, VAR, Node, NodeMap, make2,
 )
@@ -113,8 +113,8 @@ cdef class Analyzer(Simplifier):
         if isinstance(expr, Range):
             return self._bind_range(as_integer(variable, "bind to a range"), expr.min, expr.extent)
         value = as_value_of(variable, const(expr, variable._type) if isinstance(expr, (int, float)) else expr)
-        if value.flags & HAS_EFFECTS or uses(value, variable):
-            raise TVMValueError(f"bind needs a value that has no effects and is free of {variable._payload!r}")
+        if value.flags & FRAGILE or uses(value, variable):
+            raise TVMValueError(f"bind needs a value without effects or checks, and free of {variable._payload!r}")
         self.bind_value(variable, self.evaluate(value))
 
     def update(self, var, info, override=False):
@@ -154,10 +154,12 @@ cdef class Analyzer(Simplifier):
         One step does all the work, unless the value of a bound variable mentions one that was bound after it.
         """
         cdef Node result = self.simplified(as_expr(expr))
-        for _ in range(1, steps):
-            if not result.variables & self.replaced:
-                break
-            result = self.simplified(result)
+        if self.replaced:
+            for _ in range(1, steps):
+                if result.variables & self.replaced:
+                    # The memo takes every result to be final.
+                    self.memo = None
+                    result = self.simplified(result)
         return result
 
     def rewrite_simplify(self, expr):
@@ -215,7 +217,7 @@ cdef class Analyzer(Simplifier):
         return ModularSet(congruence.modulus, congruence.residue)
 
     cdef Node scalar_view(self, Node expr):
-        """Return `expr` without its checks. For a vector, return any one lane, in a new scope that bounds its number."""
+        """Return `expr` without its checks. Of a vector, return any lane, in a new scope that bounds its number."""
         expr = unchecked(expr)
         if expr._type.lanes == 1:
             return expr
@@ -225,7 +227,8 @@ cdef class Analyzer(Simplifier):
         return any_lane(self.simplified(expr), lane)
 
     cdef Sum sum_of(self, Node expr):
-        value = self.evaluate(self.scalar_view(expr))
+        expr = self.scalar_view(expr)
+        value = self.evaluate(self.simplify(expr) if expr.variables & self.replaced else expr)
         return value if type(value) is Sum else self.widened(self.node_of(value))
 
     def _push(self):
@@ -259,7 +262,7 @@ cdef class Analyzer(Simplifier):
         """Let `var` run over `extent` integers from `first`, for the rest of the scope."""
         cdef Sum start = self.sum_of(as_index(first)), count = self.sum_of(as_index(extent))
         cdef Sum last = self.operate(SUB, self.operate(ADD, start, count), constant(1))
-        self.forget(self.atom(var))
+        self.forget(self.declared(var))
         if not var._type.is_index:
             self.forget(self.atom(as_index(var)))
         self.bind_between(var, None if start.flags & HAS_EFFECTS else start, None if last.flags & HAS_EFFECTS else last)

@@ -88,9 +88,6 @@ cdef Span divide_by_positive(Span a, int64_t least, int64_t greatest) noexcept:
     return Span(
         a.lo if a.lo == -INT64_MAX else floor_div(a.lo, least if a.lo < 0 else greatest),
         a.hi if a.hi == INT64_MAX else floor_div(a.hi, greatest if a.hi < 0 else least),
-    ) if greatest < INT64_MAX else Span(
-        a.lo if a.lo == -INT64_MAX else min(floor_div(a.lo, least), 0),
-        a.hi if a.hi == INT64_MAX else max(floor_div(a.hi, least), -1),
     )
 
 
@@ -336,11 +333,12 @@ cdef class Bounds(Algebra):
         return self.sum_congruence(total)
 
     cdef Congruence sum_congruence(self, Sum total) noexcept:
-        cdef Congruence result = Congruence(0, total.constant), scale
+        cdef Congruence result = Congruence(0, total.constant), scale, part
         cdef Py_ssize_t position
         for position in range(total.count):
             scale = Congruence(0, total.entries[position].coefficient)
-            result = add_congruences(result, multiply_congruences(self.term_congruence(term_at(total, position)), scale))
+            part = self.term_congruence(term_at(total, position))
+            result = add_congruences(result, multiply_congruences(part, scale))
             if result.modulus == 1:
                 break
         return result

@@ -9,8 +9,8 @@ from libc.stdlib cimport llabs
 
 from tvmlite._core.constants cimport floor_div, floor_mod
 from tvmlite._core.linear cimport (
-    FRAGILE, MAX_TERMS, WIDENED, Congruence, Span, Sum, Term, atoms_of, constant, content, gcd, plus, same_sum,
-    shifted, sole_term, spell, term_at, times,
+    FRAGILE, MAX_TERMS, WIDENED, Congruence, Span, Sum, Term, atoms_of, constant, content, gcd, multiply_add, plus,
+    same_sum, shifted, sole_term, spell, term_at, times,
 )
 from tvmlite._core.node cimport FLOOR_DIV, FLOOR_MOD, MIN, Kind, Node, make2
 from tvmlite._core.prover cimport Prover
@@ -28,6 +28,22 @@ cdef inline bint is_shorter(Sum candidate, Sum total) noexcept:
     return candidate.weight < total.weight - 1 or (candidate.weight <= total.weight and candidate.count < total.count)
 
 
+cdef inline bint is_zero(Sum total) noexcept:
+    return total.count == 0 and total.constant == 0
+
+
+cdef inline Sum add(Sum a, Sum b):
+    return b if is_zero(a) else plus(a, b, 1)
+
+
+cdef bint are_leaves(Sum total) noexcept:
+    cdef Py_ssize_t position
+    for position in range(total.count):
+        if (<Term>total.entries[position].term).left is not None:
+            return False
+    return True
+
+
 cdef bint shares_a_term(Sum a, Sum b) noexcept:
     cdef Py_ssize_t i, j
     for i in range(a.count):
@@ -35,6 +51,26 @@ cdef bint shares_a_term(Sum a, Sum b) noexcept:
             if a.entries[i].term == b.entries[j].term:
                 return True
     return False
+
+
+cdef Sum join_twins(Sum total):
+    """The commonest case of `recombine`: the sum holds `x // d * d + x % d` as such, for a constant d."""
+    cdef Py_ssize_t i, j
+    cdef Term low, high
+    cdef int64_t scale
+    cdef Sum result
+    for i in range(total.count):
+        low, scale = term_at(total, i), total.entries[i].coefficient
+        if low.kind == FLOOR_MOD and low.right.count == 0 and low.right.constant > 0:
+            for j in range(total.count):
+                high = term_at(total, j)
+                if (
+                    high.kind == FLOOR_DIV and high.node.first is low.node.first and same_sum(high.right, low.right)
+                    and total.entries[j].coefficient == multiply_add(0, scale, low.right.constant)
+                ):
+                    result = plus(plus(total, low.alone, -scale), high.alone, -total.entries[j].coefficient)
+                    return plus(result, low.left, scale)
+    return None
 
 
 cdef class Divider(Prover):
@@ -46,31 +82,35 @@ cdef class Divider(Prover):
                 return times(total, divisor.constant)
             if divisor.constant < 0 and not total.flags & WIDENED:
                 return self.divide(times(total, -1), times(divisor, -1), depth)
-        if total.count == 0 and total.constant == 0:
+        if is_zero(total):
             return constant(0)
         if depth > MAX_DEPTH or not self.is_positive(divisor):
             return self.pinned(self.operation(FLOOR_DIV, total, divisor))
-        cdef Sum whole = self.quotient(total, divisor), rest = self.remainder(total, divisor, whole), others, ratio
+        cdef Sum whole = self.quotient(total, divisor), merged, ratio
+        cdef Sum rest = total if is_zero(whole) else self.remainder(total, divisor, whole)
         cdef int64_t carry
         if self.find_quotient(rest, divisor, &carry):
-            return shifted(whole, carry)
+            return shifted(whole, carry) if carry else whole
         cdef tuple digits = self.split_low_digit(rest, divisor)
         if digits is not None:
-            return plus(whole, self.divide(digits[0], self.quotient(divisor, digits[1]), depth + 1), 1)
+            return add(whole, self.divide(digits[0], self.quotient(divisor, digits[1]), depth + 1))
         cdef Term term = sole_term(rest)
         if term is not None and term.kind == FLOOR_MOD and self.is_positive(term.right):
             ratio = self.exact_quotient(term.right, divisor)
             if ratio is not None:
-                return plus(whole, self.modulo(self.divide(term.left, divisor, depth + 1), ratio, depth + 1), 1)
+                return add(whole, self.modulo(self.divide(term.left, divisor, depth + 1), ratio, depth + 1))
         cdef Py_ssize_t position
         for position in range(rest.count):
             term = term_at(rest, position)
             if term.kind == FLOOR_DIV and rest.entries[position].coefficient == 1 and self.is_positive(term.right):
-                others = plus(rest, term.alone, -1)
-                if term is sole_term(rest) or (term.right.constant <= MAX_MERGED_DIVISOR and not rest.flags & WIDENED):
-                    rest = plus(term.left, self.multiply(others, term.right), 1)
-                    return plus(whole, self.divide(rest, self.multiply(term.right, divisor), depth + 1), 1)
-        return plus(whole, self.pinned(self.operation(FLOOR_DIV, rest, divisor)), 1)
+                if term is sole_term(rest):
+                    merged = term.left
+                elif term.right.constant <= MAX_MERGED_DIVISOR and not rest.flags & WIDENED:
+                    merged = plus(term.left, self.multiply(plus(rest, term.alone, -1), term.right), 1)
+                else:
+                    continue
+                return add(whole, self.divide(merged, self.multiply(term.right, divisor), depth + 1))
+        return add(whole, self.pinned(self.operation(FLOOR_DIV, rest, divisor)))
 
     cdef Sum modulo(self, Sum total, Sum divisor, int depth=0):
         if divisor.count == 0:
@@ -80,16 +120,17 @@ cdef class Divider(Prover):
                 if total.flags & WIDENED:
                     return self.operation(FLOOR_MOD, total, divisor).alone
                 return times(self.modulo(times(total, -1), times(divisor, -1), depth), -1)
-        cdef Sum rest = self.remainder(total, divisor, self.quotient(total, divisor)), high
-        if rest.count == 0 and rest.constant == 0:
-            return rest
+        cdef Sum high = self.quotient(total, divisor)
+        cdef Sum rest = total if is_zero(high) else self.remainder(total, divisor, high)
+        if is_zero(rest):
+            return constant(0)
         if depth > MAX_DEPTH or not self.is_positive(divisor):
             return self.pinned(self.operation(FLOOR_MOD, rest, divisor))
         cdef int64_t carry
         if self.find_quotient(rest, divisor, &carry):
-            return plus(rest, divisor, -carry)
+            return plus(rest, divisor, -carry) if carry or rest.data is not None else rest
         cdef Congruence congruence
-        if divisor.count == 0:
+        if divisor.count == 0 and (self.has_congruences or not are_leaves(rest)):
             congruence = self.congruence_of(rest)
             if congruence.modulus % divisor.constant == 0:
                 return constant(floor_mod(congruence.residue, divisor.constant))
@@ -144,6 +185,8 @@ cdef class Divider(Prover):
         cdef Term factor
         for i in range(total.count if numeric > 1 else 0):
             radix, size = numeric, llabs(total.entries[i].coefficient)
+            if size == 1:
+                continue
             for j in range(total.count):
                 if llabs(total.entries[j].coefficient) >= size:
                     radix = gcd(radix, total.entries[j].coefficient)
@@ -191,10 +234,12 @@ cdef class Divider(Prover):
 
     cdef Sum recombine(self, Sum total, int depth):
         """Return a shorter equal sum by one use of `x == x // d * d + x % d`, or None."""
-        cdef list atoms = atoms_of(total)
         cdef Term atom
-        cdef Sum slope, other, candidate
-        for atom in atoms:
+        cdef Sum slope, other, candidate = join_twins(total)
+        if candidate is not None:
+            return candidate
+        cdef list atoms = atoms_of(total)
+        for atom in atoms[::-1]:
             if atom.kind != FLOOR_MOD and atom.kind != FLOOR_DIV:
                 continue
             if total.weight <= atom.weight and not shares_a_term(total, atom.left):

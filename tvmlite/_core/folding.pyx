@@ -141,8 +141,12 @@ cdef class Folder(Divider):
         if not node.flags & FRAGILE:
             if same_sum(exact, a) or same_sum(exact, b):
                 return a if same_sum(exact, a) else b
-            if DIV <= kind <= FLOOR_MOD and exact.weight == 0 and not exact.flags & WIDENED:
-                node = cast(spell(exact), node._type)
+            # The division is gone. A sum of data would be computed in 64 bits, though.
+            if DIV <= kind <= FLOOR_MOD and exact.weight == 0:
+                if not exact.flags & WIDENED:
+                    node = cast(spell(exact), node._type)
+                elif spell(exact).tag == CAST:
+                    node = cast(spell(exact).first, node._type)
         return self.as_data(exact, node)
 
     cdef Sum as_data(self, Sum exact, Node node):

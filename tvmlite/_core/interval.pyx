@@ -3,18 +3,14 @@
 cimport cython
 from libc.stdint cimport INT64_MAX
 
-from tvmlite._core.linear cimport (
-    FRAGILE, Span, Sum, Term, atoms_of, constant, plus, same_sum, shifted, spell,
-)
-from tvmlite._core.node cimport (
-    ADD, CALL, FLOOR_DIV, FLOOR_MOD, MAX, MIN, READS_MEMORY, SELECT, SUB, Kind, Node,
-)
+from tvmlite._core.linear cimport Span, Sum, Term, atoms_of, constant, plus, same_sum, shifted, spell
+from tvmlite._core.node cimport ADD, CALL, FLOOR_DIV, FLOOR_MOD, MAX, MIN, SELECT, SUB, Kind, Node, NodeMap
 from tvmlite._core.operators cimport as_index
 from tvmlite._core.simplify cimport Simplifier
 
 from tvmlite._core.expr import Var
 from tvmlite._core.linear import TooLarge
-from tvmlite._core.walk import collect, uses
+from tvmlite._core.walk import collect
 
 cdef enum:
     MAX_DEPTH = 40  # Below this, only the constant bounds of an atom are used.
@@ -27,7 +23,8 @@ cdef class Relaxation:
 
     cdef Simplifier simplifier
     cdef dict limits  # by variable: its lower and upper bound
-    cdef dict moving, bounds  # memos, by atom
+    cdef NodeMap moving  # whether a node reads memory or mentions one of those variables
+    cdef dict bounds  # by atom and sign
     cdef int case_splits
 
     cdef int bind(self, Node expr, object ranges) except -1:
@@ -45,7 +42,7 @@ cdef class Relaxation:
             else:
                 self.limits[var] = [None if end is None else self.simplifier.evaluate(end) for end in seen[var]]
                 first, last = self.limits[var]
-                self.simplifier.forget(self.simplifier.atom(var))
+                self.simplifier.forget(self.simplifier.declared(var))
                 self.simplifier.bind_between(
                     var,
                     None if first is None else self.simplifier.stable_bound(first, -1),
@@ -53,15 +50,25 @@ cdef class Relaxation:
                 )
         return 0
 
-    cdef bint moves(self, Term atom) except -1:
-        if atom not in self.moving:
-            self.moving[atom] = atom.flags & (READS_MEMORY | FRAGILE) or (
-                uses(atom.node, self.limits) if atom.node.count else atom.node in self.limits
-            )
-        return self.moving[atom]
+    cdef bint moves(self, Node root) except -1:
+        cdef Node node
+        cdef list pending = [root]
+        while pending:
+            node = <Node>pending[-1]
+            if self.moving.find(node) == NULL:
+                if node.flags or node.count == 0:
+                    self.moving.put(node, node.flags != 0 or (node.variables != 0 and node in self.limits))
+                else:
+                    unknown = [item for item in node._children if self.moving.find(item) == NULL]
+                    if unknown:
+                        pending += unknown
+                        continue
+                    self.moving.put(node, any([<object>self.moving.find(item) for item in node._children]))
+            pending.pop()
+        return <object>self.moving.find(root)
 
     cdef list moving_atoms(self, Sum total):
-        return [atom for atom in atoms_of(total) if self.moves(atom)]
+        return [atom for atom in atoms_of(total) if self.moves((<Term>atom).node)]
 
     cdef Sum bound(self, Sum total, int sign, int depth):
         cdef Term pivot, atom
@@ -158,7 +165,8 @@ cdef tuple find_interval(Simplifier simplifier, Node expr, object ranges):
     cdef Relaxation relaxation = Relaxation.__new__(Relaxation)
     cdef Sum total, end
     cdef list ends = []
-    relaxation.simplifier, relaxation.limits, relaxation.moving, relaxation.bounds = simplifier, {}, {}, {}
+    relaxation.simplifier, relaxation.moving = simplifier, NodeMap()
+    relaxation.limits, relaxation.bounds = {}, {}
     simplifier.push()
     try:
         relaxation.bind(expr, ranges)

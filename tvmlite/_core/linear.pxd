@@ -6,6 +6,7 @@ from tvmlite._core.node cimport Kind, Node, NodeMap
 
 cdef enum:
     MAX_TERMS = 48  # A longer sum becomes one atom, so that the work per node is bounded.
+    INLINE_TERMS = 6
     FRAGILE = 6  # MAY_FAIL | HAS_EFFECTS: what must be neither dropped nor merged
     WIDENED = 8  # beside a node's flags: holds data, which may lie at the very limits of 64 bits
 
@@ -29,6 +30,7 @@ cdef struct Knowledge:
 @cython.no_gc
 cdef class Sum:
     cdef Entry* entries  # by rising rank; no coefficient is 0
+    cdef Entry few[INLINE_TERMS]  # where `entries` points if that is enough
     cdef Py_ssize_t count
     cdef int64_t constant
     cdef int flags
@@ -58,7 +60,8 @@ cdef class Term:
     cdef Kind kind  # VAR for a leaf, SUB for a sum that was too long, else the operator on `left` and `right`
     cdef int64_t rank, weight
     cdef int flags, degree
-    cdef tuple factors  # the atoms of a product, by rising rank; None for an atom
+    cdef bint is_size  # a variable that no loop or let introduced; it stands last in a product
+    cdef tuple factors  # the atoms of a product; None for an atom
     cdef Sum alone, left, right
     cdef Condition condition  # of a SELECT
     # What the current scope knows.
@@ -74,6 +77,7 @@ cdef class Algebra:
     cdef NodeMap terms
 
     cdef Term atom(self, Node node)
+    cdef Term declared(self, Node var)
     cdef Term compound(self, Node node, Kind kind, Sum left, Sum right)
     cdef Term operation(self, Kind kind, Sum left, Sum right)
     cdef Term product(self, list factors)
@@ -88,6 +92,8 @@ cdef class Algebra:
 
 
 cdef Sum constant(int64_t value)
+cdef int accumulate(Sum total, Sum part, int64_t scale) except -1
+cdef int64_t multiply_add(int64_t a, int64_t b, int64_t scale) except? -1
 cdef Sum plus(Sum a, Sum b, int64_t scale)  # a + b * scale
 cdef Sum times(Sum total, int64_t scale)
 cdef Sum shifted(Sum total, int64_t offset)

@@ -9,7 +9,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 from libc.stdlib cimport llabs, qsort
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove
 
 from tvmlite._core.constants cimport add_overflows, floor_div, int_imm, mul_overflows
 from tvmlite._core.dtype cimport DType
@@ -34,10 +34,11 @@ class TooLarge(Exception):
 @cython.no_gc
 @cython.freelist(64)
 cdef class Sum:
-    """An integer in normal form. Its value never changes."""
+    """An integer in normal form. Once it is built, its value never changes."""
 
     def __dealloc__(self):
-        PyMem_Free(self.entries)
+        if self.entries != self.few:
+            PyMem_Free(self.entries)
 
 
 @cython.final
@@ -48,14 +49,15 @@ cdef class Condition:
 
 @cython.final
 @cython.no_gc
+@cython.freelist(64)
 cdef class Term:
     """An atom or a product of atoms. An Algebra has one for each node."""
 
 
 cdef inline Sum reserve(Py_ssize_t capacity, int64_t offset):
     cdef Sum total = Sum.__new__(Sum)
-    total.constant = offset
-    if capacity:
+    total.constant, total.entries = offset, total.few
+    if capacity > INLINE_TERMS:
         total.entries = <Entry*>PyMem_Malloc(capacity * sizeof(Entry))
         if total.entries == NULL:
             raise MemoryError()
@@ -70,7 +72,7 @@ cdef inline void append(Sum total, PyObject* term, int64_t coefficient) noexcept
         total.weight += (<Term>term).weight
 
 
-cdef inline int64_t multiply_add(int64_t a, int64_t b, int64_t scale) except? -1:
+cdef int64_t multiply_add(int64_t a, int64_t b, int64_t scale) except? -1:
     cdef int64_t result
     # The least integer is left out so that every coefficient can be negated.
     if mul_overflows(b, scale, &result) or add_overflows(a, result, &result) or result == INT64_MIN:
@@ -104,6 +106,46 @@ cdef Sum plus(Sum a, Sum b, int64_t scale):
     return total
 
 
+cdef int accumulate(Sum total, Sum part, int64_t scale) except -1:
+    """Add `part * scale` in place to a sum that is being built from `constant`, and so has room for a few terms."""
+    cdef Py_ssize_t i = 0, j
+    cdef PyObject* term
+    cdef int64_t coefficient
+    total.constant = multiply_add(total.constant, part.constant, scale)
+    for j in range(part.count if scale else 0):
+        term = part.entries[j].term
+        while i < total.count and (<Term>total.entries[i].term).rank < (<Term>term).rank:
+            i += 1
+        if i == total.count or total.entries[i].term != term:
+            make_room(total, i)
+            total.entries[i] = Entry(term, 0)
+            total.weight += (<Term>term).weight
+        coefficient = total.entries[i].coefficient
+        total.entries[i].coefficient = multiply_add(coefficient, part.entries[j].coefficient, scale)
+        if total.entries[i].coefficient == 0:
+            total.count -= 1
+            total.weight -= (<Term>term).weight
+            memmove(total.entries + i, total.entries + i + 1, (total.count - i) * sizeof(Entry))
+    total.flags |= part.flags
+    return 0
+
+
+cdef inline int make_room(Sum total, Py_ssize_t position) except -1:
+    cdef Entry* more
+    cdef Py_ssize_t i
+    if total.count == MAX_TERMS:
+        raise TooLarge
+    if total.count == INLINE_TERMS and total.entries == total.few:
+        more = <Entry*>PyMem_Malloc(MAX_TERMS * sizeof(Entry))
+        if more == NULL:
+            raise MemoryError()
+        total.entries = <Entry*>memcpy(more, total.few, sizeof(total.few))
+    for i in range(total.count, position, -1):
+        total.entries[i] = total.entries[i - 1]
+    total.count += 1
+    return 0
+
+
 cdef Sum times(Sum total, int64_t scale):
     return total if scale == 1 and total.data is None else plus(ZERO, total, scale)
 
@@ -111,8 +153,7 @@ cdef Sum times(Sum total, int64_t scale):
 cdef Sum with_data(Sum total, Node data):
     """Return the same value as that of the data expression `data`, or as an index if that is None."""
     cdef Sum copy = reserve(total.count, total.constant)
-    if total.count:
-        memcpy(copy.entries, total.entries, total.count * sizeof(Entry))
+    memcpy(copy.entries, total.entries, total.count * sizeof(Entry))
     copy.count, copy.flags, copy.weight, copy.data = total.count, total.flags, total.weight, data
     return copy
 
@@ -134,6 +175,7 @@ cdef int64_t content(Sum total) noexcept:
     return divisor
 
 
+@cython.cdivision(True)
 cdef Sum multiples(Sum total, int64_t divisor):
     """Return the quotients of the terms that the positive `divisor` divides, and of the constant rounded down."""
     cdef Sum result = reserve(total.count, floor_div(total.constant, divisor))
@@ -234,6 +276,11 @@ cdef int distribute(Sum result, dict coefficients, Sum part, int64_t scale) exce
     return 0
 
 
+cdef inline int64_t place(Term factor) noexcept:
+    """Order the factors of a product so that it reads `i * n`."""
+    return factor.rank + ((<int64_t>(factor.is_size + (factor.node.tag == SIZE_VAR))) << 48)
+
+
 cdef inline list factors_of(Term term):
     return [term] if term.factors is None else list(term.factors)
 
@@ -258,6 +305,8 @@ cdef Node spell(Sum total):
     """Return the sum as an index expression, such as `i*8 + j - 1`."""
     if total.node is not None:
         return total.node
+    if sole_term(total) is not None:
+        return term_at(total, 0).node
     cdef Sum ordered = total
     if total.count > 1:
         ordered = with_data(total, None)
@@ -294,11 +343,19 @@ cdef class Algebra:
             return <Term>found
         cdef Term term = Term.__new__(Term)
         term.node, term.kind, term.rank, term.degree = node, VAR, self.terms.used, 1
+        term.is_size = node.count == 0
         term.flags = node.flags | (WIDENED if node.kinds & kind_bit(CAST) else 0)
         term.known = Knowledge(Span(0 if node.tag == SIZE_VAR else -INT64_MAX, INT64_MAX), Congruence(1, 0), 0)
         term.alone = reserve(1, 0)
         append(term.alone, <PyObject*>term, 1)
         self.terms.put(node, term)
+        return term
+
+    cdef Term declared(self, Node var):
+        """Return the term of a variable that is about to be bound."""
+        cdef size_t before = self.terms.used
+        cdef Term term = self.atom(var)
+        term.is_size &= self.terms.used == before
         return term
 
     cdef Term compound(self, Node node, Kind kind, Sum left, Sum right):
@@ -326,7 +383,7 @@ cdef class Algebra:
             raise TooLarge
         for i in range(1, len(factors)):
             for j in range(i, 0, -1):
-                if (<Term>factors[j - 1]).rank > (<Term>factors[j]).rank:
+                if place(<Term>factors[j - 1]) > place(<Term>factors[j]):
                     factors[j - 1], factors[j] = factors[j], factors[j - 1]
         cdef Node node = (<Term>factors[0]).node
         cdef int64_t weight = (<Term>factors[0]).weight

@@ -1,5 +1,6 @@
 """Operators on expressions: conversion of Python values, TVM's type promotion, and constant folding."""
 
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from tvmlite._core.constants cimport (
@@ -70,6 +71,8 @@ cdef Node try_expr(object value):
 
 cpdef Node as_expr(object value):
     """Return a number, a string, an axis or a tensor element as an expression."""
+    if isinstance(value, Node) and (<Node>value)._type is not None:
+        return <Node>value
     cdef Node expr = try_expr(value)
     if expr is None:
         raise TVMTypeError(f"expected an expression or a number, got {type(value).__name__}")
@@ -78,8 +81,9 @@ cpdef Node as_expr(object value):
 
 cpdef Node as_index(object value):
     """Return an integer as an index, widening it if it is data."""
-    if type(value) is int and -2**62 < value < 2**62:
-        return int_imm(INDEX, value)
+    cdef int64_t number
+    if is_small_int(value, &number):
+        return int_imm(INDEX, number)
     cdef Node expr = as_expr(value)
     cdef DType dtype = expr._type
     if dtype.is_index:
@@ -131,11 +135,21 @@ cdef Node broadcast(Node value, int lanes):
     return make2(BROADCAST, value._type.with_lanes(lanes), value, None, None, 0)
 
 
+cdef inline bint is_small_int(object value, int64_t* number) except -1:
+    """Return whether `value` is a Python int that fits in 32 bits, and store it."""
+    cdef int overflow = 0
+    if type(value) is not int:
+        return False
+    number[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
+    return not overflow and number[0] == <int32_t>number[0]
+
+
 cdef Node operand(object value, Node other):
     """Convert `value`. A literal beside `other` takes its type where that loses nothing."""
+    cdef int64_t number
     if other is not None:
-        if type(value) is int and (other._type.is_index or other._type is INT32) and -2**31 <= value < 2**31:
-            return int_imm(other._type.element, <int32_t>value)
+        if (other._type.is_index or other._type is INT32) and is_small_int(value, &number):
+            return int_imm(other._type.element, number)
         if type(value) is float and other._type.element is FLOAT64:
             return float_imm(FLOAT64, value)
     return as_expr(value)

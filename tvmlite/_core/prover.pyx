@@ -37,6 +37,13 @@ cdef inline bint precedes(Term a, Term b) noexcept:
     return a.level > b.level or (a.level == b.level and a.rank > b.rank)
 
 
+cdef list nearest(list facts):
+    """Return the facts that are worth a try, newest first."""
+    if facts is not None and len(facts) > 2 * FACTS_AT_EACH_END:
+        facts = facts[:FACTS_AT_EACH_END] + facts[-FACTS_AT_EACH_END:]
+    return [] if facts is None else facts[::-1]
+
+
 cdef bint is_plain(Sum total) noexcept:
     """Return whether the terms are independent leaves, so that the span of `total` is all there is to know."""
     cdef Py_ssize_t position
@@ -52,20 +59,21 @@ cdef class Prover(Bounds):
     """Decides conditions under the facts in scope."""
 
     def __cinit__(self):
-        self.facts_in_use = []
+        self.facts_in_use, self.reserve = [], FULL_RESERVE
 
-    cdef bint prove(self, Sum goal) except -1:
-        """Return whether `goal` is surely at least 0."""
+    cdef bint prove(self, Sum goal, bint strictly=False) except -1:
+        """Return whether `goal` is surely at least 0, or with `strictly` at least 1."""
         cdef Span span = self.span_of(goal)
-        if span.lo >= 0 or span.hi < 0 or is_plain(goal):
-            return span.lo >= 0
-        if self.is_in_branch:
-            return False
-        self.fuel = FUEL
-        return self.search(goal, 0)
+        if span.lo >= strictly or span.hi < strictly or is_plain(goal) or self.is_in_branch:
+            return span.lo >= strictly
+        self.fuel = min(FUEL, self.reserve)
+        self.reserve -= self.fuel
+        cdef bint is_proved = self.search_strictly(goal, 0) if strictly else self.search(goal, 0)
+        self.reserve += max(self.fuel, 0)
+        return is_proved
 
     cdef bint is_positive(self, Sum total) except -1:
-        return total.constant > 0 if total.count == 0 else self.prove(shifted(total, -1))
+        return total.constant > 0 if total.count == 0 else self.prove(total, True)
 
     cdef int sign_of(self, Sum total) except -2:
         """Return 1 if `total` is surely at least 0, else -1 if it is surely at most 0, else 0."""
@@ -89,6 +97,21 @@ cdef class Prover(Bounds):
             pivot = self.next_pivot(goal, pivot) if depth == 0 and self.fuel > 0 else None
         return False
 
+    cdef bint search_strictly(self, Sum goal, int depth) except -1:
+        """Like `search`, for a divisor. One that is a factor of a positive number is not 0."""
+        cdef Sum fact, quotient
+        try:
+            if self.search(shifted(goal, -1), depth):
+                return True
+            for fact in nearest(self.next_pivot(goal, None).lower if goal.count else None):
+                if self.fuel > 0 and any([term_at(fact, place).degree > 1 for place in range(fact.count)]):
+                    quotient = self.quotient(fact, goal)
+                    if self.span_of(self.remainder(fact, goal, quotient)).hi < 0:
+                        return self.search(goal, depth + 1) or self.search(quotient, depth + 1)
+        except TooLarge:
+            pass
+        return False
+
     cdef Term next_pivot(self, Sum goal, Term previous):
         cdef Term atom, best = None
         for atom in atoms_of(goal):
@@ -102,13 +125,10 @@ cdef class Prover(Bounds):
         if pivot.kind == ADD or pivot.kind == SUB:
             return self.search(self.replace(goal, pivot, slope, plus(pivot.left, pivot.right, 1)), depth)
         cdef int sign = 1 if self.search(slope, depth) else -1 if self.search(times(slope, -1), depth) else 0
-        cdef list facts, options = []
+        cdef list options = []
         if sign:
-            facts = (pivot.lower if sign > 0 else pivot.upper) or []
-            if len(facts) > 2 * FACTS_AT_EACH_END:
-                facts = facts[:FACTS_AT_EACH_END] + facts[-FACTS_AT_EACH_END:]
             # One fact often settles it, so look at each before following any.
-            for fact in facts[::-1] + self.defining_facts(pivot, sign, depth):
+            for fact in nearest(pivot.lower if sign > 0 else pivot.upper) + self.defining_facts(pivot, sign, depth):
                 rest = None if fact in self.facts_in_use else self.resolve(goal, pivot, slope, sign, fact, depth)
                 if rest is not None:
                     if self.span_of(rest).lo >= 0:
@@ -151,7 +171,9 @@ cdef class Prover(Bounds):
         if atom.kind == (MAX if sign > 0 else MIN):
             facts = [times(plus(atom.alone, operand, -1), sign) for operand in (atom.left, atom.right)]
         elif atom.kind == FLOOR_DIV or atom.kind == FLOOR_MOD:
-            if self.search(shifted(atom.right, -1), depth):
+            if self.search_strictly(atom.right, depth):
+                if atom.kind == FLOOR_DIV and atom.right.count and sign < 0:
+                    facts = self.quotient_limits(atom)
                 excess = atom.alone if atom.kind == FLOOR_MOD else self.remainder(atom.left, atom.right, atom.alone)
                 if (atom.kind == FLOOR_MOD) == (sign < 0):
                     facts.append(shifted(plus(atom.right, excess, -1), -1))
@@ -167,11 +189,21 @@ cdef class Prover(Bounds):
             ):
                 facts.append(atom.alone if sign > 0 else plus(atom.left, atom.alone, -1))
         elif atom.kind == CALL and sign < 0 and (<Op>atom.node._payload).name == "tir.bitwise_and":
-            facts = [plus(operand, atom.alone, -1) for operand in (atom.left, atom.right) if self.search(operand, depth)]
+            masks = [operand for operand in (atom.left, atom.right) if self.search(operand, depth)]
+            facts = [plus(mask, atom.alone, -1) for mask in masks]
         cdef Span span = self.term_span(atom, 0)
         cdef int64_t limit = span.lo if sign > 0 else -span.hi
         if limit > -INT64_MAX:
             facts.append(plus(constant(-limit), atom.alone, sign))
+        return facts
+
+    cdef list quotient_limits(self, Term atom):
+        """From `x < q * d`, with d positive, conclude `x // d < q`. Elimination would lose the rounding."""
+        cdef list facts = []
+        for fact in nearest(self.next_pivot(atom.left, None).upper if atom.left.count else None):
+            limit = self.exact_quotient(shifted(plus(fact, atom.left, 1), 1), atom.right)
+            if limit is not None:
+                facts.append(shifted(plus(limit, atom.alone, -1), -1))
         return facts
 
     cdef bint holds_in_branch(self, Sum goal, Term pivot, Sum slope, bint branch, int depth) except -1:

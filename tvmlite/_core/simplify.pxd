@@ -1,3 +1,5 @@
+from libc.stdint cimport int64_t
+
 from tvmlite._core.folding cimport Folder
 from tvmlite._core.linear cimport Sum
 from tvmlite._core.node cimport Node, NodeMap
@@ -6,14 +8,17 @@ from tvmlite._core.node cimport Node, NodeMap
 cdef class Simplifier(Folder):
     cdef Node root
     cdef Py_ssize_t visits_left
-    cdef bint is_measured, is_flat
-    cdef int nesting
+    cdef bint is_measured, is_flat, is_large
+    cdef int nesting, steps_left
     cdef NodeMap records
 
     cdef Node simplified(self, Node expr)
     cdef object evaluate(self, Node expr)
     cdef object walk_from_root(self, Node expr)
     cdef object walk(self, Node root)
+    cdef Sum try_plain_index(self, Node node)
+    cdef Sum plain_index(self, Node node)
+    cdef int gather(self, Sum total, Node node, int64_t scale) except -1
     cdef int charge(self) except -1
     cdef object leaf(self, Node node)
     cdef int remember(self, Node node, object value) except -1

@@ -1,19 +1,21 @@
 """The walk that simplifies an expression: from the leaves up, each branch under its condition."""
 
 from cpython.object cimport PyObject
-from libc.stdint cimport INT64_MAX
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
 from tvmlite._core.constants cimport fold_bitwise, int_imm
 from tvmlite._core.folding cimport Folder
 from tvmlite._core.linear cimport (
-    FRAGILE, Condition, Span, Sum, Term, constant, expanded, plus, sole_term, term_at,
+    FRAGILE, Condition, Span, Sum, Term, accumulate, constant, expanded, multiply_add, plus, sole_term, term_at,
 )
 from tvmlite._core.matcher cimport apply_rules
 from tvmlite._core.node cimport (
-    ADD, AND, BROADCAST, BUFFER_LOAD, CALL, CAST, DIV, EQ, FLOAT_IMM, GE, HAS_EFFECTS, INT_IMM, LET, MAX, MIN, MOD, NOT,
-    OR, READS_MEMORY, SELECT, VAR, Kind, Node, NodeMap, child, make, make2, with_children,
+    ADD, AND, BROADCAST, BUFFER_LOAD, CALL, CAST, DIV, EQ, FLOAT_IMM, FLOOR_DIV, FLOOR_MOD, GE, HAS_EFFECTS, INT_IMM,
+    LET, MAX, MIN, MOD, MUL, NOT, OR, READS_MEMORY, SELECT, SIZE_VAR, SUB, VAR, Kind, Node, NodeMap, child, kind_bit,
+    make, make2, with_children,
 )
 from tvmlite._core.operators cimport combine
+from tvmlite._core.prover cimport FULL_RESERVE
 from tvmlite._core.ramps cimport fold_vector, is_all
 
 from tvmlite._core.calls import OPS
@@ -25,11 +27,16 @@ cdef enum:
     MAX_NESTING = 6  # of rules applied to the results of rules
     FREE_VISITS = 20000
     VISITS_PER_NODE = 12
+    MAX_PLAIN_STEPS = 200
 
 # What is left to do for a node on the walk's stack.
 cdef enum Step:
     VISIT, FINISH, TRUE_BRANCH, FALSE_BRANCH, LEAVE_SCOPE, BIND, ADOPT
 
+cdef uint64_t PLAIN_KINDS = (
+    kind_bit(INT_IMM) | kind_bit(VAR) | kind_bit(SIZE_VAR)
+    | kind_bit(ADD) | kind_bit(SUB) | kind_bit(MUL) | kind_bit(FLOOR_DIV) | kind_bit(FLOOR_MOD)
+)
 cdef object IF_THEN_ELSE = OPS["tir.if_then_else"], CHECKED = OPS["tir.checked"]
 cdef object LIKELY = OPS["tir.likely"], PADDING_GUARD = OPS["tir.padding_guard"]
 cdef frozenset BIT_OPS = frozenset(
@@ -43,6 +50,10 @@ class TooManyVisits(Exception):
 
 cdef inline bint is_choice(Node node) noexcept:
     return node.tag == SELECT or node._payload is IF_THEN_ELSE
+
+
+cdef inline bint is_linear(Node node) noexcept:
+    return node.tag == ADD or node.tag == SUB or (node.tag == MUL and node.second.tag == INT_IMM)
 
 
 cdef inline int schedule(list tasks, Node node, Step step) except -1:
@@ -66,7 +77,11 @@ cdef class Simplifier(Folder):
 
     cdef object walk_from_root(self, Node expr):
         cdef Py_ssize_t depth = len(self.scopes)
-        self.root, self.visits_left, self.is_measured, self.is_flat, self.nesting = expr, FREE_VISITS, False, False, 0
+        self.root, self.visits_left, self.reserve, self.nesting = expr, FREE_VISITS, FULL_RESERVE, 0
+        self.is_measured = self.is_flat = self.is_large = False
+        cdef Sum plain = self.try_plain_index(expr)
+        if plain is not None:
+            return plain
         try:
             return self.walk(expr)
         except TooManyVisits:
@@ -101,9 +116,14 @@ cdef class Simplifier(Folder):
                     values.append(<object>known)
                     continue
                 self.visits_left -= 1
+                self.reserve += 1
                 if self.visits_left < 0:
                     self.charge()
-                if is_choice(node) or node.tag == LET:
+                value = self.try_plain_index(node)
+                if value is not None:
+                    self.remember(node, value)
+                    values.append(value)
+                elif is_choice(node) or node.tag == LET:
                     schedule(tasks, node, BIND if node.tag == LET else TRUE_BRANCH)
                     schedule(tasks, node.second if node.tag == LET else node.first, VISIT)
                 else:
@@ -111,13 +131,9 @@ cdef class Simplifier(Folder):
                     for position in range(node.count - 1, -1, -1):
                         schedule(tasks, child(node, position), VISIT)
             elif step == FINISH:
-                if node.count == 2 and ADD <= node.tag < DIV and node._type.is_index and node._type.lanes == 1:
-                    value = values.pop()
-                    value = self.rewritten(self.operate(node.tag, <Sum>values.pop(), <Sum>value))
-                else:
-                    operands = values[len(values) - node.count:]
-                    del values[len(values) - node.count:]
-                    value = self.finish(node, operands)
+                operands = values[len(values) - node.count:]
+                del values[len(values) - node.count:]
+                value = self.finish(node, operands)
                 self.remember(node, value)
                 values.append(value)
             elif step == ADOPT:
@@ -150,6 +166,51 @@ cdef class Simplifier(Folder):
                 schedule(tasks, node, LEAVE_SCOPE)
                 schedule(tasks, child(node, 1 if step == TRUE_BRANCH else 2), VISIT)
         return values[0]
+
+    cdef Sum try_plain_index(self, Node node):
+        """Return the value of a small index made of + - * // and %, as nearly all are, or None.
+
+        This shortcut recurses, and adds up in place. Once it meets a large index it is not tried again.
+        """
+        if node.kinds & ~PLAIN_KINDS or self.is_large or not node._type.is_index or node._type.lanes > 1:
+            return None
+        self.steps_left = MAX_PLAIN_STEPS
+        try:
+            return self.plain_index(node)
+        except TooLarge:
+            self.is_large = True
+            return None
+
+    cdef Sum plain_index(self, Node node):
+        cdef Sum total
+        if node.count == 0:
+            return constant(node._bits) if node.tag == INT_IMM and node._bits >= 0 else <Sum>self.leaf(node)
+        self.steps_left -= 1
+        if self.steps_left < 0:
+            raise TooLarge
+        if not is_linear(node):
+            return self.operate(node.tag, self.plain_index(node.first), self.plain_index(node.second))
+        total = constant(0)
+        self.gather(total, node, 1)
+        return total
+
+    cdef int gather(self, Sum total, Node node, int64_t scale) except -1:
+        """Add `node * scale` to `total`."""
+        while is_linear(node):
+            self.steps_left -= 1
+            if self.steps_left < 0:
+                raise TooLarge
+            if node.tag == MUL:
+                scale = multiply_add(0, scale, node.second._bits)
+                node = node.first
+            else:
+                # From left to right, since terms are ranked as they are met.
+                self.gather(total, node.first, scale)
+                node, scale = node.second, scale if node.tag == ADD else -scale
+        if node.tag == INT_IMM:
+            total.constant = multiply_add(total.constant, node._bits, scale)
+            return 0
+        return accumulate(total, self.plain_index(node), scale)
 
     cdef object leaf(self, Node node):
         cdef PyObject* term
@@ -290,10 +351,10 @@ cdef class Simplifier(Folder):
 
     cdef Node declare(self, Node var):
         """Start the scope of `var`. Return it, or a new variable if it would hide one that facts or values mention."""
-        cdef Term term = self.atom(var)
+        cdef Term term = self.declared(var)
         if term.known.level and not var._type.is_handle:
             fresh = make2(var.tag, var._type, None, None, var._payload, 0)
-            self.forget(self.atom(fresh))
+            self.forget(self.declared(fresh))
             self.bind_value(var, self.value_of(fresh))
             return fresh
         self.forget(term)
