@@ -69,6 +69,18 @@ def test_picklers_may_take_turns():
         assert short is middle is long
 
 
+def test_a_pickler_that_failed_leaves_the_next_one_unharmed():
+    A = te.placeholder((4,), name="A")
+    B = te.compute((4,), lambda i: A[i], attrs={"unpicklable": lambda: None})
+    failed, idle = pickle.Pickler(io.BytesIO()), pickle.Pickler(io.BytesIO())
+    failed.dump(A)
+    idle.dump(te.var("x"))
+    idle.dump(A.shape[0])
+    with pytest.raises((pickle.PicklingError, AttributeError)):
+        failed.dump(B)
+    assert round_trip(A).name == "A"
+
+
 def test_a_deep_chain_and_each_of_its_links_pickle_in_linear_space():
     chain = [te.var("x")]
     for _ in range(100_000):

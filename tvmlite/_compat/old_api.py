@@ -54,8 +54,9 @@ def build(
     inputs: Any, args: Any = None, target: Any = None, target_host: Any = None, *rest: Any, **options: Any
 ) -> Any:
     # 0.10 put `runtime` before `name`.
-    has_no_runtime = bool(rest) and isinstance(rest[0], str)
-    return tvmlite.build(inputs, args, target, target_host, *((None, *rest) if has_no_runtime else rest), **options)
+    if rest and isinstance(rest[0], str):
+        rest = (None, *rest)
+    return tvmlite.build(inputs, args, target, target_host, *rest, **options)
 
 
 class _BuildConfig(transform.PassContext):

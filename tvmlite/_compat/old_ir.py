@@ -74,7 +74,7 @@ class Call(metaclass=_OldClass):
     def __new__(cls, dtype: str, name: str, args: Any, call_type: int, func: Any = None, value_index: int = 0) -> Any:
         if call_type == cls.Halide:
             return func.output(value_index)(*args)
-        by_type = {
+        by_type: dict[int, Any] = {
             cls.Extern: tir.call_extern,
             cls.ExternCPlusPlus: tir.call_extern,
             cls.PureExtern: tir.call_pure_extern,

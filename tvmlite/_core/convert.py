@@ -29,6 +29,8 @@ class DataTypeCode:
 class DataType(str):
     """The name of a dtype, which also has its `bits`, `lanes` and `type_code`."""
 
+    __module__ = "tvmlite.runtime"  # for pickles
+
     def __new__(cls, type_str: Any) -> "DataType":
         return super().__new__(cls, get_dtype(type_str).name)
 

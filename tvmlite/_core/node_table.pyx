@@ -52,6 +52,19 @@ cdef class Session:
         return tuple, ()
 
 
+cdef class Announcement:
+    """A row that says which object comes next. Only then may one be saved without its attributes."""
+
+    cdef object item
+
+    def __cinit__(self, item):
+        self.item = item
+
+    def __reduce__(self):
+        current.announced = self.item
+        return tuple, ()
+
+
 cdef Session session_for(object item):
     cdef Session session = current.session() if hasattr(current, "session") else None
     # A pickler asks for an object once, so a second request comes from another pickler.
@@ -148,7 +161,15 @@ cdef tuple reduce_table(Session session, object root):
         item = stack.pop() if stack else later.pop()
         # A None on the stack says that the item below it follows all that it is built from.
         if item is None:
-            rows.append(stack.pop())
+            item = stack.pop()
+            state = state_of(item)
+            if state is None:
+                rows.append(item)
+                continue
+            session.written.put(<Node>item, True)
+            rows += (Announcement(item), item, Announcement(None))
+            states.append((item, state))
+            later.extend(members(state))
         elif session.written.find(<Node>item) == NULL:
             session.written.put(<Node>item, False)
             stack += (item, None)
@@ -156,16 +177,14 @@ cdef tuple reduce_table(Session session, object root):
                 stack.extend(reversed(item._children))
                 if item._payload is not None:
                     stack.extend(members(item._payload))
-            state = state_of(item)
-            if state is not None:
-                states.append((item, state))
-                later.extend(members(state))
     # The root is among the rows too. The pickler, which allows for such a cycle, then asks for it alone.
     return row("table", (session, rows, states, root))
 
 
 def reduce_node(item):
     """Return what `__reduce__` returns for a node or a portable."""
+    if getattr(current, "announced", None) is item:
+        return reduce_alone(item)
     cdef Session session = session_for(item)
     if session.written.find(<Node>item) == NULL:
         return reduce_table(session, item)

@@ -135,7 +135,7 @@ class _Equations:
 
     def gap(self, pair: Any) -> tuple[PrimExpr, PrimExpr] | None:
         """Return the least and the greatest difference of two indices, in iterations that differ wherever they may."""
-        ends = []
+        ends: list[Any] = []
         for access, index in zip(self.accesses, pair):
             free = [loop for loop in access.loops if self.signs.get(loop.loop_var) != (0,)]
             ranges = {loop.loop_var: (loop.min, loop.min + loop.extent - 1) for loop in free}
