@@ -79,7 +79,7 @@ def test_export_writes_c(cli):
         ("compile one.onnx -o absent/model", "no such folder"),
         ("run one.onnx absent.npy", "cannot read arrays from absent.npy"),
         ("run one.onnx one.onnx", "got another format"),
-        ("run one.onnx z.npy", "(n, 3)"),
+        ("run one.onnx z.npy", "float32[n, 3]"),
         ("run two.onnx x.npy", "'z'"),
         ("run two.onnx named.npz x=x.npy", "'x' is given twice"),
         ("run two.onnx named.npz -o out.npy", "write a .npz file"),

@@ -14,6 +14,7 @@ from tvmlite._commands.progress import progress
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.thread_pool import num_threads, set_num_threads
 from tvmlite._deploy.compile import compile_module
+from tvmlite._deploy.interface import TensorInfo
 from tvmlite._deploy.model import Model
 from tvmlite._deploy.saved_model import load
 from tvmlite._frontends import entry
@@ -147,7 +148,7 @@ def _flattened(result: Any) -> list[np.ndarray]:
     return [array for part in result for array in _flattened(part)] if isinstance(result, tuple) else [result]
 
 
-def _described(tensors: Sequence[Any]) -> list[tuple[str, str]]:
+def _described(tensors: Sequence[TensorInfo]) -> list[tuple[str, str]]:
     return [(info.name, f"{info.dtype} {shape_text(info.shape)}") for info in tensors]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
+from tvmlite._deploy.interface import TensorInfo
 from tvmlite._frontends.imported import DeclaredShape, Shapes, apply_shapes
 from tvmlite._runtime.files import write_atomically
 
@@ -71,7 +72,7 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     write_atomically(path, content.getbuffer())
 
 
-def made_up_inputs(inputs: Sequence[Any], shapes: Shapes | None) -> dict[str, np.ndarray]:
+def made_up_inputs(inputs: Sequence[TensorInfo], shapes: Shapes | None) -> dict[str, np.ndarray]:
     """Return random floats, and zeros where integers may be indices. A size that `shapes` leaves open is 1."""
     declared: dict[str, DeclaredShape] = {
         info.name: tuple(None if size == "?" else size for size in info.shape) for info in inputs

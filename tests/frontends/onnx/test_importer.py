@@ -132,7 +132,8 @@ def test_params_bind_inputs_and_replace_initializers():
 CONVOLUTIONAL = parse(
     """(float[n, 2, 5, 5] x) => (float[] y) {
         c = Conv <pads = [1, 1, 1, 1], strides = [2, 2]> (x, w)  p = MaxPool <kernel_shape = [2, 2]> (c)
-        s = Slice (p, i, j)  t = Transpose <perm = [0, 2, 3, 1]> (s)  r = Reshape (t, k)  y = Softmax <axis = 1> (r) }""",
+        s = Slice (p, i, j)  t = Transpose <perm = [0, 2, 3, 1]> (s)
+        r = Reshape (t, k)  y = Softmax <axis = 1> (r) }""",
     w=floats(1, 2, 1, 1),
     i=np.int64([0]),
     j=np.int64([1]),

@@ -110,7 +110,7 @@ def _element_type(value: onnx.ValueInfoProto) -> str:
 
 
 def _imported(graph: onnx.GraphProto, importer: Importer, values: dict[str, Any], input_names: list[str]) -> Imported:
-    names = tuple(output.name for output in graph.output)
+    names = tuple(str(output.name) for output in graph.output)
     inputs = {name: values[name] for name in input_names if not isinstance(values[name], Constant)}
     outputs = importer.convert(values)
     unsupported: dict[str, list[str]] = {}

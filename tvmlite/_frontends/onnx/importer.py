@@ -212,7 +212,8 @@ class Importer:
 
 def operator_name(node: onnx.NodeProto) -> str:
     """Return the operator of `node`, after its domain unless that is the standard one."""
-    return ".".join(filter(None, (standard_domain(node.domain), node.op_type)))
+    # Protobuf gives bytes for a damaged name.
+    return ".".join(str(part) for part in (standard_domain(node.domain), node.op_type) if part)
 
 
 def _label(node: onnx.NodeProto, caller: str = "") -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -90,17 +91,29 @@ def attributes_as_inputs(convert: Converter, *names: str) -> Converter:
     return lambda node, data: convert(node, data, *(as_input(node[name]) for name in names))
 
 
+# The float32 value behind each float16 result of `in_float32`.
+_UNROUNDED: WeakKeyDictionary[Expr, Expr] = WeakKeyDictionary()
+
+
 def in_float32(convert: Converter) -> Converter:
-    """Return `convert`, made to compute on float16 in float32. Long sums need that, and CPUs are faster at it."""
+    """Return `convert`, made to compute on float16 in float32. As in ONNX Runtime, a chain of such rounds only once."""
 
-    def retyped(value: Expr | None, old: str, new: str) -> Expr | None:
-        return cast(value, new) if value is not None and dtype(value) == old else value
+    def widened(value: Expr | None) -> Expr | None:
+        if value is None or dtype(value) != "float16":
+            return value
+        return _UNROUNDED[value] if value in _UNROUNDED else cast(value, "float32")
 
-    def widened(node: Node, first: Expr, *others: Expr | None) -> Any:
-        result = convert(node, *(retyped(value, "float16", "float32") for value in (first, *others)))
+    def narrowed(value: Expr) -> Expr:
+        if dtype(value) != "float32":
+            return value
+        result = cast(value, "float16")
+        _UNROUNDED[result] = value
+        return result
+
+    def convert_wide(node: Node, first: Expr, *others: Expr | None) -> Any:
+        result = convert(node, *map(widened, (first, *others)))
         if result is NotImplemented or dtype(first) != "float16":
             return result
-        outputs = result if isinstance(result, tuple) else (result,)
-        return tuple(retyped(output, "float32", "float16") for output in outputs)
+        return tuple(map(narrowed, result if isinstance(result, tuple) else (result,)))
 
-    return widened
+    return convert_wide

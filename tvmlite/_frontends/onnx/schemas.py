@@ -75,7 +75,7 @@ class Schema:
 
 def standard_domain(domain: str) -> str:
     """Return `domain`, with the two names of the standard one made equal."""
-    return "" if domain == "ai.onnx" else domain
+    return "" if domain == "ai.onnx" else str(domain)
 
 
 def opsets_of(imports: Sequence[onnx.OperatorSetIdProto]) -> Opsets:

@@ -12,12 +12,16 @@ _MATH = (
     *("Abs", "Ceil", "Erf", "Exp", "Expm1", "Floor", "Log", "Log1p", "Sigmoid", "Sign", "Sqrt"),
     *("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh"),
 )
-_RENAMED = {
-    "Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide", "Neg": "negative", "Round": "nearbyint",
+_ARITHMETIC = {
+    **{name: name.lower() for name in _MATH},
+    **{"Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide", "Neg": "negative", "Round": "nearbyint"},
+    **{"Relu": "nn.relu", "Softplus": "nn.softplus"},
+}
+_LOGIC = {
     "Equal": "equal", "Less": "less", "LessOrEqual": "less_equal", "Greater": "greater",
     "GreaterOrEqual": "greater_equal", "And": "logical_and", "Or": "logical_or", "Xor": "logical_xor",
     "Not": "logical_not", "BitwiseAnd": "bitwise_and", "BitwiseOr": "bitwise_or", "BitwiseXor": "bitwise_xor",
-    "BitwiseNot": "bitwise_not", "IsNaN": "isnan", "Where": "where", "Relu": "nn.relu", "Softplus": "nn.softplus",
+    "BitwiseNot": "bitwise_not", "IsNaN": "isnan", "Where": "where",
 }  # fmt: skip
 
 
@@ -92,8 +96,8 @@ def dropout(mask_is_bool: bool) -> Converter:
 
 
 CONVERTERS: Table = {
-    **{name: direct(name.lower()) for name in _MATH},
-    **{name: direct(operator) for name, operator in _RENAMED.items()},
+    **{name: in_float32(direct(operator)) for name, operator in _ARITHMETIC.items()},
+    **{name: direct(operator) for name, operator in _LOGIC.items()},
     "BitCast": bit_cast,
     "BitShift": bit_shift,
     "Cast": lambda node, x: cast(x, element_type(node["to"])),
@@ -108,9 +112,9 @@ CONVERTERS: Table = {
     "Mean": in_float32(mean),
     "Min": folded("minimum"),
     "Mod": modulo,
-    "Pow": power,
+    "Pow": in_float32(power),
     "PRelu": lambda node, x, slope: where(apply("less", x, 0), x * slope, x),
-    "Reciprocal": lambda node, x: apply("divide", 1, x),
-    "Sum": folded("add"),
+    "Reciprocal": in_float32(lambda node, x: apply("divide", 1, x)),
+    "Sum": in_float32(folded("add")),
 }
 LIMITS = {"Dropout": "Not in training mode."}

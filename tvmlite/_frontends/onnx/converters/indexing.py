@@ -135,6 +135,10 @@ def pad(node: Node, x: Expr, pads: Expr, value: Expr | None = None, axes: Expr |
         halves = fields(apply("split", pads, indices_or_sections=2, axis=0))
         nothing = full([rank(x)], 0, "int64")
         pads = apply("concatenate", [apply("onnx.spread", half, axes, nothing) for half in halves], axis=0)
+    if mode in ("reflect", "wrap") and min(numbers(pads) or [-1]) < 0:
+        # What is cut off must not come back in the padding.
+        before, after = fields(apply("split", apply("minimum", pads, 0), indices_or_sections=2, axis=0))
+        x, pads = slice_(node, x, -before, size_tensor(shape(x)) + after), apply("maximum", pads, 0)
     known = known_values(pads)
     if known is None:
         return apply("dyn.nn.pad", x, transpose(reshape(pads, (2, rank(x))), 1, 0), filler, pad_mode=mode)
