@@ -162,7 +162,7 @@ class Planner:
         if stride is None or abs(stride) > NEAR_STRIDE:
             return 2 * _GATHER * lanes
         # A sliding window is rarely aligned, and so loads two cache lines.
-        slides = any(uses(read.indices[-1], other.var) for other in self.op.reduce_axis) and axis.iter_type == IterVar.DataPar
+        slides = any(uses(last, other.var) for last in read.indices[-1:] for other in self.op.reduce_axis) and axis.iter_type == IterVar.DataPar
         return abs(stride) * (2.0 if slides or abs(stride) > 1 else 1.0)
 
     def _pack(self, load: ProducerLoad, reads: list[Read], column: IterVar) -> tuple[Pack, float] | None:

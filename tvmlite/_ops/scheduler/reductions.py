@@ -129,11 +129,14 @@ def _unroll_short_loops(context: Context, stage: Stage, plan: Plan) -> None:
     indices = [index for read in context.summary(stage).reads for index in read.indices]
     updates = plan.rows * plan.vectors
     is_crowded = 2 * updates > context.machine.vector_registers
+    # With unknown sizes, each copy has addresses and masks of its own, and takes LLVM much longer.
+    is_static = all(isinstance(axis.dom.extent, IntImm) for axis in stage.op.axis[1:])
+    most = _MOST_UPDATES if is_static else updates * 3 if updates < 8 else 0
     for axis in reversed(stage.op.reduce_axis):
         updates *= count_of([axis])
         # The steps of a window that slides along the rows share loads, which would wait in registers between them.
         slides = plan.row_axis is not None and any(uses(i, axis.var) and uses(i, plan.row_axis.var) for i in indices)
-        if count_of([axis]) > _SHORT_LOOP or updates > _MOST_UPDATES or (slides and is_crowded):
+        if count_of([axis]) > _SHORT_LOOP or updates > most or (slides and is_crowded):
             break
         stage.unroll(axis)
 
