@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from tvmlite._core.errors import TVMIndexError, TVMTypeError
+from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._core.node import Record
 from tvmlite._graph.attributes import Attrs, as_attrs
@@ -424,6 +424,8 @@ def const(value: Any, dtype: str | None = None, span: None = None) -> Constant:
         raise TVMTypeError(f"a constant holds numbers, got {value!r}")
     if dtype is None and not isinstance(value, NDArray):
         dtype = {"int64": "int32", "float64": "float32"}.get(array.dtype.name)
+        if dtype == "int32" and not numpy.array_equal(array, array.astype(dtype)):
+            raise TVMValueError(f'a constant without a dtype narrows to int32, which cannot hold {value}: pass "int64"')
     return Constant(array.astype(array.dtype if dtype is None else TensorType((), dtype).dtype, order="C"))
 
 

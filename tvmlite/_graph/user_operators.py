@@ -15,8 +15,7 @@ from tvmlite._graph.nodes import USER_OPERATORS, Op
 from tvmlite._graph.types import ANY, TensorType, TupleType, Type, dimensions, is_dynamic, may_fit
 from tvmlite._ops.create import vector_of
 from tvmlite._ops.dynamic import entries, size_vector
-from tvmlite._ops.elementwise import copy
-from tvmlite._ops.registry import Input, Operator, definition, operator_names, require
+from tvmlite._ops.registry import Input, Operator, definition, get_operator, operator_names, require
 from tvmlite._te.tensor import Tensor, as_list
 
 
@@ -119,7 +118,7 @@ class _Application:
         results = as_list(self.rules.compute(self.attrs, self.inputs, expected))
         if not results or not all(isinstance(result, Tensor) for result in results):
             raise TVMTypeError(f"the compute function must return a list of te tensors, got {results}")
-        results = [copy(result) if result in self.inputs else result for result in results]
+        results = [get_operator("copy").define(result) if result in self.inputs else result for result in results]
         found = TupleType([TensorType(result.shape, result.dtype) for result in results])
         if self.declared and not may_fit(found, TupleType(expected._tensors())):
             raise TVMTypeError(f"the compute function gives {found}, but the type is {self.declared}")
