@@ -15,6 +15,12 @@ import tvmlite
 INT8 = ["hello_world_int8", "micro_speech_quantized", "kws_ref_model", "person_detect"]
 # The part of TFLite Micro's arena that holds activations.
 ARENAS = {"micro_speech_quantized": 5968, "kws_ref_model": 16000, "person_detect": 55296}
+# Each side has its arrays set beforehand, and pays for one call from Python without arguments.
+CALLER = """
+#include "net.h"
+void *pointers[3];
+int32_t invoke(void) { return net_run(pointers[0], pointers[1], pointers[2]); }
+"""
 
 
 def load(name):
@@ -45,13 +51,13 @@ def test_workspace(name, report, tmp_path):
 def test_exported_c(name, compare, tmp_path):
     path, x, expected = load(name)
     tvmlite.aot.export(path, tmp_path)
+    (tmp_path / "caller.c").write_text(CALLER)
     exported, output = Exported(tmp_path, optimization="-O2"), np.empty_like(expected)
-    pointers = [ctypes.c_void_p(array.ctypes.data) for array in (x, output, exported.workspace)]
+    pointers = (ctypes.c_void_p * 3).in_dll(exported.library, "pointers")
+    pointers[:] = [array.ctypes.data for array in (x, output, exported.workspace)]
     peer = runtime.Interpreter.from_file(str(path))
     peer.set_input(x, 0)
-    # Both sides pay for one call from Python, and neither copies its input.
-    run = exported.function
-    compare("Embedded", f"{name}: C, cc -O2", lambda: run(*pointers), {"TFLite Micro": lambda: peer.invoke()}, floor=2)
+    compare("Embedded", f"{name}: C, cc -O2", exported.library.invoke, {"TFLite Micro": peer.invoke}, floor=2)
     np.testing.assert_allclose(output, expected, rtol=0, atol=1e-5)
 
 

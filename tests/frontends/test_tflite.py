@@ -50,25 +50,29 @@ def test_softmax_at_any_scale(scale):
     check(simple("SOFTMAX", "int8", [(300, 7)], (300, 7), source=(scale, 0), result=(1 / 256, -128), beta=1.0))
 
 
-def test_softmax_of_many_equal_scores_rounds_to_zero():
-    model = simple("SOFTMAX", "int8", [(1, 1000)], (1, 1000), result=(1 / 256, -128), beta=1.0)
-    assert (compiled(model)(np.zeros((1, 1000), "int8")) == -128).all()
+@pytest.mark.parametrize("count", [1000, 8193])
+def test_softmax_of_many_equal_scores_rounds_to_zero(count):
+    model = simple("SOFTMAX", "int8", [(1, count)], (1, count), result=(1 / 256, -128), beta=1.0)
+    assert (compiled(model)(np.zeros((1, count), "int8")) == -128).all()
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
-def test_the_multiplier_is_exact_to_its_last_bits(per_channel):
+@pytest.mark.parametrize("kind", ["FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_the_multiplier_is_exact_to_its_last_bits(kind, per_channel):
     # Each sum is next to a value at which the output steps.
     scales = np.float32([0.0123457, 0.00071239, 77.7771])
     steps = (np.arange(-100, 100) + 0.5) * float(scales[2]) / (float(scales[0]) * float(scales[1]))
     bias = (steps[:, None] + np.arange(-8, 8)).reshape(-1)
-    model = Model()
+    model, axis = Model(), 3 if kind == "DEPTHWISE_CONV_2D" else 0
+    ones, options = ((1,), {}) if kind == "FULLY_CONNECTED" else ((1, 1, 1), {"stride_h": 1, "stride_w": 1})
+    options |= {"depth_multiplier": bias.size} if axis else {"fused_activation_function": "NONE"}
     weight_scales = np.full(bias.size if per_channel else 1, scales[1])
     operands = [
-        model.input((1, 1), "int8", scales[0]),
-        model.constant(np.zeros((bias.size, 1)), "int8", weight_scales),
+        model.input((*ones, 1), "int8", scales[0]),
+        model.constant(np.moveaxis(np.zeros((bias.size, *ones)), 0, axis), "int8", weight_scales, axis=axis),
         model.constant(bias, "int32", scales[0] * weight_scales),
     ]
-    model.add("FULLY_CONNECTED", operands, model.tensor((1, bias.size), "int8", scales[2]), keep_num_dims=False)
+    model.add(kind, operands, model.tensor((*ones, bias.size), "int8", scales[2]), **options)
     check(model)
 
 

@@ -15,7 +15,8 @@ class Exported:
 
     def __init__(self, folder, name="net", optimization="-O1"):
         library, header = folder / f"{name}.so", (folder / f"{name}.h").read_text()
-        subprocess.run([*STRICT, optimization, "-shared", "-fPIC", folder / f"{name}.c", "-o", library, "-lm"], check=True)
+        sources = [path for path in folder.glob("*.c") if path.name != "main.c"]
+        subprocess.run([*STRICT, optimization, "-shared", "-fPIC", *sources, "-o", library, "-lm"], check=True)
         self.library = ctypes.CDLL(str(library))
         self.function = getattr(self.library, f"{name}_run")
         self.size = int(re.search(rf"#define {name.upper()}_WORKSPACE_BYTES (\d+)", header)[1])

@@ -50,15 +50,12 @@ def _int8_layer(layer: Layer, name: str, data: Expr, axis: int, **attributes: An
     weight, channels = layer.tensor(1), layer.shape(1)[axis]
     scales, zero_points, _ = channel_quantization(weight, axis, channels)
     attributes |= quantization_attributes(input=layer.tensor(0), output=layer.output)
-    products = [attributes["input_scale"] * scale for scale in scales]
     if name == "qnn.dense" and weight.quantization and len(weight.quantization.scales) == 1:
-        # Only here does TFLite Micro honour the weight's zero point, and multiply the scales as float32.
+        # Only here does TFLite Micro honour the weight's zero point.
         attributes["kernel_zero_point"] = zero_points[0]
-        with np.errstate(over="ignore"):
-            products = np.float32(products).tolist()
     elif any(zero_points):
         raise TVMValueError(f"the weight {weight.name!r} must have the zero point 0, got {max(zero_points, key=abs)}")
-    factors = [product / attributes["output_scale"] for product in products]
+    factors = [attributes["input_scale"] * scale / attributes["output_scale"] for scale in scales]
     if max(factors) >= 2**30:
         raise TVMValueError(f"input scale * weight scale / output scale must be below 2**30, got {max(factors)}")
     multiplier, shift = (Constant(np.array(part, "int32")) for part in zip(*map(split_factor, factors)))

@@ -43,10 +43,12 @@ def multiply(a: Any, b: Any) -> PrimExpr:
 
 
 def shift_right(x: PrimExpr, count: Any) -> PrimExpr:
-    """Return x / 2**count, for a count from 0 to 31. Halves round away from zero."""
-    mask = 2**count - 1 if isinstance(count, int) else ~(-1 << count)
-    floor = x >> count
-    return select((x & mask) + (x >> 31) > mask >> 1, floor + 1, floor)
+    """Return x / 2**count, for a count from 1 to 31. Halves round away from zero.
+
+    x is above -2**31, and with a count of 1 it is below ONE.
+    """
+    # The mask changes no valid count, and spares the code for oversized shifts.
+    return (((x + (x >> 31)) >> ((count - 1) & 31)) + 1) >> 1
 
 
 def _saturating_shift_left(x: PrimExpr, count: int) -> PrimExpr:
@@ -56,8 +58,8 @@ def _saturating_shift_left(x: PrimExpr, count: int) -> PrimExpr:
 
 def rescale(x: PrimExpr, multiplier: Any, shift: Any) -> PrimExpr:
     """Return x times a factor from `split_factor`. It rounds twice: after the product, and after the shift."""
-    greater: Any = max if isinstance(shift, int) else maximum
-    return shift_right(multiply(x << greater(shift, 0), multiplier), greater(-shift, 0))
+    product = multiply(x << (maximum(shift, 0) & 31), multiplier)
+    return select(shift < 0, shift_right(product, -shift), product)
 
 
 def exp(x: PrimExpr, integer_bits: int) -> PrimExpr:

@@ -162,8 +162,10 @@ def softmax(data: Tensor, input_scale: float, beta: float = 1.0) -> Tensor:
         return convert(minimum(share - 128, 127), "int8")
 
     weights = map_elements(weight, data, reduce.max(data, -1, keepdims=True), name="exp")
-    terms = map_elements(lambda value: shift_right(value, _SUM_BITS), weights, name="term")
-    sums = reduce.sum(terms, -1, keepdims=True)
+    # A row of thousands would overflow 32 bits. All its shares round to 0 long before that.
+    terms = map_elements(lambda value: convert(shift_right(value, _SUM_BITS), "int64"), weights, name="term")
+    wide_sums = reduce.sum(terms, -1, keepdims=True)
+    sums = map_elements(lambda total: convert(minimum(total, fixed_point.ONE), "int32"), wide_sums, name="total")
     return map_elements(element, weights, sums, map_elements(reciprocal, sums, name="reciprocal"), name="softmax")
 
 
