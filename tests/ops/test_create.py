@@ -37,6 +37,7 @@ def test_shape_and_size(shape):
 def test_bad_input():
     refused("arange: the step must not be 0", lambda: topi.arange(0, 4, 0))
     refused("arange: .* finite", lambda: topi.arange(0, np.inf))
+    refused("arange: a size must not be read from a tensor", topi.arange, (), dtype="int32")
     refused("full: a shape must not be negative", lambda: topi.full((2, -1), "int32", 0))
     refused("full: fill_value must be a scalar", lambda a: topi.full((2,), "int32", a), (2,))
     refused("one_hot: indices must be integers", lambda a: topi.one_hot(a, 1, 0, 3, -1, "int32"), (2,))

@@ -57,6 +57,7 @@ def test_braces_in_a_size_name_stay_text():
         (lambda: topi.sum(np.ones(3)), "sum: data takes a te.Tensor, got ndarray"),
         (lambda: topi.concatenate([]), "concatenate: a_tuple must be a list of at least one tensor"),
         (lambda: topi.exp(te.placeholder((2,), "int32")), "exp: exp needs a float.*the inputs are int32"),
+        (lambda: -te.placeholder((2,), "bool"), "negative: a bool has no negative"),
         (lambda: topi.sum(te.placeholder((2,)), axis=0.5), "sum: an axis must be a constant integer"),
     ],
 )

@@ -88,6 +88,7 @@ def test_a_comparator_that_is_no_order_gives_a_permutation(before):
 
 def test_bad_input():
     refused("sort: axis 2 is out of range", lambda a: topi.sort(a, 2), (2, 3))
+    refused("argsort: float32 cannot hold the position 19999999", topi.argsort, (20_000_000,))
     refused("sort: axis -1 is out of range", topi.sort, ())
     refused("sort_by: every operand must have shape", lambda *xs: topi.sort_by(xs, lambda a, b: True, 0), (2,), (3,))
     refused("sort_by: a condition must be bool", lambda x: topi.sort_by([x], lambda a, b: a[0] - b[0], 0), (2,))

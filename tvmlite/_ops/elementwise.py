@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from operator import add as _add
-from operator import and_, eq, ge, gt, invert, le, lshift, lt, ne, neg, or_, rshift, sub, xor
+from operator import and_, eq, ge, gt, invert, le, lshift, lt, ne, or_, rshift, sub, xor
 from operator import mul as _mul
 from typing import Any
 
 from tvmlite._core import intrinsics, operators
 from tvmlite._core.dtype import get_dtype
+from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import FloatImm, PrimExpr
 from tvmlite._core.intrinsics import select
 from tvmlite._core.operators import as_data, as_expr, const, promote
@@ -42,6 +43,12 @@ def truth(value: Any) -> PrimExpr:
     """Return whether a value of any dtype is other than zero."""
     expr = as_expr(value)
     return expr if expr._type.is_bool else expr != const(0, expr.dtype)
+
+
+def _negative(x: PrimExpr) -> PrimExpr:
+    if x._type.is_bool:
+        raise TVMTypeError("a bool has no negative; use logical_not")
+    return -x
 
 
 def _sign(x: PrimExpr) -> PrimExpr:
@@ -86,7 +93,7 @@ def _power(base: PrimExpr, exponent: PrimExpr) -> PrimExpr:
 
 
 identity = _unary("copy", lambda x: x, "x")
-negative = _unary("negative", neg, "-x")
+negative = _unary("negative", _negative, "-x")
 sign = _unary("sign", _sign, "-1, 0, 1 or NaN")
 logical_not = _unary("logical_not", lambda x: ~truth(x), "whether x is zero")
 bitwise_not = _unary("bitwise_not", invert, "~x")

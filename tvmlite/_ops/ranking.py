@@ -10,7 +10,7 @@ from tvmlite._core.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.loops import Cell, Rows, loop_stage, share_of
 from tvmlite._ops.merge_sort import Records
 from tvmlite._ops.order import Order, Values
-from tvmlite._ops.shapes import normalize_axis, position_dtype, proves, replaced, require_shape, simplify
+from tvmlite._ops.shapes import normalize_axis, position_dtype, proves, replaced, require_holds, require_shape, simplify
 from tvmlite._te.ir_builder import IRBuilder
 from tvmlite._te.tensor import Tensor
 
@@ -89,6 +89,8 @@ def ranked(
         require_shape(operand, shape, "every operand")
     along = normalize_axis(axis, len(shape))
     rows, length = Rows.along(shape, along), shape[along]
+    if positions_dtype:
+        require_holds(positions_dtype, length - 1)
     kept = length if k is None else k
     batch = simplify(minimum(length, maximum(2 * kept, 8))) if k is not None else length
     is_selection = k is not None and not proves(batch >= length)

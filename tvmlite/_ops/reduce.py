@@ -20,6 +20,7 @@ from tvmlite._ops.shapes import (
     product,
     read,
     reduce_axes,
+    require_holds,
     stage,
 )
 from tvmlite._ops.tags import COMM_REDUCE, COMM_REDUCE_IDX
@@ -167,8 +168,7 @@ def _position_reducer(largest: bool, last: bool) -> Any:
 def _position_of_extreme(data: Tensor, axes: Sequence[int], keepdims: bool, reducer: Any, dtype: str) -> Tensor:
     extents = [data.shape[position] for position in axes]
     counter = "int32" if dtype == "int32" else position_dtype(product(extents))
-    if dtype == "int32":
-        require(product(extents) <= 2**31, 'the positions do not fit in int32; pass dtype="int64"')
+    require_holds(dtype, product(extents) - 1)
 
     def combine(index: Index, loops: list[Any]) -> Any:
         flat = flatten_index([index[position] for position in axes], extents)

@@ -32,7 +32,7 @@ _SHAPES_SHOWN = 6
 _LIBRARY = (
     *("elementwise", "create", "reduce", "cumulative", "reshape", "transform", "indexing", "products", "padding"),
     *("convolution", "pooling", "nn", "resize", "sort", "topk", "search", "dynamic"),
-    *("quantized", "quantized_layers"),
+    *("packed", "quantized", "quantized_layers"),
 )
 
 

@@ -12,7 +12,7 @@ from tvmlite._ops.ranking import ranked
 from tvmlite._ops.reduce import reduce_with
 from tvmlite._ops.registry import Size, operator, require
 from tvmlite._ops.reshape import reshape_exactly
-from tvmlite._ops.shapes import product, require_rank, require_shape, unflatten_index
+from tvmlite._ops.shapes import product, require_holds, require_rank, require_shape, unflatten_index
 from tvmlite._te import reducers
 from tvmlite._te.ir_builder import IRBuilder
 from tvmlite._te.tensor import Tensor
@@ -29,6 +29,7 @@ def searchsorted(sorted_sequence: Tensor, values: Tensor, right: bool = False, o
     """
     require(sorted_sequence.ndim > 0, "sorted_sequence needs at least one axis")
     length, has_rows = sorted_sequence.shape[-1], sorted_sequence.ndim > 1
+    require_holds(out_dtype, length)
     if has_rows:
         require_shape(values, [*sorted_sequence.shape[:-1], *(values.shape[-1:] or [as_index(1)])], "values")
 
@@ -57,7 +58,7 @@ def unique(data: Tensor, is_sorted: bool = True, return_counts: bool = False) ->
     """
     require_rank(data, 1, "data")
     (length,) = data.shape
-    require(length < 2**31, "the positions do not fit in int32")
+    require_holds("int32", length)
     (order,) = ranked([data], by_value(ascending=True), 0, with_values=False, positions_dtype="int32")
 
     def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
@@ -103,6 +104,8 @@ def _count_true(condition: Tensor) -> Tensor:
 def argwhere(condition: Tensor, *, sizes: Sequence[Size]) -> Tensor:
     """Return the int32 coordinates of the elements that are not zero, one row for each, in row-major order."""
     (count,), rank = sizes, condition.ndim
+    for extent in condition.shape:
+        require_holds("int32", extent - 1)
 
     def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
         (values,), (coordinates,) = inputs, outputs

@@ -11,6 +11,7 @@ from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import IntImm, PrimExpr, Var
 from tvmlite._core.iteration import IterVar
+from tvmlite._core.node import reads_memory
 from tvmlite._core.operators import as_expr, as_index, is_const
 from tvmlite._ops.registry import Size, analyzer, refuse, require, vouched
 from tvmlite._ops.tags import INJECTIVE
@@ -18,10 +19,13 @@ from tvmlite._te.declare import compute, reduce_axis
 from tvmlite._te.tensor import Tensor
 
 Index = list[Any]
+_FLOAT_DIGITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
 
 
 def stage(shape: Sequence[Size], element: Callable[[Index], Any], name: str, tag: str = INJECTIVE) -> Any:
     """Return the tensor whose elements `element(index)` gives. The caller vouches that its reads are in bounds."""
+    if any(reads_memory(as_index(extent)) for extent in shape):
+        raise refuse("a size must not be read from a tensor: pass a te.var, or use the operator in a Relay graph")
     result = compute(list(shape), lambda *index: element(list(index)), name=name, attrs=vouched())
     op = (result if isinstance(result, Tensor) else result[0]).op
     # Passing the tag to `compute` would be an error inside a user's `tag_scope`.
@@ -48,6 +52,14 @@ def position_dtype(extent: Size) -> str:
     """Return the narrower of int32 and int64 that holds every position up to `extent`."""
     size = constant(extent)
     return "int32" if size is not None and size < 2**31 else "int64"
+
+
+def require_holds(dtype: str, greatest: Size) -> None:
+    """Require that `dtype` holds every position up to `greatest` exactly."""
+    kind = get_dtype(dtype)
+    limit = 2 ** _FLOAT_DIGITS[kind.name] if kind.is_float else kind.max_value
+    if kind.bits < 64:
+        require(as_index(greatest) <= limit, "{0} cannot hold the position {1}; pass a wider dtype", dtype, greatest)
 
 
 def require_integers(tensor: Tensor, what: str) -> None:

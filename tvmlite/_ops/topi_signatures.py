@@ -68,7 +68,7 @@ def pad(
 ) -> Tensor:
     """Return `data` with `pad_value` added before and after each axis. By default the two widths are the same."""
     before = as_list(pad_before)
-    shape = padding.padded_shape(data, before, before if pad_after is None else as_list(pad_after))
+    shape = padding.padded_shape(data, before, before if pad_after is None else as_list(pad_after) or before)
     return padding.pad_to(data, before, shape, create.scalar_of(pad_value, "pad_value"), name=name)
 
 
@@ -205,7 +205,9 @@ pool1d, pool2d, pool3d = map(_pool, (1, 2, 3))
 def adaptive_pool(data: Tensor, output_size: Sequence[Size], pool_type: str, layout: str = "NCHW") -> Tensor:
     """Return the "max" or "avg" over the windows that give the height and the width `output_size`."""
     sizes = as_list(output_size)
-    return pooling.adaptive_pool(data, sizes * 2 if len(sizes) == 1 and "H" in layout else sizes, pool_type, layout)
+    return pooling.adaptive_pool(
+        data, sizes * 2 if len(sizes) == 1 and "H" in str(layout) else sizes, pool_type, layout
+    )
 
 
 @definition("nn.global_pool")
