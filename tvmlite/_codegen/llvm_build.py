@@ -31,7 +31,8 @@ MAX_CACHE_BYTES = 16 << 20
 _MAX_THREADS = 4  # One Python thread cannot feed more.
 # Instructions run in scalar loops. With fewer, a call takes about as long as getting to it.
 _MIN_SCALAR_WORK = 256
-# Instructions in a kernel. Beyond these, LLVM's optimiser, and then its better code generator, take many seconds.
+# With more instructions in a program LLVM's optimiser takes seconds, and so does its better code generator with
+# more in one function.
 _MAX_OPTIMIZED_SIZE = 5_000
 _MAX_SCHEDULED_SIZE = 50_000
 
@@ -159,7 +160,8 @@ def _draft(functions: Sequence[PrimFunc], target: Target) -> _Draft:
         imports = [load_import(source) for source in dict.fromkeys(sources)]
         symbols = [f"{SYMBOL_PREFIX}{number}" for number in range(len(kernels))]
         modules = [emit_kernel(kernel, symbol, target, imports) for kernel, symbol in zip(kernels, symbols)]
-        size = max(module.size for module in modules)
+        size = sum(module.size for module in modules)
+        largest = max(module.largest_function for module in modules)
         is_scalar = any(module.scalar_work > max(_MIN_SCALAR_WORK, module.other_work / 4) for module in modules)
         optimize = bool(imports) or (is_scalar and size <= _MAX_OPTIMIZED_SIZE) if level is None else level >= 2
         job = Job(
@@ -167,7 +169,7 @@ def _draft(functions: Sequence[PrimFunc], target: Target) -> _Draft:
             tuple(item.text for item in imports),
             machine.cpu,
             optimize,
-            level if level is not None else 2 if size <= _MAX_SCHEDULED_SIZE else 0,
+            level if level is not None else 2 if largest <= _MAX_SCHEDULED_SIZE else 0,
         )
     signatures = {
         symbol: module.reports.complete(kernel.signature) for symbol, module, kernel in zip(symbols, modules, kernels)

@@ -113,7 +113,7 @@ class Expressions(Evaluator):
                 relation, a, b = _MIRRORED[relation], b, a
             if type(a) is Ramp and type(b) is Broadcast and type(a.stride) is IntImm and abs(a.stride.value) < 2**13:
                 (base,), (limit,) = (yield a.base), (yield b.value)
-                is_near = self.ranges.fits_int32(Sub(b.value, a.base))
+                is_near = self.ranges.fits_int32(b.value - a.base)
                 return self.vectors.compare_ramp(relation, base, a.stride.value, a.lanes, limit, is_near)
             if self._fits_narrow_lanes(a, b):
                 a, b = cast(a, like("int32", a._type)), cast(b, like("int32", a._type))

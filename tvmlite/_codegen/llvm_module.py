@@ -26,7 +26,7 @@ class ModuleText:
         self.declarations: dict[str, str] = {}
         self.functions: list[str] = []
         self.tags: dict[Var, str] = {}
-        self.size = 0
+        self.size = self.largest_function = 0  # In instructions.
         self.scalar_work = self.other_work = 0.0  # Instructions run in loops that an optimiser could speed up, or not.
         self.is_trusted = all(item.is_trusted for item in imports)  # LLVM is certain not to abort on it.
         self.user_intrinsics: list[str] = []

@@ -19,13 +19,14 @@ from tvmlite._core.node import has_effects, may_fail
 from tvmlite._core.operators import cast
 from tvmlite._core.stmt import Allocate, For, ForKind, LetStmt, Stmt
 from tvmlite._core.trampoline import Steps
-from tvmlite._core.walk import collect, contains
+from tvmlite._core.walk import collect, contains, uses
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._runtime.signature import ArrayParam
 
 MAX_STACK_BUFFER_BYTES = 32 << 10
 MAX_FRAME_BYTES = 64 << 10
 _ALIGNMENT = 64
+_MAX_NESTS = 48
 _TYPICAL_EXTENT = 256
 _SHORT_EXTENT = 16  # LLVM unrolls such a loop whole, and may then vectorise the one around it.
 
@@ -59,9 +60,17 @@ class _Statements:
     def finish(self, header: str) -> None:
         self.module.functions.append(self.function.text(header))
         self.module.size += self.function.size
+        self.module.largest_function = max(self.module.largest_function, self.function.size)
 
     def visit(self, node: Stmt) -> Steps[None]:
-        for item in node.seq if type(node) is stmt.SeqStmt else (node,):
+        items = node.seq if type(node) is stmt.SeqStmt else [node]
+        if len(items) > _MAX_NESTS and sum(contains(item, For) for item in items) > _MAX_NESTS:
+            # LLVM's time grows with the square of the number of loops in a function.
+            for start in range(0, len(items), _MAX_NESTS):
+                group = stmt.SeqStmt(items[start : start + _MAX_NESTS])
+                yield self.visit(group) if uses(group, self.values.registers) else self._outline(group)
+            return
+        for item in items:
             if type(item) is stmt.BufferStore:
                 self.values.store(item)
             elif type(item) is stmt.Evaluate:
@@ -174,32 +183,48 @@ class _Statements:
             self.values.registers[var] = [next(remaining) for _ in self.values.registers[var]]
 
     def _parallel(self, node: For, first: Value, extent: Value, count: int) -> Steps[None]:
-        """Move a loop into a function of its own, which gets the values that it needs in a closure."""
-        variables, task = self.values.variables, _Statements(self.module, self.aliases, self._repeats)
-        captured = [var for var in collect(node.body, Var) if var in variables and var is not node.loop_var]
-        values = [first, *[part for var in captured for part in variables[var]]]
-        sizes = [
-            0 if value.constant is not None else -(-value.type.itemsize // SLOT_BYTES) * SLOT_BYTES for value in values
-        ]
+        task, closure, (start,) = self._new_function(node.body, [first])
+        begin, end = (task._sum(start, Value(INT64, name)) for name in ("%begin", "%end"))
+        yield task._branch(task.arithmetic.compare("lt", begin, end), task._count(node, begin, end, count))
+        callee = task._finish_internal(", i64 %begin, i64 %end")
+        self._after_call(self.values.calls.runtime("parallel", INT32, callee, closure, extent))
+
+    def _outline(self, node: Stmt) -> Steps[None]:
+        part, closure, _ = self._new_function(node, [])
+        part._frame_bytes = self._frame_bytes
+        yield part.visit(node)
+        callee = part._finish_internal("")
+        self._after_call(self.function.pinned(INT32, f"call i32 {callee.name}({closure.typed}, ptr %runtime)"))
+
+    def _new_function(self, body: Stmt, more: list[Value]) -> tuple["_Statements", Value, list[Value]]:
+        """Begin a function for `body`. Return it, a closure with all that it needs, and its copies of `more`."""
+        variables, inner = self.values.variables, _Statements(self.module, self.aliases, self._repeats)
+        captured = [var for var in collect(body, Var) if var in variables]
+        values = [*more, *[part for var in captured for part in variables[var]]]
+        sizes = [max(value.type.itemsize, SLOT_BYTES) if value.constant is None else 0 for value in values]
         closure, copies, offset = self.function.allocate(sum(sizes), SLOT_BYTES), [], 0
         for value, size in zip(values, sizes):
             if size:
-                self.function.emit(
-                    f"store {value.typed}, {self.values.memory.displace(closure, offset).typed}, align 8"
+                place = self.values.memory.displace(closure, offset)
+                self.function.emit(f"store {value.typed}, {place.typed}, align {SLOT_BYTES}")
+                place = inner.values.memory.displace(Value(HANDLE, "%closure"), offset)
+                value = inner.function.pinned(
+                    value.type, f"load {spell(value.type)}, {place.typed}, align {SLOT_BYTES}"
                 )
-                source = task.values.memory.displace(Value(HANDLE, "%closure"), offset)
-                value = task.function.pinned(value.type, f"load {spell(value.type)}, {source.typed}, align 8")
             copies.append(value)
             offset += size
-        remaining = iter(copies[1:])
+        remaining = iter(copies[len(more) :])
         for var in captured:
-            task.values.bind(var, [next(remaining) for _ in variables[var]])
-        begin, end = (task._sum(copies[0], Value(INT64, name)) for name in ("%begin", "%end"))
-        yield task._branch(task.arithmetic.compare("lt", begin, end), task._count(node, begin, end, count))
-        name = f"@{SYMBOL_PREFIX}.task{len(self.module.functions)}"
-        task.finish(f"define internal i32 {name}(ptr %closure, ptr %runtime, i64 %begin, i64 %end) #0")
-        calls = self.values.calls
-        calls.return_if_failed(calls.runtime("parallel", INT32, Value(HANDLE, name), closure, extent))
+            inner.values.bind(var, [next(remaining) for _ in variables[var]])
+        return inner, closure, copies[: len(more)]
+
+    def _finish_internal(self, more_parameters: str) -> Value:
+        name = f"@{SYMBOL_PREFIX}.part{len(self.module.functions)}"
+        self.finish(f"define internal i32 {name}(ptr %closure, ptr %runtime{more_parameters}) noinline #0")
+        return Value(HANDLE, name)
+
+    def _after_call(self, status: Value) -> None:
+        self.values.calls.return_if_failed(status)
         self.values.memory.overwrite(None)
 
     def _allocate(self, node: Allocate) -> Steps[None]:

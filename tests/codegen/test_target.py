@@ -1,0 +1,100 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import tvmlite
+from tvmlite import TVMError, te
+from tvmlite._codegen import x86
+from tvmlite._codegen.machine import known_features
+from tvmlite._codegen.target import as_target
+from tvmlite.target import Target
+
+on_x86 = pytest.mark.skipif(not Target("llvm")._machine.is_x86, reason="names x86 CPUs")
+
+
+def doubling(target):
+    A = te.placeholder((64,))
+    B = te.compute(A.shape, lambda i: A[i] * 3)
+    return tvmlite.build(te.create_schedule(B.op), [A, B], target)
+
+
+@on_x86
+def test_a_target_reads_text_and_dictionaries_alike():
+    target = Target("llvm -mcpu=haswell -mattr=+avx512f,-bmi2 --fast-math -keys=cpu,mine")
+    assert (target.kind.name, target.mcpu, target.mattr) == ("llvm", "haswell", ["+avx512f", "-bmi2"])
+    assert target.keys == ["cpu", "mine"]
+    assert (
+        target == Target(str(target)) == Target({"kind": "llvm", **target.attrs}) == pickle.loads(pickle.dumps(target))
+    )
+    assert Target('{"kind": "llvm", "mcpu": "haswell"}') == Target("llvm -mcpu haswell") != target
+
+
+def test_with_sets_the_default_target():
+    assert Target.current() is None and as_target(None) == Target("llvm")
+    with Target("c") as outer:
+        with Target("llvm -fast-math"):
+            assert Target.current().attrs == {"fast-math": True}
+        assert Target.current() is outer
+        assert "#include" in doubling(None).get_source()
+    with pytest.raises(TVMError, match="no current target"):
+        Target.current(allow_none=False)
+
+
+@on_x86
+@pytest.mark.parametrize(
+    "target, words",
+    [
+        ("cuda -arch=sm_80", "CPUs only"),
+        ("nvidia/geforce-rtx-3080", "CPUs only"),
+        ("lvm", "unknown target 'lvm'"),
+        ("", "unknown target"),
+        ("llvm -mcpu=pentium9", "pentium9"),
+        ("llvm -mattr=+avx9", "avx9"),
+        ("llvm -mattr=-sse2", "sse2"),
+        ("llvm -colour=red", "-colour"),
+        ("llvm -opt-level=7", "0 to 3"),
+        ('llvm -mtriple=a"b', "takes a name"),
+        ("llvm haswell", "-name=value"),
+        ("llvm -mtriple=nonsense", "nonsense"),
+        (3, "int"),
+    ],
+)
+def test_a_bad_target_is_refused(target, words):
+    with pytest.raises(TVMError, match=words):
+        doubling(target)
+
+
+@on_x86
+def test_the_features_decide_the_registers():
+    assert all(features <= set(known_features()) for features in x86.CPUS.values())
+    for target, vector_bytes, register in [
+        ("llvm -mcpu=skylake-avx512", 64, "zmm"),
+        ("llvm -mcpu=icelake-server -mattr=-avx512f", 32, "ymm"),
+        ("llvm -mcpu=x86-64 -mattr=+avx2", 32, "ymm"),
+        ("llvm -mcpu=haswell -mattr=-avx", 16, "xmm"),
+    ]:
+        assembly = doubling(target).get_source("asm")
+        assert Target(target)._machine.vector_bytes == vector_bytes
+        assert next(name for name in ("zmm", "ymm", "xmm") if name in assembly) == register
+
+
+@on_x86
+@pytest.mark.parametrize(
+    "target, words", [("llvm -mattr=+xop,+avx512fp16", "lacks"), ("llvm -mtriple=aarch64-linux-gnu", "aarch64")]
+)
+def test_code_for_another_cpu_is_made_but_never_run(target, words):
+    kernel, a = doubling(target), np.ones(64, "float32")
+    assert "mul" in kernel.get_source("asm")
+    with pytest.raises(TVMError, match=words):
+        kernel(a, a.copy())
+
+
+def test_fast_math_is_only_by_request():
+    A, k = te.placeholder((4096,)), te.reduce_axis((0, 4096))
+    total = te.compute((), lambda: te.sum(A[k], axis=k))
+    a, results = np.float32([2**24] + [1] * 4095), {}
+    for target in ("llvm", "llvm -fast-math"):
+        results[target] = np.zeros((), "float32")
+        tvmlite.build(te.create_schedule(total.op), [A, total], target)(a, results[target])
+    assert results["llvm"] == 2**24 < results["llvm -fast-math"]
