@@ -1,4 +1,4 @@
-"""The instructions of the virtual machine before they are words: their memory has no place and their jumps no address."""
+"""The instructions of the virtual machine, before their memory has a place and their jumps an address."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

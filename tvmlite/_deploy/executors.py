@@ -94,7 +94,7 @@ def create_executor(
     *,
     ctx: Any = None,
 ) -> Executor:
-    """Return an executor. "debug" interprets, operator by operator; "vm" and "graph" compile for the virtual machine."""
+    """Return an executor. "debug" interprets operator by operator; "vm" and "graph" use the virtual machine."""
     if kind not in ("debug", "vm", "graph"):
         raise TVMValueError(f'the kind of an executor is "debug", "vm" or "graph", got {kind!r}')
     if (ctx or device) is not None:

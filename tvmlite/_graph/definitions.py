@@ -1,4 +1,4 @@
-"""Applies the one definition of an operator to symbolic tensors. Types, shape functions and kernels all come from it."""
+"""Applies the one definition of an operator to symbolic tensors. Types, shape functions and kernels follow."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -21,18 +21,18 @@ def _channel_axes(product: Call) -> tuple[int, int]:
     return (attrs.out_layout or attrs.data_layout).index("C"), attrs.kernel_layout.index("O")
 
 
-def _split_bias(node: Any, is_private: Any) -> tuple[Any, Any]:
+def _split_bias(node: Any, private: set[Any]) -> tuple[Any, Any]:
     """Return what `node` adds a bias to, and that bias in a shape that broadcasts; or `node` and None."""
-    if is_operator_call(node, "add", "nn.bias_add") and is_private(node.args[0]):
+    if is_operator_call(node, "add", "nn.bias_add") and node.args[0] in private:
         data, bias = node.args
         return data, along_axis(bias, node.attrs.axis, len(shape(data))) if node.op.name != "add" else bias
     return node, None
 
 
-def _fold(node: Call, constants: set[Any], is_private: Any) -> Any:
+def _fold(node: Call, constants: set[Any], private: set[Any]) -> Any:
     scaled, scale = node.args
-    product, bias = _split_bias(scaled, is_private)
-    if not (is_operator_call(product, "nn.dense", *_CONVOLUTIONS) and len(product.args) == 2 and is_private(scaled)):
+    product, bias = _split_bias(scaled, private)
+    if not (is_operator_call(product, "nn.dense", *_CONVOLUTIONS) and len(product.args) == 2 and scaled in private):
         return None
     data, weight = product.args
     if not {weight, scale} <= constants or (bias is not None and scaled.args[1] not in constants):
@@ -55,13 +55,21 @@ def fold_scales(function: Function) -> Function:
     """Rewrite `(product(x, w) + b) * s`, with constant w, b and s, as `product(x, w * s) + b * s`."""
     counts, constants = use_counts(function), set()
     private: set[Any] = set()
+    folded: set[Any] = set()
     done: dict[Any, Any] = {}
     for node in graph_nodes(function):
         done[node] = rebuilt = with_operands(node, done)
         if isinstance(node, Constant) or (is_operator_call(node) and node.args and set(rebuilt.args) <= constants):
             constants.add(rebuilt)
         elif is_operator_call(node, "multiply"):
-            done[node] = _fold(rebuilt, constants, private.__contains__) or rebuilt
+            if (result := _fold(rebuilt, constants, private)) is not None:
+                done[node] = result
+                folded.add(result)
+        elif is_operator_call(node, "add") and rebuilt.args[1] in constants:
+            # The shift that follows the scale joins the bias.
+            first, shift = rebuilt.args
+            if first in folded and first in private and is_operator_call(first, "add"):
+                done[node] = first.args[0] + (first.args[1] + shift)
         if counts[node] == 1:
             private.add(done[node])
     return done[function]

@@ -26,10 +26,11 @@ from tvmlite._te.tensor import post_order_ops
 
 # Lowering a kernel takes more than linear time in its stages.
 MAX_GROUP_SIZE = 32
-_RESHAPES = (
+# Operators that return the bytes of their first input, and so need no kernel. A frontend may add its own.
+VIEW_OPERATORS = {
     *("reshape", "dyn.reshape", "reshape_like", "squeeze", "expand_dims", "nn.batch_flatten"),
     *("copy", "nn.dropout", "check_shape"),
-)
+}
 
 
 class Kind(Enum):
@@ -69,7 +70,7 @@ def _is_view(definition: Definition) -> bool:
         order = [axis % len(shape) for axis in axes or reversed(range(len(shape)))]
         moved = [axis for axis in order if not shape[axis] == 1]  # noqa: SIM201 (a symbol is not known to differ)
         return moved == sorted(moved)
-    return name in _RESHAPES or (name == "cast" and definition.inputs[0].dtype == definition.outputs[0].dtype)
+    return name in VIEW_OPERATORS or (name == "cast" and definition.inputs[0].dtype == definition.outputs[0].dtype)
 
 
 def _classify(definition: Definition) -> Kind:

@@ -6,6 +6,7 @@ is why inference returns a graph.
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakSet
 
 from tvmlite._core.errors import TVMError, TVMTypeError
 from tvmlite._core.expr import PrimExpr
@@ -35,6 +36,8 @@ from tvmlite._graph.weights import weight_type
 # The result of a recursive call while the function's own result is not known yet. It spreads up to an If.
 PENDING: Any = TupleType([])
 CONDITION = TensorType((), "bool")
+# Results of inference that call no other function, so that it would find nothing new in them.
+_SELF_CONTAINED: WeakSet[Function] = WeakSet()
 
 
 def type_of(expr: Any) -> Any:
@@ -294,7 +297,7 @@ def callees(function: Function) -> list[str]:
 
 
 def callees_first(functions: dict[str, Function], roots: Sequence[str]) -> tuple[list[str], set[str]]:
-    """Return the functions that `roots` reach, each after those it calls, and those that break that order by a cycle."""
+    """Return the functions that `roots` reach, each after its callees, and those that a cycle leads back to."""
     order: dict[str, None] = {}
     entered, recursive = set(), set()
 
@@ -315,6 +318,8 @@ def callees_first(functions: dict[str, Function], roots: Sequence[str]) -> tuple
 def infer_types(mod: IRModule) -> IRModule:
     """Return a module in which every node has its type."""
     functions = graph_functions(mod)
+    if all(function in _SELF_CONTAINED for function in functions.values()):
+        return with_functions(mod, {})
     order, recursive = callees_first(functions, list(functions))
     signatures = {name: _first_guess(functions[name]) for name in recursive}
     typed: dict[str, Function] = {}
@@ -332,4 +337,6 @@ def infer_types(mod: IRModule) -> IRModule:
         if _known(function).ret_type is PENDING:
             raise TVMTypeError(f"@{name} never returns, so its result has no type: give the function a ret_type")
         mod.get_global_var(name)._checked = signatures[name]
+        if len(typed) == 1 and not recursive:
+            _SELF_CONTAINED.add(function)
     return with_functions(mod, typed)

@@ -1,4 +1,4 @@
-"""Where and in which order the nodes of a graph run: each in the innermost branch or function that holds all its uses."""
+"""Where the nodes of a graph run: each in the innermost branch or function that holds all its uses."""
 
 from dataclasses import dataclass, field
 from typing import Any

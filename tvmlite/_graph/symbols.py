@@ -1,4 +1,4 @@
-"""Size symbols: which node gives each anonymous one its value, and how to rename them so that equal work looks equal."""
+"""Size symbols: which node gives an anonymous one its value, and a renaming under which equal work looks equal."""
 
 from typing import Any
 from weakref import WeakValueDictionary

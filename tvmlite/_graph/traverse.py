@@ -17,6 +17,8 @@ def operands(node: Any) -> list[Any]:
     """Return the expressions that `node` is made of, without the variables that it binds."""
     if isinstance(node, Call):
         callee, attrs, *args = node._children
+        if isinstance(callee, Op) and not attrs._children:
+            return args
         return [*([] if isinstance(callee, Op) else [callee]), *attrs._sources, *args]
     if isinstance(node, Function):
         return [node.body]

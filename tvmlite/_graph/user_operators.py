@@ -41,7 +41,7 @@ class UserOp(Op):
         _update(self.name, input_count=n)
 
     def add_type_rel(self, rel_name: str, type_rel_func: Callable[..., Type] | None = None) -> None:
-        """Let `type_rel_func(arg_types, attrs)` give the result's type. Without one it is that of the first argument."""
+        """Let `type_rel_func(arg_types, attrs)` give the result's type. By default it is the first argument's."""
         _update(self.name, type_relation=type_rel_func or (lambda types, attrs: types[0]))
 
     def _ignore(self, *args: Any, **kwargs: Any) -> None:

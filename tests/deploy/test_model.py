@@ -1,0 +1,123 @@
+import resource
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support.graphs import ANY, module, numbers, tensor
+
+import tvmlite
+from tvmlite import relay, te
+from tvmlite._deploy import saved_model
+from tvmlite.relay.loops import while_loop
+
+weight = numbers(8, 8)
+
+
+def expected(data):
+    return np.sort(np.maximum(data @ weight.T, 0)) + data
+
+
+@pytest.fixture(scope="module")
+def model():
+    x = tensor("self", te.size_var("batch"), 8)
+    return tvmlite.compile(module([x], relay.sort(relay.nn.relu(relay.nn.dense(x, relay.const(weight)))) + x))
+
+
+@pytest.fixture(scope="module")
+def count_up():
+    n = relay.var("n", "int64")
+    loop = while_loop(lambda i: i < n, [relay.var("i", "int64")], lambda i: [i + relay.const(1, "int64")])
+    return tvmlite.compile(module([n], loop(relay.const(0, "int64"))))
+
+
+def test_a_model_describes_itself(model):
+    assert [(info.name, info.shape, info.dtype) for info in model.inputs] == [("self", ("batch", 8), "float32")]
+    assert model.outputs[0].shape == ("batch", 8) and "batch" in repr(model)
+    np.testing.assert_array_equal(model(self=numbers(2, 8)), expected(numbers(2, 8)))
+
+
+def test_threads_call_one_model_at_once(model):
+    batches = [numbers(rows, 8) for rows in range(0, 400, 5)]
+    with ThreadPoolExecutor(4) as threads:
+        for data, result in zip(batches, threads.map(model, batches)):
+            np.testing.assert_array_equal(result, expected(data))
+
+
+def test_a_profile_has_a_row_for_each_kernel(model):
+    profile = model.profile(numbers(4, 8))
+    assert {"sort": 1, "add": 1}.items() <= {kernel.name: kernel.calls for kernel in profile.kernels}.items()
+    assert "dense" in str(profile) and str(profile).splitlines()[-1].startswith("total")
+
+
+def test_tail_calls_outnumber_the_limit_on_depth(count_up):
+    assert count_up(1_100_000) == (1_100_000,)
+
+
+def test_an_endless_loop_can_be_interrupted(count_up):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        with pytest.raises(KeyboardInterrupt):
+            count_up(2**62)
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)
+    assert count_up(2) == (2,)
+
+
+def test_an_endless_recursion_is_an_error():
+    mod, main, n = tvmlite.IRModule(), relay.GlobalVar("main"), relay.var("n", "int32")
+    mod[main] = relay.Function([n], -main(n), relay.scalar_type("int32"))
+    with pytest.raises(tvmlite.TVMError, match="never end"):
+        tvmlite.compile(mod)(1)
+
+
+@pytest.mark.parametrize("length", [ANY, 1 << 20])
+def test_a_chain_reuses_its_memory(length):
+    x = y = tensor("x", length)
+    for _ in range(50):
+        y = -y
+    with tvmlite.transform.PassContext(opt_level=0):
+        chain = tvmlite.compile(module([x], relay.sum(y)))
+    data, faults = np.ones(1 << 20, "float32"), []
+    for _ in range(2):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        assert chain(data) == 1 << 20
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    pages = data.nbytes // resource.getpagesize()
+    assert faults[0] < 4 * pages and faults[1] < pages // 4
+
+
+def test_a_saved_model_loads_without_generating_code(model, tmp_path):
+    model.save(tmp_path / "model")
+    with tvmlite.testing.record_phases() as phases:
+        loaded = tvmlite.load(tmp_path / "model")
+    assert set(phases) == {"link"} and loaded.inputs == model.inputs
+    loaded.save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "model").read_bytes()
+    np.testing.assert_array_equal(loaded(numbers(3, 8)), expected(numbers(3, 8)))
+    with pytest.raises(tvmlite.TVMError, match="'self' must be"):
+        loaded(numbers(3, 7))
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-200], lambda data: data[:300] + b"!" + data[301:], lambda _: b""]
+)
+def test_a_damaged_file_is_refused(model, tmp_path, damage):
+    path = tmp_path / "damaged"
+    model.save(path)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(tvmlite.TVMError, match="damaged"):
+        tvmlite.load(path)
+
+
+def test_code_for_another_cpu_is_refused(model, tmp_path):
+    model.save(tmp_path / "foreign")
+    header, blobs = saved_model.MODEL.load(tmp_path / "foreign")
+    header["kernels"][-1][1]["cpu"]["triple"] = "riscv64-unknown-linux-gnu"
+    saved_model.MODEL.save(tmp_path / "foreign", header, blobs)
+    with pytest.raises(tvmlite.TVMError, match="foreign.*riscv64"):
+        tvmlite.load(tmp_path / "foreign")
