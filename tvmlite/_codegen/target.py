@@ -80,6 +80,11 @@ class Target:
         """The features that -mattr turns on and off."""
         return list(self._options.get("mattr", ()))
 
+    @property
+    def features(self) -> frozenset[str]:
+        """The instruction sets that the code may use, under LLVM's names, such as "avx2"."""
+        return frozenset(filter(self._machine.has, self._machine.cpu.features))
+
     @staticmethod
     def current(allow_none: bool = True) -> "Target | None":
         """Return the target of the innermost `with` block."""
