@@ -124,14 +124,21 @@ class Module(Binder):
         return hook("emit_llvm")(program.text(), program.target, "asm") if fmt in ("asm", "s") else program.text()
 
     def time_evaluator(
-        self, func_name: str, dev: Device, number: int = 10, repeat: int = 1, min_repeat_ms: float = 0
+        self,
+        func_name: str,
+        dev: Any = None,
+        number: int = 10,
+        repeat: int = 1,
+        min_repeat_ms: float = 0,
+        *,
+        ctx: Device | None = None,
     ) -> Callable[..., BenchmarkResult]:
         """Return a function of a kernel's arguments that times `repeat` rounds of `number` calls.
 
-        `number` grows until a round takes `min_repeat_ms`.
+        `number` grows until a round takes `min_repeat_ms`. `ctx` is the old name of `dev`.
         """
         function = self.get_function(func_name)
-        check_device(dev)
+        check_device(ctx or dev)
         check_counts(number, repeat, min_repeat_ms)
         return lambda *args: measure(function, number, repeat, min_repeat_ms, args)
 
