@@ -156,6 +156,7 @@ def threads(request: pytest.FixtureRequest) -> Iterator[int]:
 def compare(benchmark, request: pytest.FixtureRequest) -> Callable[..., Row]:
     """Return a function that times tvmlite and its peers in turn, and records the medians of ours and the best peer."""
     is_threaded = "threads" in request.fixturenames and request.getfixturevalue("threads") > 1
+    has_series = False
 
     def run(
         table: str,
@@ -167,6 +168,7 @@ def compare(benchmark, request: pytest.FixtureRequest) -> Callable[..., Row]:
         goal: float | None = None,
         rounds: int = 9,
     ) -> Row:
+        nonlocal has_series
         own = Timer(ours, COOL_DOWN * is_threaded)
         others = {name: Timer(side, COOL_DOWN * is_threaded) for name, side in peers.items()}
 
@@ -178,7 +180,8 @@ def compare(benchmark, request: pytest.FixtureRequest) -> Callable[..., Row]:
 
         with without_garbage_collection():
             # pytest-benchmark keeps one series for each test.
-            if benchmark.enabled and benchmark.stats is None:
+            if not has_series:
+                has_series = True
                 benchmark.extra_info["calls_per_round"] = own.calls
                 benchmark.pedantic(own.sample, setup=before_our_turn, rounds=rounds)
             while len(own.samples) < rounds:

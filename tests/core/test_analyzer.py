@@ -288,3 +288,8 @@ def test_every_part_of_a_long_constraint_is_assumed():
     names = [Var(f"v{number}", "int32") for number in range(2000)]
     analyzer = analyzer_with({}, [reduce(and_, [name < n for name in names])])
     assert all(analyzer.can_prove(name < n) for name in names)
+
+
+def test_a_shared_subexpression_is_simplified_once():
+    doubled = reduce(lambda value, _: value + value, range(40), x)
+    assert Analyzer().simplify(doubled) is x * 2**40

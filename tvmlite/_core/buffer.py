@@ -13,7 +13,7 @@ from tvmlite._core.stmt import BufferStore, Stmt
 
 def as_shape(shape: Any, owner: str) -> list[PrimExpr]:
     """Return a sequence of sizes, or one bare size, as a list of indices. `owner` is for messages."""
-    sizes = shape if hasattr(shape, "__len__") and getattr(shape, "ndim", 1) else [shape]
+    sizes = shape if hasattr(shape, "__len__") and getattr(shape, "ndim", 1) != 0 else [shape]
     try:
         extents = [as_index(size) for size in sizes]
     except TVMTypeError as error:
@@ -33,6 +33,9 @@ class Buffer(Record):
 
     __slots__ = ()
     READ, WRITE = 1, 2
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TVMTypeError("a Buffer is made by decl_buffer")
 
     @property
     def data(self) -> Var:
@@ -90,12 +93,19 @@ class Buffer(Record):
             offset = offset + index * stride
         return offset
 
-    def _view(self, shape: Sequence[Any], strides: Sequence[Any], elem_offset: Any, dtype: str | None = None) -> "Buffer":
+    def _view(
+        self, shape: Sequence[Any], strides: Sequence[Any], elem_offset: Any, dtype: str | None = None
+    ) -> "Buffer":
         """Return another view of the same storage."""
         return decl_buffer(shape, dtype or self.dtype, self.name, self.data, strides, elem_offset, self.scope())
 
     def access_ptr(
-        self, access_mask: int | str, ptr_type: str = "handle", content_lanes: int = 1, offset: Any = 0, extent: Any = None
+        self,
+        access_mask: int | str,
+        ptr_type: str = "handle",
+        content_lanes: int = 1,
+        offset: Any = 0,
+        extent: Any = None,
     ) -> PrimExpr:
         """Return the address of the buffer's first element, or of the one `offset` elements later."""
         if isinstance(access_mask, str) and not set(access_mask) <= {"r", "w"}:
@@ -164,7 +174,7 @@ def decl_buffer(
     if elem_offset is None:
         elem_offset = Var(f"{name}_elem_offset", "int32") if offset_factor else 0
     element = get_dtype("float32" if dtype is None else dtype).name
-    buffer = Buffer()
+    buffer = Buffer.__new__(Buffer)
     buffer._assemble(
         (Var(name, HANDLE) if data is None else data, as_index(elem_offset), *extents, *map(as_index, strides or ())),
         (str(name), element, len(extents), scope or "global", data_alignment, offset_factor, buffer_type),

@@ -7,12 +7,12 @@ digits that are known to be small; `settle` puts the digits of one number back t
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.stdlib cimport llabs
 
-from tvmlite._core.constants cimport floor_div, floor_mod
+from tvmlite._core.constants cimport floor_div, floor_mod, is_int
 from tvmlite._core.linear cimport (
-    FRAGILE, MAX_TERMS, WIDENED, Congruence, Span, Sum, Term, atoms_of, constant, content, gcd, multiply_add, plus,
-    same_sum, shifted, sole_term, spell, term_at, times,
+    FRAGILE, MAX_TERMS, WIDENED, Congruence, Span, Sum, Term, accumulate, atoms_of, blank, constant, content, gcd,
+    multiply_add, plus, same_sum, shifted, sole_term, spell, term_at, times,
 )
-from tvmlite._core.node cimport FLOOR_DIV, FLOOR_MOD, MIN, Kind, Node, make2
+from tvmlite._core.node cimport FLOOR_DIV, FLOOR_MOD, MIN, VAR, Kind, Node, make2
 from tvmlite._core.prover cimport Prover
 
 from tvmlite._core.linear import TooLarge
@@ -36,12 +36,13 @@ cdef inline Sum add(Sum a, Sum b):
     return b if is_zero(a) else plus(a, b, 1)
 
 
-cdef bint are_leaves(Sum total) noexcept:
+cdef bint may_have_congruence(Sum total) noexcept:
+    """Return whether an atom, such as `min(x*4, y*8)`, may hide a stride that no coefficient shows."""
     cdef Py_ssize_t position
     for position in range(total.count):
-        if (<Term>total.entries[position].term).left is not None:
-            return False
-    return True
+        if (<Term>total.entries[position].term).kind not in (VAR, FLOOR_DIV, FLOOR_MOD):
+            return True
+    return False
 
 
 cdef bint shares_a_term(Sum a, Sum b) noexcept:
@@ -54,22 +55,31 @@ cdef bint shares_a_term(Sum a, Sum b) noexcept:
 
 
 cdef Sum join_twins(Sum total):
-    """The commonest case of `recombine`: the sum holds `x // d * d + x % d` as such, for a constant d."""
+    """The commonest case of `recombine`: the sum holds `x // d * d + x % d` for a constant d."""
     cdef Py_ssize_t i, j
-    cdef Term low, high
-    cdef int64_t scale
+    cdef Term low, high, inner
+    cdef Node number
+    cdef int64_t scale, divisor
     cdef Sum result
     for i in range(total.count):
         low, scale = term_at(total, i), total.entries[i].coefficient
         if low.kind == FLOOR_MOD and low.right.count == 0 and low.right.constant > 0:
+            number, divisor, inner = low.node.first, low.right.constant, sole_term(low.left)
+            # x // a // d is spelled x // (a * d).
+            if inner is not None and inner.kind == FLOOR_DIV and inner.right.count == 0 and inner.right.constant > 0:
+                number, divisor = inner.node.first, multiply_add(0, divisor, inner.right.constant)
             for j in range(total.count):
                 high = term_at(total, j)
                 if (
-                    high.kind == FLOOR_DIV and high.node.first is low.node.first and same_sum(high.right, low.right)
+                    high.kind == FLOOR_DIV and high.node.first is number and is_int(high.node.second, divisor)
                     and total.entries[j].coefficient == multiply_add(0, scale, low.right.constant)
                 ):
-                    result = plus(plus(total, low.alone, -scale), high.alone, -total.entries[j].coefficient)
-                    return plus(result, low.left, scale)
+                    result = blank()
+                    accumulate(result, total, 1)
+                    accumulate(result, low.alone, -scale)
+                    accumulate(result, high.alone, -total.entries[j].coefficient)
+                    accumulate(result, low.left, scale)
+                    return result
     return None
 
 
@@ -130,7 +140,7 @@ cdef class Divider(Prover):
         if self.find_quotient(rest, divisor, &carry):
             return plus(rest, divisor, -carry) if carry or rest.data is not None else rest
         cdef Congruence congruence
-        if divisor.count == 0 and (self.has_congruences or not are_leaves(rest)):
+        if divisor.count == 0 and (self.has_congruences or may_have_congruence(rest)):
             congruence = self.congruence_of(rest)
             if congruence.modulus % divisor.constant == 0:
                 return constant(floor_mod(congruence.residue, divisor.constant))

@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from tvmlite._core cimport node as kinds
 from tvmlite._core.constants cimport float_imm, int_imm, python_value
 from tvmlite._core.dtype cimport DType, get_dtype
-from tvmlite._core.node cimport Kind, Node, child, make, make2, register_class
+from tvmlite._core.node cimport Kind, Node, child, make, make2, register_abstract_class, register_class
 from tvmlite._core.operators cimport (
     as_condition, as_data, as_expr, as_index, binary, bitwise, cast, logical_not, promote, try_expr,
 )
@@ -491,14 +491,16 @@ cdef class Shuffle(PrimExpr):
         return [as_index(lane) for lane in self._payload]
 
 
-def as_value_of(Var var not None, value):
+def as_value_of(variable, value):
     """Return `value` in the type of the variable that will hold it."""
-    cdef Node expr = as_expr(value)
+    if not isinstance(variable, Var):
+        raise TVMTypeError(f"only a Var can hold a value, got {type(variable).__name__}")
+    cdef Node var = <Node>variable, expr = as_expr(value)
     cdef bint either_is_index = var._type.is_index or expr._type.is_index
     if expr._type is var._type:
         return expr
     if not (either_is_index and var._type.is_integer and expr._type.is_integer) or var._type.lanes != expr._type.lanes:
-        raise TVMTypeError(f"variable {var.name!r} is {var._type.name}, got a value of {expr._type.name}")
+        raise TVMTypeError(f"variable {var._payload!r} is {var._type.name}, got a value of {expr._type.name}")
     return cast(expr, var._type)
 
 
@@ -540,7 +542,9 @@ cdef class Call(PrimExpr):
 
     @property
     def name(self):
-        return self._payload.name
+        """The name as TVM 0.6 gave it: that of a foreign function, or of the intrinsic without its prefix."""
+        name = self._payload.name.removeprefix("tir.")
+        return self.first.value if name.startswith("call_") and isinstance(self.first, StringImm) else name
 
     @property
     def args(self):
@@ -552,6 +556,8 @@ cdef class ProducerLoad(PrimExpr):
 
     @staticmethod
     def _create(producer, indices, span=None):
+        if not hasattr(producer, "value_index"):
+            raise TVMTypeError(f"ProducerLoad reads a tensor, got {type(producer).__name__}")
         subscript = tuple([as_index(index) for index in indices])
         if len(subscript) != len(producer.shape):
             raise TVMValueError(f"tensor {producer.name!r} needs {len(producer.shape)} indices, got {len(subscript)}")
@@ -566,8 +572,16 @@ cdef class ProducerLoad(PrimExpr):
         return list(self._children)
 
 
+cdef int check_record(object value, str class_name, str owner) except -1:
+    # The record classes are defined above this module.
+    if not isinstance(value, Node) or type(value).__name__ != class_name:
+        raise TVMTypeError(f"{owner} needs an instance of {class_name} here, got {type(value).__name__}")
+    return 0
+
+
 def check_access(buffer, indices, predicate):
     """Return the type of an access to `buffer`, and its indices followed by its predicate, if it has one."""
+    check_record(buffer, "Buffer", "an access")
     subscript = [as_index(index) for index in indices]
     if len(subscript) != len(buffer.shape):
         raise TVMValueError(f"buffer {buffer.name!r} needs {len(buffer.shape)} indices, got {len(subscript)}")
@@ -607,6 +621,9 @@ cdef class Reduce(PrimExpr):
     @staticmethod
     def _create(combiner, src, rdom, condition, int64_t value_index, init=None, span=None):
         source, axis = [as_data(value) for value in src], list(rdom)
+        check_record(combiner, "CommReducer", "Reduce")
+        for item in axis:
+            check_record(item, "IterVar", "Reduce")
         start = [cast(value, like._type) for value, like in zip(init or (), source)]
         if not 0 <= value_index < len(source) or len(init or source) != len(source):
             raise TVMValueError(f"a reduction of {len(source)} values has no result {value_index}, or a wrong init")
@@ -637,6 +654,9 @@ cdef class Reduce(PrimExpr):
     def value_index(self):
         return self._bits
 
+
+for node_class in (PrimExpr, Constant, BinaryOp, Comparison):
+    register_abstract_class(node_class)
 
 # In the order of the Kind enumeration.
 for position, node_class in enumerate((

@@ -92,6 +92,7 @@ cdef class Algebra:
 
 
 cdef Sum constant(int64_t value)
+cdef Sum blank()
 cdef int accumulate(Sum total, Sum part, int64_t scale) except -1
 cdef int64_t multiply_add(int64_t a, int64_t b, int64_t scale) except? -1
 cdef Sum plus(Sum a, Sum b, int64_t scale)  # a + b * scale

@@ -80,11 +80,18 @@ cdef int64_t multiply_add(int64_t a, int64_t b, int64_t scale) except? -1:
     return result
 
 
-cdef Sum ZERO = reserve(0, 0)
+cdef tuple SMALL_CONSTANTS = tuple([reserve(0, value) for value in range(257)])
+cdef Sum ZERO = SMALL_CONSTANTS[0]
 
 
+@cython.boundscheck(False)
 cdef Sum constant(int64_t value):
-    return reserve(0, value)
+    return <Sum>SMALL_CONSTANTS[value] if 0 <= value < len(SMALL_CONSTANTS) else reserve(0, value)
+
+
+cdef Sum blank():
+    """Return a new zero, for `accumulate`."""
+    return reserve(0, 0)
 
 
 cdef Sum plus(Sum a, Sum b, int64_t scale):
@@ -107,7 +114,7 @@ cdef Sum plus(Sum a, Sum b, int64_t scale):
 
 
 cdef int accumulate(Sum total, Sum part, int64_t scale) except -1:
-    """Add `part * scale` in place to a sum that is being built from `constant`, and so has room for a few terms."""
+    """Add `part * scale` in place to a sum that is being built from `blank`."""
     cdef Py_ssize_t i = 0, j
     cdef PyObject* term
     cdef int64_t coefficient
@@ -178,11 +185,14 @@ cdef int64_t content(Sum total) noexcept:
 @cython.cdivision(True)
 cdef Sum multiples(Sum total, int64_t divisor):
     """Return the quotients of the terms that the positive `divisor` divides, and of the constant rounded down."""
-    cdef Sum result = reserve(total.count, floor_div(total.constant, divisor))
+    cdef int64_t coefficient, offset = floor_div(total.constant, divisor) if total.constant else 0
+    cdef Sum result = reserve(total.count, offset) if offset else ZERO
     cdef Py_ssize_t position
     for position in range(total.count):
-        if total.entries[position].coefficient % divisor == 0:
-            append(result, total.entries[position].term, total.entries[position].coefficient // divisor)
+        coefficient = total.entries[position].coefficient
+        if llabs(coefficient) >= divisor and coefficient % divisor == 0:
+            result = reserve(total.count, 0) if result is ZERO else result
+            append(result, total.entries[position].term, coefficient // divisor)
     return result
 
 
@@ -371,7 +381,7 @@ cdef class Algebra:
     cdef Term operation(self, Kind kind, Sum left, Sum right):
         """Return the atom of a binary operator, as it stands."""
         cdef Node a = spell(left), b = spell(right)
-        if right.count == 0:
+        if right.count == 0 and b._type is not a._type:
             b = int_imm(a._type, right.constant)
         if kind == SUB:
             return self.compound(join(SUB, a, b), ADD, left, times(right, -1))
@@ -397,6 +407,8 @@ cdef class Algebra:
         return term
 
     cdef Sum multiply(self, Sum a, Sum b):
+        if a.count == 0 and b.count == 0:
+            return constant(multiply_add(0, a.constant, b.constant))
         if a.count == 0 or b.count == 0:
             return times(b, a.constant) if a.count == 0 else times(a, b.constant)
         if a.count * b.count > MAX_TERMS:

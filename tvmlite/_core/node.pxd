@@ -19,7 +19,7 @@ cdef enum Kind:
     CALL  # *args; `payload` is the Op
     PRODUCER_LOAD  # *indices; `payload` is the Tensor
     BUFFER_LOAD  # buffer, *indices, and the predicate if `bits` is 1
-    REDUCE  # combiner, condition, *source, *axis, *init; `bits` is value_index, `payload` the numbers of sources and axes
+    REDUCE  # combiner, condition, *source, *axis, *init; `bits` is value_index, `payload` counts sources and axes
     BUFFER_STORE  # buffer, value, *indices, and the predicate if `bits` is 1
     LET_STMT  # var, value, body
     FOR  # loop_var, min, extent, body; `bits` is the ForKind, `payload` the annotations
@@ -75,6 +75,7 @@ cdef class NodeMap:
 
 
 cdef int register_class(object cls, Kind kind) except -1
+cdef int register_abstract_class(object cls) except -1
 cdef uint64_t kinds_of(object classes) except? 0
 cdef uint64_t text_digest(str text) except? 0
 

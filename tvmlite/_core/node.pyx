@@ -33,7 +33,7 @@ cdef uint64_t variables_made = 0
 cdef int free_depth = 0
 cdef list deferred = []
 
-cdef size_t table_mask = 1023, table_used = 0
+cdef size_t table_mask = 8191, table_used = 0
 cdef PyObject** table = <PyObject**>PyMem_Calloc(table_mask + 1, sizeof(PyObject*))
 
 
@@ -129,6 +129,17 @@ cdef int register_class(object cls, Kind kind) except -1:
     return 0
 
 
+cdef object refuse(object cls, PyObject* arguments, PyObject* keywords):
+    raise TVMTypeError(f"{cls.__name__} is only a base class: make a node of one of its subclasses")
+
+
+cdef int register_abstract_class(object cls) except -1:
+    """Make `cls(...)` an error. Such a node would have no kind."""
+    (<TypeSlots*>cls).tp_new = refuse
+    (<TypeSlots*>cls).tp_vectorcall = NULL
+    return 0
+
+
 cdef uint64_t kinds_of(object classes) except? 0:
     """Return the bits of the kinds that an instance of `classes`, a class or a tuple, may have."""
     cdef uint64_t bits = 0
@@ -202,7 +213,8 @@ cdef inline uint64_t address(object thing) noexcept:
 
 cdef int remember(Node node, uint64_t key) except -1:
     global table_used
-    if table_used > table_mask:
+    # Each step along a chain is a cache miss, so most buckets are kept empty.
+    if 4 * table_used > table_mask:
         grow_table()
     node.key, node.chain = key, table[key & table_mask]
     table[key & table_mask] = <PyObject*>node
@@ -212,7 +224,7 @@ cdef int remember(Node node, uint64_t key) except -1:
 
 cdef int grow_table() except -1:
     global table, table_mask
-    cdef size_t bucket, mask = 4 * table_mask + 3
+    cdef size_t bucket, mask = 2 * table_mask + 1
     cdef PyObject* entry
     cdef PyObject** larger = <PyObject**>PyMem_Calloc(mask + 1, sizeof(PyObject*))
     if larger == NULL:

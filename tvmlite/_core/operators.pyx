@@ -56,8 +56,12 @@ cdef DType literal_type(object value):
     return INT32 if -2**31 <= value < 2**31 else INT64 if value < 2**63 else UINT64
 
 
+cdef inline bint is_expr(object value) noexcept:
+    return isinstance(value, Node) and (<Node>value)._type is not None
+
+
 cdef Node try_expr(object value):
-    if isinstance(value, Node) and (<Node>value)._type is not None:
+    if is_expr(value):
         return <Node>value
     if isinstance(value, (int, float, numpy.number, numpy.bool_)):
         return const(value)
@@ -71,7 +75,7 @@ cdef Node try_expr(object value):
 
 cpdef Node as_expr(object value):
     """Return a number, a string, an axis or a tensor element as an expression."""
-    if isinstance(value, Node) and (<Node>value)._type is not None:
+    if is_expr(value):
         return <Node>value
     cdef Node expr = try_expr(value)
     if expr is None:
@@ -152,7 +156,7 @@ cdef Node operand(object value, Node other):
             return int_imm(other._type.element, number)
         if type(value) is float and other._type.element is FLOAT64:
             return float_imm(FLOAT64, value)
-    return as_expr(value)
+    return <Node>value if is_expr(value) else as_expr(value)
 
 
 cdef DType common_element(Node a, Node b, bint comparing):
@@ -189,7 +193,7 @@ cpdef tuple promote(object x, object y):
 
 
 cdef Node binary(Kind kind, object x, object y):
-    cdef Node a = None if type(x) is int or type(x) is float else as_expr(x)
+    cdef Node a = None if type(x) is int or type(x) is float else <Node>x if is_expr(x) else as_expr(x)
     cdef Node b = operand(y, a)
     if a is None:
         a = operand(x, b)

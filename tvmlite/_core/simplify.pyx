@@ -6,7 +6,7 @@ from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from tvmlite._core.constants cimport fold_bitwise, int_imm
 from tvmlite._core.folding cimport Folder
 from tvmlite._core.linear cimport (
-    FRAGILE, Condition, Span, Sum, Term, accumulate, constant, expanded, multiply_add, plus, sole_term, term_at,
+    FRAGILE, Condition, Span, Sum, Term, accumulate, blank, constant, expanded, multiply_add, plus, sole_term, term_at,
 )
 from tvmlite._core.matcher cimport apply_rules
 from tvmlite._core.node cimport (
@@ -190,7 +190,7 @@ cdef class Simplifier(Folder):
             raise TooLarge
         if not is_linear(node):
             return self.operate(node.tag, self.plain_index(node.first), self.plain_index(node.second))
-        total = constant(0)
+        total = blank()
         self.gather(total, node, 1)
         return total
 

@@ -148,8 +148,8 @@ cdef class StatementSimplifier:
 def simplify_stmt(Node stmt not None, Simplifier analyzer not None):
     """Return `stmt` with its expressions simplified, and without what cannot run or does nothing.
 
-    A loop of extent 1 becomes a binding, and a binding of a pure index is inlined. Of the conditions around a statement,
-    only those that no store can change are assumed.
+    A loop of extent 1 becomes a binding, and a binding of a pure index is inlined. Of the conditions around a
+    statement, only those that no store can change are assumed.
     """
     cdef StatementSimplifier visitor = StatementSimplifier.__new__(StatementSimplifier)
     cdef Py_ssize_t depth = len(analyzer.scopes)

@@ -35,6 +35,7 @@ class For(Stmt):
     extent: Final[PrimExpr]
     body: Final[Stmt]
     kind: Final[ForKind]
+    for_type: Final[ForKind]
     annotations: Final[dict[str, Any]]
     thread_binding: Final[None]
     def __new__(

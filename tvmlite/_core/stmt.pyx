@@ -2,7 +2,7 @@
 
 from tvmlite._core cimport node as kinds
 from tvmlite._core.dtype cimport DType, get_dtype
-from tvmlite._core.node cimport Kind, Node, child, make, make2, register_class
+from tvmlite._core.node cimport Kind, Node, child, make, make2, register_abstract_class, register_class
 from tvmlite._core.operators cimport as_condition, as_expr, as_index, cast
 
 from enum import IntEnum
@@ -129,6 +129,11 @@ cdef class For(Stmt):
     @property
     def annotations(self):
         return dict(self._payload or ())
+
+    @property
+    def for_type(self):
+        """`kind`, as TVM 0.6 called it."""
+        return self.kind
 
     thread_binding = None
 
@@ -282,6 +287,7 @@ cdef class Allocate(Stmt):
         return list(self.many[3:])
 
 
+register_abstract_class(Stmt)
 # In the order of the Kind enumeration.
 for position, node_class in enumerate(
     (BufferStore, LetStmt, For, While, IfThenElse, Evaluate, SeqStmt, AssertStmt, AttrStmt, Allocate),
