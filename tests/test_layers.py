@@ -17,7 +17,8 @@ ROOT = Path(tvmlite.__file__).parent
 LAYERS = ["_core", "_runtime", "_te", "_lower", "_codegen", "_ops", "_graph", "_deploy", "_frontends"]
 SOURCES = sorted(path for path in ROOT.rglob("*") if path.suffix in (".py", ".pyi", ".pyx", ".pxd"))
 IMPORT = re.compile(
-    r'(?:^\s*from (tvmlite[\w.]*) c?import \(?\s*(\w+)|(?:^\s*c?import |import_module\(f?")(tvmlite\.\w+))', re.MULTILINE
+    r'(?:^\s*from (tvmlite[\w.]*) c?import \(?\s*(\w+)|(?:^\s*c?import |import_module\(f?")(tvmlite\.\w+))',
+    re.MULTILINE,
 )
 
 

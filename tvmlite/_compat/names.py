@@ -23,6 +23,7 @@ ALIASES: dict[str, str] = {
     "tvm.ndarray": "tvm.nd",
     "tvm.container": "tvm.ir.container",
     "tvm.topi.util": "tvm.topi.utils",
+    "tvm.topi.nn.util": "tvm.topi.nn.utils",
     "tvm.contrib.util": "tvm.contrib.utils",
     "tvm.contrib.graph_runtime": "tvm.contrib.graph_executor",
     "tvm.relay.module": "tvm.relay",
@@ -42,12 +43,14 @@ ALIASES: dict[str, str] = {
     **{f"tvm.tir.{part}": "tvm.tir" for part in ("buffer", "function", "op")},
     **{f"tvm.topi.{part}": "tvm.topi" for part in ("broadcast", "math", "reduction", "transform")},
     **{f"tvm.topi.nn.{part}": "tvm.topi.nn" for part in ("bnn", "pooling")},
-    **{f"tvm.relay.{part}": "tvm.relay" for part in ("build_module", "expr", "expr_functor", "function", "ty")},
-    "tvm.relay.scope_builder": "tvm.relay",
+    **{f"tvm.topi.generic.{part}": "tvm.topi.generic" for part in ("injective", "nn")},
+    **{f"tvm.topi.x86.{part}": "tvm.topi.x86" for part in ("binarize_pack", "binary_dense", "injective", "nn")},
+    **{f"tvm.relay.{part}": "tvm.relay" for part in ("backend", "function")},
     "tvm.relay.op.nn": "tvm.relay.nn",
 }
 
-_OLD_IR, _OLD_API, _OLD_GRAPHS = "_compat.old_ir", "_compat.old_api", "_compat.old_graphs"
+_OLD_IR, _OLD_API = "_compat.old_ir", "_compat.old_api"
+_RELAY_CONFIG = _from(_OLD_API, build_config="relay_build_config")
 _CALLS = _from(_OLD_IR, "call_intrin", call_pure_intrin="call_intrin")
 _DEVICES = _from(_OLD_API, "cuda opencl rocm vulkan metal", gpu="cuda") | _from("", context="device")
 _EXPRESSIONS = _from(_OLD_IR, "Call Load") | _from("tir", Expr="PrimExpr", UIntImm="IntImm")
@@ -81,7 +84,7 @@ ADDITIONS: dict[str, list[Source]] = {
         _from("_compat.old_testing", **{f"requires_{kind}": "requires_gpu" for kind in ("cuda", "rocm", "opencl")}),
         _from("_compat.old_testing", **{f"requires_{kind}": "requires_gpu" for kind in ("vulkan", "metal")}),
     ],
-    "tvm.ir": [_from(_OLD_IR, "Op")],
+    "tvm.ir": [_from(_OLD_IR, "Op") | _from(_OLD_API, "Array Map") | _from("relay", "FuncType TensorType TupleType")],
     "tvm.ir.container": [_from(_OLD_API, "Array Map")],
     "tvm.runtime": [_DEVICES],
     "tvm.tir": [_CALLS | _from(_OLD_IR, "add subtract multiply")],
@@ -89,9 +92,14 @@ ADDITIONS: dict[str, list[Source]] = {
     "tvm.tir.generic": [_from(_OLD_IR, "add subtract multiply cast")],
     "tvm.tir.ir_builder": [_from(_OLD_IR, "IRBuilder", create="IRBuilder")],
     "tvm.tir.transform": [_from(_OLD_IR, Simplify="simplify_pass")],
-    "tvm.topi.nn": [_from("_compat.old_operators", "conv2d pool")],
-    "tvm.relay": [_from(_OLD_GRAPHS, "build_config create_executor") | _from("ir", Module="IRModule")],
-    "tvm.relay.transform": ["tvmlite.transform", _from(_OLD_GRAPHS, "build_config")],
+    "tvm.topi.nn": [_from("_compat.old_operators", "conv2d get_pad_tuple pool")],
+    "tvm.topi.nn.utils": [_from("_compat.old_operators", "get_pad_tuple")],
+    "tvm.relay": [
+        _RELAY_CONFIG | _from(_OLD_IR, "Op") | _from("ir", Module="IRModule"),
+        _from("transform", "PassContext Sequential module_pass"),
+    ],
+    "tvm.relay.build_module": [_RELAY_CONFIG],
+    "tvm.relay.op": [_from(_OLD_IR, "Op")],
+    "tvm.relay.transform": ["tvmlite.transform", _RELAY_CONFIG],
     "tvm.relay.analysis": [_from("ir", "structural_hash", alpha_equal="structural_equal")],
-    "tvm.contrib.graph_executor": [_from(_OLD_GRAPHS, "create")],
 }

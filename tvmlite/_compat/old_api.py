@@ -80,6 +80,12 @@ def build_config(
     return context
 
 
+def relay_build_config(
+    opt_level: int = 2, fallback_device: Any = None, required_pass: Any = None, disabled_pass: Any = None
+) -> transform.PassContext:
+    return transform.PassContext(opt_level, required_pass, disabled_pass)
+
+
 def decl_tensor_intrin(*args: Any, **options: Any) -> te.TensorIntrin:
     """Declare an intrinsic whose default buffers follow the current `build_config`."""
     context = transform.PassContext.current()

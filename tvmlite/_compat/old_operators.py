@@ -3,6 +3,7 @@
 from typing import Any
 
 from tvmlite import te, topi
+from tvmlite._ops.windows import make_windows
 
 
 def conv2d(*args: Any, **options: Any) -> te.Tensor:
@@ -12,6 +13,12 @@ def conv2d(*args: Any, **options: Any) -> te.Tensor:
     if len(args) == 7 and (args[6] is None or args[6].islower()):
         args = (*args[:6], "", args[6])
     return topi.nn.conv2d(*args, **options)
+
+
+def get_pad_tuple(padding: Any, kernel: Any) -> tuple[Any, ...]:
+    """Return the padding at the top, left, bottom and right, as `conv2d` reads `padding` for a kernel of this size."""
+    windows = make_windows(kernel, 1, 1, padding)
+    return topi.utils.get_const_tuple([window.before for window in windows] + [window.after for window in windows])
 
 
 def pool(data: te.Tensor, kernel: Any, stride: Any, *args: Any, **options: Any) -> te.Tensor:

@@ -9,6 +9,7 @@ from tvm.contrib import graph_runtime
 image, weight = np.random.uniform(size=(1, 2, 4, 4)).astype("float32"), np.ones((3, 2, 1, 1), "float32")
 expected = np.repeat(image.sum(1, keepdims=True).reshape(1, 1, 2, 2, 2, 2).max((3, 5)), 3, 1)
 
+assert topi.nn.util.get_pad_tuple("SAME", (2, 3)) == (1, 1, 0, 1)
 X, W = tvm.placeholder(image.shape), tvm.placeholder(weight.shape)
 with tvm.target.create("llvm"):
     assert str(tvm.target.current_target()).startswith("llvm")

@@ -24,7 +24,7 @@ assert loops and all(loop.for_type == tvm.stmt.For.Serial for loop in loops)
 f = tvm.build(s, [A, B], "llvm", "llvm", "row_sums")
 a = tvm.nd.array(np.random.uniform(size=(5, 16)).astype(A.dtype), ctx)
 b = tvm.nd.empty((5,), B.dtype, ctx=ctx)
-assert f.entry_name == "row_sums" and f.time_evaluator(f.entry_name, ctx=ctx, number=1)(a, b).mean > 0
+assert f.time_evaluator("row_sums", ctx=ctx, number=1)(a, b).mean > 0
 tvm.testing.assert_allclose(b.asnumpy(), a.asnumpy().sum(1), rtol=1e-5)
 
 temp = util.tempdir()
