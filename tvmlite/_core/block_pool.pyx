@@ -93,7 +93,7 @@ cdef class Memory:
 
 
 cdef object give_away(Block** owner, const int64_t* tensor, cnp.dtype dtype, int rank):
-    """Return a tensor, given as its address and its extents, as an array. That takes the block if nothing else has it."""
+    """Return a tensor, given as its address and its extents, as an array, which takes an unshared block."""
     cdef int64_t size = dtype.itemsize
     for axis in range(rank):
         size *= tensor[1 + axis]
@@ -105,7 +105,8 @@ cdef object give_away(Block** owner, const int64_t* tensor, cnp.dtype dtype, int
             <void*>tensor[0] if moves else NULL, cnp.NPY_ARRAY_CARRAY if moves else 0, NULL,
         )
     except ValueError as error:
-        raise TVMError(f"cannot return a tensor of shape {[tensor[1 + axis] for axis in range(rank)]}: {error}") from None
+        shape = [tensor[1 + axis] for axis in range(rank)]
+        raise TVMError(f"cannot return a tensor of shape {shape}: {error}") from None
     if not moves:
         memcpy(cnp.PyArray_DATA(array), <void*>tensor[0], size)
         return array

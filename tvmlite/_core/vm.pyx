@@ -89,11 +89,11 @@ cdef inline int64_t value_of(Run* run, Frame* frame, const int64_t* operand) noe
     return (frame.registers[operand[0]].i if operand[0] >= 0 else run.constants[~operand[0]]) + operand[1]
 
 
-cdef inline void assign(Run* run, Frame* target, int64_t register, Frame* source, const int64_t* operand) noexcept nogil:
+cdef inline void assign(Run* run, Frame* target, int64_t place, Frame* source, const int64_t* operand) noexcept nogil:
     cdef Block* owner = source.owners[operand[0]] if operand[0] >= 0 else NULL
     if owner != NULL:
         owner.references += 1
-    target.registers[register].i, target.owners[register] = value_of(run, source, operand), owner
+    target.registers[place].i, target.owners[place] = value_of(run, source, operand), owner
 
 
 cdef Frame* open_frame(Pool* pool, int64_t count) noexcept nogil:

@@ -26,7 +26,7 @@ class Closures:
 
     def __init__(self, flow: Dataflow) -> None:
         self.flow = flow
-        self.of: dict[Function, Closure] = {}
+        self.of: dict[Any, Closure] = {}
         self._values = {let.var: value for value, lets in flow.scopes.lets_of.items() for let in lets}
 
     def callee(self, call: Call) -> Function | GlobalVar:
@@ -42,9 +42,9 @@ class Closures:
 
     def close(self, function: Function, number: int, known_sizes: Container[PrimExpr]) -> Closure:
         """Record what `function` captures, at the place where it is made."""
-        scopes, nodes = self.flow.scopes, [function]
+        nodes: list[Any] = [function]
         for node in nodes:
-            nodes.extend(inner for scope in scopes.inner.get(node, ()) for inner in scope.nodes)
+            nodes.extend(inner for scope in self.flow.scopes.inner.get(node, ()) for inner in scope.nodes)
         # A variable has the scope of its uses, wherever it is bound.
         own = {node for node in nodes if not isinstance(node, Var)}
         own.update(param for node in nodes if isinstance(node, Function) for param in node.params)
@@ -53,7 +53,7 @@ class Closures:
         for node in nodes:
             if is_operator_call(node):
                 sizes.extend(application_of(node).originals.values())
-            elif isinstance(node, Call) and (outer := self.of.get(self.callee(node))):  # type: ignore[arg-type]
+            elif isinstance(node, Call) and (outer := self.of.get(self.callee(node))):
                 ports.extend(outer.ports)
                 sizes.extend(outer.symbols)
         captured = [

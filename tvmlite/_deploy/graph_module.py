@@ -72,8 +72,8 @@ class GraphModule:
         """Copy inputs in, converted to their dtypes. A parameter that `relay.build` was given is fixed, and skipped."""
         for name, given in [*([] if key is None else [(key, value)]), *params.items()]:
             if name in self._interface.names and isinstance(self._layout(name), tuple):
-                infos, parts = tensors_of(self._layout(name)), convert(str(name), self._layout(name), given)
-                self.set_input(**{info.name: part for info, part in zip(infos, parts)})
+                for info, part in zip(tensors_of(self._layout(name)), convert(str(name), self._layout(name), given)):
+                    self._store(self._place(info.name), part)
             elif name not in self._bound_names:
                 self._store(self._place(name), given)
 
@@ -115,9 +115,10 @@ class GraphModule:
         place = self._place(index)
         info = self._input_infos[place]
         if place not in self._inputs:
-            if not all(isinstance(size, int) for size in info.shape):
+            shape = [size for size in info.shape if isinstance(size, int)]
+            if len(shape) < len(info.shape):
                 raise TVMError(f"the input {info} has no shape yet: call set_input first")
-            self._inputs[place] = numpy.zeros(info.shape, numpy_dtype(info.dtype))  # type: ignore[arg-type]
+            self._inputs[place] = numpy.zeros(shape, numpy_dtype(info.dtype))
         result = as_ndarray(self._inputs[place], info)
         return result if out is None else result.copyto(out)
 

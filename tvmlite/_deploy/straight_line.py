@@ -87,7 +87,7 @@ def straight_line(function: Function) -> StraightLine:
         return [values[port] for port in ports]
 
     inputs = [value for param in function.params for value in declare(param, param.name_hint)]
-    steps = []
+    steps: list[Step] = []
     for node in flow.order:
         if isinstance(node, Constant):
             declare(node, f"constant{len(values)}", constant=node.array)

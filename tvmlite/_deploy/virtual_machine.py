@@ -106,5 +106,5 @@ class VirtualMachine:
         check_device(device)
         if args or kwargs:
             self.set_input(func_name, *args, **kwargs)
-        arguments = (self._inputs.get(func_name, ()), {})
+        arguments: tuple[Any, ...] = (self._inputs.get(func_name, ()), {})
         return measure(self._function(func_name), number, repeat, min_repeat_ms or 0, arguments)

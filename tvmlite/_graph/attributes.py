@@ -115,7 +115,7 @@ class Attrs(Record):
         """The nodes whose sizes these attributes use."""
         return [source for child in self._children if isinstance(child, SourcedSize) for source in child.sources]
 
-    def _values(self, dimensions_of: Callable[[Any], Sequence[Any]] | None = None) -> dict[str, Any]:
+    def _values(self, dimensions_of: Callable[[Any], Any] | None = None) -> dict[str, Any]:
         if not self._children:
             return dict(self._payload)
         children = iter(self._children)

@@ -14,12 +14,14 @@ from tvmlite._graph.symbols import Renaming, replace_symbols
 from tvmlite._graph.types import TensorType, TupleType, Type
 from tvmlite._ops.registry import REQUIRED, Operator
 from tvmlite._te.declare import placeholder
-from tvmlite._te.tensor import Tensor, post_order_ops
+from tvmlite._te.tensor import Tensor, as_list, post_order_ops
 
 # A condition on sizes, and the message if it fails.
 Requirement = tuple[PrimExpr, PrimExpr]
 # The dtype and shape of a tensor, or a list of those for a tuple.
 Spec = tuple[str, tuple[Any, ...]]
+# The parameters that must have one dtype, besides the two of each binary operator.
+_ONE_DTYPE = {"concatenate": ("a_tuple",), "stack": ("a",), "where": ("x", "y"), "nn.bias_add": ("data", "bias")}
 
 
 @dataclass(frozen=True)
@@ -73,13 +75,8 @@ def keyword_arguments(operator: Operator, arguments: Sequence[Any], attributes: 
 
 def _check_dtypes(name: str, keywords: dict[str, Any]) -> None:
     """Refuse the mixed dtypes that a definition would promote."""
-    alike = keywords.get("a_tuple") or keywords.get("a") if name in ("concatenate", "stack") else []
-    for first, second in ("lhs", "rhs"), ("x", "y"):
-        if isinstance(keywords.get(first), Tensor) and isinstance(keywords.get(second), Tensor):
-            alike = [keywords[first], keywords[second]]
-    if name == "nn.bias_add":
-        alike = [keywords["data"], keywords["bias"]]
-    dtypes = list(dict.fromkeys(tensor.dtype for tensor in alike))
+    alike = [item for key in _ONE_DTYPE.get(name, ("lhs", "rhs")) for item in as_list(keywords.get(key))]
+    dtypes = list(dict.fromkeys(item.dtype for item in alike if isinstance(item, Tensor)))
     if len(dtypes) > 1:
         raise TVMTypeError(f"{name} needs one dtype, got {' and '.join(dtypes)}; convert with astype")
 
@@ -100,7 +97,7 @@ class Definition:
         keywords = keyword_arguments(self.operator, arguments, form.attributes)
         _check_dtypes(form.op.name, keywords)
         self.sizes = self.operator.sizes(**keywords) if self.operator.sizes else None
-        count = 0 if self.sizes is None else int(self.sizes.shape[0])
+        count = 0 if self.sizes is None else TensorType(self.sizes.shape).concrete_shape[0]
         self.size_symbols = [SizeVar(f"size{position}", "int32") for position in range(count)]
         result = self.apply(arguments, form.attributes, self.size_symbols)
         self.is_tuple = isinstance(result, list | tuple)

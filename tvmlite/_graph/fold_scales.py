@@ -53,7 +53,8 @@ def _fold(node: Call, constants: set[Any], private: set[Any]) -> Any:
 
 def fold_scales(function: Function) -> Function:
     """Rewrite `(product(x, w) + b) * s`, with constant w, b and s, as `product(x, w * s) + b * s`."""
-    counts, constants = use_counts(function), set()
+    counts = use_counts(function)
+    constants: set[Any] = set()
     private: set[Any] = set()
     folded: set[Any] = set()
     done: dict[Any, Any] = {}

@@ -145,7 +145,8 @@ class _Partition:
     def _with_epilogue(self, anchor: Call) -> list[Call]:
         flow, members = self.flow, [anchor]
         # The lengths at which only the last member has readers outside.
-        cuts, waiting = [1], []
+        cuts = [1]
+        waiting: list[tuple[int, Call]] = []
         while members[-1] not in flow.exposed and len(members) < MAX_GROUP_SIZE:
             readers = flow.readers[members[-1]]
             if not all(self._extends(members[-1], reader) for reader in readers):
@@ -221,7 +222,8 @@ def fuse_ops(function: Function, fuse: bool) -> Function:
 
 
 def _outer_operands(group: Group, flow: Dataflow) -> list[Any]:
-    members, found = set(group.calls), {}
+    members = set(group.calls)
+    found: dict[Any, None] = {}
     pending = [operand for call in group.calls for operand in (*call.attrs._sources, *call.args)][::-1]
     while pending:
         node = pending.pop()

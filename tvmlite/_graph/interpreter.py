@@ -64,7 +64,7 @@ def apply_operator(call: Call, arguments: Sequence[Any], attributes: dict[str, A
     application = Application(call.op, types, attributes, fresh_symbol)
     definition, arrays = application.definition, arrays_in(tuple(arguments))
     measured = zip((size for tensor in definition.inputs for size in tensor.shape), _extents(tuple(arguments)))
-    sizes = {symbol: as_index(extent) for symbol, extent in measured if isinstance(symbol, Symbol)}
+    sizes: dict[Symbol, Any] = {symbol: as_index(extent) for symbol, extent in measured if isinstance(symbol, Symbol)}
 
     def launch(kernel: DefinitionKernel) -> list[numpy.ndarray]:
         shapes = [[_evaluate(size, sizes) for size in tensor.shape] for tensor in kernel.outputs]

@@ -199,8 +199,8 @@ class _Evaluator:
         elements, offset = self.tensors.get(tensor), 0
         if elements is None:
             return None
-        for position, extent in zip(index, tensor.shape):
-            if not (isinstance(position, tir.IntImm) and 0 <= position.value < int(extent)):
+        for position, extent in zip(index, TensorType(tensor.shape).concrete_shape):
+            if not (isinstance(position, tir.IntImm) and 0 <= position.value < extent):
                 return None
-            offset = offset * int(extent) + position.value
+            offset = offset * extent + position.value
         return elements[offset]

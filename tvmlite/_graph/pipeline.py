@@ -26,7 +26,7 @@ from tvmlite._graph.traverse import replace_nodes
 from tvmlite._graph.types import may_fit
 
 # Each is f(typed function, target). They see folded constants, and what they add is folded after them.
-LAYOUT_PASSES: tuple[Callable[[Function, Any], Function], ...] = (prepare_quantized, channels_last, pack_weights)
+LAYOUT_PASSES: tuple[Callable[..., Function], ...] = (prepare_quantized, channels_last, pack_weights)
 
 FUSE_OPS = PassInfo(0, "FuseOps")
 

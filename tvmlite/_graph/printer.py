@@ -1,6 +1,7 @@
 """The text of a graph: one numbered line for each call, inside the branch or function where it runs."""
 
 import re
+from collections import defaultdict
 from typing import Any
 
 import numpy
@@ -101,7 +102,8 @@ class _Printer:
             self.write(depth, prefix + self.expression(node) + ("" if kind is None else f" /* {kind} */"))
 
     def attributes(self, node: Call | Function, defaults: dict[str, Any]) -> list[str]:
-        values = node.attrs._values(lambda source: _Unknown())
+        # Printing must not need types, so the dimensions of other nodes count as unknown.
+        values = node.attrs._values(lambda source: defaultdict(lambda: ANY))
         return [
             f"{name}={_attribute(value)}"
             for name, value in values.items()
@@ -116,13 +118,6 @@ class _Printer:
         callee = node.op.name if isinstance(node.op, Op) else self.name(node.op)
         defaults = get_operator(callee).attributes if callee in self._library else {}
         return f"{callee}({', '.join([*map(self.name, node.args), *self.attributes(node, defaults)])})"
-
-
-class _Unknown:
-    """Dimensions that are all unknown: printing must not need types."""
-
-    def __getitem__(self, place: int) -> PrimExpr:
-        return ANY
 
 
 def _print(root: Any, name: str | None) -> _Printer:

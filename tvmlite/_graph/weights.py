@@ -1,6 +1,7 @@
 """The shapes of weights that were declared without one, from the data and the attributes of the call that uses them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tvmlite._graph.types import TensorType
@@ -40,7 +41,7 @@ _RULES: dict[str, Callable[[Shape, dict[str, Any]], Shape | None]] = {
     "nn.dense": _dense,
     "nn.matmul": _matmul,
     **{f"nn.conv{rank}d": _convolution for rank in (1, 2, 3)},
-    **{f"nn.conv{rank}d_transpose": lambda *both: _convolution(*both, transposed=True) for rank in (1, 2, 3)},
+    **{f"nn.conv{rank}d_transpose": partial(_convolution, transposed=True) for rank in (1, 2, 3)},
     **dict.fromkeys(_PER_CHANNEL, _one_per_channel),
 }
 
