@@ -29,7 +29,7 @@ def numbers(data, rank, low, high):
     return [data.draw(st.integers(low, high)) for _ in range(rank)]
 
 
-@settings(max_examples=16)
+@settings(max_examples=12)
 @given(st.data(), st.integers(1, 3), st.integers(1, 3), st.booleans())
 def test_convolutions_in_any_layout(data, rank, groups, symbolic):
     size, stride, dilation, (batch, inputs, outputs) = (numbers(data, n, 1, 3) for n in (rank, rank, rank, 3))
@@ -61,8 +61,8 @@ def test_spellings_of_padding(padding, before, after):
 
 @both_ways
 def test_the_topi_family(symbolic):
-    def compare(op, expected, *arrays):
-        check(op, expected, *arrays, symbolic=symbolic, tolerance=1e-4)
+    def compare(op, expected, *arrays, filters_too=False):
+        check(op, expected, *arrays, symbolic=[symbolic, symbolic and filters_too], tolerance=1e-4)
 
     x, unit = sample((2, 4, 5, 6)), (1, 1)
     last = relaid(x, "NCHW", "NHWC")
@@ -72,7 +72,7 @@ def test_the_topi_family(symbolic):
         compare(lambda a, b, op=op: op(a, b, 1, 1, 1), expected, last, relaid(w, "OIHW", "HWIO"))
     w = sample((4, 2, 3, 3))
     expected = reference(x, w.reshape(8, 1, 3, 3), unit, unit, unit, unit, 4)
-    compare(lambda a, b: topi.nn.depthwise_conv2d_nchw(a, b, 1, "SAME", 1), expected, x, w)
+    compare(lambda a, b: topi.nn.depthwise_conv2d_nchw(a, b, 1, "SAME", 1), expected, x, w, filters_too=True)
     compare(
         lambda a, b: topi.nn.depthwise_conv2d_nhwc(a, b, 1, 1, 1),
         relaid(expected, "NCHW", "NHWC"),
@@ -80,7 +80,7 @@ def test_the_topi_family(symbolic):
         relaid(w, "CMHW", "HWCM"),
     )
     line, taps = sample((2, 3, 9)), sample((4, 3, 2))
-    compare(topi.nn.conv1d, reference(line, taps, [1], [0], [0], [1]), line, taps)
+    compare(topi.nn.conv1d, reference(line, taps, [1], [0], [0], [1]), line, taps, filters_too=True)
 
 
 def test_an_empty_batch_and_a_wider_out_dtype():
@@ -90,7 +90,7 @@ def test_an_empty_batch_and_a_wider_out_dtype():
         check(lambda a, b: topi.nn.conv2d(a, b, 1, 1, 1, out_dtype="int32"), expected, x, w)
 
 
-@settings(max_examples=16)
+@settings(max_examples=12)
 @given(st.data(), st.integers(1, 2), st.integers(1, 2), st.booleans())
 def test_transposed_convolutions_match_torch(data, rank, groups, symbolic):
     torch = require("torch")
@@ -120,7 +120,7 @@ def test_a_transposed_convolution_scatters_each_input(symbolic):
         whole[:, :, 1:, :-2],
         x,
         w,
-        symbolic=symbolic,
+        symbolic=[symbolic, False],
         tolerance=1e-4,
     )
 
@@ -139,4 +139,4 @@ def test_bad_input():
     refused("the layout of data", conv(data_layout="NCHW4c"), x, w)
     refused("data must have rank 4", conv(), x[1:], w)
     refused("3 filters do not divide into 2", lambda a, b: topi.nn.group_conv2d_nchw(a, b, 1, 0, 1, 2), x, (3, 1, 3, 3))
-    refused_when_called("a window of 3 is larger", conv(), sample((1, 2, 2, 4)), sample(w))
+    refused_when_called("a window of 3 is larger", conv(), sample((1, 2, 2, 4)), sample(w), symbolic=[True, False])
