@@ -1,4 +1,5 @@
 import gc
+import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -105,3 +106,17 @@ def test_each_phase_of_a_build_is_recorded():
         tvmlite.build(scaling(8))
     tvmlite.build(scaling(9))
     assert {"lower", "emit", "llvm", "link"} <= inner.keys() and outer == inner
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_in_the_middle_of_builds_can_build():
+    with ThreadPoolExecutor(1) as pool:
+        busy = pool.submit(compile_kernels, (scaling(factor)["main"] for factor in range(501, 521)), "llvm")
+        for factor in (601, 602, 603):
+            child = multiprocessing.get_context("fork").Process(
+                target=tvmlite.build, args=[scaling(factor)], daemon=True
+            )
+            child.start()
+            child.join(60)
+            assert child.exitcode == 0
+        assert len(busy.result()) == 20

@@ -9,6 +9,7 @@ from typing import Any
 import numpy
 
 from tvmlite._core.dtype import DType, get_dtype
+from tvmlite._core.expr import Constant
 from tvmlite._core.operators import const
 
 IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
@@ -88,7 +89,9 @@ def is_short_float(dtype: DType) -> bool:
 def c_literal(value: Any, dtype: Any) -> str:
     """Return a number as it is stored in an array of `c_type(dtype)`. Infinity and NaN need <math.h>."""
     kind = get_dtype(dtype)
-    number = const(value, kind).value
+    rounded = const(value, kind)
+    assert isinstance(rounded, Constant)
+    number = rounded.value
     if kind.name == "float16":
         return str(numpy.float16(number).view("uint16"))
     return str(numpy.float32(number).view("uint32") >> 16) if is_short_float(kind) else literal(number, kind).text

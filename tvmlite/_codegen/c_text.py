@@ -14,7 +14,6 @@ from tvmlite._core.dtype import BOOL, HANDLE, INT32, INT64, get_dtype
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.expr import Call, PrimExpr, StringImm, Var
 from tvmlite._core.function import PrimFunc
-from tvmlite._core.intrinsics import is_call
 from tvmlite._core.node import has_effects, is_pure, may_fail
 from tvmlite._core.operators import cast
 from tvmlite._core.stmt import Allocate, For, ForKind, Stmt
@@ -152,7 +151,7 @@ class _Statements:
 
     def _evaluate(self, node: stmt.Evaluate) -> None:
         value = node.value
-        if is_call(value, "tir.call_extern"):
+        if type(value) is Call and value.op.name == "tir.call_extern":
             call = self.values.call_extern(value).text
             if (
                 self._returns_status

@@ -71,7 +71,7 @@ class Unit:
         helpers = "\n".join(self.helpers)
         used = set(IDENTIFIER.findall("\n".join([helpers, *self.definitions])))
         headers = sorted({"stdint.h", *(_HEADER_OF[name] for name in used if name in _HEADER_OF)})
-        declared, prototypes = self.imported_names() | _HEADER_OF.keys(), []
+        declared, prototypes = self.imported_names() | _HEADER_OF.keys(), list[str]()
         for name, forms in self._prototypes.items():
             if name not in declared:
                 if len(forms) > 1:

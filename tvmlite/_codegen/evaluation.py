@@ -88,7 +88,7 @@ class Evaluator(ABC):
         what = node.op.name if type(node) is Call else type(node).__name__
         raise TVMTypeError(f"a lowered function cannot hold {what} here")
 
-    def _hint(self, node: PrimExpr) -> Steps:
+    def _hint(self, node: Call) -> Steps:
         return (yield node.args[0])
 
     def _needed_by_both(self, first: PrimExpr, second: PrimExpr) -> list[PrimExpr]:

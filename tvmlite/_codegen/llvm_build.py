@@ -1,10 +1,8 @@
 """Kernels to programs through LLVM, with a cache of machine code."""
 
-import os
 import re
-from collections import deque
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +11,7 @@ from tvmlite._codegen import machine_code
 from tvmlite._codegen.llvm_imports import load_import
 from tvmlite._codegen.llvm_text import emit_kernel
 from tvmlite._codegen.llvm_values import quote
-from tvmlite._codegen.machine_code import Job
+from tvmlite._codegen.machine_code import Compilation, Job
 from tvmlite._codegen.plain_loops import vectorize_plain_loops
 from tvmlite._codegen.queries import imported_sources
 from tvmlite._codegen.reports import SYMBOL_PREFIX
@@ -21,6 +19,7 @@ from tvmlite._codegen.target import Target
 from tvmlite._core.errors import TVMError
 from tvmlite._core.function import PrimFunc
 from tvmlite._core.phases import phase
+from tvmlite._core.thread_pool import num_threads
 from tvmlite._lower.kernel import prepare_kernel
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.llvm import LOCK
@@ -38,25 +37,27 @@ _MAX_SCHEDULED_SIZE = 50_000
 
 
 class CodeCache:
-    """Object code by job. What was used longest ago goes first. The caller holds LOCK."""
+    """Object code by job. What was used longest ago goes first."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._size = capacity, 0
         self._entries: dict[Job, bytes] = {}
 
     def get(self, job: Job) -> bytes | None:
-        code = self._entries.pop(job, None)
-        if code is not None:
-            self._entries[job] = code
+        with LOCK:
+            code = self._entries.pop(job, None)
+            if code is not None:
+                self._entries[job] = code
         return code
 
     def add(self, job: Job, code: bytes) -> None:
-        if job not in self._entries:
-            self._entries[job] = code
-            self._size += job.size + len(code)
-        while self._size > self._capacity:
-            oldest = next(iter(self._entries))
-            self._size -= oldest.size + len(self._entries.pop(oldest))
+        with LOCK:
+            if job not in self._entries:
+                self._entries[job] = code
+                self._size += job.size + len(code)
+            while self._size > self._capacity:
+                oldest = next(iter(self._entries))
+                self._size -= oldest.size + len(self._entries.pop(oldest))
 
 
 _cache = CodeCache(MAX_CACHE_BYTES)
@@ -83,8 +84,7 @@ class _Draft:
         try:
             if not self.is_trusted:
                 return machine_code.compile_apart(self.job)
-            machine_code.verify(self.job)
-            return machine_code.compile_job(self.job)
+            return machine_code.compile_job(self.job, verifies=True)
         except TVMError as error:
             name, calls = next(iter(self.signatures.values())).name, ", ".join(dict.fromkeys(self.user_intrinsics))
             subject = f"{name!r}, which calls {calls}," if calls else repr(name)
@@ -106,8 +106,7 @@ def _named_text(job: Job, names: list[str]) -> str:
 def compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
     """Compile lowered functions into one program."""
     draft = _draft(functions, target)
-    # The lock also keeps a fork from landing in the middle of LLVM.
-    with phase("llvm"), LOCK:
+    with phase("llvm"):
         code = _cache.get(draft.job) or draft.compile()
         _cache.add(draft.job, code)
     return draft.program(code)
@@ -115,38 +114,37 @@ def compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
 
 def compile_each(functions: Iterable[PrimFunc], target: Target) -> list[Program]:
     """Compile each function into a program. LLVM works on other threads while this one prepares the next."""
-    threads = min(
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, _MAX_THREADS
-    )
+    threads = min(num_threads(), _MAX_THREADS)
     drafts: list[_Draft] = []
-    codes: dict[Job, bytes | None] = {}
-    running: deque[tuple[Job, Future[bytes], ExitStack]] = deque()
+    codes: dict[Job, bytes] = {}
+    running: dict[Job, tuple[Compilation, Future[None]]] = {}
 
-    def finish_oldest() -> None:
-        job, future, resources = running.popleft()
-        codes[job] = future.result()
-        resources.close()
+    def collect_until(most_running: int) -> None:
+        while len(running) > most_running:
+            wait([future for _, future in running.values()], return_when=FIRST_COMPLETED)
+            for job in [job for job, (_, future) in running.items() if future.done()]:
+                compilation, future = running.pop(job)
+                future.result()
+                codes[job] = compilation.object_code()
+                compilation.close()
 
-    # The pool is the first to end, so that no thread still uses what `held` frees after an error.
-    with LOCK, ExitStack() as held, ThreadPoolExecutor(threads) as pool:
+    # The pool is the first to end, so that no thread still uses what `unfinished` frees after an error.
+    with ExitStack() as unfinished, ThreadPoolExecutor(threads) as pool:
         for function in functions:
             drafts.append(draft := _draft([function], target))
-            if draft.job in codes:
-                continue
+            job = draft.job
             with phase("llvm"):
-                codes[draft.job] = _cache.get(draft.job) or (None if draft.is_trusted else draft.compile())
-                if codes[draft.job] is None:
-                    while running and (running[0][1].done() or len(running) > 2 * threads):
-                        finish_oldest()
-                    resources = held.enter_context(ExitStack())
-                    running.append((draft.job, pool.submit(machine_code.start_job(draft.job, resources)), resources))
+                if code := codes.get(job) or _cache.get(job) or (None if draft.is_trusted else draft.compile()):
+                    codes[job] = code
+                elif job not in running:
+                    collect_until(2 * threads)
+                    compilation = unfinished.enter_context(Compilation(job))
+                    running[job] = compilation, pool.submit(compilation.run)
         with phase("llvm"):
-            while running:
-                finish_oldest()
-        programs = [draft.program(codes[draft.job] or b"") for draft in drafts]
-        for draft, program in zip(drafts, programs):
-            _cache.add(draft.job, program.code)
-    return programs
+            collect_until(0)
+    for job, code in codes.items():
+        _cache.add(job, code)
+    return [draft.program(codes[draft.job]) for draft in drafts]
 
 
 def _draft(functions: Sequence[PrimFunc], target: Target) -> _Draft:

@@ -143,11 +143,11 @@ class Expressions(Evaluator):
             natural = kind in DIVISIONS and all(map(self.ranges.is_natural, children))
             left, right = yield from operands([cast(child, narrow) for child in children])
             return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
-        if kind is Ramp:
+        if type(node) is Ramp:
             return (yield Ramp(cast(node.base, INT32), cast(node.stride, INT32), narrow.lanes))
-        if kind is Select:
+        if type(node) is Select:
             return (yield Select(node.condition, cast(node.true_value, narrow), cast(node.false_value, narrow)))
-        if kind is Cast and node.value._type.is_integer:
+        if type(node) is Cast and node.value._type.is_integer:
             return (yield cast(node.value, narrow))
         return [self.arithmetic.cast(part, like("int32", part.type)) for part in (yield node)]
 
@@ -207,13 +207,12 @@ class Expressions(Evaluator):
         pending, terms = [] if index is None else [(index, size)], []
         while pending:
             node, scale = pending.pop()
-            kind = type(node)
-            if kind is IntImm:
+            if type(node) is IntImm:
                 displacement += node.value * scale
-            elif (kind is Add or kind is Sub) and budget:
+            elif isinstance(node, (Add, Sub)) and budget:
                 budget -= 1
-                pending += (node.b, scale if kind is Add else -scale), (node.a, scale)
-            elif kind is Mul and type(node.b) is IntImm and abs(scale) < 2**63:
+                pending += (node.b, scale if type(node) is Add else -scale), (node.a, scale)
+            elif type(node) is Mul and type(node.b) is IntImm and abs(scale) < 2**63:
                 pending.append((node.a, scale * node.b.value))
             else:
                 terms.append(((yield node)[0], scale))

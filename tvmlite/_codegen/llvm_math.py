@@ -47,7 +47,7 @@ class Functions:
             return function.intrinsic("ctlz", x, constant(BOOL, False))
         if name == "popcount":
             return function.intrinsic("ctpop", x)
-        return arithmetic.shift(*operands, left=name == "shift_left")
+        return arithmetic.shift(x, operands[1], left=name == "shift_left")
 
     def library_call(self, name: str, *operands: Value) -> Value:
         """Call libm for each lane."""

@@ -144,7 +144,7 @@ class _Statements:
         return self._loop(node, [first], iterate, count)
 
     def _loop(
-        self, node: Stmt, counter: list[Value], iterate: Callable[[list[Value]], Steps[Any]], count: int
+        self, node: For | stmt.While, counter: list[Value], iterate: Callable[[list[Value]], Steps[Any]], count: int
     ) -> Steps[None]:
         """Emit a loop that runs at least once. `iterate` gives the next `counter`, and whether to go on."""
         written = written_storage(node)

@@ -5,7 +5,8 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -36,34 +37,115 @@ class Job:
         return sum(map(len, self.kernels + self.imports))
 
 
-def compile_job(job: Job) -> bytes:
-    """Return the object code of `job`."""
-    with ExitStack() as resources:
-        return start_job(job, resources)()
+class _ForkGate:
+    """Makes `fork` wait until no thread is inside LLVM, whose own locks a child would find held for ever."""
+
+    def __init__(self) -> None:
+        self._changed, self._threads = threading.Condition(), 0
+        os.register_at_fork(
+            before=self._wait, after_in_parent=self._changed.release, after_in_child=self._changed.release
+        )
+
+    @contextmanager
+    def held_shut(self) -> Iterator[None]:
+        self._count(1)
+        try:
+            yield
+        finally:
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        with self._changed:
+            self._threads += change
+            self._changed.notify_all()
+
+    def _wait(self) -> None:
+        self._changed.acquire()
+        self._changed.wait_for(lambda: not self._threads)
 
 
-def start_job(job: Job, resources: ExitStack) -> Callable[[], bytes]:
-    """Parse `job`, and return a function that does the rest. Any thread may call that while `resources` is open."""
-    machine = resources.enter_context(_target_machine(job.cpu, job.level))
-    module = _parse(job, machine, resources)
-    run_passes = _passes(job, machine, module, resources)
+_fork_gate = _ForkGate()
 
-    def finish() -> bytes:
-        run_passes()
-        return _emit_object(machine, module)
 
-    return finish
+class Compilation(ExitStack):
+    """The LLVM objects of one job, which `close` frees. It shares none, so any thread may call `run`."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._buffer, self._error = None, ctypes.c_char_p()
+        try:
+            self.machine = self.enter_context(_target_machine(job.cpu, job.level))
+            self.module = self._parse(job)
+            self._passes = self._pipeline() if job.optimize else None
+        except BaseException:
+            self.close()
+            raise
+
+    def optimize(self) -> None:
+        if self._passes is not None:
+            manager, builder = self._passes
+            _unlocked("RunNewModulePassManager")(manager, self.module, builder)
+
+    def run(self) -> None:
+        """Do the slow work, with neither the GIL nor llvmlite's lock."""
+        with _fork_gate.held_shut():
+            self.optimize()
+            self._buffer = _unlocked("TargetMachineEmitToMemory")(
+                self.machine, self.module, 1, ctypes.byref(self._error)
+            )
+        if self._buffer:
+            self.callback(ffi.lib.LLVMPY_DisposeMemoryBuffer, self._buffer)
+
+    def object_code(self) -> bytes:
+        """Return what `run` made."""
+        if not self._buffer:
+            raise TVMError(f"LLVM cannot make object code: {self._error.value!r}")
+        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(self._buffer), ffi.lib.LLVMPY_GetBufferSize(self._buffer))
+
+    def _parse(self, job: Job) -> Any:
+        # A context never frees the types and constants that it has seen, so each job has its own.
+        context = self.enter_context(binding.create_context())
+        with self.machine.target_data as layout:
+            header = f'target datalayout = "{layout}"\ntarget triple = "{job.cpu.triple}"\n'
+        with _as_tvm_error():
+            texts = job.kernels + job.imports
+            module, *others = (self.enter_context(binding.parse_assembly(header + text, context)) for text in texts)
+            for other in others:
+                module.link_in(other)
+        for function in module.functions if job.imports else ():
+            if not function.is_declaration and not function.name.startswith(SYMBOL_PREFIX):
+                function.linkage = "internal"
+                function.add_function_attribute("alwaysinline")
+        return module
+
+    def _pipeline(self) -> tuple[Any, Any]:
+        options = self.enter_context(binding.create_pipeline_tuning_options(speed_level=2))
+        options.loop_vectorization = options.loop_interleaving = True
+        builder = self.enter_context(binding.create_pass_builder(self.machine, options))
+        manager = builder.getModulePassManager()
+        # llvmlite's own close() misses this method, and would leak the whole pipeline.
+        self.callback(manager.detach)
+        self.callback(newpassmanagers.NewPassManager._dispose, manager)
+        return manager, builder
+
+
+def compile_job(job: Job, verifies: bool = False) -> bytes:
+    """Return the object code of `job`. What we emit ourselves is valid, but a user's part in it must be verified."""
+    with Compilation(job) as compilation:
+        if verifies:
+            with _as_tvm_error():
+                compilation.module.verify()
+        compilation.run()
+        return compilation.object_code()
 
 
 def final_text(job: Job) -> str:
     """Return the text that the code of `job` is generated from."""
     if len(job.kernels) == 1 and not job.imports and not job.optimize:
         return job.kernels[0]
-    with ExitStack() as resources:
-        machine = resources.enter_context(_target_machine(job.cpu, job.level))
-        module = _parse(job, machine, resources)
-        _passes(job, machine, module, resources)()
-        return str(module)
+    with LOCK, Compilation(job) as compilation:
+        compilation.optimize()
+        return str(compilation.module)
 
 
 def emit_llvm(text: str, target: str, fmt: str) -> str | bytes:
@@ -71,17 +153,8 @@ def emit_llvm(text: str, target: str, fmt: str) -> str | bytes:
     job = Job((text,), (), as_target(target)._machine.cpu, False, 2)
     if fmt == "obj":
         return compile_job(job)
-    with ExitStack() as resources:
-        machine = resources.enter_context(_target_machine(job.cpu, job.level))
-        return machine.emit_assembly(_parse(job, machine, resources))
-
-
-def verify(job: Job) -> None:
-    """Raise an error if LLVM finds fault with `job`. What we emit ourselves needs no such check."""
-    with ExitStack() as resources:
-        module = _parse(job, resources.enter_context(_target_machine(job.cpu, job.level)), resources)
-        with _as_tvm_error():
-            module.verify()
+    with Compilation(job) as compilation:
+        return compilation.machine.emit_assembly(compilation.module)
 
 
 def compile_apart(job: Job) -> bytes:
@@ -104,8 +177,7 @@ def _serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     job = pickle.load(sys.stdin.buffer)
     try:
-        verify(job)
-        sys.stdout.buffer.write(compile_job(job))
+        sys.stdout.buffer.write(compile_job(job, verifies=True))
     except TVMError as error:
         sys.exit(str(error))
 
@@ -146,48 +218,6 @@ def _new_machine(cpu: Cpu, level: int) -> Any:
     with _as_tvm_error():
         target = binding.Target.from_triple(cpu.triple)
         return target.create_target_machine(cpu.name, ",".join(features), level, "pic", "small")
-
-
-def _parse(job: Job, machine: Any, resources: ExitStack) -> Any:
-    # A context never frees the types and constants that it has seen, so each job has its own.
-    context = resources.enter_context(binding.create_context())
-    with machine.target_data as data:
-        header = f'target datalayout = "{data}"\ntarget triple = "{job.cpu.triple}"\n'
-    with _as_tvm_error():
-        module, *others = (
-            resources.enter_context(binding.parse_assembly(header + text, context))
-            for text in job.kernels + job.imports
-        )
-        for other in others:
-            module.link_in(other)
-    for function in module.functions if job.imports else ():
-        if not function.is_declaration and not function.name.startswith(SYMBOL_PREFIX):
-            function.linkage = "internal"
-            function.add_function_attribute("alwaysinline")
-    return module
-
-
-def _passes(job: Job, machine: Any, module: Any, resources: ExitStack) -> Callable[[], None]:
-    if not job.optimize:
-        return lambda: None
-    options = resources.enter_context(binding.create_pipeline_tuning_options(speed_level=2))
-    options.loop_vectorization = options.loop_interleaving = True
-    builder = resources.enter_context(binding.create_pass_builder(machine, options))
-    manager = resources.enter_context(builder.getModulePassManager())
-    # llvmlite's own close() misses this method, and would leak the whole pipeline.
-    resources.callback(lambda: (newpassmanagers.NewPassManager._dispose(manager), manager.detach()))
-    return lambda: _unlocked("RunNewModulePassManager")(manager, module, builder)
-
-
-def _emit_object(machine: Any, module: Any) -> bytes:
-    error = ctypes.c_char_p()
-    buffer = _unlocked("TargetMachineEmitToMemory")(machine, module, 1, ctypes.byref(error))
-    if not buffer:
-        raise TVMError(f"LLVM cannot make object code: {error.value!r}")
-    try:
-        return ctypes.string_at(_unlocked("GetBufferStart")(buffer), _unlocked("GetBufferSize")(buffer))
-    finally:
-        _unlocked("DisposeMemoryBuffer")(buffer)
 
 
 def _unlocked(name: str) -> Any:

@@ -32,11 +32,13 @@ DIVISIONS = (Div, Mod, FloorDiv, FloorMod)
 
 def imported_sources(body: Stmt, pragma: str) -> list[str]:
     """Return the distinct values of a pragma such as "import_c"."""
-    values = [note.value for note in collect(body, AttrStmt) if note.attr_key == f"pragma_{pragma}"]
-    for value in values:
-        if not isinstance(value, StringImm):
-            raise TVMTypeError(f"the pragma {pragma} takes source text, got {value!r}")
-    return list(dict.fromkeys(value.value for value in values))
+    sources = []
+    for note in collect(body, AttrStmt):
+        if note.attr_key == f"pragma_{pragma}":
+            if not isinstance(note.value, StringImm):
+                raise TVMTypeError(f"the pragma {pragma} takes source text, got {note.value!r}")
+            sources.append(note.value.value)
+    return list(dict.fromkeys(sources))
 
 
 def alias_pointers(kernel: LoweredKernel) -> set[Var]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import PrimExpr, StringImm
+from tvmlite._core.expr import Call, PrimExpr, StringImm
 from tvmlite._core.intrinsics import is_call
 from tvmlite._runtime.signature import ArrayArg, Callback, ScalarArg, Signature
 
@@ -20,7 +20,7 @@ class Reports:
 
     def add_check(self, message: PrimExpr) -> tuple[int, list[PrimExpr]]:
         """Return the status that stands for `message`, and the values that the kernel must report with it."""
-        if is_call(message, "tir.format"):
+        if type(message) is Call and message.op.name == "tir.format":
             text, *values = message.args
             template = text.value
         elif isinstance(message, StringImm):
@@ -31,7 +31,7 @@ class Reports:
             raise TVMValueError(f"a message holds at most {MAX_VALUES} values, got {len(values)}: {template}")
         return self.checks.setdefault(template, len(self.checks) + 1), values
 
-    def add_callback(self, call: PrimExpr) -> tuple[int, list[PrimExpr]]:
+    def add_callback(self, call: Call) -> tuple[int, list[PrimExpr]]:
         """Return the number of a `call_packed`, and the values of its slots."""
         name, *arguments = call.args
         kinds: list[ArrayArg | ScalarArg | str] = []
