@@ -41,7 +41,9 @@ class Tensorized:
     def __init__(self, nest: Nest, depth: int, body: list[PrimExpr], locate: Locate) -> None:
         self.nest, self.depth, self.analyzer = nest, depth, nest.analyzer
         self.intrin: Any = nest.attributes(depth).tensor_intrin
-        self.values: dict[Var, PrimExpr] = dict(getattr(nest.stage.op, "_scalars", {}))
+        self.values: dict[Var, PrimExpr] = {
+            scalar: nest.in_loops(value) for scalar, value in getattr(nest.stage.op, "_scalars", {}).items()
+        }
         self._views: dict[Tensor, _View] = {}
         pattern, op = self.intrin.op, nest.stage.op
         self._formal_axes = {axis.var: axis.dom.min for axis in pattern._root_axes()}

@@ -109,7 +109,7 @@ class _Vectorizer:
         if not _is_vector(index):
             return (yield self._lane_reduction(store, lanes))
         # Two lanes of a scatter may meet, and one must then see what the other wrote.
-        if store.buffer.data in self.updated and not is_pure(index):
+        if store.buffer.data in self.updated and not isinstance(index, Ramp):
             raise _MustStaySerial
         return BufferStore(store.buffer, self.wide((yield self.expression(store.value, lanes))), [index], lanes.writing)
 

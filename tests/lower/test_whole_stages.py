@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+from support.kernels import integers, run
+
+import tvmlite
+from tvmlite import te, tir
+
+
+def two_stage_scan(steps, width):
+    X, state = te.placeholder((steps, width), "int32", "X"), te.placeholder((steps, width), "int32", "state")
+    first = te.compute((1, width), lambda _, j: X[0, j], "first")
+    doubled = te.compute((steps, width), lambda t, j: state[t - 1, j] * 2, "doubled")
+    update = te.compute((steps, width), lambda t, j: doubled[t, j] + X[t, j], "update")
+    return X, doubled, update, te.scan(first, update, state, [X])
+
+
+def doubling(x):
+    out = x.copy()
+    for t in range(1, len(x)):
+        out[t] += out[t - 1] * 2
+    return out
+
+
+SCHEDULES = {
+    "default": lambda s, doubled, update, scan: None,
+    "inlined": lambda s, doubled, update, scan: (s[doubled].compute_inline(), s[update].compute_inline()),
+    "attached": lambda s, doubled, update, scan: s[doubled].compute_at(s[update], s[update].split(update.op.axis[1], 4)[0]),
+    "vector": lambda s, doubled, update, scan: s[update].vectorize(s[update].split(update.op.axis[1], 4)[1]),
+    "time split": lambda s, doubled, update, scan: s[scan].unroll(s[scan].split(scan.op.scan_axis, 3)[1]),
+    "cached": lambda s, doubled, update, scan: (
+        s.cache_read(scan.op.state_placeholder[0], "local", [doubled]),
+        s.cache_write(update, "local"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_scan_of_several_stages(name):
+    X, *stages = two_stage_scan(te.var("steps"), te.var("width"))
+    s = te.create_schedule(stages[-1].op)
+    SCHEDULES[name](s, *stages)
+    for shape in (8, 7), (1, 3):
+        x = integers(*shape)
+        run(s, [X, stages[-1]], [x], doubling(x))
+
+
+def test_a_scan_of_several_states_with_a_reduction_and_two_first_steps():
+    W = te.placeholder((3, 3), "int32")
+    a, b = te.placeholder((6, 3), "int32"), te.placeholder((6,), "int32")
+    k = te.reduce_axis((0, 3))
+    firsts = te.compute((2, 3), lambda t, j: t + j), te.compute((2,), lambda t: 1)
+    next_a = te.compute((6, 3), lambda t, j: te.sum(a[t - 2, k] * W[k, j], axis=k))
+    next_b = te.compute((6,), lambda t: b[t - 1] + next_a[t, 0])
+    A, B = te.scan(firsts, [next_a, next_b], [a, b])
+    w, rows, totals = integers(3, 3), [np.arange(3), np.arange(1, 4)], [1, 1]
+    for _ in range(4):
+        rows.append(rows[-2] @ w)
+        totals.append(totals[-1] + rows[-1][0])
+    for s in None, te.auto_schedule([A, B]):
+        run(s, [W, A, B], [w], [np.array(rows), np.array(totals)])
+
+
+@pytest.mark.parametrize("back", [0, 2])
+def test_a_step_reads_only_steps_that_exist(back):
+    state = te.placeholder((5,), "int32", "state")
+    scan = te.scan(te.compute((1,), lambda _: 1), te.compute((5,), lambda t: state[t - back] + 1), state)
+    with pytest.raises(tvmlite.TVMError, match="'state' out of range"):
+        tvmlite.lower(te.create_schedule(scan.op), [scan])
+
+
+def test_the_steps_of_a_scan_keep_their_order():
+    X, doubled, _, scan = two_stage_scan(4, 4)
+    s = te.create_schedule(scan.op)
+    outer, inner = s[scan].split(scan.op.scan_axis, 2)
+    for mistake in lambda: s[scan].parallel(outer), lambda: s[scan].reorder(inner, outer):
+        with pytest.raises(tvmlite.TVMError, match="in order"):
+            mistake()
+    s[doubled].compute_at(s[scan], outer)
+    with pytest.raises(tvmlite.TVMError, match="time loop"):
+        tvmlite.lower(s, [X, scan])
+
+
+def test_an_extern_of_several_outputs_between_computes():
+    def split(ins, outs):
+        ib = tir.ir_builder.create()
+        source, even, odd = map(ib.buffer_ptr, (*ins, *outs))
+        with ib.for_range(0, outs[0].shape[0], kind="parallel") as i:
+            even[i], odd[i] = source[2 * i], source[2 * i + 1]
+        return ib.get()
+
+    n = te.var("n")
+    A = te.placeholder((2 * n,), "int32")
+    B = te.compute(A.shape, lambda i: A[i] + 1)
+    even, odd = te.extern([(n,), (n,)], [B], split)
+    C = te.compute((n,), lambda i: even[i] * odd[i])
+    s = te.create_schedule(C.op)
+    s[B].compute_inline()
+    a = integers(10)
+    run(s, [A, C], [a], (a[::2] + 1) * (a[1::2] + 1))
+
+
+def test_the_declared_buffers_of_an_extern_are_bound_and_checked():
+    A = te.placeholder((3, 4), "int32")
+
+    def corner(strides):
+        declared = tir.decl_buffer((te.var(), te.var()), "int32", "view", strides=strides, offset_factor=1)
+        last = [size - 1 for size in declared.shape]
+        return te.extern((1,), [A], lambda ins, outs: outs[0].vstore([0], ins[0].vload(last)), in_buffers=[declared])
+
+    a = integers(3, 4)
+    run(None, [A, corner([te.var(), 1])], [a], a[-1, -1:])
+    with pytest.raises(tvmlite.TVMError, match="stride of dimension 0.* as 5, but it is 4"):
+        run(None, [A, corner([5, 1])], [a], a[-1, -1:])
