@@ -40,7 +40,8 @@ def _native(array: Any) -> np.ndarray:
 
 def gather_inputs(words: Sequence[str], names: Sequence[str]) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
     """Return the arrays that the command line gives by position, and by name, for a model whose inputs are `names`."""
-    by_position, by_name = [], {}
+    by_position: list[np.ndarray] = []
+    by_name: dict[str, np.ndarray] = {}
     for word in words:
         name, _, file = ("", "", word) if Path(word).exists() else word.partition("=")
         found = read_arrays(Path(file or word))
@@ -62,7 +63,8 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     """Write one array as .npy, or any number as .npz, as the suffix of `path` says."""
     content = io.BytesIO()
     if path.suffix == ".npy":
-        np.save(content, *arrays.values())
+        (only,) = arrays.values()
+        np.save(content, only)
     else:
         # numpy.savez takes names as keywords, and so cannot write an array named "file".
         with zipfile.ZipFile(content, "w") as archive:

@@ -8,7 +8,7 @@ from tvmlite._core.operators import as_index, cast, const
 from tvmlite._ops.create import vector_of
 from tvmlite._ops.dynamic import entries, size_vector
 from tvmlite._ops.registry import Size, check, operator
-from tvmlite._ops.shapes import agree, stage
+from tvmlite._ops.shapes import agree, as_int, stage
 from tvmlite._te.tensor import Tensor
 
 
@@ -22,7 +22,7 @@ def as_sizes(values: Tensor, *, sizes: Sequence[Size]) -> list[Tensor]:
 def spread(values: Tensor, axes: Tensor, defaults: Tensor) -> Tensor:
     """Return the vector `defaults`, with `values` at the positions `axes`, which may count from the end."""
     agree(values.shape[0], axes.shape[0], "the numbers of values and axes")
-    rank, given = int(defaults.shape[0]), entries(axes, "axes")
+    rank, given = as_int(defaults.shape[0], "the rank"), entries(axes, "axes")
     places = [select(axis < 0, axis + rank, axis) for axis in given]
     distinct = (a != b for number, a in enumerate(places) for b in places[:number])
     is_valid = all_of(True, *((place >= 0) & (place < rank) for place in places), *distinct)
@@ -39,7 +39,7 @@ def spread(values: Tensor, axes: Tensor, defaults: Tensor) -> Tensor:
 def _unmarked_before(mask: Tensor) -> list[PrimExpr]:
     """Return for each entry of `mask` how many before it are false."""
     counts = [as_index(0)]
-    for position in range(int(mask.shape[0]) - 1):
+    for position in range(as_int(mask.shape[0], "the rank") - 1):
         counts.append(counts[-1] + select(mask(position), as_index(0), 1))
     return counts
 

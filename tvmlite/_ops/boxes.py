@@ -1,5 +1,7 @@
 """Operators of object detectors: pooling within boxes, and dropping boxes that overlap better ones."""
 
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from tvmlite._core.expr import PrimExpr
@@ -13,6 +15,24 @@ from tvmlite._te.tensor import Tensor
 
 # A bin of a box that is absurdly large, or not finite, is sampled at no more points than this along each axis.
 _MOST_SAMPLES = 1024
+
+
+@dataclass(frozen=True)
+class _Samples:
+    """`count` points along one axis, in the middles of steps from `start` on."""
+
+    start: PrimExpr
+    step: PrimExpr
+    count: PrimExpr
+
+    def neighbours(self, number: PrimExpr, extent: PrimExpr) -> list[tuple[PrimExpr, PrimExpr]]:
+        """Return the two positions around a point, each with its weight. Both weigh nothing far outside the image."""
+        real = self.step.dtype
+        x = self.start + (cast(number, real) + 0.5) * self.step
+        inside = minimum(maximum(x, 0), cast(extent - 1, real))
+        low = minimum(as_index(cast(inside, "int64")), extent - 1)
+        share, is_near = inside - cast(low, real), cast((x >= -1) & (x <= cast(extent, real)), real)
+        return [(low, (1 - share) * is_near), (minimum(low + 1, extent - 1), share * is_near)]
 
 
 @operator("onnx.roi_align")
@@ -33,14 +53,14 @@ def roi_align(
     (batch, channels, *space), (count,), real = data.shape, images.shape, data.dtype
     require_shape(rois, [count, 4], "the boxes")
     require((space[0] > 0) & (space[1] > 0), "the image must not be empty")
-    shape = [count, channels, *size]
+    shape = [count, channels, *map(as_index, size)]
 
-    def neighbours(x: PrimExpr, extent: PrimExpr) -> list[tuple[PrimExpr, PrimExpr]]:
-        """Return the two positions around `x`, each with its weight. Both weigh nothing far outside the image."""
-        inside = minimum(maximum(x, 0), cast(extent - 1, real))
-        low = minimum(as_index(cast(inside, "int64")), extent - 1)
-        share, counts = inside - cast(low, real), cast((x >= -1) & (x <= cast(extent, real)), real)
-        return [(low, (1 - share) * counts), (minimum(low + 1, extent - 1), share * counts)]
+    def samples_of(ib: IRBuilder, first: PrimExpr, last: PrimExpr, place: PrimExpr, bins: int) -> _Samples:
+        """Return the points at which the bin number `place` of a box's side is sampled."""
+        begin, end = (edge * scale - (0.5 if half_pixel else 0) for edge in (first, last))
+        width = ib.let("width", (end - begin if half_pixel else maximum(end - begin, 1)) / bins)
+        count = as_index(samples) if samples > 0 else minimum(as_index(cast(ceil(width), "int32")), _MOST_SAMPLES)
+        return _Samples(begin + cast(place, real) * width, width / cast(count, real), count)
 
     def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
         (pixels, corners, owners), (pooled,) = inputs, outputs
@@ -48,32 +68,21 @@ def roi_align(
             box, channel, *cell = unflatten_index(flat, shape)
             owner = as_index(owners[box])
             image = ib.let("image", check(owner, (owner >= 0) & (owner < batch), "there is no image {0}", owner))
-            starts, steps, counts = [], [], []
-            for corner, place, bins in zip((1, 0), cell, size):
-                begin, end = (corners[box * 4 + n] * scale - (0.5 if half_pixel else 0) for n in (corner, corner + 2))
-                width = ib.let("width", (end - begin if half_pixel else maximum(end - begin, 1)) / bins)
-                taken = (
-                    as_index(samples) if samples > 0 else minimum(as_index(cast(ceil(width), "int32")), _MOST_SAMPLES)
-                )
-                (
-                    starts.append(begin + cast(place, real) * width),
-                    steps.append(width / cast(taken, real)),
-                    counts.append(taken),
-                )
+            down = samples_of(ib, corners[box * 4 + 1], corners[box * 4 + 3], cell[0], size[0])
+            across = samples_of(ib, corners[box * 4], corners[box * 4 + 2], cell[1], size[1])
             total = Cell(ib, "total", 0, real)
-            with ib.for_range(0, counts[0], "row") as row, ib.for_range(0, counts[1], "column") as column:
-                y, x = (start + (cast(n, real) + 0.5) * step for start, n, step in zip(starts, (row, column), steps))
+            with ib.for_range(0, down.count, "row") as row, ib.for_range(0, across.count, "column") as column:
                 terms = [
                     pixels[flatten_index([image, channel, i, j], data.shape)] * (a * b)
-                    for i, a in neighbours(y, space[0])
-                    for j, b in neighbours(x, space[1])
+                    for i, a in down.neighbours(row, space[0])
+                    for j, b in across.neighbours(column, space[1])
                 ]
                 if is_max:
-                    best = maximum(maximum(*terms[:2]), maximum(*terms[2:]))
+                    best = reduce(maximum, terms)
                     total.set(select((row == 0) & (column == 0), best, maximum(total.value, best)))
                 else:
                     total.add(sum(terms))
-            pooled[flat] = total.value if is_max else total.value / cast(maximum(counts[0] * counts[1], 1), real)
+            pooled[flat] = total.value if is_max else total.value / cast(maximum(down.count * across.count, 1), real)
 
     return loop_stage([data, rois, images], [(shape, real)], write, "T_roi_align")[0]
 

@@ -110,9 +110,10 @@ def in_float32(convert: Converter) -> Converter:
         _UNROUNDED[result] = value
         return result
 
-    def convert_wide(node: Node, first: Expr, *others: Expr | None) -> Any:
-        result = convert(node, *map(widened, (first, *others)))
-        if result is NotImplemented or dtype(first) != "float16":
+    def convert_wide(node: Node, *inputs: Any) -> Any:
+        result = convert(node, *map(widened, inputs))
+        dtypes = (dtype(value) for value in inputs if value is not None and dtype(value) != "bool")
+        if result is NotImplemented or next(dtypes, None) != "float16":
             return result
         return tuple(map(narrowed, result if isinstance(result, tuple) else (result,)))
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import onnx
 
@@ -20,7 +21,7 @@ Opsets = dict[str, int]
 class Schema:
     """One version of an operator. It keeps what the importer asks for each node, which is slow to get from onnx."""
 
-    standard: onnx.defs.OpSchema
+    standard: Any  # An onnx.defs.OpSchema, whose stub lacks what concerns functions.
     since: int
     input_counts: range
     required_inputs: tuple[int, ...]
@@ -87,7 +88,7 @@ def opsets_of(imports: Sequence[onnx.OperatorSetIdProto]) -> Opsets:
 def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     """Return the version of an operator that `opset` holds, if there is one."""
     try:
-        standard = onnx.defs.get_schema(op_type, max(0, min(opset, NEWEST_OPSET)), domain)
+        standard: Any = onnx.defs.get_schema(op_type, max(0, min(opset, NEWEST_OPSET)), domain)
     except (onnx.defs.SchemaError, TypeError):
         return None
     attributes = standard.attributes

@@ -15,13 +15,13 @@ _MATH = (
 _ARITHMETIC = {
     **{name: name.lower() for name in _MATH},
     **{"Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide", "Neg": "negative", "Round": "nearbyint"},
-    **{"Relu": "nn.relu", "Softplus": "nn.softplus"},
+    **{"Relu": "nn.relu", "Softplus": "nn.softplus", "Where": "where"},
 }
 _LOGIC = {
     "Equal": "equal", "Less": "less", "LessOrEqual": "less_equal", "Greater": "greater",
     "GreaterOrEqual": "greater_equal", "And": "logical_and", "Or": "logical_or", "Xor": "logical_xor",
     "Not": "logical_not", "BitwiseAnd": "bitwise_and", "BitwiseOr": "bitwise_or", "BitwiseXor": "bitwise_xor",
-    "BitwiseNot": "bitwise_not", "IsNaN": "isnan", "Where": "where",
+    "BitwiseNot": "bitwise_not", "IsNaN": "isnan",
 }  # fmt: skip
 
 
