@@ -1,30 +1,48 @@
 """Compiles each .pyx file of the core into an extension module."""
 
 import os
+import sys
+import sysconfig
 from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 CORE = Path("tvmlite", "_core")
-JOBS = os.cpu_count()
+DIRECTIVES = {"language_level": 3, "annotation_typing": False, "auto_pickle": False}
+JOBS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
-extensions = [
-    Extension(
+
+class BuildCore(build_ext):
+    """Translates and compiles on all cores, and only what has changed since the last build."""
+
+    def finalize_options(self):
+        super().finalize_options()
+        self.parallel = self.parallel or JOBS
+        if self.editable_mode:
+            # Each editable install is given an empty folder. Share the one where wheels are built instead.
+            self.build_lib = f"build/lib.{sysconfig.get_platform()}-{sys.implementation.cache_tag}"
+
+    def build_extensions(self):
+        in_c = cythonize(self.extensions, build_dir="build/cython", compiler_directives=DIRECTIVES, nthreads=JOBS)
+        for extension, translated in zip(self.extensions, in_c):
+            extension.sources = translated.sources
+        super().build_extensions()
+
+
+def extension_of(source):
+    return Extension(
         f"tvmlite._core.{source.stem}",
         [str(source)],
-        include_dirs=[str(CORE), numpy.get_include()],
-        depends=[str(header) for header in CORE.glob("*.h")],
+        include_dirs=[numpy.get_include()],
+        depends=["setup.py"],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         extra_compile_args=["-O2", "-g0", "-fwrapv", "-pthread"],
         extra_link_args=["-pthread"],
     )
-    for source in sorted(CORE.glob("*.pyx"))
-]
-DIRECTIVES = {"language_level": 3, "annotation_typing": False, "auto_pickle": False}
 
-setup(
-    ext_modules=cythonize(extensions, build_dir="build/cython", compiler_directives=DIRECTIVES),
-    options={"build_ext": {"parallel": JOBS}},
-)
+
+if __name__ == "__main__":
+    setup(ext_modules=list(map(extension_of, sorted(CORE.glob("*.pyx")))), cmdclass={"build_ext": BuildCore})

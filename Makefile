@@ -1,0 +1,97 @@
+# Each target installs what it needs into .venv. The machine needs only Python 3.11 or later and a C compiler.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PIP = $(BIN)/python -m pip --quiet
+CORE = $(wildcard tvmlite/_core/*.pyx tvmlite/_core/*.pxd)
+
+.PHONY: help demo test test-mxnet test-arm fuzz lint docs dist check-dist peers bench-compare bench-peers bench-page clean
+# All targets share one environment and one build folder.
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+
+demo: $(VENV)/has-core ## Compile a matrix product and time it beside NumPy
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/has-test ## Run the tests
+	$(BIN)/pytest --ignore=tests/mxnet
+
+peers: $(VENV)/has-peers ## Install torch, JAX, Dask and others, so that `make test` skips less
+
+fuzz: export TVMLITE_FUZZ ?= 20000
+fuzz: $(VENV)/has-test ## Run each fuzzer on TVMLITE_FUZZ cases
+	$(BIN)/pytest tests/fuzz
+
+# MXNet needs NumPy 1.23, and that needs Python 3.11. The wheel holds the same modules, compiled against NumPy 2.
+test-mxnet: $(VENV)/has-core $(VENV)-mxnet/has-mxnet ## Test the wheel against MXNet, on NumPy 1
+	rm -rf build/wheel
+	$(PIP) wheel --no-build-isolation --no-deps --wheel-dir build/wheel .
+	$(VENV)-mxnet/bin/python -m pip --quiet install --force-reinstall --no-deps build/wheel/*.whl
+	TVMLITE_REQUIRE_PEERS=1 $(VENV)-mxnet/bin/pytest tests/mxnet
+
+test-arm: MODELS ?= $(if $(TVMLITE_TEST_DATA),$(wildcard $(TVMLITE_TEST_DATA)/tflite/*.tflite),build/residual.tflite)
+test-arm: $(VENV)/has-test build/residual.tflite ## Run the .tflite MODELS on an emulated Cortex-M4
+	$(BIN)/python examples/cortex_m/run.py $(MODELS)
+
+lint: $(VENV)/has-lint ## Run ruff, cython-lint and mypy
+	$(BIN)/ruff check .
+	$(BIN)/cython-lint $(CORE)
+	$(BIN)/mypy
+
+docs: $(VENV)/has-docs ## Build the manual into site/
+	$(BIN)/mkdocs build --strict
+
+dist: $(VENV)/has-tools ## Build an sdist, and from it a manylinux wheel, into dist/
+	rm -rf dist build/unrepaired
+	$(PIP) install $(call requirements,["project"]["optional-dependencies"]["dist"])
+	$(BIN)/python -m build --outdir build/unrepaired
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/unrepaired/*.whl
+	mv build/unrepaired/*.tar.gz dist
+
+check-dist: ## Install the wheel in dist/, and then HEAD by its git URL, elsewhere, and run the examples
+	$(PYTHON) tools/check_install.py dist/*.whl "git+file://$(CURDIR)"
+
+bench-compare: $(VENV)/has-timing ## Compare compile times with the commit BASE
+	$(BIN)/python -m tools.bench_compare $(or $(BASE),$(error name a commit: make bench-compare BASE=main))
+
+# A missed floor fails the run, but only once the page shows it.
+bench-peers: $(VENV)/has-bench ## Time everything beside its peers, and write docs/performance.md
+	rm -rf bench/results
+	$(BIN)/pytest bench --ignore=bench/test_phases.py --benchmark-quiet; status=$$?; $(MAKE) bench-page && exit $$status
+
+bench-page: $(VENV)/has-timing ## Write docs/performance.md from the last results
+	$(BIN)/python -m tools.performance_page
+
+clean: ## Remove the environments and all that was built
+	rm -rf $(VENV) $(VENV)-mxnet build dist site tvmlite.egg-info tvmlite/_core/*.so
+
+# $(call requirements,KEYS) is a list from pyproject.toml, quoted for the shell.
+requirements = $(shell $(PYTHON) -c 'import shlex, tomllib; print(shlex.join(tomllib.load(open("pyproject.toml", "rb"))$(1)))')
+
+$(VENV)/pyvenv.cfg $(VENV)-mxnet/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("needs Python 3.11 or later: set PYTHON=python3.11")'
+	$(PYTHON) -m venv $(@D)
+
+# The build tools stay in the environment, so that a second build compiles only what has changed.
+$(VENV)/has-tools: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(PIP) install $(call requirements,["build-system"]["requires"])
+	@touch $@
+
+$(VENV)/has-core: $(VENV)/has-tools setup.py $(CORE)
+	@echo "Compiling the core. The first time, this takes a minute or two."
+	$(PIP) install --no-build-isolation --editable .
+	@touch $@
+
+$(VENV)/has-%: pyproject.toml | $(VENV)/has-core
+	$(PIP) install --no-build-isolation --editable '.[$*]'
+	@touch $@
+
+$(VENV)-mxnet/has-mxnet: | $(VENV)-mxnet/pyvenv.cfg
+	$(@D)/bin/python -m pip --quiet install mxnet==1.9.1 numpy==1.23.5 llvmlite hypothesis pytest
+	@touch $@
+
+build/residual.tflite: | $(VENV)/has-test
+	PYTHONPATH=tests $(BIN)/python -c 'import pathlib, support.tflite_cases as cases; cases.residual_network("int8").save(pathlib.Path("$@"))'
