@@ -213,8 +213,8 @@ cdef inline uint64_t address(object thing) noexcept:
 
 cdef int remember(Node node, uint64_t key) except -1:
     global table_used
-    # Each step along a chain is a cache miss, so most buckets are kept empty.
-    if 4 * table_used > table_mask:
+    # Each step along a chain is a cache miss, so half the buckets are kept empty.
+    if 2 * table_used > table_mask:
         grow_table()
     node.key, node.chain = key, table[key & table_mask]
     table[key & table_mask] = <PyObject*>node
@@ -255,12 +255,14 @@ cdef inline Node find_or_create(
     cdef Node node
     cdef PyObject* entry
     cdef Py_ssize_t position, count = len(many) if many is not None else (first is not None) + (second is not None)
-    cdef uint64_t key = 0
+    cdef uint64_t near, key = 0
     if is_interned(kind, payload):
-        key = mix(mix(address(dtype) + kind, address(payload) + bits), address(first) + 31 * address(second))
+        # Operands made one after another, and consecutive constants, get neighbouring buckets, which the cache holds.
+        near = (address(first) >> 7) + bits
+        key = mix(mix(mix(address(dtype) + kind, address(payload)), near >> 6), address(second))
         for position in range(2, count):
             key = mix(key, address(many[position]))
-        key |= (<uint64_t>1) << 63
+        key = (key + (near & 63)) | (<uint64_t>1) << 63
         entry = table[key & table_mask]
         while entry != NULL:
             if (<Node>entry).key == key:
