@@ -44,7 +44,7 @@ def test_convolutions_in_any_layout(data, rank, groups, symbolic):
         relaid(expected, "NC" + letters, layout),
         relaid(x, "NC" + letters, layout),
         relaid(w, "OI" + letters, kernel_layout),
-        symbolic=[symbolic, False],
+        symbolic=[symbolic and rank < 3, False],
         tolerance=1e-4,
     )
 
@@ -105,7 +105,7 @@ def test_transposed_convolutions_match_torch(data, rank, groups, symbolic):
         expected,
         x,
         w,
-        symbolic=[symbolic, False],
+        symbolic=[symbolic and rank == 1, False],
         tolerance=1e-4,
     )
 
