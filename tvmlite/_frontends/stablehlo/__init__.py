@@ -1,0 +1,1 @@
+"""StableHLO and MHLO, from parsed text to a graph."""

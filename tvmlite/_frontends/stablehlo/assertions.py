@@ -1,0 +1,60 @@
+"""The conditions on the shapes of its inputs that a JAX export with symbolic shapes begins with."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._core.expr import EQ, PrimExpr, Var
+from tvmlite._frontends.stablehlo.types import items_of
+from tvmlite._graph.build import call, shape
+from tvmlite._graph.fuse import VIEW_OPERATORS
+from tvmlite._graph.infer_types import type_of
+from tvmlite._graph.nodes import Expr, Tuple
+from tvmlite._graph.types import TensorType, is_dynamic
+
+_FIELD = re.compile(r"\{\{([0-9]{1,9})\}\}")
+
+VIEW_OPERATORS.add("hlo.assert_sizes")
+
+
+class Assertions:
+    """A graph has no effects, so the assertions become requirements of operators that pass a tensor on."""
+
+    def __init__(self) -> None:
+        self._all: list[tuple[Any, ...]] = []
+        self._guarded = 0
+        # The sizes that are asserted to be others.
+        self._aliases: dict[Var, PrimExpr] = {}
+
+    def add(self, condition: Any, message: str, values: Sequence[Any]) -> None:
+        """Record a condition on sizes. `message` has {0}, {1} and so on for the `values`."""
+        escaped = message.replace("{", "{{").replace("}", "}}")
+        template = _FIELD.sub(
+            lambda field: f"{{{int(field[1])}}}" if int(field[1]) < len(values) else field[0], escaped
+        )
+        if not isinstance(condition, PrimExpr):
+            if not condition:
+                raise TVMValueError(template.format(*values))
+            return
+        self._all.append((condition, template if values else message, *values))
+        if isinstance(condition, EQ) and isinstance(condition.a, Var) and isinstance(condition.b, Var):
+            self._aliases[condition.a] = condition.b
+
+    def guard_inputs(self, arguments: Sequence[Expr]) -> Sequence[Expr]:
+        """Return the arguments of a call, under the assertions since the last one: those fail before any operator."""
+        pending, self._guarded = self._all[self._guarded :], len(self._all)
+
+        def guarded(x: Expr) -> Expr:
+            sizes = [self._aliases.get(size, size) if isinstance(size, Var) else size for size in shape(x)]
+            return call("hlo.assert_sizes", x, shape=sizes, assertions=pending)
+
+        needs_guard = [pending and isinstance(type_of(x), TensorType) and is_dynamic(type_of(x)) for x in arguments]
+        return [guarded(x) if needed else x for x, needed in zip(arguments, needs_guard)]
+
+    def guard_result(self, result: Expr) -> Expr:
+        """Return `result` under all the assertions, so that they hold even if it reads no input."""
+        if self._all and isinstance(type_of(result), TensorType):
+            return call("hlo.assert_sizes", result, shape=shape(result), assertions=self._all)
+        items = items_of(result) if self._all else ()
+        return Tuple([self.guard_result(items[0]), *items[1:]]) if items else result

@@ -1,0 +1,199 @@
+"""Converters of the operations that work element by element."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from tvmlite._core import intrinsics
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._frontends.onnx.building import cast, rank, reshape
+from tvmlite._frontends.stablehlo.node import Converter, Node, Table
+from tvmlite._frontends.stablehlo.regions import Body
+from tvmlite._frontends.stablehlo.types import is_same, of_one_shape, require_one_dtype
+from tvmlite._graph.attributes import ScalarFunction
+from tvmlite._graph.build import call, dtype, shape
+from tvmlite._graph.nodes import Expr, is_operator_call
+from tvmlite._ops import hlo_elementwise as scalars
+from tvmlite._ops import special_functions
+
+# The name of an operator of the library, or a function on scalars.
+Rule = str | Callable[..., Any]
+
+_DIRECTIONS = {
+    "EQ": "equal",
+    "NE": "not_equal",
+    "LT": "less",
+    "LE": "less_equal",
+    "GT": "greater",
+    "GE": "greater_equal",
+}
+
+
+def _apply(rule: Rule, *operands: Expr) -> Expr:
+    if isinstance(rule, str):
+        return call(rule, *operands)
+    return call("hlo.map", operands, function=ScalarFunction.trace(rule, *map(dtype, operands)))
+
+
+def _unbroadcast(x: Any) -> Expr:
+    """Return what `x` broadcasts, if the library's own broadcasting gives the same."""
+    if not is_operator_call(x, "broadcast_to"):
+        return x
+    pairs = zip(reversed(shape(x.args[0])), reversed(shape(x)))
+    return x.args[0] if all(is_same(a, 1) or is_same(a, b) for a, b in pairs) else x
+
+
+def _aligned(operands: Sequence[Expr]) -> list[Expr]:
+    """Return operands of one shape, without their broadcasts if one has none: passes then see a bias as a bias."""
+    whole = of_one_shape(operands)
+    bare = list(map(_unbroadcast, whole))
+    return bare if any(a is b for a, b in zip(whole, bare)) else [whole[0], *bare[1:]]
+
+
+def _rules(floats: Rule | None = None, integers: Rule | None = None, bools: Rule | None = None) -> Callable[..., Expr]:
+    """Return the function that applies the rule for the element type of its operands."""
+
+    def apply(*operands: Expr) -> Expr:
+        require_one_dtype(*operands)
+        element = get_dtype(dtype(operands[0]))
+        rule = floats if element.is_float else bools if element.is_bool else integers
+        if rule is None:
+            raise TVMTypeError(f"it is not defined on {element.name}")
+        return _apply(rule, *operands)
+
+    return apply
+
+
+_UNARY = {
+    **{name: _rules(name) for name in ("ceil", "floor", "log", "rsqrt", "sqrt", "tan", "tanh")},
+    **{f"chlo.{name}": _rules(name) for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")},
+    **{f"chlo.{name}": _rules(name) for name in ("cosh", "erf", "sinh", "tan")},
+    "abs": _rules("abs", "abs"),
+    "cbrt": _rules(scalars.cube_root),
+    "cosine": _rules("cos"),
+    "count_leading_zeros": _rules(integers=scalars.leading_zeros),
+    "erf": _rules("erf"),
+    "exponential": _rules("exp"),
+    "exponential_minus_one": _rules("expm1"),
+    "is_finite": _rules("isfinite"),
+    "log_plus_one": _rules("log1p"),
+    "logistic": _rules("sigmoid"),
+    "negate": _rules("negative", "negative"),
+    "not": _rules(None, "bitwise_not", "logical_not"),
+    "popcnt": _rules(integers="popcount"),
+    "round_nearest_afz": _rules("round"),
+    "round_nearest_even": _rules("nearbyint"),
+    "sign": _rules("sign", "sign"),
+    "sine": _rules("sin"),
+    "chlo.digamma": _rules(special_functions.digamma),
+    "chlo.erf_inv": _rules(special_functions.erf_inv),
+    "chlo.erfc": _rules(special_functions.erfc),
+    "chlo.is_inf": _rules("isinf"),
+    "chlo.is_neg_inf": _rules(lambda x: intrinsics.isinf(x) & (x < 0)),
+    "chlo.is_pos_inf": _rules(lambda x: intrinsics.isinf(x) & (x > 0)),
+    "chlo.lgamma": _rules(special_functions.log_gamma),
+    "chlo.square": _rules(lambda x: x * x, lambda x: x * x),
+}
+_BINARY = {
+    "add": _rules("add", "add", "bitwise_or"),
+    "and": _rules(None, "bitwise_and", "bitwise_and"),
+    "atan2": _rules("atan2"),
+    "divide": _rules("divide", scalars.divide_integers),
+    "maximum": _rules("maximum", "maximum", "bitwise_or"),
+    "minimum": _rules("minimum", "minimum", "bitwise_and"),
+    "multiply": _rules("multiply", "multiply", "bitwise_and"),
+    "or": _rules(None, "bitwise_or", "bitwise_or"),
+    "power": _rules("power", "power"),
+    "remainder": _rules("mod", scalars.remainder_of_integers),
+    "shift_left": _rules(integers="left_shift"),
+    "shift_right_arithmetic": _rules(integers=scalars.shift_right("int")),
+    "shift_right_logical": _rules(integers=scalars.shift_right("uint")),
+    "subtract": _rules("subtract", "subtract"),
+    "xor": _rules(None, "bitwise_xor", "bitwise_xor"),
+    "chlo.next_after": _rules(intrinsics.nextafter),
+}
+
+
+def _unary(name: str) -> Converter:
+    return lambda node, x: _UNARY[name](x)
+
+
+def _binary(name: str) -> Converter:
+    return lambda node, a, b: _BINARY[name](*_aligned([a, b]))
+
+
+def _spread(node: Node, a: Expr, b: Expr) -> list[Expr]:
+    """Return the operands of a chlo.broadcast operation in shapes that broadcast as NumPy's do."""
+    low, high = sorted((a, b), key=rank)
+    if rank(low) == rank(high) or "broadcast_dimensions" not in node.attributes:
+        return [a, b]
+    sizes = dict(zip(sorted(node.axes("broadcast_dimensions", rank(high), rank(low))), shape(low)))
+    return [reshape(x, [sizes.get(axis, 1) for axis in range(rank(high))]) if x is low else x for x in (a, b)]
+
+
+def _broadcasting(name: str) -> Converter:
+    return lambda node, a, b: _BINARY[name](*_spread(node, a, b))
+
+
+def _compare(node: Node, *operands: Expr) -> Expr:
+    require_one_dtype(*operands)
+    direction, order = node.text("comparison_direction"), node.text("compare_type", "NOTYPE")
+    if direction not in _DIRECTIONS or order not in ("NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"):
+        raise TVMValueError(f"expected a direction such as LT and a type such as FLOAT, got {direction} and {order}")
+    if order == "TOTALORDER":
+        operands = tuple(_apply(scalars.total_order_key, x) for x in operands)
+    return call(_DIRECTIONS[direction], *(cast(x, "uint8") if dtype(x) == "bool" else x for x in operands))
+
+
+def _with_scalars(operands: Sequence[Expr], optional: Sequence[int]) -> list[Expr]:
+    """Return operands of one shape, of which those at the positions `optional` may be scalars instead."""
+    whole = [position for position, x in enumerate(operands) if position not in optional or rank(x)]
+    aligned = dict(zip(whole, _aligned([operands[position] for position in whole])))
+    return [aligned.get(position, x) for position, x in enumerate(operands)]
+
+
+def _select(condition: Expr, a: Expr, b: Expr) -> Expr:
+    if dtype(condition) != "bool":
+        raise TVMTypeError(f"the condition must be of i1, got {dtype(condition)}")
+    return call("where", condition, a, b)
+
+
+def _clamp(node: Node, low: Expr, x: Expr, high: Expr) -> Expr:
+    low, x, high = _with_scalars([low, x, high], [0, 2])
+    return _BINARY["minimum"](_BINARY["maximum"](x, low), high)
+
+
+def _bitcast(node: Node, x: Expr) -> Expr:
+    is_as_wide = get_dtype(dtype(x)).bits == get_dtype(node.dtype).bits
+    return call("reinterpret" if is_as_wide else "hlo.bitcast", x, dtype=node.dtype)
+
+
+def _reduce_precision(node: Node, x: Expr) -> Expr:
+    exponent, mantissa = node.integer("exponent_bits"), node.integer("mantissa_bits")
+    if exponent < 1 or mantissa < 0:
+        raise TVMValueError(f"a format needs at least 1 bit of exponent, got e{exponent}m{mantissa}")
+    return _rules(partial(scalars.reduce_precision, exponent_bits=exponent, mantissa_bits=mantissa))(x)
+
+
+def _map(node: Node, first: Expr, *others: Expr) -> Expr:
+    operands = of_one_shape([first, *others])
+    body = Body(node, node.body()).expect(list(map(dtype, operands)), [node.dtype])
+    function = body.function([*body.params, *body.captured], single=True)
+    return call("hlo.map", [*operands, *body.captured], function=function)
+
+
+CONVERTERS: Table = {
+    **{name: _unary(name) for name in _UNARY},
+    **{name: _binary(name) for name in _BINARY},
+    **{f"chlo.broadcast_{name.removeprefix('chlo.')}": _broadcasting(name) for name in _BINARY},
+    "bitcast_convert": _bitcast,
+    "chlo.broadcast_compare": lambda node, a, b: _compare(node, *_spread(node, a, b)),
+    "chlo.broadcast_select": lambda node, condition, a, b: _select(condition, a, b),
+    "clamp": _clamp,
+    "compare": lambda node, a, b: _compare(node, *_aligned([a, b])),
+    "convert": lambda node, x: cast(x, node.dtype),
+    "map": _map,
+    "reduce_precision": _reduce_precision,
+    "select": lambda node, condition, a, b: _select(*_with_scalars([condition, a, b], [0])),
+}

@@ -1,0 +1,95 @@
+"""From the bytes of a StableHLO or MHLO file to a module."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._core.expr import SizeVar
+from tvmlite._core.ir_module import IRModule
+from tvmlite._frontends.imported import Imported, Shapes, abridged, apply_shapes, tensor_type
+from tvmlite._frontends.mlir.parser import Parser
+from tvmlite._frontends.mlir.scanner import decode
+from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Tupled, Type, operations_in
+from tvmlite._frontends.stablehlo.importer import Importer
+from tvmlite._frontends.stablehlo.table import require_support
+from tvmlite._frontends.stablehlo.types import unsupported_parts
+from tvmlite._graph.nodes import Function, Tuple, Var
+from tvmlite._graph.types import TensorType, TupleType
+
+
+def import_stablehlo(data: bytes, *, shapes: Shapes | None = None, entry: str | None = None) -> Imported:
+    """Return the function `entry` as a graph. By default that is "main", or the only public function."""
+    parser = Parser(decode(data))
+    functions = _functions(parser, parser.file())
+    bodies = {name: function.regions[0] for name, function in functions.items()}
+    name = _entry_name(functions, entry)
+    require_support(bodies[name], bodies, parser.place)
+    importer = Importer(bodies, parser.place)
+    with importer.placed(functions[name]):
+        kinds = _input_types(bodies[name])
+    params = _parameters(kinds, shapes)
+    with importer.placed(functions[name]):
+        results = importer.run(bodies[name], params, {})
+        if not results:
+            raise TVMValueError(f"@{name} returns nothing")
+        result = importer.assertions.guard_result(results[0] if len(results) == 1 else Tuple(results))
+    return Imported(IRModule.from_expr(Function(params, result)))
+
+
+def _functions(parser: Parser, operations: Sequence[Operation]) -> dict[str, Operation]:
+    """Return the functions that have a body, by name."""
+    functions = {}
+    for operation in operations_in(Region([], list(operations))):
+        if operation.name == "func.func" and operation.regions and operation.regions[0].operations:
+            name = operation.attributes.get("sym_name")
+            if not isinstance(name, str) or name in functions:
+                raise parser.error(f"each function needs a name of its own, got {name!r}", operation.offset)
+            functions[name] = operation
+    if not functions:
+        raise TVMValueError("expected a module with a function in it, got none")
+    return functions
+
+
+def _entry_name(functions: Mapping[str, Operation], entry: Any) -> str:
+    public = [name for name, function in functions.items() if function.attributes.get("sym_visibility") != "private"]
+    choices = public or list(functions)
+    if entry is None:
+        if "main" in functions or len(choices) == 1:
+            return "main" if "main" in functions else choices[0]
+        raise TVMValueError(f"the module has several functions and no main; choose one with entry: {abridged(choices)}")
+    if not isinstance(entry, str) or entry.removeprefix("@") not in functions:
+        raise TVMValueError(f"entry names {entry!r}, but the module's functions are {abridged(choices)}")
+    return entry.removeprefix("@")
+
+
+def _input_types(body: Region) -> dict[str, Type]:
+    """Return the type of each argument, by name. That of one of IREE's buffer views is the one it is cast to."""
+    casts = {
+        operand: result.type
+        for operation in operations_in(body)
+        if operation.name == "iree_input.cast.buffer_view_to_tensor"
+        for operand, result in zip(operation.operands, operation.results)
+    }
+    kinds = {argument.name.removeprefix("%"): casts.get(argument, argument.type) for argument in body.arguments}
+    for name, kind in kinds.items():
+        if any(unsupported_parts(kind, wrappers=())):
+            raise TVMValueError(f"the input {name} must be a ranked tensor of bools, integers or floats, got {kind}")
+    return kinds
+
+
+def _parameters(kinds: Mapping[str, Type], shapes: Shapes | None) -> list[Var]:
+    """Return the graph's inputs. Each dynamic size gets a name such as arg0_dim1."""
+    symbols: dict[str, SizeVar] = {}
+    declared = {
+        name: tuple(f"{name}_dim{axis}" if size is None else size for axis, size in enumerate(kind.shape))
+        for name, kind in kinds.items()
+        if isinstance(kind, Ranked)
+    }
+    merged = apply_shapes(declared, shapes)
+
+    def annotation(kind: Any, name: str | None = None) -> TensorType | TupleType:
+        if isinstance(kind, Tupled):
+            return TupleType(list(map(annotation, kind.fields)))
+        return tensor_type(kind.shape if name is None else merged[name], DTYPES[kind.element], symbols)
+
+    return [Var(name, annotation(kind, name)) for name, kind in kinds.items()]

@@ -1,0 +1,106 @@
+"""Runs the converters over the regions of a module. Each call converts its callee anew, for its own shapes."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from tvmlite._core.errors import TVMError, TVMValueError
+from tvmlite._frontends.mlir.syntax import Operation, Region, Value
+from tvmlite._frontends.stablehlo.assertions import Assertions
+from tvmlite._frontends.stablehlo.node import Converter, Node
+from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, resolve
+from tvmlite._frontends.stablehlo.types import conformed
+from tvmlite._graph.nodes import Expr, Tuple
+
+# Converting recurses into calls and regions, and this keeps it far from Python's limit.
+MAX_DEPTH = 64
+# A few functions that each call the next twice would otherwise take for ever.
+MAX_OPERATIONS = 250_000
+
+
+class Importer:
+    """The state of one import. `place` gives the line and column of an offset in the text."""
+
+    def __init__(self, functions: Mapping[str, Region], place: Callable[[int], str]) -> None:
+        self.assertions = Assertions()
+        # For each sort, the top-k of each k that has replaced it.
+        self.selections: dict[Expr, dict[Any, Expr]] = {}
+        self._functions, self._place = functions, place
+        self._running: list[Region] = []
+        self._converted, self._has_failed = 0, False
+        self._kept: list[Expr] = []
+
+    def keep(self, giver: Expr) -> Expr:
+        """Hold a node whose sizes are in use, before any other node holds it."""
+        self._kept.append(giver)
+        return giver
+
+    def function(self, name: Any) -> Region:
+        if not isinstance(name, str) or name not in self._functions:
+            raise TVMValueError(f"the module has no function @{name} with a body")
+        return self._functions[name]
+
+    @contextmanager
+    def placed(self, operation: Operation) -> Iterator[None]:
+        """Put the place and the name of `operation` in front of an error, unless one inside it has done so."""
+        try:
+            yield
+        except TVMError as error:
+            if not self._has_failed:
+                # After its first line, a type error shows the graph, which means nothing to the reader of the text.
+                reason = str(error).partition("\n")[0]
+                error.args, self._has_failed = (f"{self._place(operation.offset)}: {operation.name}: {reason}",), True
+            raise
+
+    def run(self, region: Region, arguments: Sequence[Expr], values: dict[Value, Expr]) -> list[Expr]:
+        """Return the results of `region`. `values` has the graphs of the outer values, and gains the region's own."""
+        if region in self._running:
+            raise TVMValueError("a function may not call itself")
+        if len(self._running) == MAX_DEPTH:
+            raise TVMValueError(f"calls and regions nest more than {MAX_DEPTH} deep, which is the limit")
+        if len(arguments) != len(region.arguments):
+            raise TVMValueError(f"the function or region takes {len(region.arguments)} values, got {len(arguments)}")
+        if not region.operations or resolve(region.operations[-1])[0] not in RETURNS:
+            raise TVMValueError("a function or region must end with a return")
+        for parameter, argument in zip(region.arguments, arguments):
+            values[parameter] = conformed(argument, parameter.type, parameter.name)
+        self._running.append(region)
+        for operation in region.operations[:-1]:
+            with self.placed(operation):
+                values.update(zip(operation.results, self._convert(operation, values)))
+        self._running.pop()
+        return _operands(region.operations[-1], values)
+
+    def _convert(self, operation: Operation, values: dict[Value, Expr]) -> list[Expr]:
+        self._converted += 1
+        if self._converted > MAX_OPERATIONS:
+            raise TVMValueError(f"with its calls expanded the model has over {MAX_OPERATIONS:,} operations, the limit")
+        (key, attributes), operands = resolve(operation), _operands(operation, values)
+        if key in RETURNS:
+            raise TVMValueError("a return must be the last operation of its region")
+        fewest, takes_more = _arity(CONVERTERS[key])
+        if len(operands) < fewest or (len(operands) > fewest and not takes_more):
+            raise TVMValueError(
+                f"the number of operands must be {fewest}{' or more' * takes_more}, got {len(operands)}"
+            )
+        outcome = CONVERTERS[key](Node(operation, attributes, self, values), *operands)
+        results, declared = [outcome] if isinstance(outcome, Expr) else list(outcome), operation.results
+        # Until 2021, an operation with several results gave them as a tuple.
+        if len(declared) == 1 and len(results) > 1:
+            results = [Tuple(results)]
+        if len(results) != len(declared):
+            raise TVMValueError(f"the number of results must be {len(results)}, got {len(declared)}")
+        return [conformed(result, value.type, value.name or "the result") for result, value in zip(results, declared)]
+
+
+def _operands(operation: Operation, values: Mapping[Value, Expr]) -> list[Expr]:
+    return [values[operand] for operand in operation.operands]
+
+
+@cache
+def _arity(converter: Converter) -> tuple[int, bool]:
+    """Return how many operands a converter needs, and whether it takes more."""
+    arguments = inspect.getfullargspec(converter)
+    return len(arguments.args) - 1, arguments.varargs is not None

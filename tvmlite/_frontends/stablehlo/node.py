@@ -1,0 +1,132 @@
+"""What a converter sees of an operation: checked attributes, declared types, and the means to run its regions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.mlir.elements import Elements
+from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Value
+from tvmlite._frontends.onnx.building import flat
+from tvmlite._graph.build import call, dtype, shape
+from tvmlite._graph.known_values import known_values
+from tvmlite._graph.nodes import Expr
+from tvmlite._ops.registry import Size
+
+if TYPE_CHECKING:
+    from tvmlite._frontends.stablehlo.importer import Importer
+
+# No size, stride or width is this large, and no list of them this long.
+_LARGEST_INTEGER = 2**48
+_LONGEST_LIST = 128
+
+
+class Attributes:
+    """Named values, which are checked as they are read. An attribute with no default must be present."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self.attributes = values
+
+    def get(self, name: str, kind: type, what: str, default: Any = None) -> Any:
+        value = self.attributes.get(name, default)
+        if not isinstance(value, kind):
+            raise TVMValueError(f"the attribute {name} " + ("is missing" if value is None else f"must be {what}"))
+        return value
+
+    def text(self, name: str, default: str | None = None) -> str:
+        return self.get(name, str, "a name or a string", default)
+
+    def group(self, name: str, default: dict[str, Any] | None = None) -> "Attributes":
+        return Attributes(self.get(name, dict, "a set of fields", default))
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        return _moderate(f"the attribute {name}", [self.get(name, int, "an integer", default)])[0]
+
+    def integers(self, name: str, count: int | None = None, default: int | None = None) -> list[int]:
+        """Return a list of `count` integers, flattened. One that is absent or empty holds `default` throughout."""
+        value = self.attributes.get(name)
+        if isinstance(value, Elements) and value.whole().size <= _LONGEST_LIST:
+            value = value.whole().ravel().tolist()
+        if default is not None and value in (None, []):
+            return [default] * (count or 0)
+        listed = Attributes({name: value}).get(name, list, "a short list of integers")
+        items = [item for entry in listed for item in (entry if isinstance(entry, list) else [entry])]
+        if count is not None and len(items) != count:
+            raise TVMValueError(f"the attribute {name} must hold {count} integers, got {len(items)}")
+        return _moderate(f"the attribute {name}", items)
+
+    def axes(self, name: str, rank: int, count: int | None = None) -> list[int]:
+        """Return a list of distinct axes of a tensor of `rank`, which is empty if it is absent."""
+        axes = self.integers(name, count) if name in self.attributes or count else []
+        if len(set(axes).intersection(range(rank))) < len(axes):
+            raise TVMValueError(f"the attribute {name} must hold distinct axes below {rank}, got {axes}")
+        return axes
+
+    def axis(self, name: str, rank: int, default: int | None = None) -> int:
+        axis = self.integer(name, default)
+        if not -rank <= axis < rank:
+            raise TVMValueError(f"the attribute {name} must be an axis below {rank}, got {axis}")
+        return axis % rank
+
+
+def _moderate(subject: str, items: list[Any]) -> list[int]:
+    if not all(isinstance(item, int) and abs(item) <= _LARGEST_INTEGER for item in items):
+        raise TVMValueError(f"{subject} must hold integers of at most {_LARGEST_INTEGER:,}")
+    return list(map(int, items))
+
+
+class Node(Attributes):
+    """An operation, in one call of its function. `values` holds the graph of each value defined so far."""
+
+    def __init__(
+        self, operation: Operation, attributes: Mapping[str, Any], importer: "Importer", values: dict[Value, Expr]
+    ) -> None:
+        super().__init__(attributes)
+        self.operation, self.importer, self.values = operation, importer, values
+
+    @property
+    def result(self) -> Ranked:
+        """The declared type of the first result."""
+        results = self.operation.results
+        if not results or not isinstance(results[0].type, Ranked):
+            raise TVMValueError("the result must be a tensor")
+        return results[0].type
+
+    @property
+    def dtype(self) -> str:
+        return DTYPES[self.result.element]
+
+    @property
+    def static_shape(self) -> list[int]:
+        if None in self.result.shape:
+            raise TVMValueError(f"the result must have a static shape, got {self.result}")
+        return [size or 0 for size in self.result.shape]
+
+    def regions(self, count: int) -> list[Region]:
+        if len(self.operation.regions) != count:
+            raise TVMValueError(f"expected {count} region{'s' * (count > 1)}, got {len(self.operation.regions)}")
+        return self.operation.regions
+
+    def run(self, region: Region, arguments: Sequence[Expr] = ()) -> list[Expr]:
+        """Return the results of a region for these arguments."""
+        return self.importer.run(region, arguments, self.values)
+
+    def body(self) -> Region:
+        """Return the operation's one region, or the function that a custom call has in its place."""
+        callees = self.get("called_computations", list, "a list of functions", [])
+        return self.importer.function(callees[0]) if callees else self.regions(1)[0]
+
+    def sizes(self, tensor: Expr, count: int) -> list[Size]:
+        """Return the `count` integers of a tensor. Those that only a run decides become symbols, of at least 0."""
+        if "int" not in dtype(tensor) or shape(flat(tensor)) != (count,):
+            raise TVMValueError(f"expected an operand of {count} integers, got {tensor.checked_type}")
+        known = known_values(tensor)
+        if known is not None:
+            _moderate("the operand", [size for size in known if isinstance(size, int)])
+            return known
+        giver = self.importer.keep(call("onnx.as_sizes", flat(tensor)))
+        return [empty.sizes[1] for empty in giver.checked_type.fields]
+
+
+# It takes a Node and the operands, and returns the result or a list of them.
+Converter = Callable[..., Any]
+Table = dict[str, Converter]

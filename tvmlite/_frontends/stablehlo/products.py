@@ -1,0 +1,121 @@
+"""Converters of products, convolutions and batch normalisation."""
+
+from collections.abc import Sequence
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.onnx.building import cast, constant, move_axis, rank, size
+from tvmlite._frontends.stablehlo.node import Attributes, Node, Table
+from tvmlite._frontends.stablehlo.shapes import pad, reshape, reverse
+from tvmlite._graph.build import call, dtype, shape
+from tvmlite._graph.nodes import Expr, TupleGetItem
+from tvmlite._ops.registry import Size
+from tvmlite._ops.windows import spatial_letters
+
+MAX_SPATIAL_AXES = 3
+
+
+def _summing_dtype(node: Node) -> str:
+    return "int64" if node.dtype == "bool" else node.dtype
+
+
+def _contract(node: Node, a: Expr, b: Expr, numbers: Attributes) -> Expr:
+    labels = [[f"{side}{axis}" for axis in range(rank(x))] for side, x in (("lhs", a), ("rhs", b))]
+    shared = {}
+    for role in ("batching", "contracting"):
+        ours = numbers.axes(f"lhs_{role}_dimensions", rank(a))
+        theirs = numbers.axes(f"rhs_{role}_dimensions", rank(b))
+        if len(ours) != len(theirs):
+            raise TVMValueError(f"the {role} dimensions must come in pairs, got {ours} and {theirs}")
+        shared[role] = [f"{role}{number}" for number in range(len(ours))]
+        for own, axes in zip(labels, (ours, theirs)):
+            for axis, label in zip(axes, shared[role]):
+                if own[axis] in shared["batching"]:
+                    raise TVMValueError(f"axis {axis} is both a batching and a contracting dimension")
+                own[axis] = label
+    left, right = labels
+    output = [*shared["batching"], *(label for label in left + right if label.startswith(("lhs", "rhs")))]
+    product = call("hlo.dot", a, b, left=left, right=right, output=output, dtype=_summing_dtype(node))
+    return cast(product, node.dtype)
+
+
+def _dot(node: Node, a: Expr, b: Expr) -> Expr:
+    numbers = {"lhs_contracting_dimensions": [rank(a) - 1], "rhs_contracting_dimensions": [0]}
+    return _contract(node, a, b, Attributes(numbers))
+
+
+def _einsum(node: Node, a: Expr, b: Expr) -> Expr:
+    return call("einsum", [cast(a, node.dtype), cast(b, node.dtype)], equation=node.text("einsum_config"))
+
+
+def _layout(numbers: Attributes, operand: str, roles: dict[str, str], count: int) -> str:
+    """Return a layout such as NHWC. `roles` names the attributes of the letters that are not spatial."""
+    spatial = numbers.axes(f"{operand}_spatial_dimensions", count, count - 2)
+    letters = {numbers.axis(f"{operand}_{role}_dimension", count, 0): letter for letter, role in roles.items()}
+    letters |= dict(zip(spatial, spatial_letters(count - 2)))
+    if len(letters) < count:
+        raise TVMValueError(f"the dimension numbers of the {operand} name one axis twice")
+    return "".join(letters[axis] for axis in range(count))
+
+
+def _batch_groups_as_features(x: Expr, layout: str, groups: int) -> Expr:
+    """Return `x` with each of the `groups` parts of its batch as a group of its channels."""
+    batch, channel, sizes = layout.index("N"), layout.index("C"), list(shape(x))
+    sizes[batch] = size(sizes[batch] // groups)
+    parts = reshape(x, [*sizes[:batch], groups, *sizes[batch:]])
+    sizes[channel] = size(sizes[channel] * groups)
+    return reshape(move_axis(parts, batch, channel), sizes)
+
+
+def _spread_out(x: Expr, layout: str, padding: Sequence[Size], dilation: Sequence[int]) -> Expr:
+    letters = spatial_letters(len(dilation))
+    widths = [dict(zip(letters, values)) for values in (padding[::2], padding[1::2], [gap - 1 for gap in dilation])]
+    zero = cast(constant(0), dtype(x))
+    return pad(x, zero, *([by_letter.get(letter, 0) for letter in layout] for by_letter in widths))
+
+
+def _convolve(node: Node, x: Expr, weight: Expr, widths: Expr | None) -> Expr:
+    count, numbers = rank(x) - 2, node.group("dimension_numbers")
+    if not 1 <= count <= MAX_SPATIAL_AXES or rank(weight) != rank(x):
+        raise TVMValueError(f"both operands must have one rank, with 1 to {MAX_SPATIAL_AXES} spatial axes")
+    layout, result = (_layout(numbers, name, {"N": "batch", "C": "feature"}, rank(x)) for name in ("input", "output"))
+    kernel = _layout(numbers, "kernel", {"I": "input_feature", "O": "output_feature"}, rank(x))
+    padding: Sequence[Size] = (
+        node.integers("padding", 2 * count, 0) if widths is None else node.sizes(widths, 2 * count)
+    )
+    dilation, batch_groups = node.integers("lhs_dilation", count, 1), node.integer("batch_group_count", 1)
+    if batch_groups < 1:
+        raise TVMValueError(f"batch_group_count must be positive, got {batch_groups}")
+    if batch_groups > 1:
+        x = _batch_groups_as_features(x, layout, batch_groups)
+    if set(dilation) != {1} or not all(isinstance(width, int) and width >= 0 for width in padding):
+        x, padding = _spread_out(x, layout, padding, dilation), [0] * len(padding)
+    flips = zip(spatial_letters(count), node.integers("window_reversal", count, 0))
+    product = call(
+        f"nn.conv{count}d",
+        x,
+        reverse(weight, [kernel.index(letter) for letter, is_flipped in flips if is_flipped]),
+        strides=node.integers("window_strides", count, 1),
+        padding=[*padding[::2], *padding[1::2]],
+        dilation=node.integers("rhs_dilation", count, 1),
+        groups=node.integer("feature_group_count", 1) * batch_groups,
+        data_layout=layout,
+        kernel_layout=kernel,
+        out_layout="" if result == layout else result,
+        out_dtype=_summing_dtype(node),
+    )
+    return cast(product, node.dtype)
+
+
+def _batch_norm(node: Node, x: Expr, scale: Expr, offset: Expr, mean: Expr, variance: Expr) -> Expr:
+    options = {"axis": node.axis("feature_index", rank(x)), "epsilon": node.get("epsilon", float, "a float")}
+    return TupleGetItem(call("nn.batch_norm", x, scale, offset, mean, variance, **options), 0)
+
+
+CONVERTERS: Table = {
+    "batch_norm_inference": _batch_norm,
+    "convolution": lambda node, x, weight: _convolve(node, x, weight, None),
+    "dot": _dot,
+    "dot_general": lambda node, a, b: _contract(node, a, b, node.group("dot_dimension_numbers", {})),
+    "dynamic_conv": _convolve,
+    "einsum": _einsum,
+}

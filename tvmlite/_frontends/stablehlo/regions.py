@@ -1,0 +1,120 @@
+"""Turns the region of a sort, a reduction or a scatter into a function on scalars.
+
+The region is converted as any other, to a graph on tensors of rank 0, and its operators are then applied to scalars.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tvmlite._core import expr as tir
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.intrinsics import select
+from tvmlite._core.operators import const
+from tvmlite._frontends.mlir.syntax import DTYPES, Ranked, Region
+from tvmlite._frontends.onnx.building import cast
+from tvmlite._frontends.stablehlo.node import Node
+from tvmlite._graph.attributes import ScalarFunction
+from tvmlite._graph.build import dtype, shape
+from tvmlite._graph.infer_types import application_of, type_of
+from tvmlite._graph.known_values import known_array
+from tvmlite._graph.nodes import Call, Expr, If, Tuple, TupleGetItem, Var, is_operator_call
+from tvmlite._graph.traverse import graph_nodes, operands
+from tvmlite._graph.types import TensorType
+from tvmlite._ops import elementwise
+
+
+class Body:
+    """A region on scalars, as a graph from `params` to `results`."""
+
+    def __init__(self, node: Node, region: Region) -> None:
+        kinds = [argument.type for argument in region.arguments]
+        elements = [kind.element for kind in kinds if isinstance(kind, Ranked) and not kind.shape]
+        if len(elements) < len(kinds):
+            raise TVMTypeError(f"a region's arguments must be scalars, got {', '.join(map(str, kinds))}")
+        self.params = [Var("element", TensorType((), DTYPES[element])) for element in elements]
+        self.results = node.run(region, self.params)
+        self._own, nodes = set(self.params), graph_nodes(Tuple(self.results))[:-1]
+        for inner in nodes:
+            if not self._own.isdisjoint(operands(inner)):
+                self._own.add(inner)
+        self._steps = [inner for inner in nodes if inner in self._own and not isinstance(inner, Var)]
+        read = dict.fromkeys([*(operand for step in self._steps for operand in operands(step)), *self.results])
+        self._outer = [value for value in read if value not in self._own]
+        self.used = [param in read for param in self.params]
+
+    def expect(self, params: Sequence[str], results: Sequence[str]) -> "Body":
+        """Refuse a region with other dtypes than these."""
+        for what, values, wanted in ("take", self.params, params), ("return", self.results, results):
+            if [(dtype(value), shape(value)) for value in values] != [(element, ()) for element in wanted]:
+                given = ", ".join(str(type_of(value)) for value in values)
+                raise TVMTypeError(f"the region must {what} the scalars ({', '.join(wanted)}), got ({given})")
+        return self
+
+    @property
+    def operator(self) -> str | None:
+        """The name of the operator, if the region only applies one to its two arguments."""
+        step = self._steps[0] if len(self._steps) == 1 and self.results == self._steps else None
+        is_plain = is_operator_call(step) and len(self.params) == 2 and set(operands(step)) == set(self.params)
+        return step.op.name if step is not None and is_plain else None
+
+    @property
+    def captured(self) -> list[Expr]:
+        """The scalars from outside the region that only a run decides."""
+        return [value for value in self._outer if known_scalar(value) is None]
+
+    def function(self, inputs: Sequence[Expr] | None = None, single: bool = False) -> ScalarFunction:
+        """Return the results, or the `single` one, as a function of `inputs`: parameters and captured values."""
+        given = self.params if inputs is None else inputs
+        variables = [tir.Var("x", get_dtype(dtype(value))) for value in given]
+        scalars: dict[Any, Any] = {value: known_scalar(value) for value in self._outer} | dict(zip(given, variables))
+        if any(scalar is None for scalar in scalars.values()):
+            raise TVMValueError("the region may use constants from outside it, but no other values")
+        for step in self._steps:
+            scalars[step] = _applied(step, [scalars[operand] for operand in operands(step)])
+        results = [scalars[result] for result in self.results]
+        return ScalarFunction(variables, results[0] if single else results)
+
+
+class Combiner(Body):
+    """A region that combines two sets of `count` scalars into one. Its dtypes may be wider than the operands'."""
+
+    def __init__(self, node: Node, region: Region, count: int) -> None:
+        super().__init__(node, region)
+        if len(self.params) != 2 * count:
+            raise TVMTypeError(f"the region must take {2 * count} arguments, got {len(self.params)}")
+        self._dtypes = list(map(dtype, self.params[:count]))
+        self.expect(self._dtypes * 2, self._dtypes)
+
+    def converted(self, operands: Sequence[Expr]) -> list[Expr]:
+        return list(map(cast, operands, self._dtypes))
+
+
+def known_scalar(value: Any) -> Any:
+    """Return the scalar that a node is known to hold, or a list of them for a tuple, or None."""
+    if isinstance(value, Tuple):
+        items = list(map(known_scalar, value.fields))
+        return None if any(item is None for item in items) else items
+    if not isinstance(type_of(value), TensorType) or shape(value):
+        return None
+    # A bfloat16 is a float32 constant and a cast.
+    array = known_array(value.args[0] if dtype(value) == "bfloat16" and is_operator_call(value, "cast") else value)
+    return None if array is None else const(array.item(), dtype(value))
+
+
+def _applied(step: Any, arguments: list[Any]) -> Any:
+    if isinstance(step, Tuple):
+        return arguments
+    if isinstance(step, TupleGetItem):
+        return arguments[0][step.index]
+    if isinstance(step, If):
+        return [select(arguments[0], a, b) for a, b in zip(arguments[1], arguments[2])]
+    if is_operator_call(step, "hlo.map") and not shape(step):
+        return step.attrs.function(*arguments[0])
+    if isinstance(step, Call) and is_operator_call(step) and _takes_scalars(step):
+        return application_of(step).definition.apply(arguments, dict(step.attrs.items()), ())
+    raise TVMValueError("the region may hold elementwise operations, calls and branches on scalars, but nothing else")
+
+
+def _takes_scalars(step: Call) -> bool:
+    return application_of(step).definition.operator.define.__module__ == elementwise.__name__ and not shape(step)

@@ -1,0 +1,117 @@
+"""Converters of the operations that make tensors, or change their shapes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.mlir.elements import Elements
+from tvmlite._frontends.mlir.syntax import DTYPES
+from tvmlite._frontends.onnx.building import cast, constant, rank, transpose
+from tvmlite._frontends.stablehlo.node import Node, Table
+from tvmlite._frontends.stablehlo.types import is_same, require_one_dtype
+from tvmlite._graph.build import call, shape, size_tensor
+from tvmlite._graph.nodes import Constant, Expr, is_operator_call
+from tvmlite._ops.registry import Size
+
+
+def _has_shape(x: Expr, sizes: Sequence[Size]) -> bool:
+    return rank(x) == len(sizes) and all(map(is_same, shape(x), sizes))
+
+
+def _require_sizes(sizes: Sequence[Size]) -> None:
+    if any(isinstance(size, int) and size < 0 for size in sizes):
+        raise TVMValueError(f"sizes must not be negative, got {list(sizes)}")
+
+
+def reshape(x: Expr, sizes: Sequence[Size]) -> Expr:
+    _require_sizes(sizes)
+    return x if _has_shape(x, sizes) else call("reshape", x, newshape=tuple(sizes), allowzero=True)
+
+
+def broadcast_to(x: Expr, sizes: Sequence[Size]) -> Expr:
+    return x if _has_shape(x, sizes) else call("broadcast_to", x, shape=tuple(sizes))
+
+
+def _broadcast_in_dim(node: Node, x: Any, sizes: Sequence[Size]) -> Expr:
+    axes = node.axes("broadcast_dimensions", len(sizes), rank(x))
+    # An iota stays one, so that a sort can tell it.
+    if is_operator_call(x, "hlo.iota") and _has_shape(x, [sizes[axis] for axis in axes]):
+        return call("hlo.iota", shape=sizes, axis=axes[x.attrs.axis], dtype=x.attrs.dtype)
+    own, first = dict(zip(axes, shape(x))), min(axes, default=len(sizes))
+    ordered = transpose(x, *sorted(range(rank(x)), key=axes.__getitem__))
+    return broadcast_to(reshape(ordered, [own.get(axis, 1) for axis in range(first, len(sizes))]), sizes)
+
+
+def _constant(node: Node) -> Expr:
+    literal: Elements = node.get("value", Elements, "a dense constant")
+    values = cast(Constant(literal.array), DTYPES[literal.type.element])
+    return broadcast_to(values, literal.whole().shape)
+
+
+def _constant_like(node: Node, x: Expr) -> Expr:
+    value = node.attributes.get("value")
+    if not isinstance(value, int | float) or (isinstance(value, int) and not -(2**63) <= value < 2**64):
+        raise TVMValueError("the attribute value must be a number")
+    if isinstance(value, int) and "float" in node.dtype:
+        # An infinity or a NaN is written as its bits.
+        bits = constant(np.array(value), f"uint{node.dtype[-2:]}")
+        return broadcast_to(call("reinterpret", bits, dtype=node.dtype), shape(x))
+    return broadcast_to(cast(constant(value), node.dtype), shape(x))
+
+
+def _iota(node: Node, sizes: Sequence[Size]) -> Expr:
+    return call("hlo.iota", shape=sizes, axis=node.axis("iota_dimension", len(sizes)), dtype=node.dtype)
+
+
+def _output_shape(node: Node, sizes: Expr) -> list[Size]:
+    """Return the shape that an operand gives for the result, with the sizes that its type states."""
+    given = node.sizes(sizes, len(node.result.shape))
+    return [
+        size if stated is None or isinstance(size, int) else stated for size, stated in zip(given, node.result.shape)
+    ]
+
+
+def _concatenate(node: Node, first: Expr, *others: Expr) -> Expr:
+    axis = node.axis("dimension", rank(first))
+    return call("concatenate", [first, *others], axis=axis) if others else first
+
+
+def pad(x: Expr, value: Expr, low: Sequence[Size], high: Sequence[Size], interior: Sequence[Size]) -> Expr:
+    require_one_dtype(x, value)
+    if all(is_same(width, 0) for width in (*low, *high, *interior)):
+        return x
+    return call("hlo.pad", x, value, low=low, high=high, interior=interior)
+
+
+def _pad(node: Node, x: Expr, value: Expr) -> Expr:
+    names = ("edge_padding_low", "edge_padding_high", "interior_padding")
+    return pad(x, value, *(node.integers(name, rank(x)) for name in names))
+
+
+def _dynamic_pad(node: Node, x: Expr, value: Expr, low: Expr, high: Expr, interior: Expr) -> Expr:
+    return pad(x, value, *(node.sizes(widths, rank(x)) for widths in (low, high, interior)))
+
+
+def reverse(x: Expr, axes: Sequence[int]) -> Expr:
+    return call("reverse", x, axis=axes) if axes else x
+
+
+CONVERTERS: Table = {
+    **dict.fromkeys(("constant", "arith.constant", "tf.Const"), _constant),
+    "broadcast": lambda node, x: broadcast_to(x, [*node.integers("broadcast_sizes"), *shape(x)]),
+    "broadcast_in_dim": lambda node, x: _broadcast_in_dim(node, x, node.static_shape),
+    "chlo.constant_like": _constant_like,
+    "concatenate": _concatenate,
+    "dynamic_broadcast_in_dim": lambda node, x, sizes: _broadcast_in_dim(node, x, _output_shape(node, sizes)),
+    "dynamic_iota": lambda node, sizes: _iota(node, _output_shape(node, sizes)),
+    "dynamic_pad": _dynamic_pad,
+    "dynamic_reshape": lambda node, x, sizes: reshape(x, _output_shape(node, sizes)),
+    "get_dimension_size": lambda node, x: size_tensor([shape(x)[node.axis("dimension", rank(x))]], "int32", ()),
+    "iota": lambda node: _iota(node, node.static_shape),
+    "pad": _pad,
+    "reshape": lambda node, x: reshape(x, node.static_shape),
+    "reverse": lambda node, x: reverse(x, node.axes("dimensions", rank(x))),
+    "transpose": lambda node, x: transpose(x, *node.axes("permutation", rank(x), rank(x))),
+}

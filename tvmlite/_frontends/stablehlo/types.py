@@ -1,0 +1,80 @@
+"""Holds graphs to the types that the text declares, and to StableHLO's rule that nothing broadcasts by itself."""
+
+from collections.abc import Iterator, Sequence
+
+from tvmlite._core.errors import TVMTypeError
+from tvmlite._frontends.imported import shape_text
+from tvmlite._frontends.mlir.syntax import DTYPES, Opaque, Ranked, Tupled, Type
+from tvmlite._frontends.onnx.building import fields
+from tvmlite._graph.build import call, dtype, shape
+from tvmlite._graph.infer_types import type_of
+from tvmlite._graph.nodes import Expr, Tuple
+from tvmlite._graph.types import TensorType, TupleType
+from tvmlite._ops.registry import Size
+
+# IREE passes tensors to a function in these, and casts them inside it.
+_WRAPPERS = (Opaque("!iree_input.buffer_view"), Opaque("!hal.buffer_view"))
+
+
+def unsupported_parts(kind: Type, wrappers: Sequence[Type] = _WRAPPERS) -> Iterator[str]:
+    """Yield what a graph cannot hold of a type."""
+    if isinstance(kind, Tupled):
+        for field in kind.fields:
+            yield from unsupported_parts(field, wrappers)
+    elif isinstance(kind, Ranked):
+        yield from [] if kind.element in DTYPES else [kind.element]
+    elif kind not in wrappers:
+        yield kind.text
+
+
+def items_of(value: Expr) -> Sequence[Expr]:
+    """Return the fields of a tuple, as they were given if it is written out."""
+    if not isinstance(type_of(value), TupleType):
+        raise TVMTypeError(f"expected a tuple, got {type_of(value)}")
+    return list(value.fields) if isinstance(value, Tuple) else fields(value)
+
+
+def with_shape(x: Expr, sizes: Sequence[Size | None], subject: str) -> Expr:
+    """Return `x`, which must have `sizes`: now if that can be told, or else when it runs. None is any size."""
+    given = shape(x)
+    wanted = [old if new is None else new for old, new in zip(given, sizes)]
+    if len(given) != len(sizes) or any(
+        isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(given, wanted)
+    ):
+        raise TVMTypeError(f"{subject} must have the shape {shape_text(sizes)}, got {shape_text(given)}")
+    if all(map(is_same, given, wanted)):
+        return x
+    return call("check_shape", x, shape=wanted, subject=subject)
+
+
+def is_same(a: Size, b: Size) -> bool:
+    """Return whether two sizes of a graph are equal in every run."""
+    return a == b if isinstance(a, int) and isinstance(b, int) else a is b
+
+
+def conformed(value: Expr, declared: Type, subject: str) -> Expr:
+    """Return `value`, which must have the type `declared`."""
+    kind = type_of(value)
+    if isinstance(declared, Tupled) and isinstance(kind, TupleType) and len(kind.fields) == len(declared.fields):
+        return Tuple([conformed(item, field, subject) for item, field in zip(items_of(value), declared.fields)])
+    if isinstance(declared, Ranked) and isinstance(kind, TensorType) and kind.dtype == DTYPES.get(declared.element):
+        return with_shape(value, declared.shape, subject)
+    if declared not in _WRAPPERS:
+        raise TVMTypeError(f"{subject} is declared as {declared}, but is {kind}")
+    return value
+
+
+def of_one_shape(operands: Sequence[Expr]) -> list[Expr]:
+    """Return tensors that must have one shape, with the same names for their sizes."""
+    best = list(shape(operands[0]))
+    for operand in operands[1:]:
+        best = [
+            b if isinstance(b, int) and not isinstance(a, int) else a for a, b in zip(best, [*shape(operand), *best])
+        ]
+    return [with_shape(operand, best, "each operand") for operand in operands]
+
+
+def require_one_dtype(*operands: Expr) -> None:
+    dtypes = list(dict.fromkeys(map(dtype, operands)))
+    if len(dtypes) > 1:
+        raise TVMTypeError(f"the operands must have one element type, got {' and '.join(dtypes)}")
