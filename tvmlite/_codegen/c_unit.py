@@ -82,5 +82,6 @@ class Unit:
         includes = "\n".join(f"#include <{header}>" for header in headers)
         strictness = _STRICT_FLOATS if used & {"float", "double"} else ""
         imported = _MAY_BE_UNUSED.format("\n\n".join(self._sources)) if self._sources else ""
-        sections = [includes, imported, strictness, "\n".join(prototypes), helpers, *self.definitions]
+        # The helpers come first, so that no imported macro can change them.
+        sections = [includes, strictness, helpers, imported, "\n".join(prototypes), *self.definitions]
         return "\n\n".join(filter(None, sections)) + "\n"

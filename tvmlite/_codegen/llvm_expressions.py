@@ -290,7 +290,7 @@ class Expressions(Evaluator):
         if is_opaque(node):
             self.memory.overwrite(None)
             self._passing = NodeMap()
-        return self.vectors.pick(result, range(result.type.lanes))
+        return self.vectors.split(result, result.type.lanes)
 
 
 def _dissect(index: PrimExpr) -> tuple[PrimExpr | None, int, PrimExpr | None]:

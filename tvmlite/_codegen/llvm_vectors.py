@@ -7,6 +7,7 @@ the last three are padding: they hold some harmless number, and reach neither me
 import operator
 from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate
 
 from tvmlite._codegen.llvm_arithmetic import Arithmetic
 from tvmlite._codegen.llvm_values import Value, constant, constants, padded, power_of_two
@@ -69,27 +70,35 @@ class Vectors:
         """Return one LLVM vector, with no padding."""
         return self._function.shuffle(self._function.concatenate(parts), range(lanes))
 
-    def pick(self, source: Value, lanes: Sequence[int]) -> Parts:
-        """Return the given `lanes` of one LLVM vector."""
-        layout = self.layout(len(lanes))
-        lanes = [*lanes, *[lanes[-1]] * (layout[-1].stop - len(lanes))]
-        return [self._function.shuffle(source, lanes[part.start : part.stop]) for part in layout]
+    def split(self, source: Value, lanes: int) -> Parts:
+        """Return the first `lanes` lanes of one LLVM vector."""
+        return [self._function.shuffle(source, [min(n, lanes - 1) for n in part]) for part in self.layout(lanes)]
 
     def shuffle(self, vectors: Sequence[Parts], lengths: Sequence[int], lanes: Sequence[int]) -> Parts:
         """Return the given `lanes` of `vectors` laid end to end."""
-        positions: list[int] = []
-        start = 0
-        for length in lengths:
-            positions += range(start, start + length)
-            start += self.layout(length)[-1].stop
-        source = self._function.concatenate([part for parts in vectors for part in parts])
-        return self.pick(source, [positions[lane] for lane in lanes])
+        sources = [
+            (value, lane - part.start)
+            for values, length in zip(vectors, lengths)
+            for value, part in zip(values, self.layout(length))
+            for lane in range(part.start, min(part.stop, length))
+        ]
+        last = len(lanes) - 1
+        return [self._gather([sources[lanes[min(n, last)]] for n in part]) for part in self.layout(len(lanes))]
+
+    def _gather(self, picks: list[tuple[Value, int]]) -> Value:
+        """Return the vector of the given lane of each given value."""
+        values = list(dict.fromkeys([value for value, _ in picks]))
+        starts = dict(zip(values, accumulate([value.type.lanes for value in values], initial=0)))
+        order = [starts[value] + lane for value, lane in picks]
+        if len(values) == 2 and values[0].type is values[1].type and values[0].type.lanes > 1:
+            return self._function.shuffle(values[0], order, values[1])
+        return self._function.shuffle(self._function.concatenate(values), order)
 
     def reinterpret(self, parts: Parts, dtype: DType) -> Parts:
         """Return the same bits as another number of lanes."""
         source = self._function.concatenate(parts)
         lanes = source.type.lanes * source.type.bits // dtype.bits
-        return self.pick(self._arithmetic.reinterpret(source, dtype.with_lanes(lanes)), range(dtype.lanes))
+        return self.split(self._arithmetic.reinterpret(source, dtype.with_lanes(lanes)), dtype.lanes)
 
     def reduce(self, kind: type, parts: Parts, lanes: int) -> Value:
         """Combine all lanes by the operator `kind`."""
