@@ -19,9 +19,10 @@ import numpy as np
 import tvmlite
 
 HERE = Path(__file__).resolve().parent
-CC = "arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -O2 -std=c99 -Wall -Wextra -Werror -pedantic".split()
-LINK = "--specs=nano.specs --specs=rdimon.specs -nostartfiles -Wl,--gc-sections,--wrap=net_run".split()
-QEMU = "qemu-system-arm -machine mps2-an386 -nographic -monitor none -semihosting -kernel".split()
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
+CC = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-O2", *STRICT]
+LINK = ["--specs=nano.specs", "--specs=rdimon.specs", "-nostartfiles", "-Wl,--gc-sections,--wrap=net_run"]
+QEMU = ["qemu-system-arm", "-machine", "mps2-an386", "-nographic", "-monitor", "none", "-semihosting", "-kernel"]
 PACKAGES = {CC[0]: "gcc-arm-none-eabi", "arm-none-eabi-size": "binutils-arm-none-eabi", QEMU[0]: "qemu-system-arm"}
 STACK_LIMIT = 2048
 

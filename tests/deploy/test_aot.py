@@ -52,7 +52,11 @@ def any_graph():
     outputs = [scores, relay.take(x, order, axis=1), relay.argmax(x, axis=0), relay.sum(x), x.astype("float16"), x > -x]
     outputs += [scores, relay.reshape(x, (24,)), relay.const([np.inf, np.nan, 1e-40]), relay.strided_slice(x, [2], [2])]
     rng = np.random.default_rng(0)
-    return module([x, flags, unused], outputs), [rng.normal(size=(3, 4, 6)).astype("f"), rng.random((3, 6)) < 0.5, np.arange(3)]
+    return module([x, flags, unused], outputs), [
+        rng.normal(size=(3, 4, 6)).astype("f"),
+        rng.random((3, 6)) < 0.5,
+        np.arange(3),
+    ]
 
 
 def test_any_static_graph_passes_its_self_test_under_the_sanitizers(tmp_path):
@@ -73,8 +77,12 @@ def test_the_self_test_passes_and_notices_a_wrong_output(dtype, tmp_path):
 
 def test_there_is_no_heap_no_mutable_global_and_little_stack(tmp_path):
     report = export(network(), tmp_path)
-    subprocess.run([*STRICT, "-O2", "-Wstack-usage=2048", "-fno-stack-protector", "-c", "net.c"], cwd=tmp_path, check=True)
-    symbols = [line.split()[-2:] for line in subprocess.check_output(["nm", tmp_path / "net.o"], text=True).splitlines()]
+    subprocess.run(
+        [*STRICT, "-O2", "-Wstack-usage=2048", "-fno-stack-protector", "-c", "net.c"], cwd=tmp_path, check=True
+    )
+    symbols = [
+        line.split()[-2:] for line in subprocess.check_output(["nm", tmp_path / "net.o"], text=True).splitlines()
+    ]
     assert [symbol for symbol in symbols if symbol[0] not in "tr" and "mem" not in symbol[1]] == [["T", "net_run"]]
     # Two tensors of 8 x 8 x 8 are the most that a step needs, since the sum is fused into a convolution.
     assert report.workspace_bytes == 1024
@@ -102,7 +110,9 @@ def test_two_models_link_into_one_program(tmp_path):
 def test_another_process_writes_the_same_bytes(tmp_path):
     path = residual_network("int8").save(tmp_path / "model.tflite")
     here = export(path, tmp_path / "here")
-    subprocess.run([sys.executable, "-c", "import sys, tvmlite; tvmlite.aot.export(*sys.argv[1:])", path, tmp_path], check=True)
+    subprocess.run(
+        [sys.executable, "-c", "import sys, tvmlite; tvmlite.aot.export(*sys.argv[1:])", path, tmp_path], check=True
+    )
     assert [file.read_bytes() for file in here.files] == [(tmp_path / file.name).read_bytes() for file in here.files]
 
 
@@ -111,14 +121,21 @@ def test_a_tensor_name_stays_text(name, tmp_path):
     x, positions = relay.var(name, shape=(4,)), relay.var(name + "2", shape=(2,), dtype="int32")
     export(module([x, positions], relay.take(x, positions, mode="fast")), tmp_path)
     assert all(path.read_text().isascii() and "\n#error" not in path.read_text() for path in tmp_path.iterdir())
-    np.testing.assert_array_equal(Exported(tmp_path)(np.float32([5, 6, 7, 8]), np.int32([3, 0]), like=np.zeros(2, "f")), [8, 5])
+    np.testing.assert_array_equal(
+        Exported(tmp_path)(np.float32([5, 6, 7, 8]), np.int32([3, 0]), like=np.zeros(2, "f")), [8, 5]
+    )
 
 
 def test_a_failed_check_returns_the_status_that_the_header_explains(tmp_path):
-    x, i, j = relay.var("x", shape=(4,)), *(relay.var(name, shape=(size,), dtype="int32") for name, size in zip("ij", (1, 2)))
+    x, i, j = (
+        relay.var("x", shape=(4,)),
+        *(relay.var(name, shape=(size,), dtype="int32") for name, size in zip("ij", (1, 2))),
+    )
     export(module([x, i, j], [relay.take(x, i, mode="fast"), relay.take(x, j, mode="fast")]), tmp_path)
     run, outputs = Exported(tmp_path), [np.zeros(1, "f"), np.zeros(2, "f")]
-    statuses = [run.status(np.zeros(4, "f"), np.int32([a]), np.int32([0, b]), *outputs) for a, b in ((0, 0), (4, 0), (0, -1))]
+    statuses = [
+        run.status(np.zeros(4, "f"), np.int32([a]), np.int32([0, b]), *outputs) for a, b in ((0, 0), (4, 0), (0, -1))
+    ]
     assert statuses == [0, 1, 2]
     assert re.search(r" \*   1: .*\n \*   2: ", (tmp_path / "net.h").read_text())
 
@@ -147,7 +164,10 @@ def branching():
 @pytest.mark.parametrize(
     ("source", "keywords", "message"),
     [
-        *((network, {"name": name}, "must be a C identifier") for name in ("", "9a", "a-b", "../a", "a\n", "é", "for", 3)),
+        *(
+            (network, {"name": name}, "must be a C identifier")
+            for name in ("", "9a", "a-b", "../a", "a\n", "é", "for", 3)
+        ),
         (network, {"name": "main"}, "must differ from main"),
         (dynamic, {}, "'x'"),
         (sized_by_values, {}, "argwhere"),

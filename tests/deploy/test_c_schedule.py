@@ -21,7 +21,7 @@ def convolution(data):
         pytest.param(lambda: topi.nn.relu(convolution(X)), [2], id="a block of sums and no padded copy"),
         pytest.param(lambda: convolution(topi.transpose(X, (0, 1, 3, 2))), [2], id="a cheap producer is inlined"),
         pytest.param(lambda: convolution(topi.exp(X)), [2, 600], id="a costly one is computed once"),
-        pytest.param(lambda: topi.transpose(convolution(X), (0, 2, 3, 1)), [4], id="axes in another order"),
+        pytest.param(lambda: topi.transpose(convolution(X), (0, 2, 3, 1)), [1, 4], id="axes in another order"),
         pytest.param(lambda: topi.reshape(topi.nn.relu(convolution(X)), (1, 800)), [1], id="a flattened result"),
         pytest.param(lambda: topi.sum(topi.exp(X), axis=2), [2], id="a producer that is read once"),
         pytest.param(lambda: topi.nn.softmax(X), [1, 1, 10], id="one row at a time"),

@@ -24,7 +24,9 @@ def test_the_mock_accelerator_takes_the_convolutions(real, count, tmp_path):
     assert f"{count} x qnn.conv2d to npu" in done.stdout and "4 of 4 samples match" in done.stdout
 
 
-@pytest.mark.skipif(not all(map(shutil.which, ["arm-none-eabi-gcc", "qemu-system-arm"])), reason="needs Arm's gcc and QEMU")
+@pytest.mark.skipif(
+    not all(map(shutil.which, ["arm-none-eabi-gcc", "qemu-system-arm"])), reason="needs Arm's gcc and QEMU"
+)
 def test_a_cortex_m_gives_the_same_bits(tmp_path):
     done = run("cortex_m/run.py", residual_network("int8").save(tmp_path / "m.tflite"))
     assert done.returncode == 0, done.stderr

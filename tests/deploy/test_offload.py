@@ -119,7 +119,9 @@ def test_a_longer_pattern_wins_and_a_declined_match_goes_to_the_next(tmp_path):
 
 def test_a_drivers_status_stops_the_run(tmp_path):
     def guarded(call, ins, outs, match):
-        return tir.SeqStmt([tir.Evaluate(tir.call_extern("int32", "fail_if_negative", ins[0].data)), match.default_loops()])
+        return tir.SeqStmt(
+            [tir.Evaluate(tir.call_extern("int32", "fail_if_negative", ins[0].data)), match.default_loops()]
+        )
 
     (a,) = params = vectors("a")
     export(tmp_path, params, relay.exp(relay.exp(a)), with_handler(is_op("exp")(wildcard()), guarded))
@@ -149,7 +151,9 @@ def test_scratch_is_in_the_workspace(tmp_path):
         return tir.SeqStmt([tir.Evaluate(tir.call_extern("int32", "mix", *pointers)) for pointers in steps])
 
     a, b, c = params = vectors("abc")
-    report = export(tmp_path, params, (a - b) * c, with_handler((wildcard() - wildcard()) * wildcard(), through_scratch))
+    report = export(
+        tmp_path, params, (a - b) * c, with_handler((wildcard() - wildcard()) * wildcard(), through_scratch)
+    )
     assert 4012 <= report.workspace_bytes <= 4016
     first = (A - B) * C
     np.testing.assert_array_equal(Exported(tmp_path)(A, B, C, like=A), ((first - B) * C - first) * C)
@@ -186,6 +190,8 @@ def test_mistakes_name_the_accelerator(tmp_path):
     with pytest.raises(TVMError, match=r"accelerator 'mock' must take \(call, ins, outs\)"):
         with_handler(wildcard(), lambda ins, outs: None)
     a, b = params = vectors("ab")
-    with pytest.raises(TVMError, match="'<lambda>' of accelerator 'mock' must return a call, a statement or None, got str"):
+    with pytest.raises(
+        TVMError, match="'<lambda>' of accelerator 'mock' must return a call, a statement or None, got str"
+    ):
         export(tmp_path / "out", params, a - b, with_handler(wildcard() - wildcard(), lambda call, ins, outs: "mix()"))
     assert not (tmp_path / "out").exists()

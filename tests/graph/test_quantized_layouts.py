@@ -36,7 +36,9 @@ def check(instruction, shape, size, channels, is_depthwise, **geometry):
     x = rng.integers(-128, 128, shape, "int8")
     weight = rng.integers(-128, 128, (1 if is_depthwise else channels, *size, shape[3]), "int8")
     sums = convolve(x.astype("int64") + 9, weight, is_depthwise, **geometry)
-    bias, multiplier, shift = (rng.integers(*span, sums.shape[3], "int32") for span in ((-999, 999), (2**30, 2**31), (-12, 2)))
+    bias, multiplier, shift = (
+        rng.integers(*span, sums.shape[3], "int32") for span in ((-999, 999), (2**30, 2**31), (-12, 2))
+    )
     data, name = relay.var("x", shape=shape, dtype="int8"), "qnn.depthwise_conv2d" if is_depthwise else "qnn.conv2d"
     constants = map(relay.const, (weight, bias, multiplier, shift))
     layer = call(name, data, *constants, input_zero_point=-9, output_zero_point=5, limits=(-100, 127), **geometry)
@@ -79,6 +81,8 @@ def test_a_layer_that_is_shared_among_threads():
 def test_a_curve_becomes_a_table():
     data = relay.var("x", shape=(9,), dtype="int8")
     function = relay.Function([data], call("qnn.tanh", data, input_scale=0.02, input_zero_point=0))
-    prepared = relay.transform.FoldConstant()(tvmlite.IRModule.from_expr(quantized_layouts.prepare_quantized(function, as_target("c"))))
+    prepared = relay.transform.FoldConstant()(
+        tvmlite.IRModule.from_expr(quantized_layouts.prepare_quantized(function, as_target("c")))
+    )
     (table,) = (node.array for node in graph_nodes(prepared["main"]) if isinstance(node, relay.Constant))
     np.testing.assert_allclose(table, 128 * np.tanh(0.02 * np.arange(-128, 128)), atol=0.51)

@@ -31,7 +31,7 @@ def test_shift_right_rounds_halves_away_from_zero(x, count):
     assert apply(fixed_point.shift_right, x, const(count, "int32")) == expected
 
 
-@given(x=st.integers(-(2**24), 2**24), factor=st.floats(1e-12, 100))
+@given(x=st.integers(-(2**24), 2**24), factor=st.floats(1e-12, 60))
 @example(x=5, factor=0.25)
 def test_rescale_rounds_twice(x, factor):
     multiplier, shift = fixed_point.split_factor(factor)

@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 
-STRICT = "cc -std=c99 -Wall -Wextra -Werror -pedantic".split()
+STRICT = ["cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
 _GUARD = 0x55
 
 

@@ -17,14 +17,18 @@ def _counts(extents, window, strides, padding):
     return [(extent - span) // stride + 1 for extent, span, stride in zip(extents, spans, strides)]
 
 
-def weighted(model, kind, data, weight_shape, out_shape, dtype, per_channel=True, bias=True, kernel_zero_point=0, **options):
+def weighted(
+    model, kind, data, weight_shape, out_shape, dtype, per_channel=True, bias=True, kernel_zero_point=0, **options
+):
     """Append a layer with random weights, scaled so that few of its results saturate."""
     rng, axis = np.random.default_rng(len(model.tensors)), 3 if kind == "DEPTHWISE_CONV_2D" else 0
     channels = weight_shape[axis]
     if dtype == "float32":
         operands = [model.constant(rng.uniform(-0.5, 0.5, shape), dtype) for shape in (weight_shape, channels)]
     else:
-        scales = rng.uniform(0.004, 0.012, channels if per_channel else 1) / math.sqrt(math.prod(weight_shape) / channels)
+        scales = rng.uniform(0.004, 0.012, channels if per_channel else 1) / math.sqrt(
+            math.prod(weight_shape) / channels
+        )
         operands = [
             model.constant(rng.integers(-127, 128, weight_shape), dtype, scales, kernel_zero_point, axis),
             model.constant(rng.integers(-3000, 3000, channels), "int32", 0.05 * scales),
@@ -47,7 +51,17 @@ def convolution(dtype, shape, weight_shape, strides=(1, 1), dilation=(1, 1), pad
 def fully_connected(dtype, shape, weight_shape, out_shape, act="NONE", per_channel=False, **keywords):
     model = Model()
     data = model.input(shape, *_quantization(dtype, 0.05, -20))
-    weighted(model, "FULLY_CONNECTED", data, weight_shape, out_shape, dtype, per_channel, fused_activation_function=act, **keywords)
+    weighted(
+        model,
+        "FULLY_CONNECTED",
+        data,
+        weight_shape,
+        out_shape,
+        dtype,
+        per_channel,
+        fused_activation_function=act,
+        **keywords,
+    )
     return model
 
 
@@ -114,6 +128,17 @@ def residual_network(dtype):
     return model
 
 
+def moved_then_convolved(dtype):
+    """Movements that are fused into the padded windows that read them."""
+    model, quantization = Model(), _quantization(dtype, 0.05, 11)
+    data = model.input((2, 3, 4, 5), *quantization)
+    moved = model.add("TRANSPOSE", [data, model.constant([0, 2, 3, 1])], model.tensor((2, 4, 5, 3), *quantization))
+    widths = model.constant([[0, 0], [1, 0], [0, 1], [0, 0]])
+    padded = model.add("PAD", [moved, widths], model.tensor((2, 5, 6, 3), *quantization))
+    weighted(model, "CONV_2D", padded, (4, 3, 3, 3), (2, 5, 6, 4), dtype, stride_h=1, stride_w=1, padding="SAME")
+    return model
+
+
 def _one(kind, *args, **keywords):
     return lambda dtype: simple(kind, dtype, *args, **keywords)
 
@@ -126,11 +151,15 @@ _conv = partial(partial, convolution)
 _dense = partial(partial, fully_connected)
 _BOTH_TYPES = {
     "conv": _conv(shape=(2, 7, 6, 3), weight_shape=(20, 3, 3, 3), act="RELU"),
-    "conv strided": _conv(shape=(1, 9, 8, 5), weight_shape=(3, 4, 2, 5), strides=(2, 3), act="RELU6", per_channel=False),
+    "conv strided": _conv(
+        shape=(1, 9, 8, 5), weight_shape=(3, 4, 2, 5), strides=(2, 3), act="RELU6", per_channel=False
+    ),
     "conv dilated": _conv(shape=(1, 9, 9, 2), weight_shape=(17, 2, 3, 2), dilation=(3, 2), padding="VALID", bias=False),
     "conv pointwise": _conv(shape=(1, 11, 1, 70), weight_shape=(32, 1, 1, 70), act="RELU_N1_TO_1"),
     "conv grouped": _conv(shape=(1, 4, 4, 6), weight_shape=(4, 3, 3, 3)),
-    "depthwise": _conv(shape=(2, 7, 7, 19), weight_shape=(1, 3, 3, 19), strides=(2, 2), depth_multiplier=1, act="RELU6"),
+    "depthwise": _conv(
+        shape=(2, 7, 7, 19), weight_shape=(1, 3, 3, 19), strides=(2, 2), depth_multiplier=1, act="RELU6"
+    ),
     "depthwise dilated": _conv(shape=(1, 6, 7, 8), weight_shape=(1, 2, 3, 8), dilation=(2, 2), depth_multiplier=1),
     "depthwise twice": _conv(shape=(1, 5, 5, 3), weight_shape=(1, 3, 3, 6), padding="VALID", depth_multiplier=2),
     "depthwise of one": _conv(shape=(1, 9, 8, 1), weight_shape=(1, 4, 5, 8), strides=(2, 2), depth_multiplier=8),
@@ -160,7 +189,10 @@ _BOTH_TYPES = {
     "concatenation": _one("CONCATENATION", [(2, 1, 3), (2, 4, 3), (2, 2, 3)], (2, 7, 3), axis=-2),
     "slice": _one("SLICE", [(4, 5)], (2, 3), [[1, 2], [2, -1]]),
     "strided slice": _slice((2, 2, 3), [1, -1, 0], [3, 1, 99], [1, -2, 2]),
-    "strided slice masks": _slice((2, 6), [3, -1, 2], [2, 0, 3], [1, 1, -1], begin_mask=5, end_mask=4, shrink_axis_mask=2),
+    "strided slice masks": _slice(
+        (2, 6), [3, -1, 2], [2, 0, 3], [1, 1, -1], begin_mask=5, end_mask=4, shrink_axis_mask=2
+    ),
+    "moved then convolved": moved_then_convolved,
     "keras flatten": keras_flatten,
     "residual network": residual_network,
 }

@@ -4,8 +4,8 @@ import flatbuffers
 import numpy as np
 import tflite
 
-from support.peers import require
 import tvmlite
+from support.peers import require
 from tvmlite._frontends.tflite import read_tflite
 
 _OPTIONS = {

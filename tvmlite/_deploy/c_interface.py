@@ -56,7 +56,9 @@ class Argument(NamedTuple):
         return {f"{self.identifier.upper()}_{name}": value for name, value in values.items()}
 
 
-def _arguments(kind: str, values: Sequence[Value], labels: Sequence[str], quantizations: Sequence[Any]) -> list[Argument]:
+def _arguments(
+    kind: str, values: Sequence[Value], labels: Sequence[str], quantizations: Sequence[Any]
+) -> list[Argument]:
     # A function that was changed after its import may keep attributes that no longer fit.
     labels = labels if len(labels) == len(values) else [""] * len(values)
     quantizations = quantizations if len(quantizations) == len(values) else [None] * len(values)
@@ -76,7 +78,12 @@ class Interface(NamedTuple):
         return Interface(
             name,
             _arguments("input", line.inputs, labels, [quantization.get(label) for label in labels]),
-            _arguments("output", line.outputs, output_names or attrs.get("output_names", ()), attrs.get("output_quantization", ())),
+            _arguments(
+                "output",
+                line.outputs,
+                output_names or attrs.get("output_names", ()),
+                attrs.get("output_quantization", ()),
+            ),
         )
 
     def prototype(self) -> str:

@@ -40,7 +40,9 @@ def constant_array(identifier: str, array: np.ndarray) -> str:
 class CProgram:
     """A straight line of steps as C. Status n, unless a driver gave it, means `failures[n - 1]`."""
 
-    def __init__(self, interface: Interface, line: StraightLine, offloaded: Collection[Op], sources: Sequence[str]) -> None:
+    def __init__(
+        self, interface: Interface, line: StraightLine, offloaded: Collection[Op], sources: Sequence[str]
+    ) -> None:
         self._interface, self._unit = interface, CUnit(prefix=f"{interface.name}_")
         self.failures: list[str] = []
         for source in dict.fromkeys(sources):

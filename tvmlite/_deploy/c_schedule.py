@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tvmlite._core.expr import Call, Cast, FloatImm, IntImm, PrimExpr, ProducerLoad, Var
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import has_effects, reads_memory
-from tvmlite._core.walk import collect
+from tvmlite._core.walk import collect, uses
 from tvmlite._te.operations import ComputeOp, ScanOp
 from tvmlite._te.schedule import Schedule, create_schedule
 from tvmlite._te.stage import Stage
@@ -41,7 +41,9 @@ def schedule_for_c(outputs: Sequence[Tensor]) -> Schedule:
     for op in schedule.outputs:
         if type(op) is ComputeOp and op._is_reduction:
             schedule.cache_write(op._all_outputs(), "local")
-    stored = {schedule[t] for stage in schedule.stages if type(stage.op) is not ComputeOp for t in stage.op.input_tensors}
+    stored = {
+        schedule[t] for stage in schedule.stages if type(stage.op) is not ComputeOp for t in stage.op.input_tensors
+    }
     reads: dict[Stage, Reads] = defaultdict(list)
     inside: dict[Stage, list[tuple[Stage, _Place]]] = defaultdict(list)
     for stage in reversed(schedule.stages):
@@ -54,6 +56,8 @@ def schedule_for_c(outputs: Sequence[Tensor]) -> Schedule:
             reads[schedule[load.producer]].append((place, load))
     for root, stages in inside.items():
         _attach(root, stages)
+    for stage in schedule.stages:
+        _share_operands(schedule, stage, reads)
     return schedule
 
 
@@ -113,3 +117,14 @@ def _attach(root: Stage, stages: list[tuple[Stage, _Place]]) -> None:
                     stage.unroll(axis)
     for stage, place in stages:
         stage.compute_at(root, loops[place.depth - 1])
+
+
+def _share_operands(schedule: Schedule, stage: Stage, reads: dict[Stage, Reads]) -> None:
+    """Compute an inlined operand, such as a padded element, once for a block of sums that all use it."""
+    if not stage.iter_var_attrs or not stage.op.reduce_axis:
+        return
+    *_, step, block = stage.leaf_iter_vars
+    for load in collect(stage.op.body, ProducerLoad):
+        operand = schedule[load.producer]
+        if operand._is_inlined and len(reads[operand]) == 1 and not uses(load, block.var):
+            operand.compute_at(stage, step)

@@ -30,10 +30,16 @@ def self_test(interface: Interface, mod: IRModule, sample_inputs: Any) -> str:
     helpers = [*([_IS_CLOSE] if dtypes & _TOLERANCES.keys() else []), *([_WIDEN] if dtypes & _HALVES.keys() else [])]
     data = [
         *(constant_array(argument.identifier, array) for argument, array in zip(interface.inputs, samples)),
-        *(constant_array(f"expected_{argument.identifier}", array) for argument, array in zip(interface.outputs, expected)),
+        *(
+            constant_array(f"expected_{argument.identifier}", array)
+            for argument, array in zip(interface.outputs, expected)
+        ),
         *(f"static {c_type(a.value.dtype)} {a.identifier}[{max(a.size, 1)}];" for a in interface.outputs),
     ]
-    arguments = [*(f"{a.identifier} + sample * {a.size}" for a in interface.inputs), *(a.identifier for a in interface.outputs)]
+    arguments = [
+        *(f"{a.identifier} + sample * {a.size}" for a in interface.inputs),
+        *(a.identifier for a in interface.outputs),
+    ]
     return _MAIN.format(
         name=interface.name,
         prefix=interface.name.upper(),

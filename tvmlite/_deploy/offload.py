@@ -38,7 +38,9 @@ class Accelerator:
 
     def __init__(self, name: str, source: str = "") -> None:
         if not isinstance(name, str) or not isinstance(source, str):
-            raise TVMTypeError(f"an accelerator needs a name and C text, got {type(name).__name__} and {type(source).__name__}")
+            raise TVMTypeError(
+                f"an accelerator needs a name and C text, got {type(name).__name__} and {type(source).__name__}"
+            )
         self.name, self.source = name, source
         self._rules: list[_Rule] = []
 
@@ -49,7 +51,9 @@ class Accelerator:
         one for each result. The handler returns a call or a statement that fills `outs`, or None to decline.
         """
         if not isinstance(pattern, DFPattern):
-            raise TVMTypeError(f"accelerator {self.name!r}: offload needs a dataflow pattern, got {type(pattern).__name__}")
+            raise TVMTypeError(
+                f"accelerator {self.name!r}: offload needs a dataflow pattern, got {type(pattern).__name__}"
+            )
 
         def register(handler: Handler) -> Handler:
             self._rules.append(_Rule(self.name, pattern, handler))

@@ -47,7 +47,7 @@ def read_tflite(source: Any, shapes: Shapes | None = None, dtypes: Mapping[str, 
 def from_tflite(
     model: Any, shape_dict: Shapes | None = None, dtype_dict: Mapping[str, str] | None = None
 ) -> tuple[IRModule, dict[str, Any]]:
-    """Convert a parsed TFLite model. Return the module and its parameters, of which none are left: weights are bound."""
+    """Convert a parsed TFLite model. Return the module and no parameters, since the weights are constants."""
     return read_tflite(model, shape_dict, dtype_dict), {}
 
 
@@ -64,7 +64,9 @@ def _parameters(tensors: list[FileTensor], shapes: Shapes | None, dtypes: Mappin
     if len(set(tensors)) < len(tensors):
         raise TVMValueError(f"a model must list each input once, got {[tensor.name for tensor in tensors]}")
     counts = Counter(tensor.name for tensor in tensors)
-    inputs = {f"{tensor.name}:{n}" if counts[tensor.name] > 1 else tensor.name: tensor for n, tensor in enumerate(tensors)}
+    inputs = {
+        f"{tensor.name}:{n}" if counts[tensor.name] > 1 else tensor.name: tensor for n, tensor in enumerate(tensors)
+    }
     for name, dtype in dtypes.items():
         if name not in inputs or inputs[name].dtype != str(dtype):
             known = {name: tensor.dtype for name, tensor in inputs.items()}
@@ -109,6 +111,6 @@ def _as_declared(result: Expr, tensor: FileTensor) -> Expr:
 
 
 def _quantization(tensor: FileTensor) -> tuple[float, int] | None:
-    if tensor.quantization is None or "int" not in tensor.dtype or not math.isfinite(tensor.quantization.scales[0]):
+    if tensor.quantization is None or not math.isfinite(tensor.quantization.scales[0]):
         return None
     return tensor.quantization.scales[0], tensor.quantization.zero_points[0]

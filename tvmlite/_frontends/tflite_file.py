@@ -171,7 +171,8 @@ class _Reader:
             # The copy is aligned, and does not keep the file in memory.
             data = raw[:needed].view(np.dtype(dtype).newbyteorder("<")).astype(dtype).reshape(shape)
         signature = tuple(_vector(tensor, "ShapeSignature")) or shape
-        return FileTensor(name, dtype, shape, signature, self._quantization(tensor.Quantization(), len(shape)), data)
+        quantization = self._quantization(tensor.Quantization(), len(shape)) if "int" in dtype else None
+        return FileTensor(name, dtype, shape, signature, quantization, data)
 
     @staticmethod
     def _quantization(table: Any, rank: int) -> Quantization | None:
@@ -198,16 +199,16 @@ class _Reader:
         options = getattr(_schema(), kind)()
         options.Init(table.Bytes, table.Pos)
         values = {}
-        for key, accessor, is_vector in _fields(type(options)):
-            value = _vector(options, accessor) if is_vector else getattr(options, accessor)()
+        for key, accessor, is_vector in _fields(kind):
+            value: Any = _vector(options, accessor) if is_vector else getattr(options, accessor)()
             values[key] = _name(_ENUMERATIONS[key], value) if key in _ENUMERATIONS else value
         return values
 
 
 @cache
-def _fields(table: type) -> list[tuple[str, str, bool]]:
+def _fields(table: str) -> list[tuple[str, str, bool]]:
     """Return the schema's name, the accessor and the vector flag of each field that the parser can read."""
-    members = vars(table)
+    members = vars(getattr(_schema(), table))
     return [
         (re.sub("(?<!^)([A-Z])", r"_\1", name).lower(), name, f"{name}AsNumpy" in members)
         for name in members

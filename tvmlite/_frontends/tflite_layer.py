@@ -31,7 +31,7 @@ def value_of(tensor: FileTensor, values: dict[FileTensor, Expr]) -> Expr:
     if tensor not in values:
         require_known_dtype(tensor)
         if tensor.data is None and 0 not in tensor.shape:
-            raise TVMValueError(f"tensor {tensor.name!r} is not an input, a constant or the result of an earlier operator")
+            raise TVMValueError(f"tensor {tensor.name!r} is not an input, a constant or an earlier result")
         values[tensor] = Constant(np.zeros(np.abs(tensor.shape), tensor.dtype) if tensor.data is None else tensor.data)
     return values[tensor]
 
@@ -54,7 +54,7 @@ def channel_quantization(tensor: FileTensor, axis: int | None, channels: int) ->
     for zero_point in zero_points:
         if not low <= zero_point <= high:
             raise TVMValueError(f"{name} needs a zero point from {low} to {high}, got {zero_point}")
-    return Quantization(*(part * channels if len(part) == 1 else part for part in (scales, zero_points)), own_axis)
+    return Quantization(scales * (channels // len(scales)), zero_points * (channels // len(zero_points)), own_axis)
 
 
 def quantization(tensor: FileTensor) -> tuple[float, int]:
@@ -102,7 +102,9 @@ class Layer:
         tensor = self.tensor(position)
         values = known_values(self[position]) if tensor.dtype in ("int32", "int64") else None
         if values is None:
-            raise TVMValueError(f"{tensor.name!r} must be a short constant of int32 or int64, got a {tensor.dtype} tensor")
+            raise TVMValueError(
+                f"{tensor.name!r} must be a short constant of int32 or int64, got a {tensor.dtype} tensor"
+            )
         if count not in (None, len(values)):
             raise TVMValueError(f"{tensor.name!r} must have {count} elements, got {len(values)}")
         return values
@@ -117,7 +119,7 @@ class Layer:
         """Return whether the output and these inputs are int8. If not, they must share one of the `plain` types."""
         dtypes = list(dict.fromkeys(tensor.dtype for tensor in (*map(self.tensor, positions), self.output)))
         if len(dtypes) > 1 or dtypes[0] not in ("int8", *plain):
-            raise TVMValueError(f"its tensors must be all {' or all '.join((*plain, 'int8'))}, got {' and '.join(dtypes)}")
+            raise TVMValueError(f"its tensors must be all {', '.join(plain)} or all int8, got {' and '.join(dtypes)}")
         return dtypes[0] == "int8"
 
     def require_same_quantization(self, *positions: int) -> None:

@@ -23,6 +23,7 @@ def distinct_axes(axes: Sequence[Any], rank: int) -> list[int]:
 
 
 def reshape(layer: Layer) -> Expr:
+    sizes: Sequence[Any]
     # Old files give the shape as an option, or only as that of the output.
     if layer.has_input(1) and len(layer.shape(1)) == 1 and layer.tensor(1).dtype in ("int32", "int64"):
         sizes = layer.integers(1)
@@ -73,8 +74,9 @@ def pad(layer: Layer) -> Expr:
     if layer.has_input(2):
         value: Expr = call("reshape", layer[2], newshape=())
     else:
-        is_quantized = layer.output.quantization is not None and "int" in layer.output.dtype
-        value = Constant(np.array(quantization(layer.output)[1] if is_quantized else 0, layer.output.dtype))
+        value = Constant(
+            np.array(quantization(layer.output)[1] if layer.output.quantization else 0, layer.output.dtype)
+        )
     return call("nn.pad", layer[0], value, pad_width=list(zip(widths[::2], widths[1::2])))
 
 
@@ -82,7 +84,9 @@ def plain_slice(layer: Layer) -> Expr:
     sizes = layer.shape(0)
     begin, lengths = layer.integers(1, len(sizes)), layer.integers(2, len(sizes))
     for start, length, size in zip(begin, lengths, sizes):
-        if all(isinstance(n, int) for n in (start, length, size)) and (length < -1 or not 0 <= start <= size - max(length, 0)):
+        if all(isinstance(n, int) for n in (start, length, size)) and (
+            length < -1 or not 0 <= start <= size - max(length, 0)
+        ):
             raise TVMValueError(f"a slice of {lengths} at {begin} does not fit in the shape {sizes}")
     return call("strided_slice", layer[0], begin=begin, end=lengths, slice_mode="size")
 
@@ -100,7 +104,9 @@ def strided_slice(layer: Layer) -> Expr:
     ellipses, new_axes = masked("ellipsis"), masked("new_axis") - masked("ellipsis")
     unnamed = len(layer.shape(0)) - (len(begin) - len(ellipses) - len(new_axes))
     if len(ellipses) > 1 or unnamed < 0:
-        raise TVMValueError(f"{len(begin)} entries with {len(ellipses)} ellipses cannot slice the shape {layer.shape(0)}")
+        raise TVMValueError(
+            f"{len(begin)} entries with {len(ellipses)} ellipses cannot slice the shape {layer.shape(0)}"
+        )
     value, axis = layer[0], 0
     slices: dict[int, tuple[Any, Any, int]] = {}
     dropped = []

@@ -10,6 +10,7 @@ from tvmlite._codegen.target import Target
 from tvmlite._graph.build import call, dtype, shape
 from tvmlite._graph.nodes import Call, Constant, Expr, Function, is_operator_call
 from tvmlite._graph.traverse import rewrite_graph
+from tvmlite._ops.quantized_packed import Packing
 
 _LAYERS = ("qnn.conv2d", "qnn.depthwise_conv2d", "qnn.dense")
 _CURVES = ("qnn.sigmoid", "qnn.tanh")
@@ -58,8 +59,6 @@ def _folded(layer: Call) -> Call:
 
 
 def _packed(layer: Call, instruction: DotProduct) -> Expr | None:
-    from tvmlite._ops.quantized_packed import Packing
-
     (data, _, _, multiplier, shift), attributes, filters = layer.args, _attributes(layer), _filters(layer)
     (channels, height, width, depth), (batch, *sizes) = filters.shape, shape(data)
     if not all(isinstance(size, int) for size in sizes) or not filters.size * math.prod(sizes):
@@ -71,8 +70,13 @@ def _packed(layer: Call, instruction: DotProduct) -> Expr | None:
     attributes.pop("groups", None)
     runs = width if is_depthwise or np.max(attributes.get("dilation", 1)) > 1 else 1
     packing = Packing(instruction, channels, (height, width), runs, width * depth // runs, is_depthwise)
-    weight, bias = Constant(packing.pack(filters)), _bias_without(layer, attributes["input_zero_point"] + packing.offset)
+    weight, bias = (
+        Constant(packing.pack(filters)),
+        _bias_without(layer, attributes["input_zero_point"] + packing.offset),
+    )
     if layer.op.name == "qnn.dense":
         data = call("reshape", data, newshape=(batch, 1, 1, depth), allowzero=True)
     result = call("qnn.packed_conv2d", data, weight, bias, multiplier, shift, packing=packing, **attributes)
-    return call("reshape", result, newshape=(batch, channels), allowzero=True) if layer.op.name == "qnn.dense" else result
+    return (
+        call("reshape", result, newshape=(batch, channels), allowzero=True) if layer.op.name == "qnn.dense" else result
+    )

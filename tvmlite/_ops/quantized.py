@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,7 @@ def _sum(a: PrimExpr, b: PrimExpr, a_scale: float, b_scale: float, negate: bool 
 
 
 add = _binary("add", _sum)
-subtract = _binary("subtract", lambda *operands: _sum(*operands, negate=True))
+subtract = _binary("subtract", partial(_sum, negate=True))
 mul = _binary("mul", lambda a, b, a_scale, b_scale: (a * b, a_scale * b_scale))
 
 
@@ -150,7 +151,9 @@ def softmax(data: Tensor, input_scale: float, beta: float = 1.0) -> Tensor:
 
     def weight(q: PrimExpr, top: PrimExpr) -> PrimExpr:
         difference = convert(q, "int32") - convert(top, "int32")
-        return select(difference >= -radius, fixed_point.exp(rescale(difference, multiplier, shift), _DIFFERENCE_BITS), 0)
+        return select(
+            difference >= -radius, fixed_point.exp(rescale(difference, multiplier, shift), _DIFFERENCE_BITS), 0
+        )
 
     def reciprocal(total: PrimExpr) -> PrimExpr:
         # Shifted until its top bit is set, the sum is 1 + x for a Q0 number x.

@@ -35,7 +35,9 @@ def requantized(value: PrimExpr, multiplier: Any, shift: Any, zero_point: int, l
 class Windows:
     """The windows that slide over an NHWC tensor. `padding` is (top, left, bottom, right)."""
 
-    def __init__(self, data: Tensor, size: Sequence[Any], strides: Pair, padding: Pair, dilation: Pair = (1, 1)) -> None:
+    def __init__(
+        self, data: Tensor, size: Sequence[Any], strides: Pair, padding: Pair, dilation: Pair = (1, 1)
+    ) -> None:
         require_rank(data, 4, "the data")
         self.data, self.axes = data, make_windows(size, strides, dilation, padding)
 
@@ -57,7 +59,9 @@ class Windows:
 
 
 def _require_operands(data: Tensor, weight: Tensor, rank: int) -> None:
-    require(data.dtype == weight.dtype == "int8", "data and weight must be int8, got {0} and {1}", data.dtype, weight.dtype)
+    require(
+        data.dtype == weight.dtype == "int8", "data and weight must be int8, got {0} and {1}", data.dtype, weight.dtype
+    )
     require_rank(weight, rank, "the weight")
 
 
@@ -113,7 +117,9 @@ def depthwise_conv2d(
     one, height, width, channels = weight.shape
     windows = Windows(data, (height, width), strides, padding, dilation)
     require(one.equal(1), "the weight's first size must be 1, got {0}", one)
-    require((channels % data.shape[3]).equal(0), "{0} filters do not divide among {1} channels", channels, data.shape[3])
+    require(
+        (channels % data.shape[3]).equal(0), "{0} filters do not divide among {1} channels", channels, data.shape[3]
+    )
 
     def element(index: Index) -> PrimExpr:
         def term(pixel: Index, tap: Index) -> PrimExpr:

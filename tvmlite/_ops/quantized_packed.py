@@ -19,7 +19,7 @@ from tvmlite._ops.fixed_point import convert
 from tvmlite._ops.loops import loop_stage, share_of
 from tvmlite._ops.quantized_layers import Pair, Windows, requantized
 from tvmlite._ops.registry import operator
-from tvmlite._ops.shapes import constant, flatten_index, product, unflatten_index
+from tvmlite._ops.shapes import as_int, constant, flatten_index, product, unflatten_index
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
@@ -84,9 +84,13 @@ class _Kernel:
         self.packing, self.instruction, self.limits = packing, packing.instruction, limits
         self.input_zero_point, self.output_zero_point = zero_points
         self.windows, self.shape = windows.axes, windows.shape(packing.channels)
-        self.batch, self.height, self.width, self.depth = windows.data.shape[0], *map(int, windows.data.shape[1:])
-        extents = [int(n + window.before + window.after) for n, window in zip((self.height, self.width), self.windows)]
-        self.padded_shape = [self.batch, *extents, self.depth]
+        self.batch, *sizes = windows.data.shape
+        self.height, self.width, self.depth = (as_int(size, "a size of the data") for size in sizes)
+        self.top, self.left, bottom, right = (
+            as_int(getattr(window, side), "the padding") for side in ("before", "after") for window in self.windows
+        )
+        self.rows, self.columns = self.top + self.height + bottom, self.left + self.width + right
+        self.padded_shape: list[Any] = [self.batch, self.rows, self.columns, self.depth]
 
     def write(self, ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         self.ib, (data, self.weight, *self.per_channel), (self.output,) = ib, inputs, outputs
@@ -102,8 +106,8 @@ class _Kernel:
 
     def _padded_copy(self, data: BufferVar) -> BufferVar:
         ib, dtype, offset = self.ib, self.instruction.operands[0], self.packing.offset
-        size, top, left = product(self.padded_shape), self.windows[0].before, int(self.windows[1].before) * self.depth
-        pitch, length = self.padded_shape[2] * self.depth, self.width * self.depth
+        size, top, left = product(self.padded_shape), self.top, self.left * self.depth
+        pitch, length = self.columns * self.depth, self.width * self.depth
         # The last vector that is read may reach past the last row.
         padded = ib.allocate(dtype, (size + self.instruction.lanes,), name="padded")
 
@@ -114,10 +118,12 @@ class _Kernel:
             _in_pieces(ib, count, _COPY_LANES, emit)
 
         def copy(source: PrimExpr, target: PrimExpr, start: PrimExpr, lanes: int) -> None:
-            padded[_span(target + start, lanes)] = convert(data[_span(source + start, lanes)], dtype) + const(offset, dtype)
+            padded[_span(target + start, lanes)] = convert(data[_span(source + start, lanes)], dtype) + const(
+                offset, dtype
+            )
 
-        with ib.for_range(0, self.batch, name="n") as n, ib.for_range(0, self.padded_shape[1], name="row") as row:
-            first = (n * self.padded_shape[1] + row) * pitch
+        with ib.for_range(0, self.batch, name="n") as n, ib.for_range(0, self.rows, name="row") as row:
+            first = (n * self.rows + row) * pitch
             with ib.if_scope((row >= top) & (row < top + self.height)):
                 fill(first, left)
                 _in_pieces(ib, length, _COPY_LANES, partial(copy, (n * self.height + row - top) * length, first + left))
@@ -170,4 +176,6 @@ def packed_conv2d(
     """Convolve NHWC data with a weight from `packing.pack`. The bias cancels the zero point and `packing.offset`."""
     windows = Windows(data, packing.size, strides, padding, dilation)
     kernel = _Kernel(windows, packing, (input_zero_point, output_zero_point), limits)
-    return loop_stage([data, weight, bias, multiplier, shift], [(kernel.shape, "int8")], kernel.write, "packed_conv2d")[0]
+    return loop_stage([data, weight, bias, multiplier, shift], [(kernel.shape, "int8")], kernel.write, "packed_conv2d")[
+        0
+    ]
