@@ -32,7 +32,11 @@ DENSE = [(1, 1024, 1000), (16, 768, 3072), (37, 53, 131), (128, 384, 1536), (509
 RESNET_18 = [
     (3, 64, 224, 7, 2),
     *((channels, channels, size, 3, 1) for channels, size in ((64, 56), (128, 28), (256, 14), (512, 7))),
-    *((channels, 2 * channels, size, window, 2) for channels, size in ((64, 56), (128, 28), (256, 14)) for window in (3, 1)),
+    *(
+        (channels, 2 * channels, size, window, 2)
+        for channels, size in ((64, 56), (128, 28), (256, 14))
+        for window in (3, 1)
+    ),
 ]
 PRODUCTS = dict([*itertools.starmap(dense, DENSE), *itertools.starmap(convolution, RESNET_18)])
 PRODUCTS["depthwise conv 3×3, 128, 56²"] = (
@@ -52,7 +56,11 @@ OTHERS = {
     "top-8 of 32×30,000": (partial(topi.topk, k=8, ret_type="values"), lambda x: x.topk(8)[0], [(32, 30_000)]),
     "sort 256×1000": (topi.sort, lambda x: x.sort()[0], [(256, 1000)]),
 }
-CHAIN = (lambda x, y: topi.nn.relu((x + y) * x - y) * 2.0, lambda x, y: ((x + y) * x - y).relu() * 2, [(1024, 1024)] * 2)
+CHAIN = (
+    lambda x, y: topi.nn.relu((x + y) * x - y) * 2.0,
+    lambda x, y: ((x + y) * x - y).relu() * 2,
+    [(1024, 1024)] * 2,
+)
 
 
 def call_of(operator, *arrays):

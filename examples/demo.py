@@ -29,7 +29,9 @@ def matrix_product(a, b, out):
     kernel, milliseconds = timed_build(lambda: gemm.parallel(*tensors), tensors)
     ours, numpy = fastest(lambda: kernel(a, b, out)), fastest(lambda: a @ b)
     np.testing.assert_allclose(out, a @ b, rtol=1e-4)
-    print(f"float32 matrix product, {SIZE}³, scheduled by hand: compiled in {milliseconds:.0f} ms, checked against NumPy")
+    print(
+        f"float32 matrix product, {SIZE}³, scheduled by hand: compiled in {milliseconds:.0f} ms, checked against NumPy"
+    )
     print(f"  tvmlite {2e-9 * SIZE**3 / ours:6.0f} GFLOP/s\n  NumPy   {2e-9 * SIZE**3 / numpy:6.0f} GFLOP/s")
 
 
@@ -41,7 +43,9 @@ def distances(a, b, out):
     kernel, milliseconds = timed_build(lambda: te.auto_schedule(D), [X, Y, D])  # The one line.
     before, after = fastest(lambda: plain(a, b, out)), fastest(lambda: kernel(a, b, out))
     np.testing.assert_allclose(out, abs(a[:, None] - b).sum(-1), rtol=1e-4)
-    print(f"Manhattan distances, {len(a)} × {len(b)} pairs, te.auto_schedule: compiled in {milliseconds:.0f} ms, checked")
+    print(
+        f"Manhattan distances, {len(a)} × {len(b)} pairs, te.auto_schedule: compiled in {milliseconds:.0f} ms, checked"
+    )
     print(f"  unscheduled {1e3 * before:6.2f} ms\n  automatic   {1e3 * after:6.2f} ms")
 
 

@@ -28,7 +28,9 @@ def check(seed, log=note):
     args = [value.tensor for value in (*computation.inputs, *computation.outputs)]
     args += [size.declared for size in computation.symbols]
     try:
-        schedule = te.auto_schedule([value.tensor for value in computation.outputs], target) if is_automatic else chain.apply()
+        schedule = (
+            te.auto_schedule([value.tensor for value in computation.outputs], target) if is_automatic else chain.apply()
+        )
         kernel = tvmlite.build(schedule, args, target)
     except tvmlite.TVMError as error:
         if not chain.is_wild or "stage " not in str(error):
@@ -37,7 +39,9 @@ def check(seed, log=note):
     finally:
         log("\n".join(chain.log))
     with ExitStack() as guards:
-        arrays = [guards.enter_context(guarded_like(value.array)) for value in (*computation.inputs, *computation.outputs)]
+        arrays = [
+            guards.enter_context(guarded_like(value.array)) for value in (*computation.inputs, *computation.outputs)
+        ]
         for array, value in zip(arrays, computation.inputs):
             array[...] = value.array
         kernel(*arrays, *(size.value for size in computation.symbols))

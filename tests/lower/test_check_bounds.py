@@ -54,7 +54,9 @@ def test_what_is_proved_costs_nothing():
     assert not checks(A, te.compute((n,), lambda i: te.sum(A[i - k], axis=k, where=k <= i)))
     table = te.placeholder((5,), "int32")
     assert not checks(table, index, te.compute((n,), lambda i: table[te.max(te.min(index[i], 4), 0)]))
-    assert not checks(A, index, te.compute((n,), lambda i: te.if_then_else(te.all(index[i] >= 0, index[i] < n), A[index[i]], 0)))
+    assert not checks(
+        A, index, te.compute((n,), lambda i: te.if_then_else(te.all(index[i] >= 0, index[i] < n), A[index[i]], 0))
+    )
     assert len(checks(A, index, te.compute((n,), lambda i: A[index[i]]))) == 1
 
 
@@ -89,7 +91,9 @@ def test_select_and_all_guard_a_read_that_needs_it(is_vector):
 
 
 def test_a_sparse_product_checks_its_row_pointers():
-    values, columns, starts, x = (te.placeholder((te.var(),), "int32", name) for name in ("values", "columns", "starts", "x"))
+    values, columns, starts, x = (
+        te.placeholder((te.var(),), "int32", name) for name in ("values", "columns", "starts", "x")
+    )
 
     def row(i):
         k = te.reduce_axis((starts[i], starts[i + 1]), "k")

@@ -177,7 +177,9 @@ def test_a_pointer_to_a_view_starts_at_the_view(pointer):
     X = te.placeholder((4,), "int32")
     copy = te.decl_tensor_intrin(
         te.compute((4,), lambda i: X[i]).op,
-        lambda ins, outs: tir.call_extern("handle", "memcpy", pointer(outs[0]), pointer(ins[0]), tir.const(16, "int64")),
+        lambda ins, outs: tir.call_extern(
+            "handle", "memcpy", pointer(outs[0]), pointer(ins[0]), tir.const(16, "int64")
+        ),
     )
     A, B = chain((3, 4), 1, lambda T, i, j: T[2 - i, j])
     s = te.create_schedule(B.op)

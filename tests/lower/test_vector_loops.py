@@ -6,8 +6,8 @@ from support.kernels import chain, integers, nodes, product, run
 
 import tvmlite
 from tvmlite import te, tir
-from tvmlite._lower.kernel import prepare_kernel
 from tvmlite._core.walk import collect
+from tvmlite._lower.kernel import prepare_kernel
 
 
 def vector_add(size, lanes=8):

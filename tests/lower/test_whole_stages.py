@@ -24,7 +24,9 @@ def doubling(x):
 SCHEDULES = {
     "default": lambda s, doubled, update, scan: None,
     "inlined": lambda s, doubled, update, scan: (s[doubled].compute_inline(), s[update].compute_inline()),
-    "attached": lambda s, doubled, update, scan: s[doubled].compute_at(s[update], s[update].split(update.op.axis[1], 4)[0]),
+    "attached": lambda s, doubled, update, scan: s[doubled].compute_at(
+        s[update], s[update].split(update.op.axis[1], 4)[0]
+    ),
     "vector": lambda s, doubled, update, scan: s[update].vectorize(s[update].split(update.op.axis[1], 4)[1]),
     "time split": lambda s, doubled, update, scan: s[scan].unroll(s[scan].split(scan.op.scan_axis, 3)[1]),
     "cached": lambda s, doubled, update, scan: (

@@ -213,4 +213,6 @@ class Computation:
         if kind == "max":
             return self._values(tensors, shape, [np.maximum(terms.max(over, where=counts, initial=-(10**6)), first)])
         best = terms.max(over, where=counts, initial=-99, keepdims=True)
-        return self._values(tensors, shape, [axes[-1].min(over, where=counts & (terms == best), initial=99), best.squeeze(over)])
+        return self._values(
+            tensors, shape, [axes[-1].min(over, where=counts & (terms == best), initial=99), best.squeeze(over)]
+        )

@@ -15,8 +15,17 @@ class Chain:
         self.log, self.inlined, self.copies = [], set(), 1
 
     def apply(self):
-        loops = [self.split] * 4 + [self.fuse, self.reorder, self.tile, self.vectorize] * 2 + [self.unroll, self.parallel]
-        stages = [self.cache_read, self.cache_write, self.rfactor, self.rfactor, self.transform_layout, self.storage_align]
+        loops = (
+            [self.split] * 4 + [self.fuse, self.reorder, self.tile, self.vectorize] * 2 + [self.unroll, self.parallel]
+        )
+        stages = [
+            self.cache_read,
+            self.cache_write,
+            self.rfactor,
+            self.rfactor,
+            self.transform_layout,
+            self.storage_align,
+        ]
         placements = [self.compute_at] * 3 + [self.compute_inline]
         primitives = [self.random.choice(loops + stages + placements * 2) for _ in range(self.random.randint(1, 8))]
         if not self.is_wild:
@@ -40,7 +49,9 @@ class Chain:
 
     def readers(self, stage):
         """Return the stages that read `stage`."""
-        return [other for other in self.schedule.stages if any(self.schedule[t] is stage for t in other.op.input_tensors)]
+        return [
+            other for other in self.schedule.stages if any(self.schedule[t] is stage for t in other.op.input_tensors)
+        ]
 
     def split(self, stage):
         if (axis := self.leaf(stage)) is not None:

@@ -7,7 +7,7 @@ import pytest
 from support.kernels import chain, integers, row_sums, run
 
 import tvmlite
-from tvmlite import te, tir
+from tvmlite import te
 
 
 def test_axes_are_named_after_the_parameters():

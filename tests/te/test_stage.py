@@ -30,7 +30,12 @@ def test_cache_write_and_rfactor_leave_the_stage_that_scripts_expect():
     s = te.create_schedule(B.op)
     s[B].split(B.op.axis[0], 2)
     cache = s.cache_write(B, "local")
-    assert (cache.name, cache.shape, names(s[cache]), names(s[B])) == ("B.local", [4, 2], ["i.outer.c", "i.inner.c", "k"], ["i"])
+    assert (cache.name, cache.shape, names(s[cache]), names(s[B])) == (
+        "B.local",
+        [4, 2],
+        ["i.outer.c", "i.inner.c", "k"],
+        ["i"],
+    )
     partial = s.rfactor(cache, s[cache].split(k, 4)[1], factor_axis=1)
     assert (partial.name, partial.shape, s[cache].op.name) == ("B.local.rf", [4, 4, 2], "B.local.repl")
     assert len(s[cache].op.reduce_axis) == len(partial.op.reduce_axis) == 1 and s[cache].origin_op is cache.op

@@ -50,7 +50,8 @@ def if_then_else(cond: Any, t: Any, f: Any, span: None = None) -> PrimExpr:
     if isinstance(condition, IntImm):
         return a if condition.value else b
     if condition._type.lanes > 1:
-        return Select(condition, *(cast(value, value._type.with_lanes(condition._type.lanes)) for value in (a, b)))
+        dtype = a._type.with_lanes(condition._type.lanes)
+        return Select(condition, cast(a, dtype), cast(b, dtype))
     return Call(a._type if a._type.bits >= b._type.bits else b._type, "tir.if_then_else", [condition, a, b])
 
 

@@ -94,7 +94,9 @@ class _Mover:
             return call(name, fields, axis=order.index(attributes["axis"] % rank))
         if kind_of(node) is Kind.ELEMENTWISE and set(attributes) <= _PLAIN_ATTRIBUTES and "_like" not in name:
             is_moved = any(operand in self.twins and len(shape(operand)) == rank for operand in node.args)
-            return call(node.op, *(self._twin(operand, rank) for operand in node.args), **attributes) if is_moved else None
+            return (
+                call(node.op, *(self._twin(operand, rank) for operand in node.args), **attributes) if is_moved else None
+            )
         if data not in self.twins or len(shape(data)) != rank:
             return None
         if name in _WITH_AXIS and all(len(shape(other)) == 1 for other in others):
@@ -103,7 +105,11 @@ class _Mover:
             attributes["pad_width"] = [attributes["pad_width"][axis] for axis in order]
         elif name in _REDUCTIONS and isinstance(attributes["axis"], tuple | list) and attributes["axis"]:
             attributes["axis"] = [order.index(axis % rank) for axis in attributes["axis"]]
-        elif _WITH_LAYOUT.fullmatch(name) and _is_channels_first(attributes["layout"]) and not attributes.get("out_layout"):
+        elif (
+            _WITH_LAYOUT.fullmatch(name)
+            and _is_channels_first(attributes["layout"])
+            and not attributes.get("out_layout")
+        ):
             attributes["layout"] = _last(attributes["layout"])
         else:
             return None

@@ -53,7 +53,9 @@ def _layout_for(definition: Any, target: Target) -> tuple[tuple[int, ...], int] 
     if len(reads) != 1 or not varying(op.axis) or count_of(op.axis[-1:]) < _FEWEST_CHANNELS:
         return None
     loops: list[IterVar] = [op.axis[-1], *op.reduce_axis]
-    places = [next((n for n, loop in enumerate(loops) if uses(index, loop.var)), len(loops)) for index in reads[0].indices]
+    places = [
+        next((n for n, loop in enumerate(loops) if uses(index, loop.var)), len(loops)) for index in reads[0].indices
+    ]
     order = tuple(sorted(range(weight.ndim), key=places.__getitem__))
     if places.count(0) != 1 or reads[0].indices[order[0]] is not op.axis[-1].var:
         return None

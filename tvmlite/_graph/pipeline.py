@@ -24,9 +24,10 @@ from tvmlite._graph.simplify import (
 )
 from tvmlite._graph.traverse import replace_nodes
 from tvmlite._graph.types import may_fit
+from tvmlite._graph.use_winograd import use_winograd
 
 # Each is f(typed function, target). They see folded constants, and what they add is folded after them.
-LAYOUT_PASSES: tuple[Callable[..., Function], ...] = (prepare_quantized, channels_last, pack_weights)
+LAYOUT_PASSES: tuple[Callable[..., Function], ...] = (prepare_quantized, channels_last, use_winograd, pack_weights)
 
 FUSE_OPS = PassInfo(0, "FuseOps")
 
@@ -107,7 +108,7 @@ def bind(expr: Any, binds: Mapping[Var, Any]) -> Any:
     if not isinstance(expr, Function):
         return replace_nodes(expr, binds)
     remaining = [param for param in expr.params if param not in binds]
-    return Function(remaining, replace_nodes(expr.body, binds), expr.ret_type, attrs=expr.attrs)
+    return Function(remaining, replace_nodes(expr.body, binds), expr._annotation, attrs=expr.attrs)
 
 
 def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Function:

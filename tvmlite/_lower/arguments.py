@@ -23,12 +23,12 @@ class Arguments:
         # The places of the arguments that the kernel only reads, unless it plainly stores to them.
         self.inputs: list[int] = []
         binds = dict(binds or {})
-        tensor_of = {buffer: tensor for tensor, buffer in binds.items()}
+        tensor_of: dict[Any, Any] = {buffer: tensor for tensor, buffer in binds.items()}
         for argument in args:
             if not isinstance(argument, Tensor | Buffer | Var):
                 raise TVMTypeError(f"args must hold tensors, buffers and variables, got {type(argument).__name__}")
             tensor = tensor_of.get(argument, argument)
-            param = self._buffer_for(schedule, tensor, binds.get(tensor)) if isinstance(tensor, Tensor) else argument
+            param: Any = self._buffer_for(schedule, tensor, binds.get(tensor)) if isinstance(tensor, Tensor) else tensor
             if any(param is known for known in self.params):
                 raise TVMValueError(f"args lists {argument.name!r} twice")
             self.params.append(param)

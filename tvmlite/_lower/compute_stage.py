@@ -3,17 +3,16 @@
 from itertools import chain
 from typing import Any
 
-from tvmlite._core.buffer import pointer_to
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.expr import Add, Call, Mul, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.intrinsics import all_of, is_call, likely
-from tvmlite._core.iteration import Range
+from tvmlite._core.iteration import CommReducer, Range
 from tvmlite._core.node import has_effects, is_pure, may_fail
 from tvmlite._core.operators import as_data
-from tvmlite._core.stmt import BufferStore, Evaluate, For, ForKind, LetStmt, Stmt, sequence
+from tvmlite._core.stmt import BufferStore, ForKind, LetStmt, Stmt, sequence
 from tvmlite._core.walk import collect, substitute
 from tvmlite._lower.loops import Loop, assuming, conjuncts, constant, guarded, unmarked
 from tvmlite._lower.nests import Nest
+from tvmlite._lower.prefetch import prefetch_box, prefetch_evenly
 from tvmlite._lower.realization import Reads, Realization, reads_in
 from tvmlite._lower.region import Access, Span, loops_inside, region
 from tvmlite._lower.storage import with_attached
@@ -21,7 +20,6 @@ from tvmlite._lower.tensorize import Tensorized
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor
 
-_CACHE_LINE_BYTES = 64
 _MAX_AUTO_UNROLL = 512
 
 
@@ -40,7 +38,9 @@ class ComputeStage(Realization):
         nest = self.nest = Nest(stage, domains, loop, self.analyzer)
         nest.keep_within(op.axis, op._predicate)
         self.tensorized_at = next((n for n in range(len(nest.loops)) if nest.attributes(n).tensor_intrin), None)
-        self.values = [nest.in_loops(value) for value in (self.body if self.reduction is None else self.reduction.source)]
+        self.values = [
+            nest.in_loops(value) for value in (self.body if self.reduction is None else self.reduction.source)
+        ]
         self.init = [] if self.reduction is None else [nest.in_loops(value) for value in self.reduction.init]
         self.where = [] if self.reduction is None else conjuncts(nest.in_loops(self.reduction.condition))
         if self.tensorized_at is None:
@@ -81,13 +81,13 @@ class ComputeStage(Realization):
             first_values, update = None, _stores(places, self.values)
         else:
             first_values = _stores(places, self.init or self.reduction.combiner.identity_element)
-            update = self._combination(places)
+            update = self._combination(self.reduction.combiner, places)
         if self.tensorized_at is None:
             self._drop_free_guards()
         else:
             count = self.tensorized_at
             with assuming(self.analyzer):
-                match = Tensorized(nest, count, self.body, self.kernel.locate)
+                match = Tensorized(nest, count, nest.attributes(count).tensor_intrin, self.body, self.kernel.locate)
                 first_values, update = match.statements(first_values, update)
         split = min(nest.first_reduction, count)
         body = nest.around(update, split, count, self._iteration)
@@ -95,8 +95,7 @@ class ComputeStage(Realization):
             body = sequence([nest.around_data_loops(first_values, split, count), body])
         return guarded(nest.guards[0], nest.around(body, 0, split, self._iteration))
 
-    def _combination(self, places: list[Any]) -> Stmt:
-        combiner = self.reduction.combiner
+    def _combination(self, combiner: CommReducer, places: list[Any]) -> Stmt:
         totals = [buffer.vload(indices) for buffer, indices in places]
         operands = dict(zip((*combiner.lhs, *combiner.rhs), (*totals, *self.values)))
         results = [_contracted(substitute(result, operands), total) for result, total in zip(combiner.result, totals)]
@@ -118,7 +117,11 @@ class ComputeStage(Realization):
             if loop.kind != ForKind.VECTORIZED or len(kept) == len(nest.guards[depth]):
                 continue
             is_plain = not any(inner.attached or not is_pure(inner.extent) for inner in nest.loops[depth - 1 :])
-            if is_plain and not self.init and self._loads_have_room([*nest.guards[:depth], kept, *nest.guards[depth + 1 :]]):
+            if (
+                is_plain
+                and not self.init
+                and self._loads_have_room([*nest.guards[:depth], kept, *nest.guards[depth + 1 :]])
+            ):
                 nest.guards[depth] = kept
                 nest.data_guards[depth] = [g for g in nest.data_guards[depth] if not is_call(g, "tir.padding_guard")]
 
@@ -142,25 +145,27 @@ class ComputeStage(Realization):
     def _iteration(self, loop: Loop, body: Stmt) -> Stmt:
         attributes = self.nest.attributes(self.nest.loops.index(loop))
         hints = [self._prefetch(loop, *hint) for hint in zip(attributes.prefetch_data, attributes.prefetch_offset)]
+        hints += [self._stream(loop, *stream) for stream in attributes._streams]
         return with_attached(loop, sequence([*hints, body]) if hints else body)
 
     def _prefetch(self, loop: Loop, tensor: Tensor, distance: PrimExpr) -> Stmt:
-        """Touch each cache line of `tensor` that `loop` reads `distance` iterations later. A prefetch never faults."""
+        """Touch each cache line of `tensor` that `loop` reads `distance` iterations later."""
         stored = self.kernel.definitions.stored_as(tensor)
         inside = ((access, loops_inside(loop, access)) for _, access in self.kernel.accesses.get(stored, ()))
         accesses = [(access.indices, loops) for access, loops in inside if loops is not None]
         if not accesses or self.kernel.is_inside(stored, loop):
             return sequence([])
         box = region(stored.shape, accesses, self.analyzer)
-        steps = [1] * (len(box) - 1) + [max(1, _CACHE_LINE_BYTES // get_dtype(stored.dtype).itemsize)]
-        variables = [Var(f"prefetch.{axis}", "int32") for axis in range(len(box))]
-        ahead = {loop.var: loop.var + distance}
-        indices = [substitute(span.min, ahead) + var * step for span, var, step in zip(box, variables, steps)]
-        buffer, place = self.kernel.locate(stored, indices)
-        stmt: Stmt = Evaluate(Call("int32", "tir.prefetch", [pointer_to(buffer.dtype, buffer.data, buffer._offset_of(place))]))
-        for span, var, step in reversed(list(zip(box, variables, steps))):
-            stmt = For(var, 0, (span.extent + step - 1) // step, ForKind.SERIAL, stmt)
-        return stmt
+        buffer, corner = self.kernel.locate(
+            stored, [substitute(span.min, {loop.var: loop.var + distance}) for span in box]
+        )
+        return prefetch_box(buffer, corner, [span.extent for span in box])
+
+    def _stream(self, loop: Loop, tensor: Tensor, lead: PrimExpr) -> Stmt:
+        path = loops_inside(None, Access((), loop)) or []
+        outside = len(path) - self.nest.depth_of(loop.var)
+        buffer = self.kernel.argument_buffers[self.kernel.definitions.stored_as(tensor)]
+        return prefetch_evenly(buffer, lead, path[:outside], path[outside:])
 
 
 def _stores(places: list[Any], values: list[Any]) -> Stmt:

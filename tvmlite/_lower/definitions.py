@@ -40,7 +40,9 @@ class Definitions:
         self._bodies: dict[Stage, list[PrimExpr]] = {}
         self._is_unconditional: dict[Operation, bool] = {}
         self._resolved: NodeMap[PrimExpr] = NodeMap()
-        self._stored = {source for stage in stages if isinstance(stage.op, ExternOp) for source in self._read_whole(stage)}
+        self._stored = {
+            source for stage in stages if isinstance(stage.op, ExternOp) for source in self._read_whole(stage)
+        }
         for stage in stages:
             self._add_requirements(stage)
             if isinstance(stage.op, ScanOp):
@@ -66,12 +68,14 @@ class Definitions:
                 self.preconditions.append(AssertStmt(condition, text, NOTHING))
                 self.analyzer._assume(condition)
             elif not holds.value:
-                template, *values = text.args
+                template, *values = text._children
                 raise TVMValueError(template.value.format(*map(self.analyzer.simplify, values)))
 
     def _add_scan(self, stage: Stage) -> None:
         scan = stage.origin_op
-        self._states.update((state.op, output) for state, output in zip(scan.state_placeholder, stage.op._all_outputs()))
+        self._states.update(
+            (state.op, output) for state, output in zip(scan.state_placeholder, stage.op._all_outputs())
+        )
         for op, time in time_variables(scan).items():
             self._times.setdefault(op, (scan, time))
 

@@ -77,7 +77,9 @@ class _Sizes:
         if isinstance(buffer.elem_offset, Var):
             self.offsets[buffer.elem_offset] = None
         elif constant(buffer.elem_offset) != 0:
-            raise TVMValueError(f"argument {buffer.name!r} starts at its first element, but has the elem_offset {buffer.elem_offset}")
+            raise TVMValueError(
+                f"argument {buffer.name!r} starts at its first element, but has the elem_offset {buffer.elem_offset}"
+            )
         return ArrayParam(buffer.name, buffer.dtype, shape, writes, strides or None, bool(buffer.buffer_type))
 
     def scalar_param(self, variable: Var) -> ScalarParam:
@@ -88,7 +90,11 @@ class _Sizes:
     def with_prologue(self, body: Stmt) -> Stmt:
         known, solved = {*self.scalars, *self.symbols}, self._solve()
         checks = [
-            AssertStmt(size.equal(given), message(f"{what} must be {quoted(given.name)} = {{0}}, got {{1}}", size, given), NOTHING)
+            AssertStmt(
+                size.equal(given),
+                message(f"{what} must be {quoted(given.name)} = {{0}}, got {{1}}", size, given),
+                NOTHING,
+            )
             for size, given, what in self.formulas
         ]
         for variable in (*self.scalars, *solved):
@@ -97,7 +103,9 @@ class _Sizes:
                 checks.insert(0, AssertStmt(variable >= 0, text, NOTHING))
         for offset in self.offsets:
             if offset in known:
-                text = message(f"an array starts at its first element, so {quoted(offset.name)} must be 0, got {{0}}", offset)
+                text = message(
+                    f"an array starts at its first element, so {quoted(offset.name)} must be 0, got {{0}}", offset
+                )
                 checks.append(AssertStmt(offset.equal(0), text, NOTHING))
         body = sequence([*checks, body])
         for variable, value in reversed([*solved.items(), *((o, 0) for o in self.offsets if o not in known)]):

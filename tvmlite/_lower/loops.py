@@ -40,7 +40,9 @@ class Loop:
 
 def spans(loops: Iterable[Loop | For]) -> Spans:
     """Return the first and last value of each loop's variable."""
-    return {loop.var if isinstance(loop, Loop) else loop.loop_var: (loop.min, loop.min + loop.extent - 1) for loop in loops}
+    return {
+        loop.var if isinstance(loop, Loop) else loop.loop_var: (loop.min, loop.min + loop.extent - 1) for loop in loops
+    }
 
 
 def product(factors: Iterable[PrimExpr]) -> PrimExpr:

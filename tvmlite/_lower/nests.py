@@ -46,7 +46,9 @@ class Nest:
         pass_down(stage.relations, extents, analyzer)
         variables = {leaf: Var(leaf.var.name, leaf.var._type) for leaf in self.leaves}
         # A loop over a whole reduction or scan axis runs over its own range. Every other counts from 0.
-        offsets = {leaf: domains[leaf].min for leaf in self.leaves if leaf in domains and leaf.iter_type != IterVar.DataPar}
+        offsets = {
+            leaf: domains[leaf].min for leaf in self.leaves if leaf in domains and leaf.iter_type != IterVar.DataPar
+        }
         values: AxisValues = dict(variables)
         split = pass_up(stage.relations, extents, values)
         for axis, domain in domains.items():
@@ -74,7 +76,8 @@ class Nest:
 
     def innermost(self, depth: int | None = None) -> Loop | None:
         """Return the innermost of the first `depth` loops, or of all of them; or else the loop around the nest."""
-        return (self.loops[:depth] or [self.parent])[-1]
+        loops = self.loops[:depth]
+        return loops[-1] if loops else self.parent
 
     def _add_loop(self, leaf: IterVar, variable: Var, first: PrimExpr, extent: PrimExpr, every: Any) -> None:
         if not isinstance(extent, IntImm) or not isinstance(first, IntImm):

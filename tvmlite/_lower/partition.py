@@ -7,7 +7,18 @@ from tvmlite._core.expr import Call, PrimExpr
 from tvmlite._core.intrinsics import all_of
 from tvmlite._core.node import is_pure, with_children
 from tvmlite._core.operators import is_const, logical_not, maximum, minimum
-from tvmlite._core.stmt import Allocate, AssertStmt, AttrStmt, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
+from tvmlite._core.stmt import (
+    Allocate,
+    AssertStmt,
+    AttrStmt,
+    For,
+    ForKind,
+    IfThenElse,
+    LetStmt,
+    SeqStmt,
+    Stmt,
+    sequence,
+)
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._core.walk import contains, uses
 from tvmlite._lower.loops import always, as_negative, assuming, conjuncts, constant, guarded, is_guard, spans, unmarked
@@ -70,7 +81,9 @@ class _Partitioner:
         for position, child in enumerate(node._children):
             if isinstance(child, Stmt):
                 inner = yield self.visit(child)
-                local = [c for c in inner.conditions if not is_wrapper or (isinstance(node, LetStmt) and uses(c, node.var))]
+                local = [
+                    c for c in inner.conditions if not is_wrapper or (isinstance(node, LetStmt) and uses(c, node.var))
+                ]
                 inner = self._settle_outside_tiles(inner, local)
                 full[position], edge[position], conditions = inner.full, inner.edge, inner.conditions
         return _Versions(with_children(node, tuple(full)), with_children(node, tuple(edge)), conditions)
@@ -117,7 +130,7 @@ class _Partitioner:
         own = [condition for condition in body.conditions if uses(condition, loop.loop_var)]
         edge = around(body.edge)
         if is_tile or any(uses(condition, self.tile) for condition in own):
-            throughout = [always(self.analyzer, condition, spans([loop])) for condition in own]
+            throughout: list[Any] = [always(self.analyzer, condition, spans([loop])) for condition in own]
             if any(condition is None or is_const(condition, 0) or not is_pure(condition) for condition in throughout):
                 return _Versions(edge, edge)
             return _Versions(around(body.full), edge, _joined(body.without(own), *map(conjuncts, throughout)))
@@ -147,7 +160,9 @@ class _Partitioner:
             condition = unmarked(body.condition)
             movable = is_pure(condition) and not uses(condition, self.tile)
             end = self._stop(condition, loop) if movable else None
-            start = self._stop(self.analyzer.simplify(logical_not(condition)), loop) if movable and end is None else None
+            start = (
+                self._stop(self.analyzer.simplify(logical_not(condition)), loop) if movable and end is None else None
+            )
             if end is not None:
                 stop = minimum(stop, end)
             elif start is not None:

@@ -86,18 +86,28 @@ class KernelPlan:
         readers = [entry for tensor in outputs for entry in self.accesses.get(tensor, ())]
         if isinstance(stage.op, PlaceholderOp):
             if readers and not is_argument:
-                raise TVMValueError(f"{readers[0][0].stage._name!r} reads the placeholder {stage._name!r}, which is not in args")
+                raise TVMValueError(
+                    f"{readers[0][0].stage._name!r} reads the placeholder {stage._name!r}, which is not in args"
+                )
             return
         if self.definitions.is_inlined(stage):
             if is_argument:
-                raise stage._refusal("cannot inline a tensor that is in args, which must be stored", stage._placer()._placed_at)
+                raise stage._refusal(
+                    "cannot inline a tensor that is in args, which must be stored", stage._placer()._placed_at
+                )
             return
         parent, loop = self._attachment(stage, is_argument)
         accesses = [] if loop is None else [self._within(stage, loop, *entry) for entry in readers]
         regions: list[list[Span]] = [whole(tensor.shape) for tensor in outputs]
         if loop is not None and isinstance(stage.op, ComputeOp):
             regions = [region(outputs[0].shape, accesses, self.analyzer)] * len(outputs)
-        kind = ScanStage if isinstance(stage.op, ScanOp) else ComputeStage if isinstance(stage.op, ComputeOp) else ExternStage
+        kind = (
+            ScanStage
+            if isinstance(stage.op, ScanOp)
+            else ComputeStage
+            if isinstance(stage.op, ComputeOp)
+            else ExternStage
+        )
         realized = self._realized[stage] = kind(stage, loop, regions, self)
         self._root_of[realized] = realized if parent is None else self._root_of[parent]
         if loop is not None:
@@ -107,7 +117,7 @@ class KernelPlan:
 
     def _attachment(self, stage: Stage, is_argument: bool) -> tuple[Realization | None, Loop | None]:
         """Return the stage and the loop at which `stage` is computed."""
-        placer, scan = stage._placer(), self._realized.get(self._scan_around.get(stage))
+        placer, scan = stage._placer(), self._realized[self._scan_around[stage]] if stage in self._scan_around else None
         parent, axis = placer.attach_stage, placer.attach_ivar
         if parent is None or axis is None or (placer is not stage and (stage.is_output or parent is stage)):
             if scan is not None and (is_argument or stage.is_output):
@@ -122,7 +132,9 @@ class KernelPlan:
         if is_argument:
             raise refusal("a tensor that is in args must be stored whole")
         if host is None:
-            raise refusal("that stage is inlined" if self.definitions.is_inlined(parent) else "that stage does not read it")
+            raise refusal(
+                "that stage is inlined" if self.definitions.is_inlined(parent) else "that stage does not read it"
+            )
         if host.nest is None:
             raise refusal("the loops of a hybrid script take no other stage")
         if axis not in host.nest.leaves:
@@ -155,7 +167,9 @@ class KernelPlan:
         last_reader = {}
         for realized in roots:
             readers = (reader for t in realized.stage.op._all_outputs() for reader, _ in self.accesses.get(t, ()))
-            last_reader[realized] = max(map(self._root_of.__getitem__, readers), key=roots.__getitem__, default=realized)
+            last_reader[realized] = max(
+                map(self._root_of.__getitem__, readers), key=roots.__getitem__, default=realized
+            )
             realized.stmt = rewrite(realized.stmt, ProducerLoad, self._load)
         arguments = {buffer.data for buffer in self.argument_buffers.values()}
         body = sequence([*self.preconditions, with_shared_storage(list(roots), last_reader, arguments, self.analyzer)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.expr import PrimExpr
@@ -55,14 +55,15 @@ def region(
     """
     ranged = [(indices, spans(loops)) for indices, loops in accesses]
     return [
-        _span(size, [(indices[axis], ranges) for indices, ranges in ranged], analyzer) for axis, size in enumerate(shape)
+        _span(size, [(indices[axis], ranges) for indices, ranges in ranged], analyzer)
+        for axis, size in enumerate(shape)
     ]
 
 
 def _span(size: PrimExpr, reads: list[tuple[PrimExpr, Spans]], analyzer: Analyzer) -> Span:
     intervals = [analyzer._interval(analyzer.simplify(index), ranges) for index, ranges in reads]
 
-    def extreme(bounds: list[PrimExpr | None], pick: Callable[..., PrimExpr], default: PrimExpr) -> PrimExpr:
+    def extreme(bounds: list[Any], pick: Callable[..., PrimExpr], default: PrimExpr) -> PrimExpr:
         if not bounds or any(bound is None for bound in bounds):
             return default
         distinct = {id(bound): bound for bound in bounds}.values()

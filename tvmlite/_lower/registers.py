@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.buffer import Buffer, decl_buffer
 from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import BufferLoad, Call, Let, PrimExpr, Ramp, Select, Shuffle, Var
+from tvmlite._core.expr import BufferLoad, Call, Let, Ramp, Select, Shuffle, Var
 from tvmlite._core.node import Node, NodeMap, has_effects, is_pure
 from tvmlite._core.operators import const, is_const
 from tvmlite._core.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt, While, sequence
@@ -26,7 +26,7 @@ class _Cell(NamedTuple):
     register: Buffer
 
 
-def _extent_of(access: Any) -> tuple[PrimExpr, int] | None:
+def _extent_of(access: Any) -> tuple[Any, int] | None:
     """Return the first element of an access and its count, if its elements are consecutive."""
     index = access.indices[0]
     if isinstance(index, Ramp):
@@ -157,7 +157,9 @@ def _with_accumulators(loop: For, escaping: set[Var], analyzer: Analyzer) -> Stm
     places: NodeMap[tuple[_Cell, int]] = NodeMap()
     loads, saves, registers = [], [], []
     for data in candidates:
-        found = None if data in escaping or data in local else _invariant_cells(accesses[data], local, certain, analyzer)
+        found = (
+            None if data in escaping or data in local else _invariant_cells(accesses[data], local, certain, analyzer)
+        )
         for access, cell, start in found or ():
             places[access] = cell, start
             if cell not in registers and (start, _lanes_of(access)) == (cell.start, cell.lanes):
@@ -202,14 +204,14 @@ def _invariant_cells(
     accesses: list[Any], local: set[Var], certain: NodeMap[bool], analyzer: Analyzer
 ) -> list[tuple[Any, _Cell, int]] | None:
     """Return the register and the first element of each access, if all are at fixed distances from each other."""
-    extents = [_extent_of(access) for access in accesses]
-    if not all(extent and is_pure(extent[0]) and not uses(extent[0], local) for extent in extents):
+    firsts = [extent[0] for extent in map(_extent_of, accesses) if extent is not None]
+    if len(firsts) < len(accesses) or not all(is_pure(first) and not uses(first, local) for first in firsts):
         return None
     if len({access.buffer.dtype for access in accesses}) > 1:
         return None
-    origin = extents[0][0]
-    starts = [0 if first is origin else constant(analyzer.simplify(first - origin)) for first, _ in extents]
-    if None in starts:
+    distances = (0 if first is firsts[0] else constant(analyzer.simplify(first - firsts[0])) for first in firsts)
+    starts = [distance for distance in distances if distance is not None]
+    if len(starts) < len(accesses):
         return None
     cells = _cells_for(accesses[0].buffer, [(start, _lanes_of(access)) for access, start in zip(accesses, starts)])
     # Loading and storing a whole register is safe only where the loop is sure to store all of it.

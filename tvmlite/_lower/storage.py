@@ -26,12 +26,12 @@ class _Block:
 
     data: Var
     dtype: str
-    extents: list[PrimExpr]
+    extents: list[Any]
     scope: str
 
     @classmethod
     def of(cls, buffer: Buffer) -> "_Block":
-        extents = [buffer.shape[0], buffer.strides[0]] if buffer.strides else buffer.shape
+        extents: list[Any] = [buffer.shape[0], buffer.strides[0]] if buffer.strides else buffer.shape
         if all(isinstance(extent, IntImm) for extent in extents):
             size = math.prod(max(extent.value, 0) for extent in extents)
             if size * get_dtype(buffer.dtype).itemsize >= 2**62:
@@ -50,7 +50,9 @@ class _Block:
         if all(isinstance(extent, IntImm) for extent in (*self.extents, *other.extents)):
             self.extents = [max(self.extents[0], other.extents[0], key=int)]
             return True
-        return all(own is needed or analyzer.can_prove(own >= needed) for own, needed in zip(self.extents, other.extents))
+        return all(
+            own is needed or analyzer.can_prove(own >= needed) for own, needed in zip(self.extents, other.extents)
+        )
 
     def around(self, body: Stmt) -> Stmt:
         return Allocate(self.data, self.dtype, self.extents, True, body, scope=self.scope)

@@ -38,9 +38,9 @@ class _Mismatch(Exception):
 class Tensorized:
     """The match of an intrinsic with the loops of `nest` from `depth` inwards."""
 
-    def __init__(self, nest: Nest, depth: int, body: list[PrimExpr], locate: Locate) -> None:
+    def __init__(self, nest: Nest, depth: int, intrin: Any, body: list[PrimExpr], locate: Locate) -> None:
         self.nest, self.depth, self.analyzer = nest, depth, nest.analyzer
-        self.intrin: Any = nest.attributes(depth).tensor_intrin
+        self.intrin = intrin
         self.values: dict[Var, PrimExpr] = {
             scalar: nest.in_loops(value) for scalar, value in getattr(nest.stage.op, "_scalars", {}).items()
         }
@@ -199,7 +199,9 @@ class Tensorized:
         return _View(tensor, origin, axes)
 
     def _bind(self, locate: Locate) -> Binding:
-        binding = Binding(f"intrinsic {self.intrin.name!r}", self.analyzer, self._refusal, self._free.__contains__, self.values)
+        binding = Binding(
+            f"intrinsic {self.intrin.name!r}", self.analyzer, self._refusal, self._free.__contains__, self.values
+        )
         for formal, declared in zip((*self.intrin.inputs, *self.intrin.op._all_outputs()), self.intrin.buffers):
             view = self._views[formal]
             parent, origin = locate(view.tensor, view.origin)

@@ -1,5 +1,7 @@
 """Turning the gathers of an unrolled loop into plain loads and shuffles, when together they read a square tile."""
 
+from typing import Any
+
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.buffer import decl_buffer
 from tvmlite._core.expr import Broadcast, BufferLoad, PrimExpr, Ramp, Shuffle, Var
@@ -14,7 +16,7 @@ from tvmlite._lower.loops import constant
 class TransposedTile:
     """What `load` gathers in all iterations of `loop`, held in a local buffer that will become registers."""
 
-    def __init__(self, load: BufferLoad, loop: For) -> None:
+    def __init__(self, load: Any, loop: For) -> None:
         self.load, self.loop, self.count = load, loop, load._type.lanes
         self.buffer = decl_buffer([self.count**2], load.buffer.dtype, f"{load.buffer.name}.tile", scope="local")
 
@@ -47,7 +49,9 @@ class TransposedTile:
         stores = []
         for row in range(count):
             picks = [row % 2 * half + lane // 2 + lane % 2 * count for lane in range(count)]
-            stores.append(BufferStore(self.buffer, Shuffle([rows[row // 2], rows[row // 2 + half]], picks), self._lanes(row)))
+            stores.append(
+                BufferStore(self.buffer, Shuffle([rows[row // 2], rows[row // 2 + half]], picks), self._lanes(row))
+            )
         one_round = sequence(stores)
         for row in reversed(range(count)):
             one_round = LetStmt(rows[row], self.column(row), one_round)
@@ -66,7 +70,12 @@ def transposed_tiles(loop: For, count: int) -> list[TransposedTile]:
 
 def _reads_columns(load: BufferLoad, variable: Var, count: int) -> bool:
     index, mask = load.indices[0], load.predicate
-    if not isinstance(index, Ramp) or index.lanes != count or not is_pure(index) or constant(index.stride) in (-1, 0, 1):
+    if (
+        not isinstance(index, Ramp)
+        or index.lanes != count
+        or not is_pure(index)
+        or constant(index.stride) in (-1, 0, 1)
+    ):
         return False
     if uses(index.stride, variable) or (mask is not None and (uses(mask, variable) or not is_pure(mask))):
         return False

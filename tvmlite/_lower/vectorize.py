@@ -7,7 +7,24 @@ from tvmlite._core.buffer import Buffer
 from tvmlite._core.calls import LANEWISE
 from tvmlite._core.dtype import BOOL
 from tvmlite._core.expr import (
-    Add, And, BinaryOp, Broadcast, BufferLoad, Call, Cast, Let, Max, Min, Mul, Not, Or, PrimExpr, Ramp, Select, Sub, Var,
+    Add,
+    And,
+    BinaryOp,
+    Broadcast,
+    BufferLoad,
+    Call,
+    Cast,
+    Let,
+    Max,
+    Min,
+    Mul,
+    Not,
+    Or,
+    PrimExpr,
+    Ramp,
+    Select,
+    Sub,
+    Var,
 )  # fmt: skip
 from tvmlite._core.intrinsics import all_of, if_then_else, is_call
 from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, with_children
@@ -64,7 +81,7 @@ class _Vectorizer:
         self.written = {store.buffer.data: store.indices[0] for store in collect(loop.body, BufferStore)}
         self.updated: set[Var] = set()
         # The vector form of each node, which holds until the expression or the branch that needed it ends.
-        self.done: NodeMap[PrimExpr | None] = NodeMap()
+        self.done: NodeMap[Any] = NodeMap()
         for access in collect(loop.body, (BufferLoad, BufferStore)):
             data = access.buffer.data
             if self.written.get(data, access.indices[0]) is not access.indices[0]:
@@ -113,7 +130,7 @@ class _Vectorizer:
             raise _MustStaySerial
         return BufferStore(store.buffer, self.wide((yield self.expression(store.value, lanes))), [index], lanes.writing)
 
-    def _lane_reduction(self, store: BufferStore, lanes: _Lanes) -> Steps[Stmt]:
+    def _lane_reduction(self, store: Any, lanes: _Lanes) -> Steps[Stmt]:
         """Vectorize `total = total + term` and its kin by combining the lanes of `term` first."""
         value, total = store.value, BufferLoad(store.buffer, store.indices)
         if is_call(value, "tir.fma"):
@@ -146,7 +163,7 @@ class _Vectorizer:
         return sequence(results) if mask is condition else LetStmt(mask, condition, sequence(results))
 
     def expression(self, root: PrimExpr, lanes: _Lanes, outer: list[Node] | None = None) -> Steps[PrimExpr]:
-        """Return the vector form of `root`. If it is a sure part of a larger expression, `outer` lists that's nodes."""
+        """Return the vector form of `root`. `outer` lists the nodes of a larger expression that needs it."""
         done = self.done
 
         def is_leaf(node: Node) -> bool:
@@ -184,9 +201,13 @@ class _Vectorizer:
         # A branch that reads nothing needs no mask, and a scalar condition is cheaper as a branch than in a mask.
         if is_pure(cases[1]):
             otherwise = self.wide((yield self.expression(cases[1], lanes)))
-            return if_then_else(uniform, Select(mask, (yield self._masked(cases[0], lanes, mask)), otherwise), otherwise)
+            return if_then_else(
+                uniform, Select(mask, (yield self._masked(cases[0], lanes, mask)), otherwise), otherwise
+            )
         mask = mask & uniform
-        return Select(mask, (yield self._masked(cases[0], lanes, mask)), (yield self._masked(cases[1], lanes, Not(mask))))
+        return Select(
+            mask, (yield self._masked(cases[0], lanes, mask)), (yield self._masked(cases[1], lanes, Not(mask)))
+        )
 
     def _masked(self, expr: PrimExpr, lanes: _Lanes, mask: PrimExpr) -> Steps[PrimExpr]:
         inner = self.under(lanes, mask)

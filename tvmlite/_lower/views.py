@@ -25,11 +25,16 @@ class Binding:
         self.values = dict(values or {})
         self._storage: dict[Var, tuple[Buffer, PrimExpr]] = {}
         self._unit_strides: list[tuple[PrimExpr, PrimExpr]] = []
-        self._claims: list[tuple[PrimExpr, PrimExpr, PrimExpr, str]] = []
+        self._claims: list[tuple[PrimExpr, PrimExpr, PrimExpr | bool, str]] = []
         self._checks: list[tuple[PrimExpr, PrimExpr]] = []
 
     def _match(self, declared: PrimExpr, actual: PrimExpr, what: str, excuse: Any = False) -> None:
-        if isinstance(declared, Var) and declared not in self.values and declared is not actual and self.is_free(declared):
+        if (
+            isinstance(declared, Var)
+            and declared not in self.values
+            and declared is not actual
+            and self.is_free(declared)
+        ):
             self.values[declared] = actual
         elif declared is not actual:
             self._claims.append((declared, actual, excuse, what))

@@ -74,7 +74,7 @@ class ExternStage(Realization):
     def __init__(self, stage: Stage, loop: Loop | None, regions: list[list[Span]], kernel: Any) -> None:
         super().__init__(stage, loop, regions, kernel)
         self.inputs = [kernel.definitions.stored_as(tensor) for tensor in stage.op.inputs]
-        for tensor, stored in zip(stage.op.inputs, self.inputs):
+        for tensor in stage.op.inputs:
             producer = kernel.schedule[tensor]
             if producer._versions[tensor.op] != len(producer._layouts):
                 raise producer._refusal(f"transform_layout cannot reorder what {stage._name!r} reads through a buffer")

@@ -78,7 +78,8 @@ class _Scheduler:
                 self.done.add(stage)
                 schedule_in_place(self.context, stage)
                 outer = [axis for axis in op.axis[:1] if axis in stage.leaf_iter_vars]
-                share(stage, outer, extent_of(outer), count_of(op._root_axes()[1:]))
+                if outer:
+                    share(stage, outer, extent_of(outer), count_of(op._root_axes()[1:]))
 
     def _plan(self, stage: Stage) -> None:
         self._store_irregular_operands(stage)
@@ -134,9 +135,9 @@ class _Scheduler:
                 self.readers[producer].append((stage, None))
 
     def _other_producers(self, stage: Stage) -> list[Stage]:
-        op = stage.op
-        if not isinstance(op, ComputeOp):
+        if not isinstance(stage.op, ComputeOp):
             return self.schedule._producers(stage)
+        op: Any = stage.op
         loads = collect([*op.body[0].init, *op.reduce_axis], ProducerLoad) if op._is_reduction else []
         return [self.schedule[read.tensor] for load in loads for read in self.context.expand(load).reads]
 
@@ -161,19 +162,23 @@ class _Scheduler:
         return type(stage.op) is ComputeOp and stage not in self.done and not stage.is_output
 
     def _partner_axes(self, host: Stage, reduction: Stage) -> dict[IterVar, IterVar] | None:
-        """Return the axis of `host` for each of `reduction`'s, if `host` is its epilogue: its one reader, one to one."""
+        """Return the axis of `host` for each of `reduction`'s, if `host` is its only reader and reads one to one."""
         if reduction not in self.plans or not self._may_move(reduction):
             return None
-        readers = self.readers[reduction]
-        if any(reader is not host or read is None for reader, read in readers):
-            return None
-        by_variable, partner = {axis.var: axis for axis in varying(host.op.axis)}, {}
-        for _, read in readers:
+        by_variable: dict[Any, IterVar] = {axis.var: axis for axis in varying(host.op.axis)}
+        partner: dict[IterVar, IterVar] = {}
+        for reader, read in self.readers[reduction]:
+            if reader is not host or read is None:
+                return None
             for axis, index in zip(reduction.op.axis, read.indices):
                 other = by_variable.get(index)
                 if is_const(axis.dom.extent, 1):
                     continue
-                if other is None or other.dom.extent is not axis.dom.extent or partner.setdefault(axis, other) is not other:
+                if (
+                    other is None
+                    or other.dom.extent is not axis.dom.extent
+                    or partner.setdefault(axis, other) is not other
+                ):
                     return None
         own, theirs = varying(reduction.op.axis), list(by_variable.values())
         is_one_to_one = len(set(partner.values())) == len(partner) == len(theirs)
@@ -194,7 +199,7 @@ class _Scheduler:
         return count
 
     def _schedule_by_rows(self, host: Stage) -> bool:
-        """Compute the reductions over a row, and what lies between them, while the row is in cache, as softmax needs."""
+        """Compute the reductions over a row, and what lies between them, while the row is in cache."""
         members, fixed = [host], len(host.op.axis) - 1
         for member in members:
             for producer in dict.fromkeys(self.schedule[read.tensor] for read in self.context.summary(member).reads):

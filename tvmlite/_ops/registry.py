@@ -32,7 +32,7 @@ _SHAPES_SHOWN = 6
 _LIBRARY = (
     *("elementwise", "create", "reduce", "cumulative", "reshape", "transform", "indexing", "products", "padding"),
     *("convolution", "pooling", "nn", "resize", "sort", "topk", "search", "dynamic"),
-    *("packed", "quantized", "quantized_layers"),
+    *("packed", "winograd", "quantized", "quantized_layers"),
 )
 
 

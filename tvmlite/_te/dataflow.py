@@ -73,7 +73,9 @@ def factored(stage: Stage, axis: IterVar, factor_axis: int) -> tuple[ComputeOp, 
             "element. Split it by a factor, and factor the inner axis."
         )
     if any(uses(root.dom, {other.var for other in op.reduce_axis}) for root in op.reduce_axis):
-        raise stage._refusal(f"rfactor of {axis.var.name!r} needs reduction axes whose ranges do not depend on each other")
+        raise stage._refusal(
+            f"rfactor of {axis.var.name!r} needs reduction axes whose ranges do not depend on each other"
+        )
 
     # The partial results keep the data axes, so that ranges which depend on them stay valid.
     leaves = {

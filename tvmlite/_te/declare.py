@@ -69,7 +69,9 @@ def compute(
         inner = [data_axis(f"ax{n}", extent) for n, extent in enumerate(extents[len(axes) :])]
         return results_of(body._as_operation(name, tag, attrs, axes, inner))
     if len(axes) != len(extents):
-        raise TVMValueError(f"compute {name!r} has {len(extents)} dimensions, but its function takes {len(axes)} indices")
+        raise TVMValueError(
+            f"compute {name!r} has {len(extents)} dimensions, but its function takes {len(axes)} indices"
+        )
     return results_of(ComputeOp(name, tag, attrs, axes, [as_expr(value) for value in as_list(body)]))
 
 
@@ -167,7 +169,9 @@ def extern(
         )
     body = fcompute(list(ins), list(outs))
     if not isinstance(body, Stmt | PrimExpr):
-        raise TVMValueError(f"extern {name!r}: its function must return a statement or a call, got {type(body).__name__}")
+        raise TVMValueError(
+            f"extern {name!r}: its function must return a statement or a call, got {type(body).__name__}"
+        )
     op = ExternOp(name, current_tag(tag), attrs, sources, ins, outs, as_stmt(body))
     op._shapes = shapes
     return op.output(0) if op.num_outputs == 1 else op._all_outputs()

@@ -74,7 +74,9 @@ class TensorIntrinCall:
         first = pattern.body[0]
         if isinstance(first, Reduce):
             source, init = [actual(value) for value in first.source], [actual(value) for value in first.init]
-            body = like_reduction(pattern.body, source, [*self.reduce_axis, *inner_reduce], actual(first.condition), init)
+            body = like_reduction(
+                pattern.body, source, [*self.reduce_axis, *inner_reduce], actual(first.condition), init
+            )
         elif self.reduce_axis:
             raise TVMValueError(f"compute {name!r} gives a reduce_axis, but {self.intrin.name!r} is not a reduction")
         else:
@@ -98,7 +100,9 @@ class TensorIntrinCall:
         position = self.intrin.inputs.index(load.producer)
         tensor, region = self.tensors[position], self.regions[position]
         if tensor.dtype != load.dtype:
-            raise TVMTypeError(f"intrinsic {self.intrin.name!r} reads {load.dtype}, but {tensor.name!r} is {tensor.dtype}")
+            raise TVMTypeError(
+                f"intrinsic {self.intrin.name!r} reads {load.dtype}, but {tensor.name!r} is {tensor.dtype}"
+            )
         offsets = ([0] * len(region) + load.indices)[len(load.indices) :]
         return tensor(*(part.min + offset for part, offset in zip(region, offsets)))
 

@@ -121,7 +121,9 @@ def _check_body(name: str, body: Sequence[PrimExpr]) -> None:
     reductions = [value for value in body if isinstance(value, Reduce)]
     first = body[0]._children
     if reductions and not all(
-        isinstance(value, Reduce) and len(first) == len(value._children) and all(map(Node.same_as, first, value._children))
+        isinstance(value, Reduce)
+        and len(first) == len(value._children)
+        and all(map(Node.same_as, first, value._children))
         for value in body
     ):
         raise TVMValueError(f"compute {name!r}: the values of a reduction must all come from one call of its reducer")

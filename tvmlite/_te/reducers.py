@@ -63,7 +63,9 @@ def _typed_like(name: str, values: list[Any], source: list[PrimExpr]) -> list[Pr
         if value._type.is_float and not like._type.is_float:
             raise TVMTypeError(f"{name} of {like.dtype} values got a result or an identity of {value.dtype}")
     # A literal promotes a narrow operand; the accumulator keeps the type of what it reduces.
-    return [cast(raw if isinstance(raw, float) else value, like._type) for raw, value, like in zip(values, typed, source)]
+    return [
+        cast(raw if isinstance(raw, float) else value, like._type) for raw, value, like in zip(values, typed, source)
+    ]
 
 
 def least(dtype: str) -> PrimExpr:

@@ -33,7 +33,9 @@ class Schedule(Portable):
             stage = next((known for known in self.stages if op in known._versions), None)
         if stage is None:
             names = [output.name for output in self.outputs]
-            raise TVMValueError(f"{op.name!r} has no stage in this schedule, since none of its outputs {names} reads it")
+            raise TVMValueError(
+                f"{op.name!r} has no stage in this schedule, since none of its outputs {names} reads it"
+            )
         self.stage_map[op] = stage
         return stage
 
@@ -169,7 +171,10 @@ class Schedule(Portable):
         twin = object.__new__(Schedule)
         copies: dict[Any, Any] = {stage: stage._copy() for stage in (*self.stages, *self.groups)}
         for stage in copies.values():
-            stage.group, stage.attach_stage = copies.get(stage.group), copies.get(stage.attach_stage, stage.attach_stage)
+            stage.group, stage.attach_stage = (
+                copies.get(stage.group),
+                copies.get(stage.attach_stage, stage.attach_stage),
+            )
         twin.outputs, twin.stage_map = list(self.outputs), {op: copies[stage] for op, stage in self.stage_map.items()}
         twin.stages, twin.groups = [copies[stage] for stage in self.stages], [copies[group] for group in self.groups]
         return twin

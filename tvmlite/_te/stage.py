@@ -34,6 +34,7 @@ class IterVarAttr(Portable):
     dim_align_factor: int = 0
     dim_align_offset: int = 0
     _site: CallSite | None = None
+    _streams: list[tuple[Tensor, PrimExpr]] = field(default_factory=list)
 
 
 def _unshared(value: Any) -> Any:
@@ -103,7 +104,9 @@ class Stage(Portable):
         requirements = []
         for split in self.relations:
             if isinstance(split, Split) and not isinstance(split._size, IntImm):
-                text = f"stage {quoted(self._name)}: a split of {quoted(split.parent.var.name)} needs a size of at least 1"
+                text = (
+                    f"stage {quoted(self._name)}: a split of {quoted(split.parent.var.name)} needs a size of at least 1"
+                )
                 requirements.append((split._size >= 1, message(text + ", got {0}", split._size)))
         return requirements
 
@@ -172,7 +175,9 @@ class Stage(Portable):
         try:
             size = as_index(value)
         except TVMError:
-            raise TVMTypeError(str(self._refusal(f"a split of {name!r} needs an integer {role}, got {value!r}"))) from None
+            raise TVMTypeError(
+                str(self._refusal(f"a split of {name!r} needs an integer {role}, got {value!r}"))
+            ) from None
         if isinstance(size, IntImm) and not 1 <= size.value <= 2**31:
             raise self._refusal(f"a split of {name!r} needs a {role} from 1 to 2**31, got {size.value}")
         if not is_pure(size) or uses(size, {axis.var for axis in self.all_iter_vars}):
@@ -305,6 +310,10 @@ class Stage(Portable):
         attributes.prefetch_data.append(tensor)
         attributes.prefetch_offset.append(distance)
 
+    def _stream(self, tensor: Tensor, axis: IterVar, lead: int) -> None:
+        """Prefetch the input `tensor` from start to end over all iterations of `axis`, `lead` elements ahead."""
+        self._attributes(axis)._streams.append((tensor, as_index(lead)))
+
     def storage_align(self, axis: IterVar, factor: int, offset: int) -> None:
         """Pad this stage's storage so that the stride of `axis` is `offset` modulo `factor`."""
         if not isinstance(self.op, ComputeOp) or axis not in self.op.axis:
@@ -341,7 +350,9 @@ class Stage(Portable):
     def compute_at(self, parent: "Stage", scope: IterVar) -> None:
         """Compute, in each iteration of `parent`'s loop `scope`, just the part that the iteration reads."""
         if not isinstance(parent, Stage):
-            raise TVMTypeError(str(self._refusal(f"compute_at needs a stage such as s[C], got {type(parent).__name__}")))
+            raise TVMTypeError(
+                str(self._refusal(f"compute_at needs a stage such as s[C], got {type(parent).__name__}"))
+            )
         parent._position(f"compute_at of {self._name!r}", scope)
         if parent is self or self.is_output or isinstance(self.op, PlaceholderOp):
             what = "its own loop" if parent is self else "an output" if self.is_output else "a placeholder"

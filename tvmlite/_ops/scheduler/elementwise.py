@@ -6,7 +6,7 @@ from typing import Any
 from tvmlite._core.expr import IntImm
 from tvmlite._core.intrinsics import ceildiv
 from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import minimum
+from tvmlite._core.operators import as_index, minimum
 from tvmlite._lower.loops import product
 from tvmlite._ops.scheduler.analysis import Context, Summary, count_of, varying
 from tvmlite._ops.scheduler.threads import share
@@ -50,7 +50,7 @@ def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0, is_root
         rows = []
     vectors, lane = stage.split(stage.fuse(*columns), lanes)
     stage.vectorize(lane)
-    cycles, length = vector_cycles(summary), ceildiv(extent_of(columns), lanes)
+    cycles, length = as_index(vector_cycles(summary)), ceildiv(extent_of(columns), lanes)
     if rows:
         outer = [axis for axis in others if axis not in rows]
         bands, row = stage.split(stage.fuse(*rows), lanes)

@@ -46,7 +46,9 @@ def inline_stages(context: Context) -> None:
             for place in own:
                 values = dict(zip((axis.var for axis in op.axis), place.indices))
                 indices = tuple(_plain(context, substitute(index, values)) for index in load.indices)
-                places[schedule[load.producer]][place.host, *map(id, indices)] = _Place(place.host, indices, place.distance + 1)
+                places[schedule[load.producer]][place.host, *map(id, indices)] = _Place(
+                    place.host, indices, place.distance + 1
+                )
 
 
 def _plain(context: Context, index: PrimExpr) -> PrimExpr:

@@ -35,8 +35,9 @@ class Plan(NamedTuple):
     """
 
     cycles: float
-    row_axis: IterVar | None
-    column_axis: IterVar | None
+    # Either axis is None if the results have too few dimensions.
+    row_axis: Any
+    column_axis: Any
     rows: int
     vectors: int
     lanes: int
@@ -52,7 +53,9 @@ def may_reorder(op: Any) -> bool:
     """Return whether a reduction's order is free. A user's reducer of tuples may settle ties by order."""
     combiner = op.body[0].combiner
     result = combiner.result[0]
-    is_plain = isinstance(result, Add | Mul | Min | Max | And | Or) or (isinstance(result, Call) and result.op.name in _BITWISE)
+    is_plain = isinstance(result, Add | Mul | Min | Max | And | Or) or (
+        isinstance(result, Call) and result.op.name in _BITWISE
+    )
     operands = {id(operand) for operand in (*combiner.lhs, *combiner.rhs)}
     return is_vouched_for(op) or (is_plain and {id(child) for child in result._children} == operands)
 
@@ -62,7 +65,9 @@ def period_of(read: Read, axis: IterVar) -> tuple[int, bool]:
 
     The second result says whether it has that last index: whether it is stored in panels.
     """
-    cuts = [cut for cut in collect(read.indices, (FloorDiv, FloorMod)) if cut.a is axis.var and isinstance(cut.b, IntImm)]
+    cuts = [
+        cut for cut in collect(read.indices, (FloorDiv, FloorMod)) if cut.a is axis.var and isinstance(cut.b, IntImm)
+    ]
     if len({cut.b.value for cut in cuts}) != 1:
         return 0, False
     is_panel = isinstance(read.indices[-1], FloorMod) and read.indices[-1].a is axis.var
@@ -100,7 +105,9 @@ class Planner:
 
         return max((axis for axis in self.axes if axis is not column), key=merit, default=None)
 
-    def _problem(self, row: IterVar | None, column: IterVar | None, costs: list[tuple[Read, float, bool]], **more: Any) -> Problem:
+    def _problem(
+        self, row: IterVar | None, column: IterVar | None, costs: list[tuple[Read, float, bool]], **more: Any
+    ) -> Problem:
         """Describe the tile. `costs` has each read, its loads for each use, and whether it varies with the column."""
         totals, rows_divide, stride = [0.0, 0.0, 0.0], 0, None
         for read, cost, by_column in costs:
@@ -123,7 +130,9 @@ class Planner:
         lanes = fitted(self.lanes, count_of([column]))
         exact_width = width_divides = 0
         costs, packs, moving = [], [], 0.0
-        row = self._row_axis(column, [read for read in self.summary.reads if read.uses(column) and not self._is_grouped(read, column)])
+        row = self._row_axis(
+            column, [read for read in self.summary.reads if read.uses(column) and not self._is_grouped(read, column)]
+        )
         for load in self.loads:
             reads = self.context.expand(load).reads
             if any(read.tensor is packed for read in reads):
@@ -142,11 +151,15 @@ class Planner:
                 elif self._is_grouped(read, column):
                     width_divides, lanes = math.gcd(width_divides, period), math.gcd(lanes, period)
                 by_column = read.uses(column) and not self._is_grouped(read, column)
-                costs.append((read, 1.0 if is_panel or not by_column else self._load_cost(read, column, lanes), by_column))
+                costs.append(
+                    (read, 1.0 if is_panel or not by_column else self._load_cost(read, column, lanes), by_column)
+                )
         problem = self._problem(
             row, column, costs, steps=self.steps, lanes=lanes, exact_width=exact_width, width_divides=width_divides
         )
-        tile = best_tile(problem, self.context.machine) or best_tile(problem._replace(exact_width=0), self.context.machine)
+        tile = best_tile(problem, self.context.machine) or best_tile(
+            problem._replace(exact_width=0), self.context.machine
+        )
         if tile is None:
             return None
         per_result = tile.cycles + (0 if column is self.axes[-1] else _TRANSPOSE + _COPY)
@@ -162,7 +175,10 @@ class Planner:
         if stride is None or abs(stride) > NEAR_STRIDE:
             return 2 * _GATHER * lanes
         # A sliding window is rarely aligned, and so loads two cache lines.
-        slides = any(uses(last, other.var) for last in read.indices[-1:] for other in self.op.reduce_axis) and axis.iter_type == IterVar.DataPar
+        slides = (
+            any(uses(last, other.var) for last in read.indices[-1:] for other in self.op.reduce_axis)
+            and axis.iter_type == IterVar.DataPar
+        )
         return abs(stride) * (2.0 if slides or abs(stride) > 1 else 1.0)
 
     def _pack(self, load: ProducerLoad, reads: list[Read], column: IterVar) -> tuple[Pack, float] | None:
@@ -180,7 +196,11 @@ class Planner:
         # Contiguous already: panels only help the caches, once rows of the operand are far apart and read many times.
         is_large = bytes_of(load.producer) > self.context.machine.l1_bytes and count_of([column]) > 4 * self.lanes
         is_shared = any(not any(uses(index, axis.var) for index in load.indices) for axis in self.axes)
-        return (Pack(load.producer, dimensions[0]), elements * _COPY) if is_large and is_shared and uses_of_each > 24 else None
+        return (
+            (Pack(load.producer, dimensions[0]), elements * _COPY)
+            if is_large and is_shared and uses_of_each > 24
+            else None
+        )
 
     def _along_reduction(self) -> Plan | None:
         reduced = varying(self.op.reduce_axis)
@@ -188,7 +208,9 @@ class Planner:
             return None
 
         def gathers(axis: IterVar) -> float:
-            return sum(self._load_cost(read, axis, self.lanes) for read in self.summary.reads) / min(count_of([axis]) or 1, self.lanes)
+            return sum(self._load_cost(read, axis, self.lanes) for read in self.summary.reads) / min(
+                count_of([axis]) or 1, self.lanes
+            )
 
         along = self.context.run_ending_at(self.summary, reduced, min(reversed(reduced), key=gathers))
         length = count_of(along)
@@ -204,7 +226,9 @@ class Planner:
             for read in self.summary.reads
         ]
         edge = LANE_SUM_CYCLES if self.op.num_outputs == 1 else 2 * lanes * self.operations
-        tile = best_tile(self._problem(row, column, costs, steps=steps, lanes=1, edge_cycles=edge), self.context.machine)
+        tile = best_tile(
+            self._problem(row, column, costs, steps=steps, lanes=1, edge_cycles=edge), self.context.machine
+        )
         if tile is None or lanes < 2:
             return None
         return Plan(tile.cycles * self.results, row, column, tile.rows, tile.vectors, lanes, tuple(along))

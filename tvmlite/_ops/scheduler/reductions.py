@@ -11,8 +11,9 @@ from tvmlite._core.operators import as_index
 from tvmlite._core.walk import collect, uses
 from tvmlite._ops.scheduler.analysis import Context, bytes_of, count_of, size_of, terms_of, varying
 from tvmlite._ops.scheduler.elementwise import extent_of, fitted, schedule_elementwise
-from tvmlite._ops.scheduler.plans import Pack, Plan
+from tvmlite._ops.scheduler.plans import Pack, Plan, period_of
 from tvmlite._ops.scheduler.threads import share
+from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import as_list
 
@@ -22,7 +23,9 @@ _SHORT_LOOP, _MOST_UPDATES = 7, 100
 _ENOUGH_TASKS = 8
 
 
-def schedule_tiles(context: Context, host: Stage, reduction: Stage, partner: dict[IterVar, IterVar], plan: Plan) -> None:
+def schedule_tiles(
+    context: Context, host: Stage, reduction: Stage, partner: dict[IterVar, IterVar], plan: Plan
+) -> None:
     """Compute `reduction` a register tile at a time inside `host`, whose axis for each of its own is in `partner`."""
     row, column = partner.get(plan.row_axis), partner.get(plan.column_axis)
     reads = context.summary(reduction).reads
@@ -53,11 +56,12 @@ def schedule_tiles(context: Context, host: Stage, reduction: Stage, partner: dic
     cycles = max(int(plan.cycles) // max(_guess(block_count) * _guess(band_count), 1), 1)
     outer = [*batch, *blocks] or [host.fuse()]
     packs_inside = plan.packs and (_guess(block_count) >= _ENOUGH_TASKS or _guess(band_count) < _ENOUGH_TASKS)
+    block = None
     if packs_inside:
         block = share(host, outer, block_count, band_count * cycles)
         tile = [block, *reusing, *bands, *panels][-1]
     else:
-        block, tile = None, share(host, [*outer, *reusing, *bands], block_count * band_count, cycles)
+        tile = share(host, [*outer, *reusing, *bands], block_count * band_count, cycles)
         tile = panels[0] if panels else tile
     for pack in plan.packs:
         _pack(context, reduction, pack, plan, host, block)
@@ -66,6 +70,7 @@ def schedule_tiles(context: Context, host: Stage, reduction: Stage, partner: dic
         _dot_tile(context, reduction, plan, host, tile)
     else:
         _outer_tile(context, reduction, plan)
+        _stream_panels(context, reduction, plan, per_block)
 
 
 def _guess(count: Any) -> int:
@@ -118,11 +123,22 @@ def _outer_tile(context: Context, stage: Stage, plan: Plan) -> None:
     op = stage.op
     tile = [] if plan.row_axis is None else [plan.row_axis]
     vector, lane = stage.split(plan.column_axis, plan.lanes)
-    stage.reorder(*(axis for axis in op.axis if axis not in (*tile, plan.column_axis)), *op.reduce_axis, *tile, vector, lane)
+    stage.reorder(
+        *(axis for axis in op.axis if axis not in (*tile, plan.column_axis)), *op.reduce_axis, *tile, vector, lane
+    )
     for loop in (*tile, vector):
         stage.unroll(loop)
     stage.vectorize(lane)
     _unroll_short_loops(context, stage, plan)
+
+
+def _stream_panels(context: Context, stage: Stage, plan: Plan, per_block: int) -> None:
+    """Fetch the next block of an input that is stored in panels, which the tiles read in order, during this one."""
+    rolled = [axis for axis in varying(stage.op.reduce_axis) if axis not in stage.iter_var_attrs]
+    for read in context.summary(stage).reads if rolled and not plan.packs else ():
+        is_large = bytes_of(read.tensor) > context.machine.l2_bytes // 4
+        if is_large and isinstance(read.tensor.op, PlaceholderOp) and period_of(read, plan.column_axis)[1]:
+            stage._stream(read.tensor, rolled[-1], count_of(stage.op.reduce_axis) * plan.width * per_block)
 
 
 def _unroll_short_loops(context: Context, stage: Stage, plan: Plan) -> None:

@@ -12,13 +12,11 @@ from tvmlite._te.stage import Stage
 GRAIN = 12_000
 
 
-def share(stage: Stage, loops: Sequence[IterVar], count: Any, cycles: Any) -> IterVar | None:
+def share(stage: Stage, loops: Sequence[IterVar], count: Any, cycles: Any) -> IterVar:
     """Run the outermost `loops` on threads: `count` iterations in all, each of about `cycles`. Either may be symbolic.
 
     Return the loop that is now the innermost of them.
     """
-    if not loops:
-        return None
     each, total = as_index(cycles), as_index(count) * cycles
     if isinstance(total, IntImm) and (total.value < 2 * GRAIN or as_index(count) == 1):
         return loops[-1]
