@@ -90,6 +90,14 @@ def test_a_size_in_an_attribute_follows_the_node_that_gives_it(kind):
     assert run(np.float32([1, 0, 3])).tolist() == [1] * 4
 
 
+def test_a_new_shape_that_is_a_tensor_holds_codes(kind):
+    x, codes = tensor("x", ANY, ANY, ANY, 5), tensor("codes", 2, dtype="int64")
+    run = runner(kind, module([x, codes], relay.reshape(x, codes)))
+    shapes = [run(numbers(2, 3, 4, 5), given).shape for given in ([-3, -3], [-3, -1], [0, -1], [-1, -3], [40, 0])]
+    assert shapes == [(6, 20), (6, 20), (2, 60), (10, 12), (40, 3)]
+    assert run(numbers(0, 3, 4, 5), [-3, -1]).shape == (0, 20)
+
+
 def test_named_sizes_and_formulas_are_checked(kind):
     n = te.size_var("n")
     x, y, z = tensor("x", 2 * n), tensor("y", n, 3), tensor("z", n)
@@ -115,6 +123,7 @@ def test_an_annotation_that_says_more_is_checked(kind, place):
     [
         (lambda x, k: relay.reshape(x, (-1, 2)), (4, 1), (3, 1), "reshape"),
         (lambda x, k: relay.reshape(x, relay.stack([k, k], 0)), (4, 2), (4, 3), "reshape"),
+        (lambda x, k: relay.repeat(x, 2**62, 0), (0, 1), (4, 1), "too large"),
         (lambda x, k: relay.arange(zero, one, k), (1, 1), (1, 0), "step"),
         (lambda x, k: relay.topk(x, k, ret_type="values"), (3, 3), (3, 4), "topk"),
         (lambda x, k: relay.nn.dense(x, relay.const(numbers(2, 3))), (3, 0), (4, 0), "nn.dense"),

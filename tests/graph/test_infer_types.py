@@ -41,6 +41,12 @@ def test_unknown_dimensions_that_are_equal_are_one_object():
     assert shape(call("reshape", relay.reshape(y, (-1, 4)), newshape=(batch, seq, -1))) == (batch, seq, 4)
 
 
+def test_an_inferred_type_declares_nothing_about_unknown_dimensions():
+    x = tensor("x", ANY, batch)
+    copy = relay.Var("copy", relay.concatenate([x, x], 0).checked_type)
+    assert copy.type_annotation.shape == (ANY, batch)
+
+
 def test_a_long_chain_of_broadcasts_keeps_small_dimensions():
     x, y = tensor("x", ANY), tensor("y", ANY)
     first = total = x + y
@@ -100,7 +106,7 @@ def test_a_call_gives_the_sizes_of_its_arguments_to_the_result():
 def test_the_result_of_a_recursion_needs_no_annotation():
     mod, grow, x, flag = tvmlite.IRModule(), relay.GlobalVar("grow"), tensor("x", 1, 2), relay.var("c", "bool")
     mod[grow] = relay.Function([x, flag], relay.If(flag, relay.concatenate([x, grow(x, flag)], 0), x))
-    assert infer(mod)["grow"].checked_type.ret_type == relay.TensorType([ANY, 2])
+    assert infer(mod)["grow"].ret_type == relay.TensorType([ANY, 2])
 
 
 def test_shape_arithmetic_is_known_without_running():

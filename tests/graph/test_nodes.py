@@ -47,6 +47,12 @@ def test_calls_show_their_operator_and_all_attributes():
     assert call.op == relay.op.get("nn.softmax") and not hasattr(call.attrs, "units")
 
 
+def test_short_attributes_are_spelt_out():
+    image = tensor("image", 1, 1, 4, 4)
+    attrs = relay.nn.conv2d(image, image, strides=2, padding=(0, 1)).attrs
+    assert (attrs.strides, attrs.padding, relay.sum(image, 1).attrs.axis) == ((2, 2), (0, 1, 0, 1), (1,))
+
+
 def test_several_results_can_be_indexed_and_unpacked():
     parts = relay.split(tensor("x", 6), [1, 3])
     assert len(parts) == 3 and [part.checked_type.concrete_shape for part in parts] == [(1,), (2,), (3,)]

@@ -27,7 +27,7 @@ twice = wildcard()
         (is_op("subtract")(is_var("x"), is_constant()), x - one, one - x),
         (twice * twice, x * x, x * y),
         ((is_op("exp") | is_op("log"))(wildcard()), relay.log(x), -x),
-        (is_op("sum")(None).has_attr({"axis": [1]}), relay.sum(x, [1]), relay.sum(x, [0])),
+        (is_op("sum")(None).has_attr({"axis": [1]}), relay.sum(x, 1), relay.sum(x, [0])),
         (wildcard().has_dtype("int32"), x.astype("int32"), x),
         (wildcard().has_shape((2,)), relay.sum(x, 0), x),
         (is_op("exp")(wildcard()).optional(is_op("negative")), -relay.exp(x), -x),

@@ -229,6 +229,7 @@ def take(graph, x):
 
 
 def pad(graph, x):
+    graph.axis(x)
     widths = [(graph.random.randint(0, 1), graph.random.randint(0, 1)) for _ in range(x.rank)]
     return graph.apply(lambda e: relay.nn.pad(e, widths, 1), lambda a: np.pad(a, widths, constant_values=1), x)
 

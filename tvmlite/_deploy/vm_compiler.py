@@ -200,9 +200,9 @@ class _FunctionCompiler:
         self._emit(Opcode.CALL, closure.number, arguments, first, reads=arguments, writes=[s for s, _ in results])
         self._adopt(self.flow.ports(call), results)
 
-    def _launch(self, kernel: Kernel, arrays: list[Any], sizes: Iterable[PrimExpr], result: str) -> None:
+    def _launch(self, kernel: Kernel, arrays: list[Any], sizes: Iterable[PrimExpr], result: Any = "") -> None:
         if kernel not in self.module.kernels:
-            self.module.kernel_results.append(result)
+            self.module.kernel_results.append(str(result))
         arguments = KernelArguments(arrays, [self._size(size) for size in sizes])
         self._emit(
             Opcode.KERNEL, _number_in(self.module.kernels, kernel), arguments, reads=[data for data, _ in arrays]
@@ -220,7 +220,7 @@ class _FunctionCompiler:
         if unchecked or missing:
             kernel, arguments = shape_function(list(unchecked.values()), missing, self.sizes)
             self.checked.update(dict.fromkeys(unchecked))
-            self._launch(kernel, [self._size_vector(missing)], arguments, "")
+            self._launch(kernel, [self._size_vector(missing)], arguments)
 
     def _size_by_values(self, call: Call) -> None:
         application = application_of(call)
@@ -228,7 +228,7 @@ class _FunctionCompiler:
         kernel, ports = DefinitionKernel(application.definition, tuple(given), sizes_only=True), self.flow.inputs(call)
         self._compute_sizes([], given.values())
         inputs = [self._array(ports[position]) for position in kernel.inputs_read]
-        self._launch(kernel, [*inputs, self._size_vector(application.sized_by_values)], given.values(), "")
+        self._launch(kernel, [*inputs, self._size_vector(application.sized_by_values)], given.values())
 
     def _group(self, group: Group) -> None:
         for call in filter(is_sized_by_values, group.calls):
@@ -244,7 +244,7 @@ class _FunctionCompiler:
         self._compute_sizes(requirements, [*extents, *sizes])
         for port in outputs:
             self._allocate(port)
-        self._launch(kernel, [self._array(port) for port in (*inputs, *outputs)], sizes, repr(group.root.checked_type))
+        self._launch(kernel, [self._array(port) for port in (*inputs, *outputs)], sizes, group.root.checked_type)
 
     def _allocate(self, port: Port) -> None:
         kind, itemsize = port.type, get_dtype(port.type.dtype).itemsize

@@ -6,12 +6,14 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError
-from tvmlite._core.expr import PrimExpr, SizeVar, Var
-from tvmlite._core.walk import substitute
+from tvmlite._core.expr import IntImm, Mul, PrimExpr, SizeVar, Var
+from tvmlite._core.intrinsics import message, quoted
+from tvmlite._core.walk import collect, substitute
 from tvmlite._graph.attributes import map_sizes, value_key
 from tvmlite._graph.nodes import Op
 from tvmlite._graph.symbols import Renaming, replace_symbols
 from tvmlite._graph.types import TensorType, TupleType, Type
+from tvmlite._ops.create import HUGE
 from tvmlite._ops.registry import REQUIRED, Operator
 from tvmlite._te.declare import placeholder
 from tvmlite._te.tensor import Tensor, as_list, post_order_ops
@@ -20,6 +22,8 @@ from tvmlite._te.tensor import Tensor, as_list, post_order_ops
 Requirement = tuple[PrimExpr, PrimExpr]
 # The dtype and shape of a tensor, or a list of those for a tuple.
 Spec = tuple[str, tuple[Any, ...]]
+# A smaller factor cannot make the length of an array that fits in memory overflow.
+LARGE_FACTOR = 1 << 16
 # The parameters that must have one dtype, besides the two of each binary operator.
 _ONE_DTYPE = {"concatenate": ("a_tuple",), "stack": ("a",), "where": ("x", "y"), "nn.bias_add": ("data", "bias")}
 
@@ -81,6 +85,16 @@ def _check_dtypes(name: str, keywords: dict[str, Any]) -> None:
         raise TVMTypeError(f"{name} needs one dtype, got {' and '.join(dtypes)}; convert with astype")
 
 
+def _against_overflow(name: str, outputs: Sequence[Tensor]) -> list[Requirement]:
+    """Return the conditions under which sizes with large factors, as from `repeat`, do not wrap to small ones."""
+    requirements = []
+    for product in collect([size for output in outputs for size in output.shape], Mul):
+        if isinstance(product.b, IntImm) and abs(product.b.value) >= LARGE_FACTOR:
+            text = message(f"{quoted(name)[1:-1]}: the size {{0}} * {{1}} is too large", product.a, product.b)
+            requirements.append((product.a <= HUGE // abs(product.b.value), text))
+    return requirements
+
+
 class Definition:
     """The tensor expressions of a form.
 
@@ -103,6 +117,7 @@ class Definition:
         self.is_tuple = isinstance(result, list | tuple)
         self.outputs: list[Tensor] = list(result) if self.is_tuple else [result]
         self.requirements: list[Requirement] = list(self.outputs[0].op._requirements) if self.outputs else []
+        self.requirements += _against_overflow(form.op.name, self.outputs)
 
     def apply(self, arguments: Sequence[Any], attributes: dict[str, Any], sizes: Sequence[Any]) -> Any:
         """Call the definition on other tensors."""

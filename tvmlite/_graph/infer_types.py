@@ -117,7 +117,7 @@ def _widen(assumed: FuncType, found: FuncType) -> FuncType | None:
 def _first_guess(function: Function) -> FuncType | None:
     if any(param.type_annotation is None for param in function.params):
         return None
-    return FuncType([type_of(param) for param in function.params], function.ret_type or PENDING)
+    return FuncType([type_of(param) for param in function.params], function._annotation or PENDING)
 
 
 class _Inference:
@@ -179,9 +179,9 @@ class _Inference:
         for param in function.params:
             yield self.visit(param)
         typed, result = with_operands(function, self.done), _known(body)
-        if function.ret_type is not None and result is not PENDING:
-            self._expect(result, function.ret_type, "the result of the function", function)
-            declared = iter(dimensions(function.ret_type))
+        if function._annotation is not None and result is not PENDING:
+            self._expect(result, function._annotation, "the result of the function", function)
+            declared = iter(dimensions(function._annotation))
             result = result._map(lambda size: size if (wanted := next(declared)) is ANY else wanted)
         if _known(typed) is None:
             typed._checked = FuncType([_known(param) for param in typed.params], result)
@@ -300,18 +300,16 @@ def callees_first(functions: dict[str, Function], roots: Sequence[str]) -> tuple
     """Return the functions that `roots` reach, each after its callees, and those that a cycle leads back to."""
     order: dict[str, None] = {}
     entered, recursive = set(), set()
-
-    def visit(name: str) -> Steps[None]:
-        if name in entered and name not in order:
+    stack = [(name, False) for name in reversed(roots)]
+    while stack:
+        name, is_finished = stack.pop()
+        if is_finished:
+            order[name] = None
+        elif name in entered and name not in order:
             recursive.add(name)
         elif name in functions and name not in entered:
             entered.add(name)
-            for callee in callees(functions[name]):
-                yield visit(callee)
-            order[name] = None
-
-    for root in roots:
-        run(visit(root))
+            stack += [(name, True), *((callee, False) for callee in reversed(callees(functions[name])))]
     return list(order), recursive
 
 

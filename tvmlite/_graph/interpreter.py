@@ -156,11 +156,11 @@ class Interpreter:
             frame = _Frame(dict(zip(params, result.arguments)), dict(outer.sizes), outer.scopes, outer)
             names = [f"the argument {param.name_hint!r}" for param in params]
             frame.check(result.arguments, [param.type_annotation for param in params], names)
-            if function.ret_type is not None:
+            if function._annotation is not None:
                 owed.setdefault(function, frame)
             result = yield self._run(frame.scopes.inner[function][0], frame, depth, is_tail=True)
         for function, frame in owed.items():
-            frame.check([result], [function.ret_type], ["the result"])
+            frame.check([result], [function._annotation], ["the result"])
         return result
 
     def _run(self, scope: Scope, frame: _Frame, depth: int, is_tail: bool) -> Steps[Any]:

@@ -10,7 +10,7 @@ from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._core.node import Record
 from tvmlite._graph.attributes import Attrs, as_attrs
-from tvmlite._graph.types import TensorType, Type, as_type
+from tvmlite._graph.types import TensorType, Type, as_annotation
 from tvmlite._ops.registry import Operator, get_operator
 from tvmlite._runtime.ndarray import NDArray, as_numpy, wrap
 
@@ -166,7 +166,7 @@ class Var(Expr):
     _is_variable, _is_dataflow = True, False
 
     def __init__(self, name_hint: str, type_annotation: Type | str | None = None, span: None = None) -> None:
-        self._assemble(() if type_annotation is None else (as_type(type_annotation),), str(name_hint))
+        self._assemble(() if type_annotation is None else (as_annotation(type_annotation),), str(name_hint))
 
     @property
     def name_hint(self) -> str:
@@ -338,7 +338,7 @@ class Function(Expr):
         span: None = None,
     ) -> None:
         result = body.astuple() if isinstance(body, TupleWrapper) else as_expr(body)
-        variables, annotation = [*map(_as_variable, params)], [] if ret_type is None else [as_type(ret_type)]
+        variables, annotation = [*map(_as_variable, params)], [] if ret_type is None else [as_annotation(ret_type)]
         self._assemble((*variables, result, as_attrs(attrs), *annotation), len(variables))
 
     @property
@@ -355,6 +355,12 @@ class Function(Expr):
 
     @property
     def ret_type(self) -> Any:
+        """The type of the result as it was declared, or else as it was inferred, or None."""
+        inferred = getattr(self, "_checked", None)
+        return self._annotation or (inferred and inferred.ret_type)
+
+    @property
+    def _annotation(self) -> Any:
         return next(iter(self._children[self._payload + 2 :]), None)
 
     @property
@@ -367,10 +373,10 @@ class Function(Expr):
     def with_attr(self, key: str | Mapping[str, Any], value: Any = None) -> "Function":
         """Return this function with one more attribute, or with those of a dictionary."""
         added = {key: value} if isinstance(key, str) else key
-        return Function(self.params, self.body, self.ret_type, attrs={**self.attrs._values(), **added})
+        return Function(self.params, self.body, self._annotation, attrs={**self.attrs._values(), **added})
 
     def _with_body(self, body: Any) -> "Function":
-        return self if body is self.body else Function(self.params, body, self.ret_type, attrs=self.attrs)
+        return self if body is self.body else Function(self.params, body, self._annotation, attrs=self.attrs)
 
     def _to_text(self, name: str) -> str:
         from tvmlite._graph.printer import to_text

@@ -88,7 +88,7 @@ class _Printer:
         self.line_of[node] = len(self.lines)
         kind = getattr(node, "_checked", None)
         if isinstance(node, Function):
-            result = node.ret_type or (kind and kind.ret_type)
+            result = node.ret_type
             header = ", ".join([*map(self.declaration, node.params), *self.attributes(node, {})])
             self.write(depth, f"{prefix}{keyword}({header}){f' -> {result}' if result else ''} {{")
             yield self.block(self.scopes.inner[node][0], depth + 1)

@@ -48,7 +48,7 @@ def publish(
         keywords = {own: bound.arguments[public] for public, own in names.items()}
         for own in takes_numbers & keywords.keys():
             keywords[own] = _as_operand(keywords[own], own, keywords)
-        node = _static_or_dynamic(name, keywords)
+        node = _static_or_dynamic(name, keywords | _spelt_out(name, keywords))
         count = results(keywords) if results else None
         return node if count is None else TupleWrapper(node, count)
 
@@ -64,6 +64,20 @@ def _as_operand(value: Any, name: str, keywords: dict[str, Any]) -> Any:
     return const(value) if "dtype" in keywords and not keywords["dtype"] else Constant(numpy.asarray(value))
 
 
+def _spelt_out(name: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes that TVM stores in their long form, so that passes and patterns meet only that."""
+    defaults, changed = get_operator(name).attributes, {}
+    if "exclude" in defaults and isinstance(keywords["axis"], int):
+        changed["axis"] = (keywords["axis"],)
+    if "padding" in defaults:
+        rank = len(defaults["strides"])
+        for key in {"strides", "dilation", "padding", "output_padding", "pool_size", "kernel_size"} & keywords.keys():
+            value = (keywords[key],) * rank if isinstance(keywords[key], int) else keywords[key]
+            is_short = key == "padding" and isinstance(value, list | tuple) and len(value) == rank
+            changed[key] = value * 2 if is_short else value
+    return changed
+
+
 def _static_or_dynamic(name: str, keywords: dict[str, Any]) -> Expr:
     """Call the operator, or its form that is sized by values if an expression stands for an attribute."""
     operator = get_operator(name)
@@ -71,6 +85,9 @@ def _static_or_dynamic(name: str, keywords: dict[str, Any]) -> Expr:
         value = keywords.get(parameter.name)
         if parameter.is_list and isinstance(value, TupleWrapper):
             keywords[parameter.name] = value.astuple()
+    for key in operator.attributes:
+        if isinstance(keywords.get(key), list | tuple) and any(isinstance(item, Expr) for item in keywords[key]):
+            raise TVMTypeError(f"{name}: {key} is numbers or one expression, got a list with an expression; stack it")
     given = [key for key in operator.attributes if isinstance(keywords.get(key), Expr)]
     if all(isinstance(keywords[key], Constant) for key in given):
         for key in given:

@@ -10,7 +10,7 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import IntImm, PrimExpr, SizeVar, Var
 from tvmlite._core.node import Record
 from tvmlite._core.operators import as_index
-from tvmlite._core.walk import collect
+from tvmlite._core.walk import collect, contains
 
 Size = int | PrimExpr
 
@@ -191,6 +191,11 @@ def as_type(annotation: Anything) -> Type:
     return annotation
 
 
+def as_annotation(annotation: Anything) -> Type:
+    """Return a type to declare. An unknown dimension that was inferred for some other node becomes Any()."""
+    return as_type(annotation)._map(lambda size: ANY if is_unknown(size) else size)
+
+
 def scalar_type(dtype: str) -> TensorType:
     """Return the type of a tensor of rank 0."""
     return TensorType((), dtype)
@@ -198,7 +203,7 @@ def scalar_type(dtype: str) -> TensorType:
 
 def is_dynamic(tensor_type: Type) -> bool:
     """Return whether some dimension is known only at run time."""
-    return bool(symbols_in(tensor_type))
+    return contains(tensor_type, Var)
 
 
 def erased(kind: Type) -> Type:
