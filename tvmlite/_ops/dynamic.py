@@ -12,7 +12,7 @@ from tvmlite._core.operators import as_index, const
 from tvmlite._ops import create, padding, resize, transform
 from tvmlite._ops.create import HUGE, scalar_of, vector_of
 from tvmlite._ops.registry import Operand, Size, check, operator, refuse, require
-from tvmlite._ops.reshape import COPY, INFER, reshape_exactly
+from tvmlite._ops.reshape import COPY, INFER, MERGE, reshape_exactly
 from tvmlite._ops.shapes import constant, normalize_axis, product, read, require_integers, require_shape
 from tvmlite._ops.topk import K_RANGE, top_values
 from tvmlite._te.tensor import Tensor
@@ -60,23 +60,28 @@ def arange(start: Tensor, stop: Tensor, step: Tensor, dtype: str = "float32", *,
 
 def _reshape_sizes(a: Tensor, newshape: Tensor, allowzero: bool = False) -> Tensor:
     given, total = entries(newshape, "newshape"), product(a.shape)
-    copies = [const(False) if allowzero else size == COPY for size in given]
-    known = [select(size == INFER, 1, size) for size in given]
-    # As in the static operator, a copied size cancels, so that one of 0 does not hide the inferred size.
-    rest, divisor = product(a.shape[len(given) :]), as_index(1)
-    for axis, copy in enumerate(copies):
-        old = a.shape[axis] if axis < a.ndim else as_index(1)
-        rest, divisor = rest * select(copy, 1, old), divisor * select(copy, 1, known[axis])
-        known[axis] = select(copy, old, known[axis])
-    sizes = [select(size == INFER, rest // divisor, other) for size, other in zip(given, known)]
+
+    def extent(place: PrimExpr) -> PrimExpr:
+        return sum((select(place == axis, size, 0) for axis, size in enumerate(a.shape)), start=as_index(0))
+
+    # As in the static operator, a size taken from the input cancels, so that one of 0 does not hide the inferred size.
+    place, divisor, rest, known, inside = as_index(0), as_index(1), list(a.shape), [], []
+    for size in given:
+        copies, merges = const(False) if allowzero else size == COPY, size == MERGE
+        takes, following = copies | merges, place + select(merges, 2, as_index(1))
+        known.append(select(takes, extent(place) * select(merges, extent(place + 1), 1), size))
+        rest = [select(takes & (place <= axis) & (following > axis), 1, old) for axis, old in enumerate(rest)]
+        inside.append(~takes | (following <= a.ndim))
+        place, divisor = following, divisor * select(takes | (size == INFER), 1, size)
+    sizes = [select(size == INFER, product(rest) // divisor, other) for size, other in zip(given, known)]
     gaps = sum((select(size == INFER, 1, as_index(0)) for size in given), start=as_index(0))
-    fits = all_of(gaps <= 1, product(sizes) == total, *(size >= 0 for size in sizes), *(~c for c in copies[a.ndim :]))
+    fits = all_of(gaps <= 1, product(sizes) == total, *(size >= 0 for size in sizes), *inside)
     return size_vector(sizes, (fits, "the new shape {0} does not hold {1} elements", given, total), _not_huge(sizes))
 
 
 @operator("dyn.reshape", sizes=_reshape_sizes)
 def reshape(a: Tensor, newshape: Tensor, allowzero: bool = False, *, sizes: Sizes) -> Tensor:
-    """Return `reshape` for a new shape that is a tensor, which may hold the codes 0 and -1."""
+    """Return `reshape` for a new shape that is a tensor, which may hold the codes 0, -1 and -3."""
     return reshape_exactly(a, sizes)
 
 
