@@ -83,7 +83,7 @@ def test_the_c_library_needs_no_import(target):
 @pytest.mark.parametrize("target", ["llvm", "c"])
 @pytest.mark.parametrize("name", ["no_such_function", "f(); g", "", "tvmlite_kernel0"])
 def test_a_function_that_does_not_exist_is_an_error(name, target):
-    with pytest.raises(TVMError, match="no_such_function|name of a"):
+    with pytest.raises(TVMError, match="not defined|undefined symbol|name of a"):
         with_body(lambda out: [tir.call_extern("int32", name)], target)(np.zeros(4, "int32"))
 
 

@@ -1,12 +1,11 @@
 """Expressions to C. A value is a list with a scalar expression for each lane."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 from tvmlite._codegen import c_syntax
-from tvmlite._codegen.c_arithmetic import SYMBOLS, Arithmetic, Bounds
+from tvmlite._codegen.c_arithmetic import Arithmetic, Bounds
 from tvmlite._codegen.c_function import Block, Function
 from tvmlite._codegen.c_syntax import Binding, Code, as_pointer, c_type, conditional, infix, is_short_float, literal
 from tvmlite._codegen.c_unit import Unit
@@ -15,7 +14,6 @@ from tvmlite._codegen.queries import REDUCTIONS, lanewise_arguments
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import Reports
 from tvmlite._core import expr
-from tvmlite._core.calls import LANEWISE
 from tvmlite._core.dtype import BOOL, FLOAT64, HANDLE, INT32, INT64, DType, get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import PrimExpr, Var
@@ -44,22 +42,15 @@ class Expressions(Evaluator):
     def evaluate(self, node: PrimExpr) -> Lanes:
         return self._run(operands([node]), node)[0]
 
-    def scalar(self, node: PrimExpr) -> Code:
-        if node._type.lanes > 1:
-            raise TVMTypeError(f"expected a scalar, got an expression of {node.dtype}")
-        return self.evaluate(node)[0]
-
     def named(self, hint: str, lanes: Lanes) -> Lanes:
-        """Return `lanes` as they are now, whatever is written later."""
         return [lane if lane.constant is not None else self.function.declare(hint, lane) for lane in lanes]
 
     def store(self, store: BufferStore) -> None:
         self._run(self._store(store), store)
 
-    def check(self, condition: PrimExpr | Code, message: PrimExpr) -> None:
+    def check(self, condition: Code, message: PrimExpr) -> None:
         """Stop the kernel with `message` unless `condition` holds."""
-        test = condition if isinstance(condition, Code) else self.scalar(condition)
-        self._run(self._check([test], message), message)
+        self._run(self._check([condition], message), message)
 
     def call_extern(self, node: expr.Call) -> Code:
         """Return the text of a call, which the caller must use once."""
@@ -95,10 +86,6 @@ class Expressions(Evaluator):
     def _constant(self, node: expr.Constant) -> Lanes:
         narrow = INT32 if -(2**31) < node.value < 2**31 else INT64
         return [literal(node.value, narrow if node._type.is_index else node._type)]
-
-    def _start(self, node: PrimExpr) -> Steps:
-        name = node.op.name.removeprefix("tir.") if type(node) is expr.Call else type(node)
-        return _METHODS.get(name, Expressions._refuse)(self, node)
 
     def _forget(self) -> None:
         self._known = NodeMap()
@@ -141,6 +128,8 @@ class Expressions(Evaluator):
         bounds = None if node.a._type.is_float else (self._bounds(node.a, left), self._bounds(node.b, right))
         return [self.arithmetic.apply(type(node), a, b, bounds, node._type.is_index) for a, b in zip(left, right)]
 
+    _compare = _binary
+
     def _not(self, node: expr.Not) -> Steps:
         return [_negated(lane) for lane in (yield node.a)]
 
@@ -175,14 +164,6 @@ class Expressions(Evaluator):
     def _shuffle(self, node: expr.Shuffle) -> Steps:
         lanes = [lane for vector in (yield from operands(node.vectors)) for lane in vector]
         return [lanes[position] for position in node._payload]
-
-    def _let(self, node: expr.Let) -> Steps:
-        lanes = self.named(node.var.name, (yield node.value))
-        hidden = self.bind(node.var, lanes)
-        self.ranges.bind(node.var, node.value)
-        result = yield node.body
-        self.unbind(node.var, hidden)
-        return result
 
     def _locate(self, access: expr.BufferLoad | BufferStore) -> Steps:
         """Return the pointer of an access, and each lane's index and predicate."""
@@ -364,28 +345,3 @@ def _typed(pointer: Code, dtype: DType) -> Code:
 
 def _element(pointer: Code, dtype: DType, index: Code) -> str:
     return f"{_typed(pointer, dtype).within(Binding.POSTFIX)}[{index.text}]"
-
-
-_METHODS: dict[type | str, Callable[..., Steps]] = {
-    **dict.fromkeys((*SYMBOLS, expr.Min, expr.Max), Expressions._binary),
-    expr.StringImm: Expressions._string,
-    expr.Not: Expressions._not,
-    expr.Cast: Expressions._cast,
-    expr.Broadcast: Expressions._broadcast,
-    expr.Ramp: Expressions._ramp,
-    expr.Select: Expressions._select,
-    expr.Shuffle: Expressions._shuffle,
-    expr.Let: Expressions._let,
-    expr.BufferLoad: Expressions._load,
-    **dict.fromkeys(LANEWISE, Expressions._lanewise),
-    **dict.fromkeys(("likely", "padding_guard"), Expressions._hint),
-    **dict.fromkeys(REDUCTIONS, Expressions._reduce),
-    **dict.fromkeys(("call_extern", "call_pure_extern"), Expressions._extern),
-    **dict.fromkeys(("call_llvm_intrin", "call_llvm_pure_intrin"), Expressions._intrinsic),
-    "reinterpret": Expressions._reinterpret,
-    "if_then_else": Expressions._if_then_else,
-    "checked": Expressions._checked,
-    "tvm_access_ptr": Expressions._pointer,
-    "prefetch": Expressions._prefetch,
-    "tvm_call_packed": Expressions._call_packed,
-}

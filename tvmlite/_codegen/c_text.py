@@ -1,14 +1,15 @@
 """Statements to C99: kernels for the runtime, and standalone ones that need no runtime, no heap and little stack."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tvmlite._codegen.c_expressions import Expressions, Lanes
+from tvmlite._codegen.c_expressions import Expressions
 from tvmlite._codegen.c_syntax import Binding, Code, as_pointer, c_type, infix, literal
 from tvmlite._codegen.c_unit import Unit
 from tvmlite._codegen.queries import imported_sources, out_of_memory
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import SYMBOL_PREFIX, Reports
+from tvmlite._codegen.statements import StatementEmitter
 from tvmlite._core import stmt, trampoline
 from tvmlite._core.dtype import BOOL, HANDLE, INT32, INT64, get_dtype
 from tvmlite._core.errors import TVMValueError
@@ -93,8 +94,10 @@ class CUnit(Unit):
         return body
 
 
-class _Statements:
+class _Statements(StatementEmitter):
     """Emits one function: a kernel, or the body of a parallel loop."""
+
+    values: Expressions
 
     def __init__(self, values: Expressions, returns_status: bool) -> None:
         self.values, self.function, self.ranges = values, values.function, values.ranges
@@ -140,15 +143,6 @@ class _Statements:
         head = f"static {'int32_t' if has_status else 'void'} {name}"
         self.values.unit.definitions.append(self.function.text(head, parameters | more))
 
-    def visit(self, node: Stmt) -> Steps[None]:
-        for item in node.seq if type(node) is stmt.SeqStmt else (node,):
-            if type(item) is stmt.BufferStore:
-                self.values.store(item)
-            elif type(item) is stmt.Evaluate:
-                self._evaluate(item)
-            else:
-                yield _METHODS[type(item)](self, item)
-
     def _evaluate(self, node: stmt.Evaluate) -> None:
         value = node.value
         if type(value) is Call and value.op.name == "tir.call_extern":
@@ -163,23 +157,6 @@ class _Statements:
                 self.function.emit(f"{call};")
         elif has_effects(value) or may_fail(value):
             self.values.evaluate(value)
-
-    def _let(self, node: stmt.LetStmt) -> Steps[None]:
-        lanes = self.values.named(node.var.name, self.values.evaluate(node.value))
-        self.ranges.bind(node.var, node.value)
-        yield self._visit_with(node.var, lanes, node.body)
-
-    def _visit_with(self, var: Var, lanes: Lanes, body: Stmt) -> Steps[None]:
-        hidden = self.values.bind(var, lanes)
-        yield self.visit(body)
-        self.values.unbind(var, hidden)
-
-    def _attribute(self, node: stmt.AttrStmt) -> Steps[None]:
-        yield self.visit(node.body)
-
-    def _assert(self, node: stmt.AssertStmt) -> Steps[None]:
-        self.values.check(node.condition, node.message)
-        yield self.visit(node.body)
 
     def _if(self, node: stmt.IfThenElse) -> Steps[None]:
         condition, blocks = self.values.scalar(node.condition), []
@@ -302,15 +279,3 @@ class _Statements:
         )
         self._distinct.add(pointer.text)
         return pointer
-
-
-_METHODS: dict[type, Callable[..., Steps[None]]] = {
-    stmt.SeqStmt: _Statements.visit,
-    stmt.LetStmt: _Statements._let,
-    stmt.AttrStmt: _Statements._attribute,
-    stmt.AssertStmt: _Statements._assert,
-    stmt.IfThenElse: _Statements._if,
-    stmt.While: _Statements._while,
-    For: _Statements._for,
-    Allocate: _Statements._allocate,
-}

@@ -8,7 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from typing import Any
 
+from tvmlite._codegen.queries import DIVISIONS, REDUCTIONS
 from tvmlite._codegen.ranges import Ranges
+from tvmlite._core import expr
+from tvmlite._core.calls import LANEWISE
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import Call, Constant, Let, PrimExpr, Var
 from tvmlite._core.intrinsics import is_call
@@ -16,6 +19,32 @@ from tvmlite._core.node import Node, NodeMap, has_effects, is_pure
 from tvmlite._core.walk import post_order
 
 Steps = Generator[PrimExpr, Any, Any]
+
+# The method of a back end for each class of node, and for each name of a call.
+_METHOD_NAMES: dict[type | str, str] = {
+    **dict.fromkeys((expr.Add, expr.Sub, expr.Mul, expr.Min, expr.Max, expr.And, expr.Or, *DIVISIONS), "_binary"),
+    **dict.fromkeys((expr.EQ, expr.NE, expr.LT, expr.LE, expr.GT, expr.GE), "_compare"),
+    expr.StringImm: "_string",
+    expr.Not: "_not",
+    expr.Cast: "_cast",
+    expr.Broadcast: "_broadcast",
+    expr.Ramp: "_ramp",
+    expr.Select: "_select",
+    expr.Shuffle: "_shuffle",
+    expr.Let: "_let",
+    expr.BufferLoad: "_load",
+    **dict.fromkeys(LANEWISE, "_lanewise"),
+    **dict.fromkeys(("likely", "padding_guard"), "_hint"),
+    **dict.fromkeys(REDUCTIONS, "_reduce"),
+    **dict.fromkeys(("call_extern", "call_pure_extern"), "_extern"),
+    **dict.fromkeys(("call_llvm_intrin", "call_llvm_pure_intrin"), "_intrinsic"),
+    "reinterpret": "_reinterpret",
+    "if_then_else": "_if_then_else",
+    "checked": "_checked",
+    "tvm_access_ptr": "_pointer",
+    "prefetch": "_prefetch",
+    "tvm_call_packed": "_call_packed",
+}
 
 
 class Evaluator(ABC):
@@ -41,12 +70,20 @@ class Evaluator(ABC):
             self.bind(var, hidden)
             self.ranges.forget(var)
 
-    @abstractmethod
-    def _constant(self, node: Constant) -> list[Any]: ...
+    def scalar(self, node: PrimExpr) -> Any:
+        if node._type.lanes > 1:
+            raise TVMTypeError(f"expected a scalar, got an expression of {node.dtype}")
+        return self.evaluate(node)[0]
 
     @abstractmethod
-    def _start(self, node: PrimExpr) -> Steps:
-        """Return the generator that evaluates `node`."""
+    def evaluate(self, node: PrimExpr) -> list[Any]: ...
+
+    @abstractmethod
+    def named(self, hint: str, value: list[Any], /) -> list[Any]:
+        """Return `value` as it is now, whatever is written later."""
+
+    @abstractmethod
+    def _constant(self, node: Constant) -> list[Any]: ...
 
     @abstractmethod
     def _remember(self, node: PrimExpr, value: list[Any]) -> list[Any]:
@@ -84,9 +121,18 @@ class Evaluator(ABC):
                 waiting.append((node, steps))
                 steps = self._start(node)
 
-    def _refuse(self, node: PrimExpr) -> Steps:
-        what = node.op.name if type(node) is Call else type(node).__name__
-        raise TVMTypeError(f"a lowered function cannot hold {what} here")
+    def _start(self, node: PrimExpr) -> Steps:
+        kind = node.op.name.removeprefix("tir.") if type(node) is Call else type(node)
+        if kind not in _METHOD_NAMES:
+            raise TVMTypeError(f"a lowered function cannot hold {getattr(kind, '__name__', kind)} here")
+        return getattr(self, _METHOD_NAMES[kind])(node)
+
+    def _let(self, node: Let) -> Steps:
+        hidden = self.bind(node.var, self.named(node.var.name, (yield node.value)))
+        self.ranges.bind(node.var, node.value)
+        result = yield node.body
+        self.unbind(node.var, hidden)
+        return result
 
     def _hint(self, node: Call) -> Steps:
         return (yield node.args[0])

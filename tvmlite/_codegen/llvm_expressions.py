@@ -1,6 +1,6 @@
 """Expressions to LLVM values. A value is a list of parts, as `llvm_vectors` describes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._codegen.evaluation import Evaluator, Steps, operands
@@ -14,7 +14,6 @@ from tvmlite._codegen.llvm_values import Region, RegionKind, Value, constant, li
 from tvmlite._codegen.llvm_vectors import Parts, Vectors
 from tvmlite._codegen.queries import DIVISIONS, REDUCTIONS, is_opaque, lanewise_arguments
 from tvmlite._core import expr
-from tvmlite._core.calls import LANEWISE
 from tvmlite._core.dtype import INT32, DType, get_dtype
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
@@ -46,10 +45,8 @@ class Expressions(Evaluator):
     def evaluate(self, node: PrimExpr) -> Parts:
         return self._run(operands([node]))[0]
 
-    def scalar(self, node: PrimExpr) -> Value:
-        if node._type.lanes > 1:
-            raise TVMTypeError(f"expected a scalar, got an expression of {node.dtype}")
-        return self.evaluate(node)[0]
+    def named(self, hint: str, parts: Parts) -> Parts:
+        return parts
 
     def store(self, store: BufferStore) -> None:
         parts, data = self.evaluate(store.value), store.buffer.data
@@ -69,9 +66,6 @@ class Expressions(Evaluator):
 
     def _constant(self, node: expr.Constant) -> Parts:
         return [constant(machine_type(node._type), node.value)]
-
-    def _start(self, node: PrimExpr) -> Steps:
-        return _METHODS.get(type(node), Expressions._refuse)(self, node)
 
     def _forget(self) -> None:
         self._lasting, self._passing = NodeMap(), NodeMap()
@@ -168,13 +162,6 @@ class Expressions(Evaluator):
         lengths = [vector._type.lanes for vector in node.vectors]
         return self.vectors.shuffle((yield from operands(node.vectors)), lengths, node._payload)
 
-    def _let(self, node: expr.Let) -> Steps:
-        hidden = self.bind(node.var, (yield node.value))
-        self.ranges.bind(node.var, node.value)
-        parts = yield node.body
-        self.unbind(node.var, hidden)
-        return parts
-
     def _load(self, node: expr.BufferLoad) -> Steps:
         register = self.registers.get(node.buffer.data)
         if register is not None:
@@ -220,12 +207,6 @@ class Expressions(Evaluator):
         for value, scale in sorted(terms, key=lambda term: term[0].region.depth):
             pointer = self.memory.advance(pointer, value, scale)
         return pointer, displacement
-
-    def _call(self, node: expr.Call) -> Steps:
-        name = node.op.name.removeprefix("tir.")
-        if name in _CALLS:
-            return _CALLS[name](self, node)
-        return self._lanewise(node) if name in LANEWISE else self._refuse(node)
 
     def _lanewise(self, node: expr.Call) -> Steps:
         arguments = yield from operands(lanewise_arguments(node))
@@ -308,31 +289,3 @@ def _dissect(index: PrimExpr) -> tuple[PrimExpr | None, int, PrimExpr | None]:
             if type(uniform) is Broadcast:
                 return uniform.value, 0, rest
     return None, 0, index
-
-
-_METHODS: dict[type, Callable[..., Steps]] = {
-    **dict.fromkeys((Add, Sub, Mul, Min, Max, expr.And, expr.Or, *DIVISIONS), Expressions._binary),
-    **dict.fromkeys(COMPARISONS, Expressions._compare),
-    expr.StringImm: Expressions._string,
-    expr.Not: Expressions._not,
-    Cast: Expressions._cast,
-    Broadcast: Expressions._broadcast,
-    Ramp: Expressions._ramp,
-    Select: Expressions._select,
-    expr.Shuffle: Expressions._shuffle,
-    expr.Let: Expressions._let,
-    expr.BufferLoad: Expressions._load,
-    expr.Call: Expressions._call,
-}
-_CALLS: dict[str, Callable[..., Steps]] = {
-    **dict.fromkeys(("likely", "padding_guard"), Expressions._hint),
-    **dict.fromkeys(REDUCTIONS, Expressions._reduce),
-    **dict.fromkeys(("call_extern", "call_pure_extern"), Expressions._extern),
-    **dict.fromkeys(("call_llvm_intrin", "call_llvm_pure_intrin"), Expressions._intrinsic),
-    "reinterpret": Expressions._reinterpret,
-    "if_then_else": Expressions._if_then_else,
-    "checked": Expressions._checked,
-    "tvm_access_ptr": Expressions._pointer,
-    "prefetch": Expressions._prefetch,
-    "tvm_call_packed": Expressions._call_packed,
-}

@@ -8,16 +8,16 @@ from tvmlite._codegen.llvm_expressions import Expressions
 from tvmlite._codegen.llvm_imports import Import
 from tvmlite._codegen.llvm_module import ModuleText
 from tvmlite._codegen.llvm_values import RegionKind, Value, constant, machine_type, spell
-from tvmlite._codegen.llvm_vectors import Parts
 from tvmlite._codegen.queries import alias_pointers, is_opaque, out_of_memory, written_storage
 from tvmlite._codegen.reports import SYMBOL_PREFIX
+from tvmlite._codegen.statements import StatementEmitter
 from tvmlite._codegen.target import Target
 from tvmlite._core import stmt, trampoline
 from tvmlite._core.dtype import HANDLE, INT32, INT64, get_dtype
 from tvmlite._core.expr import Broadcast, Call, Ramp, Var
 from tvmlite._core.node import has_effects, may_fail
 from tvmlite._core.operators import cast
-from tvmlite._core.stmt import Allocate, For, ForKind, LetStmt, Stmt
+from tvmlite._core.stmt import Allocate, For, ForKind, Stmt
 from tvmlite._core.trampoline import Steps
 from tvmlite._core.walk import collect, contains, uses
 from tvmlite._lower.kernel import LoweredKernel
@@ -47,8 +47,10 @@ def emit_kernel(kernel: LoweredKernel, symbol: str, target: Target, imports: Seq
     return module
 
 
-class _Statements:
+class _Statements(StatementEmitter):
     """Emits one function: the kernel, or the body of a parallel loop. `aliases` are pointers to any storage."""
+
+    values: Expressions
 
     def __init__(self, module: ModuleText, aliases: set[Var], repeats: float = 1) -> None:
         self.module, self.aliases, self.values = module, aliases, Expressions(module)
@@ -63,37 +65,15 @@ class _Statements:
         self.module.largest_function = max(self.module.largest_function, self.function.size)
 
     def visit(self, node: Stmt) -> Steps[None]:
-        items = node.seq if type(node) is stmt.SeqStmt else [node]
-        if len(items) > _MAX_NESTS and sum(contains(item, For) for item in items) > _MAX_NESTS:
-            # LLVM's time grows with the square of the number of loops in a function.
-            for start in range(0, len(items), _MAX_NESTS):
-                group = stmt.SeqStmt(items[start : start + _MAX_NESTS])
-                yield self.visit(group) if uses(group, self.values.registers) else self._outline(group)
-            return
-        for item in items:
-            if type(item) is stmt.BufferStore:
-                self.values.store(item)
-            elif type(item) is stmt.Evaluate:
-                self.values.evaluate(item.value)
-            else:
-                yield _METHODS[type(item)](self, item)
+        # LLVM's time grows with the square of the number of loops in a function.
+        if type(node) is stmt.SeqStmt and sum(contains(item, For) for item in node.seq) > _MAX_NESTS:
+            return self._in_groups(node.seq)
+        return super().visit(node)
 
-    def _let(self, node: LetStmt) -> Steps[None]:
-        parts = self.values.evaluate(node.value)
-        self.module.ranges.bind(node.var, node.value)
-        yield self._visit_with(node.var, parts, node.body)
-
-    def _visit_with(self, var: Var, parts: Parts, body: Stmt) -> Steps[None]:
-        hidden = self.values.bind(var, parts)
-        yield self.visit(body)
-        self.values.unbind(var, hidden)
-
-    def _attribute(self, node: stmt.AttrStmt) -> Steps[None]:
-        yield self.visit(node.body)
-
-    def _assert(self, node: stmt.AssertStmt) -> Steps[None]:
-        self.values.check(self.values.scalar(node.condition), node.message)
-        yield self.visit(node.body)
+    def _in_groups(self, items: list[Stmt]) -> Steps[None]:
+        for start in range(0, len(items), _MAX_NESTS):
+            group = stmt.SeqStmt(items[start : start + _MAX_NESTS])
+            yield self.visit(group) if uses(group, self.values.registers) else self._outline(group)
 
     def _if(self, node: stmt.IfThenElse) -> Steps[None]:
         otherwise = None if node.else_case is None else self.visit(node.else_case)
@@ -264,15 +244,3 @@ class _Statements:
         pointer = self.values.calls.runtime("allocate", HANDLE, size)
         self.values.check(self.arithmetic.compare("ne", pointer, 0), out_of_memory(node))
         return pointer
-
-
-_METHODS: dict[type, Callable[..., Steps[None]]] = {
-    stmt.SeqStmt: _Statements.visit,
-    LetStmt: _Statements._let,
-    stmt.AttrStmt: _Statements._attribute,
-    stmt.AssertStmt: _Statements._assert,
-    stmt.IfThenElse: _Statements._if,
-    stmt.While: _Statements._while,
-    For: _Statements._for,
-    Allocate: _Statements._allocate,
-}
