@@ -62,7 +62,7 @@ def test_running(compare, report, threads, files, models):
             np.testing.assert_allclose(models[name](**feeds), reference.run(None, feeds)[0], atol=1e-3)
             peers = {"ONNX Runtime": partial(reference.run, None, feeds)}
             rows.append(compare(TABLE, f"{name} {label}, {suffix}", partial(models[name], **feeds), peers, floor=0.7))
-    report.mean(TABLE, f"Geometric mean, {suffix}", rows, floor=0.9)
+    report.mean(TABLE, f"Geometric mean, {suffix}", rows, floor=1, goal=1.2)
 
 
 def test_compiling(report, files):

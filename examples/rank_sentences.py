@@ -27,12 +27,14 @@ SENTENCES = [
 def tokenize(texts):
     """Return MiniLM's inputs for `texts`, padded to the longest."""
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding()
-    encodings = tokenizer.encode_batch(texts)
+    # From version 1 of tokenizers on, a tokenizer is compiled before use.
+    encodings = (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).encode_batch(texts)
+    # This tokenizer pads to 128 tokens, and our model takes any length.
+    longest = max(sum(encoding.attention_mask) for encoding in encodings)
+    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     return {
-        "input_ids": np.array([encoding.ids for encoding in encodings], "int64"),
-        "attention_mask": np.array([encoding.attention_mask for encoding in encodings], "int64"),
-        "token_type_ids": np.array([encoding.type_ids for encoding in encodings], "int64"),
+        name: np.array([getattr(encoding, field)[:longest] for encoding in encodings], "int64")
+        for name, field in fields.items()
     }
 
 

@@ -72,6 +72,17 @@ def test_content_decides_the_format_and_a_saved_model_is_pointed_to_load(tmp_pat
         tvmlite.compile(tmp_path / "saved")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_stablehlo_is_recognised_under_any_name(tmp_path, encoding):
+    text = """// Negation.
+    func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %0 = stablehlo.negate %x : tensor<2xf32>
+      return %0 : tensor<2xf32>
+    }"""
+    (tmp_path / "model.txt").write_text(text, encoding, newline="\r\n")
+    assert tvmlite.compile(tmp_path / "model.txt")(np.float32([1, -2])).tolist() == [-1, 2]
+
+
 def test_a_number_for_a_named_size_holds_in_every_input():
     model = tvmlite.compile(MODEL, shapes={"x": (5, None)})
     assert [info.shape[0] for info in model.inputs] == [5, 5]

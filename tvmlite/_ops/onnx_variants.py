@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from tvmlite._core.operators import as_index
+from tvmlite._core.operators import as_index, is_const
 from tvmlite._ops.broadcast import broadcast_shapes, read_broadcast
 from tvmlite._ops.reduce import reduce_with
-from tvmlite._ops.registry import Size, operator
+from tvmlite._ops.registry import Size, operator, require
+from tvmlite._ops.reshape import reshape_exactly
 from tvmlite._ops.shapes import agree, as_sizes, stage
 from tvmlite._ops.tags import BROADCAST
 from tvmlite._ops.topk import top_values
@@ -20,6 +21,15 @@ def expand(data: Tensor, shape: Sequence[Size]) -> Tensor:
     """Return `data` broadcast with `shape`, in which a 1 keeps the size that the data has."""
     whole = broadcast_shapes(data.shape, as_sizes(shape))
     return stage(whole, lambda index: read_broadcast(data, index, whole), "T_expand", BROADCAST)
+
+
+@operator("onnx.squeeze_all")
+def squeeze_all(data: Tensor) -> Tensor:
+    """Return `data` without its axes of length 1. The rank is fixed now, so no symbolic size may turn out to be 1."""
+    kept = [size for size in data.shape if not is_const(size, 1)]
+    for size in kept:
+        require(size != 1, "a Squeeze without axes would change the rank; compile with fixed shapes for this size")
+    return reshape_exactly(data, kept)
 
 
 @operator("onnx.split")

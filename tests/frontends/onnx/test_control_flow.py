@@ -49,3 +49,10 @@ def test_scan_along_other_axes_and_backwards():
         last, each = Scan (s, x) <{options}, body = b (float[] v, float[] row) => (float[] w, float[] out) {{
             w = Add (v, row)  out = Neg (w) }}> }}""")
     assert_matches_runtime(model, [floats(3), floats(3, 5)], [floats(1), floats(1, 2)])
+
+
+def test_a_long_loop_stacks_every_trip():
+    model = parse("""(int64 trips) => (int64[] each) {
+        each = Loop (trips, "") <body = b (int64 i, bool c) => (bool d, int64 out) {
+            d = Identity (c)  out = Mul (i, i) }> }""")
+    np.testing.assert_array_equal(tvmlite.compile(model)(np.int64(100_000)), np.arange(100_000) ** 2)

@@ -81,7 +81,9 @@ def test_old_opsets(opset, body):
     assert_matches_runtime(on_images(body, opset), IMAGES[1])
 
 
-@pytest.mark.parametrize(("start", "end", "step"), [(-1, -(2**63), -1), (-100, -200, -2), (1, 2**63 - 1, 2), (4, 2, 1)])
+@pytest.mark.parametrize(
+    ("start", "end", "step"), [(-1, -(2**63), -1), (-100, -200, -2), (1, 2**63 - 1, 2), (4, 2, 1), (3, 2**63 - 1, -1)]
+)
 def test_slices_clamp_as_onnx_says(start, end, step):
     model = parse(
         "(float[n, 6] x) => (float[] y) { y = Slice (x, s, e, a, t) }",

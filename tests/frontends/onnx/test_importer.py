@@ -89,6 +89,7 @@ def test_all_unsupported_operators_are_listed_with_their_nodes():
         ("y = Relu <alpha = 1.0> (x)", 18, "got 'alpha'"),
         ("y = Softmax <axis = 1.0> (x)", 18, "'axis' must be of type INT, got FLOAT"),
         ("y = Softmax <axis = 5> (x)", 18, "axis 5 is out of range"),
+        ('y = Concat <axis = 0> (x, "")', 18, "input 1 is missing"),
         ("y = Concat (x, x)", 18, "'axis' is missing"),
         ("[n] y = MatMul (x, x)", 18, "MatMul node 'n': .*3 and 2"),
         ("y = Add (x, x)", 6, "Add of opset 6, older than 7"),
@@ -105,6 +106,13 @@ def test_an_index_out_of_range_is_an_error(index):
     model = tvmlite.compile(parse("(float[5] x, int64[1] i) => (float[] y) { y = Gather (x, i) }"))
     with pytest.raises(TVMError, match=str(index)):
         model(floats(5), np.int64([index]))
+
+
+def test_squeeze_without_axes_refuses_a_size_that_would_change_the_rank():
+    model = tvmlite.compile(parse("(float[n, 1, 3] x) => (float[] y) { y = Squeeze (x) }"))
+    assert model(floats(2, 1, 3)).shape == (2, 3)
+    with pytest.raises(TVMError, match="compile with fixed shapes"):
+        model(floats(1, 1, 3))
 
 
 LAYER = parse(

@@ -153,7 +153,7 @@ class Importer:
         opset = scope.opsets[domain]
         schema = find_schema(domain, node.op_type, opset)
         assert schema is not None
-        schema.check(node.input, attributes)
+        schema.check(inputs, attributes)
         if not takes_sequences(node.op_type) and any(isinstance(value, list) for value in inputs):
             raise Unsupported("on a sequence")
         complete = schema.defaults | attributes

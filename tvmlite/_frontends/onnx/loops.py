@@ -1,6 +1,7 @@
 """The one kind of loop that Loop, Scan and the recurrent layers need: it carries values, and stacks others."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.onnx.building import apply, constant, fields, flat, full, pick, reshape
@@ -9,13 +10,49 @@ from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.build import dtype, shape, size_tensor
 from tvmlite._graph.infer_types import type_of
 from tvmlite._graph.loops import computed_before, while_loop
-from tvmlite._graph.nodes import Expr, Function, Tuple, Var
+from tvmlite._graph.nodes import Expr, Function, If, Tuple, Var
 from tvmlite._graph.types import TensorType, is_unknown
 from tvmlite._ops.registry import Size
 
 # Both take the number of the iteration and the carried values. A step returns their next values, then those to stack.
 Condition = Callable[..., Expr]
 Step = Callable[..., Sequence[Expr]]
+
+
+class _Stack(NamedTuple):
+    """The tensors that trips have given so far, as flat vectors, and the shape of the last one.
+
+    Joining copies, so new ones gather in `recent` until their number is the square root of those in `settled`.
+    """
+
+    settled: Expr
+    recent: Expr
+    last_shape: Expr
+
+    @staticmethod
+    def empty(kind: TensorType) -> "_Stack":
+        nothing = full([0], 0, kind.dtype)
+        return _Stack(nothing, nothing, size_tensor([0 if is_unknown(size) else size for size in kind.shape]))
+
+    def types(self) -> list[TensorType]:
+        return [*[TensorType([-1], dtype(self.recent))] * 2, type_of(self.last_shape)]
+
+    def pushed(self, item: Expr) -> "_Stack":
+        recent = _joined(self.recent, flat(item))
+        old, new, one = (size_tensor(shape(vector), shape=()) for vector in (self.settled, recent, flat(item)))
+        merged = Tuple([_joined(self.settled, recent), full([0], 0, dtype(item))])
+        settled, recent = fields(If(new * new > old * one, merged, Tuple([self.settled, recent])))
+        return _Stack(settled, recent, size_tensor(shape(item)))
+
+    def stacked(self, node: Node, kind: TensorType, count: Size) -> Expr:
+        sizes = list(kind.sizes)
+        if any(map(is_unknown, kind.shape)):
+            sizes = [seen if is_unknown(size) else size for size, seen in zip(kind.shape, node.sizes(self.last_shape))]
+        return reshape(_joined(self.settled, self.recent), (count, *sizes))
+
+
+def _joined(a: Expr, b: Expr) -> Expr:
+    return apply("concatenate", [a, b], axis=0)
 
 
 def run_loop(
@@ -31,30 +68,23 @@ def run_loop(
     `outer` lists what the loop reads from outside, which is then computed once and not on each trip.
     """
     counted = [constant(0, "int64"), *start]
-    body, elements = _body(counted, step)
-    count = len(counted)
-    # A stack grows as a flat vector, beside the shape of its elements: neither needs that shape before the first trip.
-    empty_stacks = [full([0], 0, element.dtype) for element in elements]
-    first_shapes = [size_tensor([0 if is_unknown(n) else n for n in element.shape]) for element in elements]
-    kinds = [param.type_annotation for param in body.params]
-    kinds += [TensorType([-1], element.dtype) for element in elements] + list(map(type_of, first_shapes))
+    (body, elements), count = _body(counted, step), len(counted)
+
+    def stacks_in(state: Sequence[Expr]) -> list[_Stack]:
+        width = len(_Stack._fields)
+        return [_Stack(*state[first : first + width]) for first in range(count, len(state), width)]
 
     def advance(*state: Expr) -> list[Expr]:
         results = fields(body(*state[:count]))
-        following, new = results[: count - 1], results[count - 1 :]
-        stacks = [apply("concatenate", [stack, flat(item)], axis=0) for stack, item in zip(state[count:], new)]
-        return [apply("add", state[0], 1), *following, *stacks, *(size_tensor(shape(item)) for item in new)]
+        stacks = map(_Stack.pushed, stacks_in(state), results[len(start) :])
+        return [apply("add", state[0], 1), *results[: len(start)], *(part for stack in stacks for part in stack)]
 
+    empties = list(map(_Stack.empty, elements))
+    kinds = [param.type_annotation for param in body.params] + [kind for stack in empties for kind in stack.types()]
     loop = while_loop(lambda *state: condition(*state[:count]), [Var("state", kind) for kind in kinds], advance)
-    last = fields(computed_before(outer, loop(*counted, *empty_stacks, *first_shapes)))
+    last = fields(computed_before(outer, loop(*counted, *(part for stack in empties for part in stack))))
     length = node.sizes(last[0])[0] if trips is None else trips
-    stacked = []
-    for element, stack, last_shape in zip(elements, last[count:], last[count + len(elements) :]):
-        sizes = list(element.sizes)
-        if any(map(is_unknown, element.shape)):
-            sizes = [seen if is_unknown(n) else n for n, seen in zip(element.shape, node.sizes(last_shape))]
-        stacked.append(reshape(stack, (length, *sizes)))
-    return list(last[1:count]), stacked
+    return list(last[1:count]), [stack.stacked(node, kind, length) for stack, kind in zip(stacks_in(last), elements)]
 
 
 def _body(counted: Sequence[Expr], step: Step) -> tuple[Function, list[TensorType]]:

@@ -9,12 +9,15 @@ import numpy as np
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.onnx.building import apply, cast, constant, flat
-from tvmlite._graph.build import call, dtype
+from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._graph.build import call, dtype, shape
 from tvmlite._graph.known_values import known_values
-from tvmlite._graph.nodes import Expr
+from tvmlite._graph.nodes import Constant, Expr
 from tvmlite._ops.registry import Size
 
 Option = TypeVar("Option")
+# No shape is that long, and compiling a Split into that many parts is slow already.
+MAX_SIZES = 1024
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,10 @@ class Node:
 
     def sizes(self, values: Expr) -> list[Size]:
         """Return the elements of a small integer tensor as sizes. Those that only a run decides become symbols."""
-        known = known_values(values)
+        (count,) = shape(flat(values))
+        if not isinstance(count, int) or count > MAX_SIZES:
+            raise Unsupported(f"with a number of sizes that only a run decides, or that is over {MAX_SIZES}")
+        known = values.array.ravel().tolist() if isinstance(values, Constant) else known_values(values)
         if known is None:
             self._givers.append(call("onnx.as_sizes", flat(values)))
             return [empty.sizes[1] for empty in self._givers[-1].checked_type.fields]

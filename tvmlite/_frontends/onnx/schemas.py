@@ -24,20 +24,20 @@ class Schema:
     standard: Any  # An onnx.defs.OpSchema, whose stub lacks what concerns functions.
     since: int
     input_counts: range
-    required_inputs: tuple[int, ...]
+    optional_inputs: tuple[int, ...]
     attribute_types: dict[str, int]
     required_attributes: tuple[str, ...]
     defaults: dict[str, onnx.AttributeProto]
 
-    def check(self, inputs: Sequence[str], attributes: dict[str, onnx.AttributeProto]) -> None:
+    def check(self, inputs: Sequence[Any], attributes: dict[str, onnx.AttributeProto]) -> None:
         """Refuse a node whose inputs or attributes the operator does not have."""
         if len(inputs) not in self.input_counts:
             least, most = self.input_counts[0], self.input_counts[-1]
             expected = least if least == most else f"at least {least}" if most > 2**30 else f"{least} to {most}"
             raise TVMValueError(f"the number of inputs must be {expected}, got {len(inputs)}")
-        for index in self.required_inputs:
-            if index < len(inputs) and not inputs[index]:
-                raise TVMValueError(f"the input {self.standard.inputs[index].name!r} is missing")
+        for index, value in enumerate(inputs):
+            if value is None and index not in self.optional_inputs:
+                raise TVMValueError(f"input {index} is missing")
         for name in self.required_attributes:
             if name not in attributes:
                 raise TVMValueError(f"the attribute {name!r} is missing")
@@ -92,12 +92,12 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     except (onnx.defs.SchemaError, TypeError):
         return None
     attributes = standard.attributes
-    single = onnx.defs.OpSchema.FormalParameterOption.Single
+    optional = onnx.defs.OpSchema.FormalParameterOption.Optional
     return Schema(
         standard,
         standard.since_version,
         range(standard.min_input, standard.max_input + 1),
-        tuple(index for index, formal in enumerate(standard.inputs) if formal.option == single),
+        tuple(index for index, formal in enumerate(standard.inputs) if formal.option == optional),
         {name: int(attribute.type) for name, attribute in attributes.items()},
         tuple(name for name, attribute in attributes.items() if attribute.required),
         {name: attribute.default_value for name, attribute in attributes.items() if attribute.default_value.type},

@@ -119,6 +119,9 @@ def slice_(node: Node, x: Expr, starts: Expr, ends: Expr, axes: Expr | None = No
     if strides is None or min(strides, default=1) < 0:
         # Where Python would start before the first element and give nothing, ONNX starts at the first.
         bounds[0] = apply("maximum", bounds[0], -size_tensor([shape(x)[axis] for axis in chosen]))
+        # To ONNX Runtime the greatest integer means the end of the axis in either direction.
+        is_open = apply("logical_and", apply("less", bounds[2], 0), apply("equal", bounds[1], 2**63 - 1))
+        bounds[1] = where(is_open, -_WHOLE_AXIS, bounds[1])
     begin, end = known_values(bounds[0]), known_values(bounds[1])
     if begin is None or end is None or strides is None:
         return apply("dyn.strided_slice", x, *bounds, axes=chosen)

@@ -3,12 +3,10 @@
 from typing import Any
 
 from tvmlite._frontends.onnx.building import apply, axis_of, constant, fields, numbers, rank
-from tvmlite._frontends.onnx.node import Node, Table
+from tvmlite._frontends.onnx.node import MAX_SIZES, Node, Table
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.build import shape
 from tvmlite._graph.nodes import Expr
-
-_LONGEST = 4096
 
 
 def _position(position: Expr, count: int) -> int:
@@ -37,8 +35,8 @@ def split_to_sequence(node: Node, x: Expr, split: Expr | None = None) -> list[Ex
     total, lengths = shape(x)[axis], [1] if split is None else node.sizes(split)
     if split is None or not rank(split):
         (each,) = lengths
-        if not isinstance(total, int) or not isinstance(each, int) or total > each * _LONGEST:
-            raise Unsupported(f"into a number of parts that only a run decides, or into more than {_LONGEST}")
+        if not isinstance(total, int) or not isinstance(each, int) or total > each * MAX_SIZES:
+            raise Unsupported(f"into a number of parts that only a run decides, or into more than {MAX_SIZES}")
         lengths = [min(each, total - start) for start in range(0, total, each)]
     parts = fields(apply("onnx.split", x, lengths=tuple(lengths), axis=axis)) if lengths else ()
     return [apply("squeeze", part, axis=(axis,)) if split is None and not node["keepdims"] else part for part in parts]
@@ -68,5 +66,5 @@ CONVERTERS: Table = {
 }
 LIMITS = {
     **dict.fromkeys(("SequenceAt", "SequenceErase", "SequenceInsert"), "The position must be a constant."),
-    "SplitToSequence": f"The number of parts must be a constant, at most {_LONGEST}.",
+    "SplitToSequence": f"The number of parts must be a constant, at most {MAX_SIZES}.",
 }

@@ -75,8 +75,9 @@ def flatten(node: Node, x: Expr) -> Expr:
 def squeeze(node: Node, x: Expr, axes: Expr | None = None) -> Expr:
     if axes is not None and not is_empty(axes):
         return without_axes(node, x, axes)
-    # The rank must be known now, so an axis of unknown length stays, even if a run gives it length 1.
-    return reshape(x, [length for length in shape(x) if not isinstance(length, int) or length != 1])
+    if all(isinstance(length, int) for length in shape(x)):
+        return reshape(x, [length for length in shape(x) if length != 1])
+    return apply("onnx.squeeze_all", x)
 
 
 def concat(node: Node, *parts: Expr) -> Expr:
@@ -141,4 +142,4 @@ CONVERTERS: Table = {
     "Transpose": lambda node, x: transpose(x, *node.get("perm", reversed(range(rank(x))))),
     "Unsqueeze": {1: attributes_as_inputs(with_axes, "axes"), 13: with_axes},
 }
-LIMITS = {"Squeeze": "Without `axes`, it keeps an axis whose length only a run decides."}
+LIMITS = {"Squeeze": "Without `axes`, a call is refused if a size that only the call decides is 1."}
