@@ -54,16 +54,20 @@ dist: $(VENV)/has-tools ## Build an sdist, and from it a manylinux wheel, into d
 check-dist: ## Install the wheel in dist/, and then HEAD by its git URL, elsewhere, and run the examples
 	$(PYTHON) tools/check_install.py dist/*.whl "git+file://$(CURDIR)"
 
-bench-compare: $(VENV)/has-timing ## Compare compile times with the commit BASE
-	$(BIN)/python -m tools.bench_compare $(or $(BASE),$(error name a commit: make bench-compare BASE=main))
+bench-compare: $(VENV)/has-core ## Compare the compile times of HEAD and the commit BASE
+	PYTHONPATH=bench $(BIN)/python -m harness.compare $(or $(BASE),$(error name a commit: make bench-compare BASE=main)) $(OPTIONS)
 
-# A missed floor fails the run, but only once the page shows it.
+# Each file has a process of its own, free of the others' peers and their threads. OpenBLAS is left to choose its best
+# kernels. A missed floor fails the run, but only once the page shows it.
 bench-peers: $(VENV)/has-bench ## Time everything beside its peers, and write docs/performance.md
+	@test -d "$$TVMLITE_TEST_DATA" || { echo "Set TVMLITE_TEST_DATA: see docs/benchmarking.md"; exit 2; }
 	rm -rf bench/results
-	$(BIN)/pytest bench --ignore=bench/test_phases.py --benchmark-quiet; status=$$?; $(MAKE) bench-page && exit $$status
+	unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE; status=0; \
+	for file in bench/test_*.py; do $(BIN)/pytest -q $$file || status=1; done; \
+	$(MAKE) bench-page && exit $$status
 
-bench-page: $(VENV)/has-timing ## Write docs/performance.md from the last results
-	$(BIN)/python -m tools.performance_page
+bench-page: $(VENV)/has-core ## Write docs/performance.md from the last results
+	PYTHONPATH=bench $(BIN)/python -m harness.performance_page
 
 clean: ## Remove the environments and all that was built
 	rm -rf $(VENV) $(VENV)-mxnet build dist site tvmlite.egg-info tvmlite/_core/*.so

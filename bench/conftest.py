@@ -4,87 +4,22 @@ A ratio is the peer's figure over ours, so more is better. A run that misses a f
 """
 
 import gc
-import json
 import math
-import os
-import platform
-import re
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from importlib import metadata
-from pathlib import Path
 
 import pytest
+from harness.results import RESULTS, Report, Row
 
-RESULTS = Path(__file__).parent / "results"
-FORMAT_VERSION = 1
-PACKAGES = ("numpy", "llvmlite", "apache-tvm", "numba", "torch", "onnxruntime", "ai-edge-litert", "tflite-micro")
 SHORTEST_SAMPLE = 0.002
 # The idle workers of a thread pool spin for a while, and would take a core from the next side.
 COOL_DOWN = 0.12
 
 # A function to call, or a pair (make_inputs, function) for work that needs fresh inputs each time.
 Side = Callable[[], object] | tuple[Callable[[], Sequence[object]], Callable[..., object]]
-
-
-@dataclass(frozen=True)
-class Row:
-    table: str
-    work: str
-    ours: float | None
-    peer: float | None
-    peer_name: str
-    unit: str
-    ratio: float
-    floor: float | None
-    goal: float | None
-
-    @property
-    def misses_floor(self) -> bool:
-        return self.floor is not None and self.ratio < self.floor
-
-
-class Report:
-    """The rows of one run."""
-
-    def __init__(self) -> None:
-        self.rows: list[Row] = []
-
-    def record(
-        self,
-        table: str,
-        work: str,
-        ours: float,
-        peer: float,
-        peer_name: str,
-        *,
-        unit: str = "s",
-        floor: float | None = None,
-        goal: float | None = None,
-    ) -> Row:
-        """Add two figures of which the smaller is better. For a fixed limit, pass it as `peer` with a floor of 1."""
-        ratio = peer / ours if ours > 0 else math.inf
-        self.rows.append(Row(table, work, ours, peer, peer_name, unit, ratio, floor, goal))
-        return self.rows[-1]
-
-    def mean(
-        self, table: str, work: str, rows: Sequence[Row], *, floor: float | None = None, goal: float | None = None
-    ) -> Row:
-        """Add the geometric mean of the ratios of `rows`."""
-        peers = ", ".join(dict.fromkeys(row.peer_name for row in rows))
-        ratio = statistics.geometric_mean(row.ratio for row in rows)
-        self.rows.append(Row(table, work, None, None, peers, "", ratio, floor, goal))
-        return self.rows[-1]
-
-    def tables(self) -> dict[str, list[Row]]:
-        tables: dict[str, list[Row]] = {}
-        for row in self.rows:
-            tables.setdefault(row.table, []).append(row)
-        return tables
 
 
 class Timer:
@@ -194,52 +129,17 @@ def compare(benchmark, request: pytest.FixtureRequest) -> Callable[..., Row]:
     return run
 
 
-def format_figure(value: float | None, unit: str) -> str:
-    if value is None:
-        return ""
-    scales = {"s": ((1, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")), "B": ((1e9, "G"), (1e6, "M"), (1e3, "k"))}
-    scale, prefix = next((pair for pair in scales.get(unit, ()) if abs(value) >= pair[0]), (1, ""))
-    return f"{value / scale:.4g} {prefix}{unit}"
-
-
-def format_row(row: Row) -> list[str]:
-    # Rounding down never turns a miss into a pass.
-    ratio = f"{math.floor(row.ratio * 100) / 100:.2f}×" if math.isfinite(row.ratio) else "∞"
-    limits = [
-        "" if limit is None else f"{limit:.3g}× {'met' if row.ratio >= limit else 'MISSED'}"
-        for limit in (row.floor, row.goal)
-    ]
-    peer = f"{row.peer_name} {format_figure(row.peer, row.unit)}".strip()
-    return [row.work, format_figure(row.ours, row.unit), peer, ratio, *limits]
-
-
-def describe_machine() -> dict[str, object]:
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    installed = {package.name.lower().replace("_", "-"): package.version for package in metadata.distributions()}
-    return {
-        "cpu": model[1] if model else platform.machine(),
-        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
-        "python": platform.python_version(),
-        "packages": {name: installed[name] for name in PACKAGES if name in installed},
-    }
-
-
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    machine = describe_machine() if REPORT.rows else None
-    for table, rows in REPORT.tables().items():
-        RESULTS.mkdir(exist_ok=True)
-        content = {"version": FORMAT_VERSION, "table": table, "machine": machine, "rows": [asdict(row) for row in rows]}
-        name = re.sub(r"\W+", "-", table.lower()).strip("-")
-        (RESULTS / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n")
+    for table in REPORT.tables():
+        table.save(RESULTS)
     if any(row.misses_floor for row in REPORT.rows) and session.exitstatus == pytest.ExitCode.OK:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    for table, rows in REPORT.tables().items():
-        lines = [["Work", "tvmlite", "Peer", "Ratio", "Floor", "Goal"], *map(format_row, rows)]
+    for table in REPORT.tables():
+        lines = [table.header, *(row.cells() for row in table.rows)]
         widths = [max(map(len, column)) for column in zip(*lines)]
-        terminalreporter.section(table)
+        terminalreporter.section(table.name)
         for line in lines:
             terminalreporter.write_line("  ".join(cell.ljust(width) for cell, width in zip(line, widths)).rstrip())

@@ -1,0 +1,1 @@
+"""What the benchmarks share, and the reports that are made from them."""
