@@ -1,8 +1,10 @@
 # Each target installs what it needs into .venv. The machine needs only Python 3.11 or later and a C compiler.
 
 PYTHON ?= python3
-VENV ?= .venv
+VENV = .venv
 BIN = $(VENV)/bin
+# Some of the tools start others by name.
+RUN = PATH="$$PWD/$(BIN):$$PATH"
 PIP = $(BIN)/python -m pip --quiet
 CORE = $(wildcard tvmlite/_core/*.pyx tvmlite/_core/*.pxd)
 
@@ -14,16 +16,16 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 demo: $(VENV)/has-core ## Compile a matrix product and time it beside NumPy
-	$(BIN)/python examples/demo.py
+	$(RUN) python examples/demo.py
 
 test: $(VENV)/has-test ## Run the tests
-	$(BIN)/pytest --ignore=tests/mxnet
+	$(RUN) pytest --ignore=tests/mxnet
 
 peers: $(VENV)/has-peers ## Install torch, JAX, Dask and others, so that `make test` skips less
 
 fuzz: export TVMLITE_FUZZ ?= 20000
 fuzz: $(VENV)/has-test ## Run each fuzzer on TVMLITE_FUZZ cases
-	$(BIN)/pytest tests/fuzz
+	$(RUN) pytest tests/fuzz
 
 # MXNet needs NumPy 1.23, and that needs Python 3.11. The wheel holds the same modules, compiled against NumPy 2.
 test-mxnet: $(VENV)/has-core $(VENV)-mxnet/has-mxnet ## Test the wheel against MXNet, on NumPy 1
@@ -34,28 +36,28 @@ test-mxnet: $(VENV)/has-core $(VENV)-mxnet/has-mxnet ## Test the wheel against M
 
 test-arm: MODELS ?= $(if $(TVMLITE_TEST_DATA),$(wildcard $(TVMLITE_TEST_DATA)/tflite/*.tflite),build/residual.tflite)
 test-arm: $(VENV)/has-test build/residual.tflite ## Run the .tflite MODELS on an emulated Cortex-M4
-	$(BIN)/python examples/cortex_m/run.py $(MODELS)
+	$(RUN) python examples/cortex_m/run.py $(MODELS)
 
 lint: $(VENV)/has-lint ## Run ruff, cython-lint and mypy
-	$(BIN)/ruff check .
-	$(BIN)/cython-lint $(CORE)
-	$(BIN)/mypy
+	$(RUN) ruff check .
+	$(RUN) cython-lint $(CORE)
+	$(RUN) mypy
 
 docs: $(VENV)/has-docs ## Build the manual into site/
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(RUN) mkdocs build --strict
 
 dist: $(VENV)/has-tools ## Build an sdist, and from it a manylinux wheel, into dist/
 	rm -rf dist build/unrepaired
 	$(PIP) install $(call requirements,["project"]["optional-dependencies"]["dist"])
-	$(BIN)/python -m build --outdir build/unrepaired
-	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/unrepaired/*.whl
+	$(RUN) python -m build --outdir build/unrepaired
+	$(RUN) auditwheel repair --wheel-dir dist build/unrepaired/*.whl
 	mv build/unrepaired/*.tar.gz dist
 
 check-dist: ## Install the wheel in dist/, and then HEAD by its git URL, elsewhere, and run the examples
 	$(PYTHON) tools/check_install.py dist/*.whl "git+file://$(CURDIR)"
 
 bench-compare: $(VENV)/has-core ## Compare the compile times of HEAD and the commit BASE
-	PYTHONPATH=bench $(BIN)/python -m harness.compare $(or $(BASE),$(error name a commit: make bench-compare BASE=main)) $(OPTIONS)
+	PYTHONPATH=bench $(RUN) python -m harness.compare $(or $(BASE),$(error name a commit: make bench-compare BASE=main)) $(OPTIONS)
 
 # Each file has a process of its own, free of the others' peers and their threads. OpenBLAS is left to choose its best
 # kernels. A missed floor fails the run, but only once the page shows it.
@@ -63,11 +65,11 @@ bench-peers: $(VENV)/has-bench ## Time everything beside its peers, and write do
 	@test -d "$$TVMLITE_TEST_DATA" || { echo "Set TVMLITE_TEST_DATA: see docs/benchmarking.md"; exit 2; }
 	rm -rf bench/results
 	unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE; status=0; \
-	for file in bench/test_*.py; do $(BIN)/pytest -q $$file || status=1; done; \
+	for file in bench/test_*.py; do $(RUN) pytest -q $$file || status=1; done; \
 	$(MAKE) bench-page && exit $$status
 
 bench-page: $(VENV)/has-core ## Write docs/performance.md from the last results
-	PYTHONPATH=bench $(BIN)/python -m harness.performance_page
+	PYTHONPATH=bench $(RUN) python -m harness.performance_page
 
 clean: ## Remove the environments and all that was built
 	rm -rf $(VENV) $(VENV)-mxnet build dist site tvmlite.egg-info tvmlite/_core/*.so
@@ -98,4 +100,4 @@ $(VENV)-mxnet/has-mxnet: | $(VENV)-mxnet/pyvenv.cfg
 	@touch $@
 
 build/residual.tflite: | $(VENV)/has-test
-	PYTHONPATH=tests $(BIN)/python -c 'import pathlib, support.tflite_cases as cases; cases.residual_network("int8").save(pathlib.Path("$@"))'
+	PYTHONPATH=tests $(RUN) python -c 'import pathlib, support.tflite_cases as cases; cases.residual_network("int8").save(pathlib.Path("$@"))'

@@ -8,6 +8,7 @@ import ast
 import inspect
 import re
 import sys
+from enum import EnumType
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
@@ -18,6 +19,7 @@ import tvmlite
 
 # A name that several modules export is described in the first of them.
 FIRST = ("tvmlite", "tvmlite.te", "tvmlite.tir", "tvmlite.ir", "tvmlite.nd", "tvmlite.relay")
+CONSTRUCTORS = ("__new__", "__init__")
 INDEX, MARKER = "api.md", "<!-- modules -->"
 
 
@@ -48,7 +50,7 @@ def stub_definitions(module):
 
 def stub_of(value):
     if inspect.isclass(value):
-        places = [(base.__module__, f"{base.__name__}.__init__") for base in value.__mro__]
+        places = [(base.__module__, f"{base.__name__}.{name}") for base in value.__mro__ for name in CONSTRUCTORS]
     else:
         places = [(getattr(value, "__module__", None), getattr(value, "__qualname__", None))]
     stubs = (stub_definitions(module).get(name) for module, name in places if str(module).startswith("tvmlite."))
@@ -56,6 +58,8 @@ def stub_of(value):
 
 
 def signature_of(value):
+    if isinstance(value, EnumType):
+        return ""
     stub = stub_of(value)
     if stub and not inspect.isfunction(getattr(value, "__init__", None)):
         text = f"({ast.unparse(stub.args)})" + (f" -> {ast.unparse(stub.returns)}" if stub.returns else "")
@@ -63,11 +67,11 @@ def signature_of(value):
         try:
             text = str(inspect.signature(value))
         except ValueError:
-            return "(...)"
+            return "()"
     # Where a type is defined is private.
     text = re.sub(r"\b(tvmlite|collections|typing)(\.\w+)*\.(?=\w)| at 0x\w+", "", text)
-    text = re.sub(r"(: |-> )'([^']*)'", r"\1\2", re.sub(r"^\(self(, )?", "(", text))
-    return text.removesuffix(" -> None")
+    text = re.sub(r"(: |-> )'([^']*)'", r"\1\2", re.sub(r"^\((self|cls)\b(, )?", "(", text))
+    return text.removesuffix(" -> None").removesuffix(" -> Self")
 
 
 def members_of(cls, described):
@@ -81,7 +85,7 @@ def members_of(cls, described):
 
 
 def quoted(member):
-    return "\n".join(f"> {line}" for line in (inspect.getdoc(member) or "").splitlines())
+    return "\n".join(f"> {line}" for line in inspect.cleandoc(member.__doc__ or "").splitlines())
 
 
 def describe_class(cls, described):

@@ -48,8 +48,9 @@ def on_files(files, config):
     for page in files.documentation_pages():
         page.content_string = relinked(page.content_string, f"docs/{page.src_uri}", linked)
     for path in linked:  # It grows on the way.
-        if files.get_file_from_path(address_of(path)) is None:
+        address = address_of(path)
+        if files.get_file_from_path(address) is None:
             markdown = markdown_of(path)
             if path.endswith(".md") or (ROOT / path).is_dir():
                 markdown = relinked(markdown, path, linked)
-            files.append(File.generated(config, address_of(path), content=markdown, inclusion=InclusionLevel.NOT_IN_NAV))
+            files.append(File.generated(config, address, content=markdown, inclusion=InclusionLevel.NOT_IN_NAV))

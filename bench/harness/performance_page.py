@@ -80,7 +80,7 @@ def chart(tables: Sequence[Table]) -> str:
     rows = [row for row in _compared(tables) if row.goal is not None or row.ours is None]
     top = max((row.ratio for row in rows), default=1)
     ticks = [0.5, 1, *(tick for below, tick in zip((0, 2, 5, 10, 20, 50), (2, 5, 10, 20, 50, 100)) if top > below)]
-    drawing = RatioChart("How many times faster than the peer", {t: f"{t:g}×" for t in ticks}, 400, note_width=150)
+    drawing = RatioChart("How many times faster than the peer", {t: f"{t:g}×" for t in ticks}, 340, note_width=110)
     for row in rows:
         label = f"{row.table}: {row.work}".replace("Geometric mean", "mean").replace(": geometric mean", ", mean")
         drawing.bar(label, row.ratio, BLUE if row.ratio >= 1 else ORANGE, f"{row.ratio_text} {row.peer_name}")
