@@ -2,6 +2,7 @@ import gzip
 import io
 import os
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -81,6 +82,13 @@ def test_stablehlo_is_recognised_under_any_name(tmp_path, encoding):
     }"""
     (tmp_path / "model.txt").write_text(text, encoding, newline="\r\n")
     assert tvmlite.compile(tmp_path / "model.txt")(np.float32([1, -2])).tolist() == [-1, 2]
+
+
+def test_a_missing_onnx_package_is_named(tmp_path, monkeypatch):
+    (tmp_path / "model.onnx").write_bytes(MODEL.SerializeToString())
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(TVMError, match=r"pip install 'tvmlite\[onnx\]'"):
+        tvmlite.compile(tmp_path / "model.onnx")
 
 
 def test_a_number_for_a_named_size_holds_in_every_input():

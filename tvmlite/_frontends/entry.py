@@ -8,7 +8,7 @@ from tvmlite._core.ir_module import IRModule
 from tvmlite._deploy.compile import compile_module
 from tvmlite._deploy.model import Model
 from tvmlite._frontends.imported import Shapes
-from tvmlite._frontends.source import import_source
+from tvmlite._frontends.source import import_source, require_onnx
 from tvmlite._runtime.ndarray import NDArray
 
 if TYPE_CHECKING:
@@ -71,6 +71,7 @@ def from_onnx(
     With `freeze_params` the weights are constants of the module. Otherwise they are variables, and are returned;
     short int64 vectors stay constants even then, since they decide shapes.
     """
+    require_onnx()
     from tvmlite._frontends.onnx.entry import import_with_params
 
     return import_with_params(model, shape, dtype if isinstance(dtype, Mapping) else {}, opset, freeze_params)

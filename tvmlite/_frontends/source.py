@@ -5,6 +5,7 @@ import stat
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def import_source(
         with naming(path):
             return _import_file(path, params, shapes, entry)
     # Whoever holds a ModelProto has imported onnx.
-    if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
+    if isinstance(source, getattr(sys.modules.get("onnx"), "ModelProto", ())):
         from tvmlite._frontends.onnx.entry import import_onnx
 
         _refuse_entry(entry, Format.ONNX)
@@ -57,7 +58,18 @@ def read_model_file(path: Path) -> tuple[bytes, Format]:
         raise
     except (OSError, ValueError) as error:
         raise TVMValueError(f"cannot read the file: {getattr(error, 'strerror', error)}") from None
-    return data, recognise(data, path.suffix.lower())
+    found = recognise(data, path.suffix.lower())
+    if found is Format.ONNX:
+        require_onnx()
+    return data, found
+
+
+def require_onnx() -> None:
+    """Raise unless the onnx package, which is an extra, can be imported."""
+    try:
+        import_module("onnx")
+    except ImportError as error:
+        raise TVMError("reading ONNX needs the onnx package: pip install 'tvmlite[onnx]'") from error
 
 
 def _import_file(path: Path, params: Mapping[str, Any] | None, shapes: Shapes | None, entry: str | None) -> Imported:

@@ -31,7 +31,7 @@ def test_convolution_of_any_size(attributes):
 
 @pytest.mark.parametrize("attributes", ["pads = [1, 0, 0, 1], output_padding = [1, 0]", 'auto_pad = "SAME_UPPER"'])
 def test_transposed_convolution_of_any_size(attributes):
-    body = f"y = ConvTranspose <group = 2, strides = [2, 2], {attributes}> (x, w, b)"
+    body = f"y = ConvTranspose <group = 2, strides = [2, 4], {attributes}> (x, w, b)"
     assert_matches_runtime(on_images(body, w=floats(4, 3, 3, 3), b=floats(6)), *IMAGES)
 
 

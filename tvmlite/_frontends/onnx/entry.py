@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import SizeVar
 from tvmlite._core.ir_module import IRModule
 from tvmlite._frontends.imported import Imported, Shapes, UnsupportedOperators, apply_shapes, tensor_type
 from tvmlite._frontends.onnx.idioms import recognise_idioms
 from tvmlite._frontends.onnx.importer import Importer, Unavailable
-from tvmlite._frontends.onnx.reading import Unsupported, declared_shape, element_type, onnx
+from tvmlite._frontends.onnx.reading import Unsupported, declared_shape, element_type
 from tvmlite._frontends.onnx.schemas import Opsets, opsets_of
 from tvmlite._graph.infer_types import type_of
 from tvmlite._graph.nodes import Constant, Expr, Function, Tuple, Var

@@ -6,15 +6,11 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
 
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.imported import DeclaredShape
-
-try:
-    import onnx
-    from google.protobuf.message import DecodeError
-except ImportError as error:
-    raise TVMError("reading ONNX needs the onnx package: pip install 'tvmlite[onnx]'") from error
 
 # By the numbers of TensorProto.DataType.
 _DTYPES = {

@@ -121,7 +121,9 @@ def conv_transpose(node: Node, x: Expr, weight: Expr, bias: Expr | None = None) 
     result = apply(
         f"nn.conv{count}d_transpose", x, weight, groups=node["group"], output_padding=grown, **window.options
     )
-    return _biased(_zero_padded(result, [0] * count, [at_least(0, -cells) for cells in surplus]), bias)
+    if node["output_shape"]:
+        result = _zero_padded(result, [0] * count, [at_least(0, -cells) for cells in surplus])
+    return _biased(result, bias)
 
 
 def _pool(kind: str, x: Expr, window: Window, **options: Any) -> Expr:
