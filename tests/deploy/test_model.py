@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.graphs import ANY, module, numbers, tensor
+from support.graphs import ANY, module, numbers, runner, tensor
 
 import tvmlite
 from tvmlite import relay, te
@@ -42,6 +42,15 @@ def test_threads_call_one_model_at_once(model):
     with ThreadPoolExecutor(4) as threads:
         for data, result in zip(batches, threads.map(model, batches)):
             np.testing.assert_array_equal(result, expected(data))
+
+
+def test_threads_compile_one_graph_at_once():
+    x = y = tensor("x", ANY)
+    for _ in range(300):
+        y = relay.reshape(y, relay.shape_of(x))
+    with ThreadPoolExecutor(3) as threads:
+        runs = list(threads.map(lambda mod: runner("vm", mod), [module([x], y)] * 3))
+    assert [run(np.float32([1, 2])).tolist() for run in runs] == [[1, 2]] * 3
 
 
 def test_a_profile_has_a_row_for_each_kernel(model):

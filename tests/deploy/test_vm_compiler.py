@@ -76,6 +76,14 @@ def test_a_function_with_a_loop_is_called_twice(kind):
     assert runner(kind, mod)(2) == 8 + 27
 
 
+def test_a_function_with_named_sizes_serves_several(kind):
+    n, mod, x = te.size_var("n"), tvmlite.IRModule(), tensor("x", ANY)
+    a, b, outer = tensor("a", n), tensor("b", n), relay.GlobalVar("outer")
+    mod[outer] = relay.Function([a, b], call("reshape", relay.expand_dims(a, 1) * b, newshape=[n * n]))
+    mod["main"] = relay.Function([x], outer(square := outer(x, x), -square))
+    assert runner(kind, mod)(np.float32([1, 2])).tolist() == [-a * b for a in (1, 2, 2, 4) for b in (1, 2, 2, 4)]
+
+
 def test_functions_are_arguments_and_results(kind):
     integer = relay.scalar_type("int32")
     f, a, b, c, x = relay.Var("f", relay.FuncType([integer], integer)), *map(scalar, "abcx")

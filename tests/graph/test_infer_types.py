@@ -1,3 +1,5 @@
+from functools import reduce
+
 import pytest
 from support.graphs import ANY, module, tensor
 
@@ -79,6 +81,7 @@ def test_a_type_error_names_the_operator_the_types_and_the_place():
         (lambda: relay.If(tensor("c", 2, dtype="bool"), relay.const(1), relay.const(2)), "bool of rank 0"),
         (lambda: relay.If(relay.var("c", "bool"), relay.const(1), relay.const(2.0)), "branches"),
         (lambda: relay.TupleGetItem(tensor("x", 2), 0), "no field 0"),
+        (lambda: reduce(lambda inner, _: relay.Tuple([inner]), range(2000), relay.const(1)), "nest at most"),
         (lambda: -relay.Tuple([tensor("x", 2)]), "must be a tensor"),
         (lambda: relay.GlobalVar("missing")(), "@missing is not defined"),
         (lambda: relay.Function([x := tensor("x", 2)], x)(tensor("y", 3)), "do not fit"),

@@ -11,6 +11,7 @@ from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
+from posix.mman cimport MADV_HUGEPAGE, madvise
 from posix.stdlib cimport posix_memalign
 
 from tvmlite._core.errors import TVMError
@@ -28,6 +29,9 @@ cdef enum:
     RUNS_KEPT = 64
     # Copying a result this small is cheaper than replacing its block.
     LARGEST_COPIED = 4096
+    # A large result is new memory in each call, and huge pages spare it most of its faults.
+    SMALLEST_IN_HUGE_PAGES = 8 << 20
+    PAGE_BYTES = 4096
 
 
 cdef class BlockPool:
@@ -68,6 +72,8 @@ cdef Block* take(Pool* pool, int64_t size) noexcept nogil:
         pool.idle[size_class] = block.next
     elif posix_memalign(<void**>&block, HEADER_BYTES, <size_t>size + HEADER_BYTES):
         return NULL
+    elif size >= SMALLEST_IN_HUGE_PAGES:
+        madvise(<void*>((<size_t>block + PAGE_BYTES) & ~<size_t>(PAGE_BYTES - 1)), size - PAGE_BYTES, MADV_HUGEPAGE)
     block.references, block.size_class, block.last_run = 1, size_class, pool.runs
     return block
 

@@ -1,6 +1,8 @@
 """From a module of graphs to something that runs."""
 
-from collections.abc import Callable, Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy
@@ -47,6 +49,18 @@ def as_module(source: Any) -> IRModule:
     return source if isinstance(source, IRModule) else IRModule.from_expr(source)
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Work on graphs makes many objects and no cycles. Collecting would only make its time grow faster than they do."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def compile_executable(
     mod: IRModule,
     params: Mapping[str, Any] | None,
@@ -57,11 +71,13 @@ def compile_executable(
 ) -> Executable:
     """Compile the functions `entries` and what they call. `params` and `output_names` belong to the first."""
     target = as_target(target)
-    functions = graph_functions(optimize(mod, params, target, entries=entries))
+    with _without_garbage_collection():
+        functions = graph_functions(optimize(mod, params, target, entries=entries))
+        code = ModuleCode(functions, is_fusion_on())
     interfaces = {name: interface_of(functions[name], output_names if name == entries[0] else None) for name in entries}
-    code = ModuleCode(functions, is_fusion_on())
     programs = compile_all(list(code.kernels), target, progress)
-    words, table = assemble(code.functions, [next(iter(program.functions.values())) for program in programs])
+    with _without_garbage_collection():
+        words, table = assemble(code.functions, [next(iter(program.functions.values())) for program in programs])
     exported = {name: (code.numbers[name], interface) for name, interface in interfaces.items()}
     executable = Executable(
         numpy.array(words, "int64"), table, exported, programs, code.kernel_results, code.arrays, list(code.messages)

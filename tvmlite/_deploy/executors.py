@@ -15,22 +15,31 @@ from tvmlite._graph.interpreter import Interpreter, arrays_in
 from tvmlite._graph.nodes import Constant, Function, Tuple
 from tvmlite._graph.pipeline import bind, bind_params_by_name
 from tvmlite._graph.traverse import as_function
+from tvmlite._graph.types import FuncType
 from tvmlite._runtime.device import check_device
 
 Params = Mapping[str, Any] | None
 
 
+def _is_first_order(function: Function) -> bool:
+    """Return whether Python could call `function`: it neither takes nor plainly returns a function."""
+    takes_function = any(isinstance(param.type_annotation, FuncType) for param in function.params)
+    return not takes_function and not isinstance(function.body, Function)
+
+
 def compile(mod: IRModule, target: Any = None, target_host: Any = None, params: Params = None) -> Executable:
     """Compile the functions of a module for the virtual machine. `params` become constants of "main"."""
     module = as_module(mod)
-    names = sorted(graph_functions(module), key=lambda name: name != "main")
-    return compile_executable(module, params, target, names or ["main"])
+    names = [name for name, function in graph_functions(module).items() if name == "main" or _is_first_order(function)]
+    return compile_executable(module, params, target, sorted(names, key=lambda name: name != "main") or ["main"])
 
 
 def build(
     ir_mod: IRModule, target: Any = None, target_host: Any = None, params: Params = None, mod_name: str = "default"
 ) -> GraphFactory:
     """Compile "main" for `contrib.graph_executor`. `params` become constants."""
+    if params is None and isinstance(target_host, Mapping) and "kind" not in target_host:
+        params = target_host
     executable = compile_executable(as_module(ir_mod), params, target, ["main"])
     return GraphFactory(executable, mod_name, frozenset(params or ()))
 

@@ -6,7 +6,7 @@ from tvmlite._graph.infer_types import type_of
 from tvmlite._graph.nodes import Call, Tuple, TupleGetItem, is_operator_call
 from tvmlite._graph.scopes import Scopes
 from tvmlite._graph.traverse import operands
-from tvmlite._graph.types import TensorType, TupleType
+from tvmlite._graph.types import TensorType
 
 
 class Port(NamedTuple):
@@ -17,8 +17,7 @@ class Port(NamedTuple):
 
     @property
     def type(self) -> TensorType:
-        kind = type_of(self.node)
-        return kind if isinstance(kind, TensorType) else kind._tensors()[self.position]
+        return type_of(self.node)._tensors()[self.position]
 
 
 class Dataflow:
@@ -50,8 +49,7 @@ class Dataflow:
     def _route(self, node: Tuple | TupleGetItem) -> list[Port]:
         if isinstance(node, Tuple):
             return [port for field in node.fields for port in self.ports(field)]
-        first = len(TupleType(type_of(node.tuple_value).fields[: node.index])._tensors())
-        return self.ports(node.tuple_value)[first : first + len(type_of(node)._tensors())]
+        return self.ports(node.tuple_value)[type_of(node.tuple_value)._span(node.index)]
 
     def ports(self, node: Any) -> list[Port]:
         """Return where each tensor in the value of `node` comes from."""

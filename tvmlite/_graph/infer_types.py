@@ -4,6 +4,8 @@ A variable is typed once. One that takes its type from its surroundings is there
 is why inference returns a graph.
 """
 
+import os
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakSet
@@ -36,26 +38,35 @@ from tvmlite._graph.weights import weight_type
 # The result of a recursive call while the function's own result is not known yet. It spreads up to an If.
 PENDING: Any = TupleType([])
 CONDITION = TensorType((), "bool")
+# Threads may compile one graph at once, and must not give a node two sets of symbols.
+_LOCK = threading.RLock()
+os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 # Results of inference that call no other function, so that it would find nothing new in them.
 _SELF_CONTAINED: WeakSet[Function] = WeakSet()
 
 
 def type_of(expr: Any) -> Any:
     """Return the type of an expression whose free variables have types."""
+    if not hasattr(expr, "_checked") or expr._checked is None:
+        with _LOCK:
+            _type_new_nodes(expr)
+    return expr._checked
+
+
+def _type_new_nodes(expr: Any) -> None:
     stack = [expr]
     while stack:
         node = stack[-1]
         if _known(node) is not None:
             stack.pop()
         elif isinstance(node, Function | Let) or (isinstance(node, Call) and isinstance(node.op, Function)):
-            typed = _known(run(_Inference(None, expr).visit(node)))
+            typed = _known(_Inference(None, expr).run(node))
             if _known(node) is None:
                 node._checked = _instantiate(_outside(typed), node)
         elif waiting := [operand for operand in operands(node) if _known(operand) is None]:
             stack.extend(reversed(waiting))
         else:
             _Inference(None, expr).settle(node, node)
-    return expr._checked
 
 
 def application_of(call: Call) -> Application:
@@ -126,6 +137,10 @@ class _Inference:
     def __init__(self, signatures: dict[Any, FuncType | None] | None, root: Any, name: str | None = None) -> None:
         self.signatures, self.root, self.name = signatures, root, name
         self.done: dict[Any, Any] = {}
+
+    def run(self, node: Any) -> Any:
+        with _LOCK:
+            return run(self.visit(node))
 
     def visit(self, node: Any) -> Steps[Any]:
         if node not in self.done:
@@ -280,7 +295,7 @@ class _Inference:
 
 def infer_expr(expr: Any) -> Any:
     """Return an expression in which every node has its type."""
-    return run(_Inference(None, expr).visit(expr))
+    return _Inference(None, expr).run(expr)
 
 
 def graph_functions(mod: IRModule) -> dict[str, Function]:
@@ -325,7 +340,7 @@ def infer_types(mod: IRModule) -> IRModule:
     while not settled:
         settled = True
         for name in order:
-            typed[name] = run(_Inference(signatures, functions[name], name).visit(functions[name]))
+            typed[name] = _Inference(signatures, functions[name], name).run(functions[name])
             assumed, found = signatures.get(name), _known(typed[name])
             if name not in recursive or assumed is None:
                 signatures[name] = found

@@ -31,7 +31,7 @@ from tvmlite._runtime.module import Function as CompiledFunction
 from tvmlite._runtime.ndarray import as_numpy, empty
 
 # A deeper recursion is taken to be endless.
-MAX_CALL_DEPTH = 1_000_000
+MAX_CALL_DEPTH = 200_000
 
 
 def arrays_in(value: Any) -> list[numpy.ndarray]:

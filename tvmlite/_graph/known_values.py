@@ -22,7 +22,7 @@ from tvmlite._core.walk import post_order
 from tvmlite._graph.definitions import Application
 from tvmlite._graph.infer_types import application_of, type_of
 from tvmlite._graph.nodes import Call, Constant, Expr, Tuple, TupleGetItem, is_operator_call
-from tvmlite._graph.types import TensorType, TupleType
+from tvmlite._graph.types import TensorType
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.tensor import Tensor, post_order_ops
 
@@ -112,8 +112,7 @@ def _derive(node: Any) -> list[Elements | None]:
     if isinstance(node, Tuple):
         return [elements for field in _needed(node) for elements in field._known]
     if isinstance(node, TupleGetItem):
-        first = len(TupleType(type_of(node.tuple_value).fields[: node.index])._tensors())
-        return node.tuple_value._known[first : first + len(kind._tensors())]
+        return node.tuple_value._known[type_of(node.tuple_value)._span(node.index)]
     return _evaluate_call(node) if _can_evaluate(node) else [None] * len(kind._tensors())
 
 

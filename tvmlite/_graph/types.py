@@ -1,6 +1,7 @@
 """The types of graph expressions. A dimension is an index expression over size symbols."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from typing import Any as Anything
 
 import numpy
@@ -14,6 +15,7 @@ from tvmlite._core.walk import collect, contains
 
 Size = int | PrimExpr
 
+MAX_TUPLE_DEPTH = 100
 ANONYMOUS = "?"
 # In an annotation this stands for another size each time it appears. No inferred tensor type holds it.
 ANY = SizeVar(ANONYMOUS, "int32")
@@ -71,14 +73,7 @@ class Type(Record):
 
     def _tensors(self) -> list["TensorType"]:
         """Return the tensor types that a value of this type holds, from left to right."""
-        found, stack = [], [self]
-        while stack:
-            item = stack.pop()
-            if isinstance(item, TensorType):
-                found.append(item)
-            elif isinstance(item, TupleType):
-                stack.extend(reversed(item.fields))
-        return found
+        return []
 
     def _map(self, change: Callable[[PrimExpr], Size]) -> "Type":
         """Return this type with each dimension passed through `change`."""
@@ -123,6 +118,9 @@ class TensorType(Type):
             raise TVMTypeError(f"{self} has no concrete shape")
         return self.sizes
 
+    def _tensors(self) -> list["TensorType"]:
+        return [self]
+
     def _map(self, change: Callable[[PrimExpr], Size]) -> "TensorType":
         return TensorType(map(change, self._children), self._payload)
 
@@ -143,10 +141,31 @@ class TensorType(Type):
 class TupleType(Type):
     """A tuple of values."""
 
-    __slots__ = ()
+    __slots__ = ("_flat",)
+    _flat: tuple[list[TensorType], list[int]]
 
     def __init__(self, fields: Iterable[Type], span: None = None) -> None:
-        self._assemble(tuple(map(as_type, fields)))
+        parts = tuple(map(as_type, fields))
+        depth = 1 + max((part._payload for part in parts if isinstance(part, TupleType)), default=0)
+        if depth > MAX_TUPLE_DEPTH:
+            raise TVMValueError(f"tuples nest at most {MAX_TUPLE_DEPTH} deep, got {depth}")
+        self._assemble(parts, depth)
+
+    def __getstate__(self) -> None:
+        return None
+
+    def _flattened(self) -> tuple[list[TensorType], list[int]]:
+        if not hasattr(self, "_flat"):
+            parts = [field._tensors() for field in self._children]
+            self._flat = [tensor for part in parts for tensor in part], [0, *accumulate(map(len, parts))]
+        return self._flat
+
+    def _tensors(self) -> list[TensorType]:
+        return self._flattened()[0]
+
+    def _span(self, index: int) -> slice:
+        """Return where the tensors of one field lie among `_tensors`."""
+        return slice(*self._flattened()[1][index : index + 2])
 
     @property
     def fields(self) -> list[Type]:
