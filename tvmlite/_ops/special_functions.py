@@ -13,6 +13,7 @@ from tvmlite._core.operators import cast, const, minimum
 
 # From here on erfc is below the least normal float64.
 _ERFC_END = 26.6
+_WINITZKI = 0.147
 # The asymptotic series of the gamma function are exact to float64 from this argument on.
 _GAMMA_SHIFT = 10
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
@@ -31,11 +32,11 @@ def _horner(coefficients: Sequence[float], x: PrimExpr) -> PrimExpr:
 
 @cache
 def _erfc_fit(degree: int) -> tuple[list[float], float, float]:
-    """Return erfc(z) exp(z²) / t, for t = 2 / (2 + z), as a polynomial in offset + scale * t."""
+    """Return P, in powers of offset + scale * t, such that erfc(z) exp(z²) = t (1 + (1 - t) P) at t = 2 / (2 + z)."""
 
     def smooth(t: float) -> float:
         z = 2 / t - 2
-        return math.erfc(z) * math.exp(z * z) / t
+        return (math.erfc(z) * math.exp(z * z) / t - 1) / (1 - t)
 
     fit = Chebyshev.interpolate(lambda points: list(map(smooth, points)), degree, domain=(2 / (2 + _ERFC_END), 1))
     offset, scale = fit.mapparms()
@@ -48,7 +49,8 @@ def erfc(x: PrimExpr) -> PrimExpr:
     coefficients, offset, scale = _erfc_fit(22 if wide._type.bits == 64 else 10)
     z = intrinsics.abs(wide)
     t = 2 / (2 + minimum(z, const(_ERFC_END, wide.dtype)))
-    tail = t * _horner(coefficients, const(offset, wide.dtype) + const(scale, wide.dtype) * t) * exp(-z * z)
+    fitted = _horner(coefficients, const(offset, wide.dtype) + const(scale, wide.dtype) * t)
+    tail = t * (1 + (1 - t) * fitted) * exp(-z * z)
     return cast(select(wide < 0, 2 - tail, tail), x.dtype)
 
 
@@ -56,11 +58,11 @@ def erf_inv(x: PrimExpr) -> PrimExpr:
     """Return the inverse of erf: Winitzki's estimate, improved by Halley's method."""
     wide = _at_least_single(x)
     y = intrinsics.abs(wide)
-    logarithm = (log1p(y) + log1p(-y)) / const(0.147, y.dtype)
-    middle = const(2 / (math.pi * 0.147), y.dtype) + logarithm * const(0.147 / 2, y.dtype)
+    logarithm = log1p(y) + log1p(-y)
+    middle = const(2 / (math.pi * _WINITZKI), y.dtype) + logarithm / 2
     # The series is for arguments so small that the estimate cancels.
     slope = const(math.sqrt(math.pi) / 2, y.dtype)
-    root = select(y < 0.125, y * slope, sqrt(sqrt(middle * middle - logarithm) - middle))
+    root = select(y < 0.125, y * slope, sqrt(sqrt(middle * middle - logarithm / _WINITZKI) - middle))
     for _ in range(3 if y._type.bits == 64 else 2):
         step = select(y < 0.5, intrinsics.erf(root) - y, (1 - y) - erfc(root)) * slope * exp(root * root)
         root -= step / (1 + root * step)

@@ -97,8 +97,9 @@ def _ordinary(parser: "Parser", operation: Operation, count: int) -> Sequence[Ty
             operation.attributes |= {unnamed.pop(0): value} if unnamed else {}
 
     while not parser.sees(_HEADER_END):
-        item()
-        parser.accept(",")
+        # An empty list of operands leaves two commas in a row.
+        if not parser.accept(","):
+            item()
     return _result_types(parser, operation, count) if count or operation.operands or parser.at(":") else ()
 
 
@@ -150,6 +151,22 @@ def _constant(parser: "Parser", operation: Operation, count: int) -> Sequence[Ty
     return [
         value.type if isinstance(value, Elements) else Opaque(value.text if isinstance(value, Opaque) else "a scalar")
     ]
+
+
+def _iree_cast(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]:
+    def sized_type() -> Type:
+        kind = parser.type()
+        if parser.at("{"):
+            parser.enclosed("{", parser.operand)  # Its dynamic sizes, which the tensor knows anyway.
+        return kind
+
+    operation.operands = [parser.operand()]
+    parser.expect(":")
+    parser.check_operands(operation, [sized_type()])
+    parser.expect("->")
+    result = sized_type()
+    _keyword_attributes(parser, operation)
+    return [result]
 
 
 def _keyword_attributes(parser: "Parser", operation: Operation) -> None:
@@ -241,6 +258,8 @@ def _reducer(parser: "Parser") -> Region:
 
 
 _FORMS: dict[str, Form] = {
+    "cast.buffer_view_to_tensor": _iree_cast,
+    "cast.tensor_to_buffer_view": _iree_cast,
     "constant": _constant,
     "func": _function,
     "module": _module,

@@ -13,7 +13,7 @@ from tvmlite._graph.infer_types import type_of
 from tvmlite._graph.nodes import Expr, Tuple
 from tvmlite._graph.types import TensorType, is_dynamic
 
-_FIELD = re.compile(r"\{\{([0-9]{1,9})\}\}")
+_FIELD = re.compile(r"\{([0-9]{1,9})\}")
 
 VIEW_OPERATORS.add("hlo.assert_sizes")
 
@@ -29,15 +29,14 @@ class Assertions:
 
     def add(self, condition: Any, message: str, values: Sequence[Any]) -> None:
         """Record a condition on sizes. `message` has {0}, {1} and so on for the `values`."""
-        escaped = message.replace("{", "{{").replace("}", "}}")
-        template = _FIELD.sub(
-            lambda field: f"{{{int(field[1])}}}" if int(field[1]) < len(values) else field[0], escaped
-        )
+        # Text and the numbers of fields alternate.
+        parts: list[Any] = _FIELD.split(message)
+        parts[1::2] = [values[int(field)] if int(field) < len(values) else "?" for field in parts[1::2]]
         if not isinstance(condition, PrimExpr):
             if not condition:
-                raise TVMValueError(template.format(*values))
+                raise TVMValueError("".join(map(str, parts)))
             return
-        self._all.append((condition, template if values else message, *values))
+        self._all.append((condition, "{}" * len(parts), *parts))
         if isinstance(condition, EQ) and isinstance(condition.a, Var) and isinstance(condition.b, Var):
             self._aliases[condition.a] = condition.b
 

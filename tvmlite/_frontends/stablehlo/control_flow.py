@@ -35,7 +35,8 @@ def _branches(node: Node, regions: Sequence[Region], given: Sequence[Expr]) -> l
 
 def _if(node: Node, condition: Expr, *given: Expr) -> Sequence[Expr]:
     _require_scalar(condition, "bool", "the condition")
-    return items_of(If(condition, *_branches(node, node.regions(2), given)))
+    if_true, if_false = _branches(node, node.regions(2), given)
+    return items_of(If(condition, if_true, if_false))
 
 
 def _case(node: Node, index: Expr, *given: Expr) -> Sequence[Expr]:

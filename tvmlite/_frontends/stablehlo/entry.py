@@ -11,7 +11,7 @@ from tvmlite._frontends.mlir.parser import Parser
 from tvmlite._frontends.mlir.scanner import decode
 from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Tupled, Type, operations_in
 from tvmlite._frontends.stablehlo.importer import Importer
-from tvmlite._frontends.stablehlo.table import require_support
+from tvmlite._frontends.stablehlo.survey import survey
 from tvmlite._frontends.stablehlo.types import unsupported_parts
 from tvmlite._graph.nodes import Function, Tuple, Var
 from tvmlite._graph.types import TensorType, TupleType
@@ -23,7 +23,7 @@ def import_stablehlo(data: bytes, *, shapes: Shapes | None = None, entry: str | 
     functions = _functions(parser, parser.file())
     bodies = {name: function.regions[0] for name, function in functions.items()}
     name = _entry_name(functions, entry)
-    require_support(bodies[name], bodies, parser.place)
+    survey(bodies[name], bodies, parser.place)
     importer = Importer(bodies, parser.place)
     with importer.placed(functions[name]):
         kinds = _input_types(bodies[name])

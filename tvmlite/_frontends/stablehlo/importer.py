@@ -10,14 +10,13 @@ from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.mlir.syntax import Operation, Region, Value
 from tvmlite._frontends.stablehlo.assertions import Assertions
 from tvmlite._frontends.stablehlo.node import Converter, Node
+from tvmlite._frontends.stablehlo.survey import require_few_operations
 from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, resolve
 from tvmlite._frontends.stablehlo.types import conformed
 from tvmlite._graph.nodes import Expr, Tuple
 
 # Converting recurses into calls and regions, and this keeps it far from Python's limit.
 MAX_DEPTH = 64
-# A few functions that each call the next twice would otherwise take for ever.
-MAX_OPERATIONS = 250_000
 
 
 class Importer:
@@ -74,9 +73,9 @@ class Importer:
         return _operands(region.operations[-1], values)
 
     def _convert(self, operation: Operation, values: dict[Value, Expr]) -> list[Expr]:
+        # The body of a loop may be converted more than once, which the survey does not count.
         self._converted += 1
-        if self._converted > MAX_OPERATIONS:
-            raise TVMValueError(f"with its calls expanded the model has over {MAX_OPERATIONS:,} operations, the limit")
+        require_few_operations(self._converted)
         (key, attributes), operands = resolve(operation), _operands(operation, values)
         if key in RETURNS:
             raise TVMValueError("a return must be the last operation of its region")

@@ -33,6 +33,10 @@ def _contract(node: Node, a: Expr, b: Expr, numbers: Attributes) -> Expr:
                     raise TVMValueError(f"axis {axis} is both a batching and a contracting dimension")
                 own[axis] = label
     left, right = labels
+    is_layer = rank(a) > 0 and rank(b) == 2 and shared == {"batching": [], "contracting": left[-1:]}
+    if is_layer and node.dtype != "bool":
+        # As a layer of the library, it gets its weights packed once.
+        return call("nn.matmul", a, b, out_dtype=node.dtype, transpose_b=right[1] == left[-1])
     output = [*shared["batching"], *(label for label in left + right if label.startswith(("lhs", "rhs")))]
     product = call("hlo.dot", a, b, left=left, right=right, output=output, dtype=_summing_dtype(node))
     return cast(product, node.dtype)
@@ -85,6 +89,9 @@ def _convolve(node: Node, x: Expr, weight: Expr, widths: Expr | None) -> Expr:
     dilation, batch_groups = node.integers("lhs_dilation", count, 1), node.integer("batch_group_count", 1)
     if batch_groups < 1:
         raise TVMValueError(f"batch_group_count must be positive, got {batch_groups}")
+    if 0 in node.result.shape and None not in node.result.shape:
+        # The library refuses a window that is larger than its input.
+        return call("zeros", shape=node.static_shape, dtype=node.dtype)
     if batch_groups > 1:
         x = _batch_groups_as_features(x, layout, batch_groups)
     if set(dilation) != {1} or not all(isinstance(width, int) and width >= 0 for width in padding):

@@ -30,8 +30,8 @@ class Body:
     def __init__(self, node: Node, region: Region) -> None:
         kinds = [argument.type for argument in region.arguments]
         elements = [kind.element for kind in kinds if isinstance(kind, Ranked) and not kind.shape]
-        if len(elements) < len(kinds):
-            raise TVMTypeError(f"a region's arguments must be scalars, got {', '.join(map(str, kinds))}")
+        if len(elements) < len(kinds) or not DTYPES.keys() >= set(elements):
+            raise TVMTypeError(f"a region's arguments must be real scalars, got {', '.join(map(str, kinds))}")
         self.params = [Var("element", TensorType((), DTYPES[element])) for element in elements]
         self.results = node.run(region, self.params)
         self._own, nodes = set(self.params), graph_nodes(Tuple(self.results))[:-1]

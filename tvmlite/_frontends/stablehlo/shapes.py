@@ -99,7 +99,7 @@ def reverse(x: Expr, axes: Sequence[int]) -> Expr:
 
 
 CONVERTERS: Table = {
-    **dict.fromkeys(("constant", "arith.constant", "tf.Const"), _constant),
+    **dict.fromkeys(("constant", "arith.constant", "chlo.constant", "tf.Const"), _constant),
     "broadcast": lambda node, x: broadcast_to(x, [*node.integers("broadcast_sizes"), *shape(x)]),
     "broadcast_in_dim": lambda node, x: _broadcast_in_dim(node, x, node.static_shape),
     "chlo.constant_like": _constant_like,

@@ -1,13 +1,11 @@
-"""The table of converters, and the list of what a model needs that it lacks."""
+"""The table of converters."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from tvmlite._frontends.imported import UnsupportedOperators
-from tvmlite._frontends.mlir.syntax import Operation, Region, operations_in
+from tvmlite._frontends.mlir.syntax import Operation
 from tvmlite._frontends.stablehlo import control_flow, elementwise, indexing, products, reductions, shapes, sorting
 from tvmlite._frontends.stablehlo.node import Table
-from tvmlite._frontends.stablehlo.types import unsupported_parts
 from tvmlite._ops import hlo_variants  # noqa: F401  (registers them)
 
 _FAMILIES = (control_flow, elementwise, indexing, products, reductions, shapes, sorting)
@@ -34,29 +32,3 @@ def resolve(operation: Operation) -> tuple[str, Mapping[str, Any]]:
     if name.startswith("chlo.") and name in CONVERTERS and isinstance(own, dict):
         return name, own
     return "func.call", {"callee": attributes.get("decomposition")}
-
-
-def require_support(entry: Region, functions: Mapping[str, Region], place: Callable[[int], str]) -> None:
-    """Raise one error that lists each operation and type which `entry` needs and we lack."""
-    lacking: dict[str, list[str]] = {}
-    reached = [entry]
-    unseen = {name: body for name, body in functions.items() if body is not entry}
-    for body in reached:
-        for operation in operations_in(body):
-            key, attributes = resolve(operation)
-            for name in _lacking(operation, key):
-                lacking.setdefault(name, []).append(place(operation.offset))
-            listed = attributes.get("called_computations")
-            callees = [attributes.get("callee"), *(listed if isinstance(listed, list) else ())]
-            reached += [unseen.pop(name) for name in callees if isinstance(name, str) and name in unseen]
-    if lacking:
-        raise UnsupportedOperators(lacking)
-
-
-def _lacking(operation: Operation, key: str) -> list[str]:
-    name = f"{operation.name} {key}" if key.startswith("@") else operation.name
-    if key not in CONVERTERS:
-        return [] if key in RETURNS else [name]
-    values = [*operation.results, *(argument for region in operation.regions for argument in region.arguments)]
-    parts = dict.fromkeys(part for value in values for part in unsupported_parts(value.type))
-    return [f"{name} on {part}" for part in parts]
