@@ -8,6 +8,9 @@ RUN = PATH="$$PWD/$(BIN):$$PATH"
 PIP = $(BIN)/python -m pip --quiet
 CORE = $(wildcard tvmlite/_core/*.pyx tvmlite/_core/*.pxd)
 
+# Without bytecode each process would compile the package's Python anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo test test-mxnet test-arm fuzz lint docs dist check-dist peers bench-compare bench-peers bench-page clean
 # All targets share one environment and one build folder.
 .NOTPARALLEL:

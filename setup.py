@@ -12,6 +12,8 @@ from setuptools.command.build_ext import build_ext
 
 CORE = Path("tvmlite", "_core")
 DIRECTIVES = {"language_level": 3, "annotation_typing": False, "auto_pickle": False}
+# Cython's C has unused helpers, and leaves out some casts between object types. GCC 14 would refuse the latter.
+WARNINGS = ["-Wno-unused-function", "-Wno-incompatible-pointer-types"]
 JOBS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
@@ -39,7 +41,7 @@ def extension_of(source):
         include_dirs=[numpy.get_include()],
         depends=["setup.py"],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=["-O2", "-g0", "-fwrapv", "-pthread"],
+        extra_compile_args=["-O2", "-g0", "-fwrapv", "-pthread", *WARNINGS],
         extra_link_args=["-pthread"],
     )
 
