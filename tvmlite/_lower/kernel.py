@@ -16,6 +16,7 @@ from tvmlite._core.walk import collect
 from tvmlite._lower.loops import constant
 from tvmlite._lower.pipeline import INPUTS, ready_to_emit
 from tvmlite._lower.registers import escaping_storage, promote_to_registers
+from tvmlite._lower.small_parallel import gate_parallel_loops
 from tvmlite._runtime.signature import ArrayParam, ScalarParam, Signature, Symbol
 
 
@@ -31,7 +32,7 @@ def prepare_kernel(function: PrimFunc, lanes: int) -> LoweredKernel:
     """Make `function` ready for a back end whose vectors hold `lanes` float32 values."""
     with phase("lower"):
         function = ready_to_emit(function, lanes)
-        body, sizes = promote_to_registers(function.body, Analyzer()), _Sizes(function)
+        body, sizes = gate_parallel_loops(promote_to_registers(function.body, Analyzer())), _Sizes(function)
         stored, escaping = {store.buffer.data for store in collect(body, BufferStore)}, escaping_storage(body)
         inputs = function.attrs.get(INPUTS)
         params: list[Any] = list(function._arguments)

@@ -10,7 +10,7 @@ from tvmlite._core.function import PrimFunc
 from tvmlite._core.passes import run_user_passes
 from tvmlite._core.phases import phase
 from tvmlite._core.simplify_stmt import simplify_stmt
-from tvmlite._core.stmt import BufferStore, For, ForKind, Stmt, sequence
+from tvmlite._core.stmt import BufferStore, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite._core.walk import collect, rewrite
 from tvmlite._lower.arguments import Arguments
 from tvmlite._lower.check_bounds import BoundsChecker
@@ -37,8 +37,23 @@ def lower_to_function(
     with phase("lower"):
         arguments = Arguments(schedule, args, binds)
         body = KernelPlan(schedule, arguments, _knowing_sizes(arguments.params)).statement()
+        if schedule._alternative is not None:
+            body = _with_alternative(body, schedule, args, arguments)
         attrs = {"global_symbol": name, INPUTS: tuple(arguments.inputs)}
         return _run_passes(PrimFunc(arguments.params, body, attrs=attrs), simple_mode, lanes)
+
+
+def _with_alternative(body: Stmt, schedule: Any, args: Sequence[Any], arguments: Arguments) -> Stmt:
+    condition, other = schedule._alternative
+    if any(stage._layouts and stage.op.output(0) in arguments.buffers for stage in schedule.stages):
+        return body
+    binds = {
+        schedule[t].origin_op.output(t.value_index): b
+        for t, b in arguments.buffers.items()
+        if t.op in schedule.stage_map
+    }
+    same = Arguments(other, args, binds)
+    return IfThenElse(condition, KernelPlan(other, same, _knowing_sizes(same.params)).statement(), body)
 
 
 def lower_function(function: PrimFunc, simple_mode: bool = False, lanes: int = DEFAULT_LANES) -> PrimFunc:

@@ -6,8 +6,8 @@ from typing import Any
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.buffer import Buffer, pointer_to
 from tvmlite._core.errors import TVMError
-from tvmlite._core.expr import PrimExpr, Var
-from tvmlite._core.intrinsics import message, quoted
+from tvmlite._core.expr import Call, PrimExpr, Var
+from tvmlite._core.intrinsics import is_call, message, quoted
 from tvmlite._core.node import with_children
 from tvmlite._core.operators import as_index, is_const
 from tvmlite._core.stmt import AssertStmt, Stmt
@@ -104,7 +104,16 @@ class Binding:
             for data, (parent, shift) in self._storage.items()
         }
         body = substitute(substitute(rewrite(body, Buffer, relocate), self.values), pointers)
+        body = rewrite(body, Call, _joined_offsets)
         for condition, text in reversed(self._checks):
             if not unbound or not uses(condition, unbound):
                 body = AssertStmt(condition, text, body)
         return body
+
+
+def _joined_offsets(call: Call) -> PrimExpr | None:
+    """Return an offset from a pointer that is itself an offset as one offset."""
+    if not is_call(call, "tir.tvm_access_ptr") or not is_call(call.args[1], "tir.tvm_access_ptr"):
+        return None
+    (dtype, _, offset), (inner_dtype, data, shift) = call._children, call.args[1]._children
+    return pointer_to(dtype.value, data, shift + offset) if dtype is inner_dtype else None

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from tvmlite._codegen.target import as_target
-from tvmlite._core.expr import IntImm, ProducerLoad
+from tvmlite._core.expr import IntImm, PrimExpr, ProducerLoad
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import has_effects, is_pure
 from tvmlite._core.operators import is_const
@@ -14,9 +14,9 @@ from tvmlite._lower.scans import scan_body
 from tvmlite._ops.scheduler.analysis import Context, Read, count_of, varying
 from tvmlite._ops.scheduler.elementwise import extent_of, fitted, schedule_elementwise, vector_cycles
 from tvmlite._ops.scheduler.inlining import inline_stages
-from tvmlite._ops.scheduler.plans import Plan, Planner, may_reorder
+from tvmlite._ops.scheduler.plans import FEW_ROWS, Plan, Planner, may_reorder
 from tvmlite._ops.scheduler.reductions import across_lanes, schedule_in_place, schedule_tiles
-from tvmlite._ops.scheduler.threads import GRAIN, share
+from tvmlite._ops.scheduler.threads import GRAIN, counted, share
 from tvmlite._te.operations import ComputeOp, ScanOp
 from tvmlite._te.schedule import Schedule, create_schedule
 from tvmlite._te.stage import Stage
@@ -31,10 +31,15 @@ _FEWEST_ROWS = 4
 def auto_schedule(outputs: Any, target: Any = None) -> Schedule:
     """Return a fast schedule for the tensors or operations `outputs`, for `target` or else the current one."""
     with phase("schedule"):
-        context = Context(create_schedule(outputs), as_target(target)._machine)
-        inline_stages(context)
-        _Scheduler(context).run()
-        return context.schedule
+        machine = as_target(target)._machine
+        usual = _Scheduler(Context(create_schedule(outputs), machine))
+        rows = usual.unknown_rows()
+        if len(rows) == 1 and not machine.is_portable:
+            # Whether packing pays depends on a size, so the kernel holds both ways and picks one when it is called.
+            skinny = _Scheduler(Context(create_schedule(outputs), machine, has_few_rows=True))
+            if not skinny.unknown_rows():
+                usual.schedule._alternative = rows[0] <= FEW_ROWS, skinny.schedule
+        return usual.schedule
 
 
 class _Scheduler:
@@ -45,8 +50,7 @@ class _Scheduler:
         self.done: set[Stage] = set()
         self.plans: dict[Stage, Plan] = {}
         self.readers: dict[Stage, list[tuple[Stage, Read | None]]] = defaultdict(list)
-
-    def run(self) -> None:
+        inline_stages(context)
         self._schedule_special_stages()
         # Layouts come first, since they decide the strides of their readers.
         for stage in self._pending():
@@ -57,6 +61,13 @@ class _Scheduler:
             if stage not in self.done:
                 self.done.add(stage)
                 self._schedule_root(stage)
+
+    def unknown_rows(self) -> list[PrimExpr]:
+        """Return the numbers of rows, known only at run time, for which the operand of a matrix product is packed."""
+        products = (plan for stage, plan in self.plans.items() if len(stage.origin_op.reduce_axis) == 1)
+        return list(
+            {id(p.rows): p.rows for plan in products for p in plan.packs if not isinstance(p.rows, IntImm)}.values()
+        )
 
     def _pending(self) -> list[Stage]:
         return [s for s in self.schedule.stages if type(s.op) is ComputeOp and not s._is_inlined and s not in self.done]
@@ -79,7 +90,7 @@ class _Scheduler:
                 schedule_in_place(self.context, stage)
                 outer = [axis for axis in op.axis[:1] if axis in stage.leaf_iter_vars]
                 if outer:
-                    share(stage, outer, extent_of(outer), count_of(op._root_axes()[1:]))
+                    share(stage, counted(outer), count_of(op._root_axes()[1:]))
 
     def _plan(self, stage: Stage) -> None:
         self._store_irregular_operands(stage)
@@ -88,8 +99,9 @@ class _Scheduler:
             self.done.add(stage)
             return
         op, axes = stage.op, varying(stage.op.axis)
-        is_lopsided = count_of(axes) < _PIECES and plan.cycles > 8 * GRAIN and op.reduce_axis
-        if is_lopsided and may_reorder(op) and not stage._is_added:
+        may_be_long = plan.cycles > 8 * GRAIN or (not axes and not isinstance(extent_of(op.reduce_axis), IntImm))
+        is_lopsided = count_of(axes) < _PIECES and may_be_long
+        if is_lopsided and op.reduce_axis and may_reorder(op) and not stage._is_added:
             longest = max(op.reduce_axis, key=lambda axis: count_of([axis]) >= _PIECES)
             pieces, _ = stage.split(longest, nparts=_PIECES)
             self.done.add(stage)
@@ -144,22 +156,29 @@ class _Scheduler:
     def _schedule_root(self, stage: Stage) -> None:
         context = self.context
         if stage in self.plans:
-            plan, axes = self.plans[stage], stage.op.axis
+            plan, axes, private = self.plans[stage], stage.op.axis, self._private_operands(stage)
             cache = self.schedule[self.schedule.cache_write(stage.op.output(0), "local")]
             renamed = dict(zip(axes, cache.op.axis))
             plan = plan._replace(row_axis=renamed.get(plan.row_axis), column_axis=renamed.get(plan.column_axis))
-            return schedule_tiles(context, stage, cache, {renamed[axis]: axis for axis in varying(axes)}, plan)
+            own = {renamed[axis]: axis for axis in varying(axes)}
+            return self.done.update(schedule_tiles(context, stage, cache, own, plan, private))
         producers = dict.fromkeys(self.schedule[read.tensor] for read in context.summary(stage).reads)
         for producer in producers:
             partner = self._partner_axes(stage, producer)
             if partner is not None:
-                self.done.add(producer)
-                return schedule_tiles(context, stage, producer, partner, self.plans[producer])
+                plan, private = self.plans[producer], self._private_operands(producer)
+                return self.done.update([producer], schedule_tiles(context, stage, producer, partner, plan, private))
         if not self._schedule_by_rows(stage):
             schedule_elementwise(context, stage)
 
     def _may_move(self, stage: Stage) -> bool:
         return type(stage.op) is ComputeOp and stage not in self.done and not stage.is_output
+
+    def _private_operands(self, reduction: Stage) -> dict[Stage, int]:
+        """Return the elementwise stages that only `reduction` reads, with the leading axes that they share."""
+        producers = (self.schedule[read.tensor] for read in self.context.summary(reduction).reads)
+        movable = (stage for stage in producers if self._may_move(stage) and not stage.op._is_reduction)
+        return {stage: count for stage in movable if (count := self._shared_prefix(stage, [reduction]))}
 
     def _partner_axes(self, host: Stage, reduction: Stage) -> dict[IterVar, IterVar] | None:
         """Return the axis of `host` for each of `reduction`'s, if `host` is its only reader and reads one to one."""
@@ -216,7 +235,7 @@ class _Scheduler:
         lanes = self.context.lanes(*host.op._dtypes)
         per_vector = sum(vector_cycles(self.context.summary(member)) for member in members)
         schedule_elementwise(self.context, host, fixed, is_root=False)
-        row = share(host, rows, extent_of(rows), (extent_of(host.op.axis[fixed:]) // lanes + 4) * per_vector)
+        row = share(host, counted(rows), (extent_of(host.op.axis[fixed:]) // lanes + 4) * per_vector)
         for member in members[1:]:
             self.done.add(member)
             member.compute_at(host, row)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import ProducerLoad
+from tvmlite._core.expr import PrimExpr, ProducerLoad
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import has_effects
 from tvmlite._core.portable import Portable
@@ -22,6 +22,8 @@ class Schedule(Portable):
         self.stage_map = {op: Stage(op) for op in post_order_ops(outputs)}
         self.stages = list(self.stage_map.values())
         self.groups: list[Stage] = []
+        # Another schedule of the same outputs, and the condition on sizes under which that one runs instead.
+        self._alternative: tuple[PrimExpr, Schedule] | None = None
         for op in outputs:
             self.stage_map[op].is_output = True
 
@@ -177,6 +179,7 @@ class Schedule(Portable):
             )
         twin.outputs, twin.stage_map = list(self.outputs), {op: copies[stage] for op, stage in self.stage_map.items()}
         twin.stages, twin.groups = [copies[stage] for stage in self.stages], [copies[group] for group in self.groups]
+        twin._alternative = self._alternative
         return twin
 
 

@@ -17,7 +17,7 @@ from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor, producers_first
 
 # What a size that is known only at run time is taken to be.
-TYPICAL_SIZE = 128
+TYPICAL_SIZE, _TYPICAL_WINDOW = 128, 3
 # Arithmetic is counted in simple vector instructions.
 _MATH_COST, _DIVISION_COST = 20, 8
 _CHEAP_MATH = {f"tir.{name}" for name in ("fabs", "floor", "ceil", "trunc", "nearbyint", "copysign", "fma")}
@@ -49,7 +49,11 @@ def size_of(extent: PrimExpr) -> int:
 
 
 def count_of(axes: Iterable[IterVar]) -> int:
-    return math.prod(size_of(axis.dom.extent) for axis in axes)
+    """Return the iterations of nested axes. Of several unknown reduction axes, all but one are taken for a window."""
+    sizes = [(axis.iter_type, axis.dom.extent) for axis in axes]
+    unknown = sum(kind == IterVar.CommReduce and not isinstance(size, IntImm) for kind, size in sizes)
+    windows = max(unknown - 1, 0)
+    return math.prod(size_of(size) for _, size in sizes) // TYPICAL_SIZE**windows * _TYPICAL_WINDOW**windows
 
 
 def varying(axes: Iterable[IterVar]) -> list[IterVar]:
@@ -80,8 +84,10 @@ def cost_of(nodes: Sequence[Any]) -> int:
 class Context:
     """A schedule in the making, the machine that it is for, and what has been worked out so far."""
 
-    def __init__(self, schedule: Schedule, machine: Machine) -> None:
+    def __init__(self, schedule: Schedule, machine: Machine, has_few_rows: bool = False) -> None:
         self.schedule, self.machine = schedule, machine
+        # Whether to take an unknown number of rows to be small, and so not worth packing an operand for.
+        self.has_few_rows = has_few_rows
         self.analyzer = Analyzer()
         self._summaries: dict[Any, Summary] = {}
         self._known: set[Var] = set()

@@ -9,7 +9,7 @@ from tvmlite._core.iteration import IterVar
 from tvmlite._core.operators import as_index, minimum
 from tvmlite._lower.loops import product
 from tvmlite._ops.scheduler.analysis import Context, Summary, count_of, varying
-from tvmlite._ops.scheduler.threads import share
+from tvmlite._ops.scheduler.threads import Counted, counted, share
 from tvmlite._te.stage import Stage
 
 # A vector with a stride up to this is a few plain loads and a shuffle. A longer stride needs a gather.
@@ -56,19 +56,19 @@ def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0, is_root
         bands, row = stage.split(stage.fuse(*rows), lanes)
         stage.reorder(*outer, bands, vectors, row, lane)
         stage.unroll(row)
-        loops, count = [*outer, bands], extent_of(outer) * ceildiv(extent_of(rows), lanes)
+        loops = [*counted(outer), Counted(bands, ceildiv(extent_of(rows), lanes))]
         cycles = length * (2 * lanes * cycles)
     elif count_of(others) >= _MANY_ROWS:
-        loops, count, cycles = others, extent_of(others), length * cycles
+        loops, cycles = counted(others), length * cycles
     else:
         # Few rows: threads must share each of them too.
         if not is_root or (isinstance(length, IntImm) and length.value <= _VECTORS_PER_TASK and not others):
             return
         tasks, _ = stage.split(vectors, _VECTORS_PER_TASK)
-        loops, count = [*others, tasks], extent_of(others) * ceildiv(length, _VECTORS_PER_TASK)
+        loops = [*counted(others), Counted(tasks, ceildiv(length, _VECTORS_PER_TASK))]
         cycles = minimum(length, _VECTORS_PER_TASK) * cycles
     if is_root:
-        share(stage, loops, count, cycles)
+        share(stage, loops, cycles)
 
 
 def _transposed_run(context: Context, summary: Summary, others: list[IterVar], last: IterVar) -> list[IterVar]:

@@ -9,14 +9,16 @@ from tvmlite._core.iteration import IterVar
 from tvmlite._core.walk import collect, rewrite, uses
 from tvmlite._lower.definitions import is_vouched_for
 from tvmlite._lower.loops import constant
-from tvmlite._ops.scheduler.analysis import Context, Read, bytes_of, count_of, terms_of, varying
-from tvmlite._ops.scheduler.elementwise import NEAR_STRIDE, fitted
+from tvmlite._ops.scheduler.analysis import TYPICAL_SIZE, Context, Read, bytes_of, count_of, terms_of, varying
+from tvmlite._ops.scheduler.elementwise import NEAR_STRIDE, extent_of, fitted
 from tvmlite._ops.scheduler.tiling import LANE_SUM_CYCLES, Loads, Problem, best_tile
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor
 
 # The cycles to move one element: by a copy, by a transposing copy, and by a gather.
 _COPY, _TRANSPOSE, _GATHER = 0.12, 0.35, 2.0
+# Up to this many rows, packing an operand costs about as much as it saves.
+FEW_ROWS, _TYPICAL_FEW_ROWS = 12, 3
 _BITWISE = ("tir.bitwise_and", "tir.bitwise_or", "tir.bitwise_xor")
 
 
@@ -25,6 +27,8 @@ class Pack(NamedTuple):
 
     tensor: Tensor
     dimension: int
+    # How many rows of results read each panel.
+    rows: PrimExpr
 
 
 class Plan(NamedTuple):
@@ -120,6 +124,8 @@ class Planner:
                 step = self.context.constant_stride(read, row)
                 stride = step and step * get_dtype(read.tensor.dtype).itemsize
         rows, columns = (1 if axis is None else constant(axis.dom.extent) for axis in (row, column))
+        if rows is None and self.context.has_few_rows:
+            rows = _TYPICAL_FEW_ROWS
         return Problem(
             rows, columns, loads=Loads(*totals), operations=self.operations, values=self.op.num_outputs,
             row_stride_bytes=stride, rows_divide=rows_divide, **more,
@@ -141,7 +147,7 @@ class Planner:
             pack = self._pack(load, reads, column)
             if pack is not None:
                 packs.append(pack[0])
-                moving += pack[1]
+                moving += pack[1] * (TYPICAL_SIZE / _TYPICAL_FEW_ROWS if self.context.has_few_rows else 1)
                 costs.append((Read(load.producer, tuple(load.indices)), 1.0, True))
                 continue
             for read in reads:
@@ -191,16 +197,18 @@ class Planner:
         elements = max(bytes_of(load.producer) // get_dtype(load.dtype).itemsize, 1)
         uses_of_each = self.results * self.steps / elements
         strides = [self.context.constant_stride(read, column) for read in reads]
+        sharing = [axis for axis in self.axes if not uses(load, axis.var)]
+        pack = Pack(load.producer, dimensions[0], extent_of(sharing))
         if any(stride is None or abs(stride) > NEAR_STRIDE for stride in strides):
-            return (Pack(load.producer, dimensions[0]), elements * _TRANSPOSE) if uses_of_each >= 1 else None
+            return (pack, elements * _TRANSPOSE) if uses_of_each >= 1 else None
         # Contiguous already: panels only help the caches, once rows of the operand are far apart and read many times.
         is_large = bytes_of(load.producer) > self.context.machine.l1_bytes and count_of([column]) > 4 * self.lanes
-        is_shared = any(not any(uses(index, axis.var) for index in load.indices) for axis in self.axes)
-        return (
-            (Pack(load.producer, dimensions[0]), elements * _COPY)
-            if is_large and is_shared and uses_of_each > 24
-            else None
-        )
+        is_reread = sharing and uses_of_each > 2 * FEW_ROWS and not self.context.has_few_rows
+        return (pack, elements * _COPY) if is_large and is_reread else None
+
+    def _slides(self, axis: IterVar) -> bool:
+        indices = (index for read in self.summary.reads for index in read.indices)
+        return any(uses(index, axis.var) and uses(index, {data.var for data in self.axes}) for index in indices)
 
     def _along_reduction(self) -> Plan | None:
         reduced = varying(self.op.reduce_axis)
@@ -214,6 +222,9 @@ class Planner:
 
         along = self.context.run_ending_at(self.summary, reduced, min(reversed(reduced), key=gathers))
         length = count_of(along)
+        if len(along) < len(reduced) and constant(along[-1].dom.extent) is None and self._slides(along[-1]):
+            # A window of unknown size is most likely too short to fill a vector.
+            return None
         lanes = fitted(self.lanes, length)
         steps = -(-length // lanes) * (self.steps // max(length, 1))
         column = self.axes[-1] if self.axes else None

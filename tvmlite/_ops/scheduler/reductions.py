@@ -4,29 +4,37 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import IntImm, ProducerLoad
+from tvmlite._core.expr import IntImm, PrimExpr, ProducerLoad
 from tvmlite._core.intrinsics import ceildiv
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.operators import as_index
 from tvmlite._core.walk import collect, uses
-from tvmlite._ops.scheduler.analysis import Context, bytes_of, count_of, size_of, terms_of, varying
+from tvmlite._lower.loops import product
+from tvmlite._ops.scheduler.analysis import Context, bytes_of, count_of, terms_of, varying
 from tvmlite._ops.scheduler.elementwise import extent_of, fitted, schedule_elementwise
 from tvmlite._ops.scheduler.plans import Pack, Plan, period_of
-from tvmlite._ops.scheduler.threads import share
+from tvmlite._ops.scheduler.threads import ENOUGH_TASKS, Counted, counted, iterations, share
 from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import as_list
 
 # A reduction loop this short is written out, up to so many accumulator updates.
 _SHORT_LOOP, _MOST_UPDATES = 7, 100
-# With this many tasks or more, a few threads stay evenly loaded.
-_ENOUGH_TASKS = 8
 
 
 def schedule_tiles(
-    context: Context, host: Stage, reduction: Stage, partner: dict[IterVar, IterVar], plan: Plan
-) -> None:
-    """Compute `reduction` a register tile at a time inside `host`, whose axis for each of its own is in `partner`."""
+    context: Context,
+    host: Stage,
+    reduction: Stage,
+    partner: dict[IterVar, IterVar],
+    plan: Plan,
+    private: dict[Stage, int],
+) -> list[Stage]:
+    """Compute `reduction` a register tile at a time inside `host`, whose axis for each of its own is in `partner`.
+
+    `private` has the stages that only `reduction` reads, and how many leading axes each has in common with it. Return
+    those that are now computed inside `host` too.
+    """
     row, column = partner.get(plan.row_axis), partner.get(plan.column_axis)
     reads = context.summary(reduction).reads
     panel_reads = [read for read in reads if plan.column_axis is not None and read.uses(plan.column_axis)]
@@ -36,33 +44,44 @@ def schedule_tiles(
         if axis not in (plan.row_axis, plan.column_axis) and not all(read.uses(axis) for read in panel_reads)
     ]  # fmt: skip
     batch = [axis for axis in host.op.axis if axis not in (row, column, *reusing)]
-    bands, in_band = ([], []) if row is None else ([part] for part in host.split(row, plan.rows))
-    blocks: list[IterVar] = []
-    panels: list[IterVar] = []
-    in_panel: list[IterVar] = []
+    outer, inner, panels, in_tile = counted(batch), counted(reusing), [], []
     per_block = _panels_per_block(context, reduction, plan)
+    if row is not None:
+        bands, in_band = host.split(row, plan.rows)
+        inner.append(Counted(bands, ceildiv(row.dom.extent, plan.rows)))
+        in_tile.append(in_band)
     if column is not None:
-        every_panel, inner = host.split(column, plan.width)
-        blocks, panels = ([part] for part in host.split(every_panel, per_block))
-        in_panel = [inner] if plan.along else list(host.split(inner, plan.lanes))
-    host.reorder(*batch, *blocks, *reusing, *bands, *panels, *in_band, *in_panel)
-    for loop in (*in_band, *in_panel):
+        every_panel, in_panel = host.split(column, plan.width)
+        blocks, in_block = host.split(every_panel, per_block)
+        outer.append(Counted(blocks, ceildiv(column.dom.extent, plan.width * per_block)))
+        panels.append(in_block)
+        in_tile += [in_panel] if plan.along else host.split(in_panel, plan.lanes)
+    outer = outer or [Counted(host.fuse(), as_index(1))]
+    host.reorder(*(loop.axis for loop in (*outer, *inner)), *panels, *in_tile)
+    for loop in in_tile:
         host.unroll(loop)
-    if in_panel:
-        host.vectorize(in_panel[-1])
+    if column is not None:
+        host.vectorize(in_tile[-1])
 
-    block_count = extent_of(batch) * (1 if column is None else ceildiv(column.dom.extent, plan.width * per_block))
-    band_count = extent_of(reusing) * (1 if row is None else ceildiv(row.dom.extent, plan.rows))
-    cycles = max(int(plan.cycles) // max(_guess(block_count) * _guess(band_count), 1), 1)
-    outer = [*batch, *blocks] or [host.fuse()]
-    packs_inside = plan.packs and (_guess(block_count) >= _ENOUGH_TASKS or _guess(band_count) < _ENOUGH_TASKS)
-    block = None
-    if packs_inside:
-        block = share(host, outer, block_count, band_count * cycles)
-        tile = [block, *reusing, *bands, *panels][-1]
+    cycles = _block_cycles(reduction, plan, per_block)
+    # Threads share the blocks, each packing its own, or else all the tiles, after packing everything.
+    block, sliced = None, []
+    leading = [partner[axis] for axis in reduction.op.axis[: min(private.values(), default=0)] if axis in partner]
+    if not plan.packs and count_of(leading) >= ENOUGH_TASKS and leading == varying(batch)[: len(leading)]:
+        # Each slice of such an operand, say one padded channel, is used up while it is still in the cache.
+        sliced, depth = list(private), batch.index(leading[-1]) + 1
+        rest = [*outer[depth:], *inner]
+        block = share(host, outer[:depth], product(loop.count for loop in rest) * cycles)
+        innermost = rest[-1].axis if rest else block
+        for operand in sliced:
+            operand.compute_at(host, block)
+            schedule_elementwise(context, operand, min(private.values()), is_root=False)
+    elif plan.packs and (iterations(outer) >= ENOUGH_TASKS or iterations(inner) < ENOUGH_TASKS):
+        block = share(host, outer, product(loop.count for loop in inner) * cycles)
+        innermost = inner[-1].axis if inner else block
     else:
-        tile = share(host, [*outer, *reusing, *bands], block_count * band_count, cycles)
-        tile = panels[0] if panels else tile
+        innermost = share(host, [*outer, *inner], cycles)
+    tile = panels[0] if panels else innermost
     for pack in plan.packs:
         _pack(context, reduction, pack, plan, host, block)
     reduction.compute_at(host, tile)
@@ -71,10 +90,14 @@ def schedule_tiles(
     else:
         _outer_tile(context, reduction, plan)
         _stream_panels(context, reduction, plan, per_block)
+    return sliced
 
 
-def _guess(count: Any) -> int:
-    return size_of(as_index(count))
+def _block_cycles(stage: Stage, plan: Plan, per_block: int) -> PrimExpr:
+    """Return about how long one band of rows takes over one block, in terms of the reduction's real length."""
+    steps = extent_of(stage.op.reduce_axis)
+    each_step = plan.cycles / max(count_of(stage.op._root_axes()), 1) * plan.rows * plan.width * per_block
+    return steps * round(each_step) + 1 if each_step >= 1 else steps // round(1 / max(each_step, 1e-3)) + 1
 
 
 def _panels_per_block(context: Context, reduction: Stage, plan: Plan) -> int:
@@ -92,8 +115,8 @@ def _panels_per_block(context: Context, reduction: Stage, plan: Plan) -> int:
     panel_bytes = count_of(reduction.op.reduce_axis) * plan.width * get_dtype(reads[0].tensor.dtype).itemsize
     most = max(1, min(machine.l2_bytes // 2 // max(panel_bytes, 1), panels))
     if plan.packs and most < panels:
-        most = min(most, max(1, panels // _ENOUGH_TASKS))
-    return next(count for count in range(most, 0, -1) if panels % count == 0 or panels >= 4 * _ENOUGH_TASKS * count)
+        most = min(most, max(1, panels // ENOUGH_TASKS))
+    return next(count for count in range(most, 0, -1) if panels % count == 0 or panels >= 4 * ENOUGH_TASKS * count)
 
 
 def _pack(context: Context, reduction: Stage, pack: Pack, plan: Plan, host: Stage, loop: IterVar | None) -> None:

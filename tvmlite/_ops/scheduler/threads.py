@@ -1,30 +1,62 @@
 """Sharing loops among threads, where the work pays for it."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from tvmlite._core.expr import IntImm
+from tvmlite._core.expr import IntImm, PrimExpr
 from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import as_index, maximum
+from tvmlite._core.operators import is_const
+from tvmlite._lower.loops import constant, product
+from tvmlite._lower.small_parallel import PARALLEL_IF
+from tvmlite._ops.scheduler.analysis import size_of
 from tvmlite._te.stage import Stage
 
-# A task shorter than this many cycles costs more to hand to another core, with its data, than it saves.
+# Less work than this many cycles costs more to hand to another core, with its data, than it saves.
 GRAIN = 12_000
+# With this many tasks or more, a few threads stay evenly loaded.
+ENOUGH_TASKS = 8
 
 
-def share(stage: Stage, loops: Sequence[IterVar], count: Any, cycles: Any) -> IterVar:
-    """Run the outermost `loops` on threads: `count` iterations in all, each of about `cycles`. Either may be symbolic.
+class Counted(NamedTuple):
+    """A loop and its number of iterations."""
+
+    axis: IterVar
+    count: PrimExpr
+
+
+def counted(axes: Sequence[IterVar]) -> list[Counted]:
+    return [Counted(axis, axis.dom.extent) for axis in axes]
+
+
+def iterations(loops: Sequence[Counted]) -> int:
+    """Return the iterations of nested loops, with a guess at each unknown size."""
+    return math.prod(size_of(loop.count) for loop in loops)
+
+
+def share(stage: Stage, loops: Sequence[Counted], cycles: Any) -> IterVar:
+    """Run the outermost `loops` on threads, given the `cycles` of each innermost iteration, which may be symbolic.
 
     Return the loop that is now the innermost of them.
     """
-    each, total = as_index(cycles), as_index(count) * cycles
-    if isinstance(total, IntImm) and (total.value < 2 * GRAIN or as_index(count) == 1):
-        return loops[-1]
-    fused = stage.fuse(*loops)
-    if isinstance(total, IntImm) or (isinstance(each, IntImm) and each.value >= GRAIN):
-        stage.parallel(fused)
-        return fused
-    # Small sizes then make one task, which the caller runs itself.
-    tasks, inner = stage.split(fused, maximum(GRAIN // maximum(each, 1), 1))
-    stage.parallel(tasks)
-    return inner
+    depth = _depth_to_fuse(loops)
+    is_worth_it = product(loop.count for loop in loops) * cycles >= 2 * GRAIN
+    if is_const(is_worth_it, 0) or all(is_const(loop.count, 1) for loop in loops[:depth]):
+        return loops[-1].axis
+    shared = stage.fuse(*(loop.axis for loop in loops[:depth]))
+    stage.parallel(shared)
+    if not is_const(is_worth_it, 1):
+        stage.pragma(shared, PARALLEL_IF, is_worth_it)
+    return shared if depth == len(loops) else loops[-1].axis
+
+
+def _depth_to_fuse(loops: Sequence[Counted]) -> int:
+    """Each unknown size in a fused loop puts a division into every index and hides its range, so take few."""
+    unknown, sure = 0, 1
+    for depth, loop in enumerate(loops):
+        if not isinstance(loop.count, IntImm):
+            unknown += 1
+            if unknown > (2 if sure < ENOUGH_TASKS else 1):
+                return depth
+        sure *= constant(loop.count) or 1
+    return len(loops)

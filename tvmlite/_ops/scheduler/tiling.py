@@ -12,7 +12,8 @@ from tvmlite._ops.scheduler.analysis import TYPICAL_SIZE
 
 _PORTS, _LATENCY = 2, 4
 _VECTORS = (1, 2, 3, 4, 6, 8)
-_MOST_ROWS = 14
+# Where the number of rows is not known, each row of a tile also has a guard, which takes time to compile.
+_MOST_ROWS, _MOST_UNKNOWN_ROWS = 14, 8
 # Rows a multiple of a page apart share one set of the first-level cache, which has about this many ways.
 _PAGE_BYTES, _CACHE_WAYS = 4096, 8
 _BYTES_PER_CYCLE_FROM_L2, _BYTES_PER_CYCLE_FROM_L3 = 32, 10
@@ -65,7 +66,7 @@ def best_tile(problem: Problem, machine: Machine) -> Tile | None:
             continue
         if not problem.exact_width and vectors > 1 and problem.columns is not None and width >= 2 * problem.columns:
             break
-        for rows in range(1, min(_MOST_ROWS, problem.rows or _MOST_ROWS) + 1):
+        for rows in range(1, min(_MOST_ROWS, problem.rows or _MOST_UNKNOWN_ROWS) + 1):
             if problem.rows_divide % rows == 0 and _fits(problem, machine, rows, vectors):
                 tiles.append(Tile(_cycles(problem, machine, rows, vectors), rows, vectors))
     return min(tiles, default=None)

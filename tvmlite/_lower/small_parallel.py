@@ -1,0 +1,28 @@
+"""Parallel loops that are worth threads only at some sizes."""
+
+from tvmlite._core.expr import Var
+from tvmlite._core.intrinsics import select
+from tvmlite._core.stmt import AttrStmt, For, ForKind, Stmt
+from tvmlite._core.walk import rewrite
+
+# The pragma whose value says whether the parallel loop under it should use threads.
+PARALLEL_IF = "parallel_if"
+
+
+def gate_parallel_loops(body: Stmt) -> Stmt:
+    """Make each such loop a single task, which the caller runs itself, unless its condition holds.
+
+    This comes after simplification, which should see the loop's plain range.
+    """
+
+    def gate(pragma: AttrStmt) -> Stmt | None:
+        def gated(loop: For) -> Stmt | None:
+            if loop.kind != ForKind.PARALLEL:
+                return None
+            task, is_shared = Var("task", "int64"), pragma.value
+            own = For(loop.loop_var, loop.min + task, select(is_shared, 1, loop.extent), ForKind.SERIAL, loop.body)
+            return For(task, 0, select(is_shared, loop.extent, 1), ForKind.PARALLEL, own)
+
+        return rewrite(pragma.body, For, None, gated) if pragma.attr_key == f"pragma_{PARALLEL_IF}" else None
+
+    return rewrite(body, AttrStmt, gate)
