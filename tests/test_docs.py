@@ -44,10 +44,12 @@ def run(path, folder, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if python_of(page).strip()], ids=lambda page: page.name)
-def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
+def test_the_code_of_a_page_runs_and_prints_its_output_blocks(page, tmp_path, monkeypatch, capsys):
     script = tmp_path / f"{page.stem}_page.py"
     script.write_text(python_of(page))
     run(script, tmp_path, monkeypatch)
+    if shown := re.findall(r"(?ms)^```output\n(.*?)^```", page.read_text()):
+        assert capsys.readouterr().out.split() == "".join(shown).split()
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
