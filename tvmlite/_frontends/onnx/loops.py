@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.onnx.building import apply, constant, fields, flat, full, pick, reshape
+from tvmlite._frontends.building import apply, constant, fields, flat, full, pick, reshape
 from tvmlite._frontends.onnx.node import Node
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.build import dtype, shape, size_tensor

@@ -17,6 +17,7 @@ from tvmlite._frontends.onnx.converters import (
 )
 from tvmlite._frontends.onnx.node import Converter, Table
 from tvmlite._frontends.onnx.schemas import Schema
+from tvmlite._ops import boxes, fourier, onnx_variants, patches, sampling  # noqa: F401  (registers them)
 
 _FAMILIES = (
     *(control_flow, elementwise, images, indexing, normalization, products, quantized, recurrent, reductions),

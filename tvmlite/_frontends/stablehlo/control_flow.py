@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._frontends.building import apply
 from tvmlite._frontends.mlir.syntax import Region, operations_in
-from tvmlite._frontends.onnx.building import apply
 from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.types import is_same, items_of
 from tvmlite._graph.build import dtype, shape

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.building import flat
 from tvmlite._frontends.mlir.elements import Elements
 from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Value
-from tvmlite._frontends.onnx.building import flat
 from tvmlite._graph.build import call, dtype, shape
 from tvmlite._graph.known_values import known_values
 from tvmlite._graph.nodes import Expr

@@ -11,8 +11,8 @@ from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.intrinsics import select
 from tvmlite._core.operators import const
+from tvmlite._frontends.building import cast
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked, Region
-from tvmlite._frontends.onnx.building import cast
 from tvmlite._frontends.stablehlo.node import Node
 from tvmlite._graph.attributes import ScalarFunction
 from tvmlite._graph.build import dtype, shape

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.building import cast, constant, rank, transpose
 from tvmlite._frontends.mlir.elements import Elements
 from tvmlite._frontends.mlir.syntax import DTYPES
-from tvmlite._frontends.onnx.building import cast, constant, rank, transpose
 from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.types import is_same, require_one_dtype
 from tvmlite._graph.build import call, shape, size_tensor

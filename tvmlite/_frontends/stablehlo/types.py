@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from tvmlite._core.errors import TVMTypeError
+from tvmlite._frontends.building import fields
 from tvmlite._frontends.imported import shape_text
 from tvmlite._frontends.mlir.syntax import DTYPES, Opaque, Ranked, Tupled, Type
-from tvmlite._frontends.onnx.building import fields
 from tvmlite._graph.build import call, dtype, shape
 from tvmlite._graph.infer_types import type_of
 from tvmlite._graph.nodes import Expr, Tuple

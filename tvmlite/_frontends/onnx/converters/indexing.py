@@ -1,8 +1,7 @@
 """Operators that read or write elements by position."""
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.onnx.axes import length
-from tvmlite._frontends.onnx.building import (
+from tvmlite._frontends.building import (
     along,
     apply,
     axis_of,
@@ -24,6 +23,7 @@ from tvmlite._frontends.onnx.building import (
     transpose,
     where,
 )  # fmt: skip
+from tvmlite._frontends.onnx.axes import length
 from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.build import dtype, shape, size_tensor

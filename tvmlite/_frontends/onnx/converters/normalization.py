@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tvmlite._frontends.onnx.building import apply, axis_of, cast, fields, full, rank, where
+from tvmlite._frontends.building import apply, axis_of, cast, fields, full, rank, where
 from tvmlite._frontends.onnx.node import Node, Table, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.build import dtype, shape

@@ -1,7 +1,7 @@
 """Matrix products."""
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.onnx.building import apply, move_axis, rank, transpose
+from tvmlite._frontends.building import apply, move_axis, rank, transpose
 from tvmlite._frontends.onnx.node import Node, Table, in_float32
 from tvmlite._graph.nodes import Expr
 

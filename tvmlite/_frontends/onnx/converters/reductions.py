@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from tvmlite._frontends.onnx.axes import axis_mask, on_axis, without_axes
-from tvmlite._frontends.onnx.building import (
+from tvmlite._frontends.building import (
     apply,
     axis_of,
     cast,
@@ -17,6 +16,7 @@ from tvmlite._frontends.onnx.building import (
     size,
     where,
 )  # fmt: skip
+from tvmlite._frontends.onnx.axes import axis_mask, on_axis, without_axes
 from tvmlite._frontends.onnx.node import Converter, Node, Table, attributes_as_inputs, direct, in_float32
 from tvmlite._graph.build import dtype, shape, size_tensor
 from tvmlite._graph.nodes import Expr

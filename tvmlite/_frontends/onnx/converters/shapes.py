@@ -1,8 +1,7 @@
 """Operators that make tensors, report shapes, or lay out the same elements in another way."""
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.onnx.axes import with_axes, without_axes
-from tvmlite._frontends.onnx.building import (
+from tvmlite._frontends.building import (
     apply,
     axis_of,
     cast,
@@ -16,6 +15,7 @@ from tvmlite._frontends.onnx.building import (
     size,
     transpose,
 )  # fmt: skip
+from tvmlite._frontends.onnx.axes import with_axes, without_axes
 from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported, element_type
 from tvmlite._graph.build import dtype, shape, size_tensor

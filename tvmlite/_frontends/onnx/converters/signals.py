@@ -1,7 +1,7 @@
 """Fourier transforms. The last axis of a signal holds its real part, and its imaginary part if it has one."""
 
+from tvmlite._frontends.building import along, apply, constant, move_axis, pick, positions, rank, size
 from tvmlite._frontends.onnx.axes import on_axis
-from tvmlite._frontends.onnx.building import along, apply, constant, move_axis, pick, positions, rank, size
 from tvmlite._frontends.onnx.converters.indexing import from_start
 from tvmlite._frontends.onnx.node import Node, Table
 from tvmlite._graph.build import shape, size_tensor

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.onnx.building import (
+from tvmlite._frontends.building import (
     apply,
     at_least,
     constant,

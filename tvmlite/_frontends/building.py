@@ -1,4 +1,4 @@
-"""Shorthands for the graphs that converters build."""
+"""Shorthands for the graphs that importers build."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from tvmlite._graph.build import call, dtype, shape
 from tvmlite._graph.known_values import known_values
 from tvmlite._graph.nodes import Constant, Expr, TupleGetItem
 from tvmlite._graph.types import plain
-from tvmlite._ops import axis_lists, boxes, fourier, onnx_variants, patches, sampling  # noqa: F401  (registers them)
+from tvmlite._ops import axis_lists  # noqa: F401  (registers them)
 from tvmlite._ops.registry import Size
 from tvmlite._ops.shapes import simplify
 
