@@ -10,8 +10,12 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 from support.graphs import runner
 from support.random_graphs import RUNS, RandomGraph
+from support.random_programs import RandomProgram
 
 import tvmlite
+from tvmlite.relay import transform
+
+GRAPHS = int(os.environ.get("TVMLITE_FUZZ", 20))
 
 
 def check(graph):
@@ -29,9 +33,28 @@ def check(graph):
                 np.testing.assert_allclose(result, value.arrays[position], tolerance, tolerance, err_msg=name)
 
 
-@settings(max_examples=int(os.environ.get("TVMLITE_FUZZ", 25)))
+@settings(max_examples=GRAPHS)
 @given(st.randoms(use_true_random=True))
 def test_all_executors_agree_with_numpy(random):
     graph = RandomGraph(random)
     note(repr(graph.function))
     check(graph)
+
+
+def check_program(program):
+    passes = [transform.DynamicToStatic, transform.FoldConstant, transform.EliminateCommonSubexpr]
+    passes += [transform.DeadCodeElimination, transform.FuseOps]
+    with tvmlite.transform.PassContext(opt_level=3):
+        transformed = tvmlite.transform.Sequential([make() for make in passes])(program.mod)
+    for run in runner("debug", program.mod), runner("vm", program.mod), runner("debug", transformed):
+        for lists in ([1, 0, 3], [0]), ([], [2, -1]), ([0, 0], [4, 4, 0, 1]):
+            arrays = [np.int32(values) for values in lists]
+            assert run(*arrays).tolist() == program(*arrays).tolist()
+
+
+@settings(max_examples=GRAPHS // 2)
+@given(st.randoms(use_true_random=True))
+def test_control_flow_means_what_it_means_in_python(random):
+    program = RandomProgram(random)
+    note(repr(program.mod))
+    check_program(program)

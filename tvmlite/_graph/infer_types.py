@@ -89,9 +89,14 @@ def _keeping(kind: Type, keeps: Callable[[Symbol], bool]) -> Type:
     return kind._map(lambda size: size if all(map(keeps, symbols_in(size))) else ANY)
 
 
-def _outside(kind: Type) -> Type:
-    """Return `kind` without the symbols that a rewrite would leave behind: those of nodes other than variables."""
-    return _keeping(kind, lambda symbol: not is_anonymous(symbol) or isinstance(origin_of(symbol), Var))
+def _outside(kind: Type, bound: Var | None = None) -> Type:
+    """Return `kind` with only the symbols that no rewrite changes: those of variables, except that of `bound`."""
+
+    def is_stable(symbol: Symbol) -> bool:
+        origin = origin_of(symbol)
+        return not is_anonymous(symbol) or (isinstance(origin, Var) and origin is not bound)
+
+    return _keeping(kind, is_stable)
 
 
 def _join(a: Type, b: Type) -> Type:
@@ -221,7 +226,9 @@ class _Inference:
         body = yield self.visit(let.body)
         typed = with_operands(let, self.done)
         if _known(typed) is None:
-            typed._checked = _known(body)
+            # An attribute may name the node that gives a size, and must not reach into the let from outside.
+            result = _known(body)
+            typed._checked = result if result is PENDING else _instantiate(_outside(result, typed.var), typed)
         return typed
 
     def _expect(self, given: Type, wanted: Type, subject: str, place: Any) -> None:
