@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import PrimExpr, Reduce, Var
+from tvmlite._core.expr import IntImm, PrimExpr, Reduce, Var
 from tvmlite._core.intrinsics import all_of
 from tvmlite._core.iteration import IterVar, Range
 from tvmlite._core.node import is_pure
-from tvmlite._core.operators import is_const
+from tvmlite._core.operators import is_const, maximum
 from tvmlite._core.walk import substitute, uses
 from tvmlite._te.operations import ComputeOp, data_axis, like_reduction, substitute_body
 from tvmlite._te.relations import AxisValues, Fuse, Singleton, Split, pass_down, pass_up
@@ -17,7 +17,8 @@ from tvmlite._te.stage import Stage
 def _extents(stage: Stage, analyzer: Analyzer) -> AxisValues:
     extents = {axis: axis.dom.extent for axis in stage.op._root_axes()}
     pass_down(stage.relations, extents, analyzer)
-    return extents
+    # An empty range may have a negative extent, which a shape may not.
+    return {axis: maximum(extent, 0) if isinstance(extent, IntImm) else extent for axis, extent in extents.items()}
 
 
 def _in_terms_of(
