@@ -1,5 +1,6 @@
 """Real models beside ONNX Runtime: running, compiling, loading, and peak memory."""
 
+import statistics
 import subprocess
 import sys
 import time
@@ -8,7 +9,7 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
-from support.onnx_models import floats, minilm_file, minilm_inputs, resnet18_file, session
+from support.onnx_models import floats, minilm_file, minilm_inputs, parse, resnet18_file, session
 
 import tvmlite
 
@@ -66,24 +67,25 @@ def test_running(compare, report, threads, files, models):
 
 
 def test_compiling(report, files):
-    """Both sides start from the parsed model at batch 1, once: a second compile would find ours in the cache."""
+    """Each sample has a process of its own, since a second compile would find our kernels in the cache."""
     script = "import sys, test_models; test_models.time_compiling(*sys.argv[1:])"
-    seconds = {side: float(_python(script, side, files["ResNet-18"])) for side in ("tvmlite", "tvm")}
-    report.record(TABLE, "Compiling ResNet-18", seconds["tvmlite"], seconds["tvm"], "TVM", floor=2)
+    samples = [[float(_python(script, side, files["ResNet-18"])) for side in ("tvmlite", "tvm")] for _ in range(3)]
+    report.record(TABLE, "Compiling ResNet-18", *map(statistics.median, zip(*samples)), "TVM", floor=2)
 
 
 def time_compiling(side, path):
-    model, shapes = onnx.load(path), {"input": [1, 3, 224, 224]}
-    if side == "tvm":
+    """Print the time from the parsed model to code for batch 1. A model of one node loads each side's modules first."""
+
+    def compile_with_tvm(model, shapes):
         import tvm
         from tvm.relax.frontend.onnx import from_onnx
 
-        start = time.perf_counter()
         tvm.compile(from_onnx(model, shapes), target="llvm")
-    else:
-        compile_model = tvmlite.compile
-        start = time.perf_counter()
-        compile_model(model, shapes=shapes)
+
+    compile_model, model = compile_with_tvm if side == "tvm" else tvmlite.compile, onnx.load(path)
+    compile_model(parse("(float[4] x) => (float[4] y) { y = Relu (x) }"), shapes={"x": [4]})
+    start = time.perf_counter()
+    compile_model(model, shapes={"input": [1, 3, 224, 224]})
     print(time.perf_counter() - start)
 
 

@@ -29,7 +29,7 @@ def import_source(
         with naming(path):
             return _import_file(path, params, shapes, entry)
     # Whoever holds a ModelProto has imported onnx.
-    if isinstance(source, getattr(sys.modules.get("onnx"), "ModelProto", ())):
+    if (onnx := sys.modules.get("onnx")) and isinstance(source, onnx.ModelProto):
         from tvmlite._frontends.onnx.entry import import_onnx
 
         _refuse_entry(entry, Format.ONNX)
