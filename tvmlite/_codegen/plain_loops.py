@@ -9,13 +9,15 @@ from tvmlite._core.intrinsics import is_call
 from tvmlite._core.node import has_effects, is_pure, may_fail
 from tvmlite._core.operators import maximum
 from tvmlite._core.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt, While, sequence
-from tvmlite._core.walk import collect, contains, rewrite, uses
+from tvmlite._core.walk import collect, contains, post_order, rewrite, uses
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._lower.loops import constant
 from tvmlite._lower.vectorize import vectorize_loops
 
 _MIN_EXTENT = 4
 _MAX_LOAD_STRIDE = 4
+# Each constant of a vector goes into a pool, which LLVM searches from the start every time.
+_MAX_NODES = 10_000
 
 
 def vectorize_plain_loops(kernel: LoweredKernel, machine: Machine) -> LoweredKernel:
@@ -39,6 +41,8 @@ def _regular_accesses(loop: For, machine: Machine) -> list[BufferLoad | BufferSt
     if contains(body, (For, While, Allocate, Ramp, Broadcast, Let, LetStmt)) or has_effects(loop) or may_fail(loop):
         return []
     if not (is_pure(loop.min) and is_pure(loop.extent)) or (constant(loop.extent) or _MIN_EXTENT) < _MIN_EXTENT:
+        return []
+    if len(post_order(body)) > _MAX_NODES:
         return []
     analyzer, moving, is_guarded = Analyzer(), [], contains(body, IfThenElse)
     stored_as = {store.buffer.data: store.buffer.dtype for store in collect(body, BufferStore)}
