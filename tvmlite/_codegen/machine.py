@@ -10,7 +10,7 @@ from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMValueError
 from tvmlite._runtime.cpu import Cpu, host_cpu
 
-_TYPICAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10, 3: 8 << 20}
+_TYPICAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10}
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,6 @@ class Machine:
     @property
     def l2_bytes(self) -> int:
         return self._cache_bytes(2)
-
-    @property
-    def l3_bytes(self) -> int:
-        return self._cache_bytes(3)
 
     def _cache_bytes(self, level: int) -> int:
         # C must come out the same on every host.

@@ -6,19 +6,20 @@ from typing import Any
 
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import Call, IntImm, Let, PrimExpr, ProducerLoad, Reduce, Select, Var
+from tvmlite._core.expr import IntImm, Let, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.intrinsics import if_then_else
 from tvmlite._core.node import NodeMap, has_effects, may_fail
 from tvmlite._core.operators import as_data
 from tvmlite._core.stmt import NOTHING, AssertStmt, Stmt
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._core.walk import collect, contains, rewrite, substitute, uses
+from tvmlite._core.walk import collect, rewrite, substitute, uses
 from tvmlite._lower.check_bounds import BoundsChecker, Limit
-from tvmlite._lower.scans import time_variables
+from tvmlite._lower.scans import Time, check_enclosed, time_axes
+from tvmlite._lower.speculation import speculated, untangled
 from tvmlite._te.operations import ComputeOp, ExternOp, ScanOp, like_reduction
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
-from tvmlite._te.tensor import Operation, Tensor
+from tvmlite._te.tensor import Operation, Tensor, as_list
 
 
 def is_vouched_for(op: Operation) -> bool:
@@ -34,29 +35,33 @@ class Definitions:
     ) -> None:
         self.schedule, self.broadcast, self.analyzer = schedule, broadcast, analyzer
         self.preconditions: list[Stmt] = []
-        self._times: dict[Operation, tuple[ScanOp, Var | None]] = {}
+        self._times: dict[Operation, tuple[ScanOp, Time | None]] = {}
         # Inside a scan, a state is the scan's own output.
         self._states: dict[Operation, Tensor] = {}
         self._bodies: dict[Stage, list[PrimExpr]] = {}
         self._is_unconditional: dict[Operation, bool] = {}
         self._resolved: NodeMap[PrimExpr] = NodeMap()
-        self._stored = {
-            source for stage in stages if isinstance(stage.op, ExternOp) for source in self._read_whole(stage)
-        }
+        # Inlining or compute_at would repeat or drop the calls of these stages, so each is computed once, whole.
+        self.effectful = {stage for stage in stages if _calls_with_effects(stage.op)}
+        self._stored = self.effectful.union(*map(self._needs_stored, stages))
         for stage in stages:
             self._add_requirements(stage)
             if isinstance(stage.op, ScanOp):
-                self._add_scan(stage)
+                self._add_scan(stage, stages)
         # A stage that a primitive added comes before the one whose definition it took.
         for stage in stages:
             if not stage._is_added and isinstance(stage.origin_op, ComputeOp):
                 self._check_original(stage)
 
-    def _read_whole(self, stage: Stage) -> list[Stage]:
-        return [self.schedule[tensor] for tensor in stage.op.inputs]
+    def _needs_stored(self, reader: Stage) -> list[Stage]:
+        """Return the stages that `reader` reads through a buffer, or at an index that has effects."""
+        tensors = list(reader.op.inputs) if isinstance(reader.op, ExternOp) else []
+        if reader in self.effectful:
+            tensors += [load.producer for load in collect(reader.op.body, ProducerLoad) if has_effects(load)]
+        return [self.schedule[tensor] for tensor in tensors]
 
     def is_inlined(self, stage: Stage) -> bool:
-        """Return whether `stage` has no storage. One that an extern operation reads must have it."""
+        """Return whether `stage` has no storage."""
         if stage in self._stored or stage.is_output or type(stage.op) is not ComputeOp or stage.op._is_reduction:
             return False
         return stage._placer()._is_inlined
@@ -71,16 +76,15 @@ class Definitions:
                 template, *values = text._children
                 raise TVMValueError(template.value.format(*map(self.analyzer.simplify, values)))
 
-    def _add_scan(self, stage: Stage) -> None:
+    def _add_scan(self, stage: Stage, stages: Sequence[Stage]) -> None:
         scan = stage.origin_op
         self._states.update(
             (state.op, output) for state, output in zip(scan.state_placeholder, stage.op._all_outputs())
         )
-        for op, time in time_variables(scan).items():
+        times = time_axes(scan)
+        check_enclosed(scan, times, [other.origin_op for other in stages if not other._is_added])
+        for op, time in times.items():
             self._times.setdefault(op, (scan, time))
-
-    def is_state(self, stage: Stage) -> bool:
-        return stage.origin_op in self._states
 
     def _check_original(self, stage: Stage) -> None:
         op = stage.origin_op
@@ -91,7 +95,7 @@ class Definitions:
         self.preconditions += checker.preconditions
         self._is_unconditional[op] = checker.is_unconditional
         if stage.op is op:
-            self._bodies[stage] = _speculated(body) if checker.is_unconditional else body
+            self._bodies[stage] = speculated(body) if checker.is_unconditional else body
 
     def _checker(self, op: ComputeOp, original: Operation, checks_sizes: bool) -> BoundsChecker:
         scan, time = self._times.get(original, (None, None))
@@ -101,7 +105,8 @@ class Definitions:
             if tensor in self.broadcast:
                 return Limit(if_then_else(size.equal(1), 2**62, size), "where its size is")
             if scan is not None and axis == 0 and tensor in scan.state_placeholder and op is original:
-                return Limit(scan.scan_axis.dom.min if time is None else time, "where the steps known so far are")
+                steps = scan.scan_axis.dom
+                return Limit(steps.min if time is None else time.known_steps(steps), "where the steps known so far are")
             return None
 
         return BoundsChecker(original.name, self.analyzer, limit_of if scan or self.broadcast else None, checks_sizes)
@@ -110,7 +115,7 @@ class Definitions:
         scan, time = self._times.get(original, (None, None))
         with ExitStack() as inside:
             for axis in op.axis:
-                dom = scan.scan_axis.dom if scan is not None and axis.var is time else axis.dom
+                dom = time.domain(scan.scan_axis.dom) if scan and time and axis is time.axis else axis.dom
                 inside.enter_context(checker.loop(axis.var, dom.min, dom.extent))
             reduction = op.body[0]
             if not isinstance(reduction, Reduce):
@@ -128,7 +133,7 @@ class Definitions:
             # A primitive rewrote the definition. Sizes were checked on the original; data is checked here.
             original, body = stage._defined_by or stage.origin_op, stage.op.body
             if self._is_unconditional.get(original):
-                body = _speculated(body)
+                body = speculated(body)
             elif original in self._is_unconditional:
                 body = self._checked_body(self._checker(stage.op, original, checks_sizes=False), stage.op, original)
             self._bodies[stage] = body
@@ -137,10 +142,14 @@ class Definitions:
     def body(self, stage: Stage) -> list[PrimExpr]:
         """Return the values of a compute stage, reading only tensors that have storage."""
         body = self._checked(stage)
-        first = self.resolve(body[0])
+        first = self._expanded(body[0])
         if isinstance(first, Reduce):
             return like_reduction(body, first.source, first.axis, first.condition, first.init)
-        return [first, *map(self.resolve, body[1:])]
+        return [first, *map(self._expanded, body[1:])]
+
+    def _expanded(self, value: PrimExpr) -> PrimExpr:
+        # A broadcast input may be read beyond its shape, so its shape cannot guard the read.
+        return self.resolve(value) if self.broadcast else untangled(self.resolve(value))
 
     def stored_as(self, tensor: Tensor) -> Tensor:
         """Return the tensor that holds `tensor`'s elements: the output of its stage's present operation."""
@@ -177,15 +186,5 @@ class Definitions:
         return value
 
 
-def _speculated(body: list[PrimExpr]) -> list[PrimExpr]:
-    """Evaluate both sides of each branch, since no read needs its guard. Vectors then need no masks."""
-    if not any(contains(value, Call) for value in body) or any(has_effects(v) or may_fail(v) for v in body):
-        return body
-    names = {call.op.name for call in collect(body, Call)}
-    if "tir.if_then_else" not in names or "tir.call_pure_extern" in names:
-        return body
-
-    def eager(call: Call) -> PrimExpr | None:
-        return Select(*call.args) if call.op.name == "tir.if_then_else" else None
-
-    return [rewrite(value, Call, eager) for value in body]
+def _calls_with_effects(op: Operation) -> bool:
+    return any(map(has_effects, as_list(op.body))) if isinstance(op, ComputeOp | ExternOp) else False
