@@ -74,6 +74,8 @@ def test_the_graph_module_flattens_tuples_and_takes_any_shape():
     assert len(graph.benchmark(tvmlite.cpu(), repeat=2, number=1).results) == 2
     with pytest.raises(tvmlite.TVMError, match="no input 'y'"):
         graph.set_input("y", data)
+    with pytest.raises(tvmlite.TVMError, match="2 outputs"):
+        graph.get_output("y")
 
 
 def test_build_unpacks_as_it_did_in_old_tvm():

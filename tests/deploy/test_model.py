@@ -1,3 +1,4 @@
+import pickle
 import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -121,6 +122,11 @@ def test_a_damaged_file_is_refused(model, tmp_path, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(tvmlite.TVMError, match="damaged"):
         tvmlite.load(path)
+
+
+def test_pickling_points_to_saving(model):
+    with pytest.raises(tvmlite.TVMError, match="model.save"):
+        pickle.dumps(model)
 
 
 def test_code_for_another_cpu_is_refused(model, tmp_path):

@@ -63,6 +63,12 @@ def test_a_shape_function_of_values(kind):
         run(np.int32([-1]))
 
 
+def test_static_inputs_give_a_static_type():
+    thinned = relay.Call(registry.get("test.thin"), [x := tensor("x", 5, 3)], {"step": 2})
+    assert thinned.checked_type.concrete_shape == (3, 3)
+    np.testing.assert_array_equal(runner("vm", module([x], thinned))(numbers(5, 3)), numbers(5, 3)[::2])
+
+
 def test_an_operator_needs_a_new_name_and_a_definition():
     with pytest.raises(tvmlite.TVMError, match="exists already"):
         registry.register("add")

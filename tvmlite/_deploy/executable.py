@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy
 
-from tvmlite._core.errors import TVMValueError
+from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.vm import Invoker, Machine
 from tvmlite._deploy.interface import Interface, Layout, numpy_dtype, tensors_of
 from tvmlite._runtime.program import Program
@@ -70,6 +70,9 @@ class Executable:
     def primitive_ops(self) -> list[str]:
         """The names of the kernels, shape functions included."""
         return [program.name for program in self._programs]
+
+    def __reduce__(self) -> NoReturn:
+        raise TVMTypeError("a compiled graph cannot be pickled: use model.save(path) and tvmlite.load(path)")
 
     def __repr__(self) -> str:
         return f"<Executable of {', '.join(self._exported)}: {len(self._programs)} kernels>"

@@ -1,6 +1,7 @@
 """TVM's graph executor: the virtual machine behind an interface that keeps its inputs and outputs."""
 
 from collections.abc import Callable, Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy
@@ -35,6 +36,10 @@ class GraphFactory:
         """Return the parameters that are left to set: none."""
         return {}
 
+    def export_library(self, file_name: str, *args: Any, **kwargs: Any) -> None:
+        """Refuse: a graph is saved as a model, not as a shared library."""
+        raise TVMError("a graph has no shared library: use tvmlite.compile(mod, params).save(path) and tvmlite.load")
+
     def _instantiate(self, *devices: Any) -> "GraphFactory":
         for device in devices:
             check_device(device)
@@ -64,7 +69,7 @@ class GraphModule:
 
     def _place(self, key: int | str) -> int:
         place = self.get_input_index(key) if isinstance(key, str) else key
-        if not 0 <= place < len(self._input_infos):
+        if not isinstance(place, Integral) or not 0 <= place < len(self._input_infos):
             raise TVMValueError(f"there is no input {key!r}; the inputs are {', '.join(map(str, self._input_infos))}")
         return place
 
@@ -124,8 +129,8 @@ class GraphModule:
 
     def get_output(self, index: int, out: NDArray | None = None) -> NDArray:
         """Return an output of the last run, copied into `out` if that is given."""
-        if not 0 <= index < len(self._output_infos):
-            raise TVMIndexError(f"the graph has {len(self._output_infos)} outputs, got the index {index}")
+        if not isinstance(index, Integral) or not 0 <= index < len(self._output_infos):
+            raise TVMIndexError(f"the graph has {len(self._output_infos)} outputs, got the index {index!r}")
         if self._outputs is None:
             raise TVMError("there are no outputs yet: call run first")
         result = as_ndarray(self._outputs[index], self._output_infos[index])

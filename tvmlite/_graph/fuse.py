@@ -209,6 +209,8 @@ def fuse_ops(function: Function, fuse: bool) -> Function:
     """Return `function` with each group as a call of a function that has the attribute Primitive."""
     flow = Dataflow(function)
     groups = partition(flow, fuse)
+    if fuse:
+        _absorb_views(groups, flow)
     done: dict[Any, Any] = {}
     for node in graph_nodes(function):
         done[node] = with_operands(node, done)
@@ -219,6 +221,23 @@ def fuse_ops(function: Function, fuse: bool) -> Function:
             primitive = Function(params, body, erased(type_of(node)), attrs={"Primitive": 1})
             done[node] = Call(primitive, [done[operand] for operand in inputs])
     return done[function]
+
+
+def _absorb_views(groups: dict[Call, Group], flow: Dataflow) -> None:
+    """Show a view, which is no kernel, inside the group that it only follows or only feeds."""
+    for view in [node for node in flow.order if node in groups and groups[node].is_view]:
+        source = flow.inputs(view)[0].node
+        is_last = source in groups and source not in flow.exposed and flow.readers[source] == [view]
+        if is_last and not is_sized_by_values(view):
+            groups[view] = Group([*groups.pop(source).calls, view])
+    group_of = {call: group for group in groups.values() for call in group.calls}
+    for root, group in list(groups.items()):
+        readers = {group_of[reader] for reader in flow.readers[root]}
+        if len(readers) == 1 and root not in flow.exposed and all(kind_of(call) is Kind.VIEW for call in group.calls):
+            (reader,) = readers
+            if not any(map(is_sized_by_values, flow.readers[root])):
+                reader.calls[:0] = groups.pop(root).calls
+                group_of.update(dict.fromkeys(group.calls, reader))
 
 
 def _outer_operands(group: Group, flow: Dataflow) -> list[Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from tvmlite._codegen.build import build
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.expr import IntImm
 from tvmlite._core.intrinsics import all_of
@@ -16,6 +17,8 @@ from tvmlite._graph.types import ANY, TensorType, TupleType, Type, dimensions, i
 from tvmlite._ops.create import vector_of
 from tvmlite._ops.dynamic import entries, size_vector
 from tvmlite._ops.registry import Input, Operator, definition, get_operator, operator_names, require
+from tvmlite._runtime.ndarray import empty
+from tvmlite._te.schedule import create_schedule
 from tvmlite._te.tensor import Tensor, as_list
 
 
@@ -92,9 +95,26 @@ class _Application:
             raise TVMTypeError(f"the shape function must return a list of int64 vectors, got {vectors}")
         return [entries(vector, "the result of the shape function") if vector.ndim else [] for vector in vectors]
 
-    def sizes(self) -> Tensor | None:
+    def _size_vector(self) -> Tensor | None:
         shapes = self._shapes()
         return None if shapes is None else size_vector([size for shape in shapes for size in shape])
+
+    def _is_static(self) -> bool:
+        flags = self.rules.data_dependent
+        return not (any(flags) if isinstance(flags, Sequence) else flags) and not any(map(is_dynamic, self.types))
+
+    def sizes(self) -> Tensor | None:
+        """Return the sizes that only a run can tell."""
+        return None if self._is_static() else self._size_vector()
+
+    def _static_sizes(self) -> list[int]:
+        """Run the shape function now, so that static inputs give static outputs."""
+        vector = self._size_vector()
+        if vector is None:
+            return []
+        sizes = empty(vector.shape, "int64")
+        build(create_schedule(vector.op), [vector], "llvm", name="shape function")(sizes)
+        return sizes.numpy().tolist()
 
     def _expected(self, sizes: Sequence[Any]) -> Type:
         shapes, remaining = self._shapes(), iter(sizes)
@@ -114,6 +134,7 @@ class _Application:
 
     def outputs(self, sizes: Sequence[Any]) -> Tensor | list[Tensor]:
         assert self.rules.compute is not None
+        sizes = self._static_sizes() if self._is_static() else sizes
         expected = self._expected(sizes)
         results = as_list(self.rules.compute(self.attrs, self.inputs, expected))
         if not results or not all(isinstance(result, Tensor) for result in results):
