@@ -113,3 +113,32 @@ def test_the_declared_buffers_of_an_extern_are_bound_and_checked():
     run(None, [A, corner([te.var(), 1])], [a], a[-1, -1:])
     with pytest.raises(tvmlite.TVMError, match="stride of dimension 0.* as 5, but it is 4"):
         run(None, [A, corner([5, 1])], [a], a[-1, -1:])
+
+
+def test_a_step_may_read_an_earlier_step_of_an_inner_stage():
+    X, state = te.placeholder((6,), "int32", "X"), te.placeholder((6,), "int32", "state")
+    doubled = te.compute((6,), lambda t: state[t] * 2, "doubled")
+    update = te.compute((6,), lambda t: doubled[t - 1] + te.if_then_else(t > 1, doubled[t - 2], 0), "update")
+    result = te.scan(te.compute((1,), lambda _: X[0]), update, state)
+    run(None, [X, result], [np.ones(6, "int32")], np.array([1, 2, 6, 16, 44, 120]))
+
+
+def test_only_the_steps_of_a_scan_see_its_state():
+    X, doubled, update, result = two_stage_scan(4, 3)
+    (first,), (state,) = result.op.init, result.op.state_placeholder
+    other_scan = te.scan(first, te.compute((4, 3), lambda t, j: state[t - 1, j]), state)
+    for hidden in state, doubled, other_scan:
+        total = te.compute((4, 3), lambda t, j, hidden=hidden: result[t, j] + hidden[t, j])
+        s = te.create_schedule(total.op)
+        s[doubled].compute_inline()
+        with pytest.raises(tvmlite.TVMError, match="has a value only within a step"):
+            tvmlite.lower(s, [X, total])
+
+
+def test_two_tensors_cannot_have_one_buffer():
+    A, shared = te.placeholder((4,), name="A"), tir.decl_buffer((4,), name="shared")
+    B = te.compute((4,), lambda i: A[i] + 1)
+    with pytest.raises(tvmlite.TVMError, match="'shared' to two tensors"):
+        tvmlite.lower(te.create_schedule(B.op), [shared], binds={B: shared, A: shared})
+    with pytest.raises(tvmlite.TVMError, match="'shared' to two tensors"):
+        te.extern((4,), [A], lambda ins, outs: outs[0].vstore(0, 1.0), in_buffers=shared, out_buffers=shared)

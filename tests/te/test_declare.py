@@ -111,3 +111,39 @@ def test_a_schedule_is_duplicated_with_its_tensors(duplicate):
     s.cache_read(A, "local", [B])
     a = integers(10)
     run(*duplicate((s, [A, C])), [a], a * 4)
+
+
+def test_a_chain_of_gathers_may_be_deep():
+    A = te.placeholder((4,), "int32", "A")
+    B = te.compute((4,), lambda i: functools.reduce(lambda place, _: A[place], range(5000), i))
+    assert B.op.input_tensors == [A]
+
+
+def test_integer_attributes_are_constants():
+    attrs = te.compute((1,), lambda i: i, attrs={"one": 1, "sizes": [10, 12], "layout": "NCHW"}).op.attrs
+    assert (attrs["one"].value, attrs["sizes"][1].value, attrs["layout"]) == (1, 12, "NCHW")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda A, k, B, s: te.sum(A[0, k], axis=0),
+        lambda A, k, B, s: te.sum(A[0, k], axis=k.var),
+        lambda A, k, B, s: te.sum(A[0, k]),
+        lambda A, k, B, s: te.comm_reducer(3, 4),
+        lambda A, k, B, s: te.compute((1,), lambda i: i, attrs=3),
+        lambda A, k, B, s: te.extern((1,), [A], None),
+        lambda A, k, B, s: te.extern((1,), [A], print, in_buffers=[3]),
+        lambda A, k, B, s: te.decl_tensor_intrin(B.op, print, binds={A: 3}),
+        lambda A, k, B, s: tvmlite.lower(s, [A, B], binds=[A]),
+        lambda A, k, B, s: s[B].storage_align(B.op.axis[0], "4", 0),
+        lambda A, k, B, s: s[B].pragma(k, 3),
+        lambda A, k, B, s: s[B].pragma(k, "auto_unroll_max_step", "many"),
+        lambda A, k, B, s: s.rfactor(B, k, 0.5),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_our_error(mistake):
+    A, k, B = row_sums(2, 3)
+    with pytest.raises(TypeError) as caught:
+        mistake(A, k, B, te.create_schedule(B.op))
+    assert isinstance(caught.value, tvmlite.TVMError)

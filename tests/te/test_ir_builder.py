@@ -98,3 +98,24 @@ def test_mistakes_are_named(mistake, words):
     ib = tir.ir_builder.create()
     with pytest.raises(tvm.TVMError, match=words):
         mistake(ib, ib.allocate("int32", (2, 2)))
+
+
+def test_a_bare_pointer_as_a_parameter_takes_an_array_of_any_length():
+    ib, count = tir.ir_builder.create(), te.var("count")
+    out = ib.pointer("int32", "out")
+    with ib.for_range(0, count) as i:
+        out[i] = i
+    kernel, array = tvm.build(tir.PrimFunc([out, count], ib.get())), np.zeros(4, "int32")
+    kernel(array, 3)
+    assert array.tolist() == [0, 1, 2, 0]
+    with pytest.raises(tvm.TVMError, match="'out' out of range"):
+        kernel(array, 5)
+
+
+def test_a_function_keeps_the_handles_of_its_buffer_map():
+    handle, buffer = tir.Var("a", "handle"), tir.decl_buffer((1,), "int32")
+    function = tir.PrimFunc([handle], buffer.vstore(0, 7), buffer_map={handle: buffer}).with_attr("global_symbol", "f")
+    assert function.params[0] is handle and function.buffer_map[handle] is buffer and function.span is None
+    array = np.zeros(1, "int32")
+    tvm.build(function)(array)
+    assert array[0] == 7

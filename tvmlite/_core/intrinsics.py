@@ -9,7 +9,8 @@ from typing import Any
 from tvmlite._core.calls import LANEWISE, MATH, get_op
 from tvmlite._core.dtype import BOOL, FLOAT32, HANDLE, get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import Call, FloatImm, IntImm, PrimExpr, Select
+from tvmlite._core.expr import Call, FloatImm, IntImm, Let, PrimExpr, Select, Var
+from tvmlite._core.node import has_effects
 from tvmlite._core.operators import (
     as_condition,
     as_data,
@@ -155,6 +156,15 @@ def power(x: Any, y: Any, span: None = None) -> PrimExpr:
     return _float_call("pow", x, y)
 
 
+def _evaluated_once(formula: Callable[..., PrimExpr], *operands: PrimExpr) -> PrimExpr:
+    """Return `formula(*operands)`, with each effect of an operand happening once, however often that names it."""
+    names = [Var("operand", operand._type) if has_effects(operand) else operand for operand in operands]
+    result = formula(*names)
+    for name, operand in zip(reversed(names), reversed(operands)):
+        result = Let(name, operand, result) if isinstance(name, Var) and name is not operand else result
+    return result
+
+
 def abs(x: Any, span: None = None) -> PrimExpr:
     """Return the magnitude of x. That of the least signed integer wraps to itself."""
     value = as_expr(x)
@@ -162,13 +172,14 @@ def abs(x: Any, span: None = None) -> PrimExpr:
         return const(math.fabs(value.value), value._type)
     if value._type.is_float:
         return _float_call("fabs", value)
-    return select(value >= 0, value, -value) if value._type.is_signed else value
+    return _evaluated_once(lambda v: select(v >= 0, v, -v), value) if value._type.is_signed else value
 
 
 def isnan(x: Any, span: None = None) -> PrimExpr:
     """Return whether x is NaN."""
     value = as_expr(x)
-    return value != value if value._type.is_float else const(False, BOOL.with_lanes(value._type.lanes))
+    never = const(False, BOOL.with_lanes(value._type.lanes))
+    return _evaluated_once(lambda v: v != v if v._type.is_float else never, value)
 
 
 def isinf(x: Any, span: None = None) -> PrimExpr:
@@ -205,7 +216,10 @@ def clz(x: Any, span: None = None) -> PrimExpr:
 
 def ceildiv(lhs: Any, rhs: Any, span: None = None) -> PrimExpr:
     """Divide by a positive integer, rounding up."""
-    a, b = promote(lhs, rhs)
+    return _evaluated_once(_ceiling_quotient, *promote(lhs, rhs))
+
+
+def _ceiling_quotient(a: PrimExpr, b: PrimExpr) -> PrimExpr:
     # The shorter form could wrap on data.
     return (a + (b - 1)) // b if a._type.is_index else a // b + cast(a % b != 0, a._type)
 

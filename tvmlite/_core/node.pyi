@@ -5,6 +5,7 @@ _V = TypeVar("_V")
 _D = TypeVar("_D")
 
 class Node:
+    span: ClassVar[None]
     @property
     def _type(self) -> Any: ...
     @property

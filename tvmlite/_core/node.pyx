@@ -41,6 +41,9 @@ cdef PyObject** table = <PyObject**>PyMem_Calloc(table_mask + 1, sizeof(PyObject
 cdef class Node:
     """The base of expressions, statements and graph nodes. Nodes are immutable."""
 
+    # Constructors accept a place in the user's source, and none keeps it.
+    span = None
+
     def __dealloc__(self):
         global free_depth
         if self.key:

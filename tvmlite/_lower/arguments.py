@@ -6,7 +6,8 @@ from typing import Any
 from tvmlite._core.buffer import Buffer, decl_buffer
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import Var
-from tvmlite._te.declare import plainly_differ
+from tvmlite._te.declare import check_distinct_storage, plainly_differ
+from tvmlite._te.intrinsics import as_binds
 from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.tensor import Tensor
@@ -22,7 +23,8 @@ class Arguments:
         self.buffers: dict[Tensor, Buffer] = {}
         # The places of the arguments that the kernel only reads, unless it plainly stores to them.
         self.inputs: list[int] = []
-        binds = dict(binds or {})
+        binds = as_binds(binds)
+        check_distinct_storage(binds.items(), "binds")
         tensor_of: dict[Any, Any] = {buffer: tensor for tensor, buffer in binds.items()}
         for argument in args:
             if not isinstance(argument, Tensor | Buffer | Var):
@@ -41,8 +43,6 @@ class Arguments:
             self.inputs.append(len(self.params))
         if bound is None:
             bound = decl_buffer(stored.shape, stored.dtype, tensor.name)
-        elif not isinstance(bound, Buffer):
-            raise TVMTypeError(f"binds must map {tensor.name!r} to a buffer, got {type(bound).__name__}")
         elif bound.dtype != stored.dtype or plainly_differ(bound.shape, stored.shape):
             raise TVMValueError(
                 f"binds gives {tensor.name!r}, which is {stored.dtype}{stored.shape}, "

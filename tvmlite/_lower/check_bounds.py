@@ -14,7 +14,7 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._core.expr import And, BufferLoad, IntImm, Let, Or, PrimExpr, ProducerLoad, Ramp, Select, Var
 from tvmlite._core.intrinsics import all_of, checked, if_then_else, is_call, message, quoted
 from tvmlite._core.iteration import IterVar
-from tvmlite._core.node import Node, NodeMap, is_pure, reads_memory, with_children
+from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, reads_memory, with_children
 from tvmlite._core.operators import as_index, logical_not
 from tvmlite._core.stmt import NOTHING, AssertStmt, BufferStore, For, IfThenElse, LetStmt, Stmt, While
 from tvmlite._core.trampoline import Steps, run
@@ -124,10 +124,7 @@ class BoundsChecker:
         return result if scope is not None and scope.is_open else None
 
     def _visit(self, root: PrimExpr) -> Steps[PrimExpr]:
-        def is_leaf(node: Node) -> bool:
-            return self._result(node) is not None or isinstance(node, Let) or _is_conditional(node)
-
-        for node in post_order(root, is_leaf):
+        for node in post_order(root, self._is_leaf):
             if self._result(node) is not None:
                 continue
             if isinstance(node, Let):
@@ -142,8 +139,20 @@ class BoundsChecker:
             self._done[node] = result, self._scope
         return self._result(root)
 
+    def _is_leaf(self, node: Node) -> bool:
+        return self._result(node) is not None or isinstance(node, Let) or _is_conditional(node)
+
+    def _needed_by_both(self, first: PrimExpr, second: PrimExpr) -> list[PrimExpr]:
+        in_first = set(map(id, post_order(first, self._is_leaf)))
+        in_second = post_order(second, lambda node: id(node) in in_first or self._is_leaf(node))
+        return [node for node in in_second if id(node) in in_first]
+
     def _conditional(self, node: Any) -> Steps[PrimExpr]:
         branches, operands = _branches(node), []
+        if branches is not None and len(branches) == 3:
+            # Checked once for each branch, a chain of branches that share an operand would double at each link.
+            for shared in self._needed_by_both(*node._children[1:]):
+                yield self._visit(shared)
         for condition, operand in branches or [(None, child) for child in node._children]:
             if condition is None or operand not in self._risky:
                 operands.append((yield self._visit(operand)))
@@ -172,6 +181,9 @@ class BoundsChecker:
             if not is_doubtful:
                 continue
             (name, limit), index = self._bound(access, axis), indices[axis]
+            # The check names the index several times, and must not repeat its effects.
+            once = index if has_effects(index) else None
+            index = index if once is None else Var("index", index._type)
             template = f"{quoted(self.owner)} {verb} {quoted(name)} out of range: index {{0}} along axis {axis}, "
             template += f"{limit.reason} {{1}}"
             condition = _in_range(index, limit.bound)
@@ -183,18 +195,23 @@ class BoundsChecker:
             mask = getattr(access, "predicate", None)
             if mask is not None:
                 indices[axis] = checked(~mask | all_of(index >= 0, index < limit.bound), text, index)
-            elif self._is_data(condition) or condition._type.lanes > 1 or any(entry is None for entry in self._path):
+            elif once is not None or self._depends_on_data(condition):
                 if isinstance(index, Ramp):
                     indices[axis] = Ramp(checked(condition, text, index.base), index.stride, index.lanes)
                 else:
                     indices[axis] = checked(condition, text, index)
             elif self.checks_sizes:
                 self._add_precondition(condition, text)
+            if once is not None:
+                indices[axis] = Let(index, once, indices[axis])
         if isinstance(access, ProducerLoad):
             return ProducerLoad(access.producer, indices)
         if isinstance(access, BufferLoad):
             return BufferLoad(access.buffer, indices, access.predicate)
         return BufferStore(access.buffer, access.value, indices, access.predicate)
+
+    def _depends_on_data(self, condition: PrimExpr) -> bool:
+        return self._is_data(condition) or condition._type.lanes > 1 or any(entry is None for entry in self._path)
 
     def _add_precondition(self, condition: PrimExpr, text: Any) -> None:
         """Check an access before the kernel's loops, by running those of them that decide it."""

@@ -97,7 +97,9 @@ class ComputeStage(Realization):
 
     def _combination(self, combiner: CommReducer, places: list[Any]) -> Stmt:
         totals = [buffer.vload(indices) for buffer, indices in places]
-        operands = dict(zip((*combiner.lhs, *combiner.rhs), (*totals, *self.values)))
+        # A reducer may name its operand several times, or not at all; its effects happen once.
+        terms = [Var("term", value._type) if has_effects(value) else value for value in self.values]
+        operands = dict(zip((*combiner.lhs, *combiner.rhs), (*totals, *terms)))
         results = [_contracted(substitute(result, operands), total) for result, total in zip(combiner.result, totals)]
         if len(results) == 1:
             update = _stores(places, results)
@@ -107,6 +109,8 @@ class ComputeStage(Realization):
             update = _stores(places, names)
             for name, result in zip(reversed(names), reversed(results)):
                 update = LetStmt(name, result, update)
+        for term, value in zip(reversed(terms), reversed(self.values)):
+            update = update if term is value else LetStmt(term, value, update)
         return guarded(self.where, update)
 
     def _drop_free_guards(self) -> None:

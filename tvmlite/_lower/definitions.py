@@ -8,7 +8,7 @@ from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.expr import IntImm, Let, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.intrinsics import if_then_else
-from tvmlite._core.node import NodeMap, has_effects, may_fail
+from tvmlite._core.node import NodeMap, has_effects, may_fail, reads_memory
 from tvmlite._core.operators import as_data
 from tvmlite._core.stmt import NOTHING, AssertStmt, Stmt
 from tvmlite._core.trampoline import Steps, run
@@ -45,6 +45,7 @@ class Definitions:
         self.effectful = {stage for stage in stages if _calls_with_effects(stage.op)}
         self._stored = self.effectful.union(*map(self._needs_stored, stages))
         for stage in stages:
+            _check_shapes(stage.op)
             self._add_requirements(stage)
             if isinstance(stage.op, ScanOp):
                 self._add_scan(stage, stages)
@@ -184,6 +185,12 @@ class Definitions:
             if may_fail(index) and not uses(body, variable):
                 value = Let(Var("checked", index._type), index, value)
         return value
+
+
+def _check_shapes(op: Operation) -> None:
+    for shape in op._shapes:
+        if any(map(reads_memory, shape)):
+            raise TVMValueError(f"the shape {shape} of {op.name!r} is read from a tensor; give its sizes as variables")
 
 
 def _calls_with_effects(op: Operation) -> bool:

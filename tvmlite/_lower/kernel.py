@@ -42,7 +42,7 @@ def prepare_kernel(function: PrimFunc, lanes: int) -> LoweredKernel:
                 params[place] = sizes.array_param(buffer, may_write or buffer.data in stored)
         params = [sizes.scalar_param(param) if isinstance(param, Var) else param for param in params]
         body, name = sizes.with_prologue(body), str(function.attrs.get("global_symbol", "main"))
-        slots = (*function.params, *sizes.slots)
+        slots = (*(one.data if isinstance(one, Buffer) else one for one in function._arguments), *sizes.slots)
         _check_defined(name, body, slots)
         signature = Signature(name, tuple(params), tuple(sizes.names), work=_work(body))
         return LoweredKernel(signature, slots, body)

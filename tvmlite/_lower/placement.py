@@ -118,7 +118,7 @@ class KernelPlan:
     def _attachment(self, stage: Stage, is_argument: bool) -> tuple[Realization | None, Loop | None]:
         """Return the stage and the loop at which `stage` is computed."""
         placer, scan = stage._placer(), self._realized[self._scan_around[stage]] if stage in self._scan_around else None
-        parent, axis = placer.attach_stage, placer.attach_ivar
+        parent, axis = None if stage in self.definitions.effectful else placer.attach_stage, placer.attach_ivar
         if parent is None or axis is None or (placer is not stage and (stage.is_output or parent is stage)):
             if scan is not None and (is_argument or stage.is_output):
                 raise stage._refusal(f"it is one step of {scan.stage._name!r}; pass the scan's result in its place")
@@ -146,7 +146,7 @@ class KernelPlan:
 
     def _within(
         self, stage: Stage, loop: Loop, reader: Realization, access: Access
-    ) -> tuple[Sequence[PrimExpr], list[Loop]]:
+    ) -> tuple[Sequence[PrimExpr | None], list[Loop]]:
         """Return the indices of an access, and the loops between it and `loop`, where its producer is computed."""
         between = loops_inside(loop, access)
         if between is None:
@@ -179,14 +179,8 @@ class KernelPlan:
         return BufferLoad(*self.locate(load.producer, load.indices))
 
     def _with_imports(self, body: Stmt) -> Stmt:
-        """Imported code serves the whole kernel, even if the loop that named it has since been split or inlined."""
-        imports = {
-            (key, str(getattr(value, "value", value))): None
-            for stage in self.stages
-            for attributes in stage.iter_var_attrs.values()
-            for key, value in zip(attributes.pragma_keys, attributes.pragma_values)
-            if key.startswith("import_")
-        }
+        """Imported code serves the whole kernel, even if the loop that named it has since been replaced."""
+        imports = dict.fromkeys(entry for stage in self.stages for entry in stage._imports)
         for key, code in reversed(imports):
             body = AttrStmt(0, f"pragma_{key}", code, body)
         return body

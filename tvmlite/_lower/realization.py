@@ -5,10 +5,10 @@ from typing import Any
 
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.buffer import Buffer, decl_buffer
-from tvmlite._core.expr import PrimExpr, ProducerLoad
+from tvmlite._core.expr import Let, PrimExpr, ProducerLoad
 from tvmlite._core.operators import as_index, is_const
 from tvmlite._core.stmt import NOTHING, Stmt
-from tvmlite._core.walk import collect
+from tvmlite._core.walk import collect, uses
 from tvmlite._lower.loops import Loop
 from tvmlite._lower.nests import Nest
 from tvmlite._lower.region import Access, Span
@@ -62,5 +62,9 @@ class Realization:
 
 
 def reads_in(nodes: Any, loop: Loop | None) -> Reads:
-    for load in collect(nodes, ProducerLoad):
-        yield load.producer, Access(load.indices, loop)
+    found = collect(nodes, (ProducerLoad, Let))
+    # The variable of a Let has no value where a producer is computed, so an index that uses it may be anything.
+    local = {node.var for node in found if isinstance(node, Let)}
+    for load in found:
+        if isinstance(load, ProducerLoad):
+            yield load.producer, Access([None if local and uses(i, local) else i for i in load.indices], loop)

@@ -17,9 +17,9 @@ _MAX_RESERVED = 2**16
 
 
 class Access(NamedTuple):
-    """A read, and the innermost loop around it."""
+    """A read, and the innermost loop around it. An index of None is unknown."""
 
-    indices: Sequence[PrimExpr]
+    indices: Sequence[PrimExpr | None]
     loop: Loop | None
 
 
@@ -47,7 +47,7 @@ def loops_inside(outer: Loop | None, access: Access) -> list[Loop] | None:
 
 
 def region(
-    shape: Sequence[PrimExpr], accesses: Sequence[tuple[Sequence[PrimExpr], list[Loop]]], analyzer: Analyzer
+    shape: Sequence[PrimExpr], accesses: Sequence[tuple[Sequence[PrimExpr | None], list[Loop]]], analyzer: Analyzer
 ) -> list[Span]:
     """Return a box that holds each access, for all iterations of its loops.
 
@@ -60,8 +60,11 @@ def region(
     ]
 
 
-def _span(size: PrimExpr, reads: list[tuple[PrimExpr, Spans]], analyzer: Analyzer) -> Span:
-    intervals = [analyzer._interval(analyzer.simplify(index), ranges) for index, ranges in reads]
+def _span(size: PrimExpr, reads: list[tuple[PrimExpr | None, Spans]], analyzer: Analyzer) -> Span:
+    intervals = [
+        (None, None) if index is None else analyzer._interval(analyzer.simplify(index), ranges)
+        for index, ranges in reads
+    ]
 
     def extreme(bounds: list[Any], pick: Callable[..., PrimExpr], default: PrimExpr) -> PrimExpr:
         if not bounds or any(bound is None for bound in bounds):

@@ -35,6 +35,8 @@ from tvmlite._core.walk import collect, post_order, rewrite, uses
 from tvmlite._lower.loops import conjuncts, constant, is_guard, unmarked
 
 _LANE_REDUCTIONS = {Add: "add", Mul: "mul", Min: "min", Max: "max", And: "and", Or: "or"}
+# A node that several branches share is widened once for each mask. Beyond this, the loop stays serial.
+_FREE_VISITS, _VISITS_PER_NODE = 2000, 16
 
 
 class _MustStaySerial(Exception):
@@ -82,6 +84,7 @@ class _Vectorizer:
         self.updated: set[Var] = set()
         # The vector form of each node, which holds until the expression or the branch that needed it ends.
         self.done: NodeMap[Any] = NodeMap()
+        self.visits_left = _FREE_VISITS + _VISITS_PER_NODE * len(post_order(loop.body))
         for access in collect(loop.body, (BufferLoad, BufferStore)):
             data = access.buffer.data
             if self.written.get(data, access.indices[0]) is not access.indices[0]:
@@ -174,6 +177,9 @@ class _Vectorizer:
             if done.get(node) is not None:
                 continue
             fresh.append(node)
+            self.visits_left -= 1
+            if self.visits_left < 0:
+                raise _MustStaySerial
             if isinstance(node, Let):
                 value = yield self.expression(node.value, lanes)
                 done[node] = Let(self._variable(node.var, value), value, (yield self.expression(node.body, lanes)))

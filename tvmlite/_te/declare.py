@@ -1,7 +1,7 @@
 """The functions that declare variables, axes and tensors."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -15,7 +15,7 @@ from tvmlite._core.stmt import Stmt, as_stmt
 from tvmlite._te.intrinsics import TensorIntrinCall
 from tvmlite._te.operations import Attrs, ComputeOp, ExternOp, PlaceholderOp, ScanOp, data_axis
 from tvmlite._te.tags import current_tag
-from tvmlite._te.tensor import Operation, Tensor, as_list
+from tvmlite._te.tensor import Operation, Tensor, as_list, check_callable
 
 
 def var(name: str = "tindex", dtype: str = "int32", span: None = None) -> Var:
@@ -76,8 +76,7 @@ def compute(
 
 
 def _axis_names(name: str, fcompute: Any, rank: int, varargs_names: Sequence[str] | None) -> list[str]:
-    if not callable(fcompute):
-        raise TVMTypeError(f"compute {name!r} needs a function of the indices, got {type(fcompute).__name__}")
+    check_callable(name, "fcompute", fcompute)
     if isinstance(fcompute, FunctionType):
         code = fcompute.__code__
         names, takes_more = list(code.co_varnames[: code.co_argcount]), bool(code.co_flags & inspect.CO_VARARGS)
@@ -109,6 +108,17 @@ def plainly_differ(these: Sequence[PrimExpr], those: Sequence[PrimExpr]) -> bool
     return len(these) != len(those) or any(
         isinstance(a, IntImm) and isinstance(b, IntImm) and a.value != b.value for a, b in zip(these, those)
     )
+
+
+def check_distinct_storage(bindings: Iterable[tuple[Any, Buffer]], owner: str) -> None:
+    """Refuse two tensors, among pairs of a tensor and its buffer, whose buffers have the same `data`."""
+    tensor_of: dict[Var, Any] = {}
+    for tensor, buffer in bindings:
+        if tensor_of.setdefault(buffer.data, tensor) is not tensor:
+            raise TVMValueError(
+                f"{owner} gives the storage of buffer {buffer.name!r} to two tensors, but each needs its own. "
+                "To work in place, pass the same array for both when calling the kernel."
+            )
 
 
 def scan(
@@ -167,6 +177,11 @@ def extern(
             f"extern {name!r} has {len(sources)} inputs and {len(shapes)} outputs, "
             f"got {len(ins)} and {len(outs)} buffers"
         )
+    for buffer in *ins, *outs:
+        if not isinstance(buffer, Buffer):
+            raise TVMTypeError(f"extern {name!r} needs buffers from decl_buffer, got {type(buffer).__name__}")
+    check_distinct_storage(zip([*sources, *range(len(outs))], [*ins, *outs]), f"extern {name!r}")
+    check_callable(name, "fcompute", fcompute)
     body = fcompute(list(ins), list(outs))
     if not isinstance(body, Stmt | PrimExpr):
         raise TVMValueError(

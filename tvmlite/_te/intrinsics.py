@@ -14,7 +14,7 @@ from tvmlite._core.portable import Immutable
 from tvmlite._core.stmt import Stmt, as_stmt
 from tvmlite._core.walk import rewrite, substitute
 from tvmlite._te.operations import Attrs, ComputeOp, PlaceholderOp, TensorComputeOp, like_reduction
-from tvmlite._te.tensor import Tensor, TensorSlice, as_list
+from tvmlite._te.tensor import Tensor, TensorSlice, as_list, check_callable
 
 
 class TensorIntrin(Immutable):
@@ -121,6 +121,16 @@ def _region_of(part: TensorSlice) -> list[Range]:
     return region
 
 
+def as_binds(binds: Any) -> Mapping[Tensor, Buffer]:
+    """Return the user's map from tensors to buffers, which is empty for None."""
+    if not isinstance(binds, Mapping | None):
+        raise TVMTypeError(f"binds must be a dictionary from tensors to buffers, got {type(binds).__name__}")
+    for tensor, buffer in (binds or {}).items():
+        if not isinstance(tensor, Tensor) or not isinstance(buffer, Buffer):
+            raise TVMTypeError(f"binds must map a tensor to a buffer, got {tensor!r} to {type(buffer).__name__}")
+    return binds or {}
+
+
 def decl_tensor_intrin(
     op: ComputeOp,
     fcompute: Callable[..., Any],
@@ -136,12 +146,13 @@ def decl_tensor_intrin(
     """
     if not isinstance(op, ComputeOp):
         raise TVMTypeError(f"intrinsic {name!r} needs the op of a te.compute, got {type(op).__name__}")
-    inputs, scalars = op.input_tensors, list(scalar_params or ())
+    check_callable(name, "fcompute", fcompute)
+    inputs, scalars, binds = op.input_tensors, list(scalar_params or ()), as_binds(binds)
     buffers = []
     for tensor in [*inputs, *op._all_outputs()]:
         if tensor in inputs and not isinstance(tensor.op, PlaceholderOp):
             raise TVMValueError(f"intrinsic {name!r} must read placeholders only, but {tensor.name!r} is computed")
-        buffer = (binds or {}).get(tensor)
+        buffer = binds.get(tensor)
         if buffer is None:
             buffer = decl_buffer(tensor.shape, tensor.dtype, tensor.name, **(default_buffer_params or {}))
         if buffer.dtype != tensor.dtype or len(buffer.shape) != tensor.ndim:

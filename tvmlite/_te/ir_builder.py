@@ -9,9 +9,9 @@ from typing import Any
 from tvmlite._core.buffer import Buffer, decl_buffer
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.expr import BufferLoad, IntImm, PrimExpr, Var
+from tvmlite._core.expr import BufferLoad, IntImm, PrimExpr, SizeVar, Var
 from tvmlite._core.intrinsics import likely
-from tvmlite._core.operators import as_expr, as_index, cast, const
+from tvmlite._core.operators import as_expr, as_index, cast, const, is_const
 from tvmlite._core.stmt import (
     Allocate,
     AttrStmt,
@@ -25,6 +25,7 @@ from tvmlite._core.stmt import (
     as_stmt,
     sequence,
 )
+from tvmlite._core.walk import rewrite
 
 LOOP_KINDS = {
     "serial": ForKind.SERIAL,
@@ -59,6 +60,14 @@ class BufferVar:
 
     def _as_expr(self) -> PrimExpr:
         return self._buffer.access_ptr("rw")
+
+    def _as_parameter(self, body: Stmt) -> tuple[Buffer, Stmt]:
+        """Return the buffer to take as a parameter, and `body` on it. A bare pointer takes an array of any length."""
+        bare = self._buffer
+        if len(bare.shape) != 1 or not is_const(bare.shape[0], _UNKNOWN_SIZE):
+            return bare, body
+        sized = bare._view([SizeVar(f"{bare.name}.size", "int32")], [], 0)
+        return sized, rewrite(body, Buffer, lambda buffer: sized if buffer is bare else None)
 
     def _locate(self, index: Any) -> tuple[Buffer, list[PrimExpr]]:
         buffer, shape = self._buffer, self._buffer.shape

@@ -10,7 +10,7 @@ from tvmlite._core.expr import PrimExpr, Reduce, Var
 from tvmlite._core.intrinsics import infinity, max_value, min_value
 from tvmlite._core.iteration import CommReducer, IterVar
 from tvmlite._core.operators import as_data, cast, const, maximum, minimum
-from tvmlite._te.tensor import as_list
+from tvmlite._te.tensor import as_list, check_callable
 
 
 def comm_reducer(
@@ -20,11 +20,15 @@ def comm_reducer(
 
     To reduce tuples, `fcombine` takes two sequences and `fidentity` one dtype for each value.
     """
+    check_callable(name, "fcombine", fcombine)
+    check_callable(name, "fidentity", fidentity)
 
-    def reducer(expr: Any, axis: Any, where: Any = None, init: Any = None, *args: Any) -> Any:
-        if not isinstance(axis, IterVar | list | tuple):
-            operands = [operand for operand in (axis, where, init, *args) if operand is not None]
-            return functools.reduce(fcombine, operands, expr)
+    def reducer(expr: Any, *args: Any, **options: Any) -> Any:
+        if args and not options and not isinstance(args[0], IterVar | list | tuple | None):
+            return functools.reduce(fcombine, args, expr)
+        return over_axes(expr, *args, **options)
+
+    def over_axes(expr: Any, axis: Any = None, where: Any = None, init: Any = None) -> Any:
         axes, source = _reduction_axes(name, axis), [as_data(value) for value in as_list(expr)]
         is_tuple = isinstance(expr, list | tuple)
         lhs, rhs = ([Var(f"{side}{n}", value._type) for n, value in enumerate(source)] for side in "xy")
@@ -39,8 +43,10 @@ def comm_reducer(
         values = tuple(Reduce(combiner, source, axes, where, index, start) for index in range(len(source)))
         return values if len(values) > 1 else values[0]
 
-    reducer.__name__ = reducer.__qualname__ = name
-    reducer.__doc__ = f"""Return the {name} of `expr` over `axis`, starting from `init`, wherever `where` holds.
+    reducer.__name__ = reducer.__qualname__ = over_axes.__qualname__ = name
+    reducer.__doc__ = f"""{name}(expr, axis, where=None, init=None)
+
+    Return the {name} of `expr` over `axis`, starting from `init`, wherever `where` holds.
 
     If the second argument is not an axis or a list of axes, return the {name} of the arguments.
     """

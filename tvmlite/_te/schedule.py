@@ -130,7 +130,7 @@ class Schedule(Portable):
         stage._position("rfactor", axis)
         if axis.iter_type != IterVar.CommReduce:
             raise stage._refusal(f"rfactor needs a reduction axis, but {axis.var.name!r} is a data axis")
-        places = len(stage.op.axis) + 1
+        places, factor_axis = len(stage.op.axis) + 1, stage._integer("the factor_axis of rfactor", factor_axis)
         if not -places <= factor_axis < places:
             raise stage._refusal(
                 f"rfactor of {axis.var.name!r} needs a factor_axis from {-places} to {places - 1}, got {factor_axis}"

@@ -1,6 +1,7 @@
 """A stage: the loops of one operation, and where they run. Each primitive checks its arguments, then records them."""
 
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
@@ -61,6 +62,8 @@ class Stage(Portable):
         # layout changes that it already has.
         self._layouts: list[Layout] = []
         self._versions: dict[Operation, int] = {}
+        # The name and the code of each pragma that imports some.
+        self._imports: list[tuple[str, str]] = []
         self._restart(op)
 
     def _restart(self, op: Operation | None) -> None:
@@ -126,6 +129,11 @@ class Stage(Portable):
 
     def _refusal(self, reason: str, site: CallSite | None = None) -> TVMValueError:
         return refusal(self._name, reason, site)
+
+    def _integer(self, role: str, value: Any) -> int:
+        if not isinstance(value, Integral | IntImm):
+            raise TVMTypeError(str(self._refusal(f"{role} must be a constant integer, got {value!r}")))
+        return int(value)
 
     def _position(self, primitive: str, axis: Any) -> int:
         """Return the place of `axis` among the loops, or say why it has none."""
@@ -297,6 +305,12 @@ class Stage(Portable):
         if pragma_type in ("unroll", "vectorize"):
             return getattr(self, pragma_type)(var)
         self._position("pragma", var)
+        if not isinstance(pragma_type, str):
+            raise TVMTypeError(str(self._refusal(f"the name of a pragma must be a string, got {pragma_type!r}")))
+        if pragma_type == "auto_unroll_max_step" and pragma_value is not None:
+            self._integer(f"the value of the pragma {pragma_type!r}", pragma_value)
+        if pragma_type.startswith("import_"):
+            self._imports.append((pragma_type, str(getattr(pragma_value, "value", pragma_value))))
         attributes = self._attributes(var)
         attributes.pragma_keys.append(pragma_type)
         attributes.pragma_values.append(pragma_value)
@@ -318,10 +332,11 @@ class Stage(Portable):
         """Pad this stage's storage so that the stride of `axis` is `offset` modulo `factor`."""
         if not isinstance(self.op, ComputeOp) or axis not in self.op.axis:
             raise self._refusal(f"storage_align needs one of this stage's op.axis, got {axis!r}")
+        factor, offset = (self._integer("each size of storage_align", size) for size in (factor, offset))
         if factor < 1:
             raise self._refusal(f"storage_align of {axis.var.name!r} needs a factor of at least 1, got {factor}")
         attributes = self._attributes(axis)
-        attributes.dim_align_factor, attributes.dim_align_offset = int(factor), int(offset)
+        attributes.dim_align_factor, attributes.dim_align_offset = factor, offset
 
     def set_scope(self, scope: str) -> None:
         """Name the storage scope of this stage. On a CPU, size decides where storage goes, so this is a label."""

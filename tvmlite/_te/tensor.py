@@ -8,10 +8,18 @@ from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
 from tvmlite._core.expr import Constant, PrimExpr, ProducerLoad
 from tvmlite._core.hooks import hook
 from tvmlite._core.iteration import IterVar
+from tvmlite._core.operators import const
 from tvmlite._core.portable import Immutable
 from tvmlite._core.proxy import ExprProxy
 
 T = TypeVar("T")
+
+
+def _as_attribute(value: Any) -> Any:
+    """Make integers constants, since TVM's scripts read their `.value`."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_as_attribute, value))
+    return const(value) if type(value) is int else value
 
 
 class Operation(Immutable):
@@ -22,7 +30,10 @@ class Operation(Immutable):
     def __init__(
         self, name: str, tag: str, attrs: Mapping[str, Any] | None, shapes: list[list[PrimExpr]], dtypes: list[str]
     ) -> None:
-        self.name, self.tag, self.attrs = str(name), tag, dict(attrs or {})
+        if not isinstance(attrs, Mapping | None):
+            raise TVMTypeError(f"the attrs of {name!r} must be a dictionary, got {type(attrs).__name__}")
+        self.name, self.tag = str(name), tag
+        self.attrs = {key: _as_attribute(value) for key, value in (attrs or {}).items()}
         self._shapes, self._dtypes = shapes, dtypes
         self._requirements: list[tuple[PrimExpr, PrimExpr]] = []
         # Weak, so that a long chain of operations is freed at once and not one per collection.
@@ -186,7 +197,9 @@ class TensorSlice(ExprProxy):
         self.tensor, self.indices = tensor, indices
 
     def __getitem__(self, indices: Any) -> "TensorSlice":
-        together = (*self.indices, *(indices if isinstance(indices, tuple | list) else (indices,)))
+        # An element that serves as an index is read now, since a chain of them may be too deep to convert later.
+        added = (index._as_expr() if isinstance(index, TensorSlice) else index for index in as_list(indices))
+        together = (*self.indices, *added)
         if len(together) > self.tensor.ndim:
             raise TVMValueError(f"tensor {self.tensor.name!r} needs {self.tensor.ndim} indices, got {len(together)}")
         return TensorSlice(self.tensor, together)
@@ -242,6 +255,11 @@ def post_order_ops(ops: Iterable[Operation]) -> list[Operation]:
 def as_list(value: Any) -> list[Any]:
     """Return the items of a list or a tuple, or a list of the one value."""
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def check_callable(owner: str, role: str, value: Any) -> None:
+    if not callable(value):
+        raise TVMTypeError(f"the {role} of {owner!r} must be a function, got {type(value).__name__}")
 
 
 def as_operation(value: Any) -> Operation:
