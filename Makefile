@@ -21,8 +21,8 @@ help: ## List the targets
 demo: $(VENV)/has-core ## Compile a matrix product and time it beside NumPy
 	$(RUN) python examples/demo.py
 
-test: $(VENV)/has-test ## Run the tests
-	$(RUN) pytest --ignore=tests/mxnet
+test: $(VENV)/has-test ## Run the tests, or those that TESTS names
+	$(RUN) pytest -q -rfEs --ignore=tests/mxnet $(TESTS)
 
 peers: $(VENV)/has-peers ## Install torch, JAX, Dask and others, so that `make test` skips less
 
@@ -35,7 +35,7 @@ test-mxnet: $(VENV)/has-core $(VENV)-mxnet/has-mxnet ## Test the wheel against M
 	rm -rf build/wheel
 	$(PIP) wheel --no-build-isolation --no-deps --wheel-dir build/wheel .
 	$(VENV)-mxnet/bin/python -m pip --quiet install --force-reinstall --no-deps build/wheel/*.whl
-	TVMLITE_REQUIRE_PEERS=1 $(VENV)-mxnet/bin/pytest tests/mxnet
+	TVMLITE_REQUIRE_PEERS=1 $(VENV)-mxnet/bin/pytest -q --disable-warnings tests/mxnet
 
 test-arm: MODELS ?= $(if $(TVMLITE_TEST_DATA),$(wildcard $(TVMLITE_TEST_DATA)/tflite/*.tflite),build/residual.tflite)
 test-arm: $(VENV)/has-test build/residual.tflite ## Run the .tflite MODELS on an emulated Cortex-M4

@@ -48,7 +48,7 @@ def as_markdown(title: str, figures: Sequence[Figure]) -> str:
 
 
 def _plot(phase: str, figures: Sequence[Figure]) -> str:
-    chart = RatioChart(phase, {ratio: f"{ratio - 1:+.0%}" for ratio in _TICKS}, label_width=120, note_width=70)
+    chart = RatioChart(phase, {ratio: f"{ratio - 1:+.0%}".replace("+0", "0") for ratio in _TICKS}, label_width=120, note_width=70)
     for figure in figures:
         chart.dots(figure.workload, figure.ratios, figure.ratio, _COLOURS[figure.verdict], _change(figure.ratio))
     return chart.svg()
