@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.operators import check, refused_when_called, run, sample
+from support.operators import check, refused, refused_when_called, run, sample
 
 import tvmlite as tvm
 from tvmlite import te, topi
@@ -92,3 +92,10 @@ def test_operators_work_inside_a_tag_scope():
 )
 def test_structure_is_read_from_the_stages(op, structure):
     assert structure_of([op(te.placeholder((te.var("n"), 4)))]) is structure
+
+
+def test_every_error_names_the_function_that_was_called():
+    refused(r"^cast: unknown dtype 'real'.*\(2,\)", lambda a: topi.cast(a, "real"), (2,))
+    refused("^flip: axis 1 is out of range", lambda a: topi.flip(a, 1), (2,))
+    refused("^one_hot: ", lambda a: topi.one_hot(a, 1, 0, [2, 3], 0, "int32"), (2,), dtype="int32")
+    refused("^nn.batch_matmul: by oshape", lambda a: topi.nn.batch_matmul(a, a, 2), (1, 2, 2))

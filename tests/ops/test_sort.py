@@ -93,3 +93,7 @@ def test_bad_input():
     refused("sort_by: every operand must have shape", lambda *xs: topi.sort_by(xs, lambda a, b: True, 0), (2,), (3,))
     refused("sort_by: a condition must be bool", lambda x: topi.sort_by([x], lambda a, b: a[0] - b[0], 0), (2,))
     refused("sort_by: the comparator must be a function", lambda x: topi.sort_by([x], 0, 0), (2,))
+
+
+def test_argsort_takes_a_scalar_for_a_vector_as_numpy_does():
+    check(lambda a: topi.argsort(a, dtype="int64"), np.argsort(sample(())), sample(()))

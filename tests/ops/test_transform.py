@@ -106,3 +106,7 @@ def test_bad_input():
     refused("broadcast_to: the shape", lambda a: topi.broadcast_to(a, (1,)), (5,))
     refused_when_called("broadcast_to: the shape", lambda a: topi.broadcast_to(a, (4,)), sample((2,)))
     refused_when_called("concatenate: the sizes", lambda *xs: topi.concatenate(xs), sample((1, 2)), sample((1, 3)))
+
+
+def test_repeat_takes_a_scalar_for_a_vector_as_numpy_does():
+    check(lambda a: topi.repeat(a, 2, 0), np.repeat(sample(()), 2, 0), sample(()))

@@ -125,7 +125,7 @@ def one_hot(indices: Tensor, on_value: Operand, off_value: Operand, depth: Size,
     require_integers(indices, "indices")
     new = normalize_axis(axis, indices.ndim + 1)
     on, off = cast(scalar_of(on_value, "on_value"), dtype), cast(scalar_of(off_value, "off_value"), dtype)
-    shape = [*indices.shape[:new], *as_sizes(depth, "depth"), *indices.shape[new:]]
+    shape = [*indices.shape[:new], *as_sizes([depth], "depth"), *indices.shape[new:]]
 
     def element(index: Index) -> PrimExpr:
         return select(as_index(read(indices, index[:new] + index[new + 1 :])) == index[new], on, off)

@@ -19,6 +19,7 @@ from tvmlite._ops.shapes import (
     accumulator_dtype,
     agree,
     as_int,
+    as_list,
     normalize_axes,
     normalize_axis,
     read,
@@ -151,7 +152,7 @@ def batch_matmul(
     dtype = out_dtype or tensor_a.dtype
     result = _matrix_product(tensor_a, tensor_b, transpose_a, transpose_b, dtype, "batch_matmul")
     if oshape is not None:
-        require_shape(result, oshape, "by oshape, the result")
+        require_shape(result, as_list(oshape), "by oshape, the result")
     return converted(result, dtype)
 
 

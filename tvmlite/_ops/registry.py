@@ -121,6 +121,9 @@ def definition(name: str) -> Callable[[Definition], Definition]:
             except TVMTypeError as error:
                 dtypes = _listed(dict.fromkeys(tensor.dtype for tensor in application.tensors))
                 raise TVMTypeError(f"{name}: {error}" + (f"; the inputs are {dtypes}" if dtypes else "")) from None
+            except TVMValueError as error:
+                # An error from a lower layer, such as an unknown dtype, does not name the operator yet.
+                raise error if str(error).startswith(f"{name}: ") else refuse("{0}", error) from None
             finally:
                 _current.reset(token)
 

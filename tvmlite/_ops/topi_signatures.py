@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tvmlite._core.expr import SizeVar
-from tvmlite._ops import convolution, create, dynamic, padding, pooling, products, resize
+from tvmlite._ops import convolution, create, dynamic, padding, pooling, products, resize, transform
 from tvmlite._ops import topk as selection
 from tvmlite._ops.broadcast import map_elements
 from tvmlite._ops.convolution import Laid
@@ -20,6 +20,12 @@ from tvmlite._te.tensor import Tensor
 def full(shape: Sequence[Size], dtype: str, fill_value: Operand) -> Tensor:
     """Return a tensor of `shape` that holds `fill_value`."""
     return create.full(fill_value, shape, dtype)
+
+
+@definition("flip")
+def flip(a: Tensor, axis: int | Sequence[int] | None = 0) -> Tensor:
+    """Return `a` with the elements along one axis, several or all in reverse order."""
+    return transform.flip(a, axis)
 
 
 def reshape(a: Tensor, newshape: Sequence[Size]) -> Tensor:

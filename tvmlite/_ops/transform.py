@@ -93,7 +93,7 @@ def tile(a: Tensor, reps: Sequence[Size]) -> Tensor:
 @operator("repeat")
 def repeat(a: Tensor, repeats: Size, axis: int | None) -> Tensor:
     """Return `a` with each element repeated `repeats` times along `axis`. None flattens first."""
-    source = flattened(a) if axis is None else a
+    source = flattened(a) if axis is None or a.ndim == 0 else a
     along, (count,) = normalize_axis(axis or 0, source.ndim), as_sizes([repeats], "repeats")
     shape = replaced(source.shape, {along: simplify(source.shape[along] * count)})
     return stage(shape, lambda index: read(source, replaced(index, {along: index[along] // count})), "T_repeat")

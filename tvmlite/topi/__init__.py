@@ -77,9 +77,9 @@ from tvmlite._ops.reduce import all, any, argmax, argmin, max, min, prod, sum
 from tvmlite._ops.reshape import expand_dims, squeeze
 from tvmlite._ops.search import searchsorted, unique
 from tvmlite._ops.sort import argsort, sort, sort_by
-from tvmlite._ops.topi_signatures import einsum, full, reshape, topk
+from tvmlite._ops.topi_signatures import einsum, flip, full, reshape, topk
 from tvmlite._ops.topk import in_top_k
-from tvmlite._ops.transform import broadcast_to, concatenate, flip, repeat, split, stack, strided_slice, tile, transpose
+from tvmlite._ops.transform import broadcast_to, concatenate, repeat, split, stack, strided_slice, tile, transpose
 from tvmlite.topi import generic, image, nn, tag, utils, x86
 
 __all__ = [
