@@ -66,7 +66,7 @@ def parameter(*values: Any, ids: Any = None) -> Any:
     """Return a fixture to assign to a name. A test with an argument of that name runs once for each value."""
     import pytest
 
-    return pytest.fixture(params=values, ids=ids, scope="session")(lambda request: request.param)
+    return pytest.fixture(params=values, ids=ids, scope="session")(lambda *self, request: request.param)
 
 
 class TargetPlugin:

@@ -102,3 +102,8 @@ def test_devices():
     assert tvm.device("cpu") == tvm.device("llvm -mcpu=skylake") == tvm.device(1) == tvm.cpu()
     assert tvm.cpu().exist and not tvm.device("cuda").exist and str(tvm.cpu(1)) == "cpu(1)"
     assert tvm.runtime.enabled("llvm") and not tvm.runtime.enabled("cuda")
+
+
+def test_a_pickled_device_names_no_private_module():
+    data = pickle.dumps(tvm.cpu(1))
+    assert pickle.loads(data) == tvm.cpu(1) and b"tvmlite._" not in data

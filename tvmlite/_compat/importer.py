@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from tvmlite._compat.names import ADDITIONS, ALIASES
+from tvmlite._compat.names import ADDITIONS, ALIASES, NAMED_AFTER_A_FUNCTION
 from tvmlite._core.errors import TVMAttributeError, TVMError
 
 ROOTS = ("tvm", "topi")
@@ -30,8 +30,9 @@ def _absence(name: str) -> str:
 def _canonical(name: str) -> str:
     """Return the one name of a module that TVM has under several."""
     parent, _, child = name.rpartition(".")
-    name = f"{_canonical(parent)}.{child}" if parent else name
-    return ALIASES.get(name, name)
+    package = parent and _canonical(parent)
+    name = f"{package}.{child}" if package else name
+    return package if name in NAMED_AFTER_A_FUNCTION else ALIASES.get(name, name)
 
 
 def _counterpart(name: str) -> ModuleType | None:
@@ -68,7 +69,7 @@ class StandIn(ModuleType):
         if name == "__all__":
             return [item for item in _homes(self.__name__) if not item.startswith("_")]
         qualified = f"{self.__name__}.{name}"
-        if _exists(qualified):
+        if _exists(qualified) and not self._has_function(name):
             return import_module(qualified)
         home, counterpart = _homes(self.__name__).get(name), _counterpart(_canonical(self.__name__))
         if home is not None:
@@ -79,6 +80,14 @@ class StandIn(ModuleType):
         if counterpart is None or name.startswith("_") or not hasattr(counterpart, name):
             raise TVMAttributeError(_absence(qualified))
         return getattr(counterpart, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the module `topi.nn.pad` must not hide the function.
+        if not (isinstance(value, StandIn) and self._has_function(name)):
+            super().__setattr__(name, value)
+
+    def _has_function(self, name: str) -> bool:
+        return f"{_canonical(self.__name__)}.{name}" in NAMED_AFTER_A_FUNCTION
 
     def __dir__(self) -> list[str]:
         return sorted({*vars(self), *_homes(self.__name__)})

@@ -22,6 +22,7 @@ ALIASES: dict[str, str] = {
     "tvm.ir_builder": "tvm.tir.ir_builder",
     "tvm.ndarray": "tvm.nd",
     "tvm.container": "tvm.ir.container",
+    "tvm.codegen": "tvm.target.codegen",
     "tvm.topi.util": "tvm.topi.utils",
     "tvm.topi.nn.util": "tvm.topi.nn.utils",
     "tvm.contrib.util": "tvm.contrib.utils",
@@ -41,19 +42,29 @@ ALIASES: dict[str, str] = {
     **{f"tvm.ir.{part}": "tvm.ir" for part in ("base", "expr", "module", "op")},
     **{f"tvm.te.{part}": "tvm.te" for part in ("operation", "tag", "tensor_intrin")},
     **{f"tvm.tir.{part}": "tvm.tir" for part in ("buffer", "function", "op")},
-    **{f"tvm.topi.{part}": "tvm.topi" for part in ("broadcast", "math", "reduction", "transform")},
-    **{f"tvm.topi.nn.{part}": "tvm.topi.nn" for part in ("bnn", "pooling")},
+    **{f"tvm.topi.{part}": "tvm.topi" for part in ("broadcast", "math", "reduction", "tensor", "transform")},
+    **{f"tvm.topi.nn.{part}": "tvm.topi.nn" for part in ("bnn", "depthwise_conv2d", "elemwise", "pooling")},
     **{f"tvm.topi.generic.{part}": "tvm.topi.generic" for part in ("injective", "nn")},
     **{f"tvm.topi.x86.{part}": "tvm.topi.x86" for part in ("binarize_pack", "binary_dense", "injective", "nn")},
     **{f"tvm.relay.{part}": "tvm.relay" for part in ("backend", "function")},
     "tvm.relay.op.nn": "tvm.relay.nn",
 }
 
+# Modules that give way to a function of their own name. Each has the names of its package.
+NAMED_AFTER_A_FUNCTION = frozenset(
+    [
+        *(f"tvm.topi.{name}" for name in ("einsum", "searchsorted", "sort", "unique")),
+        *(f"tvm.topi.nn.{name}" for name in ("batch_matmul", "conv1d", "conv2d", "dense", "dilate", "pad", "softmax")),
+    ]
+)
+
+_OLD_OPERATORS, _OLD_TESTING = "_compat.old_operators", "_compat.old_testing"
 _OLD_IR, _OLD_API = "_compat.old_ir", "_compat.old_api"
 _RELAY_CONFIG = _from(_OLD_API, build_config="relay_build_config")
 _CALLS = _from(_OLD_IR, "call_intrin", call_pure_intrin="call_intrin")
 _DEVICES = _from(_OLD_API, "cuda opencl rocm vulkan metal", gpu="cuda") | _from("", context="device")
 _EXPRESSIONS = _from(_OLD_IR, "Call Load") | _from("tir", Expr="PrimExpr", UIntImm="IntImm")
+_EXPRESSIONS |= _from("_core.expr", BinaryOpExpr="BinaryOp", CmpExpr="Comparison", ConstExpr="Constant")
 _STATEMENTS = _from(_OLD_IR, "For Block Store")
 
 # What each module has besides the names of its counterpart in tvmlite: whole modules, and single names.
@@ -61,7 +72,7 @@ ADDITIONS: dict[str, list[Source]] = {
     "tvm": [
         "tvmlite.te",
         _from("tir", "decl_buffer call_extern call_pure_extern call_llvm_intrin call_packed"),
-        _from("runtime", "convert DataType") | _from("ir", "Range"),
+        _from("runtime", "convert DataType") | _from("ir", "Range") | _from("", "__file__"),
         _from(_OLD_API, "__version__ build build_config decl_tensor_intrin lower float32 int8 int32 handle"),
         _CALLS | _DEVICES,
     ],
@@ -78,22 +89,32 @@ ADDITIONS: dict[str, list[Source]] = {
     "tvm.module": [_from("runtime", "Module enabled", load="load_module")],
     "tvm.generic": [_from(_OLD_IR, "add subtract multiply cast")],
     "tvm.nd": [_DEVICES],
-    "tvm.target": [_from(_OLD_API, "current_target") | _from("target", create="Target")],
+    "tvm.target": [_from("_compat.old_targets", "current_target generic_func", create="Target")],
+    "tvm.target.codegen": [_from("_compat.old_targets", "llvm_version_major")],
+    "tvm.te": [_from(_OLD_IR, "add subtract multiply")],
     "tvm.testing": [
-        _from("_compat.old_testing", "assert_prim_expr_equal fixture uses_gpu requires_gpu"),
-        _from("_compat.old_testing", **{f"requires_{kind}": "requires_gpu" for kind in ("cuda", "rocm", "opencl")}),
-        _from("_compat.old_testing", **{f"requires_{kind}": "requires_gpu" for kind in ("vulkan", "metal")}),
+        _from(_OLD_TESTING, "assert_prim_expr_equal fixture parameters uses_gpu requires_gpu"),
+        _from(_OLD_TESTING, "exclude_targets known_failing_targets"),
+        _from(_OLD_TESTING, **{f"requires_{kind}": "requires_gpu" for kind in ("cuda", "rocm", "opencl")}),
+        _from(_OLD_TESTING, **{f"requires_{kind}": "requires_gpu" for kind in ("vulkan", "metal")}),
     ],
     "tvm.ir": [_from(_OLD_IR, "Op") | _from(_OLD_API, "Array Map") | _from("relay", "FuncType TensorType TupleType")],
-    "tvm.ir.container": [_from(_OLD_API, "Array Map")],
+    "tvm.ir.container": [_from(_OLD_API, "Array Map") | _from("ir", "Range")],
     "tvm.runtime": [_DEVICES],
     "tvm.tir": [_CALLS | _from(_OLD_IR, "add subtract multiply")],
     "tvm.tir.analysis": [_from(_OLD_IR, expr_deep_equal="Equal")],
     "tvm.tir.generic": [_from(_OLD_IR, "add subtract multiply cast")],
     "tvm.tir.ir_builder": [_from(_OLD_IR, "IRBuilder", create="IRBuilder")],
     "tvm.tir.transform": [_from(_OLD_IR, Simplify="simplify_pass")],
-    "tvm.topi.nn": [_from("_compat.old_operators", "conv2d get_pad_tuple pool")],
-    "tvm.topi.nn.utils": [_from("_compat.old_operators", "get_pad_tuple")],
+    "tvm.topi": [_from(_OLD_OPERATORS, "elemwise_sum take")],
+    "tvm.topi.generic": [_from(_OLD_OPERATORS, "default_schedule")],
+    "tvm.topi.nn": [_from(_OLD_OPERATORS, "conv2d conv2d_transpose_nchw get_pad_tuple pool")],
+    "tvm.topi.nn.utils": [_from(_OLD_OPERATORS, "get_pad_tuple") | _from("topi.utils", "get_const_int")],
+    "tvm.topi.testing": ["tvmlite._compat.topi_testing"],
+    "tvm.topi.utils": [
+        _from(_OLD_OPERATORS, "get_const_float prod"),
+        _from("_ops.shapes", ravel_index="flatten_index", unravel_index="unflatten_index"),
+    ],
     "tvm.relay": [
         _RELAY_CONFIG | _from(_OLD_IR, "Op") | _from("ir", Module="IRModule"),
         _from("transform", "PassContext Sequential module_pass"),

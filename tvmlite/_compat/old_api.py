@@ -1,4 +1,4 @@
-"""TVM 0.6's forms of `lower`, `build`, options, devices and targets."""
+"""TVM 0.6's forms of `lower`, `build`, options and devices."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -92,7 +92,3 @@ def decl_tensor_intrin(*args: Any, **options: Any) -> te.TensorIntrin:
     if isinstance(context, _BuildConfig):
         options.setdefault("default_buffer_params", context.buffer_params)
     return te.decl_tensor_intrin(*args, **options)
-
-
-def current_target(allow_none: bool = True) -> Any:
-    return tvmlite.target.Target.current(allow_none)

@@ -52,19 +52,27 @@ class Block(metaclass=_OldClass):
         return tir.SeqStmt([first, rest])
 
 
+def _always(predicate: Any) -> bool:
+    """Return whether the predicate of an access masks nothing. TVM 0.6 spelled that as a constant."""
+    value = predicate.value if isinstance(predicate, tir.Broadcast) else predicate
+    return value is None or (isinstance(value, int | tir.IntImm) and bool(value))
+
+
 class Load(metaclass=_OldClass):
     _today = tir.BufferLoad
 
-    def __new__(cls, dtype: str, buffer_var: Any, index: Any) -> Any:
-        return view_of_pointer(buffer_var, dtype.partition("x")[0]).vload(index, dtype)
+    def __new__(cls, dtype: str, buffer_var: Any, index: Any, predicate: Any = None) -> Any:
+        load: Any = view_of_pointer(buffer_var, dtype.partition("x")[0]).vload(index, dtype)
+        return load if _always(predicate) else tir.BufferLoad(load.buffer, load.indices, predicate)
 
 
 class Store(metaclass=_OldClass):
     _today = tir.BufferStore
 
-    def __new__(cls, buffer_var: Any, value: Any, index: Any) -> Any:
+    def __new__(cls, buffer_var: Any, value: Any, index: Any, predicate: Any = None) -> Any:
         stored = tvmlite.runtime.convert(value)
-        return view_of_pointer(buffer_var, stored.dtype.partition("x")[0]).vstore(index, stored)
+        store: Any = view_of_pointer(buffer_var, stored.dtype.partition("x")[0]).vstore(index, stored)
+        return store if _always(predicate) else tir.BufferStore(store.buffer, store.value, store.indices, predicate)
 
 
 class Call(metaclass=_OldClass):

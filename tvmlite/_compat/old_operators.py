@@ -1,8 +1,12 @@
-"""TVM 0.6's signatures of operators that have changed since."""
+"""TVM 0.6's signatures of operators that have changed since, and TOPI's lesser helpers."""
 
+import math
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any
 
-from tvmlite import te, topi
+from tvmlite import te, tir, topi
+from tvmlite._core.errors import TVMValueError
 from tvmlite._ops.windows import make_windows
 
 
@@ -15,6 +19,20 @@ def conv2d(*args: Any, **options: Any) -> te.Tensor:
     return topi.nn.conv2d(*args, **options)
 
 
+def conv2d_transpose_nchw(
+    Input: te.Tensor, Filter: te.Tensor, strides: Any, padding: Any, out_dtype: Any, output_padding: Any = (0, 0)
+) -> te.Tensor:
+    """Convolve with either signature: 0.6 has no `output_padding`."""
+    return topi.nn.conv2d_transpose_nchw(Input, Filter, strides, padding, out_dtype, output_padding)
+
+
+def take(*args: Any, **options: Any) -> te.Tensor:
+    """Take with either signature: 0.6 has `mode` where 0.10 has `batch_dims`."""
+    if len(args) == 4 and isinstance(args[3], str):
+        args = (*args[:3], 0, args[3])
+    return topi.take(*args, **options)
+
+
 def get_pad_tuple(padding: Any, kernel: Any) -> tuple[Any, ...]:
     """Return the padding at the top, left, bottom and right, as `conv2d` reads `padding` for a kernel of this size."""
     windows = make_windows(kernel, 1, 1, padding)
@@ -24,3 +42,25 @@ def get_pad_tuple(padding: Any, kernel: Any) -> tuple[Any, ...]:
 def pool(data: te.Tensor, kernel: Any, stride: Any, *args: Any, **options: Any) -> te.Tensor:
     """Pool in two dimensions, without dilation."""
     return topi.nn.pool2d(data, kernel, stride, (1, 1), *args, **options)
+
+
+def elemwise_sum(xs: Sequence[te.Tensor]) -> te.Tensor:
+    return reduce(topi.add, xs)
+
+
+def prod(x: Iterable[Any]) -> tir.PrimExpr:
+    return math.prod(x, start=tir.const(1, "int32"))
+
+
+def get_const_float(expr: Any) -> float:
+    value = topi.utils.simplify(expr)
+    if not isinstance(value, float | tir.FloatImm):
+        raise TVMValueError(f"expected a constant float, got {expr!r}")
+    return float(getattr(value, "value", value))
+
+
+def default_schedule(outs: Any, auto_inline: bool) -> te.Schedule:
+    schedule = te.create_schedule([tensor.op for tensor in ([outs] if isinstance(outs, te.Tensor) else outs)])
+    if auto_inline:
+        te.schedule.AutoInlineInjective(schedule)
+    return schedule

@@ -1,8 +1,12 @@
 """The parts of `tvm.testing` that only TVM's own style of tests needs."""
 
+import sys
+from collections.abc import Sequence
+from inspect import Parameter, Signature
 from typing import Any
 
-from tvmlite import arith
+from tvmlite import arith, testing
+from tvmlite._core.errors import TVMValueError
 
 
 def requires_gpu(func: Any = None) -> Any:
@@ -24,6 +28,39 @@ def fixture(func: Any = None, *, cache_return_value: bool = False) -> Any:
     return pytest.fixture(func)
 
 
+def parameters(*value_sets: Sequence[Any], ids: Any = None) -> list[Any]:
+    """Return a fixture for each column of `value_sets`. A test that takes some of them runs once for each row."""
+    import pytest
+
+    # pytest finds a fixture only by a name in the module or the class.
+    namespace = sys._getframe(1).f_locals
+    row = f"_parameters_{len(namespace)}"
+    namespace[row] = testing.parameter(*value_sets, ids=ids)
+    takes_the_row = Signature([Parameter("self", Parameter.VAR_POSITIONAL), Parameter(row, Parameter.KEYWORD_ONLY)])
+
+    def column(position: int) -> Any:
+        def value(*self: Any, **given: Any) -> Any:
+            return given[row][position]
+
+        vars(value)["__signature__"] = takes_the_row
+        return pytest.fixture(value, scope="session")
+
+    return [column(position) for position in range(len(value_sets[0]))]
+
+
+def exclude_targets(*targets: str) -> Any:
+    """Skip a test if "llvm", the one target that is enabled, is among `targets`."""
+    import pytest
+
+    return pytest.mark.skipif("llvm" in targets, reason="the test excludes llvm")
+
+
+def known_failing_targets(*targets: str) -> Any:
+    import pytest
+
+    return pytest.mark.xfail("llvm" in targets, reason="the test is known to fail on llvm")
+
+
 def assert_prim_expr_equal(lhs: Any, rhs: Any) -> None:
     if not arith.Analyzer().can_prove_equal(lhs, rhs):
-        raise ValueError(f"{lhs} and {rhs} are not equal")
+        raise TVMValueError(f"{lhs} and {rhs} are not equal")

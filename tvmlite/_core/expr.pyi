@@ -149,6 +149,8 @@ class BufferLoad(PrimExpr):
     buffer: Final[Buffer]
     indices: Final[list[PrimExpr]]
     predicate: Final[PrimExpr | None]
+    buffer_var: Final[Var]
+    index: Final[PrimExpr]
     def __new__(cls, buffer: Buffer, indices: Iterable[Any], predicate: Any = None, span: None = None) -> Self: ...
 
 class Reduce(PrimExpr):

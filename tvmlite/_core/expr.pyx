@@ -614,6 +614,16 @@ cdef class BufferLoad(PrimExpr):
     def predicate(self):
         return child(self, self.count - 1) if self._bits else None
 
+    @property
+    def buffer_var(self):
+        """`buffer.data`, as TVM 0.6 called it."""
+        return self.first.data
+
+    @property
+    def index(self):
+        """The flat index that TVM 0.6 had in place of `indices`."""
+        return self.first._offset_of(self.indices)
+
 
 cdef class Reduce(PrimExpr):
     """Result `value_index` of combining `source` over `axis`, wherever `condition` holds."""

@@ -19,6 +19,8 @@ class BufferStore(Stmt):
     value: Final[PrimExpr]
     indices: Final[list[PrimExpr]]
     predicate: Final[PrimExpr | None]
+    buffer_var: Final[Var]
+    index: Final[PrimExpr]
     def __new__(
         cls, buffer: Buffer, value: Any, indices: Iterable[Any], predicate: Any = None, span: None = None
     ) -> Self: ...

@@ -73,6 +73,16 @@ cdef class BufferStore(Stmt):
     def predicate(self):
         return child(self, self.count - 1) if self._bits else None
 
+    @property
+    def buffer_var(self):
+        """`buffer.data`, as TVM 0.6 called it."""
+        return self.first.data
+
+    @property
+    def index(self):
+        """The flat index that TVM 0.6 had in place of `indices`."""
+        return self.first._offset_of(self.indices)
+
 
 cdef class LetStmt(Stmt):
     """`body`, with `var` standing for the value that `value` has on entry."""

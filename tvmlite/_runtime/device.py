@@ -9,13 +9,18 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 # The numbers are DLPack's.
 _CPU = 1
 _NAMES = {_CPU: "cpu", 2: "cuda", 4: "opencl", 7: "vulkan", 8: "metal", 9: "vpi", 10: "rocm", 12: "ext_dev"}
-_ALIASES = {"llvm": _CPU, "c": _CPU, "stackvm": _CPU, "gpu": 2, "nvptx": 2, "cl": 4}
+_NAMES |= {15: "webgpu", 16: "hexagon"}
+# These are TVM 0.6's own. Its scripts try every kind in turn.
+_NAMES |= {5: "aocl", 6: "sdaccel", 11: "opengl"}
+_ALIASES = {"llvm": _CPU, "c": _CPU, "stackvm": _CPU, "gpu": 2, "nvptx": 2, "cl": 4, "aocl_sw_emu": 5}
 _TYPES = {name: number for number, name in _NAMES.items()} | _ALIASES
 
 
 @dataclass(frozen=True, repr=False)
 class Device:
     """Where an array lives."""
+
+    __module__ = "tvmlite.runtime"  # for pickles
 
     device_type: int
     device_id: int = 0

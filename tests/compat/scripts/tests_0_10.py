@@ -3,6 +3,7 @@
 import numpy as np
 import tvm
 import tvm.testing
+import tvm.topi.testing
 import tvm.topi.utils
 from tvm import te, topi
 from tvm._ffi.base import TVMError
@@ -35,6 +36,22 @@ def test_targets_from_the_plugin(values, target, dev):
 @tvm.testing.parametrize_targets("llvm", "cuda")
 def test_listed_targets(target, dev):
     check_exp(np.ones(4, "float32"), target, dev)
+
+
+class TestConvolution:
+    dtype = tvm.testing.parameter("float32")
+    stride, padding = tvm.testing.parameters((1, "SAME"), ((2, 1), (0, 1, 2, 0)))
+
+    @tvm.testing.exclude_targets("cuda")
+    def test_against_numpy(self, stride, padding, dtype, target):
+        x, w = np.random.rand(1, 5, 6, 2).astype(dtype), np.random.rand(2, 3, 2, 2).astype(dtype)
+        X, W = te.placeholder(x.shape), te.placeholder(w.shape)
+        operator = tvm.topi.testing.dispatch(target, {"generic": topi.nn.depthwise_conv2d_nhwc, "gpu": None})
+        Y = operator(X, W, stride, padding, (2, 1))
+        y = tvm.nd.empty(Y.shape)
+        tvm.build(tvm.topi.testing.get_injective_schedule(target)(Y), [X, W, Y])(x, w, y)
+        dilated = tvm.topi.testing.dilate_python(w, (2, 1, 1, 1))
+        tvm.testing.assert_allclose(y, tvm.topi.testing.depthwise_conv2d_python_nhwc(x, dilated, stride, padding), 1e-5)
 
 
 @tvm.testing.requires_cuda
