@@ -7,7 +7,7 @@ import pytest
 from support.graphs import ANY, module, numbers, operator_names, runner, tensor
 
 import tvmlite
-from tvmlite import relay
+from tvmlite import relay, te
 from tvmlite._graph.pipeline import optimize
 from tvmlite.relay import nn
 
@@ -84,6 +84,13 @@ def test_winograd_equals_numpy(batch, size, padding):
         np.testing.assert_array_equal(model(data), expected, strict=True)
 
 
+def add_channel_number(attrs, inputs, out_type):
+    return [te.compute(inputs[0].shape, lambda n, c, h, w: inputs[0][n, c, h, w] + c.astype("float32"))]
+
+
+relay.op.register("test.add_channel_number")
+relay.op.register_compute("test.add_channel_number", add_channel_number)
+
 # Height, width and channels are equal, so that taking one axis for another fails no type check.
 SIDE = 8
 FOLLOWERS = {
@@ -113,6 +120,8 @@ FOLLOWERS = {
     "softmax": lambda y, z: nn.softmax(y, 1),
     "like": lambda y, z: relay.reshape_like(y, z) + relay.broadcast_to_like(weights(SIDE), y),
     "shape": lambda y, z: relay.shape_of(nn.max_pool2d(y, (3, 2))),
+    "sized by values": lambda y, z: relay.broadcast_to(y, relay.shape_of(z) * relay.any(z < y).astype("int32")),
+    "a user's": lambda y, z: relay.Call(relay.op.get("test.add_channel_number"), [y]),
     "flatten": lambda y, z: nn.batch_flatten(y),
     "reverse": lambda y, z: relay.transpose(y),
     "branches": lambda y, z: relay.If(relay.sum(z) > relay.const(0.0), nn.relu(y), y + z),

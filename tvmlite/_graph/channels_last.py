@@ -10,11 +10,12 @@ from typing import Any
 from tvmlite._codegen.target import Target
 from tvmlite._core.dtype import get_dtype
 from tvmlite._graph.build import call, dtype, shape
-from tvmlite._graph.fuse import Kind, kind_of
+from tvmlite._graph.fuse import Kind, is_sized_by_values, kind_of
 from tvmlite._graph.infer_types import type_of
 from tvmlite._graph.nodes import Call, Constant, Expr, Function, Tuple, is_operator_call
 from tvmlite._graph.traverse import rewrite_graph
 from tvmlite._graph.types import TensorType
+from tvmlite._graph.user_operators import UserOp
 
 # With fewer channels, a vector is better filled along a row of the image.
 _FEWEST_CHANNELS = 8
@@ -41,6 +42,13 @@ def _last(layout: str) -> str:
 def channels_last(function: Function, target: Target) -> Function:
     """Run the convolutions that have constant weights, and the operators between them, on channels-last data."""
     return function if target._machine.is_portable else rewrite_graph(function, _Mover().move)
+
+
+def _treats_axes_alike(node: Call) -> bool:
+    # A user's operator may read element by element, and still compute with an element's position.
+    if isinstance(node.op, UserOp) or is_sized_by_values(node) or "_like" in node.op.name:
+        return False
+    return kind_of(node) is Kind.ELEMENTWISE and set(node.attrs._values()) <= _PLAIN_ATTRIBUTES
 
 
 class _Mover:
@@ -92,7 +100,7 @@ class _Mover:
         if name == "concatenate":
             fields = [self._twin(field, rank) for field in data.fields]
             return call(name, fields, axis=order.index(attributes["axis"] % rank))
-        if kind_of(node) is Kind.ELEMENTWISE and set(attributes) <= _PLAIN_ATTRIBUTES and "_like" not in name:
+        if _treats_axes_alike(node):
             is_moved = any(operand in self.twins and len(shape(operand)) == rank for operand in node.args)
             return (
                 call(node.op, *(self._twin(operand, rank) for operand in node.args), **attributes) if is_moved else None
