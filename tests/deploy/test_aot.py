@@ -140,6 +140,13 @@ def test_a_failed_check_returns_the_status_that_the_header_explains(tmp_path):
     assert re.search(r" \*   1: .*\n \*   2: ", (tmp_path / "net.h").read_text())
 
 
+def test_a_tuple_input_is_an_argument_and_a_sample_for_each_field(tmp_path):
+    pair = relay.var("pair", relay.TupleType([relay.TensorType((3,))] * 2))
+    mod = module([pair], relay.TupleGetItem(pair, 0) - relay.TupleGetItem(pair, 1))
+    export(mod, tmp_path, sample_inputs={"pair.1": np.ones(3, "f"), "pair.0": np.arange(3, dtype="f")})
+    assert run_self_test(tmp_path).returncode == 0
+
+
 def test_params_become_constants(tmp_path):
     x, w = relay.var("x", shape=(3,)), relay.var("w", shape=(3,))
     assert export(module([w, x], x * w), tmp_path, params={"w": np.float32([1, 2, 3])}).constant_bytes == 12
@@ -172,6 +179,7 @@ def branching():
         (dynamic, {}, "'x'"),
         (sized_by_values, {}, "argwhere"),
         (branching, {}, "control flow"),
+        (network, {"accelerators": [tvmlite.uma.Accelerator("mac", "/* \udc80 */")]}, "cannot write the export"),
         (network, {"accelerators": ["mac"]}, "list of uma.Accelerator"),
         (network, {"sample_inputs": np.zeros((1, 8, 8, 3), "f")}, "must be int8 of shape .* got float32"),
         (network, {"sample_inputs": np.zeros((8, 8, 3), "int8")}, r"got int8 of shape \(8, 8, 3\)"),

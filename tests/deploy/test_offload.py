@@ -194,4 +194,7 @@ def test_mistakes_name_the_accelerator(tmp_path):
         TVMError, match="'<lambda>' of accelerator 'mock' must return a call, a statement or None, got str"
     ):
         export(tmp_path / "out", params, a - b, with_handler(wildcard() - wildcard(), lambda call, ins, outs: "mix()"))
+    in_place = with_handler(wildcard() - wildcard(), lambda call, ins, outs: ins[1].vstore([0], ins[0].vload([0])))
+    with pytest.raises(TVMError, match=r"'mock' stores to ins\[1\]"):
+        export(tmp_path / "out", params, a - b, in_place)
     assert not (tmp_path / "out").exists()

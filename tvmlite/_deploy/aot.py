@@ -86,9 +86,10 @@ def _write_all(folder: Path, texts: dict[str, str]) -> tuple[Path, ...]:
             draft.write_bytes(texts[path.name].encode())
         for path, draft in drafts.items():
             draft.replace(path)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         for remove in (*(draft.unlink for draft in drafts.values()), *(path.rmdir for path in new_folders)):
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, ValueError):
                 remove()
-        raise TVMError(f"cannot write the export to {str(folder)!r}: {error.strerror}") from None
+        reason = getattr(error, "strerror", None) or error
+        raise TVMError(f"cannot write the export to {str(folder)!r}: {reason}") from None
     return tuple(drafts)

@@ -11,6 +11,7 @@ from tvmlite._core.ir_module import IRModule
 from tvmlite._deploy.c_interface import Argument, Interface
 from tvmlite._deploy.c_program import constant_array, headers_for
 from tvmlite._deploy.compile import compile_module
+from tvmlite._deploy.interface import nest
 from tvmlite._runtime.ndarray import as_numpy
 
 # Float results depend on the order of sums and on the math library.
@@ -24,7 +25,8 @@ def self_test(interface: Interface, mod: IRModule, sample_inputs: Any) -> str:
     samples = _samples(interface, sample_inputs)
     count = len(samples[0]) if samples else 1
     model = compile_module(mod, target="llvm")
-    results = [_flattened(model(*(sample[n] for sample in samples))) for n in range(count)]
+    calls = [nest(model._interface.params, (sample[n] for sample in samples)) for n in range(count)]
+    results = [_flattened(model(*arguments)) for arguments in calls]
     expected = [np.stack(arrays) for arrays in zip(*results)]
     dtypes = {argument.value.dtype for argument in interface.outputs}
     helpers = [*([_IS_CLOSE] if dtypes & _TOLERANCES.keys() else []), *([_WIDEN] if dtypes & _HALVES.keys() else [])]

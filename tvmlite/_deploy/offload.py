@@ -9,7 +9,8 @@ from tvmlite._core.buffer import Buffer, decl_buffer
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import Call as Intrinsic
 from tvmlite._core.expr import IntImm
-from tvmlite._core.stmt import Stmt, as_stmt
+from tvmlite._core.stmt import BufferStore, Stmt, as_stmt
+from tvmlite._core.walk import collect
 from tvmlite._deploy.c_schedule import schedule_for_c
 from tvmlite._graph import build, patterns
 from tvmlite._graph.definitions import keyword_arguments
@@ -170,7 +171,13 @@ class _Rule:
         result = self.handler(match.calls[-1], list(match._ins), list(match._outs), *extra)
         if result is not None and not isinstance(result, Stmt | Intrinsic):
             raise TVMTypeError(f"{self.label} must return a call, a statement or None, got {type(result).__name__}")
-        return None if result is None else as_stmt(result)
+        if result is None:
+            return None
+        written = {store.buffer.data for store in collect(result, BufferStore)}
+        for position, buffer in enumerate(match._ins):
+            if buffer.data in written:
+                raise TVMValueError(f"{self.label} stores to ins[{position}], but may write only outs and scratch")
+        return as_stmt(result)
 
 
 def offload(function: Function, accelerators: Sequence[Accelerator]) -> tuple[Function, dict[Op, Offload]]:
