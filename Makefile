@@ -63,12 +63,12 @@ bench-compare: $(VENV)/has-core ## Compare the compile times of HEAD and the com
 	PYTHONPATH=bench $(RUN) python -m harness.compare $(or $(BASE),$(error name a commit: make bench-compare BASE=main)) $(OPTIONS)
 
 # Each file has a process of its own, free of the others' peers and their threads. OpenBLAS is left to choose its best
-# kernels. A missed floor fails the run, but only once the page shows it.
+# kernels. Status 5 means that a whole file was skipped. A missed floor fails the run, but only once the page shows it.
 bench-peers: $(VENV)/has-bench ## Time everything beside its peers, and write docs/performance.md
-	@test -d "$$TVMLITE_TEST_DATA" || { echo "Set TVMLITE_TEST_DATA: see docs/benchmarking.md"; exit 2; }
+	@test -d "$$TVMLITE_TEST_DATA" || echo "TVMLITE_TEST_DATA names no folder, so real models are left out."
 	rm -rf bench/results
 	unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE; status=0; \
-	for file in bench/test_*.py; do $(RUN) pytest -q $$file || status=1; done; \
+	for file in bench/test_*.py; do $(RUN) pytest -q $$file || [ $$? = 5 ] || status=1; done; \
 	$(MAKE) bench-page && exit $$status
 
 bench-page: $(VENV)/has-core ## Write docs/performance.md from the last results
@@ -103,4 +103,5 @@ $(VENV)-mxnet/has-mxnet: | $(VENV)-mxnet/pyvenv.cfg
 	@touch $@
 
 build/residual.tflite: | $(VENV)/has-test
+	mkdir -p $(@D)
 	PYTHONPATH=tests $(RUN) python -c 'import pathlib, support.tflite_cases as cases; cases.residual_network("int8").save(pathlib.Path("$@"))'
