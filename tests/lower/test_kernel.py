@@ -3,7 +3,7 @@ import pytest
 from support.kernels import chain, integers, run
 
 import tvmlite
-from tvmlite import te, tir
+from tvmlite import te, tir, topi
 
 
 def test_a_size_is_solved_from_a_formula_and_checked():
@@ -79,3 +79,13 @@ def test_an_allocation_that_fails_is_an_error(size):
     kernel = run(None, [n, B], [3], np.int32([4]))
     with pytest.raises(tvmlite.TVMError, match="huge"):
         kernel(size, np.empty(1, "int32"))
+
+
+def test_an_operator_refuses_its_inputs_before_the_size_of_its_output_is_checked():
+    A = te.placeholder((1, 1, te.var("n")))
+    B = topi.nn.pool1d(A, 5, 1, 1, (0, 0), "max")
+    kernel, out = tvmlite.build(te.create_schedule(B.op), [A, B]), np.empty((1, 1, 1), "float32")
+    with pytest.raises(tvmlite.TVMError, match="pool1d: a window of 5"):
+        kernel(np.ones((1, 1, 2), "float32"), out)
+    with pytest.raises(tvmlite.TVMError, match="axis 2 must be"):
+        kernel(np.ones((1, 1, 6), "float32"), out)

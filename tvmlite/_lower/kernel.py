@@ -1,5 +1,6 @@
 """From a lowered function to what a back end emits: a signature, argument slots, and a body that checks its sizes."""
 
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tvmlite._core.analyzer import Analyzer
@@ -8,10 +9,10 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._core.expr import IntImm, Let, PrimExpr, SizeVar, Var
 from tvmlite._core.function import PrimFunc
 from tvmlite._core.intrinsics import message, quoted
-from tvmlite._core.node import NodeMap, has_effects
+from tvmlite._core.node import NodeMap, has_effects, is_pure
 from tvmlite._core.operators import is_index
 from tvmlite._core.phases import phase
-from tvmlite._core.stmt import NOTHING, Allocate, AssertStmt, BufferStore, For, LetStmt, Stmt, While, sequence
+from tvmlite._core.stmt import NOTHING, Allocate, AssertStmt, BufferStore, For, LetStmt, SeqStmt, Stmt, While, sequence
 from tvmlite._core.walk import collect
 from tvmlite._lower.loops import constant
 from tvmlite._lower.pipeline import INPUTS, ready_to_emit
@@ -58,6 +59,7 @@ class _Sizes:
         self.names: list[str] = []
         self.offsets: dict[Var, None] = {}
         self.formulas: list[tuple[PrimExpr, Var, str]] = []
+        self.of_inputs: set[Var] = set()
 
     def _entry(self, size: PrimExpr, owner: str, what: str) -> int | Symbol:
         if isinstance(size, IntImm):
@@ -75,6 +77,8 @@ class _Sizes:
     def array_param(self, buffer: Buffer, writes: bool) -> ArrayParam:
         shape = tuple(self._entry(size, buffer.name, f"size of axis {n}") for n, size in enumerate(buffer.shape))
         strides = tuple(self._entry(step, buffer.name, f"stride of axis {n}") for n, step in enumerate(buffer.strides))
+        if not writes:
+            self.of_inputs.update(self.slots[size.index] for size in (*shape, *strides) if isinstance(size, Symbol))
         if isinstance(buffer.elem_offset, Var):
             self.offsets[buffer.elem_offset] = None
         elif constant(buffer.elem_offset) != 0:
@@ -90,14 +94,11 @@ class _Sizes:
 
     def with_prologue(self, body: Stmt) -> Stmt:
         known, solved = {*self.scalars, *self.symbols}, self._solve()
-        checks = [
-            AssertStmt(
-                size.equal(given),
-                message(f"{what} must be {quoted(given.name)} = {{0}}, got {{1}}", size, given),
-                NOTHING,
-            )
-            for size, given, what in self.formulas
-        ]
+        checks: list[Stmt] = []
+        output_checks: list[Stmt] = []
+        for size, given, what in self.formulas:
+            text = message(f"{what} must be {quoted(given.name)} = {{0}}, got {{1}}", size, given)
+            (checks if given in self.of_inputs else output_checks).append(AssertStmt(size.equal(given), text, NOTHING))
         for variable in (*self.scalars, *solved):
             if isinstance(variable, SizeVar):
                 text = message(f"the size {quoted(variable.name)} must be at least 0, got {{0}}", variable)
@@ -108,7 +109,10 @@ class _Sizes:
                     f"an array starts at its first element, so {quoted(offset.name)} must be 0, got {{0}}", offset
                 )
                 checks.append(AssertStmt(offset.equal(0), text, NOTHING))
-        body = sequence([*checks, body])
+        # Inputs that an operator refuses leave no right size for its output, so its own message comes first.
+        steps = list(body.seq) if isinstance(body, SeqStmt) else [body]
+        conditions = list(takewhile(_checks_only_sizes, steps))
+        body = sequence([*checks, *conditions, *output_checks, *steps[len(conditions) :]])
         for variable, value in reversed([*solved.items(), *((o, 0) for o in self.offsets if o not in known)]):
             body = LetStmt(variable, value, body)
         return body
@@ -122,6 +126,10 @@ class _Sizes:
             if line is not None and constant(line[0]):
                 solved[unknown[0]] = (given - line[1]) // line[0]
         return solved
+
+
+def _checks_only_sizes(stmt: Stmt) -> bool:
+    return isinstance(stmt, AssertStmt) and stmt.body is NOTHING and is_pure(stmt.condition) and is_pure(stmt.message)
 
 
 def _check_defined(name: str, body: Stmt, slots: tuple[Var, ...]) -> None:

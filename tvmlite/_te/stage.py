@@ -300,6 +300,14 @@ class Stage(Portable):
             "tvmlite compiles for CPUs and has no GPU threads. Use parallel and vectorize."
         )
 
+    def env_threads(self, threads: Any) -> None:
+        """Refuse to launch GPU threads."""
+        raise self._refusal("env_threads is for GPU threads, which tvmlite lacks: see docs/porting.md")
+
+    def set_store_predicate(self, predicate: Any) -> None:
+        """Refuse to choose the GPU thread that stores."""
+        raise self._refusal("set_store_predicate is for GPU threads, which tvmlite lacks: see docs/porting.md")
+
     def pragma(self, var: IterVar, pragma_type: str, pragma_value: Any = None) -> None:
         """Attach a hint to a loop, such as "import_llvm" or "auto_unroll_max_step". Unknown ones are ignored."""
         if pragma_type in ("unroll", "vectorize"):
