@@ -135,3 +135,8 @@ def test_a_later_format_and_an_unknown_class_are_refused():
         tvm.ir.restore(2, "empty", "te.Stage")
     with pytest.raises(tvm.TVMError, match="te.Novelty"):
         tvm.ir.restore(1, "empty", "te.Novelty")
+
+
+def test_a_bare_loop_kind_names_no_private_module():
+    saved = tir.ForKind.PARALLEL.__reduce_ex__(4)
+    assert saved[0] is tvm.ir.restore and saved[0](*saved[1]) is tir.ForKind.PARALLEL

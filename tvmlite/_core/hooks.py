@@ -12,6 +12,7 @@ HOOKS: dict[str, tuple[str, str]] = {
     # The printer and the pickler know every node class, and so come after them.
     "print": ("tvmlite._core.printer", "to_text"),
     "pickle_node": ("tvmlite._core.node_table", "reduce_node"),
+    "pickle_value": ("tvmlite._core.node_table", "reduce_value"),
     "copy_portable": ("tvmlite._core.node_table", "copy_portable"),
     # A saved module is compiled again for another CPU, and its assembly is made on demand.
     "rebuild_program": ("tvmlite._codegen.build", "rebuild_program"),

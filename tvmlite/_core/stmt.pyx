@@ -9,6 +9,7 @@ from enum import IntEnum
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import IntImm, PrimExpr, Var, as_value_of, check_access
+from tvmlite._core.hooks import hook
 
 
 class ForKind(IntEnum):
@@ -18,6 +19,9 @@ class ForKind(IntEnum):
     PARALLEL = 1
     VECTORIZED = 2
     UNROLLED = 3
+
+    def __reduce_ex__(self, protocol):
+        return hook("pickle_value")(self)
 
 
 cdef tuple FOR_KINDS = tuple(ForKind)
