@@ -76,7 +76,7 @@ def test_the_size_of_the_image_may_be_unknown():
 def test_winograd_equals_numpy(batch, size, padding):
     x = tensor("x", batch, 2, *size)
     mod = module([x], nn.conv2d(nn.conv2d(x, weights(49, 2, 1, 1)), weights(51, 49, 3, 3), padding=padding))
-    assert "nn.conv2d_winograd" in optimized_operators(mod)
+    assert "nn.winograd_products" in optimized_operators(mod)
     model = tvmlite.compile(mod)
     for count in (2, 0) if batch is ANY else (1,):
         data = numbers(count, 2, *size)

@@ -5,6 +5,7 @@ once. Then, from the outputs back, each other call joins the group that holds al
 """
 
 import heapq
+from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from math import prod
@@ -26,6 +27,7 @@ from tvmlite._te.tensor import post_order_ops
 
 # Lowering a kernel takes more than linear time in its stages.
 MAX_GROUP_SIZE = 32
+_MOST_LIGHT_READS = 8
 # Operators that return the bytes of their first input, and so need no kernel. A frontend may add its own.
 VIEW_OPERATORS = {
     *("reshape", "dyn.reshape", "reshape_like", "squeeze", "expand_dims", "nn.batch_flatten"),
@@ -73,8 +75,16 @@ def _is_view(definition: Definition) -> bool:
     return name in VIEW_OPERATORS or (name == "cast" and definition.inputs[0].dtype == definition.outputs[0].dtype)
 
 
+def _is_stencil(definition: Definition) -> bool:
+    """Return whether each result is made of many elements of one input, and so is stored whoever reads it."""
+    reads = Counter(load.producer for load in collect(definition.outputs[0].op.body, tir.ProducerLoad))
+    return any(reads[tensor] > _MOST_LIGHT_READS for tensor in definition.inputs)
+
+
 def _classify(definition: Definition) -> Kind:
     structure = structure_of(definition.outputs, definition.inputs)
+    if structure is Structure.INJECTIVE and _is_stencil(definition):
+        return Kind.ANCHOR
     if structure is not Structure.REDUCTION:
         return _KIND_OF_STRUCTURE[structure]
     ops = post_order_ops([output.op for output in definition.outputs])

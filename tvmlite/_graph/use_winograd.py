@@ -7,6 +7,7 @@ from tvmlite._graph.build import call, dtype, shape
 from tvmlite._graph.nodes import Call, Constant, Expr, Function, is_operator_call
 from tvmlite._graph.traverse import rewrite_graph
 from tvmlite._ops import winograd  # noqa: F401  (registers the operators)
+from tvmlite._ops.packed import pack
 from tvmlite._ops.scheduler.tiling import Loads, Problem, best_tile
 from tvmlite._ops.shapes import constant
 from tvmlite._ops.windows import make_windows
@@ -20,21 +21,24 @@ def use_winograd(function: Function, target: Target) -> Function:
     machine = target._machine
 
     def replace(node: Any) -> Expr | None:
-        padding = _padding_if_suited(node) if is_operator_call(node, "nn.conv2d") else None
-        if padding is None:
+        corner = _corner_if_suited(node) if is_operator_call(node, "nn.conv2d") else None
+        if corner is None:
             return None
-        (data, weight), (*_, columns, channels), lanes = node.args, shape(node), machine.lanes("float32")
+        (data, weight), (_, rows, columns, channels), lanes = node.args, shape(node), machine.lanes("float32")
         depth = shape(data)[-1]
         tile = best_tile(
             Problem(-(-columns // 2), channels, depth, lanes, Loads(1, 1), row_stride_bytes=4 * depth), machine
         )
-        filters = call("nn.winograd_filters", weight, width=lanes * (tile.vectors if tile else 1))
-        return call("nn.conv2d_winograd", data, filters, channels=channels, padding=padding)
+        taps = Constant(pack(weight.array, (0, 2, 3, 1), lanes * (tile.vectors if tile else 1)))
+        filters = call("nn.winograd_filters", taps)
+        products = call("nn.winograd_products", data, filters, channels=channels, corner=corner, size=(rows, columns))
+        return call("nn.winograd_sums", products, size=(rows, columns))
 
     return function if machine.is_portable else rewrite_graph(function, replace)
 
 
-def _padding_if_suited(node: Call) -> list[Any] | None:
+def _corner_if_suited(node: Call) -> list[Any] | None:
+    """Return the padding above and to the left, if the convolution is one to replace."""
     (data, weight), attrs = node.args, node.attrs
     layouts = attrs.data_layout, attrs.kernel_layout, attrs.out_layout or attrs.data_layout
     if not isinstance(weight, Constant) or attrs._sources or layouts != ("NHWC", "OIHW", "NHWC") or attrs.groups != 1:
@@ -47,4 +51,4 @@ def _padding_if_suited(node: Call) -> list[Any] | None:
     windows = make_windows([3, 3], attrs.strides, attrs.dilation, attrs.padding)
     if min(shape(weight)[:2]) < _FEWEST_CHANNELS or any((w.stride, w.dilation) != (1, 1) for w in windows):
         return None
-    return [*(constant(window.before) for window in windows), *(constant(window.after) for window in windows)]
+    return [constant(window.before) for window in windows]

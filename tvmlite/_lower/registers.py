@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.buffer import Buffer, decl_buffer
 from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import BufferLoad, Call, Let, Ramp, Select, Shuffle, Var
+from tvmlite._core.expr import BufferLoad, Call, Let, PrimExpr, Ramp, Select, Shuffle, Var
 from tvmlite._core.node import Node, NodeMap, has_effects, is_pure
 from tvmlite._core.operators import const, is_const
 from tvmlite._core.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt, While, sequence
@@ -24,6 +24,7 @@ class _Cell(NamedTuple):
     start: int
     lanes: int
     register: Buffer
+    value: PrimExpr
 
 
 def _extent_of(access: Any) -> tuple[Any, int] | None:
@@ -44,7 +45,8 @@ def _cells_for(buffer: Buffer, extents: list[tuple[int, int]]) -> dict[int, _Cel
             return None
         if start not in cells:
             dtype = get_dtype(buffer.dtype).with_lanes(lanes)
-            cell = _Cell(start, lanes, decl_buffer([1], dtype, buffer.name, scope="register"))
+            register = decl_buffer([1], dtype, buffer.name, scope="register")
+            cell = _Cell(start, lanes, register, BufferLoad(register, [0]))
             cells.update(dict.fromkeys(range(start, start + lanes), cell))
             count += 1
     return cells if count <= _MAX_REGISTERS else None
@@ -56,7 +58,7 @@ def _distinct(cells: dict[int, _Cell]) -> list[_Cell]:
 
 def _in_register(access: Any, cell: _Cell, start: int, lanes: int) -> Node:
     """Return a load or a store of `lanes` elements from `start` as one of their register."""
-    whole, offset, mask = BufferLoad(cell.register, [0]), start - cell.start, access.predicate
+    whole, offset, mask = cell.value, start - cell.start, access.predicate
     part = whole if lanes == cell.lanes else Shuffle([whole], range(offset, offset + lanes))
     if isinstance(access, BufferLoad):
         return part if mask is None else Select(mask, part, const(0, part._type))
@@ -165,7 +167,7 @@ def _with_accumulators(loop: For, escaping: set[Var], analyzer: Analyzer) -> Stm
             if cell not in registers and (start, _lanes_of(access)) == (cell.start, cell.lanes):
                 registers.append(cell)
                 loads.append(BufferStore(cell.register, BufferLoad(access.buffer, access.indices), [0]))
-                saves.append(BufferStore(access.buffer, BufferLoad(cell.register, [0]), access.indices))
+                saves.append(BufferStore(access.buffer, cell.value, access.indices))
     if not registers:
         return loop
     waiting: list[tuple[_Cell, int] | None] = []

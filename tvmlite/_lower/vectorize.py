@@ -32,7 +32,7 @@ from tvmlite._core.operators import const
 from tvmlite._core.stmt import AttrStmt, BufferStore, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._core.walk import collect, post_order, rewrite, uses
-from tvmlite._lower.loops import conjuncts, constant, is_guard, unmarked
+from tvmlite._lower.loops import as_negative, conjuncts, constant, is_guard, unmarked
 
 _LANE_REDUCTIONS = {Add: "add", Mul: "mul", Min: "min", Max: "max", And: "and", Or: "or"}
 # A node that several branches share is widened once for each mask. Beyond this, the loop stays serial.
@@ -266,7 +266,16 @@ def _of_one_width(a: PrimExpr, b: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
 
 
 def _any_lane(mask: Any) -> PrimExpr:
+    if as_negative(mask) is not None and all(isinstance(side, Ramp | Broadcast) for side in mask._children):
+        # A line is least at one of its ends. As a scalar, the test is often seen to hold.
+        ends = [[_lane(side, lane) for side in mask._children] for lane in (0, mask._type.lanes - 1)]
+        first, last = (type(mask)(*_of_one_width(*pair)) for pair in ends)
+        return first | last
     return Call(BOOL, "tir.vector_reduce_or", [mask])
+
+
+def _lane(vector: Any, lane: int) -> PrimExpr:
+    return vector.value if isinstance(vector, Broadcast) else vector.base + vector.stride * lane
 
 
 def _ramp_of(operator: type, a: Any, b: Any) -> PrimExpr | None:

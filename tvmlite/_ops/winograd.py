@@ -8,12 +8,13 @@ It rounds about as well as the plain sum. Larger tiles would save more, and roun
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tvmlite._core.buffer import as_shape
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import ceildiv, if_then_else, select
+from tvmlite._core.intrinsics import select
 from tvmlite._core.operators import cast, const
 from tvmlite._ops.padding import pad_to
 from tvmlite._ops.registry import operator
-from tvmlite._ops.shapes import Index, read, reduce_axes, simplify, stage
+from tvmlite._ops.shapes import Index, read, reduce_axes, stage
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
 
@@ -39,26 +40,23 @@ def _output_term(n: PrimExpr, m: Line) -> PrimExpr:
 
 
 @operator("nn.winograd_filters")
-def winograd_filters(weight: Tensor, width: int) -> Tensor:
-    """Return the factors that OIHW filters give, in panels of `width` output channels."""
-    outputs, inputs = weight.shape[:2]
+def winograd_filters(taps: Tensor) -> Tensor:
+    """Return the factors of filters that are packed as (panel, 3, 3, input channel, output channel in the panel)."""
 
     def element(index: Index) -> PrimExpr:
-        row, column, panel, channel, lane = index
-        output = panel * width + lane
-        factor = _in_both_axes(_filter_term, row, column, lambda y, x: read(weight, [output, channel, y, x]))
-        return if_then_else(output < outputs, factor, const(0, weight.dtype))
+        row, column, panel, *channels = index
+        return _in_both_axes(_filter_term, row, column, lambda y, x: read(taps, [panel, y, x, *channels]))
 
-    return stage([4, 4, ceildiv(outputs, width), inputs, width], element, "filter_factors")
+    return stage([4, 4, taps.shape[0], *taps.shape[3:]], element, "filter_factors")
 
 
-@operator("nn.conv2d_winograd")
-def conv2d_winograd(data: Tensor, filters: Tensor, channels: int, padding: Sequence[int]) -> Tensor:
-    """Convolve NHWC data with the result of `winograd_filters`. `padding` is top, left, bottom and right."""
-    (batch, *sizes, depth), width = data.shape, filters.shape[-1]
-    extents = [simplify(size + before + after - 2) for size, before, after in zip(sizes, padding[:2], padding[2:])]
-    down, across = (simplify(ceildiv(extent, 2)) for extent in extents)
-    padded = pad_to(data, [0, *padding[:2], 0], [batch, 2 * down + 2, 2 * across + 2, depth], 0)
+@operator("nn.winograd_products")
+def winograd_products(
+    data: Tensor, filters: Tensor, channels: int, corner: Sequence[int], size: Sequence[int]
+) -> Tensor:
+    """Return the 16 products of each tile of an NHWC result of `size`. `corner` is the top and left padding."""
+    (batch, *_, depth), width, (down, across) = data.shape, filters.shape[-1], (-(-extent // 2) for extent in size)
+    padded = pad_to(data, [0, *corner, 0], [batch, *as_shape([2 * down + 2, 2 * across + 2], "tiles"), depth], 0)
 
     def data_factor(index: Index) -> PrimExpr:
         n, i, row, column, j, c = index
@@ -71,10 +69,16 @@ def conv2d_winograd(data: Tensor, filters: Tensor, channels: int, padding: Seque
         *place, c = index
         return reducers.sum(read(factors, [*place, k]) * read(filters, [*place[2:4], c // width, k, c % width]), axis=k)
 
-    products = stage([batch, down, 4, 4, across, channels], product, "products")
+    return stage([batch, down, 4, 4, across, channels], product, "products")
 
-    def output(index: Index) -> PrimExpr:
+
+# An operator of its own, so that layers which differ only in their epilogues share the kernel of the products.
+@operator("nn.winograd_sums")
+def winograd_sums(products: Tensor, size: Sequence[int]) -> Tensor:
+    """Return the convolution whose `winograd_products` these are."""
+
+    def element(index: Index) -> PrimExpr:
         n, y, x, c = index
         return _in_both_axes(_output_term, y % 2, x % 2, lambda i, j: read(products, [n, y // 2, i, j, x // 2, c]))
 
-    return stage([batch, *extents, channels], output, "conv2d_winograd")
+    return stage([products.shape[0], *size, products.shape[-1]], element, "conv2d_winograd")

@@ -19,6 +19,8 @@ _PAGE_BYTES, _CACHE_WAYS = 4096, 8
 _BYTES_PER_CYCLE_FROM_L2, _BYTES_PER_CYCLE_FROM_L3 = 32, 10
 # What it costs to start and to store one accumulator, and to sum the lanes of one.
 _TILE_EDGE_CYCLES, LANE_SUM_CYCLES = 2, 5
+# Compile time grows with the tile, so each accumulator must make it faster by this share.
+_PRICE_OF_CODE = 0.0035
 
 
 class Loads(NamedTuple):
@@ -68,7 +70,8 @@ def best_tile(problem: Problem, machine: Machine) -> Tile | None:
             break
         for rows in range(1, min(_MOST_ROWS, problem.rows or _MOST_UNKNOWN_ROWS) + 1):
             if problem.rows_divide % rows == 0 and _fits(problem, machine, rows, vectors):
-                tiles.append(Tile(_cycles(problem, machine, rows, vectors), rows, vectors))
+                cycles = _cycles(problem, machine, rows, vectors) * (1 + _PRICE_OF_CODE * rows * vectors)
+                tiles.append(Tile(cycles, rows, vectors))
     return min(tiles, default=None)
 
 
