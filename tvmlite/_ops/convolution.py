@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.operators import as_index, cast, is_const
 from tvmlite._ops.elementwise import converted
-from tvmlite._ops.padding import pad_to, padded_if_needed
+from tvmlite._ops.padding import pad_to
 from tvmlite._ops.registry import Size, operator, refuse, require
 from tvmlite._ops.shapes import (
     Index,
@@ -15,6 +15,7 @@ from tvmlite._ops.shapes import (
     agree,
     as_int,
     as_list,
+    constant,
     flatten_index,
     read,
     replaced,
@@ -118,16 +119,14 @@ def _transposed_filters(data: Laid, weight: Laid, groups: int, phases: dict[str,
     """Return the mirrored filters of a transposed convolution, with one output channel for each phase of each."""
     inputs = agree(data.extent("C"), weight.extent("I"), "the channels of the input and of the filters")
     require(inputs % groups == 0, "{0} channels do not divide into {1} groups", inputs, groups)
-    taps = {letter: simplify((weight.extent(letter) + count - 1) // count) for letter, count in phases.items()}
-    missing = [simplify(taps[c] * phases[c] - weight.extent(c)) if c in phases else 0 for c in weight.layout]
-    whole = Laid(padded_if_needed(weight.tensor, [0] * len(missing), missing, 0, "kernel_pad"), weight.layout)
+    taps = {letter: simplify(weight.extent(letter) // count) for letter, count in phases.items()}
     inputs_per_group = simplify(inputs // groups)
     outputs_per_group = simplify(weight.extent("O") * math.prod(phases.values()))
 
     def element(index: Named) -> PrimExpr:
         group, channel, *phase = unflatten_index(index["O"], [groups, weight.extent("O"), *phases.values()])
         source = {letter: (taps[letter] - 1 - index[letter]) * phases[letter] + p for letter, p in zip(phases, phase)}
-        return whole.at(source | {"I": group * inputs_per_group + index["I"], "O": channel})
+        return weight.at(source | {"I": group * inputs_per_group + index["I"], "O": channel})
 
     extents = taps | {"O": simplify(outputs_per_group * groups), "I": inputs_per_group}
     mirrored = _named_stage("OI" + "".join(phases), extents, element, "kernel_transform", INJECTIVE)
@@ -137,21 +136,19 @@ def _transposed_filters(data: Laid, weight: Laid, groups: int, phases: dict[str,
 def convolve_transposed(
     data: Laid, weight: Laid, groups: int, windows: dict[str, Window], extra: Sequence[int], layout: str, dtype: str
 ) -> Laid:
-    """Return a transposed convolution, as a plain one.
+    """Return a transposed convolution, as a plain one over the input with its elements set apart.
 
-    As many neighbouring outputs as the stride is long read the same inputs through different taps. They become
-    channels, or phases, of a window that zeros fill up to a multiple of the stride. Under dilation the input's
-    elements are set apart instead, which multiplies far more zeros.
+    Where the stride and the window share a factor, that many neighbouring outputs read the same inputs through
+    different taps. They become channels, or phases, which saves multiplying the zeros between the elements.
     """
-    phases = {letter: window.stride if window.dilation == 1 else 1 for letter, window in windows.items()}
+    phases = {c: math.gcd(constant(w.size) or 1, w.stride) if w.dilation == 1 else 1 for c, w in windows.items()}
     extents, plain, before, shape, spacing = {}, {}, {}, {}, {}
     for (letter, window), more in zip(windows.items(), extra):
         axis, count = data.layout.index(letter), phases[letter]
         length = (data.extent(letter) - 1) * window.stride + window.span - window.before - window.after + more
         require(length > 0, "the padding leaves an output size of {0}", length)
         extents[letter] = simplify(length)
-        taps = simplify((window.size + count - 1) // count)
-        plain[letter] = Window(taps, 1, window.dilation, as_index(0), as_index(0))
+        plain[letter] = Window(simplify(window.size // count), 1, window.dilation, as_index(0), as_index(0))
         first, last = window.before // count, (window.before + length - 1) // count
         before[axis], shape[axis] = plain[letter].span - 1 - first, simplify(last - first + plain[letter].span)
         spacing[axis] = window.stride // count
