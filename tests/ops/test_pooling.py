@@ -73,3 +73,15 @@ def test_bad_input():
     refused("pool_type must be one of", lambda a: topi.nn.pool2d(a, 2, 1, 1, 0, "sum"), x)
     refused("the window must not be empty", lambda a: topi.nn.pool2d(a, 0, 1, 1, 0, "max"), x)
     refused("nn.global_pool: axis 2 is empty", lambda a: topi.nn.global_pool(a, "max"), (1, 1, 0, 4))
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_rounding_up_lets_the_only_window_overhang(symbolic):
+    x = sample((1, 2, 2))
+    check(
+        lambda a: [topi.nn.pool1d(a, [3], [2], [1], [0, 0], kind, True) for kind in ("max", "avg")],
+        [x.max(2, keepdims=True), x.mean(2, keepdims=True)],
+        x,
+        symbolic=symbolic,
+        tolerance=1e-5,
+    )

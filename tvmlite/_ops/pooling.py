@@ -65,8 +65,9 @@ def _combine(
 
 def _count_rounding_up(window: Window, extent: PrimExpr) -> PrimExpr:
     """Return the number of windows if a last one may overhang the padding. It must not begin past the data."""
-    whole = window.count(extent)
-    adds_one = (window.slack(extent) % window.stride != 0) & (whole * window.stride < extent + window.before)
+    slack = window.slack(extent, overhang=window.stride - 1)
+    whole = simplify(slack // window.stride + 1)
+    adds_one = (slack % window.stride != 0) & (whole * window.stride < extent + window.before)
     return simplify(select(adds_one, whole + 1, whole))
 
 

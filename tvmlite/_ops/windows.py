@@ -48,10 +48,11 @@ class Window:
         """The distance from the first tap to the last, both included."""
         return (self.size - 1) * self.dilation + 1
 
-    def slack(self, extent: PrimExpr) -> PrimExpr:
-        """Return how far the window can move along a padded axis of `extent`, and require that it fits."""
+    def slack(self, extent: PrimExpr, overhang: int = 0) -> PrimExpr:
+        """Return how far the window can move along a padded axis of `extent`. It must fit, up to `overhang`."""
         padded = extent + self.before + self.after
-        require(self.span <= padded, "a window of {0} is larger than its padded input of {1}", self.span, padded)
+        fits = self.span <= padded + overhang
+        require(fits, "a window of {0} is larger than its padded input of {1}", self.span, padded)
         return padded - self.span
 
     def count(self, extent: PrimExpr) -> PrimExpr:
