@@ -105,6 +105,7 @@ def test_a_number_for_a_named_size_holds_in_every_input():
         ({"shapes": {"x": 3}}, "sequence of sizes"),
         ({"shapes": [(1, 3)]}, "must be a dict"),
         ({"params": [floats(1, 3)]}, "must be a dict"),
+        ({"params": {"x": None}}, "'x'.: expected an array"),
         ({"entry": "other"}, "ONNX has one graph"),
     ],
 )
@@ -130,3 +131,10 @@ def test_a_module_takes_an_entry_shapes_and_params():
     assert model(np.float32([1, 2, 3])).tolist() == [-2, -4, -6]
     with pytest.raises(TVMError, match="no graph function 'third'"):
         tvmlite.compile(module, entry="third")
+
+
+def test_params_must_name_an_input_of_a_file(tmp_path):
+    path = tmp_path / "f.mlir"
+    path.write_text("func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }")
+    with pytest.raises(TVMError, match="params names 'y'.* inputs are 'x'"):
+        tvmlite.compile(path, {"y": floats(2)})

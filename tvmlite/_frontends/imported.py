@@ -6,9 +6,9 @@ from numbers import Integral
 from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.expr import SizeVar
+from tvmlite._core.expr import IntImm, SizeVar, Var
 from tvmlite._core.ir_module import IRModule
-from tvmlite._graph.types import TensorType
+from tvmlite._graph.types import TensorType, is_unknown
 
 # Along each axis a number, the name of a size, or None if nothing is known.
 DeclaredShape = tuple[int | str | None, ...]
@@ -46,6 +46,17 @@ class UnsupportedOperators(TVMError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.operators,), {"args": self.args}
+
+
+class AmbiguousEntry(TVMValueError):
+    """A file has several functions that could be run. `names` lists them."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = list(names)
+        super().__init__(f"the module has several functions and no main; choose one with entry: {abridged(names)}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.names,), {"args": self.args}
 
 
 def abridged(items: Sequence[str]) -> str:
@@ -96,6 +107,11 @@ def tensor_type(shape: DeclaredShape, dtype: str, symbols: dict[str, SizeVar]) -
 
 def _checked_shape(name: str, given: Any) -> DeclaredShape:
     def checked(size: Any) -> int | str | None:
+        # Scripts for TVM give relay.Any(), variables, and the sizes of other types.
+        if isinstance(size, Var):
+            return None if is_unknown(size) else size.name
+        if isinstance(size, IntImm):
+            size = size.value
         if size is None or isinstance(size, str):
             return size or None
         if isinstance(size, Integral) and -1 <= int(size) < 2**63:

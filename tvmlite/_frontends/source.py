@@ -12,16 +12,17 @@ from typing import Any
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir_module import IRModule
 from tvmlite._frontends.formats import Format, recognise
-from tvmlite._frontends.imported import Imported, Shapes
+from tvmlite._frontends.imported import Imported, Shapes, abridged
 from tvmlite._frontends.modules import with_entry, with_params, with_shapes
+from tvmlite._graph.nodes import Constant
 
 
 def import_source(
     source: Any, params: Mapping[str, Any] | None = None, *, shapes: Shapes | None = None, entry: str | None = None
 ) -> Imported:
     """Return the graph of an IRModule, an onnx.ModelProto or a model file, with `params` bound as constants."""
-    if params is not None and not isinstance(params, Mapping):
-        raise TVMTypeError(f"params must be a dict from input names to arrays, got {type(params).__name__}")
+    if params is not None:
+        _check_params(params)
     if isinstance(source, IRModule):
         return Imported(with_params(with_shapes(with_entry(source, entry), shapes), params))
     if isinstance(source, str | os.PathLike):
@@ -37,13 +38,22 @@ def import_source(
     raise TVMTypeError(f"a model must be a path, an onnx.ModelProto or an IRModule, got {type(source).__name__}")
 
 
+def _check_params(params: Any) -> None:
+    if not isinstance(params, Mapping):
+        raise TVMTypeError(f"params must be a dict from input names to arrays, got {type(params).__name__}")
+    for name, value in params.items():
+        if not isinstance(value, Constant):
+            with naming(f"params[{name!r}]"):
+                Constant(value)
+
+
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Put `path` in front of the message of any TVMError."""
+def naming(subject: Path | str) -> Iterator[None]:
+    """Put `subject` in front of the message of any TVMError."""
     try:
         yield
     except TVMError as error:
-        error.args = (f"{path}: {error}",)
+        error.args = (f"{subject}: {error}",)
         raise
 
 
@@ -78,19 +88,29 @@ def _import_file(path: Path, params: Mapping[str, Any] | None, shapes: Shapes | 
         from tvmlite._frontends.stablehlo.entry import import_stablehlo
 
         imported = import_stablehlo(data, shapes=shapes, entry=entry)
-        return Imported(with_params(imported.module, params), imported.output_names)
+        return Imported(_with_inputs_bound(imported.module, params), imported.output_names)
     _refuse_entry(entry, found)
     if found is Format.TFLITE:
         from tvmlite._frontends.tflite import read_tflite
 
         module = read_tflite(data, shapes)
-        return Imported(with_params(module, params), tuple(module["main"].attrs["output_names"]))
+        return Imported(_with_inputs_bound(module, params), tuple(module["main"].attrs["output_names"]))
     from tvmlite._frontends.onnx.entry import import_onnx
     from tvmlite._frontends.onnx.reading import parse_model
 
     model = parse_model(data)
     del data  # The parsed model holds a copy of the weights, and the graph will hold another.
     return import_onnx(model, params, shapes, path)
+
+
+def _with_inputs_bound(module: IRModule, params: Mapping[str, Any] | None) -> IRModule:
+    """As `with_params`, which ignores other names as TVM does. For a file such a name is a mistake."""
+    names = [param.name_hint for param in module["main"].params]
+    for name in params or ():
+        if name not in names:
+            inputs = abridged(list(map(repr, names))) or "none"
+            raise TVMValueError(f"params names {name!r}, which is not an input of the model; its inputs are {inputs}")
+    return with_params(module, params)
 
 
 def _refuse_entry(entry: str | None, found: Format) -> None:

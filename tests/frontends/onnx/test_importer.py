@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.onnx_models import assert_matches_runtime, floats, parse
 
 import tvmlite
-from tvmlite import TVMError, relay
+from tvmlite import TVMError, relay, te, tir
 from tvmlite._frontends.source import import_source
 from tvmlite._graph.nodes import is_operator_call
 from tvmlite._graph.traverse import graph_nodes
@@ -158,3 +158,16 @@ def test_a_damaged_file_imports_or_raises_our_error(tmp_path, changes):
         assert "main" in import_source(path).module
     except TVMError as error:
         assert "damaged.onnx" in str(error)
+
+
+@pytest.mark.parametrize("rows", [relay.Any(), te.var("rows"), te.size_var("rows")])
+def test_from_onnx_takes_the_sizes_of_tvm(rows):
+    model = parse("(float[n, m] x) => (float[] y) { y = Neg (x) }")
+    mod, _ = relay.frontend.from_onnx(model, {"x": (rows, tir.IntImm("int32", 3))})
+    np.testing.assert_array_equal(tvmlite.compile(mod)(floats(5, 3)), -floats(5, 3))
+
+
+@pytest.mark.parametrize(("opset", "message"), [("13", "must be an integer"), (999, "opset 999")])
+def test_from_onnx_checks_the_opset(opset, message):
+    with pytest.raises(TVMError, match=message):
+        relay.frontend.from_onnx(LAYER, opset=opset)

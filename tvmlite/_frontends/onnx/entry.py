@@ -1,6 +1,7 @@
 """Turn an ONNX model into a graph function: its opsets, its inputs and its outputs."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ def import_with_params(
     """Return what `relay.frontend.from_onnx` does."""
     if not isinstance(model, onnx.ModelProto):
         raise TVMTypeError(f"from_onnx takes an onnx.ModelProto, as onnx.load returns, got {type(model).__name__}")
-    importer = Importer(model, None, _opsets(model) | ({} if opset is None else {"": opset}))
+    importer = Importer(model, None, _opsets(model, opset))
     values = importer.initializers(model.graph)
     inputs = _inputs(model.graph, values, shapes, dtypes)
     weights = {} if freeze_params else {name: value for name, value in values.items() if _is_weight(value)}
@@ -67,13 +68,17 @@ def _is_weight(value: Any) -> bool:
     )
 
 
-def _opsets(model: onnx.ModelProto) -> Opsets:
+def _opsets(model: onnx.ModelProto, override: int | None = None) -> Opsets:
     if not model.graph.output:
         raise TVMValueError(f"the ONNX model {'has no outputs' if model.HasField('graph') else 'is empty'}")
     # The list of opsets follows the graph in a file, and only the first two versions of the format lack it.
     if not model.opset_import and model.ir_version not in (1, 2):
         raise TVMValueError("the ONNX model names no opset: the file may be cut short")
     opsets, newest = opsets_of(model.opset_import) or {"": 1}, onnx.defs.onnx_opset_version()
+    if override is not None:
+        if not isinstance(override, Integral):
+            raise TVMTypeError(f"opset must be an integer or None, got {override!r}")
+        opsets[""] = int(override)
     if opsets.get("", 0) > newest:
         raise TVMValueError(f"the model has opset {opsets['']}, but onnx {onnx.__version__} knows those up to {newest}")
     return opsets

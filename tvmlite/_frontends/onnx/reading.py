@@ -103,7 +103,7 @@ def _read_external(tensor: onnx.TensorProto, dtype: np.dtype, count: int, model_
     file = _confined(location, model_path)
     if file is None:
         raise TVMValueError(f"{subject}, which is outside the model's folder")
-    if not file.is_file():
+    if not os.path.isfile(file):
         raise TVMValueError(f"{subject}, but there is no such file beside the model")
     offset, length = int(fields.get("offset", 0)), int(fields.get("length") or size)
     if offset < 0 or length < size:

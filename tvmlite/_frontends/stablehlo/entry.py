@@ -6,7 +6,7 @@ from typing import Any
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.expr import SizeVar
 from tvmlite._core.ir_module import IRModule
-from tvmlite._frontends.imported import Imported, Shapes, abridged, apply_shapes, tensor_type
+from tvmlite._frontends.imported import AmbiguousEntry, Imported, Shapes, abridged, apply_shapes, tensor_type
 from tvmlite._frontends.mlir.parser import Parser
 from tvmlite._frontends.mlir.scanner import decode
 from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Tupled, Type, operations_in
@@ -56,7 +56,7 @@ def _entry_name(functions: Mapping[str, Operation], entry: Any) -> str:
     if entry is None:
         if "main" in functions or len(choices) == 1:
             return "main" if "main" in functions else choices[0]
-        raise TVMValueError(f"the module has several functions and no main; choose one with entry: {abridged(choices)}")
+        raise AmbiguousEntry(choices)
     if not isinstance(entry, str) or entry.removeprefix("@") not in functions:
         raise TVMValueError(f"entry names {entry!r}, but the module's functions are {abridged(choices)}")
     return entry.removeprefix("@")
