@@ -65,6 +65,18 @@ def test_inspect_shows_a_model_even_if_it_cannot_be_compiled(cli):
     ]
 
 
+def test_inspect_shows_each_function_of_a_file_without_main(cli):
+    function = "func.func @{0}(%{0}: tensor<f32>) -> tensor<f32> {{ return %{0} : tensor<f32> }}\n"
+    Path("two.mlir").write_text(function.format("a") + function.format("b"))
+    text = cli("inspect two.mlir")
+    assert "entry a\ninputs:\n  a  float32 ()" in text and "entry b\ninputs:\n  b  float32 ()" in text
+
+
+def test_an_array_with_a_damaged_header_is_named(cli):
+    Path("bad.npy").write_bytes(Path("x.npy").read_bytes().replace(b")", b" ", 1))
+    assert "cannot read arrays from bad.npy" in cli("run one.onnx bad.npy", status=1)
+
+
 def test_export_writes_c(cli):
     cli("export one.onnx out --name tiny --shape x=2,3 --samples x.npy")
     assert {"tiny.c", "tiny.h", "main.c"} <= {path.name for path in Path("out").iterdir()}
@@ -79,6 +91,8 @@ def test_export_writes_c(cli):
         ("compile one.onnx -o absent/model", "no such folder"),
         ("run one.onnx absent.npy", "cannot read arrays from absent.npy"),
         ("run one.onnx one.onnx", "got another format"),
+        pytest.param(f"run one.onnx {'x' * 300}.npy", "name too long", id="long name"),
+        (f"bench one.onnx --shape x={10**18},3", "too large"),
         ("run one.onnx z.npy", "float32[n, 3]"),
         ("run two.onnx x.npy", "'z'"),
         ("run two.onnx named.npz x=x.npy", "'x' is given twice"),

@@ -27,15 +27,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         COMMANDS[options.command](options)
         sys.stdout.flush()
-    except (TVMError, MemoryError) as error:
-        print(f"tvmlite: error: {str(error) or 'out of memory'}", file=sys.stderr)
-        return 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except (TVMError, MemoryError, OSError) as error:
+        print(f"tvmlite: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 1
     return 0
 
 

@@ -18,7 +18,7 @@ from tvmlite._deploy.interface import TensorInfo
 from tvmlite._deploy.model import Model
 from tvmlite._deploy.saved_model import load
 from tvmlite._frontends import entry
-from tvmlite._frontends.imported import Summary, UnsupportedOperators, abridged, shape_text
+from tvmlite._frontends.imported import AmbiguousEntry, Summary, UnsupportedOperators, abridged, shape_text
 from tvmlite._frontends.source import import_source
 from tvmlite._frontends.summary import summarize
 from tvmlite._runtime.files import MAGIC
@@ -60,7 +60,11 @@ def inspect(options: Namespace) -> None:
             summary = Summary("a compiled tvmlite model", _described(model.inputs), _described(model.outputs))
         else:
             summary, error = summarize(options.model, options.shapes, options.entry)
-    print(f"{options.model}: {summary.kind}")
+    if isinstance(error, AmbiguousEntry):
+        for name in error.names:
+            inspect(Namespace(**vars(options) | {"entry": name}))
+        return
+    print(f"{options.model}: {summary.kind}" + (f", entry {options.entry}" if options.entry else ""))
     _print_table("inputs", summary.inputs)
     _print_table("outputs", summary.outputs)
     _print_table("operators", sorted(summary.operators.items()))

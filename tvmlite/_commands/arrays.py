@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,9 @@ def read_arrays(path: Path) -> np.ndarray | dict[str, np.ndarray]:
             stream.seek(0)
             loaded = np.load(stream, allow_pickle=False)
             return _native(loaded) if isinstance(loaded, np.ndarray) else {key: _native(loaded[key]) for key in loaded}
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (SyntaxError, TokenError):
+        raise TVMValueError(f"cannot read arrays from {path}: the header of an array is damaged") from None
+    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise TVMValueError(f"cannot read arrays from {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -82,6 +85,9 @@ def made_up_inputs(inputs: Sequence[TensorInfo], shapes: Shapes | None) -> dict[
     generator, arrays = np.random.default_rng(0), {}
     for info, shape in zip(inputs, apply_shapes(declared, shapes).values()):
         sizes = [size if isinstance(size, int) else 1 for size in shape]
-        values = generator.standard_normal(sizes) if info.dtype.startswith("float") else np.zeros(sizes)
+        try:
+            values = generator.standard_normal(sizes) if info.dtype.startswith("float") else np.zeros(sizes)
+        except ValueError:
+            raise TVMValueError(f"the input {info.name!r} of shape {tuple(sizes)} is too large to make up") from None
         arrays[info.name] = np.asarray(values, info.dtype)
     return arrays
