@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from support.back_ends import AVX2, as_written, before_a_guard_page, build
 
-from tvmlite import tir
+import tvmlite
+from tvmlite import te, tir
 
 TARGETS = ["llvm", AVX2, "c"]
 SHAPES = [("float32", 16), ("float32", 7), ("float32", 33), ("float16", 4), ("int8", 12), ("float64", 4), ("bool", 8)]
@@ -88,3 +89,14 @@ def test_lanes_are_reduced_and_shuffled(dtype, lanes, target):
     data, out = np.random.default_rng(0).permutation(lanes).astype(dtype), np.zeros(6, dtype)
     build(as_written([source, result], body), target=target)(data, out)
     assert out.tolist() == [data.sum(), 0, lanes - 1, data.sum(), data[1], data[-1]]
+
+
+@pytest.mark.parametrize("wide, narrow", [("int32", "int8"), ("int32", "int16"), ("int16", "uint8")])
+def test_a_narrowing_store_of_one_last_lane_writes_one_element(wide, narrow):
+    source = te.placeholder((17,), wide)
+    result = te.compute((17,), lambda i: (source[i] + 1).astype(narrow))
+    schedule = te.create_schedule(result.op)
+    schedule[result].vectorize(schedule[result].split(result.op.axis[0], 16)[1])
+    memory = np.full(32, 99, narrow)
+    tvmlite.build(schedule, [source, result])(numbers(17, wide), memory[:17])
+    assert memory.tolist() == [*range(2, 19), *[99] * 15]

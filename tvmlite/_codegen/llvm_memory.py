@@ -142,11 +142,25 @@ class Memory:
     def _write(self, place: Place, pointer: Value, value: Value, mask: Value | None) -> None:
         if mask is None:
             text = f"store {value.typed}, {pointer.typed}, align {value.type.element.itemsize}"
+        elif pointer.type.lanes > 1:
+            text = self._masked("scatter", value.type, [value, pointer, mask], 1)
         else:
-            text = self._masked(
-                "store" if pointer.type.lanes == 1 else "scatter", value.type, [value, pointer, mask], 1
-            )
+            text = self._masked("store", value.type, [value, pointer, self._store_mask(mask, value.type)], 1)
         self._function.emit(text + self._tags.get(place.data, ""))
+
+    def _store_mask(self, mask: Value, dtype: DType) -> Value:
+        """Return `mask`, hidden from LLVM if the store might narrow its lanes.
+
+        For AVX-512, LLVM merges a truncation into a masked store. If it then finds that one lane is on, it stores that
+        lane at its old width, over its neighbours.
+        """
+        most_lanes = 64 if self._machine.has("avx512bw") else 16 if self._machine.has("avx512f") else 0
+        if dtype.is_float or dtype.bits == 64 or dtype.lanes > most_lanes:
+            return mask
+        function = self._function
+        whole = function.shuffle(mask, [lane % dtype.lanes for lane in range(max(dtype.lanes, 16))])
+        text = f'call {spell(whole.type)} asm "", "=k,0"({whole.typed}) nounwind memory(none)'
+        return function.shuffle(function.pure(whole.type, text, whole), range(dtype.lanes))
 
     def _read(self, place: Place, pointer: Value, dtype: DType, mask: Value | None) -> Value:
         if mask is None:
