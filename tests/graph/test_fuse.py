@@ -82,3 +82,10 @@ def test_equal_groups_are_one_kernel_and_reshapes_none():
     y, z = tensor("y", ANY, 4), tensor("z", ANY, 4)
     body = relay.Tuple([relay.expand_dims(-relay.exp(y), 0), -relay.exp(z)])
     assert relay.vm.compile(relay.Function([y, z], body)).primitive_ops == ["exp_negative"]
+
+
+def test_a_long_chain_of_unknown_broadcasts_compiles():
+    terms = [tensor(f"x{place}", ANY) for place in range(24)]
+    total = sum(terms[1:], terms[0])
+    arrays = [numbers(3 if place % 5 == 4 else 1) for place in range(24)]
+    np.testing.assert_array_equal(runner("vm", tvmlite.IRModule.from_expr(total))(*arrays), sum(arrays))

@@ -19,8 +19,9 @@ from tvmlite._graph.dataflow import Dataflow
 from tvmlite._graph.definitions import Definition
 from tvmlite._graph.infer_types import application_of, type_of
 from tvmlite._graph.nodes import Call, Constant, Function, Tuple, Var, is_operator_call
+from tvmlite._graph.symbols import is_large
 from tvmlite._graph.traverse import graph_nodes, replace_nodes, with_operands
-from tvmlite._graph.types import TensorType, erased
+from tvmlite._graph.types import TensorType, dimensions, erased
 from tvmlite._ops.structure import Structure, structure_of
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.tensor import post_order_ops
@@ -121,6 +122,12 @@ def _keeps_count(producer: Call, reader: Call) -> bool:
     )
 
 
+def _lengthens_sizes(producer: Call, reader: Call) -> bool:
+    """Return whether `reader` makes a new size of one whose formula is long. Between kernels that is one symbol."""
+    sizes = dimensions(type_of(producer))
+    return any(map(is_large, sizes)) and not set(dimensions(type_of(reader))) <= set(sizes)
+
+
 class _Partition:
     def __init__(self, flow: Dataflow) -> None:
         self.flow = flow
@@ -193,7 +200,7 @@ class _Partition:
         kind, readers = kind_of(call), self.flow.readers[call]
         if kind is Kind.OPAQUE or group.is_view or len(group.calls) >= MAX_GROUP_SIZE:
             return False
-        if not self.sealed.isdisjoint(readers):
+        if not self.sealed.isdisjoint(readers) or any(_lengthens_sizes(call, reader) for reader in readers):
             return False
         # An anchor reads a view as it is, and what follows a reduction is cheapest inside that.
         return group.anchor is None or not (call in self.after_rows or (kind is Kind.VIEW and group.anchor in readers))

@@ -57,7 +57,11 @@ def broadcast_extents(a: PrimExpr, b: PrimExpr) -> PrimExpr:
     require(any_of(a == b, a == 1, b == 1), template, a, b)
     if isinstance(b, IntImm) or proves(b != 1):
         return b
-    return a if isinstance(a, IntImm) or proves(a != 1) else select(a == 1, b, a)
+    if isinstance(a, IntImm) or proves(a != 1):
+        return a
+    # The extent that is tested stands twice. Were that the longer one, a chain would double at every operator.
+    tested, other = sorted((a, b), key=lambda extent: len(_sources(extent)))
+    return select(tested == 1, other, tested)
 
 
 def broadcast_shapes(*shapes: Sequence[Size]) -> list[PrimExpr]:
