@@ -30,7 +30,9 @@ def result_type(body):
     ],
 )
 def test_what_is_known_of_each_dimension_is_kept(build, expected):
-    assert result_type(build()) == relay.TensorType(expected)
+    found, wanted = result_type(build()), relay.TensorType(expected)
+    assert found == wanted and tvmlite.ir.structural_equal(found, wanted)
+    assert tvmlite.ir.structural_hash(found) == tvmlite.ir.structural_hash(wanted)
 
 
 def test_unknown_dimensions_that_are_equal_are_one_object():

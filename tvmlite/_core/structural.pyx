@@ -5,6 +5,7 @@ may say what its parts are:
 
     _structure()    what matters besides the class and the children; for a record, the default is its payload,
                     unless it is a variable
+    _compared()     what stands for its children, if not they themselves
     _declared()     the variables that it binds, which match by place
     _is_variable    true if it stands for itself, and so matches by identity unless it is bound
     _is_dataflow    true if one such object used twice differs from two equal ones
@@ -124,7 +125,8 @@ cdef tuple take_apart(object item):
             bound = [axis.var for axis in node.axis]
         return f"{label} {node._type} {node._bits}", (bound, node._payload, *node._children), True
     if isinstance(item, Node) or hasattr(item, "_structure"):
-        return label, (declared_by(item), fields_of(item), *getattr(item, "_children", ())), True
+        children = item._compared() if hasattr(item, "_compared") else getattr(item, "_children", ())
+        return label, (declared_by(item), fields_of(item), *children), True
     if dataclasses.is_dataclass(item):
         return label, tuple([getattr(item, field.name) for field in dataclasses.fields(item) if field.compare]), False
     if is_array(item):

@@ -124,6 +124,9 @@ class TensorType(Type):
     def _map(self, change: Callable[[PrimExpr], Size]) -> "TensorType":
         return TensorType(map(change, self._children), self._payload)
 
+    def _compared(self) -> tuple[PrimExpr, ...]:
+        return tuple(ANY if is_unknown(size) else size for size in self.shape)
+
     def _comparable(self) -> tuple[Anything, ...]:
         return (self.dtype, *(None if is_unknown(size) else plain(size) for size in self.shape))
 
