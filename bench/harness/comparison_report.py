@@ -12,7 +12,7 @@ from harness.verdicts import RISK, TOLERANCE, Figure, Verdict, median_bounds
 _HEADER = ("Workload", "Phase", "Base", "New", "Change", f"{1 - 2 * RISK:.0%} bounds", "Rounds", "Verdict")
 _COLOURS = {Verdict.SAME: GREY, Verdict.SLOWER: RED, Verdict.FASTER: GREEN, Verdict.UNCLEAR: ORANGE}
 _HEADINGS = {Verdict.SLOWER: "Slower", Verdict.FASTER: "Faster", Verdict.UNCLEAR: "Too noisy to judge"}
-_TICKS = (1 / 1.5, 0.8, 0.9, 1, 1.1, 1.25, 1.5)
+_TICKS = {0.7: "-30%", 0.8: "-20%", 0.9: "-10%", 1: "0", 1.1: "+10%", 1.25: "+25%", 1.5: "+50%"}
 _STYLE = """body { font: 15px/1.5 sans-serif; max-width: 80em; margin: 2em auto; padding: 0 1em }
 table { border-collapse: collapse } td, th { padding: 2px 12px; border-bottom: 1px solid #e2e8f0; text-align: left }
 svg { vertical-align: top }"""
@@ -48,7 +48,7 @@ def as_markdown(title: str, figures: Sequence[Figure]) -> str:
 
 
 def _plot(phase: str, figures: Sequence[Figure]) -> str:
-    chart = RatioChart(phase, {ratio: f"{ratio - 1:+.0%}".replace("+0", "0") for ratio in _TICKS}, label_width=120, note_width=70)
+    chart = RatioChart(phase, _TICKS, label_width=120, note_width=70)
     for figure in figures:
         chart.dots(figure.workload, figure.ratios, figure.ratio, _COLOURS[figure.verdict], _change(figure.ratio))
     return chart.svg()
