@@ -89,3 +89,9 @@ def test_a_long_chain_of_unknown_broadcasts_compiles():
     total = sum(terms[1:], terms[0])
     arrays = [numbers(3 if place % 5 == 4 else 1) for place in range(24)]
     np.testing.assert_array_equal(runner("vm", tvmlite.IRModule.from_expr(total))(*arrays), sum(arrays))
+
+
+def test_a_fused_function_equals_the_one_written_by_hand():
+    data, inner = tensor("data", 2, 3), tensor("inner", 2, 3)
+    primitive = relay.Function([inner], relay.exp(-inner)).with_attr("Primitive", 1)
+    tvmlite.ir.assert_structural_equal(fused(relay.exp(-data))["main"], relay.Function([data], primitive(data)))

@@ -21,7 +21,7 @@ from tvmlite._graph.infer_types import application_of, type_of
 from tvmlite._graph.nodes import Call, Constant, Function, Tuple, Var, is_operator_call
 from tvmlite._graph.symbols import is_large
 from tvmlite._graph.traverse import graph_nodes, replace_nodes, with_operands
-from tvmlite._graph.types import TensorType, dimensions, erased
+from tvmlite._graph.types import TensorType, dimensions, erased, is_dynamic
 from tvmlite._ops.structure import Structure, structure_of
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.tensor import post_order_ops
@@ -235,7 +235,10 @@ def fuse_ops(function: Function, fuse: bool) -> Function:
             inputs = _outer_operands(groups[node], flow)
             params = [Var(f"p{position}", erased(type_of(operand))) for position, operand in enumerate(inputs)]
             body = replace_nodes(node, dict(zip(inputs, params)))
-            primitive = Function(params, body, erased(type_of(node)), attrs={"Primitive": 1})
+            result = erased(type_of(node))
+            # With no annotation that inference repeats, the function equals the one that a user would write.
+            is_implied = not any(is_dynamic(type_of(item)) for item in (node, *params)) and type_of(body) == result
+            primitive = Function(params, body, None if is_implied else result, attrs={"Primitive": 1})
             done[node] = Call(primitive, [done[operand] for operand in inputs])
     return done[function]
 
