@@ -9,8 +9,9 @@ x, y, v = te.var("x"), te.var("y"), te.var("v", "float32")
 pointer, buffer, body = te.var("p", "handle"), tir.decl_buffer((8,)), tir.Evaluate(x)
 test = x < y
 
+BINARY = ["Add", "Sub", "Mul", "Div", "Mod", "FloorDiv", "FloorMod", "Min", "Max", "EQ", "LT"]
 FIELDS = [
-    *((getattr(tir, name), {"a": x, "b": y}) for name in "Add Sub Mul Div Mod FloorDiv FloorMod Min Max EQ LT".split()),
+    *((getattr(tir, name), {"a": x, "b": y}) for name in BINARY),
     (tir.And, {"a": test, "b": test}),
     (tir.Not, {"a": test}),
     (tir.SizeVar, {"name": "n", "dtype": "int64"}),

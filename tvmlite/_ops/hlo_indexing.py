@@ -53,7 +53,8 @@ class IndexMap(NamedTuple):
         require(len(self.operand_batch) == len(self.indices_batch), "the batching axes must come in pairs")
         for ours, theirs in zip(self.operand_batch, self.indices_batch):
             agree(operand.shape[ours], indices.shape[theirs], "the sizes of paired batching axes")
-        agree((*indices.shape, 1)[self.vector_axis], len(self.indexed), "the index vector's length and its axes")
+        length = indices.shape[self.vector_axis] if self.vector_axis < indices.ndim else 1
+        agree(length, len(self.indexed), "the index vector's length and its axes")
 
     def shape(self, indices: Tensor, spans: Sequence[Size]) -> list[Size]:
         """Return the shape of the tensor that holds a slice of `spans` for each index vector."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
+import numpy as np
 from numpy.polynomial.chebyshev import Chebyshev, cheb2poly
 
 from tvmlite._core import intrinsics
@@ -38,7 +39,7 @@ def _erfc_fit(degree: int) -> tuple[list[float], float, float]:
         z = 2 / t - 2
         return (math.erfc(z) * math.exp(z * z) / t - 1) / (1 - t)
 
-    fit = Chebyshev.interpolate(lambda points: list(map(smooth, points)), degree, domain=(2 / (2 + _ERFC_END), 1))
+    fit = Chebyshev.interpolate(np.vectorize(smooth), degree, domain=(2 / (2 + _ERFC_END), 1))
     offset, scale = fit.mapparms()
     return cheb2poly(fit.coef).tolist(), float(offset), float(scale)
 
