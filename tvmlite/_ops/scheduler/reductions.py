@@ -71,13 +71,13 @@ def schedule_tiles(
         # Each slice of such an operand, say one padded channel, is used up while it is still in the cache.
         sliced, depth = list(private), batch.index(leading[-1]) + 1
         rest = [*outer[depth:], *inner]
-        block = share(host, outer[:depth], product(loop.count for loop in rest) * cycles)
+        block = share(host, outer[:depth], product(loop.extent for loop in rest) * cycles)
         innermost = rest[-1].axis if rest else block
         for operand in sliced:
             operand.compute_at(host, block)
             schedule_elementwise(context, operand, min(private.values()), is_root=False)
     elif plan.packs and (iterations(outer) >= ENOUGH_TASKS or iterations(inner) < ENOUGH_TASKS):
-        block = share(host, outer, product(loop.count for loop in inner) * cycles)
+        block = share(host, outer, product(loop.extent for loop in inner) * cycles)
         innermost = inner[-1].axis if inner else block
     else:
         innermost = share(host, [*outer, *inner], cycles)

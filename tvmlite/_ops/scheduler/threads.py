@@ -22,7 +22,7 @@ class Counted(NamedTuple):
     """A loop and its number of iterations."""
 
     axis: IterVar
-    count: PrimExpr
+    extent: PrimExpr
 
 
 def counted(axes: Sequence[IterVar]) -> list[Counted]:
@@ -31,7 +31,7 @@ def counted(axes: Sequence[IterVar]) -> list[Counted]:
 
 def iterations(loops: Sequence[Counted]) -> int:
     """Return the iterations of nested loops, with a guess at each unknown size."""
-    return math.prod(size_of(loop.count) for loop in loops)
+    return math.prod(size_of(loop.extent) for loop in loops)
 
 
 def share(stage: Stage, loops: Sequence[Counted], cycles: Any) -> IterVar:
@@ -40,8 +40,8 @@ def share(stage: Stage, loops: Sequence[Counted], cycles: Any) -> IterVar:
     Return the loop that is now the innermost of them.
     """
     depth = _depth_to_fuse(loops)
-    is_worth_it = product(loop.count for loop in loops) * cycles >= 2 * GRAIN
-    if is_const(is_worth_it, 0) or all(is_const(loop.count, 1) for loop in loops[:depth]):
+    is_worth_it = product(loop.extent for loop in loops) * cycles >= 2 * GRAIN
+    if is_const(is_worth_it, 0) or all(is_const(loop.extent, 1) for loop in loops[:depth]):
         return loops[-1].axis
     shared = stage.fuse(*(loop.axis for loop in loops[:depth]))
     stage.parallel(shared)
@@ -54,9 +54,9 @@ def _depth_to_fuse(loops: Sequence[Counted]) -> int:
     """Each unknown size in a fused loop puts a division into every index and hides its range, so take few."""
     unknown, sure = 0, 1
     for depth, loop in enumerate(loops):
-        if not isinstance(loop.count, IntImm):
+        if not isinstance(loop.extent, IntImm):
             unknown += 1
             if unknown > (2 if sure < ENOUGH_TASKS else 1):
                 return depth
-        sure *= constant(loop.count) or 1
+        sure *= constant(loop.extent) or 1
     return len(loops)
