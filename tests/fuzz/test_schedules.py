@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from random import Random
 
 import numpy as np
-from hypothesis import event, given, note, settings
+from hypothesis import event, example, given, note, settings
 from hypothesis import strategies as st
 from support.computations import Computation
 from support.guards import guarded_like
@@ -52,5 +52,7 @@ def check(seed, log=note):
 
 @settings(max_examples=COUNT)
 @given(st.integers(0, 2**62))
+@example(4888)  # rfactor of a range with a negative extent
+@example(17276)  # a loop that LLVM would peel
 def test_a_schedule_gives_the_unscheduled_result_or_is_refused(seed):
     event(check(seed))

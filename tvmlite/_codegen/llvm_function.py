@@ -208,7 +208,7 @@ class Function:
             for place, (a, b) in enumerate(zip(initial, updated))
         ]
         region.lines += body.lines
-        region.lines.append(f"br {again.typed}, label %{head}, label %{end}")
+        region.lines.append(f"br {again.typed}, label %{head}, label %{end}, !llvm.loop !2")
         self._start_block(end)
         return [self._outside(value) for value in updated]
 

@@ -13,7 +13,13 @@ from tvmlite._lower.kernel import LoweredKernel
 
 # Vectors of 512 bits are split in two unless a function asks for them.
 _ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
-_METADATA = ('!0 = !{!"branch_weights", i32 2000, i32 1}', '!1 = !{!"storage"}')
+_METADATA = (
+    '!0 = !{!"branch_weights", i32 2000, i32 1}',
+    '!1 = !{!"storage"}',
+    # Every loop claims to be peeled enough already: LLVM can abort when it peels a last iteration.
+    "!2 = distinct !{!2, !3}",
+    '!3 = !{!"llvm.loop.peeled.count", i32 64}',
+)
 
 
 class ModuleText:
