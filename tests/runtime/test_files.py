@@ -56,3 +56,15 @@ def test_paths_that_cannot_be_used(tmp_path):
         for use in (FORMAT.load, lambda path: FORMAT.save(path, None)):
             with pytest.raises(tvm.TVMError, match="cannot|path of a file"):
                 use(path)
+
+
+def test_a_change_in_any_piece_of_a_large_file_is_noticed(tmp_path):
+    large, path = FileFormat("weights", 1), tmp_path / "large"
+    blobs = [np.arange(size, dtype="int32") for size in (1_500_001, 0, 1_100_000)]
+    large.save(path, {}, blobs)
+    assert [bytes(blob) for blob in large.load(path)[1]] == [blob.tobytes() for blob in blobs]
+    for position in 100, 4 << 20, 9 << 20:
+        data = bytearray(path.read_bytes())
+        data[position] ^= 1
+        with pytest.raises(TVMError, match="checksum"):
+            large.unpack(data, "the file")

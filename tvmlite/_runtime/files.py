@@ -4,6 +4,8 @@ The seal is one line of text, so it can follow a shared library, or be a comment
 
     tvmlite <kind> format <version> sha256 <digest of all that comes before the digest>
 
+The digest is the SHA-256 of the SHA-256 digests of each 4 MiB in turn, so that several cores can check a large model.
+
 An archive is `MAGIC`, the length of a JSON index, the index, blobs at multiples of 64 bytes, and a seal.
 """
 
@@ -12,7 +14,7 @@ import json
 import os
 import re
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +31,7 @@ MAGIC = b"TVMLITE\0"
 _HEAD = struct.Struct("<8sQ")
 _SEAL = re.compile(rb"tvmlite ([ -~]{1,40}) format (\d{1,9}) sha256 ([0-9a-f]{64})\n\Z")
 _LONGEST_SEAL = 140
+_PIECE_BYTES, _MOST_THREADS = 4 << 20, 8
 
 
 class TVMFileNotFoundError(TVMError, FileNotFoundError):
@@ -75,9 +78,45 @@ def read_file(path: Path) -> memoryview:
     try:
         with open(name, "rb") as file:
             contents = aligned_empty([os.fstat(file.fileno()).st_size], np.dtype("uint8")).data
-            return contents[: file.readinto(contents)]
+            starts = range(0, len(contents), _PIECE_BYTES)
+            counts = _on_threads(lambda at: os.preadv(file.fileno(), [contents[at : at + _PIECE_BYTES]], at), starts)
+            return contents[: sum(counts)]
     except OSError as error:
         raise TVMError(f"cannot read {name!r}: {error.strerror}") from None
+
+
+def _on_threads(work: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
+    """Return `work` of each piece. Reading and hashing both release the GIL."""
+    # No thread can start while the interpreter exits, which is when some callers save.
+    with suppress(RuntimeError):
+        if len(pieces) > 1:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_THREADS)) as pool:
+                return list(pool.map(work, pieces))
+    return [work(piece) for piece in pieces]
+
+
+def _digest(chunks: Iterable[Bytes]) -> str:
+    pieces: list[list[memoryview]] = []
+    room = 0
+    for chunk in chunks:
+        rest = memoryview(chunk)
+        while rest:
+            if not room:
+                pieces.append([])
+                room = _PIECE_BYTES
+            part, rest = rest[:room], rest[room:]
+            pieces[-1].append(part)
+            room -= len(part)
+
+    def of_piece(parts: list[memoryview]) -> bytes:
+        digest = hashlib.sha256()
+        for part in parts:
+            digest.update(part)
+        return digest.digest()
+
+    return hashlib.sha256(b"".join(_on_threads(of_piece, pieces))).hexdigest()
 
 
 def is_sealed(data: Bytes) -> bool:
@@ -95,10 +134,7 @@ class FileFormat:
     def seal(self, chunks: Sequence[Bytes], comment: str = "") -> list[Bytes]:
         """Return `chunks` and their seal, which `comment` starts."""
         label = f"\n{comment}tvmlite {self.kind} format {self.version} sha256 ".encode()
-        digest = hashlib.sha256()
-        for chunk in (*chunks, label):
-            digest.update(chunk)
-        return [*chunks, label, digest.hexdigest().encode(), b"\n"]
+        return [*chunks, label, _digest([*chunks, label]).encode(), b"\n"]
 
     def check_seal(self, data: Bytes, origin: str) -> None:
         """Refuse `data` unless it is whole, unaltered, of this kind, and of a version that we can read."""
@@ -111,7 +147,7 @@ class FileFormat:
                 f"{origin} is from a later version of tvmlite: expected {kind} format version {self.version} "
                 f"or earlier, got version {version}"
             )
-        if hashlib.sha256(memoryview(data)[: -len(digest) - 1]).hexdigest() != digest:
+        if _digest([memoryview(data)[: -len(digest) - 1]]) != digest:
             raise TVMError(f"{origin} is altered or corrupt: its checksum does not match its contents")
         if kind != self.kind:
             raise TVMError(f"{origin}: expected a tvmlite {self.kind} file, got a {kind} file")
