@@ -48,5 +48,5 @@ def prefetch_evenly(buffer: Buffer, lead: PrimExpr, tiles: Sequence[Loop], steps
     per_tile = product(buffer.shape) // product(loop.extent for loop in tiles)
     per_step = per_tile // product(loop.extent for loop in steps)
     offset = lead + position(tiles) * per_tile + position(steps) * per_step
-    lines = 1 if (constant(per_step) or 2 * _line_of(buffer)) <= _line_of(buffer) else _MOST_LINES_PER_STEP
+    lines = 1 if (constant(per_step) or 0) <= _line_of(buffer) else _MOST_LINES_PER_STEP
     return sequence([_touch(buffer, offset + line * _line_of(buffer)) for line in range(lines)])
