@@ -45,7 +45,7 @@ def test_building_nodes(compare, libraries):
         return x
 
     work = sides(libraries, partial(fresh_variables, count=2), build)
-    compare(TABLE, "Build 3,000 operator nodes", *work, floor=10, goal=20, rounds=25)
+    compare(TABLE, "Build 3,000 operator nodes", *work, floor=10, goal=20, rounds=201)
 
 
 def test_simplifying_split_and_fuse(compare, libraries):
@@ -72,7 +72,7 @@ def test_simplifying_split_and_fuse(compare, libraries):
     analyzer, indices = make_indices(libraries[0])
     assert all(analyzer.simplify(index) is expected for index, expected in indices)
     work = sides(libraries, make_indices, simplify)
-    compare(TABLE, "Simplify 100 split and fuse indices", *work, floor=3, goal=10, rounds=25)
+    compare(TABLE, "Simplify 100 split and fuse indices", *work, floor=3, goal=10, rounds=201)
 
 
 def test_hash_and_equality(compare, libraries):
@@ -85,7 +85,7 @@ def test_hash_and_equality(compare, libraries):
         assert structure.structural_equal(a, b, map_free_vars=True)
 
     work = sides(libraries, make_trees, hash_and_compare)
-    compare(TABLE, "Hash and compare two 512-leaf trees", *work, floor=5, goal=20, rounds=25)
+    compare(TABLE, "Hash and compare two 512-leaf trees", *work, floor=5, goal=20, rounds=201)
 
 
 @pytest.mark.parametrize("package", ["tvmlite", "tvmlite.te"])

@@ -73,7 +73,7 @@ def test_cost_of_a_kernel_call(compare):
 
 # Each compile has a process of its own, so that it finds no cache and has its own peak of memory.
 COMPILE = """
-import json, resource, sys, time
+import json, re, sys, time
 import tvmlite
 from tvmlite import relay
 
@@ -84,7 +84,8 @@ def chain(length):
     return tvmlite.IRModule.from_expr(relay.Function([x], y))
 
 def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    # getrusage would report the peak of the parent, which a child inherits.
+    return 1024 * int(re.search("VmHWM:[^0-9]*([0-9]+)", open("/proc/self/status").read())[1])
 
 tvmlite.compile(chain(2))
 memory, start = peak(), time.perf_counter()
