@@ -66,5 +66,5 @@ def test_a_change_in_any_piece_of_a_large_file_is_noticed(tmp_path):
     for position in 100, 4 << 20, 9 << 20:
         data = bytearray(path.read_bytes())
         data[position] ^= 1
-        with pytest.raises(TVMError, match="checksum"):
+        with pytest.raises(tvm.TVMError, match="checksum"):
             large.unpack(data, "the file")
