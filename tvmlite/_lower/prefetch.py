@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from tvmlite._core.buffer import Buffer, pointer_to
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.expr import Call, PrimExpr, Var
-from tvmlite._core.intrinsics import ceildiv
-from tvmlite._core.operators import as_index
-from tvmlite._core.stmt import Evaluate, For, ForKind, Stmt, sequence
+from tvmlite._core.intrinsics import ceildiv, select
+from tvmlite._core.operators import as_index, is_const
+from tvmlite._core.stmt import NOTHING, Evaluate, For, ForKind, Stmt, sequence
 from tvmlite._lower.loops import Loop, constant, product
 
 _CACHE_LINE_BYTES = 64
@@ -47,6 +47,11 @@ def prefetch_evenly(buffer: Buffer, lead: PrimExpr, tiles: Sequence[Loop], steps
 
     per_tile = product(buffer.shape) // product(loop.extent for loop in tiles)
     per_step = per_tile // product(loop.extent for loop in steps)
-    offset = lead + position(tiles) * per_tile + position(steps) * per_step
+    # At a faster pace the loop just streams, which the processor's own prefetcher does best alone.
+    is_useful = per_step <= _MOST_LINES_PER_STEP * _line_of(buffer)
+    if is_const(is_useful, 0):
+        return NOTHING
+    start, pace = select(is_useful, lead + position(tiles) * per_tile, 0), select(is_useful, per_step, 0)
+    offset = start + position(steps) * pace
     lines = 1 if (constant(per_step) or 0) <= _line_of(buffer) else _MOST_LINES_PER_STEP
     return sequence([_touch(buffer, offset + line * _line_of(buffer)) for line in range(lines)])

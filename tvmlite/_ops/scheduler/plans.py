@@ -96,7 +96,12 @@ class Planner:
         self.operations = max(1, self.summary.cost + combining - (is_fused and reduction._type.is_float))
 
     def best(self, may_transpose: bool) -> Plan | None:
-        candidates = self.axes[-3:] if may_transpose else self.axes[-1:]
+        if any(period_of(read, axis)[1] for read in self.summary.reads for axis in self.axes[-1:]):
+            # An operand is stored in panels for exactly this.
+            return self.along_data(self.axes[-1])
+        # An axis of unknown length may turn out too short to fill a vector, which is no reason to transpose for.
+        others = [axis for axis in self.axes[-3:-1] if may_transpose and constant(axis.dom.extent) is not None]
+        candidates = [*others, *self.axes[-1:]]
         plans = [self._along_reduction(), *map(self.along_data, reversed(candidates))]
         return min(filter(None, plans), key=lambda plan: plan.cycles, default=None)
 

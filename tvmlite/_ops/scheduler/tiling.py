@@ -21,6 +21,8 @@ _BYTES_PER_CYCLE_FROM_L2, _BYTES_PER_CYCLE_FROM_L3 = 32, 10
 _TILE_EDGE_CYCLES, LANE_SUM_CYCLES = 2, 5
 # Compile time grows with the tile, so each accumulator must make it faster by this share.
 _PRICE_OF_CODE = 0.0035
+# An unknown number of rows may be 1, and one row needs several vectors to hide latency.
+_PRICE_OF_NARROWNESS = 0.5
 
 
 class Loads(NamedTuple):
@@ -70,9 +72,14 @@ def best_tile(problem: Problem, machine: Machine) -> Tile | None:
             break
         for rows in range(1, min(_MOST_ROWS, problem.rows or _MOST_UNKNOWN_ROWS) + 1):
             if problem.rows_divide % rows == 0 and _fits(problem, machine, rows, vectors):
-                cycles = _cycles(problem, machine, rows, vectors) * (1 + _PRICE_OF_CODE * rows * vectors)
-                tiles.append(Tile(cycles, rows, vectors))
-    return min(tiles, default=None)
+                tiles.append(Tile(_cycles(problem, machine, rows, vectors), rows, vectors))
+
+    def drawback(tile: Tile) -> float:
+        if problem.rows is None:
+            return tile.cycles * (1 + _PRICE_OF_NARROWNESS / min(tile.vectors, _LATENCY))
+        return tile.cycles * (1 + _PRICE_OF_CODE * tile.rows * tile.vectors)
+
+    return min(tiles, key=drawback, default=None)
 
 
 def _fits(problem: Problem, machine: Machine, rows: int, vectors: int) -> bool:
