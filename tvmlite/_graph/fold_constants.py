@@ -86,14 +86,14 @@ def _constant_weights(root: Any) -> dict[Any, int]:
     return weights
 
 
-def _fold_static(root: Any, target: Any, limited: bool) -> Any:
+def _fold_static(root: Any, target: Any) -> Any:
     weights = _constant_weights(root)
     wanted = [part for node in graph_nodes(root) if node not in weights for part in operands(node) if part in weights]
     pending, seen, chosen = [*wanted, *([root] if root in weights else [])], set(), []
     for node in pending:
         if node not in seen:
             seen.add(node)
-            is_large = limited and _bytes(type_of(node)) > max(SMALL_BYTES, MAX_EXPANSION * weights[node])
+            is_large = _bytes(type_of(node)) > max(SMALL_BYTES, MAX_EXPANSION * weights[node])
             if is_operator_call(node) and not is_large:
                 chosen.append(node)
             else:
@@ -138,31 +138,13 @@ def _fold_nodes(root: Any, target: Any) -> Any:
     return done[root]
 
 
-def fold_constants(root: Any, target: Any = "llvm", limited: bool = True) -> Any:
+def fold_constants(root: Any, target: Any = "llvm") -> Any:
     """Return a typed graph with constants in place of the calls that depend on constants alone.
 
-    If `limited`, a result far larger than its inputs, such as a broadcast, stays a computation.
+    A result far larger than its inputs, such as a broadcast, stays a computation.
     """
     while True:
         simplified = _fold_nodes(root, target)
-        root = _fold_static(simplified, target, limited)
+        root = _fold_static(simplified, target)
         if root is simplified:
             return root
-
-
-def constant_value(expr: Expr) -> numpy.ndarray | None:
-    """Return the value of a tensor, or None if it depends on a variable."""
-    array = known_array(expr)
-    if array is not None or not isinstance(type_of(expr), TensorType):
-        return array
-    # This stops at the first variable, where folding would walk all of a large graph.
-    pending, seen = [expr], set()
-    while pending:
-        node = pending.pop()
-        if node not in seen and known_array(node) is None:
-            seen.add(node)
-            if not (is_operator_call(node) or isinstance(node, Tuple | TupleGetItem)):
-                return None
-            pending.extend(operands(node))
-    folded = fold_constants(expr, limited=False)
-    return folded.array if isinstance(folded, Constant) else None

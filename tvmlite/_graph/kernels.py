@@ -9,7 +9,6 @@ from tvmlite._core.array_types import is_in_numpy
 from tvmlite._core.expr import PrimExpr, Var
 from tvmlite._core.function import PrimFunc
 from tvmlite._core.operators import const
-from tvmlite._core.phases import phase
 from tvmlite._graph.attributes import map_sizes, value_key
 from tvmlite._graph.dataflow import Dataflow, Port
 from tvmlite._graph.definitions import Definition, Spec, tensor_spec
@@ -36,8 +35,7 @@ class Kernel(Protocol):
 
 
 def _lower(name: str, inputs: Sequence[Tensor], outputs: list[Tensor], symbols: Sequence[Var], target: Any) -> PrimFunc:
-    with phase("schedule"):
-        schedule = auto_schedule(outputs, target)
+    schedule = auto_schedule(outputs, target)
     return lower_to_function(schedule, [*inputs, *outputs, *symbols], name, lanes=target._machine.lanes("float32"))
 
 

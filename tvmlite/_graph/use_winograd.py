@@ -6,7 +6,6 @@ from tvmlite._codegen.target import Target
 from tvmlite._graph.build import call, dtype, shape
 from tvmlite._graph.nodes import Call, Constant, Expr, Function, is_operator_call
 from tvmlite._graph.traverse import rewrite_graph
-from tvmlite._ops import winograd  # noqa: F401  (registers the operators)
 from tvmlite._ops.packed import pack
 from tvmlite._ops.scheduler.tiling import Loads, Problem, best_tile
 from tvmlite._ops.shapes import constant

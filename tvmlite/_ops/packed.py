@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy
 
-from tvmlite._ops import convolution, products  # noqa: F401  (registers the layers)
 from tvmlite._ops.registry import get_operator, operator
 from tvmlite._ops.shapes import Index, read, stage
 from tvmlite._te.tensor import Tensor
