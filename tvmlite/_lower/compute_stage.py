@@ -10,6 +10,7 @@ from tvmlite._core.node import has_effects, is_pure, may_fail
 from tvmlite._core.operators import as_data
 from tvmlite._core.stmt import BufferStore, ForKind, LetStmt, Stmt, sequence
 from tvmlite._core.walk import collect, substitute
+from tvmlite._lower.long_sums import with_sums_in_blocks
 from tvmlite._lower.loops import Loop, assuming, conjuncts, constant, guarded, unmarked
 from tvmlite._lower.nests import Nest
 from tvmlite._lower.prefetch import prefetch_box, prefetch_evenly
@@ -91,6 +92,8 @@ class ComputeStage(Realization):
                 first_values, update = match.statements(first_values, update)
         split = min(nest.first_reduction, count)
         body = nest.around(update, split, count, self._iteration)
+        if self.reduction is not None and self.tensorized_at is None and not self.kernel.simple_mode:
+            body = with_sums_in_blocks(body, nest, self.reduction, places)
         if first_values is not None:
             body = sequence([nest.around_data_loops(first_values, split, count), body])
         return guarded(nest.guards[0], nest.around(body, 0, split, self._iteration))

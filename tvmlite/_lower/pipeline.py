@@ -36,7 +36,7 @@ def lower_to_function(
     """Return the loop IR of a schedule. With `lanes` of 1, vector loops run serially."""
     with phase("lower"):
         arguments = Arguments(schedule, args, binds)
-        body = KernelPlan(schedule, arguments, _knowing_sizes(arguments.params)).statement()
+        body = KernelPlan(schedule, arguments, _knowing_sizes(arguments.params), simple_mode).statement()
         if schedule._alternative is not None:
             body = _with_alternative(body, schedule, args, arguments)
         attrs = {"global_symbol": name, INPUTS: tuple(arguments.inputs)}

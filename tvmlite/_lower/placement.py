@@ -32,8 +32,9 @@ from tvmlite._te.tensor import Tensor, producers_first
 class KernelPlan:
     """Where each stage of a schedule runs, over what region, and in what storage."""
 
-    def __init__(self, schedule: Schedule, arguments: Arguments, analyzer: Analyzer) -> None:
+    def __init__(self, schedule: Schedule, arguments: Arguments, analyzer: Analyzer, simple_mode: bool = False) -> None:
         self.schedule, self.argument_buffers, self.analyzer = schedule, arguments.buffers, analyzer
+        self.simple_mode = simple_mode
         self.scalars = {param for param in arguments.params if isinstance(param, Var)}
         self.preconditions = self._bound_shape_checks()
         self.stages = producers_first([schedule[op] for op in schedule.outputs], schedule._producers)
