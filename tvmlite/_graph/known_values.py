@@ -1,6 +1,7 @@
 """The elements of small tensors, as constants or as expressions over sizes, worked out without generating code.
 
 The definitions of the operators are evaluated with the core's constant folding, so the answers are the kernels'.
+A formula over sizes is exact, while data wraps: where the two may differ, the formula wraps too, or there is none.
 """
 
 import operator
@@ -13,20 +14,22 @@ import numpy
 
 from tvmlite._core import expr as tir
 from tvmlite._core import operators
-from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.analyzer import Analyzer, ConstIntBound
 from tvmlite._core.array_types import is_in_numpy
 from tvmlite._core.intrinsics import select
 from tvmlite._core.node import Node, NodeMap
-from tvmlite._core.operators import as_index, cast, const
-from tvmlite._core.walk import post_order
+from tvmlite._core.operators import as_index, cast, const, is_const
+from tvmlite._core.walk import collect, post_order
 from tvmlite._graph.definitions import Application
 from tvmlite._graph.infer_types import application_of, type_of
 from tvmlite._graph.nodes import Call, Constant, Expr, Tuple, TupleGetItem, is_operator_call
 from tvmlite._graph.types import TensorType
+from tvmlite._lower.loops import assuming
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.tensor import Tensor, post_order_ops
 
 MAX_ELEMENTS = 64
+_BITS_OF_A_COUNT = 40
 # The elements of a tensor in C order. One that is not known is None.
 Elements = list[Any]
 
@@ -128,8 +131,30 @@ def _evaluate_call(call: Call) -> list[Elements | None]:
     return [evaluator.tensors.get(output) for output in definition.outputs]
 
 
+def _may_overflow(node: Node, operands: list[tir.PrimExpr]) -> bool:
+    if isinstance(node, tir.Cast):
+        # A size that does not fit is refused where it becomes data.
+        return not node.value._type.is_index and node.value._type.bits > node._type.bits > 1
+    if isinstance(node, tir.Div | tir.FloorDiv):
+        return is_const(operands[1], -1)
+    return isinstance(node, tir.Add | tir.Sub | tir.Mul)
+
+
+def _fits_int32(value: tir.PrimExpr) -> tir.PrimExpr:
+    return (value >= -(2**31)) & (value <= 2**31 - 1)
+
+
+def _fits_int64(formula: tir.PrimExpr) -> bool:
+    """Return whether a formula stays in range for the sizes of any tensor that memory can hold."""
+    analyzer, sizes = Analyzer(), collect(formula, tir.Var)
+    for size in sizes:
+        analyzer.update(size, ConstIntBound(0, 2 ** (_BITS_OF_A_COUNT // len(sizes))))
+    bound = analyzer.const_int_bound(formula)
+    return -(2**62) < bound.min_value and bound.max_value < 2**62
+
+
 class _Evaluator:
-    """Evaluates the stages of one definition. Arithmetic on sizes is taken to be exact."""
+    """Evaluates the stages of one definition."""
 
     def __init__(self, application: Application, tensors: dict[Tensor, Elements | None]) -> None:
         self.sizes, self.tensors, self.analyzer = application.originals, tensors, Analyzer()
@@ -185,6 +210,11 @@ class _Evaluator:
         if any(part._type.name not in ("bool", "int32", "int64") for part in (node, *operands)):
             return None
         exact = [operand if operand._type.is_bool else as_index(operand) for operand in operands]
+        may_overflow = not node._type.is_index and _may_overflow(node, exact)
+        in_int32 = exact if may_overflow and kind is not tir.Cast else []
+        if may_overflow and node._type.bits == 32 and kind in (tir.Add, tir.Sub, tir.Mul):
+            # Wrapping once, at the end, gives the same, and lets terms cancel.
+            exact = list(map(self._unwrapped, exact))
         if kind is not tir.Cast:
             result = _OPERATORS[kind](*exact)
         elif exact[0]._type.is_bool == node._type.is_bool:
@@ -192,7 +222,26 @@ class _Evaluator:
         else:
             result = exact[0] != 0 if node._type.is_bool else select(exact[0], as_index(1), as_index(0))
         result = self.analyzer.simplify(result)
-        return cast(result, node._type) if isinstance(result, tir.Constant) else result
+        if isinstance(result, tir.Constant):
+            return cast(result, node._type)
+        if not may_overflow:
+            return result
+        if not _fits_int64(result):
+            return None
+        return result if node._type.bits == 64 else self._wrapped(result, in_int32)
+
+    def _wrapped(self, formula: tir.PrimExpr, in_int32: list[tir.PrimExpr]) -> tir.PrimExpr:
+        """Return a formula as int32 holds it, given that each size fits that type, and each of `in_int32` too."""
+        sizes = collect(formula, tir.Var)
+        with assuming(self.analyzer, [*(size >= 0 for size in sizes), *map(_fits_int32, [*sizes, *in_int32])]):
+            if self.analyzer.can_prove(_fits_int32(formula)):
+                return formula
+        return self.analyzer.simplify((formula + as_index(2**31)) % as_index(2**32) - as_index(2**31))
+
+    def _unwrapped(self, value: tir.PrimExpr) -> tir.PrimExpr:
+        """Undo `_wrapped`."""
+        shifted = self.analyzer.simplify(value + as_index(2**31))
+        return shifted.a - as_index(2**31) if isinstance(shifted, tir.FloorMod) and is_const(shifted.b, 2**32) else value
 
     def _load(self, tensor: Tensor, index: list[Any]) -> Any:
         elements, offset = self.tensors.get(tensor), 0
