@@ -63,15 +63,64 @@ def test_dead_lets_go_in_chains():
     assert operator_names(after(transform.DeadCodeElimination(), [x], body)) == ["add"]
 
 
-def test_batch_norm_ends_up_in_the_weights():
+def test_batch_norm_ends_up_in_the_kernel_of_the_convolution():
     x, weight = tensor("x", ANY, 3, 4, 4), relay.const(numbers(5, 3, 1, 1))
     statistics = [relay.const(abs(numbers(5)) + i) for i in range(4)]
     y = relay.nn.bias_add(relay.nn.conv2d(x, weight), statistics[0])
     mod = module([x], relay.nn.dropout(relay.nn.batch_norm(y, *statistics)[0]))
     assert not {"nn.batch_norm", "nn.dropout"} & set(operator_names(transform.SimplifyInference()(mod)["main"]))
-    assert operator_names(optimize(mod, None, "llvm", layouts=False)["main"]) == ["nn.conv2d", "add"]
+    fused = transform.FuseOps()(optimize(mod, None, "llvm", layouts=False))["main"].body
+    assert fused.args[0].name_hint == "x" and operator_names(fused.op)[0] == "nn.conv2d"
     data = numbers(2, 3, 4, 4)
-    np.testing.assert_allclose(runner("vm", mod)(data), runner("debug", mod)(data), rtol=1e-5, atol=1e-5)
+    np.testing.assert_array_equal(runner("vm", mod)(data), runner("debug", mod)(data))
+
+
+def test_batch_norm_keeps_the_digits_of_data_far_from_zero():
+    x, offsets = tensor("x", 3, 2), np.float32([[-1], [0.5], [2]])
+    gamma, beta, mean, variance = np.float32([[0.3, 0.7], [0.01, 0.02], [3e6, -5e6], [3, 7]])
+    y = relay.nn.batch_norm(x, *map(relay.const, (gamma, beta, mean, variance)), epsilon=0.0)[0]
+    expected = offsets / np.sqrt(variance) * gamma + beta
+    np.testing.assert_allclose(tvmlite.compile(module([x], y))(mean + offsets), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("is_asked_for", [False, True])
+def test_a_scale_after_a_product_applies_to_its_rounded_result(is_asked_for):
+    x, weight = tensor("x", 2, 4, 1, 1), np.ones((4, 3, 1, 1), "float32")
+    bias, scale, shift = np.random.default_rng(0).standard_normal((3, 12, 1, 1), "float32")
+    bias, shift = bias - 1e6, shift + 1e3
+    y = relay.nn.conv2d(x, relay.const(weight), groups=4, channels=12, kernel_size=(1, 1))
+    mod = module([x], (y + relay.const(bias)) * relay.const(scale) + relay.const(shift))
+    data = numbers(2, 4, 1, 1) + 1e6
+    model = tvmlite.compile(transform.FoldScaleAxis()(mod) if is_asked_for else mod)
+    np.testing.assert_array_equal(model(data), (data.repeat(3, 1) + bias) * scale + shift)
+
+
+def size_as(dtype, x):
+    return relay.take(relay.shape_of(x, "int64"), relay.const(0)).astype(dtype)
+
+
+WRAPPING = {
+    "product": lambda n, c: n * c(1_103_515_245),
+    "square": lambda n, c: n * n * n * n,
+    "sum": lambda n, c: n + c(2**31 - 5),
+    "difference": lambda n, c: c(-(2**31) + 5) - n,
+    "twice": lambda n, c: n * c(2**31 - 1) * c(2**31 - 1) * n,
+}
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize("formula", WRAPPING)
+def test_arithmetic_on_a_size_wraps_as_data_does(formula, dtype):
+    x, table = tensor("x", ANY, dtype="int8"), np.arange(11, dtype="float32")
+    value = WRAPPING[formula](size_as(dtype, x), lambda number: relay.const(number, dtype))
+    count = relay.reshape(relay.floor_mod(value, relay.const(11, dtype)), [1])
+    signs = value > relay.const(-1, dtype), value.astype("int32").astype("int64") < relay.const(0, "int64")
+    model = tvmlite.compile(module([x], relay.Tuple([*signs, relay.strided_slice(relay.const(table), [0], count)])))
+    for length in 0, 3, 7, 60_000, 70_001:
+        wanted = WRAPPING[formula](np.array([length], dtype), lambda number: np.array([number], dtype))[0]
+        is_not_negative, is_negative_in_int32, part = model(np.zeros(length, "int8"))
+        assert (is_not_negative, is_negative_in_int32) == (wanted > -1, wanted.astype("int32") < 0)
+        np.testing.assert_array_equal(part, table[: wanted % 11])
 
 
 def test_known_tensor_arguments_become_attributes():

@@ -9,7 +9,6 @@ from tvmlite._core.ir_module import IRModule
 from tvmlite._core.passes import ModulePass, Pass, PassContext, PassInfo, Sequential, function_pass_decorator
 from tvmlite._graph.channels_last import channels_last
 from tvmlite._graph.fold_constants import fold_constants
-from tvmlite._graph.fold_scales import fold_scales
 from tvmlite._graph.fuse import fuse_ops
 from tvmlite._graph.infer_types import graph_functions, infer_types, type_of, with_functions
 from tvmlite._graph.inline import inline
@@ -49,7 +48,7 @@ def InferType() -> Pass:
 
 
 def SimplifyInference() -> Pass:
-    """Drop dropout, and write batch norm as a product and a sum."""
+    """Drop dropout, and write batch norm as elementwise arithmetic."""
     return _function_pass("SimplifyInference", 0, simplify_inference)
 
 
@@ -69,8 +68,8 @@ def FoldConstant(fold_qnn: bool = False) -> Pass:
 
 
 def FoldScaleAxis() -> Pass:
-    """Move a constant scale per channel into the weights of the convolution or dense layer before it."""
-    return _function_pass("FoldScaleAxis", 2, fold_scales)
+    """Change nothing. A scale after a product is free in that kernel, and would round differently in the weights."""
+    return _function_pass("FoldScaleAxis", 2, lambda function: function)
 
 
 def EliminateCommonSubexpr() -> Pass:
@@ -139,8 +138,7 @@ def optimize(
         raise TVMValueError(f"the module has no graph function {entries[0]!r}; it has {list(functions)}")
     if params:
         functions[entries[0]] = bind_params_by_name(functions[entries[0]], params)
-    passes = [SimplifyInference(), DynamicToStatic(), FoldScaleAxis(), EliminateCommonSubexpr()]
-    passes += [FoldConstant(), DynamicToStatic()]
+    passes = [SimplifyInference(), DynamicToStatic(), EliminateCommonSubexpr(), FoldConstant(), DynamicToStatic()]
     if layouts:
         passes += [_function_pass("AlterOpLayout", 2, partial(choose, target=target)) for choose in LAYOUT_PASSES]
     return Sequential([*passes, FoldConstant()])(inline(IRModule(functions), entries))

@@ -11,7 +11,7 @@ from tvmlite._graph.build import call, dtype, shape
 from tvmlite._graph.infer_types import application_of, type_of
 from tvmlite._graph.inline import forward_fields
 from tvmlite._graph.known_values import MAX_ELEMENTS, known_values
-from tvmlite._graph.nodes import Call, Constant, Function, Let, Tuple, TupleGetItem, is_operator_call
+from tvmlite._graph.nodes import Call, Constant, Expr, Function, Let, Tuple, TupleGetItem, is_operator_call
 from tvmlite._graph.scopes import Scopes
 from tvmlite._graph.traverse import graph_nodes, operands, rewrite_graph, use_counts, with_operands
 from tvmlite._graph.types import erased, may_fit
@@ -24,26 +24,29 @@ def along_axis(vector: Any, axis: int, rank: int) -> Any:
     return call("expand_dims", vector, axis=1, num_newaxis=after) if after else vector
 
 
-def _batch_norm_as_affine(node: Call) -> Tuple:
+def _batch_norm_in_steps(node: Call) -> Tuple:
+    """Return the operator's own steps. Joining the mean to the shift would lose the digits of data far from zero."""
     (data, gamma, beta, mean, variance), attrs = node.args, node.attrs
-    scale = call("rsqrt", variance + Constant(numpy.array(attrs.epsilon, dtype(variance))))
-    scale = scale * gamma if attrs.scale else scale
-    shift = beta - mean * scale if attrs.center else -(mean * scale)
-    if dtype(scale) != dtype(data):
-        scale, shift = scale.astype(dtype(data)), shift.astype(dtype(data))
-    rank = len(shape(data))
-    return Tuple([data * along_axis(scale, attrs.axis, rank) + along_axis(shift, attrs.axis, rank), mean, variance])
+
+    def per_channel(vector: Expr) -> Expr:
+        return along_axis(vector, attrs.axis, len(shape(data)))
+
+    factor = call("rsqrt", variance + Constant(numpy.array(attrs.epsilon, dtype(variance))))
+    result = (data - per_channel(mean)) * per_channel(factor)
+    result = result * per_channel(gamma) if attrs.scale else result
+    return Tuple([result + per_channel(beta) if attrs.center else result, mean, variance])
 
 
 def simplify_inference(function: Function) -> Function:
-    """Drop dropout, and write batch norm as a product and a sum whose other operands fold to constants."""
+    """Drop dropout, and write batch norm as elementwise arithmetic whose other operands fold to constants."""
 
     def simplify(node: Any) -> Any:
         if is_operator_call(node, "nn.dropout"):
             return node.args[0]
-        if is_operator_call(node, "nn.batch_norm") and len({dtype(argument) for argument in node.args[1:]}) == 1:
+        # On 16-bit floats the operator computes in a wider type than its steps would.
+        if is_operator_call(node, "nn.batch_norm") and set(map(dtype, node.args)) in ({"float32"}, {"float64"}):
             # With conditions on sizes left to check, broadcasting would accept what the operator refuses.
-            return None if application_of(node).definition.requirements else _batch_norm_as_affine(node)
+            return None if application_of(node).definition.requirements else _batch_norm_in_steps(node)
         return forward_fields(node)
 
     return rewrite_graph(function, simplify)
