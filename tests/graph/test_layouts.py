@@ -84,6 +84,63 @@ def test_winograd_equals_numpy(batch, size, padding):
         np.testing.assert_array_equal(model(data), expected, strict=True)
 
 
+def after_a_copy(weight, target="llvm"):
+    """Return a model of a 3×3 convolution, with a layer before it that puts the channels last."""
+    x, channels = tensor("x", ANY, weight.shape[1], 13, 12), weight.shape[1]
+    copy = nn.conv2d(x, relay.const(np.ones((channels, 1, 1, 1), "float32")), groups=channels)
+    return tvmlite.compile(module([x], nn.conv2d(copy, relay.const(weight), padding=1) * relay.const(2.0)), target=target)
+
+
+def assert_rounds_as_a_plain_sum(model, data, weight):
+    with np.errstate(invalid="ignore"):
+        exact, scale = (2 * convolve(f(data.astype("float64")), f(weight), padding=[1] * 4) for f in (np.asarray, abs))
+    result, is_finite = model(data), np.isfinite(exact)
+    np.testing.assert_array_equal(result[~is_finite], exact[~is_finite])
+    assert (abs(result[is_finite] - exact[is_finite]) <= 2e-6 * scale[is_finite]).all()
+
+
+def kernels_run(model, data):
+    return {line.split()[0] for line in str(model.profile(data)).splitlines()}
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, "float32")
+
+
+def test_winograd_gives_way_to_the_plain_sum_on_data_that_would_spoil_it():
+    weight, data = normal(48, 52, 3, 3), np.maximum(normal(2, 52, 13, 12), 0)
+    weight[5, [0, 51], 1, 2] = 0
+    data[0, :, 3] = 0
+    model = after_a_copy(weight)
+    assert "nn_winograd_products" in kernels_run(model, data)
+    assert_rounds_as_a_plain_sum(model, data, weight)
+    for place, value in itertools.product([(0, 0, 5, 5), (1, 51, 12, 11), (1, 0, 7)], [1e4, -1e9, np.inf, np.nan]):
+        spoilt = data.copy()
+        spoilt[place] = value
+        assert "nn_winograd_products" not in kernels_run(model, spoilt)
+        assert_rounds_as_a_plain_sum(model, spoilt, weight)
+    data[1, :, 8:] *= 1e9
+    assert_rounds_as_a_plain_sum(model, data, weight)
+
+
+def test_winograd_does_not_overflow_where_the_plain_sum_does_not():
+    weight, data = normal(48, 48, 3, 3) / 1000, np.sign(normal(1, 48, 13, 12)) * np.float32(3e38)
+    assert_rounds_as_a_plain_sum(after_a_copy(weight), data, weight)
+
+
+@pytest.mark.parametrize("mask", [[[1, 1, 1], [1, 0, 0], [0, 0, 0]], [[0, 0, 0], [0, 1, 0], [0, 0, 0]]])
+def test_the_rows_that_a_filter_masks_leave_no_trace(mask):
+    weight, data = normal(48, 48, 3, 3) * np.float32(mask), normal(1, 48, 13, 12)
+    model, changed = after_a_copy(weight), data.copy()
+    changed[:, :, 7:] *= 50
+    np.testing.assert_array_equal(model(changed)[:, :, :7], model(data)[:, :, :7])
+
+
+def test_with_fast_math_winograd_checks_nothing():
+    kernels = kernels_run(after_a_copy(normal(48, 48, 3, 3), "llvm -fast-math"), normal(1, 48, 13, 12))
+    assert "nn_winograd_products" in kernels and "nn_winograd_suits" not in kernels
+
+
 def add_channel_number(attrs, inputs, out_type):
     return [te.compute(inputs[0].shape, lambda n, c, h, w: inputs[0][n, c, h, w] + c.astype("float32"))]
 

@@ -2,21 +2,26 @@
 
 from typing import Any
 
+import numpy
+
 from tvmlite._codegen.target import Target
 from tvmlite._graph.build import call, dtype, shape
-from tvmlite._graph.nodes import Call, Constant, Expr, Function, is_operator_call
+from tvmlite._graph.nodes import Call, Constant, Expr, Function, If, is_operator_call
 from tvmlite._graph.traverse import rewrite_graph
 from tvmlite._ops.packed import pack
 from tvmlite._ops.scheduler.tiling import Loads, Problem, best_tile
 from tvmlite._ops.shapes import constant
 from tvmlite._ops.windows import make_windows
+from tvmlite._ops.winograd import LARGEST
 
 # With fewer channels the transforms cost more than they save. With fewer pixels, fetching the larger filters does.
 _FEWEST_CHANNELS, _FEWEST_PIXELS = 48, 144
+# A tap is faint if the strongest of its 3×3 is this many times as large.
+_FAINT = 256
 
 
 def use_winograd(function: Function, target: Target) -> Function:
-    """Replace each channels-last convolution that is large enough to gain by it."""
+    """Replace each channels-last convolution that is large enough to gain by it, for the data that suits it."""
     machine = target._machine
 
     def replace(node: Any) -> Expr | None:
@@ -24,6 +29,8 @@ def use_winograd(function: Function, target: Target) -> Function:
         if corner is None:
             return None
         (data, weight), (_, rows, columns, channels), lanes = node.args, shape(node), machine.lanes("float32")
+        if not (target._fast_math or _filters_suit(weight.array)):
+            return None
         depth = shape(data)[-1]
         tile = best_tile(
             Problem(-(-columns // 2), channels, depth, lanes, Loads(1, 1), row_stride_bytes=4 * depth), machine
@@ -31,6 +38,9 @@ def use_winograd(function: Function, target: Target) -> Function:
         taps = Constant(pack(weight.array, (0, 2, 3, 1), lanes * (tile.vectors if tile else 1)))
         filters = call("nn.winograd_filters", taps)
         products = call("nn.winograd_products", data, filters, channels=channels, corner=corner, size=(rows, columns))
+        if not target._fast_math:
+            # Both ways give products, so that the sums stay in one kernel with what follows them.
+            products = If(call("nn.winograd_suits", data), products, call("nn.winograd_terms", node))
         return call("nn.winograd_sums", products, size=(rows, columns))
 
     return function if machine.is_portable else rewrite_graph(function, replace)
@@ -51,3 +61,18 @@ def _corner_if_suited(node: Call) -> list[Any] | None:
     if min(shape(weight)[:2]) < _FEWEST_CHANNELS or any((w.stride, w.dilation) != (1, 1) for w in windows):
         return None
     return [constant(window.before) for window in windows]
+
+
+def _filters_suit(weight: numpy.ndarray) -> bool:
+    """Return whether no filter is huge, or all but ignores a part of its window.
+
+    Masked, pruned and identity filters do. The inputs that they ignore would leave their rounding in the result.
+    """
+    # With the taps first, each step below runs along memory.
+    sizes = numpy.abs(weight.reshape(len(weight), -1, 9).transpose(2, 0, 1), order="C")
+    strongest = sizes.max(axis=0)
+    strength = strongest.sum(axis=1, dtype="float64")
+    if not (strength <= LARGEST).all():
+        return False
+    strength_where_faint = numpy.einsum("toi,oi->to", sizes < strongest / _FAINT, strongest)
+    return bool((strength_where_faint <= strength / 2).all())

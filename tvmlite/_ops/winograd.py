@@ -2,23 +2,36 @@
 
 Along each axis, with inputs d and taps g, the two outputs are m0 + m1 + m2 and m1 - m2 - m3, where
 m0 = (d0 - d2) g0, m1 = (d1 + d2) (g0 + g1 + g2) / 2, m2 = (d2 - d1) (g0 - g1 + g2) / 2 and m3 = (d1 - d3) g2.
-It rounds about as well as the plain sum. Larger tiles would save more, and round visibly worse.
+
+Larger tiles would save more, and round visibly worse. With this one, each input of a window meets every tap of its
+filter, and the surplus cancels. What is left of it is rounding, in proportion to the largest input times the largest
+tap. That is about the plain sum's error, unless a huge input stands alone under a faint tap, or is infinite.
+`winograd_suits` rules that out for the data, and the graph pass for the filters.
 """
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from tvmlite._core.buffer import as_shape
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import select
-from tvmlite._core.operators import cast, const
+from tvmlite._core.intrinsics import ceildiv, if_then_else, reinterpret, select
+from tvmlite._core.operators import cast, const, maximum, minimum
+from tvmlite._ops.loops import loop_stage, share_of
 from tvmlite._ops.padding import pad_to
-from tvmlite._ops.registry import operator
+from tvmlite._ops.registry import operator, require
 from tvmlite._ops.shapes import Index, read, reduce_axes, stage
 from tvmlite._te import reducers
+from tvmlite._te.ir_builder import IRBuilder
 from tvmlite._te.tensor import Tensor
 
 Line = Callable[[Any], PrimExpr]
+
+# In each row of an image, at least half of these groups of channels must come within 2⁷ of the row's largest value.
+_GROUPS, _SPREAD_BITS = 8, 7
+_MANTISSA_BITS = 23
+# No step overflows if the inputs, and the sum of each filter's strongest taps, are no larger than this.
+LARGEST = 2.0**60
 
 
 def _in_both_axes(transform: Callable[[Any, Line], PrimExpr], row: Any, column: Any, at: Any) -> PrimExpr:
@@ -65,11 +78,11 @@ def winograd_products(
     factors = stage([batch, down, 4, 4, across, depth], data_factor, "data_factors")
     (k,) = reduce_axes([depth])
 
-    def product(index: Index) -> PrimExpr:
+    def element(index: Index) -> PrimExpr:
         *place, c = index
         return reducers.sum(read(factors, [*place, k]) * read(filters, [*place[2:4], c // width, k, c % width]), axis=k)
 
-    return stage([batch, down, 4, 4, across, channels], product, "products")
+    return stage([batch, down, 4, 4, across, channels], element, "products")
 
 
 # An operator of its own, so that layers which differ only in their epilogues share the kernel of the products.
@@ -82,3 +95,54 @@ def winograd_sums(products: Tensor, size: Sequence[int]) -> Tensor:
         return _in_both_axes(_output_term, y % 2, x % 2, lambda i, j: read(products, [n, y // 2, i, j, x // 2, c]))
 
     return stage([products.shape[0], *size, products.shape[-1]], element, "conv2d_winograd")
+
+
+@operator("nn.winograd_suits")
+def winograd_suits(data: Tensor) -> Tensor:
+    """Return whether NHWC float32 `data` has no magnitude above `LARGEST`, and no value that towers over its row."""
+    batch, rows, columns, depth = data.shape
+    require(depth >= _GROUPS, "there must be at least {0} channels", _GROUPS)
+
+    # As reductions, this would be tiled, and take five times as long to compile.
+    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+        (values,), (suits,) = inputs, outputs
+        suits[0] = True
+        with share_of(ib, batch * rows, columns * depth // _GROUPS) as share, ib.for_range(*share) as row:
+            peaks = ib.allocate("int32", (_GROUPS,), name="peaks", scope="local")
+            with ib.for_range(0, _GROUPS, kind="vectorize") as group:
+                peaks[group] = 0
+            with ib.for_range(0, columns) as x, ib.for_range(0, ceildiv(depth, _GROUPS)) as step:
+                # The last step overlaps the one before it, if the groups do not divide the channels.
+                start = (row * columns + x) * depth + minimum(step * _GROUPS, depth - _GROUPS)
+                with ib.for_range(0, _GROUPS, kind="vectorize") as group:
+                    peaks[group] = maximum(peaks[group], _magnitude_bits(values[start + group]))
+            with ib.if_scope(~_are_even([peaks[group] for group in range(_GROUPS)])):
+                suits[0] = False
+
+    return loop_stage([data], [((), "bool")], write, "suits")[0]
+
+
+def _magnitude_bits(value: PrimExpr) -> PrimExpr:
+    """As integers, magnitudes keep their order, a power of two is an offset, and NaN is the greatest."""
+    return reinterpret("int32", value) & 0x7FFFFFFF
+
+
+def _are_even(peaks: list[PrimExpr]) -> PrimExpr:
+    top = reduce(maximum, peaks)
+    near_top = sum(cast(peak >= top - (_SPREAD_BITS << _MANTISSA_BITS), "int32") for peak in peaks)
+    return (top <= _magnitude_bits(const(LARGEST, "float32"))) & (near_top >= _GROUPS // 2)
+
+
+@operator("nn.winograd_terms")
+def winograd_terms(result: Tensor) -> Tensor:
+    """Return products whose `winograd_sums` are exactly the NHWC `result`: its values at the corners, and zeros."""
+    batch, rows, columns, channels = result.shape
+
+    def element(index: Index) -> PrimExpr:
+        n, i, row, column, j, c = index
+        y, x = 2 * i + row // 3, 2 * j + column // 3
+        is_corner = (row % 3 == 0) & (column % 3 == 0) & (y < rows) & (x < columns)
+        value = read(result, [n, y, x, c])
+        return if_then_else(is_corner, select(row == column, value, -value), const(0, result.dtype))
+
+    return stage([batch, -(-rows // 2), 4, 4, -(-columns // 2), channels], element, "terms")
