@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.operators import both_ways, check, refused, refused_when_called, sample
+from support.operators import Kernel, assert_same, both_ways, check, refused, refused_when_called, sample
 from support.peers import require
 
 from tvmlite import topi
@@ -123,6 +123,26 @@ def test_a_transposed_convolution_scatters_each_input(symbolic):
         symbolic=[symbolic, False],
         tolerance=1e-4,
     )
+
+
+@both_ways
+@pytest.mark.parametrize("size, stride, dilation", [(3, 2, 1), (4, 2, 1), (2, 3, 1), (3, 1, 1), (2, 3, 2)])
+def test_a_transposed_convolution_multiplies_no_infinity_by_a_zero_of_its_own(size, stride, dilation, symbolic):
+    def scattered(x, w):
+        whole = np.zeros((1, 4, 4 * stride + (size - 1) * dilation + 2), "float32")
+        for i, j, channel in np.ndindex(5, size, 6):
+            group = slice(channel // 3 * 2, channel // 3 * 2 + 2)
+            whole[0, group, i * stride + j * dilation] += x[0, channel, i] * w[channel, :, j]
+        return whole[:, :, 1:]
+
+    convolve = get_operator("nn.conv1d_transpose").define
+    operands = [abs(sample((1, 6, 5))), abs(sample((6, 2, size), seed=1))]
+    kernel = Kernel(lambda a, b: convolve(a, b, stride, (1, 0), dilation, 2, output_padding=1), operands, symbolic)
+    places = (0, (0, 1, 2)), (0, (0, 4, 0)), (1, (4, 1, 0)), (1, (0, 0, -1))
+    for (which, place), value in zip(places, [np.inf, np.nan, -np.inf, np.inf]):
+        spoilt = [operand.copy() for operand in operands]
+        spoilt[which][place] = value
+        assert_same(kernel(*spoilt), scattered(*spoilt), tolerance=1e-5)
 
 
 def test_bad_input():

@@ -4,10 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tvmlite._core.dtype import get_dtype
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.operators import as_index, cast, is_const
+from tvmlite._core.intrinsics import all_of, ceildiv, if_then_else, isnan, select
+from tvmlite._core.iteration import IterVar
+from tvmlite._core.operators import as_index, cast, const, is_const
 from tvmlite._ops.elementwise import converted
 from tvmlite._ops.padding import pad_to
+from tvmlite._ops.reduce import reduce_with
 from tvmlite._ops.registry import Size, operator, refuse, require
 from tvmlite._ops.shapes import (
     Index,
@@ -15,8 +19,8 @@ from tvmlite._ops.shapes import (
     agree,
     as_int,
     as_list,
-    constant,
     flatten_index,
+    proves,
     read,
     replaced,
     same_size,
@@ -115,66 +119,100 @@ def windows_of(weight: Laid, strides: Any, dilation: Any, padding: Any) -> dict[
     return dict(zip(letters, make_windows(list(map(weight.extent, letters)), strides, dilation, padding)))
 
 
-def _transposed_filters(data: Laid, weight: Laid, groups: int, phases: dict[str, int]) -> Filters:
+def _transposed_filters(weight: Laid, groups: int, inputs_per_group: PrimExpr, phases: dict[str, int]) -> Filters:
     """Return the mirrored filters of a transposed convolution, with one output channel for each phase of each."""
-    inputs = agree(data.extent("C"), weight.extent("I"), "the channels of the input and of the filters")
-    require(inputs % groups == 0, "{0} channels do not divide into {1} groups", inputs, groups)
-    taps = {letter: simplify(weight.extent(letter) // count) for letter, count in phases.items()}
-    inputs_per_group = simplify(inputs // groups)
+    taps = {letter: simplify(ceildiv(weight.extent(letter), count)) for letter, count in phases.items()}
     outputs_per_group = simplify(weight.extent("O") * math.prod(phases.values()))
 
     def element(index: Named) -> PrimExpr:
         group, channel, *phase = unflatten_index(index["O"], [groups, weight.extent("O"), *phases.values()])
         source = {letter: (taps[letter] - 1 - index[letter]) * phases[letter] + p for letter, p in zip(phases, phase)}
-        return weight.at(source | {"I": group * inputs_per_group + index["I"], "O": channel})
+        tap = weight.at(source | {"I": group * inputs_per_group + index["I"], "O": channel})
+        ragged = [letter for letter, count in phases.items() if not proves(weight.extent(letter) % count == 0)]
+        exists = all_of(True, *(source[letter] < weight.extent(letter) for letter in ragged))
+        return if_then_else(exists, tap, const(0, tap.dtype))
 
     extents = taps | {"O": simplify(outputs_per_group * groups), "I": inputs_per_group}
     mirrored = _named_stage("OI" + "".join(phases), extents, element, "kernel_transform", INJECTIVE)
     return Filters(as_index(groups), inputs_per_group, outputs_per_group, mirrored.at)
 
 
-def convolve_transposed(
-    data: Laid, weight: Laid, groups: int, windows: dict[str, Window], extra: Sequence[int], layout: str, dtype: str
-) -> Laid:
-    """Return a transposed convolution, as a plain one over the input with its elements set apart.
+class _Transposed:
+    """A transposed convolution: input i and tap j add to the output i * stride + j * dilation - before."""
 
-    Where the stride and the window share a factor, that many neighbouring outputs read the same inputs through
-    different taps. They become channels, or phases, which saves multiplying the zeros between the elements.
-    """
-    phases = {c: math.gcd(constant(w.size) or 1, w.stride) if w.dilation == 1 else 1 for c, w in windows.items()}
-    extents, plain, before, shape, spacing = {}, {}, {}, {}, {}
-    for (letter, window), more in zip(windows.items(), extra):
-        axis, count = data.layout.index(letter), phases[letter]
-        length = (data.extent(letter) - 1) * window.stride + window.span - window.before - window.after + more
-        require(length > 0, "the padding leaves an output size of {0}", length)
-        extents[letter] = simplify(length)
-        plain[letter] = Window(simplify(window.size // count), 1, window.dilation, as_index(0), as_index(0))
-        first, last = window.before // count, (window.before + length - 1) // count
-        before[axis], shape[axis] = plain[letter].span - 1 - first, simplify(last - first + plain[letter].span)
-        spacing[axis] = window.stride // count
-    rank = data.tensor.ndim
-    spread = pad_to(
-        data.tensor,
-        replaced([0] * rank, before),
-        replaced(data.tensor.shape, shape),
-        0,
-        name="data_pad",
-        spacing=replaced([1] * rank, spacing),
-    )
-    by_phase = convolve(
-        Laid(spread, data.layout), _transposed_filters(data, weight, groups, phases), plain, layout, dtype
-    )
-    if math.prod(phases.values()) == 1:
-        return by_phase
-    channels = simplify(weight.extent("O") * groups)
+    def __init__(self, data: Laid, weight: Laid, groups: int, windows: dict[str, Window], extra: Sequence[int]) -> None:
+        self.data, self.weight, self.groups, self.windows = data, weight, groups, windows
+        inputs = agree(data.extent("C"), weight.extent("I"), "the channels of the input and of the filters")
+        require(inputs % groups == 0, "{0} channels do not divide into {1} groups", inputs, groups)
+        self.inputs_per_group = simplify(inputs // groups)
+        self.extents = {"N": data.extent("N"), "C": simplify(weight.extent("O") * groups)}
+        for (letter, window), more in zip(windows.items(), extra):
+            length = (data.extent(letter) - 1) * window.stride + window.span - window.before - window.after + more
+            require(length > 0, "the padding leaves an output size of {0}", length)
+            self.extents[letter] = simplify(length)
 
-    def element(index: Named) -> PrimExpr:
-        places = {letter: index[letter] + windows[letter].before % count for letter, count in phases.items()}
-        phase: Index = [places[letter] % count for letter, count in phases.items()]
-        channel = flatten_index([index["C"], *phase], [channels, *phases.values()])
-        return by_phase.at({c: places[c] // count for c, count in phases.items()} | {"N": index["N"], "C": channel})
+    def result(self, layout: str, dtype: str) -> Laid:
+        """Return the result in an accumulator's dtype."""
+        by_phase, element = self._as_plain_convolution(layout, dtype)
+        if not get_dtype(dtype).is_float:
+            return _named_stage(layout, self.extents, element, "T_interleave", INJECTIVE)
+        # An infinity times one of the zeros that the fast form adds is NaN. Only then does the sum below have terms.
+        is_spoilt = isnan(read(reduce_with(reducers.max, by_phase, range(by_phase.ndim)), []))
+        channel = reduce_axis((0, select(is_spoilt, self.inputs_per_group, 0)), "rc")
+        taps = {letter: reduce_axis((0, window.size), f"r{letter.lower()}") for letter, window in self.windows.items()}
 
-    return _named_stage(layout, extents | {"N": data.extent("N"), "C": channels}, element, "T_interleave", INJECTIVE)
+        def repaired(index: Named) -> PrimExpr:
+            term, exists = self._term(index, channel, taps, by_phase.dtype)
+            start = select(is_spoilt, const(0, by_phase.dtype), element(index))
+            return reducers.sum(term, axis=[channel, *taps.values()], where=exists, init=start)
+
+        return _named_stage(layout, self.extents, repaired, "T_interleave", INJECTIVE)
+
+    def _term(self, index: Named, channel: IterVar, taps: Named, dtype: str) -> tuple[PrimExpr, PrimExpr]:
+        """Return what one tap adds to an output, and whether some input lies under it."""
+        group, own = unflatten_index(index["C"], [self.groups, self.weight.extent("O")])
+        source, exists = {"N": index["N"], "C": group * self.inputs_per_group + channel}, []
+        for letter, window in self.windows.items():
+            position = index[letter] + window.before - taps[letter] * window.dilation
+            source[letter] = position // window.stride
+            exists += [position >= 0, position % window.stride == 0, source[letter] < self.data.extent(letter)]
+        tap = self.weight.at(taps | {"I": source["C"], "O": own})
+        return cast(self.data.at(source), dtype) * cast(tap, dtype), all_of(*exists)
+
+    def _as_plain_convolution(self, layout: str, dtype: str) -> tuple[Tensor, Callable[[Named], PrimExpr]]:
+        """Convolve the padded input with mirrored filters. Return that, and the function that reads an output of it.
+
+        The outputs within one stride read the same inputs through different taps, so they become channels, or phases.
+        A dilated axis has one phase, and its inputs are set apart by zeros.
+        """
+        data, windows = self.data, self.windows
+        phases = {letter: window.stride if window.dilation == 1 else 1 for letter, window in windows.items()}
+        plain, before, shape, spacing = {}, {}, {}, {}
+        for letter, window in windows.items():
+            axis, count = data.layout.index(letter), phases[letter]
+            plain[letter] = Window(simplify(ceildiv(window.size, count)), 1, window.dilation, as_index(0), as_index(0))
+            first, last = window.before // count, (window.before + self.extents[letter] - 1) // count
+            before[axis], shape[axis] = plain[letter].span - 1 - first, simplify(last - first + plain[letter].span)
+            spacing[axis] = window.stride // count
+        rank = data.tensor.ndim
+        spread = pad_to(
+            data.tensor,
+            replaced([0] * rank, before),
+            replaced(data.tensor.shape, shape),
+            0,
+            name="data_pad",
+            spacing=replaced([1] * rank, spacing),
+        )
+        filters = _transposed_filters(self.weight, self.groups, self.inputs_per_group, phases)
+        by_phase = convolve(Laid(spread, data.layout), filters, plain, layout, dtype)
+
+        def element(index: Named) -> PrimExpr:
+            places = {letter: index[letter] + windows[letter].before % count for letter, count in phases.items()}
+            phase: Index = [places[letter] % count for letter, count in phases.items()]
+            channel = flatten_index([index["C"], *phase], [self.extents["C"], *phases.values()])
+            return by_phase.at({c: places[c] // count for c, count in phases.items()} | {"N": index["N"], "C": channel})
+
+        return by_phase.tensor, element
 
 
 def _operands(data: Tensor, weight: Tensor, rank: int, *layouts: str) -> tuple[Laid, Laid, str]:
@@ -257,7 +295,7 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
         source, kernel, layout = _operands(data, weight, rank, data_layout, kernel_layout, out_layout)
         windows, dtype = windows_of(kernel, strides, dilation, padding), out_dtype or data.dtype
         extra = per_axis(output_padding, rank, "output_padding", least=0)
-        result = convolve_transposed(source, kernel, _group_count(groups), windows, extra, layout, dtype)
+        result = _Transposed(source, kernel, _group_count(groups), windows, extra).result(layout, dtype)
         return _as_declared(result, windows, channels, kernel_size, dtype)
 
     return transposed_convolution
