@@ -88,7 +88,9 @@ def after_a_copy(weight, target="llvm"):
     """Return a model of a 3×3 convolution, with a layer before it that puts the channels last."""
     x, channels = tensor("x", ANY, weight.shape[1], 13, 12), weight.shape[1]
     copy = nn.conv2d(x, relay.const(np.ones((channels, 1, 1, 1), "float32")), groups=channels)
-    return tvmlite.compile(module([x], nn.conv2d(copy, relay.const(weight), padding=1) * relay.const(2.0)), target=target)
+    return tvmlite.compile(
+        module([x], nn.conv2d(copy, relay.const(weight), padding=1) * relay.const(2.0)), target=target
+    )
 
 
 def assert_rounds_as_a_plain_sum(model, data, weight):

@@ -27,7 +27,13 @@ def sum_by(schedule, A, B, data, target="llvm"):
 @both_ways
 @pytest.mark.parametrize(
     "shape, axes",
-    [((3_000_001,), (0,)), ((3, 400_001), (1,)), ((400_001, 11), (0,)), ((200_003, 2, 3), (0, 2)), ((700, 2, 999), (0, 2))],
+    [
+        ((3_000_001,), (0,)),
+        ((3, 400_001), (1,)),
+        ((400_001, 11), (0,)),
+        ((200_003, 2, 3), (0, 2)),
+        ((700, 2, 999), (0, 2)),
+    ],
 )
 def test_a_sum_along_any_axes(shape, axes, symbolic):
     data = tenths(*shape)
@@ -98,7 +104,9 @@ def test_ranges_that_are_read_from_a_tensor():
         return te.sum(values[k], axis=k)
 
     sums, result = te.compute((3,), segment), np.empty(3, "float32")
-    tvmlite.build(te.auto_schedule(sums), [ends, values, sums])(np.int32([0, 5, 5, 10**6 + 5]), tenths(10**6 + 5), result)
+    tvmlite.build(te.auto_schedule(sums), [ends, values, sums])(
+        np.int32([0, 5, 5, 10**6 + 5]), tenths(10**6 + 5), result
+    )
     np.testing.assert_allclose(result, np.array([5, 0, 10**6]) * float(TENTH), rtol=2e-6)
 
 

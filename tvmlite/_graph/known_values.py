@@ -150,7 +150,7 @@ def _fits_int64(formula: tir.PrimExpr) -> bool:
     for size in sizes:
         analyzer.update(size, ConstIntBound(0, 2 ** (_BITS_OF_A_COUNT // len(sizes))))
     bound = analyzer.const_int_bound(formula)
-    return -(2**62) < bound.min_value and bound.max_value < 2**62
+    return max(-bound.min_value, bound.max_value) < 2**62
 
 
 class _Evaluator:
@@ -241,7 +241,8 @@ class _Evaluator:
     def _unwrapped(self, value: tir.PrimExpr) -> tir.PrimExpr:
         """Undo `_wrapped`."""
         shifted = self.analyzer.simplify(value + as_index(2**31))
-        return shifted.a - as_index(2**31) if isinstance(shifted, tir.FloorMod) and is_const(shifted.b, 2**32) else value
+        is_wrapped = isinstance(shifted, tir.FloorMod) and is_const(shifted.b, 2**32)
+        return shifted.a - as_index(2**31) if is_wrapped else value
 
     def _load(self, tensor: Tensor, index: list[Any]) -> Any:
         elements, offset = self.tensors.get(tensor), 0
