@@ -117,8 +117,11 @@ def compare(benchmark, request: pytest.FixtureRequest) -> Callable[..., Row]:
             # pytest-benchmark keeps one series for each test.
             if not has_series:
                 has_series = True
-                benchmark.extra_info["calls_per_round"] = own.calls
                 benchmark.pedantic(own.sample, setup=before_our_turn, rounds=rounds)
+                if benchmark.stats is not None:
+                    # It timed whole batches, and takes no count of iterations beside a setup. Save the time of a call.
+                    benchmark.stats.stats.data[:] = own.samples
+                    benchmark.stats.iterations = own.calls
             while len(own.samples) < rounds:
                 before_our_turn()
                 own.sample()
