@@ -91,9 +91,9 @@ def test_code_for_another_cpu_is_made_but_never_run(target, words):
 
 
 def test_fast_math_is_only_by_request():
-    A, k = te.placeholder((512,)), te.reduce_axis((0, 512))
+    A, k = te.placeholder((256,)), te.reduce_axis((0, 256))
     total = te.compute((), lambda: te.sum(A[k], axis=k))
-    a, results = np.float32([2**24] + [1] * 511), {}
+    a, results = np.float32([2**24] + [1] * 255), {}
     for target in ("llvm", "llvm -fast-math"):
         results[target] = np.zeros((), "float32")
         tvmlite.build(te.create_schedule(total.op), [A, total], target)(a, results[target])

@@ -25,7 +25,8 @@ def convolution(data):
         pytest.param(lambda: topi.reshape(topi.nn.relu(convolution(X)), (1, 800)), [1], id="a flattened result"),
         pytest.param(lambda: topi.sum(topi.exp(X), axis=2), [2], id="a producer that is read once"),
         pytest.param(lambda: topi.nn.softmax(X), [1, 1, 10], id="one row at a time"),
-        pytest.param(lambda: topi.sum(X), [1], id="rank 0"),
+        pytest.param(lambda: topi.max(X), [1], id="rank 0"),
+        pytest.param(lambda: topi.sum(X), [1, 1, 1, 1], id="a long sum and the totals of its blocks"),
     ],
 )
 def test_scratch_and_result(define, sizes):

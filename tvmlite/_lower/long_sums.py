@@ -29,14 +29,20 @@ from tvmlite._core.walk import collect, rewrite, uses
 from tvmlite._lower.loops import Loop, constant, product
 from tvmlite._lower.nests import Nest
 
-# The additions to one accumulator in a block. A product runs at the speed of its arithmetic, and so would feel the
-# ends of short blocks. A 16-bit float has too few digits for long ones.
-_BLOCK, _BLOCK_OF_PRODUCT, _BLOCK_OF_HALVES = 64, 512, 8
-# A sum that surely has no more blocks than this gains too little.
-_FEW_BLOCKS = 8
-
 # A buffer, and the indices of one element.
 Place = tuple[Buffer, list[PrimExpr]]
+
+
+class _Lengths(NamedTuple):
+    """How many additions one accumulator takes in a block, and in a sum that is too short to gain from blocks."""
+
+    block: int
+    short_sum: int
+
+
+# A product runs at the speed of its arithmetic, and so would feel the ends of short blocks. A 16-bit float has too few
+# digits for long ones.
+_OF_SUM, _OF_PRODUCT, _OF_HALVES = _Lengths(64, 256), _Lengths(512, 4096), _Lengths(8, 32)
 
 
 def with_sums_in_blocks(loops: Stmt, nest: Nest, reduction: Reduce, results: Sequence[Place]) -> Stmt:
@@ -46,7 +52,7 @@ def with_sums_in_blocks(loops: Stmt, nest: Nest, reduction: Reduce, results: Seq
         return loops
     is_product = _is_product(reduction, nest.stage.op.axis)
     has_halves = any("float16" in buffer.dtype for buffer, _ in sums)
-    cut = _choose_cut(nest, _BLOCK_OF_HALVES if has_halves else _BLOCK_OF_PRODUCT if is_product else _BLOCK)
+    cut = _choose_cut(nest, _OF_HALVES if has_halves else _OF_PRODUCT if is_product else _OF_SUM)
     if cut is None:
         return loops
     totals = [_Totals(place, nest, cut.depth) for place in sums]
@@ -109,16 +115,16 @@ class _Cut(NamedTuple):
         return IfThenElse(loop.extent < self.length, sequence([loop, ending_after(loop.extent)]), blocks)
 
 
-def _choose_cut(nest: Nest, block_length: int) -> _Cut | None:
+def _choose_cut(nest: Nest, lengths: _Lengths) -> _Cut | None:
     """Cut the innermost reduction loop that may run for more than a block, unless the whole sum is short."""
     depths = [depth for depth, leaf in enumerate(nest.leaves) if leaf.iter_type == IterVar.CommReduce]
     loops = [nest.loops[depth] for depth in depths]
     most = [max(nest.analyzer.const_int_bound(loop.extent).max_value, 0) for loop in loops]
-    if math.prod(most) <= _FEW_BLOCKS * block_length:
+    if math.prod(most) <= lengths.short_sum:
         return None
     for position in reversed(range(len(loops))):
-        if loops[position].kind == ForKind.SERIAL and math.prod(most[position:]) > block_length:
-            length = max(block_length // math.prod(most[position + 1 :]), 1)
+        if loops[position].kind == ForKind.SERIAL and math.prod(most[position:]) > lengths.block:
+            length = max(lengths.block // math.prod(most[position + 1 :]), 1)
             iterations = product(loop.extent for loop in loops[: position + 1])
             is_known_outside = is_pure(iterations) and nest.depth_of(iterations) <= nest.first_reduction
             may_be_reached = iterations >= length if is_known_outside else const(True)
