@@ -17,6 +17,8 @@ class Opcode(IntEnum):
     CALL = 7
     TAIL_CALL = 8
     RETURN = 9
+    COPY = 10
+    REUSE = 11
 
 ZERO_REGISTER: int
 ADDRESS_REGISTER: int

@@ -12,7 +12,8 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.time cimport CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE, clock_gettime, timespec
+from posix.types cimport clockid_t
 
 from tvmlite._core.block_pool cimport Block, BlockPool, Pool, data_of, give_away, let_go, take
 from tvmlite._core.launch cimport Entry, KernelFunction, Report, Slot, launch
@@ -39,6 +40,8 @@ cpdef enum Opcode:
     CALL = 7  # function, count, operands, first register of the results
     TAIL_CALL = 8  # function, count, operands
     RETURN = 9  # count, operands
+    COPY = 10  # as ALLOCATE, then the operand whose bytes fill the memory
+    REUSE = 11  # as COPY, of a tensor that dies here: its memory is taken over if nothing else holds it
 
 cpdef enum:
     ZERO_REGISTER = 0
@@ -47,8 +50,8 @@ cpdef enum:
     MAX_CALL_DEPTH = 1_000_000
 
 cdef enum:
-    CALLS_PER_CLOCK_READING = 256
-    NANOSECONDS_PER_SIGNAL_CHECK = 50_000_000
+    # A pause may have to wait some milliseconds for the GIL.
+    NANOSECONDS_BETWEEN_PAUSES = 200_000_000
 
 cdef enum Outcome:
     FINISHED, PAUSED, KERNEL_FAILED, CHECK_FAILED, OUT_OF_MEMORY, TOO_DEEP
@@ -74,14 +77,14 @@ cdef struct Run:
     Pool* pool
     Slot* slots
     Frame* frame
-    int64_t pc, depth, calls, last_pause
+    int64_t pc, depth, next_pause
     int32_t status
     Report report
 
 
-cdef inline int64_t now() noexcept nogil:
+cdef inline int64_t now(clockid_t clock) noexcept nogil:
     cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
+    clock_gettime(clock, &time)
     return <int64_t>time.tv_sec * 1_000_000_000 + time.tv_nsec
 
 
@@ -94,6 +97,12 @@ cdef inline void assign(Run* run, Frame* target, int64_t place, Frame* source, c
     if owner != NULL:
         owner.references += 1
     target.registers[place].i, target.owners[place] = value_of(run, source, operand), owner
+
+
+cdef inline void release(Run* run, Frame* frame, int64_t register) noexcept nogil:
+    if frame.owners[register] != NULL:
+        let_go(run.pool, frame.owners[register])
+        frame.owners[register] = NULL
 
 
 cdef Frame* open_frame(Pool* pool, int64_t count) noexcept nogil:
@@ -120,16 +129,31 @@ cdef Frame* close_frame(Pool* pool, Frame* frame) noexcept nogil:
     return caller
 
 
-cdef inline bint allocate(Run* run, Frame* frame, const int64_t* word) noexcept nogil:
+cdef inline int64_t allocate(Run* run, Frame* frame, const int64_t* word) noexcept nogil:
+    """Give a register new memory. Return its size, or -1 if there is none."""
     cdef int64_t position, factor, size = 1
     cdef bint is_invalid = False
     for position in range(word[2]):
         factor = value_of(run, frame, word + 3 + 2 * position)
         is_invalid |= factor < 0 or multiply_overflows(size, factor, &size)
     cdef Block* block = NULL if is_invalid else take(run.pool, size)
-    if block != NULL:
-        frame.registers[word[1]].p, frame.owners[word[1]] = data_of(block), block
-    return block != NULL
+    if block == NULL:
+        return -1
+    frame.registers[word[1]].p, frame.owners[word[1]] = data_of(block), block
+    return size
+
+
+cdef bint make_private(Run* run, Frame* frame, const int64_t* word) noexcept nogil:
+    """Give a register the bytes of a tensor, in memory that a kernel may change. Inputs and constants have no owner."""
+    cdef const int64_t* source = word + 3 + 2 * word[2]
+    cdef Block* owner = frame.owners[source[0]] if source[0] >= 0 else NULL
+    if word[0] == REUSE and owner != NULL and owner.references == 1:
+        assign(run, frame, word[1], frame, source)
+        return True
+    cdef int64_t size = allocate(run, frame, word)
+    if size > 0:
+        memcpy(frame.registers[word[1]].p, <void*>value_of(run, frame, source), size)
+    return size >= 0
 
 
 cdef inline bint run_kernel(Run* run, Frame* frame, const int64_t* word) noexcept nogil:
@@ -137,11 +161,11 @@ cdef inline bint run_kernel(Run* run, Frame* frame, const int64_t* word) noexcep
     for position in range(word[2]):
         run.slots[position].i = value_of(run, frame, word + 3 + 2 * position)
     if run.timings != NULL:
-        start = now()
+        start = now(CLOCK_MONOTONIC)
     run.status = launch(run.kernels[word[1]].function, run.kernels[word[1]].entry, run.slots, &run.report)
     if run.timings != NULL:
         run.timings[2 * word[1]] += 1
-        run.timings[2 * word[1] + 1] += now() - start
+        run.timings[2 * word[1] + 1] += now(CLOCK_MONOTONIC) - start
     return run.status == 0
 
 
@@ -156,6 +180,11 @@ cdef bint enter(Run* run, const int64_t* word) noexcept nogil:
     if word[0] == CALL:
         callee.caller, callee.resume = run.frame, run.pc + 3 + 2 * word[2]
         run.depth += 1
+        # What the caller would free on its return goes at once, so that the callee can update it in place.
+        position = callee.resume + 1
+        while run.code[position] == FREE:
+            release(run, run.frame, run.code[position + 1])
+            position += 2
     else:
         callee.resume = run.frame.resume
         callee.caller = close_frame(run.pool, run.frame)
@@ -174,31 +203,29 @@ cdef void leave(Run* run, const int64_t* word) noexcept nogil:
 
 
 cdef inline bint is_time_to_pause(Run* run) noexcept nogil:
-    run.calls += 1
-    if run.calls % CALLS_PER_CLOCK_READING or now() - run.last_pause < NANOSECONDS_PER_SIGNAL_CHECK:
-        return False
-    run.last_pause = now()
-    return True
+    # Any kernel may be a long one, so this is asked after each. The coarse clock takes a few nanoseconds to read.
+    return now(CLOCK_MONOTONIC_COARSE) >= run.next_pause
 
 
 cdef Outcome dispatch(Run* run) noexcept nogil:
     """Run until the end, a failure, or a pause in which Python can see Ctrl-C. A failure leaves `pc` at its cause."""
     cdef const int64_t* word
     cdef Frame* frame
+    run.next_pause = now(CLOCK_MONOTONIC_COARSE) + NANOSECONDS_BETWEEN_PAUSES
     while True:
         word, frame = run.code + run.pc, run.frame
         if word[0] == KERNEL:
             if not run_kernel(run, frame, word):
                 return KERNEL_FAILED
             run.pc += 3 + 2 * word[2]
+            if is_time_to_pause(run):
+                return PAUSED
         elif word[0] == ALLOCATE:
-            if not allocate(run, frame, word):
+            if allocate(run, frame, word) < 0:
                 return OUT_OF_MEMORY
             run.pc += 3 + 2 * word[2]
         elif word[0] == FREE:
-            if frame.owners[word[1]] != NULL:
-                let_go(run.pool, frame.owners[word[1]])
-                frame.owners[word[1]] = NULL
+            release(run, frame, word[1])
             run.pc += 2
         elif word[0] == MOVE:
             assign(run, frame, word[1], frame, word + 2)
@@ -211,6 +238,10 @@ cdef Outcome dispatch(Run* run) noexcept nogil:
             run.pc = run.pc + 4 if (<uint8_t*>value_of(run, frame, word + 2))[0] else word[1]
         elif word[0] == JUMP:
             run.pc = word[1]
+        elif word[0] == COPY or word[0] == REUSE:
+            if not make_private(run, frame, word):
+                return OUT_OF_MEMORY
+            run.pc += 5 + 2 * word[2]
         elif word[0] == RETURN:
             leave(run, word)
             if run.depth < 0:
@@ -268,7 +299,7 @@ cdef class Machine:
             raise TVMValueError(self.messages[word[1]].format(given, wanted))
         if outcome == TOO_DEEP:
             raise TVMError(f"calls nest more than {<int>MAX_CALL_DEPTH} deep: does a recursion never end?")
-        if word[0] != ALLOCATE:
+        if word[0] == CALL or word[0] == TAIL_CALL:
             raise TVMError(f"out of memory for a call that is nested {run.depth} deep")
         itemsize, *shape = [value_of(run, run.frame, word + 3 + 2 * position) for position in range(word[2])]
         raise TVMError(f"cannot allocate a tensor of shape {tuple(shape)} with elements of {itemsize} bytes")
@@ -313,7 +344,7 @@ cdef class Invoker:
         run.code, run.functions, run.constants = &machine.code[0], &machine.functions[0], &machine.addresses[0]
         run.kernels, run.pool, run.frame = machine.kernels, &pool.state, NULL
         run.timings = NULL if timings is None else <int64_t*>cnp.PyArray_DATA(timings)
-        run.pc, run.depth, run.calls, run.last_pause = run.functions[2 * self.function], 0, 0, 0
+        run.pc, run.depth = run.functions[2 * self.function], 0
         try:
             self.start(&run, arrays)
             machine.finish(&run)

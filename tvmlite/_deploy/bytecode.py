@@ -1,6 +1,6 @@
 """The instructions of the virtual machine, before their memory has a place and their jumps an address."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -32,7 +32,6 @@ class Storage:
     """
 
     operand: Operand
-    depth: int = 0
     nbytes: int | None = None
 
 
@@ -63,7 +62,7 @@ class KernelArguments(NamedTuple):
 class Instruction(NamedTuple):
     """Its fields are numbers, labels, operands, and lists of operands, which get their length before them.
 
-    One without an opcode only marks a place: where its label leads, or how long what it reads must live.
+    One without an opcode only marks a place: where its label leads, or where what it writes arrives.
     """
 
     opcode: Opcode | None
@@ -83,7 +82,10 @@ class FunctionCode:
         return [Operand(register) for register in range(self.register_count - count, self.register_count)]
 
     def plan_memory(self) -> None:
-        """Put static tensors in one workspace, and free each other one after its last use."""
+        """Put static tensors in one workspace, and free each other one after its last use on each path.
+
+        A copy that is the last use of its source becomes a reuse of that memory.
+        """
         spans = lifetimes((instruction.reads, instruction.writes) for instruction in self.instructions)
         static = {s: Block(s.nbytes, *span) for s, span in spans.items() if s.nbytes is not None}
         static = {storage: block for storage, block in static.items() if block.size <= LARGEST_IN_WORKSPACE}
@@ -94,16 +96,47 @@ class FunctionCode:
             planned.append(Instruction(Opcode.ALLOCATE, (workspace.base, [number(1), number(total)])))
             for storage, offset in zip(static, offsets):
                 storage.operand = Operand(workspace.base, offset)
-        dying: dict[int, list[Storage]] = {}
-        for storage, (_, last) in spans.items():
-            if storage not in static:
-                dying.setdefault(last, []).append(storage)
-        for position, instruction in enumerate(self.instructions):
-            if instruction.opcode is not Opcode.ALLOCATE or instruction.writes[0] not in static:
+        dying = _deaths(self.instructions, spans.keys() - static.keys())
+        for instruction, dead in zip(self.instructions, dying):
+            if instruction.opcode is Opcode.COPY and instruction.reads[0] in dead:
+                planned.append(instruction._replace(opcode=Opcode.REUSE))
+            elif instruction.opcode is not Opcode.ALLOCATE or instruction.writes[0] not in static:
                 planned.append(instruction)
-            if instruction.opcode not in (Opcode.RETURN, Opcode.TAIL_CALL):
-                planned.extend(Instruction(Opcode.FREE, (item.operand.base,)) for item in dying.get(position, ()))
+            registers = sorted(storage.operand.base for storage in dead)
+            planned.extend(Instruction(Opcode.FREE, (register,)) for register in registers)
         self.instructions = planned
+
+
+def _deaths(instructions: Sequence[Instruction], counted: Container[Storage]) -> list[set[Storage]]:
+    """Return, for each instruction, the `counted` memory to free after it: what no path from there reads.
+
+    What only one branch reads is freed where the other begins. All jumps go forwards, so one walk back finds it all.
+    """
+
+    def among_counted(storages: Iterable[Storage]) -> set[Storage]:
+        return {storage for storage in storages if storage in counted}
+
+    dying: list[set[Storage]] = [set() for _ in instructions]
+    alive: set[Storage] = set()
+    targets: dict[Label, tuple[int, set[Storage]]] = {}
+    for position, (opcode, fields, reads, writes) in reversed(list(enumerate(instructions))):
+        read, written = among_counted(reads), among_counted(writes)
+        if opcode in (Opcode.RETURN, Opcode.TAIL_CALL):
+            alive = read
+        elif opcode is Opcode.JUMP:
+            _, alive = targets.pop(fields[0])
+        elif opcode is Opcode.BRANCH:
+            target, alive_there = targets.pop(fields[0])
+            before = alive | alive_there | read
+            dying[position], dying[target] = before - alive, before - alive_there
+            alive = before
+        elif opcode is None and fields:
+            targets[fields[0]] = position, alive.copy()
+        else:
+            dying[position] = (read | written) - alive
+            alive -= written
+            alive |= read
+    return dying
 
 
 def assemble(

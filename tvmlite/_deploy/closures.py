@@ -7,8 +7,9 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._graph.dataflow import Dataflow, Port
+from tvmlite._graph.fuse import Kind, kind_of
 from tvmlite._graph.infer_types import application_of, type_of
-from tvmlite._graph.nodes import Call, Constant, Function, Let, Var, is_operator_call
+from tvmlite._graph.nodes import Call, Constant, Function, Let, Tuple, TupleGetItem, Var, is_operator_call
 from tvmlite._graph.traverse import operands
 from tvmlite._graph.types import symbols_in
 
@@ -19,6 +20,19 @@ class Closure(NamedTuple):
     number: int
     ports: list[Port]
     symbols: list[PrimExpr]
+
+
+def ports_read(node: Any, flow: Dataflow) -> list[Port]:
+    """Return the tensors whose memory `node` needs. To hold on to one for its shape would make an update copy it."""
+    if is_operator_call(node):
+        definition, inputs = application_of(node).definition, flow.inputs(node)
+        sizing = [] if definition.sizes is None else definition.inputs_read_by([definition.sizes])
+        viewed = [0] if kind_of(node) is Kind.VIEW else []
+        return [inputs[position] for position in (*definition.inputs_read, *sizing, *viewed)]
+    if isinstance(node, Tuple | TupleGetItem):
+        return []
+    needed = [node.body] if isinstance(node, Let) else operands(node)
+    return [port for operand in needed for port in flow.ports(operand)]
 
 
 class Closures:
@@ -48,7 +62,7 @@ class Closures:
         # A variable has the scope of its uses, wherever it is bound.
         own = {node for node in nodes if not isinstance(node, Var)}
         own.update(param for node in nodes if isinstance(node, Function) for param in node.params)
-        ports = [port for node in nodes for operand in operands(node) for port in self.flow.ports(operand)]
+        ports = [port for node in nodes for port in ports_read(node, self.flow)]
         sizes: list[Any] = [type_of(node) for node in nodes]
         for node in nodes:
             if is_operator_call(node):

@@ -12,7 +12,7 @@ from tvmlite._deploy.model import Model
 from tvmlite._runtime.files import FileFormat, Path, path_text
 from tvmlite._runtime.program import Program
 
-MODEL = FileFormat("model", 1)
+MODEL = FileFormat("model", 2)
 
 
 def save(model: Model, path: Path) -> None:

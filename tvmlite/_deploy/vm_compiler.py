@@ -19,13 +19,14 @@ from tvmlite._core.trampoline import Steps, run
 from tvmlite._core.vm import ADDRESS_REGISTER, Opcode
 from tvmlite._deploy.bytecode import FunctionCode, Instruction, KernelArguments, Label, Operand, Storage, number
 from tvmlite._deploy.closures import Closure, Closures
+from tvmlite._deploy.run_order import RunOrder
 from tvmlite._deploy.shape_functions import shape_function
 from tvmlite._graph.dataflow import Dataflow, Port
 from tvmlite._graph.definitions import Requirement
-from tvmlite._graph.fuse import Group, is_sized_by_values, partition
+from tvmlite._graph.fuse import Group, is_sized_by_values
 from tvmlite._graph.infer_types import application_of
 from tvmlite._graph.inline import unbound
-from tvmlite._graph.kernels import DefinitionKernel, Kernel, describe
+from tvmlite._graph.kernels import DefinitionKernel, Kernel, describe, updated_by
 from tvmlite._graph.nodes import Call, Constant, Function, If, Let, Op
 from tvmlite._graph.scopes import Scope
 from tvmlite._graph.types import is_dynamic
@@ -46,10 +47,11 @@ class ModuleCode:
         self.kernel_results: list[str] = []
         for name, function in functions.items():
             flow = Dataflow(function)
-            closures, groups = Closures(flow), partition(flow, fuse)
+            closures = Closures(flow)
+            order = RunOrder(closures, fuse)
             pending = [(function, Closure(self.numbers[name], [], []))]
             while pending:
-                pending.extend(_FunctionCompiler(self, closures, groups, *pending.pop()).compile())
+                pending.extend(_FunctionCompiler(self, closures, order, *pending.pop()).compile())
 
     @property
     def arrays(self) -> list[numpy.ndarray]:
@@ -62,16 +64,14 @@ def _number_in(table: dict[Any, int], entry: Any) -> int:
 
 class _FunctionCompiler:
     def __init__(
-        self, module: ModuleCode, closures: Closures, groups: dict[Call, Group], function: Function, closure: Closure
+        self, module: ModuleCode, closures: Closures, order: RunOrder, function: Function, closure: Closure
     ) -> None:
-        self.module, self.closures, self.groups, self.flow = module, closures, groups, closures.flow
+        self.module, self.closures, self.order, self.flow = module, closures, order, closures.flow
         self.function, self.closure, self.code = function, closure, module.functions[closure.number]
         self.tensors: dict[Port, Storage] = {}
         # What is known on the current path. A branch adds to these, and takes that back at its end.
         self.sizes: dict[PrimExpr, Operand] = {}
         self.checked: dict[PrimExpr, None] = {}
-        # For each open If, the memory from before it that its branches read.
-        self.read_inside: list[list[Storage]] = []
         self.inner_functions: list[tuple[Function, Closure]] = []
 
     def compile(self) -> list[tuple[Function, Closure]]:
@@ -84,9 +84,6 @@ class _FunctionCompiler:
         self, opcode: Opcode | None, *fields: Any, reads: Sequence[Any] = (), writes: Sequence[Storage] = ()
     ) -> None:
         storages = [item for item in reads if isinstance(item, Storage)]
-        for storage in storages:
-            if storage.depth < len(self.read_inside):
-                self.read_inside[storage.depth].append(storage)
         self.code.instructions.append(Instruction(opcode, fields, storages, writes))
 
     def _storage(self, port: Port) -> Storage:
@@ -114,7 +111,7 @@ class _FunctionCompiler:
     def _reserve(self, ports: Sequence[Port]) -> list[tuple[Storage, list[Operand]]]:
         """Return registers, one after another, in which `_hand_over` can leave these tensors."""
         rows = [self.code.registers(1 + len(port.type.shape)) for port in ports]
-        return [(Storage(row[0], len(self.read_inside)), row[1:]) for row in rows]
+        return [(Storage(row[0]), row[1:]) for row in rows]
 
     def _adopt(self, ports: Sequence[Port], arrays: Sequence[tuple[Storage, list[Operand]]]) -> None:
         for port, (storage, extents) in zip(ports, arrays):
@@ -145,9 +142,9 @@ class _FunctionCompiler:
 
     def _scope(self, scope: Scope, is_tail: bool) -> Steps[None]:
         last = scope.last() if is_tail else None
-        for node in scope.nodes:
-            if node in self.groups:
-                self._group(self.groups[node])
+        for node in self.order.of(scope):
+            if node in self.order.groups:
+                self._group(self.order.groups[node])
             elif isinstance(node, Function):
                 self.module.functions.append(FunctionCode())
                 closure = self.closures.close(node, len(self.module.functions) - 1, self.sizes)
@@ -168,23 +165,26 @@ class _FunctionCompiler:
     def _if(self, node: If, is_tail: bool) -> Steps[None]:
         ports, otherwise, end = [] if is_tail else self.flow.ports(node), Label(), Label()
         results, condition = self._reserve(ports), self._storage(self.flow.ports(node.cond)[0])
-        targets = [register.base for storage, extents in results for register in (storage.operand, *extents)]
-        self.read_inside.append([])
         self._emit(Opcode.BRANCH, otherwise, condition, reads=[condition])
         for scope in self.flow.scopes.inner[node]:
             known = [(table, len(table)) for table in (self.sizes, self.checked)]
             yield self._scope(scope, is_tail)
-            for target, value in zip(targets, [] if is_tail else self._hand_over(self.flow.ports(scope.result))):
-                self._emit(Opcode.MOVE, target, value, reads=[value])
+            for port, (storage, extents) in zip(self.flow.ports(scope.result), results):
+                self._move(port, storage, extents)
             for table, count in known:
                 while len(table) > count:  # type: ignore[arg-type]
                     table.popitem()  # type: ignore[attr-defined]
             if scope is self.flow.scopes.inner[node][0]:
                 self._emit(Opcode.JUMP, end)
                 self._emit(None, otherwise)
-        # What only the branches read is freed here, so that it is freed whichever is taken.
-        self._emit(None, end, reads=self.read_inside.pop(), writes=[storage for storage, _ in results])
+        self._emit(None, end)
         self._adopt(ports, results)
+
+    def _move(self, port: Port, storage: Storage, extents: Sequence[Operand]) -> None:
+        source, *sizes = self._hand_over([port])
+        self._emit(Opcode.MOVE, storage.operand.base, source, reads=[source], writes=[storage])
+        for extent, size in zip(extents, sizes):
+            self._emit(Opcode.MOVE, extent.base, size)
 
     def _call(self, call: Call, is_tail: bool) -> None:
         callee = self.closures.callee(call)
@@ -240,15 +240,27 @@ class _FunctionCompiler:
             self._compute_sizes(requirements, extents)
             self.tensors[outputs[0]] = self._storage(self.flow.inputs(group.root)[0])
             return
-        kernel, inputs, sizes = describe(group, self.flow)
+        kernel, inputs, sizes = describe(group, self.flow, in_place=True)
         self._compute_sizes(requirements, [*extents, *sizes])
-        for port in outputs:
+        updated = updated_by(group.root, self.flow)
+        for port, source in zip(outputs, updated):
+            self._copy(source, port)
+        for port in outputs[len(updated) :]:
             self._allocate(port)
         self._launch(kernel, [self._array(port) for port in (*inputs, *outputs)], sizes, group.root.checked_type)
 
     def _allocate(self, port: Port) -> None:
-        kind, itemsize = port.type, get_dtype(port.type.dtype).itemsize
-        nbytes = None if is_dynamic(kind) else itemsize * prod(kind.sizes)
-        storage = self.tensors[port] = Storage(self.code.registers(1)[0], len(self.read_inside), nbytes)
-        factors = [number(itemsize), *map(self._size, kind.shape)]
-        self._emit(Opcode.ALLOCATE, storage.operand.base, factors, writes=[storage])
+        kind = port.type
+        nbytes = None if is_dynamic(kind) else get_dtype(kind.dtype).itemsize * prod(kind.sizes)
+        storage = self.tensors[port] = Storage(self.code.registers(1)[0], nbytes)
+        self._emit(Opcode.ALLOCATE, storage.operand.base, self._factors(port), writes=[storage])
+
+    def _copy(self, source: Port, port: Port) -> None:
+        """Give `port` the elements of `source`. The planner spares the copy if it can."""
+        original, *_ = self._hand_over([source])
+        storage = self.tensors[port] = Storage(self.code.registers(1)[0])
+        self._emit(Opcode.COPY, storage.operand.base, self._factors(port), original, reads=[original], writes=[storage])
+
+    def _factors(self, port: Port) -> list[Operand]:
+        """Return the operands whose product is the size of a tensor in bytes."""
+        return [number(get_dtype(port.type.dtype).itemsize), *map(self._size, port.type.shape)]

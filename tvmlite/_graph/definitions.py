@@ -110,6 +110,9 @@ class Definition:
         self.inputs: list[Tensor] = [t for item in arguments for t in (item if isinstance(item, list) else [item])]
         keywords = keyword_arguments(self.operator, arguments, form.attributes)
         _check_dtypes(form.op.name, keywords)
+        updated = as_list(keywords[self.operator.updates]) if self.operator.updates else []
+        # For each output of an update, the position of the input that it starts from.
+        self.inputs_updated = [position for position, t in enumerate(self.inputs) if any(t is u for u in updated)]
         self.sizes = self.operator.sizes(**keywords) if self.operator.sizes else None
         count = 0 if self.sizes is None else TensorType(self.sizes.shape).concrete_shape[0]
         self.size_symbols = [SizeVar(f"size{position}", "int32") for position in range(count)]

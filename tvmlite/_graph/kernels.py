@@ -1,6 +1,7 @@
 """Describes a group of calls as a kernel whose size symbols are renamed, so that equal work is compiled once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -14,11 +15,12 @@ from tvmlite._graph.dataflow import Dataflow, Port
 from tvmlite._graph.definitions import Definition, Spec, tensor_spec
 from tvmlite._graph.fuse import Group, Kind, kind_of
 from tvmlite._graph.infer_types import application_of, type_of
-from tvmlite._graph.nodes import Constant
+from tvmlite._graph.nodes import Call, Constant
 from tvmlite._graph.symbols import Renaming
 from tvmlite._graph.types import TensorType
 from tvmlite._lower.pipeline import lower_to_function
 from tvmlite._ops.auto_schedule import auto_schedule
+from tvmlite._ops.loops import updating_in_place
 from tvmlite._runtime.program import Program
 from tvmlite._te.declare import compute, placeholder
 from tvmlite._te.tensor import Tensor, as_list
@@ -61,11 +63,12 @@ class _Stage:
 
 @dataclass(frozen=True)
 class FusedKernel:
-    """The computation of a group."""
+    """The computation of a group. One that is `in_place` finds the inputs that it updates in its outputs."""
 
     operands: tuple[_Operand, ...]
     stages: tuple[_Stage, ...]
     symbols: tuple[Var, ...]
+    in_place: bool
 
     @property
     def name(self) -> str:
@@ -77,7 +80,8 @@ class FusedKernel:
         inputs = [tensor for tensor, operand in zip(tensors, self.operands) if operand.is_read]
         for stage in self.stages:
             arguments = [tensors[a] if isinstance(a, int) else [tensors[i] for i in a] for a in stage.arguments]
-            outputs = as_list(stage.definition.apply(arguments, stage.attributes, stage.size_symbols))
+            with updating_in_place() if self.in_place else nullcontext():
+                outputs = as_list(stage.definition.apply(arguments, stage.attributes, stage.size_symbols))
             tensors.extend(outputs)
         return inputs, outputs
 
@@ -129,13 +133,22 @@ def _scalar(port: Port) -> Any:
     return None
 
 
-def describe(group: Group, flow: Dataflow, inline_scalars: bool = True) -> Launch:
-    """Return the kernel that computes `group`, and its arguments."""
+def updated_by(call: Call, flow: Dataflow) -> list[Port]:
+    """Return the tensors that an operator gives back with a part changed. Such a call is a group of its own."""
+    return [flow.inputs(call)[position] for position in application_of(call).definition.inputs_updated]
+
+
+def describe(group: Group, flow: Dataflow, inline_scalars: bool = True, in_place: bool = False) -> Launch:
+    """Return the kernel that computes `group`, and its arguments.
+
+    With `in_place`, the caller puts what the group updates into the outputs.
+    """
+    updated = application_of(group.root).definition.inputs_updated if in_place else []
     members, renaming = set(group.calls), Renaming()
     inline_scalars = inline_scalars and kind_of(group.root) is not Kind.OPAQUE
     is_read: dict[Port, bool] = {}
     for call in group.calls:
-        read = application_of(call).definition.inputs_read
+        read = set(application_of(call).definition.inputs_read).difference(updated)
         for position, port in enumerate(flow.inputs(call)):
             if port.node not in members:
                 is_read[port] = is_read.get(port, False) or position in read
@@ -157,7 +170,7 @@ def describe(group: Group, flow: Dataflow, inline_scalars: bool = True) -> Launc
         sizes = tuple(map(renaming.symbol, application.sized_by_values))
         key = value_key(tuple(attributes.items()))
         stages.append(_Stage(call.op, arguments, sizes, key, attributes, application.definition))
-    kernel = FusedKernel(tuple(operands), tuple(stages), tuple(renaming.originals))
+    kernel = FusedKernel(tuple(operands), tuple(stages), tuple(renaming.originals), bool(updated))
     inputs = [port for port, operand in zip(is_read, operands) if operand.is_read]
     return Launch(kernel, inputs, list(renaming.originals.values()))
 

@@ -8,7 +8,7 @@ from tvmlite._core.intrinsics import all_of
 from tvmlite._core.operators import as_index
 from tvmlite._ops.hlo_loops import Combine, at, loop_nest
 from tvmlite._ops.hlo_movement import as_position, clamped, require_fit
-from tvmlite._ops.loops import loop_stage
+from tvmlite._ops.loops import update_stage
 from tvmlite._ops.registry import Size, operator, require
 from tvmlite._ops.shapes import Index, agree, as_sizes, product, read, require_integers, require_shape, stage
 from tvmlite._te.ir_builder import IRBuilder
@@ -90,33 +90,33 @@ def gather(data: Tensor, indices: Tensor, axes: Sequence[Any], sizes: Sequence[S
     return stage(shape, element, "T_gather")
 
 
-@operator("hlo.scatter")
+@operator("hlo.scatter", updates="operands")
 def scatter(
     operands: Sequence[Tensor], indices: Tensor, updates: Sequence[Tensor], axes: Sequence[Any], combine: Combine
 ) -> list[Tensor]:
-    """Return `operands` with each update combined in, in order. One that falls outside is dropped."""
+    """Return `operands` with each update combined in, in order. A window that is not wholly inside is dropped."""
     layout, first, given = IndexMap(*axes), operands[0], updates[0]
     layout.check(first, indices)
     require(all(axis < given.ndim for axis in layout.window), "the updates lack some of the axes {0}", layout.window)
-    shape = layout.shape(indices, [given.shape[axis] for axis in sorted(layout.window)])
+    spans = dict(zip(layout.sliced_axes(first), (given.shape[axis] for axis in sorted(layout.window))))
+    shape = layout.shape(indices, list(spans.values()))
     for operand, update in zip(operands, updates):
         require_shape(operand, first.shape, "every operand")
         require_shape(update, shape, "the updates")
 
     def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
-        vectors, olds, news = inputs[0], inputs[1 : 1 + len(outputs)], inputs[1 + len(outputs) :]
-        with ib.for_range(0, product(first.shape)) as i:
-            for output, old in zip(outputs, olds):
-                output[i] = old[i]
+        vectors, *news = inputs
         with loop_nest(ib, shape) as index:
             places, starts = layout.locate(first, indices, index)
-            for axis, source in starts.items():
-                places[axis] += ib.let("start", as_position(vectors[at(source, indices)]))
-            with ib.if_scope(all_of(True, *((i >= 0) & (i < extent) for i, extent in zip(places, first.shape)))):
+            fits = []
+            for axis, extent in enumerate(first.shape):
+                start = ib.let("start", as_position(vectors[at(starts[axis], indices)])) if axis in starts else 0
+                places[axis] += start
+                fits += [start >= 0, start + spans.get(axis, 1) <= extent]
+            with ib.if_scope(all_of(True, *fits)):
                 target = at(places, first)
                 values = combine([output[target] for output in outputs], [new[at(index, given)] for new in news])
                 for output, value in zip(outputs, [ib.let("combined", value) for value in values]):
                     output[target] = value
 
-    results = [(first.shape, operand.dtype) for operand in operands]
-    return loop_stage([indices, *operands, *updates], results, write, "T_scatter")
+    return update_stage(operands, [indices, *updates], write, "T_scatter")

@@ -1,15 +1,19 @@
 """StableHLO's operators that move elements. A start index that would leave the tensor is clamped."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of, if_then_else
+from tvmlite._core.intrinsics import all_of
 from tvmlite._core.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.create import HUGE
+from tvmlite._ops.hlo_loops import at, loop_nest
+from tvmlite._ops.loops import update_stage
 from tvmlite._ops.padding import pad_to
 from tvmlite._ops.registry import Size, operator, require
-from tvmlite._ops.shapes import Index, as_sizes, read, require_integers, require_shape, simplify, stage
+from tvmlite._ops.shapes import as_sizes, read, require_integers, require_shape, simplify, stage
 from tvmlite._ops.transform import Cut, take_cuts
+from tvmlite._te.ir_builder import IRBuilder
 from tvmlite._te.tensor import Tensor
 
 
@@ -34,13 +38,12 @@ def require_fit(spans: Sequence[Size], data: Tensor) -> None:
         require(span <= extent, template, spans, data.shape)
 
 
-def _clamped_starts(data: Tensor, starts: Sequence[Tensor], spans: Sequence[Size]) -> list[PrimExpr]:
+def _require_starts(data: Tensor, starts: Sequence[Tensor], spans: Sequence[Size]) -> None:
     require_fit(spans, data)
     require(len(starts) == data.ndim, "there must be a start index for each of the {0} axes", data.ndim)
     for start in starts:
         require_integers(start, "a start index")
         require_shape(start, (), "a start index")
-    return [clamped(read(start, []), span, extent) for start, span, extent in zip(starts, spans, data.shape)]
 
 
 @operator("hlo.iota")
@@ -66,22 +69,25 @@ def dynamic_slice(data: Tensor, starts: Sequence[Tensor], sizes: Sequence[Size],
     """Return `sizes` elements along each axis, `strides` apart, from the scalars `starts` on."""
     lengths, steps = as_sizes(sizes), as_sizes(strides, "the strides")
     spans = [simplify(maximum((length - 1) * step + 1, minimum(length, 1))) for length, step in zip(lengths, steps)]
-    cuts = map(Cut, _clamped_starts(data, starts, spans), steps, lengths)
+    _require_starts(data, starts, spans)
+    firsts = [clamped(read(start, []), span, extent) for start, span, extent in zip(starts, spans, data.shape)]
+    cuts = map(Cut, firsts, steps, lengths)
     return take_cuts(data, dict(enumerate(cuts)), "T_dynamic_slice")
 
 
-@operator("hlo.dynamic_update_slice")
+@operator("hlo.dynamic_update_slice", updates="data")
 def dynamic_update_slice(data: Tensor, update: Tensor, starts: Sequence[Tensor]) -> Tensor:
     """Return `data` with `update` in place of the block that begins at the scalars `starts`."""
-    firsts = _clamped_starts(data, starts, update.shape)
-    partial = [axis for axis, extent in enumerate(data.shape) if update.shape[axis] is not extent]
+    _require_starts(data, starts, update.shape)
 
-    def element(index: Index) -> PrimExpr:
-        places = [i - firsts[axis] if axis in partial else i for axis, i in enumerate(index)]
-        inside = all_of(True, *((places[axis] >= 0) & (places[axis] < update.shape[axis]) for axis in partial))
-        return if_then_else(inside, read(update, places), read(data, index))
+    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+        (block, *scalars), (result,) = inputs, outputs
+        bounds = zip(scalars, update.shape, data.shape)
+        first = ib.let("first", at([clamped(start[0], span, extent) for start, span, extent in bounds], data))
+        with loop_nest(ib, update.shape) as index:
+            result[first + at(index, data)] = block[at(index, update)]
 
-    return stage(data.shape, element, "T_dynamic_update_slice")
+    return update_stage([data], [update, *starts], write, "T_dynamic_update_slice")[0]
 
 
 @operator("hlo.pad")

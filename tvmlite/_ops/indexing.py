@@ -8,7 +8,7 @@ from tvmlite._core.dtype import get_dtype
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.elementwise import converted
-from tvmlite._ops.loops import loop_stage
+from tvmlite._ops.loops import update_stage
 from tvmlite._ops.registry import check, choose, operator, refuse, require
 from tvmlite._ops.reshape import flattened
 from tvmlite._ops.shapes import (
@@ -129,7 +129,7 @@ def gather_nd(a: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
     return stage([*batch, *indices.shape[1 + shared :], *a.shape[shared + count :]], element, "T_gather_nd")
 
 
-@operator("scatter_nd")
+@operator("scatter_nd", updates="data")
 def scatter_nd(data: Tensor, indices: Tensor, updates: Tensor, mode: str = "update") -> Tensor:
     """Return `data` with `updates` written, in order, to the slices that `gather_nd` would read.
 
@@ -141,13 +141,11 @@ def scatter_nd(data: Tensor, indices: Tensor, updates: Tensor, mode: str = "upda
     slices, width = product(indices.shape[1:]), product(data.shape[count:])
 
     def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
-        (old, places, new), (result,) = inputs, outputs
-        with ib.for_range(0, product(data.shape)) as i:
-            result[i] = old[i]
+        (places, new), (result,) = inputs, outputs
         with ib.for_range(0, slices, name="slice") as n:
             coordinates = [checked_position(places[axis * slices + n], data.shape[axis], axis) for axis in range(count)]
             start = ib.let("start", flatten_index(coordinates, data.shape) * width)
             with ib.for_range(0, width) as i:
                 result[start + i] = _SCATTER_MODES[mode](result[start + i], cast(new[n * width + i], data.dtype))
 
-    return loop_stage([data, indices, updates], [(data.shape, data.dtype)], write, "T_scatter_nd")[0]
+    return update_stage([data], [indices, updates], write, "T_scatter_nd")[0]

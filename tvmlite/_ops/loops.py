@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from tvmlite._core.buffer import Buffer
@@ -16,6 +17,8 @@ from tvmlite._te.tensor import Tensor
 
 # A task of fewer simple steps than this costs more to hand to a thread than it saves.
 TASK_WORK = 20_000
+
+_is_in_place = ContextVar("updates are in place", default=False)
 
 
 def loop_stage(
@@ -40,6 +43,34 @@ def loop_stage(
     shapes, dtypes = [list(shape) for shape, _ in outputs], [dtype for _, dtype in outputs]
     result = extern(shapes, distinct, body, name=name, dtype=dtypes, attrs=vouched() if vouch else None)
     return [result] if isinstance(result, Tensor) else list(result)
+
+
+def update_stage(
+    originals: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    write: Callable[[IRBuilder, list[Any], list[Any]], None],
+    name: str,
+) -> list[Tensor]:
+    """Return copies of `originals`, as `write(builder, inputs, copies)` leaves them."""
+    copied = [] if _is_in_place.get() else originals
+
+    def copy_and_write(ib: IRBuilder, pointers: list[Any], outputs: list[Any]) -> None:
+        for original, source, output in zip(copied, pointers, outputs):
+            with ib.for_range(0, product(original.shape)) as i:
+                output[i] = source[i]
+        write(ib, pointers[len(copied) :], outputs)
+
+    return loop_stage([*copied, *inputs], [(tensor.shape, tensor.dtype) for tensor in originals], copy_and_write, name)
+
+
+@contextmanager
+def updating_in_place() -> Iterator[None]:
+    """Make `update_stage` leave out the copy, for a kernel whose outputs hold the originals when it starts."""
+    token = _is_in_place.set(True)
+    try:
+        yield
+    finally:
+        _is_in_place.reset(token)
 
 
 class Cell:

@@ -46,13 +46,17 @@ class Input(NamedTuple):
 
 @dataclass(frozen=True)
 class Operator:
-    """A registered definition. `sizes` computes the sizes that depend on values, as an int64 vector."""
+    """A registered definition. `sizes` computes the sizes that depend on values, as an int64 vector.
+
+    `updates` names the input that the result equals, but for a part.
+    """
 
     name: str
     define: Callable[..., Any]
     inputs: tuple[Input, ...]
     attributes: dict[str, Any]
     sizes: Callable[..., Tensor] | None
+    updates: str | None = None
 
 
 @dataclass
@@ -79,12 +83,17 @@ _OPERATORS: dict[str, Operator] = {}
 _current: ContextVar[_Application | None] = ContextVar("operator application", default=None)
 
 
-def operator(name: str, sizes: Callable[..., Tensor] | None = None) -> Callable[[Definition], Definition]:
+def operator(
+    name: str, sizes: Callable[..., Tensor] | None = None, updates: str | None = None
+) -> Callable[[Definition], Definition]:
     """Register the decorated function as the operator `name`.
 
     Parameters annotated `Tensor`, `Operand`, `Tensor | None` or `Sequence[Tensor]` are its inputs, and the others its
     attributes. If output sizes depend on values, `sizes` computes them from the same arguments, and the definition
     gets them as symbols in its parameter `sizes`.
+
+    `updates` names an input that the operator returns with a part changed, by `loops.update_stage`. Where nothing else
+    needs that input, the virtual machine changes it in place.
     """
 
     def register(function: Definition) -> Definition:
@@ -96,7 +105,7 @@ def operator(name: str, sizes: Callable[..., Tensor] | None = None) -> Callable[
             elif sizes is None or parameter.name != "sizes":
                 attributes[parameter.name] = parameter.default
         define = definition(name)(function)
-        _OPERATORS[name] = Operator(name, define, tuple(inputs), attributes, sizes and definition(name)(sizes))
+        _OPERATORS[name] = Operator(name, define, tuple(inputs), attributes, sizes and definition(name)(sizes), updates)
         return define
 
     return register

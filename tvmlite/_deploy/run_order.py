@@ -1,0 +1,146 @@
+"""The kernels of a function and their order, chosen so that an update is the last to read the tensor that it changes.
+
+    b = update(a, i, x)         t = a[i]
+    c = update(b, j, a[i])      b = update(a, i, x)     # In place, since a dies here.
+                                c = update(b, j, t)
+
+The result is the same in any order: an update that is not the last reader works on a copy.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+from tvmlite._core.ir_module import GlobalVar
+from tvmlite._deploy.closures import Closures, ports_read
+from tvmlite._graph.dataflow import Port
+from tvmlite._graph.fuse import Kind, kind_of, partition
+from tvmlite._graph.infer_types import application_of, type_of
+from tvmlite._graph.kernels import updated_by
+from tvmlite._graph.nodes import Call, Function, Let, is_operator_call
+from tvmlite._graph.scopes import Scope
+from tvmlite._graph.traverse import operands
+from tvmlite._graph.types import dimensions
+
+
+def _may_update(node: Any) -> bool:
+    if is_operator_call(node):
+        return bool(application_of(node).definition.inputs_updated)
+    return isinstance(node, GlobalVar)
+
+
+def _is_view(node: Any) -> bool:
+    return is_operator_call(node) and kind_of(node) is Kind.VIEW
+
+
+class RunOrder:
+    """`groups` has the kernels by their last calls, and `of` orders the nodes of a scope."""
+
+    def __init__(self, closures: Closures, fuse: bool) -> None:
+        self._closures, self._flow = closures, closures.flow
+        # For each node, what it and the scopes inside it need, read and update of the things around it.
+        self._needs: dict[Any, set[Any]] = {}
+        self._reads: dict[Any, set[Port]] = defaultdict(set)
+        self._updates: dict[Any, set[Port]] = {}
+        self._all_updated: set[Port] = set()
+        # For a view, the tensor that owns the memory.
+        self._bases: dict[Port, Port] = {}
+        if any(map(_may_update, self._flow.order)):
+            for node in self._flow.order:
+                self._survey(node)
+            self._flow.exposed.update(self._extracts())
+        self.groups = partition(self._flow, fuse)
+        if self._all_updated:
+            for root, group in self.groups.items():
+                self._reads[root] = set().union(*(self._reads.pop(call) for call in group.calls))
+
+    def _owners(self, ports: Sequence[Port]) -> set[Port]:
+        return {self._bases.get(port, port) for port in ports}
+
+    def _survey(self, node: Any) -> None:
+        flow, needs, updates = self._flow, set(operands(node)), set()
+        sources = ports_read(node, flow)
+        if _is_view(node) or isinstance(node, Let):
+            aliased = sources if isinstance(node, Let) else flow.inputs(node)
+            self._bases.update((port, self._bases.get(old, old)) for port, old in zip(flow.ports(node), aliased))
+        reads = self._owners(sources)
+        if is_operator_call(node):
+            updates = self._owners(updated_by(node, flow))
+        elif isinstance(node, Call):
+            callee = self._closures.callee(node)
+            updates = self._owners(self._arguments_updated(node, callee))
+            reads |= self._reads[callee]
+            needs.add(callee)
+        self._all_updated |= updates
+        for inner in (inner for scope in flow.scopes.inner.get(node, ()) for inner in scope.nodes):
+            needs |= self._needs[inner]
+            reads |= self._reads[inner]
+            updates |= set() if isinstance(node, Function) else self._updates[inner]
+
+        def is_outside(other: Any) -> bool:
+            return flow.order[other] < flow.order[node] and flow.scopes.of[other].depth <= flow.scopes.of[node].depth
+
+        self._needs[node] = set(filter(is_outside, needs))
+        self._reads[node] = {port for port in reads if is_outside(port.node)}
+        self._updates[node] = {port for port in updates if is_outside(port.node)}
+
+    def _arguments_updated(self, call: Call, callee: Function | GlobalVar) -> list[Port]:
+        arguments = self._flow.inputs(call)
+        if isinstance(callee, GlobalVar):
+            return arguments
+        params = [port for param in callee.params for port in self._flow.ports(param)]
+        # A function is not all known at a call from inside it.
+        return [given for given, param in zip(arguments, params) if param in self._all_updated or callee not in self._needs]
+
+    def _extracts(self) -> Iterator[Call]:
+        """Yield the calls that take a part of an updated tensor. Fused into a later kernel, they would keep it alive."""
+        whole = {port.node for port in self._all_updated}
+        for call in filter(is_operator_call, self._flow.order):
+            sources = [port for port in ports_read(call, self._flow) if port.node in whole]
+            sizes = Counter(dimensions(type_of(call)))
+            if sources and (_is_view(call) or any(Counter(port.type.shape) == sizes for port in sources)):
+                whole.add(call)
+            elif sources:
+                yield call
+
+    def of(self, scope: Scope) -> list[Any]:
+        """Return the nodes of `scope` in the order in which to run them."""
+        if not self._all_updated:
+            return scope.nodes
+        last = scope.last()
+        end = len(scope.nodes) if last is None else scope.nodes.index(last)
+        return [*self._sorted(scope.nodes[:end]), *scope.nodes[end:]]
+
+    def _sorted(self, nodes: list[Any]) -> Iterator[Any]:
+        """Yield `nodes` in their order, but let an update wait for the other readers while anything else can run."""
+        places = {node: place for place, node in enumerate(nodes)}
+        awaited = {node: self._needs[node] & places.keys() for node in nodes}
+        users: dict[Any, list[Any]] = defaultdict(list)
+        readers: dict[Port, set[Any]] = defaultdict(set)
+        for node in nodes:
+            for needed in awaited[node]:
+                users[needed].append(node)
+            for port in self._reads[node]:
+                readers[port].add(node)
+        # An entry says whether the node would have to copy, and its place. One may be outdated by a better one.
+        ready: list[tuple[bool, int]] = []
+
+        def offer(node: Any) -> None:
+            if not awaited[node]:
+                heappush(ready, (any(len(readers[port]) > 1 for port in self._updates[node]), places[node]))
+
+        for node in nodes:
+            offer(node)
+        while ready:
+            node = nodes[heappop(ready)[1]]
+            if awaited.pop(node, None) is None:
+                continue
+            yield node
+            for port in self._reads[node]:
+                readers[port].remove(node)
+                if len(readers[port]) == 1:
+                    offer(*readers[port])
+            for user in users[node]:
+                awaited[user].remove(node)
+                offer(user)
