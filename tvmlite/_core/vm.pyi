@@ -19,6 +19,9 @@ class Opcode(IntEnum):
     RETURN = 9
     COPY = 10
     REUSE = 11
+    REMEMBER = 12
+    RECALL = 13
+    FORGET = 14
 
 ZERO_REGISTER: int
 ADDRESS_REGISTER: int

@@ -42,6 +42,9 @@ cpdef enum Opcode:
     RETURN = 9  # count, operands
     COPY = 10  # as ALLOCATE, then the operand whose bytes fill the memory
     REUSE = 11  # as COPY, of a tensor that dies here: its memory is taken over if nothing else holds it
+    REMEMBER = 12  # where its RECALL goes, count, registers, the function that is the loop
+    RECALL = 13  # where to go if they are remembered, count, registers
+    FORGET = 14  # function
 
 cpdef enum:
     ZERO_REGISTER = 0
@@ -64,6 +67,13 @@ cdef struct Frame:
     Slot* registers
     Block** owners  # For each register, the memory that it keeps alive.
 
+# What a loop has computed once for all its trips.
+cdef struct Memo:
+    Block* block
+    Memo* next
+    int64_t address, loop
+    Frame* values
+
 cdef struct Kernel:
     KernelFunction function
     PyObject* entry
@@ -77,6 +87,7 @@ cdef struct Run:
     Pool* pool
     Slot* slots
     Frame* frame
+    Memo* memos
     int64_t pc, depth, next_pause
     int32_t status
     Report report
@@ -202,6 +213,54 @@ cdef void leave(Run* run, const int64_t* word) noexcept nogil:
     run.frame = close_frame(run.pool, frame)
 
 
+cdef bint remember(Run* run, const int64_t* word) noexcept nogil:
+    cdef int64_t position
+    cdef Block* block = take(run.pool, sizeof(Memo))
+    if block == NULL:
+        return False
+    cdef Frame* values = open_frame(run.pool, FIRST_ARGUMENT + word[2])
+    if values == NULL:
+        let_go(run.pool, block)
+        return False
+    for position in range(word[2]):
+        assign(run, values, FIRST_ARGUMENT + position, run.frame, word + 3 + 2 * position)
+    cdef Memo* memo = <Memo*>data_of(block)
+    memo[0] = Memo(block, run.memos, word[1], word[3 + 2 * word[2]], values)
+    run.memos = memo
+    return True
+
+
+cdef bint recall(Run* run, const int64_t* word) noexcept nogil:
+    """Fill registers as they were at the REMEMBER, and return whether that has run."""
+    cdef int64_t position
+    cdef int64_t[2] operand = [0, 0]
+    cdef Memo* memo = run.memos
+    while memo != NULL and memo.address != word[1]:
+        memo = memo.next
+    if memo == NULL:
+        return False
+    for position in range(word[2]):
+        operand[0] = FIRST_ARGUMENT + position
+        assign(run, run.frame, word[3 + 2 * position], memo.values, operand)
+    return True
+
+
+cdef void drop_memo(Pool* pool, Memo** link) noexcept nogil:
+    cdef Memo* memo = link[0]
+    link[0] = memo.next
+    close_frame(pool, memo.values)
+    let_go(pool, memo.block)
+
+
+cdef void forget(Run* run, int64_t loop) noexcept nogil:
+    cdef Memo** link = &run.memos
+    while link[0] != NULL:
+        if link[0].loop == loop:
+            drop_memo(run.pool, link)
+        else:
+            link = &link[0].next
+
+
 cdef inline bint is_time_to_pause(Run* run) noexcept nogil:
     # Any kernel may be a long one, so this is asked after each. The coarse clock takes a few nanoseconds to read.
     return now(CLOCK_MONOTONIC_COARSE) >= run.next_pause
@@ -242,6 +301,15 @@ cdef Outcome dispatch(Run* run) noexcept nogil:
             if not make_private(run, frame, word):
                 return OUT_OF_MEMORY
             run.pc += 5 + 2 * word[2]
+        elif word[0] == RECALL:
+            run.pc = word[1] if recall(run, word) else run.pc + 3 + 2 * word[2]
+        elif word[0] == REMEMBER:
+            if not remember(run, word):
+                return OUT_OF_MEMORY
+            run.pc += 4 + 2 * word[2]
+        elif word[0] == FORGET:
+            forget(run, word[1])
+            run.pc += 2
         elif word[0] == RETURN:
             leave(run, word)
             if run.depth < 0:
@@ -299,7 +367,7 @@ cdef class Machine:
             raise TVMValueError(self.messages[word[1]].format(given, wanted))
         if outcome == TOO_DEEP:
             raise TVMError(f"calls nest more than {<int>MAX_CALL_DEPTH} deep: does a recursion never end?")
-        if word[0] == CALL or word[0] == TAIL_CALL:
+        if word[0] not in (ALLOCATE, COPY, REUSE):
             raise TVMError(f"out of memory for a call that is nested {run.depth} deep")
         itemsize, *shape = [value_of(run, run.frame, word + 3 + 2 * position) for position in range(word[2])]
         raise TVMError(f"cannot allocate a tensor of shape {tuple(shape)} with elements of {itemsize} bytes")
@@ -342,7 +410,7 @@ cdef class Invoker:
         cdef BlockPool pool = machine.idle_pools.pop() if machine.idle_pools else BlockPool()
         cdef Run run
         run.code, run.functions, run.constants = &machine.code[0], &machine.functions[0], &machine.addresses[0]
-        run.kernels, run.pool, run.frame = machine.kernels, &pool.state, NULL
+        run.kernels, run.pool, run.frame, run.memos = machine.kernels, &pool.state, NULL, NULL
         run.timings = NULL if timings is None else <int64_t*>cnp.PyArray_DATA(timings)
         run.pc, run.depth = run.functions[2 * self.function], 0
         try:
@@ -352,6 +420,8 @@ cdef class Invoker:
         finally:
             while run.frame != NULL:
                 run.frame = close_frame(run.pool, run.frame)
+            while run.memos != NULL:
+                drop_memo(run.pool, &run.memos)
             pool.end_run()
             machine.idle_pools.append(pool)
 

@@ -40,6 +40,20 @@ class Label:
     address: int = -1
 
 
+@dataclass(eq=False)
+class Memo:
+    """What a stretch of code leaves in registers for the code after it. Its `tensors` join as they come to be read."""
+
+    registers: list[Operand | Storage] = field(default_factory=list)
+    tensors: list[Storage] = field(default_factory=list)
+
+    def keep(self, storage: Storage) -> None:
+        # It outlives this call, and so the workspace.
+        storage.nbytes = None
+        self.registers.append(storage)
+        self.tensors.append(storage)
+
+
 class KernelArguments(NamedTuple):
     """The arrays, each with its extents, and the integers that a kernel takes."""
 
@@ -125,9 +139,9 @@ def _deaths(instructions: Sequence[Instruction], counted: Container[Storage]) ->
             alive = read
         elif opcode is Opcode.JUMP:
             _, alive = targets.pop(fields[0])
-        elif opcode is Opcode.BRANCH:
+        elif opcode in (Opcode.BRANCH, Opcode.RECALL):
             target, alive_there = targets.pop(fields[0])
-            before = alive | alive_there | read
+            before = alive | (alive_there - written) | read
             dying[position], dying[target] = before - alive, before - alive_there
             alive = before
         elif opcode is None and fields:

@@ -90,11 +90,13 @@ class RunOrder:
         if isinstance(callee, GlobalVar):
             return arguments
         params = [port for param in callee.params for port in self._flow.ports(param)]
-        # A function is not all known at a call from inside it.
-        return [given for given, param in zip(arguments, params) if param in self._all_updated or callee not in self._needs]
+        if callee not in self._needs:
+            # A function is not all known at a call from inside it.
+            return arguments
+        return [given for given, param in zip(arguments, params) if param in self._all_updated]
 
     def _extracts(self) -> Iterator[Call]:
-        """Yield the calls that take a part of an updated tensor. Fused into a later kernel, they would keep it alive."""
+        """Yield the calls that take a part of an updated tensor. Fused into a later kernel, they would keep it."""
         whole = {port.node for port in self._all_updated}
         for call in filter(is_operator_call, self._flow.order):
             sources = [port for port in ports_read(call, self._flow) if port.node in whole]

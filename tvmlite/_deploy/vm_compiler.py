@@ -5,6 +5,8 @@ parameter, a call, or a shape function fills. A size is computed, and a conditio
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
+from itertools import islice
 from math import prod
 from typing import Any
 
@@ -17,17 +19,18 @@ from tvmlite._core.intrinsics import quoted
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._core.vm import ADDRESS_REGISTER, Opcode
-from tvmlite._deploy.bytecode import FunctionCode, Instruction, KernelArguments, Label, Operand, Storage, number
-from tvmlite._deploy.closures import Closure, Closures
+from tvmlite._deploy.bytecode import FunctionCode, Instruction, KernelArguments, Label, Memo, Operand, Storage, number
+from tvmlite._deploy.closures import Closure, Closures, is_function_call
+from tvmlite._deploy.invariants import Invariants
 from tvmlite._deploy.run_order import RunOrder
 from tvmlite._deploy.shape_functions import shape_function
 from tvmlite._graph.dataflow import Dataflow, Port
 from tvmlite._graph.definitions import Requirement
 from tvmlite._graph.fuse import Group, is_sized_by_values
-from tvmlite._graph.infer_types import application_of
+from tvmlite._graph.infer_types import application_of, callees, callees_first
 from tvmlite._graph.inline import unbound
 from tvmlite._graph.kernels import DefinitionKernel, Kernel, describe, updated_by
-from tvmlite._graph.nodes import Call, Constant, Function, If, Let, Op
+from tvmlite._graph.nodes import Call, Constant, Function, If, Let
 from tvmlite._graph.scopes import Scope
 from tvmlite._graph.types import is_dynamic
 
@@ -48,14 +51,20 @@ class ModuleCode:
         for name, function in functions.items():
             flow = Dataflow(function)
             closures = Closures(flow)
+            invariants = Invariants(closures, cache(partial(_is_recursive, name, functions)))
+            flow.exposed |= invariants.kept_apart()
             order = RunOrder(closures, fuse)
             pending = [(function, Closure(self.numbers[name], [], []))]
             while pending:
-                pending.extend(_FunctionCompiler(self, closures, order, *pending.pop()).compile())
+                pending.extend(_FunctionCompiler(self, closures, invariants, order, *pending.pop()).compile())
 
     @property
     def arrays(self) -> list[numpy.ndarray]:
         return [constant.array for constant in self.constants]
+
+
+def _is_recursive(name: str, functions: dict[str, Function]) -> bool:
+    return name in callees_first(functions, callees(functions[name]))[0]
 
 
 def _number_in(table: dict[Any, int], entry: Any) -> int:
@@ -64,14 +73,23 @@ def _number_in(table: dict[Any, int], entry: Any) -> int:
 
 class _FunctionCompiler:
     def __init__(
-        self, module: ModuleCode, closures: Closures, order: RunOrder, function: Function, closure: Closure
+        self,
+        module: ModuleCode,
+        closures: Closures,
+        invariants: Invariants,
+        order: RunOrder,
+        function: Function,
+        closure: Closure,
     ) -> None:
         self.module, self.closures, self.order, self.flow = module, closures, order, closures.flow
         self.function, self.closure, self.code = function, closure, module.functions[closure.number]
+        self.invariants = invariants
         self.tensors: dict[Port, Storage] = {}
         # What is known on the current path. A branch adds to these, and takes that back at its end.
         self.sizes: dict[PrimExpr, Operand] = {}
         self.checked: dict[PrimExpr, None] = {}
+        # The memory that a remembered stretch has filled, and that nothing after it has read yet.
+        self.memo_of: dict[Storage, Memo] = {}
         self.inner_functions: list[tuple[Function, Closure]] = []
 
     def compile(self) -> list[tuple[Function, Closure]]:
@@ -84,6 +102,9 @@ class _FunctionCompiler:
         self, opcode: Opcode | None, *fields: Any, reads: Sequence[Any] = (), writes: Sequence[Storage] = ()
     ) -> None:
         storages = [item for item in reads if isinstance(item, Storage)]
+        for storage in storages:
+            if storage in self.memo_of:
+                self.memo_of.pop(storage).keep(storage)
         self.code.instructions.append(Instruction(opcode, fields, storages, writes))
 
     def _storage(self, port: Port) -> Storage:
@@ -141,8 +162,28 @@ class _FunctionCompiler:
                 self._emit(Opcode.CHECK, _number_in(self.module.messages, text), extent, self._size(size))
 
     def _scope(self, scope: Scope, is_tail: bool) -> Steps[None]:
-        last = scope.last() if is_tail else None
-        for node in self.order.of(scope):
+        nodes, last = self.order.of(scope), scope.last() if is_tail else None
+        ends_in_jump = isinstance(last, If) or (is_function_call(last) and not self._starts_remembering(last))
+        for loop, stretch in self.invariants.stretches(nodes[: nodes.index(last)] if ends_in_jump else nodes):
+            if loop is not None and any(map(self._does_work, stretch)):
+                yield self._remembered(stretch, loop)
+            else:
+                yield self._nodes(stretch)
+        if isinstance(last, If):
+            yield self._if(last, is_tail=True)
+        elif ends_in_jump:
+            self._call(last, is_tail=True)
+        elif is_tail:
+            results = self._hand_over(self.flow.ports(scope.result))
+            self._emit(Opcode.RETURN, results, reads=results)
+
+    def _does_work(self, node: Any) -> bool:
+        if node in self.order.groups:
+            return not self.order.groups[node].is_view
+        return isinstance(node, If) or is_function_call(node)
+
+    def _nodes(self, nodes: Sequence[Any]) -> Steps[None]:
+        for node in nodes:
             if node in self.order.groups:
                 self._group(self.order.groups[node])
             elif isinstance(node, Function):
@@ -151,16 +192,23 @@ class _FunctionCompiler:
                 self.inner_functions.append((node, closure))
             elif isinstance(node, Let):
                 self._adopt(self.flow.ports(node), [self._array(port) for port in self.flow.ports(node.body)])
-            elif isinstance(node, If) or (isinstance(node, Call) and not isinstance(node.op, Op)):
-                if isinstance(node, If):
-                    yield self._if(node, node is last)
-                else:
-                    self._call(node, node is last)
-                if node is last:
-                    return
-        if is_tail:
-            results = self._hand_over(self.flow.ports(scope.result))
-            self._emit(Opcode.RETURN, results, reads=results)
+            elif isinstance(node, If):
+                yield self._if(node, is_tail=False)
+            elif is_function_call(node):
+                self._call(node, is_tail=False)
+
+    def _remembered(self, nodes: Sequence[Any], loop: Function) -> Steps[None]:
+        """Emit code that only the first trip to reach it runs. The later trips of `loop` recall what it left."""
+        memo, end, instructions = Memo(), Label(), self.code.instructions
+        instructions.append(Instruction(Opcode.RECALL, (end, memo.registers), writes=memo.tensors))
+        first_instruction, first_register, known_sizes = len(instructions), self.code.register_count, len(self.sizes)
+        yield self._nodes(nodes)
+        new_sizes = islice(reversed(self.sizes.values()), len(self.sizes) - known_sizes)
+        memo.registers.extend(dict.fromkeys(size for size in new_sizes if size.base >= first_register))
+        self.memo_of.update((storage, memo) for item in instructions[first_instruction:] for storage in item.writes)
+        fields = end, memo.registers, self.closures.of[loop].number
+        instructions.append(Instruction(Opcode.REMEMBER, fields, reads=memo.tensors))
+        self._emit(None, end)
 
     def _if(self, node: If, is_tail: bool) -> Steps[None]:
         ports, otherwise, end = [] if is_tail else self.flow.ports(node), Label(), Label()
@@ -198,7 +246,14 @@ class _FunctionCompiler:
             return
         first, results = self.code.register_count, self._reserve(self.flow.ports(call))
         self._emit(Opcode.CALL, closure.number, arguments, first, reads=arguments, writes=[s for s, _ in results])
+        if self._starts_remembering(call):
+            self._emit(Opcode.FORGET, closure.number)
         self._adopt(self.flow.ports(call), results)
+
+    def _starts_remembering(self, call: Call) -> bool:
+        """Return whether `call` begins a loop with invariants, which must be forgotten after it."""
+        callee = self.closures.callee(call)
+        return callee in self.invariants.loops and not self.invariants.is_inside(call, callee)
 
     def _launch(self, kernel: Kernel, arrays: list[Any], sizes: Iterable[PrimExpr], result: Any = "") -> None:
         if kernel not in self.module.kernels:

@@ -7,6 +7,7 @@ is why inference returns a graph.
 import os
 import threading
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 from weakref import WeakSet
 
@@ -136,12 +137,23 @@ def _first_guess(function: Function) -> FuncType | None:
     return FuncType([type_of(param) for param in function.params], function._annotation or PENDING)
 
 
+def _bindings(node: Any) -> list[tuple[Any, Var]]:
+    """Return the variables that typing `node` may bind anew, each after a node that makes it do so."""
+    if isinstance(node, Let):
+        return [(node, node.var)]
+    if not isinstance(node, Call):
+        return []
+    params = node.op.params if isinstance(node.op, Function) else []
+    return [(node, x) for x in (*params, *node.args) if isinstance(x, Var) and x.type_annotation is None]
+
+
 class _Inference:
     """One walk over one function. `done` maps each node to its typed form."""
 
     def __init__(self, signatures: dict[Any, FuncType | None] | None, root: Any, name: str | None = None) -> None:
         self.signatures, self.root, self.name = signatures, root, name
         self.done: dict[Any, Any] = {}
+        self.guesses: dict[Let, FuncType] = {}
 
     def run(self, node: Any) -> Any:
         with _LOCK:
@@ -210,13 +222,15 @@ class _Inference:
     def _let(self, let: Let) -> Steps[Let]:
         variable, value = let.var, let.value
         assumed = _first_guess(value) if isinstance(value, Function) and uses(value, variable) else None
+        # If a guess around it has widened, it goes on from its own last one.
+        assumed = self.guesses.get(let, assumed)
         while assumed is not None:
             # A recursive function is typed again until the guess at its result holds.
-            mark = len(self.done)
+            mark, self.guesses[let] = len(self.done), assumed
             self._bind(variable, Var(variable.name_hint, variable.type_annotation), assumed)
             assumed = _widen(assumed, _known((yield self.visit(value))))
-            while assumed is not None and len(self.done) > mark:
-                self.done.popitem()
+            if assumed is not None:
+                self._forget_users(variable, list(islice(reversed(self.done), len(self.done) - mark)))
         kind = _known((yield self.visit(value)))
         if variable.type_annotation is not None and kind is not PENDING:
             self._expect(kind, variable.type_annotation, f"the value of %{variable.name_hint}", let)
@@ -230,6 +244,21 @@ class _Inference:
             result = _known(body)
             typed._checked = result if result is PENDING else _instantiate(_outside(result, typed.var), typed)
         return typed
+
+    def _forget_users(self, variable: Var, nodes: Sequence[Any]) -> None:
+        """Drop what `variable` has a part in, among `nodes`. To type the rest again would double with each nested loop."""
+        users: dict[Any, list[Any]] = {}
+        for node in nodes:
+            for operand in (*operands(node), *(node._declared() if isinstance(node, Function | Let) else ())):
+                users.setdefault(operand, []).append(node)
+            for source, bound in _bindings(node):
+                users.setdefault(source, []).append(bound)
+        stale, recent = [variable], set(nodes)
+        for node in stale:
+            if node in recent:
+                recent.remove(node)
+                del self.done[node]
+                stale.extend(users.get(node, ()))
 
     def _expect(self, given: Type, wanted: Type, subject: str, place: Any) -> None:
         if not may_fit(given, wanted):

@@ -24,6 +24,11 @@ def while_loop(cond: Callable[..., Expr], loop_vars: Sequence[Expr], loop_bodies
     following = [following] if isinstance(following, Expr) and not isinstance(following, Tuple) else list(following)
     if len(following) != len(params):
         raise TVMTypeError(f"the body of a loop with {len(params)} variables returns {len(following)} values")
+    return repeat_while(condition, params, following)
+
+
+def repeat_while(condition: Expr, params: Sequence[Var], following: Sequence[Expr]) -> Expr:
+    """Return the function that replaces its `params` with `following` for as long as `condition` holds."""
     loop = Var("while_loop")
     return Let(loop, Function(params, If(condition, loop(*following), Tuple(params))), loop)
 

@@ -31,7 +31,7 @@ REQUIRED: Any = inspect.Parameter.empty
 _SHAPES_SHOWN = 6
 _LIBRARY = (
     *("elementwise", "create", "reduce", "cumulative", "reshape", "transform", "indexing", "products", "padding"),
-    *("convolution", "pooling", "nn", "resize", "sort", "topk", "search", "dynamic"),
+    *("convolution", "pooling", "nn", "resize", "sort", "topk", "search", "dynamic", "rows"),
     *("packed", "winograd", "quantized", "quantized_layers"),
 )
 

@@ -1,16 +1,16 @@
 """The one kind of loop that Loop, Scan and the recurrent layers need: it carries values, and stacks others."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import apply, constant, fields, flat, full, pick, reshape
+from tvmlite._core.operators import as_index
+from tvmlite._frontends.building import apply, constant, full, pick, rank
+from tvmlite._frontends.carried import Carried, convert_loop
 from tvmlite._frontends.onnx.node import Node
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._graph.build import dtype, shape, size_tensor
+from tvmlite._graph.build import call, dtype, shape, size_tensor
 from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.loops import computed_before, while_loop
-from tvmlite._graph.nodes import Expr, Function, If, Tuple, Var
+from tvmlite._graph.nodes import Expr, If, Var
 from tvmlite._graph.types import TensorType, is_unknown
 from tvmlite._ops.registry import Size
 
@@ -18,41 +18,8 @@ from tvmlite._ops.registry import Size
 Condition = Callable[..., Expr]
 Step = Callable[..., Sequence[Expr]]
 
-
-class _Stack(NamedTuple):
-    """The tensors that trips have given so far, as flat vectors, and the shape of the last one.
-
-    Joining copies, so new ones gather in `recent` until their number is the square root of those in `settled`.
-    """
-
-    settled: Expr
-    recent: Expr
-    last_shape: Expr
-
-    @staticmethod
-    def empty(kind: TensorType) -> "_Stack":
-        nothing = full([0], 0, kind.dtype)
-        return _Stack(nothing, nothing, size_tensor([0 if is_unknown(size) else size for size in kind.shape]))
-
-    def types(self) -> list[TensorType]:
-        return [*[TensorType([-1], dtype(self.recent))] * 2, type_of(self.last_shape)]
-
-    def pushed(self, item: Expr) -> "_Stack":
-        recent = _joined(self.recent, flat(item))
-        old, new, one = (size_tensor(shape(vector), shape=()) for vector in (self.settled, recent, flat(item)))
-        merged = Tuple([_joined(self.settled, recent), full([0], 0, dtype(item))])
-        settled, recent = fields(If(new * new > old * one, merged, Tuple([self.settled, recent])))
-        return _Stack(settled, recent, size_tensor(shape(item)))
-
-    def stacked(self, node: Node, kind: TensorType, count: Size) -> Expr:
-        sizes = list(kind.sizes)
-        if any(map(is_unknown, kind.shape)):
-            sizes = [seen if is_unknown(size) else size for size, seen in zip(kind.shape, node.sizes(self.last_shape))]
-        return reshape(_joined(self.settled, self.recent), (count, *sizes))
-
-
-def _joined(a: Expr, b: Expr) -> Expr:
-    return apply("concatenate", [a, b], axis=0)
+# The rows that a stack of unknown length begins with. Each time that it is full, it doubles.
+_FIRST_ROOM = 4
 
 
 def run_loop(
@@ -67,43 +34,54 @@ def run_loop(
 
     `outer` lists what the loop reads from outside, which is then computed once and not on each trip.
     """
+
+    def trip(values: list[Expr]) -> tuple[Expr, list[Expr]]:
+        results = step(*values)
+        _require_like(start, results)
+        return condition(*values), [apply("add", values[0], 1), *results]
+
     counted = [constant(0, "int64"), *start]
-    (body, elements), count = _body(counted, step), len(counted)
-
-    def stacks_in(state: Sequence[Expr]) -> list[_Stack]:
-        width = len(_Stack._fields)
-        return [_Stack(*state[first : first + width]) for first in range(count, len(state), width)]
-
-    def advance(*state: Expr) -> list[Expr]:
-        results = fields(body(*state[:count]))
-        stacks = map(_Stack.pushed, stacks_in(state), results[len(start) :])
-        return [apply("add", state[0], 1), *results[: len(start)], *(part for stack in stacks for part in stack)]
-
-    empties = list(map(_Stack.empty, elements))
-    kinds = [param.type_annotation for param in body.params] + [kind for stack in empties for kind in stack.types()]
-    loop = while_loop(lambda *state: condition(*state[:count]), [Var("state", kind) for kind in kinds], advance)
-    last = fields(computed_before(outer, loop(*counted, *(part for stack in empties for part in stack))))
-    length = node.sizes(last[0])[0] if trips is None else trips
-    return list(last[1:count]), [stack.stacked(node, kind, length) for stack, kind in zip(stacks_in(last), elements)]
+    loop = convert_loop((tuple(node.outputs), tuple(map(rank, start))), counted, trip)
+    last = loop.run(outer, [_stack(row, loop.values[0].before, trips) for row in loop.others])
+    stacks = last[len(counted) :]
+    if trips is None and stacks:
+        (length,) = node.sizes(last[0])
+        stacks = [call("loop.first_rows", stack, count=length) for stack in stacks]
+    elif trips is not None:
+        stacks = [_with_length(stack, trips, "a stacked output") for stack in stacks]
+    return last[1 : len(counted)], stacks
 
 
-def _body(counted: Sequence[Expr], step: Step) -> tuple[Function, list[TensorType]]:
-    """Return `step` as a function, and the types that it stacks. A size stays known unless a step changes it."""
-    assumed = [[-1 if is_unknown(size) else size for size in type_of(value).shape] for value in counted]
-    while True:
-        params = [Var("state", TensorType(sizes, dtype(value))) for sizes, value in zip(assumed, counted)]
-        results = list(step(*params))
-        if len(results) < len(params) - 1:
-            raise TVMValueError(f"the body must give {len(params) - 1} carried values, got {len(results)}")
-        changed = False
-        for sizes, before, after in zip(assumed[1:], params[1:], results):
-            if len(sizes) != len(shape(after)):
-                raise Unsupported("that changes the rank of a carried value")
-            for axis, (old, new) in enumerate(zip(type_of(before).shape, type_of(after).shape)):
-                if old is not new and not isinstance(sizes[axis], int):
-                    sizes[axis], changed = -1, True
-        if not changed:
-            return Function(params, Tuple(results)), [type_of(result) for result in results[len(params) - 1 :]]
+def _require_like(start: Sequence[Expr], results: Sequence[Expr]) -> None:
+    if len(results) < len(start):
+        raise TVMValueError(f"the body must give {len(start)} carried values, got {len(results)}")
+    for before, after in zip(start, results):
+        if rank(before) != rank(after):
+            raise Unsupported("that changes the rank of a carried value")
+        if dtype(before) != dtype(after):
+            raise TVMValueError(f"a carried value must keep its type, got {dtype(before)} and then {dtype(after)}")
+
+
+def _stack(row: Expr, position: Expr, trips: Size | None) -> Carried:
+    """Return the tensor that takes `row` at `position` on each trip. Without `trips` it ends with rows to spare."""
+    sizes = type_of(row).shape
+    # Of a size that only a trip decides, no trips give 0.
+    first_sizes = [0 if is_unknown(size) else size for size in sizes]
+    if trips is not None and not any(map(is_unknown, sizes)):
+        rows = room = Var("rows", TensorType([trips, *sizes], dtype(row)))
+        start = full([trips, *sizes], 0, dtype(row))
+    else:
+        rows = Var("rows", TensorType([-1, *sizes], dtype(row)))
+        start, held = full([0, *first_sizes], 0, dtype(row)), shape(rows)[0]
+        larger = call("loop.make_room", rows, row, count=2 * held + _FIRST_ROOM if trips is None else trips)
+        room = If(position < size_tensor([held], shape=()), rows, larger)
+    return Carried(start, rows, call("loop.set_row", room, row, position))
+
+
+def _with_length(x: Expr, length: Size, subject: str) -> Expr:
+    if as_index(shape(x)[0]) is as_index(length):
+        return x
+    return call("check_shape", x, shape=[length, *[None] * (rank(x) - 1)], subject=subject)
 
 
 def scan_rows(
@@ -111,6 +89,7 @@ def scan_rows(
 ) -> tuple[list[Expr], list[Expr]]:
     """Run `step(*carried, *rows)` on each row of `sequences`, and return what `run_loop` does."""
     trips = shape(sequences[0])[0]
+    sequences = [_with_length(x, trips, "each scanned input, with the scanned axis first,") for x in sequences]
     return run_loop(
         node,
         start,

@@ -1,19 +1,18 @@
 """Converters of calls, branches, loops, tuples and assertions."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._frontends.building import apply
+from tvmlite._frontends.carried import convert_loop
 from tvmlite._frontends.mlir.syntax import Region, operations_in
 from tvmlite._frontends.stablehlo.node import Node, Table
-from tvmlite._frontends.stablehlo.types import is_same, items_of
+from tvmlite._frontends.stablehlo.types import items_of
 from tvmlite._graph.build import dtype, shape
 from tvmlite._graph.infer_types import type_of
 from tvmlite._graph.known_values import known_values
-from tvmlite._graph.loops import computed_before, while_loop
-from tvmlite._graph.nodes import Constant, Expr, Function, If, Tuple, Var
-from tvmlite._graph.types import TensorType, TupleType, is_unknown, same_structure
+from tvmlite._graph.nodes import Expr, If, Tuple
+from tvmlite._graph.types import TensorType, TupleType, same_structure
 
 
 def _call(node: Node, *arguments: Expr) -> list[Expr]:
@@ -66,46 +65,17 @@ def _nested_like(models: Sequence[Expr], leaves: Iterator[Expr]) -> list[Expr]:
 
 def _while(node: Node, *operands: Expr) -> Sequence[Expr]:
     test, step = node.regions(2)
-    start = _leaves(operands)
-    # The sizes of each value that the loop carries, with -1 for one that changes. JAX also passes constants and
-    # sizes through a loop; those are found on the first round, and then read from outside.
-    carried = {n: [-1 if is_unknown(size) else size for size in type_of(x).shape] for n, x in enumerate(start)}
 
-    def state(values: Sequence[Expr]) -> list[Expr]:
-        given = dict(zip(carried, values))
-        return _nested_like(operands, (given.get(n, x) for n, x in enumerate(start)))
-
-    def condition(*values: Expr) -> Expr:
-        verdicts = node.run(test, state(values))
-        _require_scalar(verdicts[0] if len(verdicts) == 1 else Tuple(verdicts), "bool", "the condition's result")
-        return verdicts[0]
-
-    while True:
-        params = [Var("state", TensorType(sizes, dtype(start[n]))) for n, sizes in carried.items()]
-        results = node.run(step, state(params))
+    def trip(values: list[Expr]) -> tuple[Expr, list[Expr]]:
+        state = _nested_like(operands, iter(values))
+        results, verdicts = node.run(step, state), node.run(test, state)
         if not same_structure(type_of(Tuple(results)), type_of(Tuple(operands))):
             raise TVMTypeError(f"the body must return {type_of(Tuple(operands))}, got {type_of(Tuple(results))}")
-        following = _leaves(results)
-        if not _revise(carried, params, following):
-            break
-    body = Function(params, Tuple([following[n] for n in carried]))
-    loop = while_loop(condition, params, lambda *values: items_of(body(*values)))
-    outer = [x for n, x in enumerate(start) if n not in carried] + _captured(node)
-    computed = [x for x in dict.fromkeys(outer) if not isinstance(x, Constant | Var)]
-    return state(items_of(computed_before(computed, loop(*(start[n] for n in carried)))))
+        _require_scalar(verdicts[0] if len(verdicts) == 1 else Tuple(verdicts), "bool", "the condition's result")
+        return verdicts[0], _leaves(results)
 
-
-def _revise(carried: dict[int, list[Any]], params: Sequence[Var], following: Sequence[Expr]) -> bool:
-    """Correct the guess at what a loop carries from what its body returned, and return whether it was wrong."""
-    was_wrong = False
-    for (n, sizes), param in zip(list(carried.items()), params):
-        if following[n] is param:
-            del carried[n]
-            was_wrong = True
-        for axis, (old, new) in enumerate(zip(shape(param), shape(following[n]))):
-            if not is_same(old, new) and not isinstance(old, int) and not isinstance(sizes[axis], int):
-                sizes[axis], was_wrong = -1, True
-    return was_wrong
+    loop = convert_loop(step, _leaves(operands), trip)
+    return _nested_like(operands, iter(loop.run(_captured(node))))
 
 
 def _captured(node: Node) -> list[Expr]:

@@ -33,14 +33,13 @@ def branch(node: Node, condition: Expr) -> tuple[Expr, ...]:
 
 
 def loop(node: Node, limit: Expr | None = None, keep_going: Expr | None = None, *start: Expr) -> tuple[Expr, ...]:
-    if limit is None and keep_going is None:
-        raise TVMValueError("it needs a trip count or a condition, or it would never end")
-
     def condition(trip: Expr, goes_on: Expr, *carried: Expr) -> Expr:
         return goes_on if limit is None else apply("logical_and", goes_on, trip < cast(scalar(limit), "int64"))
 
     def step(trip: Expr, goes_on: Expr, *carried: Expr) -> list[Expr]:
         again, *results = node["body"](trip, goes_on, *carried)
+        if limit is None and keep_going is None and (again is goes_on or numbers(again) == [True]):
+            raise TVMValueError("it needs a trip count or a condition, or it would never end")
         return [scalar(again), *results]
 
     first = [constant(True) if keep_going is None else scalar(keep_going), *start]
