@@ -1,16 +1,17 @@
 """StableHLO's functions of scalars, where the library has none or another rule, and the operator that maps them."""
 
 from collections.abc import Callable, Sequence
+from operator import and_, or_
 from typing import Any
 
-from tvmlite._core import intrinsics
+from tvmlite._core import intrinsics, operators
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.intrinsics import isnan, max_value, reinterpret, select
 from tvmlite._core.operators import cast, const, truncdiv, truncmod
 from tvmlite._ops.broadcast import map_elements
-from tvmlite._ops.registry import operator, require
+from tvmlite._ops.registry import Operand, operator, require
 from tvmlite._ops.shapes import Index, stage
 from tvmlite._te.tensor import Tensor
 
@@ -21,6 +22,24 @@ _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 def map_function(operands: Sequence[Tensor], function: Any) -> Tensor:
     """Return `function` of the elements of `operands`, which broadcast."""
     return map_elements(function, *operands, name="T_map")
+
+
+def _extreme(a: PrimExpr, b: PrimExpr, choose: Callable[..., PrimExpr], merge: Callable[..., PrimExpr]) -> PrimExpr:
+    # Equal floats have equal bits, but for the sign of a zero.
+    bits = merge(*(reinterpret(f"uint{a._type.bits}", x) for x in (a, b)))
+    return select(a == b, reinterpret(a.dtype, bits), choose(a, b))
+
+
+@operator("hlo.maximum")
+def maximum(lhs: Operand, rhs: Operand) -> Tensor:
+    """Return the greater float, or NaN if either is. 0.0 is greater than -0.0."""
+    return map_elements(lambda a, b: _extreme(a, b, operators.maximum, and_), lhs, rhs, name="T_maximum")
+
+
+@operator("hlo.minimum")
+def minimum(lhs: Operand, rhs: Operand) -> Tensor:
+    """Return the lesser float, or NaN if either is. -0.0 is less than 0.0."""
+    return map_elements(lambda a, b: _extreme(a, b, operators.minimum, or_), lhs, rhs, name="T_minimum")
 
 
 def divide_integers(a: PrimExpr, b: PrimExpr) -> PrimExpr:
@@ -57,8 +76,27 @@ def total_order_key(x: PrimExpr) -> PrimExpr:
     """Return an integer that orders floats as IEEE's totalOrder: -NaN < -inf < -0.0 < 0.0 < inf < NaN."""
     if not x._type.is_float:
         return x
-    bits = reinterpret(f"int{x._type.bits}", x)
+    return _negatives_reversed(reinterpret(f"int{x._type.bits}", x))
+
+
+def _negatives_reversed(bits: PrimExpr) -> PrimExpr:
     return select(bits < 0, bits ^ max_value(bits.dtype), bits)
+
+
+def _nan_count(dtype: str) -> PrimExpr:
+    return const(2 ** _MANTISSA_BITS[dtype] - 1, f"int{get_dtype(dtype).bits}")
+
+
+def extreme_key(x: PrimExpr, is_maximum: bool) -> PrimExpr:
+    """Return an integer whose maximum, or minimum, is that of the floats: the total order, turned so that NaNs win."""
+    key = total_order_key(x)
+    return key - _nan_count(x.dtype) if is_maximum else key + _nan_count(x.dtype)
+
+
+def from_extreme_key(key: PrimExpr, is_maximum: bool, dtype: str) -> PrimExpr:
+    """Undo `extreme_key`. The identity of the integers' reduction gives the infinity that is that of the floats'."""
+    ordered = key + _nan_count(dtype) if is_maximum else key - _nan_count(dtype)
+    return reinterpret(dtype, _negatives_reversed(ordered))
 
 
 def reduce_precision(x: PrimExpr, exponent_bits: int, mantissa_bits: int) -> PrimExpr:

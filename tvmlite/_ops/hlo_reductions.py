@@ -10,7 +10,10 @@ from typing import Any
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.intrinsics import all_of
 from tvmlite._core.operators import as_index, cast, const, maximum
+from tvmlite._ops import hlo_elementwise
+from tvmlite._ops.broadcast import map_elements
 from tvmlite._ops.elementwise import converted
+from tvmlite._ops.hlo_elementwise import extreme_key, from_extreme_key
 from tvmlite._ops.hlo_loops import Combine, at, loop_nest
 from tvmlite._ops.loops import Cell, Rows, loop_stage, share_of
 from tvmlite._ops.reduce import multiply_all, reduce_with
@@ -37,6 +40,8 @@ REDUCERS: dict[str, Any] = {
     "multiply": multiply_all,
     "maximum": reducers.max,
     "minimum": reducers.min,
+    "hlo.maximum": reducers.comm_reducer(hlo_elementwise.maximum, reducers.least, "max"),
+    "hlo.minimum": reducers.comm_reducer(hlo_elementwise.minimum, reducers.greatest, "min"),
     "bitwise_and": reducers.comm_reducer(lambda a, b: a & b, lambda dtype: ~const(0, dtype), "all"),
     "bitwise_or": reducers.comm_reducer(lambda a, b: a | b, lambda dtype: const(0, dtype), "any"),
 }
@@ -64,12 +69,29 @@ class _Windows:
         return [i * step + k * gap for i, k, step, gap in zip(place, offset, self._strides, self._dilations)]
 
 
+def _reduced(data: Tensor, reducer: str, apply: Callable[[Any], Tensor]) -> Tensor:
+    """Return what `apply(combine)` makes of `data`, where `combine(element, axis)` stands for one of the `REDUCERS`."""
+    wide = accumulator_dtype(data.dtype)
+
+    def combine(value: PrimExpr, axis: Any) -> PrimExpr:
+        return REDUCERS[reducer](cast(value, wide), axis=axis)
+
+    if reducer not in ("hlo.maximum", "hlo.minimum"):
+        return converted(apply(combine), data.dtype)
+    # Integers are quicker to compare than floats whose NaNs and zeros matter.
+    is_maximum = reducer == "hlo.maximum"
+
+    def combine_keys(value: PrimExpr, axis: Any) -> PrimExpr:
+        return (reducers.max if is_maximum else reducers.min)(extreme_key(cast(value, wide), is_maximum), axis=axis)
+
+    keys = apply(combine_keys)
+    return map_elements(lambda key: cast(from_extreme_key(key, is_maximum, wide), data.dtype), keys, name="T_extreme")
+
+
 @operator("hlo.reduce")
 def reduce(data: Tensor, reducer: str, axes: Sequence[int]) -> Tensor:
     """Reduce exactly `axes` with one of the `REDUCERS`. No elements give its identity."""
-    return converted(
-        reduce_with(REDUCERS[reducer], data, sorted(axes), False, accumulator_dtype(data.dtype)), data.dtype
-    )
+    return _reduced(data, reducer, lambda combine: reduce_with(combine, data, sorted(axes)))
 
 
 @operator("hlo.reduce_window")
@@ -81,12 +103,14 @@ def reduce_window(
     moving = [axis for axis, size in enumerate(windows.sizes) if size is not as_index(1)]
     loops = reduce_axes([windows.sizes[axis] for axis in moving] or [1])
 
-    def element(index: Index) -> PrimExpr:
-        offset: Index = [loops[moving.index(axis)].var if axis in moving else 0 for axis in range(data.ndim)]
-        value = cast(read(data, windows.tap(index, offset)), accumulator_dtype(data.dtype))
-        return REDUCERS[reducer](value, axis=loops)
+    def over_windows(combine: Any) -> Tensor:
+        def element(index: Index) -> PrimExpr:
+            offset: Index = [loops[moving.index(axis)].var if axis in moving else 0 for axis in range(data.ndim)]
+            return combine(read(data, windows.tap(index, offset)), axis=loops)
 
-    return converted(stage(windows.counts, element, "T_reduce_window"), data.dtype)
+        return stage(windows.counts, element, "T_reduce_window")
+
+    return _reduced(data, reducer, over_windows)
 
 
 def _fold(

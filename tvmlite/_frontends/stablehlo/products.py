@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.building import cast, constant, move_axis, rank, size
 from tvmlite._frontends.stablehlo.node import Attributes, Node, Table
 from tvmlite._frontends.stablehlo.shapes import pad, reshape, reverse
 from tvmlite._graph.build import call, dtype, shape
-from tvmlite._graph.nodes import Expr, TupleGetItem
+from tvmlite._graph.nodes import Constant, Expr, TupleGetItem
+from tvmlite._ops import hlo_convolution  # noqa: F401  (registers it)
 from tvmlite._ops.registry import Size
 from tvmlite._ops.windows import spatial_letters
 
@@ -94,23 +97,38 @@ def _convolve(node: Node, x: Expr, weight: Expr, widths: Expr | None) -> Expr:
         return call("zeros", shape=node.static_shape, dtype=node.dtype)
     if batch_groups > 1:
         x = _batch_groups_as_features(x, layout, batch_groups)
-    if set(dilation) != {1} or not all(isinstance(width, int) and width >= 0 for width in padding):
-        x, padding = _spread_out(x, layout, padding, dilation), [0] * len(padding)
     flips = zip(spatial_letters(count), node.integers("window_reversal", count, 0))
+    is_finite = _is_finite(weight)
+    weight = reverse(weight, [kernel.index(letter) for letter, is_flipped in flips if is_flipped])
+    strides, tap_gaps = (node.integers(name, count, 1) for name in ("window_strides", "rhs_dilation"))
+    groups = node.integer("feature_group_count", 1) * batch_groups
+    # XLA multiplies ordinary padding with the weights. If the input is dilated or cut, it skips what is no element.
+    skips_gaps = set(dilation) != {1} or any(isinstance(width, int) and width < 0 for width in padding)
+    spread, widths_left = x, padding
+    if skips_gaps or not all(isinstance(width, int) for width in padding):
+        spread, widths_left = _spread_out(x, layout, padding, dilation), [0] * len(padding)
     product = call(
         f"nn.conv{count}d",
-        x,
-        reverse(weight, [kernel.index(letter) for letter, is_flipped in flips if is_flipped]),
-        strides=node.integers("window_strides", count, 1),
-        padding=[*padding[::2], *padding[1::2]],
-        dilation=node.integers("rhs_dilation", count, 1),
-        groups=node.integer("feature_group_count", 1) * batch_groups,
+        spread,
+        weight,
+        strides=strides,
+        padding=[*widths_left[::2], *widths_left[1::2]],
+        dilation=tap_gaps,
+        groups=groups,
         data_layout=layout,
         kernel_layout=kernel,
         out_layout="" if result == layout else result,
         out_dtype=_summing_dtype(node),
     )
+    if skips_gaps and not is_finite and "float" in node.dtype:
+        windows = list(zip(strides, tap_gaps, padding[::2], dilation))
+        product = call("hlo.skip_gaps", product, x, weight, layouts=[result, layout, kernel], windows=windows, groups=groups)
     return cast(product, node.dtype)
+
+
+def _is_finite(weight: Expr) -> bool:
+    """Return whether a tensor is known to hold no infinity and no NaN."""
+    return isinstance(weight, Constant) and bool(np.isfinite(weight.array).all())
 
 
 def _batch_norm(node: Node, x: Expr, scale: Expr, offset: Expr, mean: Expr, variance: Expr) -> Expr:

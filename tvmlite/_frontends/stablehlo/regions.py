@@ -117,4 +117,5 @@ def _applied(step: Any, arguments: list[Any]) -> Any:
 
 
 def _takes_scalars(step: Call) -> bool:
-    return application_of(step).definition.operator.define.__module__ == elementwise.__name__ and not shape(step)
+    is_of_library = application_of(step).definition.operator.define.__module__ == elementwise.__name__
+    return (is_of_library or is_operator_call(step, "hlo.maximum", "hlo.minimum")) and not shape(step)

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import cast, constant, rank, transpose
-from tvmlite._frontends.mlir.elements import Elements
-from tvmlite._frontends.mlir.syntax import DTYPES
+from tvmlite._frontends.building import cast, rank, transpose
+from tvmlite._frontends.mlir.elements import Elements, from_lists
+from tvmlite._frontends.mlir.syntax import DTYPES, Ranked
 from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.types import is_same, require_one_dtype
 from tvmlite._graph.build import call, shape, size_tensor
@@ -44,21 +42,22 @@ def _broadcast_in_dim(node: Node, x: Any, sizes: Sequence[Size]) -> Expr:
     return broadcast_to(reshape(ordered, [own.get(axis, 1) for axis in range(first, len(sizes))]), sizes)
 
 
+def _literal(literal: Elements, sizes: Sequence[Size]) -> Expr:
+    return broadcast_to(cast(Constant(literal.array), DTYPES[literal.type.element]), sizes)
+
+
 def _constant(node: Node) -> Expr:
     literal: Elements = node.get("value", Elements, "a dense constant")
-    values = cast(Constant(literal.array), DTYPES[literal.type.element])
-    return broadcast_to(values, literal.whole().shape)
+    return _literal(literal, literal.whole().shape)
 
 
 def _constant_like(node: Node, x: Expr) -> Expr:
     value = node.attributes.get("value")
-    if not isinstance(value, int | float) or (isinstance(value, int) and not -(2**63) <= value < 2**64):
+    if not isinstance(value, int | float):
         raise TVMValueError("the attribute value must be a number")
-    if isinstance(value, int) and "float" in node.dtype:
-        # An infinity or a NaN is written as its bits.
-        bits = constant(np.array(value), f"uint{node.dtype[-2:]}")
-        return broadcast_to(call("reinterpret", bits, dtype=node.dtype), shape(x))
-    return broadcast_to(cast(constant(value), node.dtype), shape(x))
+    # An infinity or a NaN is written as its bits.
+    text = hex(value) if isinstance(value, int) else repr(value)
+    return _literal(from_lists(text, Ranked((), node.result.element)), shape(x))
 
 
 def _iota(node: Node, sizes: Sequence[Size]) -> Expr:
