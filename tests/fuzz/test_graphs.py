@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support.graphs import runner
 from support.random_graphs import RUNS, RandomGraph
 from support.random_programs import RandomProgram
+from support.random_updates import RandomUpdates
 
 import tvmlite
 from tvmlite.relay import transform
@@ -58,3 +59,24 @@ def test_control_flow_means_what_it_means_in_python(random):
     program = RandomProgram(random)
     note(repr(program.mod))
     check_program(program)
+
+
+def check_updates(program):
+    runners = [runner("debug", program.mod), runner("vm", program.mod)]
+    with tvmlite.transform.PassContext(opt_level=program.random.choice([0, 3])):
+        runners.append(runner("vm", program.mod))
+    for trips in 2, 0, 3:
+        arrays = program.arguments(trips)
+        expected = program(*arrays)
+        for run in runners:
+            given = [array.copy() for array in arrays]
+            np.testing.assert_equal(list(run(*given)), expected)
+            np.testing.assert_equal(given, arrays)
+
+
+@settings(max_examples=GRAPHS // 2)
+@given(st.randoms(use_true_random=True))
+def test_an_update_changes_nothing_that_is_still_in_use(random):
+    program = RandomUpdates(random)
+    note(repr(program.mod))
+    check_updates(program)

@@ -36,3 +36,8 @@ def operator_names(expr):
 def numbers(*shape, dtype="float32"):
     """Return small whole numbers, on which float arithmetic is exact."""
     return np.random.default_rng(shape).integers(-4, 5, shape).astype(dtype)
+
+
+def calls_of(model, name, *arguments):
+    """Return how often one run of a model calls the kernels with `name` in theirs. "copy" counts whole tensors copied."""
+    return sum(kernel.calls for kernel in model.profile(*arguments).kernels if name in kernel.name)

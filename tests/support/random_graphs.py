@@ -349,9 +349,27 @@ def loop(graph, x):
     return graph.apply(build, compute, x, trips)
 
 
+def set_row(table, position, row):
+    return relay.scatter_nd(table, relay.reshape(position, [1, 1]), relay.expand_dims(row, 0))
+
+
+def with_row(table, position, row):
+    changed = table.copy()
+    changed[position] = row
+    return changed
+
+
+def update(graph, x):
+    if not x.rank or 0 in x.extents(0):
+        raise Unfit
+    position = graph.integers([graph.random.randrange(rows) for rows in x.extents(0)])
+    row = graph.new_input([x.extents(axis) for axis in range(1, x.rank)])
+    return graph.apply(set_row, with_row, x, position, row)
+
+
 STEPS = [
     *[unary, binary] * 4,
-    *[reduce, transpose, reshape, dense] * 2,
+    *[reduce, transpose, reshape, dense, update] * 2,
     *(
         choose,
         normalize,

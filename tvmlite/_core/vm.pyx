@@ -83,7 +83,8 @@ cdef struct Run:
     const int64_t* functions  # For each, where it starts and how many registers it has.
     const int64_t* constants
     const Kernel* kernels
-    int64_t* timings  # For each kernel, its calls and its nanoseconds. Null unless profiling.
+    int64_t kernel_count
+    int64_t* timings  # For each kernel and then for the copies, the calls and the nanoseconds. Null unless profiling.
     Pool* pool
     Slot* slots
     Frame* frame
@@ -97,6 +98,16 @@ cdef inline int64_t now(clockid_t clock) noexcept nogil:
     cdef timespec time
     clock_gettime(clock, &time)
     return <int64_t>time.tv_sec * 1_000_000_000 + time.tv_nsec
+
+
+cdef inline int64_t start_timing(Run* run) noexcept nogil:
+    return 0 if run.timings == NULL else now(CLOCK_MONOTONIC)
+
+
+cdef inline void end_timing(Run* run, int64_t row, int64_t start) noexcept nogil:
+    if run.timings != NULL:
+        run.timings[2 * row] += 1
+        run.timings[2 * row + 1] += now(CLOCK_MONOTONIC) - start
 
 
 cdef inline int64_t value_of(Run* run, Frame* frame, const int64_t* operand) noexcept nogil:
@@ -161,22 +172,20 @@ cdef bint make_private(Run* run, Frame* frame, const int64_t* word) noexcept nog
     if word[0] == REUSE and owner != NULL and owner.references == 1:
         assign(run, frame, word[1], frame, source)
         return True
-    cdef int64_t size = allocate(run, frame, word)
+    cdef int64_t size = allocate(run, frame, word), start = start_timing(run)
     if size > 0:
         memcpy(frame.registers[word[1]].p, <void*>value_of(run, frame, source), size)
+        end_timing(run, run.kernel_count, start)
     return size >= 0
 
 
 cdef inline bint run_kernel(Run* run, Frame* frame, const int64_t* word) noexcept nogil:
-    cdef int64_t position, start = 0
+    cdef int64_t position
     for position in range(word[2]):
         run.slots[position].i = value_of(run, frame, word + 3 + 2 * position)
-    if run.timings != NULL:
-        start = now(CLOCK_MONOTONIC)
+    cdef int64_t start = start_timing(run)
     run.status = launch(run.kernels[word[1]].function, run.kernels[word[1]].entry, run.slots, &run.report)
-    if run.timings != NULL:
-        run.timings[2 * word[1]] += 1
-        run.timings[2 * word[1] + 1] += now(CLOCK_MONOTONIC) - start
+    end_timing(run, word[1], start)
     return run.status == 0
 
 
@@ -402,7 +411,7 @@ cdef class Invoker:
     def run(self, tuple arrays not None, cnp.ndarray timings=None):
         """Return the list of outputs, or None unless `arrays` are contiguous NumPy arrays of the right types.
 
-        `timings` is an int64 array with two entries for each kernel, to which its calls and nanoseconds are added.
+        `timings` is an int64 array with a row for each kernel and one for copies, to add calls and nanoseconds to.
         """
         if not self.accepts(arrays):
             return None
@@ -411,6 +420,7 @@ cdef class Invoker:
         cdef Run run
         run.code, run.functions, run.constants = &machine.code[0], &machine.functions[0], &machine.addresses[0]
         run.kernels, run.pool, run.frame, run.memos = machine.kernels, &pool.state, NULL, NULL
+        run.kernel_count = len(machine.entries)
         run.timings = NULL if timings is None else <int64_t*>cnp.PyArray_DATA(timings)
         run.pc, run.depth = run.functions[2 * self.function], 0
         try:

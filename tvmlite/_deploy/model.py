@@ -65,14 +65,17 @@ class Model:
         return nest(layout, iter(results)) if isinstance(layout, tuple) else results[0]
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
-        """Call the model once to warm it up, then again, and return the time of each kernel."""
+        """Call the model once to warm it up, then again, and return the time of each kernel.
+
+        The row "copy" counts the tensors that an update could not change in place.
+        """
         executable = self._executable
-        timings = numpy.zeros((len(executable._programs), 2), "int64")
+        timings = numpy.zeros((len(executable._programs) + 1, 2), "int64")
         self._function(args, kwargs)
         start = perf_counter()
         self._function(args, kwargs, timings)
         seconds = max(perf_counter() - start, 1e-9)
-        rows = zip(executable.primitive_ops, timings.tolist(), executable._kernel_results)
+        rows = zip([*executable.primitive_ops, "copy"], timings.tolist(), [*executable._kernel_results, ""])
         kernels = [KernelTime(name, calls, time * 1e-9, result) for name, (calls, time), result in rows if calls]
         return Profile(tuple(sorted(kernels, key=lambda kernel: -kernel.seconds)), seconds)
 

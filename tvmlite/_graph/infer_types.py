@@ -61,7 +61,7 @@ def _type_new_nodes(expr: Any) -> None:
         if _known(node) is not None:
             stack.pop()
         elif isinstance(node, Function | Let) or (isinstance(node, Call) and isinstance(node.op, Function)):
-            typed = _known(_Inference(None, expr).run(node))
+            typed = _known(_Inference(None, expr, trusts_types=True).run(node))
             if _known(node) is None:
                 node._checked = _instantiate(_outside(typed), node)
         elif waiting := [operand for operand in operands(node) if _known(operand) is None]:
@@ -148,10 +148,19 @@ def _bindings(node: Any) -> list[tuple[Any, Var]]:
 
 
 class _Inference:
-    """One walk over one function. `done` maps each node to its typed form."""
+    """One walk over one function. `done` maps each node to its typed form.
 
-    def __init__(self, signatures: dict[Any, FuncType | None] | None, root: Any, name: str | None = None) -> None:
-        self.signatures, self.root, self.name = signatures, root, name
+    Where only the root's type is wanted, it `trusts_types`: it does not enter the nodes that have one.
+    """
+
+    def __init__(
+        self,
+        signatures: dict[Any, FuncType | None] | None,
+        root: Any,
+        name: str | None = None,
+        trusts_types: bool = False,
+    ) -> None:
+        self.signatures, self.root, self.name, self.trusts_types = signatures, root, name, trusts_types
         self.done: dict[Any, Any] = {}
         self.guesses: dict[Let, FuncType] = {}
 
@@ -161,7 +170,9 @@ class _Inference:
 
     def visit(self, node: Any) -> Steps[Any]:
         if node not in self.done:
-            if isinstance(node, Function):
+            if self.trusts_types and _known(node) is not None:
+                self.done[node] = node
+            elif isinstance(node, Function):
                 self.done[node] = yield self._function(node)
             elif isinstance(node, Let):
                 self.done[node] = yield self._let(node)
@@ -202,6 +213,8 @@ class _Inference:
                 self._bind(param, Var(param.name_hint, _keeping(given, lambda _: False)))
 
     def _bind(self, variable: Var, typed: Var, kind: Type | None = None) -> Var:
+        # The types that were worked out with the variable's old one may no longer hold.
+        self.trusts_types &= _known(variable) is None
         typed._checked = _instantiate(kind or typed.type_annotation, typed)
         self.done[variable] = typed
         return typed
@@ -246,7 +259,7 @@ class _Inference:
         return typed
 
     def _forget_users(self, variable: Var, nodes: Sequence[Any]) -> None:
-        """Drop what `variable` has a part in, among `nodes`. To type the rest again would double with each nested loop."""
+        """Drop those of `nodes` that depend on `variable`. To type all again would double with each nested loop."""
         users: dict[Any, list[Any]] = {}
         for node in nodes:
             for operand in (*operands(node), *(node._declared() if isinstance(node, Function | Let) else ())):

@@ -1,4 +1,4 @@
-"""What makes a convolution over an input that is spread out with zeros equal one that skips the gaps, as XLA's does."""
+"""What makes a convolution over an input that is spread out with zeros equal one that skips the gaps."""
 
 from collections.abc import Sequence
 from typing import Any

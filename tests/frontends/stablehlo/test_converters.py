@@ -94,13 +94,14 @@ def test_extreme_start_indices_are_clamped(dtype, element):
         assert model(np.arange(300, dtype="float32"), np.array(start, dtype))[0] == min(max(start, 0), 298)
 
 
-def test_a_scatter_drops_the_elements_that_fall_outside():
+def test_a_scatter_drops_a_window_that_is_partly_outside():
     body = """%r = "stablehlo.scatter"(%a, %b, %c) ({ ^bb0(%old: tensor<f32>, %new: tensor<f32>):
       %0 = stablehlo.subtract %old, %new : tensor<f32>  stablehlo.return %0 : tensor<f32>
     }) {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1], scatter_dims_to_operand_dims = [0],
       index_vector_dim = 1>} : (tensor<4xf32>, tensor<2xi64>, tensor<2x3xf32>) -> tensor<4xf32>"""
     model = compiled(function("4xf32 2xi64 2x3xf32", body, "4xf32"))
-    assert model(np.zeros(4, "float32"), np.int64([-2, 2]), X).tolist() == [-2, 0, -4, -3]
+    assert model(np.zeros(4, "float32"), np.int64([-2, 2]), X).tolist() == [0, 0, 0, 0]
+    assert model(np.zeros(4, "float32"), np.int64([-1, 1]), X).tolist() == [0, *-X[1]]
     assert not model(np.zeros(4, "float32"), np.int64([2**63 - 1, -(2**63)]), X).any()
 
 
@@ -274,3 +275,28 @@ def test_calls_have_limits():
         imported(call_chain(2000, 1), entry="f0")
     with pytest.raises(TVMError, match="250,000 operations"):
         imported(call_chain(50, 2), entry="f0")
+
+
+def test_a_constant_like_must_fit_its_type():
+    def text(value):
+        return function("2xi8", f'%r = "chlo.constant_like"(%a) {{value = {value}}} : (tensor<2xi8>) -> tensor<2xi8>', "2xi8")
+
+    assert compiled(text("-128 : i8"))(np.int8([0, 0])).tolist() == [-128, -128]
+    for value in "300 : i8", "1.5 : f32":
+        with pytest.raises(TVMError, match="expected a value of i8"):
+            compiled(text(value))
+
+
+def test_loops_nest_as_deep_as_regions_may():
+    depth, state = 60, "tensor<i32>, tensor<i32>, tensor<i32>"
+    body = f"%r{depth}:2 = stablehlo.optimization_barrier %b, %v{depth} : tensor<i32>, tensor<i32>"
+    for d in reversed(range(depth)):
+        body = f"""%r{d}:3 = stablehlo.while(%i{d} = %zero, %v{d + 1} = %v{d}, %n{d} = %b) : {state} cond {{
+          %c{d} = stablehlo.compare LT, %i{d}, %n{d} : (tensor<i32>, tensor<i32>) -> tensor<i1>
+          stablehlo.return %c{d} : tensor<i1>
+        }} do {{ {body}
+          %j{d} = stablehlo.add %i{d}, %b : tensor<i32>  %w{d} = stablehlo.add %r{d + 1}#1, %b : tensor<i32>
+          stablehlo.return %j{d}, %w{d}, %n{d} : {state} }}"""
+    start = "%zero = stablehlo.constant dense<0> : tensor<i32>  %v0 = stablehlo.negate %a : tensor<i32>"
+    model = compiled(function("i32 i32", f"{start} {body} %r = stablehlo.negate %r0#1 : tensor<i32>", "i32"))
+    assert model(np.int32(100), np.int32(1)) == 100 - depth

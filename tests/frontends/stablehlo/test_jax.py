@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 import pytest
+from support.graphs import calls_of
 from support.jax_functions import FUNCTIONS, ODD, X, attention, floats, jax, jnp, lax
-from support.mlir_text import calls, compiled, imported
+from support.mlir_text import assert_same, calls, compiled, imported
 
 import tvmlite
 from tvmlite import TVMError
@@ -121,3 +122,91 @@ def test_what_is_lacking_is_listed():
     text = jax.jit(lambda x: (jnp.fft.fft(x).real, jnp.linalg.cholesky(x @ x.T))).lower(X).as_text()
     with pytest.raises(TVMError, match=r"(?s)convert on complex<f32>: line.*custom_call @lapack.*stablehlo.fft: line"):
         imported(text)
+
+
+def lowered(function, *arguments):
+    return compiled(jax.jit(function, keep_unused=True).lower(*arguments).as_text())
+
+
+def _swap(i, a):
+    return a.at[i].set(a[i + 1]).at[i + 1].set(a[i])
+
+
+def _old_and_new(i, state):
+    a, total = state
+    changed = a.at[i].multiply(2.0)
+    return changed, total + a[i] * changed[i - 1]
+
+
+def _row_by_row(i, a):
+    return lax.fori_loop(0, a.shape[1], lambda j, b: b.at[i, j].add(b[i - 1, j]), a)
+
+
+def _each_row(step):
+    return lambda x: lax.fori_loop(0, len(x) - 1, step, x)
+
+
+UPDATES = {
+    "scan": lambda x: lax.scan(lambda s, row: (s + row, (jnp.tanh(s) * 2, s.sum())), x[0], x),
+    "scan backwards": lambda x: lax.scan(lambda s, row: (s + row, s), x[0], x, reverse=True),
+    "nested scans": lambda x: lax.scan(lambda s, row: lax.scan(lambda t, v: (t + v, t), s, row), 0.0, x),
+    "gradient of a scan": jax.grad(lambda x: lax.scan(lambda s, row: (jnp.sin(s + row), s), x[0], x)[1].sum()),
+    "set": _each_row(lambda i, a: a.at[i + 1].set(jnp.cos(a[i]) + 1)),
+    "slice": _each_row(lambda i, a: lax.dynamic_update_slice(a, -a[i][None, :2], (i + 1, i))),
+    "swap": _each_row(_swap),
+    "branch": _each_row(lambda i, a: lax.cond(i % 3 == 0, lambda: a.at[i].set(7.0), lambda: a)),
+    "through a view": _each_row(lambda i, a: a.reshape(-1).at[i].set(1.0).reshape(a.shape)),
+    "nested loops": _each_row(_row_by_row),
+    "old and new": lambda x: lax.fori_loop(0, len(x), _old_and_new, (x, x[0])),
+}
+
+
+@pytest.mark.parametrize("name", UPDATES)
+def test_a_loop_updates_in_place(name):
+    x = floats(30, 4)
+    model = lowered(UPDATES[name], x)
+    assert_as_jax(model, UPDATES[name], x)
+    # An inner scan fills a short row of its own on each outer trip.
+    assert calls_of(model, "copy", x) <= (len(x) + 1 if name == "nested scans" else 3)
+
+
+def test_a_scatter_drops_the_windows_that_xla_drops():
+    def scatter(x, starts, updates):
+        numbers = lax.ScatterDimensionNumbers((1, 2), (), (0, 1))
+        return lax.scatter_add(x, starts, updates, numbers, mode="promise_in_bounds")
+
+    arguments = floats(4, 5), np.int32([[-1, 0], [0, 3], [2, 2], [3, 0], [1, 1]]), floats(5, 2, 3)
+    assert_as_jax(lowered(scatter, *arguments), scatter, *arguments)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_zero_is_greater_than_negative_zero(dtype):
+    def extremes(x):
+        pool = lax.reduce_window(x, -np.array(np.inf, dtype), lax.max, (1, 2), (1, 1), "SAME")
+        return jnp.maximum(*x.T), jnp.minimum(*x.T), x.max(1), x.min(1), lax.cummax(x, 1), lax.cummin(x, 1), pool
+
+    values = [0.0, -0.0, 1.0, -2.0, np.inf, -np.inf, np.nan, -np.nan]
+    x = np.array([[a, b] for a in values for b in values], dtype)
+    for got, expected in zip(lowered(extremes, x)(x), jax.jit(extremes)(x), strict=True):
+        assert_same(*(np.where(np.isnan(result), np.nan, result) for result in (got, expected)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"padding": [(0, 0), (1, 2)], "lhs_dilation": (2, 3)},
+        {"padding": [(2, -1), (0, 0)], "rhs_dilation": (2, 1)},
+        {"padding": [(1, 1), (1, 0)], "lhs_dilation": (1, 2), "feature_group_count": 2},
+    ],
+)
+def test_an_infinite_weight_does_not_meet_the_gaps_of_the_input(options):
+    def convolve(x, w):
+        return lax.conv_general_dilated(x, w, (1, 2), dimension_numbers=("NHWC", "HWIO", "NCHW"), **options)
+
+    x, w = floats(2, 4, 3, 2 * options.get("feature_group_count", 1)), floats(2, 2, 2, 4).copy()
+    tap = np.zeros_like(w)
+    tap[0, 1, 0, 0] = tap[1, 0, 1, 3] = 1
+    # XLA's own answer for an infinity depends on the layout. This is the element that the tap meets, or 0 for a gap.
+    met = np.asarray(convolve(x, tap))
+    expected = np.where(met == 0, convolve(x, w), np.copysign(np.inf, met))
+    np.testing.assert_allclose(lowered(convolve, x, w)(x, np.where(tap, np.inf, w)), expected, atol=1e-5)

@@ -102,7 +102,7 @@ def _convolve(node: Node, x: Expr, weight: Expr, widths: Expr | None) -> Expr:
     weight = reverse(weight, [kernel.index(letter) for letter, is_flipped in flips if is_flipped])
     strides, tap_gaps = (node.integers(name, count, 1) for name in ("window_strides", "rhs_dilation"))
     groups = node.integer("feature_group_count", 1) * batch_groups
-    # XLA multiplies ordinary padding with the weights. If the input is dilated or cut, it skips what is no element.
+    # XLA multiplies ordinary padding with the weights. Its general loops, for an input that is dilated or cut, do not.
     skips_gaps = set(dilation) != {1} or any(isinstance(width, int) and width < 0 for width in padding)
     spread, widths_left = x, padding
     if skips_gaps or not all(isinstance(width, int) for width in padding):
