@@ -10,7 +10,7 @@ import tvmlite
 from tvmlite import relay
 
 TABLE = "Graphs"
-TRIPS, WIDTH, DEPTH = 1000, 16, 3
+TRIPS, WIDTH, DEPTH = 10_000, 16, 3
 # Linear growth takes 10 times as long, and a little more once the data leaves a cache. Quadratic takes 100.
 RUN_ALLOWANCE = 15
 # Each loop hands what it uses from outside to the loops inside it, so the code itself grows faster than the depth.
@@ -98,7 +98,7 @@ RUNS = {
 @pytest.mark.parametrize("name", RUNS)
 def test_running_grows_linearly(report, tmp_path, name):
     model = tvmlite.compile(RUNS[name](tmp_path))
-    small, large = (least_time(partial(model, np.ones((n, WIDTH), "float32")), 7) for n in (TRIPS, 10 * TRIPS))
+    small, large = (least_time(partial(model, np.ones((n, WIDTH), "float32")), 5) for n in (TRIPS, 10 * TRIPS))
     work, peer = f"{name}, {10 * TRIPS:,} trips", f"{RUN_ALLOWANCE}× {TRIPS:,}"
     report.record(TABLE, work, large, RUN_ALLOWANCE * small, peer, floor=1)
 

@@ -39,5 +39,5 @@ def numbers(*shape, dtype="float32"):
 
 
 def calls_of(model, name, *arguments):
-    """Return how often one run of a model calls the kernels with `name` in theirs. "copy" counts whole tensors copied."""
+    """Return how often a run of a model calls the kernels with `name` in theirs. "copy" counts the tensors copied."""
     return sum(kernel.calls for kernel in model.profile(*arguments).kernels if name in kernel.name)

@@ -104,7 +104,8 @@ class RandomUpdates:
         return [self.apply(lambda e, i=i: relay.TupleGetItem(e, i), lambda pair, i=i: pair[i], whole) for i in range(2)]
 
     def branch(self, visible, counters, depth):
-        (test, position), sides = self.position(visible, counters), [self.block(visible, counters, depth, 2) for _ in "ab"]
+        test, position = self.position(visible, counters)
+        sides = [self.block(visible, counters, depth, 2) for _ in "ab"]
         expr = relay.If(test > ZERO, *(relay.Tuple([expr for expr, _ in side]) for side in sides))
         return self.fields((expr, lambda values: [f(values) for _, f in sides[0 if position(values) > 0 else 1]]))
 

@@ -50,7 +50,7 @@ class Invariants:
     def _around(self, node: Any) -> list[Function]:
         return self._nests[self._flow.scopes.of[node].function]
 
-    def is_inside(self, call: Call, callee: Function) -> bool:
+    def is_inside(self, call: Call, callee: Function | GlobalVar) -> bool:
         return self._flow.order[call] < self._flow.order[callee]
 
     def _find_loops(self, is_recursive: Callable[[], bool]) -> set[Function]:
@@ -78,7 +78,8 @@ class Invariants:
         # For each node, a bit for each function around it on whose call its value depends.
         depends = {param: bit[function] for function in functions for param in function.params}
         # Any node may use a size that the parameters of an inner function name.
-        outer_sizes, sizing = _named_sizes(functions[0]), {None: 0}
+        outer_sizes = _named_sizes(functions[0])
+        sizing: dict[Function | None, int] = {None: 0}
         for function in functions:
             own = 0 if _named_sizes(function) <= outer_sizes else bit[function]
             sizing[function] = own | sizing[self._flow.scopes.of[function].function]

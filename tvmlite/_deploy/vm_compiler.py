@@ -162,7 +162,8 @@ class _FunctionCompiler:
                 self._emit(Opcode.CHECK, _number_in(self.module.messages, text), extent, self._size(size))
 
     def _scope(self, scope: Scope, is_tail: bool) -> Steps[None]:
-        nodes, last = self.order.of(scope), scope.last() if is_tail else None
+        nodes = self.order.of(scope)
+        last: Any = scope.last() if is_tail else None
         ends_in_jump = isinstance(last, If) or (is_function_call(last) and not self._starts_remembering(last))
         for loop, stretch in self.invariants.stretches(nodes[: nodes.index(last)] if ends_in_jump else nodes):
             if loop is not None and any(map(self._does_work, stretch)):

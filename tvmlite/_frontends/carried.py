@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tvmlite._graph.build import dtype
 from tvmlite._graph.infer_types import type_of
@@ -62,7 +62,7 @@ class _Guess:
 
 @dataclass
 class _Nest:
-    """An outermost loop and those inside it. Each is known by its place in the file and by which visit of that it is."""
+    """An outermost loop and those inside it. Each is known by its place in the file and which visit of that it is."""
 
     guesses: dict[tuple[Hashable, int], _Guess] = field(default_factory=dict)
     visits: Counter[Hashable] = field(default_factory=Counter)
@@ -85,11 +85,12 @@ class Loop(NamedTuple):
     is_final: bool
 
     def run(self, outer: Sequence[Expr], added: Sequence[Carried] = ()) -> list[Expr]:
-        """Return the last of its values, and of those `added`. What it reads from `outer` is computed once, before it."""
+        """Return the last of its values, and of those `added`. What it reads of `outer` is computed before it."""
         values = [*self.values, *added]
         own = [value for value in values if value.before is not value.start]
         if self.is_final:
-            loop = repeat_while(self.condition, [value.before for value in own], [value.after for value in own])
+            params = [cast(Var, value.before) for value in own]
+            loop = repeat_while(self.condition, params, [value.after for value in own])
             needed = dict.fromkeys([*outer, *(value.start for value in values if value.before is value.start)])
             computed = [x for x in needed if not isinstance(x, Constant | Var)]
             results = computed_before(computed, loop(*(value.start for value in own)))
@@ -109,7 +110,7 @@ def _placeholder(value: Carried) -> Expr:
 
 
 def convert_loop(place: Hashable, start: Sequence[Expr], trip: Trip) -> Loop:
-    """Convert the loop at some `place` in a file, on the tensors `start`. A size stays known unless a trip changes it."""
+    """Convert the loop at `place` in a file, on the tensors `start`. A size stays known unless a trip changes it."""
     nest = _nest.get()
     if nest is not None:
         return _convert_once(nest, place, start, trip)

@@ -1,9 +1,10 @@
-"""Operators with which a loop stacks the tensors that its trips give, in a tensor that has room for more."""
+"""Operators with which a loop goes through rows, and stacks what its trips give in a tensor with room for more."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.intrinsics import if_then_else
-from tvmlite._core.operators import const
+from tvmlite._core.operators import cast, const
 from tvmlite._ops.indexing import checked_position
 from tvmlite._ops.loops import update_stage
 from tvmlite._ops.registry import Size, operator, require
@@ -17,6 +18,16 @@ def _require_alike(rows: Tensor, row: Tensor, unless: Any = False) -> None:
     template = "the outputs that a loop stacks must have one shape on all trips, got {0} and then {1}"
     for old, new in zip(rows.shape[1:], row.shape):
         require((old == new) | unless, template, rows.shape[1:], row.shape)
+
+
+@operator("loop.count_rows")
+def count_rows(tensors: Sequence[Tensor]) -> Tensor:
+    """Return the length of the first axis, which `tensors` must share, as an int64 scalar."""
+    require(all(tensor.ndim for tensor in tensors), "a scalar has no rows")
+    count = tensors[0].shape[0]
+    for other in (tensor.shape[0] for tensor in tensors[1:]):
+        require(other == count, "the scanned inputs must have one length, got {0} and {1}", count, other)
+    return stage([], lambda _: cast(count, "int64"), "T_count")
 
 
 @operator("loop.make_room")

@@ -90,8 +90,8 @@ def test_no_trips_and_fewer_than_none():
 
 
 def test_the_body_alone_may_end_a_loop():
-    graph = """(float x) => (float y) {{ y = Loop ("", "", x) <body = b (int64 i, bool c, float v) => (bool d, float w) {{
-        w = Add (v, v)  d = {} }}> }}"""
+    graph = """(float x) => (float y) {{
+        y = Loop ("", "", x) <body = b (int64 i, bool c, float v) => (bool d, float w) {{ w = Add (v, v)  d = {} }}> }}"""
     assert_matches_runtime(parse(graph.format("Less (w, limit)"), limit=np.float32(9)), [np.float32(1)])
     with pytest.raises(tvmlite.TVMError, match="would never end"):
         tvmlite.compile(parse(graph.format("Identity (c)")))
@@ -102,7 +102,7 @@ def test_scanned_inputs_must_have_one_length():
         y = Scan (a, b) <num_scan_inputs = 2, body = s (float p, float q) => (float r) { r = Add (p, q) }> }""")
     assert_matches_runtime(model, [floats(3), floats(3)])
     for length in 2, 4:
-        with pytest.raises(tvmlite.TVMError, match="each scanned input"):
+        with pytest.raises(tvmlite.TVMError, match=f"one length, got 3 and {length}"):
             tvmlite.compile(model)(floats(3), floats(length))
 
 

@@ -279,7 +279,8 @@ def test_calls_have_limits():
 
 def test_a_constant_like_must_fit_its_type():
     def text(value):
-        return function("2xi8", f'%r = "chlo.constant_like"(%a) {{value = {value}}} : (tensor<2xi8>) -> tensor<2xi8>', "2xi8")
+        body = f'%r = "chlo.constant_like"(%a) {{value = {value}}} : (tensor<2xi8>) -> tensor<2xi8>'
+        return function("2xi8", body, "2xi8")
 
     assert compiled(text("-128 : i8"))(np.int8([0, 0])).tolist() == [-128, -128]
     for value in "300 : i8", "1.5 : f32":

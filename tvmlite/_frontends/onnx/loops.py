@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.operators import as_index
 from tvmlite._frontends.building import apply, constant, full, pick, rank
 from tvmlite._frontends.carried import Carried, convert_loop
 from tvmlite._frontends.onnx.node import Node
@@ -44,12 +43,15 @@ def run_loop(
     loop = convert_loop((tuple(node.outputs), tuple(map(rank, start))), counted, trip)
     last = loop.run(outer, [_stack(row, loop.values[0].before, trips) for row in loop.others])
     stacks = last[len(counted) :]
-    if trips is None and stacks:
-        (length,) = node.sizes(last[0])
-        stacks = [call("loop.first_rows", stack, count=length) for stack in stacks]
-    elif trips is not None:
-        stacks = [_with_length(stack, trips, "a stacked output") for stack in stacks]
-    return last[1 : len(counted)], stacks
+    length = node.sizes(last[0])[0] if trips is None and stacks else trips
+    return last[1 : len(counted)], [_cut(stack, length, is_full=trips is not None) for stack in stacks]
+
+
+def _cut(stack: Expr, length: Size | None, is_full: bool) -> Expr:
+    """Return the rows of `stack` that trips have filled, with `length` in its type."""
+    if not is_full:
+        return call("loop.first_rows", stack, count=length)
+    return call("check_shape", stack, shape=[length, *[None] * (rank(stack) - 1)], subject="a stacked output")
 
 
 def _require_like(start: Sequence[Expr], results: Sequence[Expr]) -> None:
@@ -68,7 +70,8 @@ def _stack(row: Expr, position: Expr, trips: Size | None) -> Carried:
     # Of a size that only a trip decides, no trips give 0.
     first_sizes = [0 if is_unknown(size) else size for size in sizes]
     if trips is not None and not any(map(is_unknown, sizes)):
-        rows = room = Var("rows", TensorType([trips, *sizes], dtype(row)))
+        rows = Var("rows", TensorType([trips, *sizes], dtype(row)))
+        room: Expr = rows
         start = full([trips, *sizes], 0, dtype(row))
     else:
         rows = Var("rows", TensorType([-1, *sizes], dtype(row)))
@@ -78,23 +81,16 @@ def _stack(row: Expr, position: Expr, trips: Size | None) -> Carried:
     return Carried(start, rows, call("loop.set_row", room, row, position))
 
 
-def _with_length(x: Expr, length: Size, subject: str) -> Expr:
-    if as_index(shape(x)[0]) is as_index(length):
-        return x
-    return call("check_shape", x, shape=[length, *[None] * (rank(x) - 1)], subject=subject)
-
-
 def scan_rows(
     node: Node, start: Sequence[Expr], sequences: Sequence[Expr], step: Step, outer: Sequence[Expr]
 ) -> tuple[list[Expr], list[Expr]]:
     """Run `step(*carried, *rows)` on each row of `sequences`, and return what `run_loop` does."""
-    trips = shape(sequences[0])[0]
-    sequences = [_with_length(x, trips, "each scanned input, with the scanned axis first,") for x in sequences]
+    count = call("loop.count_rows", sequences)
     return run_loop(
         node,
         start,
-        lambda trip, *carried: trip < size_tensor([trips], shape=()),
+        lambda trip, *carried: trip < count,
         lambda trip, *carried: step(*carried, *(pick(sequence, trip) for sequence in sequences)),
-        [*sequences, *outer],
-        trips,
+        [count, *sequences, *outer],
+        shape(sequences[0])[0],
     )

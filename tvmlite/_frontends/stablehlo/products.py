@@ -121,8 +121,8 @@ def _convolve(node: Node, x: Expr, weight: Expr, widths: Expr | None) -> Expr:
         out_dtype=_summing_dtype(node),
     )
     if skips_gaps and not is_finite and "float" in node.dtype:
-        windows = list(zip(strides, tap_gaps, padding[::2], dilation))
-        product = call("hlo.skip_gaps", product, x, weight, layouts=[result, layout, kernel], windows=windows, groups=groups)
+        layouts, windows = [result, layout, kernel], list(zip(strides, tap_gaps, padding[::2], dilation))
+        product = call("hlo.skip_gaps", product, x, weight, layouts=layouts, windows=windows, groups=groups)
     return cast(product, node.dtype)
 
 
