@@ -43,6 +43,16 @@ def test_real_model_fits_the_arena_of_tflite_micro(name, arena, tmp_path):
         assert_same(np.array([run(x, like=saved["outputs"][0]) for x in saved["inputs"]]), saved["outputs"])
 
 
+def test_an_update_leaves_its_input_and_what_is_read_later(tmp_path):
+    x, first = relay.var("x", shape=(3,)), relay.const([[0]])
+    negated = -x
+    changed = [relay.scatter_nd(table, first, relay.const([9.0])) for table in (x, negated)]
+    export(module([x], relay.concatenate([*changed, negated], 0)), tmp_path)
+    data = np.float32([1, 2, 3])
+    assert Exported(tmp_path)(data, like=np.zeros(9, "float32")).tolist() == [9, 2, 3, 9, -2, -3, -1, -2, -3]
+    assert data.tolist() == [1, 2, 3]
+
+
 def any_graph():
     """Reductions, a sort, a gather, several types, and outputs that no kernel writes."""
     x, flags = relay.var("x", shape=(4, 6)), relay.var("flags", shape=(6,), dtype="bool")

@@ -156,6 +156,14 @@ def test_ctrl_c_stops_a_loop(n, interrupt, kind, size):
     assert kind == "profile" or run(np.float32([[2]]), 3).tolist() == [[16]]
 
 
+def test_ctrl_c_stops_a_loop_whose_condition_is_constant(x, interrupt):
+    endless = relay.loops.while_loop(lambda v: relay.const(True), [x], lambda v: [-v])
+    model = tvmlite.compile(module([x], relay.abs(relay.TupleGetItem(endless(x), 0))))
+    with pytest.raises(KeyboardInterrupt):
+        interrupt()
+        model(numbers(2))
+
+
 def test_ctrl_c_stops_a_model_between_kernels(interrupt):
     matrix = product = tensor("matrix", ANY, ANY)
     for _ in range(2000):

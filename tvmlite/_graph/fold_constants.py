@@ -16,7 +16,7 @@ from tvmlite._graph.inline import forward_fields
 from tvmlite._graph.interpreter import apply_operator
 from tvmlite._graph.kernels import compile_all, describe
 from tvmlite._graph.known_values import known_array
-from tvmlite._graph.nodes import Constant, Expr, If, Let, Tuple, TupleGetItem, is_operator_call
+from tvmlite._graph.nodes import Call, Constant, Expr, If, Let, Tuple, TupleGetItem, Var, is_operator_call
 from tvmlite._graph.scopes import Scopes
 from tvmlite._graph.traverse import graph_nodes, operands, replace_nodes, rewrite_graph, with_operands
 from tvmlite._graph.types import TensorType, Type, is_dynamic
@@ -110,7 +110,9 @@ def _fold_static(root: Any, target: Any) -> Any:
 def _fold_node(node: Any, target: Any) -> Any:
     """Fold what needs no kernel, and what must be computed before the sizes after it are known."""
     if isinstance(node, If) and isinstance(node.cond, Constant):
-        return node.true_branch if node.cond.array else node.false_branch
+        taken = node.true_branch if node.cond.array else node.false_branch
+        # A loop that never ends keeps its exit, which gives it a type.
+        return None if isinstance(taken, Call) and isinstance(taken.op, Var) else taken
     if not is_operator_call(node):
         return forward_fields(node)
     if is_sized_by_values(node) and not node.attrs._children and all(isinstance(a, Constant) for a in node.args):

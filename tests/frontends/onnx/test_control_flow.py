@@ -91,7 +91,8 @@ def test_no_trips_and_fewer_than_none():
 
 def test_the_body_alone_may_end_a_loop():
     graph = """(float x) => (float y) {{
-        y = Loop ("", "", x) <body = b (int64 i, bool c, float v) => (bool d, float w) {{ w = Add (v, v)  d = {} }}> }}"""
+        y = Loop ("", "", x) <body = b (int64 i, bool c, float v) => (bool d, float w) {{
+            w = Add (v, v)  d = {} }}> }}"""
     assert_matches_runtime(parse(graph.format("Less (w, limit)"), limit=np.float32(9)), [np.float32(1)])
     with pytest.raises(tvmlite.TVMError, match="would never end"):
         tvmlite.compile(parse(graph.format("Identity (c)")))
