@@ -4,7 +4,7 @@ from tvmlite import transform
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.ir_module import GlobalVar, IRModule
 from tvmlite._core.iteration import Range
-from tvmlite._core.node_table import restore
+from tvmlite._core.pickles import restore
 from tvmlite._core.structural import assert_structural_equal, structural_equal, structural_hash
 
 __all__ = [

@@ -131,8 +131,8 @@ def test_a_module_comes_back():
 
 
 def test_a_later_format_and_an_unknown_class_are_refused():
-    with pytest.raises(tvm.TVMError, match="version 2"):
-        tvm.ir.restore(2, "empty", "te.Stage")
+    with pytest.raises(tvm.TVMError, match="version 3"):
+        tvm.ir.restore(3, "empty", "te.Stage")
     with pytest.raises(tvm.TVMError, match="te.Novelty"):
         tvm.ir.restore(1, "empty", "te.Novelty")
 

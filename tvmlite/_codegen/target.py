@@ -10,6 +10,7 @@ from typing import Any
 
 from tvmlite._codegen.machine import Machine, describe_cpu
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.hooks import hook
 from tvmlite._runtime.cpu import host_cpu
 
 _GPU_KINDS = ("cuda", "nvptx", "opencl", "metal", "vulkan", "rocm", "webgpu", "opengl", "hexagon", "nvidia")
@@ -127,7 +128,7 @@ class Target:
         return hash(str(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Target, (str(self), self.host)
+        return hook("seal_reduction")((Target, (str(self), self.host)))
 
 
 # Pickles must name the public module.

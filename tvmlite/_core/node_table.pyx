@@ -1,9 +1,8 @@
-"""Pickles of IR: a flat table whose rows are calls of one public function, `tvmlite.ir.restore`.
+"""IR as a flat table of rows, each a call of `restore`, so that it pickles at any depth.
 
-Each node and each `Portable` is an object of the pickle, so the pickler's own memo keeps identity and sharing, even
-between values that reach it separately. The first one that the pickler meets becomes a table of all that it leads to:
-the portables, empty; the nodes, children first; and the attributes of the portables. So no row leads the pickler
-more than one step down, however deep the IR is. A class may list in `_caches` the attributes that need no saving.
+Each node and each `Portable` is an object of the pickle, so the pickler's own memo keeps identity and sharing. The
+first one that the pickler meets becomes a table of all that it leads to: the portables, empty; the nodes, children
+first; and the attributes of the portables. So no row leads the pickler more than one step down.
 """
 
 from tvmlite._core cimport node as kinds
@@ -11,67 +10,26 @@ from tvmlite._core.dtype cimport DType, get_dtype
 from tvmlite._core.node cimport Kind, Node, NodeMap, Op, kinds_of, make
 
 import copy
-import copyreg
 import enum
 import sys
-import threading
-import weakref
 from functools import cache
 from importlib import import_module
 
 from tvmlite._core import dtype as types
 from tvmlite._core.calls import get_op
 from tvmlite._core.errors import TVMValueError
+from tvmlite._core.lazy import import_every_module
 from tvmlite._core.node import Record
-from tvmlite._core.portable import Immutable, Portable, Singleton
+from tvmlite._core.portable import Immutable, Portable
 
 cdef extern from *:
     int lowest_bit "__builtin_ctzll"(unsigned long long)
 
-VERSION = 1
+ROWS_VERSION = 1
 # A pickle knows a class by its name and by the public module that loads it.
 cdef dict PUBLIC_MODULES = {
     "_core": "tir", "_te": "te", "_ops": "topi", "_graph": "relay", "_deploy": "relay", "_frontends": "relay",
 }
-cdef object current = threading.local()
-
-
-cdef class Session:
-    """What one pickler has been given so far. It lives as long as that pickler's memo, which holds it.
-
-    It only saves work: where it is wrong, as when two picklers take turns, the pickler asks again.
-    """
-
-    cdef NodeMap written  # by identity, which is all that a NodeMap reads of a key; False while only listed
-    cdef object __weakref__
-
-    def __cinit__(self):
-        self.written = NodeMap()
-
-    def __reduce__(self):
-        return tuple, ()
-
-
-cdef class Announcement:
-    """A row that says which object comes next. Only then may one be saved without its attributes."""
-
-    cdef object item
-
-    def __cinit__(self, item):
-        self.item = item
-
-    def __reduce__(self):
-        current.announced = self.item
-        return tuple, ()
-
-
-cdef Session session_for(object item):
-    cdef Session session = current.session() if hasattr(current, "session") else None
-    # A pickler asks for an object once, so a second request comes from another pickler.
-    if session is None or (session.written.find(<Node>item) != NULL and <object>session.written.find(<Node>item)):
-        session = Session()
-        current.session = weakref.ref(session)
-    return session
 
 
 cdef str public_module(object cls):
@@ -93,35 +51,24 @@ def find_class(key):
     module, _, name = key.partition(".")
     if module in PUBLIC_MODULES.values():
         import_module(f"tvmlite.{module}")
+    cls = loaded_class(module, name)
+    for layer, public in PUBLIC_MODULES.items():
+        if cls is None and public == module:
+            import_every_module(f"tvmlite.{layer}")
+            cls = loaded_class(module, name)
+    if cls is None:
+        raise TVMValueError(f"the pickle holds a {key}, which this version of tvmlite does not have")
+    return cls
+
+
+cdef object loaded_class(str module, str name):
     candidates = [Node, Portable, tuple, enum.Enum]
     while candidates:
         cls = candidates.pop()
         if cls.__name__ == name and public_module(cls) == module:
             return cls
         candidates.extend(type.__subclasses__(cls))
-    raise TVMValueError(f"the pickle holds a {key}, which this version of tvmlite does not have")
-
-
-cdef tuple row(str form, tuple fields):
-    return restore, (VERSION, form, *fields)
-
-
-def reduce_value(value):
-    """Reduce a type, an intrinsic, or one of our named tuples or enumerations."""
-    if isinstance(value, DType):
-        return row("dtype", (value.name, value.is_index))
-    if isinstance(value, Op):
-        return row("op", (value.name,))
-    return row("value", (class_key(type(value)), *(value if isinstance(value, tuple) else [value.value])))
-
-
-cdef tuple reduce_alone(object item):
-    if isinstance(item, Singleton):
-        return row("singleton", (class_key(type(item)), item.name))
-    if not isinstance(item, Node):
-        return row("empty", (class_key(type(item)),))
-    cdef Node node = <Node>item
-    return row("node", (class_key(type(node)), node._children, node._payload, node._type, node._bits))
+    return None
 
 
 cdef list members(object value):
@@ -132,22 +79,14 @@ cdef list members(object value):
         value = stack.pop()
         if isinstance(value, (Node, Portable)):
             found.append(value)
-        elif isinstance(value, (tuple, list, set, frozenset, dict, enum.Enum)) and id(value) not in seen:
+        elif isinstance(value, (tuple, list, set, frozenset, dict)) and id(value) not in seen:
             seen.add(id(value))
-            if isinstance(value, (tuple, enum.Enum)) and public_module(type(value)) is not None:
-                copyreg.pickle(type(value), reduce_value)
-            if not isinstance(value, enum.Enum):
-                stack.extend([*value, *value.values()] if isinstance(value, dict) else value)
+            stack.extend([*value, *value.values()] if isinstance(value, dict) else value)
     return found
 
 
 cdef object state_of(object item):
-    if isinstance(item, Singleton) or (isinstance(item, Node) and not isinstance(item, Record)):
-        return None
-    state = item.__getstate__()
-    if not hasattr(item, "_caches") or state is None:
-        return state
-    return {name: value for name, value in attributes_in(state) if name not in item._caches} or None
+    return item.__getstate__() if isinstance(item, (Portable, Record)) else None
 
 
 cdef list attributes_in(object state):
@@ -155,41 +94,57 @@ cdef list attributes_in(object state):
     return [entry for part in (state if isinstance(state, tuple) else (state,)) for entry in (part or {}).items()]
 
 
-cdef tuple reduce_table(Session session, object root):
-    cdef list rows = [], states = [], later = [root], stack = []
-    while stack or later:
-        item = stack.pop() if stack else later.pop()
-        # A None on the stack says that the item below it follows all that it is built from.
-        if item is None:
-            item = stack.pop()
-            state = state_of(item)
-            if state is None:
+cdef class Table:
+    """The rows of one pickler. `restore` is the public function that passes them to `restore_row`."""
+
+    cdef object restore
+    cdef NodeMap listed  # by identity, which is all that a NodeMap reads of a key
+
+    def __cinit__(self, restore):
+        self.restore, self.listed = restore, NodeMap()
+
+    def reduce(self, item):
+        """Return the reduction of one of our objects, and NotImplemented for any other."""
+        cdef Node node
+        if isinstance(item, (Node, Portable)):
+            if self.listed.find(<Node>item) == NULL:
+                return self.list_from(item)
+            if not isinstance(item, Node):
+                return self.row("empty", (class_key(type(item)),))
+            node = <Node>item
+            return self.row("node", (class_key(type(node)), node._children, node._payload, node._type, node._bits))
+        if isinstance(item, DType):
+            return self.row("dtype", (item.name, item.is_index))
+        if isinstance(item, Op):
+            return self.row("op", (item.name,))
+        if isinstance(item, (tuple, enum.Enum)) and public_module(type(item)) is not None:
+            return self.row("value", (class_key(type(item)), *(item if isinstance(item, tuple) else [item.value])))
+        return NotImplemented
+
+    cdef tuple row(self, str form, tuple fields):
+        return self.restore, (ROWS_VERSION, form, *fields)
+
+    cdef tuple list_from(self, object root):
+        cdef list rows = [], states = [], later = [root], stack = []
+        while stack or later:
+            item = stack.pop() if stack else later.pop()
+            # A None on the stack says that the item below it follows all that it is built from.
+            if item is None:
+                item = stack.pop()
                 rows.append(item)
-                continue
-            session.written.put(<Node>item, True)
-            rows += (Announcement(item), item, Announcement(None))
-            states.append((item, state))
-            later.extend(members(state))
-        elif session.written.find(<Node>item) == NULL:
-            session.written.put(<Node>item, False)
-            stack += (item, None)
-            if isinstance(item, Node):
-                stack.extend(reversed(item._children))
-                if item._payload is not None:
-                    stack.extend(members(item._payload))
-    # The root is among the rows too. The pickler, which allows for such a cycle, then asks for it alone.
-    return row("table", (session, rows, states, root))
-
-
-def reduce_node(item):
-    """Return what `__reduce__` returns for a node or a portable."""
-    if getattr(current, "announced", None) is item:
-        return reduce_alone(item)
-    cdef Session session = session_for(item)
-    if session.written.find(<Node>item) == NULL:
-        return reduce_table(session, item)
-    session.written.put(<Node>item, True)
-    return reduce_alone(item)
+                state = state_of(item)
+                if state is not None:
+                    states.append((item, state))
+                    later.extend(members(state))
+            elif self.listed.find(<Node>item) == NULL:
+                self.listed.put(<Node>item, True)
+                stack += (item, None)
+                if isinstance(item, Node):
+                    stack.extend(reversed(item._children))
+                    if item._payload is not None:
+                        stack.extend(members(item._payload))
+        # The root is among the rows too. The pickler, which allows for such a cycle, then asks for it alone.
+        return self.row("table", (rows, states, root))
 
 
 cdef int fill(object item, object state) except -1:
@@ -214,12 +169,10 @@ cdef Node restore_node(object cls, tuple children, object payload, DType dtype, 
     return make(kind, dtype, children, sys.intern(payload) if kind == kinds.STRING_IMM else payload, bits)
 
 
-def restore(version, form, *fields):
-    """Rebuild one row of a pickle. Pickles name this function and no other; there is no need to call it."""
-    if version != VERSION:
-        raise TVMValueError(f"the pickle holds IR of format version {version}, but this tvmlite reads {VERSION}")
+def restore_row(form, tuple fields):
+    """Undo `Table.reduce`."""
     if form == "table":
-        _, _, states, root = fields
+        *_, states, root = fields
         for item, state in states:
             fill(item, state)
         return root
@@ -233,12 +186,7 @@ def restore(version, form, *fields):
         return restore_node(cls, fields[1], fields[2], fields[3], fields[4])
     if form == "empty":
         return object.__new__(cls)
-    return cls._named(fields[1]) if form == "singleton" else cls(*fields[1:])
-
-
-restore.__module__ = "tvmlite.ir"
-copyreg.pickle(DType, reduce_value)
-copyreg.pickle(Op, reduce_value)
+    return cls(*fields[1:])
 
 
 def copy_portable(root, memo=None):

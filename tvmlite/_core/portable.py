@@ -30,13 +30,3 @@ class Immutable(Portable):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
-
-
-class Singleton(Immutable):
-    """An entry of a registry, which is saved as its `name`."""
-
-    __slots__ = ()
-
-    @classmethod
-    def _named(cls, name: str) -> Any:
-        raise NotImplementedError

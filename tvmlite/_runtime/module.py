@@ -10,6 +10,7 @@ from tvmlite._core.binder import Binder, fast_calls
 from tvmlite._core.errors import TVMAttributeError, TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
 from tvmlite._core.launch import Entry
+from tvmlite._core.sealed_pickles import Reduced
 from tvmlite._runtime.device import Device, check_device
 from tvmlite._runtime.files import FileFormat, Path
 from tvmlite._runtime.program import Program
@@ -44,7 +45,14 @@ class PackedFunc(Binder):
         return self._module._entries[self._index]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return operator.getitem, (self._module, self._signature.name)
+        # The module seals itself, and stays outside so that its functions share it.
+        name = Reduced(hook("seal_reduction")((str, (self._signature.name,))))
+        return operator.getitem, (self._module, name)
+
+    def __copy__(self, memo: object = None) -> "PackedFunc":
+        return self
+
+    __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
         return f"PackedFunc({self._signature.name!r})"
