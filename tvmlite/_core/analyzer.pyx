@@ -17,6 +17,7 @@ import operator
 from tvmlite._core import dtype as types
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import Call, as_value_of
+from tvmlite._core.hooks import hook
 from tvmlite._core.iteration import Range
 from tvmlite._core.linear import TooLarge
 from tvmlite._core.operators import const
@@ -44,7 +45,7 @@ cdef class ConstIntBound:
         return f"ConstIntBound[{self.min_value}, {self.max_value}]"
 
     def __reduce__(self):
-        return ConstIntBound, (self.min_value, self.max_value)
+        return hook("seal_reduction")((ConstIntBound, (self.min_value, self.max_value)))
 
 
 cdef class ModularSet:
@@ -59,7 +60,7 @@ cdef class ModularSet:
         return f"ModularSet(coeff={self.coeff}, base={self.base})"
 
     def __reduce__(self):
-        return ModularSet, (self.coeff, self.base)
+        return hook("seal_reduction")((ModularSet, (self.coeff, self.base)))
 
 
 cdef class ConstraintScope:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy
 
 from tvmlite._core.dtype import get_dtype
+from tvmlite._core.hooks import hook
 from tvmlite._core.node import Node
 from tvmlite._core.operators import as_expr
 from tvmlite._core.proxy import ExprProxy
@@ -33,6 +34,9 @@ class DataType(str):
 
     def __new__(cls, type_str: Any) -> "DataType":
         return super().__new__(cls, get_dtype(type_str).name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return hook("seal_reduction")((DataType, (str(self),)))
 
     @property
     def bits(self) -> int:

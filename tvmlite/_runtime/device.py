@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.hooks import hook
 
 # The numbers are DLPack's.
 _CPU = 1
@@ -32,6 +33,9 @@ class Device:
 
     def sync(self) -> None:
         """Wait for the device. A kernel has finished when its call returns, so there is never anything to wait for."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return hook("seal_reduction")((Device, (self.device_type, self.device_id)))
 
     def __repr__(self) -> str:
         return f"{_NAMES.get(self.device_type, self.device_type)}({self.device_id})"

@@ -10,6 +10,7 @@ from tvmlite._core.array_types import STORED_AS, is_in_numpy, name_of, split_lan
 from tvmlite._core.dlpack import import_array
 from tvmlite._core.dlpack_export import TVMBufferError, exchange_capsule, export_capsule
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.hooks import hook
 from tvmlite._core.staging import aligned_empty
 from tvmlite._core.storage import Storage
 from tvmlite._runtime.device import Device, check_device, cpu
@@ -125,8 +126,13 @@ class NDArray(Storage):
             raise TVMValueError(f"an NDArray is assigned only as a whole: expected a[:], got the index {index!r}")
         self.copyfrom(value)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return empty, (self.shape, self.dtype), (self._elements,)
+    def __copy__(self, memo: object = None) -> "NDArray":
+        return array(self)
+
+    __deepcopy__ = __copy__
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return hook("seal_reduction")((empty, (self.shape, self.dtype), (self._elements,)), protocol)
 
     def __setstate__(self, state: tuple[np.ndarray]) -> None:
         np.copyto(self._elements, state[0])
