@@ -29,10 +29,10 @@ from tvmlite._te.tensor import post_order_ops
 # Lowering a kernel takes more than linear time in its stages.
 MAX_GROUP_SIZE = 32
 _MOST_LIGHT_READS = 8
-# Operators that return the bytes of their first input, and so need no kernel. A frontend may add its own.
+# Operators that return the bytes of their first input, and so need no kernel.
 VIEW_OPERATORS = {
     *("reshape", "dyn.reshape", "reshape_like", "squeeze", "expand_dims", "nn.batch_flatten"),
-    *("copy", "nn.dropout", "check_shape"),
+    *("copy", "nn.dropout", "check_shape", "hlo.assert_sizes"),
 }
 
 

@@ -16,6 +16,7 @@ from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import IntImm, PrimExpr, Var
 from tvmlite._core.intrinsics import checked, message
+from tvmlite._core.lazy import import_every_module
 from tvmlite._core.node import reads_memory
 from tvmlite._core.operators import as_condition
 from tvmlite._te.declare import compute
@@ -263,6 +264,9 @@ def get_operator(name: str) -> Operator:
     """Return the operator that is registered as `name`."""
     if name not in _OPERATORS:
         _load_library()
+    if name not in _OPERATORS:
+        # A pickled graph may call an operator that only a front end imports.
+        import_every_module("tvmlite._ops")
     if name not in _OPERATORS:
         raise TVMValueError(f'unknown operator {name!r}: expected a name such as "add" or "nn.dense"')
     return _OPERATORS[name]
