@@ -69,3 +69,10 @@ def test_create_llvm_takes_c_and_cpp_texts(tmp_path):
     sources = ["int one(void) { return 1; }", 'extern "C" int two() { return int(2); }']
     text = clang.create_llvm(sources, output=tmp_path / "out.ll")
     assert "@one(" in text and "@two(" in text and (tmp_path / "out.ll").read_text() == text
+
+
+def test_memoize_tells_apart_numbers_that_numpy_prints_alike():
+    identity = pickle_memoize.memoize("tests.print_options")(lambda value: value)
+    values = [np.float32(1), np.nextafter(np.float32(1), np.float32(2)), np.float64(1), np.float64(1 + 1e-15)]
+    with np.printoptions(legacy="1.13"):
+        assert [identity(value).tobytes() for value in values] == [value.tobytes() for value in values]

@@ -11,9 +11,8 @@ from tvmlite._core.node cimport Node, NodeMap, child
 
 import json
 
-import numpy
-
 from tvmlite._core.buffer import Buffer
+from tvmlite._core.float_text import float32_text
 from tvmlite._core.function import PrimFunc
 from tvmlite._core.ir_module import IRModule
 from tvmlite._core.iteration import CommReducer, IterVar, Range
@@ -61,8 +60,7 @@ cdef str constant_text(Node constant):
     if constant._type.is_index or name == "int32":
         return str(value)
     if name == "float32":
-        # The fewest digits that tell this float32 from its neighbours.
-        return repr(float(str(numpy.float32(value))))
+        return float32_text(value)
     return f"{name}({value})"
 
 

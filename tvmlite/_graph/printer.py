@@ -7,6 +7,7 @@ from typing import Any
 import numpy
 
 from tvmlite._core.expr import PrimExpr
+from tvmlite._core.float_text import float32_text
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._graph.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, Var
@@ -36,7 +37,7 @@ def _attribute(value: Any) -> str:
 
 def _constant(array: numpy.ndarray) -> str:
     if array.ndim == 0 and array.dtype.name in ("bool", "int32", "float32"):
-        return f"{array[()]!s}{'f' if array.dtype.kind == 'f' else ''}"
+        return f"{float32_text(array.item())}f" if array.dtype.kind == "f" else str(array.item())
     values = array.tolist() if array.size <= MAX_SHOWN_ELEMENTS and max(array.shape, default=0) <= array.size else "..."
     return f"const({values}, {TensorType(array.shape, array.dtype)})"
 

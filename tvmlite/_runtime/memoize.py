@@ -9,6 +9,8 @@ from collections.abc import Callable
 from numbers import Number
 from typing import Any
 
+import numpy as np
+
 from tvmlite._core.errors import TVMError
 from tvmlite._runtime.files import FileFormat
 
@@ -34,9 +36,10 @@ def memoize(key: str, save_at_exit: bool = False) -> Callable[[Callable[..., Any
             inputs = (captured, args, sorted(kwargs.items()))
             if not _is_plain(inputs):
                 return function(*args, **kwargs)
-            if repr(inputs) not in results:
-                results[repr(inputs)] = function(*args, **kwargs)
-            return results[repr(inputs)]
+            call = _spelled(inputs)
+            if call not in results:
+                results[call] = function(*args, **kwargs)
+            return results[call]
 
         return memoized
 
@@ -47,6 +50,15 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, tuple | list):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, Number | str)
+
+
+def _spelled(value: Any) -> str:
+    """Return `repr(value)`, but exact whatever NumPy's print options are."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_spelled, value))}]"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_spelled, value))}{',' * (len(value) == 1)})"
+    return f"{value.dtype.str}:{value.tobytes().hex()}" if isinstance(value, np.generic) else repr(value)
 
 
 def _cache(name: str, save_at_exit: bool) -> dict[str, Any]:
