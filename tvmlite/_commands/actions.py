@@ -29,6 +29,8 @@ _SAMPLE_MILLISECONDS = 50
 
 def compile_and_save(options: Namespace) -> None:
     output = _writable(options.output or Path(f"{options.model.stem}.tvmlite"), options)
+    if not options.output and output.exists() and not _is_saved(output):
+        raise TVMValueError(f"cannot write {output}: it is not a compiled model. To replace it, name it with -o")
     _compiled(options).save(output)
     print(f"wrote {output}")
 

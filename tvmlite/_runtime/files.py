@@ -23,9 +23,9 @@ import numpy as np
 
 from tvmlite._core.errors import TVMError, TVMTypeError
 from tvmlite._core.staging import ALIGNMENT, aligned_empty
+from tvmlite._runtime.replacing import Bytes, replace_files
 
 Path = str | os.PathLike[str]
-Bytes = bytes | memoryview
 
 MAGIC = b"TVMLITE\0"
 _HEAD = struct.Struct("<8sQ")
@@ -46,26 +46,12 @@ def path_text(path: Path) -> str:
 
 
 def write_atomically(path: Path, *chunks: Bytes, executable: bool = False) -> None:
-    """Write a file so that a reader sees the old one or the new one, and never a part."""
+    """Write a file so that a reader sees the old one or the new one, and never a part. It keeps its permissions."""
     name = path_text(path)
     try:
-        _replace(os.path.realpath(name), chunks, 0o777 if executable else 0o666)
+        replace_files({name: chunks}, 0o777 if executable else 0o666)
     except (OSError, ValueError) as error:
         raise TVMError(f"cannot write {name!r}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _replace(path: str, chunks: Iterable[Bytes], mode: int) -> None:
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise OSError("it is a folder or a device, not a regular file")
-    temporary = os.path.join(os.path.dirname(path), f".tvmlite-{os.urandom(8).hex()}.tmp")
-    try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.writelines(chunks)
-        os.replace(temporary, path)
-    except BaseException:
-        with suppress(OSError):
-            os.remove(temporary)
-        raise
 
 
 def read_file(path: Path) -> memoryview:

@@ -4,10 +4,11 @@ import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterable, Sequence
 
 from tvmlite._core.errors import TVMError
-from tvmlite._runtime.files import Path
+from tvmlite._runtime.files import Path, path_text, read_file, write_atomically
 
 _USUAL_COMPILERS = ("cc", "gcc", "clang")
 
@@ -38,5 +39,9 @@ def create_shared(
 ) -> None:
     """Compile and link object or source files into the shared library `output`."""
     inputs = [objects] if isinstance(objects, str | os.PathLike) else objects
-    # With -Bsymbolic a library calls its own functions, even if the process has others of the same names.
-    run_compiler(["-shared", "-fPIC", "-Wl,-Bsymbolic", "-o", output, *inputs, *(options or ()), "-lm"], cc)
+    # A linker would remove the old file first, and with it its permissions.
+    with tempfile.TemporaryDirectory() as folder:
+        linked = os.path.join(folder, os.path.basename(path_text(output)) or "library.so")
+        # With -Bsymbolic a library calls its own functions, even if the process has others of the same names.
+        run_compiler(["-shared", "-fPIC", "-Wl,-Bsymbolic", "-o", linked, *inputs, *(options or ()), "-lm"], cc)
+        write_atomically(output, read_file(linked), executable=True)

@@ -1,0 +1,79 @@
+"""Replaces files so that a reader sees the old one or the new one, and nobody gains or loses access."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+Bytes = bytes | memoryview
+
+_ACCESS_LIST = "system.posix_acl_access"
+_DESCRIPTORS = re.compile(r"/proc/\d+(/task/\d+)?/fd")
+_MOST_LINKS = 40
+
+
+def replace_files(contents: Mapping[str, Iterable[Bytes]], new_mode: int = 0o666) -> None:
+    """Write every file under a temporary name before any gets its own. A new file gets `new_mode` less the umask."""
+    drafts: dict[str, str] = {}
+    try:
+        for name, chunks in contents.items():
+            path = _follow_links(name)
+            draft = os.path.join(os.path.dirname(path), f".tvmlite-{os.urandom(8).hex()}.tmp")
+            drafts[draft] = path
+            _write_draft(draft, path, chunks, new_mode)
+        for draft, path in drafts.items():
+            os.replace(draft, path)
+    except BaseException:
+        for draft in drafts:
+            with suppress(OSError):
+                os.remove(draft)
+        raise
+
+
+def _follow_links(path: str) -> str:
+    for _ in range(_MOST_LINKS):
+        folder = os.path.realpath(os.path.dirname(path))
+        # /dev/stdout leads here. If its file were replaced, the stream would go on writing to the old one.
+        if _DESCRIPTORS.fullmatch(folder):
+            raise OSError("it is an open stream, not a regular file")
+        if not os.path.islink(path):
+            return os.path.join(folder, os.path.basename(path))
+        path = os.path.join(folder, os.readlink(path))
+    raise OSError("too many levels of symbolic links")
+
+
+def _write_draft(draft: str, path: str, chunks: Iterable[Bytes], new_mode: int) -> None:
+    try:
+        old = os.stat(path)
+    except FileNotFoundError:
+        old = None
+    if old and not stat.S_ISREG(old.st_mode):
+        raise OSError("it is a folder or a device, not a regular file")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else new_mode), "wb") as file:
+        file.writelines(chunks)
+        file.flush()
+        if old:
+            _copy_access(path, old, file.fileno())
+
+
+def _copy_access(path: str, old: os.stat_result, draft: int) -> None:
+    """Give `draft` the owner, the group and the permissions of `path`, as far as this user and file system allow."""
+    for owner, group in (-1, old.st_gid), (old.st_uid, -1):
+        with suppress(OSError):
+            os.fchown(draft, owner, group)
+    new, mode = os.fstat(draft), stat.S_IMODE(old.st_mode)
+    # The folder may have handed down a list that the old file did not have.
+    with suppress(OSError):
+        os.removexattr(draft, _ACCESS_LIST)
+    if new.st_uid != old.st_uid:
+        mode &= ~stat.S_ISUID
+    if new.st_gid == old.st_gid:
+        with suppress(OSError):
+            os.setxattr(draft, _ACCESS_LIST, os.getxattr(path, _ACCESS_LIST))
+    else:
+        # Another group gets no more than everyone had.
+        everyone = (mode & stat.S_IRWXO) << 3
+        mode &= ~(stat.S_ISGID | stat.S_IRWXG) | everyone
+    with suppress(OSError):
+        os.fchmod(draft, mode)
