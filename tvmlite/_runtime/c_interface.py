@@ -1,14 +1,26 @@
 """What a plain C program sees of an exported library: a header, and one typed function for each kernel."""
 
 import re
+from collections.abc import Iterator, Sequence
 
-from tvmlite._core.array_types import split_lanes
+import numpy as np
+
+from tvmlite._core.array_types import STORED_AS, split_lanes
+from tvmlite._runtime.c_cpu_check import cpu_check
 from tvmlite._runtime.program import Program
-from tvmlite._runtime.signature import ArrayParam, ScalarParam, Signature
+from tvmlite._runtime.signature import ArrayParam, ScalarParam, Signature, Symbol
+
+LACKS_INSTRUCTIONS, OVERLAPS, OUT_OF_RANGE = -2, -3, -4
+_REFUSALS = {
+    LACKS_INSTRUCTIONS: "this CPU lacks instructions that the code needs",
+    OVERLAPS: "an output overlaps another array",
+    OUT_OF_RANGE: "a size is negative, or an integer does not fit its type",
+}
 
 _HEADER = """\
-/* Kernels compiled by tvmlite. Each returns 0 on success, or the number of the check that failed.
-   Arrays are C-contiguous unless strides are given, and an output must overlap no other array. */
+/* Kernels compiled by tvmlite. Arrays are C-contiguous unless strides are given.
+   Each returns 0 on success, the number of the check that failed, or, before it touches any array:
+   {refusals} */
 #pragma once
 #include <stdint.h>
 
@@ -71,6 +83,47 @@ static int32_t run(Kernel *kernel, Slot *args) {
 }
 """
 
+# Strided arrays may interleave, so where two ranges meet, the one with the longest axis is halved until all is clear.
+_OVERLAP = """\
+typedef struct { int64_t size, step; } Axis;
+typedef struct { uintptr_t start, block_bytes; int is_written, rank; Axis *axes; } Array;
+
+static uintptr_t reach(const Axis *axis) { return (uintptr_t)(axis->size - 1) * (uintptr_t)llabs(axis->step); }
+
+static int overlap(Array *a, Array *b) {
+  Array *both[] = {a, b}, *halved = NULL;
+  Axis *longest = NULL;
+  uintptr_t first[2], end[2];
+  for (int n = 0; n < 2; ++n) {
+    first[n] = both[n]->start, end[n] = first[n] + both[n]->block_bytes;
+    if (first[n] == end[n]) return 0;
+    for (int k = 0; k < both[n]->rank; ++k) {
+      Axis *axis = &both[n]->axes[k];
+      if (axis->size == 0) return 0;
+      if (axis->step < 0) first[n] -= reach(axis); else end[n] += reach(axis);
+      if (reach(axis) > (longest ? reach(longest) : 0)) halved = both[n], longest = axis;
+    }
+  }
+  if (end[0] <= first[1] || end[1] <= first[0]) return 0;
+  if (!longest) return 1;
+  const int64_t size = longest->size, half = size / 2;
+  const uintptr_t start = halved->start;
+  longest->size = half;
+  int found = overlap(a, b);
+  longest->size = size - half, halved->start += (uintptr_t)half * (uintptr_t)longest->step;
+  found = found || overlap(a, b);
+  longest->size = size, halved->start = start;
+  return found;
+}
+
+__attribute__((unused)) static int any_overlap(Array *arrays, int count) {
+  for (int i = 0; i < count; ++i)
+    for (int j = 0; j < i; ++j)
+      if ((arrays[i].is_written || arrays[j].is_written) && overlap(&arrays[i], &arrays[j])) return 1;
+  return 0;
+}
+"""
+
 _ELEMENT_TYPES = {"bool": "uint8_t", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float"}
 
 
@@ -91,27 +144,65 @@ def header(program: Program) -> str:
         notes += ["status -1: the kernel needs Python, for call_packed"] if signature.callbacks else []
         comment = "\n   ".join(re.sub(r"[^ -~]|\*(?=/)|/(?=\*)|\?(?=\?)", " ", note) for note in notes)
         declarations.append(f"/* {comment} */\n{_prototype(name, signature)};")
-    return _HEADER.format(declarations="\n\n".join(declarations))
+    refusals = "\n   ".join(f"status {status}: {reason}" for status, reason in _REFUSALS.items())
+    return _HEADER.format(refusals=refusals, declarations="\n\n".join(declarations))
 
 
 def wrappers(program: Program) -> str:
     """Return C text that defines the functions of `header`."""
-    parts = [_SERIAL_RUNTIME]
+    parts = [_SERIAL_RUNTIME, _OVERLAP, cpu_check(program.cpu, is_compiled_with_code=not program.code)]
     for name, (symbol, signature) in zip(_function_names(program), program.functions.items()):
-        givers = _scalar_symbols(signature)
-        slots = [_slot(index, param) for index, param in enumerate(signature.params)]
-        slots += [
-            f"{{.i = a{givers[index]}}}" if index in givers else f"{{.i = n{index}}}"
-            for index in range(len(signature.symbols))
-        ]
+        arguments = [f"a{index}" for index in range(len(signature.params))]
+        arguments += [f"n{index}" for index in _free_symbols(signature)]
+        body = "".join(f"  {statement}\n" for statement in _checked_call(f"code_of_{name}", signature))
         parts.append(
             f'extern Kernel code_of_{name} __asm__("{symbol}");\n'
-            f"{_prototype(name, signature)} {{\n"
-            f"  Slot args[] = {{{', '.join(slots) or '{0}'}}};\n"
-            f"  return run(code_of_{name}, args);\n"
+            f"__attribute__((noinline)) static {_prototype(f'call_{name}', signature)} {{\n{body}}}\n"
+            f"PORTABLE {_prototype(name, signature)} {{\n"
+            f"  return cpu_will_do() ? call_{name}({', '.join(arguments)}) : {LACKS_INSTRUCTIONS};\n"
             "}\n"
         )
     return "\n".join(parts)
+
+
+def _checked_call(code: str, signature: Signature) -> Iterator[str]:
+    """Yield the statements that check the arguments and run the kernel."""
+    givers = _scalar_symbols(signature)
+    symbols = [f"a{givers[index]}" if index in givers else f"n{index}" for index in range(len(signature.symbols))]
+    if faults := list(dict.fromkeys(_range_faults(signature, symbols))):
+        yield f"if ({' || '.join(faults)}) return {OUT_OF_RANGE};"
+    params = list(enumerate(signature.params))
+    if arrays := [_array(index, param, symbols) for index, param in params if isinstance(param, ArrayParam)]:
+        yield f"Array arrays[] = {{{', '.join(arrays)}}};"
+        yield f"if (any_overlap(arrays, {len(arrays)})) return {OVERLAPS};"
+    slots = [*(_slot(index, param) for index, param in params), *(f"{{.i = {symbol}}}" for symbol in symbols)]
+    yield f"Slot args[] = {{{', '.join(slots) or '{0}'}}};"
+    yield f"return run({code}, args);"
+
+
+def _range_faults(signature: Signature, symbols: Sequence[str]) -> Iterator[str]:
+    for index, param in enumerate(signature.params):
+        if isinstance(param, ArrayParam):
+            yield from (f"{symbols[size.index]} < 0" for size in param.shape if isinstance(size, Symbol))
+        elif param.dtype == "bool":
+            yield f"a{index} < 0 || a{index} > 1"
+        elif param.symbol is None and "int" in param.dtype and (limits := np.iinfo(param.dtype)).bits < 64:
+            yield f"a{index} < {limits.min} || a{index} > {limits.max}"
+
+
+def _array(index: int, param: ArrayParam, symbols: Sequence[str]) -> str:
+    """Return the initializer of an Array. A contiguous one is a single block."""
+
+    def spelled(sizes: Sequence[int | Symbol]) -> list[str]:
+        return [symbols[size.index] if isinstance(size, Symbol) else str(size) for size in sizes]
+
+    element, lanes = split_lanes(param.dtype)
+    item_bytes = f"(uintptr_t){lanes * STORED_AS[element].itemsize}"
+    if not param.strides:
+        return f"{{(uintptr_t)a{index}, {' * '.join([item_bytes, *spelled(param.shape)])}, {param.writes:d}, 0, NULL}}"
+    sizes, strides = spelled(param.shape), spelled(param.strides)
+    axes = ", ".join(f"{{{size}, (int64_t)({item_bytes} * {stride})}}" for size, stride in zip(sizes, strides))
+    return f"{{(uintptr_t)a{index}, {item_bytes}, {param.writes:d}, {len(sizes)}, (Axis[]){{{axes}}}}}"
 
 
 def _function_names(program: Program) -> list[str]:

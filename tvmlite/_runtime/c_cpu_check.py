@@ -1,0 +1,119 @@
+"""C text that tells whether the CPU that runs it has the instructions of some code."""
+
+from typing import NamedTuple
+
+from tvmlite._runtime.cpu import Cpu
+
+_EAX, _EBX, _ECX, _EDX = range(4)
+# The bits of XCR0 by which the system promises to save a kind of register.
+_YMM, _ZMM, _TILES, _APX = 0x6, 0xE6, 0x60000, 0x80000
+
+
+class _Word(NamedTuple):
+    """A result of cpuid, and the register state that some of its features need too."""
+
+    leaf: int
+    subleaf: int
+    register: int
+    state: int = 0
+
+
+# The bit of each feature that computes. Those that only manage the system are left out: no kernel uses them, and a
+# library would refuse good CPUs for them.
+_X86: dict[_Word, dict[str, int]] = {
+    _Word(1, 0, _ECX): {
+        **{"sse3": 0, "pclmul": 1, "ssse3": 9, "cx16": 13, "sse4.1": 19, "sse4.2": 20, "crc32": 20, "movbe": 22},
+        **{"popcnt": 23, "aes": 25},
+    },
+    _Word(1, 0, _ECX, _YMM): {"fma": 12, "avx": 28, "f16c": 29},
+    _Word(7, 0, _EBX): {"bmi": 3, "bmi2": 8, "adx": 19, "sha": 29},
+    _Word(7, 0, _EBX, _YMM): {"avx2": 5},
+    _Word(7, 0, _EBX, _ZMM): {
+        **{"avx512f": 16, "avx512dq": 17, "avx512ifma": 21, "avx512cd": 28, "avx512bw": 30, "avx512vl": 31},
+    },
+    _Word(7, 0, _ECX): {"gfni": 8},
+    _Word(7, 0, _ECX, _YMM): {"vaes": 9, "vpclmulqdq": 10},
+    _Word(7, 0, _ECX, _ZMM): {
+        **{"avx512vbmi": 1, "avx512vbmi2": 6, "avx512vnni": 11, "avx512bitalg": 12, "avx512vpopcntdq": 14},
+    },
+    _Word(7, 0, _EDX, _ZMM): {"avx512vp2intersect": 8, "avx512fp16": 23},
+    _Word(7, 0, _EDX, _TILES): {"amx-bf16": 22, "amx-tile": 24, "amx-int8": 25},
+    _Word(7, 1, _EAX, _YMM): {"sha512": 0, "sm3": 1, "sm4": 2, "avxvnni": 4, "avxifma": 23},
+    _Word(7, 1, _EAX, _ZMM): {"avx512bf16": 5},
+    _Word(7, 1, _EAX, _TILES): {"amx-fp16": 21},
+    _Word(7, 1, _EDX, _YMM): {"avxvnniint8": 4, "avxneconvert": 5, "avxvnniint16": 10},
+    _Word(7, 1, _EDX, _ZMM): {"avx10.1": 19},
+    _Word(7, 1, _EDX, _APX): dict.fromkeys(("egpr", "push2pop2", "ppx", "ndd", "ccmp", "nf", "cf", "zu"), 21),
+    # The low byte is the version of AVX10, in which this bit is set from 2 on.
+    _Word(0x24, 0, _EBX, _ZMM): {"avx10.2": 1},
+    _Word(0x80000001, 0, _ECX): {"sahf": 0, "lzcnt": 5, "sse4a": 6, "tbm": 21},
+    _Word(0x80000001, 0, _ECX, _YMM): {"xop": 11, "fma4": 16},
+}
+_AARCH64: dict[str, dict[str, int]] = {
+    "AT_HWCAP": {
+        **{"fp-armv8": 0, "neon": 1, "aes": 3, "sha2": 6, "crc": 7, "lse": 8, "fullfp16": 9, "rdm": 12, "jsconv": 13},
+        **{"complxnum": 14, "rcpc": 15, "sha3": 17, "sm4": 19, "dotprod": 20, "sve": 22, "fp16fml": 23},
+    },
+    "AT_HWCAP2": {"sve2": 1, "i8mm": 13, "bf16": 14, "sme": 23},
+}
+
+# PORTABLE marks a function that runs before the verdict, whatever options the compiler is given.
+_X86_PROBE = """\
+#define PORTABLE __attribute__((target("no-sse3,no-bmi,no-bmi2,no-lzcnt,no-movbe,no-popcnt,no-tbm")))
+
+PORTABLE static uint32_t cpuid(uint32_t leaf, uint32_t subleaf, int word) {
+  uint32_t words[4];
+  __asm__("cpuid" : "=a"(words[0]), "=b"(words[1]), "=c"(words[2]), "=d"(words[3]) : "0"(leaf), "2"(subleaf));
+  return words[word];
+}
+
+PORTABLE __attribute__((unused)) static int has(uint32_t leaf, uint32_t subleaf, int word, uint32_t state, int bit) {
+  uint32_t saved = 0;
+  if (leaf > cpuid(leaf & 0x80000000, 0, 0)) return 0;
+  if (cpuid(1, 0, 2) >> 27 & 1) __asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+  return (saved & state) == state && cpuid(leaf, subleaf, word) >> bit & 1;
+}
+"""
+_VERDICT = """
+PORTABLE static int cpu_has_features(void) {{
+{tests}  return 1;
+}}
+
+PORTABLE static int cpu_will_do(void) {{
+  static int known; /* 0 until the first call, then 1 or -1. */
+  int verdict = __atomic_load_n(&known, __ATOMIC_RELAXED);
+  if (!verdict) __atomic_store_n(&known, verdict = cpu_has_features() ? 1 : -1, __ATOMIC_RELAXED);
+  return verdict > 0;
+}}
+"""
+
+
+def cpu_check(cpu: Cpu, is_compiled_with_code: bool) -> str:
+    """Define `cpu_will_do()` and `PORTABLE`. Code in C needs whatever the options of its compiler turn on."""
+    if cpu.triple.startswith("x86_64"):
+        return _X86_PROBE + _VERDICT.format(tests=_x86_tests(cpu, is_compiled_with_code))
+    if cpu.triple.startswith(("aarch64", "arm64")) and "linux" in cpu.triple:
+        return "#include <sys/auxv.h>\n#define PORTABLE\n" + _VERDICT.format(tests=_aarch64_tests(cpu))
+    return "#define PORTABLE\n" + _VERDICT.format(tests="")
+
+
+def _x86_tests(cpu: Cpu, is_compiled_with_code: bool) -> str:
+    tests = []
+    for word, bits in _X86.items():
+        for feature, bit in bits.items():
+            test = f"  if (!has({', '.join(map(hex, word))}, {bit})) return 0; /* {feature} */\n"
+            if feature in cpu.features:
+                tests.append(test)
+            elif is_compiled_with_code:
+                macro = feature.upper().replace(".", "_").replace("-", "_")
+                tests.append(f"#ifdef __{macro}__\n{test}#endif\n")
+    return "".join(tests)
+
+
+def _aarch64_tests(cpu: Cpu) -> str:
+    return "".join(
+        f"  if (!(getauxval({word}) >> {bit} & 1)) return 0; /* {feature} */\n"
+        for word, bits in _AARCH64.items()
+        for feature, bit in bits.items()
+        if feature in cpu.features
+    )
