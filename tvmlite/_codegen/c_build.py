@@ -21,7 +21,7 @@ def compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
     """Translate lowered functions into one program."""
     kernels = [prepare_kernel(function, 1) for function in functions]
     with phase("emit"):
-        unit = CUnit("tvmlite_")
+        unit = CUnit("tvmlite_", target._fast_math)
         symbols = [f"{SYMBOL_PREFIX}{number}" for number in range(len(kernels))]
         signatures = {symbol: unit.add_kernel(kernel, symbol) for symbol, kernel in zip(symbols, kernels)}
         names = [re.sub(r"\W", "_", signature.name, flags=re.ASCII) for signature in signatures.values()]

@@ -95,6 +95,7 @@ class Expressions(Evaluator):
         return known[0] if known is not None and known[1].is_open else None
 
     def _remember(self, node: PrimExpr, lanes: Lanes) -> Lanes:
+        self.unit.dtypes.add(node._type.element.name)
         # C leaves the order of operands open, so beside a call with effects each load is a statement.
         if self._is_ordered and type(node) is expr.BufferLoad:
             lanes = self.named("loaded", lanes)

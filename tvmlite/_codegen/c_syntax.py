@@ -10,6 +10,7 @@ import numpy
 
 from tvmlite._core.dtype import DType, get_dtype
 from tvmlite._core.expr import Constant
+from tvmlite._core.float_text import float32_text
 from tvmlite._core.operators import const
 
 IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
@@ -93,30 +94,42 @@ def c_literal(value: Any, dtype: Any) -> str:
     assert isinstance(rounded, Constant)
     number = rounded.value
     if kind.name == "float16":
-        return str(numpy.float16(number).view("uint16"))
-    return str(numpy.float32(number).view("uint32") >> 16) if is_short_float(kind) else literal(number, kind).text
+        return str(int(numpy.float16(number).view("uint16")))
+    if kind.name == "bfloat16":
+        return str(int(numpy.float32(number).view("uint32")) >> 16)
+    return literal(number, kind).text
 
 
 def literal(number: Any, dtype: DType) -> Code:
     if dtype.is_float and not math.isfinite(number):
         text = "NAN" if math.isnan(number) else "INFINITY" if number > 0 else "-INFINITY"
     elif dtype.is_float:
-        text = repr(float(number)) if dtype.bits == 64 else f"{numpy.float32(number)!s}f"
+        text = repr(float(number)) if dtype.bits == 64 else f"{float32_text(number)}f"
     elif dtype.is_signed and dtype.bits >= 32 and number == dtype.min_value:
         text = f"INT{dtype.bits}_MIN"  # Its magnitude does not fit the type.
     elif dtype.bits == 64 and not dtype.is_handle:
-        text = f"{dtype.name.upper()}_C({number})"
+        text = f"{dtype.name.upper()}_C({int(number)})"
     else:
         text = f"{int(number)}{'u' if dtype.name == 'uint32' else ''}"
     return Code(text, dtype, Binding.PREFIX if text.startswith("-") else Binding.NAME, number)
 
 
+def _at_full_width(code: Code) -> Code:
+    """Give a literal its own type. It is otherwise an int, which may have 16 bits, until another operand widens it."""
+    may_be_narrower = code.constant is not None and code.type.name in ("uint16", "int32", "uint32")
+    return converted(code, code.type) if may_be_narrower else code
+
+
 def infix(a: Code, operator: str, b: Code, dtype: DType) -> Code:
     binding, left, right = _OPERATORS[operator]
+    if b.constant is not None or operator in ("<<", ">>"):
+        a = _at_full_width(a)
     return Code(f"{a.within(left)} {operator} {b.within(right)}", dtype, binding)
 
 
 def conditional(condition: Code, a: Code, b: Code, dtype: DType) -> Code:
+    if b.constant is not None:
+        a = _at_full_width(a)
     test, yes, no = (code.within(Binding.COMPARISON) for code in (condition, a, b))
     return Code(f"{test} ? {yes} : {no}", dtype, Binding.LOOSE)
 

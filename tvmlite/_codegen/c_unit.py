@@ -27,8 +27,23 @@ _HEADER_OF = {
     **dict.fromkeys(("abs", "labs", "llabs", "atoi", "rand", "malloc", "free"), "stdlib.h"),
     **dict.fromkeys(("printf", "puts", "putchar"), "stdio.h"),
 }
-# GCC in a strict mode does not contract a * b + c either, and warns of this pragma.
-_STRICT_FLOATS = "#ifdef __clang__\n#pragma STDC FP_CONTRACT OFF\n#endif"
+# GCC ignores the standard pragma, and fuses wherever it has the instruction. Before release 12 its own pragma turns
+# strict aliasing back on.
+_NO_FUSING = """\
+/* A product is rounded before it is added. */
+#if defined(__clang__) || !defined(__GNUC__)
+#  pragma STDC FP_CONTRACT OFF
+#elif defined(__FP_FAST_FMAF) || defined(__FP_FAST_FMA)
+#  pragma GCC optimize("fp-contract=off", "no-strict-aliasing")
+#endif"""
+_NO_EXCESS_PRECISION = """\
+#if defined(FLT_EVAL_METHOD) && (FLT_EVAL_METHOD < 0 || FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2)
+#  error "Each float operation must round to its own type. On x86, compile with -msse2 -mfpmath=sse."
+#endif"""
+_WIDE_DOUBLE = """\
+#if DBL_MANT_DIG != 53
+#  error "This code needs a double of 64 bits."
+#endif"""
 _MAY_BE_UNUSED = """\
 #ifdef __GNUC__
 #pragma GCC diagnostic push
@@ -41,10 +56,11 @@ _MAY_BE_UNUSED = """\
 
 
 class Unit:
-    """A source file in the making. `prefix` begins the name of each helper."""
+    """A source file in the making. `prefix` begins the name of each helper. `dtypes` are those of its values."""
 
-    def __init__(self, prefix: str = "") -> None:
-        self.helpers = Helpers(prefix)
+    def __init__(self, prefix: str = "", fast_math: bool = False) -> None:
+        self.helpers, self._fast_math = Helpers(prefix), fast_math
+        self.dtypes: set[str] = set()
         self.definitions: list[str] = []
         self.reserved: set[str] = set()
         self._sources: dict[str, None] = {}
@@ -70,7 +86,10 @@ class Unit:
         """Return the whole file."""
         helpers = "\n".join(self.helpers)
         used = set(IDENTIFIER.findall("\n".join([helpers, *self.definitions])))
-        headers = sorted({"stdint.h", *(_HEADER_OF[name] for name in used if name in _HEADER_OF)})
+        float_rules = self._float_rules(used)
+        headers = {"stdint.h", *(_HEADER_OF[name] for name in used if name in _HEADER_OF)}
+        if float_rules:
+            headers.add("float.h")
         declared, prototypes = self.imported_names() | _HEADER_OF.keys(), list[str]()
         for name, forms in self._prototypes.items():
             if name not in declared:
@@ -79,9 +98,15 @@ class Unit:
                         f"{name} is called in different ways: {' '.join(forms)} Declare it with import_c."
                     )
                 prototypes += forms
-        includes = "\n".join(f"#include <{header}>" for header in headers)
-        strictness = _STRICT_FLOATS if used & {"float", "double"} else ""
+        includes = "\n".join(f"#include <{header}>" for header in sorted(headers))
         imported = _MAY_BE_UNUSED.format("\n\n".join(self._sources)) if self._sources else ""
         # The helpers come first, so that no imported macro can change them.
-        sections = [includes, strictness, helpers, imported, "\n".join(prototypes), *self.definitions]
+        sections = [includes, *float_rules, helpers, imported, "\n".join(prototypes), *self.definitions]
         return "\n\n".join(filter(None, sections)) + "\n"
+
+    def _float_rules(self, words: set[str]) -> list[str]:
+        """Return the directives that make a compiler round as the IR does, or else refuse the file."""
+        rules = [_WIDE_DOUBLE] if "double" in words or "float64" in self.dtypes else []
+        if not self._fast_math and any("float" in dtype for dtype in self.dtypes):
+            rules += [_NO_EXCESS_PRECISION, _NO_FUSING]
+        return rules
