@@ -1,6 +1,5 @@
 """Exports a static graph as C: a kernel for each step, one function that calls them, and one workspace for all."""
 
-import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from tvmlite._codegen.target import as_target
-from tvmlite._core.errors import TVMError, TVMTypeError
+from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir_module import IRModule
 from tvmlite._core.passes import PassContext
+from tvmlite._deploy.c_files import require_replaceable, write_sources
 from tvmlite._deploy.c_interface import Interface, check_name
 from tvmlite._deploy.c_program import CProgram
 from tvmlite._deploy.c_self_test import self_test
@@ -57,6 +57,8 @@ def export_module(
         raise TVMTypeError(f"the folder of an export must be a path, got {type(folder).__name__}")
     if not isinstance(accelerators, Sequence) or not all(isinstance(item, Accelerator) for item in accelerators):
         raise TVMTypeError(f"accelerators must be a list of uma.Accelerator, got {accelerators!r}")
+    # Writing checks this too, but only after the long work.
+    require_replaceable(Path(folder), [f"{name}.h", f"{name}.c", *["main.c"] * (sample_inputs is not None)])
     target = as_target("c")
     # Patterns see the operators and the weights that the model has.
     with PassContext(disabled_pass=["SimplifyInference", "FoldScaleAxis"]):
@@ -70,26 +72,5 @@ def export_module(
     texts = {f"{name}.h": interface.header(program.workspace_bytes, program.failures), f"{name}.c": program.text()}
     if sample_inputs is not None:
         texts["main.c"] = self_test(interface, plain, sample_inputs)
-    files = _write_all(Path(folder), texts)
+    files = write_sources(Path(folder), texts)
     return ExportReport(files, program.workspace_bytes, program.constant_bytes, tuple(offloads.values()))
-
-
-def _write_all(folder: Path, texts: dict[str, str]) -> tuple[Path, ...]:
-    """Write every file under a temporary name before any gets its own, and on failure remove what is new."""
-    new_folders = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
-    drafts = {folder / name: folder / f".{name}.{os.getpid()}.tmp" for name in texts}
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for path, draft in drafts.items():
-            if path.is_dir():
-                raise IsADirectoryError(0, f"{path.name} is a folder")
-            draft.write_bytes(texts[path.name].encode())
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except (OSError, ValueError) as error:
-        for remove in (*(draft.unlink for draft in drafts.values()), *(path.rmdir for path in new_folders)):
-            with contextlib.suppress(OSError, ValueError):
-                remove()
-        reason = getattr(error, "strerror", None) or error
-        raise TVMError(f"cannot write the export to {str(folder)!r}: {reason}") from None
-    return tuple(drafts)
