@@ -10,6 +10,7 @@ from support.tflite_models import Model, assert_same, compiled, random_array
 import tvmlite
 from tvmlite import TVMError, relay
 from tvmlite._frontends.tflite import read_tflite
+from tvmlite._graph import build
 
 EVERY_INT8 = np.arange(-128, 128, dtype="int8")
 
@@ -224,3 +225,85 @@ def test_a_bad_model_is_refused_by_name(damage, message):
     damage(model)
     with pytest.raises(TVMError, match=message):
         read_tflite(model.to_bytes())
+
+
+def one_operator(kind, dtype, scales, out_shape, constants=(), **options):
+    """Return a model whose inputs, of shape (1, 4, 4, 2), and output have these (scale, zero point)."""
+    model = Model()
+    inputs = [model.input((1, 4, 4, 2), dtype, *scale) for scale in scales[:-1]]
+    model.add(kind, [*inputs, *map(model.constant, constants)], model.tensor(out_shape, dtype, *scales[-1]), **options)
+    return model
+
+
+def max_pool(dtype, scales, activation="NONE"):
+    options = {"filter_height": 1, "filter_width": 2, "stride_h": 1, "stride_w": 2, "padding": "VALID"}
+    return one_operator("MAX_POOL_2D", dtype, scales, (1, 4, 2, 2), fused_activation_function=activation, **options)
+
+
+def joined(dtype, scales, activation="NONE"):
+    return one_operator("CONCATENATION", dtype, scales, (2, 4, 4, 2), axis=0, fused_activation_function=activation)
+
+
+@pytest.mark.parametrize("activation", ["RELU", "RELU6", "RELU_N1_TO_1"])
+@pytest.mark.parametrize("scale", [1e-5, 3e-4, 0.7])
+def test_an_activation_of_int16_acts_on_real_numbers(scale, activation):
+    check(max_pool("int16", [(scale, 0)] * 2, activation))
+
+
+def test_an_activation_of_uint8_acts_on_real_numbers():
+    pool, pair = max_pool("uint8", [(0.1, 90)] * 2, "RELU6"), joined("uint8", [(0.1, 90)] * 3, "RELU_N1_TO_1")
+    x, y = pair.random_inputs()
+    assert_same(compiled(pool)(x), np.maximum(x[:, :, ::2], x[:, :, 1::2]).clip(90, 150))
+    assert_same(compiled(pair)(x, y), np.concatenate([x, y]).clip(80, 100))
+
+
+def test_uint8_is_concatenated_at_the_scale_of_the_output():
+    model = joined("uint8", [(0.375, 120), (0.25, 31), (0.25, 31)])
+    x, y = model.random_inputs()
+    steps = (x - 120.0) * 1.5
+    rounded = np.trunc(steps + np.copysign(0.5, steps))
+    assert_same(compiled(model)(x, y), np.concatenate([(rounded + 31).clip(0, 255).astype("uint8"), y]))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32"])
+def test_movement_between_scales_copies_as_tflite_micro_does(dtype):
+    scales = [(0.1, 0), (0.3, 0 if dtype == "int16" else 9)]
+    check(one_operator("RESHAPE", dtype, scales, (32,), [[32]]))
+    check(one_operator("PAD", dtype, scales, (1, 6, 4, 2), [[[0, 0], [1, 1], [0, 0], [0, 0]]]))
+
+
+def padded_at_another_scale(dtype):
+    model = Model()
+    inputs = [model.input((2,), dtype, 0.5), model.constant([[1, 1]]), model.constant([3], dtype, 0.25)]
+    model.add("PADV2", inputs, model.tensor((4,), dtype, 0.5))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        *((max_pool(dtype, [(0.1, 0), (0.2, 0)]), "MAX_POOL_2D.*output's scale") for dtype in ("uint8", "int16")),
+        *((padded_at_another_scale(dtype), "PADV2.*output's scale") for dtype in ("int8", "uint8", "int16")),
+        (max_pool("int32", [(0.1, 0)] * 2, "RELU6"), "MAX_POOL_2D.*got int32"),
+        (max_pool("int16", [(), ()], "RELU6"), "MAX_POOL_2D.*needs a scale"),
+        (joined("int16", [(0.1, 0), (0.2, 0), (0.2, 0)]), "CONCATENATION.*output's scale"),
+        (joined("int32", [(0.1, 0)] * 3, "RELU6"), "CONCATENATION.*got int32"),
+        (one_operator("PACK", "uint8", [(0.1, 0), (0.1, 3)], (1, 1, 4, 4, 2), axis=0), "PACK.*output's scale"),
+    ],
+)
+def test_a_scale_that_would_be_ignored_is_refused(model, message):
+    with pytest.raises(TVMError, match=message):
+        read_tflite(model.to_bytes())
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes"),
+    [
+        ("qnn.avg_pool2d", {"pool_size": (2, 2)}),
+        ("qnn.softmax", {"input_scale": 0.1}),
+        ("qnn.tanh", {"input_scale": 0.1, "input_zero_point": 0}),
+    ],
+)
+def test_the_operators_for_int8_refuse_other_data(name, attributes):
+    with pytest.raises(TVMError, match="must be int8, got uint8"):
+        build.shape(build.call(name, relay.var("x", shape=(1, 2, 2, 1), dtype="uint8"), **attributes))

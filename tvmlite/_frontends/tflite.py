@@ -113,4 +113,7 @@ def _as_declared(result: Expr, tensor: FileTensor) -> Expr:
 def _quantization(tensor: FileTensor) -> tuple[float, int] | None:
     if tensor.quantization is None or not math.isfinite(tensor.quantization.scales[0]):
         return None
+    # No one scale describes a tensor that has one for each channel.
+    if len(set(tensor.quantization.scales)) > 1 or len(set(tensor.quantization.zero_points)) > 1:
+        return None
     return tensor.quantization.scales[0], tensor.quantization.zero_points[0]

@@ -18,6 +18,7 @@ _ACTIVATION_RANGES = {
     "RELU6": (0.0, 6.0),
     "RELU_N1_TO_1": (-1.0, 1.0),
 }
+QUANTIZED_DTYPES = ("int8", "uint8", "int16")
 _REQUIRED: Any = object()
 
 
@@ -123,14 +124,21 @@ class Layer:
         return dtypes[0] == "int8"
 
     def require_same_quantization(self, *positions: int) -> None:
-        """Check that the int8 values of these inputs mean what they mean in the output."""
-        if self.output.dtype != "int8" or self.output.quantization is None:
+        """Check that the quantized values of these inputs mean what they mean in the output."""
+        if self.output.dtype not in QUANTIZED_DTYPES or self.output.quantization is None:
             return
-        wanted = quantization(self.output)
         for tensor in map(self.tensor, positions):
-            scale, zero_point = own = quantization(tensor)
-            if zero_point != wanted[1] or not math.isclose(scale, wanted[0], abs_tol=1e-6):
+            if tensor.quantization == self.output.quantization:
+                continue
+            wanted, own = quantization(self.output), quantization(tensor)
+            if own[1] != wanted[1] or not math.isclose(own[0], wanted[0], abs_tol=1e-6):
                 raise TVMValueError(f"{tensor.name!r} must have the output's scale and zero point {wanted}, got {own}")
+
+    def require_quantized_dtype_if_scaled(self) -> None:
+        """Refuse a scale on a type for which no reference says whether it applies."""
+        if self.output.quantization and self.output.dtype not in QUANTIZED_DTYPES:
+            expected = ", ".join(QUANTIZED_DTYPES)
+            raise TVMValueError(f"with a scale, its tensors must be one of {expected}, got {self.output.dtype}")
 
     def activation_range(self, name: str | None = None) -> tuple[float, float]:
         name = name or self.option("fused_activation_function", "NONE")
@@ -139,13 +147,14 @@ class Layer:
         return _ACTIVATION_RANGES[name]
 
     def limits(self, activation: str | None = None) -> tuple[int, int]:
-        """Return the least and the greatest int8 output that an activation allows, by default the fused one."""
+        """Return the least and the greatest output that an activation allows, by default the fused one."""
         scale, zero_point = quantization(self.output)
+        least, greatest = limits_of(self.output.dtype)
 
         def quantized(bound: float) -> int:
             with np.errstate(over="ignore"):
-                steps = min(abs(float(np.float32(bound) / np.float32(scale))), 256)
-            return min(max(zero_point + int(math.copysign(math.floor(steps + 0.5), bound)), -128), 127)
+                steps = min(abs(float(np.float32(bound) / np.float32(scale))), greatest - least)
+            return min(max(zero_point + int(math.copysign(math.floor(steps + 0.5), bound)), least), greatest)
 
         low, high = self.activation_range(activation)
         return quantized(low), quantized(high)
@@ -155,7 +164,7 @@ class Layer:
         name = activation or self.option("fused_activation_function", "NONE")
         if name == "NONE":
             return value
-        if self.output.dtype == "int8":
+        if self.output.dtype in QUANTIZED_DTYPES:
             low, high = self.limits(name)
             return build.call("clip", value, a_min=low, a_max=high)
         if name == "RELU":

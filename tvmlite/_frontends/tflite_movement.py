@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.tflite_layer import Layer, quantization
+from tvmlite._frontends.tflite_layer import QUANTIZED_DTYPES, Layer, quantization, quantization_attributes
 from tvmlite._graph import build
 from tvmlite._graph.build import call
 from tvmlite._graph.nodes import Constant, Expr, Tuple
@@ -50,17 +50,30 @@ def shape(layer: Layer) -> Expr:
     return call("shape_of", layer[0], dtype=layer.output.dtype)
 
 
-def _all_inputs(layer: Layer) -> Expr:
-    tensors = [layer.tensor(position) for position in range(layer.input_count)]
-    for tensor in tensors:
+def _all_inputs(layer: Layer, may_rescale: bool = False) -> Expr:
+    """Return the inputs at the output's scale."""
+    positions = range(layer.input_count)
+    for tensor in map(layer.tensor, positions):
         if tensor.dtype != layer.output.dtype:
             raise TVMValueError(f"{tensor.name!r} must be {layer.output.dtype} like the output, got {tensor.dtype}")
-    layer.require_same_quantization(*range(layer.input_count))
-    return Tuple([layer[position] for position in range(layer.input_count)])
+    if may_rescale and layer.output.quantization:
+        return Tuple([_rescaled(layer, position) for position in positions])
+    layer.require_same_quantization(*positions)
+    return Tuple([layer[position] for position in positions])
+
+
+def _rescaled(layer: Layer, position: int) -> Expr:
+    if layer.tensor(position).quantization == layer.output.quantization:
+        return layer[position]
+    scales = quantization_attributes(input=layer.tensor(position), output=layer.output)
+    return call("qnn.requantize_in_floats", layer[position], **scales)
 
 
 def concatenation(layer: Layer) -> Expr:
-    return layer.activate(call("concatenate", _all_inputs(layer), axis=layer.option("axis", 0)))
+    if layer.option("fused_activation_function", "NONE") != "NONE":
+        layer.require_quantized_dtype_if_scaled()
+    inputs = _all_inputs(layer, may_rescale=layer.output.dtype == "uint8")
+    return layer.activate(call("concatenate", inputs, axis=layer.option("axis", 0)))
 
 
 def pack(layer: Layer) -> Expr:
@@ -72,11 +85,12 @@ def pad(layer: Layer) -> Expr:
     if any(isinstance(width, int) and width < 0 for width in widths):
         raise TVMValueError(f"the paddings must be at least 0, got {widths}")
     if layer.has_input(2):
+        if layer.tensor(2).quantization:
+            layer.require_same_quantization(2)
         value: Expr = call("reshape", layer[2], newshape=())
     else:
-        value = Constant(
-            np.array(quantization(layer.output)[1] if layer.output.quantization else 0, layer.output.dtype)
-        )
+        has_zero_point = layer.output.dtype in QUANTIZED_DTYPES and layer.output.quantization
+        value = Constant(np.array(quantization(layer.output)[1] if has_zero_point else 0, layer.output.dtype))
     return call("nn.pad", layer[0], value, pad_width=list(zip(widths[::2], widths[1::2])))
 
 

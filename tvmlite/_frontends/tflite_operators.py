@@ -9,13 +9,17 @@ import numpy as np
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends import tflite_movement as movement
-from tvmlite._frontends.tflite_layer import Layer, channel_quantization, quantization, quantization_attributes
+from tvmlite._frontends.tflite_layer import (
+    QUANTIZED_DTYPES,
+    Layer,
+    channel_quantization,
+    quantization,
+    quantization_attributes,
+)
 from tvmlite._graph.build import call
 from tvmlite._graph.nodes import Constant, Expr
 from tvmlite._ops.fixed_point import split_factor
 from tvmlite._ops.quantized import limits_of
-
-_QUANTIZED_DTYPES = ("int8", "uint8", "int16")
 
 
 def _windows(layer: Layer, size: Sequence[Any], dilation: Sequence[int] = (1, 1)) -> dict[str, Any]:
@@ -105,6 +109,7 @@ def _average_pool(layer: Layer) -> Expr:
 
 
 def _max_pool(layer: Layer) -> Expr:
+    layer.require_quantized_dtype_if_scaled()
     return layer.activate(call("nn.max_pool2d", layer[0], layout="NHWC", **_pool_attributes(layer)))
 
 
@@ -163,8 +168,8 @@ def _activation(name: str, layer: Layer) -> Expr:
 
 def _quantize(layer: Layer) -> Expr:
     source, dtype = layer.tensor(0), layer.output.dtype
-    if dtype not in _QUANTIZED_DTYPES or source.dtype not in ("float32", *_QUANTIZED_DTYPES):
-        raise TVMValueError(f"it must give one of {', '.join(_QUANTIZED_DTYPES)}, got {source.dtype} to {dtype}")
+    if dtype not in QUANTIZED_DTYPES or source.dtype not in ("float32", *QUANTIZED_DTYPES):
+        raise TVMValueError(f"it must give one of {', '.join(QUANTIZED_DTYPES)}, got {source.dtype} to {dtype}")
     if source.dtype == "float32":
         return call("qnn.quantize", layer[0], out_dtype=dtype, **quantization_attributes(output=layer.output))
     attributes = quantization_attributes(input=source, output=layer.output)
@@ -175,8 +180,8 @@ def _dequantize(layer: Layer) -> Expr:
     source, shape = layer.tensor(0), layer.shape(0)
     if source.dtype == "float16":
         return call("cast", layer[0], dtype="float32")
-    if source.dtype not in _QUANTIZED_DTYPES:
-        raise TVMValueError(f"its input must be one of float16, {', '.join(_QUANTIZED_DTYPES)}, got {source.dtype}")
+    if source.dtype not in QUANTIZED_DTYPES:
+        raise TVMValueError(f"its input must be one of float16, {', '.join(QUANTIZED_DTYPES)}, got {source.dtype}")
     axis = source.quantization.axis if source.quantization and len(source.quantization.scales) > 1 else None
     if axis is None or not 0 <= axis < len(shape):
         return call("qnn.dequantize", layer[0], **quantization_attributes(input=source))

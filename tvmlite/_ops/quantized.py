@@ -30,6 +30,16 @@ def limits_of(dtype: str) -> tuple[int, int]:
     return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
 
 
+def _require_int8(*tensors: Tensor) -> None:
+    for tensor in tensors:
+        require(tensor.dtype == "int8", "the data must be int8, got {0}", tensor.dtype)
+
+
+def _require_limits(limits: Pair, dtype: str) -> None:
+    least, greatest = limits_of(dtype)
+    require(least <= min(limits) and max(limits) <= greatest, "the limits {0} do not fit {1}", limits, dtype)
+
+
 def _radius(integer_bits: int, shift: int) -> int:
     """Return the greatest magnitude that still fits in `integer_bits` after a left shift."""
     return math.floor((2**integer_bits - 1) * 2.0 ** (31 - integer_bits - shift))
@@ -60,10 +70,28 @@ def requantize(
     limits: Pair = (-128, 127), out_dtype: str = "int8",
 ) -> Tensor:  # fmt: skip
     """Move quantized values to another scale and zero point, and keep them within `limits`."""
+    _require_limits(limits, out_dtype)
     factor = split_factor(input_scale / output_scale)
 
     def element(q: PrimExpr) -> PrimExpr:
         return convert(requantized(centered(q, input_zero_point), *factor, output_zero_point, limits), out_dtype)
+
+    return map_elements(element, data, name="requantize")
+
+
+@operator("qnn.requantize_in_floats")
+def requantize_in_floats(
+    data: Tensor, input_scale: float, input_zero_point: int, output_scale: float, output_zero_point: int
+) -> Tensor:
+    """Move quantized values to another scale and zero point, rounding as LiteRT's concatenation does."""
+    with np.errstate(over="ignore"):
+        factor = np.float32(input_scale) * (np.float32(1) / np.float32(output_scale))
+        offset = np.float32(-input_zero_point) * factor
+    low, high = (limit - output_zero_point for limit in limits_of(data.dtype))
+
+    def element(q: PrimExpr) -> PrimExpr:
+        steps = intrinsics.round(convert(q, "float32") * float(factor) + float(offset))
+        return convert(clamp(convert(steps, "int32"), low, high) + output_zero_point, data.dtype)
 
     return map_elements(element, data, name="requantize")
 
@@ -76,6 +104,8 @@ def _binary(name: str, combine: Callable[[PrimExpr, PrimExpr, float, float], tup
         lhs: Tensor, rhs: Tensor, lhs_scale: float, lhs_zero_point: int, rhs_scale: float, rhs_zero_point: int,
         output_scale: float, output_zero_point: int, limits: Pair = (-128, 127),
     ) -> Tensor:  # fmt: skip
+        _require_int8(lhs, rhs)
+
         def element(a: PrimExpr, b: PrimExpr) -> PrimExpr:
             value, scale = combine(centered(a, lhs_zero_point), centered(b, rhs_zero_point), lhs_scale, rhs_scale)
             return convert(requantized(value, *split_factor(scale / output_scale), output_zero_point, limits), "int8")
@@ -101,6 +131,7 @@ def avg_pool2d(
     data: Tensor, pool_size: Pair, strides: Pair = (1, 1), padding: Pair = (0, 0, 0, 0), limits: Pair = (-128, 127)
 ) -> Tensor:
     """Average the windows of NHWC data, without their padding. Halves go away from zero."""
+    _require_int8(data)
     windows = Windows(data, pool_size, strides, padding)
     shape = windows.shape(data.shape[3])
 
@@ -145,6 +176,7 @@ def mean(
 @operator("qnn.softmax")
 def softmax(data: Tensor, input_scale: float, beta: float = 1.0) -> Tensor:
     """Return softmax(beta * data) along the last axis, as int8 with scale 1/256 and zero point -128."""
+    _require_int8(data)
     require(data.ndim > 0 and beta > 0, "it needs at least one axis and a positive beta, got beta = {0}", beta)
     multiplier, shift = split_factor(min(beta * input_scale * 2 ** (31 - _DIFFERENCE_BITS), fixed_point.ONE))
     radius = _radius(_DIFFERENCE_BITS, shift)
@@ -177,6 +209,7 @@ def _curve(name: str, function: Callable[[PrimExpr], PrimExpr], fraction_bits: i
 
     @operator(f"qnn.{name}")
     def define(data: Tensor, input_scale: float, input_zero_point: int) -> Tensor:
+        _require_int8(data)
         multiplier, shift = split_factor(input_scale * 2 ** (31 - _CURVE_BITS))
         radius = min(_radius(_CURVE_BITS, shift), 256)
 
