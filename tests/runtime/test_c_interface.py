@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import shutil
 import subprocess
 from dataclasses import replace
 
@@ -107,6 +108,38 @@ def test_strided_arrays_overlap_just_where_numpy_says_so(tmp_path):
         assert call(a, b, 3, 3, *strides) == (-3 if np.shares_memory(a, b) else 0)
 
 
-def test_the_wrappers_are_plain_c(tmp_path):
-    build_lookup().export_library(tmp_path / "f.so", options=["-std=c99", "-Wall", "-Werror", "-O2"])
+ON_A_SMALL_STACK = """
+#include <pthread.h>
+#include "f.h"
+static float x[8000], y[8000];
+static void *call(void *status) { *(int32_t *)status = tvmlite_f(x, y); return 0; }
+int main(void) {
+  pthread_t thread;
+  pthread_attr_t attributes;
+  int32_t status = 9;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 24 << 10);
+  pthread_create(&thread, &attributes, call, &status);
+  pthread_join(thread, 0);
+  return status || y[0] != 1 || y[7999] != 1;
+}
+"""
+
+
+@pytest.mark.parametrize("target", ["llvm", "c"])
+def test_a_thread_with_a_small_stack_gets_the_result(target, tmp_path):
+    x = te.placeholder((8000,))
+    on_the_stack = te.compute(x.shape, lambda i: x[i] + 1)
+    y = te.compute(x.shape, lambda i: on_the_stack[7999 - i])
+    kernel = tvm.build(te.create_schedule(y.op), [x, y], target, name="f")
+    kernel.export_library(tmp_path / "libf.so")
+    kernel.save(tmp_path / "f.h")
+    (tmp_path / "main.c").write_text(ON_A_SMALL_STACK)
+    subprocess.check_call(["cc", "-pthread", "main.c", "-L.", "-lf", "-Wl,-rpath,$ORIGIN", "-o", "main"], cwd=tmp_path)
+    assert subprocess.run(tmp_path / "main").returncode == 0
+
+
+@pytest.mark.parametrize("cc", [name for name in ("gcc", "clang") if shutil.which(name)])
+def test_the_wrappers_compile_without_a_warning(cc, tmp_path):
+    build_lookup().export_library(tmp_path / "f.so", cc=cc, options=["-std=c99", "-Wall", "-Werror", "-O2"])
     assert tvm.runtime.load_module(tmp_path / "f.so").type_key == "library"

@@ -15,7 +15,7 @@ from tvmlite._deploy.planner import Block, lifetimes, place
 from tvmlite._deploy.straight_line import Step, StraightLine, Value
 from tvmlite._graph.nodes import Op
 from tvmlite._lower.pipeline import lower_to_function
-from tvmlite._runtime.c_interface import OVERLAPS
+from tvmlite._runtime.c_runtime import OVERLAPS
 
 _VALUES_PER_LINE = {1: 20, 2: 14, 4: 6, 8: 4}
 

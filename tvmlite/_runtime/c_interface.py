@@ -7,15 +7,9 @@ import numpy as np
 
 from tvmlite._core.array_types import STORED_AS, split_lanes
 from tvmlite._runtime.c_cpu_check import cpu_check
+from tvmlite._runtime.c_runtime import LACKS_INSTRUCTIONS, OUT_OF_RANGE, OVERLAPS, REFUSALS, SOURCE
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.signature import ArrayParam, ScalarParam, Signature, Symbol
-
-LACKS_INSTRUCTIONS, OVERLAPS, OUT_OF_RANGE = -2, -3, -4
-_REFUSALS = {
-    LACKS_INSTRUCTIONS: "this CPU lacks instructions that the code needs",
-    OVERLAPS: "an output overlaps another array",
-    OUT_OF_RANGE: "a size is negative, or an integer does not fit its type",
-}
 
 _HEADER = """\
 /* Kernels compiled by tvmlite. Arrays are C-contiguous unless strides are given.
@@ -33,95 +27,6 @@ extern "C" {{
 #ifdef __cplusplus
 }}
 #endif
-"""
-
-# The kernel ABI, served without threads and without Python.
-_SERIAL_RUNTIME = """\
-#include <stdint.h>
-#include <stdlib.h>
-
-typedef union { void *p; int64_t i; double f; } Slot;
-typedef struct Runtime Runtime;
-typedef int32_t Task(void *closure, Runtime *runtime, int64_t begin, int64_t end);
-typedef int32_t Kernel(Slot *args, Runtime *runtime);
-struct Runtime {
-  int32_t (*parallel)(Runtime *, Task *task, void *closure, int64_t count);
-  void *(*allocate)(Runtime *, int64_t bytes);
-  void (*release)(Runtime *, void *memory);
-  int32_t (*fail)(Runtime *, int32_t check, const int64_t *values, int32_t count);
-  int32_t (*callback)(Runtime *, int32_t site, Slot *slots);
-  void **newest; /* Each allocation starts with the address of the one before. */
-};
-
-static int32_t parallel(Runtime *runtime, Task *task, void *closure, int64_t count) {
-  return count > 0 ? task(closure, runtime, 0, count) : 0;
-}
-
-static void *allocate(Runtime *runtime, int64_t bytes) {
-  void **block = bytes < 0 ? NULL : malloc((size_t)bytes + 64 + sizeof(void *));
-  if (!block) return NULL;
-  *block = runtime->newest;
-  runtime->newest = block;
-  return (char *)(block + 1) + (-(uintptr_t)(block + 1) & 63);
-}
-
-static void release(Runtime *runtime, void *memory) {
-  void **block = runtime->newest;
-  runtime->newest = *block;
-  free(block);
-}
-
-static int32_t fail(Runtime *runtime, int32_t check, const int64_t *values, int32_t count) { return check; }
-
-static int32_t callback(Runtime *runtime, int32_t site, Slot *slots) { return -1; }
-
-static int32_t run(Kernel *kernel, Slot *args) {
-  Runtime runtime = {parallel, allocate, release, fail, callback, NULL};
-  int32_t status = kernel(args, &runtime);
-  while (runtime.newest) release(&runtime, NULL);
-  return status;
-}
-"""
-
-# Strided arrays may interleave, so where two ranges meet, the one with the longest axis is halved until all is clear.
-_OVERLAP = """\
-typedef struct { int64_t size, step; } Axis;
-typedef struct { uintptr_t start, block_bytes; int is_written, rank; Axis *axes; } Array;
-
-static uintptr_t reach(const Axis *axis) { return (uintptr_t)(axis->size - 1) * (uintptr_t)llabs(axis->step); }
-
-static int overlap(Array *a, Array *b) {
-  Array *both[] = {a, b}, *halved = NULL;
-  Axis *longest = NULL;
-  uintptr_t first[2], end[2];
-  for (int n = 0; n < 2; ++n) {
-    first[n] = both[n]->start, end[n] = first[n] + both[n]->block_bytes;
-    if (first[n] == end[n]) return 0;
-    for (int k = 0; k < both[n]->rank; ++k) {
-      Axis *axis = &both[n]->axes[k];
-      if (axis->size == 0) return 0;
-      if (axis->step < 0) first[n] -= reach(axis); else end[n] += reach(axis);
-      if (reach(axis) > (longest ? reach(longest) : 0)) halved = both[n], longest = axis;
-    }
-  }
-  if (end[0] <= first[1] || end[1] <= first[0]) return 0;
-  if (!longest) return 1;
-  const int64_t size = longest->size, half = size / 2;
-  const uintptr_t start = halved->start;
-  longest->size = half;
-  int found = overlap(a, b);
-  longest->size = size - half, halved->start += (uintptr_t)half * (uintptr_t)longest->step;
-  found = found || overlap(a, b);
-  longest->size = size, halved->start = start;
-  return found;
-}
-
-__attribute__((unused)) static int any_overlap(Array *arrays, int count) {
-  for (int i = 0; i < count; ++i)
-    for (int j = 0; j < i; ++j)
-      if ((arrays[i].is_written || arrays[j].is_written) && overlap(&arrays[i], &arrays[j])) return 1;
-  return 0;
-}
 """
 
 _ELEMENT_TYPES = {"bool": "uint8_t", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float"}
@@ -144,13 +49,13 @@ def header(program: Program) -> str:
         notes += ["status -1: the kernel needs Python, for call_packed"] if signature.callbacks else []
         comment = "\n   ".join(re.sub(r"[^ -~]|\*(?=/)|/(?=\*)|\?(?=\?)", " ", note) for note in notes)
         declarations.append(f"/* {comment} */\n{_prototype(name, signature)};")
-    refusals = "\n   ".join(f"status {status}: {reason}" for status, reason in _REFUSALS.items())
+    refusals = "\n   ".join(f"status {status}: {reason}" for status, reason in REFUSALS.items())
     return _HEADER.format(refusals=refusals, declarations="\n\n".join(declarations))
 
 
 def wrappers(program: Program) -> str:
     """Return C text that defines the functions of `header`."""
-    parts = [_SERIAL_RUNTIME, _OVERLAP, cpu_check(program.cpu, is_compiled_with_code=not program.code)]
+    parts = [SOURCE, cpu_check(program.cpu, is_compiled_with_code=not program.code)]
     for name, (symbol, signature) in zip(_function_names(program), program.functions.items()):
         arguments = [f"a{index}" for index in range(len(signature.params))]
         arguments += [f"n{index}" for index in _free_symbols(signature)]
@@ -177,7 +82,7 @@ def _checked_call(code: str, signature: Signature) -> Iterator[str]:
         yield f"if (any_overlap(arrays, {len(arrays)})) return {OVERLAPS};"
     slots = [*(_slot(index, param) for index, param in params), *(f"{{.i = {symbol}}}" for symbol in symbols)]
     yield f"Slot args[] = {{{', '.join(slots) or '{0}'}}};"
-    yield f"return run({code}, args);"
+    yield f"return run_with_enough_stack({code}, args);"
 
 
 def _range_faults(signature: Signature, symbols: Sequence[str]) -> Iterator[str]:
