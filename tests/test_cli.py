@@ -122,3 +122,10 @@ def test_a_terminal_shows_progress(capsys, monkeypatch):
 def test_the_package_runs_as_a_module():
     output = subprocess.run([sys.executable, "-m", "tvmlite", "--version"], capture_output=True, text=True, check=True)
     assert output.stdout == f"tvmlite {tvmlite.__version__}\n"
+
+
+def test_compile_replaces_another_kind_of_file_only_if_it_is_named(capsys):
+    Path("one.tvmlite").write_text("notes")
+    assert main(["compile", "one.onnx"]) == 1 and "name it with -o" in capsys.readouterr().err
+    assert Path("one.tvmlite").read_text() == "notes"
+    assert main(["compile", "one.onnx", "-o", "one.tvmlite"]) == main(["compile", "one.onnx"]) == 0
