@@ -128,11 +128,23 @@ def test_a_model_passes_its_self_test_where_int_has_16_bits(source, tmp_path):
 
 
 @needs_avr
-@pytest.mark.parametrize("compute", [lambda x: x, lambda x: (x.astype("float64") + relay.const(1e-9, "float64"))])
-def test_float64_is_a_compile_error_where_double_has_32_bits(compute, tmp_path):
-    x = relay.var("x", shape=(2,), dtype="float64")
+@pytest.mark.parametrize(
+    ("dtype", "compute"),
+    [("float64", lambda x: x), ("int32", lambda x: relay.sqrt(x.astype("float64")).astype("int32"))],
+)
+def test_float64_is_a_compile_error_where_double_has_32_bits(dtype, compute, tmp_path):
+    x = relay.var("x", shape=(2,), dtype=dtype)
     export(module([x], compute(x)), tmp_path)
     assert "needs a double of 64 bits" in compile_for_avr(tmp_path).stderr
+
+
+@needs_avr
+def test_a_kernel_without_float64_compiles_where_double_has_32_bits(tmp_path):
+    A = te.placeholder((3,))
+    B = te.compute((3,), lambda i: A[i] * 2)
+    source = tvmlite.build(te.create_schedule(B.op), [A, B], "c").get_source()
+    (tmp_path / "main.c").write_text(source + "int main(void) { return 0; }")
+    assert compile_for_avr(tmp_path).returncode == 0
 
 
 def multiply_add(dtype, folder):

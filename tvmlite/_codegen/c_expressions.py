@@ -79,6 +79,8 @@ class Expressions(Evaluator):
     def _run(self, steps: Steps, root: Node) -> Any:
         self._known, self._uses, self._is_ordered = NodeMap(), NodeMap(), has_effects(root)
         for node in post_order(root):
+            if isinstance(node, PrimExpr):
+                self.unit.dtypes.add(node._type.element)
             for child in node._children:
                 self._uses[child] = self._uses.get(child, 0) + 1
         return self._drive(steps)
@@ -95,7 +97,6 @@ class Expressions(Evaluator):
         return known[0] if known is not None and known[1].is_open else None
 
     def _remember(self, node: PrimExpr, lanes: Lanes) -> Lanes:
-        self.unit.dtypes.add(node._type.element.name)
         # C leaves the order of operands open, so beside a call with effects each load is a statement.
         if self._is_ordered and type(node) is expr.BufferLoad:
             lanes = self.named("loaded", lanes)

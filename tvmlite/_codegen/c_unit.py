@@ -7,6 +7,7 @@ from tvmlite._codegen.c_helpers import Helpers
 from tvmlite._codegen.c_syntax import IDENTIFIER, KEYWORDS
 from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._core.calls import MATH
+from tvmlite._core.dtype import FLOAT64, DType
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 
 _LIBM = [
@@ -60,7 +61,7 @@ class Unit:
 
     def __init__(self, prefix: str = "", fast_math: bool = False) -> None:
         self.helpers, self._fast_math = Helpers(prefix), fast_math
-        self.dtypes: set[str] = set()
+        self.dtypes: set[DType] = set()
         self.definitions: list[str] = []
         self.reserved: set[str] = set()
         self._sources: dict[str, None] = {}
@@ -86,7 +87,7 @@ class Unit:
         """Return the whole file."""
         helpers = "\n".join(self.helpers)
         used = set(IDENTIFIER.findall("\n".join([helpers, *self.definitions])))
-        float_rules = self._float_rules(used)
+        float_rules = self._float_rules(helpers)
         headers = {"stdint.h", *(_HEADER_OF[name] for name in used if name in _HEADER_OF)}
         if float_rules:
             headers.add("float.h")
@@ -104,9 +105,10 @@ class Unit:
         sections = [includes, *float_rules, helpers, imported, "\n".join(prototypes), *self.definitions]
         return "\n\n".join(filter(None, sections)) + "\n"
 
-    def _float_rules(self, words: set[str]) -> list[str]:
+    def _float_rules(self, helpers: str) -> list[str]:
         """Return the directives that make a compiler round as the IR does, or else refuse the file."""
-        rules = [_WIDE_DOUBLE] if "double" in words or "float64" in self.dtypes else []
-        if not self._fast_math and any("float" in dtype for dtype in self.dtypes):
+        # The helpers of 16-bit floats round from a double.
+        rules = [_WIDE_DOUBLE] if FLOAT64 in self.dtypes or "(double " in helpers else []
+        if not self._fast_math and any(dtype.is_float for dtype in self.dtypes):
             rules += [_NO_EXCESS_PRECISION, _NO_FUSING]
         return rules

@@ -7,6 +7,7 @@ identity, even between values that the pickler reaches separately.
 import copyreg
 import threading
 import weakref
+from functools import partial
 from typing import Any
 
 from tvmlite._core.dtype import DType
@@ -61,7 +62,8 @@ class _Session:
     def renew_token(self) -> None:
         _sessions.pop(self.token, None)
         self.token = token = _Token()
-        _sessions[token] = weakref.ref(self, lambda _, sessions=_sessions: sessions.pop(token, None))  # type: ignore[misc]
+        # The callback gets the dead reference, which serves as the default of `pop`.
+        _sessions[token] = weakref.ref(self, partial(_sessions.pop, token))
 
     def __reduce__(self) -> Reduction:
         return restore, (VERSION, "start")

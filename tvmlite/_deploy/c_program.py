@@ -9,6 +9,7 @@ import numpy as np
 
 from tvmlite._codegen.c_syntax import c_literal, c_type
 from tvmlite._codegen.c_text import CUnit, StaticKernel
+from tvmlite._core.dtype import get_dtype
 from tvmlite._deploy.c_interface import ALIGNMENT, Interface
 from tvmlite._deploy.c_schedule import schedule_for_c
 from tvmlite._deploy.planner import Block, lifetimes, place
@@ -55,7 +56,7 @@ class CProgram:
         self._constants: dict[tuple[str, bytes], tuple[str, np.ndarray]] = {}
         self._arguments: dict[Value, str] = {}
         for argument in (*interface.inputs, *interface.outputs):
-            self._unit.dtypes.add(argument.value.dtype)
+            self._unit.dtypes.add(get_dtype(argument.value.dtype))
             if argument.value.storage.constant is None:
                 self._arguments.setdefault(argument.value.storage, argument.identifier)
         self._offsets, size = self._plan(line.steps)
