@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support.native import c_module
+from support.processes import float_mode
 
 import tvmlite as tvm
 from tvmlite._core.arena import reserved_bytes
@@ -42,6 +43,18 @@ KERNELS = c_module(
       return r->parallel(r, meet_task, &barrier, a[0].i);
     }
 
+    /* Each of three threads multiplies its own pair of numbers. */
+    static pthread_barrier_t all_three;
+    static int32_t product_task(void *pairs, Runtime *r, int64_t begin, int64_t end) {
+      pthread_barrier_wait(&all_three);
+      ((float *)pairs)[2 * begin] *= ((float *)pairs)[2 * begin + 1];
+      return 0;
+    }
+    int32_t products(Slot *a, Runtime *r) {
+      pthread_barrier_init(&all_three, 0, 3);
+      return r->parallel(r, product_task, a[0].p, 3);
+    }
+
     static int32_t fail_task(void *closure, Runtime *r, int64_t begin, int64_t end) {
       int64_t values[] = {begin, -begin};
       r->allocate(r, 1 << 20);
@@ -66,6 +79,7 @@ KERNELS = c_module(
     Signature("count", (OUT,), ("n",)),
     Signature("nested", (OUT,), ("n",)),
     Signature("meet", (SIZE,)),
+    Signature("products", (ArrayParam("pairs", "float32", (3, 2), True),)),
     Signature("fails", (SIZE,), checks=("even {0} {1}", "odd {0} {1}")),
     Signature("scratch", (SIZE, SIZE), checks=("no room for {0}",)),
 )
@@ -95,6 +109,25 @@ def test_every_thread_takes_part_also_after_a_resize():
     for threads in (3, 2, 5):
         tvm.runtime.set_num_threads(threads)
         assert KERNELS["meet"](threads) is None
+
+
+@pytest.mark.parametrize(
+    "mode, pair", [("flush", (1e-30, 1e-10)), ("flush", (1e-40, 1e10)), ("upward", (1 + 2**-23, 1 + 2**-23))]
+)
+def test_workers_follow_the_floating_point_mode_of_each_caller(mode, pair):
+    operands = np.float32([pair] * 3)
+
+    def products():
+        pairs = operands.copy()
+        KERNELS["products"](pairs)
+        assert pairs[:, 0].tobytes() == (operands[:, 0] * operands[:, 1]).tobytes()
+        return pairs.tobytes()
+
+    tvm.runtime.set_num_threads(3)
+    standard = products()
+    with float_mode(mode):
+        assert products() != standard
+    assert products() == standard
 
 
 def test_concurrent_callers_and_resizes():

@@ -6,6 +6,7 @@ from typing import Any
 from tvmlite._codegen.target import Target, as_target
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.function import PrimFunc
+from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import IRModule
 from tvmlite._lower.pipeline import DEFAULT_LANES, lower_function, lower_to_function
 from tvmlite._runtime.module import Module
@@ -13,6 +14,7 @@ from tvmlite._runtime.program import Program
 from tvmlite._te.schedule import Schedule
 
 
+@insulated
 def lower(
     inp: Any, args: Sequence[Any] | None = None, name: str = "main", binds: Any = None, simple_mode: bool = False
 ) -> IRModule:
@@ -27,6 +29,7 @@ def lower(
     return IRModule({function.attrs["global_symbol"]: function for function in functions})
 
 
+@insulated
 def build(
     inputs: Any,
     args: Sequence[Any] | None = None,
@@ -60,6 +63,7 @@ def build(
     return Module(program)
 
 
+@insulated
 def compile_kernels(functions: Iterable[PrimFunc], target: Any) -> list[Program]:
     """Return a program for each lowered function. Pass a generator, and its work overlaps with LLVM's."""
     target = as_target(target)
@@ -70,6 +74,7 @@ def compile_kernels(functions: Iterable[PrimFunc], target: Any) -> list[Program]
     return compile_each(functions, target)
 
 
+@insulated
 def rebuild_program(recipe: tuple[Sequence[PrimFunc], str]) -> Program:
     """Compile a saved program again, for this CPU."""
     functions, target = recipe

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tvmlite._codegen.c_expressions import Expressions
 from tvmlite._codegen.c_syntax import Binding, Code, as_pointer, c_type, infix, literal
 from tvmlite._codegen.c_unit import Unit
-from tvmlite._codegen.queries import imported_sources, out_of_memory
+from tvmlite._codegen.queries import imported_sources, lent_to_python, out_of_memory
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import SYMBOL_PREFIX, Reports
 from tvmlite._codegen.statements import StatementEmitter
@@ -82,6 +82,7 @@ class CUnit(Unit):
         externs = [call.args[0] for call in collect(kernel.body, Call) if call.op.name.endswith("_extern")]
         self.reserved |= self.imported_names() | {name.value for name in externs if isinstance(name, StringImm)}
         body = _Statements(Expressions(self, Ranges(kernel), Reports(), has_runtime), returns_status)
+        body.lent = lent_to_python(kernel.body) if has_runtime else set()
         params = kernel.signature.params
         for position, var in enumerate(kernel.slots):
             param = params[position] if position < len(params) else None
@@ -102,6 +103,7 @@ class _Statements(StatementEmitter):
     def __init__(self, values: Expressions, returns_status: bool) -> None:
         self.values, self.function, self.ranges = values, values.function, values.ranges
         self.workspace_bytes = 0
+        self.lent: set[Var] = set()
         self._returns_status = returns_status
         self._parameters: list[Code] = []
         self._distinct: set[str] = set()  # Pointers whose storage no other pointer reaches.
@@ -204,6 +206,7 @@ class _Statements(StatementEmitter):
         """Move a loop into a function of its own, which gets the values that it needs in slots."""
         values, unit = self.values, self.values.unit
         task = _Statements(Expressions(unit, self.ranges, values.reports, True), self._returns_status)
+        task.lent = self.lent
         captured = [first]
         start = task.add_parameter("first", Code("", INT64))
         for var in collect(node.body, Var):
@@ -233,7 +236,8 @@ class _Statements(StatementEmitter):
             return
         size = max(self.ranges.greatest_bytes(node), dtype.itemsize)
         with self.function.nested() as block:
-            if self._frame_bytes + size <= (_FRAME_BYTES if self.values.has_runtime else _STANDALONE_FRAME_BYTES):
+            frame_limit = _FRAME_BYTES if self.values.has_runtime else _STANDALONE_FRAME_BYTES
+            if self._frame_bytes + size <= frame_limit and var not in self.lent:
                 yield self._on_stack(node, size)
             else:
                 yield self._in_arena(node) if self.values.has_runtime else self._in_workspace(node, size)

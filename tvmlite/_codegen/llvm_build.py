@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +19,7 @@ from tvmlite._core.errors import TVMError
 from tvmlite._core.function import PrimFunc
 from tvmlite._core.phases import phase
 from tvmlite._core.thread_pool import num_threads
+from tvmlite._core.workers import Workers
 from tvmlite._lower.kernel import prepare_kernel
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.llvm import LOCK
@@ -117,19 +117,17 @@ def compile_each(functions: Iterable[PrimFunc], target: Target) -> list[Program]
     threads = min(num_threads(), _MAX_THREADS)
     drafts: list[_Draft] = []
     codes: dict[Job, bytes] = {}
-    running: dict[Job, tuple[Compilation, Future[None]]] = {}
+    running: dict[Job, Compilation] = {}
+    workers: Workers[Job] = Workers(threads)
 
     def collect_until(most_running: int) -> None:
         while len(running) > most_running:
-            wait([future for _, future in running.values()], return_when=FIRST_COMPLETED)
-            for job in [job for job, (_, future) in running.items() if future.done()]:
-                compilation, future = running.pop(job)
-                future.result()
+            job = workers.next_done()
+            with running.pop(job) as compilation:
                 codes[job] = compilation.object_code()
-                compilation.close()
 
-    # The pool is the first to end, so that no thread still uses what `unfinished` frees after an error.
-    with ExitStack() as unfinished, ThreadPoolExecutor(threads) as pool:
+    # The workers are the first to end, so that no thread still uses what `unfinished` frees after an error.
+    with ExitStack() as unfinished, workers:
         for function in functions:
             drafts.append(draft := _draft([function], target))
             job = draft.job
@@ -138,8 +136,8 @@ def compile_each(functions: Iterable[PrimFunc], target: Target) -> list[Program]
                     codes[job] = code
                 elif job not in running:
                     collect_until(2 * threads)
-                    compilation = unfinished.enter_context(Compilation(job))
-                    running[job] = compilation, pool.submit(compilation.run)
+                    running[job] = unfinished.enter_context(Compilation(job))
+                    workers.submit(job, running[job].run)
         with phase("llvm"):
             collect_until(0)
     for job, code in codes.items():

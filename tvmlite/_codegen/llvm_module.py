@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tvmlite._codegen.llvm_imports import Import
 from tvmlite._codegen.llvm_values import Value, quote
+from tvmlite._codegen.queries import lent_to_python
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import SYMBOL_PREFIX, Reports
 from tvmlite._codegen.target import Target
@@ -32,6 +33,7 @@ class ModuleText:
         self.declarations: dict[str, str] = {}
         self.functions: list[str] = []
         self.tags: dict[Var, str] = {}
+        self.lent = lent_to_python(kernel.body)
         self.size = self.largest_function = 0  # In instructions.
         self.scalar_work = self.other_work = 0.0  # Instructions run in loops that an optimiser could speed up, or not.
         self.is_trusted = all(item.is_trusted for item in imports)  # LLVM is certain not to abort on it.

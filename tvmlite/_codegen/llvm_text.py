@@ -214,12 +214,7 @@ class _Statements(StatementEmitter):
             yield self.visit(node.body)
             del self.values.registers[var]
             return
-        size = max(self.module.ranges.greatest_bytes(node), 1)
-        spare = self._spare_buffers.setdefault(size, [])
-        if not spare and size <= min(MAX_STACK_BUFFER_BYTES, MAX_FRAME_BYTES - self._frame_bytes):
-            alignment = min(_ALIGNMENT, max(1 << size.bit_length() - 1, SLOT_BYTES))
-            self._frame_bytes += size + alignment
-            spare.append((self.function.allocate(size, alignment), self.module.new_tag()))
+        spare = [] if var in self.module.lent else self._on_stack(max(self.module.ranges.greatest_bytes(node), 1))
         on_stack = bool(spare)
         pointer, tag = spare.pop() if on_stack else (self._from_arena(node), self.module.new_tag())
         self.module.tags[var] = tag
@@ -228,6 +223,15 @@ class _Statements(StatementEmitter):
             spare.append((pointer, tag))
         else:
             self.values.calls.runtime("release", None, pointer)
+
+    def _on_stack(self, size: int) -> list[tuple[Value, str]]:
+        """Return the idle buffers of this size in the frame, with their tags: at least one, if there is room."""
+        spare = self._spare_buffers.setdefault(size, [])
+        if not spare and size <= min(MAX_STACK_BUFFER_BYTES, MAX_FRAME_BYTES - self._frame_bytes):
+            alignment = min(_ALIGNMENT, max(1 << size.bit_length() - 1, SLOT_BYTES))
+            self._frame_bytes += size + alignment
+            spare.append((self.function.allocate(size, alignment), self.module.new_tag()))
+        return spare
 
     def _from_arena(self, node: Allocate) -> Value:
         function = self.function

@@ -18,6 +18,7 @@ from tvmlite._codegen.machine import known_features
 from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._codegen.target import as_target
 from tvmlite._core.errors import TVMError
+from tvmlite._core.insulation import insulated
 from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._runtime.llvm import LOCK, binding
 
@@ -86,6 +87,7 @@ class Compilation(ExitStack):
             manager, builder = self._passes
             _unlocked("RunNewModulePassManager")(manager, self.module, builder)
 
+    @insulated
     def run(self) -> None:
         """Do the slow work, with neither the GIL nor llvmlite's lock."""
         with _fork_gate.held_shut():
@@ -139,6 +141,7 @@ def compile_job(job: Job, verifies: bool = False) -> bytes:
         return compilation.object_code()
 
 
+@insulated
 def final_text(job: Job) -> str:
     """Return the text that the code of `job` is generated from."""
     if len(job.kernels) == 1 and not job.imports and not job.optimize:
@@ -148,6 +151,7 @@ def final_text(job: Job) -> str:
         return str(compilation.module)
 
 
+@insulated
 def emit_llvm(text: str, target: str, fmt: str) -> str | bytes:
     """Generate "asm" or "obj" from a `final_text`."""
     job = Job((text,), (), as_target(target)._machine.cpu, False, 2)

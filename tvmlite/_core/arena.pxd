@@ -7,6 +7,10 @@ cdef struct Block:
     char* start
     char* top
     char* end
+    int64_t references  # The arena's, and one for each pin.
+    # The GIL guards changes to these two.
+    int64_t pins
+    char* pinned_end  # Nothing below it is handed out again.
 
 cdef struct Arena:
     Block* current
@@ -22,3 +26,4 @@ cdef Arena* thread_arena() noexcept nogil
 cdef void* allocate(Arena* arena, int64_t size) noexcept nogil
 cdef void release(Arena* arena, void* memory) noexcept nogil
 cdef void rewind(Arena* arena, Mark mark) noexcept nogil
+cdef object pin(Block* newest, char* start, char* end)

@@ -1,11 +1,14 @@
 """Scratch memory for kernels: a stack of blocks for each thread, kept between calls so that its pages stay mapped."""
 
-from libc.stdint cimport int64_t
+cimport cython
+from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from posix.mman cimport MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE
 from posix.mman cimport madvise, mmap, munmap
 
-from tvmlite._core.native cimport pthread_getspecific, pthread_key_create, pthread_key_t, pthread_setspecific
+from tvmlite._core.native cimport (
+    atomic_add, pthread_getspecific, pthread_key_create, pthread_key_t, pthread_setspecific,
+)
 
 
 cdef enum:
@@ -31,19 +34,21 @@ cdef Arena* thread_arena() noexcept nogil:
     return arena
 
 
+cdef void let_go(Block* block) noexcept nogil:
+    if atomic_add(&block.references, -1) == 0:
+        munmap(block, block.end - <char*>block)
+
+
 cdef void free_above(Arena* arena, Block* kept) noexcept nogil:
     cdef Block* block
     while kept.above != NULL:
         block = kept.above
         kept.above = block.above
         arena.reserved -= block.end - <char*>block
-        munmap(block, block.end - <char*>block)
+        let_go(block)
 
 
-cdef Block* add_block(Arena* arena, int64_t size) noexcept nogil:
-    free_above(arena, arena.current)
-    # Each block at least doubles a small arena, so there are few of them.
-    size = max(size + HEADER_BYTES, min(arena.reserved, KEPT_BYTES // 4))
+cdef Block* map_block(int64_t size) noexcept nogil:
     size = (size + SMALLEST_BLOCK - 1) & -SMALLEST_BLOCK
     cdef char* memory = <char*>mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
     if memory == MAP_FAILED:
@@ -51,10 +56,25 @@ cdef Block* add_block(Arena* arena, int64_t size) noexcept nogil:
     if size >= HUGE_PAGE:
         madvise(memory, size, MADV_HUGEPAGE)
     cdef Block* block = <Block*>memory
-    block[0] = Block(below=arena.current, above=NULL, start=memory + HEADER_BYTES, top=NULL, end=memory + size)
-    arena.current.above = block
-    arena.reserved += size
+    block.start, block.end, block.references = memory + HEADER_BYTES, memory + size, 1
     return block
+
+
+cdef Block* add_block(Arena* arena, int64_t size) noexcept nogil:
+    free_above(arena, arena.current)
+    cdef int64_t needed = size + HEADER_BYTES
+    # If memory allows, each block at least doubles a small arena, so there are few of them.
+    cdef Block* block = map_block(max(needed, min(arena.reserved, KEPT_BYTES // 4)))
+    if block == NULL:
+        block = map_block(needed)
+    if block != NULL:
+        block.below, arena.current.above = arena.current, block
+        arena.reserved += block.end - <char*>block
+    return block
+
+
+cdef inline char* past_pins(Block* block, char* place) noexcept nogil:
+    return block.pinned_end if block.pinned_end > place else place
 
 
 cdef void* allocate(Arena* arena, int64_t size) noexcept nogil:
@@ -63,16 +83,16 @@ cdef void* allocate(Arena* arena, int64_t size) noexcept nogil:
         return NULL
     size = (max(size, 1) + ALIGNMENT - 1) & -ALIGNMENT
     cdef Block* block = arena.current
-    if block.end - block.top < size:
+    cdef char* memory = past_pins(block, block.top)
+    if block.end - memory < size:
         block = block.above
-        if block == NULL or block.end - block.start < size:
+        if block == NULL or block.end - past_pins(block, block.start) < size:
             block = add_block(arena, size)
             if block == NULL:
                 return NULL
-        block.top = block.start
-        arena.current = block
-    block.top += size
-    return block.top - size
+        arena.current, memory = block, past_pins(block, block.start)
+    block.top = memory + size
+    return memory
 
 
 cdef void release(Arena* arena, void* memory) noexcept nogil:
@@ -88,6 +108,34 @@ cdef void rewind(Arena* arena, Mark mark) noexcept nogil:
     arena.current.top = mark.top
     if arena.reserved > KEPT_BYTES and mark.block == &arena.floor:
         free_above(arena, &arena.floor)
+
+
+@cython.final
+cdef class Pin:
+    """Keeps scratch memory mapped, and out of later allocations, even once its thread has ended."""
+
+    cdef Block* block
+
+    def __dealloc__(self):
+        self.block.pins -= 1
+        if self.block.pins == 0:
+            self.block.pinned_end = NULL
+        let_go(self.block)
+
+
+cdef object pin(Block* newest, char* start, char* end):
+    """Return a Pin for memory that is in use in `newest` or in a block below it, or None if it lies elsewhere."""
+    cdef Block* block = newest
+    while block != NULL and not (block.start <= start and end <= block.end):
+        block = block.below
+    if block == NULL:
+        return None
+    cdef Pin made = Pin.__new__(Pin)
+    made.block = block
+    atomic_add(&block.references, 1)
+    block.pins += 1
+    block.pinned_end = past_pins(block, <char*>(<uintptr_t>(end + <int>ALIGNMENT - 1) & ~<uintptr_t>(ALIGNMENT - 1)))
+    return made
 
 
 cdef void destroy(void* arena) noexcept nogil:

@@ -18,10 +18,11 @@ from tvmlite._core.launch cimport Entry, Slot
 from tvmlite._core.layouts cimport bind_strides, copy_for, has_layout, may_overlap
 from tvmlite._core.scalars cimport read_scalar, scalar_type
 from tvmlite._core.storage cimport Storage
+from tvmlite._core.torch_state cimport is_negated, report_write
 
 import numpy as np
 
-from tvmlite._core.array_types import KEYS, NAMES, STORED_AS, is_in_numpy, split_lanes
+from tvmlite._core.array_types import KEYS, NAMES, STORED_AS, is_in_numpy, refuse_masked, split_lanes
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.staging import repeats_elements
 
@@ -62,7 +63,7 @@ cdef inline void read_numpy(cnp.ndarray array, int key, View* view) noexcept:
     view.contiguous = flags & cnp.NPY_ARRAY_C_CONTIGUOUS
 
 
-cdef bint read_by_exchange(source, bint writes, View* view) except -1:
+cdef bint read_by_exchange(source, Param* param, View* view) except -1:
     """Read a tensor of the plainest kind in place. All else, and every error, is left to `import_array`."""
     global exchanging_class, exchange
     cdef DLPackExchangeAPI* api = exchange
@@ -72,7 +73,9 @@ cdef bint read_by_exchange(source, bint writes, View* view) except -1:
             return False
         exchanging_class, exchange = type(source), api
     # This function of the API gives no read-only flag. torch has none to give, and asks about gradients instead.
-    if writes and getattr(source, "requires_grad", None) is not False:
+    if param.writes and getattr(source, "requires_grad", None) is not False:
+        return False
+    if is_negated(source, &param.last_plain):
         return False
     cdef DLTensor tensor
     if api.tensor_from_object(<PyObject*>source, &tensor) != 0:
@@ -84,8 +87,7 @@ cdef bint read_by_exchange(source, bint writes, View* view) except -1:
         if tensor.strides != NULL and tensor.shape[axis] != 1 and tensor.strides[axis] != count:
             return False
         count *= tensor.shape[axis]
-    # A lazily negated tensor is the imaginary part of another, so it is contiguous only if it has one element.
-    if tensor.device_type != DL_CPU or tensor.lanes != 1 or tensor.data == NULL or count <= 1:
+    if tensor.device_type != DL_CPU or tensor.lanes != 1 or tensor.data == NULL or count == 0:
         return False
     view.data = <char*>tensor.data + tensor.byte_offset
     view.shape, view.rank, view.key = tensor.shape, tensor.ndim, tensor.code | tensor.bits << 8
@@ -101,17 +103,22 @@ cdef Storage storage_of(source, View* view):
     return <Storage>view.storage
 
 
-cdef inline int read_array(source, Param* param, View* view) except -1:
+cdef inline int read_array(Call* call, source, Param* param, View* view) except -1:
     cdef unsigned type_number
     if cnp.PyArray_Check(source):
+        if not cnp.PyArray_CheckExact(source):
+            refuse_masked(source, "the array")
         type_number = cnp.PyArray_TYPE(<cnp.ndarray>source)
         if type_number < 32 and NUMPY_KEYS[type_number] == param.key and cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>source):
             read_numpy(<cnp.ndarray>source, param.key, view)
             return 0
-    elif not isinstance(source, Storage) and read_by_exchange(source, param.writes, view) and view.key == param.key:
-        return 0
+    elif not isinstance(source, Storage):
+        call.writes_to_others |= param.writes
+        if read_by_exchange(source, param, view) and view.key == param.key:
+            return 0
     cdef Storage storage = storage_of(source, view)
     read_numpy(storage._elements, storage.key, view)
+    view.writable = view.writable and not storage._is_copy
     return 0
 
 
@@ -168,6 +175,7 @@ cdef class Binder:
         for index in range(self.param_count):
             PyMem_Free(self.params[index].shape)
             PyMem_Free(self.params[index].strides)
+            Py_XDECREF(self.params[index].last_plain)
         PyMem_Free(self.params)
 
     def __call__(self, *args, **keywords):
@@ -180,7 +188,7 @@ cdef class Binder:
         cdef View views[ON_STACK]
         cdef Slot slots[2 * ON_STACK]
         cdef int bound_by[ON_STACK]
-        cdef Call call = Call(args, &views[0], &slots[0], &slots[0] + count, &bound_by[0], 0, 0)
+        cdef Call call = Call(args, &views[0], &slots[0], &slots[0] + count, &bound_by[0], 0, False, 0)
         cdef int index
         if count != self.param_count:
             self.refuse_count(count)
@@ -200,7 +208,12 @@ cdef class Binder:
             except TVMError as error:
                 name = self._signature.params[call.current].name
                 raise type(error)(f"{self._signature.name}: argument {name!r}: {error}") from error.__cause__
-            self.entry.run(call.slots)
+            if call.writes_to_others:
+                self.report_writes(args)
+            if self.entry.callbacks:
+                self.entry.run(call.slots, self.arrays_in_use(&call, copies))
+            else:
+                self.entry.run(call.slots, None)
             if copies is not None:
                 for original, copy, is_output in copies:
                     if is_output:
@@ -209,6 +222,21 @@ cdef class Binder:
             for index in range(call.visited):
                 Py_XDECREF(call.views[index].storage)
         return 0
+
+    cdef int report_writes(self, PyObject** args) except -1:
+        cdef int index
+        for index in range(self.param_count):
+            if self.params[index].writes:
+                report_write(<object>args[index])
+        return 0
+
+    cdef list arrays_in_use(self, Call* call, list copies):
+        cdef list arrays = [copy for _, copy, _ in copies or ()]
+        cdef int index
+        for index in range(self.param_count):
+            if self.params[index].is_array:
+                arrays.append(storage_of(<object>call.args[index], &call.views[index])._elements)
+        return arrays
 
     @cython.final
     cdef bint read_arguments(self, Call* call) except -1:
@@ -225,7 +253,7 @@ cdef class Binder:
             view.storage, view.data, view.end = NULL, NULL, NULL
             call.current, call.visited = index, index + 1
             if param.is_array:
-                read_array(<object>call.args[index], param, view)
+                read_array(call, <object>call.args[index], param, view)
                 self.check_array(call, param, view)
                 call.slots[index].p = view.data
                 ready = ready and view.contiguous and param.strides == NULL and is_aligned(view.data, param)
@@ -338,6 +366,8 @@ cdef class Binder:
                 "expected an output that autograd does not track, got a tensor that requires gradients "
                 "(requires_grad=True): pass tensor.detach()"
             )
+        if view.storage != NULL and (<Storage>view.storage)._is_copy:
+            raise TVMValueError("expected an output that shares its memory, got an array that lends only a copy")
         raise TVMValueError("expected a writable array for an output, got a read-only one")
 
     cdef int refuse_count(self, Py_ssize_t count) except -1:

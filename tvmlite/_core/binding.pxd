@@ -29,6 +29,7 @@ cdef struct Param:
     ScalarType scalar
     int symbol
     PyObject* dtype  # Of a scalar. The signature owns it.
+    PyObject* last_plain  # An owned weak reference to the last tensor found not to be negated, or null.
 
 # An array, as passed.
 cdef struct View:
@@ -48,6 +49,7 @@ cdef struct Call:
     Slot* sizes  # The slots of the symbols.
     int* bound_by  # For each symbol, the parameter that gave its value.
     int current  # The parameter that an error is about.
+    bint writes_to_others  # Whether an output is an array of some library other than NumPy.
     int visited  # The views up to here are initialised.
 
 

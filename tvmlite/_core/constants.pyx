@@ -1,4 +1,7 @@
-"""Scalar constants, and arithmetic on them that agrees bit for bit with generated code."""
+"""Scalar constants, and arithmetic on them that agrees bit for bit with generated code.
+
+Floats are computed in the standard mode: an expression outlives whatever rounding or flushing its maker had set.
+"""
 
 cimport cython
 from libc.math cimport INFINITY, copysign, fabs, fmod, frexp, isfinite, isnan, ldexp, nearbyint
@@ -6,6 +9,7 @@ from libc.stdint cimport INT64_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from tvmlite._core.dtype cimport BRAIN, UNSIGNED, DType
+from tvmlite._core.float_mode cimport STANDARD_FLOAT_MODE, set_float_mode
 from tvmlite._core.node cimport (
     ADD, AND, DIV, EQ, FLOAT_IMM, FLOOR_DIV, FLOOR_MOD, GE, GT, INT_IMM, LE, LT, MAX, MIN, MOD, MUL, NE, OR, SUB,
     Kind, Node, make2,
@@ -43,6 +47,14 @@ cdef double round_to_16_bits(double value, int precision, int least_exponent, do
 
 
 cdef Node float_imm(DType dtype, double value):
+    cdef uint64_t callers_mode = set_float_mode(STANDARD_FLOAT_MODE)
+    try:
+        return rounded_imm(dtype, value)
+    finally:
+        set_float_mode(callers_mode)
+
+
+cdef Node rounded_imm(DType dtype, double value):
     cdef int64_t bits
     if dtype.bits == 32:
         value = <float>value
@@ -66,17 +78,28 @@ cdef object python_value(Node constant):
 
 
 cdef Node fold_binary(Kind kind, Node a, Node b):
+    if a._type.is_float:
+        return fold_floats(kind, a, b)
     cdef DType dtype = a._type if a._type.bits >= b._type.bits else b._type
     if EQ <= kind <= GE:
         return bool_imm(compare(kind, python_value(a), python_value(b)))
-    if dtype.is_float:
-        return float_imm(dtype, float_result(kind, float_value(a), float_value(b)))
     if not dtype.is_signed:
         return int_imm(dtype, <int64_t>unsigned_result(kind, a._bits, b._bits))
     cdef int64_t result
     if signed_overflows(kind, a._bits, b._bits, &result) and dtype.is_index:
         return None
     return int_imm(dtype, result)
+
+
+cdef Node fold_floats(Kind kind, Node a, Node b):
+    cdef DType dtype = a._type if a._type.bits >= b._type.bits else b._type
+    cdef uint64_t callers_mode = set_float_mode(STANDARD_FLOAT_MODE)
+    try:
+        if EQ <= kind <= GE:
+            return bool_imm(compare(kind, python_value(a), python_value(b)))
+        return rounded_imm(dtype, float_result(kind, float_value(a), float_value(b)))
+    finally:
+        set_float_mode(callers_mode)
 
 
 cdef bint compare(Kind kind, object x, object y) except -1:
@@ -142,16 +165,24 @@ cdef Node fold_bitwise(str name, Node a, Node b):
     return int_imm(dtype, x & y if name == "tir.bitwise_and" else x | y if name == "tir.bitwise_or" else x ^ y)
 
 
+cdef Node integer_as_float32(Node constant, DType dtype):
+    # A 64-bit integer would round twice on its way through a double.
+    cdef uint64_t callers_mode = set_float_mode(STANDARD_FLOAT_MODE)
+    try:
+        if constant._type.is_signed:
+            return rounded_imm(dtype, <float>constant._bits)
+        return rounded_imm(dtype, <float><uint64_t>constant._bits)
+    finally:
+        set_float_mode(callers_mode)
+
+
 cdef Node fold_cast(Node constant, DType dtype):
     value = python_value(constant)
     if dtype.is_bool:
         return bool_imm(value != 0)
     if dtype.is_float:
         if constant.tag == INT_IMM and dtype.bits == 32:
-            # A 64-bit integer would round twice on its way through a double.
-            if constant._type.is_signed:
-                return float_imm(dtype, <float>constant._bits)
-            return float_imm(dtype, <float><uint64_t>constant._bits)
+            return integer_as_float32(constant, dtype)
         return float_imm(dtype, value)
     if constant.tag == INT_IMM:
         return int_imm(dtype, constant._bits)

@@ -9,14 +9,14 @@ from cpython.pycapsule cimport (
 from libc.stdint cimport int64_t
 
 from tvmlite._core.dlpack_abi cimport (
-    DL_CPU, DL_MAJOR, DL_MINOR, DL_READ_ONLY, EXCHANGE_API, LEGACY, USED_LEGACY, USED_VERSIONED, VERSIONED,
+    DL_COPIED, DL_CPU, DL_MAJOR, DL_MINOR, DL_READ_ONLY, EXCHANGE_API, LEGACY, USED_LEGACY, USED_VERSIONED, VERSIONED,
     DLManagedTensor, DLManagedTensorVersioned, DLPackExchangeAPI, DLTensor,
 )
 from tvmlite._core.storage cimport Storage
 
 import numpy as np
 
-from tvmlite._core.array_types import NAMES, STORED_AS, name_of
+from tvmlite._core.array_types import NAMES, STORED_AS, name_of, refuse_masked
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 
 cnp.import_array()
@@ -47,11 +47,6 @@ cdef check_device(device_type, device_id):
         raise TVMValueError(
             f"expected an array on the CPU, got one on device {name}({device_id}), of DLPack type {int(device_type)}"
         )
-
-
-cdef check_version(DLManagedTensorVersioned* managed):
-    if managed.major != DL_MAJOR:
-        raise TVMValueError(f"expected DLPack version {DL_MAJOR}.x, got version {managed.major}.{managed.minor}")
 
 
 cdef Storage view_tensor(DLTensor* tensor, bint read_only, Lease lease):
@@ -94,6 +89,14 @@ cdef Storage view_tensor(DLTensor* tensor, bint read_only, Lease lease):
     return Storage(elements, name, tensor.lanes)
 
 
+cdef Storage view_versioned(DLManagedTensorVersioned* managed, Lease lease):
+    if managed.major != DL_MAJOR:
+        raise TVMValueError(f"expected DLPack version {DL_MAJOR}.x, got version {managed.major}.{managed.minor}")
+    cdef Storage storage = view_tensor(&managed.tensor, managed.flags & DL_READ_ONLY, lease)
+    storage._is_copy = managed.flags & DL_COPIED != 0
+    return storage
+
+
 cdef Storage import_capsule(capsule):
     # A capsule that is refused stays as it was, and its own destructor frees the tensor.
     cdef Lease lease = Lease()
@@ -102,8 +105,7 @@ cdef Storage import_capsule(capsule):
     cdef DLManagedTensor* legacy
     if PyCapsule_IsValid(capsule, VERSIONED):
         versioned = <DLManagedTensorVersioned*>PyCapsule_GetPointer(capsule, VERSIONED)
-        check_version(versioned)
-        storage = view_tensor(&versioned.tensor, versioned.flags & DL_READ_ONLY, lease)
+        storage = view_versioned(versioned, lease)
         # Another thread may have taken it meanwhile.
         if PyCapsule_IsValid(capsule, VERSIONED):
             PyCapsule_SetName(capsule, USED_VERSIONED)
@@ -138,8 +140,7 @@ cdef Storage import_managed(DLManagedTensorVersioned* managed):
     """Take over a tensor, which is deleted even if it is refused."""
     cdef Lease lease = Lease()
     lease.versioned = managed
-    check_version(managed)
-    return view_tensor(&managed.tensor, managed.flags & DL_READ_ONLY, lease)
+    return view_versioned(managed, lease)
 
 
 cdef Storage import_by_exchange(DLPackExchangeAPI* api, source):
@@ -155,17 +156,30 @@ cdef bint has_writable_buffer(source):
         return False
 
 
+cdef tuple ask_for_capsule(source):
+    """Return a capsule, and whether `source` refused to share its own memory. Old producers know fewer keywords."""
+    version = (DL_MAJOR, DL_MINOR)
+    try:
+        return source.__dlpack__(max_version=version, copy=False), False
+    except TypeError:
+        pass
+    except (BufferError, RuntimeError, ValueError):
+        return source.__dlpack__(max_version=version), True
+    try:
+        return source.__dlpack__(max_version=version), False
+    except TypeError:
+        return source.__dlpack__(), False
+
+
 cdef Storage import_by_method(source):
     if hasattr(source, "__dlpack_device__"):
         device_type, device_id = source.__dlpack_device__()
         check_device(device_type, device_id)
-    try:
-        capsule = source.__dlpack__(max_version=(DL_MAJOR, DL_MINOR))
-    except TypeError:
-        capsule = source.__dlpack__()
+    capsule, is_copy = ask_for_capsule(source)
     if not PyCapsule_CheckExact(capsule):
         raise TVMTypeError(f"expected __dlpack__ to return a capsule, got {type(capsule).__name__}")
     cdef Storage storage = import_capsule(capsule)
+    storage._is_copy |= is_copy
     # JAX's arrays are immutable, and only their buffers say so.
     if storage.came_unflagged and PyObject_CheckBuffer(source) and not has_writable_buffer(source):
         cnp.PyArray_CLEARFLAGS(storage._elements, cnp.NPY_ARRAY_WRITEABLE)
@@ -181,16 +195,18 @@ cdef Storage import_tensor(source):
             source = source.detach().resolve_neg().resolve_conj()
     cdef DLPackExchangeAPI* api = exchange_api(type(source))
     cdef Storage storage = import_by_method(source) if api == NULL else import_by_exchange(api, source)
-    if read_only:
+    if read_only or storage._is_copy:
         cnp.PyArray_CLEARFLAGS(storage._elements, cnp.NPY_ARRAY_WRITEABLE)
     return storage
 
 
 cpdef Storage import_array(source):
-    """View the memory of any array, without a copy. A capsule is consumed."""
+    """View the memory of any array, or a copy if it lends nothing else. A capsule is consumed."""
     if isinstance(source, Storage):
         return source
     if cnp.PyArray_Check(source):
+        if not cnp.PyArray_CheckExact(source):
+            refuse_masked(source, "the array")
         return Storage(source, name_of(source.dtype))
     if PyCapsule_CheckExact(source):
         return import_capsule(source)

@@ -36,7 +36,7 @@ cdef class Entry:
     cdef tuple callbacks
     cdef object owner
 
-    cdef int run(self, Slot* args) except -1
+    cdef int run(self, Slot* args, list arrays) except -1
     cdef int fail(self, int32_t status, Report* report) except -1
 
 

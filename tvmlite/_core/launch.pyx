@@ -1,40 +1,56 @@
 """Runs compiled code: the table of services that a kernel calls, and the error that a status stands for."""
 
+cimport cython
+cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 
 from tvmlite._core cimport arena
 from tvmlite._core.native cimport atomic_load, atomic_replace
+from tvmlite._core.stacks cimport has_room, run_on_spare_stack
 from tvmlite._core.thread_pool cimport check_environment, run_parallel
 
 from tvmlite._core.errors import TVMError
 
+cnp.import_array()
+
 
 cdef enum:
     PYTHON_RAISED = -1
+    NO_STACK = -2
+    # A kernel's frame holds small buffers. So does that of each parallel loop in it, and it may call C or Python.
+    NEEDED_STACK_BYTES = 1 << 20
     # Below this many operations, a kernel is over sooner than another thread could take the GIL.
     TINY_WORK = 10_000
+
+cdef struct Launch:
+    KernelFunction function
+    Slot* args
+    PyObject* entry
+    PyObject* arrays  # A list of the arrays that `args` point to, or None.
+    Report* report
+    int32_t status
 
 # What one thread sees of one launch. A kernel gets the address of `table`, which is that of the whole.
 cdef struct Context:
     Runtime table
-    PyObject* entry
-    Report* report
+    Launch* launch
+    Loop* loop  # The parallel loop that this is a chunk of, or null.
     arena.Arena* scratch  # Null until the first allocation, so that most kernels never look for it.
     arena.Mark start
 
 cdef struct Loop:
     Task task
     void* closure
-    PyObject* entry
-    Report* report
+    Context* caller
+    arena.Block* callers_scratch
     int64_t status
 
 
-cdef inline void begin_context(Context* context, PyObject* entry, Report* report) noexcept nogil:
+cdef inline void begin_context(Context* context, Launch* launch, Loop* loop) noexcept nogil:
     context.table = Runtime(parallel, allocate, release, fail, callback)
-    context.entry, context.report, context.scratch = entry, report, NULL
+    context.launch, context.loop, context.scratch = launch, loop, NULL
 
 
 cdef inline void end_context(Context* context) noexcept nogil:
@@ -43,12 +59,16 @@ cdef inline void end_context(Context* context) noexcept nogil:
         arena.rewind(context.scratch, context.start)
 
 
+cdef inline arena.Block* newest_scratch(Context* context) noexcept nogil:
+    return NULL if context.scratch == NULL else context.scratch.current
+
+
 cdef bint run_chunk(void* data, int64_t begin, int64_t end) noexcept nogil:
     cdef Loop* loop = <Loop*>data
     cdef Context context
     if atomic_load(&loop.status):
         return False
-    begin_context(&context, loop.entry, loop.report)
+    begin_context(&context, loop.caller.launch, loop)
     cdef int32_t status = loop.task(loop.closure, &context.table, begin, end)
     end_context(&context)
     if status:
@@ -58,7 +78,7 @@ cdef bint run_chunk(void* data, int64_t begin, int64_t end) noexcept nogil:
 
 cdef int32_t parallel(Runtime* runtime, Task task, void* closure, int64_t count) noexcept nogil:
     cdef Context* context = <Context*>runtime
-    cdef Loop loop = Loop(task, closure, context.entry, context.report, 0)
+    cdef Loop loop = Loop(task, closure, context, newest_scratch(context), 0)
     run_parallel(run_chunk, &loop, count)
     return <int32_t>loop.status
 
@@ -78,7 +98,7 @@ cdef void release(Runtime* runtime, void* memory) noexcept nogil:
 
 
 cdef int32_t fail(Runtime* runtime, int32_t check, const int64_t* values, int32_t count) noexcept nogil:
-    cdef Report* report = (<Context*>runtime).report
+    cdef Report* report = (<Context*>runtime).launch.report
     cdef int i
     if atomic_replace(&report.status, 0, check):
         for i in range(MAX_VALUES):
@@ -86,32 +106,76 @@ cdef int32_t fail(Runtime* runtime, int32_t check, const int64_t* values, int32_
     return check
 
 
-cdef int32_t callback(Runtime* runtime, int32_t site, Slot* slots) noexcept with gil:
-    cdef Context* context = <Context*>runtime
+@cython.final
+cdef class Lender:
+    """Knows, during one callback, whose memory the kernel is using."""
+
+    cdef Context* context
+
+    def owner_of(self, uintptr_t start, uintptr_t end):
+        """Return an object that keeps these addresses valid, or None if nothing can, as on the stack."""
+        cdef Context* context = self.context
+        if context == NULL:
+            return None
+        for array in <object>context.launch.arrays or ():
+            first = <uintptr_t>cnp.PyArray_DATA(array)
+            if cnp.PyArray_IS_C_CONTIGUOUS(array) and first <= start and end <= first + cnp.PyArray_NBYTES(array):
+                return array
+        owner = arena.pin(newest_scratch(context), <char*>start, <char*>end)
+        while owner is None and context.loop != NULL:
+            owner = arena.pin(context.loop.callers_scratch, <char*>start, <char*>end)
+            context = context.loop.caller
+        return owner
+
+
+cdef int call_python(Context* context, int32_t site, Slot* slots) except -1:
+    cdef Lender lender = Lender()
+    lender.context = context
     try:
-        (<Entry>context.entry).callbacks[site](<uintptr_t>slots)
-    except BaseException as error:
-        if atomic_replace(&context.report.status, 0, PYTHON_RAISED):
-            Py_INCREF(error)
-            context.report.exception = <PyObject*>error
-        return PYTHON_RAISED
+        (<Entry>context.launch.entry).callbacks[site](<uintptr_t>slots, lender)
+    finally:
+        lender.context = NULL
     return 0
+
+
+cdef int32_t callback(Runtime* runtime, int32_t site, Slot* slots) noexcept with gil:
+    cdef Report* report = (<Context*>runtime).launch.report
+    try:
+        return call_python(<Context*>runtime, site, slots)
+    except BaseException as error:
+        if atomic_replace(&report.status, 0, PYTHON_RAISED):
+            Py_INCREF(error)
+            report.exception = <PyObject*>error
+        return PYTHON_RAISED
+
+
+cdef void run_kernel(void* data) noexcept nogil:
+    cdef Launch* launch = <Launch*>data
+    cdef Context context
+    begin_context(&context, launch, NULL)
+    launch.status = launch.function(launch.args, &context.table)
+    end_context(&context)
+
+
+cdef inline int32_t start(Launch* launch) noexcept nogil:
+    launch.report.status = 0
+    if has_room(NEEDED_STACK_BYTES):
+        run_kernel(launch)
+    elif not run_on_spare_stack(run_kernel, launch):
+        launch.report.status = launch.status = NO_STACK
+    return launch.status
 
 
 cdef int32_t launch(KernelFunction function, PyObject* entry, Slot* args, Report* report) noexcept nogil:
     """Run a kernel. Unless the result is 0, pass it and `report` to `Entry.fail`."""
-    cdef Context context
-    report.status = 0
-    begin_context(&context, entry, report)
-    cdef int32_t status = function(args, &context.table)
-    end_context(&context)
-    return status
+    cdef Launch request = Launch(function, args, entry, <PyObject*>None, report, 0)
+    return start(&request)
 
 
 cdef class Entry:
     """A kernel that is ready to run, at an `address` that stays valid while `owner` lives.
 
-    `callbacks` has a function for each `call_packed` site, which takes the address of the site's slots.
+    `callbacks` has a function for each `call_packed` site, which takes the address of its slots and a Lender.
     """
 
     def __init__(self, uintptr_t address, signature, owner, callbacks=()):
@@ -123,14 +187,16 @@ cdef class Entry:
         # A callback on a worker thread needs the GIL, so its caller must not keep it.
         self.is_tiny = signature.work is not None and signature.work < TINY_WORK and not self.callbacks
 
-    cdef int run(self, Slot* args) except -1:
+    cdef int run(self, Slot* args, list arrays) except -1:
+        """Run the kernel, and raise if it fails. A callback may keep views of `arrays`, which `args` point to."""
         cdef Report report
+        cdef Launch request = Launch(self.function, args, <PyObject*>self, <PyObject*>arrays, &report, 0)
         cdef int32_t status
         if self.is_tiny:
-            status = launch(self.function, <PyObject*>self, args, &report)
+            status = start(&request)
         else:
             with nogil:
-                status = launch(self.function, <PyObject*>self, args, &report)
+                status = start(&request)
         return self.fail(status, &report) if status else 0
 
     cdef int fail(self, int32_t status, Report* report) except -1:
@@ -138,6 +204,8 @@ cdef class Entry:
             error = <object>report.exception
             Py_XDECREF(report.exception)
             raise error
+        if report.status == NO_STACK:
+            raise TVMError(f"{self.signature.name}: the thread's stack is too small, and no other fits in memory")
         # Threads may fail in different checks, and the values are those of the one that reported first.
         check = report.status or status
         values = [report.values[i] if report.status else 0 for i in range(MAX_VALUES)]

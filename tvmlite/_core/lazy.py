@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from tvmlite._core.errors import TVMAttributeError
@@ -16,6 +17,13 @@ def missing_name(module: str, name: str) -> TVMAttributeError:
     )
 
 
+def _import(module: str) -> ModuleType:
+    """Imports nest too deeply for a small stack, and modules compute constants that last."""
+    from tvmlite._core.insulation import insulated
+
+    return insulated(import_module)(module)
+
+
 def lazy_names(module: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """Return a `__getattr__` and a `__dir__` for `module`.
 
@@ -25,10 +33,10 @@ def lazy_names(module: str, homes: Mapping[str, str]) -> tuple[Callable[[str], A
 
     def load(name: str) -> Any:
         if name in homes:
-            namespace[name] = getattr(import_module(homes[name]), name)
+            namespace[name] = getattr(_import(homes[name]), name)
             return namespace[name]
         if name in namespace["__all__"]:
-            return import_module(f"{module}.{name}")
+            return _import(f"{module}.{name}")
         raise missing_name(module, name)
 
     return load, lambda: sorted({*namespace, *namespace["__all__"]})

@@ -48,6 +48,9 @@ cdef extern from "<pthread.h>" nogil:
 
     int pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*) noexcept nogil, void*)
     int pthread_join(pthread_t, void**)
+    pthread_t pthread_self()
+    int pthread_getattr_np(pthread_t, pthread_attr_t*)
+    int pthread_attr_getstack(const pthread_attr_t*, void**, size_t*)
     int pthread_attr_init(pthread_attr_t*)
     int pthread_attr_setstacksize(pthread_attr_t*, size_t)
     int pthread_attr_destroy(pthread_attr_t*)

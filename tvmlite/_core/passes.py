@@ -9,6 +9,7 @@ from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.function import PrimFunc
+from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import IRModule
 
 LAST_PHASE = 3
@@ -111,6 +112,7 @@ class Pass:
         """Return the result. `module` is a copy, which this may change."""
         raise NotImplementedError
 
+    @insulated
     def __call__(self, mod: IRModule) -> IRModule:
         if not isinstance(mod, IRModule):
             raise TVMTypeError(f"pass {self.info.name!r} takes an IRModule, got {type(mod).__name__}")

@@ -11,6 +11,7 @@ from numbers import Real
 
 import numpy as np
 
+from tvmlite._core.array_types import refuse_masked
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 
 
@@ -30,6 +31,8 @@ cdef object plain_number(value, str dtype):
     number = value
     shape = getattr(value, "shape", None)
     if isinstance(shape, tuple) and not shape and hasattr(value, "__array__"):
+        if isinstance(value, np.ndarray):
+            refuse_masked(value, "the scalar")
         number = value.item() if hasattr(value, "item") else np.asarray(value).item()
     elif hasattr(value, "dtype") and hasattr(value, "value"):
         number = value.value

@@ -8,4 +8,6 @@ cdef class Storage:
     cdef int key
     # Whether the memory came in a capsule that had no read-only flag, and so may leave in one.
     cdef bint came_unflagged
+    # Whether the array that it was imported from lent a copy, and not its own memory.
+    cdef readonly bint _is_copy
     cdef object __weakref__

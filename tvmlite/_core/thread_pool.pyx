@@ -4,15 +4,16 @@
 Each thread owns an equal share of the iterations, the same in every loop, so that data stays in its cache. It works
 through its share in shrinking chunks and then helps with the others. The caller takes part and waits only for threads
 that have joined, so a sleeping or descheduled worker delays nothing. The pool serves one loop at a time: a nested loop,
-or a second caller's, runs on its own thread.
+or a second caller's, runs on its own thread. Workers compute in the floating-point mode of the loop's caller.
 """
 
 from libc.signal cimport SIGBUS, SIGSEGV
-from libc.stdint cimport int64_t, intptr_t
+from libc.stdint cimport int64_t, intptr_t, uint64_t
 from libc.stdlib cimport getenv, strtol
 from posix.signal cimport sigdelset, sigfillset, sigset_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
+from tvmlite._core.float_mode cimport float_mode, set_float_mode
 from tvmlite._core.native cimport (
     allowed_cpus, atomic_add, atomic_load, atomic_replace, atomic_store, cpu_pause, pthread_atfork,
     pthread_attr_destroy, pthread_attr_init, pthread_attr_setstacksize, pthread_attr_t, pthread_cond_broadcast,
@@ -62,6 +63,7 @@ cdef struct Pool:
     bint stopping
     LoopBody body
     void* context
+    uint64_t float_mode
     int64_t grain
     Counter turn  # Odd while a loop is open for workers to join.
     Counter joined
@@ -135,6 +137,7 @@ cdef void* work(void* thread) noexcept nogil:
             atomic_add(&pool.joined.value, 1)
             # If the loop closed meanwhile, its caller may be gone.
             if atomic_load(&pool.turn.value) == turn:
+                set_float_mode(pool.float_mode)
                 take_part(<intptr_t>thread)
             if atomic_add(&pool.joined.value, -1) == 0:
                 wake(&pool.joined)
@@ -233,7 +236,7 @@ cdef void run_parallel(LoopBody body, void* context, int64_t count) noexcept nog
         stop_workers()
         start_workers(size)
     deal_shares(count)
-    pool.body, pool.context = body, context
+    pool.body, pool.context, pool.float_mode = body, context, float_mode()
     atomic_add(&pool.turn.value, 1)
     wake(&pool.turn)
     take_part(0)

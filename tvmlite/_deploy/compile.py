@@ -9,6 +9,7 @@ import numpy
 
 from tvmlite._codegen.target import as_target
 from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import IRModule
 from tvmlite._deploy.bytecode import assemble
 from tvmlite._deploy.executable import Executable
@@ -61,6 +62,7 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
+@insulated
 def compile_executable(
     mod: IRModule,
     params: Mapping[str, Any] | None,

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import IRModule
 from tvmlite._deploy.compile import compile_module
 from tvmlite._deploy.model import Model
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from tvmlite._deploy.offload import Accelerator
 
 
+@insulated
 def compile(
     source: Any,
     params: Mapping[str, Any] | None = None,
@@ -34,6 +36,7 @@ def compile(
     return compile_module(imported.module, None, target, output_names=imported.output_names)
 
 
+@insulated
 def export(
     source: Any,
     folder: str | os.PathLike[str],
@@ -58,6 +61,7 @@ def export(
     )
 
 
+@insulated
 def from_onnx(
     model: Any,
     shape: Shapes | None = None,

@@ -8,6 +8,7 @@ from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.expr import SizeVar
+from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import IRModule
 from tvmlite._frontends.imported import Shapes, UnsupportedOperators, apply_shapes
 from tvmlite._frontends.tflite_file import FileGraph, FileOperator, FileTensor, read_file
@@ -44,6 +45,7 @@ def read_tflite(source: Any, shapes: Shapes | None = None, dtypes: Mapping[str, 
     return IRModule.from_expr(Function(params, results[0] if len(results) == 1 else Tuple(results), attrs=attrs))
 
 
+@insulated
 def from_tflite(
     model: Any, shape_dict: Shapes | None = None, dtype_dict: Mapping[str, str] | None = None
 ) -> tuple[IRModule, dict[str, Any]]:

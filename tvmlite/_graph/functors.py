@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any
 
 from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.workers import Workers
 from tvmlite._graph.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, TupleWrapper, Var
 from tvmlite._graph.traverse import with_operands
 
@@ -29,8 +30,11 @@ _FRAMES_PER_LEVEL = 12
 
 
 def _on_new_stack(method: Callable[[Any], Any], node: Any) -> Any:
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(copy_context().run, method, node).result()
+    results, context = [], copy_context()
+    with Workers[None](1) as thread:
+        thread.submit(None, lambda: results.append(context.run(insulated(method), node)))
+        thread.next_done()
+    return results[0]
 
 
 class ExprFunctor:

@@ -14,6 +14,7 @@ from tvmlite._core.operators import is_index
 from tvmlite._core.phases import phase
 from tvmlite._core.stmt import NOTHING, Allocate, AssertStmt, BufferStore, For, LetStmt, SeqStmt, Stmt, While, sequence
 from tvmlite._core.walk import collect
+from tvmlite._lower.callback_results import check_callback_results
 from tvmlite._lower.loops import constant
 from tvmlite._lower.pipeline import INPUTS, ready_to_emit
 from tvmlite._lower.registers import escaping_storage, promote_to_registers
@@ -34,6 +35,7 @@ def prepare_kernel(function: PrimFunc, lanes: int) -> LoweredKernel:
     with phase("lower"):
         function = ready_to_emit(function, lanes)
         body, sizes = gate_parallel_loops(promote_to_registers(function.body, Analyzer())), _Sizes(function)
+        body = check_callback_results(body)
         stored, escaping = {store.buffer.data for store in collect(body, BufferStore)}, escaping_storage(body)
         inputs = function.attrs.get(INPUTS)
         params: list[Any] = list(function._arguments)

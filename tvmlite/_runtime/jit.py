@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from tvmlite._core.errors import TVMError
+from tvmlite._core.insulation import insulated
 from tvmlite._runtime import elf, half_floats
 from tvmlite._runtime.llvm import LOCK, binding
 
@@ -50,6 +51,7 @@ class _Places:
 _places = _Places()
 
 
+@insulated
 def link_object(code: bytes, symbols: Iterable[str]) -> JitLibrary:
     """Link an object file, and find `symbols` in it."""
     builder = binding.JITLibraryBuilder().add_object_img(code)

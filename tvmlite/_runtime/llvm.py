@@ -1,4 +1,8 @@
-"""llvmlite, initialised for this machine and safe across `fork`. It is slow to import, so import this lazily."""
+"""llvmlite, initialised for this machine and safe across `fork`. It is slow to import, so import this lazily.
+
+Its public interface runs one call at a time, under a lock that it hides. To compile on several threads, this module and
+`machine_code` use private names, which is why pyproject.toml bounds llvmlite's version from above.
+"""
 
 import os
 

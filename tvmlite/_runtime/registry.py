@@ -2,9 +2,10 @@
 
 import ctypes
 import itertools
+import math
 import weakref
 from collections.abc import Callable, Iterator
-from numbers import Integral, Real
+from numbers import Real
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,9 +13,13 @@ import numpy as np
 
 from tvmlite._core.array_types import STORED_AS, split_lanes
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.launch import Lender
 from tvmlite._core.storage import Storage
-from tvmlite._runtime.ndarray import NDArray, array, from_dlpack
+from tvmlite._runtime.ndarray import NDArray, array, as_numpy, from_dlpack
 from tvmlite._runtime.signature import ArrayArg, Callback, ScalarArg
+
+# A result that is no integer of 64 bits. It fails the check of any kernel that uses it.
+_NO_INTEGER = -(2**63)
 
 _functions: dict[str, Callable[..., Any]] = {}
 
@@ -49,29 +54,70 @@ def get_global_func(name: str, allow_missing: bool = False) -> Any:
     return _functions.get(name)
 
 
-def call_from_kernel(callback: Callback, address: int) -> None:
+def call_from_kernel(callback: Callback, address: int, lender: Lender) -> None:
     """Serve one `call_packed`, whose slots are at `address`."""
     function = get_global_func(callback.name)
     slots = ctypes.cast(address, _Slots)
     unread = (slots[index] for index in itertools.count())
-    args = [_read_argument(declared, unread) for declared in callback.args]
-    lent = [weakref.ref(arg) for arg in args if isinstance(arg, NDArray)]
+    loans = _Loans(lender)
+    args = [_read_argument(declared, unread, loans) for declared in callback.args]
     try:
         _write_result(slots[0], callback.result, function(*args))
     finally:
-        # The kernel's memory is only lent. An array that the function kept, or a traceback holds, becomes a copy.
         args.clear()
-        for reference in lent:
+        loans.end()
+
+
+class _Loans:
+    """The arrays that one callback gets. Whatever it keeps of them stays valid.
+
+    Memory that nothing can keep alive, such as the stack, is lent as a copy.
+    """
+
+    def __init__(self, lender: Lender) -> None:
+        self._lender = lender
+        self._arrays: list[weakref.ref[NDArray]] = []
+        # By their addresses: the kernel's bytes, those that are lent, and what both held at first.
+        self._copies: dict[tuple[int, int], tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+
+    def lend(self, address: int, dtype: str, shape: list[int]) -> NDArray:
+        element_type, lanes = split_lanes(dtype)
+        extents, stored_as = [*shape, lanes] if lanes > 1 else shape, STORED_AS[element_type]
+        memory = self._bytes(address, address + math.prod(extents) * stored_as.itemsize)
+        lent = from_dlpack(Storage(np.ndarray(extents, stored_as, memory), element_type, lanes))
+        self._arrays.append(weakref.ref(lent))
+        return lent
+
+    def end(self) -> None:
+        for memory, lent, before in self._copies.values():
+            # Other threads may be writing to the rest.
+            np.copyto(memory, lent, where=lent != before)
+        self._copies.clear()
+        # An array that the function kept, or a traceback holds, must not change as the kernel goes on.
+        for reference in self._arrays:
             if (kept := reference()) is not None:
                 kept._share(array(kept))
 
+    def _bytes(self, start: int, end: int) -> np.ndarray:
+        if start == end:
+            return np.empty(0, "uint8")
+        owner = self._lender.owner_of(start, end)
+        interface = {"version": 3, "data": (start, False), "shape": (end - start,), "typestr": "|u1"}
+        memory = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+        if owner is not None:
+            return memory
+        if (start, end) not in self._copies:
+            before = memory.copy()
+            self._copies[start, end] = memory, as_numpy(array(before)), before
+        return self._copies[start, end][1]
 
-def _read_argument(declared: ArrayArg | ScalarArg | str, slots: Iterator[_Slot]) -> Any:
+
+def _read_argument(declared: ArrayArg | ScalarArg | str, slots: Iterator[_Slot], loans: _Loans) -> Any:
     if isinstance(declared, str):
         return declared
     slot = next(slots)
     if isinstance(declared, ArrayArg):
-        return _view(slot.u, declared.dtype, [max(next(slots).i, 0) for _ in range(declared.ndim)])
+        return loans.lend(slot.u, declared.dtype, [max(next(slots).i, 0) for _ in range(declared.ndim)])
     if declared.dtype == "handle":
         return ctypes.c_void_p(slot.p)
     if declared.dtype == "bool":
@@ -81,19 +127,13 @@ def _read_argument(declared: ArrayArg | ScalarArg | str, slots: Iterator[_Slot])
     return slot.u if declared.dtype == "uint64" else slot.i
 
 
-def _view(address: int, dtype: str, shape: list[int]) -> NDArray:
-    element_type, lanes = split_lanes(dtype)
-    extents, stored_as = (*shape, lanes) if lanes > 1 else tuple(shape), STORED_AS[element_type]
-    interface = {"version": 3, "data": (address, False), "shape": extents, "typestr": stored_as.str}
-    elements = (
-        np.empty(extents, stored_as) if 0 in shape else np.asarray(SimpleNamespace(__array_interface__=interface))
-    )
-    return from_dlpack(Storage(elements, element_type, lanes))
-
-
 def _write_result(slot: _Slot, dtype: str, result: Any) -> None:
     # Most calls are statements, and whatever their function happens to return is no error.
+    if isinstance(result, np.ndarray | np.generic) and result.ndim == 0:
+        result = result.item()
+    if not isinstance(result, Real):
+        result = 0
     if "float" in dtype:
-        slot.f = float(result) if isinstance(result, Real) else 0.0
+        slot.f = float(result)
     else:
-        slot.u = int(result) if isinstance(result, Integral | np.bool_) else 0
+        slot.i = int(result) if abs(result) < 2**63 and result == int(result) else _NO_INTEGER
