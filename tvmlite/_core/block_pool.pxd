@@ -3,12 +3,13 @@ from libc.stdint cimport int64_t
 
 cdef enum:
     HEADER_BYTES = 64  # Also the alignment.
-    CLASS_COUNT = 29  # Class k holds 2**k bytes.
+    CLASS_COUNT = 29  # Class k holds up to 2**k bytes.
 
 cdef struct Block:
     Block* next
     int64_t references
     int64_t size_class  # 0 if the block is too large to keep.
+    int64_t capacity
     int64_t last_run
 
 cdef struct Pool:

@@ -1,7 +1,7 @@
 """The memory of the virtual machine: counted blocks that are used again, so that a warm run faults in no pages.
 
-One thread uses a pool at a time. Sizes round up to a power of two, which costs address space only: the pages past a
-tensor's end are never touched.
+One thread uses a pool at a time. Sizes round up, so that a block also serves a tensor that has grown a little. When
+memory is short they do not, and idle blocks go back to the system.
 """
 
 cimport cython
@@ -27,6 +27,8 @@ cdef extern from "numpy/arrayobject.h":
 cdef enum:
     # A block that this many runs did not need goes back to the system.
     RUNS_KEPT = 64
+    # Beyond this a size rounds up by a sixteenth at most, since address space may be limited.
+    LARGEST_POWER_OF_TWO = 1 << 20
     # Copying a result this small is cheaper than replacing its block.
     LARGEST_COPIED = 4096
     # A large result is new memory in each call, and huge pages spare it most of its faults.
@@ -60,21 +62,54 @@ cdef void drop_idle(Pool* pool, int64_t first_run_kept) noexcept nogil:
                 link = &block.next
 
 
+cdef Block* new_block(int64_t capacity) noexcept nogil:
+    cdef Block* block
+    cdef size_t first_page
+    if posix_memalign(<void**>&block, HEADER_BYTES, <size_t>capacity + HEADER_BYTES):
+        return NULL
+    if capacity >= SMALLEST_IN_HUGE_PAGES:
+        first_page = (<size_t>block + PAGE_BYTES) & ~<size_t>(PAGE_BYTES - 1)
+        madvise(<void*>first_page, capacity - PAGE_BYTES, MADV_HUGEPAGE)
+    block.capacity = capacity
+    return block
+
+
+cdef inline Block* take_idle(Block** idle, int64_t size) noexcept nogil:
+    """Unlink a block that holds `size` bytes. If all are too small, free one, which a larger one is to replace."""
+    cdef Block** link = idle
+    while link[0] != NULL and link[0].capacity < size:
+        link = &link[0].next
+    cdef Block* block = link[0]
+    if block != NULL:
+        link[0] = block.next
+    elif idle[0] != NULL:
+        too_small, idle[0] = idle[0], idle[0].next
+        free(too_small)
+    return block
+
+
+cdef inline int64_t rounded_up(int64_t size, int size_class) noexcept nogil:
+    if size_class == 0:
+        return size
+    cdef int64_t largest = <int64_t>1 << size_class
+    cdef int64_t step = largest if largest <= LARGEST_POWER_OF_TWO else largest >> 5
+    return (size + step - 1) & -step
+
+
 cdef Block* take(Pool* pool, int64_t size) noexcept nogil:
     """Return a block of `size` bytes with one reference, or NULL."""
-    cdef int size_class = 64 - leading_zeros(max(size, <int64_t>HEADER_BYTES) - 1)
-    cdef Block* block = NULL
+    size = max(size, <int64_t>HEADER_BYTES)
+    cdef int size_class = 64 - leading_zeros(size - 1)
     if size_class >= CLASS_COUNT:
         size_class = 0
-    else:
-        size, block = <int64_t>1 << size_class, pool.idle[size_class]
+    cdef Block* block = take_idle(&pool.idle[size_class], size)
+    if block == NULL:
+        block = new_block(rounded_up(size, size_class))
+    if block == NULL:
+        drop_idle(pool, pool.runs + 1)
+        block = new_block(size)
     if block != NULL:
-        pool.idle[size_class] = block.next
-    elif posix_memalign(<void**>&block, HEADER_BYTES, <size_t>size + HEADER_BYTES):
-        return NULL
-    elif size >= SMALLEST_IN_HUGE_PAGES:
-        madvise(<void*>((<size_t>block + PAGE_BYTES) & ~<size_t>(PAGE_BYTES - 1)), size - PAGE_BYTES, MADV_HUGEPAGE)
-    block.references, block.size_class, block.last_run = 1, size_class, pool.runs
+        block.references, block.size_class, block.last_run = 1, size_class, pool.runs
     return block
 
 
