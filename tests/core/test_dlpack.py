@@ -15,6 +15,7 @@ from tvmlite._runtime.signature import ArrayParam, Symbol
 
 NUMPY_DTYPES = [f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (16, 32, 64)]
 NUMPY_DTYPES += ["bool", "int8", "uint8", "complex64"]
+COPIED = 2
 SLOTS = ArrayParam("slots", "int64", (3,), True)
 
 
@@ -157,6 +158,58 @@ def test_torch_tensors_do_not_go_through_python(monkeypatch):
     assert address_seen(tensor) == tensor.data_ptr() != address_seen(tensor[::2])
 
 
+class Copier:
+    """Lends a copy whenever it may, and says so only if it `admits` it. Unless it `shares`, it has nothing else."""
+
+    def __init__(self, shares, admits=True):
+        self.memory, self.shares, self.admits = memory(), shares, admits
+
+    def __dlpack__(self, max_version=None, copy=None):
+        if copy is False and not self.shares:
+            raise BufferError("there is no memory to share")
+        lent = self.memory if copy is False else self.memory.copy()
+        self.producer = Producer(lent, (12,), major=1, flags=COPIED if self.admits and copy is not False else 0)
+        return self.producer.__dlpack__()
+
+
+def test_a_producer_is_asked_for_its_own_memory():
+    willing = Copier(shares=True, admits=False)
+    assert address_seen(willing, writes=True) == willing.memory.ctypes.data
+    assert np.shares_memory(nd.from_dlpack(willing), willing.memory)
+
+
+@pytest.mark.parametrize(
+    "source", [Copier(False), Copier(False, admits=False), Producer(memory(), (12,), major=1, flags=COPIED)]
+)
+def test_a_copy_serves_as_an_input_but_not_as_an_output_or_a_view(source):
+    assert address_seen(source) and nd.array(source).numpy().tolist() == memory().tolist()
+    for misuse in (lambda: address_seen(source, writes=True), lambda: nd.from_dlpack(source)):
+        with pytest.raises(tvm.TVMError, match="lends only a copy"):
+            misuse()
+
+
+def test_a_capsule_of_a_copy_is_memory_like_any_other():
+    original = nd.array(memory())
+    with pytest.raises(tvm.TVMError, match="lends only a copy"):
+        address_seen(original.__dlpack__(max_version=(1, 0), copy=True), writes=True)
+    copy = nd.from_dlpack(original.__dlpack__(max_version=(1, 0), copy=True))
+    assert address_seen(copy, writes=True) != address_seen(original.__dlpack__(max_version=(1, 0), copy=False))
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(None, None, 2)], ids=["in place", "staged"])
+def test_autograd_learns_of_a_write_to_a_tensor_that_it_saved(part):
+    torch = require("torch")
+    weight, data = torch.ones(4, requires_grad=True), torch.arange(4.0)
+    loss = (weight * data).sum()
+    address_seen(data[part])
+    loss.backward(retain_graph=True)
+    address_seen(data[part], writes=True)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        assert address_seen(torch.ones(4)[part], writes=True)
+
+
 def test_what_torch_keeps_beside_the_memory():
     torch = require("torch")
     tracked = torch.nn.Parameter(torch.ones(4))
@@ -166,6 +219,11 @@ def test_what_torch_keeps_beside_the_memory():
     negated = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
     assert nd.from_dlpack(negated).numpy().tolist() == [-2, -4]
     assert address_seen(negated[:1]) != negated.data_ptr()
+    contiguous = negated.as_strided((3,), (1,))
+    recorder, slots = slot_recorder([ArrayParam("X", "float32", (3,), False), SLOTS], "n"), np.zeros(3, "int64")
+    for tensor in (tracked[:3], contiguous, contiguous.resolve_neg(), contiguous):
+        recorder(tensor, slots)
+        assert (slots[0] == tensor.data_ptr()) != tensor.is_neg()
     for unusable, cause in [(torch.ones(4, device="meta"), "device meta"), (torch.ones(4).to_sparse(), "dense")]:
         with pytest.raises(tvm.TVMError, match=f"'X'.*{cause}"):
             address_seen(unusable)

@@ -42,6 +42,24 @@ def test_copyfrom_casts_and_copyto_does_not():
     assert moved.numpy().tolist() == [3, 4] and not np.shares_memory(moved, a)
 
 
+@pytest.mark.parametrize(
+    "dtype, values",
+    [("int8", [128]), ("uint8", np.int8([-1])), ("int32", [np.nan]), ("int64", np.float32([2**63])), ("float32", [1j])],
+)
+def test_copyfrom_refuses_what_the_dtype_cannot_hold_and_writes_nothing(dtype, values):
+    a = nd.array(np.ones(1, dtype))
+    for source in (values, nd.array(values)):
+        with pytest.raises(tvm.TVMError, match="cannot hold"):
+            a[:] = source
+    assert a.numpy() == 1
+
+
+def test_a_list_keeps_its_integers():
+    assert nd.array([2**64 - 1, 1]).numpy().tolist() == [2**64 - 1, 1]
+    with pytest.raises(tvm.TVMError, match="cannot hold"):
+        nd.array([2**63 + 1, -1])
+
+
 def test_numpy_views_share_memory_unless_they_must_not():
     a = nd.array([1, 2])
     np.asarray(a)[0] = 5
@@ -73,7 +91,7 @@ def test_bfloat16_is_values_with_ml_dtypes_and_bits_without(monkeypatch):
     "action, message",
     [
         (lambda: nd.array(np.zeros(2, ">f4")), "byte order"),
-        (lambda: nd.array(["a"]), "got <U1"),
+        (lambda: nd.array(["a"]), "needs numbers"),
         (lambda: nd.array([[1], [1, 2]]), "equal lengths"),
         (lambda: nd.array([1], tvm.device("cuda")), r"cuda\(0\)"),
         (lambda: nd.array([1], "cpu"), "expected a device"),

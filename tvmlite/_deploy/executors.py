@@ -5,6 +5,7 @@ from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir_module import GlobalVar, IRModule
+from tvmlite._deploy.built_in_weights import BuiltInWeights
 from tvmlite._deploy.compile import as_module, compile_executable, interface_of
 from tvmlite._deploy.executable import Executable
 from tvmlite._deploy.graph_module import GraphFactory
@@ -40,8 +41,9 @@ def build(
     """Compile "main" for `contrib.graph_executor`. `params` become constants."""
     if params is None and isinstance(target_host, Mapping) and "kind" not in target_host:
         params = target_host
-    executable = compile_executable(as_module(ir_mod), params, target, ["main"])
-    return GraphFactory(executable, mod_name, frozenset(params or ()))
+    module = as_module(ir_mod)
+    executable = compile_executable(module, params, target, ["main"])
+    return GraphFactory(executable, mod_name, BuiltInWeights(module["main"], params or {}))
 
 
 def _as_value(argument: Any) -> Any:

@@ -1,14 +1,15 @@
 """TVM's graph executor: the virtual machine behind an interface that keeps its inputs and outputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy
 
 from tvmlite._core.errors import TVMError, TVMIndexError, TVMKeyError, TVMTypeError, TVMValueError
+from tvmlite._deploy.built_in_weights import BuiltInWeights
 from tvmlite._deploy.executable import Executable
-from tvmlite._deploy.interface import TensorInfo, convert, nest, numpy_dtype, tensors_of
+from tvmlite._deploy.interface import TensorInfo, cast_to, convert, nest, numpy_dtype, tensors_of
 from tvmlite._deploy.virtual_machine import as_ndarray
 from tvmlite._runtime.device import check_device
 from tvmlite._runtime.ndarray import NDArray, array, as_numpy
@@ -21,8 +22,8 @@ class GraphFactory:
     As in TVM 0.6, it also unpacks to `graph, lib, params`. The parameters are inside `lib`, so the last is empty.
     """
 
-    def __init__(self, executable: Executable, name: str, bound_names: frozenset[str]) -> None:
-        self._executable, self._name, self._bound_names = executable, name, bound_names
+    def __init__(self, executable: Executable, name: str, weights: BuiltInWeights) -> None:
+        self._executable, self._name, self._weights = executable, name, weights
 
     def get_graph_json(self) -> str:
         """Return a stand-in for TVM's description of the graph, which `graph_executor.create` accepts."""
@@ -54,13 +55,20 @@ class GraphFactory:
         return iter((self.get_graph_json(), self.get_lib(), self.get_params()))
 
 
+def _copy_for(info: TensorInfo, value: Any) -> numpy.ndarray:
+    (values,) = convert(info.name, info, cast_to(info, value))
+    if any(isinstance(size, int) and size != extent for size, extent in zip(info.shape, values.shape)):
+        raise TVMValueError(f"the input {info} got the shape {values.shape}")
+    return as_numpy(array(values))
+
+
 class GraphModule:
     """Set the inputs, `run`, and get the outputs. Tuples are flattened. The shapes may change between runs."""
 
     def __init__(self, module: GraphFactory) -> None:
         if not isinstance(module, GraphFactory):
             raise TVMTypeError(f'expected lib["default"](device) of a relay.build, got {type(module).__name__}')
-        self._function, self._bound_names = module._executable._function("main"), module._bound_names
+        self._function, self._weights = module._executable._function("main"), module._weights
         self._interface = self._function.interface
         self._input_infos: list[TensorInfo] = tensors_of(self._interface.params)
         self._output_infos: list[TensorInfo] = tensors_of(self._interface.result)
@@ -73,24 +81,30 @@ class GraphModule:
             raise TVMValueError(f"there is no input {key!r}; the inputs are {', '.join(map(str, self._input_infos))}")
         return place
 
-    def set_input(self, key: int | str | None = None, value: Any = None, **params: Any) -> None:
-        """Copy inputs in, converted to their dtypes. A parameter that `relay.build` was given is fixed, and skipped."""
-        for name, given in [*([] if key is None else [(key, value)]), *params.items()]:
+    def set_input(self, /, key: Any = None, value: Any = None, **params: Any) -> None:
+        """Copy inputs in, converted to their dtypes. A weight that `relay.build` was given must keep its value."""
+        if isinstance(key, str | Integral):
+            self._set_inputs({key: value} | params)
+        else:
+            # Attention's inputs have the very names of these two parameters.
+            named = {name: given for name, given in (("key", key), ("value", value)) if given is not None}
+            self._set_inputs(named | params)
+
+    def _set_inputs(self, inputs: Mapping[Any, Any]) -> None:
+        copies: dict[int, numpy.ndarray] = {}
+        for name, given in inputs.items():
             if name in self._interface.names and isinstance(self._layout(name), tuple):
-                for info, part in zip(tensors_of(self._layout(name)), convert(str(name), self._layout(name), given)):
-                    self._store(self._place(info.name), part)
-            elif name not in self._bound_names:
-                self._store(self._place(name), given)
+                for info, part in zip(tensors_of(self._layout(name)), convert(name, self._layout(name), given)):
+                    copies[self._place(info.name)] = _copy_for(info, part)
+            elif name in self._weights:
+                self._weights.check_unchanged(name, given)
+            else:
+                place = self._place(name)
+                copies[place] = _copy_for(self._input_infos[place], given)
+        self._inputs |= copies
 
     def _layout(self, name: Any) -> Any:
         return self._interface.params[self._interface.position_of(name)]
-
-    def _store(self, place: int, value: Any) -> None:
-        info = self._input_infos[place]
-        (copy,) = convert(info.name, info, as_numpy(array(value)).astype(numpy_dtype(info.dtype), copy=False))
-        if any(isinstance(size, int) and size != extent for size, extent in zip(info.shape, copy.shape)):
-            raise TVMValueError(f"the input {info} got the shape {copy.shape}")
-        self._inputs[place] = copy
 
     def _arguments(self) -> tuple[Any, ...]:
         missing = [str(info) for place, info in enumerate(self._input_infos) if place not in self._inputs]
@@ -98,9 +112,9 @@ class GraphModule:
             raise TVMTypeError(f"missing input {', '.join(missing)}: call set_input first")
         return nest(self._interface.params, map(self._inputs.__getitem__, range(len(self._input_infos))))
 
-    def run(self, **input_dict: Any) -> None:
+    def run(self, /, **input_dict: Any) -> None:
         """Set these inputs, and compute the outputs."""
-        self.set_input(**input_dict)
+        self._set_inputs(input_dict)
         self._outputs = self._function(self._arguments(), {})
 
     def get_num_inputs(self) -> int:
@@ -148,7 +162,7 @@ class GraphModule:
     ) -> BenchmarkResult:
         """Time `run`, as `time_evaluator` does. An input of static shape that was never set is zeros."""
         check_device(device)
-        self.set_input(**kwargs)
+        self._set_inputs(kwargs)
         for place in range(self.get_num_inputs()):
             self.get_input(place)
         return measure(self._function, number, repeat, min_repeat_ms or 0, (self._arguments(), {}))

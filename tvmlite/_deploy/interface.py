@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy
 
-from tvmlite._core.array_types import STORED_AS
+from tvmlite._core.array_types import STORED_AS, exact_array, is_in_numpy
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._runtime.ndarray import as_numpy, empty
+from tvmlite._runtime.ndarray import as_numpy, empty, read_array
 
 
 @dataclass(frozen=True)
@@ -108,24 +108,27 @@ def convert(name: str, layout: Layout, value: Any) -> list[numpy.ndarray]:
     return [array for i, pair in enumerate(zip(layout, value)) for array in convert(f"{name}.{i}", *pair)]
 
 
-def _from_python(info: TensorInfo, value: Any) -> numpy.ndarray:
-    """Return numbers or lists of them in the dtype of `info`. Only a float dtype may round them."""
-    try:
-        exact = numpy.asarray(value)
-    except ValueError as error:
-        raise TVMValueError(f"the input {info} got lists that are not an array: {error}") from None
-    if exact.dtype.kind not in "biuf":
-        raise TVMTypeError(f"the input {info} needs numbers, got {value!r:.80}")
-    with numpy.errstate(all="ignore"):
-        array = exact.astype(numpy_dtype(info.dtype))
-    if "float" not in info.dtype and not numpy.array_equal(array, exact):
-        raise TVMValueError(f"the input {info} cannot hold {value!r:.80}")
-    return array
+def cast_to(info: TensorInfo, value: Any) -> numpy.ndarray:
+    """Return numbers, lists or any array in the dtype of `info`. Only a float dtype may round them."""
+    dtype = numpy_dtype(info.dtype)
+    if not isinstance(value, int | float | list | tuple | numpy.ndarray):
+        source = read_array(value)
+        if source._element_type != info.dtype:
+            _check_castable(info, source._element_type)
+        value = as_numpy(source)
+    if not isinstance(value, numpy.ndarray) or value.dtype != dtype:
+        _check_castable(info, info.dtype)
+    return exact_array(value, dtype, f"the input {info}")
+
+
+def _check_castable(info: TensorInfo, dtype: str) -> None:
+    if not is_in_numpy(dtype) and numpy_dtype(dtype) == STORED_AS[dtype]:
+        raise TVMTypeError(f"the input {info} needs a cast, which for {dtype} needs the package ml_dtypes")
 
 
 def _as_array(info: TensorInfo, value: Any) -> numpy.ndarray:
     if isinstance(value, int | float | list | tuple):
-        array = _from_python(info, value)
+        array = cast_to(info, value)
     else:
         try:
             array = numpy.asarray(value) if isinstance(value, numpy.generic) else as_numpy(value)

@@ -6,7 +6,7 @@ from typing import Any
 
 from tvmlite._core.binder import Binder
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._runtime.ndarray import NDArray, from_dlpack
+from tvmlite._runtime.ndarray import NDArray, from_dlpack, wrap
 
 Kernel = Callable[..., Any]
 
@@ -16,7 +16,7 @@ def convert_func(tvm_func: Kernel, tensor_type: type, to_dlpack_func: Callable[[
     _check_callable(tvm_func)
 
     def call(*args: Any) -> Any:
-        return tvm_func(*(from_dlpack(to_dlpack_func(arg)) if isinstance(arg, tensor_type) else arg for arg in args))
+        return tvm_func(*(wrap(to_dlpack_func(arg)) if isinstance(arg, tensor_type) else arg for arg in args))
 
     return call
 

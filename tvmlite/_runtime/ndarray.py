@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tvmlite._core.array_types import STORED_AS, is_in_numpy, name_of, split_lanes
+from tvmlite._core.array_types import STORED_AS, exact_array, is_in_numpy, name_of, refuse_masked, split_lanes
 from tvmlite._core.dlpack import import_array
 from tvmlite._core.dlpack_export import TVMBufferError, exchange_capsule, export_capsule
 from tvmlite._core.errors import TVMTypeError, TVMValueError
@@ -51,8 +51,12 @@ class NDArray(Storage):
     asnumpy = numpy
 
     def copyfrom(self, source_array: Any) -> "NDArray":
-        """Fill this array from another of the same shape, casting its values, and return this array."""
-        source = source_array if isinstance(source_array, np.ndarray) else _read(source_array)
+        """Fill this array from another of the same shape, and return this array.
+
+        The values are cast. An integer dtype drops their fractions, and refuses those that are beyond its range.
+        """
+        source = source_array if isinstance(source_array, np.ndarray) else read_array(source_array)
+        refuse_masked(source, "copyfrom: the source")
         values = source if isinstance(source, np.ndarray) else as_numpy(source)
         if not self._elements.flags.writeable:
             raise TVMValueError("copyfrom: expected a writable array to copy into, got a read-only one")
@@ -66,6 +70,8 @@ class NDArray(Storage):
             raise TVMTypeError(f"copyfrom: casting {values.dtype} to {self.dtype} needs the package ml_dtypes")
         if isinstance(source, Storage) and source._element_type != self._element_type:
             _check_castable(source, values)
+        if target.dtype.kind in "iu" or values.dtype.kind == "c":
+            values = _without_loss(values, target.dtype)
         try:
             np.copyto(target, values, casting="unsafe")
         except (TypeError, ValueError, OverflowError) as error:
@@ -154,7 +160,7 @@ def empty(shape: Any, dtype: Any = "float32", device: Device = CPU, *, ctx: Devi
 
 def array(arr: Any, device: Device = CPU, *, ctx: Device | None = None) -> NDArray:
     """Return a copy of any array, nested list or number. `ctx` is the old name of `device`."""
-    source = _view(_read(arr))
+    source = _view(read_array(arr))
     copy = empty(source.shape, source.dtype, ctx or device)
     np.copyto(copy._elements, source._elements)
     return copy
@@ -162,15 +168,22 @@ def array(arr: Any, device: Device = CPU, *, ctx: Device | None = None) -> NDArr
 
 def from_dlpack(dltensor: Any) -> NDArray:
     """Share the memory of a DLPack capsule, or of anything with `__dlpack__` or the buffer protocol."""
-    return _view(import_array(dltensor))
+    storage = import_array(dltensor)
+    # A capsule is the memory itself, wherever its values came from.
+    if storage._is_copy and not _is_capsule(dltensor):
+        raise TVMBufferError(
+            f"from_dlpack: expected an array that shares its memory, got a {type(dltensor).__name__} that lends only "
+            "a copy: use nd.array"
+        )
+    return _view(storage)
 
 
 # Pickles name this function, so it goes by its public name.
 empty.__module__ = "tvmlite.nd"
 
 
-def wrap(values: np.ndarray) -> NDArray:
-    """Return an NDArray that shares the memory of a NumPy array."""
+def wrap(values: object) -> NDArray:
+    """Return an NDArray of the memory that an array lends. It is read-only if that is a copy."""
     return _view(import_array(values))
 
 
@@ -194,14 +207,22 @@ def _view(storage: Storage, device: Device = CPU) -> NDArray:
     return view
 
 
-def _read(source: Any) -> Storage:
-    if hasattr(source, "__dlpack__") or type(source).__name__ == "PyCapsule":
+def read_array(source: object) -> Storage:
+    """Return the elements of any array, nested list or number, if possible without a copy."""
+    if hasattr(source, "__dlpack__") or _is_capsule(source):
         return import_array(source)
-    try:
-        values = np.asarray(source)
-    except (TypeError, ValueError) as error:
-        raise TVMValueError(f"expected an array, a number or lists of equal lengths: {error}") from None
-    return import_array(values)
+    return import_array(exact_array(source, None, "the array"))
+
+
+def _is_capsule(source: object) -> bool:
+    return type(source).__name__ == "PyCapsule"
+
+
+def _without_loss(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Cast `values`, which may lose their fractions or be rounded, and nothing else."""
+    if "float" in values.dtype.name:
+        values = np.trunc(values)
+    return exact_array(values, dtype, "copyfrom: the array")
 
 
 def _check_castable(source: Storage, values: np.ndarray) -> None:
