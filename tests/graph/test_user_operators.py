@@ -77,3 +77,28 @@ def test_an_operator_needs_a_new_name_and_a_definition():
     registry.register("test.undefined")
     with pytest.raises(tvmlite.TVMError, match="register_compute"):
         relay.transform.InferType()(module([x := tensor("x", 1)], registry.get("test.undefined")(x)))
+
+
+@pytest.mark.parametrize("kind", EXECUTORS)
+def test_a_callback_may_keep_views_of_what_the_machine_would_use_again(kind):
+    kept, name = [], f"test.doubled_{kind}"
+
+    @tvmlite.register_func(name, override=True)
+    def double_in_two_steps(source, target, step):
+        kept.append(np.asarray(target))
+        kept[-1][step::2] = 2 * np.asarray(source)[step::2]
+
+    def steps(ins, outs):
+        calls = [tvmlite.tir.call_packed(name, ins[0], outs[0], step) for step in (0, 1)]
+        return tvmlite.tir.SeqStmt(list(map(tvmlite.tir.Evaluate, calls)))
+
+    registry.register(name)
+    registry.get(name).add_type_rel("Same", lambda types, attrs: types[0])
+    registry.register_compute(name, lambda _, inputs, out: [te.extern(inputs[0].shape, inputs, steps)])
+    x, doubled = tensor("x", ANY), registry.get(name)
+    run = runner(kind, module([x], -doubled(-doubled(-relay.concatenate([x, x], 0)))))
+    data = numbers(3000)
+    for factor in (1, 5):
+        np.testing.assert_array_equal(run(data * factor), np.tile(data * factor, 2) * -4)
+    assert np.shares_memory(kept[0], kept[1])
+    np.testing.assert_array_equal(kept[1], np.tile(data, 2) * -2)

@@ -210,7 +210,7 @@ cdef class Binder:
                 raise type(error)(f"{self._signature.name}: argument {name!r}: {error}") from error.__cause__
             if call.writes_to_others:
                 self.report_writes(args)
-            if self.entry.callbacks:
+            if self.entry.calls_python:
                 self.entry.run(call.slots, self.arrays_in_use(&call, copies))
             else:
                 self.entry.run(call.slots, None)

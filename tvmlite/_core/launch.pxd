@@ -33,6 +33,7 @@ cdef class Entry:
     cdef KernelFunction function
     cdef readonly object signature
     cdef readonly bint is_tiny
+    cdef bint calls_python
     cdef tuple callbacks
     cdef object owner
 

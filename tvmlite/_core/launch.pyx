@@ -5,13 +5,16 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.string cimport memcpy
 
 from tvmlite._core cimport arena
 from tvmlite._core.native cimport atomic_load, atomic_replace
 from tvmlite._core.stacks cimport has_room, run_on_spare_stack
 from tvmlite._core.thread_pool cimport check_environment, run_parallel
 
+from tvmlite._core.array_types import STORED_AS, split_lanes
 from tvmlite._core.errors import TVMError
+from tvmlite._core.staging import aligned_empty
 
 cnp.import_array()
 
@@ -138,15 +141,18 @@ cdef int call_python(Context* context, int32_t site, Slot* slots) except -1:
     return 0
 
 
+cdef int32_t report_exception(Report* report, error) noexcept:
+    if atomic_replace(&report.status, 0, PYTHON_RAISED):
+        Py_INCREF(error)
+        report.exception = <PyObject*>error
+    return PYTHON_RAISED
+
+
 cdef int32_t callback(Runtime* runtime, int32_t site, Slot* slots) noexcept with gil:
-    cdef Report* report = (<Context*>runtime).launch.report
     try:
         return call_python(<Context*>runtime, site, slots)
     except BaseException as error:
-        if atomic_replace(&report.status, 0, PYTHON_RAISED):
-            Py_INCREF(error)
-            report.exception = <PyObject*>error
-        return PYTHON_RAISED
+        return report_exception((<Context*>runtime).launch.report, error)
 
 
 cdef void run_kernel(void* data) noexcept nogil:
@@ -166,10 +172,43 @@ cdef inline int32_t start(Launch* launch) noexcept nogil:
     return launch.status
 
 
+cdef cnp.ndarray copy_of_argument(param, void* data, Slot* sizes):
+    element, lanes = split_lanes(param.dtype)
+    shape = [size if isinstance(size, int) else sizes[<size_t>size.index].i for size in param.shape]
+    cdef cnp.ndarray copy = aligned_empty([*shape, lanes], STORED_AS[element])
+    memcpy(cnp.PyArray_DATA(copy), data, cnp.PyArray_NBYTES(copy))
+    return copy
+
+
+cdef int32_t start_on_copies(Launch* launch) noexcept with gil:
+    """Give the kernel arrays that a callback may keep views of, in place of memory that its caller uses again."""
+    cdef Slot* args = launch.args
+    cdef size_t index
+    cdef list copies = [], outputs = []
+    params = (<Entry>launch.entry).signature.params
+    try:
+        for index, param in enumerate(params):
+            if hasattr(param, "shape") and param.strides is None:
+                copy = copy_of_argument(param, args[index].p, args + len(params))
+                copies.append(copy)
+                if param.writes:
+                    outputs.append((<uintptr_t>args[index].p, copy))
+                args[index].p = cnp.PyArray_DATA(copy)
+    except BaseException as error:
+        launch.report.status = 0
+        return report_exception(launch.report, error)
+    launch.arrays = <PyObject*>copies
+    with nogil:
+        start(launch)
+    for address, copy in outputs:
+        memcpy(<void*><uintptr_t>address, cnp.PyArray_DATA(copy), cnp.PyArray_NBYTES(copy))
+    return launch.status
+
+
 cdef int32_t launch(KernelFunction function, PyObject* entry, Slot* args, Report* report) noexcept nogil:
-    """Run a kernel. Unless the result is 0, pass it and `report` to `Entry.fail`."""
+    """Run a kernel, which may change `args`. Unless the result is 0, pass it and `report` to `Entry.fail`."""
     cdef Launch request = Launch(function, args, entry, <PyObject*>None, report, 0)
-    return start(&request)
+    return start_on_copies(&request) if (<Entry>entry).calls_python else start(&request)
 
 
 cdef class Entry:
@@ -184,8 +223,9 @@ cdef class Entry:
         self.signature = signature
         self.owner = owner
         self.callbacks = tuple(callbacks)
+        self.calls_python = len(self.callbacks) > 0
         # A callback on a worker thread needs the GIL, so its caller must not keep it.
-        self.is_tiny = signature.work is not None and signature.work < TINY_WORK and not self.callbacks
+        self.is_tiny = signature.work is not None and signature.work < TINY_WORK and not self.calls_python
 
     cdef int run(self, Slot* args, list arrays) except -1:
         """Run the kernel, and raise if it fails. A callback may keep views of `arrays`, which `args` point to."""
