@@ -106,6 +106,16 @@ def test_callbacks_in_a_parallel_loop_share_their_scratch(target):
     assert np.shares_memory(*kept)
 
 
+def test_no_later_stage_takes_over_what_a_callback_has_seen():
+    kept = []
+    tvm.register_func("test.chain", lambda a, b: kept.append(np.asarray(b.copyfrom(a.numpy() + 1))), override=True)
+    x = y = te.placeholder((1000,))
+    for _ in range(5):
+        y = te.extern(x.shape, [y], lambda ins, outs: tir.call_packed("test.chain", ins[0], outs[0]))
+    tvm.build(te.create_schedule(y.op), [x, y])(np.zeros(1000, "float32"), np.zeros(1000, "float32"))
+    assert [set(view.tolist()) for view in kept] == [{1}, {2}, {3}, {4}, {5}]
+
+
 def test_kept_scratch_costs_its_own_size_and_only_while_it_is_kept():
     kept = []
     kernel = kernel_lending_scratch(lambda a: kept.append(np.asarray(a)), 16)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tvmlite._codegen.c_expressions import Expressions
 from tvmlite._codegen.c_syntax import Binding, Code, as_pointer, c_type, infix, literal
 from tvmlite._codegen.c_unit import Unit
-from tvmlite._codegen.queries import imported_sources, lent_to_python, out_of_memory
+from tvmlite._codegen.queries import imported_sources, out_of_memory
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import SYMBOL_PREFIX, Reports
 from tvmlite._codegen.statements import StatementEmitter
@@ -20,6 +20,7 @@ from tvmlite._core.operators import cast
 from tvmlite._core.stmt import Allocate, For, ForKind, Stmt
 from tvmlite._core.trampoline import Steps
 from tvmlite._core.walk import collect
+from tvmlite._lower.callbacks import lent_to_python
 from tvmlite._lower.kernel import LoweredKernel, prepare_kernel
 from tvmlite._runtime.signature import ArrayParam, Signature
 

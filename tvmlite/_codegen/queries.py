@@ -19,8 +19,7 @@ from tvmlite._core.expr import (
     StringImm,
     Var,
 )
-from tvmlite._core.intrinsics import is_call, message, quoted
-from tvmlite._core.node import has_effects
+from tvmlite._core.intrinsics import message, quoted
 from tvmlite._core.operators import cast
 from tvmlite._core.stmt import Allocate, AttrStmt, BufferStore, LetStmt, Stmt
 from tvmlite._core.walk import collect
@@ -58,12 +57,6 @@ def written_storage(body: Stmt) -> dict[Var, None]:
 def is_opaque(call: Call) -> bool:
     """Return whether this very call, its arguments aside, may write to any storage."""
     return call.op.name in ("tir.call_extern", "tir.call_llvm_intrin", "tir.tvm_call_packed")
-
-
-def lent_to_python(body: Stmt) -> set[Var]:
-    """Return the variables that callbacks get. Python may keep a view of such storage, so it stays off the stack."""
-    calls = collect(body, Call) if has_effects(body) else []
-    return {var for call in calls if is_call(call, "tir.tvm_call_packed") for var in collect(call, Var)}
 
 
 def lanewise_arguments(call: Call) -> list[PrimExpr]:

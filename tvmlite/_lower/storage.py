@@ -14,6 +14,7 @@ from tvmlite._core.expr import IntImm, PrimExpr, Var
 from tvmlite._core.operators import as_index
 from tvmlite._core.stmt import Allocate, Stmt, sequence
 from tvmlite._core.walk import substitute
+from tvmlite._lower.callbacks import lent_to_python
 from tvmlite._lower.loops import Loop
 
 # Smaller buffers keep storage of their own, which may become registers.
@@ -77,12 +78,13 @@ def with_shared_storage(
     free: dict[str, list[_Block]] = defaultdict(list)
     freed_by: dict[Any, list[_Block]] = defaultdict(list)
     moved: dict[Var, PrimExpr] = {}
+    lent = {var for stage in stages for var in lent_to_python(stage.stmt)}
     for stage in stages:
         for buffer in stage.buffers:
             if buffer.data in arguments:
                 continue
             block, candidates = _Block.of(buffer), free[buffer.dtype]
-            is_shared = block.is_worth_sharing()
+            is_shared = block.is_worth_sharing() and buffer.data not in lent
             # Trying only the most recent keeps the search linear, and their memory is the warmest.
             found = next((old for old in candidates[:-9:-1] if is_shared and old.take_in(block, analyzer)), None)
             if found is None:

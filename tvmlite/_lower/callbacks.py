@@ -1,4 +1,4 @@
-"""Checks what a Python function returns to `call_packed`, wherever a kernel uses it."""
+"""What a kernel must allow for when it calls Python: views that are kept, and results that do not fit."""
 
 from tvmlite._core.dtype import INT32, INT64
 from tvmlite._core.expr import Call, Let, PrimExpr, Var
@@ -6,7 +6,18 @@ from tvmlite._core.intrinsics import checked, is_call, message, quoted
 from tvmlite._core.node import has_effects
 from tvmlite._core.operators import cast
 from tvmlite._core.stmt import Evaluate, Stmt
-from tvmlite._core.walk import rewrite
+from tvmlite._core.walk import collect, rewrite
+
+_CALLBACK = "tir.tvm_call_packed"
+
+
+def lent_to_python(body: Stmt) -> set[Var]:
+    """Return the variables that callbacks get.
+
+    Python may keep a view of such storage, so it stays off the stack, and no later tensor takes it over.
+    """
+    calls = collect(body, Call) if has_effects(body) else []
+    return {var for call in calls if is_call(call, _CALLBACK) for var in collect(call, Var)}
 
 
 def check_callback_results(body: Stmt) -> Stmt:
@@ -20,7 +31,7 @@ def check_callback_results(body: Stmt) -> Stmt:
         if isinstance(node, Evaluate):
             call = unchecked.get(node.value.var) if isinstance(node.value, Let) else None
             return None if call is None else Evaluate(call)
-        if not is_call(node, "tir.tvm_call_packed") or node._type is not INT32:
+        if not is_call(node, _CALLBACK) or node._type is not INT32:
             return None
         result = Var("result", INT64)
         unchecked[result] = node
