@@ -61,7 +61,7 @@ def export_module(
     require_replaceable(Path(folder), [f"{name}.h", f"{name}.c", *["main.c"] * (sample_inputs is not None)])
     target = as_target("c")
     # Patterns see the operators and the weights that the model has.
-    with PassContext(disabled_pass=["SimplifyInference", "FoldScaleAxis"]):
+    with PassContext(disabled_pass=["SimplifyInference"]):
         plain = optimize(mod, params, target, layouts=False)
     require_static(plain["main"])
     function, offloads = offload(plain["main"], accelerators)
