@@ -1,4 +1,5 @@
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -76,7 +77,6 @@ def test_a_second_consumer_must_see_the_data():
     [
         (lambda s, A, B, C, D: (s[C].compute_at(s[B], B.op.axis[0]), [A, D]), "does not read it"),
         (lambda s, A, B, C, D: (s[B].compute_at(s[C], C.op.axis[0]), s[C].compute_inline(), [A, D]), "is inlined"),
-        (lambda s, A, B, C, D: (s[C].compute_at(s[D], D.op.axis[0]), s[D].split(D.op.axis[0], 2), [A, D]), "split"),
         (lambda s, A, B, C, D: (s[C].compute_at(s[D], D.op.axis[0]), [A, C, D]), "in args"),
         (lambda s, A, B, C, D: (s[C].compute_inline(), [A, C, D]), "in args"),
         (lambda s, A, B, C, D: ([D],), "'A', which is not in args"),
@@ -165,3 +165,31 @@ def test_a_symbolic_factor_is_checked_when_the_kernel_runs():
     kernel = run(s, [factor, A, B], [4, a], a.sum(1))
     with pytest.raises(tvmlite.TVMError, match="at least 1, got 0"):
         kernel(0, a, np.empty(3, "int32"))
+
+
+LATER_PRIMITIVES = {
+    "split": (lambda s, C, i, j, k: s[C].split(i, 4), 5),
+    "fuse with the next": (lambda s, C, i, j, k: s[C].fuse(i, j), 5),
+    "tile": (lambda s, C, i, j, k: s[C].tile(i, j, 2, 3), 5),
+    "reorder": (lambda s, C, i, j, k: s[C].reorder(k, i), 1),
+    "cache_write": (lambda s, C, i, j, k: s.cache_write(C, "local"), 5),
+    "split and cache_write": (lambda s, C, i, j, k: (s[C].split(i, 4), s.cache_write(C, "local")), 5),
+    "cache_write at the axis": (lambda s, C, i, j, k: s[s.cache_write(C, "local")].compute_at(s[C], i), 5),
+    "rfactor": (lambda s, C, i, j, k: s.rfactor(C, s[C].split(k, 2)[1], 2), 6),
+    "transform_layout": (lambda s, C, i, j, k: s[C].transform_layout(lambda i, j: [j, i // 2, i % 2]), 5),
+}
+
+
+@pytest.mark.parametrize("name", LATER_PRIMITIVES)
+def test_a_stage_follows_the_axis_that_it_is_computed_at(name):
+    A, k = te.placeholder((6, 5), "int32"), te.reduce_axis((0, 5))
+    B = te.compute(A.shape, lambda i, k: A[i, k] * 2, "B")
+    C = te.compute((6, 7), lambda i, j: te.sum(B[i, k] * (j + k), axis=k), "C")
+    D = te.compute(C.shape, lambda i, j: C[i, j] + 1, "D")
+    (primitive, size), s, a = LATER_PRIMITIVES[name], te.create_schedule(D.op), integers(6, 5)
+    s[B].compute_at(s[C], C.op.axis[0])
+    primitive(s, C, *C.op.axis, k)
+    s, args = pickle.loads(pickle.dumps((s, [A, D])))
+    run(s, args, [a], a * 2 @ np.add.outer(range(5), range(7)) + 1)
+    (storage,) = (node for node in nodes(s, args, tir.Allocate, simple_mode=True) if node.buffer_var.name == "B")
+    assert int(storage.extents[0]) == size

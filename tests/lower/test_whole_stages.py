@@ -142,3 +142,54 @@ def test_two_tensors_cannot_have_one_buffer():
         tvmlite.lower(te.create_schedule(B.op), [shared], binds={B: shared, A: shared})
     with pytest.raises(tvmlite.TVMError, match="'shared' to two tensors"):
         te.extern((4,), [A], lambda ins, outs: outs[0].vstore(0, 1.0), in_buffers=shared, out_buffers=shared)
+
+
+def cache_twice(s, state, step):
+    s.cache_read(s.cache_read(state, "shared", [step]), "local", [step])
+
+
+SCAN_PRIMITIVES = {
+    "none": lambda s, state, step: None,
+    "cache_read": lambda s, state, step: s.cache_read(state, "local", [step]),
+    "cache_read twice": cache_twice,
+    "cache_read of another": lambda s, state, step: s.cache_read(step.op.input_tensors[0], "local", [step]),
+    "cache_read, laid out": lambda s, state, step: s[s.cache_read(state, "local", [step])].transform_layout(
+        lambda t, j: [j, t]
+    ),
+    "cache_write": lambda s, state, step: s.cache_write(step, "local"),
+    "cache_write of tiles": lambda s, state, step: (
+        s[step].split(s[step].fuse(*step.op.axis), 3),
+        s.cache_write(step, "local"),
+    ),
+    "rfactor": lambda s, state, step: s.rfactor(step, step.op.reduce_axis[0]),
+    "rfactor, cached": lambda s, state, step: s.cache_write(s.rfactor(step, step.op.reduce_axis[0]), "local"),
+    "transform_layout": lambda s, state, step: s[step].transform_layout(lambda t, j: [j, t // 2, t % 2]),
+}
+
+
+@pytest.mark.parametrize("name", SCAN_PRIMITIVES)
+@pytest.mark.parametrize("in_first_value", [False, True])
+def test_no_primitive_hides_a_read_of_a_later_step(name, in_first_value):
+    parents, state, k = te.placeholder((5,), "int32"), te.placeholder((5, 2), "int32"), te.reduce_axis((0, 2))
+
+    def element(t, j):
+        if in_first_value:
+            return te.sum(k, axis=k, init=state[parents[t], j] * 2)
+        return te.sum(state[parents[t], j] + k, axis=k)
+
+    step = te.compute((5, 2), element)
+    result = te.scan(te.compute((1, 2), lambda _, j: j), step, state)
+    s = te.create_schedule(result.op)
+    SCAN_PRIMITIVES[name](s, state, step)
+    kernel = run(s, [parents, result], [np.int32([0, 0, 1, 0, 2])], np.array([[0, 1], [1, 3], [3, 7], [1, 3], [7, 15]]))
+    for later in 2, 3:
+        with pytest.raises(tvmlite.TVMError, match=f"index {later} along axis 0, where the steps known so far are 2"):
+            kernel(np.int32([0, 0, later, 0, 2]), np.empty((5, 2), "int32"))
+
+
+def test_the_state_of_a_scan_keeps_its_layout():
+    X, *_, result = two_stage_scan(4, 3)
+    s = te.create_schedule(result.op)
+    s[result.op.state_placeholder[0]].transform_layout(lambda t, j: [j, t])
+    with pytest.raises(tvmlite.TVMError, match="state of a scan"):
+        tvmlite.lower(s, [X, result])

@@ -7,7 +7,7 @@ FACTORS = (1, 2, 2, 3, 4, 4, 5, 8, 16)
 
 
 class Chain:
-    """Up to eight primitives on a schedule. Unless `is_wild`, each is legal where it stands, so none may be refused."""
+    """Random primitives on a schedule. Unless `is_wild`, each is legal where it stands, so none may be refused."""
 
     def __init__(self, computation, random, is_wild):
         self.computation, self.random, self.is_wild = computation, random, is_wild
@@ -34,7 +34,17 @@ class Chain:
         for primitive in primitives:
             stage = self.random.choice([stage for stage in self.schedule.stages if isinstance(stage.op, te.ComputeOp)])
             primitive(stage)
+        for _ in range(self.random.randint(0, 3)):
+            self.reshape_host([*loops, *[self.cache_write, self.rfactor, self.transform_layout] * 3])
         return self.schedule
+
+    def reshape_host(self, primitives):
+        """Change the loops of a stage after another is computed at one of them."""
+        hosts = [stage.attach_stage for stage in self.schedule.stages if stage.attach_stage is not None]
+        # A reduction's first values are read outside its reduction loops, which may move.
+        hosts = [host for host in hosts if self.is_wild or not getattr(host.op.body[0], "init", None)]
+        if hosts:
+            self.random.choice(primitives)(self.random.choice(hosts))
 
     def call(self, owner, name, *args):
         self.log.append(f"{owner}.{name}{args}")

@@ -2,6 +2,8 @@
 
 One that is certain to fail is refused now. One that sizes decide is checked before the kernel's loops, so a refused
 call writes nothing. One that data decides is checked where it happens.
+
+A size that becomes int32 data must fit, and is checked before the loops too.
 """
 
 import itertools
@@ -10,15 +12,16 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.dtype import INDEX, INT32
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import And, BufferLoad, IntImm, Let, Or, PrimExpr, ProducerLoad, Ramp, Select, Var
+from tvmlite._core.expr import And, BufferLoad, Cast, IntImm, Let, Mul, Or, PrimExpr, ProducerLoad, Ramp, Select, Var
 from tvmlite._core.intrinsics import all_of, checked, if_then_else, is_call, message, quoted
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, reads_memory, with_children
-from tvmlite._core.operators import as_index, logical_not
+from tvmlite._core.operators import as_data, as_index, is_const, logical_not
 from tvmlite._core.stmt import NOTHING, AssertStmt, BufferStore, For, IfThenElse, LetStmt, Stmt, While
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._core.walk import collect, post_order, substitute, uses
+from tvmlite._core.walk import collect, contains, post_order, substitute, uses
 from tvmlite._lower.loops import Loop, always, assuming, spans, unmarked
 
 # The most loops whose first and last iterations are searched for a certain failure.
@@ -48,6 +51,12 @@ def _branches(node: Any) -> list[tuple[PrimExpr | None, PrimExpr]] | None:
     return [(None, first), (first, others[0]), (logical_not(first), others[1])]
 
 
+def _is_size(value: PrimExpr) -> bool:
+    """Return whether `value` is an index variable that reports int32, or a product of some."""
+    factors = post_order(value, lambda node: not isinstance(node, Mul))
+    return value._type is INDEX and all(isinstance(node, Var | Mul) for node in factors)
+
+
 def _is_conditional(node: Node) -> bool:
     return isinstance(node, Select | And | Or) or is_call(node, "tir.if_then_else")
 
@@ -70,6 +79,7 @@ class BoundsChecker:
         self._scope = _Scope()
         self._done: NodeMap[tuple[Any, _Scope]] = NodeMap()
         self._risky: NodeMap[bool] = NodeMap()
+        self._narrowed: NodeMap[bool] = NodeMap()
 
     @contextmanager
     def _inside(self, entry: Loop | PrimExpr | None) -> Iterator[None]:
@@ -89,6 +99,8 @@ class BoundsChecker:
     def loop(self, var: Var, first: PrimExpr, extent: PrimExpr) -> Iterator[None]:
         """Check what follows as the body of a loop."""
         is_data = self._is_data(first) or self._is_data(extent)
+        if is_data:
+            self._data_variables.add(var)
         with self._inside(None if is_data else Loop(var, first, extent)):
             if is_pure(first) and is_pure(extent):
                 self.analyzer._bind_range(var, first, extent)
@@ -104,6 +116,8 @@ class BoundsChecker:
 
     def expression(self, root: PrimExpr) -> PrimExpr:
         """Return `root` with the checks that it needs, and with its guards of unproved reads made lazy."""
+        if self.checks_sizes and contains(root, Cast):
+            self._check_narrowed_sizes(root)
         if not reads_memory(root):
             return root
         unproved = [load for load in collect(root, (ProducerLoad, BufferLoad)) if any(self._doubts(load))]
@@ -116,6 +130,33 @@ class BoundsChecker:
             if any(child in self._risky for child in node._children):
                 self._risky[node] = True
         return run(self._visit(root))
+
+    def stored(self, value: PrimExpr) -> PrimExpr:
+        """Do as `expression` for a value that is stored, and so is narrowed to data if it is an index."""
+        if self.checks_sizes and value._type.is_index:
+            self._check_narrowed_sizes(as_data(value))
+        return self.expression(value)
+
+    def _check_narrowed_sizes(self, root: PrimExpr) -> None:
+        """Check before the loops that each size or position which becomes int32 data fits. Arithmetic may wrap."""
+        nodes = collect(root, (Cast, Let))
+        local = {node.var for node in nodes if isinstance(node, Let)}
+        for size in (node.value for node in nodes if isinstance(node, Cast) and node._type is INT32):
+            if not _is_size(size) or self._is_data(size) or uses(size, local):
+                continue
+            loops = spans(entry for entry in self._path if isinstance(entry, Loop))
+            for extreme in Analyzer()._interval(size, loops):
+                if extreme is not None:
+                    self._require_int32(extreme)
+
+    def _require_int32(self, size: PrimExpr) -> None:
+        template = f'{quoted(self.owner)} makes int32 data of the size or position {{0}}; use astype("int64") first'
+        fits = Analyzer().simplify(all_of(size >= INT32.min_value, size <= INT32.max_value))
+        if is_const(fits, 0):
+            raise TVMValueError(template.format(size))
+        if not is_const(fits, 1) and size not in self._narrowed:
+            self._narrowed[size] = True
+            self.preconditions.append(AssertStmt(fits, message(template, size), NOTHING))
 
     def _result(self, node: Node) -> Any:
         if node not in self._risky:

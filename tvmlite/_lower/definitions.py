@@ -9,11 +9,12 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._core.expr import IntImm, Let, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.intrinsics import if_then_else
 from tvmlite._core.node import NodeMap, has_effects, may_fail, reads_memory
-from tvmlite._core.operators import as_data
+from tvmlite._core.operators import as_data, maximum
 from tvmlite._core.stmt import NOTHING, AssertStmt, Stmt
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._core.walk import collect, rewrite, substitute, uses
 from tvmlite._lower.check_bounds import BoundsChecker, Limit
+from tvmlite._lower.inlining import cuts_in_chains
 from tvmlite._lower.scans import Time, check_enclosed, time_axes
 from tvmlite._lower.speculation import speculated, untangled
 from tvmlite._te.operations import ComputeOp, ExternOp, ScanOp, like_reduction
@@ -44,6 +45,8 @@ class Definitions:
         # Inlining or compute_at would repeat or drop the calls of these stages, so each is computed once, whole.
         self.effectful = {stage for stage in stages if _calls_with_effects(stage.op)}
         self._stored = self.effectful.union(*map(self._needs_stored, stages))
+        self.cuts = cuts_in_chains(schedule, stages, self.is_inlined)
+        self._stored |= self.cuts
         for stage in stages:
             _check_shapes(stage.op)
             self._add_requirements(stage)
@@ -79,6 +82,9 @@ class Definitions:
 
     def _add_scan(self, stage: Stage, stages: Sequence[Stage]) -> None:
         scan = stage.origin_op
+        for state in map(self.schedule.__getitem__, scan.state_placeholder):
+            if state._layouts:
+                raise state._refusal("transform_layout cannot reorder the state of a scan, which is the scan's result")
         self._states.update(
             (state.op, output) for state, output in zip(scan.state_placeholder, stage.op._all_outputs())
         )
@@ -105,10 +111,14 @@ class Definitions:
             size = tensor.shape[axis]
             if tensor in self.broadcast:
                 return Limit(if_then_else(size.equal(1), 2**62, size), "where its size is")
-            if scan is not None and axis == 0 and tensor in scan.state_placeholder and op is original:
-                steps = scan.scan_axis.dom
-                return Limit(steps.min if time is None else time.known_steps(steps), "where the steps known so far are")
-            return None
+            if scan is None or axis != 0 or self.schedule._copied(tensor) not in scan.state_placeholder:
+                return None
+            steps = scan.scan_axis.dom
+            known = steps.min if time is None else time.known_steps(steps)
+            if op._substitutions:
+                # A tile in other axes may reach back into the first steps, which are all stored.
+                known = maximum(op._in_own_axes(known), steps.min)
+            return Limit(known, "where the steps known so far are")
 
         return BoundsChecker(original.name, self.analyzer, limit_of if scan or self.broadcast else None, checks_sizes)
 
@@ -120,7 +130,7 @@ class Definitions:
                 inside.enter_context(checker.loop(axis.var, dom.min, dom.extent))
             reduction = op.body[0]
             if not isinstance(reduction, Reduce):
-                return [checker.expression(value) for value in op.body]
+                return [checker.stored(value) for value in op.body]
             init, axes = [checker.expression(value) for value in reduction.init], []
             for axis in reduction.axis:
                 axes.append(checker.axis(axis))
@@ -170,8 +180,7 @@ class Definitions:
         tensor = load.producer
         stage = self.schedule[tensor]
         indices = [rewrite(index, ProducerLoad, None, self._resolved.get) for index in load.indices]
-        for layout in stage._layouts[stage._versions[tensor.op] :]:
-            indices = layout.apply(indices)
+        indices = self.schedule._stored_indices(tensor, indices)
         if not self.is_inlined(stage):
             return ProducerLoad(self.stored_as(tensor), indices)
         # Simplified, the reads of a chain of stencils meet again. No fact may help: the result is shared.

@@ -12,11 +12,13 @@ from tvmlite._core.buffer import Buffer
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.expr import BufferLoad, PrimExpr, ProducerLoad, Var
 from tvmlite._core.intrinsics import message, quoted
+from tvmlite._core.iteration import IterVar
 from tvmlite._core.stmt import NOTHING, AssertStmt, AttrStmt, Stmt, sequence
 from tvmlite._core.walk import rewrite
 from tvmlite._lower.arguments import Arguments
 from tvmlite._lower.compute_stage import ComputeStage
 from tvmlite._lower.definitions import Definitions
+from tvmlite._lower.inlining import written_size
 from tvmlite._lower.loops import Loop
 from tvmlite._lower.realization import Realization
 from tvmlite._lower.region import Access, Span, loops_inside, region, whole
@@ -27,6 +29,10 @@ from tvmlite._te.operations import ComputeOp, PlaceholderOp, ScanOp
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor, producers_first
+
+Readers = Sequence[tuple[Realization, Access]]
+# The greatest `written_size` of the region of a stage that is computed at another, which is itself in a loop.
+_LARGEST_REGION = 1000
 
 
 class KernelPlan:
@@ -42,6 +48,8 @@ class KernelPlan:
         self.preconditions += self.definitions.preconditions
         self.accesses: dict[Tensor, list[tuple[Realization, Access]]] = defaultdict(list)
         self._realized: dict[Stage, Realization] = {}
+        # The stages that are stored whole to cut a chain, and those that had to leave their loops to feed them.
+        self._displaced = set(self.definitions.cuts)
         self._scan_around: dict[Stage, Stage] = {}
         # For a stage at any depth, the root stage whose statement holds it.
         self._root_of: dict[Realization, Realization] = {}
@@ -97,11 +105,12 @@ class KernelPlan:
                     "cannot inline a tensor that is in args, which must be stored", stage._placer()._placed_at
                 )
             return
-        parent, loop = self._attachment(stage, is_argument)
-        accesses = [] if loop is None else [self._within(stage, loop, *entry) for entry in readers]
-        regions: list[list[Span]] = [whole(tensor.shape) for tensor in outputs]
-        if loop is not None and isinstance(stage.op, ComputeOp):
-            regions = [region(outputs[0].shape, accesses, self.analyzer)] * len(outputs)
+        parent, loop = self._attachment(stage, is_argument, readers)
+        regions = self._regions(stage, loop, readers)
+        if parent is not None and parent.loop is not None and _is_overgrown(regions[0], loop):
+            self._displaced.add(stage)
+            parent, loop = self._attachment(stage, is_argument, readers)
+            regions = self._regions(stage, loop, readers)
         kind = (
             ScanStage
             if isinstance(stage.op, ScanOp)
@@ -116,10 +125,21 @@ class KernelPlan:
         for tensor, access in realized.reads():
             self.accesses[tensor].append((realized, access))
 
-    def _attachment(self, stage: Stage, is_argument: bool) -> tuple[Realization | None, Loop | None]:
+    def _regions(self, stage: Stage, loop: Loop | None, readers: Readers) -> list[list[Span]]:
+        """Return what `stage` must compute of each output, in an iteration of `loop`."""
+        outputs = stage.op._all_outputs()
+        accesses = [] if loop is None else [self._within(stage, loop, *entry) for entry in readers]
+        if loop is None or not isinstance(stage.op, ComputeOp):
+            return [whole(tensor.shape) for tensor in outputs]
+        return [region(outputs[0].shape, accesses, self.analyzer)] * len(outputs)
+
+    def _attachment(self, stage: Stage, is_argument: bool, readers: Readers) -> tuple[Realization | None, Loop | None]:
         """Return the stage and the loop at which `stage` is computed."""
         placer, scan = stage._placer(), self._realized[self._scan_around[stage]] if stage in self._scan_around else None
-        parent, axis = None if stage in self.definitions.effectful else placer.attach_stage, placer.attach_ivar
+        if placer.attach_stage and any(reader.stage in self._displaced for reader, _ in readers):
+            self._displaced.add(stage)
+        is_whole = stage in self.definitions.effectful or stage in self._displaced
+        parent, axis = None if is_whole else placer.attach_stage, placer.attach_ivar
         if parent is None or axis is None or (placer is not stage and (stage.is_output or parent is stage)):
             if scan is not None and (is_argument or stage.is_output):
                 raise stage._refusal(f"it is one step of {scan.stage._name!r}; pass the scan's result in its place")
@@ -129,21 +149,30 @@ class KernelPlan:
             where = f"cannot compute_at {axis.var.name!r} of {parent._name!r}"
             return stage._refusal(f"{where}: {reason}", placer._placed_at)
 
-        host = self._realized.get(parent)
         if is_argument:
             raise refusal("a tensor that is in args must be stored whole")
-        if host is None:
-            raise refusal(
-                "that stage is inlined" if self.definitions.is_inlined(parent) else "that stage does not read it"
-            )
-        if host.nest is None:
-            raise refusal("the loops of a hybrid script take no other stage")
-        if axis not in host.nest.leaves:
-            raise refusal(parent._absence(axis))
-        loop = host.nest.loops[host.nest.leaves.index(axis)]
+        places = self._places(parent, axis)
+        if not places:
+            raise refusal(self._why_no_place(parent, axis))
+        host, loop = next((place for place in places if _encloses(place[1], readers)), places[0])
         if scan is not None and scan.nest is not None and loops_inside(scan.nest.innermost(), Access((), loop)) is None:
             raise refusal(f"it needs the state of {scan.stage._name!r}, so it must stay inside that scan's time loop")
         return host, loop
+
+    def _places(self, parent: Stage, axis: IterVar) -> list[tuple[Realization, Loop]]:
+        """Return the planned loops that stand for `axis` of `parent`, each with its stage."""
+        places = []
+        for owner, leaf in self.schedule._loops_for(parent, axis):
+            host = self._realized.get(owner)
+            if host is not None and host.nest is not None:
+                places.append((host, host.nest.loops[host.nest.leaves.index(leaf)]))
+        return places
+
+    def _why_no_place(self, parent: Stage, axis: IterVar) -> str:
+        host = self._realized.get(parent)
+        if host is None:
+            return "that stage is inlined" if self.definitions.is_inlined(parent) else "that stage does not read it"
+        return "the loops of a hybrid script take no other stage" if host.nest is None else parent._absence(axis)
 
     def _within(
         self, stage: Stage, loop: Loop, reader: Realization, access: Access
@@ -185,3 +214,13 @@ class KernelPlan:
         for key, code in reversed(imports):
             body = AttrStmt(0, f"pragma_{key}", code, body)
         return body
+
+
+def _encloses(loop: Loop, readers: Readers) -> bool:
+    return all(loops_inside(loop, access) is not None for _, access in readers)
+
+
+def _is_overgrown(box: Sequence[Span], loop: Loop | None) -> bool:
+    """Return whether a region's formulas have multiplied along a chain of stages, as inlined indices can."""
+    variables = {around.var for around in loops_inside(None, Access((), loop)) or ()}
+    return written_size([bound for span in box for bound in (span.min, span.extent)], variables) > _LARGEST_REGION

@@ -1,6 +1,6 @@
 """The primitives that move part of a definition into a new operation: `cache_write` and `rfactor`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.expr import IntImm, PrimExpr, Reduce, Var
@@ -48,6 +48,12 @@ def _leaf_positions(stage: Stage, extents: AxisValues, leaves: Sequence[IterVar]
     return [values[leaf] for leaf in leaves]
 
 
+def _succeed(stage: Stage, op: ComputeOp, origins: Sequence[IterVar], values: Mapping[Var, PrimExpr]) -> None:
+    """Record that each axis of `op` comes from one of `stage`'s, whose root variables have `values` in `op`."""
+    stage._hand_over(op, {new: [old] for new, old in zip(op._root_axes(), origins)})
+    op._derive_from(stage.op, values)
+
+
 def cached(stage: Stage, scope: str) -> tuple[ComputeOp, ComputeOp]:
     """Return an op that computes `stage`'s values, laid out in the order of its loops, and one that copies them."""
     op, analyzer = stage.op, Analyzer()
@@ -61,7 +67,10 @@ def cached(stage: Stage, scope: str) -> tuple[ComputeOp, ComputeOp]:
     cache = ComputeOp(name, op.tag, op.attrs, list(axes.values()), body, None if is_const(predicate, 1) else predicate)
     position = _leaf_positions(stage, extents, leaves)
     copies = [tensor(*position) for tensor in cache._all_outputs()]
-    return cache, ComputeOp(op.name, op.tag, op.attrs, op.axis, copies, op._predicate)
+    copy = ComputeOp(op.name, op.tag, op.attrs, op.axis, copies, op._predicate)
+    _succeed(stage, cache, [*leaves, *op.reduce_axis], values)
+    copy._derive_from(op, {})
+    return cache, copy
 
 
 def factored(stage: Stage, axis: IterVar, factor_axis: int) -> tuple[ComputeOp, ComputeOp]:
@@ -99,4 +108,7 @@ def factored(stage: Stage, axis: IterVar, factor_axis: int) -> tuple[ComputeOp, 
     partials = [tensor(*position) for tensor in partial._all_outputs()]
     total = like_reduction(op.body, partials, [across], None, [substitute(value, renamed) for value in reduction.init])
     predicate = None if op._predicate is None else substitute(op._predicate, renamed)
-    return partial, ComputeOp(f"{op.name}.repl", op.tag, op.attrs, fresh, total, predicate)
+    rest = ComputeOp(f"{op.name}.repl", op.tag, op.attrs, fresh, total, predicate)
+    _succeed(stage, rest, [*op.axis, axis], renamed)
+    _succeed(stage, partial, [*op.axis[:factor_axis], axis, *op.axis[factor_axis:], *leaves], values)
+    return partial, rest

@@ -54,7 +54,9 @@ def transformed(op: Any, mapping: Callable[..., Any]) -> tuple[Layout, Operation
     )
     predicate = analyzer.simplify(is_element)
     body = substitute_body(op.body, values)
-    return layout, ComputeOp(op.name, op.tag, op.attrs, axes, body, None if is_const(predicate, 1) else predicate)
+    laid_out = ComputeOp(op.name, op.tag, op.attrs, axes, body, None if is_const(predicate, 1) else predicate)
+    laid_out._derive_from(op, values)
+    return layout, laid_out
 
 
 class _Digits(NamedTuple):

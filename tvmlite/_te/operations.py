@@ -1,6 +1,7 @@
 """The kinds of operation: inputs, element-by-element definitions, recurrences, and loop IR given whole."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 from tvmlite._core.buffer import Buffer
@@ -38,6 +39,9 @@ class PlaceholderOp(Operation):
 
 class ComputeOp(Operation):
     """Tensors whose element at `axis` is given by `body`, one expression for each."""
+
+    # The changes of variables by which primitives made this operation from the user's.
+    _substitutions: tuple[dict[Var, PrimExpr], ...] = ()
 
     def __init__(
         self, name: str, tag: str, attrs: Attrs, axis: Sequence[IterVar], body: Sequence[PrimExpr],
@@ -78,6 +82,13 @@ class ComputeOp(Operation):
 
     def _structure(self) -> tuple[Any, ...]:
         return self._axis, self._body, self._predicate, super()._structure()
+
+    def _derive_from(self, source: "ComputeOp", values: Mapping[Var, PrimExpr]) -> None:
+        self._substitutions = (*source._substitutions, dict(values))
+
+    def _in_own_axes(self, expr: PrimExpr) -> PrimExpr:
+        """Return `expr`, which is in terms of the axes that the user's operation has, in terms of these."""
+        return reduce(substitute, self._substitutions, expr)
 
     def _with_inputs(self, replace: Callable[[Tensor], Tensor]) -> "ComputeOp":
         return self._with_loads(lambda load: ProducerLoad(replace(load.producer), load.indices))

@@ -10,9 +10,11 @@ from tvmlite._core.intrinsics import ceildiv
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.operators import as_index, maximum
 from tvmlite._core.portable import Portable
+from tvmlite._te.tensor import Operation
 
 # Every axis counts from 0 here, whatever its domain is.
 AxisValues = dict[IterVar, PrimExpr]
+Origins = dict[IterVar, list[IterVar]]
 
 
 @dataclass(eq=False)
@@ -80,3 +82,34 @@ def pass_up(relations: Sequence[Relation], extents: AxisValues, values: AxisValu
             values[relation.outer] = values[relation.fused] // extents[relation.inner]
             values[relation.inner] = values[relation.fused] % extents[relation.inner]
     return split
+
+
+def innermost_part(relations: Iterable[Relation], axis: IterVar) -> IterVar:
+    """Return the loop that steps whenever `axis` does: the inner part of each split, and the result of each fuse."""
+    for relation in relations:
+        if isinstance(relation, Split) and relation.parent is axis:
+            axis = relation.inner
+        elif isinstance(relation, Fuse) and axis in (relation.outer, relation.inner):
+            axis = relation.fused
+    return axis
+
+
+@dataclass(eq=False)
+class Replacement(Portable):
+    """The loops `leaves` gave way to those of `op`. `origins` has the new loops in order, and what each came from."""
+
+    leaves: list[IterVar]
+    relations: list[Relation]
+    op: Operation
+    origins: Origins
+
+    def heir(self, axis: IterVar) -> IterVar | None:
+        """Return the innermost new loop that came from `axis` and those around it, or None if `axis` was not here."""
+        if not self.origins or innermost_part(self.relations, axis) not in self.leaves:
+            return None
+        depth = self._depth(axis)
+        heirs = [new for new, old in self.origins.items() if all(self._depth(one) <= depth for one in old)]
+        return heirs[-1] if heirs else next(iter(self.origins))
+
+    def _depth(self, axis: IterVar) -> int:
+        return self.leaves.index(innermost_part(self.relations, axis))

@@ -10,6 +10,7 @@ from tvmlite._core.node import has_effects
 from tvmlite._core.portable import Portable
 from tvmlite._te.dataflow import cached, factored
 from tvmlite._te.operations import ComputeOp, ExternOp, ScanOp, data_axis
+from tvmlite._te.relations import innermost_part
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Operation, Tensor, as_list, as_operation, post_order_ops, producers_first
 
@@ -52,6 +53,30 @@ class Schedule(Portable):
 
     def _producers(self, stage: Stage) -> list[Stage]:
         return [self[tensor] for tensor in stage.op.input_tensors]
+
+    def _stored_indices(self, tensor: Tensor, indices: list[PrimExpr]) -> list[PrimExpr]:
+        """Return where an element of `tensor` is after the changes of layout that its stage has had since."""
+        stage = self[tensor]
+        for layout in stage._layouts[stage._versions[tensor.op] :]:
+            indices = layout.apply(indices)
+        return indices
+
+    def _loops_for(self, stage: Stage, axis: IterVar) -> list[tuple[Stage, IterVar]]:
+        """Return the loops that stand for `axis` of `stage` after all later primitives, the nearest of kin first."""
+        places = [(stage, axis)]
+        for owner, old in places:
+            for replacement in owner._replacements:
+                heir = replacement.heir(old)
+                if heir is not None and (self[replacement.op], heir) not in places:
+                    places.append((self[replacement.op], heir))
+        loops = ((owner, innermost_part(owner.relations, old)) for owner, old in places)
+        return [(owner, loop) for owner, loop in loops if loop in owner._leaves]
+
+    def _copied(self, tensor: Tensor) -> Tensor:
+        """Return the tensor of which `cache_read` made `tensor` a copy, or else `tensor`."""
+        while (stage := self[tensor])._is_added and tensor.op is stage.origin_op and _is_copy(stage.origin_op):
+            (tensor,) = stage.origin_op.input_tensors
+        return tensor
 
     def cache_read(self, tensor: Tensor, scope: str, readers: Any) -> Tensor:
         """Add a copy of `tensor`, which `readers` read in its place. Return the copy."""
@@ -181,6 +206,11 @@ class Schedule(Portable):
         twin.stages, twin.groups = [copies[stage] for stage in self.stages], [copies[group] for group in self.groups]
         twin._alternative = self._alternative
         return twin
+
+
+def _is_copy(op: ComputeOp) -> bool:
+    sources = op.input_tensors
+    return len(sources) == 1 and sources[0].ndim == len(op.axis) and op.body[0] is sources[0](*op.axis)
 
 
 def create_schedule(ops: Any) -> Schedule:

@@ -16,7 +16,7 @@ from tvmlite._te.intrinsics import TensorIntrin
 from tvmlite._te.layout import Layout, transformed
 from tvmlite._te.legality import CallSite, call_site, refusal
 from tvmlite._te.operations import ComputeOp, PlaceholderOp, TensorComputeOp
-from tvmlite._te.relations import Fuse, Relation, Singleton, Split
+from tvmlite._te.relations import Fuse, Origins, Relation, Replacement, Singleton, Split
 from tvmlite._te.tensor import Operation, Tensor
 
 _KIND_NAMES = {IterVar.DataPar: "a data axis", IterVar.CommReduce: "a reduction axis", IterVar.Ordered: "a scan axis"}
@@ -44,6 +44,9 @@ def _unshared(value: Any) -> Any:
 
 class Stage(Portable):
     """The schedule of one operation, or of a group of them. `leaf_iter_vars` is its loop order."""
+
+    # What became of the loops that primitives replaced, for the stages that are computed at them.
+    _replacements: tuple[Replacement, ...] = ()
 
     def __init__(self, op: Operation | None) -> None:
         self.origin_op: Any = op
@@ -79,6 +82,10 @@ class Stage(Portable):
             outer = [axis for axis in self._leaves if axis not in op._intrinsic_axes]
             self._leaves = [*outer, marker, *op._intrinsic_axes]
             self.tensorize(marker, op.intrin)
+
+    def _hand_over(self, op: Operation, origins: Origins) -> None:
+        """Record that the loops of `op` take the place of the present ones."""
+        self._replacements += (Replacement(list(self._leaves), list(self.relations), op, origins),)
 
     def _redefine(self, op: Operation | None) -> None:
         self.op: Any = op
@@ -363,6 +370,9 @@ class Stage(Portable):
             layout, op = transformed(self.op, mapping_function)
         except TVMError as error:
             raise self._refusal(f"transform_layout: {error}") from None
+        if isinstance(op, ComputeOp):
+            used = ([axis for axis in self.op.axis if uses(index, axis.var)] for index in layout.physical)
+            self._hand_over(op, dict(zip(op._root_axes(), [*used, *([axis] for axis in self.op.reduce_axis)])))
         self._layouts.append(layout)
         self._restart(op)
         return op.axis if isinstance(op, ComputeOp) else None

@@ -1,13 +1,11 @@
 """Which stages are computed where they are read. One is stored if inlining would repeat real work."""
 
-from collections import defaultdict
-from typing import Any, NamedTuple
-
 from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import PrimExpr, ProducerLoad, Var
+from tvmlite._core.expr import Var
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import has_effects
-from tvmlite._core.walk import collect, substitute, uses
+from tvmlite._core.walk import collect, uses
+from tvmlite._lower.inlining import Place, choose_inlined
 from tvmlite._ops.scheduler.analysis import Context, cost_of, own_nodes, varying
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.stage import Stage
@@ -18,44 +16,20 @@ _CHEAP, _FEW_PLACES = 2, 4
 _LONGEST_CHAIN = 256
 
 
-class _Place(NamedTuple):
-    """A read of a stage by `host`, which is stored, in terms of the axes of `host`."""
-
-    host: Stage
-    indices: tuple[PrimExpr, ...]
-    # The inlined stages in between.
-    distance: int
-
-
 def inline_stages(context: Context) -> None:
     """Inline each stage that is read once per element, or that costs next to nothing."""
     schedule = context.schedule
-    places: dict[Stage, dict[Any, _Place]] = defaultdict(dict)
-    read_whole = set()
-    for stage in reversed(schedule.stages):
-        op = stage.op
-        if not isinstance(op, ComputeOp):
-            read_whole.update(schedule._producers(stage))
-            continue
-        own = list(places.pop(stage, {}).values())
-        if stage not in read_whole and _should_inline(stage, own):
-            stage.compute_inline()
-        else:
-            own = [_Place(stage, tuple(axis.var for axis in op.axis), -1)]
-        for load in collect(op.body, ProducerLoad):
-            for place in own:
-                values = dict(zip((axis.var for axis in op.axis), place.indices))
-                indices = tuple(_plain(context, substitute(index, values)) for index in load.indices)
-                places[schedule[load.producer]][place.host, *map(id, indices)] = _Place(
-                    place.host, indices, place.distance + 1
-                )
+    opaque = (stage for stage in schedule.stages if not isinstance(stage.op, ComputeOp))
+    read_whole = {producer for stage in opaque for producer in schedule._producers(stage)}
+
+    def should_inline(stage: Stage, places: list[Place]) -> bool:
+        return stage not in read_whole and _should_inline(stage, places)
+
+    for stage in choose_inlined(schedule, schedule.stages, should_inline):
+        stage.compute_inline()
 
 
-def _plain(context: Context, index: PrimExpr) -> PrimExpr:
-    return index if isinstance(index, Var) else context.analyzer.simplify(index)
-
-
-def _should_inline(stage: Stage, places: list[_Place]) -> bool:
+def _should_inline(stage: Stage, places: list[Place]) -> bool:
     op = stage.op
     if stage.is_output or type(op) is not ComputeOp or op._is_reduction or any(map(has_effects, op.body)):
         return False
@@ -68,7 +42,7 @@ def _should_inline(stage: Stage, places: list[_Place]) -> bool:
     return cost <= _CHEAP and len(places) <= _FEW_PLACES and not any(place.host.op._is_reduction for place in repeats)
 
 
-def _repeats(place: _Place) -> bool:
+def _repeats(place: Place) -> bool:
     """Return whether the host reads one element in more than one of its iterations."""
     host = place.host.op
     by_index = [set(collect(index, Var)) for index in place.indices]
@@ -80,7 +54,7 @@ def _repeats(place: _Place) -> bool:
     return windows > 0 and not _tiles_exactly(place)
 
 
-def _tiles_exactly(place: _Place) -> bool:
+def _tiles_exactly(place: Place) -> bool:
     """Return whether each index that mixes two axes steps by the whole length of the inner one."""
     analyzer, axes = Analyzer(), varying(place.host.op._root_axes())
     for index in place.indices:
