@@ -14,7 +14,7 @@ from tvmlite._core.operators cimport (
 from tvmlite._core import dtype as types
 from tvmlite._core.calls import LANEWISE, OPS, get_op
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.operators import const
+from tvmlite._core.operators import const, implicit_cast
 
 cdef DType BOOL = types.BOOL
 cdef dict KIND_OF = {}
@@ -501,7 +501,7 @@ def as_value_of(variable, value):
         return expr
     if not (either_is_index and var._type.is_integer and expr._type.is_integer) or var._type.lanes != expr._type.lanes:
         raise TVMTypeError(f"variable {var._payload!r} is {var._type.name}, got a value of {expr._type.name}")
-    return cast(expr, var._type)
+    return implicit_cast(expr, var._type)
 
 
 cdef class Let(PrimExpr):
@@ -634,7 +634,7 @@ cdef class Reduce(PrimExpr):
         check_record(combiner, "CommReducer", "Reduce")
         for item in axis:
             check_record(item, "IterVar", "Reduce")
-        start = [cast(value, like._type) for value, like in zip(init or (), source)]
+        start = [implicit_cast(value, like._type) for value, like in zip(init or (), source)]
         if not 0 <= value_index < len(source) or len(init or source) != len(source):
             raise TVMValueError(f"a reduction of {len(source)} values has no result {value_index}, or a wrong init")
         children = (combiner, as_condition(True if condition is None else condition), *source, *axis, *start)

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import re
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -18,10 +19,14 @@ from tvmlite._core.operators import (
     as_index,
     cast,
     const,
+    implicit_cast,
     logical_and,
     logical_or,
     promote,
 )
+
+# How many values a kernel can report with a failed check.
+MAX_MESSAGE_VALUES = 16
 
 _GREATEST_FLOAT = {
     "float16": 65504.0,
@@ -71,8 +76,17 @@ def likely(cond: Any, span: None = None) -> PrimExpr:
 
 
 def message(template: str, *values: Any) -> PrimExpr:
-    """Return the message of a check. `template` has {0}, {1} and so on for the integer `values`."""
-    return Call(HANDLE, "tir.format", [template, *map(as_index, values)])
+    """Return the message of a check. `template` has {0}, {1} and so on for the integer `values`.
+
+    The values beyond those that a kernel can report show as "?".
+    """
+    if len(values) > MAX_MESSAGE_VALUES:
+        template = re.sub(r"\{\{|\{(\d+)\}", _reported_field, template)
+    return Call(HANDLE, "tir.format", [template, *map(as_index, values[:MAX_MESSAGE_VALUES])])
+
+
+def _reported_field(field: re.Match[str]) -> str:
+    return "?" if field[1] and int(field[1]) >= MAX_MESSAGE_VALUES else field[0]
 
 
 def quoted(name: str) -> str:
@@ -257,11 +271,11 @@ def call_intrin(dtype: Any, func_name: str, *args: Any, span: None = None) -> Pr
     """Call an intrinsic by a name such as "tir.exp"."""
     name = get_op(func_name).name.removeprefix("tir.")
     if name == "if_then_else":
-        return cast(if_then_else(*args), dtype)
+        return implicit_cast(if_then_else(*args), dtype)
     if name in LANEWISE and name != "reinterpret":
         if get_dtype(dtype).is_float != (name in MATH):
             raise TVMTypeError(f"{func_name} cannot give {dtype}")
-        args = tuple(cast(argument, dtype) for argument in args)
+        args = tuple(implicit_cast(argument, dtype) for argument in args)
     return Call(dtype, func_name, args)
 
 

@@ -17,6 +17,7 @@ import sys
 import numpy
 
 from tvmlite._core import dtype as types
+from tvmlite._core.array_types import refuse_masked
 from tvmlite._core.calls import OPS
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 
@@ -32,6 +33,7 @@ def const(value, dtype=None, span=None):
     if isinstance(value, Node) and (<Node>value).tag in (INT_IMM, FLOAT_IMM):
         dtype, value = (<Node>value)._type.name if dtype is None else dtype, python_value(value)
     if isinstance(value, numpy.generic) or (isinstance(value, numpy.ndarray) and value.ndim == 0):
+        refuse_masked(value, "a constant")
         dtype, value = value.dtype if dtype is None else dtype, value.item()
     if not isinstance(value, (int, float)):
         raise TVMTypeError(f"a constant must be a number, got {type(value).__name__}")
@@ -121,6 +123,21 @@ cpdef Node cast(object value, object dtype):
     return convert(expr, wanted)
 
 
+def implicit_cast(value, dtype):
+    """Do as `cast` where nobody asked for one, so a constant that an integer `dtype` cannot hold is refused."""
+    cdef DType wanted = get_dtype(dtype)
+    cdef Node expr = float_imm(FLOAT64, value) if type(value) is float else as_expr(value)
+    check_fits(expr, wanted)
+    return cast(expr, wanted)
+
+
+cdef int check_fits(Node expr, DType wanted) except -1:
+    cdef Node scalar = expr.first if expr.tag == BROADCAST else expr
+    if scalar.tag in (INT_IMM, FLOAT_IMM) and wanted.is_integer and not wanted.is_index:
+        const(python_value(scalar), wanted.element)
+    return 0
+
+
 cdef Node convert(Node expr, DType wanted):
     if expr._type is wanted:
         return expr
@@ -180,6 +197,9 @@ cdef tuple unify(Node a, Node b, bint comparing):
     if a._type.lanes not in (1, lanes) or b._type.lanes not in (1, lanes):
         raise TVMTypeError(f"vectors must have equal lanes, got {a._type.name} and {b._type.name}")
     cdef DType dtype = common_element(a, b, comparing).with_lanes(lanes)
+    if not dtype.is_signed:
+        check_fits(a, dtype)
+        check_fits(b, dtype)
     return convert(a, dtype), convert(b, dtype)
 
 

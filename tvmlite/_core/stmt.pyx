@@ -3,13 +3,14 @@
 from tvmlite._core cimport node as kinds
 from tvmlite._core.dtype cimport DType, get_dtype
 from tvmlite._core.node cimport Kind, Node, child, make, make2, register_abstract_class, register_class
-from tvmlite._core.operators cimport as_condition, as_expr, as_index, cast
+from tvmlite._core.operators cimport as_condition, as_expr, as_index
 
 from enum import IntEnum
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import IntImm, PrimExpr, Var, as_value_of, check_access
 from tvmlite._core.hooks import hook
+from tvmlite._core.operators import implicit_cast
 
 
 class ForKind(IntEnum):
@@ -56,7 +57,7 @@ cdef class BufferStore(Stmt):
         cdef Node stored = as_expr(value)
         dtype, subscript = check_access(buffer, indices, predicate)
         if stored._type.is_index and dtype.is_integer:
-            stored = cast(stored, dtype)
+            stored = implicit_cast(stored, dtype)
         if stored._type is not dtype:
             raise TVMTypeError(f"buffer {buffer.name!r} takes {dtype.name} here, got {stored._type.name}")
         return make(kinds.BUFFER_STORE, None, (buffer, stored, *subscript), None, predicate is not None)

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy
-
+from tvmlite._core.array_types import exact_array
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import IntImm, PrimExpr
 from tvmlite._graph import size_operators  # noqa: F401  (registers them)
@@ -61,4 +60,4 @@ def size_tensor(values: Sequence[Any], dtype: str = "int64", shape: Sequence[int
     if any(isinstance(value, PrimExpr) and not isinstance(value, IntImm) for value in values):
         return call("size_tensor", values=values, shape=extents, dtype=dtype)
     numbers = [value.value if isinstance(value, IntImm) else value for value in values]
-    return Constant(numpy.array(numbers, dtype).reshape(extents))
+    return Constant(exact_array(numbers, dtype, "a tensor of sizes").reshape(extents))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy
 
+from tvmlite._core.array_types import exact_array, refuse_masked
 from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._core.node import Record
@@ -187,6 +188,7 @@ class Constant(Expr):
     _is_dataflow = False
 
     def __init__(self, data: Any, span: None = None) -> None:
+        refuse_masked(data, "a constant")
         array = numpy.asarray(data) if isinstance(data, numpy.generic) else as_numpy(data)
         TensorType((), array.dtype)
         self._assemble((), numpy.require(array, array.dtype.newbyteorder("="), ["C", "A"]))
@@ -423,16 +425,20 @@ def var(
 
 
 def const(value: Any, dtype: str | None = None, span: None = None) -> Constant:
-    """Return a constant that holds a copy of `value`. Without `dtype`, int64 and float64 narrow to 32 bits."""
-    is_plain = isinstance(value, int | float | list | tuple | numpy.generic)
-    array = numpy.asarray(value) if is_plain else as_numpy(value)
+    """Return a constant that holds a copy of `value`. Without `dtype`, int64 and float64 narrow to 32 bits.
+
+    A value that an integer dtype cannot hold is refused.
+    """
+    is_plain = isinstance(value, int | float | list | tuple | numpy.generic | numpy.ndarray)
+    array = exact_array(value if is_plain else as_numpy(value), None, "a constant")
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise TVMTypeError(f"a constant holds numbers, got {value!r}")
     if dtype is None and not isinstance(value, NDArray):
         dtype = {"int64": "int32", "float64": "float32"}.get(array.dtype.name)
         if dtype == "int32" and not numpy.array_equal(array, array.astype(dtype)):
             raise TVMValueError(f'a constant without a dtype narrows to int32, which cannot hold {value}: pass "int64"')
-    return Constant(array.astype(array.dtype if dtype is None else TensorType((), dtype).dtype, order="C"))
+    converted = exact_array(array, array.dtype if dtype is None else TensorType((), dtype).dtype, "a constant")
+    return Constant(array.copy() if converted is array else converted)
 
 
 def is_operator_call(node: Any, *names: str) -> bool:

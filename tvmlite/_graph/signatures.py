@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy
 
+from tvmlite._core.array_types import exact_array
 from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.operators import implicit_cast
 from tvmlite._graph.build import untyped_call
 from tvmlite._graph.nodes import Constant, Expr, Op, TupleWrapper, const
 from tvmlite._graph.simplify import as_attribute
@@ -61,7 +63,11 @@ def _as_operand(value: Any, name: str, keywords: dict[str, Any]) -> Any:
     """Return a constant for a number that only fills a tensor. In arithmetic, a number stays an error, as in TVM."""
     if not (name.endswith("_value") or name == "k") or not isinstance(value, int | float | numpy.generic):
         return value
-    return const(value) if "dtype" in keywords and not keywords["dtype"] else Constant(numpy.asarray(value))
+    if "dtype" in keywords and not keywords["dtype"]:
+        return const(value)
+    if name != "k" and "dtype" in keywords:
+        implicit_cast(value, keywords["dtype"])  # It refuses now what the kernel would refuse.
+    return Constant(exact_array(value, None, name))
 
 
 def _spelt_out(name: str, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -100,6 +106,5 @@ def _static_or_dynamic(name: str, keywords: dict[str, Any]) -> Expr:
     for parameter in dynamic:
         value = keywords[parameter.name]
         if parameter.name in operator.attributes and not isinstance(value, Expr | None):
-            array = numpy.asarray(value)
-            keywords[parameter.name] = const(value) if array.ndim == 0 else Constant(array.astype("int64"))
+            keywords[parameter.name] = const(value, "int64" if numpy.ndim(value) else None)
     return untyped_call(Op.get(f"dyn.{name}"), **keywords)

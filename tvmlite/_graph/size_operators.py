@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from tvmlite._ops.create import vector_of
+from tvmlite._ops.create import tensor_of_sizes
 from tvmlite._ops.registry import Size, operator, require
-from tvmlite._ops.reshape import reshape
 from tvmlite._ops.shapes import stage
 from tvmlite._te.tensor import Tensor
 
@@ -12,8 +11,7 @@ from tvmlite._te.tensor import Tensor
 @operator("size_tensor")
 def size_tensor(values: Sequence[Size], shape: Sequence[int], dtype: str) -> Tensor:
     """Return a tensor that holds `values`, in C order."""
-    vector = vector_of(values, dtype, "T_sizes")
-    return vector if len(shape) == 1 else reshape(vector, shape)
+    return tensor_of_sizes(values, shape, dtype, "T_sizes")
 
 
 @operator("check_shape")

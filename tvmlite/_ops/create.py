@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import ceil, select
+from tvmlite._core.expr import IntImm, PrimExpr
+from tvmlite._core.intrinsics import ceil, message, select
+from tvmlite._core.node import is_pure
 from tvmlite._core.operators import as_expr, as_index, cast, const, maximum, promote
-from tvmlite._ops.registry import Operand, Size, operator, require
+from tvmlite._ops.registry import Operand, Size, check, operator, require
 from tvmlite._ops.shapes import (
     Index,
     as_sizes,
+    fits,
+    flatten_index,
     normalize_axis,
     product,
     read,
@@ -33,6 +36,22 @@ def scalar_of(value: Operand, what: str) -> Any:
     return read(value, [0] * value.ndim)
 
 
+def filler(value: Operand, dtype: str, what: str) -> PrimExpr:
+    """Return a scalar, or the one element of a tensor, in `dtype`. It must fit, if that is an integer type."""
+    scalar = scalar_of(value, what)
+    condition = fits(scalar, dtype)
+    if is_pure(condition):
+        require(condition, "{0} is {1}, which does not fit in {2}", what, _shown(scalar), dtype)
+        return cast(scalar, dtype)
+    # In a stage of its own, the check runs once and not for each element.
+    return stage([], lambda _: check(cast(scalar, dtype), condition, "{0} does not fit in {1}", what, dtype), what)()
+
+
+def _shown(scalar: Any) -> Any:
+    """Return what stands for a scalar in a message, which can hold no float that is known only at run time."""
+    return str(scalar) if as_expr(scalar)._type.is_float else scalar
+
+
 def vector_of(values: Sequence[Any], dtype: str, name: str) -> Tensor:
     """Return a vector of a few scalar expressions."""
 
@@ -45,11 +64,27 @@ def vector_of(values: Sequence[Any], dtype: str, name: str) -> Tensor:
     return stage([len(values)], element, name)
 
 
+def tensor_of_sizes(sizes: Sequence[Size], shape: Sequence[int], dtype: str, name: str) -> Tensor:
+    """Return a tensor that holds `sizes`, in C order. Each must fit in `dtype`.
+
+    That is a condition of the stage that stores them, and not of the operator: a graph that only makes shapes of the
+    result never stores it, and has the exact sizes.
+    """
+    vector, template = vector_of(sizes, dtype, name), f"the size {{0}} does not fit in {dtype}; pass a wider dtype"
+    for size in sizes:
+        condition = fits(size, dtype)
+        if isinstance(condition, IntImm):
+            require(condition, template, size)
+        else:
+            vector.op._requirements.append((condition, message(template, size)))
+    return stage(shape, lambda index: read(vector, [flatten_index(index, shape)]), name)
+
+
 @operator("full")
 def full(fill_value: Operand, shape: Sequence[Size] = (), dtype: str = "") -> Tensor:
     """Return a tensor of `shape` that holds `fill_value`, in its own dtype unless one is given."""
-    value = scalar_of(fill_value, "fill_value")
-    return stage(as_sizes(shape), lambda index: cast(value, dtype or as_expr(value).dtype), "T_full", ELEMWISE)
+    value = filler(fill_value, dtype or as_expr(scalar_of(fill_value, "fill_value")).dtype, "fill_value")
+    return stage(as_sizes(shape), lambda index: value, "T_full", ELEMWISE)
 
 
 @operator("zeros")
@@ -101,11 +136,21 @@ def arange_length(start: Any, stop: Any, step: Any) -> tuple[PrimExpr, PrimExpr]
     return maximum(as_index(cast(ceil(steps), "int64")), 0), (stride != 0) & (steps < HUGE)
 
 
-def arithmetic_sequence(start: Any, step: Any, length: Size, dtype: str) -> Tensor:
-    """Return start, start + step, and so on. Each is computed in 64 bits, so that errors do not grow."""
+def _term(start: Any, step: Any, position: Size) -> PrimExpr:
+    """Return start + position * step, computed in 64 bits so that errors do not grow."""
     exact = "float64" if any(as_expr(value)._type.is_float for value in (start, step)) else "int64"
-    first, stride = cast(start, exact), cast(step, exact)
-    return stage([length], lambda index: cast(first + cast(index[0], exact) * stride, dtype), "T_arange")
+    return cast(start, exact) + cast(position, exact) * cast(step, exact)
+
+
+def sequence_fits(start: Any, step: Any, length: PrimExpr, dtype: str) -> tuple[PrimExpr, str, str]:
+    """Return the condition that `dtype` holds each term of an arithmetic sequence, and its message."""
+    ends_fit = fits(start, dtype) & fits(_term(start, step, length - 1), dtype)
+    return (length == 0) | ends_fit, "the values do not fit in {0}", dtype
+
+
+def arithmetic_sequence(start: Any, step: Any, length: Size, dtype: str) -> Tensor:
+    """Return start, start + step, and so on."""
+    return stage([length], lambda index: cast(_term(start, step, index[0]), dtype), "T_arange")
 
 
 @operator("arange")
@@ -116,6 +161,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: str = "float32") 
     step = 1 if step is None else step
     length, valid = arange_length(start, stop, step)
     require(valid, ARANGE_RULE)
+    require(*sequence_fits(start, step, length, dtype))
     return arithmetic_sequence(start, step, simplify(length), dtype)
 
 
@@ -124,7 +170,7 @@ def one_hot(indices: Tensor, on_value: Operand, off_value: Operand, depth: Size,
     """Return a tensor with a new `axis` of length `depth` that holds `on_value` at `indices`, else `off_value`."""
     require_integers(indices, "indices")
     new = normalize_axis(axis, indices.ndim + 1)
-    on, off = cast(scalar_of(on_value, "on_value"), dtype), cast(scalar_of(off_value, "off_value"), dtype)
+    on, off = filler(on_value, dtype, "on_value"), filler(off_value, dtype, "off_value")
     shape = [*indices.shape[:new], *as_sizes([depth], "depth"), *indices.shape[new:]]
 
     def element(index: Index) -> PrimExpr:
@@ -136,10 +182,10 @@ def one_hot(indices: Tensor, on_value: Operand, off_value: Operand, depth: Size,
 @operator("shape_of")
 def shape_of(array: Tensor, dtype: str = "int32") -> Tensor:
     """Return the shape of `array`, as a vector."""
-    return vector_of(array.shape, dtype, "T_shape")
+    return tensor_of_sizes(array.shape, [array.ndim], dtype, "T_shape")
 
 
 @operator("ndarray_size")
 def ndarray_size(array: Tensor, dtype: str = "int32") -> Tensor:
     """Return the number of elements of `array`, as a tensor of rank 0."""
-    return full(product(array.shape), (), dtype)
+    return tensor_of_sizes([product(array.shape)], [], dtype, "T_size")

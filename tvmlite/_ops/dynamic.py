@@ -48,8 +48,9 @@ def _not_huge(sizes: Sequence[PrimExpr]) -> tuple[Any, ...]:
 
 
 def _arange_sizes(start: Tensor, stop: Tensor, step: Tensor, dtype: str = "float32") -> Tensor:
-    length, valid = create.arange_length(scalar_of(start, "start"), scalar_of(stop, "stop"), scalar_of(step, "step"))
-    return size_vector([length], (valid, create.ARANGE_RULE))
+    first, stride = scalar_of(start, "start"), scalar_of(step, "step")
+    length, valid = create.arange_length(first, scalar_of(stop, "stop"), stride)
+    return size_vector([length], (valid, create.ARANGE_RULE), create.sequence_fits(first, stride, length, dtype))
 
 
 @operator("dyn.arange", sizes=_arange_sizes)
@@ -227,5 +228,5 @@ def _pad_sizes(data: Tensor, pad_width: Tensor, *options: Any, **named_options: 
 @operator("dyn.nn.pad", sizes=_pad_sizes)
 def pad(data: Tensor, pad_width: Tensor, pad_value: Operand = 0, pad_mode: str = "constant", *, sizes: Sizes) -> Tensor:
     """Return `nn.pad` for widths that are a tensor of shape (rank, 2)."""
-    shape, value = [as_index(size) for size in sizes], scalar_of(pad_value, "pad_value")
-    return padding.pad_to(data, _pad_widths(data, pad_width, 0), shape, value, pad_mode)
+    shape = [as_index(size) for size in sizes]
+    return padding.pad_to(data, _pad_widths(data, pad_width, 0), shape, pad_value, pad_mode)

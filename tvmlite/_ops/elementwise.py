@@ -13,7 +13,9 @@ from tvmlite._core.expr import FloatImm, PrimExpr
 from tvmlite._core.intrinsics import select
 from tvmlite._core.operators import as_data, as_expr, const, promote
 from tvmlite._ops.broadcast import map_elements
+from tvmlite._ops.create import filler
 from tvmlite._ops.registry import Operand, operator
+from tvmlite._ops.shapes import fits
 from tvmlite._te.tensor import Tensor
 
 
@@ -174,17 +176,29 @@ def reinterpret(x: Operand, dtype: str) -> Tensor:
 @operator("clip")
 def clip(x: Tensor, a_min: Any, a_max: Any) -> Tensor:
     """Return x limited to the range from `a_min` to `a_max`. Either may be None."""
-    dtype = get_dtype(x.dtype)
+    low, high = _clip_limit(a_min, x.dtype, is_upper=False), _clip_limit(a_max, x.dtype, is_upper=True)
 
     def element(value: PrimExpr) -> PrimExpr:
-        for bound, limit in ((a_min, operators.maximum), (a_max, operators.minimum)):
-            if isinstance(bound, int) and not dtype.is_float:
-                # A cast would wrap a bound that lies outside the dtype.
-                bound = min(max(bound, dtype.min_value), dtype.max_value)
-            value = value if bound is None else limit(value, operators.cast(bound, dtype))
-        return value
+        value = value if low is None else operators.maximum(value, low)
+        return value if high is None else operators.minimum(value, high)
 
     return map_elements(element, x, name="T_clip")
+
+
+def _clip_limit(bound: Any, dtype: str, is_upper: bool) -> PrimExpr | None:
+    """Return a limit in `dtype`. It may lie beyond an integer type only on the side where it changes nothing."""
+    if bound is None:
+        return None
+    kind = get_dtype(dtype)
+    if not kind.is_integer:
+        return operators.cast(bound, dtype)
+    name, end = ("a_max", kind.max_value) if is_upper else ("a_min", kind.min_value)
+    if isinstance(bound, int | float):
+        return filler(min(bound, end) if is_upper else max(bound, end), dtype, name)
+    number = as_expr(bound)
+    is_idle = ~fits(number, dtype) & (number > 0 if is_upper else number < 0)
+    limit = filler(select(is_idle, const(0, number._type), number), dtype, name)
+    return select(is_idle, const(end, dtype), limit)
 
 
 @operator("where")

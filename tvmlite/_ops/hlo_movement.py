@@ -11,7 +11,7 @@ from tvmlite._ops.hlo_loops import at, loop_nest
 from tvmlite._ops.loops import update_stage
 from tvmlite._ops.padding import pad_to
 from tvmlite._ops.registry import Size, operator, require
-from tvmlite._ops.shapes import as_sizes, read, require_integers, require_shape, simplify, stage
+from tvmlite._ops.shapes import as_sizes, read, require_holds, require_integers, require_shape, simplify, stage
 from tvmlite._ops.transform import Cut, take_cuts
 from tvmlite._te.ir_builder import IRBuilder
 from tvmlite._te.tensor import Tensor
@@ -49,7 +49,11 @@ def _require_starts(data: Tensor, starts: Sequence[Tensor], spans: Sequence[Size
 @operator("hlo.iota")
 def iota(shape: Sequence[Size], axis: int, dtype: str) -> Tensor:
     """Return a tensor in which each element is its own position along `axis`."""
-    return stage(as_sizes(shape), lambda index: cast(index[axis], dtype), "T_iota")
+    sizes = as_sizes(shape)
+    # XLA wraps a narrower type, but int32 is how its programs count positions.
+    if dtype == "int32":
+        require_holds(dtype, sizes[axis] - 1)
+    return stage(sizes, lambda index: cast(index[axis], dtype), "T_iota")
 
 
 @operator("hlo.slice")

@@ -5,8 +5,8 @@ from typing import Any
 
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.intrinsics import all_of, if_then_else, select
-from tvmlite._core.operators import as_index, cast, is_const, maximum, minimum
-from tvmlite._ops.create import scalar_of
+from tvmlite._core.operators import as_index, is_const, maximum, minimum
+from tvmlite._ops.create import filler
 from tvmlite._ops.registry import Operand, Size, choose, operator, require
 from tvmlite._ops.shapes import Index, as_list, proves, read, simplify, stage
 from tvmlite._te.tensor import Tensor
@@ -50,7 +50,7 @@ def pad_to(
             inside += [place < data.shape[axis] * steps[axis]] if grows_after[axis] else []
             inside.append(place % steps[axis] == 0)
         element = read(data, [place // step for place, step in zip(places, steps)])
-        return if_then_else(all_of(*inside), element, cast(value, data.dtype))
+        return if_then_else(all_of(*inside), element, filler(value, data.dtype, "pad_value"))
 
     def extended(index: Index) -> PrimExpr:
         places = [i - offset for i, offset in zip(index, offsets)]
@@ -89,7 +89,7 @@ def pad(
     pairs = [as_list(pair) for pair in as_list(pad_width)]
     require(all(len(pair) == 2 for pair in pairs), "pad_width must hold (before, after) pairs, got {0}", pairs)
     before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-    return pad_to(data, before, padded_shape(data, before, after), scalar_of(pad_value, "pad_value"), pad_mode)
+    return pad_to(data, before, padded_shape(data, before, after), pad_value, pad_mode)
 
 
 @operator("nn.dilate")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from numbers import Integral
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import IntImm, PrimExpr, Var
+from tvmlite._core.intrinsics import all_of, select, trunc
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import reads_memory
-from tvmlite._core.operators import as_expr, as_index, is_const
+from tvmlite._core.operators import as_expr, as_index, cast, const, is_const
 from tvmlite._ops.registry import Size, analyzer, refuse, require, vouched
 from tvmlite._ops.tags import INJECTIVE
 from tvmlite._te.declare import compute, reduce_axis
@@ -20,6 +22,8 @@ from tvmlite._te.tensor import Tensor
 
 Index = list[Any]
 _FLOAT_DIGITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
+# Later proofs can use an equality that has a check of its own, but each check is code to compile.
+_SEPARATE_CHECKS = 8
 
 
 def stage(shape: Sequence[Size], element: Callable[[Index], Any], name: str, tag: str = INJECTIVE) -> Any:
@@ -60,6 +64,21 @@ def require_holds(dtype: str, greatest: Size) -> None:
     limit = 2 ** _FLOAT_DIGITS[kind.name] if kind.is_float else kind.max_value
     if kind.bits < 64:
         require(as_index(greatest) <= limit, "{0} cannot hold the position {1}; pass a wider dtype", dtype, greatest)
+
+
+def fits(value: Any, dtype: str) -> PrimExpr:
+    """Return the condition that `dtype`, if it is an integer type, holds the whole part of `value`."""
+    number, kind = const(value, "float64") if type(value) is float else as_expr(value), get_dtype(dtype)
+    if not kind.is_integer:
+        return const(True)
+    if number._type.is_float:
+        # Both limits are powers of two, and so exact.
+        whole = trunc(cast(number, "float64"))
+        return (whole >= float(kind.min_value)) & (whole < float(kind.max_value + 1))
+    source = get_dtype("int64") if number._type.is_index else number._type
+    is_high_enough = source.min_value >= kind.min_value or number >= kind.min_value
+    is_low_enough = source.max_value <= kind.max_value or number <= kind.max_value
+    return all_of(is_high_enough, is_low_enough)
 
 
 def require_integers(tensor: Tensor, what: str) -> None:
@@ -104,6 +123,19 @@ def agree(a: Size, b: Size, what: str) -> PrimExpr:
     first, second = as_index(a), as_index(b)
     require(first is second or first == second, "{0} must be equal, got {1} and {2}", what, first, second)
     return second if isinstance(second, IntImm) else first
+
+
+def agree_all(sizes: Iterable[PrimExpr], what: str) -> PrimExpr:
+    """Do as `agree` for any number of sizes, with one check for all of them."""
+    distinct = {id(size): size for size in sizes}.values()
+    first, *others = sorted(distinct, key=lambda size: not isinstance(size, IntImm))
+    if len(others) <= _SEPARATE_CHECKS:
+        return reduce(lambda a, b: agree(a, b, what), distinct)
+    differing = first
+    for size in reversed(others):
+        differing = select(size == first, differing, size)
+    agree(first, differing, what)
+    return first
 
 
 def require_shape(tensor: Tensor, shape: Sequence[Size], what: str) -> None:

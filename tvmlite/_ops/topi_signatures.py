@@ -75,7 +75,7 @@ def pad(
     """Return `data` with `pad_value` added before and after each axis. By default the two widths are the same."""
     before = as_list(pad_before)
     shape = padding.padded_shape(data, before, before if pad_after is None else as_list(pad_after) or before)
-    return padding.pad_to(data, before, shape, create.scalar_of(pad_value, "pad_value"), name=name)
+    return padding.pad_to(data, before, shape, pad_value, name=name)
 
 
 def _layouts(data_layout: str, kernel_layout: str, rank: int) -> dict[str, str]:

@@ -20,7 +20,7 @@ from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.expr import BufferLoad, Constant, PrimExpr, Var
 from tvmlite._core.iteration import IterVar, Range
 from tvmlite._core.node import is_pure
-from tvmlite._core.operators import as_expr, as_index, cast
+from tvmlite._core.operators import as_expr, as_index, cast, implicit_cast
 from tvmlite._core.stmt import Allocate, AssertStmt, BufferStore, Stmt
 from tvmlite._core.walk import uses
 from tvmlite._te.hybrid_expressions import LOOPS, Array, Evaluator, apply, constant_index, is_scalar, scalar, truth
@@ -112,7 +112,7 @@ def _converted(name: str, value: Any, dtype: DType) -> PrimExpr:
         raise TVMValueError(
             f"{name!r} is {dtype.name}, from its first assignment, got {as_expr(value).dtype}; start it from a float"
         )
-    return cast(value, dtype)
+    return implicit_cast(value, dtype)
 
 
 class _Function(Evaluator):
@@ -267,7 +267,7 @@ class _Function(Evaluator):
         for tensor, buffer in self.kernel.inputs.items():
             if buffer is element.buffer and not isinstance(tensor.op, PlaceholderOp):
                 raise TVMValueError(f"cannot write to {tensor.name!r}, which another operation computes")
-        self.builder.emit(BufferStore(element.buffer, cast(value, element.dtype), element.indices))
+        self.builder.emit(BufferStore(element.buffer, implicit_cast(value, element.dtype), element.indices))
 
     def visit_Assign(self, node: ast.Assign) -> None:
         self.target = ast.unparse(node.targets[0])

@@ -11,7 +11,7 @@ from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.expr import BufferLoad, IntImm, PrimExpr, SizeVar, Var
 from tvmlite._core.intrinsics import likely
-from tvmlite._core.operators import as_expr, as_index, cast, const, is_const
+from tvmlite._core.operators import as_expr, as_index, const, implicit_cast, is_const
 from tvmlite._core.stmt import (
     Allocate,
     AttrStmt,
@@ -93,7 +93,7 @@ class BufferVar:
         if stored._type.element is not element and not (stored._type.is_index and element.is_integer):
             raise TVMValueError(f"buffer {buffer.name!r} holds {buffer.dtype}, got a value of {stored.dtype}")
         if stored._type.lanes == 1:
-            stored = cast(stored, BufferLoad(buffer, indices)._type)
+            stored = implicit_cast(stored, BufferLoad(buffer, indices)._type)
         self._builder.emit(BufferStore(buffer, stored, indices))
 
     def __iter__(self) -> Iterator[PrimExpr]:

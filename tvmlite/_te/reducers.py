@@ -9,7 +9,7 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import PrimExpr, Reduce, Var
 from tvmlite._core.intrinsics import infinity, max_value, min_value
 from tvmlite._core.iteration import CommReducer, IterVar
-from tvmlite._core.operators import as_data, cast, const, maximum, minimum
+from tvmlite._core.operators import as_data, const, implicit_cast, maximum, minimum
 from tvmlite._te.tensor import as_list, check_callable
 
 
@@ -70,7 +70,8 @@ def _typed_like(name: str, values: list[Any], source: list[PrimExpr]) -> list[Pr
             raise TVMTypeError(f"{name} of {like.dtype} values got a result or an identity of {value.dtype}")
     # A literal promotes a narrow operand; the accumulator keeps the type of what it reduces.
     return [
-        cast(raw if isinstance(raw, float) else value, like._type) for raw, value, like in zip(values, typed, source)
+        implicit_cast(raw if isinstance(raw, float) else value, like._type)
+        for raw, value, like in zip(values, typed, source)
     ]
 
 
