@@ -15,6 +15,7 @@ from tvmlite._core.walk import collect, rewrite
 from tvmlite._lower.arguments import Arguments
 from tvmlite._lower.check_bounds import BoundsChecker
 from tvmlite._lower.flatten import flatten_buffers, is_flat
+from tvmlite._lower.independence import serialize_dependent_loops
 from tvmlite._lower.loops import is_guard
 from tvmlite._lower.partition import partition_loops
 from tvmlite._lower.placement import KernelPlan
@@ -62,7 +63,7 @@ def lower_function(function: PrimFunc, simple_mode: bool = False, lanes: int = D
         return function
     with phase("lower"):
         checker = BoundsChecker(function.attrs.get("global_symbol", "main"), _knowing_sizes(function._arguments))
-        body = checker.statement(function.body)
+        body = checker.statement(serialize_dependent_loops(function.body))
         return _run_passes(function.with_body(sequence([*checker.preconditions, body])), simple_mode, lanes)
 
 

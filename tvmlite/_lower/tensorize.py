@@ -13,6 +13,7 @@ from tvmlite._core.operators import as_index, is_const, is_index
 from tvmlite._core.stmt import IfThenElse, Stmt, sequence
 from tvmlite._core.walk import collect, substitute, uses
 from tvmlite._lower.check_bounds import BoundsChecker
+from tvmlite._lower.independence import serialize_dependent_loops
 from tvmlite._lower.loops import always, constant, product, spans
 from tvmlite._lower.nests import Nest
 from tvmlite._lower.views import Binding
@@ -211,7 +212,7 @@ class Tensorized:
     def _call(self, code: Stmt, depths: Sequence[int], plain: Stmt, unbound: set[Var] | None = None) -> Stmt:
         """Return `code` for full tiles, and the loops `plain` for a tile that overhangs an edge."""
         checker = BoundsChecker(self.intrin.name, self.analyzer)
-        code = checker.statement(substitute(code, self.binding.values))
+        code = checker.statement(serialize_dependent_loops(substitute(code, self.binding.values)))
         call = self.binding.apply(sequence([*checker.preconditions, code]), unbound)
         guards = self.nest.guards if unbound is None else self.nest.data_guards
         ranges = spans(self.nest.loops[self.depth :])

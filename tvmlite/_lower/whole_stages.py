@@ -10,6 +10,7 @@ from tvmlite._core.walk import collect, substitute
 from tvmlite._lower.check_bounds import BoundsChecker
 from tvmlite._lower.definitions import is_vouched_for
 from tvmlite._lower.hybrid_loops import schedule_hybrid
+from tvmlite._lower.independence import serialize_dependent_loops
 from tvmlite._lower.loops import Loop, guarded
 from tvmlite._lower.nests import Nest
 from tvmlite._lower.realization import Reads, Realization, reads_in
@@ -68,6 +69,14 @@ class ScanStage(Realization):
         return sequence([*(copy.stmt for copy in self.firsts), guarded(nest.guards[0], steps)])
 
 
+def _loops_of(stage: Stage) -> Stmt:
+    """Return the statement of an extern operation. The operator library answers for its own concurrent loops."""
+    if stage.all_iter_vars:
+        return schedule_hybrid(stage)
+    is_trusted = is_vouched_for(stage.op) or stage.op.attrs.get("independent")
+    return stage.op.body if is_trusted else serialize_dependent_loops(stage.op.body)
+
+
 class ExternStage(Realization):
     """The user's statement, with its buffers bound to the storage of whole tensors."""
 
@@ -78,7 +87,7 @@ class ExternStage(Realization):
             producer = kernel.schedule[tensor]
             if producer._versions[tensor.op] != len(producer._layouts):
                 raise producer._refusal(f"transform_layout cannot reorder what {stage._name!r} reads through a buffer")
-        body = schedule_hybrid(stage) if stage.all_iter_vars else stage.op.body
+        body = _loops_of(stage)
         if not is_vouched_for(stage.op):
             checker = BoundsChecker(stage._name, self.analyzer)
             body = checker.statement(body)

@@ -30,7 +30,7 @@ def loop_stage(
 ) -> list[Tensor]:
     """Return the tensors of the given shapes and dtypes that `write(builder, inputs, outputs)` fills.
 
-    It gets a pointer for each tensor, which takes a flat index.
+    It gets a pointer for each tensor, which takes a flat index. Its parallel and vector loops must be independent.
     """
     distinct = list(dict.fromkeys(inputs))
 
@@ -41,7 +41,8 @@ def loop_stage(
         return ib.get()
 
     shapes, dtypes = [list(shape) for shape, _ in outputs], [dtype for _, dtype in outputs]
-    result = extern(shapes, distinct, body, name=name, dtype=dtypes, attrs=vouched() if vouch else None)
+    attrs = (vouched() if vouch else None) or {"independent": True}
+    result = extern(shapes, distinct, body, name=name, dtype=dtypes, attrs=attrs)
     return [result] if isinstance(result, Tensor) else list(result)
 
 

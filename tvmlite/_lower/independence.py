@@ -1,0 +1,260 @@
+"""Keeps a hand-written loop parallel, or a vector, only if each iteration has its own part of all that is written.
+
+That part is a stretch of one coordinate, which moves by a fixed step: an index, the offset in storage, or that offset
+modulo a stride. Each access is judged once, so the time is linear in the length of the loop's body.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+
+from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.buffer import Buffer
+from tvmlite._core.expr import BufferLoad, Let, Mul, PrimExpr, Ramp, Var
+from tvmlite._core.intrinsics import all_of, is_call
+from tvmlite._core.node import is_pure
+from tvmlite._core.operators import as_index, is_const, logical_not, maximum, minimum
+from tvmlite._core.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt
+from tvmlite._core.walk import collect, post_order, rewrite, substitute, uses
+from tvmlite._lower.loops import Loop, spans, unmarked
+
+_CONCURRENT = (ForKind.PARALLEL, ForKind.VECTORIZED)
+_MOST_STRIDES = 4
+
+
+@dataclass(eq=False)
+class _Scope:
+    """The loops and the conditions around a statement, where data does not decide them. Each loop counts from 0."""
+
+    loops: tuple[Loop, ...] = ()
+    conditions: tuple[PrimExpr, ...] = ()
+    # The loops around it that ask to be concurrent, whatever decides their ranges.
+    concurrent: tuple["_Iterations", ...] = ()
+    _by_buffer: dict[Buffer, "_Scope"] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def analyzer(self) -> Analyzer:
+        analyzer = Analyzer()
+        for loop in self.loops:
+            analyzer._bind_range(loop.var, loop.min, loop.extent)
+        for condition in self.conditions:
+            analyzer._assume(condition)
+        return analyzer
+
+    def looping(self, var: Var, extent: PrimExpr) -> "_Scope":
+        loops = (*self.loops, Loop(var, as_index(0), extent)) if is_pure(extent) else self.loops
+        return _Scope(loops, self.conditions, self.concurrent)
+
+    def assuming(self, condition: PrimExpr) -> "_Scope":
+        return _Scope(self.loops, (*self.conditions, condition), self.concurrent) if is_pure(condition) else self
+
+    def touching(self, buffer: Buffer) -> "_Scope":
+        """Add that `buffer` is not empty, since an access to it is in range."""
+        if buffer not in self._by_buffer:
+            sizes = post_order(buffer.shape, lambda size: not isinstance(size, Mul))
+            self._by_buffer[buffer] = self.assuming(all_of(True, *(size > 0 for size in sizes)))
+        return self._by_buffer[buffer]
+
+
+@dataclass(eq=False)
+class _Touch:
+    """A load or a store of one element. `offset` counts from the start of the storage, and is None if unknown."""
+
+    buffer: Buffer
+    indices: list[PrimExpr | None]
+    offset: PrimExpr | None
+    writes: bool
+    scope: _Scope
+
+
+# One number for each of some touches, equal for any two that reach the same element.
+_Coordinate = dict[_Touch, PrimExpr]
+
+
+@dataclass(eq=False)
+class _Iterations:
+    """What the body of a loop touches, by storage. None stands for a pointer to anywhere."""
+
+    var: Var
+    extent: PrimExpr
+    # The loop's variable, and all that is declared inside it.
+    locals: set[Var]
+    touches: dict[Var | None, list[_Touch]] = field(default_factory=lambda: defaultdict(list))
+
+    def are_independent(self) -> bool:
+        written = [touches for touches in self.touches.values() if any(touch.writes for touch in touches)]
+        if is_const(self.extent, 1) or not written:
+            return True
+        return None not in self.touches and all(map(self._is_divided, written))
+
+    def _is_divided(self, touches: list[_Touch]) -> bool:
+        """Return whether no element of one storage is written by one iteration and touched by another."""
+        remaining = set(touches)
+        for coordinate in self._coordinates(touches):
+            remaining.difference_update(self._reads_apart(coordinate))
+            if self._moves_clear({touch: value for touch, value in coordinate.items() if touch in remaining}):
+                return True
+        return False
+
+    def _coordinates(self, touches: list[_Touch]) -> Iterator[_Coordinate]:
+        first = touches[0]
+        # A view that is declared inside the loop may lie elsewhere in each iteration.
+        is_fixed = all(map(self._is_invariant, (first.buffer.elem_offset, *first.buffer._all_strides())))
+        if is_fixed and all(touch.buffer is first.buffer for touch in touches):
+            for axis in range(len(first.indices)):
+                yield from _known({touch: touch.indices[axis] for touch in touches})
+        if all(touch.buffer.dtype == first.buffer.dtype for touch in touches):
+            for offsets in _known({touch: touch.offset for touch in touches}):
+                yield offsets
+                for stride in self._strides(offsets):
+                    yield {touch: offset % stride for touch, offset in offsets.items()}
+
+    def _strides(self, offsets: _Coordinate) -> list[PrimExpr]:
+        """Return the likely lengths of a row, if the loop runs along rows."""
+        strides = {}
+        for touch, offset in offsets.items():
+            for loop in touch.scope.loops:
+                step = self._step(touch, offset, loop.var)
+                if step is not None and not is_const(step, 0):
+                    stride = step * self.extent if loop.var is self.var else step
+                    strides[id(stride)] = stride
+        return list(filter(self._is_invariant, strides.values()))[:_MOST_STRIDES]
+
+    def _step(self, touch: _Touch, value: PrimExpr, var: Var) -> PrimExpr | None:
+        line = touch.scope.analyzer._linear(value, var)
+        return line[0] if line is not None and self._is_invariant(line[0]) else None
+
+    def _is_invariant(self, value: PrimExpr | None) -> bool:
+        return value is not None and is_pure(value) and not uses(value, self.locals)
+
+    def _bound(self, coordinate: _Coordinate, side: int, pick: Callable[..., PrimExpr]) -> PrimExpr | None:
+        """Return the least (side 0) or the greatest (side 1) value of `coordinate` in all iterations."""
+        analyzer, bounds = Analyzer(), {}
+        for touch, value in coordinate.items():
+            inner = spans(loop for loop in touch.scope.loops if loop.var in self.locals)
+            bound = analyzer._interval(touch.scope.analyzer.simplify(value), inner)[side]
+            if not self._is_invariant(bound):
+                return None
+            bounds[id(bound)] = bound
+        return reduce(lambda a, b: analyzer.simplify(pick(a, b)), bounds.values())
+
+    def _reads_apart(self, coordinate: _Coordinate) -> Iterator[_Touch]:
+        """Yield the reads that lie outside all that the loop writes."""
+        stores = {touch: value for touch, value in coordinate.items() if touch.writes}
+        if len(stores) == len(coordinate):
+            return
+        low, high = self._bound(stores, 0, minimum), self._bound(stores, 1, maximum)
+        for touch, value in coordinate.items():
+            proves = touch.scope.analyzer.can_prove
+            is_below = not touch.writes and low is not None and proves(value < low)
+            if is_below or (not touch.writes and high is not None and proves(value > high)):
+                yield touch
+
+    def _moves_clear(self, coordinate: _Coordinate) -> bool:
+        """Return whether `coordinate` stays within a stretch that each iteration moves by its whole length."""
+        first, value = next(iter(coordinate.items()))
+        step = self._step(first, value, self.var)
+        if step is None:
+            return False
+        rests = {touch: value - step * self.var for touch, value in coordinate.items()}
+        low = self._bound(rests, 0, minimum)
+        length = -step if first.scope.analyzer.can_prove(step < 0) else step
+        return low is not None and all(
+            touch.scope.analyzer.can_prove(all_of(rest >= low, rest < low + length)) for touch, rest in rests.items()
+        )
+
+
+def _known(values: dict[_Touch, PrimExpr | None]) -> Iterator[_Coordinate]:
+    coordinate = {touch: value for touch, value in values.items() if value is not None}
+    if len(coordinate) == len(values):
+        yield coordinate
+
+
+class _Survey:
+    """Finds what each concurrent loop of a statement touches."""
+
+    def __init__(self, body: Stmt) -> None:
+        self.loops: list[_Iterations] = []
+        # What each variable stands for, in terms of loops that count from 0.
+        self._values: dict[Var, PrimExpr] = {}
+        self._pointers = {let.var: let.value for let in collect(body, (LetStmt, Let)) if let.var._type.is_handle}
+        stack = [(body, _Scope())]
+        while stack:
+            stmt, scope = stack.pop()
+            if scope.concurrent:
+                for load in collect([child for child in stmt._children if isinstance(child, PrimExpr)], BufferLoad):
+                    self._record(load, scope)
+                if isinstance(stmt, BufferStore):
+                    self._record(stmt, scope)
+            blocks = [child for child in stmt._children if isinstance(child, Stmt)]
+            stack.extend(reversed(list(zip(blocks, self._scopes(stmt, scope, len(blocks))))))
+
+    def _resolved(self, expr: PrimExpr) -> PrimExpr:
+        return substitute(expr, self._values)
+
+    def _scopes(self, stmt: Stmt, scope: _Scope, count: int) -> Sequence[_Scope]:
+        """Return the scope of each block of `stmt`."""
+        if isinstance(stmt, IfThenElse):
+            holds = self._resolved(unmarked(stmt.condition))
+            return scope.assuming(holds), scope.assuming(logical_not(holds))
+        if isinstance(stmt, For):
+            return [self._loop_scope(stmt, scope)]
+        if isinstance(stmt, LetStmt):
+            value = self._resolved(stmt.value)
+            self._values[stmt.var] = value if is_pure(value) and value._type.is_index else stmt.var
+        return [scope] * count
+
+    def _loop_scope(self, loop: For, scope: _Scope) -> _Scope:
+        var, first, extent = loop.loop_var, self._resolved(loop.min), self._resolved(loop.extent)
+        self._values[var] = first + var if is_pure(first) else var
+        inside = scope.looping(var, extent) if is_pure(first) else replace(scope)
+        if loop.kind in _CONCURRENT:
+            declared = {node._children[0] for node in collect(loop, (For, LetStmt, Let, Allocate))}
+            self.loops.append(_Iterations(var, extent, declared))
+            inside.concurrent += (self.loops[-1],)
+        return inside
+
+    def _record(self, access: BufferLoad | BufferStore, scope: _Scope) -> None:
+        buffer, lane = access.buffer, Var("lane", "int32")
+        scope = scope.touching(buffer)
+        indices: list[PrimExpr | None] = []
+        for index in map(self._resolved, access.indices):
+            if isinstance(index, Ramp):
+                scope, index = scope.looping(lane, as_index(index.lanes)), index.base + lane * index.stride
+            indices.append(index if index._type.lanes == 1 else None)
+        offset: PrimExpr | None = self._resolved(buffer.elem_offset)
+        for place, stride in zip(indices, buffer._all_strides()):
+            offset = None if offset is None or place is None else offset + place * self._resolved(stride)
+        storage: Var | None = buffer.data
+        if storage in self._pointers:
+            storage, start = self._target(self._pointers[storage], buffer.dtype)
+            indices, offset = [None] * len(indices), None if start is None or offset is None else start + offset
+        touch = _Touch(buffer, indices, offset, isinstance(access, BufferStore), scope)
+        for iterations in scope.concurrent:
+            iterations.locals.add(lane)
+            if storage not in iterations.locals:
+                iterations.touches[storage].append(touch)
+
+    def _target(self, pointer: PrimExpr, dtype: str) -> tuple[Var | None, PrimExpr | None]:
+        """Return the storage that `pointer` points into, and how many elements of `dtype` into it."""
+        if not is_call(pointer, "tir.tvm_access_ptr"):
+            return None, None
+        element, storage, offset = pointer._children
+        if not isinstance(storage, Var) or storage in self._pointers:
+            return None, None
+        return storage, self._resolved(offset) if element.value == dtype else None
+
+
+def serialize_dependent_loops(body: Stmt) -> Stmt:
+    """Make serial each parallel or vector loop whose iterations are not provably independent."""
+    if not any(loop.kind in _CONCURRENT for loop in collect(body, For)):
+        return body
+    dependent = {found.var for found in _Survey(body).loops if not found.are_independent()}
+
+    def serial(loop: For) -> Stmt | None:
+        if loop.kind not in _CONCURRENT or loop.loop_var not in dependent:
+            return None
+        return For(loop.loop_var, loop.min, loop.extent, ForKind.SERIAL, loop.body)
+
+    return rewrite(body, For, serial) if dependent else body
