@@ -146,3 +146,18 @@ def test_what_is_absent_points_to_the_porting_page(tvm, code, error, name):
     with pytest.raises(error, match=f"{name}.*porting.md") as raised:
         exec(code, {"tvm": tvm})
     assert isinstance(raised.value, tvmlite.TVMError)
+
+
+@pytest.mark.parametrize("letters", ["W", "DHW"])
+def test_a_transposed_convolution_starts_its_weights_with_the_inputs(tvm, letters):
+    ones, name, layout = (1,) * len(letters), f"conv{len(letters)}d_transpose", "OI" + letters
+    x, w = np.float32([1, 10]), np.float32([[1, 2], [3, 4]])
+    operands = [tvmlite.relay.const(array) for array in (x.reshape(1, 2, *ones), w.reshape(2, 2, *ones))]
+
+    def result(nn, *args, **options):
+        call = getattr(nn, name)(*operands, *args, **options)
+        return tvmlite.compile(tvmlite.IRModule.from_expr(call))().ravel().tolist()
+
+    by_position = result(tvm.relay.op.nn, 1, 0, 1, 1, None, None, "NC" + letters, layout)
+    assert result(tvm.relay.nn, kernel_layout=layout) == by_position == result(tvm.relay.nn) == (x @ w).tolist()
+    assert result(tvmlite.relay.nn, kernel_layout=layout) == (w @ x).tolist()

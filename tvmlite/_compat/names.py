@@ -120,6 +120,7 @@ ADDITIONS: dict[str, list[Source]] = {
         _from("transform", "PassContext Sequential module_pass"),
     ],
     "tvm.relay.build_module": [_RELAY_CONFIG],
+    "tvm.relay.nn": [_from("_compat.old_layouts", "conv1d_transpose conv3d_transpose")],
     "tvm.relay.op": [_from(_OLD_IR, "Op")],
     "tvm.relay.transform": ["tvmlite.transform", _RELAY_CONFIG],
     "tvm.relay.analysis": [_from("ir", "structural_hash", alpha_equal="structural_equal")],
