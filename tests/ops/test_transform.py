@@ -15,7 +15,7 @@ from support.operators import (
     shapes,
 )
 
-from tvmlite import topi
+from tvmlite import TVMError, topi
 
 bounds = st.integers(-7, 7) | st.sampled_from([None, 2**63 - 1, -(2**63), 2**31 - 1])
 
@@ -110,3 +110,29 @@ def test_bad_input():
 
 def test_repeat_takes_a_scalar_for_a_vector_as_numpy_does():
     check(lambda a: topi.repeat(a, 2, 0), np.repeat(sample(()), 2, 0), sample(()))
+
+
+@both_ways
+@pytest.mark.parametrize("target", ["llvm", "c"])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_many_pieces_are_joined_and_cut(axis, target, symbolic):
+    def run(op, *arrays):
+        return Kernel(op, arrays, symbolic, target)(*arrays)
+
+    shape, lengths = (19, 2, 21), [n % 4 for n in range(30)]
+    parts = [sample((*shape[:axis], length, *shape[axis + 1 :]), "int16", n) for n, length in enumerate(lengths)]
+    whole, cuts = np.concatenate(parts, axis), [*range(20), 7, 99, -3]
+    joined = run(lambda *xs: topi.concatenate([*xs, xs[1], -xs[1]], axis), *parts)
+    assert_same(joined, np.concatenate([whole, parts[1], -parts[1]], axis))
+    assert_same(run(lambda a: topi.split(a, cuts, axis), whole), np.split(whole, cuts, axis))
+    equal = [sample((19, 3), "bool", n) for n in range(20)]
+    assert_same(run(lambda *xs: topi.stack(xs, axis), *equal), np.stack(equal, axis))
+
+
+@pytest.mark.parametrize("count", [6, 40])
+def test_a_concatenation_may_have_many_unknown_sizes(count):
+    parts = [sample((1, 2, 3, 3), seed=n) for n in range(count)]
+    kernel = Kernel(lambda *xs: topi.concatenate(xs, 1), parts, symbolic=True)
+    assert_same(kernel(*parts), np.concatenate(parts, 1))
+    with pytest.raises(TVMError, match=r"axis 2 must be equal, got 3 and 5; the inputs have shapes \(1, 2, 3, 3\)"):
+        kernel(*parts[:4], sample((1, 2, 5, 3)), *parts[5:])

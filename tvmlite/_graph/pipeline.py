@@ -24,6 +24,7 @@ from tvmlite._graph.simplify import (
 from tvmlite._graph.traverse import replace_nodes
 from tvmlite._graph.types import may_fit
 from tvmlite._graph.use_winograd import use_winograd
+from tvmlite._graph.wide_calls import narrow_wide_calls
 
 # Each is f(typed function, target). They see folded constants, and what they add is folded after them.
 LAYOUT_PASSES: tuple[Callable[..., Function], ...] = (prepare_quantized, channels_last, use_winograd, pack_weights)
@@ -141,4 +142,5 @@ def optimize(
     passes = [SimplifyInference(), DynamicToStatic(), EliminateCommonSubexpr(), FoldConstant(), DynamicToStatic()]
     if layouts:
         passes += [_function_pass("AlterOpLayout", 2, partial(choose, target=target)) for choose in LAYOUT_PASSES]
-    return Sequential([*passes, FoldConstant()])(inline(IRModule(functions), entries))
+    narrow = _function_pass("NarrowWideCalls", 0, narrow_wide_calls)
+    return Sequential([narrow, *passes, FoldConstant()])(inline(IRModule(functions), entries))

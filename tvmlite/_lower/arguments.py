@@ -26,13 +26,15 @@ class Arguments:
         binds = as_binds(binds)
         check_distinct_storage(binds.items(), "binds")
         tensor_of: dict[Any, Any] = {buffer: tensor for tensor, buffer in binds.items()}
+        listed: set[int] = set()
         for argument in args:
             if not isinstance(argument, Tensor | Buffer | Var):
                 raise TVMTypeError(f"args must hold tensors, buffers and variables, got {type(argument).__name__}")
             tensor = tensor_of.get(argument, argument)
             param: Any = self._buffer_for(schedule, tensor, binds.get(tensor)) if isinstance(tensor, Tensor) else tensor
-            if any(param is known for known in self.params):
+            if id(param) in listed:
                 raise TVMValueError(f"args lists {argument.name!r} twice")
+            listed.add(id(param))
             self.params.append(param)
 
     def _buffer_for(self, schedule: Schedule, tensor: Tensor, bound: Buffer | None) -> Buffer:

@@ -1,6 +1,8 @@
 """From a lowered function to what a back end emits: a signature, argument slots, and a body that checks its sizes."""
 
+from functools import reduce
 from itertools import takewhile
+from operator import or_
 from typing import Any, NamedTuple
 
 from tvmlite._core.analyzer import Analyzer
@@ -20,6 +22,8 @@ from tvmlite._lower.pipeline import INPUTS, ready_to_emit
 from tvmlite._lower.registers import escaping_storage, promote_to_registers
 from tvmlite._lower.small_parallel import gate_parallel_loops
 from tvmlite._runtime.signature import ArrayParam, ScalarParam, Signature, Symbol
+
+_SEPARATE_CHECKS = 16
 
 
 class LoweredKernel(NamedTuple):
@@ -96,15 +100,11 @@ class _Sizes:
 
     def with_prologue(self, body: Stmt) -> Stmt:
         known, solved = {*self.scalars, *self.symbols}, self._solve()
-        checks: list[Stmt] = []
+        checks = _sign_checks([size for size in (*solved, *self.scalars) if isinstance(size, SizeVar)])
         output_checks: list[Stmt] = []
         for size, given, what in self.formulas:
             text = message(f"{what} must be {quoted(given.name)} = {{0}}, got {{1}}", size, given)
             (checks if given in self.of_inputs else output_checks).append(AssertStmt(size.equal(given), text, NOTHING))
-        for variable in (*self.scalars, *solved):
-            if isinstance(variable, SizeVar):
-                text = message(f"the size {quoted(variable.name)} must be at least 0, got {{0}}", variable)
-                checks.insert(0, AssertStmt(variable >= 0, text, NOTHING))
         for offset in self.offsets:
             if offset in known:
                 text = message(
@@ -122,12 +122,23 @@ class _Sizes:
     def _solve(self) -> dict[Var, PrimExpr]:
         """Find the variables that appear only inside formulas, such as n in a size n + 1."""
         solved: dict[Var, PrimExpr] = {}
-        for size, given, _ in self.formulas * len(self.formulas):
-            unknown = [v for v in collect(size, Var) if not (v in self.scalars or v in self.symbols or v in solved)]
-            line = Analyzer()._linear(size, unknown[0]) if len(unknown) == 1 and is_index(unknown[0]) else None
-            if line is not None and constant(line[0]):
-                solved[unknown[0]] = (given - line[1]) // line[0]
+        count = None
+        while count != len(solved):
+            count = len(solved)
+            for size, given, _ in self.formulas:
+                unknown = [v for v in collect(size, Var) if not (v in self.scalars or v in self.symbols or v in solved)]
+                line = Analyzer()._linear(size, unknown[0]) if len(unknown) == 1 and is_index(unknown[0]) else None
+                if line is not None and constant(line[0]):
+                    solved[unknown[0]] = (given - line[1]) // line[0]
         return solved
+
+
+def _sign_checks(sizes: list[Var]) -> list[Stmt]:
+    """Return the checks that no size is negative. Many sizes share one."""
+    if len(sizes) > _SEPARATE_CHECKS:
+        return [AssertStmt(reduce(or_, sizes) >= 0, message("every size must be at least 0"), NOTHING)]
+    texts = (message(f"the size {quoted(size.name)} must be at least 0, got {{0}}", size) for size in sizes)
+    return [AssertStmt(size >= 0, text, NOTHING) for size, text in zip(sizes, texts)]
 
 
 def _checks_only_sizes(stmt: Stmt) -> bool:

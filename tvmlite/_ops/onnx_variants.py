@@ -1,17 +1,16 @@
 """Operators of the library as ONNX has them, where it differs from TVM at the edges."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
-from tvmlite._core.operators import as_index, is_const
+from tvmlite._core.operators import is_const
 from tvmlite._ops.broadcast import broadcast_shapes, read_broadcast
 from tvmlite._ops.reduce import reduce_with
 from tvmlite._ops.registry import Size, operator, require
 from tvmlite._ops.reshape import reshape_exactly
-from tvmlite._ops.shapes import agree, as_sizes, stage
+from tvmlite._ops.shapes import as_sizes, stage
 from tvmlite._ops.tags import BROADCAST
 from tvmlite._ops.topk import top_values
-from tvmlite._ops.transform import Cut, take_cuts
+from tvmlite._ops.transform import split_by_lengths
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
 
@@ -35,10 +34,7 @@ def squeeze_all(data: Tensor) -> Tensor:
 @operator("onnx.split")
 def split(data: Tensor, lengths: Sequence[Size], axis: int) -> list[Tensor]:
     """Return `data` cut along `axis` into parts of the given lengths."""
-    sizes = as_sizes(lengths, "the lengths")
-    *starts, total = accumulate(sizes, initial=as_index(0))
-    agree(total, data.shape[axis], "the sum of the lengths and the size of the axis")
-    return [take_cuts(data, {axis: Cut(start, as_index(1), size)}, "T_split") for start, size in zip(starts, sizes)]
+    return split_by_lengths(data, lengths, axis)
 
 
 @operator("onnx.top_k")

@@ -8,6 +8,7 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.intrinsics import if_then_else, select
 from tvmlite._core.operators import as_index, is_const, maximum, minimum
+from tvmlite._ops import pieces
 from tvmlite._ops.broadcast import read_broadcast, require_broadcasts_to
 from tvmlite._ops.create import HUGE, count_steps
 from tvmlite._ops.registry import Size, choose, operator, require
@@ -15,6 +16,7 @@ from tvmlite._ops.reshape import flattened
 from tvmlite._ops.shapes import (
     Index,
     agree,
+    agree_all,
     as_int,
     as_list,
     as_sizes,
@@ -104,6 +106,14 @@ def _require_one_dtype(tensors: Sequence[Tensor]) -> None:
         raise TVMTypeError("the tensors must have one dtype")
 
 
+def _require_one_rank(tensors: Sequence[Tensor]) -> None:
+    require(len({tensor.ndim for tensor in tensors}) == 1, "the tensors must have one rank")
+
+
+def _common_size(tensors: Sequence[Tensor], axis: int) -> PrimExpr:
+    return agree_all((tensor.shape[axis] for tensor in tensors), f"the sizes of axis {axis}")
+
+
 def _piecewise(position: PrimExpr, starts: Sequence[Size], piece: Callable[[int], PrimExpr]) -> PrimExpr:
     """Return `piece(n)` for the last n whose start is not above `position`, by bisection."""
 
@@ -120,15 +130,16 @@ def _piecewise(position: PrimExpr, starts: Sequence[Size], piece: Callable[[int]
 def concatenate(a_tuple: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Return the tensors joined along an axis that they have."""
     _require_one_dtype(a_tuple)
+    _require_one_rank(a_tuple)
     shape = list(a_tuple[0].shape)
     along = normalize_axis(axis, len(shape))
-    for tensor in a_tuple[1:]:
-        require(tensor.ndim == len(shape), "the tensors must have one rank")
-        for other in range(len(shape)):
-            if other != along:
-                shape[other] = agree(shape[other], tensor.shape[other], f"the sizes of axis {other}")
+    for other in range(len(shape)):
+        if other != along:
+            shape[other] = _common_size(a_tuple, other)
     parts = [tensor for tensor in a_tuple if not is_const(tensor.shape[along], 0)] or a_tuple[:1]
-    lengths = (tensor.shape[along] for tensor in parts)
+    lengths = [tensor.shape[along] for tensor in parts]
+    if len(parts) > pieces.FEW_PIECES:
+        return pieces.joined(parts, lengths, replaced(shape, {along: simplify(sum(lengths))}), along)
     *starts, shape[along] = accumulate(lengths, lambda a, b: simplify(a + b), initial=as_index(0))
 
     def element(index: Index) -> PrimExpr:
@@ -142,8 +153,12 @@ def concatenate(a_tuple: Sequence[Tensor], axis: int = 0) -> Tensor:
 def stack(a: Sequence[Tensor], axis: int) -> Tensor:
     """Return tensors of one shape joined along a new axis."""
     _require_one_dtype(a)
+    new = normalize_axis(axis, a[0].ndim + 1)
+    if len(a) > pieces.FEW_PIECES:
+        _require_one_rank(a)
+        shape = [_common_size(a, old) for old in range(a[0].ndim)]
+        return pieces.joined(a, [as_index(1)] * len(a), [*shape[:new], as_index(len(a)), *shape[new:]], new)
     shape = list(a[0].shape)
-    new = normalize_axis(axis, len(shape) + 1)
     for tensor in a[1:]:
         require_shape(tensor, shape, "every tensor")
 
@@ -239,4 +254,19 @@ def split(ary: Tensor, indices_or_sections: int | Sequence[Size], axis: int = 0)
         count = as_int(indices_or_sections, "the number of sections")
         require((extent % count == 0) & (count > 0), "the size {0} does not split into {1} equal parts", extent, count)
         cuts = [Cut(extent // count * part, as_index(1), extent // count) for part in range(count)]
-    return [take_cuts(ary, {along: _simplified(cut)}, "T_split") for cut in cuts]
+    return _parts(ary, [_simplified(cut) for cut in cuts], along)
+
+
+@operator("split_by_lengths")
+def split_by_lengths(data: Tensor, lengths: Sequence[Size], axis: int) -> list[Tensor]:
+    """Return `data` cut along `axis` into parts of the given lengths."""
+    sizes, along = as_sizes(lengths, "the lengths"), normalize_axis(axis, data.ndim)
+    *starts, total = accumulate(sizes, initial=as_index(0))
+    agree(total, data.shape[along], "the sum of the lengths and the size of the axis")
+    return _parts(data, [Cut(start, as_index(1), size) for start, size in zip(starts, sizes)], along)
+
+
+def _parts(a: Tensor, cuts: Sequence[Cut], axis: int) -> list[Tensor]:
+    if len(cuts) > pieces.FEW_PIECES:
+        return pieces.cut(a, [cut.first for cut in cuts], [cut.length for cut in cuts], axis)
+    return [take_cuts(a, {axis: cut}, "T_split") for cut in cuts]
