@@ -32,3 +32,10 @@ def test_a_wide_split_is_joined_again():
     np.testing.assert_array_equal(model(array), array.reshape(COUNT, 2).T)
     with pytest.raises(tvmlite.TVMError, match="601"):
         model(numbers(2 * COUNT + 1))
+
+
+def test_parts_that_differ_only_in_a_scalar_share_a_few_kernels():
+    x, data = tensor("x", 3), numbers(3)
+    model = tvmlite.compile(module([x], relay.concatenate([x + relay.const(float(k)) for k in range(400)], 0)))
+    np.testing.assert_array_equal(model(data), np.concatenate([data + k for k in range(400)]))
+    assert len(model.profile(data).kernels) < 15

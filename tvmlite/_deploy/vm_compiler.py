@@ -4,6 +4,7 @@ Tuples and views exist only here. At run time a tensor is an address, and each s
 parameter, a call, or a shape function fills. A size is computed, and a condition checked, once on each path.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from itertools import islice
@@ -29,12 +30,14 @@ from tvmlite._graph.definitions import Requirement
 from tvmlite._graph.fuse import Group, is_sized_by_values
 from tvmlite._graph.infer_types import application_of, callees, callees_first
 from tvmlite._graph.inline import unbound
-from tvmlite._graph.kernels import DefinitionKernel, Kernel, describe, updated_by
+from tvmlite._graph.kernels import DefinitionKernel, Kernel, Launch, describe, updated_by
 from tvmlite._graph.nodes import Call, Constant, Function, If, Let
 from tvmlite._graph.scopes import Scope
 from tvmlite._graph.types import is_dynamic
 
 REGISTER_BYTES = 8
+# A scalar in a kernel's code is faster than one in memory, but makes another kernel to compile.
+_MOST_VARIANTS = 8
 
 
 class ModuleCode:
@@ -48,6 +51,7 @@ class ModuleCode:
         self.messages: dict[str, int] = {}
         # For each kernel, the type of what it gives where it is first used.
         self.kernel_results: list[str] = []
+        self._variants: Counter[Kernel] = Counter()
         for name, function in functions.items():
             flow = Dataflow(function)
             closures = Closures(flow)
@@ -57,6 +61,17 @@ class ModuleCode:
             pending = [(function, Closure(self.numbers[name], [], []))]
             while pending:
                 pending.extend(_FunctionCompiler(self, closures, invariants, order, *pending.pop()).compile())
+
+    def launch_of(self, group: Group, flow: Dataflow) -> Launch:
+        """Describe `group` with its scalars in the code, unless too many kernels differ in those alone."""
+        launch = describe(group, flow, in_place=True)
+        if launch.kernel in self.kernels:
+            return launch
+        common = launch.kernel.without_scalars()
+        self._variants[common] += 1
+        if self._variants[common] <= _MOST_VARIANTS:
+            return launch
+        return describe(group, flow, inline_scalars=False, in_place=True)
 
     @property
     def arrays(self) -> list[numpy.ndarray]:
@@ -296,7 +311,7 @@ class _FunctionCompiler:
             self._compute_sizes(requirements, extents)
             self.tensors[outputs[0]] = self._storage(self.flow.inputs(group.root)[0])
             return
-        kernel, inputs, sizes = describe(group, self.flow, in_place=True)
+        kernel, inputs, sizes = self.module.launch_of(group, self.flow)
         self._compute_sizes(requirements, [*extents, *sizes])
         updated = updated_by(group.root, self.flow)
         for port, source in zip(outputs, updated):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 from tvmlite._codegen.build import compile_kernels
@@ -73,6 +73,10 @@ class FusedKernel:
     @property
     def name(self) -> str:
         return "_".join(stage.op.name.replace(".", "_") for stage in self.stages)[:MAX_NAME_LENGTH]
+
+    def without_scalars(self) -> "FusedKernel":
+        """Return what kernels have in common that differ only in the scalars that are part of their code."""
+        return replace(self, operands=tuple(operand._replace(value=None) for operand in self.operands))
 
     def define(self) -> tuple[list[Tensor], list[Tensor]]:
         """Return the placeholders of the arrays that the kernel reads, and its outputs."""
