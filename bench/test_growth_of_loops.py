@@ -9,7 +9,7 @@ import pytest
 import tvmlite
 from tvmlite import relay
 
-TABLE = "Graphs"
+TABLE = "Growth of loops"
 TRIPS, WIDTH, DEPTH = 10_000, 16, 3
 # Linear growth takes 10 times as long, and a little more once the data leaves a cache. Quadratic takes 100.
 RUN_ALLOWANCE = 15

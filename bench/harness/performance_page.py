@@ -11,7 +11,10 @@ from harness.results import RESULTS, Row, Table
 
 CHART = "performance.svg"
 # Tables of other names follow these.
-ORDER = ("Compiling kernels", "Core", "Calls", "Matrix product", "Operators", "Sorting", "Graphs", "Models", "Embedded")
+ORDER = (
+    *("Compiling kernels", "Core", "Calls", "Matrix product", "Operators", "Sorting", "Graphs"),
+    *("Growth of graphs", "Growth of loops", "Models", "Embedded"),
+)
 
 INTRODUCTION = """\
 # Performance

@@ -9,9 +9,10 @@ from tvmlite._codegen.llvm_imports import is_portable
 from tvmlite._codegen.llvm_memory import Memory
 from tvmlite._codegen.llvm_module import ModuleText
 from tvmlite._codegen.llvm_values import RegionKind, Value, constant, quote, spell
-from tvmlite._codegen.reports import MAX_VALUES, SYMBOL_PREFIX
+from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._core.dtype import FLOAT64, HANDLE, INT32, INT64, DType, get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.intrinsics import MAX_MESSAGE_VALUES
 
 SLOT_BYTES = 8
 RUNTIME = Value(HANDLE, "%runtime")
@@ -40,7 +41,7 @@ class Calls:
 
     def report(self, check: int, values: Sequence[Value]) -> Value:
         """Tell the runtime that a check failed, and return the status."""
-        self._report = self._report or self._function.allocate(MAX_VALUES * SLOT_BYTES, SLOT_BYTES)
+        self._report = self._report or self._function.allocate(MAX_MESSAGE_VALUES * SLOT_BYTES, SLOT_BYTES)
         self._write_slots(self._report, values)
         return self.runtime("fail", INT32, constant(INT32, check), self._report, constant(INT32, len(values)))
 

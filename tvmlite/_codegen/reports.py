@@ -4,11 +4,10 @@ from dataclasses import replace
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import Call, PrimExpr, StringImm
-from tvmlite._core.intrinsics import is_call
+from tvmlite._core.intrinsics import MAX_MESSAGE_VALUES, is_call
 from tvmlite._runtime.signature import ArrayArg, Callback, ScalarArg, Signature
 
 SYMBOL_PREFIX = "tvmlite_kernel"
-MAX_VALUES = 16
 
 
 class Reports:
@@ -27,8 +26,8 @@ class Reports:
             template, values = message.value.replace("{", "{{").replace("}", "}}"), []
         else:
             raise TVMTypeError(f"the message of an assertion must be a string, got an expression of {message.dtype}")
-        if len(values) > MAX_VALUES:
-            raise TVMValueError(f"a message holds at most {MAX_VALUES} values, got {len(values)}: {template}")
+        if len(values) > MAX_MESSAGE_VALUES:
+            raise TVMValueError(f"a message holds at most {MAX_MESSAGE_VALUES} values, got {len(values)}: {template}")
         return self.checks.setdefault(template, len(self.checks) + 1), values
 
     def add_callback(self, call: Call) -> tuple[int, list[PrimExpr]]:

@@ -139,8 +139,8 @@ def optimize(
         raise TVMValueError(f"the module has no graph function {entries[0]!r}; it has {list(functions)}")
     if params:
         functions[entries[0]] = bind_params_by_name(functions[entries[0]], params)
-    passes = [SimplifyInference(), DynamicToStatic(), EliminateCommonSubexpr(), FoldConstant(), DynamicToStatic()]
+    passes = [_function_pass("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]
+    passes += [EliminateCommonSubexpr(), FoldConstant(), DynamicToStatic()]
     if layouts:
         passes += [_function_pass("AlterOpLayout", 2, partial(choose, target=target)) for choose in LAYOUT_PASSES]
-    narrow = _function_pass("NarrowWideCalls", 0, narrow_wide_calls)
-    return Sequential([narrow, *passes, FoldConstant()])(inline(IRModule(functions), entries))
+    return Sequential([*passes, FoldConstant()])(inline(IRModule(functions), entries))

@@ -127,9 +127,7 @@ class Context:
 
     def expand(self, load: ProducerLoad) -> Summary:
         """Return what reading one element comes to."""
-        producer, indices = self.schedule[load.producer], load.indices
-        for layout in producer._layouts[producer._versions[load.producer.op] :]:
-            indices = layout.apply(indices)
+        producer, indices = self.schedule[load.producer], self.schedule._stored_indices(load.producer, load.indices)
         if not producer._is_inlined:
             return Summary([Read(producer.op.output(load.producer.value_index), tuple(indices))], 0, {})
         inner = self.summary(producer)
