@@ -5,16 +5,15 @@ from functools import reduce
 from typing import Any
 
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import ceil, select
+from tvmlite._core.intrinsics import ceil, floor, select
 from tvmlite._core.operators import as_index, cast, maximum, minimum
+from tvmlite._ops.create import HUGE
 from tvmlite._ops.loops import Cell, loop_stage
 from tvmlite._ops.registry import check, operator, require
+from tvmlite._ops.resize import weighted
 from tvmlite._ops.shapes import flatten_index, product, require_rank, require_shape, unflatten_index
 from tvmlite._te.ir_builder import IRBuilder
 from tvmlite._te.tensor import Tensor
-
-# A bin of a box that is absurdly large, or not finite, is sampled at no more points than this along each axis.
-_MOST_SAMPLES = 1024
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,12 @@ class _Samples:
     start: PrimExpr
     step: PrimExpr
     count: PrimExpr
+
+    def near(self, extent: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
+        """Return a range of points that holds all near the image. Several must lie half a pixel apart or more."""
+        before = cast(minimum(floor((-1 - self.start) / self.step) - 1, cast(self.count - 1, self.step.dtype)), "int64")
+        first = maximum(as_index(before), 0)
+        return first, minimum(self.count, first + 2 * extent + 8)
 
     def neighbours(self, number: PrimExpr, extent: PrimExpr) -> list[tuple[PrimExpr, PrimExpr]]:
         """Return the two positions around a point, each with its weight. Both weigh nothing far outside the image."""
@@ -59,7 +64,7 @@ def roi_align(
         """Return the points at which the bin number `place` of a box's side is sampled."""
         begin, end = (edge * scale - (0.5 if half_pixel else 0) for edge in (first, last))
         width = ib.let("width", (end - begin if half_pixel else maximum(end - begin, 1)) / bins)
-        count = as_index(samples) if samples > 0 else minimum(as_index(cast(ceil(width), "int32")), _MOST_SAMPLES)
+        count = as_index(samples) if samples > 0 else minimum(as_index(cast(ceil(width), "int64")), HUGE)
         return _Samples(begin + cast(place, real) * width, width / cast(count, real), count)
 
     def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
@@ -71,18 +76,21 @@ def roi_align(
             down = samples_of(ib, corners[box * 4 + 1], corners[box * 4 + 3], cell[0], size[0])
             across = samples_of(ib, corners[box * 4], corners[box * 4 + 2], cell[1], size[1])
             total = Cell(ib, "total", 0, real)
-            with ib.for_range(0, down.count, "row") as row, ib.for_range(0, across.count, "column") as column:
+            # A box of any size takes no longer than the image does.
+            rows, columns = ((0, samples) if samples > 0 else s.near(n) for s, n in zip((down, across), space))
+            with ib.for_range(*rows, "row") as row, ib.for_range(*columns, "column") as column:
                 terms = [
-                    pixels[flatten_index([image, channel, i, j], data.shape)] * (a * b)
+                    weighted(pixels[flatten_index([image, channel, i, j], data.shape)], a * b)
                     for i, a in down.neighbours(row, space[0])
                     for j, b in across.neighbours(column, space[1])
                 ]
                 if is_max:
                     best = reduce(maximum, terms)
-                    total.set(select((row == 0) & (column == 0), best, maximum(total.value, best)))
+                    total.set(select((row == rows[0]) & (column == columns[0]), best, maximum(total.value, best)))
                 else:
                     total.add(sum(terms))
-            pooled[flat] = total.value if is_max else total.value / cast(maximum(down.count * across.count, 1), real)
+            points = cast(maximum(down.count, 1), real) * cast(maximum(across.count, 1), real)
+            pooled[flat] = total.value if is_max else total.value / points
 
     return loop_stage([data, rois, images], [(shape, real)], write, "T_roi_align")[0]
 

@@ -3,7 +3,7 @@
 import math
 
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import cos, select, sin
+from tvmlite._core.intrinsics import cos, if_then_else, select, sin
 from tvmlite._core.operators import as_index, cast, const, minimum
 from tvmlite._ops.elementwise import converted
 from tvmlite._ops.registry import Size, operator, require
@@ -19,7 +19,7 @@ def dft(signal: Tensor, length: Size, inverse: bool, onesided: bool) -> Tensor:
     A one-sided transform leaves out the half that mirrors the other. Its inverse takes such a half, and is real.
     """
     *batch, given, parts = signal.shape
-    require(constant(parts) in (1, 2), "the last axis must hold 1 or 2 parts of a number, got {0}", parts)
+    require((parts == 1) | (parts == 2), "the last axis must hold 1 or 2 parts of a number, got {0}", parts)
     n, is_from_half = as_index(length), inverse and onesided
     require(n >= 0, "the length must not be negative, got {0}", n)
     half = simplify(n // 2 + 1)
@@ -39,9 +39,9 @@ def dft(signal: Tensor, length: Size, inverse: bool, onesided: bool) -> Tensor:
         (time,) = reduce_axes([simplify(minimum(given, half if is_from_half else n))])
         step = time * frequency % n
         term = cast(signal(*row, time, 0), "float64") * roots(step, part)
-        if constant(parts) == 2:
+        if constant(parts) != 1:
             crossed = cast(signal(*row, time, 1), "float64") * roots(step, 1 - part)
-            term += select(part == 0, -crossed, crossed)
+            term += if_then_else(parts == 2, select(part == 0, -crossed, crossed), const(0, "float64"))
         return reducers.sum(select(2 * time % n == 0, term, 2 * term) if is_from_half else term, time)
 
     shape = [*batch, half if onesided and not inverse else n, 1 if is_from_half else 2]

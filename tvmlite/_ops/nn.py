@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import abs, erf, exp, log, log1p, select, sigmoid, sqrt, tanh
+from tvmlite._core.intrinsics import abs, erf, exp, log1p, select, sigmoid, sqrt, tanh
 from tvmlite._core.operators import cast, const, maximum
 from tvmlite._ops.broadcast import map_elements
 from tvmlite._ops.elementwise import converted, identity
@@ -29,12 +31,20 @@ from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
 
 
+def _narrows(source: str, target: str) -> bool:
+    """Return whether `target` is an integer type that lacks some values of `source`."""
+    old, new = get_dtype(source), get_dtype(target)
+    return not new.is_float and (old.is_float or old.min_value < new.min_value or old.max_value > new.max_value)
+
+
 def _with_parameters(
     function: Callable[..., PrimExpr], data: Tensor, axes: Sequence[int], parameters: dict[str, Tensor], name: str
 ) -> Tensor:
     """Apply `function` to each element of `data` and those of `parameters`, which span `axes` of it."""
     for what, parameter in parameters.items():
         require_shape(parameter, [data.shape[axis] for axis in axes], what)
+        if _narrows(parameter.dtype, data.dtype):
+            raise TVMTypeError(f"{what} must fit the data's dtype {data.dtype}, got {parameter.dtype}")
 
     def element(index: Index) -> PrimExpr:
         along = [index[axis] for axis in axes]
@@ -50,7 +60,9 @@ def relu(x: Tensor) -> Tensor:
 
 
 def _leak(value: PrimExpr, slope: Any) -> PrimExpr:
-    return select(value > const(0, value.dtype), value, value * cast(slope, value.dtype))
+    is_fraction = isinstance(slope, float) and not slope.is_integer()
+    common = "float64" if is_fraction and not get_dtype(value.dtype).is_float else value.dtype
+    return select(value > const(0, value.dtype), value, cast(cast(value, common) * cast(slope, common), value.dtype))
 
 
 @operator("nn.leaky_relu")
@@ -102,29 +114,41 @@ def bias_add(data: Tensor, bias: Tensor, axis: int = 1) -> Tensor:
     return _with_parameters(lambda x, b: x + b, data, [normalize_axis(axis, data.ndim)], {"bias": bias}, "T_bias_add")
 
 
-def _softmax_parts(x: Tensor, axis: int | Sequence[int]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Return x in an accumulator's dtype, its maximum along `axis`, exp(x - maximum), and the sum of that."""
+def _with_peak(x: Tensor, axis: int | Sequence[int]) -> tuple[Tensor, Tensor, list[int]]:
+    """Return x in an accumulator's dtype, its maximum along `axis`, and those axes."""
     require_floats(x)
     axes = [] if x.ndim == 0 and axis in (0, -1) else sorted(normalize_axes(axis, x.ndim))
     wide = converted(x, accumulator_dtype(x.dtype))
-    # The shift cancels in the quotient and keeps exp from overflowing.
-    peak = reduce_with(reducers.max, wide, axes, keepdims=True)
-    weights = map_elements(lambda value, shift: exp(value - shift), wide, peak, name="T_softmax_exp")
-    return wide, peak, weights, reduce_with(reducers.sum, weights, axes, keepdims=True)
+    return wide, reduce_with(reducers.max, wide, axes, keepdims=True), axes
 
 
 @operator("nn.softmax")
 def softmax(x: Tensor, axis: int | Sequence[int] = -1) -> Tensor:
     """Return exp(x), scaled to sum to 1 along `axis`."""
-    _, _, weights, total = _softmax_parts(x, axis)
+    wide, peak, axes = _with_peak(x, axis)
+    # The shift cancels in the quotient and keeps exp from overflowing.
+    weights = map_elements(lambda value, shift: exp(value - shift), wide, peak, name="T_softmax_exp")
+    total = reduce_with(reducers.sum, weights, axes, keepdims=True)
     return map_elements(lambda weight, whole: cast(weight / whole, x.dtype), weights, total, name="T_softmax_norm")
+
+
+def log_sum_above(x: Tensor, peak: Tensor, axes: Sequence[int]) -> Tensor:
+    """Return log(sum(exp(x - peak))) along `axes`. The peak's own term, 1, is kept apart lest it absorb tiny ones."""
+
+    def total(term: Callable[[PrimExpr], PrimExpr], name: str) -> Tensor:
+        terms = map_elements(lambda value, shift: term(value - shift), x, peak, name=name)
+        return reduce_with(reducers.sum, terms, axes, keepdims=True)
+
+    rest = total(lambda gap: select(gap == 0, const(0, x.dtype), exp(gap)), "T_softmax_exp")
+    peaks = total(lambda gap: cast(gap == 0, x.dtype), "T_is_peak")
+    return map_elements(lambda small, ones: log1p(small + (ones - 1)), rest, peaks, name="T_log_sum")
 
 
 @operator("nn.log_softmax")
 def log_softmax(x: Tensor, axis: int | Sequence[int] = -1) -> Tensor:
-    """Return the logarithm of `softmax`, accurately also where that is tiny."""
-    wide, peak, _, total = _softmax_parts(x, axis)
-    offset = map_elements(log, total, name="T_log_sum")
+    """Return the logarithm of `softmax`, accurately also where that is tiny or nearly 1."""
+    wide, peak, axes = _with_peak(x, axis)
+    offset = log_sum_above(wide, peak, axes)
     return map_elements(lambda value, a, b: cast(value - a - b, x.dtype), wide, peak, offset, name="T_log_softmax")
 
 

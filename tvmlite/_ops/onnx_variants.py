@@ -1,12 +1,16 @@
 """Operators of the library as ONNX has them, where it differs from TVM at the edges."""
 
 from collections.abc import Sequence
+from operator import add
 
-from tvmlite._core.operators import is_const
-from tvmlite._ops.broadcast import broadcast_shapes, read_broadcast
+from tvmlite._core.expr import PrimExpr
+from tvmlite._core.intrinsics import isfinite, select
+from tvmlite._core.operators import as_index, is_const
+from tvmlite._ops.broadcast import broadcast_shapes, map_elements, read_broadcast
+from tvmlite._ops.nn import log_sum_above
 from tvmlite._ops.reduce import reduce_with
-from tvmlite._ops.registry import Size, operator, require
-from tvmlite._ops.reshape import reshape_exactly
+from tvmlite._ops.registry import Size, check, operator, require
+from tvmlite._ops.reshape import reshape_exactly, squeeze
 from tvmlite._ops.shapes import as_sizes, stage
 from tvmlite._ops.tags import BROADCAST
 from tvmlite._ops.topk import top_values
@@ -53,3 +57,23 @@ def greatest(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
 def least(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
     """Return the minimum over some axes. That of no elements is the greatest value of the dtype."""
     return reduce_with(reducers.min, data, list(axis), keepdims)
+
+
+@operator("onnx.log_sum_exp")
+def log_sum_exp(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
+    """Return log(sum(exp(data))) over some axes, in a form that does not overflow."""
+    peak = greatest(data, axis, keepdims=True)
+    shift = map_elements(lambda value: select(isfinite(value), value, 0), peak, name="T_shift")
+    result = map_elements(add, log_sum_above(data, shift, axis), shift, name="T_log_sum_exp")
+    return result if keepdims else squeeze(result, axis)
+
+
+@operator("onnx.within")
+def within(data: Tensor, most: Size, what: str) -> Tensor:
+    """Return `data`, whose integers must be from 0 to `most`."""
+
+    def element(value: PrimExpr) -> PrimExpr:
+        number = as_index(value)
+        return check(value, (number >= 0) & (number <= most), "{0} must be from 0 to {1}, got {2}", what, most, number)
+
+    return map_elements(element, data, name="T_within")

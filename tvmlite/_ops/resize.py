@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from tvmlite._core import intrinsics
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of, ceil, floor, select
-from tvmlite._core.operators import as_index, cast, maximum, minimum
+from tvmlite._core.intrinsics import all_of, any_of, ceil, floor, select
+from tvmlite._core.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.elementwise import converted, identity
 from tvmlite._ops.registry import Size, choose, operator, require
 from tvmlite._ops.shapes import (
@@ -36,45 +36,89 @@ class Stretch(NamedTuple):
     exact: PrimExpr
     start: PrimExpr
     end: PrimExpr
+    # Whether the scale or the region may be a fraction that lost digits, as 1/3 does in float32.
+    is_rounded: PrimExpr
 
     @classmethod
     def of(cls, old: Size, new: Size, scale: Any = None, roi: Sequence[Any] = (0, 1)) -> "Stretch":
         before, after, start, end = (cast(value, "float64") for value in (old, new, *roi))
-        return cls(before, after, after if scale is None else before * cast(scale, "float64"), start, end)
+        factor = cast(1 if scale is None else scale, "float64")
+        is_rounded = any_of(*(floor(number * 1024) != number * 1024 for number in (factor, start, end)))
+        return cls(before, after, after if scale is None else before * factor, start, end, is_rounded)
 
     def coordinate(self, position: Any, mode: str) -> PrimExpr:
         """Return where the output at `position` lies in the input."""
         return _COORDINATES[mode](cast(position, "float64"), self)
 
+    def snapped(self, x: PrimExpr) -> PrimExpr:
+        """Return the whole or half position that `x` is in float32, if it is one and lost digits explain the gap."""
+        narrow = cast(cast(x, "float32"), "float64")
+        return select(self.is_rounded & (floor(2 * narrow) == 2 * narrow), narrow, x)
+
+    def unscaled(self, x: PrimExpr) -> PrimExpr:
+        """Return a distance in the output as one in the input."""
+        return self.snapped(x * self.old / self.exact)
+
 
 def _half_pixel(x: PrimExpr, s: Stretch) -> PrimExpr:
-    return (x + 0.5) * s.old / s.exact - 0.5
+    return s.unscaled(x + 0.5) - 0.5
 
 
 def _crop(x: PrimExpr, s: Stretch) -> PrimExpr:
-    spread = s.start * (s.old - 1) + x * (s.end - s.start) * (s.old - 1) / (s.exact - 1)
-    return select(s.new > 1, spread, 0.5 * (s.start + s.end) * (s.old - 1))
+    spread = s.start * (s.old - 1) + x * (s.end - s.start) * (s.old - 1) / (s.new - 1)
+    return s.snapped(select(s.new > 1, spread, 0.5 * (s.start + s.end) * (s.old - 1)))
 
 
 # Each divides last, so that a whole or a half position comes out exactly.
 _COORDINATES: dict[str, Callable[[PrimExpr, Stretch], PrimExpr]] = {
     "half_pixel": _half_pixel,
-    "half_pixel_symmetric": lambda x, s: _half_pixel(x, s) + s.old / 2 * (1 - s.new / s.exact),
+    "half_pixel_symmetric": lambda x, s: s.old / 2 + s.unscaled(x + 0.5 - s.new / 2) - 0.5,
     "pytorch_half_pixel": lambda x, s: select(s.new > 1, _half_pixel(x, s), 0.0),
     "align_corners": lambda x, s: select(s.new > 1, x * (s.old - 1) / (s.exact - 1), 0.0),
-    "asymmetric": lambda x, s: x * s.old / s.exact,
-    "tf_half_pixel_for_nn": lambda x, s: (x + 0.5) * s.old / s.exact,
+    "asymmetric": lambda x, s: s.unscaled(x),
+    "tf_half_pixel_for_nn": lambda x, s: s.unscaled(x + 0.5),
+    "tf_half_pixel_if_scaled": lambda x, s: select(s.exact == s.old, x, s.unscaled(x + 0.5)),
     CROP: _crop,
 }
-_ROUNDINGS: dict[str, Callable[[PrimExpr], PrimExpr]] = {
-    "floor": floor,
-    "ceil": ceil,
-    "round": intrinsics.round,
-    "round_prefer_floor": lambda x: ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: floor(x + 0.5),
+_ROUNDINGS: dict[str, Callable[[PrimExpr, Stretch], PrimExpr]] = {
+    "floor": lambda x, s: floor(x),
+    "ceil": lambda x, s: ceil(x),
+    "round": lambda x, s: intrinsics.round(x),
+    "round_prefer_floor": lambda x, s: ceil(x - 0.5),
+    "round_prefer_ceil": lambda x, s: floor(x + 0.5),
+    "ceil_if_shrunk": lambda x, s: select(s.exact < s.old, ceil(x), floor(x)),
 }
-# The other inputs that each method blends in, counted from the one at or before the coordinate.
-_NEIGHBOURS = {"nearest_neighbor": (), "linear": (1,), "cubic": (-1, 1, 2)}
+# The inputs that each method reads, counted from the one at or before the coordinate.
+_NEIGHBOURS = {"nearest_neighbor": (0,), "linear": (0, 1), "cubic": (0, -1, 1, 2)}
+
+
+def cubic_weight(alpha: float, d: PrimExpr) -> PrimExpr:
+    """Return Keys' kernel at the distance `d`. As a product, it is exactly 0 at 1 and at 2."""
+    near, far = (d - 1) * (((alpha + 2) * d - 1) * d - 1), (d - 1) * (d - 2) * (d - 2) * alpha
+    return select(d >= 2, 0, select(d <= 1, near, far))
+
+
+def weighted(value: PrimExpr, weight: PrimExpr) -> PrimExpr:
+    """Return the share of `value` in a blend. With no weight it has none, even if it is infinite or NaN."""
+    return select(weight == 0, const(0, value.dtype), value * weight)
+
+
+def blend(values: Sequence[PrimExpr], weights: Sequence[PrimExpr], are_integers: bool) -> PrimExpr:
+    """Return the mean of `values` by `weights`, whose sum is 1. A flat region stays exactly flat."""
+    base, *others = values
+    if are_integers:
+        # Differences are the more exact, which matters once the result is cut. Those of floats may not be finite.
+        return sum(((value - base) * weight for value, weight in zip(others, weights[1:])), start=base)
+    total = sum(map(weighted, others, weights[1:]), start=weighted(base, weights[0]))
+    return select(all_of(True, *(value == base for value in others)), base, total)
+
+
+def blending_dtype(dtype: str) -> str:
+    """Return the float type in which to blend values of `dtype`. float32 holds integers of up to 24 bits."""
+    kind = get_dtype(dtype)
+    if kind.is_float:
+        return accumulator_dtype(dtype)
+    return "float32" if kind.bits <= 16 else "float64"
 
 
 @dataclass(frozen=True)
@@ -86,32 +130,31 @@ class _Sampler:
     rounding: str
     cubic_alpha: float
     cubic_exclude: bool
+    are_integers: bool
 
     def cubic_weight(self, x: PrimExpr, neighbour: int, old: PrimExpr) -> PrimExpr:
-        """Return Keys' kernel at the distance of a neighbour from x."""
-        place, alpha = floor(x) + neighbour, self.cubic_alpha
-        d = intrinsics.abs(x - place)
-        near, far = ((alpha + 2) * d - (alpha + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * alpha
-        weight = near if neighbour in (0, 1) else far
+        place = floor(x) + neighbour
+        weight = cubic_weight(self.cubic_alpha, intrinsics.abs(x - place))
         return select((place >= 0) & (place < old), weight, 0.0) if self.cubic_exclude else weight
 
     def weight(self, x: PrimExpr, neighbour: int, old: PrimExpr) -> PrimExpr:
         if self.method == "linear":
-            return x - floor(x)
-        weights = {n: self.cubic_weight(x, n, old) for n in (0, *_NEIGHBOURS["cubic"])}
+            return x - floor(x) if neighbour else 1 - (x - floor(x))
+        weights = {n: self.cubic_weight(x, n, old) for n in _NEIGHBOURS["cubic"]}
         return weights[neighbour] / sum(weights.values()) if self.cubic_exclude else weights[neighbour]
 
     def resample(self, data: Tensor, axis: int, size: PrimExpr, stretch: Stretch) -> Tensor:
         """Return `data` with `size` elements along `axis`. Places and weights are worked out once, in tables."""
         require((data.shape[axis] > 0) | (size == 0), "axis {0} is empty, so it cannot grow", axis)
-        round_down = _ROUNDINGS[self.rounding] if self.method == "nearest_neighbor" else floor
+        neighbours, is_nearest = _NEIGHBOURS[self.method], self.method == "nearest_neighbor"
+        rounded = _ROUNDINGS[self.rounding if is_nearest else "floor"]
 
         def table(entry: Callable[[PrimExpr], PrimExpr], dtype: str, name: str) -> Tensor:
             return stage([size], lambda index: cast(entry(stretch.coordinate(index[0], self.mode)), dtype), name)
 
         def places(neighbour: int) -> Tensor:
             def clamped(x: PrimExpr) -> PrimExpr:
-                return maximum(minimum(round_down(x) + neighbour, stretch.old - 1), 0)
+                return maximum(minimum(rounded(x, stretch) + neighbour, stretch.old - 1), 0)
 
             return table(clamped, position_dtype(data.shape[axis]), "resize_place")
 
@@ -119,12 +162,10 @@ class _Sampler:
             return table(lambda x: self.weight(x, neighbour, stretch.old), data.dtype, "resize_weight")
 
         def element(index: Index) -> PrimExpr:
-            def value(neighbour: int) -> PrimExpr:
-                return read(data, replaced(index, {axis: places(neighbour)(index[axis])}))
-
-            # Blending differences keeps a flat region exactly flat, which matters once it is cut to an integer.
-            base = value(0)
-            return sum(((value(n) - base) * weights(n)(index[axis]) for n in _NEIGHBOURS[self.method]), start=base)
+            values = [read(data, replaced(index, {axis: places(n)(index[axis])})) for n in neighbours]
+            if is_nearest:
+                return values[0]
+            return blend(values, [weights(n)(index[axis]) for n in neighbours], self.are_integers)
 
         return stage(replaced(data.shape, {axis: size}), element, "resize")
 
@@ -163,13 +204,12 @@ def resize_axes(
     choose("method", method, _NEIGHBOURS)
     choose("coordinate_transformation_mode", mode, _COORDINATES)
     choose("rounding_method", rounding, _ROUNDINGS)
-    sampler = _Sampler(method, mode, rounding, cubic_alpha, bool(cubic_exclude))
+    sampler = _Sampler(method, mode, rounding, cubic_alpha, bool(cubic_exclude), not get_dtype(data.dtype).is_float)
     stretches = {
         axis: Stretch.of(data.shape[axis], size, (scales or {}).get(axis), (rois or {}).get(axis, (0, 1)))
         for axis, size in sizes.items()
     }
-    blended = accumulator_dtype(data.dtype) if get_dtype(data.dtype).is_float else "float32"
-    result = converted(data, blended) if _NEIGHBOURS[method] else data
+    result = data if method == "nearest_neighbor" else converted(data, blending_dtype(data.dtype))
     # The last axis needs gathers, so it goes first, while an enlargement has the fewest elements.
     for axis in sorted(sizes, reverse=True):
         stretch = stretches[axis]

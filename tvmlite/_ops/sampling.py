@@ -7,17 +7,18 @@ from functools import partial
 from typing import Any
 
 from tvmlite._core import intrinsics
+from tvmlite._core.dtype import get_dtype
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of, floor, nearbyint, select
+from tvmlite._core.intrinsics import all_of, any_of, floor, isnan, nearbyint, select
 from tvmlite._core.operators import as_index, cast, const, maximum, minimum
+from tvmlite._ops import elementwise
 from tvmlite._ops.elementwise import converted
 from tvmlite._ops.registry import Size, choose, operator, require
-from tvmlite._ops.resize import CROP, Stretch, extrapolate, resize_axes
+from tvmlite._ops.resize import CROP, Stretch, blend, blending_dtype, cubic_weight, extrapolate, resize_axes, weighted
 from tvmlite._ops.shapes import (
     Index,
     agree,
     as_sizes,
-    constant,
     read,
     reduce_axes,
     replaced,
@@ -35,11 +36,6 @@ _RADII = {"linear": 1, "cubic": 2}
 
 def _triangle(distance: PrimExpr) -> PrimExpr:
     return maximum(1 - distance, 0)
-
-
-def _cubic(alpha: float, d: PrimExpr) -> PrimExpr:
-    near, far = ((alpha + 2) * d - (alpha + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * alpha
-    return select(d <= 1, near, select(d < 2, far, 0))
 
 
 def _clamped(place: PrimExpr, extent: PrimExpr) -> PrimExpr:
@@ -67,17 +63,24 @@ def resize(
     if scales is not None:
         require_shape(scales, [len(axes)], "scales")
         factors = {axis: scales(number) for number, axis in enumerate(axes)}
+    if mode != CROP and (antialias or method != "cubic"):
+        # PyTorch and ONNX Runtime copy an image whose size stays, whatever the scales. Their filters copy such an axis.
+        stays = {axis: new == data.shape[axis] for axis, new in sizes.items()}
+        all_stay = all_of(True, *stays.values())
+        factors = {axis: select(stays[axis] if antialias else all_stay, 1, f) for axis, f in factors.items()}
     if roi is not None:
         require_shape(roi, [2 * len(axes)], "roi")
         regions = {axis: (roi(number), roi(len(axes) + number)) for number, axis in enumerate(axes)}
     if not antialias or method not in _RADII:
         options = (method, mode, rounding, cubic_alpha, exclude_outside, extrapolation)
         return resize_axes(data, sizes, *options, scales=factors, rois=regions)
-    weight = _triangle if method == "linear" else partial(_cubic, cubic_alpha)
-    result, stretches = converted(data, "float64" if data.dtype == "float64" else "float32"), {}
+    weight = _triangle if method == "linear" else partial(cubic_weight, cubic_alpha)
+    result, stretches = converted(data, blending_dtype(data.dtype)), {}
     for axis, new in sizes.items():
         stretch = stretches[axis] = Stretch.of(data.shape[axis], new, factors.get(axis), regions.get(axis, (0, 1)))
         result = _filtered(result, axis, new, stretch, mode, weight, _RADII[method], exclude_outside)
+    if not get_dtype(data.dtype).is_float:
+        result = elementwise.round(result)
     return converted(extrapolate(result, stretches, extrapolation) if mode == CROP else result, data.dtype)
 
 
@@ -106,9 +109,8 @@ def _filtered(
     shares = stage(table, lambda index: weights(*index) / totals(index[0]), "resize_share")
 
     def element(index: Index) -> PrimExpr:
-        return reducers.sum(
-            read(data, replaced(index, {axis: places(index[axis], tap)})) * shares(index[axis], tap), tap
-        )
+        value = read(data, replaced(index, {axis: places(index[axis], tap)}))
+        return reducers.sum(weighted(value, shares(index[axis], tap)), tap)
 
     return stage(replaced(data.shape, {axis: new}), element, "resize")
 
@@ -124,35 +126,42 @@ def grid_sample(data: Tensor, grid: Tensor, method: str, padding_mode: str, alig
     """Return `data` read at the points of `grid`, whose coordinates go from -1 to 1 and list the last axis first."""
     space = data.shape[2:]
     choose("padding_mode", padding_mode, ("zeros", "border", "reflection"))
-    fits = grid.ndim == data.ndim and constant(grid.shape[-1]) == len(space)
+    fits = grid.ndim == data.ndim and grid.shape[-1] == len(space)
     require(fits, "the grid must have the data's rank, and {0} coordinates in its last axis", len(space))
     require(all_of(*(extent > 0 for extent in space)), "the image must not be empty")
-    real = "float64" if data.dtype == "float64" else "float32"
+    real = "float64" if grid.dtype == "float64" else blending_dtype(data.dtype)
 
-    def taps(point: PrimExpr, extent: PrimExpr) -> list[tuple[PrimExpr, PrimExpr]]:
-        """Return the positions that one coordinate reads, each with its weight."""
+    def unnormalized(point: PrimExpr, extent: PrimExpr) -> PrimExpr:
         n = cast(extent, real)
         x = (cast(point, real) + 1) / 2 * (n - 1) if align_corners else ((cast(point, real) + 1) * n - 1) / 2
-        if method == "nearest":
-            return [(as_index(cast(nearbyint(x), "int32")), const(1, real))]
-        weight, radius = _triangle if method == "linear" else partial(_cubic, -0.75), _RADII[method]
-        base = as_index(cast(floor(x), "int32"))
+        # Points far outside all read the same, and an infinite one has no fraction to weigh by.
+        far = const(2**40, real) if padding_mode == "reflection" else n + 4
+        return maximum(minimum(x, far), -far)
+
+    def taps(x: PrimExpr) -> list[tuple[PrimExpr, PrimExpr]]:
+        """Return the positions that one coordinate reads, each with its weight."""
+        weight, radius = _triangle if method == "linear" else partial(cubic_weight, -0.75), _RADII[method]
+        base = as_index(cast(floor(x), "int64"))
         return [(base + n, weight(intrinsics.abs(x - floor(x) - n))) for n in range(1 - radius, radius + 1)]
 
     def value(row: Index, places: Sequence[PrimExpr]) -> PrimExpr:
         if padding_mode == "reflection":
             places = [_reflected(place, extent, align_corners) for place, extent in zip(places, space)]
-        found = cast(data(*row, *map(_clamped, places, space)), real)
+        found = data(*row, *map(_clamped, places, space))
         inside = all_of(*((place >= 0) & (place < extent) for place, extent in zip(places, space)))
-        return select(inside, found, 0) if padding_mode == "zeros" else found
+        return select(inside, found, const(0, data.dtype)) if padding_mode == "zeros" else found
+
+    def sample(row: Index, point: Sequence[PrimExpr]) -> PrimExpr:
+        if method == "nearest":
+            return value(row, [as_index(cast(nearbyint(x), "int64")) for x in point])
+        places, weights = zip(*(zip(*corner) for corner in itertools.product(*map(taps, point))))
+        values = [cast(value(row, corner), real) for corner in places]
+        return cast(blend(values, list(map(math.prod, weights)), not get_dtype(data.dtype).is_float), data.dtype)
 
     def element(index: Index) -> PrimExpr:
-        points = [grid(index[0], *index[2:], number) for number in reversed(range(len(space)))]
-        total = const(0, real)
-        for corner in itertools.product(*map(taps, points, space)):
-            places, weights = zip(*corner)
-            total += math.prod(weights, start=value(index[:2], places))
-        return cast(total, data.dtype)
+        given = [grid(index[0], *index[2:], number) for number in reversed(range(len(space)))]
+        point = list(map(unnormalized, given, space))
+        return select(any_of(*map(isnan, point)), cast(math.nan, data.dtype), sample(index[:2], point))
 
     batch = agree(data.shape[0], grid.shape[0], "the batch sizes of the data and the grid")
     return stage([batch, data.shape[1], *grid.shape[1:-1]], element, "T_grid_sample")

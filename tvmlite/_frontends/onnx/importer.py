@@ -160,8 +160,7 @@ class Importer:
         if convert := find_converter(domain, node.op_type, opset):
             decoded = {name: self._decode(attribute, scope) for name, attribute in complete.items()}
             result = convert(Node(decoded, node.output), *inputs)
-            if result is not NotImplemented:
-                return result if isinstance(result, tuple) else (result,)
+            return result if isinstance(result, tuple) else (result,)
         function = schema.function(_resolved(node, inputs, attributes), list(map(_type_proto, inputs)), opset)
         return self._expand(function, node, inputs, complete, scope)
 
@@ -199,9 +198,13 @@ class Importer:
         return onnx.helper.get_attribute_value(attribute)
 
     def _convert_subgraph(self, graph: onnx.GraphProto, scope: Scope, *inputs: Any) -> list[Any]:
-        if len(inputs) != len(graph.input):
-            raise TVMValueError(f"the subgraph {graph.name!r} must have {len(inputs)} inputs, got {len(graph.input)}")
-        values = self.initializers(graph) | {formal.name: value for formal, value in zip(graph.input, inputs)}
+        values, names = self.initializers(graph), [formal.name for formal in graph.input]
+        if len(inputs) != len(names):
+            # Old exporters list a graph's initializers among its inputs.
+            names = [name for name in names if name not in values]
+        if len(inputs) != len(names):
+            raise TVMValueError(f"the subgraph {graph.name!r} must have {len(inputs)} inputs, got {len(names)}")
+        values |= zip(names, inputs)
         inner = replace(scope, values=scope.values.new_child(values), depth=scope.depth + 1)
         outputs = self._convert_nodes(graph.node, [output.name for output in graph.output], inner)
         _require_available(outputs)

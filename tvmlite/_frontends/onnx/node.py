@@ -74,7 +74,7 @@ class Node:
 
 
 # It takes a Node and the inputs, with None for one that is left out. It returns the output, or a tuple of them. An
-# ONNX sequence is a list. NotImplemented leaves the node to the function that the standard defines it by.
+# ONNX sequence is a list.
 Converter = Callable[..., Any]
 # Inner keys are the first opset that each converter serves. A bare converter serves all.
 Table = dict[str, Converter | dict[int, Converter]]
@@ -101,8 +101,11 @@ def attributes_as_inputs(convert: Converter, *names: str) -> Converter:
 _UNROUNDED: WeakKeyDictionary[Expr, Expr] = WeakKeyDictionary()
 
 
-def in_float32(convert: Converter) -> Converter:
-    """Return `convert`, made to compute on float16 in float32. As in ONNX Runtime, a chain of such rounds only once."""
+def in_float32(convert: Converter, dtypes: Callable[..., Sequence[str]] | None = None) -> Converter:
+    """Return `convert`, made to compute on float16 in float32. As in ONNX Runtime, a chain of such rounds only once.
+
+    Results are float16 if the first input is, unless `dtypes`, which takes what `convert` does, lists their types.
+    """
 
     def widened(value: Expr | None) -> Expr | None:
         if value is None or dtype(value) != "float16":
@@ -116,11 +119,15 @@ def in_float32(convert: Converter) -> Converter:
         _UNROUNDED[result] = value
         return result
 
-    def convert_wide(node: Node, *inputs: Any) -> Any:
+    def converted(value: Expr, element: str) -> Expr:
+        return narrowed(cast(value, "float32")) if element == "float16" else cast(value, element)
+
+    def convert_wide(node: Node, *inputs: Any) -> tuple[Expr, ...]:
         result = convert(node, *map(widened, inputs))
-        dtypes = (dtype(value) for value in inputs if value is not None and dtype(value) != "bool")
-        if result is NotImplemented or next(dtypes, None) != "float16":
-            return result
-        return tuple(map(narrowed, result if isinstance(result, tuple) else (result,)))
+        results = result if isinstance(result, tuple) else (result,)
+        if dtypes is not None:
+            return tuple(map(converted, results, dtypes(node, *inputs)))
+        first = next((dtype(value) for value in inputs if value is not None and dtype(value) != "bool"), None)
+        return tuple(map(narrowed, results)) if first == "float16" else results
 
     return convert_wide

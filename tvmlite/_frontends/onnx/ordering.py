@@ -55,6 +55,7 @@ def _reads(node: onnx.NodeProto) -> list[str]:
 def free_names(graph: onnx.GraphProto) -> list[str]:
     """Return the values that `graph` reads from the graphs around it."""
     local = {value.name for value in (*graph.input, *graph.initializer)}
+    local.update(tensor.values.name for tensor in graph.sparse_initializer)
     local.update(name for node in graph.node for name in node.output)
     used = [name for node in graph.node for name in _reads(node)] + [value.name for value in graph.output]
     return [name for name in dict.fromkeys(used) if name not in local]

@@ -1,10 +1,12 @@
 """All converters in one table."""
 
 from tvmlite._frontends.onnx.converters import (
+    activations,
     control_flow,
     elementwise,
     images,
     indexing,
+    losses,
     normalization,
     products,
     quantized,
@@ -20,8 +22,8 @@ from tvmlite._frontends.onnx.schemas import Schema
 from tvmlite._ops import boxes, fourier, onnx_variants, patches, sampling  # noqa: F401  (registers them)
 
 _FAMILIES = (
-    *(control_flow, elementwise, images, indexing, normalization, products, quantized, recurrent, reductions),
-    *(sequences, shapes, signals, windows),
+    *(activations, control_flow, elementwise, images, indexing, losses, normalization, products, quantized),
+    *(recurrent, reductions, sequences, shapes, signals, windows),
 )
 CONVERTERS: Table = {name: versions for family in _FAMILIES for name, versions in family.CONVERTERS.items()}
 # What a converter refuses, for the manual.

@@ -1,4 +1,4 @@
-"""Arithmetic, logic, activations and casts."""
+"""Arithmetic, logic and casts."""
 
 from functools import partial, reduce
 
@@ -9,13 +9,13 @@ from tvmlite._graph.build import dtype, shape
 from tvmlite._graph.nodes import Expr
 
 _MATH = (
-    *("Abs", "Ceil", "Erf", "Exp", "Expm1", "Floor", "Log", "Log1p", "Sigmoid", "Sign", "Sqrt"),
+    *("Abs", "Ceil", "Exp", "Expm1", "Floor", "Log", "Log1p", "Sigmoid", "Sign", "Sqrt"),
     *("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh"),
 )
 _ARITHMETIC = {
     **{name: name.lower() for name in _MATH},
     **{"Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide", "Neg": "negative", "Round": "nearbyint"},
-    **{"Relu": "nn.relu", "Softplus": "nn.softplus", "Where": "where"},
+    "Where": "where",
 }
 _LOGIC = {
     "Equal": "equal", "Less": "less", "LessOrEqual": "less_equal", "Greater": "greater",
@@ -38,8 +38,24 @@ def power(node: Node, base: Expr, exponent: Expr) -> Expr:
     # Exporters write the square in a variance and the cube in GELU as powers.
     if known in ([1], [2], [3]):
         return reduce(partial(apply, "multiply"), [base] * int(known[0]))
-    common = dtype(base) if is_float(base) else "float64" if is_float(exponent) else "int64"
-    return cast(apply("power", cast(base, common), cast(exponent, common)), dtype(base))
+    if is_float(base) and (dtype(exponent) == dtype(base) or known and all(map(_is_short, known))):
+        return apply("power", base, cast(exponent, dtype(base)))
+    common = "float64" if is_float(base) or is_float(exponent) else "int64"
+    result = apply("power", cast(base, common), cast(exponent, common))
+    if is_float(base) and not is_float(exponent):
+        # An odd exponent above 2 ** 53 is even as a float.
+        is_odd = cast(apply("bitwise_and", exponent, 1), "bool")
+        result = where(apply("logical_and", is_odd, apply("less", base, 0)), -apply("abs", result), result)
+    return cast(result, dtype(base))
+
+
+def _is_short(number: float) -> bool:
+    """Return whether float32 surely holds `number`."""
+    return abs(number) < 2**20 and number % 0.25 == 0
+
+
+def erf(node: Node, x: Expr) -> Expr:
+    return apply("erf", x) if is_float(x) else cast(apply("erf", cast(x, "float64")), dtype(x))
 
 
 def modulo(node: Node, a: Expr, b: Expr) -> Expr:
@@ -71,14 +87,6 @@ def clip(node: Node, x: Expr, least: Expr | None = None, most: Expr | None = Non
     return x
 
 
-def elu(node: Node, x: Expr) -> Expr:
-    return where(apply("less", x, 0), apply("multiply", apply("expm1", x), node["alpha"]), x)
-
-
-def gelu(node: Node, x: Expr) -> Expr:
-    return apply("nn.gelu", x, approximate=node.choice("approximate", {"none": False, "tanh": True}))
-
-
 def bit_cast(node: Node, x: Expr) -> Expr:
     target = element_type(node["to"])
     if dtype(x) == "bool" or target == "bool":
@@ -104,16 +112,13 @@ CONVERTERS: Table = {
     "CastLike": lambda node, x, like: cast(x, dtype(like)),
     "Clip": {1: attributes_as_inputs(clip, "min", "max"), 11: clip},
     "Dropout": {1: dropout(mask_is_bool=False), 10: dropout(mask_is_bool=True)},
-    "Elu": in_float32(elu),
-    "Gelu": in_float32(gelu),
+    "Erf": in_float32(erf),
     "IsInf": is_infinite,
-    "LeakyRelu": direct("nn.leaky_relu", "alpha"),
     "Max": folded("maximum"),
     "Mean": in_float32(mean),
     "Min": folded("minimum"),
     "Mod": modulo,
     "Pow": in_float32(power),
-    "PRelu": lambda node, x, slope: where(apply("less", x, 0), x * slope, x),
     "Reciprocal": in_float32(lambda node, x: apply("divide", 1, x)),
     "Sum": in_float32(folded("add")),
 }

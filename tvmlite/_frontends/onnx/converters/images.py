@@ -1,9 +1,11 @@
 """Resampling of images, and the operators of object detectors."""
 
+import math
 from dataclasses import replace
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.building import (
+    along,
     apply,
     axis_of,
     cast,
@@ -13,14 +15,17 @@ from tvmlite._frontends.building import (
     is_empty,
     numbers,
     pick,
+    positions,
     rank,
+    reshape,
     scalar,
     section,
     size,
     transpose,
+    where,
 )  # fmt: skip
 from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs, in_float32
-from tvmlite._graph.build import shape, size_tensor
+from tvmlite._graph.build import dtype, shape, size_tensor
 from tvmlite._graph.nodes import Expr
 from tvmlite._ops.registry import Size
 from tvmlite._ops.resize import CROP
@@ -35,14 +40,20 @@ def _new_sizes(node: Node, old: list[Size], scales: Expr | None, sizes: Expr | N
     given = sizes if is_empty(scales) else scales
     if given is None or shape(given) != (len(old),) or not (is_empty(scales) or is_empty(sizes)):
         raise TVMValueError(f"it needs either scales or sizes, with one entry for each of {len(old)} axes")
-    lengths = cast(size_tensor(old), "float32")
     if given is sizes:
         extreme = node.choice("keep_aspect_ratio_policy", _ASPECT_POLICIES, "stretch")
         if extreme is None:
             return node.sizes(given), None
+        lengths = cast(size_tensor(old), "float32")
         factors = apply("broadcast_to", apply(extreme, cast(given, "float32") / lengths), shape=(len(old),))
         return node.sizes(cast(apply("add", lengths * factors, 0.5), "int64")), factors
-    known, new = numbers(given), node.sizes(cast(lengths * given, "int64"))
+    known = numbers(given)
+    if known is not None and not all(0 < factor < math.inf for factor in known):
+        raise TVMValueError(f"the scales must be positive and finite, got {known}")
+    # Rounding to float32 makes 0.7 of 10 a whole 7, but would move a size that float32 does not hold.
+    exact = cast(size_tensor(old), "float64") * cast(given, "float64")
+    rounded = cast(cast(exact, "float32"), "float64")
+    new = node.sizes(cast(where(apply("less", exact, 2**24), rounded, exact), "int64"))
     if known is None:
         return new, given
     # A whole factor keeps a symbolic size symbolic.
@@ -70,7 +81,7 @@ def resize(node: Node, x: Expr, roi: Expr | None = None, scales: Expr | None = N
         axes=tuple(axes),
         size=tuple(new),
         method=node.choice("mode", _RESIZE_METHODS),
-        mode=mode,
+        mode="tf_half_pixel_if_scaled" if mode == "tf_half_pixel_for_nn" else mode,
         rounding=node["nearest_mode"],
         cubic_alpha=node.get("cubic_coeff_a", -0.75),
         exclude_outside=bool(node["exclude_outside"]),
@@ -81,14 +92,31 @@ def resize(node: Node, x: Expr, roi: Expr | None = None, scales: Expr | None = N
 
 def upsample(node: Node, x: Expr, scales: Expr) -> Expr:
     """Convert Upsample, and the Resize of opset 10, which ONNX Runtime rounds up where it shrinks."""
-    shrinks = min(numbers(scales) or [1]) < 1
-    settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "ceil" if shrinks else "floor"}
+    settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "ceil_if_shrunk"}
     return resize(replace(node, attributes={**node.attributes, **settings}), x, scales=scales)
 
 
 def grid_sample(node: Node, x: Expr, grid: Expr) -> Expr:
     options = {"padding_mode": node["padding_mode"], "align_corners": bool(node["align_corners"])}
     return apply("onnx.grid_sample", x, grid, method=node.choice("mode", _GRID_METHODS), **options)
+
+
+def affine_grid(node: Node, theta: Expr, sizes: Expr) -> Expr:
+    batch, _, *space = node.sizes(sizes)
+    count = len(space)
+    if count not in (2, 3) or rank(theta) != 3:
+        raise TVMValueError(f"it needs 4 or 5 sizes, and a theta of rank 3, got {count + 2} and {rank(theta)}")
+
+    def centres(axis: int) -> Expr:
+        """Return the coordinates of the pixels along `axis`. As in PyTorch, a single pixel lies in the middle."""
+        last = size_tensor([size(space[axis] - 1)], shape=())
+        span = apply("maximum", last, 1) if node["align_corners"] else apply("add", last, 1)
+        twice = apply("multiply", positions(space[axis]), 2)
+        return along(cast(twice - last, dtype(theta)) / cast(span, dtype(theta)), axis, count + 1)
+
+    matrices = reshape(theta, (batch, *[1] * count, count, count + 1))
+    terms = (pick(matrices, column, axis=-1) * centres(count - 1 - column) for column in range(count))
+    return sum(terms, start=pick(matrices, count, axis=-1))
 
 
 def roi_align(node: Node, x: Expr, rois: Expr, images: Expr) -> Expr:
@@ -124,6 +152,7 @@ def non_max_suppression(
 
 
 CONVERTERS: Table = {
+    "AffineGrid": in_float32(affine_grid),
     "GridSample": grid_sample,
     "NonMaxSuppression": non_max_suppression,
     "Resize": {10: upsample, 11: resize},

@@ -1,6 +1,7 @@
 """Operators that read or write elements by position."""
 
 from tvmlite._core.errors import TVMValueError
+from tvmlite._core.operators import as_index, truncdiv
 from tvmlite._frontends.building import (
     along,
     apply,
@@ -20,6 +21,7 @@ from tvmlite._frontends.building import (
     reshape,
     scalar,
     section,
+    size,
     transpose,
     where,
 )  # fmt: skip
@@ -44,6 +46,11 @@ def from_start(indices: Expr, *lengths: Size) -> Expr:
     indices, ends = cast(indices, "int64"), size_tensor(lengths, shape=() if len(lengths) == 1 else None)
     # An index below the axis stays as it is, for the error to show.
     return where(apply("logical_and", apply("less", indices, 0), indices >= -ends), indices + ends, indices)
+
+
+def sequence_lengths(lengths: Expr, steps: Size, batch: Size) -> Expr:
+    """Return the input sequence_lens in int64. It must have a length of at most `steps` for each item of the batch."""
+    return apply("onnx.within", reshape(cast(lengths, "int64"), (batch,)), most=steps, what="sequence_lens")
 
 
 def gather(node: Node, x: Expr, indices: Expr) -> Expr:
@@ -102,6 +109,8 @@ def tensor_scatter(node: Node, cache: Expr, update: Expr, starts: Expr | None = 
         places = places + along(cast(starts, "int64"), 0, rank(cache))
     if node.choice("mode", {"linear": False, "circular": True}):
         places = apply("floor_mod", places, size_tensor([shape(cache)[axis]], shape=()))
+    elif starts is not None:
+        places = apply("onnx.within", places, most=size(shape(cache)[axis] - 1), what="each position to write")
     coordinates = _coordinates(cache, apply("broadcast_to", places, shape=shape(update)), axis)
     return apply("scatter_nd", cache, coordinates, update, mode="update")
 
@@ -119,8 +128,9 @@ def slice_(node: Node, x: Expr, starts: Expr, ends: Expr, axes: Expr | None = No
     if strides is None or min(strides, default=1) < 0:
         # Where Python would start before the first element and give nothing, ONNX starts at the first.
         bounds[0] = apply("maximum", bounds[0], -size_tensor([shape(x)[axis] for axis in chosen]))
-        # To ONNX Runtime the greatest integer means the end of the axis in either direction.
-        is_open = apply("logical_and", apply("less", bounds[2], 0), apply("equal", bounds[1], 2**63 - 1))
+        # To ONNX Runtime the greatest integer of either width means the end of the axis in either direction.
+        is_greatest = apply("logical_or", *(apply("equal", bounds[1], 2**bits - 1) for bits in (31, 63)))
+        is_open = apply("logical_and", apply("less", bounds[2], 0), is_greatest)
         bounds[1] = where(is_open, -_WHOLE_AXIS, bounds[1])
     begin, end = known_values(bounds[0]), known_values(bounds[1])
     if begin is None or end is None or strides is None:
@@ -148,8 +158,21 @@ def pad(node: Node, x: Expr, pads: Expr, value: Expr | None = None, axes: Expr |
     return apply("nn.pad", x, pad_value=filler, pad_width=tuple(zip(known, known[rank(x) :])), pad_mode=mode)
 
 
+def center_crop_pad(node: Node, x: Expr, sizes: Expr) -> Expr:
+    axes = [axis_of(axis, rank(x)) for axis in node["axes"] or range(rank(x))]
+    wanted, widths = node.sizes(sizes), [(0, 0)] * rank(x)
+    if len(wanted) != len(axes):
+        raise TVMValueError(f"it needs one size for each of {len(axes)} axes, got {len(wanted)}")
+    for axis, new in zip(axes, wanted):
+        growth = as_index(new) - shape(x)[axis]
+        widths[axis] = size(truncdiv(growth, 2)), size(growth - truncdiv(growth, 2))
+    return apply("nn.pad", x, pad_value=constant(0, dtype(x)), pad_width=tuple(widths))
+
+
 def one_hot(node: Node, indices: Expr, depth: Expr, values: Expr) -> Expr:
     (count,) = node.sizes(cast(depth, "int64"))
+    if dtype(indices) == "uint64":
+        indices = apply("minimum", indices, _WHOLE_AXIS)
     wanted = from_start(cast(indices, "int64"), count)
     return apply(
         "one_hot",
@@ -171,7 +194,8 @@ def triangle(node: Node, x: Expr, k: Expr | None = None) -> Expr:
 
 
 def reverse_sequence(node: Node, x: Expr, lengths: Expr) -> Expr:
-    time, ends = node["time_axis"], along(cast(lengths, "int64"), node["batch_axis"], rank(x))
+    time, batch = node["time_axis"], node["batch_axis"]
+    ends = along(sequence_lengths(lengths, shape(x)[time], shape(x)[batch]), batch, rank(x))
     steps = positions(shape(x)[time], time, rank(x))
     sources = where(steps < ends, apply("subtract", ends, 1) - steps, steps)
     return apply("gather", x, indices=apply("broadcast_to", sources, shape=shape(x)), axis=time)
@@ -197,6 +221,7 @@ def unique(node: Node, x: Expr) -> tuple[Expr, ...]:
 
 
 CONVERTERS: Table = {
+    "CenterCropPad": center_crop_pad,
     "Compress": compress,
     "Gather": gather,
     "GatherElements": gather_elements,

@@ -1,10 +1,12 @@
 """Normalization layers."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from tvmlite._frontends.building import apply, axis_of, cast, fields, full, rank, where
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.building import apply, axis_of, cast, fields, flat, full, rank, reshape, size, where
+from tvmlite._frontends.onnx.converters.reductions import lp_norm, reducing
 from tvmlite._frontends.onnx.node import Node, Table, in_float32
-from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.onnx.reading import Unsupported, element_type, type_code
 from tvmlite._graph.build import dtype, shape
 from tvmlite._graph.nodes import Expr
 
@@ -29,19 +31,78 @@ def batch_normalization(node: Node, x: Expr, *parameters: Expr) -> tuple[Expr, .
     return (normalized(mean, variance),)
 
 
-def layer_normalization(node: Node, x: Expr, scale: Expr, bias: Expr | None = None) -> Any:
-    axes = tuple(range(axis_of(node["axis"], rank(x)), rank(x)))
+def _stashed(node: Node, x: Expr) -> Expr:
+    """Return `x` in the dtype for its statistics. As in ONNX Runtime, stash_type never makes that less precise."""
+    return cast(x, "float64") if node["stash_type"] == type_code("float64") else x
+
+
+def _last_axes(node: Node, x: Expr) -> tuple[int, ...]:
+    return tuple(range(axis_of(node["axis"], rank(x)), rank(x)))
+
+
+def _mean(x: Expr, axes: Sequence[int]) -> Expr:
+    return apply("mean", x, axis=tuple(axes), keepdims=True)
+
+
+def _reciprocal_rms(node: Node, x: Expr, axes: Sequence[int]) -> Expr:
+    return apply("divide", 1, apply("sqrt", apply("add", _mean(x * x, axes), node["epsilon"])))
+
+
+def _spread(parameter: Expr, x: Expr) -> Expr:
+    """Return a scale or a bias that broadcasts to `x`, and must not enlarge it."""
+    return apply("broadcast_to", cast(parameter, dtype(x)), shape=shape(x))
+
+
+def layer_normalization(node: Node, x: Expr, scale: Expr, bias: Expr | None = None) -> tuple[Expr, ...]:
+    axes, wide = _last_axes(node, x), _stashed(node, x)
     sizes = shape(x)[axes[0] :]
     bias = full(sizes, 0, dtype(x)) if bias is None else bias
-    if any(node.outputs[1:]) or not shape(scale) == shape(bias) == sizes:
-        return NotImplemented
-    return apply("nn.layer_norm", x, scale, bias, axis=axes, epsilon=node["epsilon"])
+    if not any(node.outputs[1:]) and shape(scale) == shape(bias) == sizes:
+        return (apply("nn.layer_norm", wide, scale, bias, axis=axes, epsilon=node["epsilon"]),)
+    # The standard's function takes the mean of the squares less the square of the mean, which cancels far from zero.
+    mean = _mean(wide, axes)
+    centred = wide - mean
+    factor = _reciprocal_rms(node, centred, axes)
+    return centred * factor * _spread(scale, wide) + _spread(bias, wide), mean, factor
+
+
+def _layer_dtypes(node: Node, x: Expr, *parameters: Expr) -> list[str]:
+    return [dtype(x), *(element_type(node["stash_type"]) if node.wants(index) else "float32" for index in (1, 2))]
+
+
+def rms_normalization(node: Node, x: Expr, scale: Expr) -> Expr:
+    wide = _stashed(node, x)
+    result = cast(wide * _reciprocal_rms(node, wide, _last_axes(node, x)), dtype(scale))
+    return result * _spread(scale, result)
+
+
+def group_normalization(node: Node, x: Expr, scale: Expr, bias: Expr) -> Expr:
+    options = {"num_groups": node["num_groups"], "epsilon": node["epsilon"]}
+    return cast(apply("nn.group_norm", _stashed(node, x), scale, bias, **options), dtype(x))
+
+
+def group_normalization_18(node: Node, x: Expr, *parameters: Expr) -> Expr:
+    """Before opset 21, the scale and the bias have an entry for each group."""
+    groups = node["num_groups"]
+    if groups < 1:
+        raise TVMValueError(f"num_groups must be at least 1, got {groups}")
+    sizes = groups, size(shape(x)[1] // groups)
+    repeated = (flat(apply("broadcast_to", reshape(vector, (groups, 1)), shape=sizes)) for vector in parameters)
+    return group_normalization(node, x, *repeated)
+
+
+def mean_variance_normalization(node: Node, x: Expr) -> Expr:
+    axes = sorted({axis_of(axis, rank(x)) for axis in node["axes"] or range(rank(x))})
+    # Its epsilon is too small to hide the rounding error of a float32 mean, so flat data would come out as 1 or -1.
+    wide = cast(x, "float64")
+    centred = wide - _mean(wide, axes)
+    deviation = apply("sqrt", _mean(centred * centred, axes))
+    return cast(centred / apply("add", deviation, node.get("epsilon", 1e-9)), dtype(x))
 
 
 def lp_normalization(node: Node, x: Expr) -> Expr:
-    is_euclidean = node.choice("p", {1: False, 2: True})
-    total = apply("sum", x * x if is_euclidean else apply("abs", x), axis=(node["axis"],), keepdims=True)
-    return where(apply("equal", total, 0), 0, x / (apply("sqrt", total) if is_euclidean else total))
+    norm = lp_norm(reducing([axis_of(node["axis"], rank(x))]), x, node.choice("p", {1: 1, 2: 2}))
+    return where(apply("equal", norm, 0), 0, x / norm)
 
 
 def instance_normalization(node: Node, x: Expr, scale: Expr, bias: Expr) -> Expr:
@@ -49,9 +110,12 @@ def instance_normalization(node: Node, x: Expr, scale: Expr, bias: Expr) -> Expr
 
 
 CONVERTERS: Table = {
-    "BatchNormalization": in_float32(batch_normalization),
+    "BatchNormalization": in_float32(batch_normalization, lambda node, *inputs: [dtype(inputs[n]) for n in (0, 3, 4)]),
+    "GroupNormalization": {18: in_float32(group_normalization_18), 21: in_float32(group_normalization)},
     "InstanceNormalization": in_float32(instance_normalization),
-    "LayerNormalization": in_float32(layer_normalization),
+    "LayerNormalization": in_float32(layer_normalization, _layer_dtypes),
     "LpNormalization": in_float32(lp_normalization),
+    "MeanVarianceNormalization": in_float32(mean_variance_normalization),
+    "RMSNormalization": in_float32(rms_normalization, lambda node, x, scale: [dtype(scale)]),
 }
 LIMITS = {"BatchNormalization": "Training mode from opset 14 on."}

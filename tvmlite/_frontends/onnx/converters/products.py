@@ -1,8 +1,9 @@
 """Matrix products."""
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import apply, move_axis, rank, transpose
+from tvmlite._frontends.building import apply, cast, constant, is_float, move_axis, rank, transpose
 from tvmlite._frontends.onnx.node import Node, Table, in_float32
+from tvmlite._graph.build import dtype
 from tvmlite._graph.nodes import Expr
 
 
@@ -11,16 +12,24 @@ def matmul(a: Expr, b: Expr) -> Expr:
     return apply("nn.dense", a, transpose(b, 1, 0)) if rank(b) == 2 else apply("matmul", a, b)
 
 
-def gemm(node: Node, a: Expr, b: Expr, c: Expr | None = None) -> Expr:
-    def scaled(x: Expr, factor: float) -> Expr:
-        return x if factor == 1 else apply("multiply", x, factor)
+def _scaled(x: Expr, factor: float) -> Expr:
+    if factor == 1:
+        return x
+    # A whole factor wraps as the product does, so -1 also serves for unsigned integers.
+    return apply("multiply", x, factor if is_float(x) else cast(constant(int(factor) % 2**64, "uint64"), dtype(x)))
 
+
+def gemm(node: Node, a: Expr, b: Expr, c: Expr | None = None) -> Expr:
     if rank(b) != 2:
         raise TVMValueError(f"B must have rank 2, got {rank(b)}")
+    alpha, beta, element = node["alpha"], 0.0 if c is None else node["beta"], dtype(a)
+    common = element if is_float(a) or (alpha.is_integer() and beta.is_integer()) else "float64"
     rows = move_axis(a, -1, -2) if node["transA"] and rank(a) > 1 else a
     weight = b if node["transB"] else transpose(b, 1, 0)
-    product = scaled(apply("nn.dense", rows, weight), node["alpha"])
-    return product if c is None or node["beta"] == 0 else apply("add", product, scaled(c, node["beta"]))
+    result = _scaled(apply("nn.dense", cast(rows, common), cast(weight, common)), alpha)
+    if c is not None and beta != 0:
+        result = apply("add", result, _scaled(cast(c, common), beta))
+    return cast(result, element)
 
 
 CONVERTERS: Table = {

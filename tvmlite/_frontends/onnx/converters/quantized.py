@@ -35,6 +35,8 @@ def _rounded(x: Expr, zero_point: Expr | None, element: str) -> Expr:
 def quantize(node: Node, x: Expr, scale: Expr, zero_point: Expr | None = None) -> Expr:
     stated = element_type(node["output_dtype"]) if node["output_dtype"] else "uint8"
     precision = element_type(node["precision"]) if node["precision"] else dtype(scale)
+    # A quotient of integers is rounded to the nearest like any other, so it must not be cut first.
+    precision = precision if precision.startswith("float") else "float64"
     quotient = cast(x, precision) / cast(_per_element(node, scale, x), precision)
     if zero_point is None:
         return _rounded(quotient, None, stated)

@@ -8,15 +8,17 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.building import (
     along,
     apply,
-    cast,
     fields,
     full,
     pick,
     positions,
+    reshape,
     section,
     transpose,
     where,
 )  # fmt: skip
+from tvmlite._frontends.onnx.converters.activations import affine, elu, hard_sigmoid, softsign, thresholded_relu
+from tvmlite._frontends.onnx.converters.indexing import sequence_lengths
 from tvmlite._frontends.onnx.loops import scan_rows
 from tvmlite._frontends.onnx.node import Converter, Node, Table, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported
@@ -25,23 +27,18 @@ from tvmlite._graph.nodes import Expr
 
 Activation = Callable[[Expr], Expr]
 
-
-def _affine(alpha: float, beta: float, x: Expr) -> Expr:
-    return apply("add", apply("multiply", x, alpha), beta)
-
-
 # Each takes its parameters, whose defaults follow it, and then the tensor.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Expr], tuple[float, ...]]] = {
     "sigmoid": (partial(apply, "sigmoid"), ()),
     "tanh": (partial(apply, "tanh"), ()),
     "relu": (partial(apply, "nn.relu"), ()),
     "softplus": (partial(apply, "nn.softplus"), ()),
-    "softsign": (lambda x: x / apply("add", apply("abs", x), 1), ()),
+    "softsign": (softsign, ()),
     "leakyrelu": (lambda alpha, x: apply("nn.leaky_relu", x, alpha=alpha), (0.01,)),
-    "thresholdedrelu": (lambda alpha, x: where(apply("greater", x, alpha), x, 0), (1.0,)),
-    "elu": (lambda alpha, x: where(apply("less", x, 0), apply("multiply", apply("expm1", x), alpha), x), (1.0,)),
-    "affine": (_affine, (1.0, 0.0)),
-    "hardsigmoid": (lambda alpha, beta, x: apply("clip", _affine(alpha, beta, x), a_min=0, a_max=1), (0.2, 0.5)),
+    "thresholdedrelu": (thresholded_relu, (1.0,)),
+    "elu": (elu, (1.0,)),
+    "affine": (affine, (1.0, 0.0)),
+    "hardsigmoid": (hard_sigmoid, (0.2, 0.5)),
     "scaledtanh": (
         lambda alpha, beta, x: apply("multiply", apply("tanh", apply("multiply", x, beta)), alpha),
         (1.0, 1.0),
@@ -126,12 +123,11 @@ def _run(
             return [*following, following[0]]
         return [*map(partial(where, is_within[0]), following, states), where(is_within[0], following[0], 0)]
 
-    rows = (
-        [inputs]
-        if lengths is None
-        else [inputs, positions(shape(inputs)[0], 0, 3) < along(cast(lengths, "int64"), 0, 2)]
-    )
+    rows = [inputs] if lengths is None else [inputs, positions(shape(inputs)[0], 0, 3) < lengths]
     last, (outputs,) = scan_rows(cell.node, start, list(map(turned, rows)), advance, [cell.weight, cell.bias])
+    if lengths is not None:
+        # The last state is the last output. As in ONNX Runtime, a sequence that has none gives zeros.
+        last = [where(lengths, state, 0) for state in last]
     return [turned(outputs), *last]
 
 
@@ -141,13 +137,16 @@ def layer(step: Callable[..., list[Expr]], state_count: int, *default_activation
         directions = node.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]})
         each = len(default_activations)
         activations = list(_activations(node, node["activations"] or default_activations * len(directions)))
-        if shape(w)[0] != len(directions) or len(activations) < each * len(directions):
+        sides = shape(w)[0]
+        if (isinstance(sides, int) and sides != len(directions)) or len(activations) < each * len(directions):
             raise TVMValueError(f"it needs weights, and {each} activations, for each of {len(directions)} directions")
 
         def in_layout(value: Expr) -> Expr:
             return transpose(value, 1, 0, 2) if node["layout"] else value
 
-        x, (_, width, hidden) = in_layout(x), shape(r)
+        x, w, (_, width, hidden) = in_layout(x), reshape(w, (len(directions), *shape(w)[1:])), shape(r)
+        if lengths is not None:
+            lengths = along(sequence_lengths(lengths, steps=shape(x)[0], batch=shape(x)[1]), 0, 2)
         zeros, results = full((shape(x)[1], hidden), 0, dtype(x)), []
         for side, backwards in enumerate(directions):
             biases = _parts(full([2 * width], 0, dtype(x)) if bias is None else pick(bias, side), 2)

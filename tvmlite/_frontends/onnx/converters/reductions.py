@@ -1,12 +1,15 @@
 """Reductions, running totals, softmax and top-k."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from tvmlite._frontends.building import (
     apply,
     axis_of,
     cast,
     fields,
+    full,
     is_empty,
     is_float,
     numbers,
@@ -20,6 +23,7 @@ from tvmlite._frontends.onnx.axes import axis_mask, on_axis, without_axes
 from tvmlite._frontends.onnx.node import Converter, Node, Table, attributes_as_inputs, direct, in_float32
 from tvmlite._graph.build import dtype, shape, size_tensor
 from tvmlite._graph.nodes import Expr
+from tvmlite._ops.create import HUGE
 from tvmlite._ops.shapes import product
 
 # Reduces a tensor with the operator of this name, and keeps the axes.
@@ -47,21 +51,41 @@ def reduction(formula: Formula, axes_are_input_from: int = 18) -> dict[int, Conv
     return {1: in_float32(attributes_as_inputs(convert, "axes")), axes_are_input_from: in_float32(convert)}
 
 
+def reducing(axes: Sequence[int]) -> Reduce:
+    """Return what reduces `axes`. With none, each element is its own result."""
+    return lambda operator, values: apply(operator, values, axis=tuple(axes), keepdims=True) if axes else values
+
+
 def _over(formula: Formula, x: Expr, axes: list[int], keepdims: int) -> Expr:
-    if not axes:
-        return formula(lambda operator, values: values, x)
-    result = formula(lambda operator, values: apply(operator, values, axis=tuple(axes), keepdims=True), x)
-    return result if keepdims else apply("squeeze", result, axis=tuple(axes))
+    result = formula(reducing(axes), x)
+    return apply("squeeze", result, axis=tuple(axes)) if axes and not keepdims else result
 
 
 def in_floats(formula: Formula) -> Formula:
     return lambda reduce, x: formula(reduce, x) if is_float(x) else cast(formula(reduce, cast(x, "float64")), dtype(x))
 
 
-def log_sum_exp(reduce: Reduce, x: Expr) -> Expr:
-    peak = reduce("onnx.max", x)
-    shift = where(apply("isfinite", peak), peak, 0)
-    return apply("log", reduce("sum", apply("exp", x - shift))) + shift
+def lp_norm(reduce: Reduce, x: Expr, p: int) -> Expr:
+    """Return the p-norm of `x`, in such a way that its powers neither overflow nor vanish."""
+    if p == 1:
+        return reduce("sum", apply("abs", x))
+    if p == 2 and dtype(x) != "float64":
+        wide = cast(x, "float64")
+        return cast(apply("sqrt", reduce("sum", wide * wide)), dtype(x))
+    peak = reduce("onnx.max", apply("abs", x))
+    unit = where(apply("logical_and", apply("isfinite", peak), apply("greater", peak, 0)), peak, 1)
+    return apply("power", reduce("sum", apply("power", apply("abs", x) / unit, p)), 1 / p) * unit
+
+
+def mean(reduce: Reduce, x: Expr) -> Expr:
+    if dtype(x) not in ("int64", "uint64"):
+        return in_floats(lambda reduce, x: reduce("mean", x))(reduce, x)
+    # No type holds these integers and their sum, so quotients and remainders are added up apart.
+    count = apply("maximum", reduce("sum", full(shape(x), 1, dtype(x))), 1)
+    rest = reduce("sum", apply("floor_mod", x, count))
+    floored = reduce("sum", apply("floor_divide", x, count)) + apply("floor_divide", rest, count)
+    rounds_up = apply("logical_and", apply("less", floored, 0), cast(apply("floor_mod", rest, count), "bool"))
+    return floored + cast(rounds_up, dtype(x))
 
 
 def position_of(operator: str) -> Converter:
@@ -86,8 +110,10 @@ def running(operator: str) -> Converter:
 
 
 def hardmax(node: Node, x: Expr) -> Expr:
-    first = apply("argmax", x, axis=node["axis"], keepdims=True, dtype="int64")
-    return cast(apply("equal", positions(shape(x)[node["axis"]], node["axis"], rank(x)), first), dtype(x))
+    axis = axis_of(node["axis"], rank(x))
+    places, reduce = positions(shape(x)[axis], axis, rank(x)), reducing([axis])
+    is_peak = apply("logical_or", apply("equal", x, reduce("onnx.max", x)), apply("isnan", x))
+    return cast(apply("equal", places, reduce("onnx.min", where(is_peak, places, HUGE))), dtype(x))
 
 
 def across_rows(convert: Converter) -> dict[int, Converter]:
@@ -95,7 +121,8 @@ def across_rows(convert: Converter) -> dict[int, Converter]:
 
     def flattened(node: Node, x: Expr) -> Expr:
         axis = axis_of(node["axis"], rank(x))
-        return reshape(convert(node, reshape(x, (*shape(x)[:axis], size(product(shape(x)[axis:]))))), shape(x))
+        rows = reshape(x, (*shape(x)[:axis], size(product(shape(x)[axis:]))))
+        return reshape(convert(replace(node, attributes={"axis": axis}), rows), shape(x))
 
     return {1: in_float32(flattened), 13: in_float32(convert)}
 
@@ -112,12 +139,12 @@ CONVERTERS: Table = {
     "CumSum": running("cumsum"),
     "Hardmax": across_rows(hardmax),
     "LogSoftmax": across_rows(direct("nn.log_softmax", "axis")),
-    "ReduceL1": reduction(lambda reduce, x: reduce("sum", apply("abs", x))),
-    "ReduceL2": reduction(in_floats(lambda reduce, x: apply("sqrt", reduce("sum", x * x)))),
+    "ReduceL1": reduction(partial(lp_norm, p=1)),
+    "ReduceL2": reduction(partial(lp_norm, p=2)),
     "ReduceLogSum": reduction(in_floats(lambda reduce, x: apply("log", reduce("sum", x)))),
-    "ReduceLogSumExp": reduction(in_floats(log_sum_exp)),
+    "ReduceLogSumExp": reduction(in_floats(lambda reduce, x: reduce("onnx.log_sum_exp", x))),
     "ReduceMax": reduction(lambda reduce, x: reduce("any" if dtype(x) == "bool" else "onnx.max", x)),
-    "ReduceMean": reduction(in_floats(lambda reduce, x: reduce("mean", x))),
+    "ReduceMean": reduction(mean),
     "ReduceMin": reduction(lambda reduce, x: reduce("all" if dtype(x) == "bool" else "onnx.min", x)),
     "ReduceProd": reduction(lambda reduce, x: reduce("prod", x)),
     "ReduceSum": reduction(lambda reduce, x: reduce("sum", x), axes_are_input_from=13),

@@ -1,6 +1,12 @@
 """Operators that make tensors, report shapes, or lay out the same elements in another way."""
 
+from collections.abc import Sequence
+
 from tvmlite._core.errors import TVMValueError
+from tvmlite._core.expr import PrimExpr, Var
+from tvmlite._core.intrinsics import select
+from tvmlite._core.operators import as_index, maximum
+from tvmlite._core.walk import collect
 from tvmlite._frontends.building import (
     apply,
     axis_of,
@@ -8,6 +14,7 @@ from tvmlite._frontends.building import (
     constant,
     fields,
     is_empty,
+    is_float,
     positions,
     rank,
     reshape,
@@ -21,7 +28,9 @@ from tvmlite._frontends.onnx.reading import Unsupported, element_type
 from tvmlite._graph.build import dtype, shape, size_tensor
 from tvmlite._graph.known_values import known_values
 from tvmlite._graph.nodes import Expr
-from tvmlite._ops.shapes import product
+from tvmlite._ops.registry import Size
+from tvmlite._ops.reshape import COPY, INFER
+from tvmlite._ops.shapes import product, proves
 
 _CONSTANT_FORMS = {
     "value": None, "sparse_value": None, "value_float": "float32", "value_floats": "float32", "value_int": "int64",
@@ -53,7 +62,9 @@ def arange(node: Node, *bounds: Expr) -> Expr:
     known = [known_values(bound) for bound in bounds]
     element = dtype(bounds[0])
     if None in known:
-        return apply("dyn.arange", *map(scalar, bounds), dtype=element)
+        # ONNX Runtime and the reference count the steps in float64.
+        wide = "float64" if is_float(bounds[0]) else element
+        return apply("dyn.arange", *(scalar(cast(bound, wide)) for bound in bounds), dtype=element)
     (start,), (stop,), (step,) = known  # type: ignore[misc]
     return apply("arange", start=start, stop=stop, step=step, dtype=element)
 
@@ -64,7 +75,33 @@ def reshape_by_codes(node: Node, x: Expr, codes: Expr) -> Expr:
         return apply("dyn.reshape", x, codes, allowzero=allowzero)
     if any(isinstance(code, int) and code < -1 for code in known):
         raise TVMValueError(f"each entry of the shape must be at least -1, got {known}")
-    return apply("reshape", x, newshape=tuple(known), allowzero=allowzero)
+    return apply("reshape", x, newshape=tuple(_decoded(shape(x), known, allowzero)), allowzero=True)
+
+
+def _decoded(old: Sequence[Size], codes: Sequence[Size], allowzero: bool) -> list[Size]:
+    """Return a new shape in which only a constant -1 is still a code, although computed entries may be 0 or -1 too."""
+    own_symbols = set(collect(list(map(as_index, old)), Var))
+
+    def copied(axis: int, code: Size) -> Size:
+        if isinstance(code, int):
+            if code == COPY and axis >= len(old):
+                raise TVMValueError(f"the shape {codes} copies axis {axis}, but the data has {len(old)} axes")
+            return old[axis] if code == COPY else code
+        # Exporters compute sizes from the data's own, and mean them as sizes. Keeping them plain lets them cancel.
+        is_plain = own_symbols.issuperset(collect(code, Var)) and proves(code >= 0)
+        return code if is_plain or axis >= len(old) else size(select(code == COPY, old[axis], code))
+
+    sizes = list(codes) if allowzero else [copied(axis, code) for axis, code in enumerate(codes)]
+    if any(isinstance(code, int) and code == INFER for code in codes):
+        return sizes
+
+    def inferred(axis: int, code: Size) -> Size:
+        if not isinstance(code, PrimExpr) or proves(code >= 0):
+            return sizes[axis]
+        others = product([*sizes[:axis], *sizes[axis + 1 :]])
+        return size(select(code == INFER, product(old) // maximum(others, 1), sizes[axis]))
+
+    return [inferred(axis, code) for axis, code in enumerate(codes)]
 
 
 def flatten(node: Node, x: Expr) -> Expr:

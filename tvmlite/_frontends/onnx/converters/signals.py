@@ -1,9 +1,12 @@
-"""Fourier transforms. The last axis of a signal holds its real part, and its imaginary part if it has one."""
+"""Fourier transforms and their windows. The last axis of a signal holds its real and perhaps its imaginary part."""
 
-from tvmlite._frontends.building import along, apply, constant, move_axis, pick, positions, rank, size
+import math
+
+from tvmlite._frontends.building import along, apply, cast, constant, move_axis, pick, positions, rank, size
 from tvmlite._frontends.onnx.axes import on_axis
 from tvmlite._frontends.onnx.converters.indexing import from_start
 from tvmlite._frontends.onnx.node import Node, Table
+from tvmlite._frontends.onnx.reading import element_type
 from tvmlite._graph.build import shape, size_tensor
 from tvmlite._graph.nodes import Expr
 
@@ -33,5 +36,25 @@ def stft(node: Node, x: Expr, step: Expr, window: Expr | None = None, length: Ex
     return apply("onnx.dft", windowed, length=width, inverse=False, onesided=bool(node["onesided"]))
 
 
-CONVERTERS: Table = {"DFT": dft, "STFT": stft}
-LIMITS = dict.fromkeys(CONVERTERS, "A direct sum, whose time grows with the square of the length.")
+def cosine_window(node: Node, length: Expr, *coefficients: float) -> Expr:
+    """Return the sum of cos(2 pi k n / period) over k, each times its coefficient."""
+    (count,) = node.sizes(length)
+    period = cast(size_tensor([count if node["periodic"] else size(count - 1)], shape=()), "float64")
+    turns = cast(positions(count), "float64") / period
+    waves = (apply("cos", apply("multiply", turns, 2 * math.pi * k)) for k in range(1, len(coefficients)))
+    terms = (apply("multiply", wave, factor) for wave, factor in zip(waves, coefficients[1:]))
+    return cast(sum(terms, start=constant(coefficients[0], "float64")), element_type(node["output_datatype"]))
+
+
+def hamming_window(node: Node, length: Expr) -> Expr:
+    return cosine_window(node, length, node.get("alpha", 25 / 46), -node.get("beta", 21 / 46))
+
+
+CONVERTERS: Table = {
+    "BlackmanWindow": lambda node, length: cosine_window(node, length, 0.42, -0.5, 0.08),
+    "DFT": dft,
+    "HammingWindow": hamming_window,
+    "HannWindow": lambda node, length: cosine_window(node, length, 0.5, -0.5),
+    "STFT": stft,
+}
+LIMITS = dict.fromkeys(("DFT", "STFT"), "A direct sum, whose time grows with the square of the length.")

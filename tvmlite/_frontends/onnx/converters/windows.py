@@ -9,6 +9,7 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.building import (
     apply,
     at_least,
+    cast,
     constant,
     flat,
     full,
@@ -16,6 +17,7 @@ from tvmlite._frontends.building import (
     reshape,
     size,
 )  # fmt: skip
+from tvmlite._frontends.onnx.converters.reductions import lp_norm, reducing
 from tvmlite._frontends.onnx.node import Converter, Node, Table, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.build import dtype, shape
@@ -153,23 +155,21 @@ def lp_pool(node: Node, x: Expr) -> Expr:
         window = replace(
             window, afters=tuple(at_least(0, need - before) for need, before in zip(needs, window.befores))
         )
-    means = _pool("avg", apply("power", apply("abs", x), node["p"]), window, count_include_pad=True)
-    return apply("power", apply("multiply", means, math.prod(node["kernel_shape"])), 1 / node["p"])
+    # The powers of float32 values would soon overflow or vanish in float32.
+    powers = apply("power", apply("abs", cast(x, "float64")), node["p"])
+    sums = apply("multiply", _pool("avg", powers, window, count_include_pad=True), math.prod(node["kernel_shape"]))
+    return cast(apply("power", sums, 1 / node["p"]), dtype(x))
 
 
 def global_pool(kind: str, reduction: str) -> Converter:
     def convert(node: Node, x: Expr) -> Expr:
-        return apply(f"nn.global_{kind}_pool2d", x) if rank(x) == 4 else _across_space(reduction, x)
+        return apply(f"nn.global_{kind}_pool2d", x) if rank(x) == 4 else reducing(range(2, rank(x)))(reduction, x)
 
     return in_float32(convert)
 
 
-def _across_space(reduction: str, x: Expr) -> Expr:
-    return apply(reduction, x, axis=tuple(range(2, rank(x))), keepdims=True) if rank(x) > 2 else x
-
-
 def global_lp_pool(node: Node, x: Expr) -> Expr:
-    return apply("power", _across_space("sum", apply("power", apply("abs", x), node["p"])), 1 / node["p"])
+    return lp_norm(reducing(range(2, rank(x))), x, node["p"])
 
 
 def max_unpool(node: Node, x: Expr, indices: Expr, output_shape: Expr | None = None) -> Expr:
@@ -192,9 +192,9 @@ def col2im(node: Node, columns: Expr, image_shape: Expr, block_shape: Expr) -> E
 
 def local_response(node: Node, x: Expr) -> Expr:
     batch, channels, *space = shape(x)
-    squares, count = reshape(x * x, (batch, 1, channels, size(product(space)))), node["size"]
-    window = Window((count, 1), (1, 1), (1, 1), ((count - 1) // 2, 0), (count // 2, 0))
-    means = reshape(_pool("avg", squares, window, count_include_pad=True), shape(x))
+    squares, count = reshape(x * x, (batch, channels, size(product(space)))), node["size"]
+    window = Window((count,), (1,), (1,), ((count - 1) // 2,), (count // 2,))
+    means = reshape(_pool("avg", squares, window, layout="NWC", count_include_pad=True), shape(x))
     return x * apply("power", apply("add", apply("multiply", means, node["alpha"]), node["bias"]), -node["beta"])
 
 
