@@ -7,6 +7,7 @@ import os
 import warnings
 from collections import Counter
 from functools import cache
+from itertools import chain, repeat
 from random import Random
 
 import numpy as np
@@ -44,6 +45,9 @@ RUNTIME_FAULTS = {
     "It takes log(exp(n)) for a little less than n": lambda node: (
         node.op == "ReduceLogSumExp" and node.dtype("data").kind != "f"
     ),
+    "It ignores a policy for the aspect ratio if the axes are negative": lambda node: (
+        "keep_aspect_ratio_policy" in node.attributes and min(node.attributes.get("axes", [0])) < 0
+    ),
     "It ignores the region of a crop that keeps its size": lambda node: node.op == "Resize" and is_crop_in_place(node),
     "It masks with the least float16, where the standard has minus infinity": lambda node: (
         node.op == "Attention" and node.attributes.get("qk_matmul_output_mode") == 2
@@ -53,6 +57,9 @@ RUNTIME_FAULTS = {
 REFERENCE_FAULTS = {
     "It wraps an optional value in a list": lambda node: node.op == "Optional",
     "It gives running statistics the data's dtype": lambda node: node.op == "BatchNormalization" and node.outputs > 1,
+    "It takes the float32 0.9 for less than 9/10, unlike PyTorch and ONNX Runtime": lambda node: (
+        node.op in ("Resize", "Upsample") and np.any(node.inputs.get("scales", 0) % 0.25)
+    ),
     "It widens unsigned sums": lambda node: node.op == "ReduceSumSquare" and node.dtype("data") == "uint32",
     "It gives SAME_LOWER too few windows": lambda node: (
         node.op == "MaxPool" and node.attributes.get("auto_pad") == "SAME_LOWER"
@@ -97,10 +104,10 @@ def by_runtime(node, retyped=None):
 def by_runtime_in_float32(node):
     """Most of its kernels know no other floats, and the drawn values are the same in all."""
     assert not node.is_extreme and node.op not in ("BitCast", "CastLike", "EyeLike")
-    dtypes = {array.dtype for array in node.model(node.opset)[1].values() if array.dtype.kind == "f"}
-    (dtype,) = dtypes
     results = by_runtime(node, {"float16": "float32", "float64": "float32"})
-    return [result.astype(dtype) if result.dtype == "float32" else result for result in results]
+    dtypes = [node.types.get(formal.type_str) for formal in node.schema.outputs]
+    assert all(dtype or result.dtype != "float32" for result, dtype in zip(results, dtypes))
+    return [result.astype(dtype or result.dtype) for result, dtype in zip(results, chain(dtypes, repeat(dtypes[-1])))]
 
 
 def by_reference(node):

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.operators import axis_of, both_ways, check, few, refused, sample, shapes
+from support.operators import axis_of, both_ways, check, few, refused, run, sample, shapes
 
-from tvmlite import topi
+from tvmlite import te, topi
+from tvmlite._core.errors import TVMTypeError
 from tvmlite._ops import nn
 
 
@@ -53,6 +54,17 @@ def test_softmax_and_its_logarithm(data, shape, symbolic):
         symbolic=symbolic,
         tolerance=1e-5,
     )
+
+
+def test_the_logarithm_of_a_probability_near_one_keeps_its_digits():
+    result = run(topi.nn.log_softmax, np.float32([[40, 0, 0], [40, 40, 0]]))
+    np.testing.assert_allclose(result[:, 0], [-2 * np.exp(-40), -np.log(2)], rtol=1e-6)
+
+
+def test_parameters_are_not_cut_to_fit_integer_data():
+    check(lambda a: topi.nn.leaky_relu(a, 0.25), np.int32([-25, 7]), np.int32([-100, 7]))
+    with pytest.raises(TVMTypeError, match="slope must fit the data's dtype int8, got int32"):
+        topi.nn.prelu(te.placeholder((2, 3), "int8"), te.placeholder((3,), "int32"))
 
 
 def test_softmax_of_a_scalar_and_of_a_long_float16_row():

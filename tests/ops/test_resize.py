@@ -67,6 +67,18 @@ def test_a_flat_integer_image_stays_flat():
     check(lambda a: topi.image.resize2d(a, None, (7, 11)), np.full((1, 1, 7, 11), 255, "uint8"), x)
 
 
+def test_a_wide_integer_keeps_its_digits():
+    x = np.int32([2**30, 2**30 + 2]).reshape(1, 1, 1, 2)
+    expected = (2**30 + np.int32([0, 1, 2])).reshape(1, 1, 1, 3)
+    check(lambda a: topi.image.resize2d(a, None, (1, 3), "NCHW", "linear", "align_corners"), expected, x)
+
+
+def test_an_infinity_reaches_only_the_pixels_that_weigh_it():
+    x = np.float32([1, -np.inf, -np.inf, 4, 6]).reshape(1, 1, 1, 5)
+    expected = np.float32([1, *[-np.inf] * 5, 4, 5, 6]).reshape(1, 1, 1, 9)
+    check(lambda a: topi.image.resize2d(a, None, (1, 9), "NCHW", "linear", "align_corners"), expected, x)
+
+
 def test_bad_input():
     refused("method must be one of", lambda a: topi.image.resize2d(a, None, (2, 2), method="area"), ROW.shape)
     refused("size must hold 2 numbers", lambda a: topi.image.resize2d(a, None, (2,)), ROW.shape)

@@ -38,15 +38,32 @@ def power(node: Node, base: Expr, exponent: Expr) -> Expr:
     # Exporters write the square in a variance and the cube in GELU as powers.
     if known in ([1], [2], [3]):
         return reduce(partial(apply, "multiply"), [base] * int(known[0]))
-    if is_float(base) and (dtype(exponent) == dtype(base) or known and all(map(_is_short, known))):
-        return apply("power", base, cast(exponent, dtype(base)))
-    common = "float64" if is_float(base) or is_float(exponent) else "int64"
-    result = apply("power", cast(base, common), cast(exponent, common))
-    if is_float(base) and not is_float(exponent):
-        # An odd exponent above 2 ** 53 is even as a float.
-        is_odd = cast(apply("bitwise_and", exponent, 1), "bool")
-        result = where(apply("logical_and", is_odd, apply("less", base, 0)), -apply("abs", result), result)
-    return cast(result, dtype(base))
+    return _float_power(base, exponent) if is_float(base) else _integer_power(base, exponent)
+
+
+def _power_in(element: str, base: Expr, exponent: Expr) -> Expr:
+    return cast(apply("power", cast(base, element), cast(exponent, element)), dtype(base))
+
+
+def _float_power(base: Expr, exponent: Expr) -> Expr:
+    known = numbers(exponent)
+    if dtype(exponent) == dtype(base) or (known and all(map(_is_short, known))):
+        return _power_in(dtype(base), base, exponent)
+    result = _power_in("float64", base, exponent)
+    if is_float(exponent):
+        return result
+    # An odd exponent above 2 ** 53 is even as a float.
+    is_odd = cast(apply("bitwise_and", exponent, 1), "bool")
+    return where(apply("logical_and", is_odd, apply("less", base, 0)), -apply("abs", result), result)
+
+
+def _integer_power(base: Expr, exponent: Expr) -> Expr:
+    exact = _power_in("int64", base, exponent)
+    if not is_float(exponent):
+        return exact
+    # float64 has too few digits for a large power, and serves only where the exponent is a fraction.
+    is_whole = apply("equal", cast(cast(exponent, "int64"), dtype(exponent)), exponent)
+    return where(is_whole, exact, _power_in("float64", base, exponent))
 
 
 def _is_short(number: float) -> bool:
