@@ -29,8 +29,8 @@ def is_crop_in_place(node):
     """Return whether a Resize crops, and some axis that it crops keeps its size."""
     if node.attributes.get("coordinate_transformation_mode") != "tf_crop_and_resize":
         return False
-    with warnings.catch_warnings(action="ignore"):
-        return any(np.equal(by_reference(node)[0].shape[-2:], node.inputs["X"].shape[-2:]))
+    (output,) = onnx.shape_inference.infer_shapes(node.model(node.opset, constants=node.inputs)[0]).graph.output
+    return any(np.equal([dim.dim_value for dim in output.type.tensor_type.shape.dim][-2:], node.inputs["X"].shape[-2:]))
 
 
 # Nodes that ONNX Runtime gets wrong, with the reason. ONNX's reference judges these.
@@ -59,6 +59,9 @@ REFERENCE_FAULTS = {
     "It gives running statistics the data's dtype": lambda node: node.op == "BatchNormalization" and node.outputs > 1,
     "It takes the float32 0.9 for less than 9/10, unlike PyTorch and ONNX Runtime": lambda node: (
         node.op in ("Resize", "Upsample") and np.any(node.inputs.get("scales", 0) % 0.25)
+    ),
+    "It aligns the corners of the size before rounding, unlike PyTorch and ONNX Runtime": lambda node: (
+        node.attributes.get("coordinate_transformation_mode") == "align_corners"
     ),
     "It widens unsigned sums": lambda node: node.op == "ReduceSumSquare" and node.dtype("data") == "uint32",
     "It gives SAME_LOWER too few windows": lambda node: (

@@ -74,7 +74,8 @@ _COORDINATES: dict[str, Callable[[PrimExpr, Stretch], PrimExpr]] = {
     "half_pixel": _half_pixel,
     "half_pixel_symmetric": lambda x, s: s.old / 2 + s.unscaled(x + 0.5 - s.new / 2) - 0.5,
     "pytorch_half_pixel": lambda x, s: select(s.new > 1, _half_pixel(x, s), 0.0),
-    "align_corners": lambda x, s: select(s.new > 1, x * (s.old - 1) / (s.exact - 1), 0.0),
+    # ONNX Runtime and PyTorch align the corners of the rounded size, whatever the factor was.
+    "align_corners": lambda x, s: select(s.new > 1, x * (s.old - 1) / (s.new - 1), 0.0),
     "asymmetric": lambda x, s: s.unscaled(x),
     "tf_half_pixel_for_nn": lambda x, s: s.unscaled(x + 0.5),
     "tf_half_pixel_if_scaled": lambda x, s: select(s.exact == s.old, x, s.unscaled(x + 0.5)),

@@ -214,12 +214,14 @@ def test_steps_past_a_length_are_not_read():
     [
         ("y = NegativeLogLikelihoodLoss (a, b)", (floats(1, 3), np.int64([-1])), "target must be from 0 to 2, got -1"),
         ("y = TensorScatter (a, a, b)", (floats(1, 2, 1), np.int64([-2])), "to write must be from 0 to 1, got -2"),
+        ('y = Attention (a, a, a, "", "", "", b)', (floats(1, 1, 2, 2), np.int64([3])), "from 0 to 2, got 3"),
+        ("y = RotaryEmbedding (a, b, b, c)", (floats(1, 1, 1, 2), floats(2, 1), np.int64([[-1]])), "0 to 1, got -1"),
         ("y = LayerNormalization (a, b)", (floats(1, 2), floats(3, 2)), "does not broadcast"),
     ],
 )
 def test_inputs_that_the_standard_forbids_are_refused(body, inputs, problem):
     with pytest.raises(TVMError, match=problem):
-        run(body, 24, **dict(zip("ab", inputs)))
+        run(body, 24, **dict(zip("abc", inputs)))
 
 
 @pytest.mark.parametrize("allowzero", [0, 1])

@@ -12,6 +12,7 @@ import onnx
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.building import constant
 from tvmlite._frontends.imported import UnsupportedOperators
+from tvmlite._frontends.onnx.converters.indexing import with_checked_indices
 from tvmlite._frontends.onnx.node import Node, Subgraph
 from tvmlite._frontends.onnx.ordering import all_nodes, free_names, in_dependency_order
 from tvmlite._frontends.onnx.reading import Unsupported, read_sparse_tensor, read_tensor, type_code
@@ -162,7 +163,7 @@ class Importer:
             result = convert(Node(decoded, node.output), *inputs)
             return result if isinstance(result, tuple) else (result,)
         function = schema.function(_resolved(node, inputs, attributes), list(map(_type_proto, inputs)), opset)
-        return self._expand(function, node, inputs, complete, scope)
+        return self._expand(function, node, with_checked_indices(node.op_type, inputs), complete, scope)
 
     def _expand(
         self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: list[Any], given: Attributes, scope: Scope

@@ -89,7 +89,7 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     """Return the version of an operator that `opset` holds, if there is one."""
     try:
         standard: Any = onnx.defs.get_schema(op_type, max(0, min(opset, NEWEST_OPSET)), domain)
-    except (onnx.defs.SchemaError, TypeError):
+    except (onnx.defs.SchemaError, TypeError, UnicodeDecodeError):
         return None
     attributes = standard.attributes
     optional = onnx.defs.OpSchema.FormalParameterOption.Optional

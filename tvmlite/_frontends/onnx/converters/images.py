@@ -75,8 +75,7 @@ def resize(node: Node, x: Expr, roi: Expr | None = None, scales: Expr | None = N
     return apply(
         "onnx.resize",
         x,
-        # ONNX Runtime and PyTorch align the corners of the rounded size, whatever the factor was.
-        None if mode == "align_corners" else factors,
+        factors,
         roi if mode == CROP else None,
         axes=tuple(axes),
         size=tuple(new),

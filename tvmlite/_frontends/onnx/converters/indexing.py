@@ -1,5 +1,8 @@
 """Operators that read or write elements by position."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.operators import as_index, truncdiv
 from tvmlite._frontends.building import (
@@ -36,6 +39,12 @@ from tvmlite._ops.registry import Size
 _SCATTER_MODES = {"none": "update", "add": "add", "mul": "mul", "min": "min", "max": "max", "mean": "mean"}
 _PAD_MODES = {mode: mode for mode in ("constant", "edge", "reflect", "wrap")}
 _WHOLE_AXIS = 2**62
+# The position and the name of an input, and its greatest value for the shape of the second input.
+_BOUNDED_INPUTS: dict[str, tuple[int, str, Callable[[Sequence[Size]], Size]]] = {
+    "Attention": (6, "nonpad_kv_seqlen", lambda keys: keys[-2]),
+    "GroupedMatMul": (2, "group_indices", lambda weights: weights[0] - 1),
+    "RotaryEmbedding": (3, "position_ids", lambda cache: cache[0] - 1),
+}
 
 
 def from_start(indices: Expr, *lengths: Size) -> Expr:
@@ -51,6 +60,16 @@ def from_start(indices: Expr, *lengths: Size) -> Expr:
 def sequence_lengths(lengths: Expr, steps: Size, batch: Size) -> Expr:
     """Return the input sequence_lens in int64. It must have a length of at most `steps` for each item of the batch."""
     return apply("onnx.within", reshape(cast(lengths, "int64"), (batch,)), most=steps, what="sequence_lens")
+
+
+def with_checked_indices(op_type: str, inputs: Sequence[Any]) -> list[Any]:
+    """Return the inputs for an operator's function, which would wrap or ignore an index that is out of range."""
+    checked = list(inputs)
+    if op_type in _BOUNDED_INPUTS:
+        position, name, greatest = _BOUNDED_INPUTS[op_type]
+        if position < len(inputs) and inputs[position] is not None:
+            checked[position] = apply("onnx.within", inputs[position], most=size(greatest(shape(inputs[1]))), what=name)
+    return checked
 
 
 def gather(node: Node, x: Expr, indices: Expr) -> Expr:
