@@ -48,6 +48,8 @@ RUNTIME_FAULTS = {
     "It ignores a policy for the aspect ratio if the axes are negative": lambda node: (
         "keep_aspect_ratio_policy" in node.attributes and min(node.attributes.get("axes", [0])) < 0
     ),
+    "It misplaces some blocks of three axes": lambda node: node.op == "Col2Im" and len(node.inputs["block_shape"]) == 3,
+    "It crashes on an empty image": lambda node: node.op == "InstanceNormalization" and node.is_empty,
     "It ignores the region of a crop that keeps its size": lambda node: node.op == "Resize" and is_crop_in_place(node),
     "It masks with the least float16, where the standard has minus infinity": lambda node: (
         node.op == "Attention" and node.attributes.get("qk_matmul_output_mode") == 2
@@ -64,8 +66,11 @@ REFERENCE_FAULTS = {
         node.attributes.get("coordinate_transformation_mode") == "align_corners"
     ),
     "It widens unsigned sums": lambda node: node.op == "ReduceSumSquare" and node.dtype("data") == "uint32",
-    "It gives SAME_LOWER too few windows": lambda node: (
-        node.op == "MaxPool" and node.attributes.get("auto_pad") == "SAME_LOWER"
+    "It gives SAME too few windows, or a negative padding": lambda node: (
+        node.op.endswith("Pool") and node.attributes.get("auto_pad", "").startswith("SAME")
+    ),
+    "Its epsilon vanishes in float16": lambda node: (
+        node.op == "MeanVarianceNormalization" and node.dtype("X") == "float16"
     ),
     "It ignores the options of recurrent layers": lambda node: (
         node.op in ("RNN", "GRU", "LSTM") and "layout" not in node.attributes

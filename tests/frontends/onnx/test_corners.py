@@ -216,6 +216,10 @@ def test_steps_past_a_length_are_not_read():
         ("y = TensorScatter (a, a, b)", (floats(1, 2, 1), np.int64([-2])), "to write must be from 0 to 1, got -2"),
         ('y = Attention (a, a, a, "", "", "", b)', (floats(1, 1, 2, 2), np.int64([3])), "from 0 to 2, got 3"),
         ("y = RotaryEmbedding (a, b, b, c)", (floats(1, 1, 1, 2), floats(2, 1), np.int64([[-1]])), "0 to 1, got -1"),
+        ("y = Tile (a, b)", (floats(4), np.int64([2**62])), "too large"),
+        ('y = Resize (a, "", b)', (floats(4), np.float32([np.nan])), "must not be negative"),
+        ("y = Gemm (a, a, b)", (floats(1, 1), floats(3, 1)), "does not hold"),
+        ("y = Conv <kernel_shape = [2]> (a, a)", (floats(1, 1, 3),), "kernel_shape is"),
         ("y = LayerNormalization (a, b)", (floats(1, 2), floats(3, 2)), "does not broadcast"),
     ],
 )

@@ -53,11 +53,13 @@ def _new_sizes(node: Node, old: list[Size], scales: Expr | None, sizes: Expr | N
     # Rounding to float32 makes 0.7 of 10 a whole 7, but would move a size that float32 does not hold.
     exact = cast(size_tensor(old), "float64") * cast(given, "float64")
     rounded = cast(cast(exact, "float32"), "float64")
-    new = node.sizes(cast(where(apply("less", exact, 2**24), rounded, exact), "int64"))
+    scaled = where(apply("less", exact, 2**24), rounded, exact)
+    # A call that brings a scale of 0 or NaN is refused for its negative size.
+    new = node.sizes(cast(where(apply("greater", given, 0), scaled, -1), "int64"))
     if known is None:
         return new, given
     # A whole factor keeps a symbolic size symbolic.
-    new = [size(n * int(factor)) if factor.is_integer() else scaled for n, factor, scaled in zip(old, known, new)]
+    new = [size(n * int(factor)) if factor.is_integer() else other for n, factor, other in zip(old, known, new)]
     return new, None if all(factor.is_integer() for factor in known) else given
 
 

@@ -1,9 +1,9 @@
 """Matrix products."""
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import apply, cast, constant, is_float, move_axis, rank, transpose
+from tvmlite._frontends.building import apply, cast, constant, is_float, move_axis, rank, reshape, transpose
 from tvmlite._frontends.onnx.node import Node, Table, in_float32
-from tvmlite._graph.build import dtype
+from tvmlite._graph.build import dtype, shape
 from tvmlite._graph.nodes import Expr
 
 
@@ -28,7 +28,8 @@ def gemm(node: Node, a: Expr, b: Expr, c: Expr | None = None) -> Expr:
     weight = b if node["transB"] else transpose(b, 1, 0)
     result = _scaled(apply("nn.dense", cast(rows, common), cast(weight, common)), alpha)
     if c is not None and beta != 0:
-        result = apply("add", result, _scaled(cast(c, common), beta))
+        # The reshape costs nothing, and refuses a C that would enlarge the product.
+        result = reshape(apply("add", result, _scaled(cast(c, common), beta)), shape(result))
     return cast(result, element)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tvmlite._frontends.building import along, apply, axis_of, cast, pick, positions, rank, scalar, where
+from tvmlite._frontends.building import along, apply, axis_of, cast, flat, pick, positions, rank, scalar, where
 from tvmlite._frontends.onnx.converters.products import matmul
 from tvmlite._frontends.onnx.converters.windows import conv
 from tvmlite._frontends.onnx.node import Node, Table
@@ -50,7 +50,8 @@ def dequantize(node: Node, x: Expr, scale: Expr, zero_point: Expr | None = None)
 
 
 def dynamic_quantize(node: Node, x: Expr) -> tuple[Expr, Expr, Expr]:
-    least, most = apply("minimum", apply("min", x), 0), apply("maximum", apply("max", x), 0)
+    least, most = (apply(name, flat(x), axis=(0,), keepdims=False) for name in ("onnx.min", "onnx.max"))
+    least, most = apply("minimum", least, 0), apply("maximum", most, 0)
     # The standard's own definition divides by zero on a tensor of zeros.
     scale = where(apply("equal", least, most), 1, apply("divide", most - least, 255))
     zero_point = _rounded(-least / scale, None, "uint8")

@@ -13,6 +13,7 @@ from tvmlite._frontends.building import (
     cast,
     constant,
     fields,
+    flat,
     is_empty,
     is_float,
     positions,
@@ -22,7 +23,7 @@ from tvmlite._frontends.building import (
     size,
     transpose,
 )  # fmt: skip
-from tvmlite._frontends.onnx.axes import with_axes, without_axes
+from tvmlite._frontends.onnx.axes import length, with_axes, without_axes
 from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported, element_type
 from tvmlite._graph.build import dtype, shape, size_tensor
@@ -112,8 +113,8 @@ def flatten(node: Node, x: Expr) -> Expr:
 def squeeze(node: Node, x: Expr, axes: Expr | None = None) -> Expr:
     if axes is not None and not is_empty(axes):
         return without_axes(node, x, axes)
-    if all(isinstance(length, int) for length in shape(x)):
-        return reshape(x, [length for length in shape(x) if length != 1])
+    if all(isinstance(extent, int) for extent in shape(x)):
+        return reshape(x, [extent for extent in shape(x) if extent != 1])
     return apply("onnx.squeeze_all", x)
 
 
@@ -135,10 +136,13 @@ def split(node: Node, x: Expr, lengths: Expr | None = None) -> tuple[Expr, ...]:
 
 
 def tile(node: Node, x: Expr, repeats: Expr) -> Expr:
-    counts = node.sizes(repeats)
-    if len(counts) != rank(x):
-        raise TVMValueError(f"it needs one count for each of {rank(x)} axes, got {len(counts)}")
-    return apply("tile", x, reps=tuple(counts)) if counts else x
+    if length(repeats) != rank(x):
+        raise TVMValueError(f"it needs one count for each of {rank(x)} axes, got {length(repeats)}")
+    if not rank(x):
+        return x
+    if known_values(repeats) is None:
+        return apply("dyn.tile", x, flat(repeats))
+    return apply("tile", x, reps=tuple(node.sizes(repeats)))
 
 
 def depth_to_space(node: Node, x: Expr) -> Expr:

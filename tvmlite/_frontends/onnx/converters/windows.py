@@ -103,15 +103,22 @@ def _biased(x: Expr, bias: Expr | None) -> Expr:
     return x if bias is None else apply("nn.bias_add", x, bias, axis=1)
 
 
+def _kernel(node: Node, weight: Expr) -> Sequence[Size]:
+    kernel, stated = shape(weight)[2:], node["kernel_shape"]
+    if stated and all(isinstance(length, int) for length in kernel) and tuple(stated) != kernel:
+        raise TVMValueError(f"kernel_shape is {stated}, but the weight has shape {shape(weight)}")
+    return kernel
+
+
 def conv(node: Node, x: Expr, weight: Expr, bias: Expr | None = None) -> Expr:
-    window = Window.over(x, node, shape(weight)[2:])
+    window = Window.over(x, node, _kernel(node, weight))
     return _biased(apply(f"nn.conv{rank(x) - 2}d", x, weight, groups=node["group"], **window.options), bias)
 
 
 def conv_transpose(node: Node, x: Expr, weight: Expr, bias: Expr | None = None) -> Expr:
     count, mode = rank(weight) - 2, node.choice("auto_pad", _AUTO_PADS)
     _require_spatial_axes(x, count)
-    window, grown = Window.stated(node, shape(weight)[2:]), tuple(node["output_padding"] or [0] * count)
+    window, grown = Window.stated(node, _kernel(node, weight)), tuple(node["output_padding"] or [0] * count)
     axes = list(zip(shape(x)[2:], window.strides, window.spans, grown))
     wanted = node["output_shape"] or ([n * stride for n, stride, _, _ in axes] if mode in ("upper", "lower") else None)
     surplus: list[Size] = [0] * count
