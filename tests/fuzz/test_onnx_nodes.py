@@ -65,6 +65,14 @@ REFERENCE_FAULTS = {
     "It aligns the corners of the size before rounding, unlike PyTorch and ONNX Runtime": lambda node: (
         node.attributes.get("coordinate_transformation_mode") == "align_corners"
     ),
+    "It takes erf(4) for 1, and makes an integer of NaN": lambda node: (
+        node.op in ("Erf", "ReduceMean")
+        and node.dtype(node.input_names[0]).kind != "f"
+        and (node.op == "Erf" or node.is_empty)
+    ),
+    "It takes every image for one of two axes when channels have their own scales": lambda node: (
+        node.op == "QLinearConv" and node.inputs["w_scale"].ndim > 0 and node.inputs["x"].ndim != 4
+    ),
     "It widens unsigned sums": lambda node: node.op == "ReduceSumSquare" and node.dtype("data") == "uint32",
     "It gives SAME too few windows, or a negative padding": lambda node: (
         node.op.endswith("Pool") and node.attributes.get("auto_pad", "").startswith("SAME")
@@ -113,6 +121,7 @@ def by_runtime_in_float32(node):
     """Most of its kernels know no other floats, and the drawn values are the same in all."""
     assert not node.is_extreme and node.op not in ("BitCast", "CastLike", "EyeLike")
     results = by_runtime(node, {"float16": "float32", "float64": "float32"})
+    assert not any(np.isinf(result).any() for result in results)
     dtypes = [node.types.get(formal.type_str) for formal in node.schema.outputs]
     assert all(dtype or result.dtype != "float32" for result, dtype in zip(results, dtypes))
     return [result.astype(dtype or result.dtype) for result, dtype in zip(results, chain(dtypes, repeat(dtypes[-1])))]
@@ -158,6 +167,14 @@ def difference(node, results, expected):
     return None
 
 
+def strains_float32(node):
+    """Return whether ONNX Runtime's shortcuts may show, so that the reference may overrule it.
+
+    Its approximations lose infinities and NaN, and its ratio of two sizes can move a position that is exactly whole.
+    """
+    return node.is_extreme or (node.op == "Resize" and "sizes" in node.inputs)
+
+
 def outcome(number):
     node = draw(number)
     (model, feeds), oracles = node.as_users_have_it(), answers(node)
@@ -169,8 +186,7 @@ def outcome(number):
     else:
         results = results if isinstance(results, tuple) else (results,)
         problem = expected and difference(node, results, expected)
-        # ONNX Runtime's approximations clamp their inputs, and lose infinities and NaN.
-        if problem and node.is_extreme and any(not difference(node, results, other) for other in oracles):
+        if problem and strains_float32(node) and any(not difference(node, results, other) for other in oracles):
             problem = None
     if problem:
         return f"node {number}: {onnx.printer.to_text(model)}\n{feeds}\n{problem}"

@@ -77,8 +77,10 @@ def roi_align(
             across = samples_of(ib, corners[box * 4], corners[box * 4 + 2], cell[1], size[1])
             total = Cell(ib, "total", 0, real)
             # A box of any size takes no longer than the image does.
-            rows, columns = ((0, samples) if samples > 0 else s.near(n) for s, n in zip((down, across), space))
-            with ib.for_range(*rows, "row") as row, ib.for_range(*columns, "column") as column:
+            (top, bottom), (left, right) = (
+                (0, samples) if samples > 0 else side.near(extent) for side, extent in zip((down, across), space)
+            )
+            with ib.for_range(top, bottom, "row") as row, ib.for_range(left, right, "column") as column:
                 terms = [
                     weighted(pixels[flatten_index([image, channel, i, j], data.shape)], a * b)
                     for i, a in down.neighbours(row, space[0])
@@ -86,7 +88,7 @@ def roi_align(
                 ]
                 if is_max:
                     best = reduce(maximum, terms)
-                    total.set(select((row == rows[0]) & (column == columns[0]), best, maximum(total.value, best)))
+                    total.set(select((row == top) & (column == left), best, maximum(total.value, best)))
                 else:
                     total.add(sum(terms))
             points = cast(maximum(down.count, 1), real) * cast(maximum(across.count, 1), real)

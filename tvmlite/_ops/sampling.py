@@ -3,7 +3,8 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import mul
 from typing import Any
 
 from tvmlite._core import intrinsics
@@ -156,7 +157,8 @@ def grid_sample(data: Tensor, grid: Tensor, method: str, padding_mode: str, alig
             return value(row, [as_index(cast(nearbyint(x), "int64")) for x in point])
         places, weights = zip(*(zip(*corner) for corner in itertools.product(*map(taps, point))))
         values = [cast(value(row, corner), real) for corner in places]
-        return cast(blend(values, list(map(math.prod, weights)), not get_dtype(data.dtype).is_float), data.dtype)
+        shares = [reduce(mul, corner) for corner in weights]
+        return cast(blend(values, shares, not get_dtype(data.dtype).is_float), data.dtype)
 
     def element(index: Index) -> PrimExpr:
         given = [grid(index[0], *index[2:], number) for number in reversed(range(len(space)))]

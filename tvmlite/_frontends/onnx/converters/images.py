@@ -35,6 +35,11 @@ _GRID_METHODS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear",
 _ASPECT_POLICIES = {"stretch": None, "not_larger": "min", "not_smaller": "max"}
 
 
+def _settled(exact: Expr) -> Expr:
+    """Round scaled sizes to float32, which makes 0.7 of 10 a whole 7, unless that would move a whole size."""
+    return where(apply("less", exact, 2**24), cast(cast(exact, "float32"), "float64"), exact)
+
+
 def _new_sizes(node: Node, old: list[Size], scales: Expr | None, sizes: Expr | None) -> tuple[list[Size], Expr | None]:
     """Return the sizes after Resize, and the factors for its coordinates unless those follow from the sizes."""
     given = sizes if is_empty(scales) else scales
@@ -44,16 +49,13 @@ def _new_sizes(node: Node, old: list[Size], scales: Expr | None, sizes: Expr | N
         extreme = node.choice("keep_aspect_ratio_policy", _ASPECT_POLICIES, "stretch")
         if extreme is None:
             return node.sizes(given), None
-        lengths = cast(size_tensor(old), "float32")
-        factors = apply("broadcast_to", apply(extreme, cast(given, "float32") / lengths), shape=(len(old),))
-        return node.sizes(cast(apply("add", lengths * factors, 0.5), "int64")), factors
+        lengths = cast(size_tensor(old), "float64")
+        factors = apply("broadcast_to", apply(extreme, cast(given, "float64") / lengths), shape=(len(old),))
+        return node.sizes(cast(apply("add", _settled(lengths * factors), 0.5), "int64")), factors
     known = numbers(given)
     if known is not None and not all(0 < factor < math.inf for factor in known):
         raise TVMValueError(f"the scales must be positive and finite, got {known}")
-    # Rounding to float32 makes 0.7 of 10 a whole 7, but would move a size that float32 does not hold.
-    exact = cast(size_tensor(old), "float64") * cast(given, "float64")
-    rounded = cast(cast(exact, "float32"), "float64")
-    scaled = where(apply("less", exact, 2**24), rounded, exact)
+    scaled = _settled(cast(size_tensor(old), "float64") * cast(given, "float64"))
     # A call that brings a scale of 0 or NaN is refused for its negative size.
     new = node.sizes(cast(where(apply("greater", given, 0), scaled, -1), "int64"))
     if known is None:

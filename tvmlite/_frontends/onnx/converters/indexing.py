@@ -179,7 +179,8 @@ def pad(node: Node, x: Expr, pads: Expr, value: Expr | None = None, axes: Expr |
 
 def center_crop_pad(node: Node, x: Expr, sizes: Expr) -> Expr:
     axes = [axis_of(axis, rank(x)) for axis in node["axes"] or range(rank(x))]
-    wanted, widths = node.sizes(sizes), [(0, 0)] * rank(x)
+    wanted = node.sizes(sizes)
+    widths: list[tuple[Size, Size]] = [(0, 0)] * rank(x)
     if len(wanted) != len(axes):
         raise TVMValueError(f"it needs one size for each of {len(axes)} axes, got {len(wanted)}")
     for axis, new in zip(axes, wanted):

@@ -15,10 +15,10 @@ def likelihood_loss(node: Node, scores: Expr, targets: Expr, weights: Expr | Non
     counts = full(shape(targets), True, "bool") if ignored is None else apply("not_equal", targets, ignored)
     targets = apply("onnx.within", where(counts, targets, 0), most=size(classes - 1), what="each target")
     chosen = apply("gather", scores, indices=apply("expand_dims", targets, axis=1), axis=1)
-    losses, shares = -apply("squeeze", chosen, axis=(1,)), cast(counts, dtype(scores))
+    shares = cast(counts, dtype(scores))
     if weights is not None:
         shares = where(counts, pick(reshape(weights, (classes,)), targets), 0)
-    losses = where(counts, losses * shares, 0)
+    losses = where(counts, -apply("squeeze", chosen, axis=(1,)) * shares, 0)
     if reduction == "none":
         return losses
     return apply("sum", losses) if reduction == "sum" else apply("sum", losses) / apply("sum", shares)
