@@ -164,3 +164,13 @@ def test_a_size_that_becomes_data_must_fit(length_of):
 
 def test_arithmetic_on_positions_wraps_when_it_is_stored():
     check(lambda: te.compute((5,), lambda i: i * 1103515245), np.arange(5, dtype="int32") * np.int32(1103515245))
+
+
+def test_an_arange_too_wide_to_count_is_refused():
+    start, stop, step = (relay.var(name, "int64") for name in ("start", "stop", "step"))
+    model = tvmlite.compile(tvmlite.IRModule.from_expr(relay.arange(start, stop, step, "int64")))
+    assert model(-(2**61), 2**62, 2**61).tolist() == [-(2**61), 0, 2**61]
+    with pytest.raises(tvmlite.TVMError, match="apart"):
+        model(-(2**62) - 5, 2**62, 2**62)
+    with pytest.raises(tvmlite.TVMError, match="apart"):
+        topi.arange(-(2**62) - 5, 2**62, 2**62, "int64")

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.expr import IntImm, PrimExpr
+from tvmlite._core.expr import IntImm, PrimExpr, Var
 from tvmlite._core.intrinsics import ceil, message, select
 from tvmlite._core.node import is_pure
 from tvmlite._core.operators import as_expr, as_index, cast, const, maximum, promote
+from tvmlite._core.walk import contains
 from tvmlite._ops.registry import Operand, Size, check, operator, require
 from tvmlite._ops.shapes import (
     Index,
@@ -25,7 +26,7 @@ from tvmlite._te.tensor import Tensor
 
 # No array is this long, and sums of such lengths do not overflow.
 HUGE = 2**61
-ARANGE_RULE = "the step must not be 0, and the bounds must be finite"
+ARANGE_RULE = "the step must not be 0, and the bounds must be finite and less than 2**63 apart"
 
 
 def scalar_of(value: Operand, what: str) -> Any:
@@ -128,7 +129,10 @@ def arange_length(start: Any, stop: Any, step: Any) -> tuple[PrimExpr, PrimExpr]
     bounds = [const(value, "float64") if type(value) is float else as_expr(value) for value in (start, stop, step)]
     if not any(bound._type.is_float for bound in bounds):
         first, last, stride = map(as_index, bounds)
-        return count_steps(first, last, stride), stride != 0
+        span = cast(last, "float64") - cast(first, "float64")
+        # Sizes are never far enough apart to overflow, and need no check.
+        is_countable = contains(span, Var) or (span > -(2.0**63)) & (span < 2.0**63)
+        return count_steps(first, last, stride), (stride != 0) & is_countable
     # NumPy divides in the precision of its arguments, and that decides whether the last step counts.
     dtype = promote(promote(bounds[0], bounds[1])[0], bounds[2])[0].dtype
     first, last, stride = (cast(bound, dtype) for bound in bounds)
