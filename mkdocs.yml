@@ -50,4 +50,5 @@ nav:
   - Development:
       - architecture.md
       - benchmarking.md
+      - Changelog: repository/CHANGELOG.md
       - Contributing: repository/CONTRIBUTING.md

@@ -44,7 +44,7 @@ def relinked(markdown, path, linked):
 
 
 def on_files(files, config):
-    linked = ["CONTRIBUTING.md"]
+    linked = ["CHANGELOG.md", "CONTRIBUTING.md"]
     for page in files.documentation_pages():
         page.content_string = relinked(page.content_string, f"docs/{page.src_uri}", linked)
     for path in linked:  # It grows on the way.

@@ -241,8 +241,9 @@ class _Evaluator:
     def _unwrapped(self, value: tir.PrimExpr) -> tir.PrimExpr:
         """Undo `_wrapped`."""
         shifted = self.analyzer.simplify(value + as_index(2**31))
-        is_wrapped = isinstance(shifted, tir.FloorMod) and is_const(shifted.b, 2**32)
-        return shifted.a - as_index(2**31) if is_wrapped else value
+        if isinstance(shifted, tir.FloorMod) and is_const(shifted.b, 2**32):
+            return shifted.a - as_index(2**31)
+        return value
 
     def _load(self, tensor: Tensor, index: list[Any]) -> Any:
         elements, offset = self.tensors.get(tensor), 0

@@ -37,11 +37,12 @@ def use_winograd(function: Function, target: Target) -> Function:
         )
         taps = Constant(pack(weight.array, (0, 2, 3, 1), lanes * (tile.vectors if tile else 1)))
         filters = call("nn.winograd_filters", taps)
-        products = call("nn.winograd_products", data, filters, channels=channels, corner=corner, size=(rows, columns))
+        size = rows, columns
+        products: Expr = call("nn.winograd_products", data, filters, channels=channels, corner=corner, size=size)
         if not target._fast_math:
             # Both ways give products, so that the sums stay in one kernel with what follows them.
             products = If(call("nn.winograd_suits", data), products, call("nn.winograd_terms", node))
-        return call("nn.winograd_sums", products, size=(rows, columns))
+        return call("nn.winograd_sums", products, size=size)
 
     return function if machine.is_portable else rewrite_graph(function, replace)
 
