@@ -18,6 +18,7 @@ import tvmlite as tvm
 from tvmlite import relay, te, tir
 from tvmlite._core.dtype import get_dtype
 from tvmlite._frontends.stablehlo.entry import import_stablehlo
+from tvmlite._runtime.timing import BenchmarkResult
 
 
 def schedule():
@@ -166,3 +167,24 @@ def test_pickling_gives_the_same_bytes_each_time_and_keeps_nothing_alive():
         assert [reference() for reference in references] == [None, None]
     finally:
         gc.enable()
+
+
+def test_each_any_of_a_pickled_graph_is_a_size_of_its_own():
+    x = relay.var("x", shape=(relay.Any(), relay.Any()))
+    restored = pickle.loads(pickle.dumps(tvm.IRModule.from_expr(relay.transpose(x))))
+    assert tvm.compile(restored)(np.ones((2, 3), "float32")).shape == (3, 2)
+
+
+def test_the_records_that_a_model_gives_are_sealed():
+    model = tvm.compile(tvm.IRModule.from_expr(-relay.var("height", shape=(2,))))
+    records = {
+        b"height": model.inputs[0],
+        b"negative": model.profile(np.ones(2, "float32")),
+        b"median": BenchmarkResult([0.5, 0.25]),
+        b"kernel": tvm.transform.PassContext(disabled_pass=["kernel"]),
+    }
+    for text, record in records.items():
+        data = pickle.dumps(record)
+        assert vars(pickle.loads(data)) == vars(copy.copy(record)) == vars(record)
+        with pytest.raises(tvm.TVMError, match="checksum"):
+            pickle.loads(data.replace(text, text.upper()))

@@ -19,6 +19,7 @@ class Node:
 class Record(Node):
     _is_variable: ClassVar[bool]
     def _assemble(self, children: tuple[Any, ...], payload: Any = None) -> None: ...
+    def _restore(self, children: tuple[Any, ...], payload: Any) -> None: ...
 
 @final
 class Op:

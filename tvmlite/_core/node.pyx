@@ -100,6 +100,10 @@ cdef class Record(Node):
         adopt(self, children)
         summarize(self)
 
+    def _restore(self, tuple children, payload):
+        """Set the fields from a pickle."""
+        self._assemble(children, payload)
+
 
 @cython.final
 @cython.no_gc

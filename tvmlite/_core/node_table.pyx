@@ -159,7 +159,7 @@ cdef int fill(object item, object state) except -1:
 cdef Node restore_node(object cls, tuple children, object payload, DType dtype, object bits):
     if issubclass(cls, Record):
         record = Record.__new__(cls)
-        record._assemble(children, payload)
+        record._restore(children, payload)
         return record
     # The kind of a class comes before those of its subclasses.
     cdef Kind kind = <Kind>lowest_bit(kinds_of(cls))

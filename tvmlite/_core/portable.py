@@ -1,4 +1,4 @@
-"""Base classes for objects that are not nodes, yet pickle with them: flat, and without naming a private module."""
+"""Base classes for objects that are not nodes, yet pickle as those do."""
 
 from typing import Any, Self
 
@@ -6,7 +6,10 @@ from tvmlite._core.hooks import hook
 
 
 class Portable:
-    """An object that is saved as its attributes. It is restored empty and filled last, so it may be part of a cycle."""
+    """An object that is saved among nodes as its attributes, and without naming a private module.
+
+    It is restored empty and filled last, so it may be part of a cycle.
+    """
 
     __slots__ = ()
 
@@ -30,3 +33,10 @@ class Immutable(Portable):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
+
+
+class Sealed:
+    """A plain record whose pickle has a version and a checksum."""
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return hook("seal_reduction")((object.__new__, (type(self),), vars(self)), protocol)

@@ -124,6 +124,10 @@ class TensorType(Type):
     def _map(self, change: Callable[[PrimExpr], Size]) -> "TensorType":
         return TensorType(map(change, self._children), self._payload)
 
+    def _restore(self, children: tuple[PrimExpr, ...], payload: str) -> None:
+        # A pickle holds a copy of ANY, which would be one size wherever it stands.
+        self._assemble(tuple(ANY if is_unknown(size) else size for size in children), payload)
+
     def _compared(self) -> tuple[PrimExpr, ...]:
         return tuple(ANY if is_unknown(size) else size for size in self.shape)
 
