@@ -128,6 +128,14 @@ def test_a_model_passes_its_self_test_where_int_has_16_bits(source, tmp_path):
 
 
 @needs_avr
+@pytest.mark.parametrize("compute", [relay.nn.log_softmax, relay.expm1, relay.log1p])
+def test_functions_that_a_small_c_library_lacks(compute, tmp_path):
+    x = relay.var("x", shape=(1, 5))
+    export(module([x], compute(x)), tmp_path, sample_inputs=np.float32([[[-0.9, -1e-6, 0, 1e-9, 20]]]))
+    assert run_on_avr(tmp_path) == ["net: 1 of 1 samples match"]
+
+
+@needs_avr
 @pytest.mark.parametrize(
     ("dtype", "compute"),
     [("float64", lambda x: x), ("int32", lambda x: relay.sqrt(x.astype("float64")).astype("int32"))],

@@ -45,6 +45,19 @@ _WIDE_DOUBLE = """\
 #if DBL_MANT_DIG != 53
 #  error "This code needs a double of 64 bits."
 #endif"""
+# avr-libc lacks these. The quotient undoes the rounding of the sum with 1.
+_NOT_ON_AVR = {
+    "log1pf": """\
+static inline float tvmlite_log1pf(float x) {
+  const float sum = 1 + x;
+  return sum == 1 || x == INFINITY ? x : logf(sum) * (x / (sum - 1));
+}""",
+    "expm1f": """\
+static inline float tvmlite_expm1f(float x) {
+  const float power = expf(x);
+  return power == 1 ? x : fabsf(x) > 1 ? power - 1 : (power - 1) * (x / logf(power));
+}""",
+}
 _MAY_BE_UNUSED = """\
 #ifdef __GNUC__
 #pragma GCC diagnostic push
@@ -102,7 +115,9 @@ class Unit:
         includes = "\n".join(f"#include <{header}>" for header in sorted(headers))
         imported = _MAY_BE_UNUSED.format("\n\n".join(self._sources)) if self._sources else ""
         # The helpers come first, so that no imported macro can change them.
-        sections = [includes, *float_rules, helpers, imported, "\n".join(prototypes), *self.definitions]
+        missing = [f"{text}\n#define {name} tvmlite_{name}" for name, text in _NOT_ON_AVR.items() if name in used]
+        for_avr = "\n".join(["#ifdef __AVR__", *missing, "#endif"]) if missing else ""
+        sections = [includes, *float_rules, for_avr, helpers, imported, "\n".join(prototypes), *self.definitions]
         return "\n\n".join(filter(None, sections)) + "\n"
 
     def _float_rules(self, helpers: str) -> list[str]:
