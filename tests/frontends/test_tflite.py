@@ -287,6 +287,7 @@ def padded_at_another_scale(dtype):
         (max_pool("int32", [(0.1, 0)] * 2, "RELU6"), "MAX_POOL_2D.*got int32"),
         (max_pool("int16", [(), ()], "RELU6"), "MAX_POOL_2D.*needs a scale"),
         (joined("int16", [(0.1, 0), (0.2, 0), (0.2, 0)]), "CONCATENATION.*output's scale"),
+        (joined("int16", [(3.05e-5, 0), (3.14e-5, 0), (3.14e-5, 0)]), "CONCATENATION.*output's scale"),
         (joined("int32", [(0.1, 0)] * 3, "RELU6"), "CONCATENATION.*got int32"),
         (one_operator("PACK", "uint8", [(0.1, 0), (0.1, 3)], (1, 1, 4, 4, 2), axis=0), "PACK.*output's scale"),
     ],

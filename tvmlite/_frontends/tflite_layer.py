@@ -131,7 +131,9 @@ class Layer:
             if tensor.quantization == self.output.quantization:
                 continue
             wanted, own = quantization(self.output), quantization(tensor)
-            if own[1] != wanted[1] or not math.isclose(own[0], wanted[0], abs_tol=1e-6):
+            # Closer scales than this move no value by half a step.
+            tolerance = 0.5 / 2 ** np.iinfo(self.output.dtype).bits
+            if own[1] != wanted[1] or not math.isclose(own[0], wanted[0], rel_tol=tolerance):
                 raise TVMValueError(f"{tensor.name!r} must have the output's scale and zero point {wanted}, got {own}")
 
     def require_quantized_dtype_if_scaled(self) -> None:
