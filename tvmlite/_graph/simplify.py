@@ -16,6 +16,7 @@ from tvmlite._graph.scopes import Scopes
 from tvmlite._graph.traverse import graph_nodes, operands, rewrite_graph, use_counts, with_operands
 from tvmlite._graph.types import erased, may_fit
 from tvmlite._ops.registry import get_operator, operator_names
+from tvmlite._ops.shapes import proves
 
 
 def along_axis(vector: Any, axis: int, rank: int) -> Any:
@@ -74,7 +75,7 @@ def _as_static(node: Call) -> Call | None:
             values = known_values(argument)
             if values is None:
                 return None
-            if not all(isinstance(value, int | float) for value in values) and not _takes_sizes(node):
+            if not all(isinstance(value, int | float) for value in values) and not _takes_sizes(node, values):
                 return None
             keywords[parameter.name] = as_attribute(parameter.name, values, shape(argument), dtype(argument))
     # A constant k below 1 means the whole axis.
@@ -88,9 +89,11 @@ def _as_static(node: Call) -> Call | None:
     return result if may_fit(type_of(result), erased(type_of(node))) else None
 
 
-def _takes_sizes(node: Call) -> bool:
-    """Return whether the static form means the same for a size that turns out to be 0."""
-    return node.op.name != "dyn.reshape" or bool(node.attrs.get("allowzero"))
+def _takes_sizes(node: Call, values: list[Any]) -> bool:
+    """Return whether the static form means the same for formulas that turn out to be 0 or -1."""
+    if node.op.name != "dyn.reshape":
+        return True
+    return bool(node.attrs.get("allowzero")) and all(isinstance(size, int) or proves(size >= 0) for size in values)
 
 
 def dynamic_to_static(function: Function) -> Function:

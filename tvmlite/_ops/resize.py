@@ -55,6 +55,12 @@ class Stretch(NamedTuple):
         narrow = cast(cast(x, "float32"), "float64")
         return select(self.is_rounded & (floor(2 * narrow) == 2 * narrow), narrow, x)
 
+    def near_half(self, x: PrimExpr) -> PrimExpr:
+        """Return the half that `x` is next to in float32, if lost digits explain that: a tie to ONNX Runtime."""
+        half = floor(x) + 0.5
+        gap = intrinsics.abs(cast(cast(x, "float32"), "float64") - half)
+        return select(self.is_rounded & (gap <= 1e-6), half, x)
+
     def unscaled(self, x: PrimExpr) -> PrimExpr:
         """Return a distance in the output as one in the input."""
         return self.snapped(x * self.old / self.exact)
@@ -85,8 +91,8 @@ _ROUNDINGS: dict[str, Callable[[PrimExpr, Stretch], PrimExpr]] = {
     "floor": lambda x, s: floor(x),
     "ceil": lambda x, s: ceil(x),
     "round": lambda x, s: intrinsics.round(x),
-    "round_prefer_floor": lambda x, s: ceil(x - 0.5),
-    "round_prefer_ceil": lambda x, s: floor(x + 0.5),
+    "round_prefer_floor": lambda x, s: ceil(s.near_half(x) - 0.5),
+    "round_prefer_ceil": lambda x, s: floor(s.near_half(x) + 0.5),
     "ceil_if_shrunk": lambda x, s: select(s.exact < s.old, ceil(x), floor(x)),
 }
 # The inputs that each method reads, counted from the one at or before the coordinate.

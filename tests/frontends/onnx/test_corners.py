@@ -257,3 +257,41 @@ def test_the_size_of_another_tensor_may_be_the_code_that_copies():
 )  # fmt: skip
 def test_a_subgraph_may_list_its_initializers_among_its_inputs(body, expected):
     assert run(body, x=np.float32(2), two=np.int64(2), yes=np.array(True)) == expected
+
+
+@pytest.mark.parametrize("mode", ["half_pixel", "asymmetric"])
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
+def test_nearest_resize_breaks_the_ties_of_rounded_scales_as_the_runtime_does(mode, rounding):
+    options = f'coordinate_transformation_mode = "{mode}", nearest_mode = "{rounding}"'
+    model = parse(f'(float[1, 30] x, float[2] s) => (float[1, ?] y) {{ y = Resize <{options}> (x, "", s) }}')
+    assert_matches_runtime(model, *([floats(1, 30), np.float32([1, scale])] for scale in (0.3, 7 / 6, 1.2, 1.3, 2.4)))
+
+
+def test_a_quotient_of_0_in_a_reshape_copies_the_size():
+    graph = "(float[a, b] x) => (float[?, ?] y) { s = Shape (x)  t = Div (s, by)  y = Reshape (x, t) }"
+    assert_matches_runtime(parse(graph, by=np.int64([5, 1])), [floats(4, 6)])
+
+
+def test_a_long_chain_of_computed_reshapes_keeps_small_sizes():
+    link = """s{0} = Shape (x{0})  n{0} = Sub (s{0}, one)  t{0} = Slice (x{0}, one, end)
+        x{1} = Reshape (t{0}, n{0})"""
+    nodes = " ".join(link.format(k, k + 1) for k in range(40))
+    model = parse(f"(float[n] x0) => (float[?] x40) {{ {nodes} }}", one=np.int64([1]), end=np.int64([2**62]))
+    assert_matches_runtime(model, [floats(45)])
+
+
+def test_a_fractional_beta_keeps_the_digits_of_an_integer_product():
+    graph = "(int64[3, 1] a, int64[1, 1] b, int64[3, 1] c) => (int64[3, 1] y) { y = Gemm <beta = 0.5> (a, b, c) }"
+    result = tvmlite.compile(parse(graph))(
+        np.int64([[2**53 + 1], [-3], [3]]), np.int64([[1]]), np.int64([[4], [1], [-1]])
+    )
+    assert result.ravel().tolist() == [2**53 + 3, -2, 2]
+
+
+def test_a_counted_loop_takes_room_for_its_rows_at_once():
+    graph = """(int64 n, float[2] x) => (float[?, 2] y) { y = Loop (n, yes) <body = b (int64 i, bool c)
+        => (bool d, float[2] row) { d = Identity (c)  k = Cast <to = 1> (i)  row = Mul (x, k) }> }"""
+    model = parse(graph, yes=True)
+    assert_matches_runtime(model, *([np.array(trips), floats(2)] for trips in (9, 1, 0, -1)))
+    calls = {kernel.name: kernel.calls for kernel in tvmlite.compile(model).profile(100, floats(2)).kernels}
+    assert {name: count for name, count in calls.items() if name.startswith("loop")} == {"loop_set_row": 100}

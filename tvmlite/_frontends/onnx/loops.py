@@ -27,11 +27,12 @@ def run_loop(
     condition: Condition,
     step: Step,
     outer: Sequence[Expr],
-    trips: Size | None = None,
+    count_trips: Callable[[], Size | None],
 ) -> tuple[list[Expr], list[Expr]]:
-    """Return the last carried values, and the others stacked along a new first axis, whose length may be `trips`.
+    """Return the last carried values, and the others stacked along a new first axis.
 
-    `outer` lists what the loop reads from outside, which is then computed once and not on each trip.
+    `outer` lists what the loop reads from outside, which is then computed once and not on each trip. `count_trips` is
+    asked once the body is converted, and gives None if only the loop itself can tell.
     """
 
     def trip(values: list[Expr]) -> tuple[Expr, list[Expr]]:
@@ -41,6 +42,7 @@ def run_loop(
 
     counted = [constant(0, "int64"), *start]
     loop = convert_loop((tuple(node.outputs), tuple(map(rank, start))), counted, trip)
+    trips = count_trips() if loop.others else None
     last = loop.run(outer, [_stack(row, loop.values[0].before, trips) for row in loop.others])
     stacks = last[len(counted) :]
     length = node.sizes(last[0])[0] if trips is None and stacks else trips
@@ -92,5 +94,5 @@ def scan_rows(
         lambda trip, *carried: trip < count,
         lambda trip, *carried: step(*carried, *(pick(sequence, trip) for sequence in sequences)),
         [count, *sequences, *outer],
-        shape(sequences[0])[0],
+        lambda: shape(sequences[0])[0],
     )

@@ -17,6 +17,7 @@ from tvmlite._frontends.onnx.loops import run_loop, scan_rows
 from tvmlite._frontends.onnx.node import Node, Table
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.nodes import Expr, If, Tuple
+from tvmlite._ops.registry import Size
 
 
 def branch(node: Node, condition: Expr) -> tuple[Expr, ...]:
@@ -33,19 +34,27 @@ def branch(node: Node, condition: Expr) -> tuple[Expr, ...]:
 
 
 def loop(node: Node, limit: Expr | None = None, keep_going: Expr | None = None, *start: Expr) -> tuple[Expr, ...]:
+    first = [constant(True) if keep_going is None else scalar(keep_going), *start]
+    body_may_stop = True
+
     def condition(trip: Expr, goes_on: Expr, *carried: Expr) -> Expr:
         return goes_on if limit is None else apply("logical_and", goes_on, trip < cast(scalar(limit), "int64"))
 
     def step(trip: Expr, goes_on: Expr, *carried: Expr) -> list[Expr]:
+        nonlocal body_may_stop
         again, *results = node["body"](trip, goes_on, *carried)
-        if limit is None and keep_going is None and (again is goes_on or numbers(again) == [True]):
+        body_may_stop = again is not goes_on and numbers(again) != [True]
+        if limit is None and keep_going is None and not body_may_stop:
             raise TVMValueError("it needs a trip count or a condition, or it would never end")
         return [scalar(again), *results]
 
-    first = [constant(True) if keep_going is None else scalar(keep_going), *start]
-    last, stacked = run_loop(
-        node, first, condition, step, [*node["body"].captured, *([] if limit is None else [limit])]
-    )
+    def count_trips() -> Size | None:
+        if limit is None or body_may_stop or numbers(first[0]) != [True]:
+            return None
+        return node.sizes(apply("maximum", cast(scalar(limit), "int64"), 0))[0]
+
+    outer = [*node["body"].captured, *([] if limit is None else [limit])]
+    last, stacked = run_loop(node, first, condition, step, outer, count_trips)
     return *last[1:], *stacked
 
 

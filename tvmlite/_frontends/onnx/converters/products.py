@@ -19,17 +19,27 @@ def _scaled(x: Expr, factor: float) -> Expr:
     return apply("multiply", x, factor if is_float(x) else cast(constant(int(factor) % 2**64, "uint64"), dtype(x)))
 
 
+def _plus_scaled(x: Expr, term: Expr, factor: float) -> Expr:
+    """Return x + factor * term. A sum of integers is rounded towards zero, and keeps all the digits of `x`."""
+    if is_float(x) or factor.is_integer():
+        return apply("add", x, _scaled(term, factor))
+    real = _scaled(cast(term, "float64"), factor)
+    whole = apply("floor", real)
+    floored = x + cast(cast(whole, "int64"), dtype(x))
+    return floored + cast(apply("logical_and", apply("less", floored, 0), whole < real), dtype(x))
+
+
 def gemm(node: Node, a: Expr, b: Expr, c: Expr | None = None) -> Expr:
     if rank(b) != 2:
         raise TVMValueError(f"B must have rank 2, got {rank(b)}")
     alpha, beta, element = node["alpha"], 0.0 if c is None else node["beta"], dtype(a)
-    common = element if is_float(a) or (alpha.is_integer() and beta.is_integer()) else "float64"
+    common = element if is_float(a) or alpha.is_integer() else "float64"
     rows = move_axis(a, -1, -2) if node["transA"] and rank(a) > 1 else a
     weight = b if node["transB"] else transpose(b, 1, 0)
     result = _scaled(apply("nn.dense", cast(rows, common), cast(weight, common)), alpha)
     if c is not None and beta != 0:
         # The reshape costs nothing, and refuses a C that would enlarge the product.
-        result = reshape(apply("add", result, _scaled(cast(c, common), beta)), shape(result))
+        result = reshape(_plus_scaled(result, cast(c, common), beta), shape(result))
     return cast(result, element)
 
 

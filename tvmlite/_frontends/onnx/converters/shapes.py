@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import PrimExpr, Var
+from tvmlite._core.expr import Mul, PrimExpr
 from tvmlite._core.intrinsics import select
 from tvmlite._core.operators import as_index, maximum
-from tvmlite._core.walk import collect
+from tvmlite._core.walk import post_order
 from tvmlite._frontends.building import (
     apply,
     axis_of,
@@ -29,6 +29,7 @@ from tvmlite._frontends.onnx.reading import Unsupported, element_type
 from tvmlite._graph.build import dtype, shape, size_tensor
 from tvmlite._graph.known_values import known_values
 from tvmlite._graph.nodes import Expr
+from tvmlite._graph.symbols import is_large
 from tvmlite._ops.registry import Size
 from tvmlite._ops.reshape import COPY, INFER
 from tvmlite._ops.shapes import product, proves
@@ -76,20 +77,23 @@ def reshape_by_codes(node: Node, x: Expr, codes: Expr) -> Expr:
         return apply("dyn.reshape", x, codes, allowzero=allowzero)
     if any(isinstance(code, int) and code < -1 for code in known):
         raise TVMValueError(f"each entry of the shape must be at least -1, got {known}")
-    return apply("reshape", x, newshape=tuple(_decoded(shape(x), known, allowzero)), allowzero=True)
+    sizes = _decoded(shape(x), known, allowzero)
+    if any(is_large(as_index(new)) and new is not code for new, code in zip(sizes, known)):
+        # Each formula holds all the old sizes, so along a chain of reshapes they would multiply.
+        return apply("dyn.reshape", x, codes, allowzero=allowzero)
+    return apply("reshape", x, newshape=tuple(sizes), allowzero=True)
 
 
 def _decoded(old: Sequence[Size], codes: Sequence[Size], allowzero: bool) -> list[Size]:
     """Return a new shape in which only a constant -1 is still a code, although computed entries may be 0 or -1 too."""
-    own_symbols = set(collect(list(map(as_index, old)), Var))
 
     def copied(axis: int, code: Size) -> Size:
         if isinstance(code, int):
             if code == COPY and axis >= len(old):
                 raise TVMValueError(f"the shape {codes} copies axis {axis}, but the data has {len(old)} axes")
             return old[axis] if code == COPY else code
-        # Exporters compute sizes from the data's own, and mean them as sizes. Keeping them plain lets them cancel.
-        is_plain = own_symbols.issuperset(collect(code, Var)) and proves(code >= 0)
+        # Exporters multiply the data's own sizes, and mean that as a size even at 0. Keeping it plain lets it cancel.
+        is_plain = proves(code > 0) or _is_product_of(code, old)
         return code if is_plain or axis >= len(old) else size(select(code == COPY, old[axis], code))
 
     sizes = list(codes) if allowzero else [copied(axis, code) for axis, code in enumerate(codes)]
@@ -103,6 +107,16 @@ def _decoded(old: Sequence[Size], codes: Sequence[Size], allowzero: bool) -> lis
         return size(select(code == INFER, product(old) // maximum(others, 1), sizes[axis]))
 
     return [inferred(axis, code) for axis, code in enumerate(codes)]
+
+
+def _is_product_of(code: PrimExpr, sizes: Sequence[Size]) -> bool:
+    """Return whether `code` is a product of positive constants and factors of `sizes`."""
+    own = {id(factor) for size in sizes for factor in _factors(as_index(size))}
+    return all(id(factor) in own or proves(factor > 0) for factor in _factors(code))
+
+
+def _factors(formula: PrimExpr) -> list[PrimExpr]:
+    return [node for node in post_order(formula, lambda node: not isinstance(node, Mul)) if not isinstance(node, Mul)]
 
 
 def flatten(node: Node, x: Expr) -> Expr:
