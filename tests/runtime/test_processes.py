@@ -156,8 +156,10 @@ def test_constants_do_not_take_on_the_mode_that_they_are_compiled_in(mode):
         folded = tir.const(2.0**-100, "float32") * 2.0**-40, tir.const(1, "float32") + 2.0**-30
         B = te.compute((2,), lambda i: A[i] * te.if_then_else(i == 0, *folded))
         kernel, whole = tvm.build(te.create_schedule(B.op), [A, B]), tir.const(2**24 + 1, "float32")
+        narrowed = relay.const([2.0**-140, 1 + 2.0**-30])
         assert (small * other)[0] == 0 if mode == "flush" else (small + other)[1] > 1
     ones, out = np.ones(2, "float32"), np.zeros(2, "float32")
     kernel(ones, out)
     assert (out.tolist(), whole.value) == ([2.0**-140, 1], 2**24)
+    assert narrowed.data.numpy().tolist() == [2.0**-140, 1]
     np.testing.assert_array_equal(model(ones), [small * other, small + other])

@@ -8,6 +8,7 @@ import numpy
 
 from tvmlite._core.array_types import exact_array, refuse_masked
 from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
+from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._core.node import Record
 from tvmlite._graph.attributes import Attrs, as_attrs
@@ -424,6 +425,7 @@ def var(
     return Var(name_hint, type_annotation if shape is None else TensorType(shape, dtype))
 
 
+@insulated
 def const(value: Any, dtype: str | None = None, span: None = None) -> Constant:
     """Return a constant that holds a copy of `value`. Without `dtype`, int64 and float64 narrow to 32 bits.
 
