@@ -174,3 +174,29 @@ def test_an_arange_too_wide_to_count_is_refused():
         model(-(2**62) - 5, 2**62, 2**62)
     with pytest.raises(tvmlite.TVMError, match="apart"):
         topi.arange(-(2**62) - 5, 2**62, 2**62, "int64")
+
+
+@pytest.mark.parametrize("formula", [lambda n, i: n - 1 - i, lambda n, i: n * 2, lambda n, i: te.max(n, 1) + i])
+def test_a_size_must_fit_after_small_arithmetic(formula):
+    n = te.size_var("n")
+    empty, sizes = te.placeholder((n, 0), "int8"), te.compute((2,), lambda i: formula(n, i))
+    kernel, out = tvmlite.build(te.create_schedule(sizes.op), [empty, sizes]), np.zeros(2, "int32")
+    kernel(np.zeros((9, 0), "int8"), out)
+    assert out.tolist() == [int(formula(9, i)) for i in range(2)]
+    with pytest.raises(tvmlite.TVMError, match="int32"):
+        kernel(np.zeros((2**31 + 7, 0), "int8"), out)
+
+
+def test_a_product_of_an_axis_wraps():
+    squares, out = te.compute((50_000,), lambda i: i * i), np.zeros(50_000, "int32")
+    tvmlite.build(te.create_schedule(squares.op), [squares])(out)
+    np.testing.assert_array_equal(out, np.arange(50_000, dtype="int32") ** 2)
+
+
+def test_a_mask_behind_an_objects_own_conversion_is_refused():
+    class Column:
+        def __array__(self, dtype=None, copy=None):
+            return np.ma.array([1.0, 2.0], mask=[False, True])
+
+    with pytest.raises(tvmlite.TVMError, match="masked"):
+        tvmlite.nd.array(Column())

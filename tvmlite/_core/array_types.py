@@ -104,9 +104,12 @@ def refuse_masked(value: object, what: str) -> None:
 def _read_numbers(value: object, what: str) -> np.ndarray:
     """Return an array of the numbers, which holds them as objects if NumPy's choice of type would round an integer."""
     try:
-        values = np.asarray(value)
+        values = np.asanyarray(value)
     except (TypeError, ValueError) as error:
         raise TVMValueError(f"{what} must be an array, a number or lists of equal lengths: {error}") from None
+    # An object's own conversion may give a masked array.
+    refuse_masked(values, what)
+    values = np.asarray(values)
     is_inferred_float = values.dtype == np.float64 and isinstance(value, list | tuple)
     if is_inferred_float and (np.abs(values) >= _FLOAT64_IS_EXACT_BELOW).any():
         values = np.asarray(value, object)

@@ -7,14 +7,32 @@ A size that becomes int32 data must fit, and is checked before the loops too.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.dtype import INDEX, INT32
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import And, BufferLoad, Cast, IntImm, Let, Mul, Or, PrimExpr, ProducerLoad, Ramp, Select, Var
+from tvmlite._core.expr import (
+    Add,
+    And,
+    BufferLoad,
+    Cast,
+    FloorDiv,
+    IntImm,
+    Let,
+    Max,
+    Min,
+    Mul,
+    Or,
+    PrimExpr,
+    ProducerLoad,
+    Ramp,
+    Select,
+    Sub,
+    Var,
+)
 from tvmlite._core.intrinsics import all_of, checked, if_then_else, is_call, message, quoted
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, reads_memory, with_children
@@ -24,6 +42,7 @@ from tvmlite._core.trampoline import Steps, run
 from tvmlite._core.walk import collect, contains, post_order, substitute, uses
 from tvmlite._lower.loops import Loop, always, assuming, spans, unmarked
 
+_SMALL_CONSTANT = 2**16
 # The most loops whose first and last iterations are searched for a certain failure.
 _MAX_CORNER_LOOPS = 6
 
@@ -51,10 +70,20 @@ def _branches(node: Any) -> list[tuple[PrimExpr | None, PrimExpr]] | None:
     return [(None, first), (first, others[0]), (logical_not(first), others[1])]
 
 
-def _is_size(value: PrimExpr) -> bool:
-    """Return whether `value` is an index variable that reports int32, or a product of some."""
-    factors = post_order(value, lambda node: not isinstance(node, Mul))
-    return value._type is INDEX and all(isinstance(node, Var | Mul) for node in factors)
+def _is_size(value: PrimExpr, axes: Container[Var]) -> bool:
+    """Return whether an index that reports int32 is a size or a position, and not arithmetic such as a hash.
+
+    It is made of variables and small constants, and multiplies none of the loops' `axes`.
+    """
+
+    def may_be_in_size(node: Node) -> bool:
+        if isinstance(node, Mul):
+            return not any(variable in axes for variable in collect(node, Var))
+        if isinstance(node, IntImm):
+            return abs(node.value) <= _SMALL_CONSTANT
+        return isinstance(node, Var | Add | Sub | FloorDiv | Min | Max)
+
+    return value._type is INDEX and all(map(may_be_in_size, post_order(value)))
 
 
 def _is_conditional(node: Node) -> bool:
@@ -141,10 +170,10 @@ class BoundsChecker:
         """Check before the loops that each size or position which becomes int32 data fits. Arithmetic may wrap."""
         nodes = collect(root, (Cast, Let))
         local = {node.var for node in nodes if isinstance(node, Let)}
+        loops = spans(entry for entry in self._path if isinstance(entry, Loop))
         for size in (node.value for node in nodes if isinstance(node, Cast) and node._type is INT32):
-            if not _is_size(size) or self._is_data(size) or uses(size, local):
+            if not _is_size(size, loops) or self._is_data(size) or uses(size, local):
                 continue
-            loops = spans(entry for entry in self._path if isinstance(entry, Loop))
             for extreme in Analyzer()._interval(size, loops):
                 if extreme is not None:
                     self._require_int32(extreme)
