@@ -5,7 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from support.kernels import nodes
+from support.kernels import nodes, run
 
 import tvmlite
 from tvmlite import te, tir, topi
@@ -234,3 +234,21 @@ def keeps_threads_rightly(random):
 
 def test_no_drawn_loop_with_a_dependence_keeps_its_threads():
     assert sum(keeps_threads_rightly(Random(seed)) for seed in range(600)) > 40
+
+
+@pytest.mark.parametrize("kind", ["vectorize", "parallel"])
+def test_the_rows_of_a_view_may_overlap(kind):
+    def overlap_add(ins, outs):
+        ib, view = tir.ir_builder.create(), tir.decl_buffer((16, 3), "int32", data=outs[0].data, strides=(1, 1))
+        frames, sums, windows = map(ib.buffer_ptr, (ins[0], outs[0], view))
+        with ib.for_range(0, 18) as i:
+            sums[i] = 0
+        with ib.for_range(0, 16, kind=kind) as i, ib.for_range(0, 3) as j:
+            windows[i, j] = windows[i, j] * 2 + frames[i, j]
+        return ib.get()
+
+    frames, data = te.placeholder((16, 3), "int32"), np.arange(48, dtype="int32").reshape(16, 3)
+    sums, expected = te.extern((18,), [frames], overlap_add), np.zeros(18, "int32")
+    for i, j in np.ndindex(16, 3):
+        expected[i + j] = expected[i + j] * 2 + data[i, j]
+    run(None, [frames, sums], [data], expected)

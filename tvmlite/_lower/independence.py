@@ -99,8 +99,9 @@ class _Iterations:
 
     def _coordinates(self, touches: list[_Touch]) -> Iterator[_Coordinate]:
         first = touches[0]
-        # A view that is declared inside the loop may lie elsewhere in each iteration.
+        # A view that is declared inside the loop may lie elsewhere in each iteration, and strides may overlap.
         is_fixed = all(map(self._is_invariant, (first.buffer.elem_offset, *first.buffer._all_strides())))
+        is_fixed = is_fixed and not _may_overlap_itself(first.buffer, first.scope.analyzer)
         if is_fixed and all(touch.buffer is first.buffer for touch in touches):
             for axis in range(len(first.indices)):
                 yield from _known({touch: touch.indices[axis] for touch in touches})
@@ -163,6 +164,13 @@ class _Iterations:
         return low is not None and all(
             touch.scope.analyzer.can_prove(all_of(rest >= low, rest < low + length)) for touch, rest in rests.items()
         )
+
+
+def _may_overlap_itself(buffer: Buffer, analyzer: Analyzer) -> bool:
+    """Return whether two indices may name one element. A stride that a call supplies has been checked by then."""
+    reaches = [*(stride * size for stride, size in zip(buffer.strides[1:], buffer.shape[1:])), as_index(1)]
+    pairs = zip(buffer.strides, reaches)
+    return not all(isinstance(stride, Var) or analyzer.can_prove(stride >= reach) for stride, reach in pairs)
 
 
 def _known(values: dict[_Touch, PrimExpr | None]) -> Iterator[_Coordinate]:
