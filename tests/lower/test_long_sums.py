@@ -134,3 +134,18 @@ def test_short_sums_integers_and_the_simple_mode_keep_their_plain_loops():
 
     assert loops(*product(4, 4, 4096, "float32")) == loops(*product(4, 4, te.var("n"), "int32")) == 3
     assert loops(*product(4, 4, te.var("n"), "float32"), simple_mode=True) == 3
+
+
+@both_ways
+@pytest.mark.parametrize("shape, axis", [((1_000_003,), 0), ((2, 100_001, 3), 1), ((256, 2), 0), ((257,), 0)])
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_a_running_sum(shape, axis, exclusive, symbolic):
+    data = tenths(*shape)
+    totals = Kernel(lambda x: topi.cumsum(x, axis, exclusive=exclusive), [data], symbolic)(data)
+    np.testing.assert_allclose(totals, data.cumsum(axis, "float64") - exclusive * data.astype("float64"), rtol=3e-6)
+
+
+def test_a_running_sum_stays_infinite():
+    data = np.ones(1000, "float32")
+    data[300] = np.inf
+    np.testing.assert_array_equal(Kernel(topi.cumsum, [data])(data), data.cumsum())
