@@ -111,12 +111,13 @@ def normal(*shape):
 
 def test_winograd_gives_way_to_the_plain_sum_on_data_that_would_spoil_it():
     weight, data = normal(48, 52, 3, 3), np.maximum(normal(2, 52, 13, 12), 0)
-    weight[5, [0, 51], 1, 2] = 0
-    data[0, :, 3] = 0
+    weight[:, [0, 1, 2, 3, 4, 51], 2] = 0
+    data[0] *= 1e-6
     model = after_a_copy(weight)
     assert "nn_winograd_products" in kernels_run(model, data)
     assert_rounds_as_a_plain_sum(model, data, weight)
-    for place, value in itertools.product([(0, 0, 5, 5), (1, 51, 12, 11), (1, 0, 7)], [1e4, -1e9, np.inf, np.nan]):
+    places = (0, 0, 5, 5), (1, 51, 12, 11), (1, 0, 7), np.s_[1, :5, 0, 0], np.s_[0, :, 12], np.s_[1, 3]
+    for place, value in itertools.product(places, [1e4, -1e9, np.inf, np.nan]):
         spoilt = data.copy()
         spoilt[place] = value
         assert "nn_winograd_products" not in kernels_run(model, spoilt)

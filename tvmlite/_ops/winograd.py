@@ -5,7 +5,7 @@ m0 = (d0 - d2) g0, m1 = (d1 + d2) (g0 + g1 + g2) / 2, m2 = (d2 - d1) (g0 - g1 + 
 
 Larger tiles would save more, and round visibly worse. With this one, each input of a window meets every tap of its
 filter, and the surplus cancels. What is left of it is rounding, in proportion to the largest input times the largest
-tap. That is about the plain sum's error, unless a huge input stands alone under a faint tap, or is infinite.
+tap. That is about the plain sum's error, unless an input towers over the others under a faint tap, or is infinite.
 `winograd_suits` rules that out for the data, and the graph pass for the filters.
 """
 
@@ -15,20 +15,20 @@ from typing import Any
 
 from tvmlite._core.buffer import as_shape
 from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import ceildiv, if_then_else, reinterpret, select
+from tvmlite._core.intrinsics import ceildiv, if_then_else, max_value, reinterpret, select
 from tvmlite._core.operators import cast, const, maximum, minimum
-from tvmlite._ops.loops import loop_stage, share_of
+from tvmlite._ops.loops import Cell, loop_stage, share_of
 from tvmlite._ops.padding import pad_to
 from tvmlite._ops.registry import operator, require
 from tvmlite._ops.shapes import Index, read, reduce_axes, stage
 from tvmlite._te import reducers
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 Line = Callable[[Any], PrimExpr]
 
-# In each row of an image, at least half of these groups of channels must come within 2⁷ of the row's largest value.
-_GROUPS, _SPREAD_BITS = 8, 7
+# Channels are surveyed in this many interleaved groups. Magnitudes within a factor of 2⁶ are near each other.
+_GROUPS, _SPREAD_BITS = 8, 6
 _MANTISSA_BITS = 23
 # No step overflows if the inputs, and the sum of each filter's strongest taps, are no larger than this.
 LARGEST = 2.0**60
@@ -99,27 +99,52 @@ def winograd_sums(products: Tensor, size: Sequence[int]) -> Tensor:
 
 @operator("nn.winograd_suits")
 def winograd_suits(data: Tensor) -> Tensor:
-    """Return whether NHWC float32 `data` has no magnitude above `LARGEST`, and no value that towers over its row."""
+    """Return whether NHWC float32 `data` has no magnitude above `LARGEST`, and none that towers over the others.
+
+    In each row, half of the groups of channels must come near its peak. So must each pixel of that row and the next.
+    """
     batch, rows, columns, depth = data.shape
     require(depth >= _GROUPS, "there must be at least {0} channels", _GROUPS)
 
     # As reductions, this would be tiled, and take five times as long to compile.
     def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
         (values,), (suits,) = inputs, outputs
+        # For each row, the peak of its strongest pixel and that of its weakest.
+        tops, lows = (ib.allocate("int32", (batch * rows,), name=name) for name in ("tops", "lows"))
         suits[0] = True
         with share_of(ib, batch * rows, columns * depth // _GROUPS) as share, ib.for_range(*share) as row:
-            peaks = ib.allocate("int32", (_GROUPS,), name="peaks", scope="local")
-            with ib.for_range(0, _GROUPS, kind="vectorize") as group:
-                peaks[group] = 0
-            with ib.for_range(0, columns) as x, ib.for_range(0, ceildiv(depth, _GROUPS)) as step:
-                # The last step overlaps the one before it, if the groups do not divide the channels.
-                start = (row * columns + x) * depth + minimum(step * _GROUPS, depth - _GROUPS)
-                with ib.for_range(0, _GROUPS, kind="vectorize") as group:
-                    peaks[group] = maximum(peaks[group], _magnitude_bits(values[start + group]))
-            with ib.if_scope(~_are_even([peaks[group] for group in range(_GROUPS)])):
+            peaks, lows[row] = _survey_row(ib, values, row, columns, depth)
+            tops[row] = top = ib.let("top", reduce(maximum, peaks))
+            groups_near = sum(cast(_is_near(peak, top), "int32") for peak in peaks)
+            with ib.if_scope((top > _magnitude_bits(const(LARGEST, "float32"))) | (groups_near < _GROUPS // 2)):
+                suits[0] = False
+        with ib.for_range(0, batch) as image, ib.for_range(0, maximum(rows - 1, 1)) as y:
+            this, following = image * rows + y, image * rows + minimum(y + 1, rows - 1)
+            with ib.if_scope(~_is_near(minimum(lows[this], lows[following]), maximum(tops[this], tops[following]))):
                 suits[0] = False
 
     return loop_stage([data], [((), "bool")], write, "suits")[0]
+
+
+def _survey_row(
+    ib: IRBuilder, values: BufferVar, row: PrimExpr, columns: PrimExpr, depth: PrimExpr
+) -> tuple[list[PrimExpr], PrimExpr]:
+    """Return the peak of each group of channels in a row, and the least peak of one pixel, as `_magnitude_bits`."""
+    of_row, of_pixel = (ib.allocate("int32", (_GROUPS,), name="peaks", scope="local") for _ in range(2))
+    low = Cell(ib, "low", max_value("int32"), "int32")
+    with ib.for_range(0, _GROUPS, kind="vectorize") as group:
+        of_row[group] = 0
+    with ib.for_range(0, columns) as x:
+        with ib.for_range(0, _GROUPS, kind="vectorize") as group:
+            of_pixel[group] = 0
+        with ib.for_range(0, ceildiv(depth, _GROUPS)) as step, ib.for_range(0, _GROUPS, kind="vectorize") as group:
+            # The last step overlaps the one before it, if the groups do not divide the channels.
+            start = (row * columns + x) * depth + minimum(step * _GROUPS, depth - _GROUPS)
+            of_pixel[group] = maximum(of_pixel[group], _magnitude_bits(values[start + group]))
+        with ib.for_range(0, _GROUPS, kind="vectorize") as group:
+            of_row[group] = maximum(of_row[group], of_pixel[group])
+        low.set(minimum(low.value, reduce(maximum, (of_pixel[group] for group in range(_GROUPS)))))
+    return [of_row[group] for group in range(_GROUPS)], low.value
 
 
 def _magnitude_bits(value: PrimExpr) -> PrimExpr:
@@ -127,10 +152,8 @@ def _magnitude_bits(value: PrimExpr) -> PrimExpr:
     return reinterpret("int32", value) & 0x7FFFFFFF
 
 
-def _are_even(peaks: list[PrimExpr]) -> PrimExpr:
-    top = reduce(maximum, peaks)
-    near_top = sum(cast(peak >= top - (_SPREAD_BITS << _MANTISSA_BITS), "int32") for peak in peaks)
-    return (top <= _magnitude_bits(const(LARGEST, "float32"))) & (near_top >= _GROUPS // 2)
+def _is_near(bits: PrimExpr, top: PrimExpr) -> PrimExpr:
+    return bits >= top - (_SPREAD_BITS << _MANTISSA_BITS)
 
 
 @operator("nn.winograd_terms")
