@@ -153,17 +153,21 @@ class _Transposed:
 
     def result(self, layout: str, dtype: str) -> Laid:
         """Return the result in an accumulator's dtype."""
-        by_phase, element = self._as_plain_convolution(layout, dtype)
+        by_phase, locate = self._as_plain_convolution(layout, dtype)
         if not get_dtype(dtype).is_float:
-            return _named_stage(layout, self.extents, element, "T_interleave", INJECTIVE)
+            return _named_stage(layout, self.extents, lambda i: by_phase.at(locate(i)), "T_interleave", INJECTIVE)
         # An infinity times one of the zeros that the fast form adds is NaN. Only then does the sum below have terms.
-        is_spoilt = isnan(read(reduce_with(reducers.max, by_phase, range(by_phase.ndim)), []))
-        channel = reduce_axis((0, select(is_spoilt, self.inputs_per_group, 0)), "rc")
+        # That is decided for whole rows, so that their elements still run as vectors.
+        rows = [letter for letter in layout[:-1] if letter != "C"]
+        peaks = reduce_with(reducers.max, by_phase.tensor, [n for n, letter in enumerate(layout) if letter not in rows])
         taps = {letter: reduce_axis((0, window.size), f"r{letter.lower()}") for letter, window in self.windows.items()}
 
         def repaired(index: Named) -> PrimExpr:
-            term, exists = self._term(index, channel, taps, by_phase.dtype)
-            start = select(is_spoilt, const(0, by_phase.dtype), element(index))
+            source = locate(index)
+            is_spoilt = isnan(read(peaks, [source[letter] for letter in rows]))
+            channel = reduce_axis((0, select(is_spoilt, self.inputs_per_group, 0)), "rc")
+            term, exists = self._term(index, channel, taps, peaks.dtype)
+            start = select(is_spoilt, const(0, peaks.dtype), by_phase.at(source))
             return reducers.sum(term, axis=[channel, *taps.values()], where=exists, init=start)
 
         return _named_stage(layout, self.extents, repaired, "T_interleave", INJECTIVE)
@@ -179,8 +183,8 @@ class _Transposed:
         tap = self.weight.at(taps | {"I": source["C"], "O": own})
         return cast(self.data.at(source), dtype) * cast(tap, dtype), all_of(*exists)
 
-    def _as_plain_convolution(self, layout: str, dtype: str) -> tuple[Tensor, Callable[[Named], PrimExpr]]:
-        """Convolve the padded input with mirrored filters. Return that, and the function that reads an output of it.
+    def _as_plain_convolution(self, layout: str, dtype: str) -> tuple[Laid, Callable[[Named], Named]]:
+        """Convolve the padded input with mirrored filters. Return that, and the function that finds an output in it.
 
         The outputs within one stride read the same inputs through different taps, so they become channels, or phases.
         A dilated axis has one phase, and its inputs are set apart by zeros.
@@ -206,13 +210,13 @@ class _Transposed:
         filters = _transposed_filters(self.weight, self.groups, self.inputs_per_group, phases)
         by_phase = convolve(Laid(spread, data.layout), filters, plain, layout, dtype)
 
-        def element(index: Named) -> PrimExpr:
+        def locate(index: Named) -> Named:
             places = {letter: index[letter] + windows[letter].before % count for letter, count in phases.items()}
             phase: Index = [places[letter] % count for letter, count in phases.items()]
             channel = flatten_index([index["C"], *phase], [self.extents["C"], *phases.values()])
-            return by_phase.at({c: places[c] // count for c, count in phases.items()} | {"N": index["N"], "C": channel})
+            return {c: places[c] // count for c, count in phases.items()} | {"N": index["N"], "C": channel}
 
-        return by_phase.tensor, element
+        return by_phase, locate
 
 
 def _operands(data: Tensor, weight: Tensor, rank: int, *layouts: str) -> tuple[Laid, Laid, str]:
