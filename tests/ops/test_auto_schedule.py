@@ -105,3 +105,14 @@ def test_a_padded_channel_is_used_while_it_is_in_the_cache():
     x, w = integers(1, 32, 40, 40, dtype="float32"), integers(32, 1, 3, 3, dtype="float32")
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
     run(te.auto_schedule(Y), [X, W, Y], [x, w], np.einsum("nchwij,cij->nchw", windows, w[:, 0]))
+
+
+def test_a_range_may_depend_on_a_last_axis_of_length_1():
+    A, N = te.placeholder((9, 5), "int32"), te.placeholder((1,), "int32")
+
+    def head(i, j):
+        k = te.reduce_axis((0, N[j]))
+        return te.sum(A[i, k], k)
+
+    B, a = te.compute((9, 1), head), np.arange(45, dtype="int32").reshape(9, 5)
+    run(te.auto_schedule(B), [A, N, B], [a, np.int32([3])], a[:, :3].sum(1, keepdims=True))

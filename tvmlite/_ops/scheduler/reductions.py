@@ -208,5 +208,6 @@ def schedule_in_place(context: Context, stage: Stage, fixed: int = 0) -> None:
     axes = varying(op.axis[fixed:])
     if axes and not any(uses(axis.dom, axes[-1].var) for axis in op.reduce_axis):
         _, lane = stage.split(axes[-1], fitted(2 * context.lanes(*op._dtypes), count_of(axes[-1:])))
-        stage.reorder(*op.reduce_axis, lane)
+        # A range may depend on an axis of length 1 too.
+        stage.reorder(*op.axis[op.axis.index(axes[-1]) + 1 :], *op.reduce_axis, lane)
         stage.vectorize(lane)
