@@ -80,7 +80,7 @@ from tvmlite import relay
 def chain(length):
     x = y = relay.var("x", shape=(relay.Any(), 8))
     for step in range(length // 2):
-        y = relay.cumsum(y + relay.const(step // 50 + length + 0.5), axis=1)
+        y = relay.cumsum(relay.clip(y, 0, step // 50 + length + 0.5), axis=1)
     return tvmlite.IRModule.from_expr(relay.Function([x], y))
 
 def peak():
@@ -101,7 +101,7 @@ def test_compiling_grows_linearly(report):
         )
 
     small, large = measure(1000), measure(10_000)
-    # Each constant makes a kernel of its own, beside the one for cumsum.
+    # Each limit makes a kernel of its own, beside the one for cumsum.
     assert (small[2], large[2]) == (10 + 1, 100 + 1)
     report.record(TABLE, "Compile 10,000 operators: time", large[0], 12 * small[0], "12× 1,000", floor=1)
     report.record(TABLE, "Compile 10,000 operators: memory", large[1], 12 * small[1], "12× 1,000", unit="B", floor=1)
