@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from support.onnx_models import parse
 
 import tvmlite
 from tvmlite import relay
@@ -27,30 +28,23 @@ def least_time(work, repeats):
     return min(once() for _ in range(repeats))
 
 
-def from_onnx(graph, **weights):
-    onnx = pytest.importorskip("onnx")
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 18]> graph {graph}')
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in weights.items())
-    return model
-
-
 def onnx_loop(step, result, **weights):
     """Return a loop over the rows of x, which carries x as v and w."""
     graph = f"""(float[n, {WIDTH}] x) => (float[] y) {{ rows = Shape <end = 1> (x)  trips = Squeeze (rows)
         {result} = Loop (trips, "", x) <body = b (int64 i, bool c, float[] v) => (bool d, float[] w, float[] out) {{
             d = Identity (c)  row = Gather (v, i)  out = Neg (row)  {step} }}> }}"""
-    return from_onnx(graph, **weights)
+    return parse(graph, **weights)
 
 
 def onnx_scan():
-    return from_onnx(f"""(float[n, {WIDTH}] x) => (float[] y) {{
+    return parse(f"""(float[n, {WIDTH}] x) => (float[] y) {{
         y = Scan (x) <num_scan_inputs = 1, body = b (float[] row) => (float[] out) {{ out = Neg (row) }}> }}""")
 
 
 def onnx_lstm():
     graph = f"""(float[n, {WIDTH}] x) => (float[] y) {{
         steps = Unsqueeze (x, axis)  y = LSTM <hidden_size = {WIDTH}> (steps, w, w) }}"""
-    return from_onnx(graph, axis=np.int64([1]), w=np.full((1, 4 * WIDTH, WIDTH), 0.01, "float32"))
+    return parse(graph, axis=np.int64([1]), w=np.full((1, 4 * WIDTH, WIDTH), 0.01, "float32"))
 
 
 def relay_loop(step):
@@ -107,7 +101,7 @@ def nested_onnx(level, depth, folder):
     text = f"r{depth} = Concat <axis = 0> (v{depth}, x)"
     for d in reversed(range(depth)):
         text = level.format(d=d, next=d + 1, inner=text)
-    return from_onnx(f"(int64 trips, bool yes, float[1] v0, float[1] x) => (float[] r0) {{ {text} }}")
+    return parse(f"(int64 trips, bool yes, float[1] v0, float[1] x) => (float[] r0) {{ {text} }}")
 
 
 ONNX_LOOP = """r{d} = Loop (trips, yes, v{d}) <body = b (int64 i{d}, bool c{d}, float[] v{next})

@@ -114,9 +114,9 @@ class Unit:
                 prototypes += forms
         includes = "\n".join(f"#include <{header}>" for header in sorted(headers))
         imported = _MAY_BE_UNUSED.format("\n\n".join(self._sources)) if self._sources else ""
-        # The helpers come first, so that no imported macro can change them.
         missing = [f"{text}\n#define {name} tvmlite_{name}" for name, text in _NOT_ON_AVR.items() if name in used]
         for_avr = "\n".join(["#ifdef __AVR__", *missing, "#endif"]) if missing else ""
+        # The helpers come first, so that no imported macro can change them.
         sections = [includes, *float_rules, for_avr, helpers, imported, "\n".join(prototypes), *self.definitions]
         return "\n\n".join(filter(None, sections)) + "\n"
 

@@ -22,10 +22,6 @@ class Closure(NamedTuple):
     symbols: list[PrimExpr]
 
 
-def is_function_call(node: Any) -> bool:
-    return isinstance(node, Call) and not is_operator_call(node)
-
-
 def ports_read(node: Any, flow: Dataflow) -> list[Port]:
     """Return the tensors whose memory `node` needs. To hold on to one for its shape would make an update copy it."""
     if is_operator_call(node):

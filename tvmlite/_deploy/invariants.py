@@ -9,11 +9,11 @@ from math import inf
 from typing import Any
 
 from tvmlite._core.ir_module import GlobalVar
-from tvmlite._deploy.closures import Closures, is_function_call
+from tvmlite._deploy.closures import Closures
 from tvmlite._graph.dataflow import Port
 from tvmlite._graph.fuse import Kind, kind_of
 from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.nodes import Call, Function, If, is_operator_call
+from tvmlite._graph.nodes import Call, Function, If, is_function_call, is_operator_call
 from tvmlite._graph.traverse import operands
 from tvmlite._graph.types import is_anonymous, symbols_in
 

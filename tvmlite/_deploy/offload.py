@@ -13,6 +13,7 @@ from tvmlite._core.stmt import BufferStore, Stmt, as_stmt
 from tvmlite._core.walk import collect
 from tvmlite._deploy.c_schedule import schedule_for_c
 from tvmlite._graph import build, patterns
+from tvmlite._graph.build import fields_of
 from tvmlite._graph.definitions import keyword_arguments
 from tvmlite._graph.nodes import Call, Expr, Function, Op, Tuple, TupleGetItem, is_operator_call
 from tvmlite._graph.patterns import DFPattern
@@ -71,7 +72,7 @@ def _tensors(node: Expr) -> list[Expr]:
     kind = node.checked_type
     if not isinstance(kind, TupleType):
         return [node]
-    fields = node.fields if isinstance(node, Tuple) else [TupleGetItem(node, n) for n in range(len(kind.fields))]
+    fields = fields_of(node)
     return [tensor for field in fields for tensor in _tensors(field)]
 
 

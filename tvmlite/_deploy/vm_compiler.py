@@ -21,7 +21,7 @@ from tvmlite._core.ir_module import GlobalVar
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._core.vm import ADDRESS_REGISTER, Opcode
 from tvmlite._deploy.bytecode import FunctionCode, Instruction, KernelArguments, Label, Memo, Operand, Storage, number
-from tvmlite._deploy.closures import Closure, Closures, is_function_call
+from tvmlite._deploy.closures import Closure, Closures
 from tvmlite._deploy.invariants import Invariants
 from tvmlite._deploy.run_order import RunOrder
 from tvmlite._deploy.shape_functions import shape_function
@@ -31,7 +31,7 @@ from tvmlite._graph.fuse import Group, is_sized_by_values
 from tvmlite._graph.infer_types import application_of, callees, callees_first
 from tvmlite._graph.inline import unbound
 from tvmlite._graph.kernels import DefinitionKernel, Kernel, Launch, describe, updated_by
-from tvmlite._graph.nodes import Call, Constant, Function, If, Let
+from tvmlite._graph.nodes import Call, Constant, Function, If, Let, is_function_call
 from tvmlite._graph.scopes import Scope
 from tvmlite._graph.types import is_dynamic
 

@@ -8,7 +8,7 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import IntImm, PrimExpr
 from tvmlite._graph import size_operators  # noqa: F401  (registers them)
 from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.nodes import Call, Constant, Expr, Op, Tuple, TupleWrapper
+from tvmlite._graph.nodes import Call, Constant, Expr, Op, Tuple, TupleGetItem, TupleWrapper
 from tvmlite._graph.types import TensorType
 from tvmlite._ops.registry import REQUIRED, Operator
 
@@ -52,6 +52,13 @@ def shape(expr: Expr) -> tuple[Any, ...]:
 
 def dtype(expr: Expr) -> str:
     return _tensor_type(expr).dtype
+
+
+def fields_of(expr: Expr) -> list[Expr]:
+    """Return the fields of a tuple, as they were given if it is written out."""
+    if isinstance(expr, Tuple):
+        return list(expr.fields)
+    return [TupleGetItem(expr, position) for position in range(len(type_of(expr).fields))]
 
 
 def size_tensor(values: Sequence[Any], dtype: str = "int64", shape: Sequence[int] | None = None) -> Expr:

@@ -24,7 +24,7 @@ from tvmlite._graph.definitions import Application
 from tvmlite._graph.infer_types import callees_first, graph_functions, infer_types, type_of
 from tvmlite._graph.inline import check_bindings, unbound
 from tvmlite._graph.kernels import DefinitionKernel, compile_all
-from tvmlite._graph.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, Var
+from tvmlite._graph.nodes import Call, Constant, Function, If, Let, Tuple, TupleGetItem, Var, is_function_call
 from tvmlite._graph.scopes import Scope, Scopes
 from tvmlite._graph.types import ANY, Type, dimensions, fresh_symbol, symbols_in
 from tvmlite._runtime.module import Function as CompiledFunction
@@ -169,7 +169,7 @@ class Interpreter:
             if isinstance(node, If):
                 branch = frame.scopes.inner[node][0 if frame[node.cond] else 1]
                 value = yield self._run(branch, frame, depth, node is last)
-            elif isinstance(node, Call) and not isinstance(node.op, Op):
+            elif is_function_call(node):
                 value = _TailCall(frame[node.op], [frame[item] for item in node.args])
                 if node is not last:
                     value = yield self._call(*value, depth + 1)

@@ -25,6 +25,7 @@ from tvmlite._graph.infer_types import application_of, type_of
 from tvmlite._graph.nodes import Call, Constant, Expr, Tuple, TupleGetItem, is_operator_call
 from tvmlite._graph.types import TensorType
 from tvmlite._lower.loops import assuming
+from tvmlite._ops.shapes import fits
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.tensor import Tensor, post_order_ops
 
@@ -140,10 +141,6 @@ def _may_overflow(node: Node, operands: list[tir.PrimExpr]) -> bool:
     return isinstance(node, tir.Add | tir.Sub | tir.Mul)
 
 
-def _fits_int32(value: tir.PrimExpr) -> tir.PrimExpr:
-    return (value >= -(2**31)) & (value <= 2**31 - 1)
-
-
 def _fits_int64(formula: tir.PrimExpr) -> bool:
     """Return whether a formula stays in range for the sizes of any tensor that memory can hold."""
     analyzer, sizes = Analyzer(), collect(formula, tir.Var)
@@ -233,8 +230,9 @@ class _Evaluator:
     def _wrapped(self, formula: tir.PrimExpr, in_int32: list[tir.PrimExpr]) -> tir.PrimExpr:
         """Return a formula as int32 holds it, given that each size fits that type, and each of `in_int32` too."""
         sizes = collect(formula, tir.Var)
-        with assuming(self.analyzer, [*(size >= 0 for size in sizes), *map(_fits_int32, [*sizes, *in_int32])]):
-            if self.analyzer.can_prove(_fits_int32(formula)):
+        facts = [*(size >= 0 for size in sizes), *(fits(value, "int32") for value in (*sizes, *in_int32))]
+        with assuming(self.analyzer, facts):
+            if self.analyzer.can_prove(fits(formula, "int32")):
                 return formula
         return self.analyzer.simplify((formula + as_index(2**31)) % as_index(2**32) - as_index(2**31))
 

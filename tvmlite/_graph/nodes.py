@@ -449,3 +449,7 @@ def is_operator_call(node: Any, *names: str) -> bool:
         return False
     callee = node._children[0]
     return isinstance(callee, Op) and (not names or callee._payload in names)
+
+
+def is_function_call(node: Any) -> bool:
+    return isinstance(node, Call) and not isinstance(node.op, Op)

@@ -9,9 +9,9 @@ from itertools import pairwise
 from math import isqrt
 from typing import Any
 
-from tvmlite._graph.build import call
+from tvmlite._graph.build import call, fields_of
 from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.nodes import Call, Expr, Function, Tuple, TupleGetItem, is_operator_call
+from tvmlite._graph.nodes import Call, Expr, Function, Tuple, is_operator_call
 from tvmlite._graph.traverse import rewrite_graph
 from tvmlite._ops.pieces import FEW_PIECES
 from tvmlite._ops.registry import Size
@@ -27,19 +27,13 @@ def narrow_wide_calls(function: Function) -> Function:
 
     def narrow(node: Any) -> Expr | None:
         if is_operator_call(node, "concatenate", "stack") and len(type_of(node.args[0]).fields) > _WIDEST:
-            return _join(node.op.name, _fields(node.args[0]), node.attrs.get("axis", 0))
+            return _join(node.op.name, fields_of(node.args[0]), node.attrs.get("axis", 0))
         if is_operator_call(node, *_SPLITS) and len(type_of(node).fields) > _WIDEST and _is_consecutive(node):
             axis = node.attrs.get("axis", 0)
             return Tuple(_split(node.args[0], [part.sizes[axis] for part in type_of(node).fields], axis))
         return None
 
     return rewrite_graph(function, narrow)
-
-
-def _fields(whole: Expr) -> list[Expr]:
-    if isinstance(whole, Tuple):
-        return whole.fields
-    return [TupleGetItem(whole, position) for position in range(len(type_of(whole).fields))]
 
 
 def _branches(count: int) -> list[tuple[int, int]]:
@@ -64,7 +58,7 @@ def _is_consecutive(split: Call) -> bool:
 
 def _split(data: Expr, lengths: list[Size], axis: int) -> list[Expr]:
     if len(lengths) <= _WIDEST:
-        return _fields(call("split_by_lengths", data, lengths=lengths, axis=axis))
+        return fields_of(call("split_by_lengths", data, lengths=lengths, axis=axis))
     groups = [lengths[a:b] for a, b in _branches(len(lengths))]
     shares = _split(data, [simplify(sum(group)) for group in groups], axis)
     return [part for share, group in zip(shares, groups) for part in _split(share, group, axis)]

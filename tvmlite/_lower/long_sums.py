@@ -19,8 +19,7 @@ from typing import NamedTuple
 
 from tvmlite._core.buffer import Buffer, decl_buffer
 from tvmlite._core.expr import Add, PrimExpr, ProducerLoad, Reduce, Var
-from tvmlite._core.intrinsics import abs as magnitude
-from tvmlite._core.intrinsics import ceildiv, infinity, select
+from tvmlite._core.intrinsics import ceildiv, isfinite, select
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import is_pure
 from tvmlite._core.operators import as_index, const, is_const, maximum, minimum
@@ -164,12 +163,11 @@ class _Totals:
     def _add_block(self, element: Var) -> Stmt:
         block, high, low = (buffer.vload([element]) for buffer in self.buffers)
         rounded_away = low - (block - high)
-        # An infinite sum makes that NaN.
-        is_finite = magnitude(rounded_away) < infinity(self.result.dtype)
         steps = [
             (self.low, low + block),
             (self.block, high + low),
-            (self.low, select(is_finite, rounded_away, self.zero)),
+            # An infinite sum makes it NaN.
+            (self.low, select(isfinite(rounded_away), rounded_away, self.zero)),
             (self.high, block),
         ]
         return sequence(BufferStore(buffer, value, [element]) for buffer, value in steps)

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._frontends.building import fields
 from tvmlite._frontends.imported import shape_text
 from tvmlite._frontends.mlir.syntax import DTYPES, Opaque, Ranked, Tupled, Type
-from tvmlite._graph.build import call, dtype, shape
+from tvmlite._graph.build import call, dtype, fields_of, shape
 from tvmlite._graph.infer_types import type_of
 from tvmlite._graph.nodes import Expr, Tuple
 from tvmlite._graph.types import TensorType, TupleType
@@ -28,10 +27,10 @@ def unsupported_parts(kind: Type, wrappers: Sequence[Type] = _WRAPPERS) -> Itera
 
 
 def items_of(value: Expr) -> Sequence[Expr]:
-    """Return the fields of a tuple, as they were given if it is written out."""
+    """Return the fields of `value`, which must be a tuple."""
     if not isinstance(type_of(value), TupleType):
         raise TVMTypeError(f"expected a tuple, got {type_of(value)}")
-    return list(value.fields) if isinstance(value, Tuple) else fields(value)
+    return fields_of(value)
 
 
 def with_shape(x: Expr, sizes: Sequence[Size | None], subject: str) -> Expr:
