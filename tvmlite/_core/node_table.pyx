@@ -12,63 +12,22 @@ from tvmlite._core.node cimport Kind, Node, NodeMap, Op, kinds_of, make
 import copy
 import enum
 import sys
-from functools import cache
-from importlib import import_module
 
 from tvmlite._core import dtype as types
 from tvmlite._core.calls import get_op
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.lazy import import_every_module
 from tvmlite._core.node import Record
 from tvmlite._core.portable import Immutable, Portable
+from tvmlite._core.stored_names import find_class, restore_state, stored_name
 
 cdef extern from *:
     int lowest_bit "__builtin_ctzll"(unsigned long long)
 
 ROWS_VERSION = 1
-# A pickle knows a class by its name and by the public module that loads it.
-cdef dict PUBLIC_MODULES = {
-    "_core": "tir", "_te": "te", "_ops": "topi", "_graph": "relay", "_deploy": "relay", "_frontends": "relay",
-}
 
 
-cdef str public_module(object cls):
-    package, _, rest = cls.__module__.partition(".")
-    return PUBLIC_MODULES.get(rest.partition(".")[0]) if package == "tvmlite" else None
-
-
-@cache
-def class_key(cls):
-    """Return what stands for a class in a pickle. A user's own subclass stands for itself."""
-    module = public_module(cls)
-    return cls if module is None else f"{module}.{cls.__name__}"
-
-
-@cache
-def find_class(key):
-    if isinstance(key, type):
-        return key
-    module, _, name = key.partition(".")
-    if module in PUBLIC_MODULES.values():
-        import_module(f"tvmlite.{module}")
-    cls = loaded_class(module, name)
-    for layer, public in PUBLIC_MODULES.items():
-        if cls is None and public == module:
-            import_every_module(f"tvmlite.{layer}")
-            cls = loaded_class(module, name)
-    if cls is None:
-        raise TVMValueError(f"the pickle holds a {key}, which this version of tvmlite does not have")
-    return cls
-
-
-cdef object loaded_class(str module, str name):
-    candidates = [Node, Portable, tuple, enum.Enum]
-    while candidates:
-        cls = candidates.pop()
-        if cls.__name__ == name and public_module(cls) == module:
-            return cls
-        candidates.extend(type.__subclasses__(cls))
-    return None
+cdef object class_key(object item):
+    return stored_name(type(item)) or type(item)
 
 
 cdef list members(object value):
@@ -89,11 +48,6 @@ cdef object state_of(object item):
     return item.__getstate__() if isinstance(item, (Portable, Record)) else None
 
 
-cdef list attributes_in(object state):
-    """Return the names and values in a default state, which is a dictionary, or a pair of them if there are slots."""
-    return [entry for part in (state if isinstance(state, tuple) else (state,)) for entry in (part or {}).items()]
-
-
 cdef class Table:
     """The rows of one pickler. `restore` is the public function that passes them to `restore_row`."""
 
@@ -110,15 +64,15 @@ cdef class Table:
             if self.listed.find(<Node>item) == NULL:
                 return self.list_from(item)
             if not isinstance(item, Node):
-                return self.row("empty", (class_key(type(item)),))
+                return self.row("empty", (class_key(item),))
             node = <Node>item
-            return self.row("node", (class_key(type(node)), node._children, node._payload, node._type, node._bits))
+            return self.row("node", (class_key(node), node._children, node._payload, node._type, node._bits))
         if isinstance(item, DType):
             return self.row("dtype", (item.name, item.is_index))
         if isinstance(item, Op):
             return self.row("op", (item.name,))
-        if isinstance(item, (tuple, enum.Enum)) and public_module(type(item)) is not None:
-            return self.row("value", (class_key(type(item)), *(item if isinstance(item, tuple) else [item.value])))
+        if isinstance(item, (tuple, enum.Enum)) and stored_name(type(item)):
+            return self.row("value", (class_key(item), *(item if isinstance(item, tuple) else [item.value])))
         return NotImplemented
 
     cdef tuple row(self, str form, tuple fields):
@@ -147,15 +101,6 @@ cdef class Table:
         return self.row("table", (rows, states, root))
 
 
-cdef int fill(object item, object state) except -1:
-    if hasattr(item, "__setstate__"):
-        item.__setstate__(state)
-        return 0
-    for name, value in attributes_in(state):
-        object.__setattr__(item, name, value)
-    return 0
-
-
 cdef Node restore_node(object cls, tuple children, object payload, DType dtype, object bits):
     if issubclass(cls, Record):
         record = Record.__new__(cls)
@@ -174,14 +119,17 @@ def restore_row(form, tuple fields):
     if form == "table":
         *_, states, root = fields
         for item, state in states:
-            fill(item, state)
+            if hasattr(item, "__setstate__"):
+                item.__setstate__(state)
+            else:
+                restore_state(item, state)
         return root
     if form == "op":
         return get_op(fields[0])
     if form == "dtype":
         dtype = get_dtype(fields[0])
         return (types.INDEX if dtype.bits == 32 else types.INDEX64).with_lanes(dtype.lanes) if fields[1] else dtype
-    cls = find_class(fields[0])
+    cls = find_class(fields[0]) if isinstance(fields[0], str) else fields[0]
     if form == "node":
         return restore_node(cls, fields[1], fields[2], fields[3], fields[4])
     if form == "empty":
@@ -193,7 +141,7 @@ def copy_portable(root, memo=None):
     """Return a copy of a portable. With the `memo` of a deep copy, also copy every portable that it leads to."""
     if memo is None:
         twin = object.__new__(type(root))
-        fill(twin, root.__getstate__())
+        twin.__setstate__(root.__getstate__())
         return twin
     cdef list stack = [root], states = []
     while stack:
@@ -203,5 +151,5 @@ def copy_portable(root, memo=None):
             states.append((item, state))
             stack.extend(members(state))
     for item, state in states:
-        fill(memo[id(item)], copy.deepcopy(state, memo))
+        memo[id(item)].__setstate__(copy.deepcopy(state, memo))
     return memo[id(root)]

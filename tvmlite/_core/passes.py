@@ -11,7 +11,7 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.function import PrimFunc
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import IRModule
-from tvmlite._core.portable import Sealed
+from tvmlite._core.portable import Portable
 
 LAST_PHASE = 3
 # TVM's options tune passes that tvmlite lacks or always runs. Scripts may set them; a misspelt option is an error.
@@ -23,7 +23,7 @@ _IGNORED_OPTIONS = (
 
 
 @dataclass(frozen=True)
-class PassInfo:
+class PassInfo(Portable):
     """A pass's name, and the least `opt_level` of a context in which a `Sequential` runs it."""
 
     opt_level: int
@@ -31,7 +31,7 @@ class PassInfo:
     required: Sequence[str] = ()
 
 
-class PassContext(Sealed):
+class PassContext(Portable):
     """The options of passes and of lowering, for the length of a `with` block.
 
     `config={"tir.add_lower_pass": [(phase, a_pass)]}` makes `lower` run a pass: in phase 0 before buffers are

@@ -3,10 +3,11 @@
 from typing import Any, Self
 
 from tvmlite._core.hooks import hook
+from tvmlite._core.stored_names import State, restore_state, stored_state
 
 
 class Portable:
-    """An object that is saved among nodes as its attributes, and without naming a private module.
+    """An object that is saved among nodes as its attributes, under the names of `stored_names.py`.
 
     It is restored empty and filled last, so it may be part of a cycle.
     """
@@ -15,6 +16,12 @@ class Portable:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return hook("pickle_node")(self)
+
+    def __getstate__(self) -> dict[str, object]:
+        return stored_state(self)
+
+    def __setstate__(self, state: State) -> None:
+        restore_state(self, state)
 
     def __copy__(self) -> Self:
         return hook("copy_portable")(self)
@@ -33,10 +40,3 @@ class Immutable(Portable):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
-
-
-class Sealed:
-    """A plain record whose pickle has a version and a checksum."""
-
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return hook("seal_reduction")((object.__new__, (type(self),), vars(self)), protocol)

@@ -1,8 +1,8 @@
 """A pickle within a pickle, so that a checksum can cover every byte before any of them is obeyed.
 
 A `Writer` makes parts, and a `Reader` takes them in the same order. They keep their memos, so an object that two parts
-mention is one object. Classes and functions stay with the outer pickler, which may know ways to save them that plain
-pickle does not.
+mention is one object. A user's classes and functions stay with the outer pickler, which may know ways to save them
+that plain pickle does not.
 """
 
 import io
@@ -14,6 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMValueError
+from tvmlite._core.stored_names import find_class, stored_name
 
 Reduction = tuple[Any, ...]
 
@@ -62,9 +63,11 @@ class _Pickler(pickle.Pickler):
     code: list[Any]
     reducer_override: Callable[[Any], Any]
 
-    def persistent_id(self, obj: Any) -> int | None:
+    def persistent_id(self, obj: Any) -> int | str | None:
         if not isinstance(obj, _CODE) or _is_found_by_name(obj):
             return None
+        if isinstance(obj, type) and (name := stored_name(obj)):
+            return name
         self.code.append(obj)
         return len(self.code) - 1
 
@@ -72,8 +75,8 @@ class _Pickler(pickle.Pickler):
 class _Unpickler(pickle.Unpickler):
     code: Sequence[Any]
 
-    def persistent_load(self, pid: int) -> Any:
-        return self.code[pid]
+    def persistent_load(self, pid: int | str) -> Any:
+        return find_class(pid) if isinstance(pid, str) else self.code[pid]
 
 
 class Writer:

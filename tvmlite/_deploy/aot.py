@@ -10,7 +10,7 @@ from tvmlite._codegen.target import as_target
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir_module import IRModule
 from tvmlite._core.passes import PassContext
-from tvmlite._core.portable import Sealed
+from tvmlite._core.portable import Portable
 from tvmlite._deploy.c_files import require_replaceable, write_sources
 from tvmlite._deploy.c_interface import Interface, check_name
 from tvmlite._deploy.c_program import CProgram
@@ -22,7 +22,7 @@ from tvmlite._graph.quantized_layouts import prepare_quantized
 
 
 @dataclass(frozen=True)
-class ExportReport(Sealed):
+class ExportReport(Portable):
     """What an export wrote and what it needs. Each of `offloaded` has an accelerator, a handler and operators."""
 
     files: tuple[Path, ...]

@@ -9,12 +9,12 @@ import numpy
 
 from tvmlite._core.array_types import STORED_AS, exact_array, is_in_numpy
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.portable import Sealed
+from tvmlite._core.portable import Portable
 from tvmlite._runtime.ndarray import as_numpy, empty, read_array
 
 
 @dataclass(frozen=True)
-class TensorInfo(Sealed):
+class TensorInfo(Portable):
     """An input or an output. A dimension that is not static is its name, its formula, or "?"."""
 
     name: str

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from tvmlite._core.portable import Sealed
+from tvmlite._core.portable import Portable
 from tvmlite._deploy.executable import BoundFunction, Executable
 from tvmlite._deploy.interface import TensorInfo, nest, tensors_of
 from tvmlite._runtime.files import Path
@@ -23,7 +23,7 @@ class KernelTime(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Profile(Sealed):
+class Profile(Portable):
     """The kernels of one call of a model, slowest first, and the `seconds` of the whole call. It prints as a table."""
 
     kernels: tuple[KernelTime, ...]

@@ -9,6 +9,7 @@ from tvmlite._core.buffer import Buffer, decl_buffer
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.expr import Call as Intrinsic
 from tvmlite._core.expr import IntImm
+from tvmlite._core.portable import Portable
 from tvmlite._core.stmt import BufferStore, Stmt, as_stmt
 from tvmlite._core.walk import collect
 from tvmlite._deploy.c_schedule import schedule_for_c
@@ -35,7 +36,7 @@ class Offload(NamedTuple):
     operators: tuple[str, ...]
 
 
-class Accelerator:
+class Accelerator(Portable):
     """A device with a C driver. `source` stands in the exported file after <stdint.h>."""
 
     def __init__(self, name: str, source: str = "") -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy
 
 from tvmlite._core.errors import TVMError, TVMIndexError, TVMTypeError
+from tvmlite._core.portable import Portable
 from tvmlite._deploy.executable import BoundFunction, Executable
 from tvmlite._deploy.interface import Layout, TensorInfo, nest, tensors_of
 from tvmlite._runtime.device import check_device
@@ -13,7 +14,7 @@ from tvmlite._runtime.ndarray import NDArray, empty, wrap
 from tvmlite._runtime.timing import BenchmarkResult, measure
 
 
-class ADT(Sequence[Any]):
+class ADT(Sequence[Any], Portable):
     """A tuple of results."""
 
     def __init__(self, tag: int, fields: Iterable[Any]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.expr import IntImm, SizeVar, Var
+from tvmlite._core.hooks import hook
 from tvmlite._core.ir_module import IRModule
 from tvmlite._graph.types import TensorType, is_unknown
 
@@ -45,7 +46,7 @@ class UnsupportedOperators(TVMError):
         super().__init__("\n".join([f"the model uses {count}:", *lines]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.operators,), {"args": self.args}
+        return hook("seal_reduction")((type(self), (self.operators,), {"args": self.args}))
 
 
 class AmbiguousEntry(TVMValueError):
@@ -56,7 +57,7 @@ class AmbiguousEntry(TVMValueError):
         super().__init__(f"the module has several functions and no main; choose one with entry: {abridged(names)}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.names,), {"args": self.args}
+        return hook("seal_reduction")((type(self), (self.names,), {"args": self.args}))
 
 
 def abridged(items: Sequence[str]) -> str:

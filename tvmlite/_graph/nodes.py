@@ -11,6 +11,8 @@ from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._core.node import Record
+from tvmlite._core.portable import Immutable
+from tvmlite._core.stored_names import OPERATORS
 from tvmlite._graph.attributes import Attrs, as_attrs
 from tvmlite._graph.types import TensorType, Type, as_annotation
 from tvmlite._ops.registry import Operator, get_operator
@@ -39,6 +41,10 @@ class Op(Record):
         """Return the definition, for a call with this many arguments and with these attributes."""
         unlisted = getattr(self, "_unlisted", None)
         return unlisted or get_operator(self.name)
+
+    def _restore(self, children: tuple[()], payload: str) -> None:
+        # A user may register an operator under a name that the library has given up.
+        self._assemble(children, OPERATORS.get(payload, payload) if type(self) is Op else payload)
 
     def _identity(self) -> tuple[str, int]:
         return self._payload, id(getattr(self, "_unlisted", None))
@@ -387,7 +393,7 @@ class Function(Expr):
         return to_text(self, name)
 
 
-class TupleWrapper:
+class TupleWrapper(Immutable):
     """The several results of an operator, which can be indexed and unpacked."""
 
     def __init__(self, tuple_value: Expr, size: int) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.portable import Sealed
+from tvmlite._core.portable import Portable
 
 
-class BenchmarkResult(Sealed):
+class BenchmarkResult(Portable):
     """`results` holds the mean seconds of a call in each repeat. The other fields are statistics of those."""
 
     def __init__(self, results: Iterable[float]) -> None:

@@ -81,11 +81,11 @@ class Operation(Immutable):
     def _structure(self) -> tuple[Any, ...]:
         return self.tag, self.attrs, self._shapes, self._dtypes
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_outputs": self._all_outputs()}
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"_outputs": self._all_outputs()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _outputs=dict(enumerate(map(weakref.ref, state["_outputs"]))))
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state | {"_outputs": dict(enumerate(map(weakref.ref, state["_outputs"])))})
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
@@ -188,7 +188,7 @@ class Tensor(Immutable):
         return f"Tensor(shape={self.shape}, dtype={self.dtype!r}, op.name={self.op.name!r})"
 
 
-class TensorSlice(ExprProxy):
+class TensorSlice(ExprProxy, Immutable):
     """A tensor with some or all of its indices. With all, it acts as the element."""
 
     __slots__ = ("tensor", "indices")

@@ -73,8 +73,10 @@ def test_rows_of_different_lengths_are_refused(lengths):
 
 
 def test_a_scan_refuses_rows_of_one_size_in_different_shapes():
-    model = tvmlite.compile(parse("""(float[6] x, int64[n, 2] shapes) => (float[] y) {
-        y = Scan (shapes) <num_scan_inputs = 1, body = b (int64[2] s) => (float[] row) { row = Reshape (x, s) }> }"""))
+    model = tvmlite.compile(
+        parse("""(float[6] x, int64[n, 2] shapes) => (float[] y) {
+        y = Scan (shapes) <num_scan_inputs = 1, body = b (int64[2] s) => (float[] row) { row = Reshape (x, s) }> }""")
+    )
     assert model(floats(6), np.int64([[2, 3], [2, 3]])).tolist() == [floats(6).reshape(2, 3).tolist()] * 2
     with pytest.raises(tvmlite.TVMError, match="one shape on all trips"):
         model(floats(6), np.int64([[2, 3], [3, 2]]))
@@ -122,7 +124,7 @@ def test_each_axis_and_direction_of_a_scan(axis, direction):
     "update",
     [
         "w = ScatterND (v, at, row)",
-        "place = Expand (at, width)  w = ScatterElements <reduction = \"add\"> (v, place, row)",
+        'place = Expand (at, width)  w = ScatterElements <reduction = "add"> (v, place, row)',
         """odd = Cast <to = 9> (i)  w = If (odd) <then_branch = t () => (float[] a) { a = ScatterND (v, at, row) },
                                                  else_branch = e () => (float[] b) { b = Identity (v) }>""",
     ],
