@@ -14,7 +14,8 @@ from tvmlite._core.hooks import HOOKS
 
 ROOT = Path(tvmlite.__file__).parent
 # From the bottom up. Everything else is on top: the public modules, and what is built on them.
-LAYERS = ["_core", "_runtime", "_te", "_lower", "_codegen", "_ops", "_graph", "_deploy", "_frontends"]
+LAYERS = ["_core", "_runtime", "_targets", "_te", "_lower", "_codegen", "_schedule", "_ops"]
+LAYERS += ["_graph", "_deploy", "_frontends"]
 SOURCES = sorted(path for path in ROOT.rglob("*") if path.suffix in (".py", ".pyi", ".pyx", ".pxd"))
 IMPORT = re.compile(
     r'(?:^\s*from (tvmlite[\w.]*) c?import \(?\s*(\w+)|(?:^\s*c?import |import_module\(f?")(tvmlite\.\w+))',

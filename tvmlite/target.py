@@ -1,5 +1,5 @@
 """What to compile for."""
 
-from tvmlite._codegen.target import Target
+from tvmlite._targets.target import Target
 
 __all__ = ["Target"]

@@ -6,7 +6,7 @@ from support.back_ends import AVX2, SSE2, build, map_lanes
 
 import tvmlite
 from tvmlite import TVMError, te, tir
-from tvmlite._codegen.dot_products import dot_products
+from tvmlite._targets.dot_products import dot_products
 from tvmlite.target import Target
 
 COUNTER = {

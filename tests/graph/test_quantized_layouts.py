@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import tvmlite
 from tvmlite import relay
-from tvmlite._codegen.dot_products import dot_products
-from tvmlite._codegen.target import as_target
 from tvmlite._graph import quantized_layouts
 from tvmlite._graph.build import call
 from tvmlite._graph.traverse import graph_nodes
+from tvmlite._targets.dot_products import dot_products
+from tvmlite._targets.target import as_target
 
 # None leaves the layer to its definition.
 INSTRUCTIONS = [None, *dot_products(as_target("llvm")._machine)]

@@ -12,10 +12,10 @@ from support.shipped import build_lookup
 
 import tvmlite as tvm
 from tvmlite import te, tir
-from tvmlite._codegen import x86
-from tvmlite._codegen.machine import known_features
 from tvmlite._runtime import c_cpu_check
 from tvmlite._runtime.cpu import Cpu, host_cpu
+from tvmlite._targets import x86
+from tvmlite._targets.machine import known_features
 
 on_x86 = pytest.mark.skipif(not host_cpu().triple.startswith("x86_64"), reason="needs an x86 CPU")
 CHECKED = [feature for bits in c_cpu_check._X86.values() for feature in bits]

@@ -1,1 +1,1 @@
-"""From loop IR to LLVM text or C; targets; the build driver."""
+"""From loop IR to code: the walks that back ends share, a folder for each back end, and `build`."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tvmlite._codegen.target import Target, as_target
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.function import PrimFunc
 from tvmlite._core.insulation import insulated
@@ -11,6 +10,7 @@ from tvmlite._core.ir_module import IRModule
 from tvmlite._lower.pipeline import DEFAULT_LANES, lower_function, lower_to_function
 from tvmlite._runtime.module import Module
 from tvmlite._runtime.program import Program
+from tvmlite._targets.target import Target, as_target
 from tvmlite._te.schedule import Schedule
 
 

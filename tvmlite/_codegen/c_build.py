@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from tvmlite._codegen.c_text import CUnit
 from tvmlite._codegen.reports import SYMBOL_PREFIX
-from tvmlite._codegen.target import Target
 from tvmlite._core.function import PrimFunc
 from tvmlite._core.phases import phase
 from tvmlite._lower.kernel import prepare_kernel
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.program import Program
+from tvmlite._targets.target import Target
 
 # Not -ffast-math: it would drop the tests for NaN, and change the whole process's handling of subnormals.
 _FAST_MATH = ("-fassociative-math", "-freciprocal-math", "-fno-signed-zeros", "-fno-trapping-math")

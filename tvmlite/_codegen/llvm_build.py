@@ -14,7 +14,6 @@ from tvmlite._codegen.machine_code import Compilation, Job
 from tvmlite._codegen.plain_loops import vectorize_plain_loops
 from tvmlite._codegen.queries import imported_sources
 from tvmlite._codegen.reports import SYMBOL_PREFIX
-from tvmlite._codegen.target import Target
 from tvmlite._core.errors import TVMError
 from tvmlite._core.function import PrimFunc
 from tvmlite._core.phases import phase
@@ -25,6 +24,7 @@ from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.llvm import LOCK
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.signature import Signature
+from tvmlite._targets.target import Target
 
 MAX_CACHE_BYTES = 16 << 20
 _MAX_THREADS = 4  # One Python thread cannot feed more.

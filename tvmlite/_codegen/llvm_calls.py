@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from tvmlite._codegen.dot_products import dot_products
 from tvmlite._codegen.llvm_arithmetic import Arithmetic
 from tvmlite._codegen.llvm_imports import is_portable
 from tvmlite._codegen.llvm_memory import Memory
@@ -13,6 +12,7 @@ from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._core.dtype import FLOAT64, HANDLE, INT32, INT64, DType, get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.intrinsics import MAX_MESSAGE_VALUES
+from tvmlite._targets.dot_products import dot_products
 
 SLOT_BYTES = 8
 RUNTIME = Value(HANDLE, "%runtime")

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from tvmlite._codegen.llvm_arithmetic import Arithmetic
 from tvmlite._codegen.llvm_values import Value, constant, like, spell
-from tvmlite._codegen.machine import Machine
 from tvmlite._codegen.vector_math import POLYNOMIALS, VectorMath
 from tvmlite._core.calls import MATH
 from tvmlite._core.dtype import BOOL
 from tvmlite._core.expr import Add, Call, Div, FloatImm, Mul
+from tvmlite._targets.machine import Machine
 
 _INTRINSICS = ("sqrt", "floor", "ceil", "trunc", "round", "nearbyint", "fabs", "copysign")
 _MULTIPLIED_POWERS = (2, 3)

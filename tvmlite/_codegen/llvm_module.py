@@ -6,11 +6,11 @@ from tvmlite._codegen.llvm_imports import Import
 from tvmlite._codegen.llvm_values import Value, quote
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import SYMBOL_PREFIX, Reports
-from tvmlite._codegen.target import Target
 from tvmlite._core.dtype import HANDLE
 from tvmlite._core.expr import Var
 from tvmlite._lower.callbacks import lent_to_python
 from tvmlite._lower.kernel import LoweredKernel
+from tvmlite._targets.target import Target
 
 # Vectors of 512 bits are split in two unless a function asks for them.
 _ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'

@@ -11,7 +11,6 @@ from tvmlite._codegen.llvm_values import RegionKind, Value, constant, machine_ty
 from tvmlite._codegen.queries import alias_pointers, is_opaque, out_of_memory, written_storage
 from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._codegen.statements import StatementEmitter
-from tvmlite._codegen.target import Target
 from tvmlite._core import stmt, trampoline
 from tvmlite._core.dtype import HANDLE, INT32, INT64, get_dtype
 from tvmlite._core.expr import Broadcast, Call, Ramp, Var
@@ -22,6 +21,7 @@ from tvmlite._core.trampoline import Steps
 from tvmlite._core.walk import collect, contains, uses
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._runtime.signature import ArrayParam
+from tvmlite._targets.target import Target
 
 MAX_STACK_BUFFER_BYTES = 32 << 10
 MAX_FRAME_BYTES = 64 << 10

@@ -14,13 +14,13 @@ from typing import Any
 
 from llvmlite.binding import ffi, newpassmanagers
 
-from tvmlite._codegen.machine import known_features
 from tvmlite._codegen.reports import SYMBOL_PREFIX
-from tvmlite._codegen.target import as_target
 from tvmlite._core.errors import TVMError
 from tvmlite._core.insulation import insulated
 from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._runtime.llvm import LOCK, binding
+from tvmlite._targets.machine import known_features
+from tvmlite._targets.target import as_target
 
 
 @dataclass(frozen=True)

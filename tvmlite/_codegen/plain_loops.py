@@ -1,7 +1,6 @@
 """Vectorizes the plain elementwise loops that a schedule left scalar. LLVM's optimiser would take thrice as long."""
 
 from tvmlite._codegen.llvm_math import calls_library
-from tvmlite._codegen.machine import Machine
 from tvmlite._codegen.queries import DIVISIONS, alias_pointers
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.expr import Broadcast, BufferLoad, Call, IntImm, Let, Ramp, Var
@@ -13,6 +12,7 @@ from tvmlite._core.walk import collect, contains, post_order, rewrite, uses
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._lower.loops import constant
 from tvmlite._lower.vectorize import vectorize_loops
+from tvmlite._targets.machine import Machine
 
 _MIN_EXTENT = 4
 _MAX_LOAD_STRIDE = 4

@@ -10,9 +10,9 @@ from typing import Any
 
 from tvmlite._codegen.llvm_arithmetic import Arithmetic
 from tvmlite._codegen.llvm_values import RegionKind, Value, constant, like
-from tvmlite._codegen.machine import Machine
 from tvmlite._core.dtype import INT32, get_dtype
 from tvmlite._core.expr import Add, Div, Mul, Or, Sub
+from tvmlite._targets.machine import Machine
 
 POLYNOMIALS = ("exp", "log", "tanh", "sigmoid", "erf", "sin", "cos")
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tvmlite._codegen.target import as_target
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir_module import IRModule
 from tvmlite._core.passes import PassContext
@@ -19,6 +18,7 @@ from tvmlite._deploy.offload import Accelerator, Offload, offload
 from tvmlite._deploy.straight_line import require_static, straight_line
 from tvmlite._graph.pipeline import optimize
 from tvmlite._graph.quantized_layouts import prepare_quantized
+from tvmlite._targets.target import as_target
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy
 
-from tvmlite._codegen.target import as_target
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import IRModule
@@ -21,6 +20,7 @@ from tvmlite._graph.kernels import compile_all
 from tvmlite._graph.nodes import Expr, Function
 from tvmlite._graph.pipeline import is_fusion_on, optimize
 from tvmlite._graph.types import ANONYMOUS, TensorType, TupleType, Type, is_unknown
+from tvmlite._targets.target import as_target
 
 Progress = Callable[[int, int], Any]
 

@@ -12,7 +12,6 @@ from tvmlite._core.expr import IntImm
 from tvmlite._core.portable import Portable
 from tvmlite._core.stmt import BufferStore, Stmt, as_stmt
 from tvmlite._core.walk import collect
-from tvmlite._deploy.c_schedule import schedule_for_c
 from tvmlite._graph import build, patterns
 from tvmlite._graph.build import fields_of
 from tvmlite._graph.definitions import keyword_arguments
@@ -22,6 +21,7 @@ from tvmlite._graph.traverse import graph_nodes, operands, use_counts, with_oper
 from tvmlite._graph.types import TupleType
 from tvmlite._lower.pipeline import lower_to_function
 from tvmlite._ops.registry import Input, Operator
+from tvmlite._schedule.firmware import schedule_for_c
 from tvmlite._te.declare import extern, placeholder
 from tvmlite._te.tensor import Tensor, as_list
 

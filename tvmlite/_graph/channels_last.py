@@ -7,7 +7,6 @@ the transposes that something reads remain in the graph.
 import re
 from typing import Any
 
-from tvmlite._codegen.target import Target
 from tvmlite._core.dtype import get_dtype
 from tvmlite._graph.build import call, dtype, shape
 from tvmlite._graph.fuse import Kind, is_sized_by_values, kind_of
@@ -16,6 +15,7 @@ from tvmlite._graph.nodes import Call, Constant, Expr, Function, Tuple, is_opera
 from tvmlite._graph.traverse import rewrite_graph
 from tvmlite._graph.types import TensorType
 from tvmlite._graph.user_operators import UserOp
+from tvmlite._targets.target import Target
 
 # With fewer channels, a vector is better filled along a row of the image.
 _FEWEST_CHANNELS = 8

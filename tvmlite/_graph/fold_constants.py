@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy
 
-from tvmlite._codegen.target import as_target
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMError
 from tvmlite._graph.dataflow import Dataflow, Port
@@ -22,6 +21,7 @@ from tvmlite._graph.traverse import graph_nodes, operands, replace_nodes, rewrit
 from tvmlite._graph.types import TensorType, Type, is_dynamic
 from tvmlite._runtime.module import Function as CompiledFunction
 from tvmlite._runtime.ndarray import as_numpy, empty
+from tvmlite._targets.target import as_target
 
 # A result stays a computation if it is over both limits: this many bytes, and this many times what it is made from.
 SMALL_BYTES, MAX_EXPANSION = 1 << 12, 64

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from tvmlite._codegen.target import as_target
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.expr import IntImm, PrimExpr
@@ -29,6 +28,7 @@ from tvmlite._graph.scopes import Scope, Scopes
 from tvmlite._graph.types import ANY, Type, dimensions, fresh_symbol, symbols_in
 from tvmlite._runtime.module import Function as CompiledFunction
 from tvmlite._runtime.ndarray import as_numpy, empty
+from tvmlite._targets.target import as_target
 
 # A deeper recursion is taken to be endless.
 MAX_CALL_DEPTH = 200_000

@@ -19,9 +19,9 @@ from tvmlite._graph.nodes import Call, Constant
 from tvmlite._graph.symbols import Renaming
 from tvmlite._graph.types import TensorType
 from tvmlite._lower.pipeline import lower_to_function
-from tvmlite._ops.auto_schedule import auto_schedule
 from tvmlite._ops.loops import updating_in_place
 from tvmlite._runtime.program import Program
+from tvmlite._schedule.auto import auto_schedule
 from tvmlite._te.declare import compute, placeholder
 from tvmlite._te.tensor import Tensor, as_list
 

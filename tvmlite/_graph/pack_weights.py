@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from tvmlite._codegen.target import Target
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.walk import uses
@@ -11,9 +10,10 @@ from tvmlite._graph.infer_types import application_of
 from tvmlite._graph.nodes import Constant, Expr, Function, is_operator_call
 from tvmlite._graph.traverse import rewrite_graph
 from tvmlite._ops.packed import LAYERS, pack
-from tvmlite._ops.scheduler.analysis import Context, count_of, varying
-from tvmlite._ops.scheduler.inlining import inline_stages
-from tvmlite._ops.scheduler.plans import Planner
+from tvmlite._schedule.analysis import Context, count_of, varying
+from tvmlite._schedule.inlining import inline_stages
+from tvmlite._schedule.plans import Planner
+from tvmlite._targets.target import Target
 from tvmlite._te.schedule import create_schedule
 
 # With fewer output channels, vectors are better laid along the sum.

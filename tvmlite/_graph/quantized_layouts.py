@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tvmlite._codegen.dot_products import DotProduct, dot_product
-from tvmlite._codegen.target import Target
 from tvmlite._graph.build import call, dtype, shape
 from tvmlite._graph.nodes import Call, Constant, Expr, Function, is_operator_call
 from tvmlite._graph.traverse import rewrite_graph
 from tvmlite._ops.quantized_packed import Packing
+from tvmlite._targets.dot_products import DotProduct, dot_product
+from tvmlite._targets.target import Target
 
 _LAYERS = ("qnn.conv2d", "qnn.depthwise_conv2d", "qnn.dense")
 _CURVES = ("qnn.sigmoid", "qnn.tanh")

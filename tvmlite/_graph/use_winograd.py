@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy
 
-from tvmlite._codegen.target import Target
 from tvmlite._graph.build import call, dtype, shape
 from tvmlite._graph.nodes import Call, Constant, Expr, Function, If, is_operator_call
 from tvmlite._graph.traverse import rewrite_graph
 from tvmlite._ops.packed import pack
-from tvmlite._ops.scheduler.tiling import Loads, Problem, best_tile
 from tvmlite._ops.shapes import constant
 from tvmlite._ops.windows import make_windows
 from tvmlite._ops.winograd import LARGEST
+from tvmlite._schedule.tiling import Loads, Problem, best_tile
+from tvmlite._targets.target import Target
 
 # With fewer channels the transforms cost more than they save. With fewer pixels, fetching the larger filters does.
 _FEWEST_CHANNELS, _FEWEST_PIXELS = 48, 144

@@ -1,1 +1,1 @@
-"""Operators and the automatic scheduler."""
+"""Operators, by what they compute. Each is one function from tensors to tensors."""

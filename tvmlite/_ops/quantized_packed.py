@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from tvmlite._codegen.dot_products import DotProduct
 from tvmlite._core.expr import Broadcast, PrimExpr, Ramp, Shuffle
 from tvmlite._core.intrinsics import reinterpret
 from tvmlite._core.operators import as_index, cast, const
@@ -20,6 +19,7 @@ from tvmlite._ops.loops import loop_stage, share_of
 from tvmlite._ops.quantized_layers import Pair, Windows, requantized
 from tvmlite._ops.registry import operator
 from tvmlite._ops.shapes import as_int, constant, flatten_index, product, unflatten_index
+from tvmlite._targets.dot_products import DotProduct
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 

@@ -7,8 +7,8 @@ from typing import Any
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.errors import TVMAttributeError, TVMValueError
 from tvmlite._core.expr import IntImm, PrimExpr
-from tvmlite._ops.auto_schedule import auto_schedule
 from tvmlite._ops.tags import is_injective
+from tvmlite._schedule.auto import auto_schedule
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.tensor import Operation, producers_first

@@ -70,7 +70,7 @@ __all__ = [
 ]  # fmt: skip
 
 if TYPE_CHECKING:
-    from tvmlite._ops.auto_schedule import auto_schedule
+    from tvmlite._schedule.auto import auto_schedule
     from tvmlite.te import hybrid
 else:
-    __getattr__, __dir__ = lazy_names(__name__, {"auto_schedule": "tvmlite._ops.auto_schedule"})
+    __getattr__, __dir__ = lazy_names(__name__, {"auto_schedule": "tvmlite._schedule.auto"})

@@ -5,10 +5,10 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from tvmlite._codegen import x86
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMValueError
 from tvmlite._runtime.cpu import Cpu, host_cpu
+from tvmlite._targets import x86
 
 _TYPICAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10}
 

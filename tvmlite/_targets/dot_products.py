@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from tvmlite._codegen.machine import Machine
-from tvmlite._codegen.target import Target
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.intrinsics import call_llvm_pure_intrin
+from tvmlite._targets.machine import Machine
+from tvmlite._targets.target import Target
 
 
 @dataclass(frozen=True)

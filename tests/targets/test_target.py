@@ -5,9 +5,9 @@ import pytest
 
 import tvmlite
 from tvmlite import TVMError, te
-from tvmlite._codegen import x86
-from tvmlite._codegen.machine import known_features
-from tvmlite._codegen.target import as_target
+from tvmlite._targets import x86
+from tvmlite._targets.machine import known_features
+from tvmlite._targets.target import as_target
 from tvmlite.target import Target
 
 on_x86 = pytest.mark.skipif(not Target("llvm")._machine.is_x86, reason="names x86 CPUs")

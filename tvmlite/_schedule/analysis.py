@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tvmlite._codegen.machine import Machine
 from tvmlite._core.analyzer import Analyzer
 from tvmlite._core.calls import MATH
 from tvmlite._core.dtype import get_dtype
@@ -12,6 +11,7 @@ from tvmlite._core.expr import Call, Constant, Div, IntImm, PrimExpr, ProducerLo
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.operators import as_index, is_const
 from tvmlite._core.walk import collect, post_order, substitute, uses
+from tvmlite._targets.machine import Machine
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor, producers_first

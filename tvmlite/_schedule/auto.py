@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-from tvmlite._codegen.target import as_target
 from tvmlite._core.expr import IntImm, PrimExpr, ProducerLoad
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import has_effects, is_pure
@@ -11,12 +10,13 @@ from tvmlite._core.operators import is_const
 from tvmlite._core.phases import phase
 from tvmlite._core.walk import collect, uses
 from tvmlite._lower.scans import scan_body
-from tvmlite._ops.scheduler.analysis import Context, Read, count_of, varying
-from tvmlite._ops.scheduler.elementwise import extent_of, fitted, schedule_elementwise, vector_cycles
-from tvmlite._ops.scheduler.inlining import inline_stages
-from tvmlite._ops.scheduler.plans import FEW_ROWS, Plan, Planner, may_reorder
-from tvmlite._ops.scheduler.reductions import across_lanes, schedule_in_place, schedule_tiles
-from tvmlite._ops.scheduler.threads import GRAIN, counted, share
+from tvmlite._schedule.analysis import Context, Read, count_of, varying
+from tvmlite._schedule.elementwise import extent_of, fitted, schedule_elementwise, vector_cycles
+from tvmlite._schedule.inlining import inline_stages
+from tvmlite._schedule.plans import FEW_ROWS, Plan, Planner, may_reorder
+from tvmlite._schedule.reductions import across_lanes, schedule_in_place, schedule_tiles
+from tvmlite._schedule.threads import GRAIN, counted, share
+from tvmlite._targets.target import as_target
 from tvmlite._te.operations import ComputeOp, ScanOp
 from tvmlite._te.schedule import Schedule, create_schedule
 from tvmlite._te.stage import Stage

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from tvmlite._codegen.machine import Machine
-from tvmlite._ops.scheduler.analysis import TYPICAL_SIZE
+from tvmlite._schedule.analysis import TYPICAL_SIZE
+from tvmlite._targets.machine import Machine
 
 _PORTS, _LATENCY = 2, 4
 _VECTORS = (1, 2, 3, 4, 6, 8)

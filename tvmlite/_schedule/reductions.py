@@ -10,10 +10,10 @@ from tvmlite._core.iteration import IterVar
 from tvmlite._core.operators import as_index
 from tvmlite._core.walk import collect, uses
 from tvmlite._lower.loops import product
-from tvmlite._ops.scheduler.analysis import Context, bytes_of, count_of, terms_of, varying
-from tvmlite._ops.scheduler.elementwise import extent_of, fitted, schedule_elementwise
-from tvmlite._ops.scheduler.plans import Pack, Plan, period_of
-from tvmlite._ops.scheduler.threads import ENOUGH_TASKS, Counted, counted, iterations, share
+from tvmlite._schedule.analysis import Context, bytes_of, count_of, terms_of, varying
+from tvmlite._schedule.elementwise import extent_of, fitted, schedule_elementwise
+from tvmlite._schedule.plans import Pack, Plan, period_of
+from tvmlite._schedule.threads import ENOUGH_TASKS, Counted, counted, iterations, share
 from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import as_list

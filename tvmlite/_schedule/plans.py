@@ -9,9 +9,9 @@ from tvmlite._core.iteration import IterVar
 from tvmlite._core.walk import collect, rewrite, uses
 from tvmlite._lower.definitions import is_vouched_for
 from tvmlite._lower.loops import constant
-from tvmlite._ops.scheduler.analysis import TYPICAL_SIZE, Context, Read, bytes_of, count_of, terms_of, varying
-from tvmlite._ops.scheduler.elementwise import NEAR_STRIDE, extent_of, fitted
-from tvmlite._ops.scheduler.tiling import LANE_SUM_CYCLES, Loads, Problem, best_tile
+from tvmlite._schedule.analysis import TYPICAL_SIZE, Context, Read, bytes_of, count_of, terms_of, varying
+from tvmlite._schedule.elementwise import NEAR_STRIDE, extent_of, fitted
+from tvmlite._schedule.tiling import LANE_SUM_CYCLES, Loads, Problem, best_tile
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor
 

@@ -5,7 +5,7 @@ import pytest
 
 import tvmlite
 from tvmlite import te, tir, topi
-from tvmlite._deploy.c_schedule import schedule_for_c
+from tvmlite._schedule.firmware import schedule_for_c
 
 X = te.placeholder((1, 6, 10, 10))
 W = te.placeholder((8, 6, 3, 3))

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-from tvmlite._codegen.machine import Machine, describe_cpu
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
 from tvmlite._runtime.cpu import host_cpu
+from tvmlite._targets.machine import Machine, describe_cpu
 
 _GPU_KINDS = ("cuda", "nvptx", "opencl", "metal", "vulkan", "rocm", "webgpu", "opengl", "hexagon", "nvidia")
 _CPU_OPTIONS = ("mcpu", "mattr", "mtriple")

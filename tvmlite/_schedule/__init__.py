@@ -1,0 +1,1 @@
+"""Automatic schedules. They go by the structure of a computation, and know no operator."""
