@@ -9,7 +9,7 @@ from harness.workloads import WORKLOADS, Workload, time_phases
 from support.onnx_models import minilm_file, resnet18_file
 
 import tvmlite
-from tvmlite._codegen import llvm_build
+from tvmlite._codegen.llvm import backend as llvm_build
 
 
 def time_rounds(benchmark, workload, rounds):

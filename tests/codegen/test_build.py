@@ -9,8 +9,8 @@ import pytest
 import tvmlite
 from tvmlite import TVMError, te
 from tvmlite._codegen.build import compile_kernels, rebuild_program
-from tvmlite._codegen.llvm_build import CodeCache
-from tvmlite._codegen.machine_code import Job
+from tvmlite._codegen.llvm.backend import CodeCache
+from tvmlite._codegen.llvm.machine_code import Job
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.module import Module
 from tvmlite.testing import record_phases

@@ -15,8 +15,8 @@ from support.tflite_cases import residual_network
 
 import tvmlite
 from tvmlite import relay, te, tir
-from tvmlite._codegen.c_syntax import c_literal, c_type
-from tvmlite._codegen.c_text import CUnit
+from tvmlite._codegen.c.statements import CUnit
+from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.dtype import get_dtype
 from tvmlite._frontends.tflite import read_tflite
 from tvmlite._runtime.cpu import host_cpu

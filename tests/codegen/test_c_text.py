@@ -8,8 +8,8 @@ from support.back_ends import STRICT_C
 
 import tvmlite
 from tvmlite import TVMError, te, tir
-from tvmlite._codegen.c_syntax import c_literal
-from tvmlite._codegen.c_text import CUnit
+from tvmlite._codegen.c.statements import CUnit
+from tvmlite._codegen.c.syntax import c_literal
 from tvmlite._runtime.toolchain import find_compiler
 
 

@@ -3,7 +3,7 @@ import time
 import pytest
 from harness.workloads import WORKLOADS, time_phases
 
-from tvmlite._codegen import llvm_build
+from tvmlite._codegen.llvm import backend as llvm_build
 
 
 def test_every_phase_has_a_workload():

@@ -12,8 +12,8 @@ from support.shipped import build_lookup
 
 import tvmlite as tvm
 from tvmlite import te, tir
-from tvmlite._runtime import c_cpu_check
 from tvmlite._runtime.cpu import Cpu, host_cpu
+from tvmlite._runtime.exporting import cpu_check as c_cpu_check
 from tvmlite._targets import x86
 from tvmlite._targets.machine import known_features
 

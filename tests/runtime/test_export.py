@@ -8,7 +8,7 @@ from support.shipped import build_lookup, offset_of
 
 import tvmlite as tvm
 from tvmlite import te
-from tvmlite._runtime import export
+from tvmlite._runtime.exporting import library as export
 from tvmlite._runtime.files import FileFormat
 from tvmlite._runtime.module import Module
 from tvmlite.contrib import cc

@@ -10,7 +10,7 @@ import pytest
 from support.native import module_of
 
 import tvmlite as tvm
-from tvmlite._runtime.jit import LINKS_PER_JIT, JitLibrary
+from tvmlite._runtime.linking.jit import LINKS_PER_JIT, JitLibrary
 from tvmlite._runtime.signature import ArrayParam, Signature, Symbol
 from tvmlite.contrib import cc
 

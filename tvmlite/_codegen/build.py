@@ -69,7 +69,7 @@ def compile_kernels(functions: Iterable[PrimFunc], target: Any) -> list[Program]
     target = as_target(target)
     if target.kind.name == "c":
         return [_compile_program([function], target) for function in functions]
-    from tvmlite._codegen.llvm_build import compile_each
+    from tvmlite._codegen.llvm.backend import compile_each
 
     return compile_each(functions, target)
 
@@ -84,9 +84,9 @@ def rebuild_program(recipe: tuple[Sequence[PrimFunc], str]) -> Program:
 def _compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
     # Each back end loads when it is first used: llvmlite is slow to import.
     if target.kind.name == "c":
-        from tvmlite._codegen.c_build import compile_program
+        from tvmlite._codegen.c.backend import compile_program
     else:
-        from tvmlite._codegen.llvm_build import compile_program
+        from tvmlite._codegen.llvm.backend import compile_program
     return compile_program(functions, target)
 
 

@@ -17,7 +17,7 @@ HOOKS: dict[str, tuple[str, str]] = {
     "copy_portable": ("tvmlite._core.node_table", "copy_portable"),
     # A saved module is compiled again for another CPU, and its assembly is made on demand.
     "rebuild_program": ("tvmlite._codegen.build", "rebuild_program"),
-    "emit_llvm": ("tvmlite._codegen.machine_code", "emit_llvm"),
+    "emit_llvm": ("tvmlite._codegen.llvm.machine_code", "emit_llvm"),
     # A module holds graph functions too, and calling one of its names makes a graph call.
     "as_function": ("tvmlite._graph.traverse", "as_function"),
     "call_global": ("tvmlite._graph.nodes", "Call"),

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from tvmlite._codegen.c_syntax import c_literal, c_type
-from tvmlite._codegen.c_text import CUnit, StaticKernel
+from tvmlite._codegen.c.statements import CUnit, StaticKernel
+from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.dtype import get_dtype
 from tvmlite._deploy.c_interface import ALIGNMENT, Interface
 from tvmlite._deploy.planner import Block, lifetimes, place
 from tvmlite._deploy.straight_line import Step, StraightLine, Value
 from tvmlite._graph.nodes import Op
 from tvmlite._lower.pipeline import lower_to_function
-from tvmlite._runtime.c_runtime import OVERLAPS
+from tvmlite._runtime.exporting.support_code import OVERLAPS
 from tvmlite._schedule.firmware import schedule_for_c
 
 _VALUES_PER_LINE = {1: 20, 2: 14, 4: 6, 8: 4}

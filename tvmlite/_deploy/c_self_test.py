@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tvmlite._codegen.c_syntax import c_literal, c_type
+from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir_module import IRModule
 from tvmlite._deploy.c_interface import Argument, Interface

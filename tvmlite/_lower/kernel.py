@@ -16,11 +16,11 @@ from tvmlite._core.operators import is_index
 from tvmlite._core.phases import phase
 from tvmlite._core.stmt import NOTHING, Allocate, AssertStmt, BufferStore, For, LetStmt, SeqStmt, Stmt, While, sequence
 from tvmlite._core.walk import collect
-from tvmlite._lower.callbacks import check_callback_results
 from tvmlite._lower.loops import constant
+from tvmlite._lower.passes.registers import escaping_storage, promote_to_registers
+from tvmlite._lower.passes.small_parallel import gate_parallel_loops
 from tvmlite._lower.pipeline import INPUTS, ready_to_emit
-from tvmlite._lower.registers import escaping_storage, promote_to_registers
-from tvmlite._lower.small_parallel import gate_parallel_loops
+from tvmlite._lower.safety.callbacks import check_callback_results
 from tvmlite._runtime.signature import ArrayParam, ScalarParam, Signature, Symbol
 
 _SEPARATE_CHECKS = 16

@@ -12,15 +12,15 @@ from tvmlite._core.phases import phase
 from tvmlite._core.simplify_stmt import simplify_stmt
 from tvmlite._core.stmt import BufferStore, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite._core.walk import collect, rewrite
-from tvmlite._lower.arguments import Arguments
-from tvmlite._lower.check_bounds import BoundsChecker
-from tvmlite._lower.flatten import flatten_buffers, is_flat
-from tvmlite._lower.independence import serialize_dependent_loops
 from tvmlite._lower.loops import is_guard
-from tvmlite._lower.partition import partition_loops
-from tvmlite._lower.placement import KernelPlan
-from tvmlite._lower.unroll import fix_tile_sizes, unroll_loops
-from tvmlite._lower.vectorize import vectorize_loops
+from tvmlite._lower.nests.arguments import Arguments
+from tvmlite._lower.nests.placement import KernelPlan
+from tvmlite._lower.passes.flatten import flatten_buffers, is_flat
+from tvmlite._lower.passes.partition import partition_loops
+from tvmlite._lower.passes.unroll import fix_tile_sizes, unroll_loops
+from tvmlite._lower.passes.vectorize import vectorize_loops
+from tvmlite._lower.safety.bounds import BoundsChecker
+from tvmlite._lower.safety.independence import serialize_dependent_loops
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.tensor import Tensor
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from tvmlite._core.errors import TVMError
 from tvmlite._core.launch import Entry
 from tvmlite._core.phases import phase
-from tvmlite._runtime import elf
 from tvmlite._runtime.cpu import Cpu
+from tvmlite._runtime.linking import elf
 from tvmlite._runtime.registry import call_from_kernel
 from tvmlite._runtime.signature import Signature
 
@@ -55,10 +55,10 @@ class Program:
 
     def _load(self) -> Any:
         if self.code and not elf.is_shared_library(self.code):
-            from tvmlite._runtime.jit import link_object
+            from tvmlite._runtime.linking.jit import link_object
 
             return link_object(self.code, self.functions)
-        from tvmlite._runtime.shared_library import SharedLibrary, compile_c
+        from tvmlite._runtime.linking.shared_library import SharedLibrary, compile_c
 
         return SharedLibrary(self.code) if self.code else compile_c(self.text(), self.options)
 

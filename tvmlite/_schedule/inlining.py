@@ -5,7 +5,7 @@ from tvmlite._core.expr import Var
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.node import has_effects
 from tvmlite._core.walk import collect, uses
-from tvmlite._lower.inlining import Place, choose_inlined
+from tvmlite._lower.nests.inlining import Place, choose_inlined
 from tvmlite._schedule.analysis import Context, cost_of, own_nodes, varying
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.stage import Stage

@@ -8,7 +8,7 @@ from tvmlite._core.expr import IntImm, PrimExpr
 from tvmlite._core.iteration import IterVar
 from tvmlite._core.operators import is_const
 from tvmlite._lower.loops import constant, product
-from tvmlite._lower.small_parallel import PARALLEL_IF
+from tvmlite._lower.passes.small_parallel import PARALLEL_IF
 from tvmlite._schedule.analysis import size_of
 from tvmlite._te.stage import Stage
 

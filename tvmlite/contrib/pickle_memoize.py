@@ -1,5 +1,5 @@
 """A cache of reference results, for tests."""
 
-from tvmlite._runtime.memoize import memoize
+from tvmlite._runtime.contrib.memoize import memoize
 
 __all__ = ["memoize"]

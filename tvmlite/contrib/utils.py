@@ -1,5 +1,5 @@
 """Temporary folders."""
 
-from tvmlite._runtime.temp_directory import TempDirectory, tempdir
+from tvmlite._runtime.contrib.temp_directory import TempDirectory, tempdir
 
 __all__ = ["TempDirectory", "tempdir"]

@@ -47,7 +47,7 @@ from tvmlite._core.operators import floordiv as indexdiv
 from tvmlite._core.operators import floormod as indexmod
 from tvmlite._core.operators import truncdiv as div
 from tvmlite._te.declare import compute, extern, placeholder, reduce_axis, scan, size_var, thread_axis, var
-from tvmlite._te.hybrid_op import HybridOp
+from tvmlite._te.hybrid.operation import HybridOp
 from tvmlite._te.intrinsics import TensorIntrin, decl_tensor_intrin
 from tvmlite._te.layout import AXIS_SEPARATOR
 from tvmlite._te.operations import ComputeOp, ExternOp, PlaceholderOp, ScanOp, TensorComputeOp

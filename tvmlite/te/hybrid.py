@@ -1,5 +1,5 @@
 """Operations written as Python loops."""
 
-from tvmlite._te.hybrid import script
+from tvmlite._te.hybrid.script import script
 
 __all__ = ["script"]

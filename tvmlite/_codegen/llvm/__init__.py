@@ -1,0 +1,1 @@
+"""The back end that writes LLVM text, and has llvmlite compile it."""

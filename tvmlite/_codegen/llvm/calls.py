@@ -1,0 +1,142 @@
+"""Calls that leave the kernel: to the runtime's table, to C functions, and to intrinsics that a user names."""
+
+import re
+from collections.abc import Sequence
+
+from tvmlite._codegen.llvm.arithmetic import Arithmetic
+from tvmlite._codegen.llvm.imports import is_portable
+from tvmlite._codegen.llvm.memory import Memory
+from tvmlite._codegen.llvm.module import ModuleText
+from tvmlite._codegen.llvm.values import RegionKind, Value, constant, quote, spell
+from tvmlite._codegen.reports import SYMBOL_PREFIX
+from tvmlite._core.dtype import FLOAT64, HANDLE, INT32, INT64, DType, get_dtype
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.intrinsics import MAX_MESSAGE_VALUES
+from tvmlite._targets.dot_products import dot_products
+
+SLOT_BYTES = 8
+RUNTIME = Value(HANDLE, "%runtime")
+_RUNTIME_TABLE = ("parallel", "allocate", "release", "fail", "callback")
+
+
+class Calls:
+    """Emits the calls of one function."""
+
+    def __init__(self, module: ModuleText, arithmetic: Arithmetic, memory: Memory) -> None:
+        self._module, self._arithmetic, self._function, self._memory = module, arithmetic, arithmetic.function, memory
+        self._report: Value | None = None
+
+    def runtime(self, name: str, result: DType | None, *arguments: Value) -> Value:
+        """Call an entry of the runtime's table."""
+        function = self._function
+        entry = function.pinned(HANDLE, f"getelementptr ptr, {RUNTIME.typed}, i32 {_RUNTIME_TABLE.index(name)}")
+        callee = function.pinned(HANDLE, f"load ptr, {entry.typed}")
+        operands = ", ".join([argument.typed for argument in (RUNTIME, *arguments)])
+        return self._call(result, f"call {'void' if result is None else spell(result)} {callee.name}({operands})")
+
+    def return_if_failed(self, status: Value) -> None:
+        succeeded = self._arithmetic.compare("eq", status, 0)
+        self._function.open(RegionKind.FAILURE)
+        self._function.return_unless(succeeded, status)
+
+    def report(self, check: int, values: Sequence[Value]) -> Value:
+        """Tell the runtime that a check failed, and return the status."""
+        self._report = self._report or self._function.allocate(MAX_MESSAGE_VALUES * SLOT_BYTES, SLOT_BYTES)
+        self._write_slots(self._report, values)
+        return self.runtime("fail", INT32, constant(INT32, check), self._report, constant(INT32, len(values)))
+
+    def callback(self, site: int, values: Sequence[Value], result: DType) -> Value:
+        slots = self._function.allocate(max(len(values), 1) * SLOT_BYTES, SLOT_BYTES)
+        self._write_slots(slots, values)
+        self.return_if_failed(self.runtime("callback", INT32, constant(INT32, site), slots))
+        return self.read_slot(slots, 0, result)
+
+    def read_slot(self, slots: Value, position: int, dtype: DType) -> Value:
+        address, stored = self._memory.displace(slots, position * SLOT_BYTES), _slot_type(dtype)
+        return self._arithmetic.cast(self._function.pinned(stored, f"load {spell(stored)}, {address.typed}"), dtype)
+
+    def extern(self, name: str, result: DType, arguments: Sequence[Value]) -> Value:
+        """Call a C function, or one of the imported LLVM code."""
+        if name.startswith("llvm."):
+            return self.intrinsic(name, result, arguments)
+        if not name or not name.isprintable() or name.startswith(SYMBOL_PREFIX):
+            raise TVMValueError(f"call_extern needs the name of a function, got {name!r}")
+        given = [spell(argument.type) for argument in arguments]
+        returned, expected = self._module.imported.get(name, (spell(result), given))
+        fixed = expected[:-1] if expected[-1:] == ["..."] else None
+        if returned not in ("void", spell(result)) or (
+            given != expected if fixed is None else given[: len(fixed)] != fixed
+        ):
+            raise TVMTypeError(
+                f"the imported function {name!r} is {returned} ({', '.join(expected)}), "
+                f"got a call as {spell(result)} ({', '.join(given)})"
+            )
+        # Stated as variadic, a call suits printf as well as any other function.
+        is_variadic = name not in self._module.imported and self._module.machine.is_x86
+        parameters = ", ".join([*expected, "..."] if is_variadic else expected)
+        symbol = quote(name)
+        self._module.declarations.setdefault(name, f"declare {returned} @{symbol}({parameters})")
+        operands = ", ".join([f"{spell(value.type)}{_extension(value.type)} {value.name}" for value in arguments])
+        value = self._call(
+            None if returned == "void" else result, f"call {returned} ({parameters}) @{symbol}({operands})"
+        )
+        return constant(result, 0) if returned == "void" else value
+
+    def intrinsic(self, name: str, result: DType, arguments: Sequence[Value]) -> Value:
+        """Call an LLVM intrinsic. LLVM's parser picks the overload by the types, and checks them."""
+        module = self._module
+        if not re.fullmatch(r"llvm(\.\w+)+", name, re.ASCII):
+            raise TVMValueError(f'expected the name of an LLVM intrinsic, such as "llvm.ctpop", got {name!r}')
+        dot_product = next((found for found in dot_products(module.machine) if found.intrinsic == name), None)
+        if dot_product is not None and all(value.type.itemsize == 4 * dot_product.lanes for value in arguments):
+            # Older LLVMs took these operands as 32-bit lanes, and scripts still pass them so.
+            lanes = dot_product.lanes * dot_product.group
+            packed = dot_product.operands[1]
+            arguments = [*arguments[:-2], *(self._as(value, f"{packed}x{lanes}") for value in arguments[-2:])]
+        elif not is_portable(name):
+            module.is_trusted = False
+        module.user_intrinsics.append(f"{name}({', '.join([value.type.name for value in arguments])}) -> {result.name}")
+        operands = ", ".join([value.typed for value in arguments])
+        if _RETURNS_NOTHING.match(name):
+            self._function.emit(f"call void @{name}({operands})")
+            return constant(result, 0)
+        return self._call(result, f"call {spell(result)} @{name}({operands})")
+
+    def prefetch(self, pointer: Value) -> Value:
+        read, keep_in_all_caches, data = (constant(INT32, number) for number in (0, 3, 1))
+        return self._call(
+            None, self._function.call_text("void", "llvm.prefetch.p0", [pointer, read, keep_in_all_caches, data])
+        )
+
+    def _as(self, value: Value, dtype: str) -> Value:
+        return self._arithmetic.reinterpret(value, get_dtype(dtype))
+
+    def _call(self, result: DType | None, text: str) -> Value:
+        if result is not None:
+            return self._function.pinned(result, text)
+        self._function.emit(text)
+        return constant(INT32, 0)
+
+    def _write_slots(self, slots: Value, values: Sequence[Value]) -> None:
+        for position, value in enumerate(values):
+            stored, address = (
+                self._arithmetic.cast(value, _slot_type(value.type)),
+                self._memory.displace(slots, position * SLOT_BYTES),
+            )
+            self._function.emit(f"store {stored.typed}, {address.typed}")
+
+
+_RETURNS_NOTHING = re.compile(
+    r"llvm\.(prefetch|assume|donothing|mem(cpy|move|set)|masked\.(store|scatter|compressstore)|x86\.sse2?\.([lms]fence|pause))\b"
+)
+
+
+def _slot_type(dtype: DType) -> DType:
+    return dtype if dtype.is_handle else FLOAT64 if dtype.is_float else INT64
+
+
+def _extension(dtype: DType) -> str:
+    """Return the attribute by which C's calling convention widens a narrow integer."""
+    if dtype.is_float or dtype.bits >= 32 or dtype.lanes > 1:
+        return ""
+    return " signext" if dtype.is_signed else " zeroext"

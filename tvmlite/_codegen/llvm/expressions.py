@@ -1,0 +1,291 @@
+"""Expressions to LLVM values. A value is a list of parts, as `llvm_vectors` describes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tvmlite._codegen.evaluation import Evaluator, Steps, operands
+from tvmlite._codegen.llvm.arithmetic import COMPARISONS, Arithmetic
+from tvmlite._codegen.llvm.calls import Calls
+from tvmlite._codegen.llvm.function import Function
+from tvmlite._codegen.llvm.math import Functions
+from tvmlite._codegen.llvm.memory import Memory, Place
+from tvmlite._codegen.llvm.module import ModuleText
+from tvmlite._codegen.llvm.values import Region, RegionKind, Value, constant, like, machine_type
+from tvmlite._codegen.llvm.vectors import Parts, Vectors
+from tvmlite._codegen.queries import DIVISIONS, REDUCTIONS, is_opaque, lanewise_arguments
+from tvmlite._core import expr
+from tvmlite._core.dtype import INT32, DType, get_dtype
+from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
+from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, may_fail
+from tvmlite._core.operators import as_index, cast
+from tvmlite._core.stmt import BufferStore
+
+_MAX_ADDRESS_TERMS = 16
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+class Expressions(Evaluator):
+    """Emits the expressions of one function."""
+
+    def __init__(self, module: ModuleText) -> None:
+        super().__init__(module.ranges)
+        self.module = module
+        self.function = Function(module.declarations)
+        self.arithmetic = Arithmetic(self.function, module.target._fast_math)
+        self.memory = Memory(self.arithmetic, module.machine, module.tags)
+        self.calls = Calls(module, self.arithmetic, self.memory)
+        self.registers: dict[Var, Parts] = {}
+        self._functions = Functions(self.arithmetic, module.machine)
+        self.vectors = Vectors(self.arithmetic, module.machine.lanes("float32"))
+        # Values that depend on variables alone, and those that hold only until memory or a register changes.
+        self._lasting: NodeMap[tuple[Parts, Region]] = NodeMap()
+        self._passing: NodeMap[tuple[Parts, Region]] = NodeMap()
+
+    def evaluate(self, node: PrimExpr) -> Parts:
+        return self._run(operands([node]))[0]
+
+    def named(self, hint: str, parts: Parts) -> Parts:
+        return parts
+
+    def store(self, store: BufferStore) -> None:
+        parts, data = self.evaluate(store.value), store.buffer.data
+        if data in self.registers:
+            self.registers[data] = parts
+            return
+        for place, value in zip(self._run(self._locate(store, store.value._type)), parts):
+            self.memory.store(place, value)
+
+    def check(self, condition: Value, message: PrimExpr) -> None:
+        """Stop the kernel with `message` unless `condition` holds."""
+        self._run(self._check([condition], 1, message))
+
+    def _run(self, steps: Steps) -> Any:
+        self._passing = NodeMap()
+        return self._drive(steps)
+
+    def _constant(self, node: expr.Constant) -> Parts:
+        return [constant(machine_type(node._type), node.value)]
+
+    def _forget(self) -> None:
+        self._lasting, self._passing = NodeMap(), NodeMap()
+
+    def _remembered(self, node: Node) -> Parts | None:
+        known = self._lasting.get(node) or self._passing.get(node)
+        return known[0] if known is not None and known[1].is_open else None
+
+    def _remember(self, node: PrimExpr, parts: Parts) -> Parts:
+        region = parts[0].region if len(parts) == 1 else max([part.region for part in parts], key=lambda r: r.depth)
+        if is_pure(node):
+            self._lasting[node] = parts, region
+        elif not has_effects(node):
+            self._passing[node] = parts, self.function.region if may_fail(node) else region
+        return parts
+
+    def _whole(self, nodes: Sequence[PrimExpr]) -> Steps:
+        values = yield from operands(nodes)
+        return [self.vectors.whole(parts, node._type.lanes) for parts, node in zip(values, nodes)]
+
+    def _string(self, node: expr.StringImm) -> Steps:
+        yield from ()
+        return [self.module.string(node.value)]
+
+    def _binary(self, node: expr.BinaryOp) -> Steps:
+        kind, a, b = type(node), node.a, node.b
+        natural = kind in DIVISIONS and a._type.is_index and self.ranges.is_natural(a) and self.ranges.is_natural(b)
+        if kind in DIVISIONS and self._fits_narrow_lanes(node, a, b):
+            # No CPU multiplies 64-bit lanes to their high half, which a division by a constant needs.
+            narrow = yield cast(node, like("int32", a._type))
+            return [self.arithmetic.cast(part, like("int64", part.type)) for part in narrow]
+        left, right = (yield a), (yield b)
+        return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
+
+    def _compare(self, node: expr.Comparison) -> Steps:
+        relation, a, b = COMPARISONS[type(node)], node.a, node.b
+        if a._type.is_index and a._type.lanes > 1:
+            if type(a) is Broadcast:
+                relation, a, b = _MIRRORED[relation], b, a
+            if type(a) is Ramp and type(b) is Broadcast and type(a.stride) is IntImm and abs(a.stride.value) < 2**13:
+                (base,), (limit,) = (yield a.base), (yield b.value)
+                is_near = self.ranges.fits_int32(b.value - a.base)
+                return self.vectors.compare_ramp(relation, base, a.stride.value, a.lanes, limit, is_near)
+            if self._fits_narrow_lanes(a, b):
+                a, b = cast(a, like("int32", a._type)), cast(b, like("int32", a._type))
+        left, right = (yield a), (yield b)
+        return [self.arithmetic.compare(relation, x, y) for x, y in zip(left, right)]
+
+    def _fits_narrow_lanes(self, *nodes: PrimExpr) -> bool:
+        return nodes[0]._type.is_index and nodes[0]._type.lanes > 1 and all(map(self.ranges.fits_int32, nodes))
+
+    def _not(self, node: expr.Not) -> Steps:
+        return [self.arithmetic.with_constant("xor", part, True) for part in (yield node.a)]
+
+    def _cast(self, node: Cast) -> Steps:
+        value, dtype = node.value, machine_type(node._type)
+        if value._type.is_index and dtype.lanes > 1:
+            narrow = like("int32", dtype)
+            if dtype is narrow:
+                return (yield from self._narrow_index(value, narrow))
+            if (dtype.is_integer and dtype.bits <= 32) or (dtype.is_float and self.ranges.fits_int32(value)):
+                value = cast(value, narrow)
+        return [self.arithmetic.cast(part, dtype.with_lanes(part.type.lanes)) for part in (yield value)]
+
+    def _narrow_index(self, node: PrimExpr, narrow: DType) -> Steps:
+        """Return the low 32 bits of an index vector, computing in 32-bit lanes as far down as that is exact."""
+        kind, children = type(node), node._children
+        if kind in (Add, Sub, Mul) or (kind in (Min, Max, *DIVISIONS) and self._fits_narrow_lanes(node, *children)):
+            natural = kind in DIVISIONS and all(map(self.ranges.is_natural, children))
+            left, right = yield from operands([cast(child, narrow) for child in children])
+            return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
+        if type(node) is Ramp:
+            return (yield Ramp(cast(node.base, INT32), cast(node.stride, INT32), narrow.lanes))
+        if type(node) is Select:
+            return (yield Select(node.condition, cast(node.true_value, narrow), cast(node.false_value, narrow)))
+        if type(node) is Cast and node.value._type.is_integer:
+            return (yield cast(node.value, narrow))
+        return [self.arithmetic.cast(part, like("int32", part.type)) for part in (yield node)]
+
+    def _broadcast(self, node: Broadcast) -> Steps:
+        (scalar,) = yield node.value
+        return self.vectors.broadcast(scalar, node.lanes)
+
+    def _ramp(self, node: Ramp) -> Steps:
+        (base,), (stride,) = (yield node.base), (yield node.stride)
+        return self.vectors.ramp(base, stride, node.lanes)
+
+    def _select(self, node: Select) -> Steps:
+        conditions, yes, no = yield from operands(node._children)
+        conditions = conditions * len(yes) if node.condition._type.lanes == 1 else conditions
+        return [self.function.select(*values) for values in zip(conditions, yes, no)]
+
+    def _shuffle(self, node: expr.Shuffle) -> Steps:
+        lengths = [vector._type.lanes for vector in node.vectors]
+        return self.vectors.shuffle((yield from operands(node.vectors)), lengths, node._payload)
+
+    def _load(self, node: expr.BufferLoad) -> Steps:
+        register = self.registers.get(node.buffer.data)
+        if register is not None:
+            return register
+        places = yield from self._locate(node, node._type)
+        return [self.memory.load(place, node._type.with_lanes(place.width)) for place in places]
+
+    def _locate(self, access: expr.BufferLoad | BufferStore, dtype: DType) -> Steps:
+        """Return the place of each part of an access."""
+        data, size, layout = access.buffer.data, dtype.element.itemsize, self.vectors.layout(dtype.lanes)
+        masks: Sequence[Value | None] = [None] * len(layout)
+        if access.predicate is not None:
+            is_scalar = access.predicate._type.lanes < dtype.lanes
+            masks = yield Broadcast(access.predicate, dtype.lanes) if is_scalar else access.predicate
+        start, stride, scattered = _dissect(access.indices[0])
+        pointer, displacement = yield from self._address(data, start, size)
+        offsets: Sequence[Value | None] = [None] * len(layout)
+        if scattered is not None:
+            offsets = yield cast(scattered, like("int32", dtype)) if self.ranges.fits_int32(scattered) else scattered
+        places = []
+        for part, offset, mask in zip(layout, offsets, masks):
+            first = self.memory.displace(pointer, displacement + part.start * stride * size)
+            places.append(Place(data, first, min(len(part), dtype.lanes - part.start), len(part), stride, offset, mask))
+        return places
+
+    def _address(self, data: PrimExpr, index: PrimExpr | None, size: int) -> Steps:
+        """Return an element's address as a pointer and a constant, so that neighbours share the pointer."""
+        (pointer,) = yield data
+        displacement, budget = 0, _MAX_ADDRESS_TERMS
+        pending, terms = [] if index is None else [(index, size)], []
+        while pending:
+            node, scale = pending.pop()
+            if type(node) is IntImm:
+                displacement += node.value * scale
+            elif isinstance(node, (Add, Sub)) and budget:
+                budget -= 1
+                pending += (node.b, scale if type(node) is Add else -scale), (node.a, scale)
+            elif type(node) is Mul and type(node.b) is IntImm and abs(scale) < 2**63:
+                pending.append((node.a, scale * node.b.value))
+            else:
+                terms.append(((yield node)[0], scale))
+        # The terms of outer loops come first, so that their sum leaves the inner ones.
+        for value, scale in sorted(terms, key=lambda term: term[0].region.depth):
+            pointer = self.memory.advance(pointer, value, scale)
+        return pointer, displacement
+
+    def _lanewise(self, node: expr.Call) -> Steps:
+        arguments = yield from operands(lanewise_arguments(node))
+        return [self._functions.apply(node.op.name.removeprefix("tir."), *values) for values in zip(*arguments)]
+
+    def _reinterpret(self, node: expr.Call) -> Steps:
+        dtype, parts = node._type, (yield node.args[0])
+        if node.args[0]._type.lanes == dtype.lanes:
+            return [self.arithmetic.reinterpret(part, dtype.with_lanes(part.type.lanes)) for part in parts]
+        return self.vectors.reinterpret(parts, dtype)
+
+    def _reduce(self, node: expr.Call) -> Steps:
+        kind, (vector,) = REDUCTIONS[node.op.name.removeprefix("tir.")], node.args
+        return [self.vectors.reduce(kind, (yield vector), vector._type.lanes)]
+
+    def _if_then_else(self, node: expr.Call) -> Steps:
+        test, *branches = node.args
+        (condition,) = yield test
+        yield from operands(self._needed_by_both(*branches))
+        arms, results = [], []
+        for branch in branches:
+            self.function.open(RegionKind.ARM)
+            results.append((yield branch))
+            arms.append(self.function.close())
+        return self.function.branch(condition, arms[0], arms[1], list(zip(*results)))
+
+    def _checked(self, node: expr.Call) -> Steps:
+        condition, message, value = node.args
+        yield from self._check((yield condition), condition._type.lanes, message)
+        return [self.function.here(part) for part in (yield value)]
+
+    def _check(self, conditions: Parts, lanes: int, message: PrimExpr) -> Steps:
+        holds = self.vectors.reduce(expr.And, conditions, lanes)
+        number, nodes = self.module.reports.add_check(message)
+        self.function.open(RegionKind.FAILURE)
+        values = [self.vectors.at_first_failure(conditions, parts) for parts in (yield from operands(nodes))]
+        self.function.return_unless(holds, self.calls.report(number, values))
+
+    def _pointer(self, node: expr.Call) -> Steps:
+        dtype, data, offset = node.args
+        return [self.memory.displace(*(yield from self._address(data, offset, get_dtype(dtype.value).itemsize)))]
+
+    def _prefetch(self, node: expr.Call) -> Steps:
+        return [self.calls.prefetch((yield node.args[0])[0])]
+
+    def _extern(self, node: expr.Call) -> Steps:
+        name, *arguments = node.args
+        return self._after_call(node, self.calls.extern(name.value, node._type, (yield from self._whole(arguments))))
+
+    def _intrinsic(self, node: expr.Call) -> Steps:
+        name, *arguments = node.args
+        if not arguments or type(arguments[0]) is not IntImm:
+            raise TVMTypeError(f'the first argument of {name.value} must be a count, such as tir.const(1, "uint32")')
+        values = yield from self._whole(arguments[1:])
+        return self._after_call(node, self.calls.intrinsic(name.value, node._type, values))
+
+    def _call_packed(self, node: expr.Call) -> Steps:
+        site, slots = self.module.reports.add_callback(node)
+        return self._after_call(node, self.calls.callback(site, (yield from self._whole(slots)), node._type))
+
+    def _after_call(self, node: expr.Call, result: Value) -> Parts:
+        if is_opaque(node):
+            self.memory.overwrite(None)
+            self._passing = NodeMap()
+        return self.vectors.split(result, result.type.lanes)
+
+
+def _dissect(index: PrimExpr) -> tuple[PrimExpr | None, int, PrimExpr | None]:
+    """Return an index as a scalar start, and either a constant stride or a vector of offsets."""
+    if index._type.lanes == 1:
+        return index, 1, None
+    if type(index) is Broadcast:
+        return index.value, 0, None
+    if type(index) is Ramp:
+        if type(index.stride) is IntImm:
+            return index.base, index.stride.value, None
+        return index.base, 0, Ramp(as_index(0), index.stride, index.lanes)
+    if type(index) is Add:
+        for uniform, rest in (index._children, index._children[::-1]):
+            if type(uniform) is Broadcast:
+                return uniform.value, 0, rest
+    return None, 0, index

@@ -1,0 +1,95 @@
+"""The functions that work lane by lane: each is an instruction, a polynomial of ours, or a call to libm."""
+
+from collections.abc import Sequence
+
+from tvmlite._codegen.llvm.arithmetic import Arithmetic
+from tvmlite._codegen.llvm.values import Value, constant, like, spell
+from tvmlite._codegen.llvm.vector_math import POLYNOMIALS, VectorMath
+from tvmlite._core.calls import MATH
+from tvmlite._core.dtype import BOOL
+from tvmlite._core.expr import Add, Call, Div, FloatImm, Mul
+from tvmlite._targets.machine import Machine
+
+_INTRINSICS = ("sqrt", "floor", "ceil", "trunc", "round", "nearbyint", "fabs", "copysign")
+_MULTIPLIED_POWERS = (2, 3)
+_OPCODES = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
+
+
+def calls_library(call: Call, machine: Machine) -> bool:
+    """Return whether `call` is math that may go to libm, one lane at a time."""
+    name = call.op.name.removeprefix("tir.")
+    if name in POLYNOMIALS:
+        return call._type.bits == 64 or (name in ("sin", "cos") and not machine.has_fma)
+    if name == "pow":
+        return not (isinstance(call.args[1], FloatImm) and call.args[1].value in _MULTIPLIED_POWERS)
+    return name in MATH and name not in (*_INTRINSICS, "fma", "rsqrt")
+
+
+class Functions:
+    """Emits the calls that `calls.LANEWISE` lists."""
+
+    def __init__(self, arithmetic: Arithmetic, machine: Machine) -> None:
+        self._arithmetic, self._function, self._machine = arithmetic, arithmetic.function, machine
+
+    def apply(self, name: str, *operands: Value) -> Value:
+        arithmetic, function, x = self._arithmetic, self._function, operands[0]
+        if x.type.is_float:
+            if x.type.bits > 16:
+                return self._float_function(name, operands)
+            if name == "nextafter":
+                return self._next_16_bits(*operands)
+            return arithmetic.in_float32(lambda *wide: self._float_function(name, wide), *operands)
+        if name in _OPCODES:
+            return function.binary(_OPCODES[name], *operands)
+        if name == "bitwise_not":
+            return arithmetic.with_constant("xor", x, -1)
+        if name == "clz":
+            return function.intrinsic("ctlz", x, constant(BOOL, False))
+        if name == "popcount":
+            return function.intrinsic("ctpop", x)
+        return arithmetic.shift(x, operands[1], left=name == "shift_left")
+
+    def library_call(self, name: str, *operands: Value) -> Value:
+        """Call libm for each lane."""
+        function, element = self._function, operands[0].type.element
+        symbol = name + "f" * (element.bits == 32)
+
+        def call(*scalars: Value) -> Value:
+            text = function.call_text(spell(element), symbol, scalars, " nounwind willreturn memory(none)")
+            return function.guarded(element, text, scalars)
+
+        return function.each_lane(call, *operands)
+
+    def _float_function(self, name: str, operands: Sequence[Value]) -> Value:
+        apply, x = self._arithmetic.apply, operands[0]
+        if name == "fma":
+            if self._machine.has_fma:
+                return self._function.intrinsic("fma", *operands)
+            return apply(Add, apply(Mul, x, operands[1]), operands[2])
+        if name in _INTRINSICS:
+            return self._function.intrinsic(name, *operands)
+        if name in POLYNOMIALS and x.type.bits == 32:
+            return VectorMath(self._arithmetic, self._machine, self.library_call).evaluate(name, x)
+        one = constant(x.type, 1)
+        if name == "rsqrt":
+            return apply(Div, one, self.apply("sqrt", x))
+        if name == "sigmoid":
+            return apply(Div, one, apply(Add, one, self.apply("exp", apply(Mul, x, constant(x.type, -1)))))
+        if name == "exp10":
+            return self.library_call("pow", constant(x.type, 10), x)
+        if name == "pow" and operands[1].constant in _MULTIPLIED_POWERS:
+            square = apply(Mul, x, x)
+            return square if operands[1].constant == 2 else apply(Mul, square, x)
+        return self.library_call(name, *operands)
+
+    def _next_16_bits(self, x: Value, towards: Value) -> Value:
+        arithmetic, select = self._arithmetic, self._function.select
+        bits, goal = (arithmetic.reinterpret(value, like("int16", x.type)) for value in (x, towards))
+        grows = self._function.binary("xor", arithmetic.compare("lt", x, towards), arithmetic.compare("lt", bits, 0))
+        step = arithmetic.apply(Add, bits, select(grows, constant(bits.type, 1), constant(bits.type, -1)))
+        least = arithmetic.with_constant("or", arithmetic.with_constant("and", goal, -0x8000), 1)
+        moved = arithmetic.reinterpret(select(arithmetic.compare("eq", x, 0), least, step), x.type)
+        differs = self._function.binary(
+            "or", arithmetic.compare("lt", x, towards), arithmetic.compare("gt", x, towards)
+        )
+        return select(differs, moved, select(arithmetic.compare("ne", x, x), x, towards))

@@ -1,0 +1,1 @@
+"""What must hold before loops may run as they are written: bounds, independence and order."""

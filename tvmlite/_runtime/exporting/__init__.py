@@ -1,0 +1,1 @@
+"""Kernels as libraries for C programs."""

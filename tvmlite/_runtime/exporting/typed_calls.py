@@ -1,0 +1,162 @@
+"""What a plain C program sees of an exported library: a header, and one typed function for each kernel."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tvmlite._core.array_types import STORED_AS, split_lanes
+from tvmlite._runtime.exporting.cpu_check import cpu_check
+from tvmlite._runtime.exporting.support_code import LACKS_INSTRUCTIONS, OUT_OF_RANGE, OVERLAPS, REFUSALS, SOURCE
+from tvmlite._runtime.program import Program
+from tvmlite._runtime.signature import ArrayParam, ScalarParam, Signature, Symbol
+
+_HEADER = """\
+/* Kernels compiled by tvmlite. Arrays are C-contiguous unless strides are given.
+   Each returns 0 on success, the number of the check that failed, or, before it touches any array:
+   {refusals} */
+#pragma once
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+{declarations}
+
+#ifdef __cplusplus
+}}
+#endif
+"""
+
+_ELEMENT_TYPES = {"bool": "uint8_t", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float"}
+
+
+def _function_name(signature: Signature) -> str:
+    """Return the C name of a kernel. The prefix keeps a kernel called `exp` from replacing the C library's."""
+    return "tvmlite_" + "".join(
+        char if char.isascii() and (char.isalnum() or char == "_") else f"_u{ord(char):x}_" for char in signature.name
+    )
+
+
+def header(program: Program) -> str:
+    """Return the C header of an exported library."""
+    declarations = []
+    for name, signature in zip(_function_names(program), program.functions.values()):
+        notes = [_describe(index, param, signature) for index, param in enumerate(signature.params)]
+        notes += [f"n{index}: the size {signature.symbols[index]}" for index in _free_symbols(signature)]
+        notes += [f"status {number}: {check}" for number, check in enumerate(signature.checks, 1)]
+        notes += ["status -1: the kernel needs Python, for call_packed"] if signature.callbacks else []
+        comment = "\n   ".join(re.sub(r"[^ -~]|\*(?=/)|/(?=\*)|\?(?=\?)", " ", note) for note in notes)
+        declarations.append(f"/* {comment} */\n{_prototype(name, signature)};")
+    refusals = "\n   ".join(f"status {status}: {reason}" for status, reason in REFUSALS.items())
+    return _HEADER.format(refusals=refusals, declarations="\n\n".join(declarations))
+
+
+def wrappers(program: Program) -> str:
+    """Return C text that defines the functions of `header`."""
+    parts = [SOURCE, cpu_check(program.cpu, is_compiled_with_code=not program.code)]
+    for name, (symbol, signature) in zip(_function_names(program), program.functions.items()):
+        arguments = [f"a{index}" for index in range(len(signature.params))]
+        arguments += [f"n{index}" for index in _free_symbols(signature)]
+        body = "".join(f"  {statement}\n" for statement in _checked_call(f"code_of_{name}", signature))
+        parts.append(
+            f'extern Kernel code_of_{name} __asm__("{symbol}");\n'
+            f"__attribute__((noinline)) static {_prototype(f'call_{name}', signature)} {{\n{body}}}\n"
+            f"PORTABLE {_prototype(name, signature)} {{\n"
+            f"  return cpu_will_do() ? call_{name}({', '.join(arguments)}) : {LACKS_INSTRUCTIONS};\n"
+            "}\n"
+        )
+    return "\n".join(parts)
+
+
+def _checked_call(code: str, signature: Signature) -> Iterator[str]:
+    """Yield the statements that check the arguments and run the kernel."""
+    givers = _scalar_symbols(signature)
+    symbols = [f"a{givers[index]}" if index in givers else f"n{index}" for index in range(len(signature.symbols))]
+    if faults := list(dict.fromkeys(_range_faults(signature, symbols))):
+        yield f"if ({' || '.join(faults)}) return {OUT_OF_RANGE};"
+    params = list(enumerate(signature.params))
+    if arrays := [_array(index, param, symbols) for index, param in params if isinstance(param, ArrayParam)]:
+        yield f"Array arrays[] = {{{', '.join(arrays)}}};"
+        yield f"if (any_overlap(arrays, {len(arrays)})) return {OVERLAPS};"
+    slots = [*(_slot(index, param) for index, param in params), *(f"{{.i = {symbol}}}" for symbol in symbols)]
+    yield f"Slot args[] = {{{', '.join(slots) or '{0}'}}};"
+    yield f"return run_with_enough_stack({code}, args);"
+
+
+def _range_faults(signature: Signature, symbols: Sequence[str]) -> Iterator[str]:
+    for index, param in enumerate(signature.params):
+        if isinstance(param, ArrayParam):
+            yield from (f"{symbols[size.index]} < 0" for size in param.shape if isinstance(size, Symbol))
+        elif param.dtype == "bool":
+            yield f"a{index} < 0 || a{index} > 1"
+        elif param.symbol is None and "int" in param.dtype and (limits := np.iinfo(param.dtype)).bits < 64:
+            yield f"a{index} < {limits.min} || a{index} > {limits.max}"
+
+
+def _array(index: int, param: ArrayParam, symbols: Sequence[str]) -> str:
+    """Return the initializer of an Array. A contiguous one is a single block."""
+
+    def spelled(sizes: Sequence[int | Symbol]) -> list[str]:
+        return [symbols[size.index] if isinstance(size, Symbol) else str(size) for size in sizes]
+
+    element, lanes = split_lanes(param.dtype)
+    item_bytes = f"(uintptr_t){lanes * STORED_AS[element].itemsize}"
+    if not param.strides:
+        return f"{{(uintptr_t)a{index}, {' * '.join([item_bytes, *spelled(param.shape)])}, {param.writes:d}, 0, NULL}}"
+    sizes, strides = spelled(param.shape), spelled(param.strides)
+    axes = ", ".join(f"{{{size}, (int64_t)({item_bytes} * {stride})}}" for size, stride in zip(sizes, strides))
+    return f"{{(uintptr_t)a{index}, {item_bytes}, {param.writes:d}, {len(sizes)}, (Axis[]){{{axes}}}}}"
+
+
+def _function_names(program: Program) -> list[str]:
+    taken, names = set(program.functions), []
+    for signature in program.functions.values():
+        name = _function_name(signature)
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+def _scalar_symbols(signature: Signature) -> dict[int, int]:
+    """Map each symbol that a scalar parameter gives to the position of that parameter."""
+    scalars = [(index, param) for index, param in enumerate(signature.params) if isinstance(param, ScalarParam)]
+    return {param.symbol: index for index, param in scalars if param.symbol is not None}
+
+
+def _free_symbols(signature: Signature) -> list[int]:
+    given = _scalar_symbols(signature)
+    return [index for index in range(len(signature.symbols)) if index not in given]
+
+
+def _prototype(name: str, signature: Signature) -> str:
+    params = [f"{_c_type(param)}a{index}" for index, param in enumerate(signature.params)]
+    params += [f"int64_t n{index}" for index in _free_symbols(signature)]
+    return f"int32_t {name}({', '.join(params) or 'void'})"
+
+
+def _c_type(param: ArrayParam | ScalarParam) -> str:
+    if isinstance(param, ScalarParam):
+        return "void *" if param.dtype == "handle" else "double " if "float" in param.dtype else "int64_t "
+    element = split_lanes(param.dtype)[0]
+    c_type = "double" if element == "float64" else _ELEMENT_TYPES.get(element, f"{element}_t")
+    return f"{c_type} *" if param.writes else f"const {c_type} *"
+
+
+def _slot(index: int, param: ArrayParam | ScalarParam) -> str:
+    if isinstance(param, ArrayParam) or param.dtype == "handle":
+        return f"{{.p = (void *)a{index}}}"
+    return f"{{.{'f' if 'float' in param.dtype else 'i'} = a{index}}}"
+
+
+def _describe(index: int, param: ArrayParam | ScalarParam, signature: Signature) -> str:
+    text = f"a{index}: {param.name}, {param.dtype}"
+    if isinstance(param, ArrayParam):
+        for label, sizes in ((" ", param.shape), (", strides ", param.strides)):
+            if sizes is not None:
+                names = [str(size) if isinstance(size, int) else signature.symbols[size.index] for size in sizes]
+                text += f"{label}[{', '.join(names)}]"
+    return text

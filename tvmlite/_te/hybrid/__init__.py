@@ -1,0 +1,1 @@
+"""Hybrid scripts: Python functions of loops, parsed into loop IR."""
