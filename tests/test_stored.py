@@ -15,7 +15,7 @@ import tvmlite as tvm
 from tvmlite._core.node import Record
 from tvmlite._core.portable import Portable
 from tvmlite._core.stored_names import CLASSES, MODULES_OF_FORMAT_1, OPERATORS, fields_of, find_class, stored_name
-from tvmlite._ops.registry import operator_names
+from tvmlite._ops.base.registry import operator_names
 
 
 def stored(kind):

@@ -6,7 +6,7 @@ from support.graphs import ANY, EXECUTORS, module, numbers, runner, tensor
 
 import tvmlite
 from tvmlite import relay, te
-from tvmlite._graph.build import call, shape
+from tvmlite._graph.ir.build import call, shape
 from tvmlite.relay.loops import while_loop
 
 pytestmark = pytest.mark.parametrize("kind", EXECUTORS)

@@ -4,7 +4,7 @@ from support.graphs import ANY, numbers, operator_names, runner, tensor
 
 import tvmlite
 from tvmlite import relay, te
-from tvmlite._graph.traverse import graph_nodes
+from tvmlite._graph.ir.traverse import graph_nodes
 
 n = te.size_var("n")
 x, w, b = tensor("x", n, 8), tensor("w", 8, 8), tensor("b", 8)

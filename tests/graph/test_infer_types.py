@@ -5,8 +5,8 @@ from support.graphs import ANY, module, tensor
 
 import tvmlite
 from tvmlite import relay, te
-from tvmlite._graph.build import call, shape, size_tensor
-from tvmlite._graph.known_values import known_values
+from tvmlite._graph.ir.build import call, shape, size_tensor
+from tvmlite._graph.ir.known_values import known_values
 
 infer = relay.transform.InferType()
 batch, seq = te.size_var("batch"), te.size_var("seq")

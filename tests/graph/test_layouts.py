@@ -8,7 +8,7 @@ from support.graphs import ANY, module, numbers, operator_names, runner, tensor
 
 import tvmlite
 from tvmlite import relay, te
-from tvmlite._graph.pipeline import optimize
+from tvmlite._graph.passes.pipeline import optimize
 from tvmlite.relay import nn
 
 

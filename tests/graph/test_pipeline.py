@@ -4,8 +4,8 @@ from support.graphs import ANY, module, numbers, operator_names, runner, tensor
 
 import tvmlite
 from tvmlite import relay
-from tvmlite._graph import fold_constants
-from tvmlite._graph.pipeline import optimize
+from tvmlite._graph.passes import fold_constants
+from tvmlite._graph.passes.pipeline import optimize
 from tvmlite.relay import transform
 
 

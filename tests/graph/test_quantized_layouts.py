@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import tvmlite
 from tvmlite import relay
-from tvmlite._graph import quantized_layouts
-from tvmlite._graph.build import call
-from tvmlite._graph.traverse import graph_nodes
+from tvmlite._graph.ir.build import call
+from tvmlite._graph.ir.traverse import graph_nodes
+from tvmlite._graph.passes.layouts import quantized as quantized_layouts
 from tvmlite._targets.dot_products import dot_products
 from tvmlite._targets.target import as_target
 

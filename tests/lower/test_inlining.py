@@ -8,7 +8,7 @@ import pytest
 from support.kernels import integers, nodes, run
 
 from tvmlite import te, tir, topi
-from tvmlite._ops.padding import pad
+from tvmlite._ops.tensor.padding import pad
 
 END = 2**62
 

@@ -6,7 +6,7 @@ from support.operators import Kernel, assert_same, both_ways, check, refused, re
 from support.peers import require
 
 from tvmlite import topi
-from tvmlite._ops.registry import get_operator
+from tvmlite._ops.base.registry import get_operator
 
 
 def reference(x, w, stride, before, after, dilation, groups=1):

@@ -8,7 +8,7 @@ from support.operators import Kernel, assert_same, sample
 
 import tvmlite as tvm
 from tvmlite import te, topi
-from tvmlite._ops.registry import get_operator
+from tvmlite._ops.base.registry import get_operator
 
 X = sample((2, 3, 4))
 

@@ -8,7 +8,7 @@ from support.operators import axis_of, both_ways, check, few, refused, run, samp
 
 from tvmlite import te, topi
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._ops import nn
+from tvmlite._ops.nn import layers as nn
 
 
 def standardized(x, axes):

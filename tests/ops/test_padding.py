@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support.operators import both_ways, check, few, refused, sample, shapes
 
 from tvmlite import topi
-from tvmlite._ops.padding import pad
+from tvmlite._ops.tensor.padding import pad
 
 MODES = ["constant", "edge", "reflect", "symmetric", "wrap"]
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support.operators import axis_of, both_ways, check, few, refused, refused_when_called, sample, shapes
 
 from tvmlite import topi
-from tvmlite._ops import reduce
+from tvmlite._ops.tensor import reduce
 
 
 @few

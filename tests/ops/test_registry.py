@@ -4,8 +4,8 @@ from support.operators import check, refused, refused_when_called, run, sample
 
 import tvmlite as tvm
 from tvmlite import te, topi
-from tvmlite._ops.registry import REQUIRED, Input, get_operator, operator_names
-from tvmlite._ops.structure import Structure, structure_of
+from tvmlite._ops.base.registry import REQUIRED, Input, get_operator, operator_names
+from tvmlite._ops.base.structure import Structure, structure_of
 
 
 def test_annotations_tell_inputs_from_attributes():

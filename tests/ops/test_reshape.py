@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support.operators import both_ways, check, few, refused, refused_when_called, sample
 
 from tvmlite import te, topi
-from tvmlite._ops.reshape import reshape
+from tvmlite._ops.tensor.reshape import reshape
 
 
 def regrouped(factors):

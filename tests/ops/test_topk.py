@@ -6,7 +6,7 @@ from support.operators import Kernel, assert_same, axis_of, both_ways, check, fe
 
 import tvmlite as tvm
 from tvmlite import te, topi
-from tvmlite._ops.topk import top_k_by
+from tvmlite._ops.sorting.topk import top_k_by
 
 
 def reference(x, k, axis=-1, ascend=False):

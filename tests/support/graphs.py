@@ -4,8 +4,8 @@ import numpy as np
 
 import tvmlite
 from tvmlite import relay
-from tvmlite._graph.nodes import is_operator_call
-from tvmlite._graph.traverse import graph_nodes
+from tvmlite._graph.ir.nodes import is_operator_call
+from tvmlite._graph.ir.traverse import graph_nodes
 
 ANY = relay.Any()
 EXECUTORS = ["debug", "vm"]

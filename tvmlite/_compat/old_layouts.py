@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from tvmlite._graph.nodes import Expr
+from tvmlite._graph.ir.nodes import Expr
 from tvmlite.relay import nn
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tvmlite import te, tir, topi
 from tvmlite._core.errors import TVMValueError
-from tvmlite._ops.windows import make_windows
+from tvmlite._ops.nn.windows import make_windows
 
 
 def conv2d(*args: Any, **options: Any) -> te.Tensor:

@@ -6,9 +6,9 @@ from typing import Any
 
 HOOKS: dict[str, tuple[str, str]] = {
     # Operators on whole tensors broadcast: f(operator_name, a, b).
-    "tensor_operator": ("tvmlite._ops.elementwise", "tensor_operator"),
-    "tensor_negative": ("tvmlite._ops.elementwise", "negative"),
-    "tensor_cast": ("tvmlite._ops.elementwise", "cast"),
+    "tensor_operator": ("tvmlite._ops.tensor.elementwise", "tensor_operator"),
+    "tensor_negative": ("tvmlite._ops.tensor.elementwise", "negative"),
+    "tensor_cast": ("tvmlite._ops.tensor.elementwise", "cast"),
     # The printer and the pickler know every node class, and so come after them.
     "print": ("tvmlite._core.printer", "to_text"),
     "pickle_node": ("tvmlite._core.pickles", "reduce_node"),
@@ -19,8 +19,8 @@ HOOKS: dict[str, tuple[str, str]] = {
     "rebuild_program": ("tvmlite._codegen.build", "rebuild_program"),
     "emit_llvm": ("tvmlite._codegen.llvm.machine_code", "emit_llvm"),
     # A module holds graph functions too, and calling one of its names makes a graph call.
-    "as_function": ("tvmlite._graph.traverse", "as_function"),
-    "call_global": ("tvmlite._graph.nodes", "Call"),
+    "as_function": ("tvmlite._graph.ir.traverse", "as_function"),
+    "call_global": ("tvmlite._graph.ir.nodes", "Call"),
 }
 
 

@@ -16,8 +16,8 @@ from tvmlite._deploy.c_program import CProgram
 from tvmlite._deploy.c_self_test import self_test
 from tvmlite._deploy.offload import Accelerator, Offload, offload
 from tvmlite._deploy.straight_line import require_static, straight_line
-from tvmlite._graph.pipeline import optimize
-from tvmlite._graph.quantized_layouts import prepare_quantized
+from tvmlite._graph.passes.layouts.quantized import prepare_quantized
+from tvmlite._graph.passes.pipeline import optimize
 from tvmlite._targets.target import as_target
 
 

@@ -8,7 +8,7 @@ import numpy
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._deploy.interface import TensorInfo, cast_to
-from tvmlite._graph.nodes import Constant, Function, Var
+from tvmlite._graph.ir.nodes import Constant, Function, Var
 from tvmlite._runtime.ndarray import wrap
 
 

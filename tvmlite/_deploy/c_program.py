@@ -13,7 +13,7 @@ from tvmlite._core.dtype import get_dtype
 from tvmlite._deploy.c_interface import ALIGNMENT, Interface
 from tvmlite._deploy.planner import Block, lifetimes, place
 from tvmlite._deploy.straight_line import Step, StraightLine, Value
-from tvmlite._graph.nodes import Op
+from tvmlite._graph.ir.nodes import Op
 from tvmlite._lower.pipeline import lower_to_function
 from tvmlite._runtime.exporting.support_code import OVERLAPS
 from tvmlite._schedule.firmware import schedule_for_c

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.ir_module import GlobalVar
-from tvmlite._graph.dataflow import Dataflow, Port
-from tvmlite._graph.fuse import Kind, kind_of
-from tvmlite._graph.infer_types import application_of, type_of
-from tvmlite._graph.nodes import Call, Constant, Function, Let, Tuple, TupleGetItem, Var, is_operator_call
-from tvmlite._graph.traverse import operands
-from tvmlite._graph.types import symbols_in
+from tvmlite._graph.ir.dataflow import Dataflow, Port
+from tvmlite._graph.ir.infer_types import application_of, type_of
+from tvmlite._graph.ir.nodes import Call, Constant, Function, Let, Tuple, TupleGetItem, Var, is_operator_call
+from tvmlite._graph.ir.traverse import operands
+from tvmlite._graph.ir.types import symbols_in
+from tvmlite._graph.passes.fuse import Kind, kind_of
 
 
 class Closure(NamedTuple):

@@ -15,11 +15,11 @@ from tvmlite._deploy.executable import Executable
 from tvmlite._deploy.interface import Interface, Layout, TensorInfo, nest, tensors_of
 from tvmlite._deploy.model import Model
 from tvmlite._deploy.vm_compiler import ModuleCode
-from tvmlite._graph.infer_types import graph_functions
-from tvmlite._graph.kernels import compile_all
-from tvmlite._graph.nodes import Expr, Function
-from tvmlite._graph.pipeline import is_fusion_on, optimize
-from tvmlite._graph.types import ANONYMOUS, TensorType, TupleType, Type, is_unknown
+from tvmlite._graph.ir.infer_types import graph_functions
+from tvmlite._graph.ir.nodes import Expr, Function
+from tvmlite._graph.ir.types import ANONYMOUS, TensorType, TupleType, Type, is_unknown
+from tvmlite._graph.passes.kernels import compile_all
+from tvmlite._graph.passes.pipeline import is_fusion_on, optimize
 from tvmlite._targets.target import as_target
 
 Progress = Callable[[int, int], Any]

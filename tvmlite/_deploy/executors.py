@@ -11,12 +11,12 @@ from tvmlite._deploy.executable import Executable
 from tvmlite._deploy.graph_module import GraphFactory
 from tvmlite._deploy.interface import Interface, nest
 from tvmlite._deploy.virtual_machine import as_result, tuple_object
-from tvmlite._graph.infer_types import graph_functions
-from tvmlite._graph.interpreter import Interpreter, arrays_in
-from tvmlite._graph.nodes import Constant, Function, Tuple
-from tvmlite._graph.pipeline import bind, bind_params_by_name
-from tvmlite._graph.traverse import as_function
-from tvmlite._graph.types import FuncType
+from tvmlite._graph.ir.infer_types import graph_functions
+from tvmlite._graph.ir.nodes import Constant, Function, Tuple
+from tvmlite._graph.ir.traverse import as_function
+from tvmlite._graph.ir.types import FuncType
+from tvmlite._graph.passes.interpreter import Interpreter, arrays_in
+from tvmlite._graph.passes.pipeline import bind, bind_params_by_name
 from tvmlite._runtime.device import check_device
 
 Params = Mapping[str, Any] | None

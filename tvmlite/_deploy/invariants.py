@@ -10,12 +10,12 @@ from typing import Any
 
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._deploy.closures import Closures
-from tvmlite._graph.dataflow import Port
-from tvmlite._graph.fuse import Kind, kind_of
-from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.nodes import Call, Function, If, is_function_call, is_operator_call
-from tvmlite._graph.traverse import operands
-from tvmlite._graph.types import is_anonymous, symbols_in
+from tvmlite._graph.ir.dataflow import Port
+from tvmlite._graph.ir.infer_types import type_of
+from tvmlite._graph.ir.nodes import Call, Function, If, is_function_call, is_operator_call
+from tvmlite._graph.ir.traverse import operands
+from tvmlite._graph.ir.types import is_anonymous, symbols_in
+from tvmlite._graph.passes.fuse import Kind, kind_of
 
 _MOVING = (Kind.VIEW, Kind.INJECTIVE)
 

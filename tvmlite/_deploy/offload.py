@@ -12,15 +12,16 @@ from tvmlite._core.expr import IntImm
 from tvmlite._core.portable import Portable
 from tvmlite._core.stmt import BufferStore, Stmt, as_stmt
 from tvmlite._core.walk import collect
-from tvmlite._graph import build, patterns
-from tvmlite._graph.build import fields_of
-from tvmlite._graph.definitions import keyword_arguments
-from tvmlite._graph.nodes import Call, Expr, Function, Op, Tuple, TupleGetItem, is_operator_call
-from tvmlite._graph.patterns import DFPattern
-from tvmlite._graph.traverse import graph_nodes, operands, use_counts, with_operands
-from tvmlite._graph.types import TupleType
+from tvmlite._graph.ir import build
+from tvmlite._graph.ir.build import fields_of
+from tvmlite._graph.ir.definitions import keyword_arguments
+from tvmlite._graph.ir.nodes import Call, Expr, Function, Op, Tuple, TupleGetItem, is_operator_call
+from tvmlite._graph.ir.traverse import graph_nodes, operands, use_counts, with_operands
+from tvmlite._graph.ir.types import TupleType
+from tvmlite._graph.relay import patterns
+from tvmlite._graph.relay.patterns import DFPattern
 from tvmlite._lower.pipeline import lower_to_function
-from tvmlite._ops.registry import Input, Operator
+from tvmlite._ops.base.registry import Input, Operator
 from tvmlite._schedule.firmware import schedule_for_c
 from tvmlite._te.declare import extern, placeholder
 from tvmlite._te.tensor import Tensor, as_list

@@ -14,14 +14,14 @@ from typing import Any
 
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._deploy.closures import Closures, ports_read
-from tvmlite._graph.dataflow import Port
-from tvmlite._graph.fuse import Kind, kind_of, partition
-from tvmlite._graph.infer_types import application_of, type_of
-from tvmlite._graph.kernels import updated_by
-from tvmlite._graph.nodes import Call, Function, Let, is_operator_call
-from tvmlite._graph.scopes import Scope
-from tvmlite._graph.traverse import operands
-from tvmlite._graph.types import dimensions
+from tvmlite._graph.ir.dataflow import Port
+from tvmlite._graph.ir.infer_types import application_of, type_of
+from tvmlite._graph.ir.nodes import Call, Function, Let, is_operator_call
+from tvmlite._graph.ir.scopes import Scope
+from tvmlite._graph.ir.traverse import operands
+from tvmlite._graph.ir.types import dimensions
+from tvmlite._graph.passes.fuse import Kind, kind_of, partition
+from tvmlite._graph.passes.kernels import updated_by
 
 
 def _may_update(node: Any) -> bool:

@@ -11,8 +11,8 @@ from tvmlite._core.function import PrimFunc
 from tvmlite._core.operators import cast
 from tvmlite._core.stmt import NOTHING, AssertStmt, BufferStore, sequence
 from tvmlite._core.walk import rewrite
-from tvmlite._graph.definitions import Requirement
-from tvmlite._graph.symbols import Renaming
+from tvmlite._graph.ir.definitions import Requirement
+from tvmlite._graph.ir.symbols import Renaming
 from tvmlite._lower.pipeline import lower_function
 
 

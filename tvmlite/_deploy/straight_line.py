@@ -10,14 +10,14 @@ import numpy
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir_module import GlobalVar
-from tvmlite._graph.dataflow import Dataflow, Port
-from tvmlite._graph.fuse import is_sized_by_values, partition
-from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.kernels import describe
-from tvmlite._graph.nodes import Call, Constant, Function, If, Let, is_operator_call
-from tvmlite._graph.pipeline import is_fusion_on
-from tvmlite._graph.traverse import graph_nodes
-from tvmlite._graph.types import is_dynamic
+from tvmlite._graph.ir.dataflow import Dataflow, Port
+from tvmlite._graph.ir.infer_types import type_of
+from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, is_operator_call
+from tvmlite._graph.ir.traverse import graph_nodes
+from tvmlite._graph.ir.types import is_dynamic
+from tvmlite._graph.passes.fuse import is_sized_by_values, partition
+from tvmlite._graph.passes.kernels import describe
+from tvmlite._graph.passes.pipeline import is_fusion_on
 from tvmlite._te.tensor import Tensor
 
 

@@ -25,15 +25,15 @@ from tvmlite._deploy.closures import Closure, Closures
 from tvmlite._deploy.invariants import Invariants
 from tvmlite._deploy.run_order import RunOrder
 from tvmlite._deploy.shape_functions import shape_function
-from tvmlite._graph.dataflow import Dataflow, Port
-from tvmlite._graph.definitions import Requirement
-from tvmlite._graph.fuse import Group, is_sized_by_values
-from tvmlite._graph.infer_types import application_of, callees, callees_first
-from tvmlite._graph.inline import unbound
-from tvmlite._graph.kernels import DefinitionKernel, Kernel, Launch, describe, updated_by
-from tvmlite._graph.nodes import Call, Constant, Function, If, Let, is_function_call
-from tvmlite._graph.scopes import Scope
-from tvmlite._graph.types import is_dynamic
+from tvmlite._graph.ir.dataflow import Dataflow, Port
+from tvmlite._graph.ir.definitions import Requirement
+from tvmlite._graph.ir.infer_types import application_of, callees, callees_first
+from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, is_function_call
+from tvmlite._graph.ir.scopes import Scope
+from tvmlite._graph.ir.types import is_dynamic
+from tvmlite._graph.passes.fuse import Group, is_sized_by_values
+from tvmlite._graph.passes.inline import unbound
+from tvmlite._graph.passes.kernels import DefinitionKernel, Kernel, Launch, describe, updated_by
 
 REGISTER_BYTES = 8
 # A scalar in a kernel's code is faster than one in memory, but makes another kernel to compile.

@@ -8,13 +8,13 @@ import numpy as np
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.operators import as_index, maximum
-from tvmlite._graph.build import call, dtype, shape
-from tvmlite._graph.known_values import known_values
-from tvmlite._graph.nodes import Constant, Expr, TupleGetItem
-from tvmlite._graph.types import plain
-from tvmlite._ops import axis_lists  # noqa: F401  (registers them)
-from tvmlite._ops.registry import Size
-from tvmlite._ops.shapes import simplify
+from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.known_values import known_values
+from tvmlite._graph.ir.nodes import Constant, Expr, TupleGetItem
+from tvmlite._graph.ir.types import plain
+from tvmlite._ops.base.registry import Size
+from tvmlite._ops.base.shapes import simplify
+from tvmlite._ops.nn import axis_lists  # noqa: F401  (registers them)
 
 
 def constant(value: Any, element: str | None = None) -> Constant:

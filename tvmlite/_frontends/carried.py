@@ -10,11 +10,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
-from tvmlite._graph.build import dtype
-from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.loops import computed_before, repeat_while
-from tvmlite._graph.nodes import Constant, Expr, TupleGetItem, Var
-from tvmlite._graph.types import TensorType, is_unknown
+from tvmlite._graph.ir.build import dtype
+from tvmlite._graph.ir.infer_types import type_of
+from tvmlite._graph.ir.loops import computed_before, repeat_while
+from tvmlite._graph.ir.nodes import Constant, Expr, TupleGetItem, Var
+from tvmlite._graph.ir.types import TensorType, is_unknown
 
 # From the values before a trip: whether to make it, and its results, of which the first are the next values.
 Trip = Callable[[list[Expr]], tuple[Expr, Sequence[Expr]]]

@@ -9,7 +9,7 @@ from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.expr import IntImm, SizeVar, Var
 from tvmlite._core.hooks import hook
 from tvmlite._core.ir_module import IRModule
-from tvmlite._graph.types import TensorType, is_unknown
+from tvmlite._graph.ir.types import TensorType, is_unknown
 
 # Along each axis a number, the name of a size, or None if nothing is known.
 DeclaredShape = tuple[int | str | None, ...]

@@ -7,11 +7,11 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._core.expr import SizeVar
 from tvmlite._core.ir_module import GlobalVar, IRModule
 from tvmlite._frontends.imported import DeclaredShape, Shapes, apply_shapes, tensor_type
-from tvmlite._graph.infer_types import graph_functions, infer_types, with_functions
-from tvmlite._graph.nodes import Function, Var
-from tvmlite._graph.pipeline import bind_params_by_name
-from tvmlite._graph.traverse import rewrite_graph
-from tvmlite._graph.types import TensorType, is_unknown
+from tvmlite._graph.ir.infer_types import graph_functions, infer_types, with_functions
+from tvmlite._graph.ir.nodes import Function, Var
+from tvmlite._graph.ir.traverse import rewrite_graph
+from tvmlite._graph.ir.types import TensorType, is_unknown
+from tvmlite._graph.passes.pipeline import bind_params_by_name
 
 
 def with_entry(module: IRModule, entry: str | None) -> IRModule:

@@ -14,7 +14,7 @@ from tvmlite._core.ir_module import IRModule
 from tvmlite._frontends.formats import Format, recognise
 from tvmlite._frontends.imported import Imported, Shapes, abridged
 from tvmlite._frontends.modules import with_entry, with_params, with_shapes
-from tvmlite._graph.nodes import Constant
+from tvmlite._graph.ir.nodes import Constant
 
 
 def import_source(

@@ -8,10 +8,10 @@ from tvmlite._core.errors import TVMError
 from tvmlite._frontends.formats import Format
 from tvmlite._frontends.imported import Imported, Shapes, Summary, shape_text
 from tvmlite._frontends.source import import_source, naming, read_model_file
-from tvmlite._graph.infer_types import infer_types
-from tvmlite._graph.nodes import is_operator_call
-from tvmlite._graph.traverse import graph_nodes
-from tvmlite._graph.types import TensorType, Type, is_unknown
+from tvmlite._graph.ir.infer_types import infer_types
+from tvmlite._graph.ir.nodes import is_operator_call
+from tvmlite._graph.ir.traverse import graph_nodes
+from tvmlite._graph.ir.types import TensorType, Type, is_unknown
 
 
 def summarize(path: Path, shapes: Shapes | None, entry: str | None) -> tuple[Summary, TVMError | None]:

@@ -14,9 +14,9 @@ from tvmlite._frontends.imported import Shapes, UnsupportedOperators, apply_shap
 from tvmlite._frontends.tflite_file import FileGraph, FileOperator, FileTensor, read_file
 from tvmlite._frontends.tflite_layer import Layer, require_known_dtype, value_of
 from tvmlite._frontends.tflite_operators import CONVERTERS
-from tvmlite._graph import build
-from tvmlite._graph.nodes import Expr, Function, Tuple, Var
-from tvmlite._graph.types import TensorType
+from tvmlite._graph.ir import build
+from tvmlite._graph.ir.nodes import Expr, Function, Tuple, Var
+from tvmlite._graph.ir.types import TensorType
 
 
 def read_tflite(source: Any, shapes: Shapes | None = None, dtypes: Mapping[str, str] | None = None) -> IRModule:

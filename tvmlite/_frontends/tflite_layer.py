@@ -7,10 +7,10 @@ import numpy as np
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.tflite_file import DTYPES, FileOperator, FileTensor, Quantization
-from tvmlite._graph import build
-from tvmlite._graph.known_values import known_values
-from tvmlite._graph.nodes import Constant, Expr
-from tvmlite._ops.quantized import limits_of
+from tvmlite._graph.ir import build
+from tvmlite._graph.ir.known_values import known_values
+from tvmlite._graph.ir.nodes import Constant, Expr
+from tvmlite._ops.quantized.operators import limits_of
 
 _ACTIVATION_RANGES = {
     "NONE": (-math.inf, math.inf),

@@ -7,9 +7,9 @@ import numpy as np
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.tflite_layer import QUANTIZED_DTYPES, Layer, quantization, quantization_attributes
-from tvmlite._graph import build
-from tvmlite._graph.build import call
-from tvmlite._graph.nodes import Constant, Expr, Tuple
+from tvmlite._graph.ir import build
+from tvmlite._graph.ir.build import call
+from tvmlite._graph.ir.nodes import Constant, Expr, Tuple
 
 # A slice bound past the end of any axis.
 _FAR = 2**62

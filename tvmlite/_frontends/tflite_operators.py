@@ -16,10 +16,10 @@ from tvmlite._frontends.tflite_layer import (
     quantization,
     quantization_attributes,
 )
-from tvmlite._graph.build import call
-from tvmlite._graph.nodes import Constant, Expr
-from tvmlite._ops.fixed_point import split_factor
-from tvmlite._ops.quantized import limits_of
+from tvmlite._graph.ir.build import call
+from tvmlite._graph.ir.nodes import Constant, Expr
+from tvmlite._ops.quantized.fixed_point import split_factor
+from tvmlite._ops.quantized.operators import limits_of
 
 
 def _windows(layer: Layer, size: Sequence[Any], dilation: Sequence[int] = (1, 1)) -> dict[str, Any]:

@@ -9,12 +9,13 @@ from typing import Any
 from tvmlite._core.expr import PrimExpr
 from tvmlite._core.intrinsics import all_of, select
 from tvmlite._core.operators import as_index, const
-from tvmlite._ops import create, padding, resize, transform
-from tvmlite._ops.create import HUGE, scalar_of, vector_of
-from tvmlite._ops.registry import Operand, Size, check, operator, refuse, require
-from tvmlite._ops.reshape import COPY, INFER, MERGE, reshape_exactly
-from tvmlite._ops.shapes import constant, normalize_axis, product, read, require_integers, require_shape
-from tvmlite._ops.topk import K_RANGE, top_values
+from tvmlite._ops.base.registry import Operand, Size, check, operator, refuse, require
+from tvmlite._ops.base.shapes import constant, normalize_axis, product, read, require_integers, require_shape
+from tvmlite._ops.nn import resize
+from tvmlite._ops.sorting.topk import K_RANGE, top_values
+from tvmlite._ops.tensor import create, padding, transform
+from tvmlite._ops.tensor.create import HUGE, scalar_of, vector_of
+from tvmlite._ops.tensor.reshape import COPY, INFER, MERGE, reshape_exactly
 from tvmlite._te.tensor import Tensor
 
 Sizes = Sequence[Size]

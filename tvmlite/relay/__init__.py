@@ -4,10 +4,8 @@ from typing import TYPE_CHECKING
 
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._core.lazy import lazy_names
-from tvmlite._graph import operators as _operators
-from tvmlite._graph.functors import ExprFunctor, ExprMutator, ExprVisitor
-from tvmlite._graph.loops import ScopeBuilder
-from tvmlite._graph.nodes import (
+from tvmlite._graph.ir.loops import ScopeBuilder
+from tvmlite._graph.ir.nodes import (
     Call,
     Constant,
     Expr,
@@ -21,8 +19,10 @@ from tvmlite._graph.nodes import (
     const,
     var,
 )
-from tvmlite._graph.operators import *  # noqa: F403
-from tvmlite._graph.types import Any, FuncType, TensorType, TupleType, Type, scalar_type
+from tvmlite._graph.ir.types import Any, FuncType, TensorType, TupleType, Type, scalar_type
+from tvmlite._graph.relay import operators as _operators
+from tvmlite._graph.relay.functors import ExprFunctor, ExprMutator, ExprVisitor
+from tvmlite._graph.relay.operators import *  # noqa: F403
 
 __all__ = [
     "Any", "Call", "Constant", "Expr", "ExprFunctor", "ExprMutator", "ExprVisitor", "FuncType", "Function", "GlobalVar",
@@ -34,7 +34,7 @@ __all__ += _operators.__all__
 
 if TYPE_CHECKING:
     from tvmlite._deploy.executors import build, create_executor
-    from tvmlite._graph.pipeline import bind
+    from tvmlite._graph.passes.pipeline import bind
     from tvmlite.relay import (
         analysis,
         build_module,
@@ -54,5 +54,8 @@ if TYPE_CHECKING:
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
-        {**dict.fromkeys(["build", "create_executor"], "tvmlite._deploy.executors"), "bind": "tvmlite._graph.pipeline"},
+        {
+            **dict.fromkeys(["build", "create_executor"], "tvmlite._deploy.executors"),
+            "bind": "tvmlite._graph.passes.pipeline",
+        },
     )

@@ -1,6 +1,6 @@
 """Patterns that match, rewrite and partition graphs."""
 
-from tvmlite._graph.patterns import (
+from tvmlite._graph.relay.patterns import (
     DFPattern,
     DFPatternCallback,
     has_dtype,

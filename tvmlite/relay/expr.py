@@ -1,7 +1,7 @@
 """The nodes of a graph."""
 
 from tvmlite._core.ir_module import GlobalVar
-from tvmlite._graph.nodes import (
+from tvmlite._graph.ir.nodes import (
     Call,
     Constant,
     Expr,
@@ -15,7 +15,7 @@ from tvmlite._graph.nodes import (
     const,
     var,
 )
-from tvmlite._graph.pipeline import bind
+from tvmlite._graph.passes.pipeline import bind
 
 __all__ = [
     "Call",

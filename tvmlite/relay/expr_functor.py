@@ -1,5 +1,5 @@
 """Base classes for passes over graphs."""
 
-from tvmlite._graph.functors import ExprFunctor, ExprMutator, ExprVisitor
+from tvmlite._graph.relay.functors import ExprFunctor, ExprMutator, ExprVisitor
 
 __all__ = ["ExprFunctor", "ExprMutator", "ExprVisitor"]

@@ -1,5 +1,5 @@
 """Operators on images."""
 
-from tvmlite._graph.nn_operators import resize1d, resize2d, resize3d
+from tvmlite._graph.relay.nn_operators import resize1d, resize2d, resize3d
 
 __all__ = ["resize1d", "resize2d", "resize3d"]

@@ -1,5 +1,5 @@
 """Loops, as recursive functions."""
 
-from tvmlite._graph.loops import while_loop
+from tvmlite._graph.ir.loops import while_loop
 
 __all__ = ["while_loop"]

@@ -1,6 +1,6 @@
 """The operators of neural networks."""
 
-from tvmlite._graph import nn_operators as _operators
-from tvmlite._graph.nn_operators import *  # noqa: F403
+from tvmlite._graph.relay import nn_operators as _operators
+from tvmlite._graph.relay.nn_operators import *  # noqa: F403
 
 __all__ = list(_operators.__all__)

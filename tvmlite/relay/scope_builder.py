@@ -1,5 +1,5 @@
 """Lets and ifs as Python statements."""
 
-from tvmlite._graph.loops import ScopeBuilder
+from tvmlite._graph.ir.loops import ScopeBuilder
 
 __all__ = ["ScopeBuilder"]

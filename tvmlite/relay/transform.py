@@ -1,7 +1,7 @@
 """Passes over graphs."""
 
 from tvmlite._core.passes import PassContext, Sequential, module_pass
-from tvmlite._graph.pipeline import (
+from tvmlite._graph.passes.pipeline import (
     DeadCodeElimination,
     DynamicToStatic,
     EliminateCommonSubexpr,

@@ -1,9 +1,12 @@
 """TVM's operator library: functions from tensors to tensors, on constant and symbolic shapes."""
 
-from tvmlite._ops.create import arange, full_like, ndarray_size, one_hot
-from tvmlite._ops.create import shape_of as shape
-from tvmlite._ops.cumulative import cumprod, cumsum
-from tvmlite._ops.elementwise import (
+from tvmlite._ops.sorting.search import searchsorted, unique
+from tvmlite._ops.sorting.sort import argsort, sort, sort_by
+from tvmlite._ops.sorting.topk import in_top_k
+from tvmlite._ops.tensor.create import arange, full_like, ndarray_size, one_hot
+from tvmlite._ops.tensor.create import shape_of as shape
+from tvmlite._ops.tensor.cumulative import cumprod, cumsum
+from tvmlite._ops.tensor.elementwise import (
     abs,
     acos,
     acosh,
@@ -70,16 +73,22 @@ from tvmlite._ops.elementwise import (
     trunc_mod,
     where,
 )
-from tvmlite._ops.elementwise import mod as fmod
-from tvmlite._ops.indexing import gather, gather_nd, scatter_nd, take
-from tvmlite._ops.products import matmul, tensordot
-from tvmlite._ops.reduce import all, any, argmax, argmin, max, min, prod, sum
-from tvmlite._ops.reshape import expand_dims, squeeze
-from tvmlite._ops.search import searchsorted, unique
-from tvmlite._ops.sort import argsort, sort, sort_by
-from tvmlite._ops.topi_signatures import einsum, flip, full, reshape, topk
-from tvmlite._ops.topk import in_top_k
-from tvmlite._ops.transform import broadcast_to, concatenate, repeat, split, stack, strided_slice, tile, transpose
+from tvmlite._ops.tensor.elementwise import mod as fmod
+from tvmlite._ops.tensor.indexing import gather, gather_nd, scatter_nd, take
+from tvmlite._ops.tensor.products import matmul, tensordot
+from tvmlite._ops.tensor.reduce import all, any, argmax, argmin, max, min, prod, sum
+from tvmlite._ops.tensor.reshape import expand_dims, squeeze
+from tvmlite._ops.tensor.transform import (
+    broadcast_to,
+    concatenate,
+    repeat,
+    split,
+    stack,
+    strided_slice,
+    tile,
+    transpose,
+)
+from tvmlite._ops.topi.signatures import einsum, flip, full, reshape, topk
 from tvmlite.topi import generic, image, nn, tag, utils, x86
 
 __all__ = [

@@ -1,6 +1,6 @@
 """Operators on images."""
 
-from tvmlite._ops.topi_signatures import resize2d
+from tvmlite._ops.topi.signatures import resize2d
 
 __all__ = [
     "resize2d",

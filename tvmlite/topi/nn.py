@@ -1,10 +1,10 @@
 """Layers of neural networks."""
 
-from tvmlite._ops.nn import batch_norm, layer_norm, leaky_relu, log_softmax, prelu, relu, softmax
-from tvmlite._ops.padding import dilate
-from tvmlite._ops.products import batch_matmul, binarize_pack, binary_dense, dense
-from tvmlite._ops.reshape import batch_flatten as flatten
-from tvmlite._ops.topi_signatures import (
+from tvmlite._ops.nn.layers import batch_norm, layer_norm, leaky_relu, log_softmax, prelu, relu, softmax
+from tvmlite._ops.tensor.padding import dilate
+from tvmlite._ops.tensor.products import batch_matmul, binarize_pack, binary_dense, dense
+from tvmlite._ops.tensor.reshape import batch_flatten as flatten
+from tvmlite._ops.topi.signatures import (
     adaptive_pool,
     conv1d,
     conv2d,

@@ -1,6 +1,6 @@
 """Helpers for hand-written operators and schedules."""
 
-from tvmlite._ops.topi_helpers import equal_const_int, get_const_int, get_const_tuple, simplify, traverse_inline
+from tvmlite._ops.topi.helpers import equal_const_int, get_const_int, get_const_tuple, simplify, traverse_inline
 
 __all__ = [
     "equal_const_int", "get_const_int", "get_const_tuple", "simplify", "traverse_inline",

@@ -10,8 +10,8 @@ from support.onnx_models import assert_matches_runtime, floats, parse
 import tvmlite
 from tvmlite import TVMError, relay, te, tir
 from tvmlite._frontends.source import import_source
-from tvmlite._graph.nodes import is_operator_call
-from tvmlite._graph.traverse import graph_nodes
+from tvmlite._graph.ir.nodes import is_operator_call
+from tvmlite._graph.ir.traverse import graph_nodes
 
 FUNCTION = '<domain: "local", opset_import: ["" : 18, "local" : 1]>'
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from tvmlite._frontends.building import apply, axis_of, flat, full, numbers, pick, rank, reshape
 from tvmlite._frontends.onnx.node import Node
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._graph.build import shape, size_tensor
-from tvmlite._graph.nodes import Expr, If
+from tvmlite._graph.ir.build import shape, size_tensor
+from tvmlite._graph.ir.nodes import Expr, If
 
 
 def length(vector: Expr) -> int:

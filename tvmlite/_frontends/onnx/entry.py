@@ -15,9 +15,9 @@ from tvmlite._frontends.onnx.idioms import recognise_idioms
 from tvmlite._frontends.onnx.importer import Importer, Unavailable
 from tvmlite._frontends.onnx.reading import Unsupported, declared_shape, element_type
 from tvmlite._frontends.onnx.schemas import Opsets, opsets_of
-from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.nodes import Constant, Expr, Function, Tuple, Var
-from tvmlite._graph.types import may_fit
+from tvmlite._graph.ir.infer_types import type_of
+from tvmlite._graph.ir.nodes import Constant, Expr, Function, Tuple, Var
+from tvmlite._graph.ir.types import may_fit
 from tvmlite._runtime.ndarray import NDArray, array
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tvmlite._frontends.building import apply, rank
-from tvmlite._graph.build import dtype, shape
-from tvmlite._graph.nodes import Constant, Expr, is_operator_call
-from tvmlite._graph.traverse import rewrite_graph
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.nodes import Constant, Expr, is_operator_call
+from tvmlite._graph.ir.traverse import rewrite_graph
 
 
 def recognise_idioms(graph: Expr) -> Expr:

@@ -18,8 +18,8 @@ from tvmlite._frontends.onnx.ordering import all_nodes, free_names, in_dependenc
 from tvmlite._frontends.onnx.reading import Unsupported, read_sparse_tensor, read_tensor, type_code
 from tvmlite._frontends.onnx.schemas import OLDEST_OPSET, Opsets, find_schema, opsets_of, standard_domain
 from tvmlite._frontends.onnx.table import find_converter, is_expanded, takes_sequences
-from tvmlite._graph.build import dtype, shape
-from tvmlite._graph.nodes import Expr
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.nodes import Expr
 
 # Limits on what a small file can ask for, through functions that call functions.
 MAX_NESTING = 48

@@ -7,11 +7,11 @@ from tvmlite._frontends.building import apply, constant, full, pick, rank
 from tvmlite._frontends.carried import Carried, convert_loop
 from tvmlite._frontends.onnx.node import Node
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._graph.build import call, dtype, shape, size_tensor
-from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.nodes import Expr, If, Var
-from tvmlite._graph.types import TensorType, is_unknown
-from tvmlite._ops.registry import Size
+from tvmlite._graph.ir.build import call, dtype, shape, size_tensor
+from tvmlite._graph.ir.infer_types import type_of
+from tvmlite._graph.ir.nodes import Expr, If, Var
+from tvmlite._graph.ir.types import TensorType, is_unknown
+from tvmlite._ops.base.registry import Size
 
 # Both take the number of the iteration and the carried values. A step returns their next values, then those to stack.
 Condition = Callable[..., Expr]

@@ -10,10 +10,10 @@ import numpy as np
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.building import apply, cast, constant, flat
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._graph.build import call, dtype, shape
-from tvmlite._graph.known_values import known_values
-from tvmlite._graph.nodes import Constant, Expr
-from tvmlite._ops.registry import Size
+from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.known_values import known_values
+from tvmlite._graph.ir.nodes import Constant, Expr
+from tvmlite._ops.base.registry import Size
 
 Option = TypeVar("Option")
 # No shape is that long, and compiling a Split into that many parts is slow already.

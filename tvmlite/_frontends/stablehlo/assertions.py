@@ -7,10 +7,10 @@ from typing import Any
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.expr import EQ, PrimExpr, Var
 from tvmlite._frontends.stablehlo.types import items_of
-from tvmlite._graph.build import call, shape
-from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.nodes import Expr, Tuple
-from tvmlite._graph.types import TensorType, is_dynamic
+from tvmlite._graph.ir.build import call, shape
+from tvmlite._graph.ir.infer_types import type_of
+from tvmlite._graph.ir.nodes import Expr, Tuple
+from tvmlite._graph.ir.types import TensorType, is_dynamic
 
 _FIELD = re.compile(r"\{([0-9]{1,9})\}")
 

@@ -8,11 +8,11 @@ from tvmlite._frontends.carried import convert_loop
 from tvmlite._frontends.mlir.syntax import Region, operations_in
 from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.types import items_of
-from tvmlite._graph.build import dtype, shape
-from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.known_values import known_values
-from tvmlite._graph.nodes import Expr, If, Tuple
-from tvmlite._graph.types import TensorType, TupleType, same_structure
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.infer_types import type_of
+from tvmlite._graph.ir.known_values import known_values
+from tvmlite._graph.ir.nodes import Expr, If, Tuple
+from tvmlite._graph.ir.types import TensorType, TupleType, same_structure
 
 
 def _call(node: Node, *arguments: Expr) -> list[Expr]:

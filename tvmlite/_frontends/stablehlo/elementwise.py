@@ -11,11 +11,11 @@ from tvmlite._frontends.building import cast, rank, reshape
 from tvmlite._frontends.stablehlo.node import Converter, Node, Table
 from tvmlite._frontends.stablehlo.regions import Body
 from tvmlite._frontends.stablehlo.types import is_same, of_one_shape, require_one_dtype
-from tvmlite._graph.attributes import ScalarFunction
-from tvmlite._graph.build import call, dtype, shape
-from tvmlite._graph.nodes import Expr, is_operator_call
-from tvmlite._ops import hlo_elementwise as scalars
-from tvmlite._ops import special_functions
+from tvmlite._graph.ir.attributes import ScalarFunction
+from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.nodes import Expr, is_operator_call
+from tvmlite._ops.tensor import hlo_elementwise as scalars
+from tvmlite._ops.tensor import special_functions
 
 # The name of an operator of the library, or a function on scalars.
 Rule = str | Callable[..., Any]

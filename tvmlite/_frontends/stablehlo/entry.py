@@ -13,8 +13,8 @@ from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Tu
 from tvmlite._frontends.stablehlo.importer import Importer
 from tvmlite._frontends.stablehlo.survey import survey
 from tvmlite._frontends.stablehlo.types import unsupported_parts
-from tvmlite._graph.nodes import Function, Tuple, Var
-from tvmlite._graph.types import TensorType, TupleType
+from tvmlite._graph.ir.nodes import Function, Tuple, Var
+from tvmlite._graph.ir.types import TensorType, TupleType
 
 
 def import_stablehlo(data: bytes, *, shapes: Shapes | None = None, entry: str | None = None) -> Imported:

@@ -13,7 +13,7 @@ from tvmlite._frontends.stablehlo.node import Converter, Node
 from tvmlite._frontends.stablehlo.survey import require_few_operations
 from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, resolve
 from tvmlite._frontends.stablehlo.types import conformed
-from tvmlite._graph.nodes import Expr, Tuple
+from tvmlite._graph.ir.nodes import Expr, Tuple
 
 # Converting recurses into calls and regions, and this keeps it far from Python's limit.
 MAX_DEPTH = 64

@@ -9,11 +9,11 @@ from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.regions import Combiner
 from tvmlite._frontends.stablehlo.sorting import first_of_sort
 from tvmlite._frontends.stablehlo.types import is_same, require_one_dtype, with_shape
-from tvmlite._graph.build import call, shape
-from tvmlite._graph.known_values import known_values
-from tvmlite._graph.nodes import Expr, is_operator_call
-from tvmlite._ops.hlo_indexing import IndexMap
-from tvmlite._ops.registry import Size
+from tvmlite._graph.ir.build import call, shape
+from tvmlite._graph.ir.known_values import known_values
+from tvmlite._graph.ir.nodes import Expr, is_operator_call
+from tvmlite._ops.base.registry import Size
+from tvmlite._ops.tensor.hlo_indexing import IndexMap
 
 # The names of the fields of an IndexMap, but for the last.
 _GATHER = (

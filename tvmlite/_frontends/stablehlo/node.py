@@ -7,10 +7,10 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.building import flat
 from tvmlite._frontends.mlir.elements import Elements
 from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Value
-from tvmlite._graph.build import call, dtype, shape
-from tvmlite._graph.known_values import known_values
-from tvmlite._graph.nodes import Expr
-from tvmlite._ops.registry import Size
+from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.known_values import known_values
+from tvmlite._graph.ir.nodes import Expr
+from tvmlite._ops.base.registry import Size
 
 if TYPE_CHECKING:
     from tvmlite._frontends.stablehlo.importer import Importer

@@ -8,11 +8,11 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.building import cast, constant, move_axis, rank, size
 from tvmlite._frontends.stablehlo.node import Attributes, Node, Table
 from tvmlite._frontends.stablehlo.shapes import pad, reshape, reverse
-from tvmlite._graph.build import call, dtype, shape
-from tvmlite._graph.nodes import Constant, Expr, TupleGetItem
-from tvmlite._ops import hlo_convolution  # noqa: F401  (registers it)
-from tvmlite._ops.registry import Size
-from tvmlite._ops.windows import spatial_letters
+from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.nodes import Constant, Expr, TupleGetItem
+from tvmlite._ops.base.registry import Size
+from tvmlite._ops.nn import hlo_convolution  # noqa: F401  (registers it)
+from tvmlite._ops.nn.windows import spatial_letters
 
 MAX_SPATIAL_AXES = 3
 

@@ -9,10 +9,10 @@ from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.regions import Body, Combiner, known_scalar
 from tvmlite._frontends.stablehlo.shapes import pad, reverse
 from tvmlite._frontends.stablehlo.types import is_same, of_one_shape, with_shape
-from tvmlite._graph.build import call, dtype, shape
-from tvmlite._graph.nodes import Expr
-from tvmlite._ops.hlo_reductions import REDUCERS, identity_of
-from tvmlite._ops.registry import Size
+from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.nodes import Expr
+from tvmlite._ops.base.registry import Size
+from tvmlite._ops.tensor.hlo_reductions import REDUCERS, identity_of
 
 
 class _Reduction:

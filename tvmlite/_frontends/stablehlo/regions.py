@@ -14,14 +14,14 @@ from tvmlite._core.operators import const
 from tvmlite._frontends.building import cast
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked, Region
 from tvmlite._frontends.stablehlo.node import Node
-from tvmlite._graph.attributes import ScalarFunction
-from tvmlite._graph.build import dtype, shape
-from tvmlite._graph.infer_types import application_of, type_of
-from tvmlite._graph.known_values import known_array
-from tvmlite._graph.nodes import Call, Expr, If, Tuple, TupleGetItem, Var, is_operator_call
-from tvmlite._graph.traverse import graph_nodes, operands
-from tvmlite._graph.types import TensorType
-from tvmlite._ops import elementwise
+from tvmlite._graph.ir.attributes import ScalarFunction
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.infer_types import application_of, type_of
+from tvmlite._graph.ir.known_values import known_array
+from tvmlite._graph.ir.nodes import Call, Expr, If, Tuple, TupleGetItem, Var, is_operator_call
+from tvmlite._graph.ir.traverse import graph_nodes, operands
+from tvmlite._graph.ir.types import TensorType
+from tvmlite._ops.tensor import elementwise
 
 
 class Body:

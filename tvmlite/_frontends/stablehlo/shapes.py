@@ -9,9 +9,9 @@ from tvmlite._frontends.mlir.elements import Elements, from_lists
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked
 from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.types import is_same, require_one_dtype
-from tvmlite._graph.build import call, shape, size_tensor
-from tvmlite._graph.nodes import Constant, Expr, is_operator_call
-from tvmlite._ops.registry import Size
+from tvmlite._graph.ir.build import call, shape, size_tensor
+from tvmlite._graph.ir.nodes import Constant, Expr, is_operator_call
+from tvmlite._ops.base.registry import Size
 
 
 def _has_shape(x: Expr, sizes: Sequence[Size]) -> bool:

@@ -9,9 +9,9 @@ from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.regions import Body
 from tvmlite._frontends.stablehlo.shapes import broadcast_to
 from tvmlite._frontends.stablehlo.types import is_same, of_one_shape
-from tvmlite._graph.build import call, dtype, shape
-from tvmlite._graph.nodes import Expr, TupleGetItem, is_operator_call
-from tvmlite._ops.registry import Size
+from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.nodes import Expr, TupleGetItem, is_operator_call
+from tvmlite._ops.base.registry import Size
 
 
 def _sorted(node: Node, operands: Sequence[Expr], axis: int, k: Size | None = None) -> Sequence[Expr]:

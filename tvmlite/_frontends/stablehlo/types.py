@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._frontends.imported import shape_text
 from tvmlite._frontends.mlir.syntax import DTYPES, Opaque, Ranked, Tupled, Type
-from tvmlite._graph.build import call, dtype, fields_of, shape
-from tvmlite._graph.infer_types import type_of
-from tvmlite._graph.nodes import Expr, Tuple
-from tvmlite._graph.types import TensorType, TupleType
-from tvmlite._ops.registry import Size
+from tvmlite._graph.ir.build import call, dtype, fields_of, shape
+from tvmlite._graph.ir.infer_types import type_of
+from tvmlite._graph.ir.nodes import Expr, Tuple
+from tvmlite._graph.ir.types import TensorType, TupleType
+from tvmlite._ops.base.registry import Size
 
 # IREE passes tensors to a function in these, and casts them inside it.
 _WRAPPERS = (Opaque("!iree_input.buffer_view"), Opaque("!hal.buffer_view"))

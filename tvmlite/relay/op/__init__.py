@@ -1,8 +1,8 @@
 """The operators, and the means to add one."""
 
-from tvmlite._graph import operators as _operators
-from tvmlite._graph.operators import *  # noqa: F403
-from tvmlite._graph.user_operators import (
+from tvmlite._graph.relay import operators as _operators
+from tvmlite._graph.relay.operators import *  # noqa: F403
+from tvmlite._graph.relay.user_operators import (
     OpPattern,
     get,
     register,
@@ -11,7 +11,7 @@ from tvmlite._graph.user_operators import (
     register_schedule,
     register_shape_func,
 )
-from tvmlite._graph.user_operators import register_schedule as register_injective_schedule
+from tvmlite._graph.relay.user_operators import register_schedule as register_injective_schedule
 from tvmlite.relay import image, nn
 from tvmlite.relay.op import op
 

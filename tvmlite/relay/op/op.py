@@ -1,6 +1,6 @@
 """Registering operators of one's own."""
 
-from tvmlite._graph.user_operators import (
+from tvmlite._graph.relay.user_operators import (
     OpPattern,
     get,
     register,
@@ -9,7 +9,7 @@ from tvmlite._graph.user_operators import (
     register_schedule,
     register_shape_func,
 )
-from tvmlite._graph.user_operators import register_schedule as register_injective_schedule
+from tvmlite._graph.relay.user_operators import register_schedule as register_injective_schedule
 
 __all__ = [
     "OpPattern",

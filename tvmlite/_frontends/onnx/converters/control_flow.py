@@ -16,8 +16,8 @@ from tvmlite._frontends.building import (
 from tvmlite._frontends.onnx.loops import run_loop, scan_rows
 from tvmlite._frontends.onnx.node import Node, Table
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._graph.nodes import Expr, If, Tuple
-from tvmlite._ops.registry import Size
+from tvmlite._graph.ir.nodes import Expr, If, Tuple
+from tvmlite._ops.base.registry import Size
 
 
 def branch(node: Node, condition: Expr) -> tuple[Expr, ...]:

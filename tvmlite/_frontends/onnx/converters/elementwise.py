@@ -5,8 +5,8 @@ from functools import partial, reduce
 from tvmlite._frontends.building import apply, cast, full, is_float, numbers, rank, where
 from tvmlite._frontends.onnx.node import Converter, Node, Table, attributes_as_inputs, direct, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported, element_type
-from tvmlite._graph.build import dtype, shape
-from tvmlite._graph.nodes import Expr
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.nodes import Expr
 
 _MATH = (
     *("Abs", "Ceil", "Exp", "Expm1", "Floor", "Log", "Log1p", "Sigmoid", "Sign", "Sqrt"),

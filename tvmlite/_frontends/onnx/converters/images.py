@@ -25,10 +25,10 @@ from tvmlite._frontends.building import (
     where,
 )  # fmt: skip
 from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs, in_float32
-from tvmlite._graph.build import dtype, shape, size_tensor
-from tvmlite._graph.nodes import Expr
-from tvmlite._ops.registry import Size
-from tvmlite._ops.resize import CROP
+from tvmlite._graph.ir.build import dtype, shape, size_tensor
+from tvmlite._graph.ir.nodes import Expr
+from tvmlite._ops.base.registry import Size
+from tvmlite._ops.nn.resize import CROP
 
 _RESIZE_METHODS = {"nearest": "nearest_neighbor", "linear": "linear", "bilinear": "linear", "cubic": "cubic"}
 _GRID_METHODS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic", "bicubic": "cubic"}

@@ -31,10 +31,10 @@ from tvmlite._frontends.building import (
 from tvmlite._frontends.onnx.axes import length
 from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._graph.build import dtype, shape, size_tensor
-from tvmlite._graph.known_values import known_values
-from tvmlite._graph.nodes import Expr
-from tvmlite._ops.registry import Size
+from tvmlite._graph.ir.build import dtype, shape, size_tensor
+from tvmlite._graph.ir.known_values import known_values
+from tvmlite._graph.ir.nodes import Expr
+from tvmlite._ops.base.registry import Size
 
 _SCATTER_MODES = {"none": "update", "add": "add", "mul": "mul", "min": "min", "max": "max", "mean": "mean"}
 _PAD_MODES = {mode: mode for mode in ("constant", "edge", "reflect", "wrap")}

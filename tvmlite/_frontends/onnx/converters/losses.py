@@ -2,8 +2,8 @@
 
 from tvmlite._frontends.building import apply, cast, full, pick, reshape, size, where
 from tvmlite._frontends.onnx.node import Node, Table, in_float32
-from tvmlite._graph.build import dtype, shape
-from tvmlite._graph.nodes import Expr
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.nodes import Expr
 
 _REDUCTIONS = {name: name for name in ("none", "sum", "mean")}
 

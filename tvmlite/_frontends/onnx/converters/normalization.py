@@ -7,8 +7,8 @@ from tvmlite._frontends.building import apply, axis_of, cast, fields, flat, full
 from tvmlite._frontends.onnx.converters.reductions import lp_norm, reducing
 from tvmlite._frontends.onnx.node import Node, Table, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported, element_type, type_code
-from tvmlite._graph.build import dtype, shape
-from tvmlite._graph.nodes import Expr
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.nodes import Expr
 
 
 def batch_normalization(node: Node, x: Expr, *parameters: Expr) -> tuple[Expr, ...]:

@@ -3,8 +3,8 @@
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.building import apply, cast, constant, is_float, move_axis, rank, reshape, transpose
 from tvmlite._frontends.onnx.node import Node, Table, in_float32
-from tvmlite._graph.build import dtype, shape
-from tvmlite._graph.nodes import Expr
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.nodes import Expr
 
 
 def matmul(a: Expr, b: Expr) -> Expr:

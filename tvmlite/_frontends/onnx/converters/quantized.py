@@ -7,8 +7,8 @@ from tvmlite._frontends.onnx.converters.products import matmul
 from tvmlite._frontends.onnx.converters.windows import conv
 from tvmlite._frontends.onnx.node import Node, Table
 from tvmlite._frontends.onnx.reading import element_type
-from tvmlite._graph.build import dtype, shape
-from tvmlite._graph.nodes import Expr
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.nodes import Expr
 
 
 def _per_element(node: Node, parameter: Expr, x: Expr) -> Expr:

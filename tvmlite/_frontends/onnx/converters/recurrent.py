@@ -22,8 +22,8 @@ from tvmlite._frontends.onnx.converters.indexing import sequence_lengths
 from tvmlite._frontends.onnx.loops import scan_rows
 from tvmlite._frontends.onnx.node import Converter, Node, Table, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._graph.build import dtype, shape
-from tvmlite._graph.nodes import Expr
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.nodes import Expr
 
 Activation = Callable[[Expr], Expr]
 

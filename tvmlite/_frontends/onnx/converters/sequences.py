@@ -5,8 +5,8 @@ from typing import Any
 from tvmlite._frontends.building import apply, axis_of, constant, fields, numbers, rank
 from tvmlite._frontends.onnx.node import MAX_SIZES, Node, Table
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._graph.build import shape
-from tvmlite._graph.nodes import Expr
+from tvmlite._graph.ir.build import shape
+from tvmlite._graph.ir.nodes import Expr
 
 
 def _position(position: Expr, count: int) -> int:

@@ -26,13 +26,13 @@ from tvmlite._frontends.building import (
 from tvmlite._frontends.onnx.axes import length, with_axes, without_axes
 from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported, element_type
-from tvmlite._graph.build import dtype, shape, size_tensor
-from tvmlite._graph.known_values import known_values
-from tvmlite._graph.nodes import Expr
-from tvmlite._graph.symbols import is_large
-from tvmlite._ops.registry import Size
-from tvmlite._ops.reshape import COPY, INFER
-from tvmlite._ops.shapes import product, proves
+from tvmlite._graph.ir.build import dtype, shape, size_tensor
+from tvmlite._graph.ir.known_values import known_values
+from tvmlite._graph.ir.nodes import Expr
+from tvmlite._graph.ir.symbols import is_large
+from tvmlite._ops.base.registry import Size
+from tvmlite._ops.base.shapes import product, proves
+from tvmlite._ops.tensor.reshape import COPY, INFER
 
 _CONSTANT_FORMS = {
     "value": None, "sparse_value": None, "value_float": "float32", "value_floats": "float32", "value_int": "int64",

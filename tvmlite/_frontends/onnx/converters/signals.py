@@ -7,8 +7,8 @@ from tvmlite._frontends.onnx.axes import on_axis
 from tvmlite._frontends.onnx.converters.indexing import from_start
 from tvmlite._frontends.onnx.node import Node, Table
 from tvmlite._frontends.onnx.reading import element_type
-from tvmlite._graph.build import shape, size_tensor
-from tvmlite._graph.nodes import Expr
+from tvmlite._graph.ir.build import shape, size_tensor
+from tvmlite._graph.ir.nodes import Expr
 
 
 def dft(node: Node, x: Expr, length: Expr | None = None, axis: Expr | None = None) -> Expr:

@@ -20,10 +20,10 @@ from tvmlite._frontends.building import (
 from tvmlite._frontends.onnx.converters.reductions import lp_norm, reducing
 from tvmlite._frontends.onnx.node import Converter, Node, Table, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._graph.build import dtype, shape
-from tvmlite._graph.nodes import Expr
-from tvmlite._ops.registry import Size
-from tvmlite._ops.shapes import product
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.nodes import Expr
+from tvmlite._ops.base.registry import Size
+from tvmlite._ops.base.shapes import product
 
 _AUTO_PADS = {"NOTSET": None, "": None, "VALID": "valid", "SAME_UPPER": "upper", "SAME_LOWER": "lower"}
 

@@ -1,0 +1,1 @@
+"""The nodes of graphs, their types, and the means to walk and build them."""

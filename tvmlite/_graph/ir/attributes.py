@@ -1,0 +1,208 @@
+"""The attributes of calls and functions: plain values, sizes that other nodes decide, and scalar functions."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.errors import TVMAttributeError, TVMError, TVMKeyError
+from tvmlite._core.expr import FloatImm, IntImm, PrimExpr, StringImm, Var
+from tvmlite._core.node import Node, Record
+from tvmlite._core.operators import as_data
+from tvmlite._core.structural import structural_equal, structural_hash
+from tvmlite._core.walk import substitute
+from tvmlite._graph.ir.symbols import Renaming, origin_of, replace_symbols
+from tvmlite._graph.ir.types import ANY, dimensions, is_anonymous, plain, symbols_in
+
+# Stands in a payload for the next child.
+_CHILD = b"child"
+
+
+class SourcedSize(Record):
+    """A size in terms of dimensions of other nodes.
+
+    Those nodes are children, so they stay alive and run first, and the size follows them through any rewrite.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, size: PrimExpr) -> None:
+        renaming, sources, places = Renaming(), [], []
+        for symbol in filter(is_anonymous, symbols_in(size)):
+            source = origin_of(symbol)
+            if source is None:
+                raise TVMError("an attribute holds an unknown size that no expression gives; use shape_of to pass one")
+            renaming.symbol(symbol)
+            sources.append(source)
+            places.append(next(i for i, other in enumerate(dimensions(source.checked_type)) if other is symbol))
+        formula = substitute(size, {original: symbol for symbol, original in renaming.originals.items()})
+        self._assemble((formula, *renaming.originals, *sources), tuple(places))
+
+    def _declared(self) -> tuple[Var, ...]:
+        return self._children[1 : 1 + len(self._payload)]
+
+    @property
+    def sources(self) -> tuple[Any, ...]:
+        return self._children[1 + len(self._payload) :]
+
+    def resolve(self, dimensions_of: Callable[[Any], Sequence[Any]]) -> Any:
+        """Return the size, given a function that lists the dimensions of a source."""
+        values = [dimensions_of(source)[place] for source, place in zip(self.sources, self._payload)]
+        return plain(replace_symbols(self._children[0], dict(zip(self._declared(), values))))
+
+
+class ScalarFunction(Record):
+    """A function on scalar expressions, such as a comparator, in a form that can be compared and stored."""
+
+    __slots__ = ()
+
+    def __init__(self, params: Sequence[Var], results: Any) -> None:
+        is_tuple = isinstance(results, list | tuple)
+        self._assemble((*params, *map(as_data, results if is_tuple else [results])), (len(params), is_tuple))
+
+    @staticmethod
+    def trace(function: Callable[..., Any], *dtypes: str | Sequence[str]) -> "ScalarFunction":
+        """Record what `function` computes from arguments of `dtypes`. A sequence of dtypes gives a tuple."""
+        arguments = [
+            Var("x", get_dtype(spec)) if isinstance(spec, str) else tuple(Var("x", get_dtype(name)) for name in spec)
+            for spec in dtypes
+        ]
+        return ScalarFunction(_flattened(arguments), function(*arguments))
+
+    def _declared(self) -> tuple[Var, ...]:
+        return self._children[: self._payload[0]]
+
+    def __call__(self, *arguments: Any) -> Any:
+        count, is_tuple = self._payload
+        values = dict(zip(self._declared(), map(as_data, _flattened(arguments)), strict=True))
+        results = tuple(substitute(result, values) for result in self._children[count:])
+        return results if is_tuple else results[0]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ScalarFunction) and structural_equal(self, other)
+
+    def __hash__(self) -> int:
+        return structural_hash(self)
+
+    def __repr__(self) -> str:
+        return f"<function of {self._payload[0]} scalars>"
+
+
+class _Array(Record):
+    __slots__ = ()
+
+    def __init__(self, array: numpy.ndarray) -> None:
+        self._assemble((), array)
+
+
+def _flattened(arguments: Sequence[Any]) -> list[Any]:
+    return [item for argument in arguments for item in (argument if isinstance(argument, list | tuple) else [argument])]
+
+
+class Attrs(Record):
+    """Named values, read as fields or as items."""
+
+    __slots__ = ()
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        children: list[Node] = []
+        payload = tuple((str(name), _freeze(value, children)) for name, value in values.items())
+        self._assemble(tuple(children), payload)
+
+    @property
+    def _sources(self) -> list[Any]:
+        """The nodes whose sizes these attributes use."""
+        return [source for child in self._children if isinstance(child, SourcedSize) for source in child.sources]
+
+    def _values(self, dimensions_of: Callable[[Any], Any] | None = None) -> dict[str, Any]:
+        if not self._children:
+            return dict(self._payload)
+        children = iter(self._children)
+        measure = dimensions_of or (lambda source: dimensions(source.checked_type))
+        return {name: _thaw(value, children, measure) for name, value in self._payload}
+
+    def keys(self) -> list[str]:
+        return [name for name, _ in self._payload]
+
+    def items(self) -> list[tuple[str, Any]]:
+        return list(self._values().items())
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._values().get(name, default)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.keys()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            raise TVMKeyError(f"there is no attribute {name!r}, only {self.keys()}")
+        return self.get(name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self:
+            raise TVMAttributeError(f"there is no attribute {name!r}, only {self.keys()}")
+        return self.get(name)
+
+    def __repr__(self) -> str:
+        return f"Attrs({', '.join(f'{name}={value!r}' for name, value in self.items())})"
+
+
+def _freeze(value: Any, children: list[Node]) -> Any:
+    """Return `value` as immutable plain data, and move the nodes in it to `children`."""
+    if isinstance(value, list | tuple | range):
+        return tuple(_freeze(item, children) for item in value)
+    if isinstance(value, numpy.generic):
+        return value.item()
+    if isinstance(value, numpy.dtype):
+        return value.name
+    if isinstance(value, IntImm | FloatImm | StringImm):
+        return value.value
+    if value is ANY:
+        return -1
+    if isinstance(value, PrimExpr) and any(map(is_anonymous, symbols_in(value))):
+        value = SourcedSize(value)
+    elif isinstance(value, numpy.ndarray):
+        value = _Array(value)
+    if not isinstance(value, Node):
+        return value
+    children.append(value)
+    return _CHILD
+
+
+def _thaw(value: Any, children: Iterator[Node], dimensions_of: Callable[[Any], Sequence[Any]]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_thaw(item, children, dimensions_of) for item in value)
+    if not isinstance(value, bytes) or value != _CHILD:
+        return value
+    child = next(children)
+    if isinstance(child, SourcedSize):
+        return child.resolve(dimensions_of)
+    return child._payload if isinstance(child, _Array) else child
+
+
+def map_sizes(value: Any, change: Callable[[PrimExpr], Any]) -> Any:
+    """Return an attribute's value with each size expression in it passed through `change`."""
+    if isinstance(value, tuple):
+        return tuple(map_sizes(item, change) for item in value)
+    return change(value) if isinstance(value, PrimExpr) else value
+
+
+def value_key(value: Any) -> Any:
+    """Return something hashable that is equal just for values that give the same code. 1, 1.0 and True do not."""
+    if value is None or type(value) in (int, str):
+        return value
+    if isinstance(value, tuple):
+        return tuple(map(value_key, value))
+    if isinstance(value, bool | float):
+        return type(value), repr(value)
+    if isinstance(value, numpy.ndarray):
+        return numpy.ndarray, value.dtype.name, value.shape, value.tobytes()
+    return (type(value), value) if type(value).__hash__ is not None else (type(value), id(value))
+
+
+NO_ATTRS = Attrs({})
+
+
+def as_attrs(attrs: Attrs | Mapping[str, Any] | None) -> Attrs:
+    return attrs if isinstance(attrs, Attrs) else Attrs(attrs) if attrs else NO_ATTRS

@@ -1,0 +1,461 @@
+"""The nodes of a graph. They are immutable, and a node that is used twice is computed once."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy
+
+from tvmlite._core.array_types import exact_array, refuse_masked
+from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
+from tvmlite._core.insulation import insulated
+from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.node import Record
+from tvmlite._core.portable import Immutable
+from tvmlite._core.stored_names import OPERATORS
+from tvmlite._graph.ir.attributes import Attrs, as_attrs
+from tvmlite._graph.ir.types import TensorType, Type, as_annotation
+from tvmlite._ops.base.registry import Operator, get_operator
+from tvmlite._runtime.ndarray import NDArray, as_numpy, wrap
+
+
+class Op(Record):
+    """An operator, as the callee of a call."""
+
+    __slots__ = ("_unlisted",)
+
+    def __init__(self, name: str, unlisted: Operator | None = None) -> None:
+        self._assemble((), name)
+        self._unlisted = unlisted
+
+    @staticmethod
+    def get(op_name: str) -> "Op":
+        """Return the operator that is registered as `op_name`."""
+        return USER_OPERATORS.get(op_name) or _library_op(op_name)
+
+    @property
+    def name(self) -> str:
+        return self._payload
+
+    def _operator(self, argument_count: int, attributes: Sequence[str] = ()) -> Operator:
+        """Return the definition, for a call with this many arguments and with these attributes."""
+        unlisted = getattr(self, "_unlisted", None)
+        return unlisted or get_operator(self.name)
+
+    def _restore(self, children: tuple[()], payload: str) -> None:
+        # A user may register an operator under a name that the library has given up.
+        self._assemble(children, OPERATORS.get(payload, payload) if type(self) is Op else payload)
+
+    def _identity(self) -> tuple[str, int]:
+        return self._payload, id(getattr(self, "_unlisted", None))
+
+    def __call__(self, *args: "Expr") -> "Call":
+        return Call(self, args)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Op) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._payload)
+
+    def __repr__(self) -> str:
+        return f"Op({self.name})"
+
+
+USER_OPERATORS: dict[str, Op] = {}
+
+
+@cache
+def _library_op(name: str) -> Op:
+    return Op(get_operator(name).name)
+
+
+class Expr(Record):
+    """An expression of a graph. `==` is identity."""
+
+    # What has been worked out about the node. A rebuilt node starts with none of it.
+    __slots__ = ("_checked", "_application", "_known", "__weakref__")
+    _is_dataflow = True
+    _checked: Type
+    _application: Any
+    _known: Any
+
+    # NumPy then leaves `array + expression` to the expression, which refuses it.
+    __array_ufunc__ = None
+
+    @property
+    def checked_type(self) -> Any:
+        """The type of this expression."""
+        from tvmlite._graph.ir.infer_types import type_of
+
+        return type_of(self)
+
+    def astype(self, dtype: str) -> "Call":
+        """Return this tensor converted to `dtype`."""
+        return Call(Op.get("cast"), [self], {"dtype": dtype})
+
+    def astext(self, show_meta_data: bool = True) -> str:
+        """Return the text of this expression."""
+        return repr(self)
+
+    def _apply(self, name: str, lhs: Any, rhs: Any) -> "Call":
+        return Call(Op.get(name), [lhs, rhs])
+
+    def __neg__(self) -> "Call":
+        return Call(Op.get("negative"), [self])
+
+    def __add__(self, other: "Expr") -> "Call":
+        return self._apply("add", self, other)
+
+    def __radd__(self, other: "Expr") -> "Call":
+        return self._apply("add", other, self)
+
+    def __sub__(self, other: "Expr") -> "Call":
+        return self._apply("subtract", self, other)
+
+    def __rsub__(self, other: "Expr") -> "Call":
+        return self._apply("subtract", other, self)
+
+    def __mul__(self, other: "Expr") -> "Call":
+        return self._apply("multiply", self, other)
+
+    def __rmul__(self, other: "Expr") -> "Call":
+        return self._apply("multiply", other, self)
+
+    def __truediv__(self, other: "Expr") -> "Call":
+        return self._apply("divide", self, other)
+
+    def __rtruediv__(self, other: "Expr") -> "Call":
+        return self._apply("divide", other, self)
+
+    def __lt__(self, other: "Expr") -> "Call":
+        return self._apply("less", self, other)
+
+    def __le__(self, other: "Expr") -> "Call":
+        return self._apply("less_equal", self, other)
+
+    def __gt__(self, other: "Expr") -> "Call":
+        return self._apply("greater", self, other)
+
+    def __ge__(self, other: "Expr") -> "Call":
+        return self._apply("greater_equal", self, other)
+
+    def __getstate__(self) -> None:
+        return None
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    __hash__ = object.__hash__
+
+    def __call__(self, *args: "Expr") -> "Call":
+        return Call(self, args)
+
+    def __repr__(self) -> str:
+        from tvmlite._graph.ir.printer import to_text
+
+        return to_text(self)
+
+
+def as_expr(value: Any) -> Any:
+    """Return `value` if it is a graph expression, and otherwise say how to make it one."""
+    if isinstance(value, Expr | GlobalVar):
+        return value
+    if isinstance(value, TupleWrapper):
+        raise TVMTypeError("expected an expression, got the several results of an operator: index it, or use astuple()")
+    hint = "; convert it with relay.const" if isinstance(value, int | float | numpy.generic | numpy.ndarray) else ""
+    raise TVMTypeError(f"expected a graph expression, got {type(value).__name__}{hint}")
+
+
+class Var(Expr):
+    """A parameter, or the variable of a Let. Two of one name are distinct."""
+
+    __slots__ = ()
+    _is_variable, _is_dataflow = True, False
+
+    def __init__(self, name_hint: str, type_annotation: Type | str | None = None, span: None = None) -> None:
+        self._assemble(() if type_annotation is None else (as_annotation(type_annotation),), str(name_hint))
+
+    @property
+    def name_hint(self) -> str:
+        return self._payload
+
+    @property
+    def type_annotation(self) -> Any:
+        return next(iter(self._children), None)
+
+    def _structure(self) -> None:
+        return None
+
+
+class Constant(Expr):
+    """A tensor that is part of the graph. It shares the memory of `data`, which must not change afterwards."""
+
+    __slots__ = ()
+    _is_dataflow = False
+
+    def __init__(self, data: Any, span: None = None) -> None:
+        refuse_masked(data, "a constant")
+        array = numpy.asarray(data) if isinstance(data, numpy.generic) else as_numpy(data)
+        TensorType((), array.dtype)
+        self._assemble((), numpy.require(array, array.dtype.newbyteorder("="), ["C", "A"]))
+
+    @property
+    def array(self) -> numpy.ndarray:
+        """The value, as a NumPy array."""
+        return self._payload
+
+    @property
+    def data(self) -> NDArray:
+        return wrap(self._payload)
+
+
+class Call(Expr):
+    """A call of an operator or a function."""
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        op: Any,
+        args: Iterable[Any],
+        attrs: Attrs | Mapping[str, Any] | None = None,
+        type_args: None = None,
+        span: None = None,
+    ) -> None:
+        self._assemble((op if isinstance(op, Op) else as_expr(op), as_attrs(attrs), *map(as_expr, args)))
+
+    @property
+    def op(self) -> Any:
+        return self._children[0]
+
+    @property
+    def attrs(self) -> Attrs:
+        return self._children[1]
+
+    @property
+    def args(self) -> list[Any]:
+        return list(self._children[2:])
+
+
+class Tuple(Expr):
+    """Several values as one."""
+
+    __slots__ = ()
+
+    def __init__(self, fields: Iterable[Any], span: None = None) -> None:
+        self._assemble(tuple(map(as_expr, fields)))
+
+    @property
+    def fields(self) -> list[Any]:
+        return list(self._children)
+
+    def __getitem__(self, index: int) -> Any:
+        if not -len(self) <= index < len(self):
+            raise TVMIndexError(f"a tuple of {len(self)} fields has no field {index}")
+        return self._children[index]
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class TupleGetItem(Expr):
+    """One field of a tuple."""
+
+    __slots__ = ()
+
+    def __init__(self, tuple_value: Any, index: int, span: None = None) -> None:
+        whole = tuple_value.astuple() if isinstance(tuple_value, TupleWrapper) else as_expr(tuple_value)
+        self._assemble((whole,), int(index))
+
+    @property
+    def tuple_value(self) -> Any:
+        return self._children[0]
+
+    @property
+    def index(self) -> int:
+        return self._payload
+
+
+class If(Expr):
+    """One of two values, chosen by a bool of rank 0. Only that one is computed."""
+
+    __slots__ = ()
+
+    def __init__(self, cond: Any, true_branch: Any, false_branch: Any, span: None = None) -> None:
+        self._assemble((as_expr(cond), as_expr(true_branch), as_expr(false_branch)))
+
+    @property
+    def cond(self) -> Any:
+        return self._children[0]
+
+    @property
+    def true_branch(self) -> Any:
+        return self._children[1]
+
+    @property
+    def false_branch(self) -> Any:
+        return self._children[2]
+
+
+def _as_variable(variable: Any) -> Var:
+    if not isinstance(variable, Var):
+        raise TVMTypeError(f"only a relay.Var can be bound, got {type(variable).__name__}")
+    return variable
+
+
+class Let(Expr):
+    """`body`, with `variable` standing for `value`. If that is a function, it can call itself through the variable."""
+
+    __slots__ = ()
+
+    def __init__(self, variable: Var, value: Any, body: Any, span: None = None) -> None:
+        # The value comes first, so that a walk meets it before the variable.
+        self._assemble((as_expr(value), _as_variable(variable), as_expr(body)))
+
+    @property
+    def var(self) -> Var:
+        return self._children[1]
+
+    @property
+    def value(self) -> Any:
+        return self._children[0]
+
+    @property
+    def body(self) -> Any:
+        return self._children[2]
+
+    def _declared(self) -> tuple[Var, ...]:
+        return self._children[1:2]
+
+
+class Function(Expr):
+    """A function. Its body may use the nodes around it."""
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        params: Sequence[Var],
+        body: Any,
+        ret_type: Type | None = None,
+        type_params: None = None,
+        attrs: Attrs | Mapping[str, Any] | None = None,
+        span: None = None,
+    ) -> None:
+        result = body.astuple() if isinstance(body, TupleWrapper) else as_expr(body)
+        variables, annotation = [*map(_as_variable, params)], [] if ret_type is None else [as_annotation(ret_type)]
+        self._assemble((*variables, result, as_attrs(attrs), *annotation), len(variables))
+
+    @property
+    def params(self) -> list[Var]:
+        return list(self._declared())
+
+    @property
+    def body(self) -> Any:
+        return self._children[self._payload]
+
+    @property
+    def attrs(self) -> Attrs:
+        return self._children[self._payload + 1]
+
+    @property
+    def ret_type(self) -> Any:
+        """The type of the result as it was declared, or else as it was inferred, or None."""
+        inferred = getattr(self, "_checked", None)
+        return self._annotation or (inferred and inferred.ret_type)
+
+    @property
+    def _annotation(self) -> Any:
+        return next(iter(self._children[self._payload + 2 :]), None)
+
+    @property
+    def type_params(self) -> list[Type]:
+        return []
+
+    def _declared(self) -> tuple[Var, ...]:
+        return self._children[: self._payload]
+
+    def with_attr(self, key: str | Mapping[str, Any], value: Any = None) -> "Function":
+        """Return this function with one more attribute, or with those of a dictionary."""
+        added = {key: value} if isinstance(key, str) else key
+        return Function(self.params, self.body, self._annotation, attrs={**self.attrs._values(), **added})
+
+    def _with_body(self, body: Any) -> "Function":
+        return self if body is self.body else Function(self.params, body, self._annotation, attrs=self.attrs)
+
+    def _to_text(self, name: str) -> str:
+        from tvmlite._graph.ir.printer import to_text
+
+        return to_text(self, name)
+
+
+class TupleWrapper(Immutable):
+    """The several results of an operator, which can be indexed and unpacked."""
+
+    def __init__(self, tuple_value: Expr, size: int) -> None:
+        self.tuple_value, self.size = tuple_value, size
+
+    def astuple(self) -> Expr:
+        """Return the results as one expression of tuple type."""
+        return self.tuple_value
+
+    def __getitem__(self, index: int) -> TupleGetItem:
+        if not -self.size <= index < self.size:
+            raise TVMIndexError(f"an operator with {self.size} results has no result {index}")
+        return TupleGetItem(self.tuple_value, index % self.size)
+
+    def __iter__(self) -> Iterator[TupleGetItem]:
+        return map(self.__getitem__, range(self.size))
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __repr__(self) -> str:
+        return f"TupleWrapper({self.tuple_value!r}, {self.size})"
+
+
+def var(
+    name_hint: str,
+    type_annotation: Type | str | None = None,
+    shape: Any = None,
+    dtype: str = "float32",
+    span: None = None,
+) -> Var:
+    """Return a variable. Its type is `type_annotation`, a tensor of `shape` and `dtype`, or left to inference."""
+    if type_annotation is not None and shape is not None:
+        raise TVMTypeError(f"variable {name_hint!r} takes a type or a shape, not both")
+    return Var(name_hint, type_annotation if shape is None else TensorType(shape, dtype))
+
+
+@insulated
+def const(value: Any, dtype: str | None = None, span: None = None) -> Constant:
+    """Return a constant that holds a copy of `value`. Without `dtype`, int64 and float64 narrow to 32 bits.
+
+    A value that an integer dtype cannot hold is refused.
+    """
+    is_plain = isinstance(value, int | float | list | tuple | numpy.generic | numpy.ndarray)
+    array = exact_array(value if is_plain else as_numpy(value), None, "a constant")
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise TVMTypeError(f"a constant holds numbers, got {value!r}")
+    if dtype is None and not isinstance(value, NDArray):
+        dtype = {"int64": "int32", "float64": "float32"}.get(array.dtype.name)
+        if dtype == "int32" and not numpy.array_equal(array, array.astype(dtype)):
+            raise TVMValueError(f'a constant without a dtype narrows to int32, which cannot hold {value}: pass "int64"')
+    converted = exact_array(array, array.dtype if dtype is None else TensorType((), dtype).dtype, "a constant")
+    return Constant(array.copy() if converted is array else converted)
+
+
+def is_operator_call(node: Any, *names: str) -> bool:
+    """Return whether `node` calls an operator: one of `names`, if any are given."""
+    if not isinstance(node, Call):
+        return False
+    callee = node._children[0]
+    return isinstance(callee, Op) and (not names or callee._payload in names)
+
+
+def is_function_call(node: Any) -> bool:
+    return isinstance(node, Call) and not isinstance(node.op, Op)

@@ -1,0 +1,147 @@
+"""The text of a graph: one numbered line for each call, inside the branch or function where it runs."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import numpy
+
+from tvmlite._core.expr import PrimExpr
+from tvmlite._core.float_text import float32_text
+from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.trampoline import Steps, run
+from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, Var
+from tvmlite._graph.ir.scopes import Scope, Scopes
+from tvmlite._graph.ir.traverse import free_vars, graph_nodes
+from tvmlite._graph.ir.types import ANONYMOUS, ANY, TensorType, is_unknown
+from tvmlite._ops.base.registry import get_operator, operator_names
+
+# Deeper nesting is not indented further, so that the text stays linear in the graph.
+MAX_INDENT = 40
+MAX_SHOWN_ELEMENTS = 8
+
+
+def _identifier(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z_][\w.]*", name) else repr(name)
+
+
+def _attribute(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_attribute, value))}]"
+    if isinstance(value, PrimExpr) and is_unknown(value):
+        return ANONYMOUS
+    if isinstance(value, numpy.ndarray):
+        return _constant(value)
+    return f'"{value}"' if isinstance(value, str) else repr(value)
+
+
+def _constant(array: numpy.ndarray) -> str:
+    if array.ndim == 0 and array.dtype.name in ("bool", "int32", "float32"):
+        return f"{float32_text(array.item())}f" if array.dtype.kind == "f" else str(array.item())
+    values = array.tolist() if array.size <= MAX_SHOWN_ELEMENTS and max(array.shape, default=0) <= array.size else "..."
+    return f"const({values}, {TensorType(array.shape, array.dtype)})"
+
+
+class _Printer:
+    def __init__(self, root: Any) -> None:
+        self.scopes = Scopes(root)
+        self.names: dict[Any, str] = {}
+        self.lines: list[str] = []
+        self.line_of: dict[Any, int] = {}
+        self._taken: dict[str, int] = {}
+        self._count = 0
+        self._library = set(operator_names())
+
+    def name(self, node: Any) -> str:
+        if isinstance(node, GlobalVar):
+            return f"@{_identifier(node.name_hint)}"
+        if isinstance(node, Constant):
+            return _constant(node.array)
+        if isinstance(node, Var) and node not in self.names:
+            text = _identifier(node.name_hint)
+            repeats = self._taken[text] = self._taken.get(text, -1) + 1
+            self.names[node] = f"%{text}#{repeats}" if repeats else f"%{text}"
+        return self.names[node]
+
+    def declaration(self, variable: Var) -> str:
+        annotation = variable.type_annotation
+        return self.name(variable) + ("" if annotation is None else f": {annotation}")
+
+    def write(self, depth: int, text: str) -> None:
+        self.lines.append("  " * min(depth, MAX_INDENT) + text)
+
+    def block(self, scope: Scope, depth: int) -> Steps[None]:
+        for node in scope.nodes:
+            if isinstance(node, Let):
+                self.names[node] = self.name(node.body)
+            elif not isinstance(node, Constant | GlobalVar | Var):
+                is_result = node is scope.result and node is scope.nodes[-1]
+                self.names[node], self._count = f"%{self._count}", self._count + (not is_result)
+                yield self.statement(node, "" if is_result else f"{self.names[node]} = ", depth)
+                if is_result:
+                    return
+                self.lines[-1] = re.sub(r"( /\* .* \*/)?$", r";\1", self.lines[-1], count=1)
+            for let in self.scopes.lets_of.get(node, ()):
+                self.write(depth, f"let {self.declaration(let.var)} = {self.name(let.value)};")
+        self.write(depth, self.name(scope.result))
+
+    def statement(self, node: Any, prefix: str, depth: int, keyword: str = "fn ") -> Steps[None]:
+        self.line_of[node] = len(self.lines)
+        kind = getattr(node, "_checked", None)
+        if isinstance(node, Function):
+            result = node.ret_type
+            header = ", ".join([*map(self.declaration, node.params), *self.attributes(node, {})])
+            self.write(depth, f"{prefix}{keyword}({header}){f' -> {result}' if result else ''} {{")
+            yield self.block(self.scopes.inner[node][0], depth + 1)
+            self.write(depth, "}")
+        elif isinstance(node, If):
+            for scope, opening in zip(self.scopes.inner[node], (f"{prefix}if ({self.name(node.cond)}) {{", "} else {")):
+                self.write(depth, opening)
+                yield self.block(scope, depth + 1)
+            self.write(depth, "}")
+        else:
+            self.write(depth, prefix + self.expression(node) + ("" if kind is None else f" /* {kind} */"))
+
+    def attributes(self, node: Call | Function, defaults: dict[str, Any]) -> list[str]:
+        # Printing must not need types, so the dimensions of other nodes count as unknown.
+        values = node.attrs._values(lambda source: defaultdict(lambda: ANY))
+        return [
+            f"{name}={_attribute(value)}"
+            for name, value in values.items()
+            if name not in defaults or _attribute(value) != _attribute(defaults[name])
+        ]
+
+    def expression(self, node: Any) -> str:
+        if isinstance(node, Tuple):
+            return f"({', '.join(map(self.name, node.fields))}{',' if len(node) == 1 else ''})"
+        if isinstance(node, TupleGetItem):
+            return f"{self.name(node.tuple_value)}.{node.index}"
+        callee = node.op.name if isinstance(node.op, Op) else self.name(node.op)
+        defaults = get_operator(callee).attributes if callee in self._library else {}
+        return f"{callee}({', '.join([*map(self.name, node.args), *self.attributes(node, defaults)])})"
+
+
+def _print(root: Any, name: str | None) -> _Printer:
+    printer = _Printer(root)
+    for variable in free_vars(root):
+        printer.line_of[variable] = len(printer.lines)
+        printer.write(0, f"free_var {printer.declaration(variable)};")
+    if name is None:
+        run(printer.block(printer.scopes.outermost, 0))
+    else:
+        run(printer.statement(root, "", 0, f"def @{_identifier(name)}"))
+    return printer
+
+
+def to_text(root: Any, name: str | None = None) -> str:
+    """Return the text of an expression, or of the function that a module holds under `name`."""
+    return "\n".join(_print(root, name).lines)
+
+
+def describe_place(root: Any, node: Any, name: str | None) -> str:
+    """Return the line of `root`'s text where `node` is computed or first used, after the two lines before it."""
+    printer = _print(root, name)
+    users = (user for user in graph_nodes(root) if user in printer.line_of and any(c is node for c in user._children))
+    line = printer.line_of.get(node if node in printer.line_of else next(users, root), 0)
+    shown = [f"    {text.strip()[:160]}" for text in printer.lines[max(line - 2, 0) : line + 1]]
+    return "\n".join([f"  in {f'@{name}' if name else 'the graph'}, at line {line + 1}:", *shown]) + "  <-- here"

@@ -1,0 +1,1 @@
+"""Rewrites of graphs, fusion, and the kernels that groups become. `pipeline.py` gives their order."""

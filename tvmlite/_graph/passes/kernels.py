@@ -1,0 +1,193 @@
+"""Describes a group of calls as a kernel whose size symbols are renamed, so that equal work is compiled once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
+
+from tvmlite._codegen.build import compile_kernels
+from tvmlite._core.array_types import is_in_numpy
+from tvmlite._core.expr import PrimExpr, Var
+from tvmlite._core.function import PrimFunc
+from tvmlite._core.operators import const
+from tvmlite._graph.ir.attributes import map_sizes, value_key
+from tvmlite._graph.ir.dataflow import Dataflow, Port
+from tvmlite._graph.ir.definitions import Definition, Spec, tensor_spec
+from tvmlite._graph.ir.infer_types import application_of, type_of
+from tvmlite._graph.ir.nodes import Call, Constant
+from tvmlite._graph.ir.symbols import Renaming
+from tvmlite._graph.ir.types import TensorType
+from tvmlite._graph.passes.fuse import Group, Kind, kind_of
+from tvmlite._lower.pipeline import lower_to_function
+from tvmlite._ops.base.loops import updating_in_place
+from tvmlite._runtime.program import Program
+from tvmlite._schedule.auto import auto_schedule
+from tvmlite._te.declare import compute, placeholder
+from tvmlite._te.tensor import Tensor, as_list
+
+MAX_NAME_LENGTH = 60
+
+
+class Kernel(Protocol):
+    """Something to compile. Its arguments are arrays, outputs last, and then one integer for each size symbol."""
+
+    def __hash__(self) -> int: ...
+
+    def lower(self, target: Any) -> PrimFunc: ...
+
+
+def _lower(name: str, inputs: Sequence[Tensor], outputs: list[Tensor], symbols: Sequence[Var], target: Any) -> PrimFunc:
+    schedule = auto_schedule(outputs, target)
+    return lower_to_function(schedule, [*inputs, *outputs, *symbols], name, lanes=target._machine.lanes("float32"))
+
+
+class _Operand(NamedTuple):
+    """A tensor from outside the group. A scalar constant has its `value`, and is part of the code."""
+
+    spec: Spec
+    is_read: bool
+    value: Any = None
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """One call. Its arguments are numbers, or tuples of them, that count the operands and then all results."""
+
+    op: Any
+    arguments: tuple[Any, ...]
+    size_symbols: tuple[Var, ...]
+    attribute_key: Any
+    attributes: dict[str, Any] = field(compare=False)
+    definition: Definition = field(compare=False)
+
+
+@dataclass(frozen=True)
+class FusedKernel:
+    """The computation of a group. One that is `in_place` finds the inputs that it updates in its outputs."""
+
+    operands: tuple[_Operand, ...]
+    stages: tuple[_Stage, ...]
+    symbols: tuple[Var, ...]
+    in_place: bool
+
+    @property
+    def name(self) -> str:
+        return "_".join(stage.op.name.replace(".", "_") for stage in self.stages)[:MAX_NAME_LENGTH]
+
+    def without_scalars(self) -> "FusedKernel":
+        """Return what kernels have in common that differ only in the scalars that are part of their code."""
+        return replace(self, operands=tuple(operand._replace(value=None) for operand in self.operands))
+
+    def define(self) -> tuple[list[Tensor], list[Tensor]]:
+        """Return the placeholders of the arrays that the kernel reads, and its outputs."""
+        tensors = [_declare(operand, f"p{position}") for position, operand in enumerate(self.operands)]
+        inputs = [tensor for tensor, operand in zip(tensors, self.operands) if operand.is_read]
+        for stage in self.stages:
+            arguments = [tensors[a] if isinstance(a, int) else [tensors[i] for i in a] for a in stage.arguments]
+            with updating_in_place() if self.in_place else nullcontext():
+                outputs = as_list(stage.definition.apply(arguments, stage.attributes, stage.size_symbols))
+            tensors.extend(outputs)
+        return inputs, outputs
+
+    def lower(self, target: Any) -> PrimFunc:
+        return _lower(self.name, *self.define(), self.symbols, target)
+
+
+def _declare(operand: _Operand, name: str) -> Tensor:
+    dtype, shape = operand.spec
+    if operand.value is None:
+        return placeholder(shape, dtype, name)
+    return compute((), lambda: const(operand.value[0], dtype), name)
+
+
+@dataclass(frozen=True)
+class DefinitionKernel:
+    """One definition as it stands: its outputs, or with `sizes_only` the sizes that values decide."""
+
+    definition: Definition
+    symbols: tuple[Var, ...]
+    sizes_only: bool = False
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [self.definition.sizes] if self.sizes_only else self.definition.outputs  # type: ignore[list-item]
+
+    @property
+    def inputs_read(self) -> list[int]:
+        return self.definition.inputs_read_by(self.outputs) if self.sizes_only else self.definition.inputs_read
+
+    def lower(self, target: Any) -> PrimFunc:
+        name = self.definition.form.op.name.replace(".", "_") + ("_sizes" if self.sizes_only else "")
+        return _lower(name, [self.definition.inputs[i] for i in self.inputs_read], self.outputs, self.symbols, target)
+
+
+class Launch(NamedTuple):
+    """A kernel, with the tensors that it reads and the sizes that its symbols stand for."""
+
+    kernel: FusedKernel
+    inputs: list[Port]
+    sizes: list[PrimExpr]
+
+
+def _scalar(port: Port) -> Any:
+    node = port.node
+    if isinstance(node, Constant) and node.array.ndim == 0 and is_in_numpy(node.array.dtype.name):
+        # The key tells 0.0 from -0.0.
+        return node.array.item(), value_key(node.array.item())
+    return None
+
+
+def updated_by(call: Call, flow: Dataflow) -> list[Port]:
+    """Return the tensors that an operator gives back with a part changed. Such a call is a group of its own."""
+    return [flow.inputs(call)[position] for position in application_of(call).definition.inputs_updated]
+
+
+def describe(group: Group, flow: Dataflow, inline_scalars: bool = True, in_place: bool = False) -> Launch:
+    """Return the kernel that computes `group`, and its arguments.
+
+    With `in_place`, the caller puts what the group updates into the outputs.
+    """
+    updated = application_of(group.root).definition.inputs_updated if in_place else []
+    members, renaming = set(group.calls), Renaming()
+    inline_scalars = inline_scalars and kind_of(group.root) is not Kind.OPAQUE
+    is_read: dict[Port, bool] = {}
+    for call in group.calls:
+        read = set(application_of(call).definition.inputs_read).difference(updated)
+        for position, port in enumerate(flow.inputs(call)):
+            if port.node not in members:
+                is_read[port] = is_read.get(port, False) or position in read
+    values = {port: _scalar(port) if inline_scalars else None for port in is_read}
+    operands = [
+        _Operand(tensor_spec(p.type, renaming), read and not values[p], values[p]) for p, read in is_read.items()
+    ]
+    numbers = {port: number for number, port in enumerate([*is_read, *(p for c in group.calls for p in flow.ports(c))])}
+    stages = []
+    for call in group.calls:
+        application = application_of(call)
+        arguments = tuple(
+            numbers[flow.ports(argument)[0]]
+            if isinstance(type_of(argument), TensorType)
+            else tuple(numbers[port] for port in flow.ports(argument))
+            for argument in call.args
+        )
+        attributes = {name: map_sizes(value, renaming.expression) for name, value in call.attrs.items()}
+        sizes = tuple(map(renaming.symbol, application.sized_by_values))
+        key = value_key(tuple(attributes.items()))
+        stages.append(_Stage(call.op, arguments, sizes, key, attributes, application.definition))
+    kernel = FusedKernel(tuple(operands), tuple(stages), tuple(renaming.originals), bool(updated))
+    inputs = [port for port, operand in zip(is_read, operands) if operand.is_read]
+    return Launch(kernel, inputs, list(renaming.originals.values()))
+
+
+def compile_all(
+    kernels: Sequence[Kernel], target: Any, progress: Callable[[int, int], Any] | None = None
+) -> list[Program]:
+    """Compile kernels together. `progress` is told how many are lowered, and how many there are."""
+
+    def lowered() -> Iterator[PrimFunc]:
+        for done, kernel in enumerate(kernels, 1):
+            yield kernel.lower(target)
+            if progress is not None:
+                progress(done, len(kernels))
+
+    return compile_kernels(lowered(), target) if kernels else []

@@ -1,0 +1,146 @@
+"""The passes that users can run, and the order in which compiling a graph runs them."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.ir_module import IRModule
+from tvmlite._core.passes import ModulePass, Pass, PassContext, PassInfo, Sequential, function_pass_decorator
+from tvmlite._graph.ir.infer_types import graph_functions, infer_types, type_of, with_functions
+from tvmlite._graph.ir.nodes import Constant, Function, Var
+from tvmlite._graph.ir.traverse import replace_nodes
+from tvmlite._graph.ir.types import may_fit
+from tvmlite._graph.passes.fold_constants import fold_constants
+from tvmlite._graph.passes.fuse import fuse_ops
+from tvmlite._graph.passes.inline import inline
+from tvmlite._graph.passes.layouts.channels_last import channels_last
+from tvmlite._graph.passes.layouts.pack_weights import pack_weights
+from tvmlite._graph.passes.layouts.quantized import prepare_quantized
+from tvmlite._graph.passes.layouts.winograd import use_winograd
+from tvmlite._graph.passes.simplify import (
+    dynamic_to_static,
+    eliminate_common_subexpressions,
+    eliminate_dead_code,
+    simplify_inference,
+)
+from tvmlite._graph.passes.wide_calls import narrow_wide_calls
+
+# Each is f(typed function, target). They see folded constants, and what they add is folded after them.
+LAYOUT_PASSES: tuple[Callable[..., Function], ...] = (prepare_quantized, channels_last, use_winograd, pack_weights)
+
+FUSE_OPS = PassInfo(0, "FuseOps")
+
+
+def _each_function(change: Callable[[Function], Function], mod: IRModule) -> IRModule:
+    typed = infer_types(mod)
+    changed = {name: change(function) for name, function in graph_functions(typed).items()}
+    is_same = all(function is typed[name] for name, function in changed.items())
+    return typed if is_same else infer_types(with_functions(typed, changed))
+
+
+def _function_pass(name: str, opt_level: int, change: Callable[[Function], Function]) -> Pass:
+    return ModulePass(lambda mod, context: _each_function(change, mod), PassInfo(opt_level, name))
+
+
+def InferType() -> Pass:
+    """Give each node its `checked_type`, or report where the types do not fit."""
+    return ModulePass(lambda mod, context: infer_types(mod), PassInfo(0, "InferType"))
+
+
+def SimplifyInference() -> Pass:
+    """Drop dropout, and write batch norm as elementwise arithmetic."""
+    return _function_pass("SimplifyInference", 0, simplify_inference)
+
+
+def DeadCodeElimination(inline_once: bool = False, ignore_impurity: bool = False) -> Pass:
+    """Remove the lets that nothing uses."""
+    return _function_pass("DeadCodeElimination", 1, eliminate_dead_code)
+
+
+def DynamicToStatic() -> Pass:
+    """Make attributes of constant tensor arguments, such as the shape of a reshape."""
+    return _function_pass("DynamicToStatic", 2, dynamic_to_static)
+
+
+def FoldConstant(fold_qnn: bool = False) -> Pass:
+    """Compute the calls whose arguments are constants."""
+    return _function_pass("FoldConstant", 2, fold_constants)
+
+
+def FoldScaleAxis() -> Pass:
+    """Change nothing. A scale after a product is free in that kernel, and would round differently in the weights."""
+    return _function_pass("FoldScaleAxis", 2, lambda function: function)
+
+
+def EliminateCommonSubexpr() -> Pass:
+    """Compute equal calls once."""
+    return _function_pass("EliminateCommonSubexpr", 3, eliminate_common_subexpressions)
+
+
+def FuseOps(fuse_opt_level: int = -1) -> Pass:
+    """Put the calls that make one kernel into a function with the attribute Primitive.
+
+    At level 0 each call is a kernel. -1 is the level of the context.
+    """
+
+    def transform(mod: IRModule, context: PassContext) -> IRModule:
+        level = context.opt_level if fuse_opt_level == -1 else fuse_opt_level
+        return _each_function(partial(fuse_ops, fuse=level > 0), mod)
+
+    return ModulePass(transform, FUSE_OPS)
+
+
+def function_pass(
+    pass_func: Any = None, opt_level: int | None = None, name: str | None = None, required: Any = None
+) -> Any:
+    """Make a pass from `f(func, mod, ctx)`, or a class of passes from one with `transform_function`."""
+    return function_pass_decorator(Function, pass_func, opt_level, name, required)
+
+
+def is_fusion_on() -> bool:
+    context = PassContext.current()
+    return context.opt_level > 0 and context._enables(FUSE_OPS)
+
+
+def bind(expr: Any, binds: Mapping[Var, Any]) -> Any:
+    """Replace variables with expressions. A function loses the parameters that are replaced."""
+    if not isinstance(expr, Function):
+        return replace_nodes(expr, binds)
+    remaining = [param for param in expr.params if param not in binds]
+    return Function(remaining, replace_nodes(expr.body, binds), expr._annotation, attrs=expr.attrs)
+
+
+def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Function:
+    """Replace parameters with copies of these arrays. As in TVM, a name that no parameter has is ignored."""
+    if not isinstance(params, Mapping):
+        raise TVMTypeError(f"params must be a dictionary from names to arrays, got {type(params).__name__}")
+    values = {name.name_hint if isinstance(name, Var) else name: value for name, value in params.items()}
+    binds: dict[Var, Any] = {}
+    names = [param.name_hint for param in func.params]
+    for param in func.params:
+        if param.name_hint in values:
+            if names.count(param.name_hint) > 1:
+                raise TVMValueError(f"several parameters are named {param.name_hint!r}, so params cannot name one")
+            given = values[param.name_hint]
+            binds[param] = value = given if isinstance(given, Constant) else Constant(Constant(given).array.copy())
+            if param.type_annotation is not None and not may_fit(type_of(value), param.type_annotation):
+                raise TVMTypeError(f"parameter {param.name_hint!r} is {param.type_annotation}, got {type_of(value)}")
+    return bind(func, binds)
+
+
+def optimize(
+    mod: IRModule, params: Mapping[str, Any] | None, target: Any, layouts: bool = True, entries: list[str] | None = None
+) -> IRModule:
+    """Return the typed functions that `entries` need, ready for fusion. `params` are bound in the first entry."""
+    entries = entries or ["main"]
+    functions = graph_functions(mod)
+    if entries[0] not in functions:
+        raise TVMValueError(f"the module has no graph function {entries[0]!r}; it has {list(functions)}")
+    if params:
+        functions[entries[0]] = bind_params_by_name(functions[entries[0]], params)
+    passes = [_function_pass("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]
+    passes += [EliminateCommonSubexpr(), FoldConstant(), DynamicToStatic()]
+    if layouts:
+        passes += [_function_pass("AlterOpLayout", 2, partial(choose, target=target)) for choose in LAYOUT_PASSES]
+    return Sequential([*passes, FoldConstant()])(inline(IRModule(functions), entries))

@@ -1,0 +1,147 @@
+"""Local rewrites of typed graphs: inference-only forms, static forms, common subexpressions and dead lets."""
+
+from collections import Counter
+from typing import Any
+
+import numpy
+
+from tvmlite._core.errors import TVMError
+from tvmlite._graph.ir.attributes import value_key
+from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.infer_types import application_of, type_of
+from tvmlite._graph.ir.known_values import MAX_ELEMENTS, known_values
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Let, Tuple, TupleGetItem, is_operator_call
+from tvmlite._graph.ir.scopes import Scopes
+from tvmlite._graph.ir.traverse import graph_nodes, operands, rewrite_graph, use_counts, with_operands
+from tvmlite._graph.ir.types import erased, may_fit
+from tvmlite._graph.passes.inline import forward_fields
+from tvmlite._ops.base.registry import get_operator, operator_names
+from tvmlite._ops.base.shapes import proves
+
+
+def along_axis(vector: Any, axis: int, rank: int) -> Any:
+    """Return a vector in the shape that broadcasts along `axis` of a tensor of `rank`."""
+    after = rank - 1 - axis % rank
+    return call("expand_dims", vector, axis=1, num_newaxis=after) if after else vector
+
+
+def _batch_norm_in_steps(node: Call) -> Tuple:
+    """Return the operator's own steps. Joining the mean to the shift would lose the digits of data far from zero."""
+    (data, gamma, beta, mean, variance), attrs = node.args, node.attrs
+
+    def per_channel(vector: Expr) -> Expr:
+        return along_axis(vector, attrs.axis, len(shape(data)))
+
+    factor = call("rsqrt", variance + Constant(numpy.array(attrs.epsilon, dtype(variance))))
+    result = (data - per_channel(mean)) * per_channel(factor)
+    result = result * per_channel(gamma) if attrs.scale else result
+    return Tuple([result + per_channel(beta) if attrs.center else result, mean, variance])
+
+
+def simplify_inference(function: Function) -> Function:
+    """Drop dropout, and write batch norm as elementwise arithmetic whose other operands fold to constants."""
+
+    def simplify(node: Any) -> Any:
+        if is_operator_call(node, "nn.dropout"):
+            return node.args[0]
+        # On 16-bit floats the operator computes in a wider type than its steps would.
+        if is_operator_call(node, "nn.batch_norm") and set(map(dtype, node.args)) in ({"float32"}, {"float64"}):
+            # With conditions on sizes left to check, broadcasting would accept what the operator refuses.
+            return None if application_of(node).definition.requirements else _batch_norm_in_steps(node)
+        return forward_fields(node)
+
+    return rewrite_graph(function, simplify)
+
+
+def as_attribute(name: str, values: list[Any], extents: tuple[int, ...], element: str) -> Any:
+    """Return the elements of a tensor argument as the value of the static operator's attribute `name`."""
+    if len(values) == 1 and name in ("k", "depth", "start", "stop", "step"):
+        # An array keeps its dtype, in whose precision arange counts its steps.
+        return numpy.array(values[0], element) if isinstance(values[0], float) else values[0]
+    cells = numpy.empty(len(values), object)
+    for position, value in enumerate(values):
+        cells[position] = value
+    return cells.reshape(extents).tolist()
+
+
+def _as_static(node: Call) -> Call | None:
+    dynamic, static = get_operator(node.op.name), get_operator(node.op.name.removeprefix("dyn."))
+    keywords = node.attrs._values()
+    for parameter, argument in zip(dynamic.inputs, node.args):
+        keywords[parameter.name] = argument
+        if isinstance(argument, Tuple) and not argument.fields:
+            del keywords[parameter.name]
+        elif parameter.name in static.attributes:
+            values = known_values(argument)
+            if values is None:
+                return None
+            if not all(isinstance(value, int | float) for value in values) and not _takes_sizes(node, values):
+                return None
+            keywords[parameter.name] = as_attribute(parameter.name, values, shape(argument), dtype(argument))
+    # A constant k below 1 means the whole axis.
+    if static.name == "topk" and not (isinstance(keywords["k"], int) and keywords["k"] >= 1):
+        return None
+    try:
+        result = call(static.name, **keywords)
+    except TVMError:
+        # The call may stand in a branch that is never taken. If it runs, it fails then.
+        return None
+    return result if may_fit(type_of(result), erased(type_of(node))) else None
+
+
+def _takes_sizes(node: Call, values: list[Any]) -> bool:
+    """Return whether the static form means the same for formulas that turn out to be 0 or -1."""
+    if node.op.name != "dyn.reshape":
+        return True
+    return bool(node.attrs.get("allowzero")) and all(isinstance(size, int) or proves(size >= 0) for size in values)
+
+
+def dynamic_to_static(function: Function) -> Function:
+    """Make attributes of the tensor arguments whose values are known."""
+    registered = set(operator_names())
+
+    def convert(node: Any) -> Any:
+        has_static_form = is_operator_call(node) and node.op.name.startswith("dyn.") and node.op.name[4:] in registered
+        return _as_static(node) if has_static_form else None
+
+    return rewrite_graph(function, convert)
+
+
+def _identity(node: Any) -> Any:
+    """Return a key that nodes of one value share, or None."""
+    if isinstance(node, Constant):
+        return value_key(node.array) if node.array.size <= MAX_ELEMENTS else None
+    if is_operator_call(node):
+        return node.op, value_key(tuple(node.attrs.items())), *node.args
+    return (type(node), node._payload, *node._children) if isinstance(node, Tuple | TupleGetItem) else None
+
+
+def eliminate_common_subexpressions(function: Function) -> Function:
+    """Make one node of equal calls that run in one branch or function, and of small equal constants."""
+    scopes = Scopes(function)
+    first: dict[Any, Any] = {}
+    done: dict[Any, Any] = {}
+    for node in graph_nodes(function):
+        done[node] = rebuilt = with_operands(node, done)
+        key = _identity(rebuilt)
+        if key is not None:
+            # Merging across branches would run a call that both of them guard.
+            done[node] = first.setdefault((key, None if isinstance(node, Constant) else scopes.of[node]), rebuilt)
+    return done[function]
+
+
+def eliminate_dead_code(function: Function) -> Function:
+    """Remove each let whose variable and value nothing else uses."""
+    counts, dead = use_counts(function), set()
+    # A let comes after its body, so this meets the inner lets first, whose removal may free the outer ones.
+    for let in [node for node in graph_nodes(function) if isinstance(node, Let)]:
+        own_uses = use_counts(let.value) if isinstance(let.value, Function) else Counter()
+        is_shared_call = counts[let.value] > 1 and isinstance(let.value, Call)
+        if counts[let.var] == own_uses[let.var] and not is_shared_call:
+            dead.add(let.var)
+            released = [let.value]
+            for node in released:
+                counts[node] -= 1
+                if counts[node] == 0:
+                    released.extend([node.body] if isinstance(node, Let) and node.var in dead else operands(node))
+    return rewrite_graph(function, lambda node: node.body if isinstance(node, Let) and node.var in dead else None)

@@ -1,0 +1,359 @@
+"""Dataflow patterns: descriptions of a piece of a graph, to match, to rewrite or to lift into a function."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tvmlite._core.errors import TVMError, TVMTypeError
+from tvmlite._core.structural import structural_equal
+from tvmlite._graph.ir.attributes import Attrs
+from tvmlite._graph.ir.infer_types import infer_expr, type_of
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Op, Tuple, TupleGetItem, TupleWrapper, Var, as_expr
+from tvmlite._graph.ir.traverse import graph_nodes, operands, replace_nodes, use_counts, with_operands
+from tvmlite._graph.ir.types import TensorType, Type, erased
+
+Bindings = dict["DFPattern", Any]
+# TVM's limit on the rounds of `rewrite`.
+MAX_ROUNDS = 100
+_COMMUTATIVE = ("add", "multiply")
+
+
+class DFPattern:
+    """A pattern. One that appears twice in a larger pattern must match the same node both times."""
+
+    def __init__(self, *parts: "DFPattern") -> None:
+        for part in parts:
+            if not isinstance(part, DFPattern):
+                raise TVMTypeError(f"a pattern is made of patterns, got {type(part).__name__}; use is_expr or wildcard")
+        self._parts = parts
+
+    def _fits(self, node: Any, bindings: Bindings) -> bool:
+        raise NotImplementedError
+
+    def _bind(self, node: Any, bindings: Bindings) -> bool:
+        """Match `node` and record that, or leave `bindings` as they were."""
+        if self in bindings:
+            return bindings[self] is node
+        mark = len(bindings)
+        if self._fits(node, bindings):
+            bindings[self] = node
+            return True
+        _forget_after(mark, bindings)
+        return False
+
+    def _bindings(self, expr: Any) -> dict["DFPattern", list[Any]] | None:
+        bindings: Bindings = {}
+        return {pattern: [node] for pattern, node in bindings.items()} if self._bind(expr, bindings) else None
+
+    def _leaves(self, bindings: Mapping["DFPattern", list[Any]]) -> list["DFPattern"]:
+        """Return the patterns that matched the inputs of the whole, from left to right."""
+        return [leaf for part in self._parts for leaf in part._leaves(bindings)] if self._parts else [self]
+
+    def _operands(self, bindings: Mapping["DFPattern", list[Any]]) -> list[Any]:
+        return [bindings[leaf][0] for leaf in dict.fromkeys(self._leaves(bindings))]
+
+    def match(self, expr: Expr) -> bool:
+        """Return whether the pattern describes `expr`."""
+        return self._bindings(expr.astuple() if isinstance(expr, TupleWrapper) else expr) is not None
+
+    def has_attr(self, attrs: Mapping[str, Any]) -> "DFPattern":
+        """Also require these attributes of a call or a function."""
+        wanted = Attrs(attrs).items()
+
+        def holds(node: Any) -> bool:
+            given = node.attrs._values() if isinstance(node, Call | Function) else {}
+            return all(name in given and given[name] == value for name, value in wanted)
+
+        return _Condition(self, holds)
+
+    def has_type(self, ttype: Type) -> "DFPattern":
+        """Also require this type."""
+        return _Condition(self, lambda node: _type_or_none(node) == ttype)
+
+    def has_dtype(self, dtype: str) -> "DFPattern":
+        """Also require a tensor of this dtype."""
+        name = TensorType((), dtype).dtype
+        return _Condition(self, lambda node: getattr(_type_or_none(node), "dtype", None) == name)
+
+    def has_shape(self, shape: Sequence[Any]) -> "DFPattern":
+        """Also require a tensor of this shape."""
+
+        def holds(node: Any) -> bool:
+            kind = _type_or_none(node)
+            return isinstance(kind, TensorType) and kind == TensorType(shape, kind.dtype)
+
+        return _Condition(self, holds)
+
+    def optional(self, option_constructor: Callable[["DFPattern"], "DFPattern"]) -> "DFPattern":
+        """Return the pattern that matches this one, with or without what the function puts after it."""
+        return self | option_constructor(self)
+
+    def partition(
+        self, expr: Expr, attrs: Mapping[str, Any] | None = None, check: Callable[[Expr], bool] | None = None
+    ) -> Expr:
+        """Move each match that passes `check` into a function of its own, which has the attributes `attrs`."""
+        return _partition(self, as_expr(expr), dict(attrs or {}), check)
+
+    def __call__(self, *args: Any) -> "DFPattern":
+        return _CallPattern(self, None if args == (None,) else args)
+
+    def __or__(self, other: "DFPattern") -> "DFPattern":
+        return _Either(self, other)
+
+    def __add__(self, other: "DFPattern") -> "DFPattern":
+        return is_op("add")(self, other)
+
+    def __sub__(self, other: "DFPattern") -> "DFPattern":
+        return is_op("subtract")(self, other)
+
+    def __mul__(self, other: "DFPattern") -> "DFPattern":
+        return is_op("multiply")(self, other)
+
+    def __truediv__(self, other: "DFPattern") -> "DFPattern":
+        return is_op("divide")(self, other)
+
+
+def _forget_after(mark: int, bindings: Bindings) -> None:
+    while len(bindings) > mark:
+        bindings.popitem()
+
+
+def _bind_all(patterns: Sequence[DFPattern], nodes: Sequence[Any], bindings: Bindings) -> bool:
+    mark = len(bindings)
+    if len(patterns) == len(nodes) and all(pattern._bind(node, bindings) for pattern, node in zip(patterns, nodes)):
+        return True
+    _forget_after(mark, bindings)
+    return False
+
+
+def _type_or_none(node: Any) -> Type | None:
+    try:
+        return None if isinstance(node, Op) else type_of(node)
+    except TVMError:
+        return None
+
+
+class _Leaf(DFPattern):
+    """Any node that passes `test`. If it is `internal`, partitioning leaves a constant that it matched in place."""
+
+    def __init__(self, test: Callable[[Any], bool], internal: bool = False) -> None:
+        super().__init__()
+        self._test, self._internal = test, internal
+
+    def _fits(self, node: Any, bindings: Bindings) -> bool:
+        return self._test(node)
+
+
+class _Condition(DFPattern):
+    def __init__(self, pattern: DFPattern, test: Callable[[Any], bool]) -> None:
+        super().__init__(pattern)
+        self._test = test
+
+    def _fits(self, node: Any, bindings: Bindings) -> bool:
+        return self._parts[0]._bind(node, bindings) and self._test(node)
+
+
+class _Either(DFPattern):
+    def _fits(self, node: Any, bindings: Bindings) -> bool:
+        return any(part._bind(node, bindings) for part in self._parts)
+
+    def _leaves(self, bindings: Mapping[DFPattern, list[Any]]) -> list[DFPattern]:
+        node = bindings[self][0]
+        return next(part for part in self._parts if part in bindings and bindings[part][0] is node)._leaves(bindings)
+
+
+class _CallPattern(DFPattern):
+    def __init__(self, callee: DFPattern, args: Sequence[DFPattern] | None) -> None:
+        super().__init__(*(args or ()))
+        self._callee, self._any_arguments = callee, args is None
+
+    def _fits(self, node: Any, bindings: Bindings) -> bool:
+        if not isinstance(node, Call) or not self._callee._bind(node.op, bindings):
+            return False
+        if self._any_arguments or _bind_all(self._parts, node.args, bindings):
+            return True
+        commutes = isinstance(node.op, Op) and node.op.name in _COMMUTATIVE
+        return commutes and _bind_all(self._parts, node.args[::-1], bindings)
+
+    def _leaves(self, bindings: Mapping[DFPattern, list[Any]]) -> list[DFPattern]:
+        return super()._leaves(bindings) if self._parts else []
+
+
+class _TuplePattern(DFPattern):
+    def _fits(self, node: Any, bindings: Bindings) -> bool:
+        return isinstance(node, Tuple) and _bind_all(self._parts, node.fields, bindings)
+
+    def __getitem__(self, index: int) -> DFPattern:
+        return self._parts[index]
+
+
+class _ItemPattern(DFPattern):
+    def __init__(self, whole: DFPattern, index: int | None) -> None:
+        super().__init__(whole)
+        self._index = index
+
+    def _fits(self, node: Any, bindings: Bindings) -> bool:
+        is_item = isinstance(node, TupleGetItem) and self._index in (None, node.index)
+        return is_item and self._parts[0]._bind(node.tuple_value, bindings)
+
+
+def wildcard() -> DFPattern:
+    """Match anything."""
+    return _Leaf(lambda node: True)
+
+
+def is_op(op_name: str) -> DFPattern:
+    """Match an operator. Call the result on patterns for the arguments, or on None for any arguments."""
+    return _Leaf(Op.get(op_name).__eq__)
+
+
+def is_var(name: str = "") -> DFPattern:
+    """Match a variable, of this name if one is given."""
+    return _Leaf(lambda node: isinstance(node, Var) and name in ("", node.name_hint))
+
+
+def is_constant() -> DFPattern:
+    """Match a constant."""
+    return _Leaf(lambda node: isinstance(node, Constant), internal=True)
+
+
+def is_expr(expr: Expr) -> DFPattern:
+    """Match what is structurally equal to `expr`."""
+    return _Leaf(lambda node: structural_equal(node, expr), internal=True)
+
+
+def is_tuple(fields: Sequence[DFPattern] | None) -> DFPattern:
+    """Match a tuple with these fields, or with None any tuple."""
+    return _Leaf(lambda node: isinstance(node, Tuple)) if fields is None else _TuplePattern(*fields)
+
+
+def is_tuple_get_item(tuple_value: DFPattern, index: int | None = None) -> DFPattern:
+    """Match a field of a tuple: the one at `index`, if that is given."""
+    return _ItemPattern(tuple_value, index)
+
+
+def has_dtype(dtype: str, pattern: DFPattern | None = None) -> DFPattern:
+    """Match a tensor of this dtype."""
+    return (pattern or wildcard()).has_dtype(dtype)
+
+
+def has_shape(shape: Sequence[Any], pattern: DFPattern | None = None) -> DFPattern:
+    """Match a tensor of this shape."""
+    return (pattern or wildcard()).has_shape(shape)
+
+
+def has_type(ttype: Type, pattern: DFPattern | None = None) -> DFPattern:
+    """Match a value of this type."""
+    return (pattern or wildcard()).has_type(ttype)
+
+
+class Match:
+    """A place where a pattern fits. `covered` lists its nodes, the root last, and `inputs` what they read."""
+
+    def __init__(self, pattern: DFPattern, root: Any, bindings: dict[DFPattern, list[Any]]) -> None:
+        self.root, self.bindings = root, bindings
+        leaves = set(pattern._leaves(bindings))
+        inputs = {bindings[leaf][0] for leaf in leaves}
+        matched = [
+            nodes[0]
+            for part, nodes in bindings.items()
+            if isinstance(part, _CallPattern | _TuplePattern | _ItemPattern)
+        ]
+        self.covered = [node for node in dict.fromkeys(matched) if node not in inputs]
+        self.kept_inside = {bindings[leaf][0] for leaf in leaves if getattr(leaf, "_internal", False)}
+        used = [*pattern._operands(bindings), *(operand for node in self.covered for operand in operands(node))]
+        self.inputs = [node for node in dict.fromkeys(used) if node not in self.covered]
+
+
+def find_matches(pattern: DFPattern, expr: Any, accepts: Callable[[Match], bool]) -> dict[Any, Match]:
+    """Return matches by their roots. They do not overlap, and only a root is used from outside. Later roots win."""
+    matches, taken, counts = {}, set(), use_counts(expr)
+    nodes = graph_nodes(expr)
+    lifted = [node.body for node in nodes if isinstance(node, Function) and "PartitionedFromPattern" in node.attrs]
+    taken.update(graph_nodes(lifted))
+    for node in reversed(nodes):
+        bindings = None if node in taken else pattern._bindings(node)
+        if bindings is None:
+            continue
+        match = Match(pattern, node, bindings)
+        inner_uses = [operand for member in match.covered for operand in operands(member)]
+        is_closed = all(member is node or inner_uses.count(member) == counts[member] for member in match.covered)
+        if is_closed and taken.isdisjoint(match.covered) and accepts(match):
+            matches[node] = match
+            taken.update(match.covered)
+    return matches
+
+
+def _replace_matches(expr: Any, matches: Mapping[Any, Match], replace: Callable[[Match, dict[Any, Any]], Any]) -> Any:
+    done: dict[Any, Any] = {}
+    for node in graph_nodes(expr):
+        done[node] = with_operands(node, done)
+        if node in matches:
+            done[node] = replace(matches[node], done)
+    return done[expr]
+
+
+def _partition(pattern: DFPattern, expr: Expr, attrs: dict[str, Any], check: Callable[[Expr], bool] | None) -> Expr:
+    def lift(match: Match, done: dict[Any, Any]) -> Expr:
+        inputs = [node for node in match.inputs if not (isinstance(node, Constant) and node in match.kept_inside)]
+        kinds = [getattr(node, "_checked", None) for node in inputs]
+        params = [Var(f"FunctionVar_{i}", kind and erased(kind)) for i, kind in enumerate(kinds)]
+        names = [node.op.name if isinstance(node, Call) else type(node).__name__ for node in match.covered]
+        origin = {"PartitionedFromPattern": "".join(f"{name}_" for name in names)}
+        function = Function(params, replace_nodes(match.root, dict(zip(inputs, params))), attrs=origin | attrs)
+        return Call(function, [done[node] for node in inputs])
+
+    matches = find_matches(pattern, expr, lambda match: bool(match.covered) and (check is None or check(match.root)))
+    return _replace_matches(expr, matches, lift)
+
+
+class DFPatternCallback:
+    """A rewrite rule. A subclass sets `pattern` and defines `callback`."""
+
+    pattern: DFPattern
+    require_type = rewrite_once = False
+
+    def __init__(self, require_type: bool = False, rewrite_once: bool = False) -> None:
+        self.require_type, self.rewrite_once = require_type, rewrite_once
+
+    def callback(self, pre: Expr, post: Expr, node_map: Mapping[DFPattern, list[Any]]) -> Expr:
+        """Return the replacement of the match `pre`. `post` and `node_map` hold its rewritten inputs."""
+        raise TVMError(f"{type(self).__name__} must define callback(pre, post, node_map)")
+
+    def rewrite(self, expr: Expr) -> Expr:
+        """Apply this rule to `expr`."""
+        return rewrite(self, expr)
+
+
+def _apply_rule(rule: DFPatternCallback, expr: Any) -> Any:
+    def replace(match: Match, done: dict[Any, Any]) -> Any:
+        node_map = {pattern: [done.get(nodes[0], nodes[0])] for pattern, nodes in match.bindings.items()}
+        result = rule.callback(match.root, done[match.root], node_map)
+        return result.astuple() if isinstance(result, TupleWrapper) else as_expr(result)
+
+    return _replace_matches(expr, find_matches(rule.pattern, expr, lambda match: True), replace)
+
+
+def rewrite(callbacks: DFPatternCallback | Sequence[DFPatternCallback], expr: Expr, mod: None = None) -> Expr:
+    """Apply the rules in turn, again and again until the graph stays as it is."""
+    rules = [callbacks] if isinstance(callbacks, DFPatternCallback) else list(callbacks)
+    result = as_expr(expr)
+    for _ in range(MAX_ROUNDS):
+        before = result
+        for rule in rules:
+            result = _apply_rule(rule, infer_expr(result) if rule.require_type else result)
+        rules = [rule for rule in rules if not rule.rewrite_once]
+        if not rules or structural_equal(before, result):
+            return result
+    raise TVMError(f"the graph still changes after {MAX_ROUNDS} rounds of rewriting: do two rules undo each other?")
+
+
+def match(pattern: DFPattern, expr: Expr) -> bool:
+    """Return whether `pattern` describes `expr`."""
+    return pattern.match(expr)
+
+
+def partition(
+    pattern: DFPattern, expr: Expr, attrs: Mapping[str, Any] | None = None, check: Callable[[Expr], bool] | None = None
+) -> Expr:
+    """Move each match of `pattern` into a function of its own."""
+    return pattern.partition(expr, attrs, check)

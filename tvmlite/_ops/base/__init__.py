@@ -1,0 +1,1 @@
+"""What definitions are written with: the registry, shapes, broadcasting and loops."""

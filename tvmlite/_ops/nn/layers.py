@@ -1,0 +1,250 @@
+"""Activations and normalisations."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.expr import PrimExpr
+from tvmlite._core.intrinsics import abs, erf, exp, log1p, select, sigmoid, sqrt, tanh
+from tvmlite._core.operators import cast, const, maximum
+from tvmlite._ops.base.broadcast import map_elements
+from tvmlite._ops.base.registry import operator, require
+from tvmlite._ops.base.shapes import (
+    Index,
+    accumulator_dtype,
+    as_int,
+    normalize_axes,
+    normalize_axis,
+    read,
+    require_floats,
+    require_shape,
+    simplify,
+    stage,
+)
+from tvmlite._ops.base.tags import BROADCAST
+from tvmlite._ops.tensor.elementwise import converted, identity
+from tvmlite._ops.tensor.reduce import reduce_with, wide_mean, wide_variance
+from tvmlite._ops.tensor.reshape import reshape_exactly
+from tvmlite._te import reducers
+from tvmlite._te.tensor import Tensor
+
+
+def _narrows(source: str, target: str) -> bool:
+    """Return whether `target` is an integer type that lacks some values of `source`."""
+    old, new = get_dtype(source), get_dtype(target)
+    return not new.is_float and (old.is_float or old.min_value < new.min_value or old.max_value > new.max_value)
+
+
+def _with_parameters(
+    function: Callable[..., PrimExpr], data: Tensor, axes: Sequence[int], parameters: dict[str, Tensor], name: str
+) -> Tensor:
+    """Apply `function` to each element of `data` and those of `parameters`, which span `axes` of it."""
+    for what, parameter in parameters.items():
+        require_shape(parameter, [data.shape[axis] for axis in axes], what)
+        if _narrows(parameter.dtype, data.dtype):
+            raise TVMTypeError(f"{what} must fit the data's dtype {data.dtype}, got {parameter.dtype}")
+
+    def element(index: Index) -> PrimExpr:
+        along = [index[axis] for axis in axes]
+        return function(read(data, index), *(cast(read(p, along), data.dtype) for p in parameters.values()))
+
+    return stage(data.shape, element, name, BROADCAST)
+
+
+@operator("nn.relu")
+def relu(x: Tensor) -> Tensor:
+    """Return max(x, 0)."""
+    return map_elements(lambda value: maximum(value, const(0, x.dtype)), x, name="T_relu")
+
+
+def _leak(value: PrimExpr, slope: Any) -> PrimExpr:
+    is_fraction = isinstance(slope, float) and not slope.is_integer()
+    common = "float64" if is_fraction and not get_dtype(value.dtype).is_float else value.dtype
+    return select(value > const(0, value.dtype), value, cast(cast(value, common) * cast(slope, common), value.dtype))
+
+
+@operator("nn.leaky_relu")
+def leaky_relu(x: Tensor, alpha: float = 0.01) -> Tensor:
+    """Return x where it is positive, and alpha * x elsewhere."""
+    return map_elements(lambda value: _leak(value, alpha), x, name="T_leaky_relu")
+
+
+@operator("nn.prelu")
+def prelu(x: Tensor, slope: Tensor, axis: int = 1) -> Tensor:
+    """Return `leaky_relu` with a slope for each position along `axis`."""
+    return _with_parameters(_leak, x, [normalize_axis(axis, x.ndim)], {"slope": slope}, "T_prelu")
+
+
+@operator("nn.gelu")
+def gelu(x: Tensor, approximate: bool = False) -> Tensor:
+    """Return x times the normal distribution function of x, or its approximation by tanh."""
+    require_floats(x)
+    half, cubic, root_half, gain = (const(c, x.dtype) for c in (0.5, 0.044715, 0.5**0.5, (2 / math.pi) ** 0.5))
+
+    def element(value: PrimExpr) -> PrimExpr:
+        odd = tanh(gain * (value + cubic * value * value * value)) if approximate else erf(value * root_half)
+        return half * value * (1 + odd)
+
+    return map_elements(element, x, name="T_gelu")
+
+
+@operator("nn.silu")
+def silu(x: Tensor) -> Tensor:
+    """Return x * sigmoid(x)."""
+    return map_elements(lambda value: value * sigmoid(value), x, name="T_silu")
+
+
+@operator("nn.softplus")
+def softplus(x: Tensor) -> Tensor:
+    """Return log(1 + exp(x)), in a form that does not overflow."""
+    return map_elements(lambda value: maximum(value, 0) + log1p(exp(-abs(value))), x, name="T_softplus")
+
+
+@operator("nn.dropout")
+def dropout(data: Tensor, rate: float = 0.5) -> Tensor:
+    """Return `data`: dropout does nothing at inference."""
+    return identity(data)
+
+
+@operator("nn.bias_add")
+def bias_add(data: Tensor, bias: Tensor, axis: int = 1) -> Tensor:
+    """Return `data` plus a vector that runs along `axis`."""
+    return _with_parameters(lambda x, b: x + b, data, [normalize_axis(axis, data.ndim)], {"bias": bias}, "T_bias_add")
+
+
+def _with_peak(x: Tensor, axis: int | Sequence[int]) -> tuple[Tensor, Tensor, list[int]]:
+    """Return x in an accumulator's dtype, its maximum along `axis`, and those axes."""
+    require_floats(x)
+    axes = [] if x.ndim == 0 and axis in (0, -1) else sorted(normalize_axes(axis, x.ndim))
+    wide = converted(x, accumulator_dtype(x.dtype))
+    return wide, reduce_with(reducers.max, wide, axes, keepdims=True), axes
+
+
+@operator("nn.softmax")
+def softmax(x: Tensor, axis: int | Sequence[int] = -1) -> Tensor:
+    """Return exp(x), scaled to sum to 1 along `axis`."""
+    wide, peak, axes = _with_peak(x, axis)
+    # The shift cancels in the quotient and keeps exp from overflowing.
+    weights = map_elements(lambda value, shift: exp(value - shift), wide, peak, name="T_softmax_exp")
+    total = reduce_with(reducers.sum, weights, axes, keepdims=True)
+    return map_elements(lambda weight, whole: cast(weight / whole, x.dtype), weights, total, name="T_softmax_norm")
+
+
+def log_sum_above(x: Tensor, peak: Tensor, axes: Sequence[int]) -> Tensor:
+    """Return log(sum(exp(x - peak))) along `axes`. The peak's own term, 1, is kept apart lest it absorb tiny ones."""
+
+    def total(term: Callable[[PrimExpr], PrimExpr], name: str) -> Tensor:
+        terms = map_elements(lambda value, shift: term(value - shift), x, peak, name=name)
+        return reduce_with(reducers.sum, terms, axes, keepdims=True)
+
+    rest = total(lambda gap: select(gap == 0, const(0, x.dtype), exp(gap)), "T_softmax_exp")
+    peaks = total(lambda gap: cast(gap == 0, x.dtype), "T_is_peak")
+    return map_elements(lambda small, ones: log1p(small + (ones - 1)), rest, peaks, name="T_log_sum")
+
+
+@operator("nn.log_softmax")
+def log_softmax(x: Tensor, axis: int | Sequence[int] = -1) -> Tensor:
+    """Return the logarithm of `softmax`, accurately also where that is tiny or nearly 1."""
+    wide, peak, axes = _with_peak(x, axis)
+    offset = log_sum_above(wide, peak, axes)
+    return map_elements(lambda value, a, b: cast(value - a - b, x.dtype), wide, peak, offset, name="T_log_softmax")
+
+
+def _reciprocal_deviation(variance: Tensor, epsilon: float) -> Tensor:
+    return map_elements(lambda value: 1 / sqrt(value + cast(epsilon, value.dtype)), variance, name="T_rstd")
+
+
+def standardize(data: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
+    """Return `data` with mean 0 and variance 1 along `axes`, in an accumulator's dtype."""
+    require_floats(data)
+    mean = wide_mean(data, sorted(axes), keepdims=True)
+    factor = _reciprocal_deviation(wide_variance(data, mean, sorted(axes), keepdims=True), epsilon)
+    return map_elements(lambda x, m, f: (cast(x, m.dtype) - m) * f, data, mean, factor, name="T_standardize")
+
+
+def _affine(x: Tensor, axes: Sequence[int], gamma: Tensor | None, beta: Tensor | None, dtype: str) -> Tensor:
+    """Return x * gamma + beta in `dtype`, for parameters that span `axes`."""
+    if gamma is not None:
+        x = _with_parameters(lambda value, g: value * g, x, axes, {"gamma": gamma}, "T_scale")
+    if beta is not None:
+        x = _with_parameters(lambda value, b: value + b, x, axes, {"beta": beta}, "T_shift")
+    return converted(x, dtype)
+
+
+@operator("nn.layer_norm")
+def layer_norm(
+    data: Tensor,
+    gamma: Tensor | None,
+    beta: Tensor | None,
+    axis: int | Sequence[int] = -1,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+) -> Tensor:
+    """Return `data` standardised along `axis`, times `gamma`, plus `beta`. Both have the shape of those axes."""
+    axes = sorted(normalize_axes(axis, data.ndim))
+    return _affine(
+        standardize(data, axes, epsilon), axes, gamma if scale else None, beta if center else None, data.dtype
+    )
+
+
+@operator("nn.group_norm")
+def group_norm(
+    data: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    num_groups: int,
+    axis: int = 1,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+) -> Tensor:
+    """Return `data` standardised over each group of channels of each item, with `gamma` and `beta` per channel."""
+    along, groups = normalize_axis(axis, data.ndim), as_int(num_groups, "num_groups")
+    channels = data.shape[along]
+    require((channels % groups == 0) & (groups > 0), "{0} channels do not divide into {1} groups", channels, groups)
+    grouped = reshape_exactly(
+        data, [*data.shape[:along], groups, simplify(channels // groups), *data.shape[along + 1 :]]
+    )
+    axes = [position for position in range(1, grouped.ndim) if position != along]
+    result = reshape_exactly(standardize(grouped, axes, epsilon), data.shape)
+    return _affine(result, [along], gamma if scale else None, beta if center else None, data.dtype)
+
+
+@operator("nn.instance_norm")
+def instance_norm(
+    data: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    axis: int = 1,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+) -> Tensor:
+    """Return `data` standardised over each channel of each item, with `gamma` and `beta` per channel."""
+    along = normalize_axis(axis, data.ndim)
+    result = standardize(data, [position for position in range(1, data.ndim) if position != along], epsilon)
+    return _affine(result, [along], gamma if scale else None, beta if center else None, data.dtype)
+
+
+@operator("nn.batch_norm")
+def batch_norm(
+    data: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    moving_mean: Tensor,
+    moving_var: Tensor,
+    axis: int = 1,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+) -> list[Tensor]:
+    """Return `data` standardised by the given statistics of each channel, and those statistics unchanged."""
+    require_floats(data)
+    axes = [normalize_axis(axis, data.ndim)]
+    statistics = {"moving_mean": moving_mean, "moving_var": _reciprocal_deviation(moving_var, epsilon)}
+    result = _with_parameters(lambda x, mean, factor: (x - mean) * factor, data, axes, statistics, "T_standardize")
+    result = _affine(result, axes, gamma if scale else None, beta if center else None, data.dtype)
+    return [result, identity(moving_mean), identity(moving_var)]

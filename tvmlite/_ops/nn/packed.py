@@ -1,0 +1,47 @@
+"""Layers whose weight is stored in panels: a few output channels at a time, in the order that a tile reads them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from tvmlite._ops.base.registry import get_operator, operator
+from tvmlite._ops.base.shapes import Index, read, stage
+from tvmlite._te.tensor import Tensor
+
+LAYERS = ("nn.dense", "nn.matmul", "matmul", "nn.conv1d", "nn.conv2d", "nn.conv3d")
+
+
+def pack(weight: numpy.ndarray, order: Sequence[int], width: int) -> numpy.ndarray:
+    """Cut the axis `order[0]` into panels of `width`, with the other axes in `order` between. Zeros fill the last."""
+    moved = weight.transpose(order)
+    panels = numpy.zeros((-(-len(moved) // width), *moved.shape[1:], width), weight.dtype)
+    for panel, start in zip(panels, range(0, len(moved), width)):
+        channels = moved[start : start + width]
+        panel[..., : len(channels)] = numpy.moveaxis(channels, 0, -1)
+    return panels
+
+
+def _unpacked(panels: Tensor, order: Sequence[int], channels: int) -> Tensor:
+    """Return the weight that `pack` was given. The scheduler inlines it, and so reads the panels themselves."""
+    *sizes, width = channels, *panels.shape[1:]
+
+    def element(index: Index) -> Any:
+        channel, *others = (index[axis] for axis in order)
+        return read(panels, [channel // width, *others, channel % width])
+
+    return stage([sizes[list(order).index(axis)] for axis in range(len(order))], element, "weight")
+
+
+def _register(name: str) -> None:
+    @operator(f"{name}_packed")
+    def packed_layer(
+        data: Tensor, panels: Tensor, bias: Tensor | None = None, order: Any = (), channels: int = 0, options: Any = ()
+    ) -> Tensor:
+        """Apply the layer to a weight from `pack`. `options` are the layer's attributes, as pairs."""
+        operands = [data, _unpacked(panels, order, channels), *([] if bias is None else [bias])]
+        return get_operator(name).define(*operands, **dict(options))
+
+
+for _name in LAYERS:
+    _register(_name)

@@ -1,0 +1,1 @@
+"""Operators that make, map, move, index, reduce and multiply tensors."""

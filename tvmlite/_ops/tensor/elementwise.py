@@ -1,0 +1,207 @@
+"""Operators that work element by element, with broadcasting."""
+
+from collections.abc import Callable
+from operator import add as _add
+from operator import and_, eq, ge, gt, invert, le, lshift, lt, ne, or_, rshift, sub, xor
+from operator import mul as _mul
+from typing import Any
+
+from tvmlite._core import intrinsics, operators
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.expr import FloatImm, PrimExpr
+from tvmlite._core.intrinsics import select
+from tvmlite._core.operators import as_data, as_expr, const, promote
+from tvmlite._ops.base.broadcast import map_elements
+from tvmlite._ops.base.registry import Operand, operator
+from tvmlite._ops.base.shapes import fits
+from tvmlite._ops.tensor.create import filler
+from tvmlite._te.tensor import Tensor
+
+
+def _register(name: str, function: Any, doc: str) -> Callable[..., Any]:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return operator(name)(function)
+
+
+def _unary(name: str, scalar: Callable[[Any], Any] | None = None, result: str = "") -> Callable[..., Any]:
+    element = scalar or getattr(intrinsics, name)
+
+    def apply(x: Operand) -> Tensor:
+        return map_elements(lambda value: element(as_expr(value)), x, name=f"T_{name}")
+
+    return _register(name, apply, f"Return {result or f'{name}(x)'} for each element.")
+
+
+def _binary(name: str, scalar: Callable[[Any, Any], Any], result: str) -> Callable[..., Any]:
+    def apply(lhs: Operand, rhs: Operand) -> Tensor:
+        return map_elements(lambda a, b: scalar(*promote(a, b)), lhs, rhs, name=f"T_{name}")
+
+    return _register(name, apply, f"Return {result} for each pair of elements, with broadcasting.")
+
+
+def truth(value: Any) -> PrimExpr:
+    """Return whether a value of any dtype is other than zero."""
+    expr = as_expr(value)
+    return expr if expr._type.is_bool else expr != const(0, expr.dtype)
+
+
+def _negative(x: PrimExpr) -> PrimExpr:
+    if x._type.is_bool:
+        raise TVMTypeError("a bool has no negative; use logical_not")
+    return -x
+
+
+def _sign(x: PrimExpr) -> PrimExpr:
+    zero = const(0, x.dtype)
+    return select(x > zero, const(1, x.dtype), select(x < zero, operators.cast(-1, x.dtype), x))
+
+
+def _trunc_mod(a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    return intrinsics.fmod(a, b) if a._type.is_float else operators.truncmod(a, b)
+
+
+def _float_divmod(a: PrimExpr, b: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
+    """Return the floored quotient and the remainder. Both come from fmod, which is exact, and so they agree."""
+    zero, remainder = const(0, a.dtype), intrinsics.fmod(a, b)
+    wraps = (remainder != zero) & ((remainder < zero) != (b < zero))
+    quotient = intrinsics.nearbyint((a - remainder) / b) - wraps.astype(a.dtype)
+    return select(b == zero, a / b, quotient), intrinsics.copysign(select(wraps, remainder + b, remainder), b)
+
+
+def _floor_divide(a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    return _float_divmod(a, b)[0] if a._type.is_float else a // b
+
+
+def _floor_mod(a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    return _float_divmod(a, b)[1] if a._type.is_float else a % b
+
+
+def _power(base: PrimExpr, exponent: PrimExpr) -> PrimExpr:
+    if base._type.is_float:
+        is_square = isinstance(exponent, FloatImm) and exponent.value == 2
+        return base * base if is_square else intrinsics.power(base, exponent)
+    base, exponent = as_data(base), as_data(exponent)
+    dtype = base._type
+    one = const(1, dtype)
+    result, square = one, base
+    for bit in range(dtype.bits - dtype.is_signed):
+        result, square = select(truth(exponent & const(1 << bit, dtype)), result * square, result), square * square
+    # A negative exponent gives a fraction, which is cut to 0, unless the base is 1 or -1.
+    return (
+        select((exponent < 0) & (intrinsics.abs(base) != one), const(0, dtype), result) if dtype.is_signed else result
+    )
+
+
+identity = _unary("copy", lambda x: x, "x")
+negative = _unary("negative", _negative, "-x")
+sign = _unary("sign", _sign, "-1, 0, 1 or NaN")
+logical_not = _unary("logical_not", lambda x: ~truth(x), "whether x is zero")
+bitwise_not = _unary("bitwise_not", invert, "~x")
+abs, sqrt, rsqrt, erf, sigmoid = map(_unary, ("abs", "sqrt", "rsqrt", "erf", "sigmoid"))
+exp, exp2, expm1, log, log2, log10, log1p = map(_unary, ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p"))
+sin, cos, tan, asin, acos, atan = map(_unary, ("sin", "cos", "tan", "asin", "acos", "atan"))
+sinh, cosh, tanh, asinh, acosh, atanh = map(_unary, ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"))
+floor, ceil, trunc, round, nearbyint = map(_unary, ("floor", "ceil", "trunc", "round", "nearbyint"))
+isnan, isinf, isfinite, popcount = map(_unary, ("isnan", "isinf", "isfinite", "popcount"))
+
+add = _binary("add", _add, "lhs + rhs")
+subtract = _binary("subtract", sub, "lhs - rhs")
+multiply = _binary("multiply", _mul, "lhs * rhs")
+divide = _binary("divide", operators.truncdiv, "lhs / rhs, which rounds integers towards zero,")
+floor_divide = _binary("floor_divide", _floor_divide, "lhs / rhs rounded down")
+trunc_divide = _binary("trunc_divide", lambda a, b: intrinsics.trunc(operators.truncdiv(a, b)), "trunc(lhs / rhs)")
+mod = _binary("mod", _trunc_mod, "the remainder that has the sign of lhs")
+trunc_mod = _binary("trunc_mod", _trunc_mod, "the remainder that has the sign of lhs")
+floor_mod = _binary("floor_mod", _floor_mod, "the remainder that has the sign of rhs")
+power = _binary("power", _power, "lhs to the power rhs")
+atan2 = _binary("atan2", intrinsics.atan2, "the angle of the point (rhs, lhs)")
+maximum = _binary("maximum", operators.maximum, "the greater value, or NaN if either is,")
+minimum = _binary("minimum", operators.minimum, "the lesser value, or NaN if either is,")
+left_shift = _binary("left_shift", lshift, "lhs << rhs")
+right_shift = _binary("right_shift", rshift, "lhs >> rhs")
+equal = _binary("equal", eq, "lhs == rhs")
+not_equal = _binary("not_equal", ne, "lhs != rhs")
+less = _binary("less", lt, "lhs < rhs")
+less_equal = _binary("less_equal", le, "lhs <= rhs")
+greater = _binary("greater", gt, "lhs > rhs")
+greater_equal = _binary("greater_equal", ge, "lhs >= rhs")
+bitwise_and = _binary("bitwise_and", and_, "lhs & rhs")
+bitwise_or = _binary("bitwise_or", or_, "lhs | rhs")
+bitwise_xor = _binary("bitwise_xor", xor, "lhs ^ rhs")
+logical_and = _binary("logical_and", lambda a, b: truth(a) & truth(b), "whether both are true")
+logical_or = _binary("logical_or", lambda a, b: truth(a) | truth(b), "whether either is true")
+logical_xor = _binary("logical_xor", lambda a, b: truth(a) ^ truth(b), "whether exactly one is true")
+
+
+_PYTHON_OPERATORS = {
+    "add": add,
+    "sub": subtract,
+    "mul": multiply,
+    "truediv": divide,
+    "floordiv": floor_divide,
+    "mod": floor_mod,
+}
+
+
+def tensor_operator(name: str, lhs: Operand, rhs: Operand) -> Tensor:
+    """Apply Python's binary operator `name` to whole tensors."""
+    return _PYTHON_OPERATORS[name](lhs, rhs)
+
+
+@operator("cast")
+def cast(x: Operand, dtype: str) -> Tensor:
+    """Return x converted to `dtype`. Integers wrap; a float saturates on its way to an integer, and NaN gives 0."""
+    return map_elements(lambda value: operators.cast(value, dtype), x, name="T_cast")
+
+
+def converted(x: Tensor, dtype: str) -> Tensor:
+    """Return x in `dtype`, with no new stage if it has it."""
+    return x if x.dtype == get_dtype(dtype).name else cast(x, dtype)
+
+
+@operator("cast_like")
+def cast_like(data: Tensor, dtype_like: Tensor) -> Tensor:
+    """Return `data` converted to the dtype of `dtype_like`."""
+    return cast(data, dtype_like.dtype)
+
+
+@operator("reinterpret")
+def reinterpret(x: Operand, dtype: str) -> Tensor:
+    """Return the bits of each element as a value of `dtype`, which must be as wide."""
+    return map_elements(lambda value: intrinsics.reinterpret(dtype, value), x, name="T_reinterpret")
+
+
+@operator("clip")
+def clip(x: Tensor, a_min: Any, a_max: Any) -> Tensor:
+    """Return x limited to the range from `a_min` to `a_max`. Either may be None."""
+    low, high = _clip_limit(a_min, x.dtype, is_upper=False), _clip_limit(a_max, x.dtype, is_upper=True)
+
+    def element(value: PrimExpr) -> PrimExpr:
+        value = value if low is None else operators.maximum(value, low)
+        return value if high is None else operators.minimum(value, high)
+
+    return map_elements(element, x, name="T_clip")
+
+
+def _clip_limit(bound: Any, dtype: str, is_upper: bool) -> PrimExpr | None:
+    """Return a limit in `dtype`. It may lie beyond an integer type only on the side where it changes nothing."""
+    if bound is None:
+        return None
+    kind = get_dtype(dtype)
+    if not kind.is_integer:
+        return operators.cast(bound, dtype)
+    name, end = ("a_max", kind.max_value) if is_upper else ("a_min", kind.min_value)
+    if isinstance(bound, int | float):
+        return filler(min(bound, end) if is_upper else max(bound, end), dtype, name)
+    number = as_expr(bound)
+    is_idle = ~fits(number, dtype) & (number > 0 if is_upper else number < 0)
+    limit = filler(select(is_idle, const(0, number._type), number), dtype, name)
+    return select(is_idle, const(end, dtype), limit)
+
+
+@operator("where")
+def where(condition: Operand, x: Operand, y: Operand) -> Tensor:
+    """Return x where `condition` is not zero and y elsewhere, with broadcasting."""
+    return map_elements(lambda test, a, b: select(truth(test), a, b), condition, x, y, name="T_where")

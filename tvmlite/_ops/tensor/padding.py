@@ -1,0 +1,103 @@
+"""Operators that put new elements around or between those of a tensor."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tvmlite._core.expr import PrimExpr
+from tvmlite._core.intrinsics import all_of, if_then_else, select
+from tvmlite._core.operators import as_index, is_const, maximum, minimum
+from tvmlite._ops.base.registry import Operand, Size, choose, operator, require
+from tvmlite._ops.base.shapes import Index, as_list, proves, read, simplify, stage
+from tvmlite._ops.tensor.create import filler
+from tvmlite._te.tensor import Tensor
+
+PAD_TAG = "injective,pad"
+
+
+def _mirrored(position: PrimExpr, period: PrimExpr, last: PrimExpr) -> PrimExpr:
+    phase = position % period
+    return select(phase <= last - phase, phase, last - phase)
+
+
+# Where each mode finds the element at a position that may lie outside an axis of n.
+_EXTENSIONS: dict[str, Callable[[PrimExpr, PrimExpr], PrimExpr]] = {
+    "edge": lambda position, n: maximum(minimum(position, n - 1), 0),
+    "reflect": lambda position, n: _mirrored(position, 2 * n - 2, 2 * n - 2),
+    "symmetric": lambda position, n: _mirrored(position, 2 * n, 2 * n - 1),
+    "wrap": lambda position, n: position % n,
+}
+
+
+def pad_to(
+    data: Tensor,
+    before: Sequence[Any],
+    shape: Sequence[PrimExpr],
+    value: Any,
+    mode: str = "constant",
+    name: str = "T_pad",
+    spacing: Sequence[Size] | None = None,
+) -> Tensor:
+    """Return a tensor of `shape` that holds `data` from the index `before` on, `spacing` apart, amid padding."""
+    choose("pad_mode", mode, ("constant", *_EXTENSIONS))
+    offsets, steps = [as_index(width) for width in before], spacing or [1] * data.ndim
+    grows_before = [not proves(offset <= 0) for offset in offsets]
+    grows_after = [not proves(m - offset <= n * step) for m, offset, n, step in zip(shape, offsets, data.shape, steps)]
+
+    def filled(index: Index) -> PrimExpr:
+        places, inside = [i - offset for i, offset in zip(index, offsets)], [as_index(0) == 0]
+        for axis, place in enumerate(places):
+            inside += [place >= 0] if grows_before[axis] else []
+            inside += [place < data.shape[axis] * steps[axis]] if grows_after[axis] else []
+            inside.append(place % steps[axis] == 0)
+        element = read(data, [place // step for place, step in zip(places, steps)])
+        return if_then_else(all_of(*inside), element, filler(value, data.dtype, "pad_value"))
+
+    def extended(index: Index) -> PrimExpr:
+        places = [i - offset for i, offset in zip(index, offsets)]
+        aligned = zip(places, data.shape, grows_before, grows_after)
+        return read(data, [_EXTENSIONS[mode](place, n) if any(grows) else place for place, n, *grows in aligned])
+
+    if mode != "constant":
+        for axis, (n, m) in enumerate(zip(data.shape, shape)):
+            require((n > 0) | (m == 0), "axis {0} is empty, so only a constant can pad it", axis)
+    return stage(shape, filled if mode == "constant" else extended, name, PAD_TAG)
+
+
+def padded_shape(data: Tensor, before: Sequence[Size], after: Sequence[Size]) -> list[PrimExpr]:
+    require(len(before) == len(after) == data.ndim, "there must be padding for each of the {0} axes", data.ndim)
+    shape = [simplify(n + as_index(a) + as_index(b)) for n, a, b in zip(data.shape, before, after)]
+    for axis, extent in enumerate(shape):
+        require(extent >= 0, "the padding of axis {0} leaves a negative size", axis)
+    return shape
+
+
+def padded_if_needed(data: Tensor, before: Sequence[Size], after: Sequence[Size], value: Any, name: str) -> Tensor:
+    """Return `data` padded with `value`, with no new stage if every width is 0."""
+    if all(is_const(as_index(width), 0) for width in (*before, *after)):
+        return data
+    return pad_to(data, before, padded_shape(data, before, after), value, name=name)
+
+
+@operator("nn.pad")
+def pad(
+    data: Tensor, pad_width: Sequence[Sequence[Size]], pad_value: Operand = 0, pad_mode: str = "constant"
+) -> Tensor:
+    """Return `data` with (before, after) elements added on each axis; a negative width removes some.
+
+    The modes are NumPy's "constant", "edge", "reflect", "symmetric" and "wrap".
+    """
+    pairs = [as_list(pair) for pair in as_list(pad_width)]
+    require(all(len(pair) == 2 for pair in pairs), "pad_width must hold (before, after) pairs, got {0}", pairs)
+    before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    return pad_to(data, before, padded_shape(data, before, after), pad_value, pad_mode)
+
+
+@operator("nn.dilate")
+def dilate(data: Tensor, strides: Sequence[Size], dilation_value: float = 0.0, name: str = "DilatedInput") -> Tensor:
+    """Return `data` with its elements set `strides` apart, and `dilation_value` between them."""
+    steps = [as_index(step) for step in as_list(strides)]
+    require(len(steps) == data.ndim, "there must be a stride for each of the {0} axes", data.ndim)
+    for step in steps:
+        require(step > 0, "strides must be positive, got {0}", steps)
+    shape = [simplify(maximum((n - 1) * step + 1, 0)) for n, step in zip(data.shape, steps)]
+    return pad_to(data, [0] * data.ndim, shape, dilation_value, name=name, spacing=steps)

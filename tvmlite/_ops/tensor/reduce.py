@@ -1,0 +1,198 @@
+"""Operators that combine the elements along some axes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tvmlite._core.dtype import get_dtype
+from tvmlite._core.expr import PrimExpr
+from tvmlite._core.intrinsics import isnan, max_value, select
+from tvmlite._core.operators import cast, const, truncdiv
+from tvmlite._ops.base.broadcast import map_elements
+from tvmlite._ops.base.registry import operator, require
+from tvmlite._ops.base.shapes import (
+    Index,
+    accumulator_dtype,
+    as_list,
+    flatten_index,
+    normalize_axes,
+    position_dtype,
+    product,
+    read,
+    reduce_axes,
+    require_holds,
+    stage,
+)
+from tvmlite._ops.base.tags import COMM_REDUCE, COMM_REDUCE_IDX
+from tvmlite._ops.tensor.elementwise import converted
+from tvmlite._te import reducers
+from tvmlite._te.reducers import greatest, least
+from tvmlite._te.tensor import Tensor
+
+Axes = int | Sequence[int] | None
+# Gets an index into the input, whose reduced coordinates are reduction axes, and those axes.
+Combine = Callable[[Index, list[Any]], Any]
+
+multiply_all = reducers.comm_reducer(lambda a, b: a * b, lambda dtype: const(1, dtype), name="prod")
+_all_true = reducers.comm_reducer(lambda a, b: a & b, lambda dtype: const(True), name="all")
+_any_true = reducers.comm_reducer(lambda a, b: a | b, lambda dtype: const(False), name="any")
+
+
+def reduced_axes(data: Tensor, axis: Axes, exclude: bool = False) -> list[int]:
+    """Return the axes that a reduction's attributes name, in increasing order."""
+    # As in NumPy, a tensor of rank 0 can be reduced along its first or last axis.
+    if axis is None or not as_list(axis) or (data.ndim == 0 and axis in (0, -1)):
+        return list(range(data.ndim))
+    named = normalize_axes(axis, data.ndim)
+    return [position for position in range(data.ndim) if (position in named) != bool(exclude)]
+
+
+def reduction(
+    shape: Sequence[PrimExpr], axes: Sequence[int], keepdims: bool, combine: Combine, name: str, tag: str = COMM_REDUCE
+) -> Any:
+    """Return the stage that reduces `axes` of a tensor of `shape`."""
+    kept = [position for position in range(len(shape)) if keepdims or position not in axes]
+    # With nothing to reduce, one step still applies the reducer, so that the dtype and the rules are the same.
+    loops = reduce_axes([shape[position] for position in axes] or [1])
+
+    def element(index: Index) -> Any:
+        coordinates = dict(zip(kept, index)) | {position: loop.var for position, loop in zip(axes, loops)}
+        return combine([coordinates[position] for position in range(len(shape))], loops)
+
+    return stage([1 if position in axes else shape[position] for position in kept], element, name, tag)
+
+
+def reduce_with(reducer: Any, data: Tensor, axes: Sequence[int], keepdims: bool = False, dtype: str = "") -> Tensor:
+    """Reduce exactly `axes`, in `dtype` if one is given. An empty axis gives the identity of `reducer`."""
+
+    def combine(index: Index, loops: list[Any]) -> PrimExpr:
+        return reducer(cast(read(data, index), dtype or data.dtype), axis=loops)
+
+    return reduction(data.shape, axes, keepdims, combine, f"{data.name}_red")
+
+
+def _accumulate(reducer: Any, data: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+    return converted(reduce_with(reducer, data, axes, keepdims, accumulator_dtype(data.dtype)), data.dtype)
+
+
+def _nonempty_axes(data: Tensor, axis: Axes, exclude: bool) -> list[int]:
+    axes = reduced_axes(data, axis, exclude)
+    for position in axes:
+        require(data.shape[position] > 0, "axis {0} is empty, so there is no element to choose", position)
+    return axes
+
+
+@operator("sum")
+def sum(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
+    """Return the sum along `axis`: one axis, a list, or None for all. `exclude` reduces the other axes."""
+    return _accumulate(reducers.sum, data, reduced_axes(data, axis, exclude), keepdims)
+
+
+@operator("prod")
+def prod(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
+    """Return the product along `axis`."""
+    return _accumulate(multiply_all, data, reduced_axes(data, axis, exclude), keepdims)
+
+
+@operator("max")
+def max(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
+    """Return the greatest element along `axis`, or NaN if there is one."""
+    return reduce_with(reducers.max, data, _nonempty_axes(data, axis, exclude), keepdims)
+
+
+@operator("min")
+def min(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
+    """Return the least element along `axis`, or NaN if there is one."""
+    return reduce_with(reducers.min, data, _nonempty_axes(data, axis, exclude), keepdims)
+
+
+@operator("all")
+def all(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
+    """Return whether every element along `axis` is true."""
+    return reduce_with(_all_true, data, reduced_axes(data, axis, exclude), keepdims, "bool")
+
+
+@operator("any")
+def any(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
+    """Return whether some element along `axis` is true."""
+    return reduce_with(_any_true, data, reduced_axes(data, axis, exclude), keepdims, "bool")
+
+
+def summing_dtype(dtype: str) -> str:
+    """Return a dtype that holds the sum of many values, from which their mean is taken."""
+    kind = get_dtype(dtype)
+    return accumulator_dtype(dtype) if kind.is_float else "uint64" if dtype == "uint64" else "int64"
+
+
+def wide_mean(data: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+    """Return the mean along exactly `axes`, in the dtype in which it was summed."""
+    total = reduce_with(reducers.sum, data, axes, keepdims, summing_dtype(data.dtype))
+    count = cast(product(data.shape[position] for position in axes), total.dtype)
+    return map_elements(lambda value: truncdiv(value, count), total, name="T_mean")
+
+
+def wide_variance(data: Tensor, centre: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+    """Return the mean square of the distance from `centre`, which is a `wide_mean` with its dimensions kept."""
+    # The mean of the squares less the square of the mean would take one pass, and lose digits far from zero.
+    squares = map_elements(lambda x, m: (cast(x, m.dtype) - m) * (cast(x, m.dtype) - m), data, centre, name="T_square")
+    return wide_mean(squares, axes, keepdims)
+
+
+@operator("mean")
+def mean(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
+    """Return the mean along `axis`. That of integers is rounded towards zero."""
+    return converted(wide_mean(data, reduced_axes(data, axis, exclude), keepdims), data.dtype)
+
+
+@operator("variance")
+def variance(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
+    """Return the mean square of the distance from the mean along `axis`."""
+    axes = reduced_axes(data, axis, exclude)
+    return converted(wide_variance(data, wide_mean(data, axes, True), axes, keepdims), data.dtype)
+
+
+def _position_reducer(largest: bool, last: bool) -> Any:
+    """Return a reducer of (position, value) pairs. NaN beats every number, as in NumPy, and position breaks ties."""
+
+    def combine(a: Sequence[PrimExpr], b: Sequence[PrimExpr]) -> tuple[PrimExpr, PrimExpr]:
+        wins_ties = a[0] > b[0] if last else a[0] < b[0]
+        by_value = (a[1] > b[1] if largest else a[1] < b[1]) | ((a[1] == b[1]) & wins_ties)
+        wins = by_value | (isnan(a[1]) & (~isnan(b[1]) | wins_ties))
+        return select(wins, a[0], b[0]), select(wins, a[1], b[1])
+
+    def identity(position: str, value: str) -> tuple[PrimExpr, PrimExpr]:
+        return const(-1, position) if last else max_value(position), least(value) if largest else greatest(value)
+
+    return reducers.comm_reducer(combine, identity, name="argmax" if largest else "argmin")
+
+
+def _position_of_extreme(data: Tensor, axes: Sequence[int], keepdims: bool, reducer: Any, dtype: str) -> Tensor:
+    extents = [data.shape[position] for position in axes]
+    counter = "int32" if dtype == "int32" else position_dtype(product(extents))
+    require_holds(dtype, product(extents) - 1)
+
+    def combine(index: Index, loops: list[Any]) -> Any:
+        flat = flatten_index([index[position] for position in axes], extents)
+        return reducer((cast(flat, counter), read(data, index)), axis=loops)
+
+    positions, _ = reduction(data.shape, axes, keepdims, combine, f"{data.name}_red_temp", COMM_REDUCE_IDX)
+    return map_elements(lambda position: cast(position, dtype), positions, name=f"{data.name}_red")
+
+
+def _arg_operator(name: str, largest: bool) -> Callable[..., Tensor]:
+    def apply(
+        data: Tensor,
+        axis: Axes = None,
+        keepdims: bool = False,
+        select_last_index: bool = False,
+        exclude: bool = False,
+        dtype: str = "int32",
+    ) -> Tensor:
+        reducer = _position_reducer(largest, select_last_index)
+        return _position_of_extreme(data, _nonempty_axes(data, axis, exclude), keepdims, reducer, dtype)
+
+    apply.__name__ = apply.__qualname__ = name
+    apply.__doc__ = f"Return the position of the first NaN or else the first {name[3:]}imum along the flattened axes."
+    return operator(name)(apply)
+
+
+argmax, argmin = _arg_operator("argmax", largest=True), _arg_operator("argmin", largest=False)

@@ -1,0 +1,193 @@
+"""Operators that give the same elements, in the same order, another shape."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from tvmlite._core.expr import IntImm, Mul, PrimExpr
+from tvmlite._core.operators import as_index, is_const
+from tvmlite._ops.base.registry import Size, operator, refuse, require
+from tvmlite._ops.base.shapes import (
+    Index,
+    as_int,
+    as_list,
+    constant,
+    flatten_index,
+    normalize_axes,
+    normalize_axis,
+    product,
+    read,
+    simplify,
+    stage,
+    unflatten_index,
+)
+from tvmlite._te.tensor import Tensor
+
+# The codes that a new shape may hold in place of sizes.
+COPY, INFER, COPY_REST, MERGE, SPLIT = 0, -1, -2, -3, -4
+
+
+@dataclass
+class _Monomial:
+    """A product of sizes: a positive number, and factors that are symbolic or zero."""
+
+    coefficient: int
+    factors: Counter[PrimExpr]
+
+    @classmethod
+    def of(cls, sizes: Iterable[Size]) -> "_Monomial":
+        result, pending = cls(1, Counter()), [as_index(size) for size in sizes]
+        while pending:
+            size = pending.pop()
+            if isinstance(size, Mul):
+                pending += [size.a, size.b]
+            elif isinstance(size, IntImm) and size.value > 0:
+                result.coefficient *= size.value
+            else:
+                result.factors[size] += 1
+        return result
+
+    def without(self, other: "_Monomial") -> PrimExpr:
+        """Return this product less the factors that it shares with `other`."""
+        rest = list((self.factors - other.factors).elements())[::-1]
+        return product([*rest, self.coefficient // math.gcd(self.coefficient, other.coefficient)])
+
+
+def _inferred(old: Sequence[PrimExpr], known: Sequence[PrimExpr]) -> PrimExpr:
+    """Return the size that completes `known` to the elements of `old`. Cancelling first keeps it right for 0."""
+    whole, part = _Monomial.of(old), _Monomial.of(known)
+    numerator, denominator = whole.without(part), part.without(whole)
+    size = simplify(numerator // denominator)
+    require(size * denominator == numerator, "the sizes {0} do not divide the {1} elements", known, product(old))
+    return size
+
+
+def _groups(old: Sequence[PrimExpr], new: Sequence[PrimExpr]) -> list[tuple[slice, slice]]:
+    """Cut both shapes into as many runs of axes as possible, such that the runs hold equally many elements."""
+    before = [_Monomial.of(new[:cut]) for cut in range(len(new) + 1)]
+    after = [_Monomial.of(new[cut:]) for cut in range(len(new) + 1)]
+    cuts = [(0, 0)]
+    for here in range(1, len(old)):
+        head, tail = _Monomial.of(old[:here]), _Monomial.of(old[here:])
+        matches = (cut for cut in range(cuts[-1][1], len(new) + 1) if before[cut] == head or after[cut] == tail)
+        if (there := next(matches, None)) is not None:
+            cuts.append((here, there))
+    return [(slice(a[0], b[0]), slice(a[1], b[1])) for a, b in pairwise([*cuts, (len(old), len(new))])]
+
+
+def _rearranged(a: Tensor, shape: Sequence[PrimExpr], name: str) -> Tensor:
+    """Return `a` in a shape that is known to hold as many elements. Axes that do not mix keep their own indices."""
+    groups = _groups(a.shape, shape)
+
+    def element(index: Index) -> PrimExpr:
+        moving = [0 if is_const(extent, 1) else position for position, extent in zip(index, shape)]
+        runs = (unflatten_index(flatten_index(moving[new], shape[new]), a.shape[old]) for old, new in groups)
+        return read(a, [position for run in runs for position in run])
+
+    return stage(shape, element, name)
+
+
+def reshape_exactly(a: Tensor, sizes: Sequence[Size]) -> Tensor:
+    """Return `a` in the shape `sizes`, none of which is a code."""
+    shape = [as_index(size) for size in sizes]
+    for size in shape:
+        require(size >= 0, "the new shape {0} has a negative size", shape)
+    if _Monomial.of(a.shape) != _Monomial.of(shape):
+        count = product(a.shape)
+        require(count == product(shape), "the new shape {0} does not hold {1} elements", shape, count)
+    return _rearranged(a, shape, "T_reshape")
+
+
+def _split_in_two(extent: PrimExpr, parts: Sequence[Size]) -> list[PrimExpr]:
+    codes = [constant(part) for part in parts]
+    if len(parts) != 2 or codes == [INFER, INFER]:
+        raise refuse("the code -4 must be followed by two sizes, of which one may be -1; got {0}", parts)
+    known = [as_index(part) for part, code in zip(parts, codes) if code != INFER]
+    require(len(known) == 1 or product(known) == extent, "the size {0} does not split into {1}", extent, parts)
+    return [_inferred([extent], known) if code == INFER else as_index(part) for part, code in zip(parts, codes)]
+
+
+def _decode(old: Sequence[PrimExpr], newshape: Sequence[Size], allowzero: bool) -> list[PrimExpr]:
+    """Return `newshape` with each code replaced by the sizes that it stands for."""
+    sizes: list[PrimExpr] = []
+    entries, unread, gaps = list(newshape), list(old), []
+
+    def next_extent() -> PrimExpr:
+        if not unread:
+            raise refuse("the codes of the new shape {0} refer to more than {1} axes", newshape, len(old))
+        return unread.pop(0)
+
+    while entries:
+        entry = entries.pop(0)
+        code = constant(entry)
+        if code == COPY and not allowzero:
+            sizes.append(next_extent())
+        elif code == COPY_REST:
+            sizes, unread = sizes + unread, []
+        elif code == MERGE:
+            sizes.append(simplify(next_extent() * next_extent()))
+        elif code == SPLIT:
+            sizes, entries = sizes + _split_in_two(next_extent(), entries[:2]), entries[2:]
+        else:
+            gaps += [len(sizes)] if code == INFER else []
+            sizes.append(as_index(1 if code == INFER else entry))
+            del unread[:1]
+    require(len(gaps) <= 1, "only one size can be inferred, got the new shape {0}", newshape)
+    for gap in gaps:
+        sizes[gap] = _inferred(old, sizes[:gap] + sizes[gap + 1 :])
+    return sizes
+
+
+@operator("reshape")
+def reshape(a: Tensor, newshape: Sequence[Size], allowzero: bool = False) -> Tensor:
+    """Return the elements of `a` in the shape `newshape`.
+
+    A constant entry may be a code: 0 copies a size (unless `allowzero`), -1 infers one, -2 copies the rest, -3 merges
+    two, and -4 splits one into the next two entries.
+    """
+    return reshape_exactly(a, _decode(a.shape, as_list(newshape), allowzero))
+
+
+@operator("reshape_like")
+def reshape_like(data: Tensor, shape_like: Tensor) -> Tensor:
+    """Return the elements of `data` in the shape of `shape_like`."""
+    return reshape_exactly(data, shape_like.shape)
+
+
+def flattened(a: Tensor) -> Tensor:
+    """Return the elements of `a` as a vector."""
+    return a if a.ndim == 1 else _rearranged(a, [simplify(product(a.shape))], "T_flatten")
+
+
+@operator("nn.batch_flatten")
+def batch_flatten(data: Tensor) -> Tensor:
+    """Return `data` as a matrix that keeps its first axis."""
+    require(data.ndim > 0, "the input needs at least one axis")
+    return _rearranged(data, [data.shape[0], simplify(product(data.shape[1:]))], "T_batch_flatten")
+
+
+@operator("squeeze")
+def squeeze(a: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
+    """Return `a` without the given axes of length 1, or without all those whose length is the constant 1."""
+    units = [position for position, extent in enumerate(a.shape) if is_const(extent, 1)]
+    dropped = units if axis is None else normalize_axes(axis, a.ndim)
+    for position in dropped:
+        require(a.shape[position] == 1, "axis {0} must have length 1, got {1}", position, a.shape[position])
+    kept = [position for position in range(a.ndim) if position not in dropped]
+
+    def element(index: Index) -> PrimExpr:
+        coordinates = dict(zip(kept, index))
+        return read(a, [coordinates.get(position, 0) for position in range(a.ndim)])
+
+    return stage([a.shape[position] for position in kept], element, "T_squeeze")
+
+
+@operator("expand_dims")
+def expand_dims(a: Tensor, axis: int, num_newaxis: int = 1) -> Tensor:
+    """Return `a` with `num_newaxis` axes of length 1 put in at `axis`."""
+    first, count = normalize_axis(axis, a.ndim + 1), as_int(num_newaxis, "num_newaxis")
+    require(count >= 0, "num_newaxis must not be negative, got {0}", count)
+    shape = [*a.shape[:first], *[as_index(1)] * count, *a.shape[first:]]
+    return stage(shape, lambda index: read(a, index[:first] + index[first + count :]), "T_expand_dims")

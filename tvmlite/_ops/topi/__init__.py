@@ -1,0 +1,1 @@
+"""The faces that TVM's `topi` puts on the operators."""

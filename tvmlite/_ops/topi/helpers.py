@@ -1,0 +1,83 @@
+"""What hand-written schedules use from `topi.utils`, and the schedules that `topi.generic` offers by name."""
+
+from collections.abc import Callable, Iterable
+from numbers import Integral
+from typing import Any
+
+from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.errors import TVMAttributeError, TVMValueError
+from tvmlite._core.expr import IntImm, PrimExpr
+from tvmlite._ops.base.tags import is_injective
+from tvmlite._schedule.auto import auto_schedule
+from tvmlite._te.operations import ComputeOp
+from tvmlite._te.schedule import Schedule
+from tvmlite._te.tensor import Operation, producers_first
+
+
+def simplify(expr: Any) -> Any:
+    """Return an expression simplified, and anything else as it is."""
+    return Analyzer().simplify(expr) if isinstance(expr, PrimExpr) else expr
+
+
+def _int_or_symbol(expr: Any) -> Any:
+    value = simplify(expr)
+    return int(value) if isinstance(value, IntImm | Integral) else value
+
+
+def get_const_int(expr: Any) -> int:
+    """Return the value of an integer expression that is constant."""
+    value = _int_or_symbol(expr)
+    if not isinstance(value, int):
+        raise TVMValueError(f"expected a constant integer, got {expr!r}")
+    return value
+
+
+def get_const_tuple(in_tuple: Iterable[Any]) -> tuple[Any, ...]:
+    """Return a shape as a tuple of ints, in which symbolic sizes stay expressions."""
+    return tuple(map(_int_or_symbol, in_tuple))
+
+
+def equal_const_int(expr: Any, value: int) -> bool:
+    """Return whether `expr` is the constant `value`."""
+    found = _int_or_symbol(expr)
+    return isinstance(found, int) and found == value
+
+
+def traverse_inline(s: Schedule, final_op: Operation, callback: Callable[[Operation], Any]) -> None:
+    """Inline the injective stages that lead to `final_op`, and call back on each and on the stages that they read."""
+
+    def sources(op: Operation) -> list[Operation]:
+        computed: list[Operation] = [tensor.op for tensor in op.input_tensors if isinstance(tensor.op, ComputeOp)]
+        return computed if is_injective(op.tag) else []
+
+    ops = producers_first([final_op], sources)
+    for op in ops:
+        if is_injective(op.tag) and op not in s.outputs:
+            s[op].compute_inline()
+    for op in ops:
+        callback(op)
+
+
+SCHEDULE_NAMES = tuple(
+    f"schedule_{name}"
+    for name in (
+        *("injective", "elemwise", "broadcast", "reduce", "extern", "concatenate", "einsum"),
+        *("matmul", "dense", "batch_matmul", "binarize_pack", "binary_dense"),
+        *("conv1d_ncw", "conv1d_nwc", "conv2d_nchw", "conv2d_nhwc", "conv2d_transpose_nchw"),
+        *("group_conv2d_nchw", "group_conv2d_nhwc", "depthwise_conv2d_nchw", "depthwise_conv2d_nhwc"),
+        *("pool", "adaptive_pool", "softmax", "batch_norm"),
+        *("sort", "argsort", "topk", "searchsorted", "unique", "scatter"),
+    )
+)
+
+
+def schedule(outs: Any, layout: str | None = None) -> Schedule:
+    """Return `te.auto_schedule(outs)` for a tensor or a list. It goes by structure, and so needs no `layout`."""
+    return auto_schedule(outs)
+
+
+def schedule_named(name: str) -> Callable[..., Schedule]:
+    """Return the one scheduler for any name that begins with "schedule_". It serves as a module's `__getattr__`."""
+    if not name.startswith("schedule_"):
+        raise TVMAttributeError(f"topi has no schedule {name!r}: their names begin with 'schedule_'")
+    return schedule
