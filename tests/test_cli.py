@@ -7,7 +7,7 @@ import pytest
 from support.onnx_models import floats, parse
 
 import tvmlite
-from tvmlite._cli import main
+from tvmlite._commands.grammar import main
 
 X, Z = floats(2, 3), floats(3)
 MODEL = parse("(float[n, 3] x, float[3] z) => (float[] total, float[] file) { total = Add (x, z)  file = Neg (x) }")

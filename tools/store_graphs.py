@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from tvmlite import relay
-from tvmlite._deploy import compile as compiler
-from tvmlite._deploy.model import Model
+from tvmlite._deploy.vm import compile as compiler
+from tvmlite._deploy.vm.model import Model
 
 LARGEST_SAMPLE = 200_000
 sources = weakref.WeakKeyDictionary()

@@ -2,7 +2,7 @@
 
 import sys
 
-from tvmlite._cli import main
+from tvmlite._commands.grammar import main
 
 if __name__ == "__main__":
     sys.exit(main())

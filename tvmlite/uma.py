@@ -1,5 +1,5 @@
 """Offload parts of an exported model to an accelerator that has a C driver."""
 
-from tvmlite._deploy.offload import Accelerator, Match
+from tvmlite._deploy.firmware.offload import Accelerator, Match
 
 __all__ = ["Accelerator", "Match"]

@@ -9,7 +9,7 @@ from support.tflite_models import Model, assert_same, compiled, random_array
 
 import tvmlite
 from tvmlite import TVMError, relay
-from tvmlite._frontends.tflite import read_tflite
+from tvmlite._frontends.tflite.entry import read_tflite
 from tvmlite._graph.ir import build
 
 EVERY_INT8 = np.arange(-128, 128, dtype="int8")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tvmlite._deploy.compile import compile_module
+from tvmlite._deploy.vm.compile import compile_module
 from tvmlite._frontends.stablehlo.entry import import_stablehlo
 from tvmlite._graph.ir.nodes import is_operator_call
 from tvmlite._graph.ir.traverse import graph_nodes

@@ -6,7 +6,7 @@ import tflite
 
 import tvmlite
 from support.peers import require
-from tvmlite._frontends.tflite import read_tflite
+from tvmlite._frontends.tflite.entry import read_tflite
 
 _OPTIONS = {
     "ADD": "AddOptions",

@@ -1,1 +1,1 @@
-"""What the commands of the command line do."""
+"""The command line: its grammar, and what each command does."""

@@ -13,12 +13,12 @@ from tvmlite._commands.arrays import gather_inputs, made_up_inputs, read_arrays,
 from tvmlite._commands.progress import progress
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.thread_pool import num_threads, set_num_threads
-from tvmlite._deploy.compile import compile_module
-from tvmlite._deploy.interface import TensorInfo
-from tvmlite._deploy.model import Model
-from tvmlite._deploy.saved_model import load
+from tvmlite._deploy.vm.compile import compile_module
+from tvmlite._deploy.vm.interface import TensorInfo
+from tvmlite._deploy.vm.model import Model
+from tvmlite._deploy.vm.saved_model import load
 from tvmlite._frontends import entry
-from tvmlite._frontends.imported import AmbiguousEntry, Summary, UnsupportedOperators, abridged, shape_text
+from tvmlite._frontends.common.imported import AmbiguousEntry, Summary, UnsupportedOperators, abridged, shape_text
 from tvmlite._frontends.source import import_source
 from tvmlite._frontends.summary import summarize
 from tvmlite._runtime.files import MAGIC

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._deploy.interface import TensorInfo
-from tvmlite._frontends.imported import DeclaredShape, Shapes, apply_shapes
+from tvmlite._deploy.vm.interface import TensorInfo
+from tvmlite._frontends.common.imported import DeclaredShape, Shapes, apply_shapes
 from tvmlite._runtime.files import write_atomically
 
 

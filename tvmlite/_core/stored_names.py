@@ -84,14 +84,16 @@ CLASSES = {
     "relay.Op": _class("_graph.ir.nodes.Op", "_unlisted"),
     "relay.UserOp": _class("_graph.relay.user_operators.UserOp"),
     "relay.TupleWrapper": _class("_graph.ir.nodes.TupleWrapper", "tuple_value size"),
-    "relay.TensorInfo": _class("_deploy.interface.TensorInfo", "name shape dtype"),
-    "relay.KernelTime": _class("_deploy.model.KernelTime"),
-    "relay.Profile": _class("_deploy.model.Profile", "kernels seconds"),
-    "relay.ADT": _class("_deploy.virtual_machine.ADT", "tag _fields"),
-    "relay.Accelerator": _class("_deploy.offload.Accelerator", "name source _rules"),
-    "relay.Offload": _class("_deploy.offload.Offload"),
-    "relay.ExportReport": _class("_deploy.aot.ExportReport", "files workspace_bytes constant_bytes offloaded"),
-    **_classes("relay", "_frontends.imported", "UnsupportedOperators AmbiguousEntry"),
+    "relay.TensorInfo": _class("_deploy.vm.interface.TensorInfo", "name shape dtype"),
+    "relay.KernelTime": _class("_deploy.vm.model.KernelTime"),
+    "relay.Profile": _class("_deploy.vm.model.Profile", "kernels seconds"),
+    "relay.ADT": _class("_deploy.executors.virtual_machine.ADT", "tag _fields"),
+    "relay.Accelerator": _class("_deploy.firmware.offload.Accelerator", "name source _rules"),
+    "relay.Offload": _class("_deploy.firmware.offload.Offload"),
+    "relay.ExportReport": _class(
+        "_deploy.firmware.export.ExportReport", "files workspace_bytes constant_bytes offloaded"
+    ),
+    **_classes("relay", "_frontends.common.imported", "UnsupportedOperators AmbiguousEntry"),
 }
 
 # Format 1 left these classes to pickle, which named each by the module where it was then.

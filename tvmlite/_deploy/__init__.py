@@ -1,1 +1,1 @@
-"""Memory planning, the VM, saved models, ahead-of-time C and accelerator offload."""
+"""Run a graph, or export it: the memory planner, the virtual machine, firmware, and TVM's executors."""

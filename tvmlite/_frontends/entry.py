@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import IRModule
-from tvmlite._deploy.compile import compile_module
-from tvmlite._deploy.model import Model
-from tvmlite._frontends.imported import Shapes
+from tvmlite._deploy.vm.compile import compile_module
+from tvmlite._deploy.vm.model import Model
+from tvmlite._frontends.common.imported import Shapes
 from tvmlite._frontends.source import import_source, require_onnx
 from tvmlite._runtime.ndarray import NDArray
 
 if TYPE_CHECKING:
-    from tvmlite._deploy.aot import ExportReport
-    from tvmlite._deploy.offload import Accelerator
+    from tvmlite._deploy.firmware.export import ExportReport
+    from tvmlite._deploy.firmware.offload import Accelerator
 
 
 @insulated
@@ -53,7 +53,7 @@ def export(
     `source`, `params`, `shapes` and `entry` are as in `tvmlite.compile`. `accelerators` take over the operators that
     they match. With `sample_inputs` a main.c is written too, which checks the model's results on them.
     """
-    from tvmlite._deploy.aot import export_module
+    from tvmlite._deploy.firmware.export import export_module
 
     imported = import_source(source, params, shapes=shapes, entry=entry)
     return export_module(

@@ -6,7 +6,7 @@ from typing import Any
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.expr import SizeVar
 from tvmlite._core.ir_module import GlobalVar, IRModule
-from tvmlite._frontends.imported import DeclaredShape, Shapes, apply_shapes, tensor_type
+from tvmlite._frontends.common.imported import DeclaredShape, Shapes, apply_shapes, tensor_type
 from tvmlite._graph.ir.infer_types import graph_functions, infer_types, with_functions
 from tvmlite._graph.ir.nodes import Function, Var
 from tvmlite._graph.ir.traverse import rewrite_graph

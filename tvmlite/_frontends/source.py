@@ -11,8 +11,8 @@ from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir_module import IRModule
+from tvmlite._frontends.common.imported import Imported, Shapes, abridged
 from tvmlite._frontends.formats import Format, recognise
-from tvmlite._frontends.imported import Imported, Shapes, abridged
 from tvmlite._frontends.modules import with_entry, with_params, with_shapes
 from tvmlite._graph.ir.nodes import Constant
 
@@ -91,7 +91,7 @@ def _import_file(path: Path, params: Mapping[str, Any] | None, shapes: Shapes | 
         return Imported(_with_inputs_bound(imported.module, params), imported.output_names)
     _refuse_entry(entry, found)
     if found is Format.TFLITE:
-        from tvmlite._frontends.tflite import read_tflite
+        from tvmlite._frontends.tflite.entry import read_tflite
 
         module = read_tflite(data, shapes)
         return Imported(_with_inputs_bound(module, params), tuple(module["main"].attrs["output_names"]))

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tvmlite._core.errors import TVMError
+from tvmlite._frontends.common.imported import Imported, Shapes, Summary, shape_text
 from tvmlite._frontends.formats import Format
-from tvmlite._frontends.imported import Imported, Shapes, Summary, shape_text
 from tvmlite._frontends.source import import_source, naming, read_model_file
 from tvmlite._graph.ir.infer_types import infer_types
 from tvmlite._graph.ir.nodes import is_operator_call

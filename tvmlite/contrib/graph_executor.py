@@ -1,5 +1,5 @@
 """Running the result of `relay.build`."""
 
-from tvmlite._deploy.graph_module import GraphModule, create
+from tvmlite._deploy.executors.graph_module import GraphModule, create
 
 __all__ = ["GraphModule", "create"]

@@ -33,7 +33,7 @@ __all__ = [
 __all__ += _operators.__all__
 
 if TYPE_CHECKING:
-    from tvmlite._deploy.executors import build, create_executor
+    from tvmlite._deploy.executors.create import build, create_executor
     from tvmlite._graph.passes.pipeline import bind
     from tvmlite.relay import (
         analysis,
@@ -55,7 +55,7 @@ else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
-            **dict.fromkeys(["build", "create_executor"], "tvmlite._deploy.executors"),
+            **dict.fromkeys(["build", "create_executor"], "tvmlite._deploy.executors.create"),
             "bind": "tvmlite._graph.passes.pipeline",
         },
     )

@@ -1,5 +1,5 @@
 """The tuples that graphs return."""
 
-from tvmlite._deploy.virtual_machine import ADT, tuple_object
+from tvmlite._deploy.executors.virtual_machine import ADT, tuple_object
 
 __all__ = ["ADT", "tuple_object"]

@@ -13,7 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from support.onnx_models import assert_same
 
 import tvmlite
-from tvmlite._frontends.imported import UnsupportedOperators
+from tvmlite._frontends.common.imported import UnsupportedOperators
 
 IS_FULL = bool(os.environ.get("TVMLITE_FULL"))
 SLICES, SAMPLE_SIZE = 20, 80

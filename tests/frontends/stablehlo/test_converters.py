@@ -10,7 +10,7 @@ from support.mlir_text import NEW_MODULE, OLD_MODULE, assert_same, calls, compil
 
 import tvmlite
 from tvmlite import TVMError
-from tvmlite._frontends.imported import UnsupportedOperators
+from tvmlite._frontends.common.imported import UnsupportedOperators
 from tvmlite._frontends.stablehlo.table import CONVERTERS
 
 X = np.float32([[1, 5, 2], [4, 3, 6]])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tvmlite._frontends.building import apply, axis_of, flat, full, numbers, pick, rank, reshape
+from tvmlite._frontends.common.building import apply, axis_of, flat, full, numbers, pick, rank, reshape
 from tvmlite._frontends.onnx.node import Node
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.ir.build import shape, size_tensor

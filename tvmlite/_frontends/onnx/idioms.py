@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from tvmlite._frontends.building import apply, rank
+from tvmlite._frontends.common.building import apply, rank
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Constant, Expr, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph

@@ -10,8 +10,8 @@ from typing import Any
 import onnx
 
 from tvmlite._core.errors import TVMError, TVMValueError
-from tvmlite._frontends.building import constant
-from tvmlite._frontends.imported import UnsupportedOperators
+from tvmlite._frontends.common.building import constant
+from tvmlite._frontends.common.imported import UnsupportedOperators
 from tvmlite._frontends.onnx.converters.indexing import with_checked_indices
 from tvmlite._frontends.onnx.node import Node, Subgraph
 from tvmlite._frontends.onnx.ordering import all_nodes, free_names, in_dependency_order

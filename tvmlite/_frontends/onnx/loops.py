@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import apply, constant, full, pick, rank
-from tvmlite._frontends.carried import Carried, convert_loop
+from tvmlite._frontends.common.building import apply, constant, full, pick, rank
+from tvmlite._frontends.common.carried import Carried, convert_loop
 from tvmlite._frontends.onnx.node import Node
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.ir.build import call, dtype, shape, size_tensor

@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tvmlite._core.errors import TVMError, TVMValueError
-from tvmlite._frontends.imported import DeclaredShape
+from tvmlite._frontends.common.imported import DeclaredShape
 
 # By the numbers of TensorProto.DataType.
 _DTYPES = {

@@ -4,7 +4,7 @@ from collections import Counter
 
 import onnx
 
-from tvmlite._frontends.imported import Summary, shape_text
+from tvmlite._frontends.common.imported import Summary, shape_text
 from tvmlite._frontends.onnx.importer import operator_name
 from tvmlite._frontends.onnx.ordering import all_nodes
 from tvmlite._frontends.onnx.reading import declared_shape, type_name

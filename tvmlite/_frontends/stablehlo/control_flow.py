@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._frontends.building import apply
-from tvmlite._frontends.carried import convert_loop
+from tvmlite._frontends.common.building import apply
+from tvmlite._frontends.common.carried import convert_loop
 from tvmlite._frontends.mlir.syntax import Region, operations_in
 from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.types import items_of

@@ -7,7 +7,7 @@ from typing import Any
 from tvmlite._core import intrinsics
 from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._frontends.building import cast, rank, reshape
+from tvmlite._frontends.common.building import cast, rank, reshape
 from tvmlite._frontends.stablehlo.node import Converter, Node, Table
 from tvmlite._frontends.stablehlo.regions import Body
 from tvmlite._frontends.stablehlo.types import is_same, of_one_shape, require_one_dtype

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import apply, fields, pick, rank, size
+from tvmlite._frontends.common.building import apply, fields, pick, rank, size
 from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.regions import Combiner
 from tvmlite._frontends.stablehlo.sorting import first_of_sort

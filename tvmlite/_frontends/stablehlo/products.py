@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import cast, constant, move_axis, rank, size
+from tvmlite._frontends.common.building import cast, constant, move_axis, rank, size
 from tvmlite._frontends.stablehlo.node import Attributes, Node, Table
 from tvmlite._frontends.stablehlo.shapes import pad, reshape, reverse
 from tvmlite._graph.ir.build import call, dtype, shape

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import fields, rank, size
+from tvmlite._frontends.common.building import fields, rank, size
 from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.regions import Body, Combiner, known_scalar
 from tvmlite._frontends.stablehlo.shapes import pad, reverse

@@ -11,7 +11,7 @@ from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.intrinsics import select
 from tvmlite._core.operators import const
-from tvmlite._frontends.building import cast
+from tvmlite._frontends.common.building import cast
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked, Region
 from tvmlite._frontends.stablehlo.node import Node
 from tvmlite._graph.ir.attributes import ScalarFunction

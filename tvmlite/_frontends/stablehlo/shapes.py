@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import cast, rank, transpose
+from tvmlite._frontends.common.building import cast, rank, transpose
 from tvmlite._frontends.mlir.elements import Elements, from_lists
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked
 from tvmlite._frontends.stablehlo.node import Node, Table

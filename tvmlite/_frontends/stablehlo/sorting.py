@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import fields, rank
+from tvmlite._frontends.common.building import fields, rank
 from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.regions import Body
 from tvmlite._frontends.stablehlo.shapes import broadcast_to

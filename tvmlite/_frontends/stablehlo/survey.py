@@ -5,7 +5,7 @@ from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._frontends.imported import UnsupportedOperators
+from tvmlite._frontends.common.imported import UnsupportedOperators
 from tvmlite._frontends.mlir.syntax import Operation, Region, operations_in
 from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, resolve
 from tvmlite._frontends.stablehlo.types import unsupported_parts

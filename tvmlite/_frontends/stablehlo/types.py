@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._frontends.imported import shape_text
+from tvmlite._frontends.common.imported import shape_text
 from tvmlite._frontends.mlir.syntax import DTYPES, Opaque, Ranked, Tupled, Type
 from tvmlite._graph.ir.build import call, dtype, fields_of, shape
 from tvmlite._graph.ir.infer_types import type_of

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from tvmlite._frontends.building import apply, cast, constant, is_float, where
+from tvmlite._frontends.common.building import apply, cast, constant, is_float, where
 from tvmlite._frontends.onnx.node import Converter, Node, Table, direct, in_float32
 from tvmlite._graph.ir.build import dtype
 from tvmlite._graph.ir.nodes import Expr

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import (
+from tvmlite._frontends.common.building import (
     apply,
     cast,
     constant,

@@ -2,7 +2,7 @@
 
 from functools import partial, reduce
 
-from tvmlite._frontends.building import apply, cast, full, is_float, numbers, rank, where
+from tvmlite._frontends.common.building import apply, cast, full, is_float, numbers, rank, where
 from tvmlite._frontends.onnx.node import Converter, Node, Table, attributes_as_inputs, direct, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported, element_type
 from tvmlite._graph.ir.build import dtype, shape

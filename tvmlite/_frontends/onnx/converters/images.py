@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import (
+from tvmlite._frontends.common.building import (
     along,
     apply,
     axis_of,

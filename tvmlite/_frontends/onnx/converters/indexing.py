@@ -5,7 +5,7 @@ from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.operators import as_index, truncdiv
-from tvmlite._frontends.building import (
+from tvmlite._frontends.common.building import (
     along,
     apply,
     axis_of,

@@ -1,6 +1,6 @@
 """The losses of classifiers."""
 
-from tvmlite._frontends.building import apply, cast, full, pick, reshape, size, where
+from tvmlite._frontends.common.building import apply, cast, full, pick, reshape, size, where
 from tvmlite._frontends.onnx.node import Node, Table, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr

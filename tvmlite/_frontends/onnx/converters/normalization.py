@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import apply, axis_of, cast, fields, flat, full, rank, reshape, size, where
+from tvmlite._frontends.common.building import apply, axis_of, cast, fields, flat, full, rank, reshape, size, where
 from tvmlite._frontends.onnx.converters.reductions import lp_norm, reducing
 from tvmlite._frontends.onnx.node import Node, Table, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported, element_type, type_code

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tvmlite._frontends.building import along, apply, axis_of, cast, flat, pick, positions, rank, scalar, where
+from tvmlite._frontends.common.building import along, apply, axis_of, cast, flat, pick, positions, rank, scalar, where
 from tvmlite._frontends.onnx.converters.products import matmul
 from tvmlite._frontends.onnx.converters.windows import conv
 from tvmlite._frontends.onnx.node import Node, Table

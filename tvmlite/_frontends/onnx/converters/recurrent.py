@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import (
+from tvmlite._frontends.common.building import (
     along,
     apply,
     fields,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from tvmlite._frontends.building import (
+from tvmlite._frontends.common.building import (
     apply,
     axis_of,
     cast,

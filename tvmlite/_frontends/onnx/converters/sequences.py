@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tvmlite._frontends.building import apply, axis_of, constant, fields, numbers, rank
+from tvmlite._frontends.common.building import apply, axis_of, constant, fields, numbers, rank
 from tvmlite._frontends.onnx.node import MAX_SIZES, Node, Table
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.ir.build import shape

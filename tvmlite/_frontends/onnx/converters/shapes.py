@@ -7,7 +7,7 @@ from tvmlite._core.expr import Mul, PrimExpr
 from tvmlite._core.intrinsics import select
 from tvmlite._core.operators import as_index, maximum
 from tvmlite._core.walk import post_order
-from tvmlite._frontends.building import (
+from tvmlite._frontends.common.building import (
     apply,
     axis_of,
     cast,

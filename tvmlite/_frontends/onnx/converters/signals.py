@@ -2,7 +2,7 @@
 
 import math
 
-from tvmlite._frontends.building import along, apply, cast, constant, move_axis, pick, positions, rank, size
+from tvmlite._frontends.common.building import along, apply, cast, constant, move_axis, pick, positions, rank, size
 from tvmlite._frontends.onnx.axes import on_axis
 from tvmlite._frontends.onnx.converters.indexing import from_start
 from tvmlite._frontends.onnx.node import Node, Table

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.building import (
+from tvmlite._frontends.common.building import (
     apply,
     at_least,
     cast,

@@ -13,7 +13,7 @@ from support.tflite_models import assert_same
 
 import tvmlite
 from tvmlite import TVMError, relay
-from tvmlite._frontends.tflite import read_tflite
+from tvmlite._frontends.tflite.entry import read_tflite
 from tvmlite.aot import export
 
 

@@ -10,7 +10,7 @@ from support.tflite_models import assert_same, compiled
 
 import tvmlite
 from tvmlite import TVMError, relay, tir
-from tvmlite._frontends.tflite import read_tflite
+from tvmlite._frontends.tflite.entry import read_tflite
 from tvmlite.relay.dataflow_pattern import is_constant, is_op, wildcard
 from tvmlite.uma import Accelerator
 

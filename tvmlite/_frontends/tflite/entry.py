@@ -10,10 +10,10 @@ from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.expr import SizeVar
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import IRModule
-from tvmlite._frontends.imported import Shapes, UnsupportedOperators, apply_shapes
-from tvmlite._frontends.tflite_file import FileGraph, FileOperator, FileTensor, read_file
-from tvmlite._frontends.tflite_layer import Layer, require_known_dtype, value_of
-from tvmlite._frontends.tflite_operators import CONVERTERS
+from tvmlite._frontends.common.imported import Shapes, UnsupportedOperators, apply_shapes
+from tvmlite._frontends.tflite.file import FileGraph, FileOperator, FileTensor, read_file
+from tvmlite._frontends.tflite.layer import Layer, require_known_dtype, value_of
+from tvmlite._frontends.tflite.operators import CONVERTERS
 from tvmlite._graph.ir import build
 from tvmlite._graph.ir.nodes import Expr, Function, Tuple, Var
 from tvmlite._graph.ir.types import TensorType

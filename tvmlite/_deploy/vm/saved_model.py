@@ -6,9 +6,9 @@ Loading generates no code. The weights stay in the one buffer that the file is r
 import numpy
 
 from tvmlite._core.errors import TVMError
-from tvmlite._deploy.executable import Executable
-from tvmlite._deploy.interface import Interface
-from tvmlite._deploy.model import Model
+from tvmlite._deploy.vm.executable import Executable
+from tvmlite._deploy.vm.interface import Interface
+from tvmlite._deploy.vm.model import Model
 from tvmlite._runtime.files import FileFormat, Path, path_text
 from tvmlite._runtime.program import Program
 

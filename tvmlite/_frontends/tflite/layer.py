@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.tflite_file import DTYPES, FileOperator, FileTensor, Quantization
+from tvmlite._frontends.tflite.file import DTYPES, FileOperator, FileTensor, Quantization
 from tvmlite._graph.ir import build
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Constant, Expr

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._deploy.interface import TensorInfo, cast_to
+from tvmlite._deploy.vm.interface import TensorInfo, cast_to
 from tvmlite._graph.ir.nodes import Constant, Function, Var
 from tvmlite._runtime.ndarray import wrap
 

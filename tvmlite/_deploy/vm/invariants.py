@@ -9,7 +9,7 @@ from math import inf
 from typing import Any
 
 from tvmlite._core.ir_module import GlobalVar
-from tvmlite._deploy.closures import Closures
+from tvmlite._deploy.vm.closures import Closures
 from tvmlite._graph.ir.dataflow import Port
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Call, Function, If, is_function_call, is_operator_call

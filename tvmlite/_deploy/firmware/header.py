@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tvmlite._codegen.c.syntax import KEYWORDS, c_literal, c_type
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.float_text import float32_text
-from tvmlite._deploy.straight_line import StraightLine, Value
+from tvmlite._deploy.firmware.straight_line import StraightLine, Value
 from tvmlite._runtime.exporting.support_code import OVERLAPS
 
 ALIGNMENT = 16

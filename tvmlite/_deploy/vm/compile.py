@@ -10,11 +10,11 @@ import numpy
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir_module import IRModule
-from tvmlite._deploy.bytecode import assemble
-from tvmlite._deploy.executable import Executable
-from tvmlite._deploy.interface import Interface, Layout, TensorInfo, nest, tensors_of
-from tvmlite._deploy.model import Model
-from tvmlite._deploy.vm_compiler import ModuleCode
+from tvmlite._deploy.vm.bytecode import assemble
+from tvmlite._deploy.vm.executable import Executable
+from tvmlite._deploy.vm.interface import Interface, Layout, TensorInfo, nest, tensors_of
+from tvmlite._deploy.vm.model import Model
+from tvmlite._deploy.vm.translate import ModuleCode
 from tvmlite._graph.ir.infer_types import graph_functions
 from tvmlite._graph.ir.nodes import Expr, Function
 from tvmlite._graph.ir.types import ANONYMOUS, TensorType, TupleType, Type, is_unknown

@@ -10,12 +10,12 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir_module import IRModule
 from tvmlite._core.passes import PassContext
 from tvmlite._core.portable import Portable
-from tvmlite._deploy.c_files import require_replaceable, write_sources
-from tvmlite._deploy.c_interface import Interface, check_name
-from tvmlite._deploy.c_program import CProgram
-from tvmlite._deploy.c_self_test import self_test
-from tvmlite._deploy.offload import Accelerator, Offload, offload
-from tvmlite._deploy.straight_line import require_static, straight_line
+from tvmlite._deploy.firmware.files import require_replaceable, write_sources
+from tvmlite._deploy.firmware.header import Interface, check_name
+from tvmlite._deploy.firmware.offload import Accelerator, Offload, offload
+from tvmlite._deploy.firmware.program import CProgram
+from tvmlite._deploy.firmware.self_test import self_test
+from tvmlite._deploy.firmware.straight_line import require_static, straight_line
 from tvmlite._graph.passes.layouts.quantized import prepare_quantized
 from tvmlite._graph.passes.pipeline import optimize
 from tvmlite._targets.target import as_target

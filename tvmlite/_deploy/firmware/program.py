@@ -10,9 +10,9 @@ import numpy as np
 from tvmlite._codegen.c.statements import CUnit, StaticKernel
 from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.dtype import get_dtype
-from tvmlite._deploy.c_interface import ALIGNMENT, Interface
+from tvmlite._deploy.firmware.header import ALIGNMENT, Interface
+from tvmlite._deploy.firmware.straight_line import Step, StraightLine, Value
 from tvmlite._deploy.planner import Block, lifetimes, place
-from tvmlite._deploy.straight_line import Step, StraightLine, Value
 from tvmlite._graph.ir.nodes import Op
 from tvmlite._lower.pipeline import lower_to_function
 from tvmlite._runtime.exporting.support_code import OVERLAPS

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy
 
 from tvmlite._core.portable import Portable
-from tvmlite._deploy.executable import BoundFunction, Executable
-from tvmlite._deploy.interface import TensorInfo, nest, tensors_of
+from tvmlite._deploy.vm.executable import BoundFunction, Executable
+from tvmlite._deploy.vm.interface import TensorInfo, nest, tensors_of
 from tvmlite._runtime.files import Path
 
 
@@ -82,7 +82,7 @@ class Model:
 
     def save(self, path: Path) -> None:
         """Write the model, with its machine code and its weights, to a file for `tvmlite.load`."""
-        from tvmlite._deploy.saved_model import save
+        from tvmlite._deploy.vm.saved_model import save
 
         save(self, path)
 

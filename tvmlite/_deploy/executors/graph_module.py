@@ -7,10 +7,10 @@ from typing import Any
 import numpy
 
 from tvmlite._core.errors import TVMError, TVMIndexError, TVMKeyError, TVMTypeError, TVMValueError
-from tvmlite._deploy.built_in_weights import BuiltInWeights
-from tvmlite._deploy.executable import Executable
-from tvmlite._deploy.interface import TensorInfo, cast_to, convert, nest, numpy_dtype, tensors_of
-from tvmlite._deploy.virtual_machine import as_ndarray
+from tvmlite._deploy.executors.built_in_weights import BuiltInWeights
+from tvmlite._deploy.executors.virtual_machine import as_ndarray
+from tvmlite._deploy.vm.executable import Executable
+from tvmlite._deploy.vm.interface import TensorInfo, cast_to, convert, nest, numpy_dtype, tensors_of
 from tvmlite._runtime.device import check_device
 from tvmlite._runtime.ndarray import NDArray, array, as_numpy
 from tvmlite._runtime.timing import BenchmarkResult, measure

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.tflite_layer import QUANTIZED_DTYPES, Layer, quantization, quantization_attributes
+from tvmlite._frontends.tflite.layer import QUANTIZED_DTYPES, Layer, quantization, quantization_attributes
 from tvmlite._graph.ir import build
 from tvmlite._graph.ir.build import call
 from tvmlite._graph.ir.nodes import Constant, Expr, Tuple

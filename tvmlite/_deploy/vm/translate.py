@@ -20,11 +20,20 @@ from tvmlite._core.intrinsics import quoted
 from tvmlite._core.ir_module import GlobalVar
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._core.vm import ADDRESS_REGISTER, Opcode
-from tvmlite._deploy.bytecode import FunctionCode, Instruction, KernelArguments, Label, Memo, Operand, Storage, number
-from tvmlite._deploy.closures import Closure, Closures
-from tvmlite._deploy.invariants import Invariants
-from tvmlite._deploy.run_order import RunOrder
-from tvmlite._deploy.shape_functions import shape_function
+from tvmlite._deploy.vm.bytecode import (
+    FunctionCode,
+    Instruction,
+    KernelArguments,
+    Label,
+    Memo,
+    Operand,
+    Storage,
+    number,
+)
+from tvmlite._deploy.vm.closures import Closure, Closures
+from tvmlite._deploy.vm.invariants import Invariants
+from tvmlite._deploy.vm.run_order import RunOrder
+from tvmlite._deploy.vm.shape_functions import shape_function
 from tvmlite._graph.ir.dataflow import Dataflow, Port
 from tvmlite._graph.ir.definitions import Requirement
 from tvmlite._graph.ir.infer_types import application_of, callees, callees_first

@@ -9,7 +9,7 @@ from support.graphs import ANY, module, numbers, runner, tensor
 
 import tvmlite
 from tvmlite import relay, te
-from tvmlite._deploy import saved_model
+from tvmlite._deploy.vm import saved_model
 from tvmlite.relay.loops import while_loop
 
 weight = numbers(8, 8)

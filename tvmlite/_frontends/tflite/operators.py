@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends import tflite_movement as movement
-from tvmlite._frontends.tflite_layer import (
+from tvmlite._frontends.tflite import movement
+from tvmlite._frontends.tflite.layer import (
     QUANTIZED_DTYPES,
     Layer,
     channel_quantization,

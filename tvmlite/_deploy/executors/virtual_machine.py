@@ -7,8 +7,8 @@ import numpy
 
 from tvmlite._core.errors import TVMError, TVMIndexError, TVMTypeError
 from tvmlite._core.portable import Portable
-from tvmlite._deploy.executable import BoundFunction, Executable
-from tvmlite._deploy.interface import Layout, TensorInfo, nest, tensors_of
+from tvmlite._deploy.vm.executable import BoundFunction, Executable
+from tvmlite._deploy.vm.interface import Layout, TensorInfo, nest, tensors_of
 from tvmlite._runtime.device import check_device
 from tvmlite._runtime.ndarray import NDArray, empty, wrap
 from tvmlite._runtime.timing import BenchmarkResult, measure

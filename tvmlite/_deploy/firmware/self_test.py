@@ -8,10 +8,10 @@ import numpy as np
 from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir_module import IRModule
-from tvmlite._deploy.c_interface import Argument, Interface
-from tvmlite._deploy.c_program import constant_array, headers_for
-from tvmlite._deploy.compile import compile_module
-from tvmlite._deploy.interface import nest
+from tvmlite._deploy.firmware.header import Argument, Interface
+from tvmlite._deploy.firmware.program import constant_array, headers_for
+from tvmlite._deploy.vm.compile import compile_module
+from tvmlite._deploy.vm.interface import nest
 from tvmlite._runtime.ndarray import as_numpy
 
 # Float results depend on the order of sums and on the math library.

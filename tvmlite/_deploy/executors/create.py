@@ -5,12 +5,12 @@ from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir_module import GlobalVar, IRModule
-from tvmlite._deploy.built_in_weights import BuiltInWeights
-from tvmlite._deploy.compile import as_module, compile_executable, interface_of
-from tvmlite._deploy.executable import Executable
-from tvmlite._deploy.graph_module import GraphFactory
-from tvmlite._deploy.interface import Interface, nest
-from tvmlite._deploy.virtual_machine import as_result, tuple_object
+from tvmlite._deploy.executors.built_in_weights import BuiltInWeights
+from tvmlite._deploy.executors.graph_module import GraphFactory
+from tvmlite._deploy.executors.virtual_machine import as_result, tuple_object
+from tvmlite._deploy.vm.compile import as_module, compile_executable, interface_of
+from tvmlite._deploy.vm.executable import Executable
+from tvmlite._deploy.vm.interface import Interface, nest
 from tvmlite._graph.ir.infer_types import graph_functions
 from tvmlite._graph.ir.nodes import Constant, Function, Tuple
 from tvmlite._graph.ir.traverse import as_function

@@ -13,7 +13,7 @@ from heapq import heappop, heappush
 from typing import Any
 
 from tvmlite._core.ir_module import GlobalVar
-from tvmlite._deploy.closures import Closures, ports_read
+from tvmlite._deploy.vm.closures import Closures, ports_read
 from tvmlite._graph.ir.dataflow import Port
 from tvmlite._graph.ir.infer_types import application_of, type_of
 from tvmlite._graph.ir.nodes import Call, Function, Let, is_operator_call

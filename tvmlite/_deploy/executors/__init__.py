@@ -1,0 +1,1 @@
+"""TVM's executors, which are faces on the virtual machine."""

@@ -1,0 +1,1 @@
+"""Exporting a static graph as plain C, and offloading parts of it to accelerators."""

@@ -1,0 +1,1 @@
+"""Compiling graphs for the virtual machine, and the models that run on it."""
