@@ -6,7 +6,7 @@ BIN = $(VENV)/bin
 # Some of the tools start others by name.
 RUN = PATH="$$PWD/$(BIN):$$PATH"
 PIP = $(BIN)/python -m pip --quiet
-CORE = $(wildcard tvmlite/_core/*.pyx tvmlite/_core/*.pxd)
+CORE := $(shell find tvmlite/_core -name '*.pyx' -o -name '*.pxd')
 
 # Without bytecode each process would compile the package's Python anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -75,7 +75,7 @@ bench-page: $(VENV)/has-core ## Write docs/performance.md from the last results
 	PYTHONPATH=bench $(RUN) python -m harness.performance_page
 
 clean: ## Remove the environments and all that was built
-	rm -rf $(VENV) $(VENV)-mxnet build dist site tvmlite.egg-info tvmlite/_core/*.so
+	rm -rf $(VENV) $(VENV)-mxnet build dist site tvmlite.egg-info tvmlite/_core/*.so tvmlite/_core/*/*.so
 
 # $(call requirements,KEYS) is a list from pyproject.toml, quoted for the shell.
 requirements = $(shell $(PYTHON) -c 'import shlex, tomllib; print(shlex.join(tomllib.load(open("pyproject.toml", "rb"))$(1)))')

@@ -36,7 +36,7 @@ class BuildCore(build_ext):
 
 def extension_of(source):
     return Extension(
-        f"tvmlite._core.{source.stem}",
+        ".".join(source.with_suffix("").parts),
         [str(source)],
         include_dirs=[numpy.get_include()],
         depends=["setup.py"],
@@ -47,4 +47,4 @@ def extension_of(source):
 
 
 if __name__ == "__main__":
-    setup(ext_modules=list(map(extension_of, sorted(CORE.glob("*.pyx")))), cmdclass={"build_ext": BuildCore})
+    setup(ext_modules=list(map(extension_of, sorted(CORE.rglob("*.pyx")))), cmdclass={"build_ext": BuildCore})

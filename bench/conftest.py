@@ -77,7 +77,7 @@ def threads(request: pytest.FixtureRequest) -> Iterator[int]:
     """Run the test on 1 and on 2 threads, in tvmlite, BLAS, OpenMP, and torch if it has been imported."""
     from threadpoolctl import threadpool_limits
 
-    from tvmlite._core.thread_pool import set_num_threads
+    from tvmlite._core.run.thread_pool import set_num_threads
 
     set_num_threads(request.param)
     if "torch" in sys.modules:

@@ -12,7 +12,7 @@ import pytest
 from support.stored_objects import SCHEDULES, VALUES
 
 import tvmlite as tvm
-from tvmlite._core.node import Record
+from tvmlite._core.ir.node import Record
 from tvmlite._core.portable import Portable
 from tvmlite._core.stored_names import CLASSES, MODULES_OF_FORMAT_1, OPERATORS, fields_of, find_class, stored_name
 from tvmlite._ops.base.registry import operator_names

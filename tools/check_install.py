@@ -16,7 +16,7 @@ EXAMPLES = ("demo.py", "gemm.py", "binary_network.py", "int8_dot.py")
 
 
 def check_typing(package):
-    wanted = ["py.typed", *(f"_core/{source.stem}.pyi" for source in ROOT.glob("tvmlite/_core/*.pyx"))]
+    wanted = ["py.typed", *(str(stub.relative_to(ROOT / "tvmlite")) for stub in ROOT.glob("tvmlite/**/*.pyi"))]
     if missing := [name for name in wanted if not (package / name).exists()]:
         sys.exit(f"the installed package lacks {', '.join(missing)}")
 

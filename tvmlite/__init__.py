@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         uma,
     )
     from tvmlite._codegen.build import build, lower
-    from tvmlite._core.ir_module import IRModule
+    from tvmlite._core.ir.ir_module import IRModule
     from tvmlite._deploy.vm.saved_model import load
     from tvmlite._frontends.entry import compile
     from tvmlite._runtime.device import cpu, device
@@ -42,7 +42,7 @@ else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
-            "IRModule": "tvmlite._core.ir_module",
+            "IRModule": "tvmlite._core.ir.ir_module",
             "build": "tvmlite._codegen.build",
             "compile": "tvmlite._frontends.entry",
             "cpu": "tvmlite._runtime.device",

@@ -17,7 +17,7 @@ import tvmlite
 from tvmlite import relay, te, tir
 from tvmlite._codegen.c.statements import CUnit
 from tvmlite._codegen.c.syntax import c_literal, c_type
-from tvmlite._core.dtype import get_dtype
+from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._frontends.tflite.entry import read_tflite
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite.aot import export

@@ -6,7 +6,7 @@ from support.back_ends import as_written, before_a_guard_page, build
 
 import tvmlite
 from tvmlite import TVMError, te, tir
-from tvmlite._core.intrinsics import checked, message
+from tvmlite._core.ir.intrinsics import checked, message
 
 pytestmark = pytest.mark.parametrize("target", ["llvm", "c"])
 i, j, n = (tir.Var(name, "int64") for name in "ijn")

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from support.evaluation import CheckFailed, Evaluation, IndexOverflow
 from support.random_expressions import Scene
 
-from tvmlite._core.analyzer import Analyzer, ConstIntBound
-from tvmlite._core.expr import SizeVar, Var
-from tvmlite._core.node import is_pure
-from tvmlite._core.walk import uses
+from tvmlite._core.arith.analyzer import Analyzer, ConstIntBound
+from tvmlite._core.ir.expr import SizeVar, Var
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.walk import uses
 
 fuzz = settings(max_examples=int(os.environ.get("TVMLITE_FUZZ", "300")))
 randoms = st.randoms(use_true_random=True)

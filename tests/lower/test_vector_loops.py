@@ -6,7 +6,7 @@ from support.kernels import chain, integers, nodes, product, run
 
 import tvmlite
 from tvmlite import te, tir
-from tvmlite._core.walk import collect
+from tvmlite._core.ir.walk import collect
 from tvmlite._lower.kernel import prepare_kernel
 
 

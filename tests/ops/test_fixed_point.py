@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tvmlite._core.operators import const
+from tvmlite._core.ir.operators import const
 from tvmlite._ops.quantized import fixed_point
 
 INT32 = st.integers(-(2**31) + 1, 2**31 - 2)

@@ -8,7 +8,7 @@ from support.native import c_module
 
 import tvmlite as tvm
 from tvmlite import te, tir
-from tvmlite._core.arena import reserved_bytes
+from tvmlite._core.run.arena import reserved_bytes
 from tvmlite._runtime.signature import ArrayArg, ArrayParam, Callback, Signature
 
 

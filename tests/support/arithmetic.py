@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import decl_buffer
-from tvmlite._core.expr import SizeVar, Var
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.buffer import decl_buffer
+from tvmlite._core.ir.expr import SizeVar, Var
 
 x, y, z, i, j, k, f = (Var(name, "int32") for name in "xyzijkf")
 n, m, h = (SizeVar(name, "int32") for name in "nmh")

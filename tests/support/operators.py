@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tvmlite as tvm
 from tvmlite import te
-from tvmlite._core.walk import substitute
+from tvmlite._core.ir.walk import substitute
 
 GUARD = 16
 few = settings(max_examples=12)

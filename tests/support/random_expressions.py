@@ -4,11 +4,11 @@ import operator
 
 from support.arithmetic import buffer_of
 from support.evaluation import CheckFailed, Evaluation, IndexOverflow
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import Broadcast, Let, Ramp, SizeVar, Var
-from tvmlite._core.intrinsics import call_extern, checked, if_then_else, likely, message, select
-from tvmlite._core.operators import as_index, cast, const, maximum, minimum, truncdiv, truncmod
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import Broadcast, Let, Ramp, SizeVar, Var
+from tvmlite._core.ir.intrinsics import call_extern, checked, if_then_else, likely, message, select
+from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum, truncdiv, truncmod
 
 LANES = 4
 DATA_TYPES = ("int8", "uint8", "int32", "uint32", "int64", "uint64")

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.function import PrimFunc
 from tvmlite._core.insulation import insulated
-from tvmlite._core.ir_module import IRModule
+from tvmlite._core.ir.function import PrimFunc
+from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._lower.pipeline import DEFAULT_LANES, lower_function, lower_to_function
 from tvmlite._runtime.module import Module
 from tvmlite._runtime.program import Program

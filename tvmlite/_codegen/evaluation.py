@@ -10,13 +10,13 @@ from typing import Any
 
 from tvmlite._codegen.queries import DIVISIONS, REDUCTIONS
 from tvmlite._codegen.ranges import Ranges
-from tvmlite._core import expr
-from tvmlite._core.calls import LANEWISE
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import Call, Constant, Let, PrimExpr, Var
-from tvmlite._core.intrinsics import is_call
-from tvmlite._core.node import Node, NodeMap, has_effects, is_pure
-from tvmlite._core.walk import post_order
+from tvmlite._core.ir import expr
+from tvmlite._core.ir.calls import LANEWISE
+from tvmlite._core.ir.expr import Call, Constant, Let, PrimExpr, Var
+from tvmlite._core.ir.intrinsics import is_call
+from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure
+from tvmlite._core.ir.walk import post_order
 
 Steps = Generator[PrimExpr, Any, Any]
 

@@ -1,8 +1,8 @@
 """Questions about loop IR that both back ends ask."""
 
-from tvmlite._core.calls import MATH
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import (
+from tvmlite._core.ir.calls import MATH
+from tvmlite._core.ir.expr import (
     Add,
     And,
     Call,
@@ -19,10 +19,10 @@ from tvmlite._core.expr import (
     StringImm,
     Var,
 )
-from tvmlite._core.intrinsics import message, quoted
-from tvmlite._core.operators import cast
-from tvmlite._core.stmt import Allocate, AttrStmt, BufferStore, LetStmt, Stmt
-from tvmlite._core.walk import collect
+from tvmlite._core.ir.intrinsics import message, quoted
+from tvmlite._core.ir.operators import cast
+from tvmlite._core.ir.stmt import Allocate, AttrStmt, BufferStore, LetStmt, Stmt
+from tvmlite._core.ir.walk import collect
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._runtime.signature import ArrayParam
 

@@ -2,10 +2,10 @@
 
 from math import prod
 
-from tvmlite._core.analyzer import Analyzer, ConstIntBound
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import IntImm, PrimExpr, Var
-from tvmlite._core.stmt import Allocate, For
+from tvmlite._core.arith.analyzer import Analyzer, ConstIntBound
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
+from tvmlite._core.ir.stmt import Allocate, For
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._runtime.signature import ArrayParam, Symbol
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import Call, PrimExpr, StringImm
-from tvmlite._core.intrinsics import MAX_MESSAGE_VALUES, is_call
+from tvmlite._core.ir.expr import Call, PrimExpr, StringImm
+from tvmlite._core.ir.intrinsics import MAX_MESSAGE_VALUES, is_call
 from tvmlite._runtime.signature import ArrayArg, Callback, ScalarArg, Signature
 
 SYMBOL_PREFIX = "tvmlite_kernel"

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from tvmlite._core import stmt
-from tvmlite._core.expr import Var
-from tvmlite._core.stmt import Stmt
+from tvmlite._core.ir import stmt
+from tvmlite._core.ir.expr import Var
+from tvmlite._core.ir.stmt import Stmt
 from tvmlite._core.trampoline import Steps
 
 _METHOD_NAMES: dict[type, str] = {

@@ -12,7 +12,7 @@ import numpy as np
 from tvmlite._commands.arrays import gather_inputs, made_up_inputs, read_arrays, write_arrays
 from tvmlite._commands.progress import progress
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.thread_pool import num_threads, set_num_threads
+from tvmlite._core.run.thread_pool import num_threads, set_num_threads
 from tvmlite._deploy.vm.compile import compile_module
 from tvmlite._deploy.vm.interface import TensorInfo
 from tvmlite._deploy.vm.model import Model

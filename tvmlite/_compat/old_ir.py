@@ -7,11 +7,11 @@ from typing import Any
 import tvmlite
 from tvmlite import ir, tir
 from tvmlite._compat.old_api import as_statement
-from tvmlite._core.calls import get_op
-from tvmlite._core.node import Op as Intrinsic
-from tvmlite._core.operators import cast as cast_expression
-from tvmlite._core.simplify_stmt import simplify_stmt
-from tvmlite._core.walk import uses
+from tvmlite._core.arith.simplify_stmt import simplify_stmt
+from tvmlite._core.ir.calls import get_op
+from tvmlite._core.ir.node import Op as Intrinsic
+from tvmlite._core.ir.operators import cast as cast_expression
+from tvmlite._core.ir.walk import uses
 from tvmlite._te.ir_builder import view_of_pointer
 
 add, subtract, multiply = operator.add, operator.sub, operator.mul

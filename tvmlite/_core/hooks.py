@@ -10,11 +10,11 @@ HOOKS: dict[str, tuple[str, str]] = {
     "tensor_negative": ("tvmlite._ops.tensor.elementwise", "negative"),
     "tensor_cast": ("tvmlite._ops.tensor.elementwise", "cast"),
     # The printer and the pickler know every node class, and so come after them.
-    "print": ("tvmlite._core.printer", "to_text"),
-    "pickle_node": ("tvmlite._core.pickles", "reduce_node"),
-    "pickle_value": ("tvmlite._core.pickles", "reduce_value"),
-    "seal_reduction": ("tvmlite._core.pickles", "seal_reduction"),
-    "copy_portable": ("tvmlite._core.node_table", "copy_portable"),
+    "print": ("tvmlite._core.ir.printer", "to_text"),
+    "pickle_node": ("tvmlite._core.pickling.pickles", "reduce_node"),
+    "pickle_value": ("tvmlite._core.pickling.pickles", "reduce_value"),
+    "seal_reduction": ("tvmlite._core.pickling.pickles", "seal_reduction"),
+    "copy_portable": ("tvmlite._core.pickling.node_table", "copy_portable"),
     # A saved module is compiled again for another CPU, and its assembly is made on demand.
     "rebuild_program": ("tvmlite._codegen.build", "rebuild_program"),
     "emit_llvm": ("tvmlite._codegen.llvm.machine_code", "emit_llvm"),

@@ -33,21 +33,21 @@ def _classes(prefix: str, module: str, names: str) -> dict[str, StoredClass]:
 
 
 CLASSES = {
-    **_classes("tir", "_core.expr", "IntImm FloatImm StringImm Var SizeVar Add Sub Mul Div Mod FloorDiv FloorMod"),
-    **_classes("tir", "_core.expr", "Min Max EQ NE LT LE GT GE And Or Not Cast Select Ramp Broadcast Shuffle Let"),
-    **_classes("tir", "_core.expr", "Call ProducerLoad BufferLoad Reduce"),
-    **_classes("tir", "_core.stmt", "BufferStore LetStmt For ForKind While IfThenElse Evaluate SeqStmt AssertStmt"),
-    **_classes("tir", "_core.stmt", "AttrStmt Allocate"),
-    **_classes("tir", "_core.iteration", "Range IterVar CommReducer"),
-    "tir.Buffer": _class("_core.buffer.Buffer"),
-    "tir.PrimFunc": _class("_core.function.PrimFunc"),
-    "tir.GlobalVar": _class("_core.ir_module.GlobalVar"),
-    "tir.IRModule": _class("_core.ir_module.IRModule", "attrs _entries"),
-    "tir.PassInfo": _class("_core.passes.PassInfo", "opt_level name required"),
+    **_classes("tir", "_core.ir.expr", "IntImm FloatImm StringImm Var SizeVar Add Sub Mul Div Mod FloorDiv FloorMod"),
+    **_classes("tir", "_core.ir.expr", "Min Max EQ NE LT LE GT GE And Or Not Cast Select Ramp Broadcast Shuffle Let"),
+    **_classes("tir", "_core.ir.expr", "Call ProducerLoad BufferLoad Reduce"),
+    **_classes("tir", "_core.ir.stmt", "BufferStore LetStmt For ForKind While IfThenElse Evaluate SeqStmt AssertStmt"),
+    **_classes("tir", "_core.ir.stmt", "AttrStmt Allocate"),
+    **_classes("tir", "_core.ir.iteration", "Range IterVar CommReducer"),
+    "tir.Buffer": _class("_core.ir.buffer.Buffer"),
+    "tir.PrimFunc": _class("_core.ir.function.PrimFunc"),
+    "tir.GlobalVar": _class("_core.ir.ir_module.GlobalVar"),
+    "tir.IRModule": _class("_core.ir.ir_module.IRModule", "attrs _entries"),
+    "tir.PassInfo": _class("_core.ir.passes.PassInfo", "opt_level name required"),
     "tir.PassContext": _class(
-        "_core.passes.PassContext", "opt_level required_pass disabled_pass instruments config _lower_passes"
+        "_core.ir.passes.PassContext", "opt_level required_pass disabled_pass instruments config _lower_passes"
     ),
-    **_classes("arith", "_core.analyzer", "ConstIntBound ModularSet"),
+    **_classes("arith", "_core.arith.analyzer", "ConstIntBound ModularSet"),
     "runtime.BenchmarkResult": _class("_runtime.timing.BenchmarkResult", "results mean median min max std"),
     "te.Tensor": _class("_te.tensor.Tensor", "op value_index dtype"),
     "te.TensorSlice": _class("_te.tensor.TensorSlice", "tensor indices"),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tvmlite._core.insulation import insulated
-from tvmlite._core.ir_module import IRModule
+from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._deploy.vm.compile import compile_module
 from tvmlite._deploy.vm.model import Model
 from tvmlite._frontends.common.imported import Shapes

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import SizeVar
-from tvmlite._core.ir_module import GlobalVar, IRModule
+from tvmlite._core.ir.expr import SizeVar
+from tvmlite._core.ir.ir_module import GlobalVar, IRModule
 from tvmlite._frontends.common.imported import DeclaredShape, Shapes, apply_shapes, tensor_type
 from tvmlite._graph.ir.infer_types import graph_functions, infer_types, with_functions
 from tvmlite._graph.ir.nodes import Function, Var

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.ir_module import IRModule
+from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._frontends.common.imported import Imported, Shapes, abridged
 from tvmlite._frontends.formats import Format, recognise
 from tvmlite._frontends.modules import with_entry, with_params, with_shapes

@@ -5,17 +5,28 @@ from itertools import takewhile
 from operator import or_
 from typing import Any, NamedTuple
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import Buffer
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import IntImm, Let, PrimExpr, SizeVar, Var
-from tvmlite._core.function import PrimFunc
-from tvmlite._core.intrinsics import message, quoted
-from tvmlite._core.node import NodeMap, has_effects, is_pure
-from tvmlite._core.operators import is_index
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.expr import IntImm, Let, PrimExpr, SizeVar, Var
+from tvmlite._core.ir.function import PrimFunc
+from tvmlite._core.ir.intrinsics import message, quoted
+from tvmlite._core.ir.node import NodeMap, has_effects, is_pure
+from tvmlite._core.ir.operators import is_index
+from tvmlite._core.ir.stmt import (
+    NOTHING,
+    Allocate,
+    AssertStmt,
+    BufferStore,
+    For,
+    LetStmt,
+    SeqStmt,
+    Stmt,
+    While,
+    sequence,
+)
+from tvmlite._core.ir.walk import collect
 from tvmlite._core.phases import phase
-from tvmlite._core.stmt import NOTHING, Allocate, AssertStmt, BufferStore, For, LetStmt, SeqStmt, Stmt, While, sequence
-from tvmlite._core.walk import collect
 from tvmlite._lower.loops import constant
 from tvmlite._lower.passes.registers import escaping_storage, promote_to_registers
 from tvmlite._lower.passes.small_parallel import gate_parallel_loops

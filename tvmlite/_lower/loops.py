@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import GE, GT, LE, LT, And, Call, IntImm, PrimExpr, Var
-from tvmlite._core.node import Node
-from tvmlite._core.operators import as_index, is_const
-from tvmlite._core.stmt import NOTHING, For, ForKind, IfThenElse, Stmt
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.expr import GE, GT, LE, LT, And, Call, IntImm, PrimExpr, Var
+from tvmlite._core.ir.node import Node
+from tvmlite._core.ir.operators import as_index, is_const
+from tvmlite._core.ir.stmt import NOTHING, For, ForKind, IfThenElse, Stmt
 
 # Beyond these, LLVM needs more than seconds.
 MAX_LANES = 4096

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import Buffer
-from tvmlite._core.expr import BufferLoad, Call, IntImm, PrimExpr
-from tvmlite._core.function import PrimFunc
-from tvmlite._core.passes import run_user_passes
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.simplify_stmt import simplify_stmt
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.expr import BufferLoad, Call, IntImm, PrimExpr
+from tvmlite._core.ir.function import PrimFunc
+from tvmlite._core.ir.passes import run_user_passes
+from tvmlite._core.ir.stmt import BufferStore, For, ForKind, IfThenElse, Stmt, sequence
+from tvmlite._core.ir.walk import collect, rewrite
 from tvmlite._core.phases import phase
-from tvmlite._core.simplify_stmt import simplify_stmt
-from tvmlite._core.stmt import BufferStore, For, ForKind, IfThenElse, Stmt, sequence
-from tvmlite._core.walk import collect, rewrite
 from tvmlite._lower.loops import is_guard
 from tvmlite._lower.nests.arguments import Arguments
 from tvmlite._lower.nests.placement import KernelPlan

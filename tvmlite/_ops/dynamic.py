@@ -6,9 +6,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of, select
-from tvmlite._core.operators import as_index, const
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import all_of, select
+from tvmlite._core.ir.operators import as_index, const
 from tvmlite._ops.base.registry import Operand, Size, check, operator, refuse, require
 from tvmlite._ops.base.shapes import constant, normalize_axis, product, read, require_integers, require_shape
 from tvmlite._ops.nn import resize

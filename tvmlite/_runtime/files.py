@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMError, TVMTypeError
-from tvmlite._core.staging import ALIGNMENT, aligned_empty
+from tvmlite._core.run.staging import ALIGNMENT, aligned_empty
 from tvmlite._runtime.replacing import Bytes, replace_files
 
 Path = str | os.PathLike[str]

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tvmlite._core.binder import Binder, fast_calls
 from tvmlite._core.errors import TVMAttributeError, TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
-from tvmlite._core.launch import Entry
-from tvmlite._core.sealed_pickles import Reduced
+from tvmlite._core.pickling.seals import Reduced
+from tvmlite._core.run.binder import Binder, fast_calls
+from tvmlite._core.run.launch import Entry
 from tvmlite._runtime.device import Device, check_device
 from tvmlite._runtime.files import FileFormat, Path
 from tvmlite._runtime.program import Program

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.array_types import STORED_AS, exact_array, is_in_numpy, name_of, refuse_masked, split_lanes
-from tvmlite._core.dlpack import import_array
-from tvmlite._core.dlpack_export import TVMBufferError, exchange_capsule, export_capsule
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
-from tvmlite._core.staging import aligned_empty
-from tvmlite._core.storage import Storage
+from tvmlite._core.run.dlpack import import_array
+from tvmlite._core.run.dlpack_export import TVMBufferError, exchange_capsule, export_capsule
+from tvmlite._core.run.staging import aligned_empty
+from tvmlite._core.run.storage import Storage
 from tvmlite._runtime.device import Device, check_device, cpu
 
 CPU = cpu(0)

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, Literal
 
 from tvmlite._core.errors import TVMError
-from tvmlite._core.launch import Entry
 from tvmlite._core.phases import phase
+from tvmlite._core.run.launch import Entry
 from tvmlite._runtime.cpu import Cpu
 from tvmlite._runtime.linking import elf
 from tvmlite._runtime.registry import call_from_kernel

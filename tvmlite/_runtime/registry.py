@@ -13,8 +13,8 @@ import numpy as np
 
 from tvmlite._core.array_types import STORED_AS, split_lanes
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.launch import Lender
-from tvmlite._core.storage import Storage
+from tvmlite._core.run.launch import Lender
+from tvmlite._core.run.storage import Storage
 from tvmlite._runtime.ndarray import NDArray, array, as_numpy, from_dlpack
 from tvmlite._runtime.signature import ArrayArg, Callback, ScalarArg
 

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.calls import MATH
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import Call, Constant, Div, IntImm, PrimExpr, ProducerLoad, Reduce, Var
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import as_index, is_const
-from tvmlite._core.walk import collect, post_order, substitute, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.calls import MATH
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import Call, Constant, Div, IntImm, PrimExpr, ProducerLoad, Reduce, Var
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import as_index, is_const
+from tvmlite._core.ir.walk import collect, post_order, substitute, uses
 from tvmlite._targets.machine import Machine
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage

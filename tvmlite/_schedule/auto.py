@@ -3,12 +3,12 @@
 from collections import defaultdict
 from typing import Any
 
-from tvmlite._core.expr import IntImm, PrimExpr, ProducerLoad
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.node import has_effects, is_pure
-from tvmlite._core.operators import is_const
+from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import has_effects, is_pure
+from tvmlite._core.ir.operators import is_const
+from tvmlite._core.ir.walk import collect, uses
 from tvmlite._core.phases import phase
-from tvmlite._core.walk import collect, uses
 from tvmlite._lower.nests.scans import scan_body
 from tvmlite._schedule.analysis import Context, Read, count_of, varying
 from tvmlite._schedule.elementwise import extent_of, fitted, schedule_elementwise, vector_cycles

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.expr import IntImm
-from tvmlite._core.intrinsics import ceildiv
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import as_index, minimum
+from tvmlite._core.ir.expr import IntImm
+from tvmlite._core.ir.intrinsics import ceildiv
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import as_index, minimum
 from tvmlite._lower.loops import product
 from tvmlite._schedule.analysis import Context, Summary, count_of, varying
 from tvmlite._schedule.threads import Counted, counted, share

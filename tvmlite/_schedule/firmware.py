@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tvmlite._core.expr import Call, Cast, FloatImm, IntImm, PrimExpr, ProducerLoad, Var
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.node import has_effects, reads_memory
-from tvmlite._core.walk import collect, uses
+from tvmlite._core.ir.expr import Call, Cast, FloatImm, IntImm, PrimExpr, ProducerLoad, Var
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import has_effects, reads_memory
+from tvmlite._core.ir.walk import collect, uses
 from tvmlite._te.operations import ComputeOp, ScanOp
 from tvmlite._te.schedule import Schedule, create_schedule
 from tvmlite._te.stage import Stage

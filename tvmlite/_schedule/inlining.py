@@ -1,10 +1,10 @@
 """Which stages are computed where they are read. One is stored if inlining would repeat real work."""
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import Var
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.node import has_effects
-from tvmlite._core.walk import collect, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.expr import Var
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import has_effects
+from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.nests.inlining import Place, choose_inlined
 from tvmlite._schedule.analysis import Context, cost_of, own_nodes, varying
 from tvmlite._te.operations import ComputeOp

@@ -3,10 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import Add, And, Call, FloorDiv, FloorMod, IntImm, Max, Min, Mul, Or, PrimExpr, ProducerLoad
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.walk import collect, rewrite, uses
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import Add, And, Call, FloorDiv, FloorMod, IntImm, Max, Min, Mul, Or, PrimExpr, ProducerLoad
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.walk import collect, rewrite, uses
 from tvmlite._lower.loops import constant
 from tvmlite._lower.nests.definitions import is_vouched_for
 from tvmlite._schedule.analysis import TYPICAL_SIZE, Context, Read, bytes_of, count_of, terms_of, varying

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import IntImm, PrimExpr, ProducerLoad
-from tvmlite._core.intrinsics import ceildiv
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import as_index
-from tvmlite._core.walk import collect, uses
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
+from tvmlite._core.ir.intrinsics import ceildiv
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.loops import product
 from tvmlite._schedule.analysis import Context, bytes_of, count_of, terms_of, varying
 from tvmlite._schedule.elementwise import extent_of, fitted, schedule_elementwise

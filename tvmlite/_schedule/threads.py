@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tvmlite._core.expr import IntImm, PrimExpr
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import is_const
+from tvmlite._core.ir.expr import IntImm, PrimExpr
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import is_const
 from tvmlite._lower.loops import constant, product
 from tvmlite._lower.passes.small_parallel import PARALLEL_IF
 from tvmlite._schedule.analysis import size_of

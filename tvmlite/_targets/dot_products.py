@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import call_llvm_pure_intrin
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import call_llvm_pure_intrin
 from tvmlite._targets.machine import Machine
 from tvmlite._targets.target import Target
 

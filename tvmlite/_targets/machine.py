@@ -5,8 +5,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMValueError
+from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._targets import x86
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import IntImm, PrimExpr, Reduce, Var
-from tvmlite._core.intrinsics import all_of
-from tvmlite._core.iteration import IterVar, Range
-from tvmlite._core.node import is_pure
-from tvmlite._core.operators import is_const, maximum
-from tvmlite._core.walk import substitute, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.expr import IntImm, PrimExpr, Reduce, Var
+from tvmlite._core.ir.intrinsics import all_of
+from tvmlite._core.ir.iteration import IterVar, Range
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.operators import is_const, maximum
+from tvmlite._core.ir.walk import substitute, uses
 from tvmlite._te.operations import ComputeOp, data_axis, like_reduction, substitute_body
 from tvmlite._te.relations import AxisValues, Fuse, Singleton, Split, pass_down, pass_up
 from tvmlite._te.stage import Stage

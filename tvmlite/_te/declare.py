@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
-from tvmlite._core.buffer import Buffer, as_shape, decl_buffer
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import IntImm, PrimExpr, SizeVar, Var
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import as_expr
-from tvmlite._core.stmt import Stmt, as_stmt
+from tvmlite._core.ir.buffer import Buffer, as_shape, decl_buffer
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import IntImm, PrimExpr, SizeVar, Var
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import as_expr
+from tvmlite._core.ir.stmt import Stmt, as_stmt
 from tvmlite._te.intrinsics import TensorIntrinCall
 from tvmlite._te.operations import Attrs, ComputeOp, ExternOp, PlaceholderOp, ScanOp, data_axis
 from tvmlite._te.tags import current_tag

@@ -4,15 +4,15 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import Buffer, decl_buffer
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import PrimExpr, ProducerLoad, Reduce, Var
-from tvmlite._core.iteration import IterVar, Range
-from tvmlite._core.operators import as_expr, as_index
+from tvmlite._core.ir.buffer import Buffer, decl_buffer
+from tvmlite._core.ir.expr import PrimExpr, ProducerLoad, Reduce, Var
+from tvmlite._core.ir.iteration import IterVar, Range
+from tvmlite._core.ir.operators import as_expr, as_index
+from tvmlite._core.ir.stmt import Stmt, as_stmt
+from tvmlite._core.ir.walk import rewrite, substitute
 from tvmlite._core.portable import Immutable
-from tvmlite._core.stmt import Stmt, as_stmt
-from tvmlite._core.walk import rewrite, substitute
 from tvmlite._te.operations import Attrs, ComputeOp, PlaceholderOp, TensorComputeOp, like_reduction
 from tvmlite._te.tensor import Tensor, TensorSlice, as_list, check_callable
 

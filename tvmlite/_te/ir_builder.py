@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from tvmlite._core.buffer import Buffer, decl_buffer
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.expr import BufferLoad, IntImm, PrimExpr, SizeVar, Var
-from tvmlite._core.intrinsics import likely
-from tvmlite._core.operators import as_expr, as_index, const, implicit_cast, is_const
-from tvmlite._core.stmt import (
+from tvmlite._core.ir.buffer import Buffer, decl_buffer
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import BufferLoad, IntImm, PrimExpr, SizeVar, Var
+from tvmlite._core.ir.intrinsics import likely
+from tvmlite._core.ir.operators import as_expr, as_index, const, implicit_cast, is_const
+from tvmlite._core.ir.stmt import (
     Allocate,
     AttrStmt,
     BufferStore,
@@ -25,7 +25,7 @@ from tvmlite._core.stmt import (
     as_stmt,
     sequence,
 )
-from tvmlite._core.walk import rewrite
+from tvmlite._core.ir.walk import rewrite
 
 LOOP_KINDS = {
     "serial": ForKind.SERIAL,

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import Add, FloorDiv, FloorMod, IntImm, Mul, PrimExpr, Sub, Var
-from tvmlite._core.intrinsics import all_of
-from tvmlite._core.operators import as_index, is_const
-from tvmlite._core.walk import substitute, uses
+from tvmlite._core.ir.expr import Add, FloorDiv, FloorMod, IntImm, Mul, PrimExpr, Sub, Var
+from tvmlite._core.ir.intrinsics import all_of
+from tvmlite._core.ir.operators import as_index, is_const
+from tvmlite._core.ir.walk import substitute, uses
 from tvmlite._te.operations import ComputeOp, PlaceholderOp, data_axis, substitute_body
 from tvmlite._te.tensor import Operation, as_list
 

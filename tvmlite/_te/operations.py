@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
-from tvmlite._core.buffer import Buffer
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import PrimExpr, ProducerLoad, Reduce, Var
-from tvmlite._core.iteration import IterVar, Range
-from tvmlite._core.node import Node
-from tvmlite._core.stmt import Stmt
-from tvmlite._core.walk import collect, contains, rewrite, substitute
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.expr import PrimExpr, ProducerLoad, Reduce, Var
+from tvmlite._core.ir.iteration import IterVar, Range
+from tvmlite._core.ir.node import Node
+from tvmlite._core.ir.stmt import Stmt
+from tvmlite._core.ir.walk import collect, contains, rewrite, substitute
 from tvmlite._te.tensor import Operation, Tensor
 
 Attrs = Mapping[str, Any] | None

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import PrimExpr, Reduce, Var
-from tvmlite._core.intrinsics import infinity, max_value, min_value
-from tvmlite._core.iteration import CommReducer, IterVar
-from tvmlite._core.operators import as_data, const, implicit_cast, maximum, minimum
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr, Reduce, Var
+from tvmlite._core.ir.intrinsics import infinity, max_value, min_value
+from tvmlite._core.ir.iteration import CommReducer, IterVar
+from tvmlite._core.ir.operators import as_data, const, implicit_cast, maximum, minimum
 from tvmlite._te.tensor import as_list, check_callable
 
 

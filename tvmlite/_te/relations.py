@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import ceildiv
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import as_index, maximum
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import ceildiv
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import as_index, maximum
 from tvmlite._core.portable import Portable
 from tvmlite._te.tensor import Operation
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import PrimExpr, ProducerLoad
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.node import has_effects
+from tvmlite._core.ir.expr import PrimExpr, ProducerLoad
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import has_effects
 from tvmlite._core.portable import Portable
 from tvmlite._te.dataflow import cached, factored
 from tvmlite._te.operations import ComputeOp, ExternOp, ScanOp, data_axis

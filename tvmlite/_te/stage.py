@@ -5,13 +5,13 @@ from numbers import Integral
 from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.expr import IntImm, PrimExpr, Var
-from tvmlite._core.intrinsics import message, quoted
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.node import is_pure
-from tvmlite._core.operators import as_index
+from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
+from tvmlite._core.ir.intrinsics import message, quoted
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.walk import uses
 from tvmlite._core.portable import Portable
-from tvmlite._core.walk import uses
 from tvmlite._te.intrinsics import TensorIntrin
 from tvmlite._te.layout import Layout, transformed
 from tvmlite._te.legality import CallSite, call_site, refusal

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
-from tvmlite._core.expr import Constant, PrimExpr, ProducerLoad
 from tvmlite._core.hooks import hook
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import const
+from tvmlite._core.ir.expr import Constant, PrimExpr, ProducerLoad
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import const
+from tvmlite._core.ir.proxy import ExprProxy
 from tvmlite._core.portable import Immutable
-from tvmlite._core.proxy import ExprProxy
 
 T = TypeVar("T")
 

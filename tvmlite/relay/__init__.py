@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.lazy import lazy_names
 from tvmlite._graph.ir.loops import ScopeBuilder
 from tvmlite._graph.ir.nodes import (

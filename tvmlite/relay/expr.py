@@ -1,6 +1,6 @@
 """The nodes of a graph."""
 
-from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._graph.ir.nodes import (
     Call,
     Constant,

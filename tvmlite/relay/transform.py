@@ -1,6 +1,6 @@
 """Passes over graphs."""
 
-from tvmlite._core.passes import PassContext, Sequential, module_pass
+from tvmlite._core.ir.passes import PassContext, Sequential, module_pass
 from tvmlite._graph.passes.pipeline import (
     DeadCodeElimination,
     DynamicToStatic,

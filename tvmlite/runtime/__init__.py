@@ -11,9 +11,9 @@ __all__ = [
 ]  # fmt: skip
 
 if TYPE_CHECKING:
-    from tvmlite._core.convert import DataType, DataTypeCode, convert
-    from tvmlite._core.operators import const
-    from tvmlite._core.thread_pool import num_threads, set_num_threads
+    from tvmlite._core.ir.convert import DataType, DataTypeCode, convert
+    from tvmlite._core.ir.operators import const
+    from tvmlite._core.run.thread_pool import num_threads, set_num_threads
     from tvmlite._runtime.device import Device, cpu, device, enabled
     from tvmlite._runtime.exporting.library import load_module
     from tvmlite._runtime.module import Module, PackedFunc, restore_module
@@ -24,13 +24,13 @@ else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
-            **dict.fromkeys(["DataType", "DataTypeCode", "convert"], "tvmlite._core.convert"),
-            **dict.fromkeys(["num_threads", "set_num_threads"], "tvmlite._core.thread_pool"),
+            **dict.fromkeys(["DataType", "DataTypeCode", "convert"], "tvmlite._core.ir.convert"),
+            **dict.fromkeys(["num_threads", "set_num_threads"], "tvmlite._core.run.thread_pool"),
             **dict.fromkeys(["Device", "cpu", "device", "enabled"], "tvmlite._runtime.device"),
             **dict.fromkeys(["Module", "PackedFunc", "restore_module"], "tvmlite._runtime.module"),
             "BenchmarkResult": "tvmlite._runtime.timing",
             "NDArray": "tvmlite._runtime.ndarray",
-            "const": "tvmlite._core.operators",
+            "const": "tvmlite._core.ir.operators",
             "load_module": "tvmlite._runtime.exporting.library",
         },
     )

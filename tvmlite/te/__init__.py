@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tvmlite._core.intrinsics import (
+from tvmlite._core.ir.intrinsics import (
     abs,
     acos,
     acosh,
@@ -39,13 +39,13 @@ from tvmlite._core.intrinsics import (
     tanh,
     trunc,
 )
-from tvmlite._core.intrinsics import all_of as all
-from tvmlite._core.intrinsics import any_of as any
+from tvmlite._core.ir.intrinsics import all_of as all
+from tvmlite._core.ir.intrinsics import any_of as any
+from tvmlite._core.ir.operators import const, floordiv, floormod, truncdiv, truncmod
+from tvmlite._core.ir.operators import floordiv as indexdiv
+from tvmlite._core.ir.operators import floormod as indexmod
+from tvmlite._core.ir.operators import truncdiv as div
 from tvmlite._core.lazy import lazy_names
-from tvmlite._core.operators import const, floordiv, floormod, truncdiv, truncmod
-from tvmlite._core.operators import floordiv as indexdiv
-from tvmlite._core.operators import floormod as indexmod
-from tvmlite._core.operators import truncdiv as div
 from tvmlite._te.declare import compute, extern, placeholder, reduce_axis, scan, size_var, thread_axis, var
 from tvmlite._te.hybrid.operation import HybridOp
 from tvmlite._te.intrinsics import TensorIntrin, decl_tensor_intrin

@@ -1,7 +1,7 @@
 """Loop IR: expressions, statements and buffers, and the means to build, walk and rewrite them."""
 
-from tvmlite._core.buffer import Buffer, call_packed, decl_buffer
-from tvmlite._core.expr import (
+from tvmlite._core.ir.buffer import Buffer, call_packed, decl_buffer
+from tvmlite._core.ir.expr import (
     EQ,
     GE,
     GT,
@@ -37,8 +37,8 @@ from tvmlite._core.expr import (
     Sub,
     Var,
 )
-from tvmlite._core.function import PrimFunc
-from tvmlite._core.intrinsics import (
+from tvmlite._core.ir.function import PrimFunc
+from tvmlite._core.ir.intrinsics import (
     abs,
     acos,
     acosh,
@@ -93,14 +93,14 @@ from tvmlite._core.intrinsics import (
     tanh,
     trunc,
 )
-from tvmlite._core.intrinsics import all_of as all
-from tvmlite._core.intrinsics import any_of as any
-from tvmlite._core.iteration import CommReducer, IterVar
-from tvmlite._core.operators import const, floordiv, floormod, truncdiv, truncmod
-from tvmlite._core.operators import floordiv as indexdiv
-from tvmlite._core.operators import floormod as indexmod
-from tvmlite._core.operators import truncdiv as div
-from tvmlite._core.stmt import (
+from tvmlite._core.ir.intrinsics import all_of as all
+from tvmlite._core.ir.intrinsics import any_of as any
+from tvmlite._core.ir.iteration import CommReducer, IterVar
+from tvmlite._core.ir.operators import const, floordiv, floormod, truncdiv, truncmod
+from tvmlite._core.ir.operators import floordiv as indexdiv
+from tvmlite._core.ir.operators import floormod as indexmod
+from tvmlite._core.ir.operators import truncdiv as div
+from tvmlite._core.ir.stmt import (
     Allocate,
     AssertStmt,
     AttrStmt,
@@ -114,7 +114,7 @@ from tvmlite._core.stmt import (
     Stmt,
     While,
 )
-from tvmlite._core.stmt_functor import stmt_list, stmt_seq
+from tvmlite._core.ir.stmt_functor import stmt_list, stmt_seq
 from tvmlite._te.reducers import comm_reducer, max, min, sum
 from tvmlite.tir import expr, ir_builder, stmt, stmt_functor, transform
 

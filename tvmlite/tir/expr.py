@@ -1,6 +1,6 @@
 """The expression classes."""
 
-from tvmlite._core.expr import (
+from tvmlite._core.ir.expr import (
     EQ,
     GE,
     GT,
@@ -36,7 +36,7 @@ from tvmlite._core.expr import (
     Sub,
     Var,
 )
-from tvmlite._core.iteration import CommReducer, IterVar
+from tvmlite._core.ir.iteration import CommReducer, IterVar
 
 __all__ = [
     "Add", "And", "Broadcast", "BufferLoad", "Call", "Cast", "CommReducer", "Div", "EQ", "FloatImm", "FloorDiv",

@@ -1,6 +1,6 @@
 """The statement classes."""
 
-from tvmlite._core.stmt import (
+from tvmlite._core.ir.stmt import (
     Allocate,
     AssertStmt,
     AttrStmt,
@@ -14,7 +14,7 @@ from tvmlite._core.stmt import (
     Stmt,
     While,
 )
-from tvmlite._core.stmt_functor import stmt_list, stmt_seq
+from tvmlite._core.ir.stmt_functor import stmt_list, stmt_seq
 
 __all__ = [
     "Allocate", "AssertStmt", "AttrStmt", "BufferStore", "Evaluate", "For", "ForKind", "IfThenElse", "LetStmt",

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from tvmlite._codegen.c.helpers import Helpers
 from tvmlite._codegen.c.syntax import Binding, Code, call, converted, infix, is_short_float, literal
 from tvmlite._codegen.queries import DIVISIONS
-from tvmlite._core.dtype import BOOL, FLOAT32, INT32, INT64, DType, get_dtype
-from tvmlite._core.expr import EQ, GE, GT, LE, LT, NE, Add, And, Div, FloorDiv, FloorMod, Max, Min, Mod, Mul, Or, Sub
+from tvmlite._core.ir.dtype import BOOL, FLOAT32, INT32, INT64, DType, get_dtype
+from tvmlite._core.ir.expr import EQ, GE, GT, LE, LT, NE, Add, And, Div, FloorDiv, FloorMod, Max, Min, Mod, Mul, Or, Sub
 
 Bounds = tuple[int, int]
 

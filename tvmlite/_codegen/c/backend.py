@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tvmlite._codegen.c.statements import CUnit
 from tvmlite._codegen.reports import SYMBOL_PREFIX
-from tvmlite._core.function import PrimFunc
+from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.phases import phase
 from tvmlite._lower.kernel import prepare_kernel
 from tvmlite._runtime.cpu import host_cpu

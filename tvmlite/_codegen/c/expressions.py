@@ -13,13 +13,13 @@ from tvmlite._codegen.evaluation import Evaluator, Steps, operands
 from tvmlite._codegen.queries import REDUCTIONS, lanewise_arguments
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import Reports
-from tvmlite._core import expr
-from tvmlite._core.dtype import BOOL, FLOAT64, HANDLE, INT32, INT64, DType, get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import PrimExpr, Var
-from tvmlite._core.node import Node, NodeMap, has_effects, is_pure
-from tvmlite._core.stmt import BufferStore
-from tvmlite._core.walk import post_order
+from tvmlite._core.ir import expr
+from tvmlite._core.ir.dtype import BOOL, FLOAT64, HANDLE, INT32, INT64, DType, get_dtype
+from tvmlite._core.ir.expr import PrimExpr, Var
+from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure
+from tvmlite._core.ir.stmt import BufferStore
+from tvmlite._core.ir.walk import post_order
 
 Lanes = list[Code]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from string import Template
 
 from tvmlite._codegen.c.syntax import c_type, value_type
-from tvmlite._core.dtype import DType
+from tvmlite._core.ir.dtype import DType
 
 # $T is the type, and $U an unsigned type that C does not promote to int. ${div} and such name other helpers.
 _INTEGER = {

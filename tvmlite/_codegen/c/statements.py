@@ -10,16 +10,17 @@ from tvmlite._codegen.queries import imported_sources, out_of_memory
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import SYMBOL_PREFIX, Reports
 from tvmlite._codegen.statements import StatementEmitter
-from tvmlite._core import stmt, trampoline
-from tvmlite._core.dtype import BOOL, HANDLE, INT32, INT64, get_dtype
+from tvmlite._core import trampoline
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import Call, PrimExpr, StringImm, Var
-from tvmlite._core.function import PrimFunc
-from tvmlite._core.node import has_effects, is_pure, may_fail
-from tvmlite._core.operators import cast
-from tvmlite._core.stmt import Allocate, For, ForKind, Stmt
+from tvmlite._core.ir import stmt
+from tvmlite._core.ir.dtype import BOOL, HANDLE, INT32, INT64, get_dtype
+from tvmlite._core.ir.expr import Call, PrimExpr, StringImm, Var
+from tvmlite._core.ir.function import PrimFunc
+from tvmlite._core.ir.node import has_effects, is_pure, may_fail
+from tvmlite._core.ir.operators import cast
+from tvmlite._core.ir.stmt import Allocate, For, ForKind, Stmt
+from tvmlite._core.ir.walk import collect
 from tvmlite._core.trampoline import Steps
-from tvmlite._core.walk import collect
 from tvmlite._lower.kernel import LoweredKernel, prepare_kernel
 from tvmlite._lower.safety.callbacks import lent_to_python
 from tvmlite._runtime.signature import ArrayParam, Signature

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy
 
-from tvmlite._core.dtype import DType, get_dtype
-from tvmlite._core.expr import Constant
 from tvmlite._core.float_text import float32_text
-from tvmlite._core.operators import const
+from tvmlite._core.ir.dtype import DType, get_dtype
+from tvmlite._core.ir.expr import Constant
+from tvmlite._core.ir.operators import const
 
 IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
 KEYWORDS = frozenset(

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from tvmlite._codegen.c.helpers import Helpers
 from tvmlite._codegen.c.syntax import IDENTIFIER, KEYWORDS
 from tvmlite._codegen.reports import SYMBOL_PREFIX
-from tvmlite._core.calls import MATH
-from tvmlite._core.dtype import FLOAT64, DType
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.ir.calls import MATH
+from tvmlite._core.ir.dtype import FLOAT64, DType
 
 _LIBM = [
     *(MATH.keys() - {"rsqrt", "sigmoid", "exp10"}),

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from tvmlite._codegen.llvm.function import Function
 from tvmlite._codegen.llvm.values import BFLOAT16, Value, constant, like
-from tvmlite._core.dtype import DType
-from tvmlite._core.expr import EQ, GE, GT, LE, LT, NE, Add, And, Div, FloorDiv, FloorMod, Max, Min, Mod, Mul, Or, Sub
+from tvmlite._core.ir.dtype import DType
+from tvmlite._core.ir.expr import EQ, GE, GT, LE, LT, NE, Add, And, Div, FloorDiv, FloorMod, Max, Min, Mod, Mul, Or, Sub
 
 COMPARISONS: dict[type, str] = {EQ: "eq", NE: "ne", LT: "lt", LE: "le", GT: "gt", GE: "ge"}
 _INTEGER_OPCODES: dict[type, str] = {Add: "add", Sub: "sub", Mul: "mul", And: "and", Or: "or"}

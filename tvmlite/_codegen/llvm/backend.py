@@ -15,9 +15,9 @@ from tvmlite._codegen.llvm.values import quote
 from tvmlite._codegen.queries import imported_sources
 from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._core.errors import TVMError
-from tvmlite._core.function import PrimFunc
+from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.phases import phase
-from tvmlite._core.thread_pool import num_threads
+from tvmlite._core.run.thread_pool import num_threads
 from tvmlite._core.workers import Workers
 from tvmlite._lower.kernel import prepare_kernel
 from tvmlite._runtime.cpu import host_cpu

@@ -9,9 +9,9 @@ from tvmlite._codegen.llvm.memory import Memory
 from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.values import RegionKind, Value, constant, quote, spell
 from tvmlite._codegen.reports import SYMBOL_PREFIX
-from tvmlite._core.dtype import FLOAT64, HANDLE, INT32, INT64, DType, get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.intrinsics import MAX_MESSAGE_VALUES
+from tvmlite._core.ir.dtype import FLOAT64, HANDLE, INT32, INT64, DType, get_dtype
+from tvmlite._core.ir.intrinsics import MAX_MESSAGE_VALUES
 from tvmlite._targets.dot_products import dot_products
 
 SLOT_BYTES = 8

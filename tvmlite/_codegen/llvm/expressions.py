@@ -13,13 +13,13 @@ from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.values import Region, RegionKind, Value, constant, like, machine_type
 from tvmlite._codegen.llvm.vectors import Parts, Vectors
 from tvmlite._codegen.queries import DIVISIONS, REDUCTIONS, is_opaque, lanewise_arguments
-from tvmlite._core import expr
-from tvmlite._core.dtype import INT32, DType, get_dtype
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
-from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, may_fail
-from tvmlite._core.operators import as_index, cast
-from tvmlite._core.stmt import BufferStore
+from tvmlite._core.ir import expr
+from tvmlite._core.ir.dtype import INT32, DType, get_dtype
+from tvmlite._core.ir.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
+from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure, may_fail
+from tvmlite._core.ir.operators import as_index, cast
+from tvmlite._core.ir.stmt import BufferStore
 
 _MAX_ADDRESS_TERMS = 16
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}

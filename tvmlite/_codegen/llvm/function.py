@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from tvmlite._codegen.llvm.values import Region, RegionKind, Value, constant, mangle, padded, power_of_two, spell
-from tvmlite._core.dtype import HANDLE, DType
 from tvmlite._core.errors import TVMError
-from tvmlite._core.expr import Var
+from tvmlite._core.ir.dtype import HANDLE, DType
+from tvmlite._core.ir.expr import Var
 
 MAX_INSTRUCTIONS = 2_000_000
 

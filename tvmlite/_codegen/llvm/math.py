@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from tvmlite._codegen.llvm.arithmetic import Arithmetic
 from tvmlite._codegen.llvm.values import Value, constant, like, spell
 from tvmlite._codegen.llvm.vector_math import POLYNOMIALS, VectorMath
-from tvmlite._core.calls import MATH
-from tvmlite._core.dtype import BOOL
-from tvmlite._core.expr import Add, Call, Div, FloatImm, Mul
+from tvmlite._core.ir.calls import MATH
+from tvmlite._core.ir.dtype import BOOL
+from tvmlite._core.ir.expr import Add, Call, Div, FloatImm, Mul
 from tvmlite._targets.machine import Machine
 
 _INTRINSICS = ("sqrt", "floor", "ceil", "trunc", "round", "nearbyint", "fabs", "copysign")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tvmlite._codegen.llvm.arithmetic import Arithmetic
 from tvmlite._codegen.llvm.values import Value, constant, constants, like, mangle, power_of_two, spell
-from tvmlite._core.dtype import BOOL, HANDLE, INT64, DType
-from tvmlite._core.expr import And, Var
+from tvmlite._core.ir.dtype import BOOL, HANDLE, INT64, DType
+from tvmlite._core.ir.expr import And, Var
 from tvmlite._targets.machine import Machine
 
 # Up to this stride, reading all that lies between the lanes is quicker than a gather.

@@ -6,8 +6,8 @@ from tvmlite._codegen.llvm.imports import Import
 from tvmlite._codegen.llvm.values import Value, quote
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import SYMBOL_PREFIX, Reports
-from tvmlite._core.dtype import HANDLE
-from tvmlite._core.expr import Var
+from tvmlite._core.ir.dtype import HANDLE
+from tvmlite._core.ir.expr import Var
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._lower.safety.callbacks import lent_to_python
 from tvmlite._targets.target import Target

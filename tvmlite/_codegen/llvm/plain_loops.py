@@ -2,13 +2,13 @@
 
 from tvmlite._codegen.llvm.math import calls_library
 from tvmlite._codegen.queries import DIVISIONS, alias_pointers
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import Broadcast, BufferLoad, Call, IntImm, Let, Ramp, Var
-from tvmlite._core.intrinsics import is_call
-from tvmlite._core.node import has_effects, is_pure, may_fail
-from tvmlite._core.operators import maximum
-from tvmlite._core.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt, While, sequence
-from tvmlite._core.walk import collect, contains, post_order, rewrite, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.expr import Broadcast, BufferLoad, Call, IntImm, Let, Ramp, Var
+from tvmlite._core.ir.intrinsics import is_call
+from tvmlite._core.ir.node import has_effects, is_pure, may_fail
+from tvmlite._core.ir.operators import maximum
+from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt, While, sequence
+from tvmlite._core.ir.walk import collect, contains, post_order, rewrite, uses
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._lower.loops import constant
 from tvmlite._lower.passes.vectorize import vectorize_loops

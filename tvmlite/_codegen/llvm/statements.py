@@ -11,14 +11,15 @@ from tvmlite._codegen.llvm.values import RegionKind, Value, constant, machine_ty
 from tvmlite._codegen.queries import alias_pointers, is_opaque, out_of_memory, written_storage
 from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._codegen.statements import StatementEmitter
-from tvmlite._core import stmt, trampoline
-from tvmlite._core.dtype import HANDLE, INT32, INT64, get_dtype
-from tvmlite._core.expr import Broadcast, Call, Ramp, Var
-from tvmlite._core.node import has_effects, may_fail
-from tvmlite._core.operators import cast
-from tvmlite._core.stmt import Allocate, For, ForKind, Stmt
+from tvmlite._core import trampoline
+from tvmlite._core.ir import stmt
+from tvmlite._core.ir.dtype import HANDLE, INT32, INT64, get_dtype
+from tvmlite._core.ir.expr import Broadcast, Call, Ramp, Var
+from tvmlite._core.ir.node import has_effects, may_fail
+from tvmlite._core.ir.operators import cast
+from tvmlite._core.ir.stmt import Allocate, For, ForKind, Stmt
+from tvmlite._core.ir.walk import collect, contains, uses
 from tvmlite._core.trampoline import Steps
-from tvmlite._core.walk import collect, contains, uses
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._runtime.signature import ArrayParam
 from tvmlite._targets.target import Target

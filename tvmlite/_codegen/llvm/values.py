@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache
 
-from tvmlite._core.dtype import DType, get_dtype
-from tvmlite._core.expr import Var
+from tvmlite._core.ir.dtype import DType, get_dtype
+from tvmlite._core.ir.expr import Var
 
 BFLOAT16 = get_dtype("bfloat16")
 _ELEMENTS = {"handle": "ptr", "float16": "half", "float32": "float", "float64": "double"}

@@ -10,8 +10,8 @@ from typing import Any
 
 from tvmlite._codegen.llvm.arithmetic import Arithmetic
 from tvmlite._codegen.llvm.values import RegionKind, Value, constant, like
-from tvmlite._core.dtype import INT32, get_dtype
-from tvmlite._core.expr import Add, Div, Mul, Or, Sub
+from tvmlite._core.ir.dtype import INT32, get_dtype
+from tvmlite._core.ir.expr import Add, Div, Mul, Or, Sub
 from tvmlite._targets.machine import Machine
 
 POLYNOMIALS = ("exp", "log", "tanh", "sigmoid", "erf", "sin", "cos")

@@ -11,8 +11,8 @@ from itertools import accumulate
 
 from tvmlite._codegen.llvm.arithmetic import Arithmetic
 from tvmlite._codegen.llvm.values import Value, constant, constants, padded, power_of_two
-from tvmlite._core.dtype import BOOL, INT32, INT64, DType
-from tvmlite._core.expr import Add, Min, Mul
+from tvmlite._core.ir.dtype import BOOL, INT32, INT64, DType
+from tvmlite._core.ir.expr import Add, Min, Mul
 
 Parts = list[Value]
 

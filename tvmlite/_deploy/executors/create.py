@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.ir_module import GlobalVar, IRModule
+from tvmlite._core.ir.ir_module import GlobalVar, IRModule
 from tvmlite._deploy.executors.built_in_weights import BuiltInWeights
 from tvmlite._deploy.executors.graph_module import GraphFactory
 from tvmlite._deploy.executors.virtual_machine import as_result, tuple_object

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from tvmlite._core.buffer import Buffer, decl_buffer
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import Call as Intrinsic
-from tvmlite._core.expr import IntImm
+from tvmlite._core.ir.buffer import Buffer, decl_buffer
+from tvmlite._core.ir.expr import Call as Intrinsic
+from tvmlite._core.ir.expr import IntImm
+from tvmlite._core.ir.stmt import BufferStore, Stmt, as_stmt
+from tvmlite._core.ir.walk import collect
 from tvmlite._core.portable import Portable
-from tvmlite._core.stmt import BufferStore, Stmt, as_stmt
-from tvmlite._core.walk import collect
 from tvmlite._graph.ir import build
 from tvmlite._graph.ir.build import fields_of
 from tvmlite._graph.ir.definitions import keyword_arguments

@@ -9,7 +9,7 @@ import numpy as np
 
 from tvmlite._codegen.c.statements import CUnit, StaticKernel
 from tvmlite._codegen.c.syntax import c_literal, c_type
-from tvmlite._core.dtype import get_dtype
+from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._deploy.firmware.header import ALIGNMENT, Interface
 from tvmlite._deploy.firmware.straight_line import Step, StraightLine, Value
 from tvmlite._deploy.planner import Block, lifetimes, place

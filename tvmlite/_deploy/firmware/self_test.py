@@ -7,7 +7,7 @@ import numpy as np
 
 from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.ir_module import IRModule
+from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._deploy.firmware.header import Argument, Interface
 from tvmlite._deploy.firmware.program import constant_array, headers_for
 from tvmlite._deploy.vm.compile import compile_module

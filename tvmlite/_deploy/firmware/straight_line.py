@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._graph.ir.dataflow import Dataflow, Port
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, is_operator_call

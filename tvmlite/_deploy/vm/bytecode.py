@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tvmlite._core.vm import FIRST_ARGUMENT, ZERO_REGISTER, Opcode
+from tvmlite._core.run.vm import FIRST_ARGUMENT, ZERO_REGISTER, Opcode
 from tvmlite._deploy.planner import Block, lifetimes, place
 from tvmlite._runtime.signature import ArrayParam, Signature, Symbol
 

@@ -4,8 +4,8 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._graph.ir.dataflow import Dataflow, Port
 from tvmlite._graph.ir.infer_types import application_of, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Function, Let, Tuple, TupleGetItem, Var, is_operator_call

@@ -9,7 +9,7 @@ import numpy
 
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.insulation import insulated
-from tvmlite._core.ir_module import IRModule
+from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._deploy.vm.bytecode import assemble
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.interface import Interface, Layout, TensorInfo, nest, tensors_of

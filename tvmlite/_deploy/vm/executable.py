@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.vm import Invoker, Machine
+from tvmlite._core.run.vm import Invoker, Machine
 from tvmlite._deploy.vm.interface import Interface, Layout, numpy_dtype, tensors_of
 from tvmlite._runtime.program import Program
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._deploy.vm.closures import Closures
 from tvmlite._graph.ir.dataflow import Port
 from tvmlite._graph.ir.infer_types import type_of

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
-from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._deploy.vm.closures import Closures, ports_read
 from tvmlite._graph.ir.dataflow import Port
 from tvmlite._graph.ir.infer_types import application_of, type_of

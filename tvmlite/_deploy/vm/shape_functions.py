@@ -4,13 +4,13 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tvmlite._core.buffer import decl_buffer
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import PrimExpr, Var
-from tvmlite._core.function import PrimFunc
-from tvmlite._core.operators import cast
-from tvmlite._core.stmt import NOTHING, AssertStmt, BufferStore, sequence
-from tvmlite._core.walk import rewrite
+from tvmlite._core.ir.buffer import decl_buffer
+from tvmlite._core.ir.expr import PrimExpr, Var
+from tvmlite._core.ir.function import PrimFunc
+from tvmlite._core.ir.operators import cast
+from tvmlite._core.ir.stmt import NOTHING, AssertStmt, BufferStore, sequence
+from tvmlite._core.ir.walk import rewrite
 from tvmlite._graph.ir.definitions import Requirement
 from tvmlite._graph.ir.symbols import Renaming
 from tvmlite._lower.pipeline import lower_function

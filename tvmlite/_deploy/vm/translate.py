@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy
 
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import IntImm, PrimExpr
-from tvmlite._core.expr import Var as Symbol
-from tvmlite._core.intrinsics import quoted
-from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import IntImm, PrimExpr
+from tvmlite._core.ir.expr import Var as Symbol
+from tvmlite._core.ir.intrinsics import quoted
+from tvmlite._core.ir.ir_module import GlobalVar
+from tvmlite._core.run.vm import ADDRESS_REGISTER, Opcode
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._core.vm import ADDRESS_REGISTER, Opcode
 from tvmlite._deploy.vm.bytecode import (
     FunctionCode,
     Instruction,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.operators import as_index, maximum
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.operators import as_index, maximum
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Constant, Expr, TupleGetItem

@@ -6,9 +6,9 @@ from numbers import Integral
 from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.expr import IntImm, SizeVar, Var
 from tvmlite._core.hooks import hook
-from tvmlite._core.ir_module import IRModule
+from tvmlite._core.ir.expr import IntImm, SizeVar, Var
+from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._graph.ir.types import TensorType, is_unknown
 
 # Along each axis a number, the name of a size, or None if nothing is known.

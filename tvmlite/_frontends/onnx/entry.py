@@ -8,8 +8,8 @@ from typing import Any
 import onnx
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import SizeVar
-from tvmlite._core.ir_module import IRModule
+from tvmlite._core.ir.expr import SizeVar
+from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._frontends.common.imported import Imported, Shapes, UnsupportedOperators, apply_shapes, tensor_type
 from tvmlite._frontends.onnx.idioms import recognise_idioms
 from tvmlite._frontends.onnx.importer import Importer, Unavailable

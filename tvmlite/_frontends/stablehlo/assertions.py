@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import EQ, PrimExpr, Var
+from tvmlite._core.ir.expr import EQ, PrimExpr, Var
 from tvmlite._frontends.stablehlo.types import items_of
 from tvmlite._graph.ir.build import call, shape
 from tvmlite._graph.ir.infer_types import type_of

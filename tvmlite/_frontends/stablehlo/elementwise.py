@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tvmlite._core import intrinsics
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.ir import intrinsics
+from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._frontends.common.building import cast, rank, reshape
 from tvmlite._frontends.stablehlo.node import Converter, Node, Table
 from tvmlite._frontends.stablehlo.regions import Body

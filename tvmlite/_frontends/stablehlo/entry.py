@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import SizeVar
-from tvmlite._core.ir_module import IRModule
+from tvmlite._core.ir.expr import SizeVar
+from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._frontends.common.imported import AmbiguousEntry, Imported, Shapes, abridged, apply_shapes, tensor_type
 from tvmlite._frontends.mlir.parser import Parser
 from tvmlite._frontends.mlir.scanner import decode

@@ -6,11 +6,11 @@ The region is converted as any other, to a graph on tensors of rank 0, and its o
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core import expr as tir
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.intrinsics import select
-from tvmlite._core.operators import const
+from tvmlite._core.ir import expr as tir
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.intrinsics import select
+from tvmlite._core.ir.operators import const
 from tvmlite._frontends.common.building import cast
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked, Region
 from tvmlite._frontends.stablehlo.node import Node

@@ -7,9 +7,9 @@ from functools import cache, partial
 from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMValueError
-from tvmlite._core.expr import SizeVar
 from tvmlite._core.insulation import insulated
-from tvmlite._core.ir_module import IRModule
+from tvmlite._core.ir.expr import SizeVar
+from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._frontends.common.imported import Shapes, UnsupportedOperators, apply_shapes
 from tvmlite._frontends.tflite.file import FileGraph, FileOperator, FileTensor, read_file
 from tvmlite._frontends.tflite.layer import Layer, require_known_dtype, value_of

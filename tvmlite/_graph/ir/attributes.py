@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy
 
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMAttributeError, TVMError, TVMKeyError
-from tvmlite._core.expr import FloatImm, IntImm, PrimExpr, StringImm, Var
-from tvmlite._core.node import Node, Record
-from tvmlite._core.operators import as_data
-from tvmlite._core.structural import structural_equal, structural_hash
-from tvmlite._core.walk import substitute
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import FloatImm, IntImm, PrimExpr, StringImm, Var
+from tvmlite._core.ir.node import Node, Record
+from tvmlite._core.ir.operators import as_data
+from tvmlite._core.ir.structural import structural_equal, structural_hash
+from tvmlite._core.ir.walk import substitute
 from tvmlite._graph.ir.symbols import Renaming, origin_of, replace_symbols
 from tvmlite._graph.ir.types import ANY, dimensions, is_anonymous, plain, symbols_in
 

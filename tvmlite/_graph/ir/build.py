@@ -5,7 +5,7 @@ from typing import Any
 
 from tvmlite._core.array_types import exact_array
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import IntImm, PrimExpr
+from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Op, Tuple, TupleGetItem, TupleWrapper
 from tvmlite._graph.ir.types import TensorType

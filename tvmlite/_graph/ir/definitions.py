@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError
-from tvmlite._core.expr import IntImm, Mul, PrimExpr, SizeVar, Var
-from tvmlite._core.intrinsics import message, quoted
-from tvmlite._core.walk import collect, substitute
+from tvmlite._core.ir.expr import IntImm, Mul, PrimExpr, SizeVar, Var
+from tvmlite._core.ir.intrinsics import message, quoted
+from tvmlite._core.ir.walk import collect, substitute
 from tvmlite._graph.ir.attributes import map_sizes, value_key
 from tvmlite._graph.ir.nodes import Op
 from tvmlite._graph.ir.symbols import Renaming, replace_symbols

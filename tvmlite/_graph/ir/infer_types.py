@@ -12,11 +12,11 @@ from typing import Any
 from weakref import WeakSet
 
 from tvmlite._core.errors import TVMError, TVMTypeError
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.expr import Var as Symbol
-from tvmlite._core.ir_module import GlobalVar, IRModule
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.expr import Var as Symbol
+from tvmlite._core.ir.ir_module import GlobalVar, IRModule
+from tvmlite._core.ir.walk import uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._core.walk import uses
 from tvmlite._graph.ir.definitions import Application
 from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, Var
 from tvmlite._graph.ir.printer import describe_place

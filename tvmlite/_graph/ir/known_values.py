@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy
 
-from tvmlite._core import expr as tir
-from tvmlite._core import operators
-from tvmlite._core.analyzer import Analyzer, ConstIntBound
+from tvmlite._core.arith.analyzer import Analyzer, ConstIntBound
 from tvmlite._core.array_types import is_in_numpy
-from tvmlite._core.intrinsics import select
-from tvmlite._core.node import Node, NodeMap
-from tvmlite._core.operators import as_index, cast, const, is_const
-from tvmlite._core.walk import collect, post_order
+from tvmlite._core.ir import expr as tir
+from tvmlite._core.ir import operators
+from tvmlite._core.ir.intrinsics import select
+from tvmlite._core.ir.node import Node, NodeMap
+from tvmlite._core.ir.operators import as_index, cast, const, is_const
+from tvmlite._core.ir.walk import collect, post_order
 from tvmlite._graph.ir.definitions import Application
 from tvmlite._graph.ir.infer_types import application_of, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem, is_operator_call

@@ -9,8 +9,8 @@ import numpy
 from tvmlite._core.array_types import exact_array, refuse_masked
 from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
 from tvmlite._core.insulation import insulated
-from tvmlite._core.ir_module import GlobalVar
-from tvmlite._core.node import Record
+from tvmlite._core.ir.ir_module import GlobalVar
+from tvmlite._core.ir.node import Record
 from tvmlite._core.portable import Immutable
 from tvmlite._core.stored_names import OPERATORS
 from tvmlite._graph.ir.attributes import Attrs, as_attrs

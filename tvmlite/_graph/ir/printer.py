@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy
 
-from tvmlite._core.expr import PrimExpr
 from tvmlite._core.float_text import float32_text
-from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, Var
 from tvmlite._graph.ir.scopes import Scope, Scopes

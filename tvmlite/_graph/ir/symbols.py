@@ -3,10 +3,10 @@
 from typing import Any
 from weakref import WeakValueDictionary
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import IntImm, PrimExpr, SizeVar, Var
-from tvmlite._core.node import Node
-from tvmlite._core.walk import substitute
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.expr import IntImm, PrimExpr, SizeVar, Var
+from tvmlite._core.ir.node import Node
+from tvmlite._core.ir.walk import substitute
 from tvmlite._graph.ir.types import fresh_symbol, symbols_in
 
 # A dimension of more nodes than this is opaque to operators, or a long chain would take quadratic time.

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from tvmlite._core.ir_module import GlobalVar
-from tvmlite._core.node import Record, with_children
-from tvmlite._core.walk import collect, rewrite
+from tvmlite._core.ir.ir_module import GlobalVar
+from tvmlite._core.ir.node import Record, with_children
+from tvmlite._core.ir.walk import collect, rewrite
 from tvmlite._graph.ir.attributes import SourcedSize
 from tvmlite._graph.ir.nodes import Call, Expr, Function, Let, Op, Var, as_expr
 

@@ -6,12 +6,12 @@ from typing import Any as Anything
 
 import numpy
 
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import IntImm, PrimExpr, SizeVar, Var
-from tvmlite._core.node import Record
-from tvmlite._core.operators import as_index
-from tvmlite._core.walk import collect, contains
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import IntImm, PrimExpr, SizeVar, Var
+from tvmlite._core.ir.node import Record
+from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.walk import collect, contains
 
 Size = int | PrimExpr
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy
 
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMError
+from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._graph.ir.dataflow import Dataflow, Port
 from tvmlite._graph.ir.infer_types import application_of, type_of
 from tvmlite._graph.ir.known_values import known_array

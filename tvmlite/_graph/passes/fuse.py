@@ -12,9 +12,9 @@ from math import prod
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from tvmlite._core import expr as tir
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.walk import collect
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir import expr as tir
+from tvmlite._core.ir.walk import collect
 from tvmlite._graph.ir.dataflow import Dataflow
 from tvmlite._graph.ir.definitions import Definition
 from tvmlite._graph.ir.infer_types import application_of, type_of

@@ -3,9 +3,9 @@
 from typing import Any
 
 from tvmlite._core.errors import TVMError
-from tvmlite._core.expr import IntImm
-from tvmlite._core.ir_module import GlobalVar, IRModule
-from tvmlite._core.walk import uses
+from tvmlite._core.ir.expr import IntImm
+from tvmlite._core.ir.ir_module import GlobalVar, IRModule
+from tvmlite._core.ir.walk import uses
 from tvmlite._graph.ir.build import untyped_call
 from tvmlite._graph.ir.infer_types import callees_first, graph_functions, infer_types, type_of
 from tvmlite._graph.ir.nodes import Call, Function, Let, Tuple, TupleGetItem, Var

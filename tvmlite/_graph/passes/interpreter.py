@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMError, TVMValueError
-from tvmlite._core.expr import IntImm, PrimExpr
-from tvmlite._core.expr import Var as Symbol
-from tvmlite._core.ir_module import GlobalVar, IRModule
-from tvmlite._core.operators import as_index
+from tvmlite._core.ir.expr import IntImm, PrimExpr
+from tvmlite._core.ir.expr import Var as Symbol
+from tvmlite._core.ir.ir_module import GlobalVar, IRModule
+from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.walk import substitute
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._core.walk import substitute
 from tvmlite._graph.ir.attributes import map_sizes
 from tvmlite._graph.ir.definitions import Application
 from tvmlite._graph.ir.infer_types import callees_first, graph_functions, infer_types, type_of

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 
 from tvmlite._codegen.build import compile_kernels
 from tvmlite._core.array_types import is_in_numpy
-from tvmlite._core.expr import PrimExpr, Var
-from tvmlite._core.function import PrimFunc
-from tvmlite._core.operators import const
+from tvmlite._core.ir.expr import PrimExpr, Var
+from tvmlite._core.ir.function import PrimFunc
+from tvmlite._core.ir.operators import const
 from tvmlite._graph.ir.attributes import map_sizes, value_key
 from tvmlite._graph.ir.dataflow import Dataflow, Port
 from tvmlite._graph.ir.definitions import Definition, Spec, tensor_spec

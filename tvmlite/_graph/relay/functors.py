@@ -7,7 +7,7 @@ from typing import Any
 
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.insulation import insulated
-from tvmlite._core.ir_module import GlobalVar
+from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.workers import Workers
 from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, TupleWrapper, Var
 from tvmlite._graph.ir.traverse import with_operands

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError
-from tvmlite._core.structural import structural_equal
+from tvmlite._core.ir.structural import structural_equal
 from tvmlite._graph.ir.attributes import Attrs
 from tvmlite._graph.ir.infer_types import infer_expr, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Op, Tuple, TupleGetItem, TupleWrapper, Var, as_expr

@@ -8,7 +8,7 @@ import numpy
 
 from tvmlite._core.array_types import exact_array
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.operators import implicit_cast
+from tvmlite._core.ir.operators import implicit_cast
 from tvmlite._graph.ir.build import untyped_call
 from tvmlite._graph.ir.nodes import Constant, Expr, Op, TupleWrapper, const
 from tvmlite._graph.passes.simplify import as_attribute

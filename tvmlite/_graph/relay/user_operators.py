@@ -7,9 +7,9 @@ from typing import Any
 
 from tvmlite._codegen.build import build
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.expr import IntImm
-from tvmlite._core.intrinsics import all_of
-from tvmlite._core.operators import as_index
+from tvmlite._core.ir.expr import IntImm
+from tvmlite._core.ir.intrinsics import all_of
+from tvmlite._core.ir.operators import as_index
 from tvmlite._graph.ir.attributes import Attrs
 from tvmlite._graph.ir.definitions import define
 from tvmlite._graph.ir.nodes import USER_OPERATORS, Op

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tvmlite._core.buffer import Buffer, decl_buffer
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import Var
+from tvmlite._core.ir.buffer import Buffer, decl_buffer
+from tvmlite._core.ir.expr import Var
 from tvmlite._te.declare import check_distinct_storage, plainly_differ
 from tvmlite._te.intrinsics import as_binds
 from tvmlite._te.operations import PlaceholderOp

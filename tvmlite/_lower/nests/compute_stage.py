@@ -3,13 +3,13 @@
 from itertools import chain
 from typing import Any
 
-from tvmlite._core.expr import Add, Call, Mul, PrimExpr, ProducerLoad, Reduce, Var
-from tvmlite._core.intrinsics import all_of, is_call, likely
-from tvmlite._core.iteration import CommReducer, Range
-from tvmlite._core.node import has_effects, is_pure, may_fail
-from tvmlite._core.operators import as_data
-from tvmlite._core.stmt import BufferStore, ForKind, LetStmt, Stmt, sequence
-from tvmlite._core.walk import collect, substitute
+from tvmlite._core.ir.expr import Add, Call, Mul, PrimExpr, ProducerLoad, Reduce, Var
+from tvmlite._core.ir.intrinsics import all_of, is_call, likely
+from tvmlite._core.ir.iteration import CommReducer, Range
+from tvmlite._core.ir.node import has_effects, is_pure, may_fail
+from tvmlite._core.ir.operators import as_data
+from tvmlite._core.ir.stmt import BufferStore, ForKind, LetStmt, Stmt, sequence
+from tvmlite._core.ir.walk import collect, substitute
 from tvmlite._lower.loops import Loop, assuming, conjuncts, constant, guarded, unmarked
 from tvmlite._lower.nests.long_sums import with_sums_in_blocks
 from tvmlite._lower.nests.nest import Nest

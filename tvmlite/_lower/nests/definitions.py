@@ -4,15 +4,15 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import IntImm, Let, PrimExpr, ProducerLoad, Reduce, Var
-from tvmlite._core.intrinsics import if_then_else
-from tvmlite._core.node import NodeMap, has_effects, may_fail, reads_memory
-from tvmlite._core.operators import as_data, maximum
-from tvmlite._core.stmt import NOTHING, AssertStmt, Stmt
+from tvmlite._core.ir.expr import IntImm, Let, PrimExpr, ProducerLoad, Reduce, Var
+from tvmlite._core.ir.intrinsics import if_then_else
+from tvmlite._core.ir.node import NodeMap, has_effects, may_fail, reads_memory
+from tvmlite._core.ir.operators import as_data, maximum
+from tvmlite._core.ir.stmt import NOTHING, AssertStmt, Stmt
+from tvmlite._core.ir.walk import collect, rewrite, substitute, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._core.walk import collect, rewrite, substitute, uses
 from tvmlite._lower.nests.inlining import cuts_in_chains
 from tvmlite._lower.nests.scans import Time, check_enclosed, time_axes
 from tvmlite._lower.nests.speculation import speculated, untangled

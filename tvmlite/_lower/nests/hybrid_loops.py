@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import Buffer
-from tvmlite._core.expr import Var
-from tvmlite._core.intrinsics import likely
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import cast
-from tvmlite._core.stmt import Allocate, AttrStmt, BufferStore, For, ForKind, IfThenElse, Stmt, sequence
-from tvmlite._core.walk import collect, rewrite, substitute, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.expr import Var
+from tvmlite._core.ir.intrinsics import likely
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import cast
+from tvmlite._core.ir.stmt import Allocate, AttrStmt, BufferStore, For, ForKind, IfThenElse, Stmt, sequence
+from tvmlite._core.ir.walk import collect, rewrite, substitute, uses
 from tvmlite._lower.safety.dependences import ANY_SIGN, Accesses, Dependence
 from tvmlite._te.relations import Fuse, Split, pass_down, pass_up
 from tvmlite._te.stage import Stage

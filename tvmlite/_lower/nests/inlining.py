@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import IntImm, PrimExpr, ProducerLoad, Var
-from tvmlite._core.node import NodeMap
-from tvmlite._core.walk import collect, post_order, substitute, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad, Var
+from tvmlite._core.ir.node import NodeMap
+from tvmlite._core.ir.walk import collect, post_order, substitute, uses
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage

@@ -17,14 +17,14 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tvmlite._core.buffer import Buffer, decl_buffer
-from tvmlite._core.expr import Add, PrimExpr, ProducerLoad, Reduce, Var
-from tvmlite._core.intrinsics import ceildiv, isfinite, select
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.node import is_pure
-from tvmlite._core.operators import as_index, const, is_const, maximum, minimum
-from tvmlite._core.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, Stmt, sequence
-from tvmlite._core.walk import collect, rewrite, uses
+from tvmlite._core.ir.buffer import Buffer, decl_buffer
+from tvmlite._core.ir.expr import Add, PrimExpr, ProducerLoad, Reduce, Var
+from tvmlite._core.ir.intrinsics import ceildiv, isfinite, select
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.operators import as_index, const, is_const, maximum, minimum
+from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, Stmt, sequence
+from tvmlite._core.ir.walk import collect, rewrite, uses
 from tvmlite._lower.loops import Loop, constant, product
 from tvmlite._lower.nests.nest import Nest
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import IntImm, PrimExpr, Var
-from tvmlite._core.intrinsics import likely
-from tvmlite._core.iteration import IterVar, Range
-from tvmlite._core.node import is_pure
-from tvmlite._core.operators import as_index, is_const, maximum
-from tvmlite._core.stmt import NOTHING, AttrStmt, ForKind, Stmt
-from tvmlite._core.walk import collect, substitute, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
+from tvmlite._core.ir.intrinsics import likely
+from tvmlite._core.ir.iteration import IterVar, Range
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.operators import as_index, is_const, maximum
+from tvmlite._core.ir.stmt import NOTHING, AttrStmt, ForKind, Stmt
+from tvmlite._core.ir.walk import collect, substitute, uses
 from tvmlite._lower.loops import MAX_COPIES, MAX_LANES, WIDEST_VECTOR, Loop, conjuncts, constant, guarded, padding_guard
 from tvmlite._te.relations import AxisValues, pass_down, pass_up
 from tvmlite._te.stage import IterVarAttr, Stage

@@ -7,14 +7,14 @@ assembled producers first, since a producer's goes inside its consumer's.
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import Buffer
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMError, TVMValueError
-from tvmlite._core.expr import BufferLoad, PrimExpr, ProducerLoad, Var
-from tvmlite._core.intrinsics import message, quoted
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.stmt import NOTHING, AssertStmt, AttrStmt, Stmt, sequence
-from tvmlite._core.walk import rewrite
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.expr import BufferLoad, PrimExpr, ProducerLoad, Var
+from tvmlite._core.ir.intrinsics import message, quoted
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.stmt import NOTHING, AssertStmt, AttrStmt, Stmt, sequence
+from tvmlite._core.ir.walk import rewrite
 from tvmlite._lower.loops import Loop
 from tvmlite._lower.nests.arguments import Arguments
 from tvmlite._lower.nests.compute_stage import ComputeStage

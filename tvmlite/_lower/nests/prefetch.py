@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from tvmlite._core.buffer import Buffer, pointer_to
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import Call, PrimExpr, Var
-from tvmlite._core.intrinsics import ceildiv, select
-from tvmlite._core.operators import as_index, is_const
-from tvmlite._core.stmt import NOTHING, Evaluate, For, ForKind, Stmt, sequence
+from tvmlite._core.ir.buffer import Buffer, pointer_to
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import Call, PrimExpr, Var
+from tvmlite._core.ir.intrinsics import ceildiv, select
+from tvmlite._core.ir.operators import as_index, is_const
+from tvmlite._core.ir.stmt import NOTHING, Evaluate, For, ForKind, Stmt, sequence
 from tvmlite._lower.loops import Loop, constant, product
 
 _CACHE_LINE_BYTES = 64

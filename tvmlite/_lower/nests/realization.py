@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import Buffer, decl_buffer
-from tvmlite._core.expr import Let, PrimExpr, ProducerLoad
-from tvmlite._core.operators import as_index, is_const
-from tvmlite._core.stmt import NOTHING, Stmt
-from tvmlite._core.walk import collect, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.buffer import Buffer, decl_buffer
+from tvmlite._core.ir.expr import Let, PrimExpr, ProducerLoad
+from tvmlite._core.ir.operators import as_index, is_const
+from tvmlite._core.ir.stmt import NOTHING, Stmt
+from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.loops import Loop
 from tvmlite._lower.nests.nest import Nest
 from tvmlite._lower.nests.region import Access, Span

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.operators import as_index, maximum, minimum
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.operators import as_index, maximum, minimum
 from tvmlite._lower.loops import Loop, Spans, constant, spans
 
 # A tile of constant size may overhang its tensor, so that its loops and strides are constants too. These bound the

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypeVar
 
-from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import IntImm, PrimExpr, ProducerLoad
-from tvmlite._core.iteration import IterVar, Range
-from tvmlite._core.operators import maximum, minimum
-from tvmlite._core.walk import collect
+from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
+from tvmlite._core.ir.iteration import IterVar, Range
+from tvmlite._core.ir.operators import maximum, minimum
+from tvmlite._core.ir.walk import collect
 from tvmlite._te.operations import ComputeOp, ScanOp
 from tvmlite._te.tensor import Operation, post_order_ops, producers_first
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.expr import Call, PrimExpr, ProducerLoad, Select
-from tvmlite._core.intrinsics import all_of, if_then_else, is_call
-from tvmlite._core.node import Node, NodeMap, has_effects, may_fail
-from tvmlite._core.operators import const
-from tvmlite._core.walk import collect, contains, post_order, rewrite
+from tvmlite._core.ir.expr import Call, PrimExpr, ProducerLoad, Select
+from tvmlite._core.ir.intrinsics import all_of, if_then_else, is_call
+from tvmlite._core.ir.node import Node, NodeMap, has_effects, may_fail
+from tvmlite._core.ir.operators import const
+from tvmlite._core.ir.walk import collect, contains, post_order, rewrite
 
 # Lazy branches stay unless writing them out would repeat each more often than this, on average.
 _MAX_REPEATS = 16

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import Buffer
-from tvmlite._core.dtype import get_dtype
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import IntImm, PrimExpr, Var
-from tvmlite._core.operators import as_index
-from tvmlite._core.stmt import Allocate, Stmt, sequence
-from tvmlite._core.walk import substitute
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
+from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.stmt import Allocate, Stmt, sequence
+from tvmlite._core.ir.walk import substitute
 from tvmlite._lower.loops import Loop
 from tvmlite._lower.safety.callbacks import lent_to_python
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tvmlite._core.buffer import Buffer
 from tvmlite._core.errors import TVMError
-from tvmlite._core.expr import Let, PrimExpr, ProducerLoad, Reduce, Select, Var
-from tvmlite._core.intrinsics import all_of, is_call
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.node import Node, NodeMap, is_pure
-from tvmlite._core.operators import as_index, is_const, is_index
-from tvmlite._core.stmt import IfThenElse, Stmt, sequence
-from tvmlite._core.walk import collect, substitute, uses
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.expr import Let, PrimExpr, ProducerLoad, Reduce, Select, Var
+from tvmlite._core.ir.intrinsics import all_of, is_call
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import Node, NodeMap, is_pure
+from tvmlite._core.ir.operators import as_index, is_const, is_index
+from tvmlite._core.ir.stmt import IfThenElse, Stmt, sequence
+from tvmlite._core.ir.walk import collect, substitute, uses
 from tvmlite._lower.loops import always, constant, product, spans
 from tvmlite._lower.nests.nest import Nest
 from tvmlite._lower.nests.views import Binding

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import Buffer, pointer_to
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMError
-from tvmlite._core.expr import Call, PrimExpr, Var
-from tvmlite._core.intrinsics import is_call, message, quoted
-from tvmlite._core.node import with_children
-from tvmlite._core.operators import as_index, is_const
-from tvmlite._core.stmt import AssertStmt, Stmt
-from tvmlite._core.walk import rewrite, substitute, uses
+from tvmlite._core.ir.buffer import Buffer, pointer_to
+from tvmlite._core.ir.expr import Call, PrimExpr, Var
+from tvmlite._core.ir.intrinsics import is_call, message, quoted
+from tvmlite._core.ir.node import with_children
+from tvmlite._core.ir.operators import as_index, is_const
+from tvmlite._core.ir.stmt import AssertStmt, Stmt
+from tvmlite._core.ir.walk import rewrite, substitute, uses
 
 
 class Binding:

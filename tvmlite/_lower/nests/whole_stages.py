@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.expr import PrimExpr, Var
-from tvmlite._core.operators import as_index, minimum
-from tvmlite._core.stmt import BufferStore, Stmt, sequence
-from tvmlite._core.walk import collect, substitute
+from tvmlite._core.ir.expr import PrimExpr, Var
+from tvmlite._core.ir.operators import as_index, minimum
+from tvmlite._core.ir.stmt import BufferStore, Stmt, sequence
+from tvmlite._core.ir.walk import collect, substitute
 from tvmlite._lower.loops import Loop, guarded
 from tvmlite._lower.nests.definitions import is_vouched_for
 from tvmlite._lower.nests.hybrid_loops import schedule_hybrid

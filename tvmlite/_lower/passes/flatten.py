@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tvmlite._core.buffer import Buffer
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import BufferLoad, PrimExpr, Ramp
-from tvmlite._core.node import Node
-from tvmlite._core.operators import as_index, is_const, maximum
-from tvmlite._core.stmt import Allocate, BufferStore, Stmt
-from tvmlite._core.walk import rewrite
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import BufferLoad, PrimExpr, Ramp
+from tvmlite._core.ir.node import Node
+from tvmlite._core.ir.operators import as_index, is_const, maximum
+from tvmlite._core.ir.stmt import Allocate, BufferStore, Stmt
+from tvmlite._core.ir.walk import rewrite
 
 
 class _Flat:

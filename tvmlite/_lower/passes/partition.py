@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.expr import Call, PrimExpr
-from tvmlite._core.intrinsics import all_of
-from tvmlite._core.node import is_pure, with_children
-from tvmlite._core.operators import is_const, logical_not, maximum, minimum
-from tvmlite._core.stmt import (
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.expr import Call, PrimExpr
+from tvmlite._core.ir.intrinsics import all_of
+from tvmlite._core.ir.node import is_pure, with_children
+from tvmlite._core.ir.operators import is_const, logical_not, maximum, minimum
+from tvmlite._core.ir.stmt import (
     Allocate,
     AssertStmt,
     AttrStmt,
@@ -19,8 +19,8 @@ from tvmlite._core.stmt import (
     Stmt,
     sequence,
 )
+from tvmlite._core.ir.walk import contains, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._core.walk import contains, uses
 from tvmlite._lower.loops import always, as_negative, assuming, conjuncts, constant, guarded, is_guard, spans, unmarked
 
 

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import Buffer, decl_buffer
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import BufferLoad, Call, Let, PrimExpr, Ramp, Select, Shuffle, Var
-from tvmlite._core.node import Node, NodeMap, has_effects, is_pure
-from tvmlite._core.operators import const, is_const
-from tvmlite._core.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt, While, sequence
-from tvmlite._core.walk import collect, rewrite, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.buffer import Buffer, decl_buffer
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import BufferLoad, Call, Let, PrimExpr, Ramp, Select, Shuffle, Var
+from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure
+from tvmlite._core.ir.operators import const, is_const
+from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt, While, sequence
+from tvmlite._core.ir.walk import collect, rewrite, uses
 from tvmlite._lower.loops import constant
 
 _MAX_REGISTERS = 64

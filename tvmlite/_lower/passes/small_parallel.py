@@ -1,9 +1,9 @@
 """Parallel loops that are worth threads only at some sizes."""
 
-from tvmlite._core.expr import Var
-from tvmlite._core.intrinsics import select
-from tvmlite._core.stmt import AttrStmt, For, ForKind, Stmt
-from tvmlite._core.walk import rewrite
+from tvmlite._core.ir.expr import Var
+from tvmlite._core.ir.intrinsics import select
+from tvmlite._core.ir.stmt import AttrStmt, For, ForKind, Stmt
+from tvmlite._core.ir.walk import rewrite
 
 # The pragma whose value says whether the parallel loop under it should use threads.
 PARALLEL_IF = "parallel_if"

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import decl_buffer
-from tvmlite._core.expr import Broadcast, BufferLoad, PrimExpr, Ramp, Shuffle, Var
-from tvmlite._core.intrinsics import is_call
-from tvmlite._core.node import is_pure
-from tvmlite._core.operators import as_index, is_const
-from tvmlite._core.stmt import Allocate, BufferStore, For, ForKind, LetStmt, Stmt, sequence
-from tvmlite._core.walk import collect, substitute, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.buffer import decl_buffer
+from tvmlite._core.ir.expr import Broadcast, BufferLoad, PrimExpr, Ramp, Shuffle, Var
+from tvmlite._core.ir.intrinsics import is_call
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.operators import as_index, is_const
+from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, LetStmt, Stmt, sequence
+from tvmlite._core.ir.walk import collect, substitute, uses
 from tvmlite._lower.loops import constant
 
 

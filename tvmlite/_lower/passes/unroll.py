@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import BufferLoad, Var
-from tvmlite._core.intrinsics import ceildiv, likely
-from tvmlite._core.node import is_pure
-from tvmlite._core.stmt import NOTHING, For, ForKind, IfThenElse, Stmt, sequence
-from tvmlite._core.walk import post_order, rewrite, substitute
+from tvmlite._core.ir.expr import BufferLoad, Var
+from tvmlite._core.ir.intrinsics import ceildiv, likely
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.stmt import NOTHING, For, ForKind, IfThenElse, Stmt, sequence
+from tvmlite._core.ir.walk import post_order, rewrite, substitute
 from tvmlite._lower.loops import MAX_COPIES, WIDEST_VECTOR, as_negative, constant, unmarked
 from tvmlite._lower.passes.transposes import transposed_tiles
 

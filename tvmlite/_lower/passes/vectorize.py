@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tvmlite._core.buffer import Buffer
-from tvmlite._core.calls import LANEWISE
-from tvmlite._core.dtype import BOOL
-from tvmlite._core.expr import (
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.calls import LANEWISE
+from tvmlite._core.ir.dtype import BOOL
+from tvmlite._core.ir.expr import (
     Add,
     And,
     BinaryOp,
@@ -26,12 +26,12 @@ from tvmlite._core.expr import (
     Sub,
     Var,
 )  # fmt: skip
-from tvmlite._core.intrinsics import all_of, if_then_else, is_call
-from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, with_children
-from tvmlite._core.operators import const
-from tvmlite._core.stmt import AttrStmt, BufferStore, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
+from tvmlite._core.ir.intrinsics import all_of, if_then_else, is_call
+from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure, with_children
+from tvmlite._core.ir.operators import const
+from tvmlite._core.ir.stmt import AttrStmt, BufferStore, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
+from tvmlite._core.ir.walk import collect, post_order, rewrite, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._core.walk import collect, post_order, rewrite, uses
 from tvmlite._lower.loops import as_negative, conjuncts, constant, is_guard, unmarked
 
 _LANE_REDUCTIONS = {Add: "add", Mul: "mul", Min: "min", Max: "max", And: "and", Or: "or"}

@@ -11,10 +11,10 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.dtype import INDEX, INT32
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import (
+from tvmlite._core.ir.dtype import INDEX, INT32
+from tvmlite._core.ir.expr import (
     Add,
     And,
     BufferLoad,
@@ -33,13 +33,13 @@ from tvmlite._core.expr import (
     Sub,
     Var,
 )
-from tvmlite._core.intrinsics import all_of, checked, if_then_else, is_call, message, quoted
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.node import Node, NodeMap, has_effects, is_pure, reads_memory, with_children
-from tvmlite._core.operators import as_data, as_index, is_const, logical_not
-from tvmlite._core.stmt import NOTHING, AssertStmt, BufferStore, For, IfThenElse, LetStmt, Stmt, While
+from tvmlite._core.ir.intrinsics import all_of, checked, if_then_else, is_call, message, quoted
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure, reads_memory, with_children
+from tvmlite._core.ir.operators import as_data, as_index, is_const, logical_not
+from tvmlite._core.ir.stmt import NOTHING, AssertStmt, BufferStore, For, IfThenElse, LetStmt, Stmt, While
+from tvmlite._core.ir.walk import collect, contains, post_order, substitute, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._core.walk import collect, contains, post_order, substitute, uses
 from tvmlite._lower.loops import Loop, always, assuming, spans, unmarked
 
 _SMALL_CONSTANT = 2**16

@@ -1,12 +1,12 @@
 """What a kernel must allow for when it calls Python: views that are kept, and results that do not fit."""
 
-from tvmlite._core.dtype import INT32, INT64
-from tvmlite._core.expr import Call, Let, PrimExpr, Var
-from tvmlite._core.intrinsics import checked, is_call, message, quoted
-from tvmlite._core.node import has_effects
-from tvmlite._core.operators import cast
-from tvmlite._core.stmt import Evaluate, Stmt
-from tvmlite._core.walk import collect, rewrite
+from tvmlite._core.ir.dtype import INT32, INT64
+from tvmlite._core.ir.expr import Call, Let, PrimExpr, Var
+from tvmlite._core.ir.intrinsics import checked, is_call, message, quoted
+from tvmlite._core.ir.node import has_effects
+from tvmlite._core.ir.operators import cast
+from tvmlite._core.ir.stmt import Evaluate, Stmt
+from tvmlite._core.ir.walk import collect, rewrite
 
 _CALLBACK = "tir.tvm_call_packed"
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import Buffer
-from tvmlite._core.expr import Add, BufferLoad, IntImm, Max, Min, Mul, PrimExpr, Var
-from tvmlite._core.node import is_pure
-from tvmlite._core.operators import is_const
-from tvmlite._core.stmt import Allocate, BufferStore, For, IfThenElse, LetStmt, Stmt
-from tvmlite._core.walk import collect, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.expr import Add, BufferLoad, IntImm, Max, Min, Mul, PrimExpr, Var
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.operators import is_const
+from tvmlite._core.ir.stmt import Allocate, BufferStore, For, IfThenElse, LetStmt, Stmt
+from tvmlite._core.ir.walk import collect, uses
 
 ANY_SIGN = (-1, 0, 1)
 

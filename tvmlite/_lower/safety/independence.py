@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
-from tvmlite._core.analyzer import Analyzer
-from tvmlite._core.buffer import Buffer
-from tvmlite._core.expr import BufferLoad, Let, Mul, PrimExpr, Ramp, Var
-from tvmlite._core.intrinsics import all_of, is_call
-from tvmlite._core.node import is_pure
-from tvmlite._core.operators import as_index, is_const, logical_not, maximum, minimum
-from tvmlite._core.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt
-from tvmlite._core.walk import collect, post_order, rewrite, substitute, uses
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.expr import BufferLoad, Let, Mul, PrimExpr, Ramp, Var
+from tvmlite._core.ir.intrinsics import all_of, is_call
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.operators import as_index, is_const, logical_not, maximum, minimum
+from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt
+from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
 from tvmlite._lower.loops import Loop, spans, unmarked
 
 _CONCURRENT = (ForKind.PARALLEL, ForKind.VECTORIZED)

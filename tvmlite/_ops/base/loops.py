@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from tvmlite._core.buffer import Buffer
-from tvmlite._core.expr import IntImm, PrimExpr
-from tvmlite._core.operators import as_index, cast, minimum
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.expr import IntImm, PrimExpr
+from tvmlite._core.ir.operators import as_index, cast, minimum
 from tvmlite._ops.base.registry import Size, vouched
 from tvmlite._ops.base.shapes import product, simplify
 from tvmlite._te import ir_builder

@@ -12,13 +12,13 @@ from functools import cache, cached_property, wraps
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
-from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.expr import IntImm, PrimExpr, Var
-from tvmlite._core.intrinsics import checked, message
+from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
+from tvmlite._core.ir.intrinsics import checked, message
+from tvmlite._core.ir.node import reads_memory
+from tvmlite._core.ir.operators import as_condition
 from tvmlite._core.lazy import import_every_module
-from tvmlite._core.node import reads_memory
-from tvmlite._core.operators import as_condition
 from tvmlite._te.declare import compute
 from tvmlite._te.tensor import Tensor, TensorSlice
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy
 
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import IntImm, PrimExpr, Var
-from tvmlite._core.intrinsics import all_of, select, trunc
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.node import reads_memory
-from tvmlite._core.operators import as_expr, as_index, cast, const, is_const
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
+from tvmlite._core.ir.intrinsics import all_of, select, trunc
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import reads_memory
+from tvmlite._core.ir.operators import as_expr, as_index, cast, const, is_const
 from tvmlite._ops.base.registry import Size, analyzer, refuse, require, vouched
 from tvmlite._ops.base.tags import INJECTIVE
 from tvmlite._te.declare import compute, reduce_axis

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from enum import IntEnum
 
-from tvmlite._core.expr import IntImm, PrimExpr, ProducerLoad, Reduce, Select, Var
-from tvmlite._core.walk import collect
+from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad, Reduce, Select, Var
+from tvmlite._core.ir.walk import collect
 from tvmlite._te.operations import ComputeOp, PlaceholderOp
 from tvmlite._te.tensor import Operation, Tensor
 

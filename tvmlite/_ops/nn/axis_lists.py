@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of, select
-from tvmlite._core.operators import as_index, cast, const
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import all_of, select
+from tvmlite._core.ir.operators import as_index, cast, const
 from tvmlite._ops.base.registry import Size, check, operator
 from tvmlite._ops.base.shapes import agree, as_int, stage
 from tvmlite._ops.dynamic import entries, size_vector

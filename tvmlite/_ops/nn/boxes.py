@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import ceil, floor, select
-from tvmlite._core.operators import as_index, cast, maximum, minimum
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import ceil, floor, select
+from tvmlite._core.ir.operators import as_index, cast, maximum, minimum
 from tvmlite._ops.base.loops import Cell, loop_stage
 from tvmlite._ops.base.registry import check, operator, require
 from tvmlite._ops.base.shapes import flatten_index, product, require_rank, require_shape, unflatten_index

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of, ceildiv, if_then_else, isnan, select
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import as_index, cast, const, is_const
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, isnan, select
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import as_index, cast, const, is_const
 from tvmlite._ops.base.registry import Size, operator, refuse, require
 from tvmlite._ops.base.shapes import (
     Index,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.intrinsics import all_of, isnan
-from tvmlite._core.operators import cast
+from tvmlite._core.ir.intrinsics import all_of, isnan
+from tvmlite._core.ir.operators import cast
 from tvmlite._ops.base.loops import Cell, update_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.shapes import accumulator_dtype

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import abs, erf, exp, log1p, select, sigmoid, sqrt, tanh
-from tvmlite._core.operators import cast, const, maximum
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import abs, erf, exp, log1p, select, sigmoid, sqrt, tanh
+from tvmlite._core.ir.operators import cast, const, maximum
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import operator, require
 from tvmlite._ops.base.shapes import (

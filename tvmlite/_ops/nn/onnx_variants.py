@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from operator import add
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import isfinite, select
-from tvmlite._core.operators import as_index, is_const
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import isfinite, select
+from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._ops.base.broadcast import broadcast_shapes, map_elements, read_broadcast
 from tvmlite._ops.base.registry import Size, check, operator, require
 from tvmlite._ops.base.shapes import as_sizes, stage

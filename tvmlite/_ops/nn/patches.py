@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of, if_then_else, isnan, max_value, select
-from tvmlite._core.operators import cast, const
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import all_of, if_then_else, isnan, max_value, select
+from tvmlite._core.ir.operators import cast, const
 from tvmlite._ops.base.registry import Size, operator, require
 from tvmlite._ops.base.shapes import (
     Index,

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tvmlite._core.expr import IntImm, PrimExpr
-from tvmlite._core.intrinsics import all_of, ceildiv, if_then_else, select
-from tvmlite._core.operators import as_index, cast, const, maximum, minimum, truncdiv
+from tvmlite._core.ir.expr import IntImm, PrimExpr
+from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, select
+from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum, truncdiv
 from tvmlite._ops.base.registry import Size, choose, operator, refuse, require
 from tvmlite._ops.base.shapes import (
     Index,

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tvmlite._core import intrinsics
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of, any_of, ceil, floor, select
-from tvmlite._core.operators import as_index, cast, const, maximum, minimum
+from tvmlite._core.ir import intrinsics
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import all_of, any_of, ceil, floor, select
+from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.registry import Size, choose, operator, require
 from tvmlite._ops.base.shapes import (
     Index,

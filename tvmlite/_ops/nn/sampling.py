@@ -7,11 +7,11 @@ from functools import partial, reduce
 from operator import mul
 from typing import Any
 
-from tvmlite._core import intrinsics
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of, any_of, floor, isnan, nearbyint, select
-from tvmlite._core.operators import as_index, cast, const, maximum, minimum
+from tvmlite._core.ir import intrinsics
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import all_of, any_of, floor, isnan, nearbyint, select
+from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.registry import Size, choose, operator, require
 from tvmlite._ops.base.shapes import (
     Index,

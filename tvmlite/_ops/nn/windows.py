@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.operators import as_index
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.operators import as_index
 from tvmlite._ops.base.registry import Size, refuse, require
 from tvmlite._ops.base.shapes import as_int, as_list, replaced, simplify
 from tvmlite._ops.tensor.padding import padded_if_needed

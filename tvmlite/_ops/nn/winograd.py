@@ -13,10 +13,10 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-from tvmlite._core.buffer import as_shape
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import ceildiv, if_then_else, max_value, reinterpret, select
-from tvmlite._core.operators import cast, const, maximum, minimum
+from tvmlite._core.ir.buffer import as_shape
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import ceildiv, if_then_else, max_value, reinterpret, select
+from tvmlite._core.ir.operators import cast, const, maximum, minimum
 from tvmlite._ops.base.loops import Cell, loop_stage, share_of
 from tvmlite._ops.base.registry import operator, require
 from tvmlite._ops.base.shapes import Index, read, reduce_axes, stage

@@ -6,9 +6,9 @@ Qn is the format with n integer bits and 31 - n fraction bits. Every function al
 import math
 from typing import Any
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import select
-from tvmlite._core.operators import as_expr, cast, maximum, minimum
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import select
+from tvmlite._core.ir.operators import as_expr, cast, maximum, minimum
 
 # The greatest Q0 number stands for 1.
 ONE = 2**31 - 1

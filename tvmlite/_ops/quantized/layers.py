@@ -7,10 +7,10 @@ output channel. The scales only describe the tensors: the last two operands alre
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.operators import is_const
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import all_of
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import is_const
 from tvmlite._ops.base.registry import operator, require
 from tvmlite._ops.base.shapes import Index, reduce_axes, require_rank, require_shape, stage
 from tvmlite._ops.nn.windows import make_windows

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tvmlite._core import intrinsics
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import clz, select
-from tvmlite._core.operators import as_data, as_index, const, maximum, minimum, truncdiv
+from tvmlite._core.ir import intrinsics
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import clz, select
+from tvmlite._core.ir.operators import as_data, as_index, const, maximum, minimum, truncdiv
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import operator, require
 from tvmlite._ops.base.shapes import Index, constant, normalize_axes, product, stage

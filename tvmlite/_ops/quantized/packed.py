@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from tvmlite._core.expr import Broadcast, PrimExpr, Ramp, Shuffle
-from tvmlite._core.intrinsics import reinterpret
-from tvmlite._core.operators import as_index, cast, const
+from tvmlite._core.ir.expr import Broadcast, PrimExpr, Ramp, Shuffle
+from tvmlite._core.ir.intrinsics import reinterpret
+from tvmlite._core.ir.operators import as_index, cast, const
 from tvmlite._ops.base.loops import loop_stage, share_of
 from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.shapes import as_int, constant, flatten_index, product, unflatten_index

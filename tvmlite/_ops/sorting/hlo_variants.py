@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.operators import as_index
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.operators import as_index
 from tvmlite._ops.base.registry import Size, operator, require
 from tvmlite._ops.sorting.order import Comparator, Order, by_comparator
 from tvmlite._ops.sorting.ranking import ranked

@@ -6,9 +6,9 @@ Whatever the comparator answers, it ends, stays in bounds, and leaves a permutat
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import any_of, select
-from tvmlite._core.operators import as_index, cast, minimum
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import any_of, select
+from tvmlite._core.ir.operators import as_index, cast, minimum
 from tvmlite._ops.base.loops import Cell
 from tvmlite._ops.sorting.order import Order, Values
 from tvmlite._te.ir_builder import IRBuilder

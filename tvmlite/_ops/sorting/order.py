@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import PrimExpr, Var
-from tvmlite._core.intrinsics import isnan, max_value, reinterpret, select
-from tvmlite._core.node import reads_memory
-from tvmlite._core.operators import as_condition, cast
-from tvmlite._core.walk import substitute, uses
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr, Var
+from tvmlite._core.ir.intrinsics import isnan, max_value, reinterpret, select
+from tvmlite._core.ir.node import reads_memory
+from tvmlite._core.ir.operators import as_condition, cast
+from tvmlite._core.ir.walk import substitute, uses
 
 Values = Sequence[PrimExpr]
 Comparator = Callable[[tuple[PrimExpr, ...], tuple[PrimExpr, ...]], Any]

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import PrimExpr, Var
-from tvmlite._core.intrinsics import clz
-from tvmlite._core.operators import as_index, cast, const, maximum, minimum
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr, Var
+from tvmlite._core.ir.intrinsics import clz
+from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.loops import Cell, Rows, loop_stage, share_of
 from tvmlite._ops.base.shapes import (
     normalize_axis,

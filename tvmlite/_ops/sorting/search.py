@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.operators import as_index, cast, const, promote
+from tvmlite._core.ir.operators import as_index, cast, const, promote
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.loops import Cell, loop_stage, share_of
 from tvmlite._ops.base.registry import Size, operator, require

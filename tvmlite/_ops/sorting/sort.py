@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import max_value, select
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import max_value, select
 from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.shapes import Index, normalize_axis, require_integers, stage
 from tvmlite._ops.sorting.order import Comparator, Order, by_comparator, by_value

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import if_then_else, isfinite
-from tvmlite._core.operators import as_index, cast, const
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import if_then_else, isfinite
+from tvmlite._core.ir.operators import as_index, cast, const
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import Operand, Size, choose, operator, require
 from tvmlite._ops.base.shapes import (

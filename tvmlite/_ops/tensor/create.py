@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.expr import IntImm, PrimExpr, Var
-from tvmlite._core.intrinsics import ceil, message, select
-from tvmlite._core.node import is_pure
-from tvmlite._core.operators import as_expr, as_index, cast, const, maximum, promote
-from tvmlite._core.walk import contains
+from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
+from tvmlite._core.ir.intrinsics import ceil, message, select
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.operators import as_expr, as_index, cast, const, maximum, promote
+from tvmlite._core.ir.walk import contains
 from tvmlite._ops.base.registry import Operand, Size, check, operator, require
 from tvmlite._ops.base.shapes import (
     Index,

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from operator import add, mul
 from typing import Any
 
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import ceildiv, isfinite, select
-from tvmlite._core.operators import cast, const, minimum
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import ceildiv, isfinite, select
+from tvmlite._core.ir.operators import cast, const, minimum
 from tvmlite._ops.base.loops import loop_stage, share_of
 from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.shapes import accumulator_dtype, normalize_axis, product, simplify

@@ -6,12 +6,12 @@ from operator import and_, eq, ge, gt, invert, le, lshift, lt, ne, or_, rshift, 
 from operator import mul as _mul
 from typing import Any
 
-from tvmlite._core import intrinsics, operators
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import FloatImm, PrimExpr
-from tvmlite._core.intrinsics import select
-from tvmlite._core.operators import as_data, as_expr, const, promote
+from tvmlite._core.ir import intrinsics, operators
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import FloatImm, PrimExpr
+from tvmlite._core.ir.intrinsics import select
+from tvmlite._core.ir.operators import as_data, as_expr, const, promote
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import Operand, operator
 from tvmlite._ops.base.shapes import fits

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from operator import and_, or_
 from typing import Any
 
-from tvmlite._core import intrinsics, operators
-from tvmlite._core.dtype import get_dtype
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import isnan, max_value, reinterpret, select
-from tvmlite._core.operators import cast, const, truncdiv, truncmod
+from tvmlite._core.ir import intrinsics, operators
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import isnan, max_value, reinterpret, select
+from tvmlite._core.ir.operators import cast, const, truncdiv, truncmod
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import Operand, operator, require
 from tvmlite._ops.base.shapes import Index, stage

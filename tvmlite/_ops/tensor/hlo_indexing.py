@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of
-from tvmlite._core.operators import as_index
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import all_of
+from tvmlite._core.ir.operators import as_index
 from tvmlite._ops.base.loops import update_stage
 from tvmlite._ops.base.registry import Size, operator, require
 from tvmlite._ops.base.shapes import Index, agree, as_sizes, product, read, require_integers, require_shape, stage

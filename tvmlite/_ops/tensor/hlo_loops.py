@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from tvmlite._core.expr import PrimExpr
+from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._ops.base.registry import Size
 from tvmlite._ops.base.shapes import Index, flatten_index
 from tvmlite._te.ir_builder import IRBuilder

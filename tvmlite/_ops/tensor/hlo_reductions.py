@@ -7,9 +7,9 @@ row-major order because it need not be commutative.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of
-from tvmlite._core.operators import as_index, cast, const, maximum
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import all_of
+from tvmlite._core.ir.operators import as_index, cast, const, maximum
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.loops import Cell, Rows, loop_stage, share_of
 from tvmlite._ops.base.registry import Size, operator, require

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from operator import add, mul
 from typing import Any
 
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.operators import as_index, cast, const, maximum, minimum
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.loops import update_stage
 from tvmlite._ops.base.registry import check, choose, operator, refuse, require
 from tvmlite._ops.base.shapes import (

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import all_of, if_then_else, select
-from tvmlite._core.operators import as_index, is_const, maximum, minimum
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import all_of, if_then_else, select
+from tvmlite._core.ir.operators import as_index, is_const, maximum, minimum
 from tvmlite._ops.base.registry import Operand, Size, choose, operator, require
 from tvmlite._ops.base.shapes import Index, as_list, proves, read, simplify, stage
 from tvmlite._ops.tensor.create import filler

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import ceildiv
-from tvmlite._core.operators import as_index, cast, minimum
-from tvmlite._core.stmt import LetStmt
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import ceildiv
+from tvmlite._core.ir.operators import as_index, cast, minimum
+from tvmlite._core.ir.stmt import LetStmt
 from tvmlite._ops.base.loops import loop_stage, share_of
 from tvmlite._ops.base.shapes import product, replaced
 from tvmlite._te.ir_builder import BufferVar, IRBuilder

@@ -8,9 +8,9 @@ from operator import mul
 from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import popcount
-from tvmlite._core.operators import cast, const, is_const, promote
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import popcount
+from tvmlite._core.ir.operators import cast, const, is_const, promote
 from tvmlite._ops.base.broadcast import broadcast_extents, broadcast_index, map_elements
 from tvmlite._ops.base.registry import Size, operator, refuse, require
 from tvmlite._ops.base.shapes import (

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import isnan, max_value, select
-from tvmlite._core.operators import cast, const, truncdiv
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import isnan, max_value, select
+from tvmlite._core.ir.operators import cast, const, truncdiv
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import operator, require
 from tvmlite._ops.base.shapes import (

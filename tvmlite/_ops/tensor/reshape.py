@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tvmlite._core.expr import IntImm, Mul, PrimExpr
-from tvmlite._core.operators import as_index, is_const
+from tvmlite._core.ir.expr import IntImm, Mul, PrimExpr
+from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._ops.base.registry import Size, operator, refuse, require
 from tvmlite._ops.base.shapes import (
     Index,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.intrinsics import if_then_else
-from tvmlite._core.operators import cast, const
+from tvmlite._core.ir.intrinsics import if_then_else
+from tvmlite._core.ir.operators import cast, const
 from tvmlite._ops.base.loops import update_stage
 from tvmlite._ops.base.registry import Size, operator, require
 from tvmlite._ops.base.shapes import product, read, require_rank, stage

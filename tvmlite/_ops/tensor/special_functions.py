@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 from numpy.polynomial.chebyshev import Chebyshev, cheb2poly
 
-from tvmlite._core import intrinsics
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import copysign, exp, floor, isinf, log, log1p, select, sqrt
-from tvmlite._core.operators import cast, const, minimum
+from tvmlite._core.ir import intrinsics
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import copysign, exp, floor, isinf, log, log1p, select, sqrt
+from tvmlite._core.ir.operators import cast, const, minimum
 
 # From here on erfc is below the least normal float64.
 _ERFC_END = 26.6

@@ -5,9 +5,9 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.expr import PrimExpr
-from tvmlite._core.intrinsics import if_then_else, select
-from tvmlite._core.operators import as_index, is_const, maximum, minimum
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import if_then_else, select
+from tvmlite._core.ir.operators import as_index, is_const, maximum, minimum
 from tvmlite._ops.base.broadcast import read_broadcast, require_broadcasts_to
 from tvmlite._ops.base.registry import Size, choose, operator, require
 from tvmlite._ops.base.shapes import (

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from numbers import Integral
 from typing import Any
 
-from tvmlite._core.analyzer import Analyzer
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMAttributeError, TVMValueError
-from tvmlite._core.expr import IntImm, PrimExpr
+from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._ops.base.tags import is_injective
 from tvmlite._schedule.auto import auto_schedule
 from tvmlite._te.operations import ComputeOp

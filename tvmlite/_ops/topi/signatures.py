@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tvmlite._core.expr import SizeVar
+from tvmlite._core.ir.expr import SizeVar
 from tvmlite._ops import dynamic
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import Operand, Size, check, definition

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from numbers import Integral
 from typing import Any
 
-from tvmlite._core.binder import Binder
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.run.binder import Binder
 from tvmlite._runtime.ndarray import NDArray, from_dlpack, wrap
 
 Kernel = Callable[..., Any]

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from tvmlite._core import intrinsics
-from tvmlite._core.buffer import Buffer
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import BufferLoad, Constant, IntImm, PrimExpr, StringImm
-from tvmlite._core.node import is_pure
-from tvmlite._core.operators import as_expr, as_index, cast, logical_and, logical_not, logical_or, maximum, minimum
-from tvmlite._core.proxy import ExprProxy
+from tvmlite._core.ir import intrinsics
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.expr import BufferLoad, Constant, IntImm, PrimExpr, StringImm
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.operators import as_expr, as_index, cast, logical_and, logical_not, logical_or, maximum, minimum
+from tvmlite._core.ir.proxy import ExprProxy
 
 LOOPS = ("range", "unroll", "parallel", "vectorize", "const_range")
 CASTS = (

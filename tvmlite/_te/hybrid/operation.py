@@ -1,6 +1,6 @@
 """The operation that a hybrid script declares."""
 
-from tvmlite._core.iteration import IterVar
+from tvmlite._core.ir.iteration import IterVar
 from tvmlite._te.operations import ExternOp
 
 

@@ -14,15 +14,15 @@ from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from tvmlite._core.buffer import Buffer, decl_buffer
-from tvmlite._core.dtype import DType
 from tvmlite._core.errors import TVMError, TVMValueError
-from tvmlite._core.expr import BufferLoad, Constant, PrimExpr, Var
-from tvmlite._core.iteration import IterVar, Range
-from tvmlite._core.node import is_pure
-from tvmlite._core.operators import as_expr, as_index, cast, implicit_cast
-from tvmlite._core.stmt import Allocate, AssertStmt, BufferStore, Stmt
-from tvmlite._core.walk import uses
+from tvmlite._core.ir.buffer import Buffer, decl_buffer
+from tvmlite._core.ir.dtype import DType
+from tvmlite._core.ir.expr import BufferLoad, Constant, PrimExpr, Var
+from tvmlite._core.ir.iteration import IterVar, Range
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.operators import as_expr, as_index, cast, implicit_cast
+from tvmlite._core.ir.stmt import Allocate, AssertStmt, BufferStore, Stmt
+from tvmlite._core.ir.walk import uses
 from tvmlite._te.hybrid.expressions import LOOPS, Array, Evaluator, apply, constant_index, is_scalar, scalar, truth
 from tvmlite._te.hybrid.operation import HybridOp
 from tvmlite._te.ir_builder import IRBuilder

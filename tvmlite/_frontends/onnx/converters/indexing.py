@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.operators import as_index, truncdiv
+from tvmlite._core.ir.operators import as_index, truncdiv
 from tvmlite._frontends.common.building import (
     along,
     apply,

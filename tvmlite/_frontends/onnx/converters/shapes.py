@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.expr import Mul, PrimExpr
-from tvmlite._core.intrinsics import select
-from tvmlite._core.operators import as_index, maximum
-from tvmlite._core.walk import post_order
+from tvmlite._core.ir.expr import Mul, PrimExpr
+from tvmlite._core.ir.intrinsics import select
+from tvmlite._core.ir.operators import as_index, maximum
+from tvmlite._core.ir.walk import post_order
 from tvmlite._frontends.common.building import (
     apply,
     axis_of,

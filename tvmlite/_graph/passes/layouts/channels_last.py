@@ -7,7 +7,7 @@ the transposes that something reads remain in the graph.
 import re
 from typing import Any
 
-from tvmlite._core.dtype import get_dtype
+from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Tuple, is_operator_call

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tvmlite._core.dtype import get_dtype
-from tvmlite._core.iteration import IterVar
-from tvmlite._core.walk import uses
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.walk import uses
 from tvmlite._graph.ir.build import call
 from tvmlite._graph.ir.infer_types import application_of
 from tvmlite._graph.ir.nodes import Constant, Expr, Function, is_operator_call

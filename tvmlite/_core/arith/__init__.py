@@ -1,0 +1,1 @@
+"""The simplifier and the prover, behind `Analyzer`."""

@@ -1,0 +1,3 @@
+from tvmlite._core.arith.linear import Algebra
+
+class Bounds(Algebra): ...

@@ -1,0 +1,3 @@
+from tvmlite._core.arith.prover import Prover
+
+class Divider(Prover): ...

@@ -1,0 +1,3 @@
+from tvmlite._core.arith.division import Divider
+
+class Folder(Divider): ...

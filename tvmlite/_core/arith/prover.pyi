@@ -1,0 +1,3 @@
+from tvmlite._core.arith.bounds import Bounds
+
+class Prover(Bounds): ...

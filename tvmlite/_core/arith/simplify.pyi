@@ -1,0 +1,3 @@
+from tvmlite._core.arith.folding import Folder
+
+class Simplifier(Folder): ...

@@ -1,3 +1,0 @@
-from tvmlite._core.linear import Algebra
-
-class Bounds(Algebra): ...

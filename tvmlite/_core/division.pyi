@@ -1,3 +1,0 @@
-from tvmlite._core.prover import Prover
-
-class Divider(Prover): ...

@@ -1,3 +1,0 @@
-from tvmlite._core.storage import Storage
-
-def import_array(source: object) -> Storage: ...

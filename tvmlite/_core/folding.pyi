@@ -1,3 +1,0 @@
-from tvmlite._core.division import Divider
-
-class Folder(Divider): ...

@@ -1,0 +1,77 @@
+"""A kernel as loop IR."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.ir.buffer import Buffer
+from tvmlite._core.ir.expr import Var
+from tvmlite._core.ir.node import Record
+from tvmlite._core.ir.stmt import Stmt, as_stmt
+
+
+class PrimFunc(Record):
+    """A function whose parameters are scalars and buffers. `buffer_map` gives the buffer of each handle."""
+
+    # The handle that the user gave each buffer. Only `params` and `buffer_map` show it: code uses the buffer's `data`.
+    __slots__ = ("_handles",)
+
+    def __init__(
+        self,
+        params: Sequence[Var | Buffer],
+        body: Stmt,
+        ret_type: None = None,
+        buffer_map: Mapping[Var, Buffer] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        span: None = None,
+    ) -> None:
+        if not isinstance(params, Sequence):
+            raise TVMTypeError(f"a function's parameters must be a list, got {type(params).__name__}")
+        params = list(params)
+        for place, param in enumerate(params):
+            if hasattr(param, "_as_parameter"):
+                params[place], body = param._as_parameter(as_stmt(body))
+            elif not isinstance(param, Var | Buffer):
+                raise TVMTypeError(f"a function's parameters are variables and buffers, got {type(param).__name__}")
+        arguments = [(buffer_map or {}).get(param, param) if isinstance(param, Var) else param for param in params]
+        self._assemble((*arguments, as_stmt(body)), tuple((attrs or {}).items()))
+        if buffer_map:
+            self._handles = {buffer: handle for handle, buffer in buffer_map.items()}
+
+    @property
+    def _arguments(self) -> list[Var | Buffer]:
+        return list(self._children[:-1])
+
+    @property
+    def params(self) -> list[Var]:
+        handles = getattr(self, "_handles", {})
+        return [handles.get(one, one.data) if isinstance(one, Buffer) else one for one in self._arguments]
+
+    @property
+    def buffer_map(self) -> dict[Var, Buffer]:
+        return {handle: one for handle, one in zip(self.params, self._arguments) if isinstance(one, Buffer)}
+
+    @property
+    def body(self) -> Stmt:
+        return self._children[-1]
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return dict(self._payload)
+
+    ret_type = None
+
+    def with_body(self, new_body: Stmt, span: None = None) -> "PrimFunc":
+        """Return this function with another body."""
+        return self._with(new_body, self.attrs)
+
+    def with_attr(self, key: str | Mapping[str, Any], value: Any = None) -> "PrimFunc":
+        """Return this function with one more attribute, or with those of a dictionary."""
+        added = {key: value} if isinstance(key, str) else key
+        return self._with(self.body, {**self.attrs, **added})
+
+    def _with(self, body: Stmt, attrs: Mapping[str, Any]) -> "PrimFunc":
+        twin = PrimFunc(self._arguments, body, attrs=attrs)
+        if hasattr(self, "_handles"):
+            twin._handles = self._handles
+        return twin

@@ -1,0 +1,119 @@
+"""Ranges, axes and reducers: what a computation iterates over, and how it combines values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.ir.expr import PrimExpr, Var
+from tvmlite._core.ir.node import Record
+from tvmlite._core.ir.operators import as_data, as_index
+from tvmlite._core.ir.proxy import ExprProxy
+
+
+class Range(Record):
+    """The integers from `begin` up to `end`, which is left out. One argument is the end of a range from 0."""
+
+    __slots__ = ()
+
+    def __init__(self, begin: Any, end: Any = None, span: None = None) -> None:
+        first, stop = (as_index(0), as_index(begin)) if end is None else (as_index(begin), as_index(end))
+        self._assemble((first, stop - first))
+
+    @classmethod
+    def from_min_extent(cls, min_value: Any, extent: Any, span: None = None) -> "Range":
+        """Return the range of `extent` integers from `min_value`."""
+        made = cls.__new__(cls)
+        made._assemble((as_index(min_value), as_index(extent)))
+        return made
+
+    @property
+    def min(self) -> PrimExpr:
+        return self._children[0]
+
+    @property
+    def extent(self) -> PrimExpr:
+        return self._children[1]
+
+
+class IterVar(ExprProxy, Record):
+    """An axis: a variable, its range and its kind. It acts as its variable in arithmetic, but == is identity.
+
+    An axis that a schedule makes has no range, since that depends on where its stage is computed.
+    """
+
+    __slots__ = ()
+    DataPar, ThreadIndex, CommReduce, Ordered, DimInfo, Unrolled, Vectorized, Parallelized, Tensorized = range(9)
+
+    def __init__(self, dom: Any, var: Var | str | None, iter_type: int, thread_tag: str = "", span: None = None):
+        if isinstance(dom, list | tuple):
+            if len(dom) != 2:
+                raise TVMValueError(f"an axis's domain is (begin, end), got {len(dom)} values")
+            dom = Range(*dom)
+        if dom is not None and not isinstance(dom, Range):
+            raise TVMTypeError(f"an axis's domain is a Range or (begin, end), got {type(dom).__name__}")
+        if not isinstance(var, Var):
+            var = Var("iter" if var is None else var, "int32" if dom is None else dom.extent.dtype)
+        self._assemble((var,) if dom is None else (var, dom), (iter_type, thread_tag))
+
+    @property
+    def var(self) -> Var:
+        return self._children[0]
+
+    @property
+    def dom(self) -> Any:
+        children = self._children
+        return children[1] if len(children) > 1 else None
+
+    @property
+    def iter_type(self) -> int:
+        return self._payload[0]
+
+    @property
+    def thread_tag(self) -> str:
+        return self._payload[1]
+
+    def _as_expr(self) -> PrimExpr:
+        return self._children[0]
+
+    def __bool__(self) -> bool:
+        return bool(self.var)
+
+
+class CommReducer(Record):
+    """A commutative, associative operator: `result`, in terms of the variables `lhs` and `rhs`, and its identity."""
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        lhs: Sequence[Var],
+        rhs: Sequence[Var],
+        result: Sequence[Any],
+        identity_element: Sequence[Any],
+        span: None = None,
+    ) -> None:
+        counts = [len(part) for part in (lhs, rhs, result, identity_element)]
+        if len(set(counts)) > 1:
+            raise TVMValueError(f"a reducer needs equally many operands, results and identities, got {counts}")
+        self._assemble((*lhs, *rhs, *map(as_data, result), *map(as_data, identity_element)))
+
+    def _quarter(self, position: int) -> list[Any]:
+        children = self._children
+        size = len(children) // 4
+        return list(children[position * size : (position + 1) * size])
+
+    @property
+    def lhs(self) -> list[Var]:
+        return self._quarter(0)
+
+    @property
+    def rhs(self) -> list[Var]:
+        return self._quarter(1)
+
+    @property
+    def result(self) -> list[PrimExpr]:
+        return self._quarter(2)
+
+    @property
+    def identity_element(self) -> list[PrimExpr]:
+        return self._quarter(3)

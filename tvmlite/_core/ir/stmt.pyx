@@ -1,0 +1,330 @@
+"""The statement classes."""
+
+from tvmlite._core.ir cimport node as kinds
+from tvmlite._core.ir.dtype cimport DType, get_dtype
+from tvmlite._core.ir.node cimport Kind, Node, child, make, make2, register_abstract_class, register_class
+from tvmlite._core.ir.operators cimport as_condition, as_expr, as_index
+
+from enum import IntEnum
+
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.ir.expr import IntImm, PrimExpr, Var, as_value_of, check_access
+from tvmlite._core.hooks import hook
+from tvmlite._core.ir.operators import implicit_cast
+
+
+class ForKind(IntEnum):
+    """How a loop runs."""
+
+    SERIAL = 0
+    PARALLEL = 1
+    VECTORIZED = 2
+    UNROLLED = 3
+
+    def __reduce_ex__(self, protocol):
+        return hook("pickle_value")(self)
+
+
+cdef tuple FOR_KINDS = tuple(ForKind)
+
+
+cdef class Stmt(Node):
+    """A statement."""
+
+
+cpdef Node as_stmt(object value):
+    """Return a statement as it is, and an expression as a statement that evaluates it."""
+    if isinstance(value, Stmt):
+        return <Node>value
+    if not isinstance(value, (PrimExpr, int)):
+        raise TVMTypeError(f"expected a statement, got {type(value).__name__}")
+    return Evaluate(value)
+
+
+cdef Node scalar_condition(object condition):
+    cdef Node test = as_condition(condition)
+    if test._type.lanes > 1:
+        raise TVMTypeError(f"a statement's condition must be a scalar, got {test._type.name}")
+    return test
+
+
+cdef class BufferStore(Stmt):
+    """A write to a buffer. A lane whose predicate is false writes nothing."""
+
+    @staticmethod
+    def _create(buffer, value, indices, predicate=None, span=None):
+        cdef DType dtype
+        cdef Node stored = as_expr(value)
+        dtype, subscript = check_access(buffer, indices, predicate)
+        if stored._type.is_index and dtype.is_integer:
+            stored = implicit_cast(stored, dtype)
+        if stored._type is not dtype:
+            raise TVMTypeError(f"buffer {buffer.name!r} takes {dtype.name} here, got {stored._type.name}")
+        return make(kinds.BUFFER_STORE, None, (buffer, stored, *subscript), None, predicate is not None)
+
+    @property
+    def buffer(self):
+        return self.first
+
+    @property
+    def value(self):
+        return self.second
+
+    @property
+    def indices(self):
+        return list(self._children[2:self.count - self._bits])
+
+    @property
+    def predicate(self):
+        return child(self, self.count - 1) if self._bits else None
+
+    @property
+    def buffer_var(self):
+        """`buffer.data`, as TVM 0.6 called it."""
+        return self.first.data
+
+    @property
+    def index(self):
+        """The flat index that TVM 0.6 had in place of `indices`."""
+        return self.first._offset_of(self.indices)
+
+
+cdef class LetStmt(Stmt):
+    """`body`, with `var` standing for the value that `value` has on entry."""
+
+    @staticmethod
+    def _create(var, value, body, span=None):
+        return make(kinds.LET_STMT, None, (var, as_value_of(var, value), as_stmt(body)), None, 0)
+
+    @property
+    def var(self):
+        return self.first
+
+    @property
+    def value(self):
+        return self.second
+
+    @property
+    def body(self):
+        return child(self, 2)
+
+
+cdef class For(Stmt):
+    """A loop from `min`, of `extent` iterations. Both are evaluated once."""
+
+    @staticmethod
+    def _create(loop_var, min_val, extent, kind, body, thread_binding=None, annotations=None, span=None):
+        if not isinstance(loop_var, Var) or not (<Node>loop_var)._type.is_index:
+            raise TVMTypeError(f"a loop variable must be an int32 or int64 Var, got {loop_var!r}")
+        if thread_binding is not None or kind not in FOR_KINDS:
+            raise TVMValueError(f"a loop is serial, parallel, vectorized or unrolled, never on a GPU; got kind {kind}")
+        children = (loop_var, as_index(min_val), as_index(extent), as_stmt(body))
+        return make(kinds.FOR, None, children, tuple(annotations.items()) if annotations else None, kind)
+
+    @property
+    def loop_var(self):
+        return self.first
+
+    @property
+    def min(self):
+        return self.second
+
+    @property
+    def extent(self):
+        return child(self, 2)
+
+    @property
+    def body(self):
+        return child(self, 3)
+
+    @property
+    def kind(self):
+        return FOR_KINDS[self._bits]
+
+    @property
+    def annotations(self):
+        return dict(self._payload or ())
+
+    @property
+    def for_type(self):
+        """`kind`, as TVM 0.6 called it."""
+        return self.kind
+
+    thread_binding = None
+
+
+cdef class While(Stmt):
+    """A loop that tests `condition` before each iteration."""
+
+    @staticmethod
+    def _create(condition, body, span=None):
+        return make2(kinds.WHILE, None, scalar_condition(condition), as_stmt(body), None, 0)
+
+    @property
+    def condition(self):
+        return self.first
+
+    @property
+    def body(self):
+        return self.second
+
+
+cdef class IfThenElse(Stmt):
+    """A branch. `else_case` may be None."""
+
+    @staticmethod
+    def _create(condition, then_case, else_case=None, span=None):
+        branches = (as_stmt(then_case),) if else_case is None else (as_stmt(then_case), as_stmt(else_case))
+        return make(kinds.IF_THEN_ELSE, None, (scalar_condition(condition), *branches), None, 0)
+
+    @property
+    def condition(self):
+        return self.first
+
+    @property
+    def then_case(self):
+        return self.second
+
+    @property
+    def else_case(self):
+        return child(self, 2) if self.count > 2 else None
+
+
+cdef class Evaluate(Stmt):
+    """An expression evaluated for its effects. `Evaluate(0)` does nothing."""
+
+    @staticmethod
+    def _create(value, span=None):
+        return make2(kinds.EVALUATE, None, as_expr(value), None, None, 0)
+
+    @property
+    def value(self):
+        return self.first
+
+
+cdef class SeqStmt(Stmt):
+    """Statements in order."""
+
+    @staticmethod
+    def _create(seq, span=None):
+        return make(kinds.SEQ_STMT, None, tuple([as_stmt(item) for item in seq]), None, 0)
+
+    @property
+    def seq(self):
+        return list(self._children)
+
+    def __getitem__(self, position):
+        return self._children[position]
+
+    def __len__(self):
+        return self.count
+
+
+cdef class AssertStmt(Stmt):
+    """A check that stops the kernel with `message` unless `condition` holds."""
+
+    @staticmethod
+    def _create(condition, message, body, span=None):
+        return make(kinds.ASSERT_STMT, None, (scalar_condition(condition), as_expr(message), as_stmt(body)), None, 0)
+
+    @property
+    def condition(self):
+        return self.first
+
+    @property
+    def message(self):
+        return self.second
+
+    @property
+    def body(self):
+        return child(self, 2)
+
+
+cdef class AttrStmt(Stmt):
+    """A note about `body`, such as a pragma."""
+
+    @staticmethod
+    def _create(node, attr_key, value, body, span=None):
+        children = (as_expr(value), as_stmt(body))
+        if isinstance(node, Node):
+            return make(kinds.ATTR_STMT, None, (*children, node), (str(attr_key), None), 0)
+        return make(kinds.ATTR_STMT, None, children, (str(attr_key), node), 0)
+
+    @property
+    def node(self):
+        return child(self, 2) if self.count > 2 else self._payload[1]
+
+    @property
+    def attr_key(self):
+        return self._payload[0]
+
+    @property
+    def value(self):
+        return self.first
+
+    @property
+    def body(self):
+        return self.second
+
+
+cdef class Allocate(Stmt):
+    """Storage that lives while `body` runs. Its first contents are unspecified."""
+
+    @staticmethod
+    def _create(buffer_var, dtype, extents, condition, body, annotations=None, span=None, *, scope="global"):
+        if not isinstance(buffer_var, Var) or not (<Node>buffer_var)._type.is_handle:
+            raise TVMTypeError(f'Allocate needs a Var of dtype "handle", got {buffer_var!r}')
+        children = (buffer_var, scalar_condition(condition), as_stmt(body), *[as_index(size) for size in extents])
+        return make(kinds.ALLOCATE, None, children, (get_dtype(dtype).name, str(scope)), 0)
+
+    @property
+    def buffer_var(self):
+        return self.first
+
+    @property
+    def dtype(self):
+        return self._payload[0]
+
+    @property
+    def scope(self):
+        return self._payload[1]
+
+    @property
+    def condition(self):
+        return self.second
+
+    @property
+    def body(self):
+        return child(self, 2)
+
+    @property
+    def extents(self):
+        return list(self.many[3:])
+
+
+register_abstract_class(Stmt)
+# In the order of the Kind enumeration.
+for position, node_class in enumerate(
+    (BufferStore, LetStmt, For, While, IfThenElse, Evaluate, SeqStmt, AssertStmt, AttrStmt, Allocate),
+    kinds.BUFFER_STORE,
+):
+    register_class(node_class, <Kind><int>position)
+
+NOTHING = Evaluate(0)
+
+
+def is_nothing(Node stmt not None):
+    """Return whether `stmt` is a statement that plainly does nothing."""
+    return stmt.tag == kinds.EVALUATE and isinstance(stmt.first, IntImm)
+
+
+def sequence(statements):
+    """Return one statement that runs `statements` in order, without nested sequences or empty statements."""
+    flat = []
+    for item in statements:
+        item = as_stmt(item)
+        if isinstance(item, SeqStmt):
+            flat.extend(item._children)
+        elif not is_nothing(item):
+            flat.append(item)
+    return NOTHING if not flat else flat[0] if len(flat) == 1 else make(kinds.SEQ_STMT, None, tuple(flat), None, 0)

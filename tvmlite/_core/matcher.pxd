@@ -1,4 +1,0 @@
-from tvmlite._core.node cimport Node
-
-
-cdef Node apply_rules(Node node)  # None if no rule applies

@@ -1,0 +1,1 @@
+"""Pickles of IR: flat at any depth, with a version and a checksum."""

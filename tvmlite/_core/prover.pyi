@@ -1,3 +1,0 @@
-from tvmlite._core.bounds import Bounds
-
-class Prover(Bounds): ...

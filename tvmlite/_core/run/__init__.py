@@ -1,0 +1,1 @@
+"""Calling compiled code: arrays, the binder, memory, threads and the virtual machine's loop."""

@@ -1,0 +1,3 @@
+from tvmlite._core.run.storage import Storage
+
+def import_array(source: object) -> Storage: ...

@@ -1,0 +1,49 @@
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from tvmlite._core.run.launch import Entry
+
+class Opcode(IntEnum):
+    ALLOCATE = 0
+    FREE = 1
+    MOVE = 2
+    KERNEL = 3
+    CHECK = 4
+    BRANCH = 5
+    JUMP = 6
+    CALL = 7
+    TAIL_CALL = 8
+    RETURN = 9
+    COPY = 10
+    REUSE = 11
+    REMEMBER = 12
+    RECALL = 13
+    FORGET = 14
+
+ZERO_REGISTER: int
+ADDRESS_REGISTER: int
+FIRST_ARGUMENT: int
+MAX_CALL_DEPTH: int
+
+class Machine:
+    def __init__(
+        self,
+        code: np.ndarray,
+        functions: Sequence[tuple[int, int]],
+        entries: Iterable[Entry],
+        constants: Iterable[np.ndarray],
+        messages: Iterable[str],
+    ) -> None: ...
+
+class Invoker:
+    def __init__(
+        self,
+        machine: Machine,
+        function: int,
+        inputs: Iterable[tuple[np.dtype, int]],
+        outputs: Iterable[tuple[np.dtype, int]],
+    ) -> None: ...
+    def run(self, arrays: tuple[Any, ...], timings: np.ndarray | None = None) -> list[np.ndarray] | None: ...

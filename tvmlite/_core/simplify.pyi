@@ -1,3 +1,0 @@
-from tvmlite._core.folding import Folder
-
-class Simplifier(Folder): ...
