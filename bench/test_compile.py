@@ -13,7 +13,7 @@ from tvmlite import te
 tvm = pytest.importorskip("tvm")
 
 TABLE = "Compiling kernels"
-LANES = tvmlite.target.Target("llvm")._machine.lanes("float32")
+LANES = tvmlite.target.Target("llvm").machine.lanes("float32")
 TILE = (4, 64) if LANES == 16 else (6, 16)
 TVM_TARGET = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()})
 

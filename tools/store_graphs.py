@@ -36,7 +36,8 @@ def names_in(module):
 def offer(module, inputs, outputs):
     sample = {"module": pickle.dumps(module, 4), "inputs": inputs, "outputs": outputs}
     size = len(pickle.dumps(sample))
-    if size < LARGEST_SAMPLE and b"UserOp" not in sample["module"]:
+    # A user's operator needs its registration, and a graph that names a private module came from a private pass.
+    if size < LARGEST_SAMPLE and b"UserOp" not in sample["module"] and b"tvmlite._" not in sample["module"]:
         for name in names_in(module):
             if name not in samples or size < samples[name][0]:
                 samples[name] = size, sample

@@ -121,7 +121,7 @@ def test_an_intrinsic_that_llvm_cannot_compile_is_an_error(name):
 @pytest.mark.parametrize("target", ["llvm", AVX2])
 def test_each_dot_product_instruction_is_exact(target):
     rng = np.random.default_rng(0)
-    for instruction in dot_products(Target(target)._machine):
+    for instruction in dot_products(Target(target).machine):
         lanes, count = instruction.lanes, instruction.lanes * instruction.group
         a, b = (rng.integers(np.iinfo(t).min, np.iinfo(t).max, count, t) for t in instruction.operands)
         A, B = (te.placeholder((count,), dtype) for dtype in instruction.operands)

@@ -20,7 +20,7 @@ randoms = st.randoms(use_true_random=True)
 def evaluations(scene, expr):
     """Yield an evaluator and the value, or "failed", for each sample point and lane where `expr` is defined."""
     for variables, memory in scene.points(Random(0)):
-        for lane in range(expr._type.lanes):
+        for lane in range(expr.type.lanes):
             evaluation = Evaluation(variables, memory, lane)
             try:
                 yield evaluation, evaluation(expr)
@@ -40,8 +40,8 @@ def test_simplify_keeps_the_value_the_checks_and_the_calls_and_adds_no_load(rand
     scene = Scene(random)
     expr = scene.expression()
     simple = scene.analyzer().simplify(expr)
-    assert simple._type is expr._type or (simple._type.is_index and expr._type.is_index)
-    assert simple._type.lanes == expr._type.lanes
+    assert simple.type is expr.type or (simple.type.is_index and expr.type.is_index)
+    assert simple.type.lanes == expr.type.lanes
     for before, expected in evaluations(scene, expr):
         after = again(before)
         try:
@@ -59,10 +59,10 @@ def test_simplify_keeps_the_value_the_checks_and_the_calls_and_adds_no_load(rand
 def test_bounds_and_proofs_hold_at_every_point(random):
     scene = Scene(random)
     expr, analyzer = scene.expression(), scene.analyzer()
-    if expr._type.is_float:
+    if expr.type.is_float:
         return
     bound, modular = analyzer.const_int_bound(expr), analyzer.modular_set(expr)
-    is_proved = expr._type.is_bool and analyzer.can_prove(expr)
+    is_proved = expr.type.is_bool and analyzer.can_prove(expr)
     for evaluation, value in evaluations(scene, expr):
         if value != "failed":
             context = expr, value, evaluation.variables
@@ -91,7 +91,7 @@ def test_an_interval_holds_every_value(random):
     expr = scene.index(random.randrange(1, 4)) if random.random() < 0.9 else scene.vector(1)
     loops = list(scene.ranges.items())[random.randrange(3) :]
     ranges = {var: (first, first + extent - 1) for var, (first, extent) in loops}
-    ends = scene.analyzer(with_ranges=random.random() < 0.3)._interval(expr, ranges)
+    ends = scene.analyzer(with_ranges=random.random() < 0.3).interval_of(expr, ranges)
     assert all(end is None or (is_pure(end) and not uses(end, ranges)) for end in ends)
     for evaluation, value in evaluations(scene, expr):
         if value != "failed":
@@ -108,9 +108,9 @@ def test_any_chain_of_splits_and_fuses_is_undone(data):
     axes = [(Var(f"i{position}", "int32"), extent) for position, extent in enumerate(extents)]
     flat, total = 0, 1
     for var, extent in axes:
-        analyzer._bind_range(var, 0, extent)
+        analyzer.bind_range(var, 0, extent)
         flat, total = flat * extent + var, total * extent
-    analyzer._bind_range(whole, 0, total)
+    analyzer.bind_range(whole, 0, total)
     rest = flat
     for var, extent in reversed(axes):
         assert analyzer.simplify(rest % extent) is var
@@ -125,7 +125,7 @@ def test_any_chain_of_splits_and_fuses_is_undone(data):
             high, high_extent = digits[position - 1]
             digits[position - 1 : position + 1] = [(high * extent + digit, high_extent * extent)]
         elif position == 0:
-            analyzer._assume(factor > 0)
+            analyzer.assume(factor > 0)
             digits[:1] = [(digit // factor, 0), (digit % factor, factor)]
         elif isinstance(extent, int) and isinstance(factor, int) and extent % factor == 0:
             digits[position : position + 1] = [(digit // factor, extent // factor), (digit % factor, factor)]

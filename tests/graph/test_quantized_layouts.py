@@ -14,7 +14,7 @@ from tvmlite._targets.dot_products import dot_products
 from tvmlite._targets.target import as_target
 
 # None leaves the layer to its definition.
-INSTRUCTIONS = [None, *dot_products(as_target("llvm")._machine)]
+INSTRUCTIONS = [None, *dot_products(as_target("llvm").machine)]
 
 
 def requantize(sums, multiplier, shift, zero_point):

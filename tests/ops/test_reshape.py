@@ -49,7 +49,7 @@ def test_in_topi_zero_is_a_size(symbolic):
 def test_axes_that_do_not_mix_keep_their_own_index():
     n, m = te.size_var("n"), te.size_var("m")
     result = topi.reshape(te.placeholder((n, m, 384)), (n, m, 12, -1))
-    assert result.shape[3].value == 32 and not result.op._requirements
+    assert result.shape[3].value == 32 and not result.op.requirements
     assert all(index is axis.var for index, axis in zip(result.op.body[0].indices[:2], result.op.axis))
 
 

@@ -11,7 +11,7 @@ from tvmlite._schedule.tiling import Loads, Problem, best_tile
 from tvmlite.target import Target
 
 AVX512 = "llvm -mcpu=skylake-avx512"
-pytestmark = pytest.mark.skipif(not Target("llvm")._machine.is_x86, reason="names x86 processors")
+pytestmark = pytest.mark.skipif(not Target("llvm").machine.is_x86, reason="names x86 processors")
 
 
 def lowered(classes, *args, target=AVX512):
@@ -29,7 +29,7 @@ def is_parallel(*args):
 @pytest.mark.parametrize("target, registers", [(AVX2, 16), (AVX512, 32)])
 @pytest.mark.parametrize("rows, columns", [(1024, 1024), (7, 512), (None, None)])
 def test_a_tile_fills_the_registers_and_fits_them(target, registers, rows, columns):
-    machine = Target(target)._machine
+    machine = Target(target).machine
     tile = best_tile(Problem(rows, columns, 512, machine.lanes("float32"), Loads(1, 1)), machine)
     assert 7 <= tile.rows * tile.vectors <= registers - tile.vectors - 1
 

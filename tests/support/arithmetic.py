@@ -23,7 +23,7 @@ def analyzer_with(extents, facts=()):
     """Return an analyzer that knows `facts`, and that each variable runs from 0 over its extent."""
     analyzer = Analyzer()
     for var, extent in extents.items():
-        analyzer._bind_range(var, 0, extent)
+        analyzer.bind_range(var, 0, extent)
     for fact in facts:
-        analyzer._assume(fact)
+        analyzer.assume(fact)
     return analyzer

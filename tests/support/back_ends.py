@@ -20,7 +20,7 @@ TRAP_UNDEFINED = ("-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefi
 
 def build(inputs, args=None, target="llvm", **options):
     """Like `tvmlite.build`. Skips the test if this CPU cannot run the code."""
-    if target in (AVX2, SSE2) and (not Target("llvm")._machine.is_x86 or Target(target)._machine.cpu.obstacle()):
+    if target in (AVX2, SSE2) and (not Target("llvm").machine.is_x86 or Target(target).machine.cpu.obstacle()):
         pytest.skip(f"this CPU cannot run {target}")
     module = tvmlite.build(inputs, args, target, **options)
     if target != "c":

@@ -5,6 +5,8 @@ import operator
 
 import numpy as np
 
+from tvmlite._core.ir.node import children_of
+
 
 class CheckFailed(Exception):
     """The condition of a tir.checked was false."""
@@ -68,7 +70,7 @@ class Evaluation:
     def __call__(self, node):
         kind = node.op.name if type(node).__name__ == "Call" else type(node).__name__
         if kind in ("IntImm", "FloatImm"):
-            return stored(node.value, node._type)
+            return stored(node.value, node.type)
         if kind in ("Var", "SizeVar"):
             return self.variables[node]
         if kind == "Let":
@@ -77,7 +79,7 @@ class Evaluation:
         if kind == "BufferLoad":
             place = node.buffer.dtype, self(node.indices[0])
             self.loads.add(place)
-            return stored(self.memory(*place), node._type)
+            return stored(self.memory(*place), node.type)
         if kind == "tir.if_then_else":
             return self(node.args[1 if self(node.args[0]) else 2])
         if kind == "tir.checked":
@@ -87,10 +89,10 @@ class Evaluation:
         if kind == "tir.call_extern":
             self.calls += 1
             return 3
-        operands = [self(operand) for operand in node._children]
+        operands = [self(operand) for operand in children_of(node)]
         if kind == "Ramp":
-            return stored(operands[0] + operands[1] * self.lane, node._type)
-        if kind == "Cast" and node._type.is_index:
+            return stored(operands[0] + operands[1] * self.lane, node.type)
+        if kind == "Cast" and node.type.is_index:
             return (operands[0] + 2**63) % 2**64 - 2**63
         with np.errstate(all="ignore"):
-            return stored(OPERATORS[kind](*operands), node._type)
+            return stored(OPERATORS[kind](*operands), node.type)

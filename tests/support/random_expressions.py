@@ -41,9 +41,9 @@ class Scene:
     def analyzer(self, with_ranges=True):
         analyzer = Analyzer()
         for var, (first, extent) in self.ranges.items() if with_ranges else ():
-            analyzer._bind_range(var, first, extent)
+            analyzer.bind_range(var, first, extent)
         for fact in self.facts if with_ranges else ():
-            analyzer._assume(fact)
+            analyzer.assume(fact)
         return analyzer
 
     def draw(self, key, depth, make):

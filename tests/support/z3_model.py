@@ -4,6 +4,8 @@ import operator
 
 import z3
 
+from tvmlite._core.ir.node import children_of
+
 SHARED = {
     "Add": operator.add,
     "Sub": operator.sub,
@@ -43,10 +45,10 @@ class Integers:
         """Return `node` as a z3 term. `values` gives some of the variables."""
         kind = node.op.name if type(node).__name__ == "Call" else type(node).__name__
         if kind == "IntImm":
-            return z3.BoolVal(bool(node.value)) if node._type.is_bool else self.constant(node.value)
+            return z3.BoolVal(bool(node.value)) if node.type.is_bool else self.constant(node.value)
         if kind == "Var":
-            return values.get(node, z3.Bool(node.name) if node._type.is_bool else self.variable(node.name))
-        operands = [self.translate(operand, values) for operand in node._children]
+            return values.get(node, z3.Bool(node.name) if node.type.is_bool else self.variable(node.name))
+        operands = [self.translate(operand, values) for operand in children_of(node)]
         if kind in SHARED:
             return SHARED[kind](*operands)
         a, b = operands

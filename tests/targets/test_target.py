@@ -10,7 +10,7 @@ from tvmlite._targets.machine import known_features
 from tvmlite._targets.target import as_target
 from tvmlite.target import Target
 
-on_x86 = pytest.mark.skipif(not Target("llvm")._machine.is_x86, reason="names x86 CPUs")
+on_x86 = pytest.mark.skipif(not Target("llvm").machine.is_x86, reason="names x86 CPUs")
 
 
 def doubling(target):
@@ -75,7 +75,7 @@ def test_the_features_decide_the_registers():
         ("llvm -mcpu=haswell -mattr=-avx", 16, "xmm"),
     ]:
         assembly = doubling(target).get_source("asm")
-        assert Target(target)._machine.vector_bytes == vector_bytes
+        assert Target(target).machine.vector_bytes == vector_bytes
         assert next(name for name in ("zmm", "ymm", "xmm") if name in assembly) == register
 
 

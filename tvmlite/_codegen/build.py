@@ -24,7 +24,7 @@ def lower(
     `simple_mode` keeps the guards of ragged loops in place. `inp` may also be a `PrimFunc` or an `IRModule`.
     """
     current = Target.current()
-    lanes = DEFAULT_LANES if current is None else current._machine.lanes("float32")
+    lanes = DEFAULT_LANES if current is None else current.machine.lanes("float32")
     functions = _lowered_functions(inp, args, name, binds, simple_mode, lanes)
     return IRModule({function.attrs["global_symbol"]: function for function in functions})
 
@@ -54,7 +54,7 @@ def build(
     functions = [
         function
         for item in (inputs if isinstance(inputs, list | tuple) else [inputs])
-        for function in _lowered_functions(item, args, name, binds, False, target._machine.lanes("float32"))
+        for function in _lowered_functions(item, args, name, binds, False, target.machine.lanes("float32"))
     ]
     names = [function.attrs["global_symbol"] for function in functions]
     if not names or len(set(names)) < len(names):

@@ -15,7 +15,7 @@ from tvmlite._core.ir import expr
 from tvmlite._core.ir.calls import LANEWISE
 from tvmlite._core.ir.expr import Call, Constant, Let, PrimExpr, Var
 from tvmlite._core.ir.intrinsics import is_call
-from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure
+from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure
 from tvmlite._core.ir.walk import post_order
 
 Steps = Generator[PrimExpr, Any, Any]
@@ -71,7 +71,7 @@ class Evaluator(ABC):
             self.ranges.forget(var)
 
     def scalar(self, node: PrimExpr) -> Any:
-        if node._type.lanes > 1:
+        if node.type.lanes > 1:
             raise TVMTypeError(f"expected a scalar, got an expression of {node.dtype}")
         return self.evaluate(node)[0]
 
@@ -142,7 +142,7 @@ class Evaluator(ABC):
 
         Evaluating that before the branch keeps a chain of branches that share an operand from doubling at each link.
         """
-        if not first._children or not second._children or has_effects(first) or has_effects(second):
+        if not children_of(first) or not children_of(second) or has_effects(first) or has_effects(second):
             return []
         in_first: NodeMap[bool] = NodeMap()
         for node in post_order(first, self._is_boundary):
@@ -150,7 +150,7 @@ class Evaluator(ABC):
         return [
             node
             for node in post_order(second, lambda node: node in in_first or self._is_boundary(node))
-            if node in in_first and isinstance(node, PrimExpr) and not node._type.is_handle and not _is_trivial(node)
+            if node in in_first and isinstance(node, PrimExpr) and not node.type.is_handle and not _is_trivial(node)
         ]
 
     def _is_boundary(self, node: Node) -> bool:
@@ -167,4 +167,4 @@ def operands(nodes: Sequence[PrimExpr]) -> Steps:
 
 
 def _is_trivial(node: PrimExpr) -> bool:
-    return not node._children or (node._type.is_index and is_pure(node) and not is_call(node, "tir.if_then_else"))
+    return not children_of(node) or (node.type.is_index and is_pure(node) and not is_call(node, "tir.if_then_else"))

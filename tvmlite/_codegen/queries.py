@@ -44,9 +44,7 @@ def imported_sources(body: Stmt, pragma: str) -> list[str]:
 def alias_pointers(kernel: LoweredKernel) -> set[Var]:
     """Return the pointers that may point into any storage: those that are neither an array nor an allocation."""
     scalars = [var for var, param in zip(kernel.slots, kernel.signature.params) if not isinstance(param, ArrayParam)]
-    return {
-        var for var in (*scalars, *(let.var for let in collect(kernel.body, (LetStmt, Let)))) if var._type.is_handle
-    }
+    return {var for var in (*scalars, *(let.var for let in collect(kernel.body, (LetStmt, Let)))) if var.type.is_handle}
 
 
 def written_storage(body: Stmt) -> dict[Var, None]:
@@ -61,9 +59,9 @@ def is_opaque(call: Call) -> bool:
 
 def lanewise_arguments(call: Call) -> list[PrimExpr]:
     """Return the arguments of a lane-wise call, each in the call's type. A hand-made Call may have any."""
-    if call._type.is_handle or call._type.is_float != (call.op.name.removeprefix("tir.") in MATH):
+    if call.type.is_handle or call.type.is_float != (call.op.name.removeprefix("tir.") in MATH):
         raise TVMTypeError(f"{call.op.name} cannot give {call.dtype}")
-    return [cast(argument, call._type) for argument in call.args]
+    return [cast(argument, call.type) for argument in call.args]
 
 
 def out_of_memory(allocation: Allocate) -> PrimExpr:

@@ -47,11 +47,11 @@ class Ranges:
         return extent
 
     def bind(self, var: Var, value: PrimExpr) -> None:
-        if var._type.is_index:
+        if var.type.is_index:
             self._set(var, *self.of(value))
 
     def forget(self, var: Var) -> None:
-        if var._type.is_index:
+        if var.type.is_index:
             self._set(var, -UNBOUNDED, UNBOUNDED)
 
     def greatest_bytes(self, allocation: Allocate) -> int:

@@ -42,10 +42,10 @@ class Reports:
                 dtype, *fields = argument.args
                 kinds.append(ArrayArg(dtype.value, len(fields) - 1))
                 slots += fields
-            elif argument._type.lanes > 1:
+            elif argument.type.lanes > 1:
                 raise TVMTypeError(f"call_packed({name.value!r}) takes buffers and scalars, got {argument.dtype}")
             else:
-                kinds.append(ScalarArg("int64" if argument._type.is_index else argument.dtype))
+                kinds.append(ScalarArg("int64" if argument.type.is_index else argument.dtype))
                 slots.append(argument)
         self.callbacks.append(Callback(name.value, tuple(kinds), call.dtype))
         return len(self.callbacks) - 1, slots

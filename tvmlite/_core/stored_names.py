@@ -28,6 +28,11 @@ def _class(path: str, fields: str = "", **renamed: str) -> StoredClass:
     return StoredClass(module, name, {field: field for field in fields.split()} | renamed)
 
 
+def _public(fields: str) -> dict[str, str]:
+    """Return fields whose stored names begin with an underscore."""
+    return {f"_{field}": field for field in fields.split()}
+
+
 def _classes(prefix: str, module: str, names: str) -> dict[str, StoredClass]:
     return {f"{prefix}.{name}": _class(f"{module}.{name}") for name in names.split()}
 
@@ -51,9 +56,9 @@ CLASSES = {
     "runtime.BenchmarkResult": _class("_runtime.timing.BenchmarkResult", "results mean median min max std"),
     "te.Tensor": _class("_te.tensor.Tensor", "op value_index dtype"),
     "te.TensorSlice": _class("_te.tensor.TensorSlice", "tensor indices"),
-    "te.Operation": _class("_te.tensor.Operation", "name tag attrs _shapes _dtypes _requirements _outputs"),
+    "te.Operation": _class("_te.tensor.Operation", "name tag attrs _outputs", **_public("shapes dtypes requirements")),
     "te.PlaceholderOp": _class("_te.operations.PlaceholderOp"),
-    "te.ComputeOp": _class("_te.operations.ComputeOp", "_axis _body _inputs _predicate _substitutions"),
+    "te.ComputeOp": _class("_te.operations.ComputeOp", "_axis _body _inputs", **_public("predicate substitutions")),
     "te.TensorComputeOp": _class("_te.operations.TensorComputeOp", "intrin _intrinsic_axes _scalars"),
     "te.ScanOp": _class("_te.operations.ScanOp", "scan_axis init update state_placeholder inputs"),
     "te.ExternOp": _class("_te.operations.ExternOp", "inputs body input_placeholders output_placeholders"),
@@ -70,14 +75,16 @@ CLASSES = {
     "te.IterVarAttr": _class(
         "_te.stage.IterVarAttr",
         "iter_type tensor_intrin pragma_keys pragma_values prefetch_data prefetch_offset dim_align_factor "
-        "dim_align_offset _site _streams",
+        "dim_align_offset",
+        **_public("site streams"),
     ),
     "te.Stage": _class(
         "_te.stage.Stage",
         "op origin_op scope is_output group attach_stage attach_ivar all_iter_vars relations iter_var_attrs "
-        "_leaves _replacements _is_inlined _is_added _placed_at _reordered_at _defined_by _layouts _versions _imports",
+        "_leaves _replacements",
+        **_public("is_inlined is_added placed_at reordered_at defined_by layouts versions imports"),
     ),
-    "te.Schedule": _class("_te.schedule.Schedule", "outputs stage_map stages groups _alternative"),
+    "te.Schedule": _class("_te.schedule.Schedule", "outputs stage_map stages groups", _alternative="alternative"),
     **_classes("relay", "_graph.ir.types", "TensorType TupleType FuncType"),
     **_classes("relay", "_graph.ir.attributes", "Attrs SourcedSize ScalarFunction _Array"),
     **_classes("relay", "_graph.ir.nodes", "Var Constant Call Tuple TupleGetItem If Let Function"),

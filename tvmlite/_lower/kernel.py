@@ -11,7 +11,7 @@ from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import IntImm, Let, PrimExpr, SizeVar, Var
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.ir.intrinsics import message, quoted
-from tvmlite._core.ir.node import NodeMap, has_effects, is_pure
+from tvmlite._core.ir.node import NodeMap, children_of, has_effects, is_pure
 from tvmlite._core.ir.operators import is_index
 from tvmlite._core.ir.stmt import (
     NOTHING,
@@ -53,14 +53,14 @@ def prepare_kernel(function: PrimFunc, lanes: int) -> LoweredKernel:
         body = check_callback_results(body)
         stored, escaping = {store.buffer.data for store in collect(body, BufferStore)}, escaping_storage(body)
         inputs = function.attrs.get(INPUTS)
-        params: list[Any] = list(function._arguments)
-        for place, buffer in enumerate(function._arguments):
+        params: list[Any] = list(function.arguments)
+        for place, buffer in enumerate(function.arguments):
             if isinstance(buffer, Buffer):
                 may_write = buffer.data in escaping if inputs is None else place not in inputs
                 params[place] = sizes.array_param(buffer, may_write or buffer.data in stored)
         params = [sizes.scalar_param(param) if isinstance(param, Var) else param for param in params]
         body, name = sizes.with_prologue(body), str(function.attrs.get("global_symbol", "main"))
-        slots = (*(one.data if isinstance(one, Buffer) else one for one in function._arguments), *sizes.slots)
+        slots = (*(one.data if isinstance(one, Buffer) else one for one in function.arguments), *sizes.slots)
         _check_defined(name, body, slots)
         signature = Signature(name, tuple(params), tuple(sizes.names), work=_work(body))
         return LoweredKernel(signature, slots, body)
@@ -70,7 +70,7 @@ class _Sizes:
     """The sizes that each call decides. The binder finds the plain ones; the prologue solves and checks the rest."""
 
     def __init__(self, function: PrimFunc) -> None:
-        self.scalars = {param: None for param in function._arguments if isinstance(param, Var)}
+        self.scalars = {param: None for param in function.arguments if isinstance(param, Var)}
         self.symbols: dict[Var, Symbol] = {}
         self.slots: list[Var] = []
         self.names: list[str] = []
@@ -88,7 +88,7 @@ class _Sizes:
             self.symbols[variable] = Symbol(len(self.slots))
             self.names.append(variable.name)
             # A scalar argument has a slot already.
-            self.slots.append(Var(variable.name, variable._type) if variable in self.scalars else variable)
+            self.slots.append(Var(variable.name, variable.type) if variable in self.scalars else variable)
         return self.symbols[variable]
 
     def array_param(self, buffer: Buffer, writes: bool) -> ArrayParam:
@@ -138,7 +138,7 @@ class _Sizes:
             count = len(solved)
             for size, given, _ in self.formulas:
                 unknown = [v for v in collect(size, Var) if not (v in self.scalars or v in self.symbols or v in solved)]
-                line = Analyzer()._linear(size, unknown[0]) if len(unknown) == 1 and is_index(unknown[0]) else None
+                line = Analyzer().as_linear(size, unknown[0]) if len(unknown) == 1 and is_index(unknown[0]) else None
                 if line is not None and constant(line[0]):
                     solved[unknown[0]] = (given - line[1]) // line[0]
         return solved
@@ -158,7 +158,7 @@ def _checks_only_sizes(stmt: Stmt) -> bool:
 
 def _check_defined(name: str, body: Stmt, slots: tuple[Var, ...]) -> None:
     nodes = collect(body, (Var, For, LetStmt, Let, Allocate))
-    defined = {*slots, *(node._children[0] for node in nodes if not isinstance(node, Var))}
+    defined = {*slots, *(children_of(node)[0] for node in nodes if not isinstance(node, Var))}
     missing = [node.name for node in nodes if isinstance(node, Var) and node not in defined]
     if missing:
         raise TVMValueError(
@@ -176,6 +176,6 @@ def _work(body: Stmt) -> int | None:
         count = constant(node.extent) if isinstance(node, For) else 1
         if count is None or isinstance(node, While):
             return None
-        inside = sum(work.get(child, 0) for child in node._children)
-        work[node] = max(count, 0) * inside + (node.value._type.lanes if isinstance(node, BufferStore) else 0)
+        inside = sum(work.get(child, 0) for child in children_of(node))
+        work[node] = max(count, 0) * inside + (node.value.type.lanes if isinstance(node, BufferStore) else 0)
     return work[body]

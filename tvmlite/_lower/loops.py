@@ -70,7 +70,7 @@ def conjuncts(condition: PrimExpr) -> list[PrimExpr]:
 
 def padding_guard(condition: PrimExpr) -> PrimExpr:
     """Mark a guard whose failing iterations would only compute elements that have room and that nothing reads."""
-    return condition if isinstance(condition, IntImm) else Call(condition._type, "tir.padding_guard", [condition])
+    return condition if isinstance(condition, IntImm) else Call(condition.type, "tir.padding_guard", [condition])
 
 
 def is_guard(node: Node) -> bool:
@@ -85,18 +85,18 @@ def unmarked(condition: Any) -> PrimExpr:
 @contextmanager
 def assuming(analyzer: Analyzer, conditions: Iterable[PrimExpr] = ()) -> Iterator[None]:
     """Open a scope of `analyzer` in which `conditions` hold."""
-    analyzer._push()
+    analyzer.open_scope()
     try:
         for condition in conditions:
-            analyzer._assume(condition)
+            analyzer.assume(condition)
         yield
     finally:
-        analyzer._pop()
+        analyzer.close_scope()
 
 
 def as_negative(condition: PrimExpr) -> PrimExpr | None:
     """Return an index that is negative exactly when `condition` holds, if that compares indices."""
-    if not isinstance(condition, LT | LE | GT | GE) or not condition.a._type.is_index:
+    if not isinstance(condition, LT | LE | GT | GE) or not condition.a.type.is_index:
         return None
     gap = condition.a - condition.b if isinstance(condition, LT | LE) else condition.b - condition.a
     return gap if isinstance(condition, LT | GT) else gap - 1
@@ -107,7 +107,7 @@ def always(analyzer: Analyzer, condition: Any, ranges: Spans) -> PrimExpr | None
     result = None
     for part in conjuncts(unmarked(condition)):
         gap = as_negative(part)
-        highest = None if gap is None else analyzer._interval(gap, ranges)[1]
+        highest = None if gap is None else analyzer.interval_of(gap, ranges)[1]
         if highest is None:
             return None
         result = highest < 0 if result is None else result & (highest < 0)

@@ -38,15 +38,15 @@ def lower_to_function(
     with phase("lower"):
         arguments = Arguments(schedule, args, binds)
         body = KernelPlan(schedule, arguments, _knowing_sizes(arguments.params), simple_mode).statement()
-        if schedule._alternative is not None:
+        if schedule.alternative is not None:
             body = _with_alternative(body, schedule, args, arguments)
         attrs = {"global_symbol": name, INPUTS: tuple(arguments.inputs)}
         return _run_passes(PrimFunc(arguments.params, body, attrs=attrs), simple_mode, lanes)
 
 
 def _with_alternative(body: Stmt, schedule: Any, args: Sequence[Any], arguments: Arguments) -> Stmt:
-    condition, other = schedule._alternative
-    if any(stage._layouts and stage.op.output(0) in arguments.buffers for stage in schedule.stages):
+    condition, other = schedule.alternative
+    if any(stage.layouts and stage.op.output(0) in arguments.buffers for stage in schedule.stages):
         return body
     binds = {
         schedule[t].origin_op.output(t.value_index): b
@@ -62,13 +62,13 @@ def lower_function(function: PrimFunc, simple_mode: bool = False, lanes: int = D
     if function.attrs.get(LOWERED):
         return function
     with phase("lower"):
-        checker = BoundsChecker(function.attrs.get("global_symbol", "main"), _knowing_sizes(function._arguments))
+        checker = BoundsChecker(function.attrs.get("global_symbol", "main"), _knowing_sizes(function.arguments))
         body = checker.statement(serialize_dependent_loops(function.body))
         return _run_passes(function.with_body(sequence([*checker.preconditions, body])), simple_mode, lanes)
 
 
 def _run_passes(function: PrimFunc, simple_mode: bool, lanes: int) -> PrimFunc:
-    analyzer = _knowing_sizes(function._arguments)
+    analyzer = _knowing_sizes(function.arguments)
 
     def simplify(body: Stmt) -> Stmt:
         return simplify_stmt(body, analyzer)
@@ -121,5 +121,5 @@ def _knowing_sizes(params: Sequence[Any]) -> Analyzer:
     analyzer = Analyzer()
     sizes = (size for param in params if isinstance(param, Buffer) for size in param.shape)
     for size in {id(size): size for size in sizes if not isinstance(size, IntImm)}.values():
-        analyzer._assume(size >= 0)
+        analyzer.assume(size >= 0)
     return analyzer

@@ -105,8 +105,8 @@ class Context:
 
     def summary(self, stage: Stage) -> Summary:
         def inlined_inputs(reader: Stage) -> list[Stage]:
-            producers = self.schedule._producers(reader)
-            return [producer for producer in producers if producer._is_inlined and producer.op not in self._summaries]
+            producers = self.schedule.producers(reader)
+            return [producer for producer in producers if producer.is_inlined and producer.op not in self._summaries]
 
         if stage.op not in self._summaries:
             for member in producers_first([stage], inlined_inputs):
@@ -127,8 +127,8 @@ class Context:
 
     def expand(self, load: ProducerLoad) -> Summary:
         """Return what reading one element comes to."""
-        producer, indices = self.schedule[load.producer], self.schedule._stored_indices(load.producer, load.indices)
-        if not producer._is_inlined:
+        producer, indices = self.schedule[load.producer], self.schedule.stored_indices(load.producer, load.indices)
+        if not producer.is_inlined:
             return Summary([Read(producer.op.output(load.producer.value_index), tuple(indices))], 0, {})
         inner = self.summary(producer)
         values = {axis.var: index for axis, index in zip(producer.op.axis, indices)}
@@ -140,7 +140,7 @@ class Context:
         return Summary(reads, inner.cost, dict.fromkeys(computed_with))
 
     def _learn_axes(self, op: Any) -> None:
-        for axis in op._root_axes():
+        for axis in op.root_axes():
             if axis.var not in self._known and isinstance(axis.dom.extent, IntImm) and axis.dom.extent.value > 0:
                 self._known.add(axis.var)
                 self.analyzer.bind(axis.var, axis.dom)
@@ -152,7 +152,7 @@ class Context:
         offset = as_index(0)
         for index, size in zip(read.indices, read.tensor.shape):
             offset = offset * size + index
-        line = self.analyzer._linear(self.analyzer.simplify(offset), axis.var)
+        line = self.analyzer.as_linear(self.analyzer.simplify(offset), axis.var)
         return None if line is None else line[0]
 
     def constant_stride(self, read: Read, axis: IterVar) -> int | None:

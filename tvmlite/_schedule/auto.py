@@ -31,14 +31,14 @@ _FEWEST_ROWS = 4
 def auto_schedule(outputs: Any, target: Any = None) -> Schedule:
     """Return a fast schedule for the tensors or operations `outputs`, for `target` or else the current one."""
     with phase("schedule"):
-        machine = as_target(target)._machine
+        machine = as_target(target).machine
         usual = _Scheduler(Context(create_schedule(outputs), machine))
         rows = usual.unknown_rows()
         if len(rows) == 1 and not machine.is_portable:
             # Whether packing pays depends on a size, so the kernel holds both ways and picks one when it is called.
             skinny = _Scheduler(Context(create_schedule(outputs), machine, has_few_rows=True))
             if not skinny.unknown_rows():
-                usual.schedule._alternative = rows[0] <= FEW_ROWS, skinny.schedule
+                usual.schedule.alternative = rows[0] <= FEW_ROWS, skinny.schedule
         return usual.schedule
 
 
@@ -54,7 +54,7 @@ class _Scheduler:
         self._schedule_special_stages()
         # Layouts come first, since they decide the strides of their readers.
         for stage in self._pending():
-            if stage.op._is_reduction:
+            if stage.op.is_reduction:
                 self._plan(stage)
         self._find_readers()
         for stage in reversed(self._pending()):
@@ -70,27 +70,27 @@ class _Scheduler:
         )
 
     def _pending(self) -> list[Stage]:
-        return [s for s in self.schedule.stages if type(s.op) is ComputeOp and not s._is_inlined and s not in self.done]
+        return [s for s in self.schedule.stages if type(s.op) is ComputeOp and not s.is_inlined and s not in self.done]
 
     def _schedule_special_stages(self) -> None:
         """Deal with the stages whose order is not free: those in a scan, with effects, or with ranges from data."""
         schedule = self.schedule
         for scan in (stage.op for stage in schedule.stages if isinstance(stage.op, ScanOp)):
             updates, states = ([schedule[tensor] for tensor in ts] for ts in (scan.update, scan.state_placeholder))
-            for stage in set(scan_body(updates, states, schedule._producers)).intersection(self._pending()):
+            for stage in set(scan_body(updates, states, schedule.producers)).intersection(self._pending()):
                 self.done.add(stage)
                 schedule_in_place(self.context, stage, 1)
         for stage in self._pending():
             op = stage.op
-            axes = {axis.var for axis in op._root_axes()}
-            if any(map(has_effects, op.body)) or any(is_const(axis.dom.extent, 0) for axis in op._root_axes()):
+            axes = {axis.var for axis in op.root_axes()}
+            if any(map(has_effects, op.body)) or any(is_const(axis.dom.extent, 0) for axis in op.root_axes()):
                 self.done.add(stage)
             elif any(not is_pure(axis) or uses(axis.dom, axes) for axis in op.reduce_axis):
                 self.done.add(stage)
                 schedule_in_place(self.context, stage)
                 outer = [axis for axis in op.axis[:1] if axis in stage.leaf_iter_vars]
                 if outer:
-                    share(stage, counted(outer), count_of(op._root_axes()[1:]))
+                    share(stage, counted(outer), count_of(op.root_axes()[1:]))
 
     def _plan(self, stage: Stage) -> None:
         self._store_irregular_operands(stage)
@@ -101,7 +101,7 @@ class _Scheduler:
         op, axes = stage.op, varying(stage.op.axis)
         may_be_long = plan.cycles > 8 * GRAIN or (not axes and not isinstance(extent_of(op.reduce_axis), IntImm))
         is_lopsided = count_of(axes) < _PIECES and may_be_long
-        if is_lopsided and op.reduce_axis and may_reorder(op) and not stage._is_added:
+        if is_lopsided and op.reduce_axis and may_reorder(op) and not stage.is_added:
             longest = max(op.reduce_axis, key=lambda axis: count_of([axis]) >= _PIECES)
             pieces, _ = stage.split(longest, nparts=_PIECES)
             self.done.add(stage)
@@ -120,7 +120,7 @@ class _Scheduler:
 
     def _is_read_whole(self, stage: Stage) -> bool:
         opaque = (other for other in self.schedule.stages if not isinstance(other.op, ComputeOp))
-        return any(stage in self.schedule._producers(other) for other in opaque)
+        return any(stage in self.schedule.producers(other) for other in opaque)
 
     def _store_irregular_operands(self, stage: Stage) -> None:
         """Store a reshaped operand that is read many times, if inlining it would divide in the innermost loop."""
@@ -129,7 +129,7 @@ class _Scheduler:
         for load in collect(op.body, ProducerLoad):
             producer = self.schedule[load.producer]
             is_reused = any(not uses(load, axis.var) for axis in varying(op.axis))
-            if producer._is_inlined and is_reused:
+            if producer.is_inlined and is_reused:
                 context.summary(stage)
                 if any(context.stride(read, axis) is None for read in context.expand(load).reads for axis in inner):
                     producer.compute_root()
@@ -137,7 +137,7 @@ class _Scheduler:
 
     def _find_readers(self) -> None:
         for stage in self.schedule.stages:
-            if stage._is_inlined:
+            if stage.is_inlined:
                 continue
             reads = self.context.summary(stage).reads if isinstance(stage.op, ComputeOp) else []
             for read in reads:
@@ -148,9 +148,9 @@ class _Scheduler:
 
     def _other_producers(self, stage: Stage) -> list[Stage]:
         if not isinstance(stage.op, ComputeOp):
-            return self.schedule._producers(stage)
+            return self.schedule.producers(stage)
         op: Any = stage.op
-        loads = collect([*op.body[0].init, *op.reduce_axis], ProducerLoad) if op._is_reduction else []
+        loads = collect([*op.body[0].init, *op.reduce_axis], ProducerLoad) if op.is_reduction else []
         return [self.schedule[read.tensor] for load in loads for read in self.context.expand(load).reads]
 
     def _schedule_root(self, stage: Stage) -> None:
@@ -177,7 +177,7 @@ class _Scheduler:
     def _private_operands(self, reduction: Stage) -> dict[Stage, int]:
         """Return the elementwise stages that only `reduction` reads, with the leading axes that they share."""
         producers = (self.schedule[read.tensor] for read in self.context.summary(reduction).reads)
-        movable = (stage for stage in producers if self._may_move(stage) and not stage.op._is_reduction)
+        movable = (stage for stage in producers if self._may_move(stage) and not stage.op.is_reduction)
         return {stage: count for stage in movable if (count := self._shared_prefix(stage, [reduction]))}
 
     def _partner_axes(self, host: Stage, reduction: Stage) -> dict[IterVar, IterVar] | None:
@@ -230,9 +230,9 @@ class _Scheduler:
                     members.append(producer)
                     fixed = min(fixed, prefix)
         rows = host.op.axis[:fixed]
-        if not any(member.op._is_reduction for member in members) or count_of(rows) < _FEWEST_ROWS or fixed < 1:
+        if not any(member.op.is_reduction for member in members) or count_of(rows) < _FEWEST_ROWS or fixed < 1:
             return False
-        lanes = self.context.lanes(*host.op._dtypes)
+        lanes = self.context.lanes(*host.op.dtypes)
         per_vector = sum(vector_cycles(self.context.summary(member)) for member in members)
         schedule_elementwise(self.context, host, fixed, is_root=False)
         row = share(host, counted(rows), (extent_of(host.op.axis[fixed:]) // lanes + 4) * per_vector)
@@ -246,7 +246,7 @@ class _Scheduler:
                 schedule_in_place(self.context, member, fixed)
             elif reduced := varying(member.op.reduce_axis):
                 along = self.context.run_ending_at(self.context.summary(member), reduced, reduced[-1])
-                length, width = extent_of(along), self.context.lanes(*member.op._dtypes)
+                length, width = extent_of(along), self.context.lanes(*member.op.dtypes)
                 is_long = isinstance(length, IntImm) and length.value >= 16 * width
                 spread = 4 if is_long else 1
                 across_lanes(self.context, member, along, fitted(width * spread, count_of(along))).compute_at(host, row)

@@ -41,7 +41,7 @@ def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0, is_root
     if not axes:
         return
     stage.reorder(*(axis for axis in free if axis not in axes), *axes)
-    lanes = context.lanes(*stage.op._dtypes, *(read.tensor.dtype for read in summary.reads))
+    lanes = context.lanes(*stage.op.dtypes, *(read.tensor.dtype for read in summary.reads))
     columns = context.run_ending_at(summary, axes, axes[-1])
     others = axes[: -len(columns)]
     rows = _transposed_run(context, summary, others, axes[-1])

@@ -39,8 +39,8 @@ def schedule_for_c(outputs: Sequence[Tensor]) -> Schedule:
     if any(isinstance(stage.op, ScanOp) for stage in schedule.stages):
         return schedule
     for op in schedule.outputs:
-        if type(op) is ComputeOp and op._is_reduction:
-            schedule.cache_write(op._all_outputs(), "local")
+        if type(op) is ComputeOp and op.is_reduction:
+            schedule.cache_write(op.all_outputs(), "local")
     stored = {
         schedule[t] for stage in schedule.stages if type(stage.op) is not ComputeOp for t in stage.op.input_tensors
     }
@@ -50,7 +50,7 @@ def schedule_for_c(outputs: Sequence[Tensor]) -> Schedule:
         if type(stage.op) is not ComputeOp:
             continue
         place = _own_place(stage) if stage.is_output or stage in stored else _place(stage, reads[stage])
-        if place.root is not stage and not stage._is_inlined:
+        if place.root is not stage and not stage.is_inlined:
             inside[place.root].append((stage, place))
         for load in collect(stage.op.body, ProducerLoad):
             reads[schedule[load.producer]].append((place, load))
@@ -74,7 +74,7 @@ def _own_place(stage: Stage) -> _Place:
 def _is_cheap(op: ComputeOp) -> bool:
     """Return whether an element takes hardly more time to compute than to load."""
     free = (ProducerLoad, Cast, IntImm, FloatImm, Var)
-    nodes = [n for n in collect(op.body, PrimExpr) if not (isinstance(n, free) or n._type.is_index or n._type.is_bool)]
+    nodes = [n for n in collect(op.body, PrimExpr) if not (isinstance(n, free) or n.type.is_index or n.type.is_bool)]
     work = [node for node in nodes if not (isinstance(node, Call) and node.op.name == "tir.if_then_else")]
     return len(work) <= _CHEAP_OPERATIONS and not any(isinstance(node, Call) for node in work)
 
@@ -94,7 +94,7 @@ def _place(stage: Stage, reads: Reads) -> _Place:
     if not is_one_to_one:
         # Inside a loop that no axis follows, every iteration would compute the same elements.
         depth = next((n for n, loop in enumerate(loops) if n not in follows.values() and _count([loop]) > 1), depth)
-    if not op._is_reduction and not any(map(has_effects, op.body)) and (demand <= _count(op.axis) or _is_cheap(op)):
+    if not op.is_reduction and not any(map(has_effects, op.body)) and (demand <= _count(op.axis) or _is_cheap(op)):
         stage.compute_inline()
         return _Place(root, depth, follows, demand)
     if _count(loops[:depth]) == 1:
@@ -107,8 +107,8 @@ def _attach(root: Stage, stages: list[tuple[Stage, _Place]]) -> None:
     last = len(loops) - 1
     block = next((size for size in _BLOCKS if _count(loops[last:]) % size == 0), None)
     innermost = [(stage, place) for stage, place in stages if place.depth > last]
-    sums = [(stage, place) for stage, place in innermost if stage.op._is_reduction]
-    if block and sums and not root.op._is_reduction and all(last in place.follows.values() for _, place in innermost):
+    sums = [(stage, place) for stage, place in innermost if stage.op.is_reduction]
+    if block and sums and not root.op.is_reduction and all(last in place.follows.values() for _, place in innermost):
         loops[last], _ = root.split(loops[last], block)
         for stage, place in sums:
             for axis in stage.op.axis:
@@ -126,5 +126,5 @@ def _share_operands(schedule: Schedule, stage: Stage, reads: dict[Stage, Reads])
     *_, step, block = stage.leaf_iter_vars
     for load in collect(stage.op.body, ProducerLoad):
         operand = schedule[load.producer]
-        if operand._is_inlined and len(reads[operand]) == 1 and not uses(load, block.var):
+        if operand.is_inlined and len(reads[operand]) == 1 and not uses(load, block.var):
             operand.compute_at(stage, step)

@@ -20,7 +20,7 @@ def inline_stages(context: Context) -> None:
     """Inline each stage that is read once per element, or that costs next to nothing."""
     schedule = context.schedule
     opaque = (stage for stage in schedule.stages if not isinstance(stage.op, ComputeOp))
-    read_whole = {producer for stage in opaque for producer in schedule._producers(stage)}
+    read_whole = {producer for stage in opaque for producer in schedule.producers(stage)}
 
     def should_inline(stage: Stage, places: list[Place]) -> bool:
         return stage not in read_whole and _should_inline(stage, places)
@@ -31,7 +31,7 @@ def inline_stages(context: Context) -> None:
 
 def _should_inline(stage: Stage, places: list[Place]) -> bool:
     op = stage.op
-    if stage.is_output or type(op) is not ComputeOp or op._is_reduction or any(map(has_effects, op.body)):
+    if stage.is_output or type(op) is not ComputeOp or op.is_reduction or any(map(has_effects, op.body)):
         return False
     if len(places) > _FEW_PLACES**2 or any(place.distance >= _LONGEST_CHAIN for place in places):
         return False
@@ -39,14 +39,14 @@ def _should_inline(stage: Stage, places: list[Place]) -> bool:
     if cost == 0 or (len(places) == 1 and not repeats):
         return True
     # In a reduction's loop even one instruction more is a real share.
-    return cost <= _CHEAP and len(places) <= _FEW_PLACES and not any(place.host.op._is_reduction for place in repeats)
+    return cost <= _CHEAP and len(places) <= _FEW_PLACES and not any(place.host.op.is_reduction for place in repeats)
 
 
 def _repeats(place: Place) -> bool:
     """Return whether the host reads one element in more than one of its iterations."""
     host = place.host.op
     by_index = [set(collect(index, Var)) for index in place.indices]
-    if any(all(axis.var not in used for used in by_index) for axis in varying(host._root_axes())):
+    if any(all(axis.var not in used for used in by_index) for axis in varying(host.root_axes())):
         return True
     # A sliding window adds a data axis and a reduction axis.
     data, reduced = ({axis.var for axis in varying(axes)} for axes in (host.axis, host.reduce_axis))
@@ -56,9 +56,9 @@ def _repeats(place: Place) -> bool:
 
 def _tiles_exactly(place: Place) -> bool:
     """Return whether each index that mixes two axes steps by the whole length of the inner one."""
-    analyzer, axes = Analyzer(), varying(place.host.op._root_axes())
+    analyzer, axes = Analyzer(), varying(place.host.op.root_axes())
     for index in place.indices:
-        lines = [(analyzer._linear(index, axis.var), axis) for axis in axes if uses(index, axis.var)]
+        lines = [(analyzer.as_linear(index, axis.var), axis) for axis in axes if uses(index, axis.var)]
         if len(lines) > 1 and not any(
             outer is not None and analyzer.can_prove(outer[0] >= inner.dom.extent)
             for outer, other in lines

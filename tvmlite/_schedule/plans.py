@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import Add, And, Call, FloorDiv, FloorMod, IntImm, Max, Min, Mul, Or, PrimExpr, ProducerLoad
 from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import collect, rewrite, uses
 from tvmlite._lower.loops import constant
 from tvmlite._lower.nests.definitions import is_vouched_for
@@ -61,7 +62,7 @@ def may_reorder(op: Any) -> bool:
         isinstance(result, Call) and result.op.name in _BITWISE
     )
     operands = {id(operand) for operand in (*combiner.lhs, *combiner.rhs)}
-    return is_vouched_for(op) or (is_plain and {id(child) for child in result._children} == operands)
+    return is_vouched_for(op) or (is_plain and {id(child) for child in children_of(result)} == operands)
 
 
 def period_of(read: Read, axis: IterVar) -> tuple[int, bool]:
@@ -88,12 +89,12 @@ class Planner:
         self.context, self.op, self.summary = context, stage.op, context.summary(stage)
         self.axes, self.steps = varying(self.op.axis), count_of(self.op.reduce_axis)
         self.results = max(count_of(self.axes), 1)
-        self.lanes = context.lanes(*self.op._dtypes)
+        self.lanes = context.lanes(*self.op.dtypes)
         self.loads = collect(terms_of(self.op), ProducerLoad)
         reduction = self.op.body[0]
         is_fused = isinstance(reduction.source[0], Mul) and isinstance(reduction.combiner.result[0], Add)
         combining = len(collect(reduction.combiner.result, PrimExpr)) - 2 * self.op.num_outputs
-        self.operations = max(1, self.summary.cost + combining - (is_fused and reduction._type.is_float))
+        self.operations = max(1, self.summary.cost + combining - (is_fused and reduction.type.is_float))
 
     def best(self, may_transpose: bool) -> Plan | None:
         if any(period_of(read, axis)[1] for read in self.summary.reads for axis in self.axes[-1:]):

@@ -96,7 +96,7 @@ def schedule_tiles(
 def _block_cycles(stage: Stage, plan: Plan, per_block: int) -> PrimExpr:
     """Return about how long one band of rows takes over one block, in terms of the reduction's real length."""
     steps = extent_of(stage.op.reduce_axis)
-    each_step = plan.cycles / max(count_of(stage.op._root_axes()), 1) * plan.rows * plan.width * per_block
+    each_step = plan.cycles / max(count_of(stage.op.root_axes()), 1) * plan.rows * plan.width * per_block
     return steps * round(each_step) + 1 if each_step >= 1 else steps // round(1 / max(each_step, 1e-3)) + 1
 
 
@@ -135,7 +135,7 @@ def _pack(context: Context, reduction: Stage, pack: Pack, plan: Plan, host: Stag
         column = index[pack.dimension]
         return [*(index[d] for d in before), column // plan.width, *(index[d] for d in after), column % plan.width]
 
-    copy = schedule[schedule._cache_load(reduction, load, "packed")]
+    copy = schedule[schedule.cache_load(reduction, load, "packed")]
     copy.transform_layout(in_panels)
     if loop is not None:
         copy.compute_at(host, loop)
@@ -161,7 +161,7 @@ def _stream_panels(context: Context, stage: Stage, plan: Plan, per_block: int) -
     for read in context.summary(stage).reads if rolled and not plan.packs else ():
         is_large = bytes_of(read.tensor) > context.machine.l2_bytes // 4
         if is_large and isinstance(read.tensor.op, PlaceholderOp) and period_of(read, plan.column_axis)[1]:
-            stage._stream(read.tensor, rolled[-1], count_of(stage.op.reduce_axis) * plan.width * per_block)
+            stage.stream(read.tensor, rolled[-1], count_of(stage.op.reduce_axis) * plan.width * per_block)
 
 
 def _unroll_short_loops(context: Context, stage: Stage, plan: Plan) -> None:
@@ -198,7 +198,7 @@ def across_lanes(context: Context, stage: Stage, along: Sequence[IterVar], lanes
     partial = context.schedule[as_list(context.schedule.rfactor(stage.op.output(0), lane, -1))[0]]
     partial.reorder(*partial.op.reduce_axis, *partial.op.axis)
     partial.vectorize(partial.op.axis[-1])
-    stage._vectorize_reduction(stage.op.reduce_axis[0])
+    stage.vectorize_reduction(stage.op.reduce_axis[0])
     return partial
 
 
@@ -207,7 +207,7 @@ def schedule_in_place(context: Context, stage: Stage, fixed: int = 0) -> None:
     op = stage.op
     axes = varying(op.axis[fixed:])
     if axes and not any(uses(axis.dom, axes[-1].var) for axis in op.reduce_axis):
-        _, lane = stage.split(axes[-1], fitted(2 * context.lanes(*op._dtypes), count_of(axes[-1:])))
+        _, lane = stage.split(axes[-1], fitted(2 * context.lanes(*op.dtypes), count_of(axes[-1:])))
         # A range may depend on an axis of length 1 too.
         stage.reorder(*op.axis[op.axis.index(axes[-1]) + 1 :], *op.reduce_axis, lane)
         stage.vectorize(lane)

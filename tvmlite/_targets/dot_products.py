@@ -55,4 +55,4 @@ def dot_products(machine: Machine) -> list[DotProduct]:
 
 def dot_product(target: Target, a_dtype: str, b_dtype: str) -> DotProduct | None:
     """Return the target's widest instruction for operands of these types, if it has one."""
-    return next((found for found in dot_products(target._machine) if found.operands == (a_dtype, b_dtype)), None)
+    return next((found for found in dot_products(target.machine) if found.operands == (a_dtype, b_dtype)), None)

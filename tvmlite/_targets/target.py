@@ -59,7 +59,7 @@ class Target:
         if not 0 <= self._options.get("opt-level", 0) <= 3:
             raise TVMValueError(f"-opt-level must be 0 to 3, got {self._options['opt-level']}")
         if any(name in self._options for name in _CPU_OPTIONS):
-            _ = self._machine  # A wrong CPU is an error now, not at the first build.
+            _ = self.machine  # A wrong CPU is an error now, not at the first build.
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -84,7 +84,7 @@ class Target:
     @property
     def features(self) -> frozenset[str]:
         """The instruction sets that the code may use, under LLVM's names, such as "avx2"."""
-        return frozenset(filter(self._machine.has, self._machine.cpu.features))
+        return frozenset(filter(self.machine.has, self.machine.cpu.features))
 
     @staticmethod
     def current(allow_none: bool = True) -> "Target | None":
@@ -95,13 +95,13 @@ class Target:
         return entered[-1] if entered else None
 
     @cached_property
-    def _machine(self) -> Machine:
+    def machine(self) -> Machine:
         if self.kind.name == "c":
             return Machine(host_cpu(), is_portable=True)
         return Machine(describe_cpu(self._options.get("mtriple", ""), self.mcpu, tuple(self.mattr)))
 
     @property
-    def _fast_math(self) -> bool:
+    def fast_math(self) -> bool:
         return self._options.get("fast-math", False)
 
     def _on_this_cpu(self) -> "Target":

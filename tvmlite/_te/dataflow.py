@@ -15,7 +15,7 @@ from tvmlite._te.stage import Stage
 
 
 def _extents(stage: Stage, analyzer: Analyzer) -> AxisValues:
-    extents = {axis: axis.dom.extent for axis in stage.op._root_axes()}
+    extents = {axis: axis.dom.extent for axis in stage.op.root_axes()}
     pass_down(stage.relations, extents, analyzer)
     # An empty range may have a negative extent, which a shape may not.
     return {axis: maximum(extent, 0) if isinstance(extent, IntImm) else extent for axis, extent in extents.items()}
@@ -27,10 +27,10 @@ def _in_terms_of(
     """Return the root variables in terms of the axes that replace `leaves`, and when those are in range."""
     values: AxisValues = {old: new.var for old, new in leaves.items()}
     for axis in leaves.values():
-        analyzer._bind_range(axis.var, axis.dom.min, axis.dom.extent)
+        analyzer.bind_range(axis.var, axis.dom.min, axis.dom.extent)
     split = pass_up(stage.relations, extents, values)
     in_range = all_of(True, *(analyzer.simplify(values[axis] < extents[axis]) for axis in split))
-    roots = [axis for axis in stage.op._root_axes() if axis in values]
+    roots = [axis for axis in stage.op.root_axes() if axis in values]
     return {axis.var: analyzer.simplify(axis.dom.min + values[axis]) for axis in roots}, in_range
 
 
@@ -50,7 +50,7 @@ def _leaf_positions(stage: Stage, extents: AxisValues, leaves: Sequence[IterVar]
 
 def _succeed(stage: Stage, op: ComputeOp, origins: Sequence[IterVar], values: Mapping[Var, PrimExpr]) -> None:
     """Record that each axis of `op` comes from one of `stage`'s, whose root variables have `values` in `op`."""
-    stage._hand_over(op, {new: [old] for new, old in zip(op._root_axes(), origins)})
+    stage._hand_over(op, {new: [old] for new, old in zip(op.root_axes(), origins)})
     op._derive_from(stage.op, values)
 
 
@@ -61,13 +61,13 @@ def cached(stage: Stage, scope: str) -> tuple[ComputeOp, ComputeOp]:
     leaves = [leaf for leaf in stage._leaves if leaf.iter_type == IterVar.DataPar]
     axes = {leaf: data_axis(f"{leaf.var.name}.c", extents[leaf]) for leaf in leaves}
     values, predicate = _in_terms_of(stage, extents, axes, analyzer)
-    if op._predicate is not None:
-        predicate = all_of(predicate, substitute(op._predicate, values))
+    if op.predicate is not None:
+        predicate = all_of(predicate, substitute(op.predicate, values))
     name, body = f"{op.name}.{scope}", substitute_body(op.body, values)
     cache = ComputeOp(name, op.tag, op.attrs, list(axes.values()), body, None if is_const(predicate, 1) else predicate)
     position = _leaf_positions(stage, extents, leaves)
-    copies = [tensor(*position) for tensor in cache._all_outputs()]
-    copy = ComputeOp(op.name, op.tag, op.attrs, op.axis, copies, op._predicate)
+    copies = [tensor(*position) for tensor in cache.all_outputs()]
+    copy = ComputeOp(op.name, op.tag, op.attrs, op.axis, copies, op.predicate)
     _succeed(stage, cache, [*leaves, *op.reduce_axis], values)
     copy._derive_from(op, {})
     return cache, copy
@@ -77,13 +77,13 @@ def factored(stage: Stage, axis: IterVar, factor_axis: int) -> tuple[ComputeOp, 
     """Return an op with a partial result for each value of the reduction loop `axis`, and one that combines them."""
     op, analyzer = stage.op, Analyzer()
     extents, reduction = _extents(stage, analyzer), op.body[0]
-    if not is_pure(extents[axis]) or uses(extents[axis], {root.var for root in op._root_axes()}):
-        raise stage._refusal(
+    if not is_pure(extents[axis]) or uses(extents[axis], {root.var for root in op.root_axes()}):
+        raise stage.refusal(
             f"rfactor makes {axis.var.name!r} a dimension, but its extent {extents[axis]} varies from element to "
             "element. Split it by a factor, and factor the inner axis."
         )
     if any(uses(root.dom, {other.var for other in op.reduce_axis}) for root in op.reduce_axis):
-        raise stage._refusal(
+        raise stage.refusal(
             f"rfactor of {axis.var.name!r} needs reduction axes whose ranges do not depend on each other"
         )
 
@@ -99,15 +99,15 @@ def factored(stage: Stage, axis: IterVar, factor_axis: int) -> tuple[ComputeOp, 
     where = all_of(in_range, substitute(reduction.condition, values))
     body = [Reduce(reduction.combiner, source, remaining, where, index) for index in range(len(source))]
     axes = [*op.axis[:factor_axis], lane, *op.axis[factor_axis:]]
-    partial = ComputeOp(f"{op.name}.rf", op.tag, op.attrs, axes, body, op._predicate)
+    partial = ComputeOp(f"{op.name}.rf", op.tag, op.attrs, axes, body, op.predicate)
 
     fresh = [data_axis(f"ax{n}", old.dom.extent) for n, old in enumerate(op.axis)]
     renamed = {old.var: new.var for old, new in zip(op.axis, fresh)}
     across = IterVar(lane.dom, f"{axis.var.name}.v", IterVar.CommReduce)
     position = [*fresh[:factor_axis], across, *fresh[factor_axis:]]
-    partials = [tensor(*position) for tensor in partial._all_outputs()]
+    partials = [tensor(*position) for tensor in partial.all_outputs()]
     total = like_reduction(op.body, partials, [across], None, [substitute(value, renamed) for value in reduction.init])
-    predicate = None if op._predicate is None else substitute(op._predicate, renamed)
+    predicate = None if op.predicate is None else substitute(op.predicate, renamed)
     rest = ComputeOp(f"{op.name}.repl", op.tag, op.attrs, fresh, total, predicate)
     _succeed(stage, rest, [*op.axis, axis], renamed)
     _succeed(stage, partial, [*op.axis[:factor_axis], axis, *op.axis[factor_axis:], *leaves], values)

@@ -49,7 +49,7 @@ def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Ten
 
 def results_of(op: Operation) -> Any:
     """Return the one output of `op`, or a tuple of them."""
-    return op.output(0) if op.num_outputs == 1 else tuple(op._all_outputs())
+    return op.output(0) if op.num_outputs == 1 else tuple(op.all_outputs())
 
 
 def compute(
@@ -149,7 +149,7 @@ def scan(
     axis = IterVar((firsts[0].shape[0], states[0].shape[0]), f"{name}.idx", IterVar.Ordered)
     sources = [] if inputs is None else _tensors(name, "inputs", inputs)
     op = ScanOp(name, current_tag(tag), attrs, axis, firsts, steps, states, sources)
-    return op.output(0) if op.num_outputs == 1 else op._all_outputs()
+    return op.output(0) if op.num_outputs == 1 else op.all_outputs()
 
 
 def extern(
@@ -188,8 +188,8 @@ def extern(
             f"extern {name!r}: its function must return a statement or a call, got {type(body).__name__}"
         )
     op = ExternOp(name, current_tag(tag), attrs, sources, ins, outs, as_stmt(body))
-    op._shapes = shapes
-    return op.output(0) if op.num_outputs == 1 else op._all_outputs()
+    op.shapes = shapes
+    return op.output(0) if op.num_outputs == 1 else op.all_outputs()
 
 
 def _output_buffers(name: str, shapes: list[list[PrimExpr]], dtype: Any, inputs: list[Tensor]) -> list[Buffer]:

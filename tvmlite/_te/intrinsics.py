@@ -149,7 +149,7 @@ def decl_tensor_intrin(
     check_callable(name, "fcompute", fcompute)
     inputs, scalars, binds = op.input_tensors, list(scalar_params or ()), as_binds(binds)
     buffers = []
-    for tensor in [*inputs, *op._all_outputs()]:
+    for tensor in [*inputs, *op.all_outputs()]:
         if tensor in inputs and not isinstance(tensor.op, PlaceholderOp):
             raise TVMValueError(f"intrinsic {name!r} must read placeholders only, but {tensor.name!r} is computed")
         buffer = binds.get(tensor)

@@ -66,7 +66,7 @@ class BufferVar:
         bare = self._buffer
         if len(bare.shape) != 1 or not is_const(bare.shape[0], _UNKNOWN_SIZE):
             return bare, body
-        sized = bare._view([SizeVar(f"{bare.name}.size", "int32")], [], 0)
+        sized = bare.view([SizeVar(f"{bare.name}.size", "int32")], [], 0)
         return sized, rewrite(body, Buffer, lambda buffer: sized if buffer is bare else None)
 
     def _locate(self, index: Any) -> tuple[Buffer, list[PrimExpr]]:
@@ -76,11 +76,11 @@ class BufferVar:
             return buffer, indices
         size = as_index(1)
         if buffer.strides:
-            size += buffer._offset_of([extent - 1 for extent in shape]) - buffer.elem_offset
+            size += buffer.flat_offset([extent - 1 for extent in shape]) - buffer.elem_offset
         else:
             for extent in shape:
                 size *= extent
-        return buffer._view([size], [], buffer.elem_offset), indices
+        return buffer.view([size], [], buffer.elem_offset), indices
 
     def __getitem__(self, index: Any) -> PrimExpr:
         return BufferLoad(*self._locate(index))
@@ -90,10 +90,10 @@ class BufferVar:
         element = get_dtype(buffer.dtype).element
         is_literal = isinstance(value, int) or (type(value) is float and element.is_float)
         stored = const(value, element) if is_literal else as_expr(value)
-        if stored._type.element is not element and not (stored._type.is_index and element.is_integer):
+        if stored.type.element is not element and not (stored.type.is_index and element.is_integer):
             raise TVMValueError(f"buffer {buffer.name!r} holds {buffer.dtype}, got a value of {stored.dtype}")
-        if stored._type.lanes == 1:
-            stored = implicit_cast(stored, BufferLoad(buffer, indices)._type)
+        if stored.type.lanes == 1:
+            stored = implicit_cast(stored, BufferLoad(buffer, indices).type)
         self._builder.emit(BufferStore(buffer, stored, indices))
 
     def __iter__(self) -> Iterator[PrimExpr]:
@@ -182,7 +182,7 @@ class IRBuilder:
     def let(self, var_name: str, value: Any) -> Var:
         """Return a variable that holds, for the rest of the block, what `value` is now."""
         held = as_index(value) if type(value) is int else as_expr(value)
-        variable = Var(var_name, held._type)
+        variable = Var(var_name, held.type)
         self.emit(partial(LetStmt, variable, held))
         return variable
 
@@ -220,7 +220,7 @@ def _truth(condition: Any) -> PrimExpr:
     test = as_expr(condition)
     if isinstance(test, IntImm):
         return const(bool(test))
-    return test != 0 if test._type.is_integer else test
+    return test != 0 if test.type.is_integer else test
 
 
 def create() -> IRBuilder:

@@ -48,7 +48,7 @@ def transformed(op: Any, mapping: Callable[..., Any]) -> tuple[Layout, Operation
     values = {variable: analyzer.simplify(value) for variable, value in values.items()}
     # A place is padding unless it maps back to an element, and that element maps to it.
     is_element = all_of(
-        True if op._predicate is None else substitute(op._predicate, values),
+        True if op.predicate is None else substitute(op.predicate, values),
         *(all_of(values[variable] >= 0, values[variable] < size) for variable, size in zip(logical, shape)),
         *(substitute(index, values).equal(axis.var) for index, axis in zip(layout.physical, axes)),
     )
@@ -79,7 +79,7 @@ class _Inverse:
         if isinstance(index, FloorMod) and isinstance(index.b, IntImm):
             return as_index(0), index.b - 1
         ranges = {variable: (as_index(0), size - 1) for variable, size in self.extents.items()}
-        low, high = self.analyzer._interval(index, ranges)
+        low, high = self.analyzer.interval_of(index, ranges)
         if low is None or high is None:
             raise TVMValueError(f"the index {index} has no known range")
         return low, high

@@ -8,7 +8,7 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.iteration import IterVar, Range
-from tvmlite._core.ir.node import Node
+from tvmlite._core.ir.node import Node, children_of
 from tvmlite._core.ir.stmt import Stmt
 from tvmlite._core.ir.walk import collect, contains, rewrite, substitute
 from tvmlite._te.tensor import Operation, Tensor
@@ -30,18 +30,18 @@ class PlaceholderOp(Operation):
 
     @property
     def shape(self) -> list[PrimExpr]:
-        return list(self._shapes[0])
+        return list(self.shapes[0])
 
     @property
     def dtype(self) -> str:
-        return self._dtypes[0]
+        return self.dtypes[0]
 
 
 class ComputeOp(Operation):
     """Tensors whose element at `axis` is given by `body`, one expression for each."""
 
     # The changes of variables by which primitives made this operation from the user's.
-    _substitutions: tuple[dict[Var, PrimExpr], ...] = ()
+    substitutions: tuple[dict[Var, PrimExpr], ...] = ()
 
     def __init__(
         self, name: str, tag: str, attrs: Attrs, axis: Sequence[IterVar], body: Sequence[PrimExpr],
@@ -52,7 +52,7 @@ class ComputeOp(Operation):
         super().__init__(name, tag, attrs, [shape] * len(body), [value.dtype for value in body])
         self._axis, self._body = tuple(axis), tuple(body)
         # A schedule may round a shape up. The elements where this is false are padding, which nothing reads.
-        self._predicate = predicate
+        self.predicate = predicate
         self._inputs: list[Tensor] | None = None
 
     @property
@@ -64,7 +64,7 @@ class ComputeOp(Operation):
         return self._body[0].axis if isinstance(self._body[0], Reduce) else []
 
     @property
-    def _is_reduction(self) -> bool:
+    def is_reduction(self) -> bool:
         return isinstance(self._body[0], Reduce)
 
     @property
@@ -77,18 +77,18 @@ class ComputeOp(Operation):
             self._inputs = list(dict.fromkeys(load.producer for load in collect(self._body, ProducerLoad)))
         return list(self._inputs)
 
-    def _root_axes(self) -> list[IterVar]:
+    def root_axes(self) -> list[IterVar]:
         return [*self._axis, *self.reduce_axis]
 
     def _structure(self) -> tuple[Any, ...]:
-        return self._axis, self._body, self._predicate, super()._structure()
+        return self._axis, self._body, self.predicate, super()._structure()
 
     def _derive_from(self, source: "ComputeOp", values: Mapping[Var, PrimExpr]) -> None:
-        self._substitutions = (*source._substitutions, dict(values))
+        self.substitutions = (*source.substitutions, dict(values))
 
-    def _in_own_axes(self, expr: PrimExpr) -> PrimExpr:
+    def in_own_axes(self, expr: PrimExpr) -> PrimExpr:
         """Return `expr`, which is in terms of the axes that the user's operation has, in terms of these."""
-        return reduce(substitute, self._substitutions, expr)
+        return reduce(substitute, self.substitutions, expr)
 
     def _with_inputs(self, replace: Callable[[Tensor], Tensor]) -> "ComputeOp":
         return self._with_loads(lambda load: ProducerLoad(replace(load.producer), load.indices))
@@ -123,18 +123,18 @@ def _check_body(name: str, body: Sequence[PrimExpr]) -> None:
     if not body:
         raise TVMValueError(f"compute {name!r} must give at least one value")
     for value in body:
-        if value._type.is_handle:
+        if value.type.is_handle:
             raise TVMTypeError(f"compute {name!r} must give numbers, got {value!r}")
-        if any(contains(part, Reduce) for part in value._children):
+        if any(contains(part, Reduce) for part in children_of(value)):
             raise TVMValueError(
                 f"compute {name!r}: a reduction must be the whole body; give it a compute of its own and read that"
             )
     reductions = [value for value in body if isinstance(value, Reduce)]
-    first = body[0]._children
+    first = children_of(body[0])
     if reductions and not all(
         isinstance(value, Reduce)
-        and len(first) == len(value._children)
-        and all(map(Node.same_as, first, value._children))
+        and len(first) == len(children_of(value))
+        and all(map(Node.same_as, first, children_of(value)))
         for value in body
     ):
         raise TVMValueError(f"compute {name!r}: the values of a reduction must all come from one call of its reducer")
@@ -164,7 +164,7 @@ class ScanOp(Operation):
     def input_tensors(self) -> list[Tensor]:
         return list(dict.fromkeys([*self.init, *self.update, *self.state_placeholder]))
 
-    def _root_axes(self) -> list[IterVar]:
+    def root_axes(self) -> list[IterVar]:
         return [self.scan_axis]
 
     def _declared(self) -> list[Tensor]:
@@ -196,7 +196,7 @@ class ExternOp(Operation):
         # The body may also read a tensor that it captured.
         return list(dict.fromkeys([*self.inputs, *(load.producer for load in collect(self.body, ProducerLoad))]))
 
-    def _root_axes(self) -> list[IterVar]:
+    def root_axes(self) -> list[IterVar]:
         # Only a hybrid script names its loops.
         return list(getattr(self, "axis", ()))
 

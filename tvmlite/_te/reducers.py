@@ -31,7 +31,7 @@ def comm_reducer(
     def over_axes(expr: Any, axis: Any = None, where: Any = None, init: Any = None) -> Any:
         axes, source = _reduction_axes(name, axis), [as_data(value) for value in as_list(expr)]
         is_tuple = isinstance(expr, list | tuple)
-        lhs, rhs = ([Var(f"{side}{n}", value._type) for n, value in enumerate(source)] for side in "xy")
+        lhs, rhs = ([Var(f"{side}{n}", value.type) for n, value in enumerate(source)] for side in "xy")
         result = as_list(fcombine(lhs, rhs) if is_tuple else fcombine(lhs[0], rhs[0]))
         identity = as_list(fidentity(*(value.dtype for value in source)))
         if not len(source) == len(result) == len(identity):
@@ -66,11 +66,11 @@ def _reduction_axes(name: str, axis: Any) -> list[IterVar]:
 def _typed_like(name: str, values: list[Any], source: list[PrimExpr]) -> list[PrimExpr]:
     typed = [as_data(value) for value in values]
     for value, like in zip(typed, source):
-        if value._type.is_float and not like._type.is_float:
+        if value.type.is_float and not like.type.is_float:
             raise TVMTypeError(f"{name} of {like.dtype} values got a result or an identity of {value.dtype}")
     # A literal promotes a narrow operand; the accumulator keeps the type of what it reduces.
     return [
-        implicit_cast(raw if isinstance(raw, float) else value, like._type)
+        implicit_cast(raw if isinstance(raw, float) else value, like.type)
         for raw, value, like in zip(values, typed, source)
     ]
 

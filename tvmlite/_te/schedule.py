@@ -24,7 +24,7 @@ class Schedule(Portable):
         self.stages = list(self.stage_map.values())
         self.groups: list[Stage] = []
         # Another schedule of the same outputs, and the condition on sizes under which that one runs instead.
-        self._alternative: tuple[PrimExpr, Schedule] | None = None
+        self.alternative: tuple[PrimExpr, Schedule] | None = None
         for op in outputs:
             self.stage_map[op].is_output = True
 
@@ -33,7 +33,7 @@ class Schedule(Portable):
         stage = self.stage_map.get(op)
         if stage is None:
             # transform_layout makes an op without the schedule's knowledge.
-            stage = next((known for known in self.stages if op in known._versions), None)
+            stage = next((known for known in self.stages if op in known.versions), None)
         if stage is None:
             names = [output.name for output in self.outputs]
             raise TVMValueError(
@@ -47,21 +47,21 @@ class Schedule(Portable):
 
     def _add(self, op: Operation, beside: Stage, offset: int) -> Stage:
         stage = self.stage_map[op] = Stage(op)
-        stage.group, stage._is_added = beside.group, True
+        stage.group, stage.is_added = beside.group, True
         self.stages.insert(self.stages.index(beside) + offset, stage)
         return stage
 
-    def _producers(self, stage: Stage) -> list[Stage]:
+    def producers(self, stage: Stage) -> list[Stage]:
         return [self[tensor] for tensor in stage.op.input_tensors]
 
-    def _stored_indices(self, tensor: Tensor, indices: list[PrimExpr]) -> list[PrimExpr]:
+    def stored_indices(self, tensor: Tensor, indices: list[PrimExpr]) -> list[PrimExpr]:
         """Return where an element of `tensor` is after the changes of layout that its stage has had since."""
         stage = self[tensor]
-        for layout in stage._layouts[stage._versions[tensor.op] :]:
+        for layout in stage.layouts[stage.versions[tensor.op] :]:
             indices = layout.apply(indices)
         return indices
 
-    def _loops_for(self, stage: Stage, axis: IterVar) -> list[tuple[Stage, IterVar]]:
+    def loops_for(self, stage: Stage, axis: IterVar) -> list[tuple[Stage, IterVar]]:
         """Return the loops that stand for `axis` of `stage` after all later primitives, the nearest of kin first."""
         places = [(stage, axis)]
         for owner, old in places:
@@ -72,9 +72,9 @@ class Schedule(Portable):
         loops = ((owner, innermost_part(owner.relations, old)) for owner, old in places)
         return [(owner, loop) for owner, loop in loops if loop in owner._leaves]
 
-    def _copied(self, tensor: Tensor) -> Tensor:
+    def original_of(self, tensor: Tensor) -> Tensor:
         """Return the tensor of which `cache_read` made `tensor` a copy, or else `tensor`."""
-        while (stage := self[tensor])._is_added and tensor.op is stage.origin_op and _is_copy(stage.origin_op):
+        while (stage := self[tensor]).is_added and tensor.op is stage.origin_op and _is_copy(stage.origin_op):
             (tensor,) = stage.origin_op.input_tensors
         return tensor
 
@@ -85,19 +85,19 @@ class Schedule(Portable):
         source, stages = self[tensor], list(dict.fromkeys(self[reader] for reader in as_list(readers)))
 
         def is_source(read: Tensor) -> bool:
-            versions = source._versions
+            versions = source.versions
             return versions.get(read.op) == versions[tensor.op] and read.value_index == tensor.value_index
 
         for stage in stages:
             if not any(map(is_source, stage.op.input_tensors)):
                 inputs = [read.name for read in stage.op.input_tensors]
-                raise stage._refusal(f"cache_read needs a reader of {tensor.name!r}, but this stage reads {inputs}")
+                raise stage.refusal(f"cache_read needs a reader of {tensor.name!r}, but this stage reads {inputs}")
         copy = self._add_copy(tensor, scope)
         for stage in stages:
             self._redefine(stage, stage.op._with_inputs(lambda read: copy if is_source(read) else read))
         return copy
 
-    def _cache_load(self, reader: Stage, load: ProducerLoad, scope: str) -> Tensor:
+    def cache_load(self, reader: Stage, load: ProducerLoad, scope: str) -> Tensor:
         """Do as `cache_read` for just one read, since a product of a tensor with itself reads it in two orders."""
         copy = self._add_copy(load.producer, scope)
         self._redefine(reader, reader.op._with_loads(lambda other: copy(*load.indices) if other is load else None))
@@ -107,7 +107,7 @@ class Schedule(Portable):
         axes = [data_axis(f"ax{n}", size) for n, size in enumerate(tensor.shape)]
         copy = ComputeOp(f"{tensor.name}.{scope}", "", None, axes, [tensor(*axes)])
         stage = self._add(copy, self[tensor], 1)
-        stage.scope, stage._defined_by = scope, None
+        stage.scope, stage.defined_by = scope, None
         return copy.output(0)
 
     def _redefine(self, stage: Stage, op: Operation) -> None:
@@ -120,16 +120,16 @@ class Schedule(Portable):
             raise TVMTypeError(f"{primitive} needs a tensor, or a list of one op's outputs, got {tensor!r}")
         stage = self[tensors[0]]
         if any(self[one] is not stage for one in tensors):
-            raise stage._refusal(f"{primitive} needs outputs of one op, got {[one.name for one in tensors]}")
+            raise stage.refusal(f"{primitive} needs outputs of one op, got {[one.name for one in tensors]}")
         if not isinstance(stage.op, ComputeOp):
-            raise stage._refusal(f"{primitive} needs a stage that te.compute defines")
+            raise stage.refusal(f"{primitive} needs a stage that te.compute defines")
         return stage
 
     def _move_definition(self, stage: Stage, moved: ComputeOp, rest: ComputeOp) -> Stage:
         added = self._add(moved, stage, 0)
-        added._defined_by, stage._defined_by = stage._defined_by, None
+        added.defined_by, stage.defined_by = stage.defined_by, None
         # The loops are gone, but the sizes that they were split by must still be valid.
-        moved._requirements = stage._split_requirements()
+        moved.requirements = stage.split_requirements()
         stage._restart(rest)
         self.stage_map[rest] = stage
         return added
@@ -154,15 +154,15 @@ class Schedule(Portable):
         stage = self._computing_stage("rfactor", tensor)
         stage._position("rfactor", axis)
         if axis.iter_type != IterVar.CommReduce:
-            raise stage._refusal(f"rfactor needs a reduction axis, but {axis.var.name!r} is a data axis")
+            raise stage.refusal(f"rfactor needs a reduction axis, but {axis.var.name!r} is a data axis")
         places, factor_axis = len(stage.op.axis) + 1, stage._integer("the factor_axis of rfactor", factor_axis)
         if not -places <= factor_axis < places:
-            raise stage._refusal(
+            raise stage.refusal(
                 f"rfactor of {axis.var.name!r} needs a factor_axis from {-places} to {places - 1}, got {factor_axis}"
             )
         partial, total = factored(stage, axis, factor_axis % places)
         self._move_definition(stage, partial, total)
-        return partial.output(0) if partial.num_outputs == 1 else partial._all_outputs()
+        return partial.output(0) if partial.num_outputs == 1 else partial.all_outputs()
 
     def create_group(self, outputs: Any, inputs: Any, include_inputs: bool = False) -> Stage:
         """Return a stage that stands for all those between `inputs` and `outputs`, to place them together."""
@@ -170,10 +170,10 @@ class Schedule(Portable):
         inside = set(boundary)
         members = []
         roots = [self[tensor] for tensor in as_list(outputs)]
-        for stage in producers_first(roots, lambda stage: [] if stage in boundary else self._producers(stage)):
+        for stage in producers_first(roots, lambda stage: [] if stage in boundary else self.producers(stage)):
             if stage in boundary and not include_inputs:
                 continue
-            if stage in boundary or any(producer in inside for producer in self._producers(stage)):
+            if stage in boundary or any(producer in inside for producer in self.producers(stage)):
                 inside.add(stage)
                 members.append(stage)
         group = Stage(None)
@@ -188,7 +188,7 @@ class Schedule(Portable):
         tops = [next(link for link in reversed(chain) if link not in others) for chain in chains]
         parents = {top.group for top in tops}
         if len(parents) > 1:
-            raise members[0]._refusal("create_group would overlap another group; groups must nest")
+            raise members[0].refusal("create_group would overlap another group; groups must nest")
         for top in tops:
             top.group = group
         return parents.pop() if parents else None
@@ -204,7 +204,7 @@ class Schedule(Portable):
             )
         twin.outputs, twin.stage_map = list(self.outputs), {op: copies[stage] for op, stage in self.stage_map.items()}
         twin.stages, twin.groups = [copies[stage] for stage in self.stages], [copies[group] for group in self.groups]
-        twin._alternative = self._alternative
+        twin.alternative = self.alternative
         return twin
 
 
@@ -226,10 +226,10 @@ def AutoInlineInjective(sch: Schedule) -> None:
     keep = {stage.attach_stage for stage in sch.stages}
     for stage in sch.stages:
         if isinstance(stage.op, ExternOp | ScanOp):
-            keep.update(sch._producers(stage))
+            keep.update(sch.producers(stage))
     for stage in sch.stages:
-        is_scheduled = stage.relations or stage.iter_var_attrs or stage._placed_at or stage._reordered_at
+        is_scheduled = stage.relations or stage.iter_var_attrs or stage.placed_at or stage.reordered_at
         if type(stage.op) is not ComputeOp or stage.is_output or is_scheduled or stage in keep:
             continue
-        if not stage.op._is_reduction and not any(map(has_effects, stage.op.body)):
+        if not stage.op.is_reduction and not any(map(has_effects, stage.op.body)):
             stage.compute_inline()

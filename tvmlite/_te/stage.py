@@ -34,8 +34,8 @@ class IterVarAttr(Portable):
     prefetch_offset: list[PrimExpr] = field(default_factory=list)
     dim_align_factor: int = 0
     dim_align_offset: int = 0
-    _site: CallSite | None = None
-    _streams: list[tuple[Tensor, PrimExpr]] = field(default_factory=list)
+    site: CallSite | None = None
+    streams: list[tuple[Tensor, PrimExpr]] = field(default_factory=list)
 
 
 def _unshared(value: Any) -> Any:
@@ -54,25 +54,25 @@ class Stage(Portable):
         self.group: Stage | None = None
         self.attach_stage: Stage | None = None
         self.attach_ivar: IterVar | None = None
-        self._is_inlined = False
+        self.is_inlined = False
         # The last call that placed this stage, and the last that reordered it.
-        self._placed_at: CallSite | None = None
-        self._reordered_at: CallSite | None = None
+        self.placed_at: CallSite | None = None
+        self.reordered_at: CallSite | None = None
         # The user's operation whose definition this stage carries, after caching or factoring moved it here.
-        self._defined_by = op
-        self._is_added = False
+        self.defined_by = op
+        self.is_added = False
         # Readers keep the op that they were written against, so each op of this stage maps to the number of
         # layout changes that it already has.
-        self._layouts: list[Layout] = []
-        self._versions: dict[Operation, int] = {}
+        self.layouts: list[Layout] = []
+        self.versions: dict[Operation, int] = {}
         # The name and the code of each pragma that imports some.
-        self._imports: list[tuple[str, str]] = []
+        self.imports: list[tuple[str, str]] = []
         self._restart(op)
 
     def _restart(self, op: Operation | None) -> None:
         """Take `op` as the definition, with the default loops."""
         self._redefine(op)
-        self._leaves: list[IterVar] = [] if op is None else op._root_axes()
+        self._leaves: list[IterVar] = [] if op is None else op.root_axes()
         self.all_iter_vars = list(self._leaves)
         self.relations: list[Relation] = []
         self.iter_var_attrs: dict[IterVar, IterVarAttr] = {}
@@ -90,7 +90,7 @@ class Stage(Portable):
     def _redefine(self, op: Operation | None) -> None:
         self.op: Any = op
         if op is not None:
-            self._versions[op] = len(self._layouts)
+            self.versions[op] = len(self.layouts)
 
     def _copy(self) -> "Stage":
         twin = object.__new__(Stage)
@@ -105,17 +105,17 @@ class Stage(Portable):
         """Return the groups around this stage, innermost first."""
         return [] if self.group is None else [self.group, *self.group._groups()]
 
-    def _placer(self) -> "Stage":
+    def placing_stage(self) -> "Stage":
         """Return this stage if it was placed, or else the innermost group around it that was."""
-        return self if self._placed_at or self.group is None else self.group._placer()
+        return self if self.placed_at or self.group is None else self.group.placing_stage()
 
-    def _split_requirements(self) -> list[tuple[PrimExpr, PrimExpr]]:
+    def split_requirements(self) -> list[tuple[PrimExpr, PrimExpr]]:
         """Return the checks that symbolic split factors need when the kernel runs."""
         requirements = []
         for split in self.relations:
             if isinstance(split, Split) and not isinstance(split._size, IntImm):
                 text = (
-                    f"stage {quoted(self._name)}: a split of {quoted(split.parent.var.name)} needs a size of at least 1"
+                    f"stage {quoted(self.name)}: a split of {quoted(split.parent.var.name)} needs a size of at least 1"
                 )
                 requirements.append((split._size >= 1, message(text + ", got {0}", split._size)))
         return requirements
@@ -125,40 +125,40 @@ class Stage(Portable):
         return list(self._leaves)
 
     @property
-    def _name(self) -> str:
+    def name(self) -> str:
         return "group" if self.op is None else self.origin_op.name
 
     def same_as(self, other: object) -> bool:
         return self is other
 
     def __repr__(self) -> str:
-        return f"Stage({self._name!r})"
+        return f"Stage({self.name!r})"
 
-    def _refusal(self, reason: str, site: CallSite | None = None) -> TVMValueError:
-        return refusal(self._name, reason, site)
+    def refusal(self, reason: str, site: CallSite | None = None) -> TVMValueError:
+        return refusal(self.name, reason, site)
 
     def _integer(self, role: str, value: Any) -> int:
         if not isinstance(value, Integral | IntImm):
-            raise TVMTypeError(str(self._refusal(f"{role} must be a constant integer, got {value!r}")))
+            raise TVMTypeError(str(self.refusal(f"{role} must be a constant integer, got {value!r}")))
         return int(value)
 
     def _position(self, primitive: str, axis: Any) -> int:
         """Return the place of `axis` among the loops, or say why it has none."""
         if not isinstance(axis, IterVar):
             hint = "; take it from op.axis or op.reduce_axis" if isinstance(axis, Var) else ""
-            raise TVMTypeError(str(self._refusal(f"{primitive} needs an axis, got {type(axis).__name__}{hint}")))
+            raise TVMTypeError(str(self.refusal(f"{primitive} needs an axis, got {type(axis).__name__}{hint}")))
         if axis in self._leaves:
             return self._leaves.index(axis)
-        raise self._refusal(f"{primitive} cannot use the axis {axis.var.name!r}: {self._absence(axis)}")
+        raise self.refusal(f"{primitive} cannot use the axis {axis.var.name!r}: {self.why_absent(axis)}")
 
-    def _absence(self, axis: IterVar) -> str:
+    def why_absent(self, axis: IterVar) -> str:
         for relation in self.relations:
             if isinstance(relation, Split) and relation.parent is axis:
                 return f"it is already split into {relation.outer.var.name!r} and {relation.inner.var.name!r}"
             if isinstance(relation, Fuse) and axis in (relation.outer, relation.inner):
                 return f"it is already fused into {relation.fused.var.name!r}"
         loops = [leaf.var.name for leaf in self._leaves]
-        if any(axis in op._root_axes() for op in self._versions):
+        if any(axis in op.root_axes() for op in self.versions):
             return f"cache_write, rfactor or transform_layout replaced it; the loops are now {loops}"
         return f"it belongs to another stage; the loops of this one are {loops}"
 
@@ -172,14 +172,14 @@ class Stage(Portable):
 
     def _check_not_tensorized(self, primitive: str, axis: IterVar) -> None:
         if axis in self.iter_var_attrs and self.iter_var_attrs[axis].tensor_intrin is not None:
-            raise self._refusal(f"{primitive} cannot use the axis {axis.var.name!r}: it is tensorized")
+            raise self.refusal(f"{primitive} cannot use the axis {axis.var.name!r}: it is tensorized")
 
     def split(self, parent: IterVar, factor: Any = None, nparts: Any = None) -> tuple[IterVar, IterVar]:
         """Split a loop in two: an inner one of `factor` iterations, or an outer one of `nparts`."""
         position, name = self._position("split", parent), parent.var.name
         self._check_not_tensorized("split", parent)
         if (factor is None) == (nparts is None):
-            raise self._refusal(f"a split of {name!r} needs exactly one of factor and nparts")
+            raise self.refusal(f"a split of {name!r} needs exactly one of factor and nparts")
         size = self._split_size(name, "nparts" if factor is None else "factor", nparts if factor is None else factor)
         outer, inner = (self._derive(f"{name}.{part}", parent.iter_type, parent) for part in ("outer", "inner"))
         self.relations.append(Split(parent, outer, inner, *((None, size) if factor is None else (size, None))))
@@ -191,19 +191,19 @@ class Stage(Portable):
             size = as_index(value)
         except TVMError:
             raise TVMTypeError(
-                str(self._refusal(f"a split of {name!r} needs an integer {role}, got {value!r}"))
+                str(self.refusal(f"a split of {name!r} needs an integer {role}, got {value!r}"))
             ) from None
         if isinstance(size, IntImm) and not 1 <= size.value <= 2**31:
-            raise self._refusal(f"a split of {name!r} needs a {role} from 1 to 2**31, got {size.value}")
+            raise self.refusal(f"a split of {name!r} needs a {role} from 1 to 2**31, got {size.value}")
         if not is_pure(size) or uses(size, {axis.var for axis in self.all_iter_vars}):
-            raise self._refusal(f"a split of {name!r} needs a {role} that depends on sizes alone, got {size}")
+            raise self.refusal(f"a split of {name!r} needs a {role} that depends on sizes alone, got {size}")
         return size
 
     def fuse(self, *args: IterVar) -> IterVar:
         """Fuse adjacent loops into one. With no arguments, add an outermost loop of one iteration."""
         if not args:
             if isinstance(self.op, PlaceholderOp | None):
-                raise self._refusal("fuse needs a stage that computes something")
+                raise self.refusal("fuse needs a stage that computes something")
             unit = self._derive("singleton", IterVar.DataPar)
             self.relations.append(Singleton(unit))
             self._leaves.insert(0, unit)
@@ -213,12 +213,12 @@ class Stage(Portable):
         names = [axis.var.name for axis in axes]
         if positions != list(range(first, first + len(axes))):
             loops = [leaf.var.name for leaf in self._leaves]
-            raise self._refusal(f"fuse needs distinct, adjacent loops, got {names} of {loops}; reorder them first")
+            raise self.refusal(f"fuse needs distinct, adjacent loops, got {names} of {loops}; reorder them first")
         fused = axes[0]
         for axis in axes:
             self._check_not_tensorized("fuse", axis)
             if axis.iter_type != fused.iter_type:
-                raise self._refusal(
+                raise self.refusal(
                     f"fuse needs axes of one kind, but {names[0]!r} is {_KIND_NAMES[fused.iter_type]} "
                     f"and {axis.var.name!r} is {_KIND_NAMES[axis.iter_type]}"
                 )
@@ -226,7 +226,7 @@ class Stage(Portable):
             outer, fused = fused, self._derive(f"{fused.var.name}.{inner.var.name}.fused", inner.iter_type, inner)
             self.relations.append(Fuse(outer, inner, fused))
         self._leaves[first : first + len(axes)] = [fused]
-        self._reordered_at = call_site()
+        self.reordered_at = call_site()
         return fused
 
     def reorder(self, *args: IterVar) -> None:
@@ -234,13 +234,13 @@ class Stage(Portable):
         positions = [self._position("reorder", axis) for axis in args]
         for axis in args:
             if args.count(axis) > 1:
-                raise self._refusal(f"reorder names the axis {axis.var.name!r} twice")
+                raise self.refusal(f"reorder names the axis {axis.var.name!r} twice")
         for axis, old, new in zip(args, positions, sorted(positions)):
             if axis.iter_type == IterVar.Ordered and old != new:
-                raise self._refusal(f"reorder cannot move {axis.var.name!r}: the steps of a scan axis run in order")
+                raise self.refusal(f"reorder cannot move {axis.var.name!r}: the steps of a scan axis run in order")
         for axis, position in zip(args, sorted(positions)):
             self._leaves[position] = axis
-        self._reordered_at = call_site()
+        self.reordered_at = call_site()
 
     def tile(
         self, x_parent: IterVar, y_parent: IterVar, x_factor: Any, y_factor: Any
@@ -252,7 +252,7 @@ class Stage(Portable):
             self._check_not_tensorized("tile", axis)
             self._split_size(axis.var.name, "factor", factor)
         if x_parent is y_parent:
-            raise self._refusal(f"tile names the axis {x_parent.var.name!r} twice")
+            raise self.refusal(f"tile names the axis {x_parent.var.name!r} twice")
         (x_outer, x_inner), (y_outer, y_inner) = self.split(x_parent, x_factor), self.split(y_parent, y_factor)
         self.reorder(x_outer, y_outer, x_inner, y_inner)
         return x_outer, y_outer, x_inner, y_inner
@@ -261,14 +261,14 @@ class Stage(Portable):
         self._position(primitive, axis)
         self._check_not_tensorized(primitive, axis)
         attributes = self._attributes(axis)
-        attributes.iter_type, attributes._site = kind, call_site()
+        attributes.iter_type, attributes.site = kind, call_site()
         return attributes
 
     def _check_independent(self, primitive: str, axis: IterVar) -> None:
         self._position(primitive, axis)
         if axis.iter_type != IterVar.DataPar:
             remedy = "Apply rfactor first." if axis.iter_type == IterVar.CommReduce else "Its steps run in order."
-            raise self._refusal(
+            raise self.refusal(
                 f"{primitive} needs a data axis, but {axis.var.name!r} is {_KIND_NAMES[axis.iter_type]}. {remedy}"
             )
 
@@ -281,7 +281,7 @@ class Stage(Portable):
         self._check_independent("vectorize", var)
         self._annotate("vectorize", var, IterVar.Vectorized)
 
-    def _vectorize_reduction(self, axis: IterVar) -> None:
+    def vectorize_reduction(self, axis: IterVar) -> None:
         """Combine the iterations of an innermost reduction loop across the lanes of a vector, if its reducer allows."""
         self._annotate("vectorize", axis, IterVar.Vectorized)
 
@@ -294,26 +294,26 @@ class Stage(Portable):
         """Replace a loop and those inside it with the code of an intrinsic that computes the same."""
         if not isinstance(tensor_intrin, TensorIntrin):
             reason = f"tensorize needs the result of te.decl_tensor_intrin, got {type(tensor_intrin).__name__}"
-            raise TVMTypeError(str(self._refusal(reason)))
+            raise TVMTypeError(str(self.refusal(reason)))
         if not isinstance(self.op, ComputeOp):
-            raise self._refusal("tensorize needs a stage that te.compute defines")
+            raise self.refusal("tensorize needs a stage that te.compute defines")
         self._annotate("tensorize", var, IterVar.Tensorized).tensor_intrin = tensor_intrin
 
     def bind(self, ivar: IterVar, thread_ivar: IterVar) -> None:
         """Refuse to bind a loop to a GPU thread."""
         self._position("bind", ivar)
-        raise self._refusal(
+        raise self.refusal(
             f"cannot bind {ivar.var.name!r} to {getattr(thread_ivar, 'thread_tag', thread_ivar)!r}: "
             "tvmlite compiles for CPUs and has no GPU threads. Use parallel and vectorize."
         )
 
     def env_threads(self, threads: Any) -> None:
         """Refuse to launch GPU threads."""
-        raise self._refusal("env_threads is for GPU threads, which tvmlite lacks: see docs/porting.md")
+        raise self.refusal("env_threads is for GPU threads, which tvmlite lacks: see docs/porting.md")
 
     def set_store_predicate(self, predicate: Any) -> None:
         """Refuse to choose the GPU thread that stores."""
-        raise self._refusal("set_store_predicate is for GPU threads, which tvmlite lacks: see docs/porting.md")
+        raise self.refusal("set_store_predicate is for GPU threads, which tvmlite lacks: see docs/porting.md")
 
     def pragma(self, var: IterVar, pragma_type: str, pragma_value: Any = None) -> None:
         """Attach a hint to a loop, such as "import_llvm" or "auto_unroll_max_step". Unknown ones are ignored."""
@@ -321,11 +321,11 @@ class Stage(Portable):
             return getattr(self, pragma_type)(var)
         self._position("pragma", var)
         if not isinstance(pragma_type, str):
-            raise TVMTypeError(str(self._refusal(f"the name of a pragma must be a string, got {pragma_type!r}")))
+            raise TVMTypeError(str(self.refusal(f"the name of a pragma must be a string, got {pragma_type!r}")))
         if pragma_type == "auto_unroll_max_step" and pragma_value is not None:
             self._integer(f"the value of the pragma {pragma_type!r}", pragma_value)
         if pragma_type.startswith("import_"):
-            self._imports.append((pragma_type, str(getattr(pragma_value, "value", pragma_value))))
+            self.imports.append((pragma_type, str(getattr(pragma_value, "value", pragma_value))))
         attributes = self._attributes(var)
         attributes.pragma_keys.append(pragma_type)
         attributes.pragma_values.append(pragma_value)
@@ -334,22 +334,22 @@ class Stage(Portable):
         """In each iteration of a loop, prefetch what it will read of `tensor` `offset` iterations later."""
         self._position("prefetch", var)
         if not isinstance(tensor, Tensor):
-            raise TVMTypeError(str(self._refusal(f"prefetch needs a tensor, got {type(tensor).__name__}")))
+            raise TVMTypeError(str(self.refusal(f"prefetch needs a tensor, got {type(tensor).__name__}")))
         distance, attributes = as_index(offset), self._attributes(var)
         attributes.prefetch_data.append(tensor)
         attributes.prefetch_offset.append(distance)
 
-    def _stream(self, tensor: Tensor, axis: IterVar, lead: int) -> None:
+    def stream(self, tensor: Tensor, axis: IterVar, lead: int) -> None:
         """Prefetch the input `tensor` from start to end over all iterations of `axis`, `lead` elements ahead."""
-        self._attributes(axis)._streams.append((tensor, as_index(lead)))
+        self._attributes(axis).streams.append((tensor, as_index(lead)))
 
     def storage_align(self, axis: IterVar, factor: int, offset: int) -> None:
         """Pad this stage's storage so that the stride of `axis` is `offset` modulo `factor`."""
         if not isinstance(self.op, ComputeOp) or axis not in self.op.axis:
-            raise self._refusal(f"storage_align needs one of this stage's op.axis, got {axis!r}")
+            raise self.refusal(f"storage_align needs one of this stage's op.axis, got {axis!r}")
         factor, offset = (self._integer("each size of storage_align", size) for size in (factor, offset))
         if factor < 1:
-            raise self._refusal(f"storage_align of {axis.var.name!r} needs a factor of at least 1, got {factor}")
+            raise self.refusal(f"storage_align of {axis.var.name!r} needs a factor of at least 1, got {factor}")
         attributes = self._attributes(axis)
         attributes.dim_align_factor, attributes.dim_align_offset = factor, offset
 
@@ -363,44 +363,42 @@ class Stage(Portable):
     def transform_layout(self, mapping_function: Any) -> list[IterVar] | None:
         """Store the element (i, j, ...) at `mapping_function(i, j, ...)`. Return the loops over the new layout."""
         if type(self.op) not in (ComputeOp, PlaceholderOp):
-            raise self._refusal("transform_layout needs a placeholder or a stage that te.compute defines")
+            raise self.refusal("transform_layout needs a placeholder or a stage that te.compute defines")
         if self.relations:
-            raise self._refusal("transform_layout replaces the loops, so it must come before split and fuse")
+            raise self.refusal("transform_layout replaces the loops, so it must come before split and fuse")
         try:
             layout, op = transformed(self.op, mapping_function)
         except TVMError as error:
-            raise self._refusal(f"transform_layout: {error}") from None
+            raise self.refusal(f"transform_layout: {error}") from None
         if isinstance(op, ComputeOp):
             used = ([axis for axis in self.op.axis if uses(index, axis.var)] for index in layout.physical)
-            self._hand_over(op, dict(zip(op._root_axes(), [*used, *([axis] for axis in self.op.reduce_axis)])))
-        self._layouts.append(layout)
+            self._hand_over(op, dict(zip(op.root_axes(), [*used, *([axis] for axis in self.op.reduce_axis)])))
+        self.layouts.append(layout)
         self._restart(op)
         return op.axis if isinstance(op, ComputeOp) else None
 
     def _place(self, parent: "Stage | None", axis: IterVar | None, inlined: bool) -> None:
-        self.attach_stage, self.attach_ivar, self._is_inlined, self._placed_at = parent, axis, inlined, call_site()
+        self.attach_stage, self.attach_ivar, self.is_inlined, self.placed_at = parent, axis, inlined, call_site()
 
     def compute_at(self, parent: "Stage", scope: IterVar) -> None:
         """Compute, in each iteration of `parent`'s loop `scope`, just the part that the iteration reads."""
         if not isinstance(parent, Stage):
-            raise TVMTypeError(
-                str(self._refusal(f"compute_at needs a stage such as s[C], got {type(parent).__name__}"))
-            )
-        parent._position(f"compute_at of {self._name!r}", scope)
+            raise TVMTypeError(str(self.refusal(f"compute_at needs a stage such as s[C], got {type(parent).__name__}")))
+        parent._position(f"compute_at of {self.name!r}", scope)
         if parent is self or self.is_output or isinstance(self.op, PlaceholderOp):
             what = "its own loop" if parent is self else "an output" if self.is_output else "a placeholder"
-            raise self._refusal(f"compute_at the axis {scope.var.name!r} is not possible for {what}")
+            raise self.refusal(f"compute_at the axis {scope.var.name!r} is not possible for {what}")
         self._place(parent, scope, False)
 
     def compute_inline(self) -> None:
         """Compute each element where it is read, and store none."""
         if self.op is not None and type(self.op) is not ComputeOp:
-            raise self._refusal("cannot inline a stage that te.compute does not define element by element")
-        if self.op is not None and self.op._is_reduction:
+            raise self.refusal("cannot inline a stage that te.compute does not define element by element")
+        if self.op is not None and self.op.is_reduction:
             axes = [axis.var.name for axis in self.op.reduce_axis]
-            raise self._refusal(f"cannot inline a reduction (over {axes}); use compute_at")
+            raise self.refusal(f"cannot inline a reduction (over {axes}); use compute_at")
         if self.is_output:
-            raise self._refusal("cannot inline an output, which must be stored")
+            raise self.refusal("cannot inline an output, which must be stored")
         self._place(None, None, True)
 
     def compute_root(self) -> None:

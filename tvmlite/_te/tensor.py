@@ -34,14 +34,14 @@ class Operation(Immutable):
             raise TVMTypeError(f"the attrs of {name!r} must be a dictionary, got {type(attrs).__name__}")
         self.name, self.tag = str(name), tag
         self.attrs = {key: _as_attribute(value) for key, value in (attrs or {}).items()}
-        self._shapes, self._dtypes = shapes, dtypes
-        self._requirements: list[tuple[PrimExpr, PrimExpr]] = []
+        self.shapes, self.dtypes = shapes, dtypes
+        self.requirements: list[tuple[PrimExpr, PrimExpr]] = []
         # Weak, so that a long chain of operations is freed at once and not one per collection.
         self._outputs: dict[int, weakref.ref[Tensor]] = {}
 
     @property
     def num_outputs(self) -> int:
-        return len(self._dtypes)
+        return len(self.dtypes)
 
     @property
     def input_tensors(self) -> list["Tensor"]:
@@ -53,7 +53,7 @@ class Operation(Immutable):
         known = self._outputs.get(index)
         tensor = known() if known else None
         if tensor is None:
-            if not 0 <= index < len(self._dtypes):
+            if not 0 <= index < len(self.dtypes):
                 raise TVMIndexError(f"operation {self.name!r} has {self.num_outputs} outputs, got the index {index}")
             tensor = Tensor(self, index)
             self._outputs[index] = weakref.ref(tensor)
@@ -62,10 +62,10 @@ class Operation(Immutable):
     def same_as(self, other: object) -> bool:
         return self is other
 
-    def _all_outputs(self) -> list["Tensor"]:
+    def all_outputs(self) -> list["Tensor"]:
         return [self.output(index) for index in range(self.num_outputs)]
 
-    def _root_axes(self) -> list[IterVar]:
+    def root_axes(self) -> list[IterVar]:
         """Return the axes that a schedule starts from."""
         return []
 
@@ -79,10 +79,10 @@ class Operation(Immutable):
         return twin
 
     def _structure(self) -> tuple[Any, ...]:
-        return self.tag, self.attrs, self._shapes, self._dtypes
+        return self.tag, self.attrs, self.shapes, self.dtypes
 
     def __getstate__(self) -> dict[str, object]:
-        return super().__getstate__() | {"_outputs": self._all_outputs()}
+        return super().__getstate__() | {"_outputs": self.all_outputs()}
 
     def __setstate__(self, state: Any) -> None:
         super().__setstate__(state | {"_outputs": dict(enumerate(map(weakref.ref, state["_outputs"])))})
@@ -120,15 +120,15 @@ class Tensor(Immutable):
     def __init__(self, op: Operation, value_index: int) -> None:
         self.op: Any = op
         self.value_index = value_index
-        self.dtype = op._dtypes[value_index]
+        self.dtype = op.dtypes[value_index]
 
     @property
     def shape(self) -> list[PrimExpr]:
-        return list(self.op._shapes[self.value_index])
+        return list(self.op.shapes[self.value_index])
 
     @property
     def ndim(self) -> int:
-        return len(self.op._shapes[self.value_index])
+        return len(self.op.shapes[self.value_index])
 
     @property
     def name(self) -> str:

@@ -240,16 +240,16 @@ def test_bad_input_is_refused(call, text):
 )
 def test_interval(expr, ranges, lo, hi):
     analyzer = Analyzer()
-    for end, expected in zip(analyzer._interval(expr, ranges), (lo, hi)):
+    for end, expected in zip(analyzer.interval_of(expr, ranges), (lo, hi)):
         assert end is None if expected is None else analyzer.can_prove_equal(end, expected), end
 
 
 def test_linear():
     analyzer = Analyzer()
-    coefficient, rest = analyzer._linear((x * n + i) * m + i + 3, i)
+    coefficient, rest = analyzer.as_linear((x * n + i) * m + i + 3, i)
     assert coefficient is m + 1 and rest is x * n * m + 3
-    assert analyzer._linear(x, i)[0].value == 0
-    assert analyzer._linear(i * i, i) is analyzer._linear(i // 2, i) is None
+    assert analyzer.as_linear(x, i)[0].value == 0
+    assert analyzer.as_linear(i * i, i) is analyzer.as_linear(i // 2, i) is None
 
 
 def test_a_long_sum_of_different_variables_cancels():
@@ -280,8 +280,8 @@ def test_a_deep_expression_does_not_grow(start, step):
     expr = reduce(step, range(DEPTH // 10), start)
     analyzer = Analyzer()
     assert len(post_order(analyzer.simplify(expr))) <= 2 * len(post_order(expr))
-    if not expr._type.is_float:
-        assert not any(end is not None and uses(end, x) for end in analyzer._interval(expr, {x: (0, n)}))
+    if not expr.type.is_float:
+        assert not any(end is not None and uses(end, x) for end in analyzer.interval_of(expr, {x: (0, n)}))
 
 
 def test_every_part_of_a_long_constraint_is_assumed():

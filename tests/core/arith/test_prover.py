@@ -78,9 +78,9 @@ def test_thousands_of_nested_loops_do_not_bury_a_fact():
     analyzer = analyzer_with({}, [n == m])
     loops = [Var(f"i{depth}", "int32") for depth in range(5000)]
     for var in loops:
-        analyzer._push()
-        analyzer._bind_range(var, 0, n)
+        analyzer.open_scope()
+        analyzer.bind_range(var, 0, n)
     assert all(analyzer.can_prove(var < m) for var in loops)
     for _ in loops:
-        analyzer._pop()
+        analyzer.close_scope()
     assert not analyzer.can_prove(loops[0] < m)

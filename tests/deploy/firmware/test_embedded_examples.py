@@ -10,7 +10,7 @@ import pytest
 from support.peers import data_file
 from support.tflite_cases import residual_network
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 def run(script, *arguments, **keywords):

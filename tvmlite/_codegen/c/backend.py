@@ -21,12 +21,12 @@ def compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
     """Translate lowered functions into one program."""
     kernels = [prepare_kernel(function, 1) for function in functions]
     with phase("emit"):
-        unit = CUnit("tvmlite_", target._fast_math)
+        unit = CUnit("tvmlite_", target.fast_math)
         symbols = [f"{SYMBOL_PREFIX}{number}" for number in range(len(kernels))]
         signatures = {symbol: unit.add_kernel(kernel, symbol) for symbol, kernel in zip(symbols, kernels)}
         names = [re.sub(r"\W", "_", signature.name, flags=re.ASCII) for signature in signatures.values()]
         source = "".join(f"/* {symbol} is {name}. */\n" for symbol, name in zip(symbols, names)) + unit.text()
-    floats = _FAST_MATH if target._fast_math else ("-ffp-contract=off",)
+    floats = _FAST_MATH if target.fast_math else ("-ffp-contract=off",)
     options = (f"-O{target.attrs.get('opt-level', 2)}", "-fno-strict-aliasing", "-fno-math-errno", *floats)
     cpu = replace(host_cpu(), name="generic", features=frozenset())
     recipe = (tuple(functions), str(target))

@@ -17,7 +17,7 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir import expr
 from tvmlite._core.ir.dtype import BOOL, FLOAT64, HANDLE, INT32, INT64, DType, get_dtype
 from tvmlite._core.ir.expr import PrimExpr, Var
-from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure
+from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure
 from tvmlite._core.ir.stmt import BufferStore
 from tvmlite._core.ir.walk import post_order
 
@@ -80,14 +80,14 @@ class Expressions(Evaluator):
         self._known, self._uses, self._is_ordered = NodeMap(), NodeMap(), has_effects(root)
         for node in post_order(root):
             if isinstance(node, PrimExpr):
-                self.unit.dtypes.add(node._type.element)
-            for child in node._children:
+                self.unit.dtypes.add(node.type.element)
+            for child in children_of(node):
                 self._uses[child] = self._uses.get(child, 0) + 1
         return self._drive(steps)
 
     def _constant(self, node: expr.Constant) -> Lanes:
         narrow = INT32 if -(2**31) < node.value < 2**31 else INT64
-        return [literal(node.value, narrow if node._type.is_index else node._type)]
+        return [literal(node.value, narrow if node.type.is_index else node.type)]
 
     def _forget(self) -> None:
         self._known = NodeMap()
@@ -100,9 +100,7 @@ class Expressions(Evaluator):
         # C leaves the order of operands open, so beside a call with effects each load is a statement.
         if self._is_ordered and type(node) is expr.BufferLoad:
             lanes = self.named("loaded", lanes)
-        is_shared = self._uses.get(node, 0) > 1 and not (
-            is_pure(node) and (node._type.is_index or node._type.is_handle)
-        )
+        is_shared = self._uses.get(node, 0) > 1 and not (is_pure(node) and (node.type.is_index or node.type.is_handle))
         lanes = [self._short(lane, 0 if is_shared else _MAX_EXPRESSION_LENGTH) for lane in lanes]
         if not has_effects(node):
             self._known[node] = lanes, self.function.block
@@ -127,8 +125,8 @@ class Expressions(Evaluator):
 
     def _binary(self, node: expr.BinaryOp) -> Steps:
         left, right = (yield node.a), (yield node.b)
-        bounds = None if node.a._type.is_float else (self._bounds(node.a, left), self._bounds(node.b, right))
-        return [self.arithmetic.apply(type(node), a, b, bounds, node._type.is_index) for a, b in zip(left, right)]
+        bounds = None if node.a.type.is_float else (self._bounds(node.a, left), self._bounds(node.b, right))
+        return [self.arithmetic.apply(type(node), a, b, bounds, node.type.is_index) for a, b in zip(left, right)]
 
     _compare = _binary
 
@@ -136,9 +134,9 @@ class Expressions(Evaluator):
         return [_negated(lane) for lane in (yield node.a)]
 
     def _cast(self, node: expr.Cast) -> Steps:
-        dtype = node._type.element
+        dtype = node.type.element
         if dtype.is_index:
-            dtype = INT32 if self.ranges.fits_int32(node) or node.value._type.element is INT32 else INT64
+            dtype = INT32 if self.ranges.fits_int32(node) or node.value.type.element is INT32 else INT64
         return [self.arithmetic.cast(lane, dtype) for lane in (yield node.value)]
 
     def _broadcast(self, node: expr.Broadcast) -> Steps:
@@ -146,7 +144,7 @@ class Expressions(Evaluator):
 
     def _ramp(self, node: expr.Ramp) -> Steps:
         (base,), (stride,) = (yield node.base), (yield node.stride)
-        base, stride, is_index = self._short(base, 0), self._short(stride, 0), node._type.is_index
+        base, stride, is_index = self._short(base, 0), self._short(stride, 0), node.type.is_index
         first, lanes = self._bounds(node.base, [base]), [base]
         for lane in range(1, node.lanes):
             count = literal(lane, INT32) if is_index else self.arithmetic.cast(literal(lane, INT32), base.type)
@@ -160,7 +158,7 @@ class Expressions(Evaluator):
         return lanes
 
     def _select(self, node: expr.Select) -> Steps:
-        conditions, yes, no = yield from operands(node._children)
+        conditions, yes, no = yield from operands(children_of(node))
         return [conditional(test, a, b, _wider(a, b)) for test, a, b in zip(conditions * len(yes), yes, no)]
 
     def _shuffle(self, node: expr.Shuffle) -> Steps:
@@ -177,7 +175,7 @@ class Expressions(Evaluator):
         if node.buffer.data in self.registers:
             return self.registers[node.buffer.data]
         pointer, indices, masks = yield from self._locate(node)
-        dtype, lanes = node._type.element, []
+        dtype, lanes = node.type.element, []
         for index, mask in zip(indices, masks):
             lane = self.from_memory(Code(_element(pointer, dtype, index), dtype, Binding.POSTFIX))
             lanes.append(lane if mask is None else conditional(mask, lane, literal(0, dtype), dtype))
@@ -205,7 +203,7 @@ class Expressions(Evaluator):
                     self.function.assign(variable.text, variable.text, value)
             return
         pointer, indices, masks = yield from self._locate(store)
-        if is_vector and not all(map(is_pure, store._children[2:])):
+        if is_vector and not all(map(is_pure, children_of(store)[2:])):
             indices, masks = (
                 self.named("index", indices),
                 masks if store.predicate is None else self.named("mask", masks),
@@ -216,12 +214,12 @@ class Expressions(Evaluator):
 
     def _lanewise(self, node: expr.Call) -> Steps:
         name, arguments = node.op.name.removeprefix("tir."), (yield from operands(lanewise_arguments(node)))
-        if node._type.is_index and not name.startswith("bitwise") and name != "shift_right":
+        if node.type.is_index and not name.startswith("bitwise") and name != "shift_right":
             arguments = [[self.arithmetic.cast(lane, INT64) for lane in lanes] for lanes in arguments]
         return [self.arithmetic.function(name, *lanes) for lanes in zip(*arguments)]
 
     def _reinterpret(self, node: expr.Call) -> Steps:
-        arithmetic, dtype, width = self.arithmetic, node._type.element, node.args[0]._type.bits
+        arithmetic, dtype, width = self.arithmetic, node.type.element, node.args[0].type.bits
         pieces = [arithmetic.to_bits(lane) for lane in (yield node.args[0])]
         word = get_dtype(f"uint{max(width, dtype.bits, 8)}")
         if width > dtype.bits:
@@ -245,7 +243,7 @@ class Expressions(Evaluator):
         def combine(a: Code, b: Code) -> Code:
             if kind in (expr.And, expr.Or) and not a.type.is_bool:
                 return self._short(self.arithmetic.function(f"bitwise_{kind.__name__.lower()}", a, b))
-            return self._short(self.arithmetic.apply(kind, a, b, exact=node._type.is_index))
+            return self._short(self.arithmetic.apply(kind, a, b, exact=node.type.is_index))
 
         return [reduce(combine, (yield node.args[0]))]
 
@@ -301,19 +299,19 @@ class Expressions(Evaluator):
 
     def _extern_call(self, node: expr.Call) -> Steps:
         name, *arguments = node.args
-        if any(value._type.lanes > 1 for value in (node, *arguments)):
+        if any(value.type.lanes > 1 for value in (node, *arguments)):
             raise TVMTypeError(
                 f"C has no vectors, so call_extern({name.value!r}) must take and give scalars or pointers"
             )
         values = [self._to_memory(lanes[0]) for lanes in (yield from operands(arguments))]
-        self.unit.add_extern(name.value, c_type(node._type), [c_type(value.type) for value in values])
-        return c_syntax.call(name.value, values, node._type)
+        self.unit.add_extern(name.value, c_type(node.type), [c_type(value.type) for value in values])
+        return c_syntax.call(name.value, values, node.type)
 
     def _extern(self, node: expr.Call) -> Steps:
         call = yield from self._extern_call(node)
         if self.unit.returns_nothing(node.args[0].value):
             self.function.emit(f"{call.text};")
-            return self._after_call(node, literal(0, node._type))
+            return self._after_call(node, literal(0, node.type))
         return self._after_call(node, self.from_memory(call))
 
     def _call_packed(self, node: expr.Call) -> Steps:
@@ -322,7 +320,7 @@ class Expressions(Evaluator):
         values, slots = (yield from operands(nodes)), self.function.new_name("slots")
         self.function.emit(f"Slot {slots}[] = {{{', '.join([self.to_slot(lanes[0]) for lanes in values]) or '{0}'}}};")
         self.return_if_failed(f"runtime->callback(runtime, {site}, {slots})")
-        return self._after_call(node, self.from_slot(f"{slots}[0]", node._type))
+        return self._after_call(node, self.from_slot(f"{slots}[0]", node.type))
 
     def _after_call(self, node: expr.Call, result: Code) -> Lanes:
         if has_effects(node):

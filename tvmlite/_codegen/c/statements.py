@@ -16,7 +16,7 @@ from tvmlite._core.ir import stmt
 from tvmlite._core.ir.dtype import BOOL, HANDLE, INT32, INT64, get_dtype
 from tvmlite._core.ir.expr import Call, PrimExpr, StringImm, Var
 from tvmlite._core.ir.function import PrimFunc
-from tvmlite._core.ir.node import has_effects, is_pure, may_fail
+from tvmlite._core.ir.node import children_of, has_effects, is_pure, may_fail
 from tvmlite._core.ir.operators import cast
 from tvmlite._core.ir.stmt import Allocate, For, ForKind, Stmt
 from tvmlite._core.ir.walk import collect
@@ -92,7 +92,7 @@ class CUnit(Unit):
                 pointee = "const " * (not param.writes and param.dtype != "handle") + c_type(param.dtype)
                 value = body.add_parameter(param.name, Code("", HANDLE, pointee=pointee), is_distinct=True)
             else:
-                value = body.add_parameter(var.name, Code("", INT64 if var._type.is_index else var._type))
+                value = body.add_parameter(var.name, Code("", INT64 if var.type.is_index else var.type))
             body.values.variables[var] = [value]
         return body
 
@@ -153,7 +153,7 @@ class _Statements(StatementEmitter):
             call = self.values.call_extern(value).text
             if (
                 self._returns_status
-                and value._type is INT32
+                and value.type is INT32
                 and not self.values.unit.returns_nothing(value.args[0].value)
             ):
                 self.values.return_if_failed(call)
@@ -164,7 +164,7 @@ class _Statements(StatementEmitter):
 
     def _if(self, node: stmt.IfThenElse) -> Steps[None]:
         condition, blocks = self.values.scalar(node.condition), []
-        for case in node._children[1:]:
+        for case in children_of(node)[1:]:
             with self.function.nested() as block:
                 yield self.visit(case)
             blocks.append(block)

@@ -146,7 +146,7 @@ def compile_each(functions: Iterable[PrimFunc], target: Target) -> list[Program]
 
 
 def _draft(functions: Sequence[PrimFunc], target: Target) -> _Draft:
-    machine = target._machine
+    machine = target.machine
     kernels = [prepare_kernel(function, machine.lanes("float32")) for function in functions]
     level = target.attrs.get("opt-level")
     with phase("emit"):

@@ -17,7 +17,7 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir import expr
 from tvmlite._core.ir.dtype import INT32, DType, get_dtype
 from tvmlite._core.ir.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
-from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure, may_fail
+from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure, may_fail
 from tvmlite._core.ir.operators import as_index, cast
 from tvmlite._core.ir.stmt import BufferStore
 
@@ -32,7 +32,7 @@ class Expressions(Evaluator):
         super().__init__(module.ranges)
         self.module = module
         self.function = Function(module.declarations)
-        self.arithmetic = Arithmetic(self.function, module.target._fast_math)
+        self.arithmetic = Arithmetic(self.function, module.target.fast_math)
         self.memory = Memory(self.arithmetic, module.machine, module.tags)
         self.calls = Calls(module, self.arithmetic, self.memory)
         self.registers: dict[Var, Parts] = {}
@@ -53,7 +53,7 @@ class Expressions(Evaluator):
         if data in self.registers:
             self.registers[data] = parts
             return
-        for place, value in zip(self._run(self._locate(store, store.value._type)), parts):
+        for place, value in zip(self._run(self._locate(store, store.value.type)), parts):
             self.memory.store(place, value)
 
     def check(self, condition: Value, message: PrimExpr) -> None:
@@ -65,7 +65,7 @@ class Expressions(Evaluator):
         return self._drive(steps)
 
     def _constant(self, node: expr.Constant) -> Parts:
-        return [constant(machine_type(node._type), node.value)]
+        return [constant(machine_type(node.type), node.value)]
 
     def _forget(self) -> None:
         self._lasting, self._passing = NodeMap(), NodeMap()
@@ -84,7 +84,7 @@ class Expressions(Evaluator):
 
     def _whole(self, nodes: Sequence[PrimExpr]) -> Steps:
         values = yield from operands(nodes)
-        return [self.vectors.whole(parts, node._type.lanes) for parts, node in zip(values, nodes)]
+        return [self.vectors.whole(parts, node.type.lanes) for parts, node in zip(values, nodes)]
 
     def _string(self, node: expr.StringImm) -> Steps:
         yield from ()
@@ -92,17 +92,17 @@ class Expressions(Evaluator):
 
     def _binary(self, node: expr.BinaryOp) -> Steps:
         kind, a, b = type(node), node.a, node.b
-        natural = kind in DIVISIONS and a._type.is_index and self.ranges.is_natural(a) and self.ranges.is_natural(b)
+        natural = kind in DIVISIONS and a.type.is_index and self.ranges.is_natural(a) and self.ranges.is_natural(b)
         if kind in DIVISIONS and self._fits_narrow_lanes(node, a, b):
             # No CPU multiplies 64-bit lanes to their high half, which a division by a constant needs.
-            narrow = yield cast(node, like("int32", a._type))
+            narrow = yield cast(node, like("int32", a.type))
             return [self.arithmetic.cast(part, like("int64", part.type)) for part in narrow]
         left, right = (yield a), (yield b)
         return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
 
     def _compare(self, node: expr.Comparison) -> Steps:
         relation, a, b = COMPARISONS[type(node)], node.a, node.b
-        if a._type.is_index and a._type.lanes > 1:
+        if a.type.is_index and a.type.lanes > 1:
             if type(a) is Broadcast:
                 relation, a, b = _MIRRORED[relation], b, a
             if type(a) is Ramp and type(b) is Broadcast and type(a.stride) is IntImm and abs(a.stride.value) < 2**13:
@@ -110,19 +110,19 @@ class Expressions(Evaluator):
                 is_near = self.ranges.fits_int32(b.value - a.base)
                 return self.vectors.compare_ramp(relation, base, a.stride.value, a.lanes, limit, is_near)
             if self._fits_narrow_lanes(a, b):
-                a, b = cast(a, like("int32", a._type)), cast(b, like("int32", a._type))
+                a, b = cast(a, like("int32", a.type)), cast(b, like("int32", a.type))
         left, right = (yield a), (yield b)
         return [self.arithmetic.compare(relation, x, y) for x, y in zip(left, right)]
 
     def _fits_narrow_lanes(self, *nodes: PrimExpr) -> bool:
-        return nodes[0]._type.is_index and nodes[0]._type.lanes > 1 and all(map(self.ranges.fits_int32, nodes))
+        return nodes[0].type.is_index and nodes[0].type.lanes > 1 and all(map(self.ranges.fits_int32, nodes))
 
     def _not(self, node: expr.Not) -> Steps:
         return [self.arithmetic.with_constant("xor", part, True) for part in (yield node.a)]
 
     def _cast(self, node: Cast) -> Steps:
-        value, dtype = node.value, machine_type(node._type)
-        if value._type.is_index and dtype.lanes > 1:
+        value, dtype = node.value, machine_type(node.type)
+        if value.type.is_index and dtype.lanes > 1:
             narrow = like("int32", dtype)
             if dtype is narrow:
                 return (yield from self._narrow_index(value, narrow))
@@ -132,7 +132,7 @@ class Expressions(Evaluator):
 
     def _narrow_index(self, node: PrimExpr, narrow: DType) -> Steps:
         """Return the low 32 bits of an index vector, computing in 32-bit lanes as far down as that is exact."""
-        kind, children = type(node), node._children
+        kind, children = type(node), children_of(node)
         if kind in (Add, Sub, Mul) or (kind in (Min, Max, *DIVISIONS) and self._fits_narrow_lanes(node, *children)):
             natural = kind in DIVISIONS and all(map(self.ranges.is_natural, children))
             left, right = yield from operands([cast(child, narrow) for child in children])
@@ -141,7 +141,7 @@ class Expressions(Evaluator):
             return (yield Ramp(cast(node.base, INT32), cast(node.stride, INT32), narrow.lanes))
         if type(node) is Select:
             return (yield Select(node.condition, cast(node.true_value, narrow), cast(node.false_value, narrow)))
-        if type(node) is Cast and node.value._type.is_integer:
+        if type(node) is Cast and node.value.type.is_integer:
             return (yield cast(node.value, narrow))
         return [self.arithmetic.cast(part, like("int32", part.type)) for part in (yield node)]
 
@@ -154,27 +154,27 @@ class Expressions(Evaluator):
         return self.vectors.ramp(base, stride, node.lanes)
 
     def _select(self, node: Select) -> Steps:
-        conditions, yes, no = yield from operands(node._children)
-        conditions = conditions * len(yes) if node.condition._type.lanes == 1 else conditions
+        conditions, yes, no = yield from operands(children_of(node))
+        conditions = conditions * len(yes) if node.condition.type.lanes == 1 else conditions
         return [self.function.select(*values) for values in zip(conditions, yes, no)]
 
     def _shuffle(self, node: expr.Shuffle) -> Steps:
-        lengths = [vector._type.lanes for vector in node.vectors]
+        lengths = [vector.type.lanes for vector in node.vectors]
         return self.vectors.shuffle((yield from operands(node.vectors)), lengths, node._payload)
 
     def _load(self, node: expr.BufferLoad) -> Steps:
         register = self.registers.get(node.buffer.data)
         if register is not None:
             return register
-        places = yield from self._locate(node, node._type)
-        return [self.memory.load(place, node._type.with_lanes(place.width)) for place in places]
+        places = yield from self._locate(node, node.type)
+        return [self.memory.load(place, node.type.with_lanes(place.width)) for place in places]
 
     def _locate(self, access: expr.BufferLoad | BufferStore, dtype: DType) -> Steps:
         """Return the place of each part of an access."""
         data, size, layout = access.buffer.data, dtype.element.itemsize, self.vectors.layout(dtype.lanes)
         masks: Sequence[Value | None] = [None] * len(layout)
         if access.predicate is not None:
-            is_scalar = access.predicate._type.lanes < dtype.lanes
+            is_scalar = access.predicate.type.lanes < dtype.lanes
             masks = yield Broadcast(access.predicate, dtype.lanes) if is_scalar else access.predicate
         start, stride, scattered = _dissect(access.indices[0])
         pointer, displacement = yield from self._address(data, start, size)
@@ -213,14 +213,14 @@ class Expressions(Evaluator):
         return [self._functions.apply(node.op.name.removeprefix("tir."), *values) for values in zip(*arguments)]
 
     def _reinterpret(self, node: expr.Call) -> Steps:
-        dtype, parts = node._type, (yield node.args[0])
-        if node.args[0]._type.lanes == dtype.lanes:
+        dtype, parts = node.type, (yield node.args[0])
+        if node.args[0].type.lanes == dtype.lanes:
             return [self.arithmetic.reinterpret(part, dtype.with_lanes(part.type.lanes)) for part in parts]
         return self.vectors.reinterpret(parts, dtype)
 
     def _reduce(self, node: expr.Call) -> Steps:
         kind, (vector,) = REDUCTIONS[node.op.name.removeprefix("tir.")], node.args
-        return [self.vectors.reduce(kind, (yield vector), vector._type.lanes)]
+        return [self.vectors.reduce(kind, (yield vector), vector.type.lanes)]
 
     def _if_then_else(self, node: expr.Call) -> Steps:
         test, *branches = node.args
@@ -235,7 +235,7 @@ class Expressions(Evaluator):
 
     def _checked(self, node: expr.Call) -> Steps:
         condition, message, value = node.args
-        yield from self._check((yield condition), condition._type.lanes, message)
+        yield from self._check((yield condition), condition.type.lanes, message)
         return [self.function.here(part) for part in (yield value)]
 
     def _check(self, conditions: Parts, lanes: int, message: PrimExpr) -> Steps:
@@ -254,18 +254,18 @@ class Expressions(Evaluator):
 
     def _extern(self, node: expr.Call) -> Steps:
         name, *arguments = node.args
-        return self._after_call(node, self.calls.extern(name.value, node._type, (yield from self._whole(arguments))))
+        return self._after_call(node, self.calls.extern(name.value, node.type, (yield from self._whole(arguments))))
 
     def _intrinsic(self, node: expr.Call) -> Steps:
         name, *arguments = node.args
         if not arguments or type(arguments[0]) is not IntImm:
             raise TVMTypeError(f'the first argument of {name.value} must be a count, such as tir.const(1, "uint32")')
         values = yield from self._whole(arguments[1:])
-        return self._after_call(node, self.calls.intrinsic(name.value, node._type, values))
+        return self._after_call(node, self.calls.intrinsic(name.value, node.type, values))
 
     def _call_packed(self, node: expr.Call) -> Steps:
         site, slots = self.module.reports.add_callback(node)
-        return self._after_call(node, self.calls.callback(site, (yield from self._whole(slots)), node._type))
+        return self._after_call(node, self.calls.callback(site, (yield from self._whole(slots)), node.type))
 
     def _after_call(self, node: expr.Call, result: Value) -> Parts:
         if is_opaque(node):
@@ -276,7 +276,7 @@ class Expressions(Evaluator):
 
 def _dissect(index: PrimExpr) -> tuple[PrimExpr | None, int, PrimExpr | None]:
     """Return an index as a scalar start, and either a constant stride or a vector of offsets."""
-    if index._type.lanes == 1:
+    if index.type.lanes == 1:
         return index, 1, None
     if type(index) is Broadcast:
         return index.value, 0, None
@@ -285,7 +285,7 @@ def _dissect(index: PrimExpr) -> tuple[PrimExpr | None, int, PrimExpr | None]:
             return index.base, index.stride.value, None
         return index.base, 0, Ramp(as_index(0), index.stride, index.lanes)
     if type(index) is Add:
-        for uniform, rest in (index._children, index._children[::-1]):
+        for uniform, rest in (children_of(index), children_of(index)[::-1]):
             if type(uniform) is Broadcast:
                 return uniform.value, 0, rest
     return None, 0, index

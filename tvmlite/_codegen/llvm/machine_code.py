@@ -154,7 +154,7 @@ def final_text(job: Job) -> str:
 @insulated
 def emit_llvm(text: str, target: str, fmt: str) -> str | bytes:
     """Generate "asm" or "obj" from a `final_text`."""
-    job = Job((text,), (), as_target(target)._machine.cpu, False, 2)
+    job = Job((text,), (), as_target(target).machine.cpu, False, 2)
     if fmt == "obj":
         return compile_job(job)
     with Compilation(job) as compilation:

@@ -19,7 +19,7 @@ def calls_library(call: Call, machine: Machine) -> bool:
     """Return whether `call` is math that may go to libm, one lane at a time."""
     name = call.op.name.removeprefix("tir.")
     if name in POLYNOMIALS:
-        return call._type.bits == 64 or (name in ("sin", "cos") and not machine.has_fma)
+        return call.type.bits == 64 or (name in ("sin", "cos") and not machine.has_fma)
     if name == "pow":
         return not (isinstance(call.args[1], FloatImm) and call.args[1].value in _MULTIPLIED_POWERS)
     return name in MATH and name not in (*_INTRINSICS, "fma", "rsqrt")

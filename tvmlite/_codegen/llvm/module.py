@@ -27,7 +27,7 @@ class ModuleText:
     """A module of LLVM text in the making."""
 
     def __init__(self, kernel: LoweredKernel, target: Target, imports: Sequence[Import]) -> None:
-        self.target, self.machine = target, target._machine
+        self.target, self.machine = target, target.machine
         self.ranges, self.reports = Ranges(kernel), Reports()
         self.imported = {name: signature for item in imports for name, signature in item.functions.items()}
         self.declarations: dict[str, str] = {}

@@ -48,7 +48,7 @@ def _regular_accesses(loop: For, machine: Machine) -> list[BufferLoad | BufferSt
     stored_as = {store.buffer.data: store.buffer.dtype for store in collect(body, BufferStore)}
     for node in collect(body, (BufferLoad, BufferStore, Call, *DIVISIONS)):
         if isinstance(node, BufferLoad | BufferStore):
-            line = analyzer._linear(node.indices[0], var) if is_pure(node.indices[0]) else None
+            line = analyzer.as_linear(node.indices[0], var) if is_pure(node.indices[0]) else None
             stride = None if line is None else constant(line[0])
             if stride is None or abs(stride) > _MAX_LOAD_STRIDE or (isinstance(node, BufferStore) and stride != 1):
                 return []
@@ -59,7 +59,7 @@ def _regular_accesses(loop: For, machine: Machine) -> list[BufferLoad | BufferSt
             is_guarded |= is_call(node, "tir.if_then_else")
             if calls_library(node, machine):
                 return []
-        elif not node._type.is_float and type(node.b) is not IntImm and uses(node, var):
+        elif not node.type.is_float and type(node.b) is not IntImm and uses(node, var):
             return []
     return [] if is_guarded and not _can_mask(moving, machine) else moving
 
@@ -70,7 +70,7 @@ def _can_mask(accesses: list[BufferLoad | BufferStore], machine: Machine) -> boo
 
 def _in_vectors(loop: For, lanes: int, can_mask: bool) -> Stmt | None:
     var, body = loop.loop_var, loop.body
-    extent, outer = maximum(loop.extent, 0), Var(f"{var.name}.outer", var._type)
+    extent, outer = maximum(loop.extent, 0), Var(f"{var.name}.outer", var.type)
     steps, left = extent // lanes, extent % lanes
     rest = loop.min + steps * lanes
     full = vectorize_loops(For(var, loop.min + outer * lanes, lanes, ForKind.VECTORIZED, body))

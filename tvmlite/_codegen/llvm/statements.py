@@ -40,9 +40,7 @@ def emit_kernel(kernel: LoweredKernel, symbol: str, target: Target, imports: Seq
             module.tags[var] = module.new_tag()
     entry = _Statements(module, alias_pointers(kernel))
     for position, var in enumerate(kernel.slots):
-        entry.values.bind(
-            var, [entry.values.calls.read_slot(Value(HANDLE, "%args"), position, machine_type(var._type))]
-        )
+        entry.values.bind(var, [entry.values.calls.read_slot(Value(HANDLE, "%args"), position, machine_type(var.type))])
     trampoline.run(entry.visit(kernel.body))
     entry.finish(f"define i32 @{symbol}(ptr %args, ptr %runtime) #0")
     return module
@@ -148,7 +146,7 @@ class _Statements(StatementEmitter):
 
     def _weigh(self, innermost: Stmt, work: float, is_float_reduction: bool) -> None:
         """Note whether LLVM's vectoriser could speed up a loop."""
-        is_ordered = is_float_reduction and not self.module.target._fast_math
+        is_ordered = is_float_reduction and not self.module.target.fast_math
         is_opaque_loop = type(innermost) is not For or has_effects(innermost) or may_fail(innermost)
         if is_ordered or is_opaque_loop or contains(innermost, (Ramp, Broadcast)):
             self.module.other_work += work

@@ -73,7 +73,7 @@ cdef class ConstraintScope:
     def __enter__(self):
         self.depths.append(len(self.analyzer.scopes))
         self.analyzer.push()
-        self.analyzer._assume(self.condition)
+        self.analyzer.assume(self.condition)
 
     def __exit__(self, *error):
         self.analyzer.unwind(self.depths.pop())
@@ -112,7 +112,7 @@ cdef class Analyzer(Simplifier):
         """Let `var` range over a `Range`, or stand for an expression. This replaces what was known of it."""
         cdef Node variable = as_variable(var, "bind"), value
         if isinstance(expr, Range):
-            return self._bind_range(as_integer(variable, "bind to a range"), expr.min, expr.extent)
+            return self.bind_range(as_integer(variable, "bind to a range"), expr.min, expr.extent)
         value = as_value_of(variable, const(expr, variable._type) if isinstance(expr, (int, float)) else expr)
         if value.flags & FRAGILE or uses(value, variable):
             raise TVMValueError(f"bind needs a value without effects or checks, and free of {variable._payload!r}")
@@ -224,7 +224,7 @@ cdef class Analyzer(Simplifier):
             return expr
         lane = make2(VAR, types.INDEX, None, None, "lane", 0)
         self.push()
-        self._bind_range(lane, 0, expr._type.lanes)
+        self.bind_range(lane, 0, expr._type.lanes)
         return any_lane(self.simplified(expr), lane)
 
     cdef Sum sum_of(self, Node expr):
@@ -232,15 +232,15 @@ cdef class Analyzer(Simplifier):
         value = self.evaluate(self.simplify(expr) if expr.variables & self.replaced else expr)
         return value if type(value) is Sum else self.widened(self.node_of(value))
 
-    def _push(self):
+    def open_scope(self):
         """Open a scope for facts."""
         self.push()
 
-    def _pop(self):
-        """Forget what was learned since the matching `_push`."""
+    def close_scope(self):
+        """Forget what was learned since the matching `open_scope`."""
         self.pop()
 
-    def _assume(self, condition):
+    def assume(self, condition):
         """Take `condition` to hold for the rest of the scope. A load in it must keep its value for that long."""
         cdef Node node = unchecked(as_condition(condition))
         cdef bint truth
@@ -257,9 +257,9 @@ cdef class Analyzer(Simplifier):
                     seen.put(node, None)
                     pending += [(node.second, truth), (node.first, truth)]
             else:
-                self.assume(<Condition?>self.evaluate(node), truth)
+                self.assume_truth(<Condition?>self.evaluate(node), truth)
 
-    def _bind_range(self, Node var not None, first, extent):
+    def bind_range(self, Node var not None, first, extent):
         """Let `var` run over `extent` integers from `first`, for the rest of the scope."""
         cdef Sum start = self.sum_of(as_index(first)), count = self.sum_of(as_index(extent))
         cdef Sum last = self.operate(SUB, self.operate(ADD, start, count), constant(1))
@@ -268,7 +268,7 @@ cdef class Analyzer(Simplifier):
             self.forget(self.atom(as_index(var)))
         self.bind_between(var, None if start.flags & HAS_EFFECTS else start, None if last.flags & HAS_EFFECTS else last)
 
-    def _interval(self, expr, ranges):
+    def interval_of(self, expr, ranges):
         """Return pure inclusive bounds of `expr`, or None, while each variable of `ranges` takes its (lo, hi)."""
         cdef Node index = unchecked(as_index(expr))
         if index._type.lanes > 1:
@@ -276,7 +276,7 @@ cdef class Analyzer(Simplifier):
             index, ranges = any_lane(index, lane), {**ranges, lane: (0, index._type.lanes - 1)}
         return find_interval(self, index, ranges)
 
-    def _linear(self, expr, Node var not None):
+    def as_linear(self, expr, Node var not None):
         """Return (coefficient, rest), both free of `var`, such that `expr` is `coefficient * var + rest`, or None."""
         value = self.evaluate(as_index(expr))
         if type(value) is not Sum:

@@ -30,7 +30,7 @@ cdef class Prover(Bounds):
     cdef Verdict decide(self, Condition condition) except *
     cdef Verdict decide_zero(self, Sum difference) except *
     cdef Verdict decide_given(self, Condition condition, Condition given, bint truth) except *
-    cdef int assume(self, Condition condition, bint truth, bint pure_only=*) except -1
+    cdef int assume_truth(self, Condition condition, bint truth, bint pure_only=*) except -1
     cdef int learn(self, Condition condition, bint truth, bint pure_only) except -1
     cdef bint learn_either(self, Condition condition, bint truth, bint pure_only) except -1
     cdef int learn_nonnegative(self, Sum fact, int depth) except -1

@@ -214,7 +214,7 @@ cdef class Prover(Bounds):
         self.push()
         try:
             self.is_in_branch = True
-            self.assume(pivot.condition, branch)
+            self.assume_truth(pivot.condition, branch)
             return self.search(goal, depth)
         finally:
             self.is_in_branch = was_in_branch
@@ -227,7 +227,7 @@ cdef class Prover(Bounds):
         self.push()
         try:
             self.is_in_branch = True
-            self.assume(term.condition, branch)
+            self.assume_truth(term.condition, branch)
             return self.span_of(value, depth)
         finally:
             self.is_in_branch = False
@@ -268,12 +268,12 @@ cdef class Prover(Bounds):
     cdef Verdict decide_given(self, Condition condition, Condition given, bint truth) except *:
         self.push()
         try:
-            self.assume(given, truth)
+            self.assume_truth(given, truth)
             return self.decide(condition)
         finally:
             self.pop()
 
-    cdef int assume(self, Condition condition, bint truth, bint pure_only=False) except -1:
+    cdef int assume_truth(self, Condition condition, bint truth, bint pure_only=False) except -1:
         """Add the fact that `condition` is `truth`. With `pure_only`, skip its parts that a store could change."""
         cdef tuple earlier = self.alternatives
         try:

@@ -234,7 +234,7 @@ cdef class Simplifier(Folder):
         # A Select evaluates both sides, so a load must stay in range even where the condition fails.
         if node.tag == SELECT and branch.flags:
             return 0
-        return self.assume(condition, truth, node.flags & HAS_EFFECTS)
+        return self.assume_truth(condition, truth, node.flags & HAS_EFFECTS)
 
     cdef object finish(self, Node node, list operands):
         self.expands_comparisons = node is self.root

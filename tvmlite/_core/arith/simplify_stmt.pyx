@@ -100,7 +100,7 @@ cdef class StatementSimplifier:
 
     def under(self, Condition condition, bint truth, Node body, list output):
         self.simplifier.push()
-        self.simplifier.assume(condition, truth, True)
+        self.simplifier.assume_truth(condition, truth, True)
         yield self.visit(body, output)
         self.simplifier.pop()
 

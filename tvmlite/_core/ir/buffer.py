@@ -78,7 +78,7 @@ class Buffer(Record):
         """Return the storage scope, such as "global" or "local"."""
         return self._payload[3]
 
-    def _all_strides(self) -> list[PrimExpr]:
+    def all_strides(self) -> list[PrimExpr]:
         strides = self.strides
         if strides or not self.shape:
             return strides
@@ -87,13 +87,13 @@ class Buffer(Record):
             strides.append(strides[-1] * extent)
         return strides[::-1]
 
-    def _offset_of(self, indices: Sequence[PrimExpr]) -> PrimExpr:
+    def flat_offset(self, indices: Sequence[PrimExpr]) -> PrimExpr:
         offset = self.elem_offset
-        for index, stride in zip(indices, self._all_strides()):
+        for index, stride in zip(indices, self.all_strides()):
             offset = offset + index * stride
         return offset
 
-    def _view(
+    def view(
         self, shape: Sequence[Any], strides: Sequence[Any], elem_offset: Any, dtype: str | None = None
     ) -> "Buffer":
         """Return another view of the same storage."""
@@ -119,14 +119,14 @@ class Buffer(Record):
         if wanted.element is not own.element or wanted.lanes % own.lanes:
             raise TVMTypeError(f"buffer {self.name!r} holds {own.name}, got an access of {wanted.name}")
         count = wanted.lanes // own.lanes
-        if count == 1 or len(indices) != len(self.shape) or any(index._type.lanes > 1 for index in indices):
+        if count == 1 or len(indices) != len(self.shape) or any(index.type.lanes > 1 for index in indices):
             return self, indices
-        stride, extent = self._all_strides()[-1], self.shape[-1]
+        stride, extent = self.all_strides()[-1], self.shape[-1]
         if stride == 1 and not (isinstance(extent, IntImm) and extent.value < count):
             return self, [*indices[:-1], Ramp(indices[-1], 1, count)]
         # The vector runs on past the end of a row, so address the storage as one row.
-        size = self._offset_of([size - 1 for size in self.shape]) - self.elem_offset + 1
-        return self._view([size], [], self.elem_offset), [Ramp(self._offset_of(indices) - self.elem_offset, 1, count)]
+        size = self.flat_offset([size - 1 for size in self.shape]) - self.elem_offset + 1
+        return self.view([size], [], self.elem_offset), [Ramp(self.flat_offset(indices) - self.elem_offset, 1, count)]
 
     def vload(self, begin: Any, dtype: str | None = None) -> PrimExpr:
         """Return the element at `begin`. A vector `dtype` spans consecutive elements."""
@@ -169,7 +169,7 @@ def decl_buffer(
         strides = [Var(f"{name}.stride{axis}", "int32") for axis in range(len(extents))]
     if strides and len(strides) != len(extents):
         raise TVMValueError(f"buffer {name!r} has {len(extents)} dimensions, got {len(strides)} strides")
-    if data is not None and not (isinstance(data, Var) and data._type.is_handle):
+    if data is not None and not (isinstance(data, Var) and data.type.is_handle):
         raise TVMTypeError(f'the data of buffer {name!r} must be a Var of dtype "handle", got {data!r}')
     if elem_offset is None:
         elem_offset = Var(f"{name}_elem_offset", "int32") if offset_factor else 0

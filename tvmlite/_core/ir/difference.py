@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from tvmlite._core.ir.expr import Var
+from tvmlite._core.ir.expr import PrimExpr, Var
 from tvmlite._core.ir.ir_module import IRModule
-from tvmlite._core.ir.node import Node
 
 MAX_STEPS, MAX_LINES, MAX_COLUMNS = 16, 12, 200
 
@@ -36,8 +35,7 @@ def _excerpt(side: str, value: Any) -> str:
 
 
 def _kind(value: Any) -> str:
-    is_expression = isinstance(value, Node) and value._type is not None
-    return f"{type(value).__name__} of {value._type}" if is_expression else type(value).__name__
+    return f"{type(value).__name__} of {value.type}" if isinstance(value, PrimExpr) else type(value).__name__
 
 
 def describe_difference(trail: Sequence[tuple[Any, Any]]) -> str:

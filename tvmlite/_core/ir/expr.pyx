@@ -51,6 +51,11 @@ cdef class PrimExpr(Node):
     def dtype(self):
         return self._type.name
 
+    @property
+    def type(self):
+        """The dtype as an object, which also tells an index from data."""
+        return self._type
+
     def astype(self, dtype, span=None):
         """Return this value converted to `dtype`."""
         return cast(self, dtype)
@@ -622,7 +627,7 @@ cdef class BufferLoad(PrimExpr):
     @property
     def index(self):
         """The flat index that TVM 0.6 had in place of `indices`."""
-        return self.first._offset_of(self.indices)
+        return self.first.flat_offset(self.indices)
 
 
 cdef class Reduce(PrimExpr):

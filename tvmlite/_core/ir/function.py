@@ -39,17 +39,17 @@ class PrimFunc(Record):
             self._handles = {buffer: handle for handle, buffer in buffer_map.items()}
 
     @property
-    def _arguments(self) -> list[Var | Buffer]:
+    def arguments(self) -> list[Var | Buffer]:
         return list(self._children[:-1])
 
     @property
     def params(self) -> list[Var]:
         handles = getattr(self, "_handles", {})
-        return [handles.get(one, one.data) if isinstance(one, Buffer) else one for one in self._arguments]
+        return [handles.get(one, one.data) if isinstance(one, Buffer) else one for one in self.arguments]
 
     @property
     def buffer_map(self) -> dict[Var, Buffer]:
-        return {handle: one for handle, one in zip(self.params, self._arguments) if isinstance(one, Buffer)}
+        return {handle: one for handle, one in zip(self.params, self.arguments) if isinstance(one, Buffer)}
 
     @property
     def body(self) -> Stmt:
@@ -71,7 +71,7 @@ class PrimFunc(Record):
         return self._with(self.body, {**self.attrs, **added})
 
     def _with(self, body: Stmt, attrs: Mapping[str, Any]) -> "PrimFunc":
-        twin = PrimFunc(self._arguments, body, attrs=attrs)
+        twin = PrimFunc(self.arguments, body, attrs=attrs)
         if hasattr(self, "_handles"):
             twin._handles = self._handles
         return twin

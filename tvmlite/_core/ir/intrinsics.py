@@ -55,10 +55,10 @@ def if_then_else(cond: Any, t: Any, f: Any, span: None = None) -> PrimExpr:
     condition, (a, b) = as_condition(cond), promote(t, f)
     if isinstance(condition, IntImm):
         return a if condition.value else b
-    if condition._type.lanes > 1:
-        dtype = a._type.with_lanes(condition._type.lanes)
+    if condition.type.lanes > 1:
+        dtype = a.type.with_lanes(condition.type.lanes)
         return Select(condition, cast(a, dtype), cast(b, dtype))
-    return Call(a._type if a._type.bits >= b._type.bits else b._type, "tir.if_then_else", [condition, a, b])
+    return Call(a.type if a.type.bits >= b.type.bits else b.type, "tir.if_then_else", [condition, a, b])
 
 
 def select(condition: Any, t: Any, f: Any) -> PrimExpr:
@@ -72,7 +72,7 @@ def select(condition: Any, t: Any, f: Any) -> PrimExpr:
 def likely(cond: Any, span: None = None) -> PrimExpr:
     """Return `cond`, marked as true in most iterations, so that those run without the test."""
     condition = as_condition(cond)
-    return condition if isinstance(condition, IntImm) else Call(condition._type, "tir.likely", [condition])
+    return condition if isinstance(condition, IntImm) else Call(condition.type, "tir.likely", [condition])
 
 
 def message(template: str, *values: Any) -> PrimExpr:
@@ -99,7 +99,7 @@ def checked(condition: Any, text: PrimExpr, value: Any) -> PrimExpr:
     test, result = as_condition(condition), as_expr(value)
     if isinstance(test, IntImm) and test.value:
         return result
-    return Call(result._type, "tir.checked", [test, text, result])
+    return Call(result.type, "tir.checked", [test, text, result])
 
 
 def is_call(node: Any, name: str) -> bool:
@@ -109,11 +109,11 @@ def is_call(node: Any, name: str) -> bool:
 
 def _float_call(name: str, *operands: Any) -> PrimExpr:
     values = promote(*operands) if len(operands) == 2 else [as_expr(operands[0])]
-    if not values[0]._type.is_float:
+    if not values[0].type.is_float:
         if not all(isinstance(operand, int) for operand in operands):
             raise TVMTypeError(f'{name} needs a float, got {values[0].dtype}; convert it with astype("float32")')
         values = [cast(value, FLOAT32) for value in values]
-    return Call(values[0]._type, f"tir.{name}", values)
+    return Call(values[0].type, f"tir.{name}", values)
 
 
 def _named(function: Any, name: str, doc: str) -> Any:
@@ -139,10 +139,10 @@ def _binary(name: str) -> Callable[..., PrimExpr]:
 def _rounding(name: str, fold: Callable[[float], int], doc: str) -> Callable[..., PrimExpr]:
     def function(x: Any, span: None = None) -> PrimExpr:
         value = as_expr(x)
-        if not value._type.is_float:
+        if not value.type.is_float:
             return value
         if isinstance(value, FloatImm) and math.isfinite(value.value):
-            return const(math.copysign(fold(value.value), value.value), value._type)
+            return const(math.copysign(fold(value.value), value.value), value.type)
         return _float_call(name, value)
 
     return _named(function, name, doc)
@@ -172,7 +172,7 @@ def power(x: Any, y: Any, span: None = None) -> PrimExpr:
 
 def _evaluated_once(formula: Callable[..., PrimExpr], *operands: PrimExpr) -> PrimExpr:
     """Return `formula(*operands)`, with each effect of an operand happening once, however often that names it."""
-    names = [Var("operand", operand._type) if has_effects(operand) else operand for operand in operands]
+    names = [Var("operand", operand.type) if has_effects(operand) else operand for operand in operands]
     result = formula(*names)
     for name, operand in zip(reversed(names), reversed(operands)):
         result = Let(name, operand, result) if isinstance(name, Var) and name is not operand else result
@@ -183,38 +183,38 @@ def abs(x: Any, span: None = None) -> PrimExpr:
     """Return the magnitude of x. That of the least signed integer wraps to itself."""
     value = as_expr(x)
     if isinstance(value, FloatImm):
-        return const(math.fabs(value.value), value._type)
-    if value._type.is_float:
+        return const(math.fabs(value.value), value.type)
+    if value.type.is_float:
         return _float_call("fabs", value)
-    return _evaluated_once(lambda v: select(v >= 0, v, -v), value) if value._type.is_signed else value
+    return _evaluated_once(lambda v: select(v >= 0, v, -v), value) if value.type.is_signed else value
 
 
 def isnan(x: Any, span: None = None) -> PrimExpr:
     """Return whether x is NaN."""
     value = as_expr(x)
-    never = const(False, BOOL.with_lanes(value._type.lanes))
-    return _evaluated_once(lambda v: v != v if v._type.is_float else never, value)
+    never = const(False, BOOL.with_lanes(value.type.lanes))
+    return _evaluated_once(lambda v: v != v if v.type.is_float else never, value)
 
 
 def isinf(x: Any, span: None = None) -> PrimExpr:
     """Return whether x is infinite."""
     value = as_expr(x)
-    return abs(value).equal(infinity(value.dtype)) if value._type.is_float else isnan(value)
+    return abs(value).equal(infinity(value.dtype)) if value.type.is_float else isnan(value)
 
 
 def isfinite(x: Any, span: None = None) -> PrimExpr:
     """Return whether x is neither infinite nor NaN."""
     value = as_expr(x)
-    return abs(value) < infinity(value.dtype) if value._type.is_float else ~isnan(value)
+    return abs(value) < infinity(value.dtype) if value.type.is_float else ~isnan(value)
 
 
 def _count_bits(name: str, x: Any, fold: Callable[[int, int], int]) -> PrimExpr:
     value = as_data(x)
-    if not value._type.is_integer:
+    if not value.type.is_integer:
         raise TVMTypeError(f"{name} needs an integer, got {value.dtype}")
     if isinstance(value, IntImm):
-        return const(fold(value.value % 2**value._type.bits, value._type.bits), value._type)
-    return Call(value._type, f"tir.{name}", [value])
+        return const(fold(value.value % 2**value.type.bits, value.type.bits), value.type)
+    return Call(value.type, f"tir.{name}", [value])
 
 
 def popcount(x: Any, span: None = None) -> PrimExpr:
@@ -225,7 +225,7 @@ def popcount(x: Any, span: None = None) -> PrimExpr:
 def clz(x: Any, span: None = None) -> PrimExpr:
     """Return the number of leading zero bits of x, as int32."""
     count = _count_bits("clz", x, lambda value, bits: bits - value.bit_length())
-    return cast(count, get_dtype("int32").with_lanes(count._type.lanes))
+    return cast(count, get_dtype("int32").with_lanes(count.type.lanes))
 
 
 def ceildiv(lhs: Any, rhs: Any, span: None = None) -> PrimExpr:
@@ -235,15 +235,15 @@ def ceildiv(lhs: Any, rhs: Any, span: None = None) -> PrimExpr:
 
 def _ceiling_quotient(a: PrimExpr, b: PrimExpr) -> PrimExpr:
     # The shorter form could wrap on data.
-    return (a + (b - 1)) // b if a._type.is_index else a // b + cast(a % b != 0, a._type)
+    return (a + (b - 1)) // b if a.type.is_index else a // b + cast(a % b != 0, a.type)
 
 
 def reinterpret(dtype: Any, value: Any, span: None = None) -> PrimExpr:
     """Return the bits of `value` as a value of `dtype`, which must be as wide."""
     wanted, source = get_dtype(dtype), as_data(value)
-    if wanted is source._type:
+    if wanted is source.type:
         return source
-    if wanted.bits * wanted.lanes != source._type.bits * source._type.lanes:
+    if wanted.bits * wanted.lanes != source.type.bits * source.type.lanes:
         raise TVMTypeError(f"reinterpret needs types of one width, got {source.dtype} and {wanted.name}")
     return Call(wanted, "tir.reinterpret", [source])
 

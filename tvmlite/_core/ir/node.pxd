@@ -82,6 +82,7 @@ cdef uint64_t text_digest(str text) except? 0
 # These neither check, fold nor promote. Children that do not exist are None.
 cdef Node make2(Kind kind, DType dtype, Node first, Node second, object payload, int64_t bits)
 cdef Node make(Kind kind, DType dtype, tuple children, object payload, int64_t bits)
+cpdef tuple children_of(Node node)
 cpdef Node with_children(Node node, tuple children)
 
 

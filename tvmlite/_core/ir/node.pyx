@@ -60,9 +60,7 @@ cdef class Node:
 
     @property
     def _children(self):
-        if self.count > 2:
-            return self.many
-        return (self.first, self.second) if self.count == 2 else (self.first,) if self.count else ()
+        return children_of(self)
 
     def same_as(self, other):
         """Return whether `other` is this very node."""
@@ -307,6 +305,13 @@ cdef Node make(Kind kind, DType dtype, tuple children, object payload, int64_t b
     cdef Node first = <Node>children[0] if count > 0 else None
     cdef Node second = <Node>children[1] if count > 1 else None
     return find_or_create(kind, dtype, first, second, children if count > 2 else None, payload, bits)
+
+
+cpdef tuple children_of(Node node):
+    """Return the nodes that `node` is made of, in the order that node.pxd gives."""
+    if node.count > 2:
+        return node.many
+    return (node.first, node.second) if node.count == 2 else (node.first,) if node.count else ()
 
 
 cpdef Node with_children(Node node, tuple children):

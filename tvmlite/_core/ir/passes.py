@@ -72,7 +72,7 @@ class PassContext(Portable):
         _entered.set(_entered.get()[:-1])
         self._notify("exit_pass_ctx")
 
-    def _enables(self, info: PassInfo) -> bool:
+    def enables(self, info: PassInfo) -> bool:
         if info.name in self.disabled_pass:
             return False
         return info.name in self.required_pass or info.opt_level <= self.opt_level
@@ -182,7 +182,7 @@ class Sequential(Pass):
 
     def _transform(self, module: IRModule, context: PassContext) -> IRModule:
         for step in self.passes:
-            if context._enables(step.info):
+            if context.enables(step.info):
                 module = step(module)
         return module
 

@@ -354,7 +354,7 @@ cdef class Printer:
     cdef int function(self, object func, str name) except -1:
         parameters = [
             [argument] if isinstance(argument, Buffer) else [argument, ": ", argument.dtype]
-            for argument in func._arguments
+            for argument in func.arguments
         ]
         self.line(0, ["def ", *called(name if name.isprintable() else quote(name), parameters), ":"])
         return self.block(func.body, 1)

@@ -86,7 +86,7 @@ cdef class BufferStore(Stmt):
     @property
     def index(self):
         """The flat index that TVM 0.6 had in place of `indices`."""
-        return self.first._offset_of(self.indices)
+        return self.first.flat_offset(self.indices)
 
 
 cdef class LetStmt(Stmt):

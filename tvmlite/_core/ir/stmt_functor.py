@@ -54,12 +54,12 @@ def substitute(node: Any, vmap: Mapping[Any, Any]) -> Any:
         variable = key.var if isinstance(key, IterVar) else key
         if not isinstance(variable, Var):
             raise TVMTypeError(f"substitute replaces variables, got a key of type {type(key).__name__}")
-        values[variable] = cast(value, variable._type) if _fits_as_literal(value, variable) else as_expr(value)
+        values[variable] = cast(value, variable.type) if _fits_as_literal(value, variable) else as_expr(value)
     return walk.substitute(_as_node(node), values)
 
 
 def _fits_as_literal(value: Any, like: PrimExpr) -> bool:
-    return type(value) is int or (type(value) is float and like._type.is_float)
+    return type(value) is int or (type(value) is float and like.type.is_float)
 
 
 def _class_named(name: str) -> type:
@@ -74,11 +74,11 @@ def _in_place_of(old: Any, new: Any) -> Any:
     """Return a callback's result in a form that can stand where `old` did."""
     if isinstance(old, Stmt):
         return as_stmt(new)
-    value = cast(new, old._type) if _fits_as_literal(new, old) else as_expr(new)
-    involves_index = (old._type.is_index or value._type.is_index) and old._type.is_integer and value._type.is_integer
-    if value.dtype != old.dtype and not (involves_index and old._type.lanes == value._type.lanes):
+    value = cast(new, old.type) if _fits_as_literal(new, old) else as_expr(new)
+    involves_index = (old.type.is_index or value.type.is_index) and old.type.is_integer and value.type.is_integer
+    if value.dtype != old.dtype and not (involves_index and old.type.lanes == value.type.lanes):
         raise TVMTypeError(f"ir_transform must replace {old}, which is {old.dtype}, with the same; got {value.dtype}")
-    return cast(value, old._type)
+    return cast(value, old.type)
 
 
 def ir_transform(

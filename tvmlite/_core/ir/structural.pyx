@@ -86,7 +86,7 @@ cdef object declared_by(object item):
     if isinstance(item, Buffer):
         return item._children
     if isinstance(item, PrimFunc):
-        return item._arguments
+        return item.arguments
     if isinstance(item, IterVar):
         return [item.var]
     if isinstance(item, CommReducer):

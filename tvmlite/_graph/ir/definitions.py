@@ -119,7 +119,7 @@ class Definition:
         result = self.apply(arguments, form.attributes, self.size_symbols)
         self.is_tuple = isinstance(result, list | tuple)
         self.outputs: list[Tensor] = list(result) if self.is_tuple else [result]
-        self.requirements: list[Requirement] = list(self.outputs[0].op._requirements) if self.outputs else []
+        self.requirements: list[Requirement] = list(self.outputs[0].op.requirements) if self.outputs else []
         self.requirements += _against_overflow(form.op.name, self.outputs)
 
     def apply(self, arguments: Sequence[Any], attributes: dict[str, Any], sizes: Sequence[Any]) -> Any:

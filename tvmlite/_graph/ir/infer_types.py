@@ -15,6 +15,7 @@ from tvmlite._core.errors import TVMError, TVMTypeError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.expr import Var as Symbol
 from tvmlite._core.ir.ir_module import GlobalVar, IRModule
+from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import uses
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._graph.ir.definitions import Application
@@ -197,7 +198,7 @@ class _Inference:
         return typed
 
     def _is_untyped(self, node: Any) -> bool:
-        return isinstance(node, Var) and node not in self.done and not node._children and _known(node) is None
+        return isinstance(node, Var) and node not in self.done and not children_of(node) and _known(node) is None
 
     def _infer_weight(self, weight: Var, call: Call) -> None:
         data = self.done.get(call.args[0]) if call.args else None
@@ -301,9 +302,9 @@ class _Inference:
         if isinstance(node, Tuple):
             return TupleType(kinds)
         if isinstance(node, TupleGetItem):
-            if not isinstance(kinds[0], TupleType) or not 0 <= node.index < len(kinds[0]._children):
+            if not isinstance(kinds[0], TupleType) or not 0 <= node.index < len(children_of(kinds[0])):
                 raise TVMTypeError(f"{kinds[0]} has no field {node.index}")
-            return kinds[0]._children[node.index]
+            return children_of(kinds[0])[node.index]
         if isinstance(node, If):
             return self._if(node, *kinds)
         if isinstance(node, GlobalVar):

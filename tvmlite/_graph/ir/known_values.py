@@ -17,7 +17,7 @@ from tvmlite._core.array_types import is_in_numpy
 from tvmlite._core.ir import expr as tir
 from tvmlite._core.ir import operators
 from tvmlite._core.ir.intrinsics import select
-from tvmlite._core.ir.node import Node, NodeMap
+from tvmlite._core.ir.node import Node, NodeMap, children_of
 from tvmlite._core.ir.operators import as_index, cast, const, is_const
 from tvmlite._core.ir.walk import collect, post_order
 from tvmlite._graph.ir.definitions import Application
@@ -104,7 +104,7 @@ def _can_evaluate(node: Any) -> bool:
 
 def _needed(node: Any) -> list[Any]:
     if isinstance(node, Tuple | TupleGetItem):
-        return [child for child in node._children if isinstance(child, Expr)]
+        return [child for child in children_of(node) if isinstance(child, Expr)]
     return node.args if _can_evaluate(node) else []
 
 
@@ -126,7 +126,7 @@ def _evaluate_call(call: Call) -> list[Elements | None]:
     evaluator = _Evaluator(application, dict(zip(definition.inputs, given)))
     if all(given[position] is not None for position in definition.inputs_read):
         for op in post_order_ops([output.op for output in definition.outputs]):
-            if isinstance(op, ComputeOp) and _is_small([axis.dom.extent for axis in op._root_axes()]):
+            if isinstance(op, ComputeOp) and _is_small([axis.dom.extent for axis in op.root_axes()]):
                 rows = [evaluator.body(op, point) for point in evaluator.points(op.axis, {})]
                 evaluator.tensors |= {op.output(i): [row[i] for row in rows] for i in range(op.num_outputs)}
     return [evaluator.tensors.get(output) for output in definition.outputs]
@@ -135,7 +135,7 @@ def _evaluate_call(call: Call) -> list[Elements | None]:
 def _may_overflow(node: Node, operands: list[tir.PrimExpr]) -> bool:
     if isinstance(node, tir.Cast):
         # A size that does not fit is refused where it becomes data.
-        return not node.value._type.is_index and node.value._type.bits > node._type.bits > 1
+        return not node.value.type.is_index and node.value.type.bits > node.type.bits > 1
     if isinstance(node, tir.Div | tir.FloorDiv):
         return is_const(operands[1], -1)
     return isinstance(node, tir.Add | tir.Sub | tir.Mul)
@@ -162,7 +162,7 @@ class _Evaluator:
 
     def body(self, op: ComputeOp, point: dict[Any, Any]) -> list[Any]:
         reduction: Any = op.body[0]
-        if not op._is_reduction:
+        if not op.is_reduction:
             return [self.value(value, point) for value in op.body]
         combiner = reduction.combiner
         totals = [self.value(start, point) for start in reduction.init or combiner.identity_element]
@@ -179,7 +179,7 @@ class _Evaluator:
     def value(self, root: tir.PrimExpr, point: dict[Any, Any]) -> Any:
         values: NodeMap = NodeMap()
         for node in post_order(root):
-            values[node] = self._node(node, [values[child] for child in node._children], point)
+            values[node] = self._node(node, [values[child] for child in children_of(node)], point)
         return values[root]
 
     def _node(self, node: Any, operands: list[Any], point: dict[Any, Any]) -> Any:
@@ -200,32 +200,32 @@ class _Evaluator:
         if kind is not tir.Cast and kind not in _OPERATORS:
             return None
         if all(isinstance(operand, tir.Constant) for operand in operands):
-            return cast(operands[0] if kind is tir.Cast else _OPERATORS[kind](*operands), node._type)
+            return cast(operands[0] if kind is tir.Cast else _OPERATORS[kind](*operands), node.type)
         return self._symbolic(node, kind, operands)
 
-    def _symbolic(self, node: Node, kind: type, operands: list[Any]) -> Any:
-        if any(part._type.name not in ("bool", "int32", "int64") for part in (node, *operands)):
+    def _symbolic(self, node: tir.PrimExpr, kind: type, operands: list[Any]) -> Any:
+        if any(part.type.name not in ("bool", "int32", "int64") for part in (node, *operands)):
             return None
-        exact = [operand if operand._type.is_bool else as_index(operand) for operand in operands]
-        may_overflow = not node._type.is_index and _may_overflow(node, exact)
+        exact = [operand if operand.type.is_bool else as_index(operand) for operand in operands]
+        may_overflow = not node.type.is_index and _may_overflow(node, exact)
         in_int32 = exact if may_overflow and kind is not tir.Cast else []
-        if may_overflow and node._type.bits == 32 and kind in (tir.Add, tir.Sub, tir.Mul):
+        if may_overflow and node.type.bits == 32 and kind in (tir.Add, tir.Sub, tir.Mul):
             # Wrapping once, at the end, gives the same, and lets terms cancel.
             exact = list(map(self._unwrapped, exact))
         if kind is not tir.Cast:
             result = _OPERATORS[kind](*exact)
-        elif exact[0]._type.is_bool == node._type.is_bool:
+        elif exact[0].type.is_bool == node.type.is_bool:
             result = exact[0]
         else:
-            result = exact[0] != 0 if node._type.is_bool else select(exact[0], as_index(1), as_index(0))
+            result = exact[0] != 0 if node.type.is_bool else select(exact[0], as_index(1), as_index(0))
         result = self.analyzer.simplify(result)
         if isinstance(result, tir.Constant):
-            return cast(result, node._type)
+            return cast(result, node.type)
         if not may_overflow:
             return result
         if not _fits_int64(result):
             return None
-        return result if node._type.bits == 64 else self._wrapped(result, in_int32)
+        return result if node.type.bits == 64 else self._wrapped(result, in_int32)
 
     def _wrapped(self, formula: tir.PrimExpr, in_int32: list[tir.PrimExpr]) -> tir.PrimExpr:
         """Return a formula as int32 holds it, given that each size fits that type, and each of `in_int32` too."""

@@ -10,7 +10,7 @@ from tvmlite._core.array_types import exact_array, refuse_masked
 from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import GlobalVar
-from tvmlite._core.ir.node import Record
+from tvmlite._core.ir.node import Record, children_of
 from tvmlite._core.portable import Immutable
 from tvmlite._core.stored_names import OPERATORS
 from tvmlite._graph.ir.attributes import Attrs, as_attrs
@@ -453,7 +453,7 @@ def is_operator_call(node: Any, *names: str) -> bool:
     """Return whether `node` calls an operator: one of `names`, if any are given."""
     if not isinstance(node, Call):
         return False
-    callee = node._children[0]
+    callee = children_of(node)[0]
     return isinstance(callee, Op) and (not names or callee._payload in names)
 
 

@@ -9,6 +9,7 @@ import numpy
 from tvmlite._core.float_text import float32_text
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.ir_module import GlobalVar
+from tvmlite._core.ir.node import children_of
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, Var
 from tvmlite._graph.ir.scopes import Scope, Scopes
@@ -141,7 +142,9 @@ def to_text(root: Any, name: str | None = None) -> str:
 def describe_place(root: Any, node: Any, name: str | None) -> str:
     """Return the line of `root`'s text where `node` is computed or first used, after the two lines before it."""
     printer = _print(root, name)
-    users = (user for user in graph_nodes(root) if user in printer.line_of and any(c is node for c in user._children))
+    users = (
+        user for user in graph_nodes(root) if user in printer.line_of and any(c is node for c in children_of(user))
+    )
     line = printer.line_of.get(node if node in printer.line_of else next(users, root), 0)
     shown = [f"    {text.strip()[:160]}" for text in printer.lines[max(line - 2, 0) : line + 1]]
     return "\n".join([f"  in {f'@{name}' if name else 'the graph'}, at line {line + 1}:", *shown]) + "  <-- here"

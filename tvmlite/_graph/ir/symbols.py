@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.expr import IntImm, PrimExpr, SizeVar, Var
-from tvmlite._core.ir.node import Node
+from tvmlite._core.ir.node import Node, children_of
 from tvmlite._core.ir.walk import substitute
 from tvmlite._graph.ir.types import fresh_symbol, symbols_in
 
@@ -37,7 +37,7 @@ def numbered(position: int) -> Var:
 def is_large(size: PrimExpr) -> bool:
     nodes: list[Node] = [size]
     for node in nodes:
-        nodes.extend(node._children)
+        nodes.extend(children_of(node))
         if len(nodes) > LARGEST_TRANSPARENT_SIZE:
             return True
     return False

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tvmlite._core.ir.ir_module import GlobalVar
-from tvmlite._core.ir.node import Record, with_children
+from tvmlite._core.ir.node import Record, children_of, with_children
 from tvmlite._core.ir.walk import collect, rewrite
 from tvmlite._graph.ir.attributes import SourcedSize
 from tvmlite._graph.ir.nodes import Call, Expr, Function, Let, Op, Var, as_expr
@@ -16,15 +16,15 @@ NODE = (Expr, GlobalVar)
 def operands(node: Any) -> list[Any]:
     """Return the expressions that `node` is made of, without the variables that it binds."""
     if isinstance(node, Call):
-        callee, attrs, *args = node._children
-        if isinstance(callee, Op) and not attrs._children:
+        callee, attrs, *args = children_of(node)
+        if isinstance(callee, Op) and not children_of(attrs):
             return args
         return [*([] if isinstance(callee, Op) else [callee]), *attrs._sources, *args]
     if isinstance(node, Function):
         return [node.body]
     if isinstance(node, Let):
         return [node.value, node.body]
-    return [] if isinstance(node, Var | GlobalVar) else list(node._children)
+    return [] if isinstance(node, Var | GlobalVar) else list(children_of(node))
 
 
 def with_operands(node: Any, replaced: Mapping[Any, Any]) -> Any:
@@ -35,8 +35,8 @@ def with_operands(node: Any, replaced: Mapping[Any, Any]) -> Any:
             return replaced.get(child, child)
         return with_operands(child, replaced) if isinstance(child, SourcedSize) or child is attrs else child
 
-    attrs = node.attrs if isinstance(node, Call) and node.attrs._children else None
-    return with_children(node, tuple(map(renew, node._children)))
+    attrs = node.attrs if isinstance(node, Call) and children_of(node.attrs) else None
+    return with_children(node, tuple(map(renew, children_of(node))))
 
 
 def graph_nodes(root: Any) -> list[Any]:

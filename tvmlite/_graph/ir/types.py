@@ -9,7 +9,7 @@ import numpy
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import IntImm, PrimExpr, SizeVar, Var
-from tvmlite._core.ir.node import Record
+from tvmlite._core.ir.node import Record, children_of
 from tvmlite._core.ir.operators import as_index
 from tvmlite._core.ir.walk import collect, contains
 
@@ -80,7 +80,7 @@ class Type(Record):
         raise NotImplementedError
 
     def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and self._children == other._children  # type: ignore[attr-defined]
+        return type(self) is type(other) and self._children == children_of(other)  # type: ignore[attr-defined]
 
     def __hash__(self) -> int:
         return hash(self._children)
@@ -241,7 +241,7 @@ def same_structure(a: Type, b: Type) -> bool:
     """Return whether two types have the same tuples, ranks and dtypes."""
     if isinstance(a, TensorType) and isinstance(b, TensorType):
         return a.dtype == b.dtype and len(a.shape) == len(b.shape)
-    parts, others = a._children, b._children
+    parts, others = children_of(a), children_of(b)
     return type(a) is type(b) and len(parts) == len(others) and all(map(same_structure, parts, others))
 
 

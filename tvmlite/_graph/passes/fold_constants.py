@@ -8,6 +8,7 @@ import numpy
 
 from tvmlite._core.errors import TVMError
 from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.node import children_of
 from tvmlite._graph.ir.dataflow import Dataflow, Port
 from tvmlite._graph.ir.infer_types import application_of, type_of
 from tvmlite._graph.ir.known_values import known_array
@@ -115,7 +116,7 @@ def _fold_node(node: Any, target: Any) -> Any:
         return None if isinstance(taken, Call) and isinstance(taken.op, Var) else taken
     if not is_operator_call(node):
         return forward_fields(node)
-    if is_sized_by_values(node) and not node.attrs._children and all(isinstance(a, Constant) for a in node.args):
+    if is_sized_by_values(node) and not children_of(node.attrs) and all(isinstance(a, Constant) for a in node.args):
         try:
             return _as_constant(apply_operator(node, [a.array for a in node.args], node.attrs._values(), target))
         except TVMError:

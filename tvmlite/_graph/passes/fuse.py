@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir import expr as tir
+from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import collect
 from tvmlite._graph.ir.dataflow import Dataflow
 from tvmlite._graph.ir.definitions import Definition
@@ -89,7 +90,7 @@ def _classify(definition: Definition) -> Kind:
     if structure is not Structure.REDUCTION:
         return _KIND_OF_STRUCTURE[structure]
     ops = post_order_ops([output.op for output in definition.outputs])
-    bodies = [value for op in ops if isinstance(op, ComputeOp) and op._is_reduction for value in op.body]
+    bodies = [value for op in ops if isinstance(op, ComputeOp) and op.is_reduction for value in op.body]
     subscripts = [index for load in collect(bodies, tir.ProducerLoad) for index in load.indices]
     return Kind.ROWS if all(isinstance(index, tir.Var | tir.IntImm) for index in subscripts) else Kind.ANCHOR
 
@@ -269,7 +270,7 @@ def _outer_operands(group: Group, flow: Dataflow) -> list[Any]:
         if node in members or (isinstance(node, Constant) and node.array.ndim == 0):
             continue
         if isinstance(node, Tuple) or any(port.node in members for port in flow.ports(node)):
-            pending.extend(reversed(node._children))
+            pending.extend(reversed(children_of(node)))
         else:
             found[node] = None
     return list(found)

@@ -5,6 +5,7 @@ from typing import Any
 from tvmlite._core.errors import TVMError
 from tvmlite._core.ir.expr import IntImm
 from tvmlite._core.ir.ir_module import GlobalVar, IRModule
+from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import uses
 from tvmlite._graph.ir.build import untyped_call
 from tvmlite._graph.ir.infer_types import callees_first, graph_functions, infer_types, type_of
@@ -33,7 +34,7 @@ def ascribe(value: Any, given: Type, annotation: Type | None, subject: str) -> A
         shape = [None if size is ANY else size for size in annotation.shape]
         return untyped_call("check_shape", value, shape=shape, subject=subject)
     assert isinstance(annotation, TupleType)
-    pairs = enumerate(zip(given._children, annotation.fields))
+    pairs = enumerate(zip(children_of(given), annotation.fields))
     return Tuple([ascribe(TupleGetItem(value, i), a, b, f"field {i} of {subject}") for i, (a, b) in pairs])
 
 

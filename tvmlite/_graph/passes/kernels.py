@@ -38,7 +38,7 @@ class Kernel(Protocol):
 
 def _lower(name: str, inputs: Sequence[Tensor], outputs: list[Tensor], symbols: Sequence[Var], target: Any) -> PrimFunc:
     schedule = auto_schedule(outputs, target)
-    return lower_to_function(schedule, [*inputs, *outputs, *symbols], name, lanes=target._machine.lanes("float32"))
+    return lower_to_function(schedule, [*inputs, *outputs, *symbols], name, lanes=target.machine.lanes("float32"))
 
 
 class _Operand(NamedTuple):

@@ -100,7 +100,7 @@ def function_pass(
 
 def is_fusion_on() -> bool:
     context = PassContext.current()
-    return context.opt_level > 0 and context._enables(FUSE_OPS)
+    return context.opt_level > 0 and context.enables(FUSE_OPS)
 
 
 def bind(expr: Any, binds: Mapping[Var, Any]) -> Any:

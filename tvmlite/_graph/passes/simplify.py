@@ -6,6 +6,7 @@ from typing import Any
 import numpy
 
 from tvmlite._core.errors import TVMError
+from tvmlite._core.ir.node import children_of
 from tvmlite._graph.ir.attributes import value_key
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.infer_types import application_of, type_of
@@ -113,7 +114,7 @@ def _identity(node: Any) -> Any:
         return value_key(node.array) if node.array.size <= MAX_ELEMENTS else None
     if is_operator_call(node):
         return node.op, value_key(tuple(node.attrs.items())), *node.args
-    return (type(node), node._payload, *node._children) if isinstance(node, Tuple | TupleGetItem) else None
+    return (type(node), node._payload, *children_of(node)) if isinstance(node, Tuple | TupleGetItem) else None
 
 
 def eliminate_common_subexpressions(function: Function) -> Function:

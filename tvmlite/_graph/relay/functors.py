@@ -8,6 +8,7 @@ from typing import Any
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import GlobalVar
+from tvmlite._core.ir.node import children_of
 from tvmlite._core.workers import Workers
 from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, TupleWrapper, Var
 from tvmlite._graph.ir.traverse import with_operands
@@ -65,7 +66,7 @@ class ExprFunctor:
 
 
 def _parts(node: Any) -> list[Any]:
-    own = [child for child in node._children if isinstance(child, _KINDS)]
+    own = [child for child in children_of(node) if isinstance(child, _KINDS)]
     return [*own, *node.attrs._sources] if isinstance(node, Call) else own
 
 

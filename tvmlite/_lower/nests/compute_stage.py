@@ -37,7 +37,7 @@ class ComputeStage(Realization):
         if self.reduction is not None:
             domains.update((axis, resolved.dom) for axis, resolved in zip(op.reduce_axis, self.reduction.axis))
         nest = self.nest = Nest(stage, domains, loop, self.analyzer)
-        nest.keep_within(op.axis, op._predicate)
+        nest.keep_within(op.axis, op.predicate)
         self.tensorized_at = next((n for n in range(len(nest.loops)) if nest.attributes(n).tensor_intrin), None)
         self.values = [
             nest.in_loops(value) for value in (self.body if self.reduction is None else self.reduction.source)
@@ -101,14 +101,14 @@ class ComputeStage(Realization):
     def _combination(self, combiner: CommReducer, places: list[Any]) -> Stmt:
         totals = [buffer.vload(indices) for buffer, indices in places]
         # A reducer may name its operand several times, or not at all; its effects happen once.
-        terms = [Var("term", value._type) if has_effects(value) else value for value in self.values]
+        terms = [Var("term", value.type) if has_effects(value) else value for value in self.values]
         operands = dict(zip((*combiner.lhs, *combiner.rhs), (*totals, *terms)))
         results = [_contracted(substitute(result, operands), total) for result, total in zip(combiner.result, totals)]
         if len(results) == 1:
             update = _stores(places, results)
         else:
             # Each result reads all the old totals, so none is stored until all are known.
-            names = [Var(buffer.name, result._type) for (buffer, _), result in zip(places, results)]
+            names = [Var(buffer.name, result.type) for (buffer, _), result in zip(places, results)]
             update = _stores(places, names)
             for name, result in zip(reversed(names), reversed(results)):
                 update = LetStmt(name, result, update)
@@ -139,9 +139,9 @@ class ComputeStage(Realization):
         with assuming(self.analyzer):
             for loop in loops_inside(None, Access((), self.nest.innermost())) or ():
                 if is_pure(loop.min) and is_pure(loop.extent):
-                    self.analyzer._bind_range(loop.var, loop.min, loop.extent)
+                    self.analyzer.bind_range(loop.var, loop.min, loop.extent)
             for guard in chain.from_iterable(guards):
-                self.analyzer._assume(unmarked(guard))
+                self.analyzer.assume(unmarked(guard))
             places = (self.kernel.locate(load.producer, load.indices) for load in collect(nodes, ProducerLoad))
             return all(
                 self.analyzer.can_prove(all_of(index >= 0, index < size))
@@ -152,7 +152,7 @@ class ComputeStage(Realization):
     def _iteration(self, loop: Loop, body: Stmt) -> Stmt:
         attributes = self.nest.attributes(self.nest.loops.index(loop))
         hints = [self._prefetch(loop, *hint) for hint in zip(attributes.prefetch_data, attributes.prefetch_offset)]
-        hints += [self._stream(loop, *stream) for stream in attributes._streams]
+        hints += [self._stream(loop, *stream) for stream in attributes.streams]
         return with_attached(loop, sequence([*hints, body]) if hints else body)
 
     def _prefetch(self, loop: Loop, tensor: Tensor, distance: PrimExpr) -> Stmt:
@@ -181,6 +181,6 @@ def _stores(places: list[Any], values: list[Any]) -> Stmt:
 
 def _contracted(result: PrimExpr, total: PrimExpr) -> PrimExpr:
     """Let `total + a * b` round once. A reduction's update is the only place where strict floats allow that."""
-    if isinstance(result, Add) and result.a is total and isinstance(result.b, Mul) and total._type.bits >= 32:
-        return Call(total._type, "tir.fma", [result.b.a, result.b.b, total]) if total._type.is_float else result
+    if isinstance(result, Add) and result.a is total and isinstance(result.b, Mul) and total.type.bits >= 32:
+        return Call(total.type, "tir.fma", [result.b.a, result.b.b, total]) if total.type.is_float else result
     return result

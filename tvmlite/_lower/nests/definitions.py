@@ -8,7 +8,7 @@ from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import IntImm, Let, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.intrinsics import if_then_else
-from tvmlite._core.ir.node import NodeMap, has_effects, may_fail, reads_memory
+from tvmlite._core.ir.node import NodeMap, children_of, has_effects, may_fail, reads_memory
 from tvmlite._core.ir.operators import as_data, maximum
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, Stmt
 from tvmlite._core.ir.walk import collect, rewrite, substitute, uses
@@ -54,7 +54,7 @@ class Definitions:
                 self._add_scan(stage, stages)
         # A stage that a primitive added comes before the one whose definition it took.
         for stage in stages:
-            if not stage._is_added and isinstance(stage.origin_op, ComputeOp):
+            if not stage.is_added and isinstance(stage.origin_op, ComputeOp):
                 self._check_original(stage)
 
     def _needs_stored(self, reader: Stage) -> list[Stage]:
@@ -66,30 +66,28 @@ class Definitions:
 
     def is_inlined(self, stage: Stage) -> bool:
         """Return whether `stage` has no storage."""
-        if stage in self._stored or stage.is_output or type(stage.op) is not ComputeOp or stage.op._is_reduction:
+        if stage in self._stored or stage.is_output or type(stage.op) is not ComputeOp or stage.op.is_reduction:
             return False
-        return stage._placer()._is_inlined
+        return stage.placing_stage().is_inlined
 
     def _add_requirements(self, stage: Stage) -> None:
-        for condition, text in (*stage.origin_op._requirements, *stage._split_requirements()):
+        for condition, text in (*stage.origin_op.requirements, *stage.split_requirements()):
             holds = self.analyzer.simplify(condition)
             if not isinstance(holds, IntImm):
                 self.preconditions.append(AssertStmt(condition, text, NOTHING))
-                self.analyzer._assume(condition)
+                self.analyzer.assume(condition)
             elif not holds.value:
-                template, *values = text._children
+                template, *values = children_of(text)
                 raise TVMValueError(template.value.format(*map(self.analyzer.simplify, values)))
 
     def _add_scan(self, stage: Stage, stages: Sequence[Stage]) -> None:
         scan = stage.origin_op
         for state in map(self.schedule.__getitem__, scan.state_placeholder):
-            if state._layouts:
-                raise state._refusal("transform_layout cannot reorder the state of a scan, which is the scan's result")
-        self._states.update(
-            (state.op, output) for state, output in zip(scan.state_placeholder, stage.op._all_outputs())
-        )
+            if state.layouts:
+                raise state.refusal("transform_layout cannot reorder the state of a scan, which is the scan's result")
+        self._states.update((state.op, output) for state, output in zip(scan.state_placeholder, stage.op.all_outputs()))
         times = time_axes(scan)
-        check_enclosed(scan, times, [other.origin_op for other in stages if not other._is_added])
+        check_enclosed(scan, times, [other.origin_op for other in stages if not other.is_added])
         for op, time in times.items():
             self._times.setdefault(op, (scan, time))
 
@@ -111,13 +109,13 @@ class Definitions:
             size = tensor.shape[axis]
             if tensor in self.broadcast:
                 return Limit(if_then_else(size.equal(1), 2**62, size), "where its size is")
-            if scan is None or axis != 0 or self.schedule._copied(tensor) not in scan.state_placeholder:
+            if scan is None or axis != 0 or self.schedule.original_of(tensor) not in scan.state_placeholder:
                 return None
             steps = scan.scan_axis.dom
             known = steps.min if time is None else time.known_steps(steps)
-            if op._substitutions:
+            if op.substitutions:
                 # A tile in other axes may reach back into the first steps, which are all stored.
-                known = maximum(op._in_own_axes(known), steps.min)
+                known = maximum(op.in_own_axes(known), steps.min)
             return Limit(known, "where the steps known so far are")
 
         return BoundsChecker(original.name, self.analyzer, limit_of if scan or self.broadcast else None, checks_sizes)
@@ -142,7 +140,7 @@ class Definitions:
     def _checked(self, stage: Stage) -> list[PrimExpr]:
         if stage not in self._bodies:
             # A primitive rewrote the definition. Sizes were checked on the original; data is checked here.
-            original, body = stage._defined_by or stage.origin_op, stage.op.body
+            original, body = stage.defined_by or stage.origin_op, stage.op.body
             if self._is_unconditional.get(original):
                 body = speculated(body)
             elif original in self._is_unconditional:
@@ -180,7 +178,7 @@ class Definitions:
         tensor = load.producer
         stage = self.schedule[tensor]
         indices = [rewrite(index, ProducerLoad, None, self._resolved.get) for index in load.indices]
-        indices = self.schedule._stored_indices(tensor, indices)
+        indices = self.schedule.stored_indices(tensor, indices)
         if not self.is_inlined(stage):
             return ProducerLoad(self.stored_as(tensor), indices)
         # Simplified, the reads of a chain of stencils meet again. No fact may help: the result is shared.
@@ -188,16 +186,16 @@ class Definitions:
         body = as_data(self._checked(stage)[tensor.value_index])
         values = {axis.var: index for axis, index in zip(stage.op.axis, indices)}
         # Each copy of a Let needs a variable of its own.
-        fresh = {let.var: Var(let.var.name, let.var._type) for let in collect(body, Let)}
+        fresh = {let.var: Var(let.var.name, let.var.type) for let in collect(body, Let)}
         value = yield self._resolve(substitute(body, values | fresh))
         for variable, index in values.items():
             if may_fail(index) and not uses(body, variable):
-                value = Let(Var("checked", index._type), index, value)
+                value = Let(Var("checked", index.type), index, value)
         return value
 
 
 def _check_shapes(op: Operation) -> None:
-    for shape in op._shapes:
+    for shape in op.shapes:
         if any(map(reads_memory, shape)):
             raise TVMValueError(f"the shape {shape} of {op.name!r} is read from a tensor; give its sizes as variables")
 

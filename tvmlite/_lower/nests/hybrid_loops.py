@@ -74,17 +74,17 @@ class _Nest:
     def check(self, dependence: Dependence, carrier: IterVar, sign: int) -> None:
         name, tensor = carrier.var.name, dependence.buffer.name
         if sign < 0 and not dependence.commutes:
-            raise self.stage._refusal(
+            raise self.stage.refusal(
                 f"a reorder that puts {name!r} there could change the result: its iterations would reach an element "
                 f"of {tensor!r} in another order than the script's",
-                self.stage._reordered_at,
+                self.stage.reordered_at,
             )
         if self.kinds[carrier] in _CONCURRENT:
             if self.scheduled_kind(carrier):
-                raise self.stage._refusal(
+                raise self.stage.refusal(
                     f"{_CONCURRENT[self.kinds[carrier]]} of {name!r} could change the result: one iteration may write "
                     f"an element of {tensor!r} that another uses",
-                    self.stage.iter_var_attrs[carrier]._site,
+                    self.stage.iter_var_attrs[carrier].site,
                 )
             # A script means what it does as Python, so its own `parallel` and `vectorize` are only requests.
             self.kinds[carrier] = ForKind.SERIAL
@@ -116,7 +116,7 @@ class _Nest:
         for axis in unbound:
             if uses(loop.min, axis.var) or uses(loop.extent, axis.var):
                 reason = f"the bounds of {loop.loop_var.name!r} depend on {axis.var.name!r}, which must stay outside it"
-                raise self.stage._refusal(reason, self.stage._reordered_at)
+                raise self.stage.refusal(reason, self.stage.reordered_at)
 
     def with_pragmas(self, leaf: IterVar, body: Stmt) -> Stmt:
         attributes = self.stage.iter_var_attrs.get(leaf)
@@ -151,7 +151,7 @@ def _nests(stage: Stage) -> list[_Nest]:
         if leaf is not expected:
             names = f"{leaf.var.name!r} and {expected.var.name!r}"
             reason = f"cannot reorder {names}: in the script, one loop must be all that the other holds"
-            raise stage._refusal(reason, stage._reordered_at)
+            raise stage.refusal(reason, stage.reordered_at)
     return nests
 
 
@@ -163,7 +163,7 @@ def _assign(stage: Stage, relation: Any, nest_of: dict[IterVar, _Nest], first: _
         if nest is not nest_of[relation.inner]:
             names = f"{relation.outer.var.name!r} and {relation.inner.var.name!r}"
             reason = f"cannot fuse {names}: in the script, one loop must be all that the other holds"
-            raise stage._refusal(reason, stage._reordered_at)
+            raise stage.refusal(reason, stage.reordered_at)
     else:
         nest = nest_of[relation.iter] = first
     nest.relations.append(relation)

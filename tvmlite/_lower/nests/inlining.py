@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad, Var
-from tvmlite._core.ir.node import NodeMap
+from tvmlite._core.ir.node import NodeMap, children_of
 from tvmlite._core.ir.walk import collect, post_order, substitute, uses
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import Schedule
@@ -51,7 +51,7 @@ def choose_inlined(
         else:
             own = [Place(stage, tuple(axes), -1)]
         for load in collect(stage.op.body, ProducerLoad):
-            producer, subscript = schedule[load.producer], schedule._stored_indices(load.producer, load.indices)
+            producer, subscript = schedule[load.producer], schedule.stored_indices(load.producer, load.indices)
             for place in own:
                 values = dict(zip(axes, place.indices))
                 indices = tuple(_plain(analyzer, substitute(index, values)) for index in subscript)
@@ -66,14 +66,14 @@ def _plain(analyzer: Analyzer, index: PrimExpr) -> PrimExpr:
 def _is_overgrown(place: Place) -> bool:
     if not place.distance or all(isinstance(index, Var | IntImm) for index in place.indices):
         return False
-    return written_size(place.indices, {axis.var for axis in place.host.op._root_axes()}) > _LARGEST_SUBSCRIPT
+    return written_size(place.indices, {axis.var for axis in place.host.op.root_axes()}) > _LARGEST_SUBSCRIPT
 
 
 def written_size(indices: Sequence[PrimExpr], variables: set[Var]) -> int:
     """Return the nodes of `indices`, written out as trees. A part without `variables` is computed once, so counts 1."""
     sizes: NodeMap[int] = NodeMap()
     for node in post_order(indices, lambda node: not uses(node, variables)):
-        sizes[node] = 1 + sum(sizes.get(child, 0) for child in node._children) * uses(node, variables)
+        sizes[node] = 1 + sum(sizes.get(child, 0) for child in children_of(node)) * uses(node, variables)
     return sum(sizes[index] for index in indices)
 
 

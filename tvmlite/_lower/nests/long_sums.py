@@ -68,7 +68,7 @@ def _is_float_sum(reduction: Reduce, position: int) -> bool:
     """Return whether one value of a reducer is a plain sum of floats, which no other value reads."""
     combiner = reduction.combiner
     result, total, term = combiner.result[position], combiner.lhs[position], combiner.rhs[position]
-    if not isinstance(result, Add) or not result._type.is_float:
+    if not isinstance(result, Add) or not result.type.is_float:
         return False
     is_plain = {id(result.a), id(result.b)} == {id(total), id(term)}
     return is_plain and sum(uses(other, total) for other in combiner.result) == 1
@@ -96,7 +96,7 @@ class _Cut(NamedTuple):
     def apply(self, loop: For, end_of_block: Stmt, is_product: bool) -> Stmt | None:
         if loop.loop_var is not self.var:
             return None
-        block = Var(f"{self.var.name}.block", self.var._type)
+        block = Var(f"{self.var.name}.block", self.var.type)
         done, extent = block * self.length, constant(loop.extent)
         is_even = extent is not None and extent % self.length == 0
         count = as_index(self.length) if is_even else minimum(loop.extent - done, self.length)
@@ -149,14 +149,14 @@ class _Totals:
         self.zero = const(-0.0, dtype)
 
     def clear(self) -> Stmt:
-        element = Var("element", self.element._type)
+        element = Var("element", self.element.type)
         stores = [BufferStore(buffer, self.zero, [element]) for buffer in self.buffers]
         return For(element, 0, self.block.shape[0], ForKind.SERIAL, sequence(stores))
 
     def take_block(self) -> Stmt:
         set_aside = BufferStore(self.block, self.result.vload(self.position), [self.element])
         restart = BufferStore(self.result, self.zero, self.position)
-        element, count = Var("element", self.element._type), _count(self.inside_cut)
+        element, count = Var("element", self.element.type), _count(self.inside_cut)
         adding = For(element, _number(self.outside_cut) * count, count, ForKind.SERIAL, self._add_block(element))
         return sequence([self._for_each_result(sequence([set_aside, restart]), self.cut_depth), adding])
 

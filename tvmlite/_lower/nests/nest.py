@@ -35,7 +35,7 @@ class Nest:
 
     def __init__(self, stage: Stage, domains: dict[IterVar, Range], parent: Loop | None, analyzer: Analyzer) -> None:
         self.stage, self.domains, self.parent, self.analyzer = stage, domains, parent, analyzer
-        self.leaves = stage._leaves
+        self.leaves = stage.leaf_iter_vars
         self.loops: list[Loop] = []
         self.guards: list[list[PrimExpr]] = [[] for _ in range(len(self.leaves) + 1)]
         self.data_guards: list[list[PrimExpr]] = []
@@ -44,7 +44,7 @@ class Nest:
 
         extents: AxisValues = {axis: domain.extent for axis, domain in domains.items()}
         pass_down(stage.relations, extents, analyzer)
-        variables = {leaf: Var(leaf.var.name, leaf.var._type) for leaf in self.leaves}
+        variables = {leaf: Var(leaf.var.name, leaf.var.type) for leaf in self.leaves}
         # A loop over a whole reduction or scan axis runs over its own range. Every other counts from 0.
         offsets = {
             leaf: domains[leaf].min for leaf in self.leaves if leaf in domains and leaf.iter_type != IterVar.DataPar
@@ -83,9 +83,9 @@ class Nest:
         if not isinstance(extent, IntImm) or not isinstance(first, IntImm):
             for later in every:
                 if later not in self._depths and (uses(extent, later) or uses(first, later)):
-                    raise self.stage._refusal(
+                    raise self.stage.refusal(
                         f"the range of {variable.name!r} depends on {later.name!r}, so that loop must stay outside it",
-                        self.stage._reordered_at,
+                        self.stage.reordered_at,
                     )
             first, extent = self.analyzer.simplify(first), self.analyzer.simplify(extent)
         attributes, parent = self.attributes(len(self.loops)), self.innermost()
@@ -96,7 +96,7 @@ class Nest:
         self._depths[variable] = len(self.loops)
         # These facts outlive the loop, and an empty range would imply anything.
         if is_pure(first) and is_pure(extent):
-            self.analyzer._bind_range(variable, first, _at_least_one(self.analyzer, extent))
+            self.analyzer.bind_range(variable, first, _at_least_one(self.analyzer, extent))
 
     def _check_size(self, loop: Loop, attributes: IterVarAttr) -> None:
         count = constant(loop.extent)
@@ -104,12 +104,12 @@ class Nest:
             return
         if loop.kind == ForKind.VECTORIZED and count > MAX_LANES:
             reason = f"cannot vectorize {loop.var.name!r}, which has {count} lanes: the limit is {MAX_LANES}"
-            raise self.stage._refusal(f"{reason}. Split it first.", attributes._site)
+            raise self.stage.refusal(f"{reason}. Split it first.", attributes.site)
         loop.copies *= max(1, count if loop.kind == ForKind.UNROLLED else min(count, WIDEST_VECTOR) // _LANES_PER_COPY)
         if loop.copies > MAX_COPIES:
             verb = "unroll" if loop.kind == ForKind.UNROLLED else "vectorize"
             reason = f"cannot {verb} {loop.var.name!r}: with the loops around it, that makes {loop.copies} copies"
-            raise self.stage._refusal(f"{reason}, and the limit is {MAX_COPIES}. Split it first.", attributes._site)
+            raise self.stage.refusal(f"{reason}, and the limit is {MAX_COPIES}. Split it first.", attributes.site)
 
     def depth_of(self, expr: PrimExpr) -> int:
         """Return how many of the loops must be open to evaluate `expr`."""

@@ -43,7 +43,7 @@ class KernelPlan:
         self.simple_mode = simple_mode
         self.scalars = {param for param in arguments.params if isinstance(param, Var)}
         self.preconditions = self._bound_shape_checks()
-        self.stages = producers_first([schedule[op] for op in schedule.outputs], schedule._producers)
+        self.stages = producers_first([schedule[op] for op in schedule.outputs], schedule.producers)
         self.definitions = Definitions(schedule, self.stages, self._broadcast_inputs(), analyzer)
         self.preconditions += self.definitions.preconditions
         self.accesses: dict[Tensor, list[tuple[Realization, Access]]] = defaultdict(list)
@@ -56,7 +56,7 @@ class KernelPlan:
         for stage in self.stages:
             if isinstance(stage.op, ScanOp):
                 updates, states = ([schedule[t] for t in ts] for ts in (stage.op.update, stage.op.state_placeholder))
-                for member in scan_body(updates, states, schedule._producers):
+                for member in scan_body(updates, states, schedule.producers):
                     self._scan_around.setdefault(member, stage)
         for stage in reversed(self.stages):
             self._plan(stage)
@@ -73,9 +73,9 @@ class KernelPlan:
     def _broadcast_inputs(self) -> set[Tensor]:
         broadcast = {tensor for tensor, buffer in self.argument_buffers.items() if buffer.buffer_type}
         for stage in self.stages if broadcast else ():
-            copies = stage._is_added and stage._defined_by is None and broadcast.intersection(stage.op.input_tensors)
-            if copies or (stage._layouts and stage.op.output(0) in broadcast):
-                raise stage._refusal("an auto_broadcast argument has no shape of its own to cache or to transform")
+            copies = stage.is_added and stage.defined_by is None and broadcast.intersection(stage.op.input_tensors)
+            if copies or (stage.layouts and stage.op.output(0) in broadcast):
+                raise stage.refusal("an auto_broadcast argument has no shape of its own to cache or to transform")
         return broadcast
 
     def locate(self, tensor: Tensor, indices: Sequence[PrimExpr]) -> tuple[Buffer, list[PrimExpr]]:
@@ -90,19 +90,19 @@ class KernelPlan:
         return realized is not None and loops_inside(loop, Access((), realized.loop)) is not None
 
     def _plan(self, stage: Stage) -> None:
-        outputs = stage.op._all_outputs()
+        outputs = stage.op.all_outputs()
         is_argument = any(tensor in self.argument_buffers for tensor in outputs)
         readers = [entry for tensor in outputs for entry in self.accesses.get(tensor, ())]
         if isinstance(stage.op, PlaceholderOp):
             if readers and not is_argument:
                 raise TVMValueError(
-                    f"{readers[0][0].stage._name!r} reads the placeholder {stage._name!r}, which is not in args"
+                    f"{readers[0][0].stage.name!r} reads the placeholder {stage.name!r}, which is not in args"
                 )
             return
         if self.definitions.is_inlined(stage):
             if is_argument:
-                raise stage._refusal(
-                    "cannot inline a tensor that is in args, which must be stored", stage._placer()._placed_at
+                raise stage.refusal(
+                    "cannot inline a tensor that is in args, which must be stored", stage.placing_stage().placed_at
                 )
             return
         parent, loop = self._attachment(stage, is_argument, readers)
@@ -127,7 +127,7 @@ class KernelPlan:
 
     def _regions(self, stage: Stage, loop: Loop | None, readers: Readers) -> list[list[Span]]:
         """Return what `stage` must compute of each output, in an iteration of `loop`."""
-        outputs = stage.op._all_outputs()
+        outputs = stage.op.all_outputs()
         accesses = [] if loop is None else [self._within(stage, loop, *entry) for entry in readers]
         if loop is None or not isinstance(stage.op, ComputeOp):
             return [whole(tensor.shape) for tensor in outputs]
@@ -135,19 +135,22 @@ class KernelPlan:
 
     def _attachment(self, stage: Stage, is_argument: bool, readers: Readers) -> tuple[Realization | None, Loop | None]:
         """Return the stage and the loop at which `stage` is computed."""
-        placer, scan = stage._placer(), self._realized[self._scan_around[stage]] if stage in self._scan_around else None
+        placer, scan = (
+            stage.placing_stage(),
+            self._realized[self._scan_around[stage]] if stage in self._scan_around else None,
+        )
         if placer.attach_stage and any(reader.stage in self._displaced for reader, _ in readers):
             self._displaced.add(stage)
         is_whole = stage in self.definitions.effectful or stage in self._displaced
         parent, axis = None if is_whole else placer.attach_stage, placer.attach_ivar
         if parent is None or axis is None or (placer is not stage and (stage.is_output or parent is stage)):
             if scan is not None and (is_argument or stage.is_output):
-                raise stage._refusal(f"it is one step of {scan.stage._name!r}; pass the scan's result in its place")
+                raise stage.refusal(f"it is one step of {scan.stage.name!r}; pass the scan's result in its place")
             return (None, None) if scan is None or scan.nest is None else (scan, scan.nest.innermost())
 
         def refusal(reason: str) -> TVMError:
-            where = f"cannot compute_at {axis.var.name!r} of {parent._name!r}"
-            return stage._refusal(f"{where}: {reason}", placer._placed_at)
+            where = f"cannot compute_at {axis.var.name!r} of {parent.name!r}"
+            return stage.refusal(f"{where}: {reason}", placer.placed_at)
 
         if is_argument:
             raise refusal("a tensor that is in args must be stored whole")
@@ -156,13 +159,13 @@ class KernelPlan:
             raise refusal(self._why_no_place(parent, axis))
         host, loop = next((place for place in places if _encloses(place[1], readers)), places[0])
         if scan is not None and scan.nest is not None and loops_inside(scan.nest.innermost(), Access((), loop)) is None:
-            raise refusal(f"it needs the state of {scan.stage._name!r}, so it must stay inside that scan's time loop")
+            raise refusal(f"it needs the state of {scan.stage.name!r}, so it must stay inside that scan's time loop")
         return host, loop
 
     def _places(self, parent: Stage, axis: IterVar) -> list[tuple[Realization, Loop]]:
         """Return the planned loops that stand for `axis` of `parent`, each with its stage."""
         places = []
-        for owner, leaf in self.schedule._loops_for(parent, axis):
+        for owner, leaf in self.schedule.loops_for(parent, axis):
             host = self._realized.get(owner)
             if host is not None and host.nest is not None:
                 places.append((host, host.nest.loops[host.nest.leaves.index(leaf)]))
@@ -172,7 +175,7 @@ class KernelPlan:
         host = self._realized.get(parent)
         if host is None:
             return "that stage is inlined" if self.definitions.is_inlined(parent) else "that stage does not read it"
-        return "the loops of a hybrid script take no other stage" if host.nest is None else parent._absence(axis)
+        return "the loops of a hybrid script take no other stage" if host.nest is None else parent.why_absent(axis)
 
     def _within(
         self, stage: Stage, loop: Loop, reader: Realization, access: Access
@@ -180,11 +183,11 @@ class KernelPlan:
         """Return the indices of an access, and the loops between it and `loop`, where its producer is computed."""
         between = loops_inside(loop, access)
         if between is None:
-            host = stage._placer().attach_stage or self._scan_around[stage]
-            raise stage._refusal(
-                f"cannot compute_at {loop.var.name!r} of {host._name!r}: its consumer {reader.stage._name!r} reads it "
+            host = stage.placing_stage().attach_stage or self._scan_around[stage]
+            raise stage.refusal(
+                f"cannot compute_at {loop.var.name!r} of {host.name!r}: its consumer {reader.stage.name!r} reads it "
                 "outside that loop, where the data cannot be seen",
-                stage._placer()._placed_at,
+                stage.placing_stage().placed_at,
             )
         return access.indices, between
 
@@ -196,7 +199,7 @@ class KernelPlan:
         roots = {realized: place for place, realized in enumerate(order) if realized.loop is None}
         last_reader = {}
         for realized in roots:
-            readers = (reader for t in realized.stage.op._all_outputs() for reader, _ in self.accesses.get(t, ()))
+            readers = (reader for t in realized.stage.op.all_outputs() for reader, _ in self.accesses.get(t, ()))
             last_reader[realized] = max(
                 map(self._root_of.__getitem__, readers), key=roots.__getitem__, default=realized
             )
@@ -210,7 +213,7 @@ class KernelPlan:
 
     def _with_imports(self, body: Stmt) -> Stmt:
         """Imported code serves the whole kernel, even if the loop that named it has since been replaced."""
-        imports = dict.fromkeys(entry for stage in self.stages for entry in stage._imports)
+        imports = dict.fromkeys(entry for stage in self.stages for entry in stage.imports)
         for key, code in reversed(imports):
             body = AttrStmt(0, f"pragma_{key}", code, body)
         return body

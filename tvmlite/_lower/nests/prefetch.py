@@ -26,7 +26,9 @@ def prefetch_box(buffer: Buffer, corner: Sequence[PrimExpr], extents: Sequence[P
     """Touch each cache line of a box of `buffer`."""
     steps = [_line_of(buffer) if axis == len(corner) - 1 else 1 for axis in range(len(corner))]
     variables = [Var(f"prefetch.{axis}", "int32") for axis in range(len(corner))]
-    stmt = _touch(buffer, buffer._offset_of([start + var * step for start, var, step in zip(corner, variables, steps)]))
+    stmt = _touch(
+        buffer, buffer.flat_offset([start + var * step for start, var, step in zip(corner, variables, steps)])
+    )
     for extent, variable, step in reversed(list(zip(extents, variables, steps))):
         stmt = For(variable, 0, ceildiv(extent, step), ForKind.SERIAL, stmt)
     return stmt

@@ -28,7 +28,7 @@ class Realization:
         self.analyzer: Analyzer = kernel.analyzer
         self.buffers = [
             kernel.argument_buffers.get(tensor) or self._own_buffer(tensor, spans)
-            for tensor, spans in zip(stage.op._all_outputs(), regions)
+            for tensor, spans in zip(stage.op.all_outputs(), regions)
         ]
         self.stmt: Stmt = NOTHING
 
@@ -43,7 +43,7 @@ class Realization:
                     stride = stride + (attributes.dim_align_offset - stride) % attributes.dim_align_factor
                 strides.insert(0, self.analyzer.simplify(stride))
                 stride = stride * size
-        name = self.stage.origin_op.output(tensor.value_index).name if not self.stage._is_added else tensor.name
+        name = self.stage.origin_op.output(tensor.value_index).name if not self.stage.is_added else tensor.name
         return decl_buffer(shape, tensor.dtype, name, strides=strides, scope=self.stage.scope)
 
     def place_of(self, output: int, indices: Sequence[PrimExpr]) -> tuple[Buffer, list[PrimExpr]]:

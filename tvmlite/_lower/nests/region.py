@@ -62,7 +62,7 @@ def region(
 
 def _span(size: PrimExpr, reads: list[tuple[PrimExpr | None, Spans]], analyzer: Analyzer) -> Span:
     intervals = [
-        (None, None) if index is None else analyzer._interval(analyzer.simplify(index), ranges)
+        (None, None) if index is None else analyzer.interval_of(analyzer.simplify(index), ranges)
         for index, ranges in reads
     ]
 

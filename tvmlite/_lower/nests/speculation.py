@@ -5,7 +5,7 @@ from typing import Any
 
 from tvmlite._core.ir.expr import Call, PrimExpr, ProducerLoad, Select
 from tvmlite._core.ir.intrinsics import all_of, if_then_else, is_call
-from tvmlite._core.ir.node import Node, NodeMap, has_effects, may_fail
+from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, may_fail
 from tvmlite._core.ir.operators import const
 from tvmlite._core.ir.walk import collect, contains, post_order, rewrite
 
@@ -54,7 +54,7 @@ def _has_more_paths(root: Node, limit: int) -> bool:
     """Return whether `root`, written out as a tree, has more than `limit` lazy branches."""
     branches: NodeMap[int] = NodeMap()
     for node in post_order(root, lambda node: not contains(node, Call)):
-        branches[node] = is_call(node, "tir.if_then_else") + sum(branches.get(child, 0) for child in node._children)
+        branches[node] = is_call(node, "tir.if_then_else") + sum(branches.get(child, 0) for child in children_of(node))
         if branches[node] > limit:
             return True
     return False

@@ -8,7 +8,7 @@ from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import Let, PrimExpr, ProducerLoad, Reduce, Select, Var
 from tvmlite._core.ir.intrinsics import all_of, is_call
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.node import Node, NodeMap, is_pure
+from tvmlite._core.ir.node import Node, NodeMap, children_of, is_pure
 from tvmlite._core.ir.operators import as_index, is_const, is_index
 from tvmlite._core.ir.stmt import IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute, uses
@@ -47,14 +47,14 @@ class Tensorized:
         }
         self._views: dict[Tensor, _View] = {}
         pattern, op = self.intrin.op, nest.stage.op
-        self._formal_axes = {axis.var: axis.dom.min for axis in pattern._root_axes()}
+        self._formal_axes = {axis.var: axis.dom.min for axis in pattern.root_axes()}
         # Beside its axes, the variables of the pattern are its sizes and its scalar parameters.
         sizes = [size for tensor in (*self.intrin.inputs, pattern.output(0)) for size in tensor.shape]
         self._free = set(collect([*sizes, *pattern.reduce_axis, *self.intrin.buffers], Var)) - set(self._formal_axes)
         self._free.update(self.intrin.scalar_params)
         for loop in nest.loops[depth:]:
             if loop.attached:
-                raise self._refusal(f"{loop.attached[0].stage._name!r} is computed at {loop.var.name!r}, inside it")
+                raise self._refusal(f"{loop.attached[0].stage.name!r} is computed at {loop.var.name!r}, inside it")
 
         self._units: dict[Var, PrimExpr] = {}
         self._covered = as_index(1)
@@ -64,21 +64,21 @@ class Tensorized:
             raise self._refusal(f"its {iterations} iterations are spread over a block of {self._covered} elements")
         self._match_bodies(pattern.body, substitute_body(body, roots), body)
         position = [roots[axis.var] for axis in op.axis]
-        for formal, tensor in zip(pattern._all_outputs(), op._all_outputs()):
+        for formal, tensor in zip(pattern.all_outputs(), op.all_outputs()):
             self._match_access(formal, [axis.var for axis in pattern.axis], tensor, position)
         self.binding = self._bind(locate)
 
     def _refusal(self, reason: str) -> TVMError:
-        return self.nest.stage._refusal(
+        return self.nest.stage.refusal(
             f"cannot tensorize {self.nest.loops[self.depth].var.name!r} with {self.intrin.name!r}: {reason}",
-            self.nest.attributes(self.depth)._site,
+            self.nest.attributes(self.depth).site,
         )
 
     def _pair_axes(self, actual: list[IterVar], formal: list[IterVar]) -> dict[Var, PrimExpr]:
         """Return the stage's axes in terms of the intrinsic's. An axis of length 1 needs no partner."""
         ranges, roots, extents = spans(self.nest.loops[self.depth :]), {}, []
         for axis in actual:
-            low, high = self.analyzer._interval(self.nest.roots[axis.var], ranges)
+            low, high = self.analyzer.interval_of(self.nest.roots[axis.var], ranges)
             if low is None or high is None:
                 raise self._refusal(f"the range of {axis.var.name!r} inside it depends on data")
             roots[axis.var] = low
@@ -101,7 +101,7 @@ class Tensorized:
             roots[root.var] = roots[root.var] + (axis.var - axis.dom.min)
             self._covered = self._covered * extent
             if constant(extent):
-                self.analyzer._bind_range(axis.var, axis.dom.min, extent)
+                self.analyzer.bind_range(axis.var, axis.dom.min, extent)
         if not all(is_const(extent, 1) for _, extent in unpaired):
             raise self._refusal(mismatch)
         return roots
@@ -123,7 +123,7 @@ class Tensorized:
         ours, theirs = expected.combiner, actual.combiner
         if len(ours.lhs) != len(theirs.lhs) or (expected.init and not actual.init):
             raise _Mismatch
-        if any(a._type is not b._type for a, b in zip(ours.lhs, theirs.lhs)):
+        if any(a.type is not b.type for a, b in zip(ours.lhs, theirs.lhs)):
             raise _Mismatch
         renamed = dict(zip((*ours.lhs, *ours.rhs), (*theirs.lhs, *theirs.rhs)))
         return [
@@ -142,7 +142,7 @@ class Tensorized:
             if seen.get(formal) is actual:
                 continue
             seen[formal] = actual
-            if formal._type.name != actual._type.name and not (is_index(formal) and is_index(actual)):
+            if formal.type.name != actual.type.name and not (is_index(formal) and is_index(actual)):
                 raise _Mismatch
             if isinstance(formal, Var) and formal in self._free:
                 if uses(actual, self._formal_axes) or self.values.setdefault(formal, actual) is not actual:
@@ -151,18 +151,18 @@ class Tensorized:
                 self._match_access(formal.producer, formal.indices, actual.producer, actual.indices)
             elif is_pure(formal) and is_pure(actual) and self._are_equal(formal, actual):
                 continue
-            elif _form(formal) != _form(actual) or not formal._children:
+            elif _form(formal) != _form(actual) or not children_of(formal):
                 raise _Mismatch
             else:
                 if isinstance(formal, Let):
                     self._free.add(formal.var)
-                pairs.extend(zip(formal._children, actual._children))
+                pairs.extend(zip(children_of(formal), children_of(actual)))
 
     def _are_equal(self, formal: PrimExpr, actual: PrimExpr) -> bool:
         formal = substitute(formal, self.values)
         if formal is actual or self.analyzer.simplify(formal) is self.analyzer.simplify(actual):
             return True
-        return formal._type.is_integer and self.analyzer.can_prove_equal(formal, actual)
+        return formal.type.is_integer and self.analyzer.can_prove_equal(formal, actual)
 
     def _match_access(self, formal: Tensor, subscript: list[PrimExpr], tensor: Tensor, indices: list[PrimExpr]) -> None:
         """Find the view of `tensor` in which `indices` is `subscript`."""
@@ -203,7 +203,7 @@ class Tensorized:
         binding = Binding(
             f"intrinsic {self.intrin.name!r}", self.analyzer, self._refusal, self._free.__contains__, self.values
         )
-        for formal, declared in zip((*self.intrin.inputs, *self.intrin.op._all_outputs()), self.intrin.buffers):
+        for formal, declared in zip((*self.intrin.inputs, *self.intrin.op.all_outputs()), self.intrin.buffers):
             view = self._views[formal]
             parent, origin = locate(view.tensor, view.origin)
             binding.bind(declared, parent, origin, view.axes, [substitute(size, self.values) for size in formal.shape])
@@ -255,4 +255,4 @@ class Tensorized:
 def _form(node: Any) -> tuple[Any, ...]:
     if isinstance(node, Select) or is_call(node, "tir.if_then_else"):
         return (Select,)
-    return type(node), node._payload, node._bits, len(node._children)
+    return type(node), node._payload, node._bits, len(children_of(node))

@@ -8,7 +8,7 @@ from tvmlite._core.errors import TVMError
 from tvmlite._core.ir.buffer import Buffer, pointer_to
 from tvmlite._core.ir.expr import Call, PrimExpr, Var
 from tvmlite._core.ir.intrinsics import is_call, message, quoted
-from tvmlite._core.ir.node import with_children
+from tvmlite._core.ir.node import children_of, with_children
 from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._core.ir.stmt import AssertStmt, Stmt
 from tvmlite._core.ir.walk import rewrite, substitute, uses
@@ -51,8 +51,8 @@ class Binding:
         if declared.dtype != parent.dtype or len(declared.shape) != len(extents):
             shapes = f"{declared.dtype}{declared.shape}, got {parent.dtype}{list(extents)}"
             raise self.refuse(f"{self.owner} declares {subject.format()} as {shapes}")
-        strides = parent._all_strides()
-        for n, (size, stride, axis, extent) in enumerate(zip(declared.shape, declared._all_strides(), axes, extents)):
+        strides = parent.all_strides()
+        for n, (size, stride, axis, extent) in enumerate(zip(declared.shape, declared.all_strides(), axes, extents)):
             self._match(size, extent, f"the size of dimension {n} of {subject}")
             actual = as_index(1) if axis is None else strides[axis]
             # No access uses the stride of a dimension of one element, so it is never checked.
@@ -63,7 +63,7 @@ class Binding:
             else:
                 what = f"the stride of dimension {n} of {subject} (compact, since it has no strides)"
                 self._claims.append((stride, actual, extent <= 1, what))
-        offset = self.analyzer.simplify(parent._offset_of(origin))
+        offset = self.analyzer.simplify(parent.flat_offset(origin))
         if isinstance(declared.elem_offset, Var):
             self._match(declared.elem_offset, offset, f"the elem_offset of {subject}")
             if declared.offset_factor > 1:
@@ -96,7 +96,7 @@ class Binding:
             if buffer.data not in self._storage:
                 return None
             parent, shift = self._storage[buffer.data]
-            return with_children(buffer, (parent.data, buffer.elem_offset + shift, *buffer._children[2:]))
+            return with_children(buffer, (parent.data, buffer.elem_offset + shift, *children_of(buffer)[2:]))
 
         # What is left of a declared `data` after that is a bare pointer, which must carry the shift itself.
         pointers = {
@@ -115,5 +115,5 @@ def _joined_offsets(call: Call) -> PrimExpr | None:
     """Return an offset from a pointer that is itself an offset as one offset."""
     if not is_call(call, "tir.tvm_access_ptr") or not is_call(call.args[1], "tir.tvm_access_ptr"):
         return None
-    (dtype, _, offset), (inner_dtype, data, shift) = call._children, call.args[1]._children
+    (dtype, _, offset), (inner_dtype, data, shift) = children_of(call), children_of(call.args[1])
     return pointer_to(dtype.value, data, shift + offset) if dtype is inner_dtype else None

@@ -85,11 +85,11 @@ class ExternStage(Realization):
         self.inputs = [kernel.definitions.stored_as(tensor) for tensor in stage.op.inputs]
         for tensor in stage.op.inputs:
             producer = kernel.schedule[tensor]
-            if producer._versions[tensor.op] != len(producer._layouts):
-                raise producer._refusal(f"transform_layout cannot reorder what {stage._name!r} reads through a buffer")
+            if producer.versions[tensor.op] != len(producer.layouts):
+                raise producer.refusal(f"transform_layout cannot reorder what {stage.name!r} reads through a buffer")
         body = _loops_of(stage)
         if not is_vouched_for(stage.op):
-            checker = BoundsChecker(stage._name, self.analyzer)
+            checker = BoundsChecker(stage.name, self.analyzer)
             body = checker.statement(body)
             self.preconditions = checker.preconditions
         else:
@@ -104,9 +104,9 @@ class ExternStage(Realization):
 
     def assemble(self) -> Stmt:
         op = self.stage.op
-        tensors = [*self.inputs, *op._all_outputs()]
+        tensors = [*self.inputs, *op.all_outputs()]
         known = set(collect([size for tensor in tensors for size in tensor.shape], Var)) | self.kernel.scalars
-        binding = Binding(f"extern {op.name!r}", self.analyzer, self.stage._refusal, lambda var: var not in known)
+        binding = Binding(f"extern {op.name!r}", self.analyzer, self.stage.refusal, lambda var: var not in known)
         for tensor, declared in zip(tensors, (*op.input_placeholders, *op.output_placeholders)):
             parent, origin = self.kernel.locate(tensor, [as_index(0)] * tensor.ndim)
             binding.bind(declared, parent, origin, range(tensor.ndim), tensor.shape)

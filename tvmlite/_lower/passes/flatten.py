@@ -16,12 +16,12 @@ class _Flat:
     """The flat buffer over the storage of `buffer`, and the way from one's indices to the other's."""
 
     def __init__(self, buffer: Buffer) -> None:
-        self.source, self.strides, dtype = buffer, buffer._all_strides(), get_dtype(buffer.dtype)
+        self.source, self.strides, dtype = buffer, buffer.all_strides(), get_dtype(buffer.dtype)
         self.lanes = dtype.lanes
         size = buffer.shape[0] * self.strides[0] if self.strides else as_index(1)
         if buffer.strides:
-            size = buffer._offset_of([extent - 1 for extent in buffer.shape]) + 1
-        self.buffer = buffer._view([maximum(size, 0) * self.lanes], [], 0, dtype.element.name)
+            size = buffer.flat_offset([extent - 1 for extent in buffer.shape]) + 1
+        self.buffer = buffer.view([maximum(size, 0) * self.lanes], [], 0, dtype.element.name)
 
     def index(self, indices: list[PrimExpr]) -> PrimExpr:
         offset = self.source.elem_offset
@@ -29,7 +29,7 @@ class _Flat:
             offset = offset + index * stride
         if self.lanes == 1:
             return offset
-        if offset._type.lanes > 1:
+        if offset.type.lanes > 1:
             raise TVMTypeError(f"buffer {self.source.name!r} holds vectors, so its indices must be scalars")
         return Ramp(offset * self.lanes, 1, self.lanes)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.expr import Call, PrimExpr
 from tvmlite._core.ir.intrinsics import all_of
-from tvmlite._core.ir.node import is_pure, with_children
+from tvmlite._core.ir.node import children_of, is_pure, with_children
 from tvmlite._core.ir.operators import is_const, logical_not, maximum, minimum
 from tvmlite._core.ir.stmt import (
     Allocate,
@@ -76,9 +76,9 @@ class _Partitioner:
             inner = yield self.visit(node.then_case)
             conditions = _joined(conjuncts(unmarked(node.condition)), inner.conditions)
             return _Versions(inner.full, IfThenElse(node.condition, inner.edge), conditions)
-        full, edge, conditions = list(node._children), list(node._children), ()
+        full, edge, conditions = list(children_of(node)), list(children_of(node)), ()
         is_wrapper = isinstance(node, Allocate | AttrStmt | AssertStmt | LetStmt) or len(full) == 2
-        for position, child in enumerate(node._children):
+        for position, child in enumerate(children_of(node)):
             if isinstance(child, Stmt):
                 inner = yield self.visit(child)
                 local = [
@@ -120,7 +120,7 @@ class _Partitioner:
             loop = self._shortened(loop)
         with assuming(self.analyzer):
             if is_pure(loop.min) and is_pure(loop.extent):
-                self.analyzer._bind_range(loop.loop_var, loop.min, loop.extent)
+                self.analyzer.bind_range(loop.loop_var, loop.min, loop.extent)
             body = yield self.visit(loop.body)
         self.tile.discard(loop.loop_var)
 
@@ -148,7 +148,7 @@ class _Partitioner:
     def _stop(self, condition: PrimExpr, loop: For) -> PrimExpr | None:
         """Return the value of the loop's variable from which `condition` fails, if it holds for all before."""
         gap = as_negative(condition)
-        line = None if gap is None or not is_pure(loop.extent) else self.analyzer._linear(gap, loop.loop_var)
+        line = None if gap is None or not is_pure(loop.extent) else self.analyzer.as_linear(gap, loop.loop_var)
         if line is None or (constant(line[0]) or 0) <= 0 or not is_pure(loop.min):
             return None
         return (line[0] - 1 - line[1]) // line[0]

@@ -7,7 +7,7 @@ from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.buffer import Buffer, decl_buffer
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import BufferLoad, Call, Let, PrimExpr, Ramp, Select, Shuffle, Var
-from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure
+from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure
 from tvmlite._core.ir.operators import const, is_const
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt, While, sequence
 from tvmlite._core.ir.walk import collect, rewrite, uses
@@ -32,7 +32,7 @@ def _extent_of(access: Any) -> tuple[Any, int] | None:
     index = access.indices[0]
     if isinstance(index, Ramp):
         return (index.base, index.lanes) if is_const(index.stride, 1) else None
-    return (index, 1) if index._type.lanes == 1 else None
+    return (index, 1) if index.type.lanes == 1 else None
 
 
 def _cells_for(buffer: Buffer, extents: list[tuple[int, int]]) -> dict[int, _Cell] | None:
@@ -61,7 +61,7 @@ def _in_register(access: Any, cell: _Cell, start: int, lanes: int) -> Node:
     whole, offset, mask = cell.value, start - cell.start, access.predicate
     part = whole if lanes == cell.lanes else Shuffle([whole], range(offset, offset + lanes))
     if isinstance(access, BufferLoad):
-        return part if mask is None else Select(mask, part, const(0, part._type))
+        return part if mask is None else Select(mask, part, const(0, part.type))
     value = access.value if mask is None else Select(mask, access.value, part)
     if lanes < cell.lanes:
         picks = (cell.lanes + lane - offset if offset <= lane < offset + lanes else lane for lane in range(cell.lanes))
@@ -85,7 +85,7 @@ def _by_storage(root: Node) -> dict[Var, list[Any]]:
 def escaping_storage(body: Stmt) -> set[Var]:
     """Return the pointers that are used other than to load and to store."""
     holders = collect(body, (Call, Let, LetStmt, Select))
-    return {child for node in holders for child in node._children if isinstance(child, Var) and child._type.is_handle}
+    return {child for node in holders for child in children_of(node) if isinstance(child, Var) and child.type.is_handle}
 
 
 def promote_to_registers(body: Stmt, analyzer: Analyzer) -> Stmt:
@@ -154,7 +154,7 @@ def _with_accumulators(loop: For, escaping: set[Var], analyzer: Analyzer) -> Stm
     if not candidates:
         return loop
     binders = collect(loop, (For, LetStmt, Let, Allocate))
-    local, accesses = {binder._children[0] for binder in binders}, _by_storage(loop.body)
+    local, accesses = {children_of(binder)[0] for binder in binders}, _by_storage(loop.body)
     certain = _certain_accesses(loop.body)
     places: NodeMap[tuple[_Cell, int]] = NodeMap()
     loads, saves, registers = [], [], []
@@ -185,7 +185,7 @@ def _with_accumulators(loop: For, escaping: set[Var], analyzer: Analyzer) -> Stm
 
 
 def _lanes_of(access: Any) -> int:
-    return access.indices[0]._type.lanes
+    return access.indices[0].type.lanes
 
 
 def _certain_accesses(body: Stmt) -> NodeMap[bool]:

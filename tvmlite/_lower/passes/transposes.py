@@ -17,7 +17,7 @@ class TransposedTile:
     """What `load` gathers in all iterations of `loop`, held in a local buffer that will become registers."""
 
     def __init__(self, load: Any, loop: For) -> None:
-        self.load, self.loop, self.count = load, loop, load._type.lanes
+        self.load, self.loop, self.count = load, loop, load.type.lanes
         self.buffer = decl_buffer([self.count**2], load.buffer.dtype, f"{load.buffer.name}.tile", scope="local")
 
     def _lanes(self, row: int) -> list[PrimExpr]:
@@ -45,7 +45,7 @@ class TransposedTile:
         Every round is the same, so this stays a loop: LLVM takes far longer over the same shuffles written out.
         """
         count, half = self.count, self.count // 2
-        rows = [Var("row", self.load._type) for _ in range(count)]
+        rows = [Var("row", self.load.type) for _ in range(count)]
         stores = []
         for row in range(count):
             picks = [row % 2 * half + lane // 2 + lane % 2 * count for lane in range(count)]
@@ -61,7 +61,7 @@ class TransposedTile:
 def transposed_tiles(loop: For, count: int) -> list[TransposedTile]:
     """Return a tile for each load of `loop`, which has `count` iterations, that reads the columns of one."""
     store = loop.body
-    if not isinstance(store, BufferStore) or store.value._type.lanes != count or count < 4 or count & (count - 1):
+    if not isinstance(store, BufferStore) or store.value.type.lanes != count or count < 4 or count & (count - 1):
         return []
     certain = collect(store.value, BufferLoad, lambda node: is_call(node, "tir.if_then_else"))
     others = [load for load in certain if load.buffer.data is not store.buffer.data]
@@ -80,5 +80,5 @@ def _reads_columns(load: BufferLoad, variable: Var, count: int) -> bool:
     if uses(index.stride, variable) or (mask is not None and (uses(mask, variable) or not is_pure(mask))):
         return False
     analyzer = Analyzer()
-    line = analyzer._linear(analyzer.simplify(index.base), variable)
+    line = analyzer.as_linear(analyzer.simplify(index.base), variable)
     return line is not None and is_const(line[0], 1)

@@ -34,7 +34,7 @@ def fix_tile_sizes(body: Stmt, lanes: int) -> Stmt:
             return For(variable, loop.min, greatest, loop.kind, inside)
         if not is_vector:
             return For(variable, loop.min, loop.extent, ForKind.SERIAL, loop.body)
-        outer, inner = (Var(f"{variable.name}.{part}", variable._type) for part in ("outer", "inner"))
+        outer, inner = (Var(f"{variable.name}.{part}", variable.type) for part in ("outer", "inner"))
         position = outer * lanes + inner
         inside = substitute(loop.body, {variable: loop.min + position})
         if count is None or count % lanes:
@@ -79,7 +79,7 @@ def _skips_only_last(loop: For) -> bool:
     if not isinstance(body, IfThenElse) or body.else_case is not None or not is_pure(body.condition):
         return False
     gap = as_negative(unmarked(body.condition))
-    line = None if gap is None else Analyzer()._linear(gap, loop.loop_var)
+    line = None if gap is None else Analyzer().as_linear(gap, loop.loop_var)
     return line is not None and (constant(line[0]) or 0) > 0
 
 

@@ -27,7 +27,7 @@ from tvmlite._core.ir.expr import (
     Var,
 )  # fmt: skip
 from tvmlite._core.ir.intrinsics import all_of, if_then_else, is_call
-from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure, with_children
+from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure, with_children
 from tvmlite._core.ir.operators import const
 from tvmlite._core.ir.stmt import AttrStmt, BufferStore, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
 from tvmlite._core.ir.walk import collect, post_order, rewrite, uses
@@ -70,7 +70,7 @@ def vectorize_loops(body: Stmt) -> Stmt:
 
 
 def _is_vector(expr: Any) -> bool:
-    return expr._type is not None and expr._type.lanes > 1
+    return isinstance(expr, PrimExpr) and expr.type.lanes > 1
 
 
 class _Vectorizer:
@@ -111,7 +111,7 @@ class _Vectorizer:
         if not isinstance(node, SeqStmt | AttrStmt | For) or (isinstance(node, For) and node.kind == ForKind.PARALLEL):
             raise _MustStaySerial
         children = []
-        for child in node._children:
+        for child in children_of(node):
             if isinstance(child, Stmt):
                 child = yield self.statement(child, lanes)
             elif isinstance(child, PrimExpr) and (yield self.expression(child, lanes)) is not child:
@@ -121,7 +121,7 @@ class _Vectorizer:
 
     def _variable(self, variable: Var, value: PrimExpr) -> Any:
         if _is_vector(value):
-            self.vectors[variable] = Var(variable.name, value._type)
+            self.vectors[variable] = Var(variable.name, value.type)
         return self.vectors.get(variable, variable)
 
     def _store(self, store: BufferStore, lanes: _Lanes) -> Steps[Stmt]:
@@ -145,19 +145,19 @@ class _Vectorizer:
             lanes.guards_scalars = True
             neutral = {Add: const(0, total.dtype), Mul: const(1, total.dtype)}.get(type(value), total)
             term = Select(lanes.reading, term, self.wide(neutral))
-        combined = Call(total._type, f"tir.vector_reduce_{_LANE_REDUCTIONS[type(value)]}", [term])
+        combined = Call(total.type, f"tir.vector_reduce_{_LANE_REDUCTIONS[type(value)]}", [term])
         return BufferStore(store.buffer, type(value)(total, combined), store.indices)
 
     def _branch(self, node: IfThenElse, lanes: _Lanes) -> Steps[Stmt]:
         condition = yield self.expression(unmarked(node.condition), lanes)
-        cases = node._children[1:]
+        cases = children_of(node)[1:]
         if not _is_vector(condition):
             results = []
             for case in cases:
                 results.append((yield self.statement(case, lanes)))
             return IfThenElse(condition, *results)
         # The mask must not change if the statements under it write what it read.
-        mask = condition if is_pure(condition) else Var("mask", condition._type)
+        mask = condition if is_pure(condition) else Var("mask", condition.type)
         results = []
         for case, holds in zip(cases, (mask, Not(mask))):
             inner = self.under(lanes, holds, is_call(node.condition, "tir.padding_guard"))
@@ -188,7 +188,7 @@ class _Vectorizer:
             elif isinstance(node, Buffer):
                 done[node] = node
             else:
-                done[node] = self._widened(node, [done[child] for child in node._children], lanes)
+                done[node] = self._widened(node, [done[child] for child in children_of(node)], lanes)
         result = done[root]
         for node in fresh if outer is None else ():
             done[node] = None
@@ -220,7 +220,7 @@ class _Vectorizer:
         value = self.wide((yield self.expression(expr, inner)))
         if not inner.guards_scalars:
             return value
-        return if_then_else(_any_lane(inner.reading), value, const(0, value._type))
+        return if_then_else(_any_lane(inner.reading), value, const(0, value.type))
 
     def _widened(self, node: Any, operands: list[Any], lanes: _Lanes) -> PrimExpr:
         """Return `node` on its vectorized `operands`."""
@@ -239,7 +239,7 @@ class _Vectorizer:
             return BufferLoad(node.buffer, operands[1:], mask)
         if isinstance(node, Add | Sub | Mul) and (ramp := _ramp_of(type(node), *operands)) is not None:
             return ramp
-        dtype = node._type.with_lanes(self.count)
+        dtype = node.type.with_lanes(self.count)
         if isinstance(node, BinaryOp):
             return type(node)(*_of_one_width(self.wide(operands[0]), self.wide(operands[1])))
         if isinstance(node, Cast):
@@ -260,15 +260,15 @@ class _Vectorizer:
 
 def _of_one_width(a: PrimExpr, b: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
     """Two indices may report different dtypes, which a node's constructor refuses."""
-    if a._type is b._type:
+    if a.type is b.type:
         return a, b
-    return (Cast(b._type, a), b) if a._type.bits < b._type.bits else (a, Cast(a._type, b))
+    return (Cast(b.type, a), b) if a.type.bits < b.type.bits else (a, Cast(a.type, b))
 
 
 def _any_lane(mask: Any) -> PrimExpr:
-    if as_negative(mask) is not None and all(isinstance(side, Ramp | Broadcast) for side in mask._children):
+    if as_negative(mask) is not None and all(isinstance(side, Ramp | Broadcast) for side in children_of(mask)):
         # A line is least at one of its ends. As a scalar, the test is often seen to hold.
-        ends = [[_lane(side, lane) for side in mask._children] for lane in (0, mask._type.lanes - 1)]
+        ends = [[_lane(side, lane) for side in children_of(mask)] for lane in (0, mask.type.lanes - 1)]
         first, last = (type(mask)(*_of_one_width(*pair)) for pair in ends)
         return first | last
     return Call(BOOL, "tir.vector_reduce_or", [mask])
@@ -283,7 +283,7 @@ def _ramp_of(operator: type, a: Any, b: Any) -> PrimExpr | None:
     ramps = [operand for operand in (a, b) if _is_vector(operand)]
     if not all(isinstance(ramp, Ramp) for ramp in ramps) or (operator is Mul and len(ramps) == 2):
         return None
-    (a_base, a_step), (b_base, b_step) = (x._children if _is_vector(x) else (x, 0) for x in (a, b))
+    (a_base, a_step), (b_base, b_step) = (children_of(x) if _is_vector(x) else (x, 0) for x in (a, b))
     if operator is Mul:
         return Ramp(a_base * b_base, a_step * b_base + b_step * a_base, ramps[0].lanes)
     if operator is Add:

@@ -35,7 +35,7 @@ from tvmlite._core.ir.expr import (
 )
 from tvmlite._core.ir.intrinsics import all_of, checked, if_then_else, is_call, message, quoted
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure, reads_memory, with_children
+from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure, reads_memory, with_children
 from tvmlite._core.ir.operators import as_data, as_index, is_const, logical_not
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, BufferStore, For, IfThenElse, LetStmt, Stmt, While
 from tvmlite._core.ir.walk import collect, contains, post_order, substitute, uses
@@ -62,9 +62,9 @@ class _Scope:
 
 def _branches(node: Any) -> list[tuple[PrimExpr | None, PrimExpr]] | None:
     """Return each operand of a node that can be made lazy, with the condition under which it is needed."""
-    if node._type is None or node._children[0]._type.lanes > 1:
+    if not isinstance(node, PrimExpr) or children_of(node)[0].type.lanes > 1:
         return None
-    first, *others = node._children
+    first, *others = children_of(node)
     if isinstance(node, And | Or):
         return [(None, first), (first if isinstance(node, And) else logical_not(first), others[0])]
     return [(None, first), (first, others[0]), (logical_not(first), others[1])]
@@ -83,7 +83,7 @@ def _is_size(value: PrimExpr, axes: Container[Var]) -> bool:
             return abs(node.value) <= _SMALL_CONSTANT
         return isinstance(node, Var | Add | Sub | FloorDiv | Min | Max)
 
-    return value._type is INDEX and all(map(may_be_in_size, post_order(value)))
+    return value.type is INDEX and all(map(may_be_in_size, post_order(value)))
 
 
 def _is_conditional(node: Node) -> bool:
@@ -132,7 +132,7 @@ class BoundsChecker:
             self._data_variables.add(var)
         with self._inside(None if is_data else Loop(var, first, extent)):
             if is_pure(first) and is_pure(extent):
-                self.analyzer._bind_range(var, first, extent)
+                self.analyzer.bind_range(var, first, extent)
             yield
 
     @contextmanager
@@ -140,7 +140,7 @@ class BoundsChecker:
         """Check what follows as running only if `holds`. It `lasts` unless a store can change what it read."""
         with self._inside(None if self._is_data(holds) else holds):
             if lasts or is_pure(holds):
-                self.analyzer._assume(unmarked(holds))
+                self.analyzer.assume(unmarked(holds))
             yield
 
     def expression(self, root: PrimExpr) -> PrimExpr:
@@ -156,13 +156,13 @@ class BoundsChecker:
         for load in unproved:
             self._risky[load] = True
         for node in post_order(root, lambda node: not reads_memory(node)):
-            if any(child in self._risky for child in node._children):
+            if any(child in self._risky for child in children_of(node)):
                 self._risky[node] = True
         return run(self._visit(root))
 
     def stored(self, value: PrimExpr) -> PrimExpr:
         """Do as `expression` for a value that is stored, and so is narrowed to data if it is an index."""
-        if self.checks_sizes and value._type.is_index:
+        if self.checks_sizes and value.type.is_index:
             self._check_narrowed_sizes(as_data(value))
         return self.expression(value)
 
@@ -171,10 +171,10 @@ class BoundsChecker:
         nodes = collect(root, (Cast, Let))
         local = {node.var for node in nodes if isinstance(node, Let)}
         loops = spans(entry for entry in self._path if isinstance(entry, Loop))
-        for size in (node.value for node in nodes if isinstance(node, Cast) and node._type is INT32):
+        for size in (node.value for node in nodes if isinstance(node, Cast) and node.type is INT32):
             if not _is_size(size, loops) or self._is_data(size) or uses(size, local):
                 continue
-            for extreme in Analyzer()._interval(size, loops):
+            for extreme in Analyzer().interval_of(size, loops):
                 if extreme is not None:
                     self._require_int32(extreme)
 
@@ -203,7 +203,7 @@ class BoundsChecker:
             elif _is_conditional(node):
                 result = yield self._conditional(node)
             else:
-                result = with_children(node, tuple(map(self._result, node._children)))
+                result = with_children(node, tuple(map(self._result, children_of(node))))
                 if isinstance(node, ProducerLoad | BufferLoad):
                     result = self._access(node, result)
             self._done[node] = result, self._scope
@@ -221,9 +221,9 @@ class BoundsChecker:
         branches, operands = _branches(node), []
         if branches is not None and len(branches) == 3:
             # Checked once for each branch, a chain of branches that share an operand would double at each link.
-            for shared in self._needed_by_both(*node._children[1:]):
+            for shared in self._needed_by_both(*children_of(node)[1:]):
                 yield self._visit(shared)
-        for condition, operand in branches or [(None, child) for child in node._children]:
+        for condition, operand in branches or [(None, child) for child in children_of(node)]:
             if condition is None or operand not in self._risky:
                 operands.append((yield self._visit(operand)))
                 continue
@@ -253,7 +253,7 @@ class BoundsChecker:
             (name, limit), index = self._bound(access, axis), indices[axis]
             # The check names the index several times, and must not repeat its effects.
             once = index if has_effects(index) else None
-            index = index if once is None else Var("index", index._type)
+            index = index if once is None else Var("index", index.type)
             template = f"{quoted(self.owner)} {verb} {quoted(name)} out of range: index {{0}} along axis {axis}, "
             template += f"{limit.reason} {{1}}"
             condition = _in_range(index, limit.bound)
@@ -281,7 +281,7 @@ class BoundsChecker:
         return BufferStore(access.buffer, access.value, indices, access.predicate)
 
     def _depends_on_data(self, condition: PrimExpr) -> bool:
-        return self._is_data(condition) or condition._type.lanes > 1 or any(entry is None for entry in self._path)
+        return self._is_data(condition) or condition.type.lanes > 1 or any(entry is None for entry in self._path)
 
     def _add_precondition(self, condition: PrimExpr, text: Any) -> None:
         """Check an access before the kernel's loops, by running those of them that decide it."""
@@ -319,7 +319,9 @@ class BoundsChecker:
         """Return `axis`, with the checks that the reads in its range need."""
         if not reads_memory(axis):
             return axis
-        return with_children(axis, (axis.var, with_children(axis.dom, tuple(map(self.expression, axis.dom._children)))))
+        return with_children(
+            axis, (axis.var, with_children(axis.dom, tuple(map(self.expression, children_of(axis.dom)))))
+        )
 
     def statement(self, root: Stmt) -> Stmt:
         """Return `root` with the checks that it needs."""
@@ -328,7 +330,7 @@ class BoundsChecker:
     def _statement(self, node: Any) -> Steps[Stmt]:
         # A store may come between two equal reads, so what was checked for one statement does not serve the next.
         self._done = NodeMap()
-        children = [self.expression(child) if isinstance(child, PrimExpr) else child for child in node._children]
+        children = [self.expression(child) if isinstance(child, PrimExpr) else child for child in children_of(node)]
         if isinstance(node, BufferStore):
             return self._access(node, with_children(node, tuple(children)))
         blocks = [position for position, child in enumerate(children) if isinstance(child, Stmt)]
@@ -347,7 +349,7 @@ class BoundsChecker:
         if isinstance(node, While):
             return [self._inside(None)]
         if isinstance(node, LetStmt):
-            if node.var._type.is_index and not self._is_data(node.value):
+            if node.var.type.is_index and not self._is_data(node.value):
                 return [self.loop(node.var, node.value, as_index(1))]
             self._data_variables.add(node.var)
         return [nullcontext()] * count

@@ -31,7 +31,7 @@ def check_callback_results(body: Stmt) -> Stmt:
         if isinstance(node, Evaluate):
             call = unchecked.get(node.value.var) if isinstance(node.value, Let) else None
             return None if call is None else Evaluate(call)
-        if not is_call(node, _CALLBACK) or node._type is not INT32:
+        if not is_call(node, _CALLBACK) or node.type is not INT32:
             return None
         result = Var("result", INT64)
         unchecked[result] = node

@@ -8,7 +8,7 @@ from typing import Any
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import Add, BufferLoad, IntImm, Max, Min, Mul, PrimExpr, Var
-from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.node import children_of, is_pure
 from tvmlite._core.ir.operators import is_const
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, IfThenElse, LetStmt, Stmt
 from tvmlite._core.ir.walk import collect, uses
@@ -62,12 +62,12 @@ class Accesses:
             stmt, loops, branches = stack.pop()
             self._record(stmt, loops, branches)
             if isinstance(stmt, Allocate | LetStmt):
-                self.depths[stmt._children[0]], self.branches[stmt._children[0]] = len(loops), branches
+                self.depths[children_of(stmt)[0]], self.branches[children_of(stmt)[0]] = len(loops), branches
             inside = (*loops, stmt) if isinstance(stmt, For) else loops, branches + isinstance(stmt, IfThenElse)
-            stack.extend((child, *inside) for child in reversed(stmt._children) if isinstance(child, Stmt))
+            stack.extend((child, *inside) for child in reversed(children_of(stmt)) if isinstance(child, Stmt))
 
     def _record(self, stmt: Stmt, loops: tuple[For, ...], branches: int) -> None:
-        loads = collect([child for child in stmt._children if isinstance(child, PrimExpr)], BufferLoad)
+        loads = collect([child for child in children_of(stmt) if isinstance(child, PrimExpr)], BufferLoad)
         update = _update_operator(stmt, loads) if isinstance(stmt, BufferStore) else None
         nodes: list[Any] = [*loads, stmt] if isinstance(stmt, BufferStore) else loads
         for node in nodes:
@@ -139,13 +139,13 @@ class _Equations:
         for access, index in zip(self.accesses, pair):
             free = [loop for loop in access.loops if self.signs.get(loop.loop_var) != (0,)]
             ranges = {loop.loop_var: (loop.min, loop.min + loop.extent - 1) for loop in free}
-            ends.extend(self.analyzer._interval(index, ranges))
+            ends.extend(self.analyzer.interval_of(index, ranges))
         if any(end is None or uses(end, self.varying) for end in ends):
             return None
         return self.analyzer.simplify(ends[0] - ends[3]), self.analyzer.simplify(ends[1] - ends[2])
 
     def signs_of(self, variable: Var, pair: Any) -> tuple[int, ...]:
-        first, second = (self.analyzer._linear(index, variable) for index in pair)
+        first, second = (self.analyzer.as_linear(index, variable) for index in pair)
         if first is None or second is None or not self.analyzer.can_prove_equal(first[0], second[0]):
             return ANY_SIGN
         step, gap = first[0], self.gap((first[1], second[1]))

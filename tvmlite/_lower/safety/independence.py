@@ -13,7 +13,7 @@ from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import BufferLoad, Let, Mul, PrimExpr, Ramp, Var
 from tvmlite._core.ir.intrinsics import all_of, is_call
-from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.node import children_of, is_pure
 from tvmlite._core.ir.operators import as_index, is_const, logical_not, maximum, minimum
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt
 from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
@@ -37,9 +37,9 @@ class _Scope:
     def analyzer(self) -> Analyzer:
         analyzer = Analyzer()
         for loop in self.loops:
-            analyzer._bind_range(loop.var, loop.min, loop.extent)
+            analyzer.bind_range(loop.var, loop.min, loop.extent)
         for condition in self.conditions:
-            analyzer._assume(condition)
+            analyzer.assume(condition)
         return analyzer
 
     def looping(self, var: Var, extent: PrimExpr) -> "_Scope":
@@ -100,7 +100,7 @@ class _Iterations:
     def _coordinates(self, touches: list[_Touch]) -> Iterator[_Coordinate]:
         first = touches[0]
         # A view that is declared inside the loop may lie elsewhere in each iteration, and strides may overlap.
-        is_fixed = all(map(self._is_invariant, (first.buffer.elem_offset, *first.buffer._all_strides())))
+        is_fixed = all(map(self._is_invariant, (first.buffer.elem_offset, *first.buffer.all_strides())))
         is_fixed = is_fixed and not _may_overlap_itself(first.buffer, first.scope.analyzer)
         if is_fixed and all(touch.buffer is first.buffer for touch in touches):
             for axis in range(len(first.indices)):
@@ -123,7 +123,7 @@ class _Iterations:
         return list(filter(self._is_invariant, strides.values()))[:_MOST_STRIDES]
 
     def _step(self, touch: _Touch, value: PrimExpr, var: Var) -> PrimExpr | None:
-        line = touch.scope.analyzer._linear(value, var)
+        line = touch.scope.analyzer.as_linear(value, var)
         return line[0] if line is not None and self._is_invariant(line[0]) else None
 
     def _is_invariant(self, value: PrimExpr | None) -> bool:
@@ -134,7 +134,7 @@ class _Iterations:
         analyzer, bounds = Analyzer(), {}
         for touch, value in coordinate.items():
             inner = spans(loop for loop in touch.scope.loops if loop.var in self.locals)
-            bound = analyzer._interval(touch.scope.analyzer.simplify(value), inner)[side]
+            bound = analyzer.interval_of(touch.scope.analyzer.simplify(value), inner)[side]
             if not self._is_invariant(bound):
                 return None
             bounds[id(bound)] = bound
@@ -186,16 +186,16 @@ class _Survey:
         self.loops: list[_Iterations] = []
         # What each variable stands for, in terms of loops that count from 0.
         self._values: dict[Var, PrimExpr] = {}
-        self._pointers = {let.var: let.value for let in collect(body, (LetStmt, Let)) if let.var._type.is_handle}
+        self._pointers = {let.var: let.value for let in collect(body, (LetStmt, Let)) if let.var.type.is_handle}
         stack = [(body, _Scope())]
         while stack:
             stmt, scope = stack.pop()
             if scope.concurrent:
-                for load in collect([child for child in stmt._children if isinstance(child, PrimExpr)], BufferLoad):
+                for load in collect([child for child in children_of(stmt) if isinstance(child, PrimExpr)], BufferLoad):
                     self._record(load, scope)
                 if isinstance(stmt, BufferStore):
                     self._record(stmt, scope)
-            blocks = [child for child in stmt._children if isinstance(child, Stmt)]
+            blocks = [child for child in children_of(stmt) if isinstance(child, Stmt)]
             stack.extend(reversed(list(zip(blocks, self._scopes(stmt, scope, len(blocks))))))
 
     def _resolved(self, expr: PrimExpr) -> PrimExpr:
@@ -210,7 +210,7 @@ class _Survey:
             return [self._loop_scope(stmt, scope)]
         if isinstance(stmt, LetStmt):
             value = self._resolved(stmt.value)
-            self._values[stmt.var] = value if is_pure(value) and value._type.is_index else stmt.var
+            self._values[stmt.var] = value if is_pure(value) and value.type.is_index else stmt.var
         return [scope] * count
 
     def _loop_scope(self, loop: For, scope: _Scope) -> _Scope:
@@ -218,7 +218,7 @@ class _Survey:
         self._values[var] = first + var if is_pure(first) else var
         inside = scope.looping(var, extent) if is_pure(first) else replace(scope)
         if loop.kind in _CONCURRENT:
-            declared = {node._children[0] for node in collect(loop, (For, LetStmt, Let, Allocate))}
+            declared = {children_of(node)[0] for node in collect(loop, (For, LetStmt, Let, Allocate))}
             self.loops.append(_Iterations(var, extent, declared))
             inside.concurrent += (self.loops[-1],)
         return inside
@@ -230,9 +230,9 @@ class _Survey:
         for index in map(self._resolved, access.indices):
             if isinstance(index, Ramp):
                 scope, index = scope.looping(lane, as_index(index.lanes)), index.base + lane * index.stride
-            indices.append(index if index._type.lanes == 1 else None)
+            indices.append(index if index.type.lanes == 1 else None)
         offset: PrimExpr | None = self._resolved(buffer.elem_offset)
-        for place, stride in zip(indices, buffer._all_strides()):
+        for place, stride in zip(indices, buffer.all_strides()):
             offset = None if offset is None or place is None else offset + place * self._resolved(stride)
         storage: Var | None = buffer.data
         if storage in self._pointers:
@@ -248,7 +248,7 @@ class _Survey:
         """Return the storage that `pointer` points into, and how many elements of `dtype` into it."""
         if not is_call(pointer, "tir.tvm_access_ptr"):
             return None, None
-        element, storage, offset = pointer._children
+        element, storage, offset = children_of(pointer)
         if not isinstance(storage, Var) or storage in self._pointers:
             return None, None
         return storage, self._resolved(offset) if element.value == dtype else None

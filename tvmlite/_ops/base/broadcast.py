@@ -6,6 +6,7 @@ from typing import Any
 
 from tvmlite._core.ir.expr import EQ, IntImm, Min, PrimExpr, Select
 from tvmlite._core.ir.intrinsics import any_of, if_then_else, select
+from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._ops.base.registry import Operand, Size, require
 from tvmlite._ops.base.shapes import Index, constant, proves, read, same_size, stage
@@ -28,7 +29,7 @@ def _sources(extent: PrimExpr) -> set[int]:
             sources.add(id(node))
         elif id(node) not in seen:
             seen.add(id(node))
-            pending.extend(node._children[1:])
+            pending.extend(children_of(node)[1:])
     return sources
 
 

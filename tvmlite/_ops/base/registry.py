@@ -72,7 +72,7 @@ class _Application:
         for tensor in self.tensors:
             for extent in tensor.shape:
                 if type(extent) is Var:
-                    known._assume(extent >= 0)
+                    known.assume(extent >= 0)
         return known
 
 
@@ -166,7 +166,7 @@ def _finish(result: Any, application: _Application) -> Any:
         if any(tensor is given for given in application.tensors):
             source = tensor
             tensor = compute(source.shape, lambda *index: source[index], name="T_identity")
-        tensor.op._requirements = list(application.requirements)
+        tensor.op.requirements = list(application.requirements)
         return tensor
 
     return [own(item) for item in result] if isinstance(result, list | tuple) else own(result)

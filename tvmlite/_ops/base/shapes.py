@@ -71,11 +71,11 @@ def fits(value: Any, dtype: str) -> PrimExpr:
     number, kind = const(value, "float64") if type(value) is float else as_expr(value), get_dtype(dtype)
     if not kind.is_integer:
         return const(True)
-    if number._type.is_float:
+    if number.type.is_float:
         # Both limits are powers of two, and so exact.
         whole = trunc(cast(number, "float64"))
         return (whole >= float(kind.min_value)) & (whole < float(kind.max_value + 1))
-    source = get_dtype("int64") if number._type.is_index else number._type
+    source = get_dtype("int64") if number.type.is_index else number.type
     is_high_enough = source.min_value >= kind.min_value or number >= kind.min_value
     is_low_enough = source.max_value <= kind.max_value or number <= kind.max_value
     return all_of(is_high_enough, is_low_enough)

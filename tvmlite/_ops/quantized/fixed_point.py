@@ -20,7 +20,7 @@ def _fixed(value: float, integer_bits: int = 0) -> int:
 
 def convert(value: Any, element: str) -> PrimExpr:
     """Cast each lane of `value` to `element`."""
-    lanes = as_expr(value)._type.lanes
+    lanes = as_expr(value).type.lanes
     return cast(value, element if lanes == 1 else f"{element}x{lanes}")
 
 

@@ -26,10 +26,10 @@ class Order(NamedTuple):
 
 def sort_key(value: PrimExpr) -> PrimExpr:
     """Return an integer that sorts as `value` does in NumPy: -0.0 equals 0.0, and NaN is above everything."""
-    if not value._type.is_float:
-        return cast(value, "int32") if value._type.bits < 32 else value
-    number = cast(value, "float32") if value._type.bits < 32 else value
-    integer = f"int{number._type.bits}"
+    if not value.type.is_float:
+        return cast(value, "int32") if value.type.bits < 32 else value
+    number = cast(value, "float32") if value.type.bits < 32 else value
+    integer = f"int{number.type.bits}"
     bits = reinterpret(integer, number)
     magnitude = bits & max_value(integer)
     return select(isnan(number), max_value(integer), select(bits < 0, -magnitude, magnitude))

@@ -50,7 +50,7 @@ def filler(value: Operand, dtype: str, what: str) -> PrimExpr:
 
 def _shown(scalar: Any) -> Any:
     """Return what stands for a scalar in a message, which can hold no float that is known only at run time."""
-    return str(scalar) if as_expr(scalar)._type.is_float else scalar
+    return str(scalar) if as_expr(scalar).type.is_float else scalar
 
 
 def vector_of(values: Sequence[Any], dtype: str, name: str) -> Tensor:
@@ -77,7 +77,7 @@ def tensor_of_sizes(sizes: Sequence[Size], shape: Sequence[int], dtype: str, nam
         if isinstance(condition, IntImm):
             require(condition, template, size)
         else:
-            vector.op._requirements.append((condition, message(template, size)))
+            vector.op.requirements.append((condition, message(template, size)))
     return stage(shape, lambda index: read(vector, [flatten_index(index, shape)]), name)
 
 
@@ -127,7 +127,7 @@ def count_steps(start: PrimExpr, stop: PrimExpr, step: PrimExpr) -> PrimExpr:
 def arange_length(start: Any, stop: Any, step: Any) -> tuple[PrimExpr, PrimExpr]:
     """Return NumPy's length for an arange, and the condition under which there is one."""
     bounds = [const(value, "float64") if type(value) is float else as_expr(value) for value in (start, stop, step)]
-    if not any(bound._type.is_float for bound in bounds):
+    if not any(bound.type.is_float for bound in bounds):
         first, last, stride = map(as_index, bounds)
         span = cast(last, "float64") - cast(first, "float64")
         # Sizes are never far enough apart to overflow, and need no check.
@@ -142,7 +142,7 @@ def arange_length(start: Any, stop: Any, step: Any) -> tuple[PrimExpr, PrimExpr]
 
 def _term(start: Any, step: Any, position: Size) -> PrimExpr:
     """Return start + position * step, computed in 64 bits so that errors do not grow."""
-    exact = "float64" if any(as_expr(value)._type.is_float for value in (start, step)) else "int64"
+    exact = "float64" if any(as_expr(value).type.is_float for value in (start, step)) else "int64"
     return cast(start, exact) + cast(position, exact) * cast(step, exact)
 
 

@@ -44,11 +44,11 @@ def _binary(name: str, scalar: Callable[[Any, Any], Any], result: str) -> Callab
 def truth(value: Any) -> PrimExpr:
     """Return whether a value of any dtype is other than zero."""
     expr = as_expr(value)
-    return expr if expr._type.is_bool else expr != const(0, expr.dtype)
+    return expr if expr.type.is_bool else expr != const(0, expr.dtype)
 
 
 def _negative(x: PrimExpr) -> PrimExpr:
-    if x._type.is_bool:
+    if x.type.is_bool:
         raise TVMTypeError("a bool has no negative; use logical_not")
     return -x
 
@@ -59,7 +59,7 @@ def _sign(x: PrimExpr) -> PrimExpr:
 
 
 def _trunc_mod(a: PrimExpr, b: PrimExpr) -> PrimExpr:
-    return intrinsics.fmod(a, b) if a._type.is_float else operators.truncmod(a, b)
+    return intrinsics.fmod(a, b) if a.type.is_float else operators.truncmod(a, b)
 
 
 def _float_divmod(a: PrimExpr, b: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
@@ -71,19 +71,19 @@ def _float_divmod(a: PrimExpr, b: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
 
 
 def _floor_divide(a: PrimExpr, b: PrimExpr) -> PrimExpr:
-    return _float_divmod(a, b)[0] if a._type.is_float else a // b
+    return _float_divmod(a, b)[0] if a.type.is_float else a // b
 
 
 def _floor_mod(a: PrimExpr, b: PrimExpr) -> PrimExpr:
-    return _float_divmod(a, b)[1] if a._type.is_float else a % b
+    return _float_divmod(a, b)[1] if a.type.is_float else a % b
 
 
 def _power(base: PrimExpr, exponent: PrimExpr) -> PrimExpr:
-    if base._type.is_float:
+    if base.type.is_float:
         is_square = isinstance(exponent, FloatImm) and exponent.value == 2
         return base * base if is_square else intrinsics.power(base, exponent)
     base, exponent = as_data(base), as_data(exponent)
-    dtype = base._type
+    dtype = base.type
     one = const(1, dtype)
     result, square = one, base
     for bit in range(dtype.bits - dtype.is_signed):
@@ -197,7 +197,7 @@ def _clip_limit(bound: Any, dtype: str, is_upper: bool) -> PrimExpr | None:
         return filler(min(bound, end) if is_upper else max(bound, end), dtype, name)
     number = as_expr(bound)
     is_idle = ~fits(number, dtype) & (number > 0 if is_upper else number < 0)
-    limit = filler(select(is_idle, const(0, number._type), number), dtype, name)
+    limit = filler(select(is_idle, const(0, number.type), number), dtype, name)
     return select(is_idle, const(end, dtype), limit)
 
 

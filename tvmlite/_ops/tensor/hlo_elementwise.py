@@ -26,7 +26,7 @@ def map_function(operands: Sequence[Tensor], function: Any) -> Tensor:
 
 def _extreme(a: PrimExpr, b: PrimExpr, choose: Callable[..., PrimExpr], merge: Callable[..., PrimExpr]) -> PrimExpr:
     # Equal floats have equal bits, but for the sign of a zero.
-    bits = merge(*(reinterpret(f"uint{a._type.bits}", x) for x in (a, b)))
+    bits = merge(*(reinterpret(f"uint{a.type.bits}", x) for x in (a, b)))
     return select(a == b, reinterpret(a.dtype, bits), choose(a, b))
 
 
@@ -57,7 +57,7 @@ def shift_right(sign: str) -> Callable[[PrimExpr, PrimExpr], PrimExpr]:
     """Return the shift that takes the bits of any integer as those of an "int" or a "uint"."""
 
     def shift(a: PrimExpr, b: PrimExpr) -> PrimExpr:
-        dtype = f"{sign}{a._type.bits}"
+        dtype = f"{sign}{a.type.bits}"
         return cast(cast(a, dtype) >> cast(b, dtype), a.dtype)
 
     return shift
@@ -74,9 +74,9 @@ def cube_root(x: PrimExpr) -> PrimExpr:
 
 def total_order_key(x: PrimExpr) -> PrimExpr:
     """Return an integer that orders floats as IEEE's totalOrder: -NaN < -inf < -0.0 < 0.0 < inf < NaN."""
-    if not x._type.is_float:
+    if not x.type.is_float:
         return x
-    return _negatives_reversed(reinterpret(f"int{x._type.bits}", x))
+    return _negatives_reversed(reinterpret(f"int{x.type.bits}", x))
 
 
 def _negatives_reversed(bits: PrimExpr) -> PrimExpr:
@@ -101,7 +101,7 @@ def from_extreme_key(key: PrimExpr, is_maximum: bool, dtype: str) -> PrimExpr:
 
 def reduce_precision(x: PrimExpr, exponent_bits: int, mantissa_bits: int) -> PrimExpr:
     """Return x rounded to a narrower format that has no subnormals, with ties to even."""
-    width, own = x._type.bits, _MANTISSA_BITS[x.dtype]
+    width, own = x.type.bits, _MANTISSA_BITS[x.dtype]
 
     def word(value: int) -> PrimExpr:
         return const(value % 2**width, f"uint{width}")

@@ -19,10 +19,10 @@ from tvmlite._te.tensor import Tensor
 
 def as_position(value: PrimExpr) -> PrimExpr:
     """Return an integer of any dtype as an index, to which another can be added without wrapping."""
-    if value._type.bits < 64:
+    if value.type.bits < 64:
         return as_index(value)
     capped = minimum(value, const(HUGE, value.dtype))
-    return as_index(maximum(capped, const(-HUGE, value.dtype)) if value._type.is_signed else cast(capped, "int64"))
+    return as_index(maximum(capped, const(-HUGE, value.dtype)) if value.type.is_signed else cast(capped, "int64"))
 
 
 def clamped(start: PrimExpr, span: Size, extent: PrimExpr) -> PrimExpr:

@@ -21,7 +21,7 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
 
 def _at_least_single(x: PrimExpr) -> PrimExpr:
-    return cast(x, "float32") if x._type.bits < 32 else x
+    return cast(x, "float32") if x.type.bits < 32 else x
 
 
 def _horner(coefficients: Sequence[float], x: PrimExpr) -> PrimExpr:
@@ -47,7 +47,7 @@ def _erfc_fit(degree: int) -> tuple[list[float], float, float]:
 def erfc(x: PrimExpr) -> PrimExpr:
     """Return 1 - erf(x), without losing the digits of a small result."""
     wide = _at_least_single(x)
-    coefficients, offset, scale = _erfc_fit(22 if wide._type.bits == 64 else 10)
+    coefficients, offset, scale = _erfc_fit(22 if wide.type.bits == 64 else 10)
     z = intrinsics.abs(wide)
     t = 2 / (2 + minimum(z, const(_ERFC_END, wide.dtype)))
     fitted = _horner(coefficients, const(offset, wide.dtype) + const(scale, wide.dtype) * t)
@@ -64,7 +64,7 @@ def erf_inv(x: PrimExpr) -> PrimExpr:
     # The series is for arguments so small that the estimate cancels.
     slope = const(math.sqrt(math.pi) / 2, y.dtype)
     root = select(y < 0.125, y * slope, sqrt(sqrt(middle * middle - logarithm / _WINITZKI) - middle))
-    for _ in range(3 if y._type.bits == 64 else 2):
+    for _ in range(3 if y.type.bits == 64 else 2):
         step = select(y < 0.5, intrinsics.erf(root) - y, (1 - y) - erfc(root)) * slope * exp(root * root)
         root -= step / (1 + root * step)
     return cast(copysign(select(y == 1, const(math.inf, y.dtype), root), wide), x.dtype)

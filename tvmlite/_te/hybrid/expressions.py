@@ -77,7 +77,7 @@ def truth(value: Any) -> Any:
     value = scalar(value) if isinstance(value, Array) else value
     if not isinstance(value, PrimExpr) or isinstance(value, Constant):
         return bool(value)
-    return value if value._type.is_bool else value != 0
+    return value if value.type.is_bool else value != 0
 
 
 def _both(a: Any, b: Any) -> Any:
@@ -96,13 +96,13 @@ def _either(a: Any, b: Any) -> Any:
 def _power(x: Any, y: Any) -> Any:
     if not isinstance(x, PrimExpr) and not isinstance(y, PrimExpr):
         return x**y
-    if as_expr(x)._type.is_integer and isinstance(y, int | IntImm) and 0 <= int(y) <= 64:
-        return reduce(operator.mul, [x] * int(y), cast(1, as_expr(x)._type))
+    if as_expr(x).type.is_integer and isinstance(y, int | IntImm) and 0 <= int(y) <= 64:
+        return reduce(operator.mul, [x] * int(y), cast(1, as_expr(x).type))
     return intrinsics.power(_as_float(x), y)
 
 
 def _as_float(x: Any) -> Any:
-    return x if as_expr(x)._type.is_float else cast(x, "float32")
+    return x if as_expr(x).type.is_float else cast(x, "float32")
 
 
 def _extreme(plain: Callable[..., Any], symbolic: Callable[[Any, Any], Any], *values: Any) -> Any:

@@ -108,7 +108,7 @@ def _names_in(statements: Sequence[ast.stmt]) -> list[ast.Name]:
 
 
 def _converted(name: str, value: Any, dtype: DType) -> PrimExpr:
-    if as_expr(value)._type.is_float and not dtype.is_float:
+    if as_expr(value).type.is_float and not dtype.is_float:
         raise TVMValueError(
             f"{name!r} is {dtype.name}, from its first assignment, got {as_expr(value).dtype}; start it from a float"
         )
@@ -208,7 +208,7 @@ class _Function(Evaluator):
 
     def new_cell(self, name: str, value: Any, items: list[Any]) -> _Cell:
         first = as_expr(value)
-        dtype = first._type.as_data() if isinstance(first, Constant) else first._type
+        dtype = first.type.as_data() if isinstance(first, Constant) else first.type
         buffer = decl_buffer([1], "int64" if dtype.is_index else dtype, name, scope="local")
         items.append(partial(self.kernel.allocation, buffer))
         self.builder.emit(BufferStore(buffer, cast(value, buffer.dtype), [0]))
@@ -242,8 +242,8 @@ class _Function(Evaluator):
             self.builder.emit(BufferStore(old.buffer, stored, [0]))
         elif is_scalar(old):
             is_literal = type(value) is type(old) and not isinstance(old, PrimExpr)
-            stays_index = isinstance(value, PrimExpr) and value._type.is_index and as_expr(old).dtype == value.dtype
-            kept = value if is_literal or stays_index else _converted(name, scalar(value), as_expr(old)._type)
+            stays_index = isinstance(value, PrimExpr) and value.type.is_index and as_expr(old).dtype == value.dtype
+            kept = value if is_literal or stays_index else _converted(name, scalar(value), as_expr(old).type)
             owner.names[name] = self.kernel.hold(name, kept)
         elif owner.items is self.kernel.items:
             owner.names[name] = self.kernel.hold(name, value)
@@ -356,4 +356,4 @@ def declare_operation(function: FunctionType, arguments: Mapping[str, Any]) -> A
     inputs, buffers = list(kernel.inputs), list(kernel.inputs.values())
     op = HybridOp(name, current_tag("") or "HybridOp", None, inputs, buffers, kernel.returned, kernel.builder.get())
     op.axis = kernel.axes
-    return op.output(0) if op.num_outputs == 1 else op._all_outputs()
+    return op.output(0) if op.num_outputs == 1 else op.all_outputs()

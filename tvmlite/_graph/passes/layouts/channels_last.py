@@ -41,7 +41,7 @@ def _last(layout: str) -> str:
 
 def channels_last(function: Function, target: Target) -> Function:
     """Run the convolutions that have constant weights, and the operators between them, on channels-last data."""
-    return function if target._machine.is_portable else rewrite_graph(function, _Mover().move)
+    return function if target.machine.is_portable else rewrite_graph(function, _Mover().move)
 
 
 def _treats_axes_alike(node: Call) -> bool:

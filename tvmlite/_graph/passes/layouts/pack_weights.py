@@ -39,15 +39,15 @@ def pack_weights(function: Function, target: Target) -> Function:
         attributes = {"order": layout[0], "channels": weight.array.shape[layout[0][0]], "options": node.attrs.items()}
         return call(f"{node.op.name}_packed", data, packed[weight, layout], *bias, **attributes)
 
-    return function if target._machine.is_portable else rewrite_graph(function, repack)
+    return function if target.machine.is_portable else rewrite_graph(function, repack)
 
 
 def _layout_for(definition: Any, target: Target) -> tuple[tuple[int, ...], int] | None:
     """Return the order of the weight's axes in a panel, channels first, and the panel's width; None not to pack."""
-    context, weight = Context(create_schedule(definition.outputs), target._machine), definition.inputs[1]
+    context, weight = Context(create_schedule(definition.outputs), target.machine), definition.inputs[1]
     inline_stages(context)
     stages = [stage for stage in context.schedule.stages if getattr(stage.op, "_is_reduction", False)]
-    if len(stages) != 1 or not get_dtype(weight.dtype).is_float or not count_of(stages[0].op._root_axes()):
+    if len(stages) != 1 or not get_dtype(weight.dtype).is_float or not count_of(stages[0].op.root_axes()):
         return None
     op, reads = stages[0].op, [read for read in context.summary(stages[0]).reads if read.tensor is weight]
     if len(reads) != 1 or not varying(op.axis) or count_of(op.axis[-1:]) < _FEWEST_CHANNELS:

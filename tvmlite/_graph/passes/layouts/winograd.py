@@ -22,14 +22,14 @@ _FAINT = 256
 
 def use_winograd(function: Function, target: Target) -> Function:
     """Replace each channels-last convolution that is large enough to gain by it, for the data that suits it."""
-    machine = target._machine
+    machine = target.machine
 
     def replace(node: Any) -> Expr | None:
         corner = _corner_if_suited(node) if is_operator_call(node, "nn.conv2d") else None
         if corner is None:
             return None
         (data, weight), (_, rows, columns, channels), lanes = node.args, shape(node), machine.lanes("float32")
-        if not (target._fast_math or _filters_suit(weight.array)):
+        if not (target.fast_math or _filters_suit(weight.array)):
             return None
         depth = shape(data)[-1]
         tile = best_tile(
@@ -39,7 +39,7 @@ def use_winograd(function: Function, target: Target) -> Function:
         filters = call("nn.winograd_filters", taps)
         size = rows, columns
         products: Expr = call("nn.winograd_products", data, filters, channels=channels, corner=corner, size=size)
-        if not target._fast_math:
+        if not target.fast_math:
             # Both ways give products, so that the sums stay in one kernel with what follows them.
             products = If(call("nn.winograd_suits", data), products, call("nn.winograd_terms", node))
         return call("nn.winograd_sums", products, size=size)
