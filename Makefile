@@ -6,6 +6,7 @@ BIN = $(VENV)/bin
 # Some of the tools start others by name.
 RUN = PATH="$$PWD/$(BIN):$$PATH"
 PIP = $(BIN)/python -m pip --quiet
+ON_ALL_CORES = --numprocesses logical --maxprocesses 8 --dist worksteal
 CORE := $(shell find tvmlite/_core -name '*.pyx' -o -name '*.pxd')
 
 # Without bytecode each process would compile the package's Python anew.
@@ -22,13 +23,13 @@ demo: $(VENV)/has-core ## Compile a matrix product and time it beside NumPy
 	$(RUN) python examples/demo.py
 
 test: $(VENV)/has-test ## Run the tests, or those that TESTS names
-	$(RUN) pytest -q -rfEs --ignore=tests/mxnet $(TESTS)
+	$(RUN) pytest -q -rfEs $(ON_ALL_CORES) --ignore=tests/mxnet $(TESTS)
 
 peers: $(VENV)/has-peers ## Install torch, JAX, Dask and others, so that `make test` skips less
 
 fuzz: export TVMLITE_FUZZ ?= 20000
 fuzz: $(VENV)/has-test ## Run each fuzzer on TVMLITE_FUZZ cases
-	$(RUN) pytest tests/fuzz
+	$(RUN) pytest $(ON_ALL_CORES) tests/fuzz
 
 # MXNet needs NumPy 1.23, and that needs Python 3.11. The wheel holds the same modules, compiled against NumPy 2.
 test-mxnet: $(VENV)/has-core $(VENV)-mxnet/has-mxnet ## Test the wheel against MXNet, on NumPy 1
@@ -43,7 +44,7 @@ test-arm: $(VENV)/has-test build/residual.tflite ## Run the .tflite MODELS on an
 
 lint: $(VENV)/has-lint ## Run ruff, cython-lint and mypy
 	$(RUN) ruff check .
-	$(RUN) cython-lint $(CORE)
+	@$(RUN) cython-lint $(CORE)
 	$(RUN) mypy
 
 docs: $(VENV)/has-docs ## Build the manual into site/
@@ -94,8 +95,9 @@ $(VENV)/has-core: $(VENV)/has-tools setup.py $(CORE)
 	$(PIP) install --no-build-isolation --editable .
 	@touch $@
 
+# pip finds the package installed, and so adds the extra without building it again.
 $(VENV)/has-%: pyproject.toml | $(VENV)/has-core
-	$(PIP) install --no-build-isolation --editable '.[$*]'
+	$(PIP) install 'tvmlite[$*]'
 	@touch $@
 
 $(VENV)-mxnet/has-mxnet: | $(VENV)-mxnet/pyvenv.cfg
