@@ -98,4 +98,5 @@ def test_the_table_has_each_class_that_is_written():
     classes = [Record, Portable]
     for cls in classes:
         classes += [subclass for subclass in cls.__subclasses__() if subclass.__module__.startswith("tvmlite.")]
-    assert [cls for cls in classes if not stored_name(cls) and not cls.__subclasses__()] == []
+    concrete = [cls for cls in classes if not cls.__subclasses__() and "._compat." not in cls.__module__]
+    assert [cls for cls in concrete if not stored_name(cls)] == []

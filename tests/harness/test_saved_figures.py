@@ -25,7 +25,9 @@ def test_call(compare, seconds, monkeypatch, tmp_path):
 """
 
 
-def test_the_saved_time_is_that_of_one_call(tmp_path):
+def test_the_saved_time_is_that_of_one_call(tmp_path, monkeypatch):
+    # pytest-benchmark times nothing in what it takes for one of several workers.
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     shutil.copy(BENCH / "conftest.py", tmp_path)
     (tmp_path / "test_call.py").write_text(BENCHMARK)
     command = [sys.executable, "-m", "pytest", "-q", "--benchmark-json=saved.json"]

@@ -64,7 +64,7 @@ _RELAY_CONFIG = _from(_OLD_API, build_config="relay_build_config")
 _CALLS = _from(_OLD_IR, "call_intrin", call_pure_intrin="call_intrin")
 _DEVICES = _from(_OLD_API, "cuda opencl rocm vulkan metal", gpu="cuda") | _from("", context="device")
 _EXPRESSIONS = _from(_OLD_IR, "Call Load") | _from("tir", Expr="PrimExpr", UIntImm="IntImm")
-_EXPRESSIONS |= _from("_core.expr", BinaryOpExpr="BinaryOp", CmpExpr="Comparison", ConstExpr="Constant")
+_EXPRESSIONS |= _from("_core.ir.expr", BinaryOpExpr="BinaryOp", CmpExpr="Comparison", ConstExpr="Constant")
 _STATEMENTS = _from(_OLD_IR, "For Block Store")
 
 # What each module has besides the names of its counterpart in tvmlite: whole modules, and single names.
@@ -113,7 +113,7 @@ ADDITIONS: dict[str, list[Source]] = {
     "tvm.topi.testing": ["tvmlite._compat.topi_testing"],
     "tvm.topi.utils": [
         _from(_OLD_OPERATORS, "get_const_float prod"),
-        _from("_ops.shapes", ravel_index="flatten_index", unravel_index="unflatten_index"),
+        _from("_ops.base.shapes", ravel_index="flatten_index", unravel_index="unflatten_index"),
     ],
     "tvm.relay": [
         _RELAY_CONFIG | _from(_OLD_IR, "Op") | _from("ir", Module="IRModule"),

@@ -46,7 +46,7 @@ def _layout_for(definition: Any, target: Target) -> tuple[tuple[int, ...], int] 
     """Return the order of the weight's axes in a panel, channels first, and the panel's width; None not to pack."""
     context, weight = Context(create_schedule(definition.outputs), target.machine), definition.inputs[1]
     inline_stages(context)
-    stages = [stage for stage in context.schedule.stages if getattr(stage.op, "_is_reduction", False)]
+    stages = [stage for stage in context.schedule.stages if getattr(stage.op, "is_reduction", False)]
     if len(stages) != 1 or not get_dtype(weight.dtype).is_float or not count_of(stages[0].op.root_axes()):
         return None
     op, reads = stages[0].op, [read for read in context.summary(stages[0]).reads if read.tensor is weight]
