@@ -10,7 +10,8 @@ import pytest
 from support import peers
 
 REPOSITORY = Path(__file__).parent.parent
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", REPOSITORY / "bench/README.md"]
+PAGES += sorted(REPOSITORY.glob("docs/*.md"))
 TEST_TEXT = "".join(path.read_text() for path in REPOSITORY.glob("tests/**/*.py"))
 # An example that a test names has that test to run it.
 EXAMPLES = [path for path in sorted(REPOSITORY.glob("examples/*.py")) if path.name not in TEST_TEXT]

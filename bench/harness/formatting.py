@@ -1,5 +1,6 @@
 """Figures and tables as text."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 _PREFIXES = {"s": ((1, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")), "B": ((1e9, "G"), (1e6, "M"), (1e3, "k"))}
@@ -10,6 +11,11 @@ def format_figure(value: float | None, unit: str, digits: int = 4) -> str:
         return ""
     scale, prefix = next((pair for pair in _PREFIXES.get(unit, ()) if abs(value) >= pair[0]), (1, ""))
     return f"{float(f'{value / scale:.{digits}g}'):g} {prefix}{unit}"
+
+
+def format_ratio(ratio: float) -> str:
+    # Rounding down never turns a miss into a pass.
+    return f"{math.floor(ratio * 100) / 100:.2f}×" if math.isfinite(ratio) else "∞"
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,55 +1,117 @@
-"""Write docs/performance.md and its chart from the results that the benchmarks left."""
+"""Write docs/performance.md, its chart and the full report from the results that the benchmarks left."""
 
 import argparse
+import re
+import statistics
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.charts import BLUE, ORANGE, RatioChart
-from harness.formatting import markdown_table
-from harness.results import RESULTS, Row, Table
+from harness.formatting import format_figure, format_ratio, markdown_table
+from harness.full_report import full_report, tally
+from harness.results import RESULTS, Row, Table, load_tables
 
 CHART = "performance.svg"
-# Tables of other names follow these.
-ORDER = (
-    *("Compiling kernels", "Core", "Calls", "Matrix product", "Operators", "Sorting", "Graphs"),
-    *("Growth of graphs", "Growth of loops", "Models", "Embedded"),
-)
 
-INTRODUCTION = """\
+
+class Line(NamedTuple):
+    """One line of the page. It sums up the rows of `table` whose work begins as the pattern `work` says."""
+
+    label: str
+    table: str
+    work: str
+    is_in_chart: bool = False
+
+    def rows(self, tables: Sequence[Table], threads: int) -> list[Row]:
+        rows = [row for table in tables if table.name == self.table for row in table.rows]
+        return [row for row in rows if re.match(self.work, row.work) and row.threads == threads]
+
+
+# Rows are chosen by their kind, never by how well they did.
+SECTIONS = {
+    "Compiling": [
+        Line("Add, product and softmax, to the first call", "Compiling kernels", r"Definition.*: \w+$", True),
+        Line("The same without a schedule", "Compiling kernels", r"Definition.*unscheduled"),
+        Line("ResNet-18", "Models", "Compiling ResNet-18", True),
+        Line("Importing `te`", "Core", "import tvmlite.te"),
+    ],
+    "Kernels": [
+        Line("Those three kernels", "Compiling kernels", r"Run time: \w+$"),
+        Line("1024³ matrix product, scheduled by hand", "Matrix product", "1024³, by hand", True),
+        Line("The same with `auto_schedule`", "Matrix product", "1024³, automatic"),
+        Line("Dense layers", "Operators", "dense", True),
+        Line("Convolutions of ResNet-18, and a depthwise one", "Operators", "conv|depthwise", True),
+        Line("Softmax, layer norm, tanh and row sums", "Operators", "softmax|layer norm|tanh|row sums", True),
+        Line("Five elementwise operators, fused", "Operators", "Five elementwise"),
+        Line("Sorts and top-k", "Sorting", "", True),
+        Line("A tiny call on NumPy arrays", "Calls", ".*three NumPy arrays$"),
+        Line("A tiny call on torch tensors", "Calls", ".*three torch tensors"),
+    ],
+    "Models": [
+        Line("MiniLM at three sizes, and ResNet-18", "Models", r"MiniLM \d|ResNet-18 batch", True),
+        Line("Loading them", "Models", "Loading"),
+        Line("Their peak memory", "Models", "Peak memory"),
+        Line("An MLP with an open batch size", "Graphs", r"MLP at batch \d+, \d threads?$"),
+        Line("The same beside a fixed batch size", "Graphs", "MLP.*dynamic beside static"),
+    ],
+    "TFLite models": [
+        Line("Exported C, built with `cc -O2` for the host", "Embedded", ".*: C,", True),
+        Line("Its workspace", "Embedded", ".*: workspace"),
+        Line("`tvmlite.compile`", "Embedded", ".*: JIT"),
+    ],
+}
+
+INTRODUCTION = f"""\
 # Performance
 
 <!-- Written by `make bench-peers`. To change the text, edit bench/harness/performance_page.py. -->
 
-![Speed beside peers]({chart})
+![Speed beside peers]({CHART})
 
-A ratio is the peer's time or size over tvmlite's, so more is better. A *floor* is the least ratio that the project
-accepts, and a *goal* is what it aims for. {tally}
+Each figure is the peer's time or size over tvmlite's, so more than 1× is better. One case shows tvmlite's own figure in
+brackets. Several cases show their geometric mean, and in brackets the worst and the best."""
 
-## Machine and method
+METHOD = """\
+## Method
 
 {machines}
 
-`make bench-peers` measures everything on this page; [Benchmarking](benchmarking.md) tells how to run parts of it.
+`make bench-peers` measures all of this, and [its report](../bench/README.md) has each case.
 
 - tvmlite and its peers take turns in one process, with the same inputs and the same number of threads. A figure is the
-  median of its turns, after a warm-up. Where there are several peers, the row shows the fastest.
-- A call shorter than 2 ms is repeated within its turn. On 2 threads each turn follows a pause, so that the other side's
-  idle workers have stopped spinning.
-- Each timed build has sizes or constants of its own, so no cache answers. Imports, peak memory and the compile times of
-  large graphs are measured in new processes.
-- Ratios are rounded down. On a shared machine they move from run to run, most of all on 2 threads.
-"""
+  median of its turns, after a warm-up. Where there are several peers, the fastest counts.
+- Each timed build has sizes or constants of its own, so no cache answers. Imports and peak memory are measured in new
+  processes.
+- Ratios are rounded down. On a shared machine they move from run to run, most of all on 2 threads."""
 
 
-def _compared(tables: Sequence[Table]) -> list[Row]:
-    return [row for table in tables for row in table.rows if isinstance(row, Row)]
+def _mean(rows: Sequence[Row]) -> float:
+    return rows[0].ratio if len(rows) == 1 else statistics.geometric_mean(row.ratio for row in rows)
 
 
-def _tally(rows: Sequence[Row]) -> str:
-    floors = [row.ratio >= row.floor for row in rows if row.floor is not None]
-    goals = [row.ratio >= row.goal for row in rows if row.goal is not None]
-    return f"This run meets {sum(floors)} of {len(floors)} floors and {sum(goals)} of {len(goals)} goals."
+def _peers(rows: Sequence[Row]) -> str:
+    return ", ".join(dict.fromkeys(row.peer_name for row in rows))
+
+
+def _summary(rows: Sequence[Row]) -> str:
+    if not rows:
+        return ""
+    if len(rows) == 1:
+        return f"{format_ratio(rows[0].ratio)} ({format_figure(rows[0].ours, rows[0].unit, digits=3)})"
+    ratios = [row.ratio for row in rows]
+    return f"{format_ratio(_mean(rows))} ({format_ratio(min(ratios))} to {format_ratio(max(ratios))})"
+
+
+def _section(title: str, lines: Sequence[Line], tables: Sequence[Table]) -> list[str]:
+    measured = [(line.label, line.rows(tables, 1), line.rows(tables, 2)) for line in lines]
+    rows = [[label, _peers(one + two), _summary(one), _summary(two)] for label, one, two in measured if one or two]
+    if not rows:
+        return []
+    if any(two for *_, two in rows):
+        return [f"## {title}", markdown_table(["Work", "Peer", "1 thread", "2 threads"], rows)]
+    return [f"## {title}", markdown_table(["Work", "Peer", "Ratio"], [cells[:-1] for cells in rows])]
 
 
 def _machines(tables: Sequence[Table]) -> str:
@@ -59,40 +121,31 @@ def _machines(tables: Sequence[Table]) -> str:
         machine = table.machine
         versions = ", ".join(f"{name} {version}" for name, version in machine.versions.items())
         users.setdefault(f"{machine.cpu}, {machine.cores} cores, {machine.system}.\n{versions}.", []).append(table.name)
-    return "\n\n".join(text + f" ({', '.join(names)})" * (len(users) > 1) for text, names in users.items())
-
-
-def _markdown(rows: Sequence[Sequence[str]], header: Sequence[str]) -> str:
-    filled = [position for position, column in enumerate(zip(*rows)) if any(column)]
-    header, *rows = ([cells[i].replace("MISSED", "**missed**") for i in filled] for cells in (header, *rows))
-    return markdown_table(header, rows)
+    if len(users) == 1:
+        return next(iter(users))
+    return "\n\n".join(f"{text} ({', '.join(names)})" for text, names in users.items())
 
 
 def page(tables: Sequence[Table]) -> str:
-    rows = _compared(tables)
-    parts = [INTRODUCTION.format(chart=CHART, tally=_tally(rows), machines=_machines(tables)).rstrip()]
-    if missed := [[row.table, *row.cells()] for row in rows if row.misses_floor]:
-        parts += ["## Missed floors", _markdown(missed, ["Table", *Row.HEADER])]
-    for table in tables:
-        parts += [f"## {table.name}", _markdown([row.cells() for row in table.rows], table.header)]
-    return "\n\n".join(parts) + "\n"
+    sections = [part for title, lines in SECTIONS.items() for part in _section(title, lines, tables)]
+    return "\n\n".join([INTRODUCTION, *sections, METHOD.format(machines=_machines(tables))]) + "\n"
 
 
 def chart(tables: Sequence[Table]) -> str:
-    """Draw the rows that have a goal, and the means. They are chosen by kind, never by how well they did."""
-    rows = [row for row in _compared(tables) if row.goal is not None or row.ours is None]
-    top = max((row.ratio for row in rows), default=1)
+    bars = {
+        f"{title}: {line.label}": rows
+        for title, lines in SECTIONS.items()
+        for line in lines
+        if line.is_in_chart and (rows := line.rows(tables, 1))
+    }
+    top = max(map(_mean, bars.values()), default=1)
     ticks = [0.5, 1, *(tick for below, tick in zip((0, 2, 5, 10, 20, 50), (2, 5, 10, 20, 50, 100)) if top > below)]
-    drawing = RatioChart("How many times faster than the peer", {t: f"{t:g}×" for t in ticks}, 340, note_width=110)
-    for row in rows:
-        label = f"{row.table}: {row.work}".replace("Geometric mean", "mean").replace(": geometric mean", ", mean")
-        drawing.bar(label, row.ratio, BLUE if row.ratio >= 1 else ORANGE, f"{row.ratio_text} {row.peer_name}")
+    drawing = RatioChart("How many times faster than the peer", {t: f"{t:g}×" for t in ticks}, 400, note_width=130)
+    for label, rows in bars.items():
+        ratio = _mean(rows)
+        colour = BLUE if ratio >= 1 else ORANGE
+        drawing.bar(label.replace("`", ""), ratio, colour, f"{format_ratio(ratio)} {_peers(rows)}")
     return drawing.svg()
-
-
-def load_tables(folder: Path) -> list[Table]:
-    tables = [Table.load(path) for path in sorted(folder.glob("*.json"))]
-    return sorted(tables, key=lambda table: (*ORDER, table.name).index(table.name))
 
 
 def main() -> None:
@@ -108,7 +161,8 @@ def main() -> None:
         sys.exit(f"{options.results} holds no results: run `make bench-peers`")
     (options.docs / "performance.md").write_text(page(tables), "utf-8")
     (options.docs / CHART).write_text(chart(tables), "utf-8")
-    print(_tally(_compared(tables)))
+    (options.results / "report.md").write_text(full_report(tables), "utf-8")
+    print(tally(tables), f"See {options.results / 'report.md'}.")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
 
-from harness.formatting import format_figure
+from harness.formatting import format_figure, format_ratio
 
 RESULTS = Path(__file__).parents[1] / "results"
 FORMAT_VERSION = 2
@@ -40,9 +40,8 @@ class Row:
         return self.floor is not None and self.ratio < self.floor
 
     @property
-    def ratio_text(self) -> str:
-        # Rounding down never turns a miss into a pass.
-        return f"{math.floor(self.ratio * 100) / 100:.2f}×" if math.isfinite(self.ratio) else "∞"
+    def threads(self) -> int:
+        return 2 if "2 threads" in self.work else 1
 
     def cells(self) -> list[str]:
         limits = [
@@ -50,7 +49,7 @@ class Row:
             for limit in (self.floor, self.goal)
         ]
         peer = f"{self.peer_name} {format_figure(self.peer, self.unit)}".strip()
-        return [self.work, format_figure(self.ours, self.unit), peer, self.ratio_text, *limits]
+        return [self.work, format_figure(self.ours, self.unit), peer, format_ratio(self.ratio), *limits]
 
 
 @dataclass(frozen=True)
@@ -111,6 +110,10 @@ class Table:
             raise ValueError(f"{path} has format {content['version']}, not {FORMAT_VERSION}: run its benchmark again")
         kind = Breakdown if content["name"] == PHASES else Row
         return Table(content["name"], Machine(**content["machine"]), [kind(**row) for row in content["rows"]])
+
+
+def load_tables(folder: Path) -> list[Table]:
+    return [Table.load(path) for path in sorted(folder.glob("*.json"))]
 
 
 class Report:

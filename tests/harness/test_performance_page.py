@@ -2,8 +2,9 @@ import json
 from xml.etree import ElementTree
 
 import pytest
-from harness.performance_page import chart, load_tables, page
-from harness.results import Report
+from harness.full_report import full_report
+from harness.performance_page import chart, page
+from harness.results import Report, load_tables
 
 
 @pytest.fixture
@@ -16,13 +17,16 @@ def results(tmp_path):
     ]
     report.mean("Models", "Geometric mean", rows, goal=1.5)
     report.record("Core", "size", 0, 2e6, "limit", unit="B")
+    for work, peer in ("dense a, 1 thread", 1), ("dense b, 1 thread", 9), ("dense a, 2 threads", 0.9999):
+        report.record("Operators", work, 1.0, peer, "A & B")
+    report.record("Matrix product", "1024³, by hand, 1 thread", 0.001, 0.001999, "A & B")
     for table in report.tables():
         table.save(tmp_path)
     return tmp_path
 
 
-def test_the_page_has_every_row_and_rounds_no_miss_into_a_pass(results):
-    text = page(load_tables(results))
+def test_the_report_has_every_row_and_rounds_no_miss_into_a_pass(results):
+    text = full_report(load_tables(results))
     assert "meets 1 of 2 floors and 1 of 2 goals" in text
     assert text.count("| nearly | 1 s | A & B 999.9 ms | 0.99× | 1× **missed** |") == 2
     assert "| well | 1 ms | A & B 4 ms | 4.00× | 2× met | 5× **missed** |" in text
@@ -31,9 +35,15 @@ def test_the_page_has_every_row_and_rounds_no_miss_into_a_pass(results):
     assert text.index("## Missed floors") < text.index("## Core") < text.index("## Models") < text.index("## Phases")
 
 
-def test_the_chart_has_the_goals_and_the_means(results):
+def test_the_page_sums_up_each_kind_of_work_with_its_worst_case(results):
+    text = page(load_tables(results))
+    assert "| Dense layers | A & B | 3.00× (1.00× to 9.00×) | 0.99× (1 s) |" in text
+    assert "floor" not in text and "## Compiling" not in text
+
+
+def test_the_chart_has_the_means(results):
     texts = [element.text or "" for element in ElementTree.fromstring(chart(load_tables(results)))]
-    assert [text for text in texts if "A & B" in text] == ["4.00× A & B", "1.99× A & B"]
+    assert [text for text in texts if "A & B" in text] == ["1.99× A & B", "3.00× A & B"]
 
 
 def test_results_of_another_format_are_refused(tmp_path):
