@@ -8,7 +8,7 @@ from support.shipped import build_lookup, offset_of
 
 import tvmlite as tvm
 from tvmlite import te
-from tvmlite._runtime.exporting import library as export
+from tvmlite._runtime.exporting import kernel_files
 from tvmlite._runtime.files import FileFormat
 from tvmlite._runtime.module import Module
 from tvmlite.contrib import cc
@@ -121,7 +121,7 @@ def test_a_later_version_and_another_cpu_are_refused(tmp_path, monkeypatch):
     program = build_lookup()._program
     Module(replace(program, cpu=replace(program.cpu, features=frozenset(["warp-drive"])))).save(tmp_path / "cpu.o")
     with monkeypatch.context() as later:
-        later.setattr(export, "KERNELS", FileFormat(export.KERNELS.kind, 99))
+        later.setattr(kernel_files, "KERNELS", FileFormat(kernel_files.KERNELS.kind, 99))
         Module(program).save(tmp_path / "later.o")
     for name, cause in [("cpu.o", "lacks warp-drive"), ("later.o", "later version"), ("none.so", "no such file")]:
         with pytest.raises(tvm.TVMError, match=cause):

@@ -123,7 +123,7 @@ class Module(Binder):
         """
         program = self._program
         if fmt == "h":
-            from tvmlite._runtime.exporting.typed_calls import header
+            from tvmlite._runtime.exporting.c_api import header
 
             return header(program)
         formats = ("ll", "asm", "s") if program.language == "llvm" else ("c",)
@@ -155,7 +155,7 @@ class Module(Binder):
 
         The file's extension is the default format.
         """
-        from tvmlite._runtime.exporting.library import save
+        from tvmlite._runtime.exporting.kernel_files import save
 
         save(self._program, file_name, fmt)
 
@@ -171,7 +171,7 @@ class Module(Binder):
         It is linked by `fcompile(output, files, **kwargs)`, by default `contrib.cc.create_shared`, which takes `cc` and
         `options`. `addons` are further files to link.
         """
-        from tvmlite._runtime.exporting.library import export_library
+        from tvmlite._runtime.exporting.kernel_files import export_library
 
         export_library(self._program, file_name, fcompile, addons or (), kwargs)
 

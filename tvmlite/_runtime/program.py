@@ -8,8 +8,8 @@ from typing import Any, Literal
 from tvmlite._core.errors import TVMError
 from tvmlite._core.phases import phase
 from tvmlite._core.run.launch import Entry
+from tvmlite._runtime import elf
 from tvmlite._runtime.cpu import Cpu
-from tvmlite._runtime.linking import elf
 from tvmlite._runtime.registry import call_from_kernel
 from tvmlite._runtime.signature import Signature
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tvmlite._core.ir.operators import const
     from tvmlite._core.run.thread_pool import num_threads, set_num_threads
     from tvmlite._runtime.device import Device, cpu, device, enabled
-    from tvmlite._runtime.exporting.library import load_module
+    from tvmlite._runtime.exporting.kernel_files import load_module
     from tvmlite._runtime.module import Module, PackedFunc, restore_module
     from tvmlite._runtime.ndarray import NDArray
     from tvmlite._runtime.timing import BenchmarkResult
@@ -31,6 +31,6 @@ else:
             "BenchmarkResult": "tvmlite._runtime.timing",
             "NDArray": "tvmlite._runtime.ndarray",
             "const": "tvmlite._core.ir.operators",
-            "load_module": "tvmlite._runtime.exporting.library",
+            "load_module": "tvmlite._runtime.exporting.kernel_files",
         },
     )

@@ -9,7 +9,7 @@ from tvmlite._codegen.c.arithmetic import Arithmetic, Bounds
 from tvmlite._codegen.c.function import Block, Function
 from tvmlite._codegen.c.syntax import Binding, Code, as_pointer, c_type, conditional, infix, is_short_float, literal
 from tvmlite._codegen.c.unit import Unit
-from tvmlite._codegen.evaluation import Evaluator, Steps, operands
+from tvmlite._codegen.expression_walk import Evaluator, Steps, operands
 from tvmlite._codegen.queries import REDUCTIONS, lanewise_arguments
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import Reports

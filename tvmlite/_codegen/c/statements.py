@@ -9,7 +9,7 @@ from tvmlite._codegen.c.unit import Unit
 from tvmlite._codegen.queries import imported_sources, out_of_memory
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import SYMBOL_PREFIX, Reports
-from tvmlite._codegen.statements import StatementEmitter
+from tvmlite._codegen.statement_walk import StatementEmitter
 from tvmlite._core import trampoline
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir import stmt

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._codegen.evaluation import Evaluator, Steps, operands
+from tvmlite._codegen.expression_walk import Evaluator, Steps, operands
 from tvmlite._codegen.llvm.arithmetic import COMPARISONS, Arithmetic
 from tvmlite._codegen.llvm.calls import Calls
 from tvmlite._codegen.llvm.function import Function
-from tvmlite._codegen.llvm.math import Functions
+from tvmlite._codegen.llvm.lanewise import Functions
 from tvmlite._codegen.llvm.memory import Memory, Place
 from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.values import Region, RegionKind, Value, constant, like, machine_type

@@ -1,6 +1,6 @@
 """Vectorizes the plain elementwise loops that a schedule left scalar. LLVM's optimiser would take thrice as long."""
 
-from tvmlite._codegen.llvm.math import calls_library
+from tvmlite._codegen.llvm.lanewise import calls_library
 from tvmlite._codegen.queries import DIVISIONS, alias_pointers
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.expr import Broadcast, BufferLoad, Call, IntImm, Let, Ramp, Var

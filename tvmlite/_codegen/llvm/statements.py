@@ -10,7 +10,7 @@ from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.values import RegionKind, Value, constant, machine_type, spell
 from tvmlite._codegen.queries import alias_pointers, is_opaque, out_of_memory, written_storage
 from tvmlite._codegen.reports import SYMBOL_PREFIX
-from tvmlite._codegen.statements import StatementEmitter
+from tvmlite._codegen.statement_walk import StatementEmitter
 from tvmlite._core import trampoline
 from tvmlite._core.ir import stmt
 from tvmlite._core.ir.dtype import HANDLE, INT32, INT64, get_dtype

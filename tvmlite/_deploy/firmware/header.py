@@ -9,7 +9,7 @@ from tvmlite._codegen.c.syntax import KEYWORDS, c_literal, c_type
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.float_text import float32_text
 from tvmlite._deploy.firmware.straight_line import StraightLine, Value
-from tvmlite._runtime.exporting.support_code import OVERLAPS
+from tvmlite._runtime.exporting.c_runtime import OVERLAPS
 
 ALIGNMENT = 16
 # The export's own test has the first of these files, and the others would hide headers that it includes.

@@ -15,7 +15,7 @@ from tvmlite._deploy.firmware.straight_line import Step, StraightLine, Value
 from tvmlite._deploy.planner import Block, lifetimes, place
 from tvmlite._graph.ir.nodes import Op
 from tvmlite._lower.pipeline import lower_to_function
-from tvmlite._runtime.exporting.support_code import OVERLAPS
+from tvmlite._runtime.exporting.c_runtime import OVERLAPS
 from tvmlite._schedule.firmware import schedule_for_c
 
 _VALUES_PER_LINE = {1: 20, 2: 14, 4: 6, 8: 4}

@@ -8,7 +8,8 @@ from typing import Any
 
 from tvmlite._core.errors import TVMError
 from tvmlite._core.insulation import insulated
-from tvmlite._runtime.linking import elf, half_floats
+from tvmlite._runtime import elf
+from tvmlite._runtime.linking import half_floats
 from tvmlite._runtime.llvm import LOCK, binding
 
 # A JIT remembers something of every library that it ever linked, and slows down. It lives as long as any of them.

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tvmlite._core.array_types import STORED_AS, split_lanes
+from tvmlite._runtime.exporting.c_runtime import LACKS_INSTRUCTIONS, OUT_OF_RANGE, OVERLAPS, REFUSALS, SOURCE
 from tvmlite._runtime.exporting.cpu_check import cpu_check
-from tvmlite._runtime.exporting.support_code import LACKS_INSTRUCTIONS, OUT_OF_RANGE, OVERLAPS, REFUSALS, SOURCE
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.signature import ArrayParam, ScalarParam, Signature, Symbol
 

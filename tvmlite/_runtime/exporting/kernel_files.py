@@ -14,9 +14,9 @@ from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.hooks import hook
-from tvmlite._runtime.exporting import typed_calls as c_interface
+from tvmlite._runtime import elf
+from tvmlite._runtime.exporting import c_api
 from tvmlite._runtime.files import MAGIC, FileFormat, Path, is_sealed, path_text, read_file, write_atomically
-from tvmlite._runtime.linking import elf
 from tvmlite._runtime.module import Module
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.toolchain import create_shared
@@ -39,7 +39,7 @@ def save(program: Program, path: Path, fmt: str = "") -> None:
         )
     contents: str | bytes
     if fmt == "h":
-        contents = c_interface.header(program)
+        contents = c_api.header(program)
     elif fmt == "c":
         contents = program.text() + _c_manifest(program, exported=False)
     else:
@@ -68,7 +68,7 @@ def _link(program: Program, link: Callable[..., Any] | None, addons: Sequence[Pa
         kernels = FilePath(folder, "kernels.o" if program.code else "kernels.c")
         kernels.write_bytes(program.code or program.text().encode())
         interface = FilePath(folder, "interface.c")
-        interface.write_text(c_interface.wrappers(program) + _c_manifest(program, exported=True))
+        interface.write_text(c_api.wrappers(program) + _c_manifest(program, exported=True))
         library = FilePath(folder, "library.so")
         inputs = [path_text(path) for path in (kernels, interface, *addons)]
         (link or create_shared)(str(library), inputs, **settings)
