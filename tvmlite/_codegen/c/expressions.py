@@ -6,7 +6,7 @@ from typing import Any
 
 from tvmlite._codegen.c import syntax as c_syntax
 from tvmlite._codegen.c.arithmetic import Arithmetic, Bounds
-from tvmlite._codegen.c.function import Block, Function
+from tvmlite._codegen.c.function import Block, FunctionBody
 from tvmlite._codegen.c.syntax import Binding, Code, as_pointer, c_type, conditional, infix, is_short_float, literal
 from tvmlite._codegen.c.unit import Unit
 from tvmlite._codegen.expression_walk import Evaluator, Steps, operands
@@ -32,7 +32,7 @@ class Expressions(Evaluator):
     def __init__(self, unit: Unit, ranges: Ranges, reports: Reports, has_runtime: bool) -> None:
         super().__init__(ranges)
         self.unit, self.reports, self.has_runtime = unit, reports, has_runtime
-        self.function, self.arithmetic = Function(unit.reserved), Arithmetic(unit.helpers)
+        self.function, self.arithmetic = FunctionBody(unit.reserved), Arithmetic(unit.helpers)
         self.registers: dict[Var, Lanes] = {}
         self.can_fail = False
         self._known: NodeMap[tuple[Lanes, Block]] = NodeMap()

@@ -22,7 +22,7 @@ class Block:
     is_open: bool = True
 
 
-class Function:
+class FunctionBody:
     """The body of a function. `reserved` are the names of other code, which no local may hide."""
 
     def __init__(self, reserved: set[str]) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from tvmlite._codegen.llvm.function import Function
+from tvmlite._codegen.llvm.function import FunctionText
 from tvmlite._codegen.llvm.values import BFLOAT16, Value, constant, like
 from tvmlite._core.ir.dtype import DType
 from tvmlite._core.ir.expr import EQ, GE, GT, LE, LT, NE, Add, And, Div, FloorDiv, FloorMod, Max, Min, Mod, Mul, Or, Sub
@@ -18,7 +18,7 @@ _FAST_MATH_FLAGS = " reassoc contract arcp nsz afn"
 class Arithmetic:
     """Emits the operators of the IR."""
 
-    def __init__(self, function: Function, fast_math: bool) -> None:
+    def __init__(self, function: FunctionText, fast_math: bool) -> None:
         self.function = function
         self._flags = _FAST_MATH_FLAGS if fast_math else ""
 

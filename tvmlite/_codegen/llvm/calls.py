@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tvmlite._codegen.llvm.arithmetic import Arithmetic
-from tvmlite._codegen.llvm.imports import is_portable
+from tvmlite._codegen.llvm.imports import is_generic
 from tvmlite._codegen.llvm.memory import Memory
 from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.values import RegionKind, Value, constant, quote, spell
@@ -93,7 +93,7 @@ class Calls:
             lanes = dot_product.lanes * dot_product.group
             packed = dot_product.operands[1]
             arguments = [*arguments[:-2], *(self._as(value, f"{packed}x{lanes}") for value in arguments[-2:])]
-        elif not is_portable(name):
+        elif not is_generic(name):
             module.is_trusted = False
         module.user_intrinsics.append(f"{name}({', '.join([value.type.name for value in arguments])}) -> {result.name}")
         operands = ", ".join([value.typed for value in arguments])

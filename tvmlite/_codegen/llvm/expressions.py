@@ -6,8 +6,8 @@ from typing import Any
 from tvmlite._codegen.expression_walk import Evaluator, Steps, operands
 from tvmlite._codegen.llvm.arithmetic import COMPARISONS, Arithmetic
 from tvmlite._codegen.llvm.calls import Calls
-from tvmlite._codegen.llvm.function import Function
-from tvmlite._codegen.llvm.lanewise import Functions
+from tvmlite._codegen.llvm.function import FunctionText
+from tvmlite._codegen.llvm.lanewise import Lanewise
 from tvmlite._codegen.llvm.memory import Memory, Place
 from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.values import Region, RegionKind, Value, constant, like, machine_type
@@ -31,12 +31,12 @@ class Expressions(Evaluator):
     def __init__(self, module: ModuleText) -> None:
         super().__init__(module.ranges)
         self.module = module
-        self.function = Function(module.declarations)
+        self.function = FunctionText(module.declarations)
         self.arithmetic = Arithmetic(self.function, module.target.fast_math)
         self.memory = Memory(self.arithmetic, module.machine, module.tags)
         self.calls = Calls(module, self.arithmetic, self.memory)
         self.registers: dict[Var, Parts] = {}
-        self._functions = Functions(self.arithmetic, module.machine)
+        self._lanewise_calls = Lanewise(self.arithmetic, module.machine)
         self.vectors = Vectors(self.arithmetic, module.machine.lanes("float32"))
         # Values that depend on variables alone, and those that hold only until memory or a register changes.
         self._lasting: NodeMap[tuple[Parts, Region]] = NodeMap()
@@ -210,7 +210,7 @@ class Expressions(Evaluator):
 
     def _lanewise(self, node: expr.Call) -> Steps:
         arguments = yield from operands(lanewise_arguments(node))
-        return [self._functions.apply(node.op.name.removeprefix("tir."), *values) for values in zip(*arguments)]
+        return [self._lanewise_calls.apply(node.op.name.removeprefix("tir."), *values) for values in zip(*arguments)]
 
     def _reinterpret(self, node: expr.Call) -> Steps:
         dtype, parts = node.type, (yield node.args[0])

@@ -15,7 +15,7 @@ from tvmlite._core.ir.expr import Var
 MAX_INSTRUCTIONS = 2_000_000
 
 
-class Function:
+class FunctionText:
     """The body of a function, as a stack of open regions."""
 
     def __init__(self, declarations: dict[str, str]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from tvmlite._core.errors import TVMValueError
 
 # These mean the same on every target, and LLVM can always compile them.
-_PORTABLE = re.compile(
+_GENERIC = re.compile(
     r"llvm\.(abs|[su](min|max)|[su](add|sub)\.sat|ctpop|ct[lt]z|bswap|bitreverse|fsh[lr]|fabs|sqrt|fma|fmuladd|floor|ceil"
     r"|trunc|round|roundeven|nearbyint|copysign|(min|max)(num|imum)|vector\.reduce\.[a-z]+|mem(cpy|move|set)|assume"
     r"|lifetime\.(start|end)|prefetch|experimental\.noalias\.scope\.decl)(\.(p0|(v\d+)?[if](1|8|16|32|64)))*"
@@ -27,8 +27,8 @@ class Import:
     is_trusted: bool
 
 
-def is_portable(intrinsic: str) -> bool:
-    return _PORTABLE.fullmatch(intrinsic) is not None
+def is_generic(intrinsic: str) -> bool:
+    return _GENERIC.fullmatch(intrinsic) is not None
 
 
 def load_import(source: str) -> Import:
@@ -60,7 +60,7 @@ def _parse(source: str | bytes) -> Import:
         for line in text.splitlines()
         if not line.startswith(("target triple", "target datalayout"))
     ]
-    return Import("\n".join(lines), functions, " asm " not in text and all(map(is_portable, intrinsics)))
+    return Import("\n".join(lines), functions, " asm " not in text and all(map(is_generic, intrinsics)))
 
 
 def _signature(function: Any) -> tuple[str, list[str]]:

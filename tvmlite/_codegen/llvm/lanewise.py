@@ -25,7 +25,7 @@ def calls_library(call: Call, machine: Machine) -> bool:
     return name in MATH and name not in (*_INTRINSICS, "fma", "rsqrt")
 
 
-class Functions:
+class Lanewise:
     """Emits the calls that `calls.LANEWISE` lists."""
 
     def __init__(self, arithmetic: Arithmetic, machine: Machine) -> None:

@@ -75,7 +75,7 @@ class Compilation(ExitStack):
         super().__init__()
         self._buffer, self._error = None, ctypes.c_char_p()
         try:
-            self.machine = self.enter_context(_target_machine(job.cpu, job.level))
+            self.target_machine = self.enter_context(_target_machine(job.cpu, job.level))
             self.module = self._parse(job)
             self._passes = self._pipeline() if job.optimize else None
         except BaseException:
@@ -93,7 +93,7 @@ class Compilation(ExitStack):
         with _fork_gate.held_shut():
             self.optimize()
             self._buffer = _unlocked("TargetMachineEmitToMemory")(
-                self.machine, self.module, 1, ctypes.byref(self._error)
+                self.target_machine, self.module, 1, ctypes.byref(self._error)
             )
         if self._buffer:
             self.callback(ffi.lib.LLVMPY_DisposeMemoryBuffer, self._buffer)
@@ -107,7 +107,7 @@ class Compilation(ExitStack):
     def _parse(self, job: Job) -> Any:
         # A context never frees the types and constants that it has seen, so each job has its own.
         context = self.enter_context(binding.create_context())
-        with self.machine.target_data as layout:
+        with self.target_machine.target_data as layout:
             header = f'target datalayout = "{layout}"\ntarget triple = "{job.cpu.triple}"\n'
         with _as_tvm_error():
             texts = job.kernels + job.imports
@@ -123,7 +123,7 @@ class Compilation(ExitStack):
     def _pipeline(self) -> tuple[Any, Any]:
         options = self.enter_context(binding.create_pipeline_tuning_options(speed_level=2))
         options.loop_vectorization = options.loop_interleaving = True
-        builder = self.enter_context(binding.create_pass_builder(self.machine, options))
+        builder = self.enter_context(binding.create_pass_builder(self.target_machine, options))
         manager = builder.getModulePassManager()
         # llvmlite's own close() misses this method, and would leak the whole pipeline.
         self.callback(manager.detach)
@@ -158,7 +158,7 @@ def emit_llvm(text: str, target: str, fmt: str) -> str | bytes:
     if fmt == "obj":
         return compile_job(job)
     with Compilation(job) as compilation:
-        return compilation.machine.emit_assembly(compilation.module)
+        return compilation.target_machine.emit_assembly(compilation.module)
 
 
 def compile_apart(job: Job) -> bytes:

@@ -28,7 +28,7 @@ ADDRESS_REGISTER: int
 FIRST_ARGUMENT: int
 MAX_CALL_DEPTH: int
 
-class Machine:
+class LinkedCode:
     def __init__(
         self,
         code: np.ndarray,
@@ -41,7 +41,7 @@ class Machine:
 class Invoker:
     def __init__(
         self,
-        machine: Machine,
+        linked: LinkedCode,
         function: int,
         inputs: Iterable[tuple[np.dtype, int]],
         outputs: Iterable[tuple[np.dtype, int]],

@@ -332,7 +332,7 @@ cdef Outcome dispatch(Run* run) noexcept nogil:
 
 
 @cython.final
-cdef class Machine:
+cdef class LinkedCode:
     """Code with its kernels and constants. Any number of threads can run it at once.
 
     `functions` gives the start and the register count of each function. `messages` are the templates of the checks.
@@ -389,12 +389,12 @@ cdef class Invoker:
     A tensor travels as its address followed by its extents.
     """
 
-    cdef Machine machine
+    cdef LinkedCode linked
     cdef int64_t function, result_count
     cdef tuple inputs, outputs
 
-    def __init__(self, Machine machine not None, int64_t function, inputs, outputs):
-        self.machine, self.function, self.inputs, self.outputs = machine, function, tuple(inputs), tuple(outputs)
+    def __init__(self, LinkedCode linked not None, int64_t function, inputs, outputs):
+        self.linked, self.function, self.inputs, self.outputs = linked, function, tuple(inputs), tuple(outputs)
         self.result_count = sum([1 + rank for _, rank in self.outputs])
 
     cdef bint accepts(self, tuple arrays) except -1:
@@ -415,17 +415,17 @@ cdef class Invoker:
         """
         if not self.accepts(arrays):
             return None
-        cdef Machine machine = self.machine
-        cdef BlockPool pool = machine.idle_pools.pop() if machine.idle_pools else BlockPool()
+        cdef LinkedCode linked = self.linked
+        cdef BlockPool pool = linked.idle_pools.pop() if linked.idle_pools else BlockPool()
         cdef Run run
-        run.code, run.functions, run.constants = &machine.code[0], &machine.functions[0], &machine.addresses[0]
-        run.kernels, run.pool, run.frame, run.memos = machine.kernels, &pool.state, NULL, NULL
-        run.kernel_count = len(machine.entries)
+        run.code, run.functions, run.constants = &linked.code[0], &linked.functions[0], &linked.addresses[0]
+        run.kernels, run.pool, run.frame, run.memos = linked.kernels, &pool.state, NULL, NULL
+        run.kernel_count = len(linked.entries)
         run.timings = NULL if timings is None else <int64_t*>cnp.PyArray_DATA(timings)
         run.pc, run.depth = run.functions[2 * self.function], 0
         try:
             self.start(&run, arrays)
-            machine.finish(&run)
+            linked.finish(&run)
             return self.collect(run.frame)
         finally:
             while run.frame != NULL:
@@ -433,11 +433,11 @@ cdef class Invoker:
             while run.memos != NULL:
                 drop_memo(run.pool, &run.memos)
             pool.end_run()
-            machine.idle_pools.append(pool)
+            linked.idle_pools.append(pool)
 
     cdef int start(self, Run* run, tuple arrays) except -1:
         # The stand-in frame for Python takes the results, and after them holds the arguments of each kernel.
-        run.frame = open_frame(run.pool, FIRST_ARGUMENT + self.result_count + self.machine.most_slots)
+        run.frame = open_frame(run.pool, FIRST_ARGUMENT + self.result_count + self.linked.most_slots)
         cdef Frame* callee = NULL if run.frame == NULL else open_frame(run.pool, run.functions[2 * self.function + 1])
         if callee == NULL:
             raise MemoryError()

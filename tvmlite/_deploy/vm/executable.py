@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.run.vm import Invoker, Machine
+from tvmlite._core.run.vm import Invoker, LinkedCode
 from tvmlite._deploy.vm.interface import Interface, Layout, numpy_dtype, tensors_of
 from tvmlite._runtime.program import Program
 
@@ -15,12 +15,12 @@ from tvmlite._runtime.program import Program
 class BoundFunction:
     """One function of an executable, on flat lists of arrays."""
 
-    def __init__(self, machine: Machine, number: int, interface: Interface) -> None:
+    def __init__(self, linked: LinkedCode, number: int, interface: Interface) -> None:
         def formats(layout: Layout) -> list[tuple[numpy.dtype, int]]:
             return [(numpy_dtype(info.dtype), len(info.shape)) for info in tensors_of(layout)]
 
         self.interface = interface
-        self._run = Invoker(machine, number, formats(interface.params), formats(interface.result)).run
+        self._run = Invoker(linked, number, formats(interface.params), formats(interface.result)).run
         self._is_flat = not any(isinstance(param, tuple) for param in interface.params)
 
     def __call__(
@@ -48,13 +48,13 @@ class Executable:
     _kernel_results: Sequence[str]
     _constants: Sequence[numpy.ndarray]
     _messages: Sequence[str]
-    _machine: Machine | None = field(default=None, init=False)
+    _linked: LinkedCode | None = field(default=None, init=False)
 
-    def _link(self) -> Machine:
-        if self._machine is None:
+    def _link(self) -> LinkedCode:
+        if self._linked is None:
             entries = [program.link()[0] for program in self._programs]
-            self._machine = Machine(self._code, self._functions, entries, self._constants, self._messages)
-        return self._machine
+            self._linked = LinkedCode(self._code, self._functions, entries, self._constants, self._messages)
+        return self._linked
 
     def _function(self, name: str) -> BoundFunction:
         if name not in self._exported:
