@@ -30,12 +30,12 @@ class NDArray(Storage):
     @property
     def shape(self) -> tuple[int, ...]:
         """The extents. The lanes of a vector dtype are not among them."""
-        return self._elements.shape if self._lanes == 1 else self._elements.shape[:-1]
+        return self.elements.shape if self.lanes == 1 else self.elements.shape[:-1]
 
     @property
     def dtype(self) -> str:
         """The name of the element type."""
-        return self._element_type if self._lanes == 1 else f"{self._element_type}x{self._lanes}"
+        return self.element_type if self.lanes == 1 else f"{self.element_type}x{self.lanes}"
 
     @property
     def device(self) -> Device:
@@ -58,17 +58,17 @@ class NDArray(Storage):
         source = source_array if isinstance(source_array, np.ndarray) else read_array(source_array)
         refuse_masked(source, "copyfrom: the source")
         values = source if isinstance(source, np.ndarray) else as_numpy(source)
-        if not self._elements.flags.writeable:
+        if not self.elements.flags.writeable:
             raise TVMValueError("copyfrom: expected a writable array to copy into, got a read-only one")
-        if values.shape != self._elements.shape:
-            raise TVMValueError(f"copyfrom: expected an array of shape {self._elements.shape}, got {values.shape}")
+        if values.shape != self.elements.shape:
+            raise TVMValueError(f"copyfrom: expected an array of shape {self.elements.shape}, got {values.shape}")
         target = as_numpy(self)
-        if values.dtype == self._elements.dtype:
+        if values.dtype == self.elements.dtype:
             # As in TVM, uint16 values are the bits of a bfloat16 array.
-            target = self._elements
-        elif target.dtype == self._elements.dtype and not is_in_numpy(self._element_type):
+            target = self.elements
+        elif target.dtype == self.elements.dtype and not is_in_numpy(self.element_type):
             raise TVMTypeError(f"copyfrom: casting {values.dtype} to {self.dtype} needs the package ml_dtypes")
-        if isinstance(source, Storage) and source._element_type != self._element_type:
+        if isinstance(source, Storage) and source.element_type != self.element_type:
             _check_castable(source, values)
         if target.dtype.kind in "iu" or values.dtype.kind == "c":
             values = _without_loss(values, target.dtype)
@@ -138,10 +138,10 @@ class NDArray(Storage):
     __deepcopy__ = __copy__
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return hook("seal_reduction")((empty, (self.shape, self.dtype), (self._elements,)), protocol)
+        return hook("seal_reduction")((empty, (self.shape, self.dtype), (self.elements,)), protocol)
 
     def __setstate__(self, state: tuple[np.ndarray]) -> None:
-        np.copyto(self._elements, state[0])
+        np.copyto(self.elements, state[0])
 
     def __str__(self) -> str:
         return str(as_numpy(self))
@@ -162,7 +162,7 @@ def array(arr: Any, device: Device = CPU, *, ctx: Device | None = None) -> NDArr
     """Return a copy of any array, nested list or number. `ctx` is the old name of `device`."""
     source = _view(read_array(arr))
     copy = empty(source.shape, source.dtype, ctx or device)
-    np.copyto(copy._elements, source._elements)
+    np.copyto(copy.elements, source.elements)
     return copy
 
 
@@ -170,7 +170,7 @@ def from_dlpack(dltensor: Any) -> NDArray:
     """Share the memory of a DLPack capsule, or of anything with `__dlpack__` or the buffer protocol."""
     storage = import_array(dltensor)
     # A capsule is the memory itself, wherever its values came from.
-    if storage._is_copy and not _is_capsule(dltensor):
+    if storage.is_copy and not _is_capsule(dltensor):
         raise TVMBufferError(
             f"from_dlpack: expected an array that shares its memory, got a {type(dltensor).__name__} that lends only "
             "a copy: use nd.array"
@@ -190,19 +190,19 @@ def wrap(values: object) -> NDArray:
 def as_numpy(source: Any) -> np.ndarray:
     """View anything that a kernel takes as a NumPy array, without a copy."""
     storage = import_array(source)
-    if not is_in_numpy(storage._element_type):
+    if not is_in_numpy(storage.element_type):
         try:
             import ml_dtypes
 
-            return storage._elements.view(getattr(ml_dtypes, storage._element_type))
+            return storage.elements.view(getattr(ml_dtypes, storage.element_type))
         except (ImportError, AttributeError):
             pass
-    return storage._elements.view()
+    return storage.elements.view()
 
 
 def _view(storage: Storage, device: Device = CPU) -> NDArray:
     view = NDArray.__new__(NDArray)
-    view._share(storage)
+    view.share(storage)
     view._device = device
     return view
 
@@ -226,8 +226,8 @@ def _without_loss(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def _check_castable(source: Storage, values: np.ndarray) -> None:
-    if values.dtype.name != source._element_type:
-        raise TVMTypeError(f"copyfrom: casting from {source._element_type} needs the package ml_dtypes")
+    if values.dtype.name != source.element_type:
+        raise TVMTypeError(f"copyfrom: casting from {source.element_type} needs the package ml_dtypes")
 
 
 def _dtype_name(dtype: Any) -> str:

@@ -96,7 +96,7 @@ class _Loans:
         # An array that the function kept, or a traceback holds, must not change as the kernel goes on.
         for reference in self._arrays:
             if (kept := reference()) is not None:
-                kept._share(array(kept))
+                kept.share(array(kept))
 
     def _bytes(self, start: int, end: int) -> np.ndarray:
         if start == end:

@@ -135,9 +135,9 @@ def test_export_refuses_another_device():
 
 def test_the_buffer_protocol_leaks_nothing():
     a = nd.array(memory())
-    before = sys.getrefcount(a._elements)
+    before = sys.getrefcount(a.elements)
     np.frombuffer(memoryview(a), "float32")[0] = 5
-    after = sys.getrefcount(a._elements)
+    after = sys.getrefcount(a.elements)
     assert a.numpy()[0] == 5 and after == before
 
 

@@ -117,8 +117,8 @@ cdef inline int read_array(Call* call, source, Param* param, View* view) except 
         if read_by_exchange(source, param, view) and view.key == param.key:
             return 0
     cdef Storage storage = storage_of(source, view)
-    read_numpy(storage._elements, storage.key, view)
-    view.writable = view.writable and not storage._is_copy
+    read_numpy(storage.elements, storage.key, view)
+    view.writable = view.writable and not storage.is_copy
     return 0
 
 
@@ -235,7 +235,7 @@ cdef class Binder:
         cdef int index
         for index in range(self.param_count):
             if self.params[index].is_array:
-                arrays.append(storage_of(<object>call.args[index], &call.views[index])._elements)
+                arrays.append(storage_of(<object>call.args[index], &call.views[index]).elements)
         return arrays
 
     @cython.final
@@ -303,7 +303,7 @@ cdef class Binder:
         for index in range(self.param_count):
             call.current, param = index, &self.params[index]
             if param.is_array:
-                arrays[index] = storage_of(<object>call.args[index], &call.views[index])._elements
+                arrays[index] = storage_of(<object>call.args[index], &call.views[index]).elements
                 if param.writes:
                     self.check_output(call, param, arrays[index], outputs)
                     outputs[index] = arrays[index]
@@ -366,7 +366,7 @@ cdef class Binder:
                 "expected an output that autograd does not track, got a tensor that requires gradients "
                 "(requires_grad=True): pass tensor.detach()"
             )
-        if view.storage != NULL and (<Storage>view.storage)._is_copy:
+        if view.storage != NULL and (<Storage>view.storage).is_copy:
             raise TVMValueError("expected an output that shares its memory, got an array that lends only a copy")
         raise TVMValueError("expected a writable array for an output, got a read-only one")
 

@@ -93,7 +93,7 @@ cdef Storage view_versioned(DLManagedTensorVersioned* managed, Lease lease):
     if managed.major != DL_MAJOR:
         raise TVMValueError(f"expected DLPack version {DL_MAJOR}.x, got version {managed.major}.{managed.minor}")
     cdef Storage storage = view_tensor(&managed.tensor, managed.flags & DL_READ_ONLY, lease)
-    storage._is_copy = managed.flags & DL_COPIED != 0
+    storage.is_copy = managed.flags & DL_COPIED != 0
     return storage
 
 
@@ -179,10 +179,10 @@ cdef Storage import_by_method(source):
     if not PyCapsule_CheckExact(capsule):
         raise TVMTypeError(f"expected __dlpack__ to return a capsule, got {type(capsule).__name__}")
     cdef Storage storage = import_capsule(capsule)
-    storage._is_copy |= is_copy
+    storage.is_copy |= is_copy
     # JAX's arrays are immutable, and only their buffers say so.
     if storage.came_unflagged and PyObject_CheckBuffer(source) and not has_writable_buffer(source):
-        cnp.PyArray_CLEARFLAGS(storage._elements, cnp.NPY_ARRAY_WRITEABLE)
+        cnp.PyArray_CLEARFLAGS(storage.elements, cnp.NPY_ARRAY_WRITEABLE)
     return storage
 
 
@@ -195,8 +195,8 @@ cdef Storage import_tensor(source):
             source = source.detach().resolve_neg().resolve_conj()
     cdef DLPackExchangeAPI* api = exchange_api(type(source))
     cdef Storage storage = import_by_method(source) if api == NULL else import_by_exchange(api, source)
-    if read_only or storage._is_copy:
-        cnp.PyArray_CLEARFLAGS(storage._elements, cnp.NPY_ARRAY_WRITEABLE)
+    if read_only or storage.is_copy:
+        cnp.PyArray_CLEARFLAGS(storage.elements, cnp.NPY_ARRAY_WRITEABLE)
     return storage
 
 

@@ -56,9 +56,9 @@ cdef void destroy_capsule(PyObject* capsule) noexcept:
 
 
 cdef DLManagedTensorVersioned* export_managed(Storage storage) except NULL:
-    cdef cnp.ndarray elements = storage._elements
-    cdef int axis, rank = elements.ndim - (storage._lanes > 1)
-    cdef int64_t unit = cnp.PyArray_ITEMSIZE(elements) * storage._lanes
+    cdef cnp.ndarray elements = storage.elements
+    cdef int axis, rank = elements.ndim - (storage.lanes > 1)
+    cdef int64_t unit = cnp.PyArray_ITEMSIZE(elements) * storage.lanes
     for axis in range(rank):
         if elements.shape[axis] > 1 and elements.strides[axis] % unit:
             raise TVMBufferError(f"DLPack needs strides of whole elements, got {(<object>elements).strides} bytes")
@@ -74,7 +74,7 @@ cdef DLManagedTensorVersioned* export_managed(Storage storage) except NULL:
     managed.manager, managed.deleter = <void*>elements, delete_versioned
     managed.flags = 0 if cnp.PyArray_ISWRITEABLE(elements) else DL_READ_ONLY
     managed.tensor = DLTensor(
-        elements.data, DL_CPU, 0, rank, storage.key & 0xff, storage.key >> 8, storage._lanes, shape, shape + rank, 0
+        elements.data, DL_CPU, 0, rank, storage.key & 0xff, storage.key >> 8, storage.lanes, shape, shape + rank, 0
     )
     Py_INCREF(elements)
     return managed
@@ -82,7 +82,7 @@ cdef DLManagedTensorVersioned* export_managed(Storage storage) except NULL:
 
 def export_capsule(Storage storage not None, bint versioned, bint copied=False):
     """Return a DLPack capsule that shares the memory of `storage`."""
-    if not (versioned or storage.came_unflagged or cnp.PyArray_ISWRITEABLE(storage._elements)):
+    if not (versioned or storage.came_unflagged or cnp.PyArray_ISWRITEABLE(storage.elements)):
         raise TVMBufferError("a read-only array needs a capsule with the read-only flag: pass max_version=(1, 0)")
     cdef DLManagedTensorVersioned* managed = export_managed(storage)
     cdef DLManagedTensor legacy

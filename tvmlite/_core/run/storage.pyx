@@ -19,20 +19,20 @@ cdef class Storage:
 
     def __init__(self, cnp.ndarray elements not None, str element_type not None, int lanes=1):
         # A view of our own, so that nobody can reshape it.
-        self._elements = np.ndarray.view(elements, STORED_AS[element_type], np.ndarray)
-        self._element_type = element_type
-        self._lanes = lanes
+        self.elements = np.ndarray.view(elements, STORED_AS[element_type], np.ndarray)
+        self.element_type = element_type
+        self.lanes = lanes
         self.key = KEYS[element_type]
 
-    def _share(self, Storage other not None):
+    def share(self, Storage other not None):
         """Become another view of the memory of `other`."""
-        self._elements, self._element_type, self._lanes = other._elements, other._element_type, other._lanes
+        self.elements, self.element_type, self.lanes = other.elements, other.element_type, other.lanes
         self.key, self.came_unflagged = other.key, other.came_unflagged
 
     def __getbuffer__(self, Py_buffer* buffer, int flags):
-        if not is_in_numpy(self._element_type):
-            raise BufferError(f"the buffer protocol has no format for {self._element_type}: use DLPack")
+        if not is_in_numpy(self.element_type):
+            raise BufferError(f"the buffer protocol has no format for {self.element_type}: use DLPack")
         placeholder = buffer.obj
-        PyObject_GetBuffer(self._elements, buffer, flags)
+        PyObject_GetBuffer(self.elements, buffer, flags)
         # NumPy wrote over the reference that Cython had put there.
         Py_DECREF(placeholder)

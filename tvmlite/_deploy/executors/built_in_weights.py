@@ -35,7 +35,7 @@ class BuiltInWeights:
         self._weights: dict[str, _Weight] = {}
         for name in given.keys() - self._unused:
             array = wrap(_array_of(given[name]))
-            self._weights[name] = _Weight(TensorInfo(name, array.shape, array.dtype), _digest(array._elements))
+            self._weights[name] = _Weight(TensorInfo(name, array.shape, array.dtype), _digest(array.elements))
 
     def __contains__(self, name: object) -> bool:
         return name in self._weights or name in self._unused

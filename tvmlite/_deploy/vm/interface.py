@@ -114,8 +114,8 @@ def cast_to(info: TensorInfo, value: Any) -> numpy.ndarray:
     dtype = numpy_dtype(info.dtype)
     if not isinstance(value, int | float | list | tuple | numpy.ndarray):
         source = read_array(value)
-        if source._element_type != info.dtype:
-            _check_castable(info, source._element_type)
+        if source.element_type != info.dtype:
+            _check_castable(info, source.element_type)
         value = as_numpy(source)
     if not isinstance(value, numpy.ndarray) or value.dtype != dtype:
         _check_castable(info, info.dtype)

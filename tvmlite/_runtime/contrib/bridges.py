@@ -73,7 +73,7 @@ def _from_mxnet(array: Any, position: int, is_constant: bool) -> tuple[Any, NDAr
         capsule = array.to_dlpack_for_write()
     view = from_dlpack(capsule)
     if is_constant:
-        view._elements.flags.writeable = False
+        view.elements.flags.writeable = False
     return array, view
 
 
