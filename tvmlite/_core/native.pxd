@@ -1,13 +1,14 @@
-# Atomics, threads and the little else that the run time needs of the system and Cython does not declare.
+# Atomics, POSIX threads and the time, which Cython does not declare.
 
 from libc.stdint cimport int64_t
 from posix.signal cimport sigset_t
+from posix.time cimport clock_gettime, timespec
+from posix.types cimport clockid_t
 
 
 cdef extern from * nogil:
     """
     #include <sched.h>
-    #include <unistd.h>
 
     #define tvmlite_load(place) __atomic_load_n(place, __ATOMIC_SEQ_CST)
     #define tvmlite_store(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
@@ -21,18 +22,12 @@ cdef extern from * nogil:
     #else
     #define tvmlite_pause() ((void)0)
     #endif
-
-    static inline int64_t tvmlite_allowed_cpus(void) {
-        cpu_set_t cpus;
-        return sched_getaffinity(getpid(), sizeof cpus, &cpus) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&cpus);
-    }
     """
     int64_t atomic_load "tvmlite_load"(int64_t* place)
     void atomic_store "tvmlite_store"(int64_t* place, int64_t value)
     int64_t atomic_add "tvmlite_add"(int64_t* place, int64_t value)
     bint atomic_replace "tvmlite_replace"(int64_t* place, int64_t old, int64_t value)
     void cpu_pause "tvmlite_pause"()
-    int64_t allowed_cpus "tvmlite_allowed_cpus"()
     int sched_yield()
 
 
@@ -48,9 +43,6 @@ cdef extern from "<pthread.h>" nogil:
 
     int pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*) noexcept nogil, void*)
     int pthread_join(pthread_t, void**)
-    pthread_t pthread_self()
-    int pthread_getattr_np(pthread_t, pthread_attr_t*)
-    int pthread_attr_getstack(const pthread_attr_t*, void**, size_t*)
     int pthread_attr_init(pthread_attr_t*)
     int pthread_attr_setstacksize(pthread_attr_t*, size_t)
     int pthread_attr_destroy(pthread_attr_t*)
@@ -65,3 +57,9 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_key_create(pthread_key_t*, void (*)(void*) noexcept nogil)
     void* pthread_getspecific(pthread_key_t)
     int pthread_setspecific(pthread_key_t, const void*)
+
+
+cdef inline int64_t nanoseconds(clockid_t clock) noexcept nogil:
+    cdef timespec now
+    clock_gettime(clock, &now)
+    return <int64_t>now.tv_sec * 1_000_000_000 + now.tv_nsec

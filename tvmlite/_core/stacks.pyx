@@ -4,13 +4,10 @@ The work stays on its thread, and so keeps the GIL, the locks and the thread-loc
 """
 
 from libc.stdint cimport UINTPTR_MAX, uintptr_t
-from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, MAP_STACK, PROT_NONE, PROT_READ, PROT_WRITE
-from posix.mman cimport mmap, mprotect, munmap
+from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT_WRITE, mmap, mprotect, munmap
 
-from tvmlite._core.native cimport (
-    pthread_attr_destroy, pthread_attr_getstack, pthread_attr_t, pthread_getattr_np, pthread_getspecific,
-    pthread_key_create, pthread_key_t, pthread_self, pthread_setspecific,
-)
+from tvmlite._core.native cimport pthread_getspecific, pthread_key_create, pthread_key_t, pthread_setspecific
+from tvmlite._core.platform cimport MAP_STACK, lowest_stack_address
 
 
 cdef extern from "<ucontext.h>" nogil:
@@ -49,22 +46,11 @@ cdef struct Spare:
 cdef pthread_key_t idle_key
 
 
-cdef uintptr_t limit_of_thread() noexcept nogil:
-    cdef pthread_attr_t attributes
-    cdef void* lowest
-    cdef size_t size
-    if pthread_getattr_np(pthread_self(), &attributes):
-        return UINTPTR_MAX >> 1
-    pthread_attr_getstack(&attributes, &lowest, &size)
-    pthread_attr_destroy(&attributes)
-    return <uintptr_t>lowest
-
-
 cdef bint has_room(size_t size) noexcept nogil:
     """Tell whether `size` bytes of stack are left. A stack of unknown extent, such as a coroutine's, is trusted."""
     global stack_limit
     if stack_limit == 0:
-        stack_limit = limit_of_thread()
+        stack_limit = lowest_stack_address() or UINTPTR_MAX >> 1
     return <uintptr_t>frame_address(0) - stack_limit >= size
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cache
 
+from tvmlite._runtime.platform import PLATFORM
+
 
 @dataclass(frozen=True)
 class Cpu:
@@ -12,18 +14,18 @@ class Cpu:
     name: str
     features: frozenset[str]
 
+    @property
+    def architecture(self) -> str:
+        return self.triple.partition("-")[0]
+
     def obstacle(self) -> str | None:
         """Say why this process cannot run code made for this CPU, or return None if it can."""
         host = host_cpu()
-        if _platform(self.triple) != _platform(host.triple):
+        if self.architecture != host.architecture or PLATFORM.name not in self.triple:
             return f"the code is for {self.triple}, but this CPU is {host.triple}"
         if missing := self.features - host.features:
             return f"the code is for the CPU {self.name}, but this CPU ({host.name}) lacks {', '.join(sorted(missing))}"
         return None
-
-
-def _platform(triple: str) -> tuple[str, bool]:
-    return triple.partition("-")[0], "linux" in triple
 
 
 @cache

@@ -23,6 +23,7 @@ import numpy as np
 
 from tvmlite._core.errors import TVMError, TVMTypeError
 from tvmlite._core.run.staging import ALIGNMENT, aligned_empty
+from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.replacing import Bytes, replace_files
 
 Path = str | os.PathLike[str]
@@ -78,7 +79,7 @@ def _on_threads(work: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
         if len(pieces) > 1:
             from concurrent.futures import ThreadPoolExecutor
 
-            with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_THREADS)) as pool:
+            with ThreadPoolExecutor(min(PLATFORM.cpu_count(), _MOST_THREADS)) as pool:
                 return list(pool.map(work, pieces))
     return [work(piece) for piece in pieces]
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from tvmlite._core.errors import TVMError
 from tvmlite._core.phases import phase
 from tvmlite._core.run.launch import Entry
-from tvmlite._runtime import elf
 from tvmlite._runtime.cpu import Cpu
+from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.registry import call_from_kernel
 from tvmlite._runtime.signature import Signature
 
@@ -54,7 +54,7 @@ class Program:
         )
 
     def _load(self) -> Any:
-        if self.code and not elf.is_shared_library(self.code):
+        if self.code and not PLATFORM.object_format.is_shared_library(self.code):
             from tvmlite._runtime.linking.jit import link_object
 
             return link_object(self.code, self.functions)

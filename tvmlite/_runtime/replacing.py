@@ -6,10 +6,10 @@ import stat
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from tvmlite._runtime.platform import PLATFORM
+
 Bytes = bytes | memoryview
 
-_ACCESS_LIST = "system.posix_acl_access"
-_DESCRIPTORS = re.compile(r"/proc/\d+(/task/\d+)?/fd")
 _MOST_LINKS = 40
 
 
@@ -35,7 +35,7 @@ def _follow_links(path: str) -> str:
     for _ in range(_MOST_LINKS):
         folder = os.path.realpath(os.path.dirname(path))
         # /dev/stdout leads here. If its file were replaced, the stream would go on writing to the old one.
-        if _DESCRIPTORS.fullmatch(folder):
+        if re.fullmatch(PLATFORM.stream_folders, folder):
             raise OSError("it is an open stream, not a regular file")
         if not os.path.islink(path):
             return os.path.join(folder, os.path.basename(path))
@@ -65,12 +65,12 @@ def _copy_access(path: str, old: os.stat_result, draft: int) -> None:
     new, mode = os.fstat(draft), stat.S_IMODE(old.st_mode)
     # The folder may have handed down a list that the old file did not have.
     with suppress(OSError):
-        os.removexattr(draft, _ACCESS_LIST)
+        os.removexattr(draft, PLATFORM.access_list)
     if new.st_uid != old.st_uid:
         mode &= ~stat.S_ISUID
     if new.st_gid == old.st_gid:
         with suppress(OSError):
-            os.setxattr(draft, _ACCESS_LIST, os.getxattr(path, _ACCESS_LIST))
+            os.setxattr(draft, PLATFORM.access_list, os.getxattr(path, PLATFORM.access_list))
     else:
         # Another group gets no more than everyone had.
         everyone = (mode & stat.S_IRWXO) << 3

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from tvmlite._core.errors import TVMError
 from tvmlite._runtime.files import Path, path_text, read_file, write_atomically
+from tvmlite._runtime.platform import PLATFORM
 
 _USUAL_COMPILERS = ("cc", "gcc", "clang")
 
@@ -42,6 +43,5 @@ def create_shared(
     # A linker would remove the old file first, and with it its permissions.
     with tempfile.TemporaryDirectory() as folder:
         linked = os.path.join(folder, os.path.basename(path_text(output)) or "library.so")
-        # With -Bsymbolic a library calls its own functions, even if the process has others of the same names.
-        run_compiler(["-shared", "-fPIC", "-Wl,-Bsymbolic", "-o", linked, *inputs, *(options or ()), "-lm"], cc)
+        run_compiler([*PLATFORM.link_flags, "-o", linked, *inputs, *(options or ()), "-lm"], cc)
         write_atomically(output, read_file(linked), executable=True)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._runtime.cpu import Cpu, host_cpu
+from tvmlite._runtime.platform import PLATFORM
 from tvmlite._targets import x86
 
 _TYPICAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10}
@@ -57,21 +57,9 @@ class Machine:
 
     def _cache_bytes(self, level: int) -> int:
         # C must come out the same on every host.
-        is_host = not self.is_portable and self.cpu.name == host_cpu().name
-        return (is_host and _host_caches().get(level)) or _TYPICAL_CACHE_BYTES[level]
-
-
-@cache
-def _host_caches() -> dict[int, int]:
-    sizes = {}
-    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
-        try:
-            kind, level, size = ((folder / name).read_text().strip() for name in ("type", "level", "size"))
-            if kind != "Instruction":
-                sizes[int(level)] = int(size.removesuffix("K")) << 10
-        except (OSError, ValueError):
-            continue
-    return sizes
+        if self.is_portable or self.cpu.name != host_cpu().name:
+            return _TYPICAL_CACHE_BYTES[level]
+        return PLATFORM.cache_bytes().get(level) or _TYPICAL_CACHE_BYTES[level]
 
 
 @cache
@@ -109,5 +97,5 @@ def describe_cpu(triple: str, name: str, changes: tuple[str, ...]) -> Cpu:
             raise TVMValueError(f"-mattr cannot turn off {feature}, which all x86-64 code needs")
         else:
             features = x86.without(features, feature) if is_x86 else features - {feature}
-    is_host_system = is_native and (not triple or ("linux" in triple) == ("linux" in host.triple))
+    is_host_system = is_native and (not triple or PLATFORM.name in triple)
     return Cpu(host.triple if is_host_system else triple, name, features)

@@ -213,7 +213,7 @@ def _target_machine(cpu: Cpu, level: int) -> Iterator[Any]:
 
 def _new_machine(cpu: Cpu, level: int) -> Any:
     features = [f"+{name}" for name in sorted(cpu.features)]
-    if cpu.triple.partition("-")[0] == host_cpu().triple.partition("-")[0]:
+    if cpu.architecture == host_cpu().architecture:
         # The CPU's name implies features of its own. The code must use none but those that it records.
         features[:0] = [f"-{name}" for name in known_features() if name not in cpu.features]
     else:

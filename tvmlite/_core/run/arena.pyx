@@ -3,12 +3,12 @@
 cimport cython
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport calloc, free
-from posix.mman cimport MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE
-from posix.mman cimport madvise, mmap, munmap
+from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 
 from tvmlite._core.native cimport (
     atomic_add, pthread_getspecific, pthread_key_create, pthread_key_t, pthread_setspecific,
 )
+from tvmlite._core.platform cimport ask_for_huge_pages
 
 
 cdef enum:
@@ -54,7 +54,7 @@ cdef Block* map_block(int64_t size) noexcept nogil:
     if memory == MAP_FAILED:
         return NULL
     if size >= HUGE_PAGE:
-        madvise(memory, size, MADV_HUGEPAGE)
+        ask_for_huge_pages(memory, size)
     cdef Block* block = <Block*>memory
     block.start, block.end, block.references = memory + HEADER_BYTES, memory + size, 1
     return block

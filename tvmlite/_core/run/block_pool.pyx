@@ -11,8 +11,9 @@ from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
-from posix.mman cimport MADV_HUGEPAGE, madvise
 from posix.stdlib cimport posix_memalign
+
+from tvmlite._core.platform cimport ask_for_huge_pages
 
 from tvmlite._core.errors import TVMError
 
@@ -69,7 +70,7 @@ cdef Block* new_block(int64_t capacity) noexcept nogil:
         return NULL
     if capacity >= SMALLEST_IN_HUGE_PAGES:
         first_page = (<size_t>block + PAGE_BYTES) & ~<size_t>(PAGE_BYTES - 1)
-        madvise(<void*>first_page, capacity - PAGE_BYTES, MADV_HUGEPAGE)
+        ask_for_huge_pages(<void*>first_page, capacity - PAGE_BYTES)
     block.capacity = capacity
     return block
 

@@ -11,15 +11,16 @@ from libc.signal cimport SIGBUS, SIGSEGV
 from libc.stdint cimport int64_t, intptr_t, uint64_t
 from libc.stdlib cimport getenv, strtol
 from posix.signal cimport sigdelset, sigfillset, sigset_t
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.time cimport CLOCK_MONOTONIC
 
 from tvmlite._core.float_mode cimport float_mode, set_float_mode
 from tvmlite._core.native cimport (
-    allowed_cpus, atomic_add, atomic_load, atomic_replace, atomic_store, cpu_pause, pthread_atfork,
+    atomic_add, atomic_load, atomic_replace, atomic_store, cpu_pause, nanoseconds, pthread_atfork,
     pthread_attr_destroy, pthread_attr_init, pthread_attr_setstacksize, pthread_attr_t, pthread_cond_broadcast,
     pthread_cond_init, pthread_cond_t, pthread_cond_wait, pthread_create, pthread_join, pthread_mutex_init,
     pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock, pthread_sigmask, pthread_t, sched_yield,
 )
+from tvmlite._core.platform cimport allowed_cpus
 
 import os
 from numbers import Integral
@@ -72,12 +73,6 @@ cdef struct Pool:
 cdef Pool pool
 
 
-cdef int64_t nanoseconds() noexcept nogil:
-    cdef timespec now
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    return now.tv_sec * 1_000_000_000 + now.tv_nsec
-
-
 cdef void clear(Counter* counter) noexcept nogil:
     counter.value = counter.sleepers = 0
     pthread_mutex_init(&counter.mutex, NULL)
@@ -102,8 +97,8 @@ cdef int64_t wait_for_change(Counter* counter, int64_t seen) noexcept nogil:
             cpu_pause()
         if waited > SPIN_NANOSECONDS:
             sched_yield()
-        start = start or nanoseconds()
-        waited = nanoseconds() - start
+        start = start or nanoseconds(CLOCK_MONOTONIC)
+        waited = nanoseconds(CLOCK_MONOTONIC) - start
     pthread_mutex_lock(&counter.mutex)
     atomic_add(&counter.sleepers, 1)
     while atomic_load(&counter.value) == seen:

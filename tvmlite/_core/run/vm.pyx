@@ -12,9 +12,10 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
-from posix.time cimport CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE, clock_gettime, timespec
-from posix.types cimport clockid_t
+from posix.time cimport CLOCK_MONOTONIC
 
+from tvmlite._core.native cimport nanoseconds
+from tvmlite._core.platform cimport COARSE_CLOCK
 from tvmlite._core.run.block_pool cimport Block, BlockPool, Pool, data_of, give_away, let_go, take
 from tvmlite._core.run.launch cimport Entry, KernelFunction, Report, Slot, launch
 
@@ -94,20 +95,14 @@ cdef struct Run:
     Report report
 
 
-cdef inline int64_t now(clockid_t clock) noexcept nogil:
-    cdef timespec time
-    clock_gettime(clock, &time)
-    return <int64_t>time.tv_sec * 1_000_000_000 + time.tv_nsec
-
-
 cdef inline int64_t start_timing(Run* run) noexcept nogil:
-    return 0 if run.timings == NULL else now(CLOCK_MONOTONIC)
+    return 0 if run.timings == NULL else nanoseconds(CLOCK_MONOTONIC)
 
 
 cdef inline void end_timing(Run* run, int64_t row, int64_t start) noexcept nogil:
     if run.timings != NULL:
         run.timings[2 * row] += 1
-        run.timings[2 * row + 1] += now(CLOCK_MONOTONIC) - start
+        run.timings[2 * row + 1] += nanoseconds(CLOCK_MONOTONIC) - start
 
 
 cdef inline int64_t value_of(Run* run, Frame* frame, const int64_t* operand) noexcept nogil:
@@ -271,15 +266,15 @@ cdef void forget(Run* run, int64_t loop) noexcept nogil:
 
 
 cdef inline bint is_time_to_pause(Run* run) noexcept nogil:
-    # Any kernel may be a long one, so this is asked after each. The coarse clock takes a few nanoseconds to read.
-    return now(CLOCK_MONOTONIC_COARSE) >= run.next_pause
+    # Any kernel may be a long one, so this is asked after each.
+    return nanoseconds(COARSE_CLOCK) >= run.next_pause
 
 
 cdef Outcome dispatch(Run* run) noexcept nogil:
     """Run until the end, a failure, or a pause in which Python can see Ctrl-C. A failure leaves `pc` at its cause."""
     cdef const int64_t* word
     cdef Frame* frame
-    run.next_pause = now(CLOCK_MONOTONIC_COARSE) + NANOSECONDS_BETWEEN_PAUSES
+    run.next_pause = nanoseconds(COARSE_CLOCK) + NANOSECONDS_BETWEEN_PAUSES
     while True:
         word, frame = run.code + run.pc, run.frame
         if word[0] == KERNEL:

@@ -8,6 +8,7 @@ import numpy as np
 from tvmlite._core.array_types import STORED_AS, split_lanes
 from tvmlite._runtime.exporting.c_runtime import LACKS_INSTRUCTIONS, OUT_OF_RANGE, OVERLAPS, REFUSALS, SOURCE
 from tvmlite._runtime.exporting.cpu_check import cpu_check
+from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.signature import ArrayParam, ScalarParam, Signature, Symbol
 
@@ -61,7 +62,7 @@ def wrappers(program: Program) -> str:
         arguments += [f"n{index}" for index in _free_symbols(signature)]
         body = "".join(f"  {statement}\n" for statement in _checked_call(f"code_of_{name}", signature))
         parts.append(
-            f'extern Kernel code_of_{name} __asm__("{symbol}");\n'
+            f'extern Kernel code_of_{name} __asm__("{PLATFORM.symbol_prefix}{symbol}");\n'
             f"__attribute__((noinline)) static {_prototype(f'call_{name}', signature)} {{\n{body}}}\n"
             f"PORTABLE {_prototype(name, signature)} {{\n"
             f"  return cpu_will_do() ? call_{name}({', '.join(arguments)}) : {LACKS_INSTRUCTIONS};\n"

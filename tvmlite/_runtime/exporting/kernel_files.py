@@ -14,10 +14,10 @@ from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.hooks import hook
-from tvmlite._runtime import elf
 from tvmlite._runtime.exporting import c_api
 from tvmlite._runtime.files import MAGIC, FileFormat, Path, is_sealed, path_text, read_file, write_atomically
 from tvmlite._runtime.module import Module
+from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.toolchain import create_shared
 
@@ -57,7 +57,11 @@ def export_library(
     if link is None and (unknown := settings.keys() - {"cc", "options"}):
         raise TVMValueError(f"export_library: expected the settings cc and options, got {', '.join(sorted(unknown))}")
     path = path_text(path)
-    image = program.code if elf.is_shared_library(program.code) else _link(program, link, addons, settings)
+    image = (
+        program.code
+        if PLATFORM.object_format.is_shared_library(program.code)
+        else _link(program, link, addons, settings)
+    )
     write_atomically(path, *([image] if is_sealed(image) else KERNELS.seal([image])), executable=True)
 
 
@@ -87,14 +91,18 @@ def load_module(path: Path, fmt: str = "") -> Module:
     if not manifests:
         raise TVMError(f"{origin} holds no tvmlite kernels: it is cut short (truncated), or tvmlite did not write it")
     # Only a library that the user linked has no seal.
-    if not elf.is_shared_library(image) or not elf.is_whole(image) or any(found["exported"] for found in manifests):
+    if (
+        not PLATFORM.object_format.is_shared_library(image)
+        or not PLATFORM.object_format.is_whole(image)
+        or any(found["exported"] for found in manifests)
+    ):
         KERNELS.check_seal(image, origin)
     programs = [Program.from_description(found, b"") for found in manifests]
     for program in programs:
         if obstacle := program.cpu.obstacle():
             raise TVMError(f"cannot load {origin}: {obstacle}. Build the kernels again for this machine.")
     first = programs[0]
-    if not image.startswith(elf.MAGIC):
+    if not PLATFORM.object_format.is_machine_code(image):
         if b"\n; tvmlite " not in image:
             raise TVMValueError(f"cannot load {origin}: expected a .so, .o or .ll file. Link it with cc.create_shared.")
         image = hook("emit_llvm")(image.decode(), first.target, "obj")

@@ -8,13 +8,12 @@ from typing import Any
 
 from tvmlite._core.errors import TVMError
 from tvmlite._core.insulation import insulated
-from tvmlite._runtime import elf
 from tvmlite._runtime.linking import half_floats
 from tvmlite._runtime.llvm import LOCK, binding
+from tvmlite._runtime.platform import PLATFORM
 
 # A JIT remembers something of every library that it ever linked, and slows down. It lives as long as any of them.
 LINKS_PER_JIT = 64
-_DEFINED_BY_THE_LINKER = "_GLOBAL_OFFSET_TABLE_"
 
 
 class JitLibrary:
@@ -56,9 +55,9 @@ _places = _Places()
 def link_object(code: bytes, symbols: Iterable[str]) -> JitLibrary:
     """Link an object file, and find `symbols` in it."""
     builder = binding.JITLibraryBuilder().add_object_img(code)
-    for name in elf.needed_symbols(code):
-        if name != _DEFINED_BY_THE_LINKER:
-            builder.import_symbol(name, _address_of(name))
+    for symbol in PLATFORM.object_format.needed_symbols(code):
+        name = symbol.removeprefix(PLATFORM.symbol_prefix)
+        builder.import_symbol(name, _address_of(name))
     return JitLibrary(builder, symbols)
 
 
@@ -77,7 +76,7 @@ def _address_of(name: str) -> int:
 
 
 def _system_libraries() -> Iterator[ctypes.CDLL]:
-    for name in (None, "libm.so.6", "libgcc_s.so.1"):
+    for name in (None, *PLATFORM.system_libraries):
         with suppress(OSError):
             yield _open(name)
 

@@ -1,0 +1,61 @@
+"""All that tvmlite assumes of the operating system beyond POSIX. `_core/platform.pxd` does the same for Cython."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from tvmlite._runtime import elf
+
+
+class ObjectFormat(Protocol):
+    """A module that reads object files and shared libraries."""
+
+    def is_machine_code(self, image: bytes) -> bool: ...
+    def is_shared_library(self, image: bytes) -> bool: ...
+    def is_whole(self, image: bytes) -> bool: ...
+    def needed_symbols(self, image: bytes) -> list[str]: ...
+
+
+class Platform(NamedTuple):
+    """An operating system."""
+
+    name: str  # As it stands in a target's triple.
+    object_format: ObjectFormat
+    symbol_prefix: str  # What an object file puts before a C name.
+    link_flags: tuple[str, ...]  # They make a library that calls its own functions, even if the process has namesakes.
+    system_libraries: tuple[str, ...]  # Those that a kernel may call, and the process may not have loaded.
+    stream_folders: str  # A pattern for the folders whose entries stand for open streams.
+    access_list: str  # The extended attribute that holds a file's permissions beyond its mode.
+    cache_bytes: Callable[[], dict[int, int]]  # The size of a core's data cache at each level that is known.
+    cpu_count: Callable[[], int]  # Of those that this thread may run on.
+
+
+@cache
+def _linux_cache_bytes() -> dict[int, int]:
+    sizes = {}
+    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        try:
+            kind, level, size = ((folder / name).read_text().strip() for name in ("type", "level", "size"))
+            if kind != "Instruction":
+                sizes[int(level)] = int(size.removesuffix("K")) << 10
+        except (OSError, ValueError):
+            continue
+    return sizes
+
+
+_LINUX = Platform(
+    name="linux",
+    object_format=elf,
+    symbol_prefix="",
+    link_flags=("-shared", "-fPIC", "-Wl,-Bsymbolic"),
+    system_libraries=("libm.so.6", "libgcc_s.so.1"),
+    stream_folders=r"/proc/\d+(/task/\d+)?/fd",
+    access_list="system.posix_acl_access",
+    cache_bytes=_linux_cache_bytes,
+    cpu_count=lambda: len(os.sched_getaffinity(0)),
+)
+
+# The one that this process runs on.
+PLATFORM = _LINUX
