@@ -7,8 +7,6 @@ from tvmlite._core.ir.expr import Call, PrimExpr, StringImm
 from tvmlite._core.ir.intrinsics import MAX_MESSAGE_VALUES, is_call
 from tvmlite._runtime.signature import ArrayArg, Callback, ScalarArg, Signature
 
-SYMBOL_PREFIX = "tvmlite_kernel"
-
 
 class Reports:
     """The checks and callbacks of one kernel."""

@@ -15,6 +15,7 @@ from tvmlite._core.array_types import STORED_AS, split_lanes
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.run.launch import Lender
 from tvmlite._core.run.storage import Storage
+from tvmlite._runtime.abi import Slot
 from tvmlite._runtime.ndarray import NDArray, array, as_numpy, from_dlpack
 from tvmlite._runtime.signature import ArrayArg, Callback, ScalarArg
 
@@ -22,13 +23,6 @@ from tvmlite._runtime.signature import ArrayArg, Callback, ScalarArg
 _NO_INTEGER = -(2**63)
 
 _functions: dict[str, Callable[..., Any]] = {}
-
-
-class _Slot(ctypes.Union):
-    _fields_ = [("p", ctypes.c_void_p), ("i", ctypes.c_int64), ("u", ctypes.c_uint64), ("f", ctypes.c_double)]
-
-
-_Slots = ctypes.POINTER(_Slot)
 
 
 def register_func(func_name: Any, f: Callable[..., Any] | None = None, override: bool = False) -> Any:
@@ -57,7 +51,7 @@ def get_global_func(name: str, allow_missing: bool = False) -> Any:
 def call_from_kernel(callback: Callback, address: int, lender: Lender) -> None:
     """Serve one `call_packed`, whose slots are at `address`."""
     function = get_global_func(callback.name)
-    slots = ctypes.cast(address, _Slots)
+    slots = ctypes.cast(address, ctypes.POINTER(Slot))
     unread = (slots[index] for index in itertools.count())
     loans = _Loans(lender)
     args = [_read_argument(declared, unread, loans) for declared in callback.args]
@@ -112,7 +106,7 @@ class _Loans:
         return self._copies[start, end][1]
 
 
-def _read_argument(declared: ArrayArg | ScalarArg | str, slots: Iterator[_Slot], loans: _Loans) -> Any:
+def _read_argument(declared: ArrayArg | ScalarArg | str, slots: Iterator[Slot], loans: _Loans) -> Any:
     if isinstance(declared, str):
         return declared
     slot = next(slots)
@@ -127,7 +121,7 @@ def _read_argument(declared: ArrayArg | ScalarArg | str, slots: Iterator[_Slot],
     return slot.u if declared.dtype == "uint64" else slot.i
 
 
-def _write_result(slot: _Slot, dtype: str, result: Any) -> None:
+def _write_result(slot: Slot, dtype: str, result: Any) -> None:
     # Most calls are statements, and whatever their function happens to return is no error.
     if isinstance(result, np.ndarray | np.generic) and result.ndim == 0:
         result = result.item()

@@ -1,7 +1,6 @@
 """What a caller must know about a compiled kernel, as plain data that converts to JSON.
 
-A kernel is `int32 f(Slot *args, Runtime *runtime)`. `args` holds one slot for each parameter, then one for each
-size symbol. The code holds no name and no message: those are here.
+The code itself holds no name and no message: those are here.
 """
 
 from dataclasses import dataclass, fields

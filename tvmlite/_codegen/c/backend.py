@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tvmlite._codegen.c.statements import CUnit
-from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.phases import phase
 from tvmlite._lower.kernel import prepare_kernel
+from tvmlite._runtime.abi import KERNEL_PREFIX
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.program import Program
 from tvmlite._targets.target import Target
@@ -22,7 +22,7 @@ def compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
     kernels = [prepare_kernel(function, 1) for function in functions]
     with phase("emit"):
         unit = CUnit("tvmlite_", target.fast_math)
-        symbols = [f"{SYMBOL_PREFIX}{number}" for number in range(len(kernels))]
+        symbols = [f"{KERNEL_PREFIX}{number}" for number in range(len(kernels))]
         signatures = {symbol: unit.add_kernel(kernel, symbol) for symbol, kernel in zip(symbols, kernels)}
         names = [re.sub(r"\W", "_", signature.name, flags=re.ASCII) for signature in signatures.values()]
         source = "".join(f"/* {symbol} is {name}. */\n" for symbol, name in zip(symbols, names)) + unit.text()

@@ -15,11 +15,12 @@ from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import Reports
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir import expr
-from tvmlite._core.ir.dtype import BOOL, FLOAT64, HANDLE, INT32, INT64, DType, get_dtype
+from tvmlite._core.ir.dtype import BOOL, HANDLE, INT32, INT64, DType, get_dtype
 from tvmlite._core.ir.expr import PrimExpr, Var
 from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure
 from tvmlite._core.ir.stmt import BufferStore
 from tvmlite._core.ir.walk import post_order
+from tvmlite._runtime.abi import slot_member
 
 Lanes = list[Code]
 
@@ -63,14 +64,13 @@ class Expressions(Evaluator):
 
     def to_slot(self, code: Code) -> str:
         """Return the initializer of a Slot that holds `code`."""
-        if code.type.is_handle:
-            return f"{{.p = {as_pointer(code, 'void').text}}}"
-        field, dtype = ("f", FLOAT64) if code.type.is_float else ("i", INT64)
-        return f"{{.{field} = {self.arithmetic.cast(code, dtype).text}}}"
+        member = slot_member(code.type.name)
+        widened = as_pointer(self.arithmetic.cast(code, get_dtype(member.dtype)), "void")
+        return f"{{.{member.name} = {widened.text}}}"
 
     def from_slot(self, slot: str, dtype: DType) -> Code:
-        field, stored = ("p", HANDLE) if dtype.is_handle else ("f", FLOAT64) if dtype.is_float else ("i", INT64)
-        return self.arithmetic.cast(Code(f"{slot}.{field}", stored, Binding.POSTFIX), dtype)
+        member = slot_member(dtype.name)
+        return self.arithmetic.cast(Code(f"{slot}.{member.name}", get_dtype(member.dtype), Binding.POSTFIX), dtype)
 
     def require_runtime(self, what: str) -> None:
         if not self.has_runtime:

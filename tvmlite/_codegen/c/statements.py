@@ -8,7 +8,7 @@ from tvmlite._codegen.c.syntax import Binding, Code, as_pointer, c_type, infix, 
 from tvmlite._codegen.c.unit import Unit
 from tvmlite._codegen.queries import imported_sources, out_of_memory
 from tvmlite._codegen.ranges import Ranges
-from tvmlite._codegen.reports import SYMBOL_PREFIX, Reports
+from tvmlite._codegen.reports import Reports
 from tvmlite._codegen.statement_walk import StatementEmitter
 from tvmlite._core import trampoline
 from tvmlite._core.errors import TVMValueError
@@ -23,21 +23,12 @@ from tvmlite._core.ir.walk import collect
 from tvmlite._core.trampoline import Steps
 from tvmlite._lower.kernel import LoweredKernel, prepare_kernel
 from tvmlite._lower.safety.callbacks import lent_to_python
+from tvmlite._runtime.abi import C_DECLARATIONS, KERNEL_PREFIX
 from tvmlite._runtime.signature import ArrayParam, Signature
 
 WORKSPACE_ALIGNMENT = 16
 MAX_WORKSPACE_BYTES = 2**31 - 1
 _STANDALONE_FRAME_BYTES, _FRAME_BYTES = 64, 32 << 10
-_RUNTIME_TYPES = """\
-typedef union { void *p; int64_t i; double f; } Slot;
-typedef struct Runtime Runtime;
-struct Runtime {
-  int32_t (*parallel)(Runtime *, int32_t (*task)(void *, Runtime *, int64_t, int64_t), void *closure, int64_t count);
-  void *(*allocate)(Runtime *, int64_t bytes);
-  void (*release)(Runtime *, void *);
-  int32_t (*fail)(Runtime *, int32_t check, const int64_t *values, int32_t count);
-  int32_t (*callback)(Runtime *, int32_t site, Slot *slots);
-};"""
 
 
 @dataclass(frozen=True)
@@ -71,8 +62,8 @@ class CUnit(Unit):
 
     def add_kernel(self, kernel: LoweredKernel, symbol: str) -> Signature:
         """Define `int32_t symbol(Slot *args, Runtime *runtime)`."""
-        if _RUNTIME_TYPES not in self.definitions:
-            self.definitions.append(_RUNTIME_TYPES)
+        if C_DECLARATIONS not in self.definitions:
+            self.definitions.append(C_DECLARATIONS)
         body = self._begin(kernel, True, False)
         body.define(f"{symbol}_body", kernel.body)
         body.define_entry(f"int32_t {symbol}(Slot *args, Runtime *runtime)", f"{symbol}_body", "args", [])
@@ -220,7 +211,7 @@ class _Statements(StatementEmitter):
                 ]
         begin, end = (infix(start, "+", Code(name, INT64), INT64) for name in ("begin", "end"))
         yield task._count(node, begin, end, False)
-        name = f"{SYMBOL_PREFIX}_task{len(unit.definitions)}"
+        name = f"{KERNEL_PREFIX}_task{len(unit.definitions)}"
         task._finish(f"{name}_body", {"begin": "int64_t begin", "end": "int64_t end"})
         head = f"static int32_t {name}(void *closure, Runtime *runtime, int64_t begin, int64_t end)"
         task.define_entry(head, f"{name}_body", "((Slot *)closure)", ["begin", "end"])

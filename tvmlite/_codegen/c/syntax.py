@@ -12,6 +12,7 @@ from tvmlite._core.float_text import float32_text
 from tvmlite._core.ir.dtype import DType, get_dtype
 from tvmlite._core.ir.expr import Constant
 from tvmlite._core.ir.operators import const
+from tvmlite._runtime.abi import c_type_name
 
 IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
 KEYWORDS = frozenset(
@@ -21,14 +22,6 @@ KEYWORDS = frozenset(
         "_Bool _Complex _Imaginary"
     )
 )
-_STORED = {
-    "bool": "uint8_t",
-    "handle": "void *",
-    "float16": "uint16_t",
-    "bfloat16": "uint16_t",
-    "float32": "float",
-    "float64": "double",
-}
 
 
 class Binding(IntEnum):
@@ -74,8 +67,7 @@ class Code:
 
 def c_type(dtype: Any) -> str:
     """Return the C type of one element of `dtype` in memory."""
-    name = get_dtype(dtype).element.name
-    return _STORED.get(name, f"{name}_t")
+    return c_type_name(get_dtype(dtype).element.name)
 
 
 def value_type(dtype: DType) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from tvmlite._codegen.c.helpers import Helpers
 from tvmlite._codegen.c.syntax import IDENTIFIER, KEYWORDS
-from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.calls import MATH
 from tvmlite._core.ir.dtype import FLOAT64, DType
+from tvmlite._runtime.abi import KERNEL_PREFIX
 
 _LIBM = [
     *(MATH.keys() - {"rsqrt", "sigmoid", "exp10"}),
@@ -86,7 +86,7 @@ class Unit:
         self._sources[re.sub(r'extern\s+"C"\s+(?=\w)', "", text).strip("\n")] = None
 
     def add_extern(self, name: str, result: str, parameters: Sequence[str]) -> None:
-        if not IDENTIFIER.fullmatch(name) or name in KEYWORDS or name.startswith(SYMBOL_PREFIX):
+        if not IDENTIFIER.fullmatch(name) or name in KEYWORDS or name.startswith(KERNEL_PREFIX):
             raise TVMValueError(f"call_extern needs the name of a C function, got {name!r}")
         self._prototypes.setdefault(name, {})[f"{result} {name}({', '.join(parameters) or 'void'});"] = None
 

@@ -13,13 +13,13 @@ from tvmlite._codegen.llvm.plain_loops import vectorize_plain_loops
 from tvmlite._codegen.llvm.statements import emit_kernel
 from tvmlite._codegen.llvm.values import quote
 from tvmlite._codegen.queries import imported_sources
-from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._core.errors import TVMError
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.phases import phase
 from tvmlite._core.run.thread_pool import num_threads
 from tvmlite._core.workers import Workers
 from tvmlite._lower.kernel import prepare_kernel
+from tvmlite._runtime.abi import KERNEL_PREFIX
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.llvm import LOCK
 from tvmlite._runtime.program import Program
@@ -154,7 +154,7 @@ def _draft(functions: Sequence[PrimFunc], target: Target) -> _Draft:
             kernels = [vectorize_plain_loops(kernel, machine) for kernel in kernels]
         sources = [source for kernel in kernels for source in imported_sources(kernel.body, "import_llvm")]
         imports = [load_import(source) for source in dict.fromkeys(sources)]
-        symbols = [f"{SYMBOL_PREFIX}{number}" for number in range(len(kernels))]
+        symbols = [f"{KERNEL_PREFIX}{number}" for number in range(len(kernels))]
         modules = [emit_kernel(kernel, symbol, target, imports) for kernel, symbol in zip(kernels, symbols)]
         size = sum(module.size for module in modules)
         largest = max(module.largest_function for module in modules)

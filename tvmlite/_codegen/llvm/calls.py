@@ -8,15 +8,13 @@ from tvmlite._codegen.llvm.imports import is_generic
 from tvmlite._codegen.llvm.memory import Memory
 from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.values import RegionKind, Value, constant, quote, spell
-from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.ir.dtype import FLOAT64, HANDLE, INT32, INT64, DType, get_dtype
+from tvmlite._core.ir.dtype import HANDLE, INT32, DType, get_dtype
 from tvmlite._core.ir.intrinsics import MAX_MESSAGE_VALUES
+from tvmlite._runtime.abi import KERNEL_PREFIX, SERVICES, SLOT_BYTES, slot_member
 from tvmlite._targets.dot_products import dot_products
 
-SLOT_BYTES = 8
 RUNTIME = Value(HANDLE, "%runtime")
-_RUNTIME_TABLE = ("parallel", "allocate", "release", "fail", "callback")
 
 
 class Calls:
@@ -29,7 +27,7 @@ class Calls:
     def runtime(self, name: str, result: DType | None, *arguments: Value) -> Value:
         """Call an entry of the runtime's table."""
         function = self._function
-        entry = function.pinned(HANDLE, f"getelementptr ptr, {RUNTIME.typed}, i32 {_RUNTIME_TABLE.index(name)}")
+        entry = function.pinned(HANDLE, f"getelementptr ptr, {RUNTIME.typed}, i32 {SERVICES.index(name)}")
         callee = function.pinned(HANDLE, f"load ptr, {entry.typed}")
         operands = ", ".join([argument.typed for argument in (RUNTIME, *arguments)])
         return self._call(result, f"call {'void' if result is None else spell(result)} {callee.name}({operands})")
@@ -59,7 +57,7 @@ class Calls:
         """Call a C function, or one of the imported LLVM code."""
         if name.startswith("llvm."):
             return self.intrinsic(name, result, arguments)
-        if not name or not name.isprintable() or name.startswith(SYMBOL_PREFIX):
+        if not name or not name.isprintable() or name.startswith(KERNEL_PREFIX):
             raise TVMValueError(f"call_extern needs the name of a function, got {name!r}")
         given = [spell(argument.type) for argument in arguments]
         returned, expected = self._module.imported.get(name, (spell(result), given))
@@ -132,7 +130,7 @@ _RETURNS_NOTHING = re.compile(
 
 
 def _slot_type(dtype: DType) -> DType:
-    return dtype if dtype.is_handle else FLOAT64 if dtype.is_float else INT64
+    return get_dtype(slot_member(dtype.name).dtype)
 
 
 def _extension(dtype: DType) -> str:

@@ -14,9 +14,9 @@ from typing import Any
 
 from llvmlite.binding import ffi, newpassmanagers
 
-from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._core.errors import TVMError
 from tvmlite._core.insulation import insulated
+from tvmlite._runtime.abi import KERNEL_PREFIX
 from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._runtime.llvm import LOCK, binding
 from tvmlite._targets.machine import known_features
@@ -115,7 +115,7 @@ class Compilation(ExitStack):
             for other in others:
                 module.link_in(other)
         for function in module.functions if job.imports else ():
-            if not function.is_declaration and not function.name.startswith(SYMBOL_PREFIX):
+            if not function.is_declaration and not function.name.startswith(KERNEL_PREFIX):
                 function.linkage = "internal"
                 function.add_function_attribute("alwaysinline")
         return module

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from tvmlite._codegen.llvm.imports import Import
 from tvmlite._codegen.llvm.values import Value, quote
 from tvmlite._codegen.ranges import Ranges
-from tvmlite._codegen.reports import SYMBOL_PREFIX, Reports
+from tvmlite._codegen.reports import Reports
 from tvmlite._core.ir.dtype import HANDLE
 from tvmlite._core.ir.expr import Var
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._lower.safety.callbacks import lent_to_python
+from tvmlite._runtime.abi import KERNEL_PREFIX
 from tvmlite._targets.target import Target
 
 # Vectors of 512 bits are split in two unless a function asks for them.
@@ -50,7 +51,7 @@ class ModuleText:
 
     def string(self, text: str) -> Value:
         """Return the address of a C string."""
-        return Value(HANDLE, self._strings.setdefault(text, f"@{SYMBOL_PREFIX}.text{len(self._strings)}"))
+        return Value(HANDLE, self._strings.setdefault(text, f"@{KERNEL_PREFIX}.text{len(self._strings)}"))
 
     def text(self) -> str:
         strings = [

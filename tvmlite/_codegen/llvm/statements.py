@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tvmlite._codegen.llvm.calls import SLOT_BYTES
 from tvmlite._codegen.llvm.expressions import Expressions
 from tvmlite._codegen.llvm.imports import Import
 from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.values import RegionKind, Value, constant, machine_type, spell
 from tvmlite._codegen.queries import alias_pointers, is_opaque, out_of_memory, written_storage
-from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._codegen.statement_walk import StatementEmitter
 from tvmlite._core import trampoline
 from tvmlite._core.ir import stmt
@@ -21,6 +19,7 @@ from tvmlite._core.ir.stmt import Allocate, For, ForKind, Stmt
 from tvmlite._core.ir.walk import collect, contains, uses
 from tvmlite._core.trampoline import Steps
 from tvmlite._lower.kernel import LoweredKernel
+from tvmlite._runtime.abi import KERNEL_PREFIX, SLOT_BYTES
 from tvmlite._runtime.signature import ArrayParam
 from tvmlite._targets.target import Target
 
@@ -198,7 +197,7 @@ class _Statements(StatementEmitter):
         return inner, closure, copies[: len(more)]
 
     def _finish_internal(self, more_parameters: str) -> Value:
-        name = f"@{SYMBOL_PREFIX}.part{len(self.module.functions)}"
+        name = f"@{KERNEL_PREFIX}.part{len(self.module.functions)}"
         self.finish(f"define internal i32 {name}(ptr %closure, ptr %runtime{more_parameters}) noinline #0")
         return Value(HANDLE, name)
 

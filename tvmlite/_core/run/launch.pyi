@@ -6,7 +6,6 @@ class Lender:
 
 class Entry:
     signature: Final[Any]
-    is_tiny: Final[bool]
     def __init__(
         self, address: int, signature: Any, owner: object, callbacks: Iterable[Callable[[int, Lender], None]] = ()
     ) -> None: ...

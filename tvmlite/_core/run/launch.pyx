@@ -7,10 +7,11 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memcpy
 
-from tvmlite._core.run cimport arena
 from tvmlite._core.native cimport atomic_load, atomic_replace
-from tvmlite._core.stacks cimport has_room, run_on_spare_stack
+from tvmlite._core.run cimport arena
+from tvmlite._core.run.kernel_abi cimport MAX_VALUES, NO_STACK, PYTHON_RAISED, KernelFunction, Runtime, Slot, Task
 from tvmlite._core.run.thread_pool cimport check_environment, run_parallel
+from tvmlite._core.stacks cimport has_room, run_on_spare_stack
 
 from tvmlite._core.array_types import STORED_AS, split_lanes
 from tvmlite._core.errors import TVMError
@@ -20,8 +21,6 @@ cnp.import_array()
 
 
 cdef enum:
-    PYTHON_RAISED = -1
-    NO_STACK = -2
     # A kernel's frame holds small buffers. So does that of each parallel loop in it, and it may call C or Python.
     NEEDED_STACK_BYTES = 1 << 20
     # Below this many operations, a kernel is over sooner than another thread could take the GIL.

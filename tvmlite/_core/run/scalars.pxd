@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from tvmlite._core.run.launch cimport Slot
+from tvmlite._core.run.kernel_abi cimport Slot
 
 
 cdef enum ScalarKind:

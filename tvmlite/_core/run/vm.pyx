@@ -17,7 +17,8 @@ from posix.time cimport CLOCK_MONOTONIC
 from tvmlite._core.native cimport nanoseconds
 from tvmlite._core.platform cimport COARSE_CLOCK
 from tvmlite._core.run.block_pool cimport Block, BlockPool, Pool, data_of, give_away, let_go, take
-from tvmlite._core.run.launch cimport Entry, KernelFunction, Report, Slot, launch
+from tvmlite._core.run.kernel_abi cimport KernelFunction, Slot
+from tvmlite._core.run.launch cimport Entry, Report, launch
 
 import numpy
 

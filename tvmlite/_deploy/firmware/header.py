@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tvmlite._codegen.c.statements import WORKSPACE_ALIGNMENT
 from tvmlite._codegen.c.syntax import KEYWORDS, c_literal, c_type
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.float_text import float32_text
 from tvmlite._deploy.firmware.straight_line import StraightLine, Value
-from tvmlite._runtime.exporting.c_runtime import OVERLAPS
+from tvmlite._runtime.abi import OVERLAPS
 
-ALIGNMENT = 16
 # The export's own test has the first of these files, and the others would hide headers that it includes.
 _TAKEN_NAMES = ("main", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
 
@@ -98,7 +98,7 @@ class Interface(NamedTuple):
         return _HEADER.format(
             prefix=prefix,
             workspace_bytes=workspace_bytes,
-            alignment=ALIGNMENT,
+            alignment=WORKSPACE_ALIGNMENT,
             overlaps=OVERLAPS,
             macros="".join(f"#define {prefix}_{name} {value}\n" for name, value in macros.items()),
             arguments="".join(f" *   {argument.description()}\n" for argument in arguments),

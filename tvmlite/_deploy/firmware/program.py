@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from tvmlite._codegen.c.statements import CUnit, StaticKernel
+from tvmlite._codegen.c.statements import WORKSPACE_ALIGNMENT, CUnit, StaticKernel
 from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._deploy.firmware.header import ALIGNMENT, Interface
+from tvmlite._deploy.firmware.header import Interface
 from tvmlite._deploy.firmware.straight_line import Step, StraightLine, Value
 from tvmlite._deploy.planner import Block, lifetimes, place
 from tvmlite._graph.ir.nodes import Op
 from tvmlite._lower.pipeline import lower_to_function
-from tvmlite._runtime.exporting.c_runtime import OVERLAPS
+from tvmlite._runtime.abi import OVERLAPS
 from tvmlite._schedule.firmware import schedule_for_c
 
 _VALUES_PER_LINE = {1: 20, 2: 14, 4: 6, 8: 4}
@@ -61,7 +61,7 @@ class CProgram:
                 self._arguments.setdefault(argument.value.storage, argument.identifier)
         self._offsets, size = self._plan(line.steps)
         # C has no empty array to give as a workspace.
-        self.workspace_bytes = max(size, ALIGNMENT)
+        self.workspace_bytes = max(size, WORKSPACE_ALIGNMENT)
         self._statements = [*(self._call(number, step) for number, step in enumerate(line.steps)), *self._copies()]
         self.constant_bytes = sum(array.nbytes for _, array in self._constants.values())
 
@@ -85,7 +85,7 @@ class CProgram:
         blocks: dict[Value | int, Block] = {value: Block(value.nbytes, *span) for value, span in spans.items()}
         for number, step in enumerate(steps):
             blocks[number] = Block(self._kernels[step.key][0].workspace_bytes, number, number)
-        offsets, size = place(list(blocks.values()), ALIGNMENT)
+        offsets, size = place(list(blocks.values()), WORKSPACE_ALIGNMENT)
         return dict(zip(blocks, offsets)), size
 
     def _pointer(self, value: Value) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tvmlite._core.array_types import STORED_AS, split_lanes
-from tvmlite._runtime.exporting.c_runtime import LACKS_INSTRUCTIONS, OUT_OF_RANGE, OVERLAPS, REFUSALS, SOURCE
+from tvmlite._runtime import abi
+from tvmlite._runtime.exporting.c_runtime import C_RUNTIME
 from tvmlite._runtime.exporting.cpu_check import cpu_check
 from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.program import Program
@@ -30,7 +31,12 @@ extern "C" {{
 #endif
 """
 
-_ELEMENT_TYPES = {"bool": "uint8_t", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float"}
+_REFUSALS = {
+    abi.LACKS_INSTRUCTIONS: "this CPU lacks instructions that the code needs",
+    abi.OVERLAPS: "an output overlaps another array",
+    abi.OUT_OF_RANGE: "a size is negative, or an integer does not fit its type",
+    abi.NO_STACK: "the thread's stack is too small, and there is no memory for another",
+}
 
 
 def _function_name(signature: Signature) -> str:
@@ -47,16 +53,17 @@ def header(program: Program) -> str:
         notes = [_describe(index, param, signature) for index, param in enumerate(signature.params)]
         notes += [f"n{index}: the size {signature.symbols[index]}" for index in _free_symbols(signature)]
         notes += [f"status {number}: {check}" for number, check in enumerate(signature.checks, 1)]
-        notes += ["status -1: the kernel needs Python, for call_packed"] if signature.callbacks else []
+        if signature.callbacks:
+            notes.append(f"status {abi.PYTHON_RAISED}: the kernel needs Python, for call_packed")
         comment = "\n   ".join(re.sub(r"[^ -~]|\*(?=/)|/(?=\*)|\?(?=\?)", " ", note) for note in notes)
         declarations.append(f"/* {comment} */\n{_prototype(name, signature)};")
-    refusals = "\n   ".join(f"status {status}: {reason}" for status, reason in REFUSALS.items())
+    refusals = "\n   ".join(f"status {status}: {reason}" for status, reason in _REFUSALS.items())
     return _HEADER.format(refusals=refusals, declarations="\n\n".join(declarations))
 
 
 def wrappers(program: Program) -> str:
     """Return C text that defines the functions of `header`."""
-    parts = [SOURCE, cpu_check(program.cpu, is_compiled_with_code=not program.code)]
+    parts = [C_RUNTIME, cpu_check(program.cpu, is_compiled_with_code=not program.code)]
     for name, (symbol, signature) in zip(_function_names(program), program.functions.items()):
         arguments = [f"a{index}" for index in range(len(signature.params))]
         arguments += [f"n{index}" for index in _free_symbols(signature)]
@@ -65,7 +72,7 @@ def wrappers(program: Program) -> str:
             f'extern Kernel code_of_{name} __asm__("{PLATFORM.symbol_prefix}{symbol}");\n'
             f"__attribute__((noinline)) static {_prototype(f'call_{name}', signature)} {{\n{body}}}\n"
             f"PORTABLE {_prototype(name, signature)} {{\n"
-            f"  return cpu_will_do() ? call_{name}({', '.join(arguments)}) : {LACKS_INSTRUCTIONS};\n"
+            f"  return cpu_will_do() ? call_{name}({', '.join(arguments)}) : {abi.LACKS_INSTRUCTIONS};\n"
             "}\n"
         )
     return "\n".join(parts)
@@ -76,11 +83,11 @@ def _checked_call(code: str, signature: Signature) -> Iterator[str]:
     givers = _scalar_symbols(signature)
     symbols = [f"a{givers[index]}" if index in givers else f"n{index}" for index in range(len(signature.symbols))]
     if faults := list(dict.fromkeys(_range_faults(signature, symbols))):
-        yield f"if ({' || '.join(faults)}) return {OUT_OF_RANGE};"
+        yield f"if ({' || '.join(faults)}) return {abi.OUT_OF_RANGE};"
     params = list(enumerate(signature.params))
     if arrays := [_array(index, param, symbols) for index, param in params if isinstance(param, ArrayParam)]:
         yield f"Array arrays[] = {{{', '.join(arrays)}}};"
-        yield f"if (any_overlap(arrays, {len(arrays)})) return {OVERLAPS};"
+        yield f"if (any_overlap(arrays, {len(arrays)})) return {abi.OVERLAPS};"
     slots = [*(_slot(index, param) for index, param in params), *(f"{{.i = {symbol}}}" for symbol in symbols)]
     yield f"Slot args[] = {{{', '.join(slots) or '{0}'}}};"
     yield f"return run_with_enough_stack({code}, args);"
@@ -140,17 +147,18 @@ def _prototype(name: str, signature: Signature) -> str:
 
 
 def _c_type(param: ArrayParam | ScalarParam) -> str:
+    """Return all of a parameter's declaration but its name."""
     if isinstance(param, ScalarParam):
-        return "void *" if param.dtype == "handle" else "double " if "float" in param.dtype else "int64_t "
-    element = split_lanes(param.dtype)[0]
-    c_type = "double" if element == "float64" else _ELEMENT_TYPES.get(element, f"{element}_t")
-    return f"{c_type} *" if param.writes else f"const {c_type} *"
+        widened = abi.c_type_name(abi.slot_member(param.dtype).dtype)
+        return widened if param.dtype == "handle" else f"{widened} "
+    element = abi.c_type_name(split_lanes(param.dtype)[0])
+    return f"{element} *" if param.writes else f"const {element} *"
 
 
 def _slot(index: int, param: ArrayParam | ScalarParam) -> str:
-    if isinstance(param, ArrayParam) or param.dtype == "handle":
+    if isinstance(param, ArrayParam):
         return f"{{.p = (void *)a{index}}}"
-    return f"{{.{'f' if 'float' in param.dtype else 'i'} = a{index}}}"
+    return f"{{.{abi.slot_member(param.dtype).name} = a{index}}}"
 
 
 def _describe(index: int, param: ArrayParam | ScalarParam, signature: Signature) -> str:

@@ -1,62 +1,49 @@
-"""The C that every exported library holds beside its kernels, and the statuses of a call that it refuses."""
+"""The C that every exported library holds beside its kernels: their runtime, a stack, and the test for overlaps."""
 
-LACKS_INSTRUCTIONS, OVERLAPS, OUT_OF_RANGE, NO_STACK = -2, -3, -4, -5
-REFUSALS = {
-    LACKS_INSTRUCTIONS: "this CPU lacks instructions that the code needs",
-    OVERLAPS: "an output overlaps another array",
-    OUT_OF_RANGE: "a size is negative, or an integer does not fit its type",
-    NO_STACK: "the thread's stack is too small, and there is no memory for another",
-}
+from tvmlite._runtime.abi import C_DECLARATIONS, NO_STACK, PYTHON_RAISED
 
 # The kernel ABI, served without threads and without Python.
-_SERIAL_RUNTIME = """\
+_SERIAL_RUNTIME = f"""\
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
 #include <stdint.h>
 #include <stdlib.h>
 
-typedef union { void *p; int64_t i; double f; } Slot;
-typedef struct Runtime Runtime;
+{C_DECLARATIONS}
 typedef int32_t Task(void *closure, Runtime *runtime, int64_t begin, int64_t end);
 typedef int32_t Kernel(Slot *args, Runtime *runtime);
-struct Runtime {
-  int32_t (*parallel)(Runtime *, Task *task, void *closure, int64_t count);
-  void *(*allocate)(Runtime *, int64_t bytes);
-  void (*release)(Runtime *, void *memory);
-  int32_t (*fail)(Runtime *, int32_t check, const int64_t *values, int32_t count);
-  int32_t (*callback)(Runtime *, int32_t site, Slot *slots);
-  void **newest; /* Each allocation starts with the address of the one before. */
-};
+/* Each allocation starts with the address of the one before. */
+typedef struct {{ Runtime table; void **newest; }} Context;
 
-static int32_t parallel(Runtime *runtime, Task *task, void *closure, int64_t count) {
+static int32_t parallel(Runtime *runtime, Task *task, void *closure, int64_t count) {{
   return count > 0 ? task(closure, runtime, 0, count) : 0;
-}
+}}
 
-static void *allocate(Runtime *runtime, int64_t bytes) {
+static void *allocate(Runtime *runtime, int64_t bytes) {{
   void **block = bytes < 0 ? NULL : malloc((size_t)bytes + 64 + sizeof(void *));
   if (!block) return NULL;
-  *block = runtime->newest;
-  runtime->newest = block;
+  *block = ((Context *)runtime)->newest;
+  ((Context *)runtime)->newest = block;
   return (char *)(block + 1) + (-(uintptr_t)(block + 1) & 63);
-}
+}}
 
-static void release(Runtime *runtime, void *memory) {
-  void **block = runtime->newest;
-  runtime->newest = *block;
+static void release(Runtime *runtime, void *memory) {{
+  void **block = ((Context *)runtime)->newest;
+  ((Context *)runtime)->newest = *block;
   free(block);
-}
+}}
 
-static int32_t fail(Runtime *runtime, int32_t check, const int64_t *values, int32_t count) { return check; }
+static int32_t fail(Runtime *runtime, int32_t check, const int64_t *values, int32_t count) {{ return check; }}
 
-static int32_t callback(Runtime *runtime, int32_t site, Slot *slots) { return -1; }
+static int32_t callback(Runtime *runtime, int32_t site, Slot *slots) {{ return {PYTHON_RAISED}; }}
 
-static int32_t run(Kernel *kernel, Slot *args) {
-  Runtime runtime = {parallel, allocate, release, fail, callback, NULL};
-  int32_t status = kernel(args, &runtime);
-  while (runtime.newest) release(&runtime, NULL);
+static int32_t run(Kernel *kernel, Slot *args) {{
+  Context context = {{{{parallel, allocate, release, fail, callback}}, NULL}};
+  int32_t status = kernel(args, &context.table);
+  while (context.newest) release(&context.table, NULL);
   return status;
-}
+}}
 """
 
 # A kernel's frame holds buffers, and that of a parallel loop lies on top of it. A thread's stack can be far smaller.
@@ -152,4 +139,4 @@ __attribute__((unused)) static int any_overlap(Array *arrays, int count) {
 }
 """
 
-SOURCE = "\n".join([_SERIAL_RUNTIME, _WITH_ENOUGH_STACK, _OVERLAP])
+C_RUNTIME = "\n".join([_SERIAL_RUNTIME, _WITH_ENOUGH_STACK, _OVERLAP])
