@@ -87,7 +87,7 @@ def export_capsule(Storage storage not None, bint versioned, bint copied=False):
     cdef DLManagedTensorVersioned* managed = export_managed(storage)
     cdef DLManagedTensor legacy
     if versioned:
-        managed.flags |= copied * DL_COPIED
+        managed.flags |= DL_COPIED if copied else 0
     else:
         # The legacy structure is the smaller, so it fits before the shape.
         legacy = DLManagedTensor(managed.tensor, managed.manager, delete_legacy)
@@ -100,7 +100,9 @@ cdef int allocate(DLTensor* like, DLManagedTensorVersioned** result, void* conte
     if name is None or like.lanes == 0 or like.device_type != DL_CPU:
         fail(context, "ValueError", "tvmlite allocates only arrays of known types, on the CPU")
         return -1
-    shape = [like.shape[axis] for axis in range(like.ndim)] + [like.lanes] * (like.lanes > 1)
+    shape = [like.shape[axis] for axis in range(like.ndim)]
+    if like.lanes > 1:
+        shape.append(like.lanes)
     try:
         result[0] = export_managed(Storage(aligned_empty(shape, STORED_AS[name]), name, like.lanes))
     except (TVMError, MemoryError) as error:

@@ -1,6 +1,5 @@
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
@@ -46,4 +45,4 @@ class Invoker:
         inputs: Iterable[tuple[np.dtype, int]],
         outputs: Iterable[tuple[np.dtype, int]],
     ) -> None: ...
-    def run(self, arrays: tuple[Any, ...], timings: np.ndarray | None = None) -> list[np.ndarray] | None: ...
+    def run(self, arrays: tuple[object, ...], timings: np.ndarray | None = None) -> list[np.ndarray] | None: ...

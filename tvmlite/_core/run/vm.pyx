@@ -415,8 +415,8 @@ cdef class Invoker:
         cdef BlockPool pool = linked.idle_pools.pop() if linked.idle_pools else BlockPool()
         cdef Run run
         run.code, run.functions, run.constants = &linked.code[0], &linked.functions[0], &linked.addresses[0]
-        run.kernels, run.pool, run.frame, run.memos = linked.kernels, &pool.state, NULL, NULL
-        run.kernel_count = len(linked.entries)
+        run.kernels, run.kernel_count = linked.kernels, len(linked.entries)
+        run.pool, run.frame, run.memos = &pool.state, NULL, NULL
         run.timings = NULL if timings is None else <int64_t*>cnp.PyArray_DATA(timings)
         run.pc, run.depth = run.functions[2 * self.function], 0
         try:
