@@ -9,8 +9,8 @@ from support.shipped import build_lookup
 
 import tvmlite as tvm
 from tvmlite import relay
-from tvmlite._runtime.files import FileFormat, write_atomically
-from tvmlite._runtime.replacing import replace_files
+from tvmlite._runtime.disk import replace_files, write_atomically
+from tvmlite._runtime.files import FileFormat
 from tvmlite.contrib import cc, utils
 
 FORMAT = FileFormat("sample", 2)

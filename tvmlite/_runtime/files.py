@@ -11,77 +11,24 @@ An archive is `MAGIC`, the length of a JSON index, the index, blobs at multiples
 
 import hashlib
 import json
-import os
 import re
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tvmlite._core.errors import TVMError, TVMTypeError
-from tvmlite._core.run.staging import ALIGNMENT, aligned_empty
-from tvmlite._runtime.platform import PLATFORM
-from tvmlite._runtime.replacing import Bytes, replace_files
+from tvmlite._core.errors import TVMError
+from tvmlite._core.run.staging import ALIGNMENT
+from tvmlite._runtime.disk import PIECE_BYTES, AnyPath, Bytes, map_pieces, path_text, read_file, write_atomically
 
-Path = str | os.PathLike[str]
+Blob = Bytes | np.ndarray
 
 MAGIC = b"TVMLITE\0"
 _HEAD = struct.Struct("<8sQ")
 _SEAL = re.compile(rb"tvmlite ([ -~]{1,40}) format (\d{1,9}) sha256 ([0-9a-f]{64})\n\Z")
 _LONGEST_SEAL = 140
-_PIECE_BYTES, _MOST_THREADS = 4 << 20, 8
-
-
-class TVMFileNotFoundError(TVMError, FileNotFoundError):
-    """A file to read does not exist."""
-
-
-def path_text(path: Path) -> str:
-    """Return `path` as a string, or refuse it."""
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise TVMTypeError(f"expected the path of a file, got {type(path).__name__}")
-    return os.fsdecode(path)
-
-
-def write_atomically(path: Path, *chunks: Bytes, executable: bool = False) -> None:
-    """Write a file so that a reader sees the old one or the new one, and never a part. It keeps its permissions."""
-    name = path_text(path)
-    try:
-        replace_files({name: chunks}, 0o777 if executable else 0o666)
-    except (OSError, ValueError) as error:
-        raise TVMError(f"cannot write {name!r}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def read_file(path: Path) -> memoryview:
-    """Return the contents of a file, in writable memory that is aligned to 64 bytes."""
-    name = path_text(path)
-    if not os.path.exists(name):
-        raise TVMFileNotFoundError(f"cannot read {name!r}: no such file")
-    if not os.path.isfile(name):
-        raise TVMError(f"cannot read {name!r}: it is a folder or a device, not a regular file")
-    try:
-        with open(name, "rb") as file:
-            contents = aligned_empty([os.fstat(file.fileno()).st_size], np.dtype("uint8")).data
-            starts = range(0, len(contents), _PIECE_BYTES)
-            counts = _on_threads(lambda at: os.preadv(file.fileno(), [contents[at : at + _PIECE_BYTES]], at), starts)
-            return contents[: sum(counts)]
-    except OSError as error:
-        raise TVMError(f"cannot read {name!r}: {error.strerror}") from None
-
-
-def _on_threads(work: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
-    """Return `work` of each piece. Reading and hashing both release the GIL."""
-    # No thread can start while the interpreter exits, which is when some callers save.
-    with suppress(RuntimeError):
-        if len(pieces) > 1:
-            from concurrent.futures import ThreadPoolExecutor
-
-            with ThreadPoolExecutor(min(PLATFORM.cpu_count(), _MOST_THREADS)) as pool:
-                return list(pool.map(work, pieces))
-    return [work(piece) for piece in pieces]
 
 
 def _digest(chunks: Iterable[Bytes]) -> str:
@@ -92,7 +39,7 @@ def _digest(chunks: Iterable[Bytes]) -> str:
         while rest:
             if not room:
                 pieces.append([])
-                room = _PIECE_BYTES
+                room = PIECE_BYTES
             part, rest = rest[:room], rest[room:]
             pieces[-1].append(part)
             room -= len(part)
@@ -103,7 +50,7 @@ def _digest(chunks: Iterable[Bytes]) -> str:
             digest.update(part)
         return digest.digest()
 
-    return hashlib.sha256(b"".join(_on_threads(of_piece, pieces))).hexdigest()
+    return hashlib.sha256(b"".join(map_pieces(of_piece, pieces))).hexdigest()
 
 
 def is_sealed(data: Bytes) -> bool:
@@ -139,7 +86,7 @@ class FileFormat:
         if kind != self.kind:
             raise TVMError(f"{origin}: expected a tvmlite {self.kind} file, got a {kind} file")
 
-    def pack(self, header: Any, blobs: Sequence[Any] = ()) -> bytes:
+    def pack(self, header: object, blobs: Sequence[Blob] = ()) -> bytes:
         """Return an archive of a JSON `header` and some bytes or arrays."""
         return b"".join(self.seal(list(_archive(header, blobs))))
 
@@ -158,16 +105,16 @@ class FileFormat:
             blobs.append(data[start:end])
         return index["header"], blobs
 
-    def save(self, path: Path, header: Any, blobs: Sequence[Any] = ()) -> None:
+    def save(self, path: AnyPath, header: object, blobs: Sequence[Blob] = ()) -> None:
         """Write an archive to a file."""
         write_atomically(path, *self.seal(list(_archive(header, blobs))))
 
-    def load(self, path: Path) -> tuple[Any, list[memoryview]]:
+    def load(self, path: AnyPath) -> tuple[Any, list[memoryview]]:
         """Undo `save`. The blobs are writable, and aligned to 64 bytes."""
         return self.unpack(read_file(path), repr(path_text(path)))
 
 
-def _archive(header: Any, blobs: Sequence[Any]) -> Iterator[Bytes]:
+def _archive(header: object, blobs: Sequence[Blob]) -> Iterator[Bytes]:
     contents = [_as_bytes(blob) for blob in blobs]
     index = json.dumps({"header": header, "sizes": [len(blob) for blob in contents]}, separators=(",", ":")).encode()
     yield _HEAD.pack(MAGIC, len(index)) + index
@@ -178,6 +125,6 @@ def _archive(header: Any, blobs: Sequence[Any]) -> Iterator[Bytes]:
         end += -end % ALIGNMENT + len(blob)
 
 
-def _as_bytes(blob: Any) -> memoryview:
+def _as_bytes(blob: Blob) -> memoryview:
     array = blob if isinstance(blob, np.ndarray) else np.asarray(memoryview(blob))
     return np.ascontiguousarray(array).reshape(-1).view("uint8").data

@@ -12,7 +12,8 @@ from tvmlite._core.pickling.seals import Reduced
 from tvmlite._core.run.binder import Binder, fast_calls
 from tvmlite._core.run.launch import Entry
 from tvmlite._runtime.device import Device, check_device
-from tvmlite._runtime.files import FileFormat, Path
+from tvmlite._runtime.disk import AnyPath
+from tvmlite._runtime.files import FileFormat
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.timing import BenchmarkResult, check_counts, measure
 
@@ -150,7 +151,7 @@ class Module(Binder):
         check_counts(number, repeat, min_repeat_ms)
         return lambda *args: measure(function, number, repeat, min_repeat_ms, args)
 
-    def save(self, file_name: Path, fmt: str = "") -> None:
+    def save(self, file_name: AnyPath, fmt: str = "") -> None:
         """Write an object file ("o"), LLVM text ("ll"), assembly ("s"), C ("c") or the C header ("h").
 
         The file's extension is the default format.
@@ -161,9 +162,9 @@ class Module(Binder):
 
     def export_library(
         self,
-        file_name: Path,
+        file_name: AnyPath,
         fcompile: Callable[..., Any] | None = None,
-        addons: Sequence[Path] | None = None,
+        addons: Sequence[AnyPath] | None = None,
         **kwargs: Any,
     ) -> None:
         """Write a shared library, for `runtime.load_module` or a C program.

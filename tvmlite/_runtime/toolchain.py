@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 
 from tvmlite._core.errors import TVMError
-from tvmlite._runtime.files import Path, path_text, read_file, write_atomically
+from tvmlite._runtime.disk import AnyPath, path_text, read_file, write_atomically
 from tvmlite._runtime.platform import PLATFORM
 
 _USUAL_COMPILERS = ("cc", "gcc", "clang")
@@ -21,7 +21,7 @@ def find_compiler() -> list[str] | None:
     return next(([name] for name in _USUAL_COMPILERS if shutil.which(name)), None)
 
 
-def run_compiler(arguments: Iterable[Path], cc: Path | None = None) -> None:
+def run_compiler(arguments: Iterable[AnyPath], cc: AnyPath | None = None) -> None:
     """Run `cc`, or the default compiler. A failure is a TVMError with the compiler's own words."""
     compiler = [os.fspath(cc)] if cc else find_compiler()
     if compiler is None:
@@ -36,7 +36,10 @@ def run_compiler(arguments: Iterable[Path], cc: Path | None = None) -> None:
 
 
 def create_shared(
-    output: Path, objects: Path | Sequence[Path], options: Sequence[str] | None = None, cc: Path | None = None
+    output: AnyPath,
+    objects: AnyPath | Sequence[AnyPath],
+    options: Sequence[str] | None = None,
+    cc: AnyPath | None = None,
 ) -> None:
     """Compile and link object or source files into the shared library `output`."""
     inputs = [objects] if isinstance(objects, str | os.PathLike) else objects

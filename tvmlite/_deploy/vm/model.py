@@ -10,7 +10,7 @@ import numpy
 from tvmlite._core.portable import Portable
 from tvmlite._deploy.vm.executable import BoundFunction, Executable
 from tvmlite._deploy.vm.interface import TensorInfo, nest, tensors_of
-from tvmlite._runtime.files import Path
+from tvmlite._runtime.disk import AnyPath
 
 
 class KernelTime(NamedTuple):
@@ -80,7 +80,7 @@ class Model:
         kernels = [KernelTime(name, calls, time * 1e-9, result) for name, (calls, time), result in rows if calls]
         return Profile(tuple(sorted(kernels, key=lambda kernel: -kernel.seconds)), seconds)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: AnyPath) -> None:
         """Write the model, with its machine code and its weights, to a file for `tvmlite.load`."""
         from tvmlite._deploy.vm.saved_model import save
 

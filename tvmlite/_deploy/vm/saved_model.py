@@ -9,13 +9,14 @@ from tvmlite._core.errors import TVMError
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.interface import Interface
 from tvmlite._deploy.vm.model import Model
-from tvmlite._runtime.files import FileFormat, Path, path_text
+from tvmlite._runtime.disk import AnyPath, path_text
+from tvmlite._runtime.files import FileFormat
 from tvmlite._runtime.program import Program
 
 MODEL = FileFormat("model", 2)
 
 
-def save(model: Model, path: Path) -> None:
+def save(model: Model, path: AnyPath) -> None:
     executable = model._executable
     objects = {code: number for number, code in enumerate(dict.fromkeys(p.code for p in executable._programs))}
     header = {
@@ -30,7 +31,7 @@ def save(model: Model, path: Path) -> None:
     MODEL.save(path, header, [executable._code, *objects, *executable._constants])
 
 
-def load(path: Path) -> Model:
+def load(path: AnyPath) -> Model:
     """Return the model that `Model.save` wrote. The file holds machine code, so load only one that you trust."""
     header, (code, *blobs) = MODEL.load(path)
     programs = [Program.from_description(description, blobs[number]) for number, description in header["kernels"]]

@@ -4,10 +4,10 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
-from pathlib import Path as FilePath
+from pathlib import Path
 
 from tvmlite._core.errors import TVMError, TVMValueError
-from tvmlite._runtime.files import Path, write_atomically
+from tvmlite._runtime.disk import AnyPath, write_atomically
 from tvmlite._runtime.llvm import binding
 from tvmlite._runtime.toolchain import run_compiler
 
@@ -24,10 +24,10 @@ def find_clang(required: bool = True) -> list[str]:
 
 
 def create_llvm(
-    inputs: Path | Sequence[Path],
-    output: Path | None = None,
+    inputs: AnyPath | Sequence[AnyPath],
+    output: AnyPath | None = None,
     options: Sequence[str] | None = None,
-    cc: Path | None = None,
+    cc: AnyPath | None = None,
 ) -> str:
     """Return the LLVM text of source files or source texts, and write it to `output` if that is given.
 
@@ -43,11 +43,11 @@ def create_llvm(
     return text
 
 
-def _compile(source: str, options: Sequence[str], cc: Path) -> str:
+def _compile(source: str, options: Sequence[str], cc: AnyPath) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        path, result = FilePath(source), FilePath(folder, "output.ll")
+        path, result = Path(source), Path(folder, "output.ll")
         if not os.path.isfile(source):
-            path = FilePath(folder, "input.cc" if 'extern "C"' in source else "input.c")
+            path = Path(folder, "input.cc" if 'extern "C"' in source else "input.c")
             path.write_text(source, "utf-8")
         run_compiler([*options, "-S", "-emit-llvm", "-o", result, path], cc)
         return result.read_text("utf-8")

@@ -4,16 +4,16 @@ import os
 import shutil
 import tempfile
 import weakref
-from pathlib import Path as FilePath
+from pathlib import Path
 
 from tvmlite._core.errors import TVMError
-from tvmlite._runtime.files import Path
+from tvmlite._runtime.disk import AnyPath
 
 
 class TempDirectory:
     """A new folder that is removed by `remove`, with the last reference, or at exit."""
 
-    def __init__(self, custom_path: Path | None = None) -> None:
+    def __init__(self, custom_path: AnyPath | None = None) -> None:
         try:
             if custom_path is not None:
                 os.mkdir(custom_path)
@@ -23,11 +23,11 @@ class TempDirectory:
         self._remove = weakref.finalize(self, _remove_if_ours, self.temp_dir, os.getpid())
 
     @property
-    def path(self) -> FilePath:
+    def path(self) -> Path:
         """The folder."""
-        return FilePath(self.temp_dir)
+        return Path(self.temp_dir)
 
-    def relpath(self, name: Path) -> str:
+    def relpath(self, name: AnyPath) -> str:
         """Return the path of `name` in the folder."""
         return os.path.join(self.temp_dir, name)
 
@@ -39,7 +39,7 @@ class TempDirectory:
         """Remove the folder and all that it holds."""
         self._remove()
 
-    def __truediv__(self, name: Path) -> FilePath:
+    def __truediv__(self, name: AnyPath) -> Path:
         return self.path / name
 
     def __enter__(self) -> "TempDirectory":
@@ -55,6 +55,6 @@ def _remove_if_ours(folder: str, creator: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def tempdir(custom_path: Path | None = None) -> TempDirectory:
+def tempdir(custom_path: AnyPath | None = None) -> TempDirectory:
     """Create a temporary folder, at `custom_path` if that is given."""
     return TempDirectory(custom_path)

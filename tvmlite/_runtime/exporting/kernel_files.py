@@ -9,13 +9,14 @@ import re
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path as FilePath
+from pathlib import Path
 from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.hooks import hook
+from tvmlite._runtime.disk import AnyPath, path_text, read_file, write_atomically
 from tvmlite._runtime.exporting import c_api
-from tvmlite._runtime.files import MAGIC, FileFormat, Path, is_sealed, path_text, read_file, write_atomically
+from tvmlite._runtime.files import MAGIC, FileFormat, is_sealed
 from tvmlite._runtime.module import Module
 from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.program import Program
@@ -28,9 +29,9 @@ _COMMENTS = {"o": "", "ll": "; ", "s": "# ", "c": "// ", "h": "// "}
 _ALIASES = {"obj": "o", "asm": "s"}
 
 
-def save(program: Program, path: Path, fmt: str = "") -> None:
+def save(program: Program, path: AnyPath, fmt: str = "") -> None:
     """Write the kernels in one format that needs no linker."""
-    given = fmt or FilePath(path_text(path)).suffix.removeprefix(".")
+    given = fmt or Path(path_text(path)).suffix.removeprefix(".")
     fmt = _ALIASES.get(given, given)
     formats = ("o", "ll", "s", "h") if program.language == "llvm" else ("c", "h")
     if fmt not in formats:
@@ -51,7 +52,11 @@ def save(program: Program, path: Path, fmt: str = "") -> None:
 
 
 def export_library(
-    program: Program, path: Path, link: Callable[..., Any] | None, addons: Sequence[Path], settings: dict[str, Any]
+    program: Program,
+    path: AnyPath,
+    link: Callable[..., Any] | None,
+    addons: Sequence[AnyPath],
+    settings: dict[str, Any],
 ) -> None:
     """Write the kernels as a shared library, with a C function for each."""
     if link is None and (unknown := settings.keys() - {"cc", "options"}):
@@ -65,21 +70,23 @@ def export_library(
     write_atomically(path, *([image] if is_sealed(image) else KERNELS.seal([image])), executable=True)
 
 
-def _link(program: Program, link: Callable[..., Any] | None, addons: Sequence[Path], settings: dict[str, Any]) -> bytes:
+def _link(
+    program: Program, link: Callable[..., Any] | None, addons: Sequence[AnyPath], settings: dict[str, Any]
+) -> bytes:
     if program.options:
         settings = settings | {"options": [*program.options, *(settings.get("options") or ())]}
     with tempfile.TemporaryDirectory() as folder:
-        kernels = FilePath(folder, "kernels.o" if program.code else "kernels.c")
+        kernels = Path(folder, "kernels.o" if program.code else "kernels.c")
         kernels.write_bytes(program.code or program.text().encode())
-        interface = FilePath(folder, "interface.c")
+        interface = Path(folder, "interface.c")
         interface.write_text(c_api.wrappers(program) + _c_manifest(program, exported=True))
-        library = FilePath(folder, "library.so")
+        library = Path(folder, "library.so")
         inputs = [path_text(path) for path in (kernels, interface, *addons)]
         (link or create_shared)(str(library), inputs, **settings)
         return bytes(read_file(library))
 
 
-def load_module(path: Path, fmt: str = "") -> Module:
+def load_module(path: AnyPath, fmt: str = "") -> Module:
     """Load what `export_library` wrote, an object file or LLVM text from `save`, or a library linked from those.
 
     The contents decide the format, so `fmt` is not needed. A file holds machine code: load only those that you trust.

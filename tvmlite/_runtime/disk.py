@@ -1,16 +1,77 @@
-"""Replaces files so that a reader sees the old one or the new one, and nobody gains or loses access."""
+"""Reads files whole, and writes them so that a reader sees the old or the new, and nobody gains or loses access."""
 
 import os
 import re
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
+import numpy as np
+
+from tvmlite._core.errors import TVMError, TVMTypeError
+from tvmlite._core.run.staging import aligned_empty
 from tvmlite._runtime.platform import PLATFORM
 
+AnyPath = str | os.PathLike[str]
 Bytes = bytes | memoryview
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
 
+PIECE_BYTES = 4 << 20  # Checksums depend on it.
+_MOST_THREADS = 8
 _MOST_LINKS = 40
+
+
+class TVMFileNotFoundError(TVMError, FileNotFoundError):
+    """A file to read does not exist."""
+
+
+def path_text(path: AnyPath) -> str:
+    """Return `path` as a string, or refuse it."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TVMTypeError(f"expected the path of a file, got {type(path).__name__}")
+    return os.fsdecode(path)
+
+
+def reason_of(error: OSError | ValueError) -> str:
+    """Return what went wrong, without the number and the path that an OSError prints."""
+    return getattr(error, "strerror", None) or str(error)
+
+
+def read_file(path: AnyPath) -> memoryview:
+    """Return the contents of a file, in writable memory that is aligned to 64 bytes."""
+    name = path_text(path)
+    if not os.path.exists(name):
+        raise TVMFileNotFoundError(f"cannot read {name!r}: no such file")
+    if not os.path.isfile(name):
+        raise TVMError(f"cannot read {name!r}: it is a folder or a device, not a regular file")
+    try:
+        with open(name, "rb") as file:
+            contents = aligned_empty([os.fstat(file.fileno()).st_size], np.dtype("uint8")).data
+            starts = range(0, len(contents), PIECE_BYTES)
+            counts = map_pieces(lambda at: os.preadv(file.fileno(), [contents[at : at + PIECE_BYTES]], at), starts)
+            return contents[: sum(counts)]
+    except OSError as error:
+        raise TVMError(f"cannot read {name!r}: {error.strerror}") from None
+
+
+def map_pieces(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
+    """Return `work` of each piece of a file, on several cores. Reading and hashing both release the GIL."""
+    if len(pieces) < 2:
+        return [work(piece) for piece in pieces]
+    from tvmlite._core.workers import map_on_threads
+
+    return map_on_threads(work, pieces, min(PLATFORM.cpu_count(), _MOST_THREADS))
+
+
+def write_atomically(path: AnyPath, *chunks: Bytes, executable: bool = False) -> None:
+    """Write a file so that a reader sees the old one or the new one, and never a part. It keeps its permissions."""
+    name = path_text(path)
+    try:
+        replace_files({name: chunks}, 0o777 if executable else 0o666)
+    except (OSError, ValueError) as error:
+        raise TVMError(f"cannot write {name!r}: {reason_of(error)}") from None
 
 
 def replace_files(contents: Mapping[str, Iterable[Bytes]], new_mode: int = 0o666) -> None:
