@@ -6,6 +6,7 @@ import pytest
 import tvmlite
 from tvmlite import TVMError, te
 from tvmlite._targets import x86
+from tvmlite._targets.dot_products import dot_products
 from tvmlite._targets.machine import known_features
 from tvmlite._targets.target import as_target
 from tvmlite.target import Target
@@ -88,6 +89,26 @@ def test_code_for_another_cpu_is_made_but_never_run(target, words):
     assert "mul" in kernel.get_source("asm")
     with pytest.raises(TVMError, match=words):
         kernel(a, a.copy())
+
+
+@on_x86
+@pytest.mark.parametrize(
+    "target, lanes, registers, has_fma, masked, dot_product_count",
+    [
+        ("llvm -mcpu=cascadelake", 16, 32, True, ["bool", "int16", "float32"], 7),
+        ("llvm -mcpu=haswell -mattr=+avx512f", 16, 32, True, ["float32"], 2),
+        ("llvm -mcpu=sandybridge", 8, 16, False, ["float32"], 1),
+        ("llvm -mcpu=x86-64", 4, 16, False, [], 1),
+        ("llvm -mtriple=aarch64-linux-gnu", 4, 32, True, [], 0),
+        ("llvm -mtriple=riscv64-linux-gnu", 4, 32, False, [], 0),
+        ("c", 1, 16, False, [], 0),
+    ],
+)
+def test_each_architecture_describes_its_vectors(target, lanes, registers, has_fma, masked, dot_product_count):
+    machine = Target(target).machine
+    assert (machine.lanes("float32"), machine.vector_registers, machine.has_fma) == (lanes, registers, has_fma)
+    assert list(filter(machine.masks, ["bool", "int16", "float32"])) == masked
+    assert len(dot_products(machine)) == dot_product_count
 
 
 def test_fast_math_is_only_by_request():

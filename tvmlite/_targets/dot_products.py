@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import call_llvm_pure_intrin
 from tvmlite._targets.machine import Machine
@@ -21,7 +22,7 @@ class DotProduct:
     @property
     def group(self) -> int:
         """The number of products in each lane's sum."""
-        return 4 if self.operands[0] == "uint8" else 2
+        return 32 // get_dtype(self.operands[0]).bits
 
     def accumulate(self, total: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
         """Return `total[lane] + sum(a[lane * group + k] * b[lane * group + k])`, which wraps and never saturates."""
@@ -32,23 +33,25 @@ class DotProduct:
 
 _BYTES, _WORDS = ("uint8", "int8"), ("int16", "int16")
 _VNNI_256 = ("avxvnni", "avx512vnni avx512vl")
-# The best comes first.
-_INSTRUCTIONS = (
-    DotProduct("llvm.x86.avx512.vpdpbusd.512", _BYTES, 16, True, ("avx512vnni",)),
-    DotProduct("llvm.x86.avx512.vpdpbusd.256", _BYTES, 8, True, _VNNI_256),
-    DotProduct("llvm.x86.avx512.vpdpwssd.512", _WORDS, 16, True, ("avx512vnni",)),
-    DotProduct("llvm.x86.avx512.pmaddw.d.512", _WORDS, 16, False, ("avx512bw",)),
-    DotProduct("llvm.x86.avx512.vpdpwssd.256", _WORDS, 8, True, _VNNI_256),
-    DotProduct("llvm.x86.avx2.pmadd.wd", _WORDS, 8, False, ("avx2",)),
-    DotProduct("llvm.x86.sse2.pmadd.wd", _WORDS, 4, False, ("sse2",)),
-)
+# By the name of the architecture. The best comes first.
+_INSTRUCTIONS = {
+    "x86": (
+        DotProduct("llvm.x86.avx512.vpdpbusd.512", _BYTES, 16, True, ("avx512vnni",)),
+        DotProduct("llvm.x86.avx512.vpdpbusd.256", _BYTES, 8, True, _VNNI_256),
+        DotProduct("llvm.x86.avx512.vpdpwssd.512", _WORDS, 16, True, ("avx512vnni",)),
+        DotProduct("llvm.x86.avx512.pmaddw.d.512", _WORDS, 16, False, ("avx512bw",)),
+        DotProduct("llvm.x86.avx512.vpdpwssd.256", _WORDS, 8, True, _VNNI_256),
+        DotProduct("llvm.x86.avx2.pmadd.wd", _WORDS, 8, False, ("avx2",)),
+        DotProduct("llvm.x86.sse2.pmadd.wd", _WORDS, 4, False, ("sse2",)),
+    ),
+}
 
 
 def dot_products(machine: Machine) -> list[DotProduct]:
     """Return the instructions that `machine` has."""
     return [
         instruction
-        for instruction in _INSTRUCTIONS
+        for instruction in _INSTRUCTIONS.get(machine.architecture.name, ())
         if any(all(map(machine.has, features.split())) for features in instruction.needs)
     ]
 

@@ -1,11 +1,14 @@
-"""Which instruction sets each x86 CPU has. llvmlite cannot say, and LLVM aborts on a name that it does not know."""
+"""x86-64, and the features of each CPU. llvmlite cannot list them, and LLVM aborts on a name that it does not know."""
 
 from collections.abc import Iterable
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._targets.architecture import Architecture, Features, VectorUnit
 
 BASELINE = frozenset(("64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"))
 
 
-def _plus(base: frozenset[str], names: str) -> frozenset[str]:
+def _plus(base: Features, names: str) -> Features:
     return base.union(names.split())
 
 
@@ -18,7 +21,7 @@ _SKYLAKE_SERVER = _plus(_HASWELL, "avx512f avx512bw avx512cd avx512dq avx512vl")
 _CASCADE_LAKE = _plus(_SKYLAKE_SERVER, "avx512vnni")
 _ICE_LAKE = _plus(_CASCADE_LAKE, "avx512vbmi avx512vbmi2 avx512ifma avx512bitalg avx512vpopcntdq gfni")
 
-CPUS: dict[str, frozenset[str]] = {
+CPUS: dict[str, Features] = {
     name: features
     for names, features in (
         ("x86-64 generic k8 opteron nocona", BASELINE),
@@ -61,14 +64,35 @@ _NEEDS: dict[str, tuple[str, ...]] = {
 }
 
 
-def with_prerequisites(features: Iterable[str]) -> frozenset[str]:
+class X86(Architecture):
+    name = "x86"
+
+    def named_cpu(self, name: str, is_native: bool) -> tuple[str, Features]:
+        name = "x86-64" if name in ("", "generic") else name
+        if name not in CPUS:
+            raise TVMValueError(f"unknown -mcpu={name}: expected one of {', '.join(sorted(CPUS))}")
+        return name, CPUS[name]
+
+    def turn_on(self, features: Features, feature: str) -> Features:
+        return _with_prerequisites(features | {feature})
+
+    def turn_off(self, features: Features, feature: str) -> Features:
+        if feature in BASELINE:
+            raise TVMValueError(f"-mattr cannot turn off {feature}, which all x86-64 code needs")
+        return frozenset(kept for kept in features if feature not in _with_prerequisites([kept]))
+
+    def vector_unit(self, features: Features) -> VectorUnit:
+        has_fma = "fma" in features
+        if "avx512f" in features:
+            return VectorUnit(64, 32, has_fma, masked_bits=1 if "avx512bw" in features else 32)
+        if "avx" in features:
+            return VectorUnit(32, 16, has_fma, masked_bits=32)
+        return VectorUnit(16, 16, has_fma)
+
+
+def _with_prerequisites(features: Iterable[str]) -> Features:
     """Return `features` and all that they need."""
     found = list(features)
     for feature in found:
         found.extend(needed for needed in _NEEDS.get(feature, ()) if needed not in found)
     return frozenset(found)
-
-
-def without(features: frozenset[str], removed: str) -> frozenset[str]:
-    """Return `features` less one, and less all that need it."""
-    return frozenset(feature for feature in features if removed not in with_prerequisites([feature]))
