@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 from tvmlite._runtime.device import cpu
+from tvmlite._targets.kinds import KINDS
 
 ENABLED_TARGETS = ("llvm",)
 
@@ -22,7 +23,7 @@ def assert_allclose(actual: Any, desired: Any, rtol: float = 1e-7, atol: float =
 
 def device_enabled(target: Any) -> bool:
     """Return whether kernels can be built for `target`, which is a Target or its string."""
-    return str(target).partition(" ")[0] in ("llvm", "c")
+    return str(target).partition(" ")[0] in KINDS
 
 
 def enabled_targets() -> list[tuple[str, Any]]:

@@ -8,7 +8,8 @@ import pytest
 
 import tvmlite
 from tvmlite import TVMError, te
-from tvmlite._codegen.build import compile_kernels, rebuild_program
+from tvmlite._codegen.backends import backend_of
+from tvmlite._codegen.build import compile_kernels
 from tvmlite._codegen.llvm.backend import CodeCache
 from tvmlite._codegen.llvm.machine_code import Job
 from tvmlite._runtime.cpu import host_cpu
@@ -97,7 +98,7 @@ def test_a_build_leaves_no_llvm_object_open():
 
 
 def test_a_rebuilt_program_suits_this_cpu_and_keeps_its_options():
-    program = rebuild_program(((scaling(7)["main"],), "llvm -mcpu=generic -fast-math"))
+    program = backend_of("llvm").rebuild(((scaling(7)["main"],), "llvm -mcpu=generic -fast-math"))
     assert (program.cpu, program.target, factor_of(Module(program))) == (host_cpu(), "llvm -fast-math=1", 7)
 
 

@@ -53,4 +53,4 @@ struct Runtime {
 def c_module(text, *signatures):
     """Return a module of C kernels, whose functions have the names of their signatures."""
     functions = {signature.name: signature for signature in signatures}
-    return Module(Program(functions, host_cpu(), "c", "c", source=C_ABI + text, options=("-O1",)))
+    return Module(Program(functions, host_cpu(), "c", source=C_ABI + text, options=("-O1",)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from tvmlite._codegen.backends import backend_of
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.function import PrimFunc
@@ -10,13 +11,13 @@ from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._lower.pipeline import DEFAULT_LANES, lower_function, lower_to_function
 from tvmlite._runtime.module import Module
 from tvmlite._runtime.program import Program
-from tvmlite._targets.target import Target, as_target
+from tvmlite._targets.target import Target, TargetLike, as_target
 from tvmlite._te.schedule import Schedule
 
 
 @insulated
 def lower(
-    inp: Any, args: Sequence[Any] | None = None, name: str = "main", binds: Any = None, simple_mode: bool = False
+    inp: object, args: Sequence[Any] | None = None, name: str = "main", binds: Any = None, simple_mode: bool = False
 ) -> IRModule:
     """Return the loop nest of a schedule, as a module whose function is `name`. Print it to read it.
 
@@ -31,11 +32,11 @@ def lower(
 
 @insulated
 def build(
-    inputs: Any,
+    inputs: object,
     args: Sequence[Any] | None = None,
-    target: Any = None,
-    target_host: Any = None,
-    runtime: Any = None,
+    target: TargetLike | None = None,
+    target_host: TargetLike | None = None,
+    runtime: object = None,
     name: str = "default_function",
     binds: Any = None,
 ) -> Module:
@@ -51,46 +52,25 @@ def build(
     target = as_target(target)
     if target_host is not None:
         as_target(target_host)
-    functions = [
-        function
-        for item in (inputs if isinstance(inputs, list | tuple) else [inputs])
-        for function in _lowered_functions(item, args, name, binds, False, target.machine.lanes("float32"))
-    ]
+    items = inputs if isinstance(inputs, list | tuple) else [inputs]
+    lanes = target.machine.lanes("float32")
+    functions = [function for item in items for function in _lowered_functions(item, args, name, binds, False, lanes)]
     names = [function.attrs["global_symbol"] for function in functions]
     if not names or len(set(names)) < len(names):
         raise TVMValueError(f"build needs one or more functions with distinct names, got {names}")
-    program = _compile_program(functions, target)
-    return Module(program)
+    return Module(backend_of(target.kind.name).compile(functions, target))
 
 
 @insulated
-def compile_kernels(functions: Iterable[PrimFunc], target: Any) -> list[Program]:
+def compile_kernels(functions: Iterable[PrimFunc], target: TargetLike) -> list[Program]:
     """Return a program for each lowered function. Pass a generator, and its work overlaps with LLVM's."""
     target = as_target(target)
-    if target.kind.name == "c":
-        return [_compile_program([function], target) for function in functions]
-    from tvmlite._codegen.llvm.backend import compile_each
-
-    return compile_each(functions, target)
+    return backend_of(target.kind.name).compile_each(functions, target)
 
 
-@insulated
-def rebuild_program(recipe: tuple[Sequence[PrimFunc], str]) -> Program:
-    """Compile a saved program again, for this CPU."""
-    functions, target = recipe
-    return _compile_program(functions, as_target(target)._on_this_cpu())
-
-
-def _compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
-    # Each back end loads when it is first used: llvmlite is slow to import.
-    if target.kind.name == "c":
-        from tvmlite._codegen.c.backend import compile_program
-    else:
-        from tvmlite._codegen.llvm.backend import compile_program
-    return compile_program(functions, target)
-
-
-def _lowered_functions(item: Any, args: Any, name: str, binds: Any, simple_mode: bool, lanes: int) -> list[PrimFunc]:
+def _lowered_functions(
+    item: object, args: Sequence[Any] | None, name: str, binds: Any, simple_mode: bool, lanes: int
+) -> list[PrimFunc]:
     if not isinstance(name, str):
         raise TVMTypeError(f"a function's name must be a string, got {type(name).__name__}")
     if isinstance(item, Schedule):

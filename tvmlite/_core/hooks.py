@@ -16,8 +16,7 @@ HOOKS: dict[str, tuple[str, str]] = {
     "seal_reduction": ("tvmlite._core.pickling.pickles", "seal_reduction"),
     "copy_portable": ("tvmlite._core.pickling.node_table", "copy_portable"),
     # A saved module is compiled again for another CPU, and its assembly is made on demand.
-    "rebuild_program": ("tvmlite._codegen.build", "rebuild_program"),
-    "emit_llvm": ("tvmlite._codegen.llvm.machine_code", "emit_llvm"),
+    "backend_of": ("tvmlite._codegen.backends", "backend_of"),
     # A module holds graph functions too, and calling one of its names makes a graph call.
     "as_function": ("tvmlite._graph.ir.traverse", "as_function"),
     "call_global": ("tvmlite._graph.ir.nodes", "Call"),

@@ -41,13 +41,13 @@ class Device:
         return f"{_NAMES.get(self.device_type, self.device_type)}({self.device_id})"
 
 
-def device(dev_type: Any, dev_id: int = 0) -> Device:
+def device(dev_type: object, dev_id: int = 0) -> Device:
     """Return the device with a name such as "cpu", of a target such as "llvm", or with a DLPack type number."""
     if isinstance(dev_type, Device):
         return dev_type
     if not isinstance(dev_id, Integral) or dev_id < 0:
         raise TVMValueError(f"device: expected dev_id to be an integer of 0 or more, got {dev_id!r}")
-    number = int(dev_type) if isinstance(dev_type, Integral) else _TYPES.get(_kind(dev_type))
+    number = int(dev_type) if isinstance(dev_type, Integral) else _TYPES.get(kind_of(dev_type))
     if number not in _NAMES:
         raise TVMValueError(f"device: expected 'cpu', 'llvm' or 1, got the unknown device {dev_type!r}")
     return Device(number, int(dev_id))
@@ -56,15 +56,6 @@ def device(dev_type: Any, dev_id: int = 0) -> Device:
 def cpu(dev_id: int = 0) -> Device:
     """Return the CPU."""
     return device(_CPU, dev_id)
-
-
-def enabled(target: Any) -> bool:
-    """Tell whether tvmlite can build and run kernels for a target or a kind of device."""
-    if _kind(target) == "c":
-        from tvmlite._runtime.toolchain import find_compiler
-
-        return find_compiler() is not None
-    return _kind(target) in ("llvm", "cpu")
 
 
 def check_device(dev: object) -> Device:
@@ -76,5 +67,6 @@ def check_device(dev: object) -> Device:
     return dev
 
 
-def _kind(target: Any) -> str:
+def kind_of(target: object) -> str:
+    """Return the first word of a target, or of its text."""
     return str(target).strip().partition(" ")[0]

@@ -39,15 +39,16 @@ class PackedFunc(Binder):
     """One kernel of a module."""
 
     def __init__(self, module: "Module", index: int) -> None:
-        super().__init__(module._signatures[index])
-        self._module, self._index = module, index
+        signature = module._signatures[index]
+        super().__init__(signature)
+        self._module, self._index, self._name = module, index, signature.name
 
     def _link(self) -> Entry:
         return self._module._entries[self._index]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The module seals itself, and stays outside so that its functions share it.
-        name = Reduced(hook("seal_reduction")((str, (self._signature.name,))))
+        name = Reduced(hook("seal_reduction")((str, (self._name,))))
         return operator.getitem, (self._module, name)
 
     def __copy__(self, memo: object = None) -> "PackedFunc":
@@ -56,7 +57,7 @@ class PackedFunc(Binder):
     __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
-        return f"PackedFunc({self._signature.name!r})"
+        return f"PackedFunc({self._name!r})"
 
 
 @fast_calls
@@ -95,7 +96,7 @@ class Module(Binder):
     @property
     def type_key(self) -> str:
         """The language of the source, "llvm" or "c", or "library" for a module loaded from a file."""
-        return "library" if self._program.source is None else self._program.language
+        return "library" if self._program.source is None else self._program.kind
 
     @property
     def imported_modules(self) -> list["Module"]:
@@ -127,10 +128,12 @@ class Module(Binder):
             from tvmlite._runtime.exporting.c_api import header
 
             return header(program)
-        formats = ("ll", "asm", "s") if program.language == "llvm" else ("c",)
-        if fmt not in ("", *formats):
-            raise TVMValueError(f"get_source: expected one of the formats {(*formats, 'h')}, got {fmt!r}")
-        return hook("emit_llvm")(program.text(), program.target, "asm") if fmt in ("asm", "s") else program.text()
+        if fmt == "":
+            return program.text()
+        forms = program.maker.source_forms
+        if fmt not in forms:
+            raise TVMValueError(f"get_source: expected one of the formats {(*forms, 'h')}, got {fmt!r}")
+        return program.maker.render(program, fmt).decode()
 
     def time_evaluator(
         self,
@@ -197,6 +200,16 @@ class Module(Binder):
         return f"Module({self.type_key}, {', '.join(repr(signature.name) for signature in self._signatures)})"
 
 
+def load_module(path: AnyPath, fmt: str = "") -> Module:
+    """Load what `export_library` wrote, an object file or LLVM text from `save`, or a library linked from those.
+
+    The contents decide the format, so `fmt` is not needed. A file holds machine code: load only those that you trust.
+    """
+    from tvmlite._runtime.exporting.kernel_files import load
+
+    return Module(load(path))
+
+
 def restore_module(data: bytes) -> Module:
     """Return the module that a pickle holds, built again if this CPU cannot run its code. Pickles call this."""
     description, (code, recipe) = PICKLE.unpack(data, "the pickled module")
@@ -204,7 +217,7 @@ def restore_module(data: bytes) -> Module:
     if obstacle := program.cpu.obstacle():
         if not recipe:
             raise TVMError(f"cannot restore {program.name}: {obstacle}, and a module from a file cannot be rebuilt")
-        program = hook("rebuild_program")(pickle.loads(recipe))
+        program = program.maker.rebuild(pickle.loads(recipe))
     return Module(program)
 
 

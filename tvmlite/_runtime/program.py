@@ -1,17 +1,45 @@
 """Compiled kernels as data: what the code generator makes, what files hold, and what links into a process."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Protocol
 
 from tvmlite._core.errors import TVMError
+from tvmlite._core.hooks import hook
 from tvmlite._core.phases import phase
 from tvmlite._core.run.launch import Entry
 from tvmlite._runtime.cpu import Cpu
+from tvmlite._runtime.device import kind_of
 from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.registry import call_from_kernel
 from tvmlite._runtime.signature import Signature
+
+
+class Maker(Protocol):
+    """What the run time asks of the back end that made a program. A form is named as a file's extension is."""
+
+    source_forms: tuple[str, ...]  # Those that are text to read.
+    file_forms: Mapping[str, str]  # Those that can be saved, and how a comment starts in each.
+
+    @abstractmethod
+    def render(self, program: "Program", form: str) -> bytes:
+        """Return the source of `program` in one of those forms."""
+
+    @abstractmethod
+    def with_manifest(self, program: "Program") -> "Program":
+        """Return `program` with a source that describes itself, for a file that a user may link."""
+
+    @abstractmethod
+    def rebuild(self, recipe: Any) -> "Program":
+        """Compile a program again, for this CPU."""
+
+
+class Library(Protocol):
+    """Code in this process, which gives the address of a symbol."""
+
+    def __getitem__(self, symbol: str) -> int: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,22 +47,31 @@ class Program:
     """The code of some kernels. `functions` maps each one's symbol to its signature, the entry first.
 
     `code` is an object file or a shared library. A program in C has none: its `source` is compiled with `options`
-    when it is linked. `recipe` is whatever the code generator needs to build the kernels again for another CPU.
+    when it is linked. `recipe` is whatever the back end needs to build the kernels again for another CPU.
     """
 
     functions: dict[str, Signature]
     cpu: Cpu
     target: str
-    language: Literal["llvm", "c"] = "llvm"
     source: str | Callable[[], str] | None = field(default=None, repr=False)
     code: bytes = field(default=b"", repr=False)
     options: tuple[str, ...] = ()
-    recipe: Any = field(default=None, repr=False)
+    recipe: object = field(default=None, repr=False)
 
     @property
     def name(self) -> str:
         """The name of the entry."""
         return next(iter(self.functions.values())).name
+
+    @property
+    def kind(self) -> str:
+        """The kind of the target."""
+        return kind_of(self.target)
+
+    @property
+    def maker(self) -> Maker:
+        """The back end. Asking for it imports the compiler, which loading and running never do."""
+        return hook("backend_of")(self.kind)
 
     def text(self) -> str:
         """Return the LLVM or C text."""
@@ -53,7 +90,7 @@ class Program:
             for symbol, signature in self.functions.items()
         )
 
-    def _load(self) -> Any:
+    def _load(self) -> Library:
         if self.code and not PLATFORM.object_format.is_shared_library(self.code):
             from tvmlite._runtime.linking.jit import link_object
 
@@ -68,7 +105,7 @@ class Program:
             "functions": {symbol: signature.to_json() for symbol, signature in self.functions.items()},
             "cpu": {"triple": self.cpu.triple, "name": self.cpu.name, "features": sorted(self.cpu.features)},
             "target": self.target,
-            "language": self.language,
+            "language": self.kind,
             "options": self.options,
             "source": None if self.code else self.text(),
         }
@@ -81,7 +118,6 @@ class Program:
             functions={symbol: Signature.from_json(data) for symbol, data in description["functions"].items()},
             cpu=Cpu(cpu["triple"], cpu["name"], frozenset(cpu["features"])),
             target=description["target"],
-            language=description["language"],
             source=description["source"],
             code=bytes(code),
             options=tuple(description["options"]),

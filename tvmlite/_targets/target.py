@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
 from tvmlite._runtime.cpu import host_cpu
+from tvmlite._targets.kinds import KINDS, TargetKind
 from tvmlite._targets.machine import Machine, describe_cpu
 
 _GPU_KINDS = ("cuda", "nvptx", "opencl", "metal", "vulkan", "rocm", "webgpu", "opengl", "hexagon", "nvidia")
@@ -31,33 +31,19 @@ _WORD = re.compile(r"[\w.+-]+", re.ASCII)
 _entered: ContextVar[tuple["Target", ...]] = ContextVar("targets", default=())
 
 
-@dataclass(frozen=True)
-class TargetKind:
-    """A back end."""
-
-    name: str
-
-    def __str__(self) -> str:
-        return self.name
-
-
 class Target:
     """What to compile for, such as "llvm", "llvm -mcpu=haswell -fast-math" or "c".
 
     Plain "llvm" is this CPU with all its features. Inside `with target:`, it is the default target.
     """
 
-    def __init__(self, target: "str | Mapping[str, Any] | Target", host: "str | Target | None" = None) -> None:
+    def __init__(self, target: "TargetLike", host: "TargetLike | None" = None) -> None:
         kind, options = _parse(target)
-        if kind.partition("/")[0] in _GPU_KINDS:
-            raise TVMValueError(f'tvmlite compiles for CPUs only: expected the target "llvm" or "c", got {kind!r}')
-        if kind not in ("llvm", "c"):
-            raise TVMValueError(f'unknown target {kind!r}: expected "llvm" or "c"')
-        self.kind = TargetKind(kind)
+        self.kind = _kind_named(kind)
         self.host = None if host is None else Target(host)
         self._options = {name: _option(name, options[name]) for name in sorted(options)}
-        if not 0 <= self._options.get("opt-level", 0) <= 3:
-            raise TVMValueError(f"-opt-level must be 0 to 3, got {self._options['opt-level']}")
+        if self.opt_level not in (None, 0, 1, 2, 3):
+            raise TVMValueError(f"-opt-level must be 0 to 3, got {self.opt_level}")
         if any(name in self._options for name in _CPU_OPTIONS):
             _ = self.machine  # A wrong CPU is an error now, not at the first build.
 
@@ -96,7 +82,7 @@ class Target:
 
     @cached_property
     def machine(self) -> Machine:
-        if self.kind.name == "c":
+        if self.kind.is_portable:
             return Machine(host_cpu(), is_portable=True)
         return Machine(describe_cpu(self._options.get("mtriple", ""), self.mcpu, tuple(self.mattr)))
 
@@ -104,7 +90,13 @@ class Target:
     def fast_math(self) -> bool:
         return self._options.get("fast-math", False)
 
-    def _on_this_cpu(self) -> "Target":
+    @property
+    def opt_level(self) -> int | None:
+        """The value of -opt-level, or None if the back end may choose."""
+        return self._options.get("opt-level")
+
+    def on_this_cpu(self) -> "Target":
+        """Return this target without the options that name a CPU."""
         kept = {name: value for name, value in self._options.items() if name not in _CPU_OPTIONS}
         return Target({"kind": self.kind.name, **kept})
 
@@ -131,19 +123,32 @@ class Target:
         return hook("seal_reduction")((Target, (str(self), self.host)))
 
 
+TargetLike = Target | str | Mapping[str, object]
+
 # Pickles must name the public module.
 Target.__module__ = "tvmlite.target"
 _from_text = lru_cache(maxsize=64)(Target)
 
 
-def as_target(target: Any) -> Target:
+def as_target(target: TargetLike | None) -> Target:
     """Return `target` as a Target. None is the current one, or else "llvm"."""
     if target is None:
         return Target.current() or _from_text("llvm")
-    return target if isinstance(target, Target) else _from_text(target) if isinstance(target, str) else Target(target)
+    if isinstance(target, Target):
+        return target
+    return _from_text(target) if isinstance(target, str) else Target(target)
 
 
-def _parse(target: Any) -> tuple[str, dict[str, Any]]:
+def _kind_named(name: str) -> TargetKind:
+    if name in KINDS:
+        return KINDS[name]
+    expected = " or ".join(f'"{known}"' for known in KINDS)
+    if name.partition("/")[0] in _GPU_KINDS:
+        raise TVMValueError(f"tvmlite compiles for CPUs only: expected the target {expected}, got {name!r}")
+    raise TVMValueError(f"unknown target {name!r}: expected {expected}")
+
+
+def _parse(target: object) -> tuple[str, dict[str, object]]:
     if isinstance(target, str) and target.lstrip().startswith("{"):
         try:
             target = json.loads(target)
@@ -154,7 +159,7 @@ def _parse(target: Any) -> tuple[str, dict[str, Any]]:
     if not isinstance(target, str | Target):
         raise TVMTypeError(f'a target is a string such as "llvm", a dict or a Target, got {type(target).__name__}')
     kind, *words = str(target).split() or [""]
-    options: dict[str, Any] = {}
+    options: dict[str, object] = {}
     while words:
         word = words.pop(0)
         if not word.startswith("-"):
@@ -166,7 +171,7 @@ def _parse(target: Any) -> tuple[str, dict[str, Any]]:
     return kind, options
 
 
-def _option(name: str, value: Any) -> Any:
+def _option(name: str, value: object) -> Any:
     """Return the value of an option in the option's type."""
     if name not in _OPTIONS:
         raise TVMValueError(f"unknown target option -{name}: expected one of {', '.join(_OPTIONS)}")
@@ -183,7 +188,7 @@ def _option(name: str, value: Any) -> Any:
     raise TVMValueError(f"the target option -{name} takes {expected}, got {text!r}")
 
 
-def _spell(value: Any) -> str:
+def _spell(value: object) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     return str(int(value) if isinstance(value, bool) else value)

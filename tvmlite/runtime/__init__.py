@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from tvmlite._core.ir.convert import DataType, DataTypeCode, convert
     from tvmlite._core.ir.operators import const
     from tvmlite._core.run.thread_pool import num_threads, set_num_threads
-    from tvmlite._runtime.device import Device, cpu, device, enabled
-    from tvmlite._runtime.exporting.kernel_files import load_module
-    from tvmlite._runtime.module import Module, PackedFunc, restore_module
+    from tvmlite._runtime.device import Device, cpu, device
+    from tvmlite._runtime.module import Module, PackedFunc, load_module, restore_module
     from tvmlite._runtime.ndarray import NDArray
     from tvmlite._runtime.timing import BenchmarkResult
+    from tvmlite._targets.kinds import enabled
     from tvmlite.runtime import container, ndarray, vm
 else:
     __getattr__, __dir__ = lazy_names(
@@ -26,11 +26,11 @@ else:
         {
             **dict.fromkeys(["DataType", "DataTypeCode", "convert"], "tvmlite._core.ir.convert"),
             **dict.fromkeys(["num_threads", "set_num_threads"], "tvmlite._core.run.thread_pool"),
-            **dict.fromkeys(["Device", "cpu", "device", "enabled"], "tvmlite._runtime.device"),
-            **dict.fromkeys(["Module", "PackedFunc", "restore_module"], "tvmlite._runtime.module"),
+            **dict.fromkeys(["Device", "cpu", "device"], "tvmlite._runtime.device"),
+            **dict.fromkeys(["Module", "PackedFunc", "load_module", "restore_module"], "tvmlite._runtime.module"),
             "BenchmarkResult": "tvmlite._runtime.timing",
             "NDArray": "tvmlite._runtime.ndarray",
             "const": "tvmlite._core.ir.operators",
-            "load_module": "tvmlite._runtime.exporting.kernel_files",
+            "enabled": "tvmlite._targets.kinds",
         },
     )

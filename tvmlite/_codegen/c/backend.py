@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tvmlite._codegen.backends import Backend
 from tvmlite._codegen.c.statements import CUnit
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.phases import phase
-from tvmlite._lower.kernel import prepare_kernel
-from tvmlite._runtime.abi import KERNEL_PREFIX
 from tvmlite._runtime.cpu import host_cpu
+from tvmlite._runtime.exporting.manifest import Manifest
 from tvmlite._runtime.program import Program
 from tvmlite._targets.target import Target
 
@@ -17,17 +17,32 @@ from tvmlite._targets.target import Target
 _FAST_MATH = ("-fassociative-math", "-freciprocal-math", "-fno-signed-zeros", "-fno-trapping-math")
 
 
-def compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
-    """Translate lowered functions into one program."""
-    kernels = [prepare_kernel(function, 1) for function in functions]
-    with phase("emit"):
-        unit = CUnit("tvmlite_", target.fast_math)
-        symbols = [f"{KERNEL_PREFIX}{number}" for number in range(len(kernels))]
-        signatures = {symbol: unit.add_kernel(kernel, symbol) for symbol, kernel in zip(symbols, kernels)}
-        names = [re.sub(r"\W", "_", signature.name, flags=re.ASCII) for signature in signatures.values()]
-        source = "".join(f"/* {symbol} is {name}. */\n" for symbol, name in zip(symbols, names)) + unit.text()
+class CBackend(Backend):
+    source_forms = ("c",)
+    file_forms = {"c": "// "}
+
+    def compile(self, functions: Sequence[PrimFunc], target: Target) -> Program:
+        kernels = self.prepare(functions, target)
+        with phase("emit"):
+            unit = CUnit("tvmlite_", target.fast_math)
+            signatures = {symbol: unit.add_kernel(kernel, symbol) for symbol, kernel in kernels.items()}
+            names = [re.sub(r"\W", "_", signature.name, flags=re.ASCII) for signature in signatures.values()]
+            source = "".join(f"/* {symbol} is {name}. */\n" for symbol, name in zip(kernels, names)) + unit.text()
+        cpu = replace(host_cpu(), name="generic", features=frozenset())
+        recipe = (tuple(functions), str(target))
+        return Program(signatures, cpu, str(target), source=source, options=_compiler_options(target), recipe=recipe)
+
+    def render(self, program: Program, form: str) -> bytes:
+        return program.text().encode()
+
+    def with_manifest(self, program: Program) -> Program:
+        return replace(program, source=program.text() + Manifest(program).in_c())
+
+
+def _compiler_options(target: Target) -> tuple[str, ...]:
+    level = 2 if target.opt_level is None else target.opt_level
     floats = _FAST_MATH if target.fast_math else ("-ffp-contract=off",)
-    options = (f"-O{target.attrs.get('opt-level', 2)}", "-fno-strict-aliasing", "-fno-math-errno", *floats)
-    cpu = replace(host_cpu(), name="generic", features=frozenset())
-    recipe = (tuple(functions), str(target))
-    return Program(signatures, cpu, str(target), language="c", source=source, options=options, recipe=recipe)
+    return f"-O{level}", "-fno-strict-aliasing", "-fno-math-errno", *floats
+
+
+BACKEND = CBackend()

@@ -1,30 +1,33 @@
 """Kernels to programs through LLVM, with a cache of machine code."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+from tvmlite._codegen.backends import Backend
 from tvmlite._codegen.llvm import machine_code
 from tvmlite._codegen.llvm.imports import load_import
 from tvmlite._codegen.llvm.machine_code import Compilation, Job
+from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.plain_loops import vectorize_plain_loops
 from tvmlite._codegen.llvm.statements import emit_kernel
 from tvmlite._codegen.llvm.values import quote
 from tvmlite._codegen.queries import imported_sources
 from tvmlite._core.errors import TVMError
+from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.phases import phase
 from tvmlite._core.run.thread_pool import num_threads
 from tvmlite._core.workers import Workers
-from tvmlite._lower.kernel import prepare_kernel
-from tvmlite._runtime.abi import KERNEL_PREFIX
 from tvmlite._runtime.cpu import host_cpu
+from tvmlite._runtime.exporting.manifest import Manifest
 from tvmlite._runtime.llvm import LOCK
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.signature import Signature
-from tvmlite._targets.target import Target
+from tvmlite._targets.target import Target, as_target
 
 MAX_CACHE_BYTES = 16 << 20
 _MAX_THREADS = 4  # One Python thread cannot feed more.
@@ -94,7 +97,7 @@ class _Draft:
         target = str(self.target)
         source = partial(_named_text, self.job, [signature.name for signature in self.signatures.values()])
         recipe = (tuple(self.functions), target)
-        return Program(self.signatures, self.job.cpu, target, language="llvm", source=source, code=code, recipe=recipe)
+        return Program(self.signatures, self.job.cpu, target, source=source, code=code, recipe=recipe)
 
 
 def _named_text(job: Job, names: list[str]) -> str:
@@ -103,73 +106,94 @@ def _named_text(job: Job, names: list[str]) -> str:
     return f"source_filename = {quote(', '.join(names))}\n{text}"
 
 
-def compile_program(functions: Sequence[PrimFunc], target: Target) -> Program:
-    """Compile lowered functions into one program."""
-    draft = _draft(functions, target)
-    with phase("llvm"):
-        code = _cache.get(draft.job) or draft.compile()
-        _cache.add(draft.job, code)
-    return draft.program(code)
+class LlvmBackend(Backend):
+    passes = (vectorize_plain_loops,)
+    source_forms = ("ll", "asm", "s")
+    file_forms = {"o": "", "ll": "; ", "s": "# "}
 
-
-def compile_each(functions: Iterable[PrimFunc], target: Target) -> list[Program]:
-    """Compile each function into a program. LLVM works on other threads while this one prepares the next."""
-    threads = min(num_threads(), _MAX_THREADS)
-    drafts: list[_Draft] = []
-    codes: dict[Job, bytes] = {}
-    running: dict[Job, Compilation] = {}
-    workers: Workers[Job] = Workers(threads)
-
-    def collect_until(most_running: int) -> None:
-        while len(running) > most_running:
-            job = workers.next_done()
-            with running.pop(job) as compilation:
-                codes[job] = compilation.object_code()
-
-    # The workers are the first to end, so that no thread still uses what `unfinished` frees after an error.
-    with ExitStack() as unfinished, workers:
-        for function in functions:
-            drafts.append(draft := _draft([function], target))
-            job = draft.job
-            with phase("llvm"):
-                if code := codes.get(job) or _cache.get(job) or (None if draft.is_trusted else draft.compile()):
-                    codes[job] = code
-                elif job not in running:
-                    collect_until(2 * threads)
-                    running[job] = unfinished.enter_context(Compilation(job))
-                    workers.submit(job, running[job].run)
+    def compile(self, functions: Sequence[PrimFunc], target: Target) -> Program:
+        draft = self._draft(functions, target)
         with phase("llvm"):
-            collect_until(0)
-    for job, code in codes.items():
-        _cache.add(job, code)
-    return [draft.program(codes[draft.job]) for draft in drafts]
+            code = _cache.get(draft.job) or draft.compile()
+            _cache.add(draft.job, code)
+        return draft.program(code)
+
+    def compile_each(self, functions: Iterable[PrimFunc], target: Target) -> list[Program]:
+        """LLVM works on other threads while this one prepares the next function."""
+        threads = min(num_threads(), _MAX_THREADS)
+        drafts: list[_Draft] = []
+        codes: dict[Job, bytes] = {}
+        running: dict[Job, Compilation] = {}
+        workers: Workers[Job] = Workers(threads)
+
+        def collect_until(most_running: int) -> None:
+            while len(running) > most_running:
+                job = workers.next_done()
+                with running.pop(job) as compilation:
+                    codes[job] = compilation.object_code()
+
+        # The workers are the first to end, so that no thread still uses what `unfinished` frees after an error.
+        with ExitStack() as unfinished, workers:
+            for function in functions:
+                draft = self._draft([function], target)
+                drafts.append(draft)
+                job = draft.job
+                with phase("llvm"):
+                    if code := codes.get(job) or _cache.get(job):
+                        codes[job] = code
+                    elif not draft.is_trusted:
+                        codes[job] = draft.compile()
+                    elif job not in running:
+                        collect_until(2 * threads)
+                        running[job] = unfinished.enter_context(Compilation(job))
+                        workers.submit(job, running[job].run)
+            with phase("llvm"):
+                collect_until(0)
+        for job, code in codes.items():
+            _cache.add(job, code)
+        return [draft.program(codes[draft.job]) for draft in drafts]
+
+    @insulated
+    def render(self, program: Program, form: str) -> bytes:
+        if form == "ll":
+            return program.text().encode()
+        job = Job((program.text(),), (), as_target(program.target).machine.cpu, optimize=False, level=2)
+        return machine_code.compile_job(job) if form == "o" else machine_code.assembly(job).encode()
+
+    def with_manifest(self, program: Program) -> Program:
+        """The text also keeps no global symbol that another program's file could have."""
+        text = program.text()
+        unique = hashlib.sha256(repr((text, program.functions)).encode("utf-8", "backslashreplace")).hexdigest()[:16]
+        renamed = {symbol: f"tvmlite_code_{unique}_{index}" for index, symbol in enumerate(program.functions)}
+        program = replace(program, functions=dict(zip(renamed.values(), program.functions.values())))
+        symbol, manifest = Manifest(program).spelled()
+        constant = f'@{symbol} = constant [{len(manifest)} x i8] c"{manifest}"'
+        return replace(program, source=f"{machine_code.exporting_only(text, renamed)}\n{constant}\n")
+
+    def _draft(self, functions: Sequence[PrimFunc], target: Target) -> _Draft:
+        kernels, cpu = self.prepare(functions, target), target.machine.cpu
+        with phase("emit"):
+            sources = [source for kernel in kernels.values() for source in imported_sources(kernel.body, "import_llvm")]
+            imports = [load_import(source) for source in dict.fromkeys(sources)]
+            modules = [emit_kernel(kernel, symbol, target, imports) for symbol, kernel in kernels.items()]
+            texts = tuple(module.text() for module in modules)
+            optimize, level = _effort(modules, target.opt_level, has_imports=bool(imports))
+            job = Job(texts, tuple(item.text for item in imports), cpu, optimize, level)
+        signatures = {
+            symbol: module.reports.complete(kernels[symbol].signature) for symbol, module in zip(kernels, modules)
+        }
+        is_trusted = cpu.triple == host_cpu().triple and all(module.is_trusted for module in modules)
+        intrinsics = [call for module in modules for call in module.user_intrinsics]
+        return _Draft(functions, target, signatures, job, intrinsics, is_trusted)
 
 
-def _draft(functions: Sequence[PrimFunc], target: Target) -> _Draft:
-    machine = target.machine
-    kernels = [prepare_kernel(function, machine.lanes("float32")) for function in functions]
-    level = target.attrs.get("opt-level")
-    with phase("emit"):
-        if level is None or level >= 2:
-            kernels = [vectorize_plain_loops(kernel, machine) for kernel in kernels]
-        sources = [source for kernel in kernels for source in imported_sources(kernel.body, "import_llvm")]
-        imports = [load_import(source) for source in dict.fromkeys(sources)]
-        symbols = [f"{KERNEL_PREFIX}{number}" for number in range(len(kernels))]
-        modules = [emit_kernel(kernel, symbol, target, imports) for kernel, symbol in zip(kernels, symbols)]
-        size = sum(module.size for module in modules)
-        largest = max(module.largest_function for module in modules)
-        is_scalar = any(module.scalar_work > max(_MIN_SCALAR_WORK, module.other_work / 4) for module in modules)
-        optimize = bool(imports) or (is_scalar and size <= _MAX_OPTIMIZED_SIZE) if level is None else level >= 2
-        job = Job(
-            tuple(module.text() for module in modules),
-            tuple(item.text for item in imports),
-            machine.cpu,
-            optimize,
-            level if level is not None else 2 if largest <= _MAX_SCHEDULED_SIZE else 0,
-        )
-    signatures = {
-        symbol: module.reports.complete(kernel.signature) for symbol, module, kernel in zip(symbols, modules, kernels)
-    }
-    is_trusted = machine.cpu.triple == host_cpu().triple and all(module.is_trusted for module in modules)
-    intrinsics = [call for module in modules for call in module.user_intrinsics]
-    return _Draft(functions, target, signatures, job, intrinsics, is_trusted)
+def _effort(modules: Sequence[ModuleText], opt_level: int | None, has_imports: bool) -> tuple[bool, int]:
+    """Return whether to run LLVM's optimiser, and the level of its code generator."""
+    if opt_level is not None:
+        return opt_level >= 2, opt_level
+    is_scalar = any(module.scalar_work > max(_MIN_SCALAR_WORK, module.other_work / 4) for module in modules)
+    optimize = has_imports or (is_scalar and sum(module.size for module in modules) <= _MAX_OPTIMIZED_SIZE)
+    return optimize, 2 if max(module.largest_function for module in modules) <= _MAX_SCHEDULED_SIZE else 0
+
+
+BACKEND = LlvmBackend()

@@ -6,7 +6,7 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,7 +20,6 @@ from tvmlite._runtime.abi import KERNEL_PREFIX
 from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._runtime.llvm import LOCK, binding
 from tvmlite._targets.machine import known_features
-from tvmlite._targets.target import as_target
 
 
 @dataclass(frozen=True)
@@ -151,14 +150,21 @@ def final_text(job: Job) -> str:
         return str(compilation.module)
 
 
-@insulated
-def emit_llvm(text: str, target: str, fmt: str) -> str | bytes:
-    """Generate "asm" or "obj" from a `final_text`."""
-    job = Job((text,), (), as_target(target).machine.cpu, False, 2)
-    if fmt == "obj":
-        return compile_job(job)
+def assembly(job: Job) -> str:
+    """Return the code of `job` as text. The optimiser does not run."""
     with Compilation(job) as compilation:
         return compilation.target_machine.emit_assembly(compilation.module)
+
+
+def exporting_only(text: str, new_names: Mapping[str, str]) -> str:
+    """Return LLVM text with some of its symbols renamed, and all the others internal."""
+    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        for value in (*module.functions, *module.global_variables):
+            if value.name in new_names:
+                value.name = new_names[value.name]
+            elif not value.is_declaration and value.linkage == binding.Linkage.external:
+                value.linkage = "internal"
+        return str(module)
 
 
 def compile_apart(job: Job) -> bytes:

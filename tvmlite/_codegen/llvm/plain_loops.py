@@ -13,6 +13,7 @@ from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._lower.loops import constant
 from tvmlite._lower.passes.vectorize import vectorize_loops
 from tvmlite._targets.machine import Machine
+from tvmlite._targets.target import Target
 
 _MIN_EXTENT = 4
 _MAX_LOAD_STRIDE = 4
@@ -20,8 +21,19 @@ _MAX_LOAD_STRIDE = 4
 _MAX_NODES = 10_000
 
 
-def vectorize_plain_loops(kernel: LoweredKernel, machine: Machine) -> LoweredKernel:
-    """Vectorize each innermost loop whose iterations write consecutive elements. No result changes."""
+def vectorize_plain_loops(kernel: LoweredKernel, target: Target) -> LoweredKernel:
+    """Vectorize each innermost loop whose iterations write consecutive elements. No result changes.
+
+    for i in 0..n:                  for o in 0..n // 8:
+        B[i] = A[i] * 2                 B[ramp(o * 8, 1, 8)] = A[ramp(o * 8, 1, 8)] * 2
+                                    for i in n // 8 * 8..n:
+                                        B[i] = A[i] * 2
+
+    The rest is one short vector if its length is constant, and one masked vector if the CPU has masks.
+    """
+    if target.opt_level in (0, 1):
+        return kernel
+    machine, aliases = target.machine, alias_pointers(kernel)
 
     def vectorize(loop: For) -> Stmt | None:
         accesses = _regular_accesses(loop, machine)
@@ -30,7 +42,6 @@ def vectorize_plain_loops(kernel: LoweredKernel, machine: Machine) -> LoweredKer
         sizes = [machine.lanes(access.buffer.dtype) for access in accesses]
         return _in_vectors(loop, min(max(sizes), 2 * min(sizes)), _can_mask(accesses, machine))
 
-    aliases = alias_pointers(kernel)
     return kernel._replace(body=rewrite(kernel.body, For, vectorize))
 
 

@@ -1,0 +1,33 @@
+"""The kinds of target. Each has a row here, and a back end in the folder of `_codegen` that has its name."""
+
+from dataclasses import dataclass, field
+
+from tvmlite._runtime.device import kind_of
+
+
+@dataclass(frozen=True)
+class TargetKind:
+    """What the layers below a back end must know of it. Code that `is_portable` counts on nothing of any CPU."""
+
+    name: str
+    is_portable: bool = field(default=False, repr=False)
+    needs_c_compiler: bool = field(default=False, repr=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+KINDS = {
+    "llvm": TargetKind("llvm"),
+    "c": TargetKind("c", is_portable=True, needs_c_compiler=True),
+}
+
+
+def enabled(target: object) -> bool:
+    """Tell whether tvmlite can build and run kernels for a target or a kind of device."""
+    name = kind_of(target)
+    if name in KINDS and KINDS[name].needs_c_compiler:
+        from tvmlite._runtime.toolchain import find_compiler
+
+        return find_compiler() is not None
+    return name in KINDS or name == "cpu"
