@@ -1,4 +1,4 @@
-"""The walk over an expression that both back ends share.
+"""The walk over an expression that all back ends share.
 
 The method for a node is a generator that asks for an operand with `value = yield node`. So it chooses the order of
 its operands, as a lazy branch must, and depth costs no stack.
@@ -6,7 +6,7 @@ its operands, as a lazy branch must, and depth costs no stack.
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from tvmlite._codegen.queries import DIVISIONS, REDUCTIONS
 from tvmlite._codegen.ranges import Ranges
@@ -16,9 +16,12 @@ from tvmlite._core.ir.calls import LANEWISE
 from tvmlite._core.ir.expr import Call, Constant, Let, PrimExpr, Var
 from tvmlite._core.ir.intrinsics import is_call
 from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure
+from tvmlite._core.ir.stmt import BufferStore
 from tvmlite._core.ir.walk import post_order
 
-Steps = Generator[PrimExpr, Any, Any]
+V = TypeVar("V")  # A back end's value: of one lane, or of several.
+R = TypeVar("R")
+Walk = Generator[PrimExpr, list[V], R]
 
 # The method of a back end for each class of node, and for each name of a call.
 _METHOD_NAMES: dict[type | str, str] = {
@@ -47,15 +50,15 @@ _METHOD_NAMES: dict[type | str, str] = {
 }
 
 
-class Evaluator(ABC):
+class Evaluator(ABC, Generic[V]):
     """Turns each node into a list of a back end's values."""
 
     def __init__(self, ranges: Ranges) -> None:
         self.ranges = ranges
-        self.variables: dict[Var, list[Any]] = {}
+        self.variables: dict[Var, list[V]] = {}
         self._ever_bound: set[Var] = set()
 
-    def bind(self, var: Var, value: list[Any]) -> list[Any] | None:
+    def bind(self, var: Var, value: list[V]) -> list[V] | None:
         """Give `var` a value, and return the one that it hides."""
         if var in self._ever_bound:
             self._forget()
@@ -63,43 +66,50 @@ class Evaluator(ABC):
         hidden, self.variables[var] = self.variables.get(var), value
         return hidden
 
-    def unbind(self, var: Var, hidden: list[Any] | None) -> None:
+    def unbind(self, var: Var, hidden: list[V] | None) -> None:
         if hidden is None:
             del self.variables[var]
         else:
             self.bind(var, hidden)
             self.ranges.forget(var)
 
-    def scalar(self, node: PrimExpr) -> Any:
+    def scalar(self, node: PrimExpr) -> V:
         if node.type.lanes > 1:
             raise TVMTypeError(f"expected a scalar, got an expression of {node.dtype}")
         return self.evaluate(node)[0]
 
     @abstractmethod
-    def evaluate(self, node: PrimExpr) -> list[Any]: ...
+    def evaluate(self, node: PrimExpr) -> list[V]: ...
 
     @abstractmethod
-    def named(self, hint: str, value: list[Any], /) -> list[Any]:
+    def named(self, hint: str, value: list[V], /) -> list[V]:
         """Return `value` as it is now, whatever is written later."""
 
     @abstractmethod
-    def _constant(self, node: Constant) -> list[Any]: ...
+    def store(self, store: BufferStore) -> None: ...
 
     @abstractmethod
-    def _remember(self, node: PrimExpr, value: list[Any]) -> list[Any]:
+    def check(self, condition: V, message: PrimExpr) -> None:
+        """Stop the kernel with `message` unless `condition` holds."""
+
+    @abstractmethod
+    def _constant(self, node: Constant) -> list[V]: ...
+
+    @abstractmethod
+    def _remember(self, node: PrimExpr, value: list[V]) -> list[V]:
         """Note the value of `node`, and return what its user gets."""
 
     @abstractmethod
-    def _remembered(self, node: Node) -> list[Any] | None:
+    def _remembered(self, node: Node) -> list[V] | None:
         """Return the value of `node`, if it has one that is good here."""
 
     @abstractmethod
     def _forget(self) -> None:
         """Drop all that was remembered."""
 
-    def _drive(self, steps: Steps) -> Any:
-        waiting: list[tuple[PrimExpr, Steps]] = []
-        value = None
+    def _drive(self, steps: Walk[V, R]) -> R:
+        waiting: list[tuple[PrimExpr, Walk[V, R]]] = []
+        value: Any = None  # A generator that has not started takes nothing else.
         while True:
             try:
                 node = steps.send(value)
@@ -121,20 +131,27 @@ class Evaluator(ABC):
                 waiting.append((node, steps))
                 steps = self._start(node)
 
-    def _start(self, node: PrimExpr) -> Steps:
+    def _start(self, node: PrimExpr) -> Walk[V, Any]:
         kind = node.op.name.removeprefix("tir.") if type(node) is Call else type(node)
         if kind not in _METHOD_NAMES:
             raise TVMTypeError(f"a lowered function cannot hold {getattr(kind, '__name__', kind)} here")
         return getattr(self, _METHOD_NAMES[kind])(node)
 
-    def _let(self, node: Let) -> Steps:
+    def _operands(self, nodes: Sequence[PrimExpr]) -> Walk[V, list[list[V]]]:
+        """Evaluate each node, and give the list of their values."""
+        values = []
+        for node in nodes:
+            values.append((yield node))
+        return values
+
+    def _let(self, node: Let) -> Walk[V, list[V]]:
         hidden = self.bind(node.var, self.named(node.var.name, (yield node.value)))
         self.ranges.bind(node.var, node.value)
         result = yield node.body
         self.unbind(node.var, hidden)
         return result
 
-    def _hint(self, node: Call) -> Steps:
+    def _hint(self, node: Call) -> Walk[V, list[V]]:
         return (yield node.args[0])
 
     def _needed_by_both(self, first: PrimExpr, second: PrimExpr) -> list[PrimExpr]:
@@ -156,14 +173,6 @@ class Evaluator(ABC):
     def _is_boundary(self, node: Node) -> bool:
         is_lazy = type(node) is Let or is_call(node, "tir.if_then_else")
         return is_lazy or not isinstance(node, PrimExpr) or self._remembered(node) is not None
-
-
-def operands(nodes: Sequence[PrimExpr]) -> Steps:
-    """Evaluate each node, and give the list of their values."""
-    values = []
-    for node in nodes:
-        values.append((yield node))
-    return values
 
 
 def _is_trivial(node: PrimExpr) -> bool:

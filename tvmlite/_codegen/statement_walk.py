@@ -1,8 +1,9 @@
-"""The walk over statements that both back ends share. Its methods run under `trampoline`, so nesting costs no stack."""
+"""The walk over statements that all back ends share. Its methods run under `trampoline`, so nesting costs no stack."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Generic
 
+from tvmlite._codegen.expression_walk import Evaluator, V
 from tvmlite._core.ir import stmt
 from tvmlite._core.ir.expr import Var
 from tvmlite._core.ir.stmt import Stmt
@@ -20,13 +21,14 @@ _METHOD_NAMES: dict[type, str] = {
 }
 
 
-class StatementEmitter(ABC):
-    """Emits the statements of one function. `values` is the back end's `Evaluator`."""
+class StatementEmitter(ABC, Generic[V]):
+    """Emits the statements of one function."""
 
-    values: Any
+    values: Evaluator[V]
 
     def visit(self, node: Stmt) -> Steps[None]:
-        for item in node.seq if type(node) is stmt.SeqStmt else (node,):
+        items = node.seq if type(node) is stmt.SeqStmt else (node,)
+        for item in items:
             if type(item) is stmt.BufferStore:
                 self.values.store(item)
             elif type(item) is stmt.Evaluate:
@@ -34,7 +36,7 @@ class StatementEmitter(ABC):
             else:
                 yield getattr(self, _METHOD_NAMES[type(item)])(item)
 
-    def _visit_with(self, var: Var, value: list[Any], body: Stmt) -> Steps[None]:
+    def _visit_with(self, var: Var, value: list[V], body: Stmt) -> Steps[None]:
         hidden = self.values.bind(var, value)
         yield self.visit(body)
         self.values.unbind(var, hidden)

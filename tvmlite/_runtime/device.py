@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
@@ -34,7 +33,7 @@ class Device:
     def sync(self) -> None:
         """Wait for the device. A kernel has finished when its call returns, so there is never anything to wait for."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return hook("seal_reduction")((Device, (self.device_type, self.device_id)))
 
     def __repr__(self) -> str:

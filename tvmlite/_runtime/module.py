@@ -4,7 +4,6 @@ import operator
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from tvmlite._core.errors import TVMAttributeError, TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
@@ -46,7 +45,7 @@ class PackedFunc(Binder):
     def _link(self) -> Entry:
         return self._module._entries[self._index]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # The module seals itself, and stays outside so that its functions share it.
         name = Reduced(hook("seal_reduction")((str, (self._name,))))
         return operator.getitem, (self._module, name)
@@ -138,7 +137,7 @@ class Module(Binder):
     def time_evaluator(
         self,
         func_name: str,
-        dev: Any = None,
+        dev: Device | None = None,
         number: int = 10,
         repeat: int = 1,
         min_repeat_ms: float = 0,
@@ -166,9 +165,9 @@ class Module(Binder):
     def export_library(
         self,
         file_name: AnyPath,
-        fcompile: Callable[..., Any] | None = None,
+        fcompile: Callable[..., object] | None = None,
         addons: Sequence[AnyPath] | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         """Write a shared library, for `runtime.load_module` or a C program.
 
@@ -186,15 +185,14 @@ class Module(Binder):
         source = None if program.source is None else program.text()
         return PICKLE.pack(program.describe() | {"source": source}, [program.code, recipe or b""])
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         self._packed = self._packed or self._pack()
         return restore_module, (self._packed,)
 
-    def __copy__(self) -> "Module":
+    def __copy__(self, memo: object = None) -> "Module":
         return self
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Module":
-        return self
+    __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
         return f"Module({self.type_key}, {', '.join(repr(signature.name) for signature in self._signatures)})"

@@ -1,8 +1,8 @@
 """NDArray, TVM's array type: a view of memory that tvmlite or any other library owns."""
 
 import operator
-from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class NDArray(Storage):
     _device = CPU
     __dlpack_c_exchange_api__ = exchange_capsule(lambda storage: _view(storage))
 
-    def __init__(self, *args: Any) -> None:
+    def __init__(self, *args: object) -> None:
         raise TVMTypeError("NDArray has no constructor: use nd.array, nd.empty or nd.from_dlpack")
 
     @property
@@ -50,7 +50,7 @@ class NDArray(Storage):
 
     asnumpy = numpy
 
-    def copyfrom(self, source_array: Any) -> "NDArray":
+    def copyfrom(self, source_array: object) -> "NDArray":
         """Fill this array from another of the same shape, and return this array.
 
         The values are cast. An integer dtype drops their fractions, and refuses those that are beyond its range.
@@ -68,8 +68,8 @@ class NDArray(Storage):
             target = self.elements
         elif target.dtype == self.elements.dtype and not is_in_numpy(self.element_type):
             raise TVMTypeError(f"copyfrom: casting {values.dtype} to {self.dtype} needs the package ml_dtypes")
-        if isinstance(source, Storage) and source.element_type != self.element_type:
-            _check_castable(source, values)
+        if isinstance(source, Storage) and source.element_type not in (self.element_type, values.dtype.name):
+            raise TVMTypeError(f"copyfrom: casting from {source.element_type} needs the package ml_dtypes")
         if target.dtype.kind in "iu" or values.dtype.kind == "c":
             values = _without_loss(values, target.dtype)
         try:
@@ -94,7 +94,7 @@ class NDArray(Storage):
         """Tell whether `other` is this very array."""
         return self is other
 
-    def to_dlpack(self) -> Any:
+    def to_dlpack(self) -> object:
         """Return a capsule that shares this memory: a legacy one, unless it must carry the read-only flag."""
         try:
             return export_capsule(self, False)
@@ -103,12 +103,12 @@ class NDArray(Storage):
 
     def __dlpack__(
         self,
-        stream: Any = None,
+        stream: object = None,
         *,
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> Any:
+    ) -> object:
         if stream not in (None, -1):
             raise TVMBufferError(f"__dlpack__: expected stream=None for an array on the CPU, got {stream!r}")
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
@@ -121,13 +121,13 @@ class NDArray(Storage):
     def __dlpack_device__(self) -> tuple[int, int]:
         return CPU.device_type, CPU.device_id
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         values = as_numpy(self)
         if copy is False and dtype is not None and values.dtype != dtype:
             raise TVMValueError(f"cannot view an array of {self.dtype} as {np.dtype(dtype)} without a copy")
         return values.astype(values.dtype if dtype is None else dtype, copy=bool(copy))
 
-    def __setitem__(self, index: slice, value: Any) -> None:
+    def __setitem__(self, index: slice, value: object) -> None:
         if not isinstance(index, slice) or index != slice(None):
             raise TVMValueError(f"an NDArray is assigned only as a whole: expected a[:], got the index {index!r}")
         self.copyfrom(value)
@@ -137,7 +137,7 @@ class NDArray(Storage):
 
     __deepcopy__ = __copy__
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         return hook("seal_reduction")((empty, (self.shape, self.dtype), (self.elements,)), protocol)
 
     def __setstate__(self, state: tuple[np.ndarray]) -> None:
@@ -150,15 +150,15 @@ class NDArray(Storage):
         return f"<tvmlite.nd.NDArray shape={self.shape}, {self.device}>\n{as_numpy(self)!r}"
 
 
-def empty(shape: Any, dtype: Any = "float32", device: Device = CPU, *, ctx: Device | None = None) -> NDArray:
+def empty(shape: Any, dtype: object = "float32", device: Device = CPU, *, ctx: Device | None = None) -> NDArray:
     """Return an array whose values are unspecified. `ctx` is the old name of `device`."""
     element_type, lanes = split_lanes(_dtype_name(dtype))
-    extents = _extents(shape) + ((lanes,) if lanes > 1 else ())
+    extents = _extents(shape) if lanes == 1 else (*_extents(shape), lanes)
     place = check_device(ctx or device)
     return _view(Storage(aligned_empty(extents, STORED_AS[element_type]), element_type, lanes), place)
 
 
-def array(arr: Any, device: Device = CPU, *, ctx: Device | None = None) -> NDArray:
+def array(arr: object, device: Device = CPU, *, ctx: Device | None = None) -> NDArray:
     """Return a copy of any array, nested list or number. `ctx` is the old name of `device`."""
     source = _view(read_array(arr))
     copy = empty(source.shape, source.dtype, ctx or device)
@@ -166,7 +166,7 @@ def array(arr: Any, device: Device = CPU, *, ctx: Device | None = None) -> NDArr
     return copy
 
 
-def from_dlpack(dltensor: Any) -> NDArray:
+def from_dlpack(dltensor: object) -> NDArray:
     """Share the memory of a DLPack capsule, or of anything with `__dlpack__` or the buffer protocol."""
     storage = import_array(dltensor)
     # A capsule is the memory itself, wherever its values came from.
@@ -187,16 +187,14 @@ def wrap(values: object) -> NDArray:
     return _view(import_array(values))
 
 
-def as_numpy(source: Any) -> np.ndarray:
+def as_numpy(source: object) -> np.ndarray:
     """View anything that a kernel takes as a NumPy array, without a copy."""
     storage = import_array(source)
     if not is_in_numpy(storage.element_type):
-        try:
+        with suppress(ImportError, AttributeError):
             import ml_dtypes
 
             return storage.elements.view(getattr(ml_dtypes, storage.element_type))
-        except (ImportError, AttributeError):
-            pass
     return storage.elements.view()
 
 
@@ -225,12 +223,7 @@ def _without_loss(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return exact_array(values, dtype, "copyfrom: the array")
 
 
-def _check_castable(source: Storage, values: np.ndarray) -> None:
-    if values.dtype.name != source.element_type:
-        raise TVMTypeError(f"copyfrom: casting from {source.element_type} needs the package ml_dtypes")
-
-
-def _dtype_name(dtype: Any) -> str:
+def _dtype_name(dtype: object) -> str:
     if isinstance(dtype, np.dtype | type):
         return name_of(np.dtype(dtype))
     return {"int": "int32", "uint": "uint32", "float": "float32"}.get(str(dtype), str(dtype))
@@ -238,7 +231,7 @@ def _dtype_name(dtype: Any) -> str:
 
 def _extents(shape: Any) -> tuple[int, ...]:
     try:
-        entries: Sequence[Any] = list(shape) if np.iterable(shape) else [shape]
+        entries = list(shape) if np.iterable(shape) else [shape]
         extents = tuple(operator.index(extent) for extent in entries)
     except TypeError:
         raise TVMTypeError(f"expected a shape of constant integers, got {shape!r}") from None

@@ -22,10 +22,10 @@ from tvmlite._runtime.signature import ArrayArg, Callback, ScalarArg
 # A result that is no integer of 64 bits. It fails the check of any kernel that uses it.
 _NO_INTEGER = -(2**63)
 
-_functions: dict[str, Callable[..., Any]] = {}
+_functions: dict[str, Callable[..., object]] = {}
 
 
-def register_func(func_name: Any, f: Callable[..., Any] | None = None, override: bool = False) -> Any:
+def register_func(func_name: object, f: Callable[..., object] | None = None, override: bool = False) -> Any:
     """Register `f` under a name, and return it. Also a decorator, with a name or bare."""
     if callable(func_name):
         return register_func(getattr(func_name, "__name__", None), func_name, override)
@@ -76,7 +76,8 @@ class _Loans:
 
     def lend(self, address: int, dtype: str, shape: list[int]) -> NDArray:
         element_type, lanes = split_lanes(dtype)
-        extents, stored_as = [*shape, lanes] if lanes > 1 else shape, STORED_AS[element_type]
+        extents = shape if lanes == 1 else [*shape, lanes]
+        stored_as = STORED_AS[element_type]
         memory = self._bytes(address, address + math.prod(extents) * stored_as.itemsize)
         lent = from_dlpack(Storage(np.ndarray(extents, stored_as, memory), element_type, lanes))
         self._arrays.append(weakref.ref(lent))
@@ -106,7 +107,7 @@ class _Loans:
         return self._copies[start, end][1]
 
 
-def _read_argument(declared: ArrayArg | ScalarArg | str, slots: Iterator[Slot], loans: _Loans) -> Any:
+def _read_argument(declared: ArrayArg | ScalarArg | str, slots: Iterator[Slot], loans: _Loans) -> object:
     if isinstance(declared, str):
         return declared
     slot = next(slots)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from itertools import repeat as times
 from numbers import Integral, Real
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 
@@ -45,7 +44,7 @@ def check_counts(number: int, repeat: int, min_repeat_ms: float) -> None:
 
 
 def measure(
-    run: Callable[..., Any], number: int, repeat: int, min_repeat_ms: float = 0, args: tuple[Any, ...] = ()
+    run: Callable[..., object], number: int, repeat: int, min_repeat_ms: float = 0, args: tuple[object, ...] = ()
 ) -> BenchmarkResult:
     """Call `run(*args)` once to warm up, then time `repeat` rounds of `number` calls.
 

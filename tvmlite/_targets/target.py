@@ -119,7 +119,7 @@ class Target:
     def __hash__(self) -> int:
         return hash(str(self))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return hook("seal_reduction")((Target, (str(self), self.host)))
 
 

@@ -1,15 +1,15 @@
 """Expressions to C. A value is a list with a scalar expression for each lane."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 from tvmlite._codegen.c import syntax as c_syntax
 from tvmlite._codegen.c.arithmetic import Arithmetic, Bounds
 from tvmlite._codegen.c.function import Block, FunctionBody
 from tvmlite._codegen.c.syntax import Binding, Code, as_pointer, c_type, conditional, infix, is_short_float, literal
 from tvmlite._codegen.c.unit import Unit
-from tvmlite._codegen.expression_walk import Evaluator, Steps, operands
+from tvmlite._codegen.expression_walk import Evaluator, R, Walk
 from tvmlite._codegen.queries import REDUCTIONS, lanewise_arguments
 from tvmlite._codegen.ranges import Ranges
 from tvmlite._codegen.reports import Reports
@@ -23,11 +23,12 @@ from tvmlite._core.ir.walk import post_order
 from tvmlite._runtime.abi import slot_member
 
 Lanes = list[Code]
+Evaluation = Walk[Code, Lanes]
 
 _MAX_EXPRESSION_LENGTH = 100
 
 
-class Expressions(Evaluator):
+class Expressions(Evaluator[Code]):
     """Emits the expressions of one function. Without `has_runtime`, a failed check only returns its number."""
 
     def __init__(self, unit: Unit, ranges: Ranges, reports: Reports, has_runtime: bool) -> None:
@@ -41,7 +42,7 @@ class Expressions(Evaluator):
         self._is_ordered = False
 
     def evaluate(self, node: PrimExpr) -> Lanes:
-        return self._run(operands([node]), node)[0]
+        return self._run(self._operands([node]), node)[0]
 
     def named(self, hint: str, lanes: Lanes) -> Lanes:
         return [lane if lane.constant is not None else self.function.declare(hint, lane) for lane in lanes]
@@ -50,7 +51,6 @@ class Expressions(Evaluator):
         self._run(self._store(store), store)
 
     def check(self, condition: Code, message: PrimExpr) -> None:
-        """Stop the kernel with `message` unless `condition` holds."""
         self._run(self._check([condition], message), message)
 
     def call_extern(self, node: expr.Call) -> Code:
@@ -76,7 +76,7 @@ class Expressions(Evaluator):
         if not self.has_runtime:
             raise TVMValueError(f"standalone C cannot hold {what}")
 
-    def _run(self, steps: Steps, root: Node) -> Any:
+    def _run(self, steps: Walk[Code, R], root: Node) -> R:
         self._known, self._uses, self._is_ordered = NodeMap(), NodeMap(), has_effects(root)
         for node in post_order(root):
             if isinstance(node, PrimExpr):
@@ -119,30 +119,30 @@ class Expressions(Evaluator):
         least, greatest = self.ranges.of(node)
         return dtype.min_value if least <= dtype.min_value + 1 else least, min(greatest, dtype.max_value)
 
-    def _string(self, node: expr.StringImm) -> Steps:
+    def _string(self, node: expr.StringImm) -> Evaluation:
         yield from ()
         return [Code(c_syntax.string_literal(node.value), HANDLE, pointee="char")]
 
-    def _binary(self, node: expr.BinaryOp) -> Steps:
+    def _binary(self, node: expr.BinaryOp) -> Evaluation:
         left, right = (yield node.a), (yield node.b)
         bounds = None if node.a.type.is_float else (self._bounds(node.a, left), self._bounds(node.b, right))
         return [self.arithmetic.apply(type(node), a, b, bounds, node.type.is_index) for a, b in zip(left, right)]
 
     _compare = _binary
 
-    def _not(self, node: expr.Not) -> Steps:
+    def _not(self, node: expr.Not) -> Evaluation:
         return [_negated(lane) for lane in (yield node.a)]
 
-    def _cast(self, node: expr.Cast) -> Steps:
+    def _cast(self, node: expr.Cast) -> Evaluation:
         dtype = node.type.element
         if dtype.is_index:
             dtype = INT32 if self.ranges.fits_int32(node) or node.value.type.element is INT32 else INT64
         return [self.arithmetic.cast(lane, dtype) for lane in (yield node.value)]
 
-    def _broadcast(self, node: expr.Broadcast) -> Steps:
+    def _broadcast(self, node: expr.Broadcast) -> Evaluation:
         return [self._short((yield node.value)[0], 0)] * node.lanes
 
-    def _ramp(self, node: expr.Ramp) -> Steps:
+    def _ramp(self, node: expr.Ramp) -> Evaluation:
         (base,), (stride,) = (yield node.base), (yield node.stride)
         base, stride, is_index = self._short(base, 0), self._short(stride, 0), node.type.is_index
         first, lanes = self._bounds(node.base, [base]), [base]
@@ -157,21 +157,21 @@ class Expressions(Evaluator):
                 lanes.append(self.arithmetic.apply(expr.Add, base, step, exact=is_index))
         return lanes
 
-    def _select(self, node: expr.Select) -> Steps:
-        conditions, yes, no = yield from operands(children_of(node))
+    def _select(self, node: expr.Select) -> Evaluation:
+        conditions, yes, no = yield from self._operands(children_of(node))
         return [conditional(test, a, b, _wider(a, b)) for test, a, b in zip(conditions * len(yes), yes, no)]
 
-    def _shuffle(self, node: expr.Shuffle) -> Steps:
-        lanes = [lane for vector in (yield from operands(node.vectors)) for lane in vector]
+    def _shuffle(self, node: expr.Shuffle) -> Evaluation:
+        lanes = [lane for vector in (yield from self._operands(node.vectors)) for lane in vector]
         return [lanes[position] for position in node._payload]
 
-    def _locate(self, access: expr.BufferLoad | BufferStore) -> Steps:
+    def _locate(self, access: expr.BufferLoad | BufferStore) -> Walk[Code, tuple[Code, Lanes, Sequence[Code | None]]]:
         """Return the pointer of an access, and each lane's index and predicate."""
         (pointer,), indices = (yield access.buffer.data), (yield access.indices[0])
         masks = [None] if access.predicate is None else (yield access.predicate)
         return pointer, indices, masks * (len(indices) // len(masks))
 
-    def _load(self, node: expr.BufferLoad) -> Steps:
+    def _load(self, node: expr.BufferLoad) -> Evaluation:
         if node.buffer.data in self.registers:
             return self.registers[node.buffer.data]
         pointer, indices, masks = yield from self._locate(node)
@@ -192,7 +192,7 @@ class Expressions(Evaluator):
             return as_pointer(code, "void")
         return self.arithmetic.to_bits(code) if is_short_float(code.type) else code
 
-    def _store(self, store: BufferStore) -> Steps:
+    def _store(self, store: BufferStore) -> Walk[Code, None]:
         values, register = (yield store.value), self.registers.get(store.buffer.data)
         # A vector is read whole before any lane of it is written.
         is_vector = len(values) > 1
@@ -204,21 +204,19 @@ class Expressions(Evaluator):
             return
         pointer, indices, masks = yield from self._locate(store)
         if is_vector and not all(map(is_pure, children_of(store)[2:])):
-            indices, masks = (
-                self.named("index", indices),
-                masks if store.predicate is None else self.named("mask", masks),
-            )
+            indices = self.named("index", indices)
+            masks = [None if mask is None else self.named("mask", [mask])[0] for mask in masks]
         for value, index, mask in zip(values, indices, masks):
             guard = "" if mask is None else f"if ({mask.text}) "
             self.function.assign(pointer.text, guard + _element(pointer, value.type, index), self._to_memory(value))
 
-    def _lanewise(self, node: expr.Call) -> Steps:
-        name, arguments = node.op.name.removeprefix("tir."), (yield from operands(lanewise_arguments(node)))
+    def _lanewise(self, node: expr.Call) -> Evaluation:
+        name, arguments = node.op.name.removeprefix("tir."), (yield from self._operands(lanewise_arguments(node)))
         if node.type.is_index and not name.startswith("bitwise") and name != "shift_right":
             arguments = [[self.arithmetic.cast(lane, INT64) for lane in lanes] for lanes in arguments]
         return [self.arithmetic.function(name, *lanes) for lanes in zip(*arguments)]
 
-    def _reinterpret(self, node: expr.Call) -> Steps:
+    def _reinterpret(self, node: expr.Call) -> Evaluation:
         arithmetic, dtype, width = self.arithmetic, node.type.element, node.args[0].type.bits
         pieces = [arithmetic.to_bits(lane) for lane in (yield node.args[0])]
         word = get_dtype(f"uint{max(width, dtype.bits, 8)}")
@@ -237,7 +235,7 @@ class Expressions(Evaluator):
             pieces = [reduce(lambda a, b: self._short(infix(a, "|", b, word)), group) for group in groups]
         return [arithmetic.from_bits(piece, dtype) for piece in pieces]
 
-    def _reduce(self, node: expr.Call) -> Steps:
+    def _reduce(self, node: expr.Call) -> Evaluation:
         kind = REDUCTIONS[node.op.name.removeprefix("tir.")]
 
         def combine(a: Code, b: Code) -> Code:
@@ -247,10 +245,10 @@ class Expressions(Evaluator):
 
         return [reduce(combine, (yield node.args[0]))]
 
-    def _if_then_else(self, node: expr.Call) -> Steps:
+    def _if_then_else(self, node: expr.Call) -> Evaluation:
         function, (test, *branches) = self.function, node.args
         (condition,) = yield test
-        yield from operands(self._needed_by_both(*branches))
+        yield from self._operands(self._needed_by_both(*branches))
         blocks, results = [], []
         for branch in branches:
             with function.nested() as block:
@@ -266,18 +264,18 @@ class Expressions(Evaluator):
         function.attach(f"if ({condition.text})", *blocks)
         return chosen
 
-    def _checked(self, node: expr.Call) -> Steps:
+    def _checked(self, node: expr.Call) -> Evaluation:
         condition, message, value = node.args
         yield from self._check((yield condition), message)
         return (yield value)
 
-    def _check(self, conditions: Lanes, message: PrimExpr) -> Steps:
+    def _check(self, conditions: Lanes, message: PrimExpr) -> Walk[Code, None]:
         number, nodes = self.reports.add_check(message)
         self.can_fail = True
         for lane, condition in enumerate(conditions):
             with self.function.nested() as failure:
                 if self.has_runtime:
-                    values = [lanes[lane % len(lanes)] for lanes in (yield from operands(nodes))]
+                    values = [lanes[lane % len(lanes)] for lanes in (yield from self._operands(nodes))]
                     listed = ", ".join([self.arithmetic.cast(value, INT64).text for value in values]) or "0"
                     self.function.emit(
                         f"return runtime->fail(runtime, {number}, (const int64_t[]){{{listed}}}, {len(values)});"
@@ -286,38 +284,38 @@ class Expressions(Evaluator):
                     self.function.emit(f"return {number};")
             self.function.attach(f"if ({_negated(condition).text})", failure)
 
-    def _pointer(self, node: expr.Call) -> Steps:
+    def _pointer(self, node: expr.Call) -> Evaluation:
         name, data, count = node.args
         dtype = get_dtype(name.value)
         (pointer,), (offset,) = (yield data), (yield count * dtype.lanes)
         typed = _typed(pointer, dtype)
         return [typed if offset.constant == 0 else replace(infix(typed, "+", offset, HANDLE), pointee=typed.pointee)]
 
-    def _prefetch(self, node: expr.Call) -> Steps:
+    def _prefetch(self, node: expr.Call) -> Evaluation:
         yield from ()
         return [literal(0, INT32)]
 
-    def _extern_call(self, node: expr.Call) -> Steps:
+    def _extern_call(self, node: expr.Call) -> Walk[Code, Code]:
         name, *arguments = node.args
         if any(value.type.lanes > 1 for value in (node, *arguments)):
             raise TVMTypeError(
                 f"C has no vectors, so call_extern({name.value!r}) must take and give scalars or pointers"
             )
-        values = [self._to_memory(lanes[0]) for lanes in (yield from operands(arguments))]
+        values = [self._to_memory(lanes[0]) for lanes in (yield from self._operands(arguments))]
         self.unit.add_extern(name.value, c_type(node.type), [c_type(value.type) for value in values])
         return c_syntax.call(name.value, values, node.type)
 
-    def _extern(self, node: expr.Call) -> Steps:
+    def _extern(self, node: expr.Call) -> Evaluation:
         call = yield from self._extern_call(node)
         if self.unit.returns_nothing(node.args[0].value):
             self.function.emit(f"{call.text};")
             return self._after_call(node, literal(0, node.type))
         return self._after_call(node, self.from_memory(call))
 
-    def _call_packed(self, node: expr.Call) -> Steps:
+    def _call_packed(self, node: expr.Call) -> Evaluation:
         self.require_runtime(f"call_packed({node.args[0].value!r})")
         site, nodes = self.reports.add_callback(node)
-        values, slots = (yield from operands(nodes)), self.function.new_name("slots")
+        values, slots = (yield from self._operands(nodes)), self.function.new_name("slots")
         self.function.emit(f"Slot {slots}[] = {{{', '.join([self.to_slot(lanes[0]) for lanes in values]) or '{0}'}}};")
         self.return_if_failed(f"runtime->callback(runtime, {site}, {slots})")
         return self._after_call(node, self.from_slot(f"{slots}[0]", node.type))
@@ -327,7 +325,7 @@ class Expressions(Evaluator):
             self._forget()
         return self.named("result", [result])
 
-    def _intrinsic(self, node: expr.Call) -> Steps:
+    def _intrinsic(self, node: expr.Call) -> Evaluation:
         raise TVMValueError(f'the LLVM intrinsic {node.args[0].value!r} needs the target "llvm", got "c"')
 
 

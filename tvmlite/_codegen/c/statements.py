@@ -88,7 +88,7 @@ class CUnit(Unit):
         return body
 
 
-class _Statements(StatementEmitter):
+class _Statements(StatementEmitter[Code]):
     """Emits one function: a kernel, or the body of a parallel loop."""
 
     values: Expressions

@@ -4,7 +4,6 @@ import math
 import re
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 import numpy
 
@@ -65,7 +64,7 @@ class Code:
         return f"{qualifier}{value_type(self.type)} {name}"
 
 
-def c_type(dtype: Any) -> str:
+def c_type(dtype: DType | str) -> str:
     """Return the C type of one element of `dtype` in memory."""
     return c_type_name(get_dtype(dtype).element.name)
 
@@ -79,7 +78,7 @@ def is_short_float(dtype: DType) -> bool:
     return dtype.is_float and dtype.bits == 16
 
 
-def c_literal(value: Any, dtype: Any) -> str:
+def c_literal(value: float, dtype: DType | str) -> str:
     """Return a number as it is stored in an array of `c_type(dtype)`. Infinity and NaN need <math.h>."""
     kind = get_dtype(dtype)
     rounded = const(value, kind)
@@ -92,7 +91,7 @@ def c_literal(value: Any, dtype: Any) -> str:
     return literal(number, kind).text
 
 
-def literal(number: Any, dtype: DType) -> Code:
+def literal(number: float, dtype: DType) -> Code:
     if dtype.is_float and not math.isfinite(number):
         text = "NAN" if math.isnan(number) else "INFINITY" if number > 0 else "-INFINITY"
     elif dtype.is_float:

@@ -1,9 +1,8 @@
-"""Expressions to LLVM values. A value is a list of parts, as `llvm_vectors` describes."""
+"""Expressions to LLVM values. A value is a list of parts, as `vectors.py` describes."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from tvmlite._codegen.expression_walk import Evaluator, Steps, operands
+from tvmlite._codegen.expression_walk import Evaluator, R, Walk
 from tvmlite._codegen.llvm.arithmetic import COMPARISONS, Arithmetic
 from tvmlite._codegen.llvm.calls import Calls
 from tvmlite._codegen.llvm.function import FunctionText
@@ -21,11 +20,13 @@ from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pu
 from tvmlite._core.ir.operators import as_index, cast
 from tvmlite._core.ir.stmt import BufferStore
 
+Evaluation = Walk[Value, Parts]
+
 _MAX_ADDRESS_TERMS = 16
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
-class Expressions(Evaluator):
+class Expressions(Evaluator[Value]):
     """Emits the expressions of one function."""
 
     def __init__(self, module: ModuleText) -> None:
@@ -43,7 +44,7 @@ class Expressions(Evaluator):
         self._passing: NodeMap[tuple[Parts, Region]] = NodeMap()
 
     def evaluate(self, node: PrimExpr) -> Parts:
-        return self._run(operands([node]))[0]
+        return self._run(self._operands([node]))[0]
 
     def named(self, hint: str, parts: Parts) -> Parts:
         return parts
@@ -57,10 +58,9 @@ class Expressions(Evaluator):
             self.memory.store(place, value)
 
     def check(self, condition: Value, message: PrimExpr) -> None:
-        """Stop the kernel with `message` unless `condition` holds."""
         self._run(self._check([condition], 1, message))
 
-    def _run(self, steps: Steps) -> Any:
+    def _run(self, steps: Walk[Value, R]) -> R:
         self._passing = NodeMap()
         return self._drive(steps)
 
@@ -82,15 +82,15 @@ class Expressions(Evaluator):
             self._passing[node] = parts, self.function.region if may_fail(node) else region
         return parts
 
-    def _whole(self, nodes: Sequence[PrimExpr]) -> Steps:
-        values = yield from operands(nodes)
+    def _whole(self, nodes: Sequence[PrimExpr]) -> Walk[Value, list[Value]]:
+        values = yield from self._operands(nodes)
         return [self.vectors.whole(parts, node.type.lanes) for parts, node in zip(values, nodes)]
 
-    def _string(self, node: expr.StringImm) -> Steps:
+    def _string(self, node: expr.StringImm) -> Evaluation:
         yield from ()
         return [self.module.string(node.value)]
 
-    def _binary(self, node: expr.BinaryOp) -> Steps:
+    def _binary(self, node: expr.BinaryOp) -> Evaluation:
         kind, a, b = type(node), node.a, node.b
         natural = kind in DIVISIONS and a.type.is_index and self.ranges.is_natural(a) and self.ranges.is_natural(b)
         if kind in DIVISIONS and self._fits_narrow_lanes(node, a, b):
@@ -100,7 +100,7 @@ class Expressions(Evaluator):
         left, right = (yield a), (yield b)
         return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
 
-    def _compare(self, node: expr.Comparison) -> Steps:
+    def _compare(self, node: expr.Comparison) -> Evaluation:
         relation, a, b = COMPARISONS[type(node)], node.a, node.b
         if a.type.is_index and a.type.lanes > 1:
             if type(a) is Broadcast:
@@ -117,10 +117,10 @@ class Expressions(Evaluator):
     def _fits_narrow_lanes(self, *nodes: PrimExpr) -> bool:
         return nodes[0].type.is_index and nodes[0].type.lanes > 1 and all(map(self.ranges.fits_int32, nodes))
 
-    def _not(self, node: expr.Not) -> Steps:
+    def _not(self, node: expr.Not) -> Evaluation:
         return [self.arithmetic.with_constant("xor", part, True) for part in (yield node.a)]
 
-    def _cast(self, node: Cast) -> Steps:
+    def _cast(self, node: Cast) -> Evaluation:
         value, dtype = node.value, machine_type(node.type)
         if value.type.is_index and dtype.lanes > 1:
             narrow = like("int32", dtype)
@@ -130,12 +130,12 @@ class Expressions(Evaluator):
                 value = cast(value, narrow)
         return [self.arithmetic.cast(part, dtype.with_lanes(part.type.lanes)) for part in (yield value)]
 
-    def _narrow_index(self, node: PrimExpr, narrow: DType) -> Steps:
+    def _narrow_index(self, node: PrimExpr, narrow: DType) -> Evaluation:
         """Return the low 32 bits of an index vector, computing in 32-bit lanes as far down as that is exact."""
         kind, children = type(node), children_of(node)
         if kind in (Add, Sub, Mul) or (kind in (Min, Max, *DIVISIONS) and self._fits_narrow_lanes(node, *children)):
             natural = kind in DIVISIONS and all(map(self.ranges.is_natural, children))
-            left, right = yield from operands([cast(child, narrow) for child in children])
+            left, right = yield from self._operands([cast(child, narrow) for child in children])
             return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
         if type(node) is Ramp:
             return (yield Ramp(cast(node.base, INT32), cast(node.stride, INT32), narrow.lanes))
@@ -145,31 +145,31 @@ class Expressions(Evaluator):
             return (yield cast(node.value, narrow))
         return [self.arithmetic.cast(part, like("int32", part.type)) for part in (yield node)]
 
-    def _broadcast(self, node: Broadcast) -> Steps:
+    def _broadcast(self, node: Broadcast) -> Evaluation:
         (scalar,) = yield node.value
         return self.vectors.broadcast(scalar, node.lanes)
 
-    def _ramp(self, node: Ramp) -> Steps:
+    def _ramp(self, node: Ramp) -> Evaluation:
         (base,), (stride,) = (yield node.base), (yield node.stride)
         return self.vectors.ramp(base, stride, node.lanes)
 
-    def _select(self, node: Select) -> Steps:
-        conditions, yes, no = yield from operands(children_of(node))
+    def _select(self, node: Select) -> Evaluation:
+        conditions, yes, no = yield from self._operands(children_of(node))
         conditions = conditions * len(yes) if node.condition.type.lanes == 1 else conditions
         return [self.function.select(*values) for values in zip(conditions, yes, no)]
 
-    def _shuffle(self, node: expr.Shuffle) -> Steps:
+    def _shuffle(self, node: expr.Shuffle) -> Evaluation:
         lengths = [vector.type.lanes for vector in node.vectors]
-        return self.vectors.shuffle((yield from operands(node.vectors)), lengths, node._payload)
+        return self.vectors.shuffle((yield from self._operands(node.vectors)), lengths, node._payload)
 
-    def _load(self, node: expr.BufferLoad) -> Steps:
+    def _load(self, node: expr.BufferLoad) -> Evaluation:
         register = self.registers.get(node.buffer.data)
         if register is not None:
             return register
         places = yield from self._locate(node, node.type)
         return [self.memory.load(place, node.type.with_lanes(place.width)) for place in places]
 
-    def _locate(self, access: expr.BufferLoad | BufferStore, dtype: DType) -> Steps:
+    def _locate(self, access: expr.BufferLoad | BufferStore, dtype: DType) -> Walk[Value, list[Place]]:
         """Return the place of each part of an access."""
         data, size, layout = access.buffer.data, dtype.element.itemsize, self.vectors.layout(dtype.lanes)
         masks: Sequence[Value | None] = [None] * len(layout)
@@ -187,7 +187,7 @@ class Expressions(Evaluator):
             places.append(Place(data, first, min(len(part), dtype.lanes - part.start), len(part), stride, offset, mask))
         return places
 
-    def _address(self, data: PrimExpr, index: PrimExpr | None, size: int) -> Steps:
+    def _address(self, data: PrimExpr, index: PrimExpr | None, size: int) -> Walk[Value, tuple[Value, int]]:
         """Return an element's address as a pointer and a constant, so that neighbours share the pointer."""
         (pointer,) = yield data
         displacement, budget = 0, _MAX_ADDRESS_TERMS
@@ -208,24 +208,24 @@ class Expressions(Evaluator):
             pointer = self.memory.advance(pointer, value, scale)
         return pointer, displacement
 
-    def _lanewise(self, node: expr.Call) -> Steps:
-        arguments = yield from operands(lanewise_arguments(node))
+    def _lanewise(self, node: expr.Call) -> Evaluation:
+        arguments = yield from self._operands(lanewise_arguments(node))
         return [self._lanewise_calls.apply(node.op.name.removeprefix("tir."), *values) for values in zip(*arguments)]
 
-    def _reinterpret(self, node: expr.Call) -> Steps:
+    def _reinterpret(self, node: expr.Call) -> Evaluation:
         dtype, parts = node.type, (yield node.args[0])
         if node.args[0].type.lanes == dtype.lanes:
             return [self.arithmetic.reinterpret(part, dtype.with_lanes(part.type.lanes)) for part in parts]
         return self.vectors.reinterpret(parts, dtype)
 
-    def _reduce(self, node: expr.Call) -> Steps:
+    def _reduce(self, node: expr.Call) -> Evaluation:
         kind, (vector,) = REDUCTIONS[node.op.name.removeprefix("tir.")], node.args
         return [self.vectors.reduce(kind, (yield vector), vector.type.lanes)]
 
-    def _if_then_else(self, node: expr.Call) -> Steps:
+    def _if_then_else(self, node: expr.Call) -> Evaluation:
         test, *branches = node.args
         (condition,) = yield test
-        yield from operands(self._needed_by_both(*branches))
+        yield from self._operands(self._needed_by_both(*branches))
         arms, results = [], []
         for branch in branches:
             self.function.open(RegionKind.ARM)
@@ -233,37 +233,37 @@ class Expressions(Evaluator):
             arms.append(self.function.close())
         return self.function.branch(condition, arms[0], arms[1], list(zip(*results)))
 
-    def _checked(self, node: expr.Call) -> Steps:
+    def _checked(self, node: expr.Call) -> Evaluation:
         condition, message, value = node.args
         yield from self._check((yield condition), condition.type.lanes, message)
         return [self.function.here(part) for part in (yield value)]
 
-    def _check(self, conditions: Parts, lanes: int, message: PrimExpr) -> Steps:
+    def _check(self, conditions: Parts, lanes: int, message: PrimExpr) -> Walk[Value, None]:
         holds = self.vectors.reduce(expr.And, conditions, lanes)
         number, nodes = self.module.reports.add_check(message)
         self.function.open(RegionKind.FAILURE)
-        values = [self.vectors.at_first_failure(conditions, parts) for parts in (yield from operands(nodes))]
+        values = [self.vectors.at_first_failure(conditions, parts) for parts in (yield from self._operands(nodes))]
         self.function.return_unless(holds, self.calls.report(number, values))
 
-    def _pointer(self, node: expr.Call) -> Steps:
+    def _pointer(self, node: expr.Call) -> Evaluation:
         dtype, data, offset = node.args
         return [self.memory.displace(*(yield from self._address(data, offset, get_dtype(dtype.value).itemsize)))]
 
-    def _prefetch(self, node: expr.Call) -> Steps:
+    def _prefetch(self, node: expr.Call) -> Evaluation:
         return [self.calls.prefetch((yield node.args[0])[0])]
 
-    def _extern(self, node: expr.Call) -> Steps:
+    def _extern(self, node: expr.Call) -> Evaluation:
         name, *arguments = node.args
         return self._after_call(node, self.calls.extern(name.value, node.type, (yield from self._whole(arguments))))
 
-    def _intrinsic(self, node: expr.Call) -> Steps:
+    def _intrinsic(self, node: expr.Call) -> Evaluation:
         name, *arguments = node.args
         if not arguments or type(arguments[0]) is not IntImm:
             raise TVMTypeError(f'the first argument of {name.value} must be a count, such as tir.const(1, "uint32")')
         values = yield from self._whole(arguments[1:])
         return self._after_call(node, self.calls.intrinsic(name.value, node.type, values))
 
-    def _call_packed(self, node: expr.Call) -> Steps:
+    def _call_packed(self, node: expr.Call) -> Evaluation:
         site, slots = self.module.reports.add_callback(node)
         return self._after_call(node, self.calls.callback(site, (yield from self._whole(slots)), node.type))
 

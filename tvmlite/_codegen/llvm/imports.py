@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from tvmlite._core.errors import TVMValueError
+from tvmlite._runtime.llvm import binding
 
 # These mean the same on every target, and LLVM can always compile them.
 _GENERIC = re.compile(
@@ -44,8 +44,6 @@ def load_import(source: str) -> Import:
 
 @lru_cache(maxsize=16)
 def _parse(source: str | bytes) -> Import:
-    from tvmlite._runtime.llvm import binding
-
     parse = binding.parse_bitcode if isinstance(source, bytes) else binding.parse_assembly
     try:
         with binding.create_context() as context, parse(source, context) as module:
@@ -63,6 +61,8 @@ def _parse(source: str | bytes) -> Import:
     return Import("\n".join(lines), functions, " asm " not in text and all(map(is_generic, intrinsics)))
 
 
-def _signature(function: Any) -> tuple[str, list[str]]:
+def _signature(function: binding.ValueRef) -> tuple[str, list[str]]:
     result, *parameters = map(str, function.global_value_type.elements)
-    return result, parameters + ["..."] * function.global_value_type.is_function_vararg
+    if function.global_value_type.is_function_vararg:
+        parameters.append("...")
+    return result, parameters

@@ -6,7 +6,7 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -103,7 +103,7 @@ class Compilation(ExitStack):
             raise TVMError(f"LLVM cannot make object code: {self._error.value!r}")
         return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(self._buffer), ffi.lib.LLVMPY_GetBufferSize(self._buffer))
 
-    def _parse(self, job: Job) -> Any:
+    def _parse(self, job: Job) -> binding.ModuleRef:
         # A context never frees the types and constants that it has seen, so each job has its own.
         context = self.enter_context(binding.create_context())
         with self.target_machine.target_data as layout:
@@ -119,7 +119,7 @@ class Compilation(ExitStack):
                 function.add_function_attribute("alwaysinline")
         return module
 
-    def _pipeline(self) -> tuple[Any, Any]:
+    def _pipeline(self) -> tuple[binding.ModulePassManager, binding.PassBuilder]:
         options = self.enter_context(binding.create_pipeline_tuning_options(speed_level=2))
         options.loop_vectorization = options.loop_interleaving = True
         builder = self.enter_context(binding.create_pass_builder(self.target_machine, options))
@@ -201,12 +201,12 @@ def _as_tvm_error() -> Iterator[None]:
 
 
 @lru_cache(maxsize=8)
-def _idle_machines(cpu: Cpu, level: int) -> list[Any]:
+def _idle_machines(cpu: Cpu, level: int) -> list[binding.TargetMachine]:
     return []
 
 
 @contextmanager
-def _target_machine(cpu: Cpu, level: int) -> Iterator[Any]:
+def _target_machine(cpu: Cpu, level: int) -> Iterator[binding.TargetMachine]:
     """Lend a target machine. A new one costs as much as a small kernel, and each serves one thread at a time."""
     idle = _idle_machines(cpu, level)
     with LOCK:
@@ -217,7 +217,7 @@ def _target_machine(cpu: Cpu, level: int) -> Iterator[Any]:
         idle.append(machine)
 
 
-def _new_machine(cpu: Cpu, level: int) -> Any:
+def _new_machine(cpu: Cpu, level: int) -> binding.TargetMachine:
     features = [f"+{name}" for name in sorted(cpu.features)]
     if cpu.architecture == host_cpu().architecture:
         # The CPU's name implies features of its own. The code must use none but those that it records.
@@ -230,6 +230,6 @@ def _new_machine(cpu: Cpu, level: int) -> Any:
         return target.create_target_machine(cpu.name, ",".join(features), level, "pic", "small")
 
 
-def _unlocked(name: str) -> Any:
+def _unlocked(name: str) -> Callable[..., Any]:
     """Return a function of llvmlite without its lock. LLVM needs none between jobs that share no object."""
     return getattr(ffi.lib, f"LLVMPY_{name}")._cfn

@@ -1,7 +1,6 @@
 """Statements to LLVM text: loops, branches, storage, and the functions that hold them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tvmlite._codegen.llvm.expressions import Expressions
 from tvmlite._codegen.llvm.imports import Import
@@ -22,6 +21,8 @@ from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._runtime.abi import KERNEL_PREFIX, SLOT_BYTES
 from tvmlite._runtime.signature import ArrayParam
 from tvmlite._targets.target import Target
+
+_Outcome = tuple[list[Value], Value]  # Of an iteration: the next counter, if there is one, and whether to go on.
 
 MAX_STACK_BUFFER_BYTES = 32 << 10
 MAX_FRAME_BYTES = 64 << 10
@@ -45,7 +46,7 @@ def emit_kernel(kernel: LoweredKernel, symbol: str, target: Target, imports: Seq
     return module
 
 
-class _Statements(StatementEmitter):
+class _Statements(StatementEmitter[Value]):
     """Emits one function: the kernel, or the body of a parallel loop. `aliases` are pointers to any storage."""
 
     values: Expressions
@@ -93,7 +94,7 @@ class _Statements(StatementEmitter):
         self._set_registers(changed, self.function.branch(condition, regions[0], regions[1], pairs))
 
     def _while(self, node: stmt.While) -> Steps[None]:
-        def iterate(_: list[Value]) -> Steps[tuple[list[Value], Value]]:
+        def iterate(_: list[Value]) -> Steps[_Outcome]:
             yield self.visit(node.body)
             return [], self.values.scalar(node.condition)
 
@@ -114,7 +115,7 @@ class _Statements(StatementEmitter):
         return offset if first.constant == 0 else self.function.binary("add", first, offset)
 
     def _count(self, node: For, first: Value, end: Value, count: int) -> Steps[None]:
-        def iterate(counter: list[Value]) -> Steps[tuple[list[Value], Value]]:
+        def iterate(counter: list[Value]) -> Steps[_Outcome]:
             yield self._visit_with(node.loop_var, counter, node.body)
             following = self.function.pinned(INT64, f"add nsw {counter[0].typed}, 1")
             return [following], self.arithmetic.compare("ne", following, end)
@@ -122,9 +123,13 @@ class _Statements(StatementEmitter):
         return self._loop(node, [first], iterate, count)
 
     def _loop(
-        self, node: For | stmt.While, counter: list[Value], iterate: Callable[[list[Value]], Steps[Any]], count: int
+        self,
+        node: For | stmt.While,
+        counter: list[Value],
+        iterate: Callable[[list[Value]], Steps[_Outcome]],
+        count: int,
     ) -> Steps[None]:
-        """Emit a loop that runs at least once. `iterate` gives the next `counter`, and whether to go on."""
+        """Emit a loop that runs at least once."""
         written = written_storage(node)
         carried = [var for var in written if var in self.values.registers]
         calls_out = has_effects(node) and any(map(is_opaque, collect(node, Call)))

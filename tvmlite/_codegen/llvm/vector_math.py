@@ -6,7 +6,6 @@ weighted by its effect on the relative error of the result, and lists its consta
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tvmlite._codegen.llvm.arithmetic import Arithmetic
 from tvmlite._codegen.llvm.values import RegionKind, Value, constant, like
@@ -41,23 +40,23 @@ class Number:
     def __init__(self, arithmetic: Arithmetic, value: Value) -> None:
         self.arithmetic, self.value = arithmetic, value
 
-    def of(self, other: Any) -> Value:
+    def of(self, other: "Operand") -> Value:
         """Return a Number, or a Python number, as a value of this one's type."""
         return other.value if isinstance(other, Number) else constant(self.value.type, other)
 
     def new(self, value: Value) -> "Number":
         return Number(self.arithmetic, value)
 
-    def apply(self, kind: type, other: Any) -> "Number":
+    def apply(self, kind: type, other: "Operand") -> "Number":
         return self.new(self.arithmetic.apply(kind, self.value, self.of(other)))
 
-    def on_bits(self, opcode: str, other: Any) -> "Number":
+    def on_bits(self, opcode: str, other: "Operand") -> "Number":
         return self.new(self.arithmetic.function.binary(opcode, self.value, self.of(other)))
 
-    def compare(self, relation: str, other: Any) -> Value:
+    def compare(self, relation: str, other: "Operand") -> Value:
         return self.arithmetic.compare(relation, self.value, self.of(other))
 
-    def unless(self, condition: Value, other: Any) -> "Number":
+    def unless(self, condition: Value, other: "Operand") -> "Number":
         """Return this number, but `other` in the lanes where `condition` holds."""
         return self.new(self.arithmetic.function.select(condition, self.of(other), self.value))
 
@@ -76,29 +75,32 @@ class Number:
     def __abs__(self) -> "Number":
         return self.new(self.arithmetic.function.intrinsic("fabs", self.value))
 
-    def __add__(self, other: Any) -> "Number":
+    def __add__(self, other: "Operand") -> "Number":
         return self.apply(Add, other)
 
-    def __sub__(self, other: Any) -> "Number":
+    def __sub__(self, other: "Operand") -> "Number":
         return self.apply(Sub, other)
 
-    def __mul__(self, other: Any) -> "Number":
+    def __mul__(self, other: "Operand") -> "Number":
         return self.apply(Mul, other)
 
-    def __truediv__(self, other: Any) -> "Number":
+    def __truediv__(self, other: "Operand") -> "Number":
         return self.apply(Div, other)
 
-    def __and__(self, other: Any) -> "Number":
+    def __and__(self, other: "Operand") -> "Number":
         return self.on_bits("and", other)
 
-    def __xor__(self, other: Any) -> "Number":
+    def __xor__(self, other: "Operand") -> "Number":
         return self.on_bits("xor", other)
 
-    def __lshift__(self, other: Any) -> "Number":
+    def __lshift__(self, other: "Operand") -> "Number":
         return self.on_bits("shl", other)
 
-    def __rshift__(self, other: Any) -> "Number":
+    def __rshift__(self, other: "Operand") -> "Number":
         return self.on_bits("ashr", other)
+
+
+Operand = Number | float
 
 
 class VectorMath:
@@ -201,7 +203,7 @@ class VectorMath:
             total = self._fma(total, x, coefficient)
         return total
 
-    def _fma(self, a: Number, b: Any, c: Any) -> Number:
+    def _fma(self, a: Number, b: Operand, c: Operand) -> Number:
         if not self._machine.has_fma:
             return a * b + c
         return a.new(self._function.intrinsic("fma", a.value, a.of(b), a.of(c)))

@@ -8,14 +8,14 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.run.binder import Binder
 from tvmlite._runtime.ndarray import NDArray, from_dlpack, wrap
 
-Kernel = Callable[..., Any]
+Kernel = Callable[..., object]
 
 
-def convert_func(tvm_func: Kernel, tensor_type: type, to_dlpack_func: Callable[[Any], Any]) -> Kernel:
+def convert_func(tvm_func: Kernel, tensor_type: type, to_dlpack_func: Callable[[Any], object]) -> Kernel:
     """Return `tvm_func` as a function of `tensor_type`, whose instances `to_dlpack_func` exports."""
     _check_callable(tvm_func)
 
-    def call(*args: Any) -> Any:
+    def call(*args: object) -> object:
         return tvm_func(*(wrap(to_dlpack_func(arg)) if isinstance(arg, tensor_type) else arg for arg in args))
 
     return call
@@ -23,7 +23,6 @@ def convert_func(tvm_func: Kernel, tensor_type: type, to_dlpack_func: Callable[[
 
 def to_pytorch_func(tvm_func: Kernel) -> Kernel:
     """Return `tvm_func` as a function of torch tensors. A compiled kernel is one already."""
-
     if isinstance(tvm_func, Binder):
         return tvm_func
     import torch
@@ -37,11 +36,12 @@ def to_mxnet_func(func: Kernel, const_loc: Iterable[int] | None = None) -> Kerne
     A call waits for MXNet's pending work on its arguments: writes to the constant ones, and any use of the others.
     """
     _check_callable(func)
-    constants = list(const_loc) if isinstance(const_loc, Iterable) else [] if const_loc is None else [const_loc]
+    listed = () if const_loc is None else const_loc
+    constants = list(listed) if isinstance(listed, Iterable) else [listed]
     if not all(isinstance(position, Integral) and position >= 0 for position in constants):
         raise TVMValueError(f"to_mxnet_func: expected const_loc to list positions of 0 or more, got {const_loc!r}")
 
-    def call(*args: Any) -> Any:
+    def call(*args: object) -> object:
         if constants and max(constants) >= len(args):
             raise TVMValueError(f"const_loc has position {max(constants)}, but the call has {len(args)} arguments")
         shared = list(args)

@@ -4,7 +4,6 @@ import ctypes
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 from tvmlite._core.errors import TVMError
 from tvmlite._core.insulation import insulated
@@ -19,7 +18,7 @@ LINKS_PER_JIT = 64
 class JitLibrary:
     """Linked code. `library[symbol]` is an address."""
 
-    def __init__(self, builder: Any, symbols: Iterable[str]) -> None:
+    def __init__(self, builder: binding.JITLibraryBuilder, symbols: Iterable[str]) -> None:
         for symbol in symbols:
             builder.export_symbol(symbol)
         with LOCK:
@@ -40,7 +39,7 @@ class _Places:
         self.jit = None
         self.links = LINKS_PER_JIT
 
-    def next(self) -> tuple[Any, str]:
+    def next(self) -> tuple[binding.LLJIT, str]:
         if self.links == LINKS_PER_JIT:
             # JITLink keeps the sections of an object together, as the small code model needs.
             self.jit, self.links = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True), 0
