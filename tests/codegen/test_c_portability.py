@@ -15,7 +15,7 @@ from support.tflite_cases import residual_network
 
 import tvmlite
 from tvmlite import relay, te, tir
-from tvmlite._codegen.c.statements import CUnit
+from tvmlite._codegen.c.kernels import KernelUnit
 from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._frontends.tflite.entry import read_tflite
@@ -99,7 +99,7 @@ def test_integer_expressions_where_int_has_16_bits(seed, tmp_path):
     buffers = {dtype: tir.decl_buffer((4,), dtype, name=dtype) for dtype in INTEGERS}
     memory = {dtype: [random_integer(random, dtype) for _ in range(4)] for dtype in INTEGERS}
     values = [random_expression(random, buffers, random.choice(INTEGERS), 1 + n % 3) for n in range(count)]
-    unit, out, lines = CUnit(), tir.decl_buffer((1,), "uint64"), []
+    unit, out, lines = KernelUnit(), tir.decl_buffer((1,), "uint64"), []
     for number, value in enumerate(values):
         function = tir.PrimFunc([*buffers.values(), out], tir.BufferStore(out, value.astype("uint64"), [0]))
         kernel = unit.add_static(function.with_attr("tir.is_lowered", True), f"case{number}")

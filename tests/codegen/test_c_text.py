@@ -8,7 +8,7 @@ from support.back_ends import STRICT_C
 
 import tvmlite
 from tvmlite import TVMError, te, tir
-from tvmlite._codegen.c.statements import CUnit
+from tvmlite._codegen.c.kernels import KernelUnit
 from tvmlite._codegen.c.syntax import c_literal
 from tvmlite._runtime.toolchain import find_compiler
 
@@ -33,7 +33,7 @@ def run_main(unit, body, folder):
 
 
 def test_scratch_lies_in_the_workspace_and_indices_have_32_bits(tmp_path):
-    unit, rng = CUnit("net_"), np.random.default_rng(0)
+    unit, rng = KernelUnit("net_"), np.random.default_rng(0)
     kernel = unit.add_static(dense(), "net_dense")
     x, w = rng.integers(-128, 128, 8), rng.integers(-128, 128, (40, 8))
     body = f"""
@@ -50,7 +50,7 @@ def test_checks_and_drivers_return_a_status(tmp_path):
     X, I = te.placeholder((2,), "int32", "x"), te.placeholder((1,), "int32", "i")
     picked = te.compute((1,), lambda i: X[I[i]])
     Y = te.extern((1,), [picked], lambda ins, outs: tir.call_extern("int32", "driver", ins[0].data, outs[0].data))
-    unit = CUnit()
+    unit = KernelUnit()
     unit.add_source("static int32_t driver(int32_t *in, int32_t *out) { *out = 1; return *in; }")
     kernel = unit.add_static(lowered(X, I, Y), "pick", returns_status=True)
     body = 'const int32_t x[] = {0, 42};\nfor (int32_t i = 0, y; i < 3; ++i) printf("%d ", (int)pick(x, &i, &y));'
@@ -59,14 +59,14 @@ def test_checks_and_drivers_return_a_status(tmp_path):
 
 
 def test_the_text_is_the_same_each_time():
-    units = [CUnit(), CUnit()]
+    units = [KernelUnit(), KernelUnit()]
     for unit in units:
         unit.add_static(dense(), "dense")
     assert units[0].text() == units[1].text()
 
 
 def test_an_index_beyond_32_bits_is_wide():
-    unit, X = CUnit(), te.placeholder((3, 2**30), "int8")
+    unit, X = KernelUnit(), te.placeholder((3, 2**30), "int8")
     unit.add_static(lowered(X, te.compute((3,), lambda i: X[i, 5])), "column")
     assert "(int64_t)i_0 * 1073741824" in unit.text()
 
@@ -74,9 +74,9 @@ def test_an_index_beyond_32_bits_is_wide():
 def test_what_needs_the_runtime_is_refused():
     X = te.placeholder((te.var("n"),))
     with pytest.raises(TVMError, match="constant shapes"):
-        CUnit().add_static(lowered(X, te.compute(X.shape, lambda i: X[i])), "copy")
+        KernelUnit().add_static(lowered(X, te.compute(X.shape, lambda i: X[i])), "copy")
     with pytest.raises(TVMError, match="call_packed"):
-        CUnit().add_static(
+        KernelUnit().add_static(
             lowered(te.extern((1,), [], lambda _, outs: tir.call_packed("f", *outs), dtype="int8")), "call"
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tvmlite._codegen.backends import Backend
-from tvmlite._codegen.c.statements import CUnit
+from tvmlite._codegen.c.kernels import KernelUnit
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.phases import phase
 from tvmlite._runtime.cpu import host_cpu
@@ -24,7 +24,7 @@ class CBackend(Backend):
     def compile(self, functions: Sequence[PrimFunc], target: Target) -> Program:
         kernels = self.prepare(functions, target)
         with phase("emit"):
-            unit = CUnit("tvmlite_", target.fast_math)
+            unit = KernelUnit("tvmlite_", target.fast_math)
             signatures = {symbol: unit.add_kernel(kernel, symbol) for symbol, kernel in kernels.items()}
             names = [re.sub(r"\W", "_", signature.name, flags=re.ASCII) for signature in signatures.values()]
             source = "".join(f"/* {symbol} is {name}. */\n" for symbol, name in zip(kernels, names)) + unit.text()

@@ -1,94 +1,29 @@
-"""Statements to C99: kernels for the runtime, and standalone ones that need no runtime, no heap and little stack."""
+"""Statements to C: loops, branches, storage, and the functions that hold them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tvmlite._codegen.c.expressions import Expressions
 from tvmlite._codegen.c.syntax import Binding, Code, as_pointer, c_type, infix, literal
-from tvmlite._codegen.c.unit import Unit
-from tvmlite._codegen.queries import imported_sources, out_of_memory
-from tvmlite._codegen.ranges import Ranges
-from tvmlite._codegen.reports import Reports
+from tvmlite._codegen.queries import out_of_memory
 from tvmlite._codegen.statement_walk import StatementEmitter
 from tvmlite._core import trampoline
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir import stmt
 from tvmlite._core.ir.dtype import BOOL, HANDLE, INT32, INT64, get_dtype
-from tvmlite._core.ir.expr import Call, PrimExpr, StringImm, Var
-from tvmlite._core.ir.function import PrimFunc
+from tvmlite._core.ir.expr import Call, PrimExpr, Var
 from tvmlite._core.ir.node import children_of, has_effects, is_pure, may_fail
 from tvmlite._core.ir.operators import cast
 from tvmlite._core.ir.stmt import Allocate, For, ForKind, Stmt
 from tvmlite._core.ir.walk import collect
 from tvmlite._core.trampoline import Steps
-from tvmlite._lower.kernel import LoweredKernel, prepare_kernel
-from tvmlite._lower.safety.callbacks import lent_to_python
-from tvmlite._runtime.abi import C_DECLARATIONS, KERNEL_PREFIX
-from tvmlite._runtime.signature import ArrayParam, Signature
+from tvmlite._runtime.abi import KERNEL_PREFIX
 
 WORKSPACE_ALIGNMENT = 16
 MAX_WORKSPACE_BYTES = 2**31 - 1
 _STANDALONE_FRAME_BYTES, _FRAME_BYTES = 64, 32 << 10
 
 
-@dataclass(frozen=True)
-class StaticKernel:
-    """A standalone function. If it can fail it returns a status, of which k stands for `checks[k - 1]`."""
-
-    name: str
-    workspace_bytes: int
-    can_fail: bool
-    checks: tuple[str, ...]
-
-    def call(self, arguments: Sequence[str], workspace: str) -> str:
-        """Return a call. `workspace` is a pointer to bytes, aligned to `WORKSPACE_ALIGNMENT`."""
-        return f"{self.name}({', '.join([*arguments, *[workspace] * bool(self.workspace_bytes)])})"
-
-
-class CUnit(Unit):
-    """A C source file that kernels are added to."""
-
-    def add_static(self, function: PrimFunc, name: str, returns_status: bool = False) -> StaticKernel:
-        """Define a lowered function of constant shapes, with a typed parameter for each of its arguments.
-
-        With `returns_status`, an extern call that stands as a statement and gives an int32 other than 0 ends it.
-        """
-        kernel = prepare_kernel(function, 1)
-        if kernel.signature.symbols:
-            raise TVMValueError(f"standalone C needs constant shapes, got the sizes {list(kernel.signature.symbols)}")
-        body = self._begin(kernel, False, returns_status)
-        body.define(name, kernel.body)
-        return StaticKernel(name, body.workspace_bytes, body.values.can_fail, tuple(body.values.reports.checks))
-
-    def add_kernel(self, kernel: LoweredKernel, symbol: str) -> Signature:
-        """Define `int32_t symbol(Slot *args, Runtime *runtime)`."""
-        if C_DECLARATIONS not in self.definitions:
-            self.definitions.append(C_DECLARATIONS)
-        body = self._begin(kernel, True, False)
-        body.define(f"{symbol}_body", kernel.body)
-        body.define_entry(f"int32_t {symbol}(Slot *args, Runtime *runtime)", f"{symbol}_body", "args", [])
-        return body.values.reports.complete(kernel.signature)
-
-    def _begin(self, kernel: LoweredKernel, has_runtime: bool, returns_status: bool) -> "_Statements":
-        for source in imported_sources(kernel.body, "import_c"):
-            self.add_source(source)
-        externs = [call.args[0] for call in collect(kernel.body, Call) if call.op.name.endswith("_extern")]
-        self.reserved |= self.imported_names() | {name.value for name in externs if isinstance(name, StringImm)}
-        body = _Statements(Expressions(self, Ranges(kernel), Reports(), has_runtime), returns_status)
-        body.lent = lent_to_python(kernel.body) if has_runtime else set()
-        params = kernel.signature.params
-        for position, var in enumerate(kernel.slots):
-            param = params[position] if position < len(params) else None
-            if isinstance(param, ArrayParam):
-                pointee = "const " * (not param.writes and param.dtype != "handle") + c_type(param.dtype)
-                value = body.add_parameter(param.name, Code("", HANDLE, pointee=pointee), is_distinct=True)
-            else:
-                value = body.add_parameter(var.name, Code("", INT64 if var.type.is_index else var.type))
-            body.values.variables[var] = [value]
-        return body
-
-
-class _Statements(StatementEmitter[Code]):
+class Statements(StatementEmitter[Code]):
     """Emits one function: a kernel, or the body of a parallel loop."""
 
     values: Expressions
@@ -198,7 +133,7 @@ class _Statements(StatementEmitter[Code]):
     def _parallel(self, node: For, first: Code, extent: Code) -> Steps[None]:
         """Move a loop into a function of its own, which gets the values that it needs in slots."""
         values, unit = self.values, self.values.unit
-        task = _Statements(Expressions(unit, self.ranges, values.reports, True), self._returns_status)
+        task = Statements(Expressions(unit, self.ranges, values.reports, True), self._returns_status)
         task.lent = self.lent
         captured = [first]
         start = task.add_parameter("first", Code("", INT64))

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tvmlite._codegen.c.statements import WORKSPACE_ALIGNMENT, CUnit, StaticKernel
+from tvmlite._codegen.c.kernels import KernelUnit, StaticKernel
+from tvmlite._codegen.c.statements import WORKSPACE_ALIGNMENT
 from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._deploy.firmware.header import Interface
@@ -45,7 +46,7 @@ class CProgram:
     def __init__(
         self, interface: Interface, line: StraightLine, offloaded: Collection[Op], sources: Sequence[str]
     ) -> None:
-        self._interface, self._unit = interface, CUnit(prefix=f"{interface.name}_")
+        self._interface, self._unit = interface, KernelUnit(prefix=f"{interface.name}_")
         self.failures: list[str] = []
         for source in dict.fromkeys(sources):
             self._unit.add_source(source)
