@@ -1,33 +1,19 @@
-"""Questions about loop IR that both back ends ask."""
+"""Questions about loop IR that all back ends ask."""
 
 from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.ir import expr
 from tvmlite._core.ir.calls import MATH
-from tvmlite._core.ir.expr import (
-    Add,
-    And,
-    Call,
-    Div,
-    FloorDiv,
-    FloorMod,
-    Let,
-    Max,
-    Min,
-    Mod,
-    Mul,
-    Or,
-    PrimExpr,
-    StringImm,
-    Var,
-)
+from tvmlite._core.ir.expr import Call, Let, PrimExpr, StringImm, Var
 from tvmlite._core.ir.intrinsics import message, quoted
 from tvmlite._core.ir.operators import cast
-from tvmlite._core.ir.stmt import Allocate, AttrStmt, BufferStore, LetStmt, Stmt
+from tvmlite._core.ir.stmt import Allocate, AttrStmt, LetStmt, Stmt
 from tvmlite._core.ir.walk import collect
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._runtime.signature import ArrayParam
 
-REDUCTIONS: dict[str, type] = {f"vector_reduce_{kind.__name__.lower()}": kind for kind in (Add, Mul, Min, Max, And, Or)}
-DIVISIONS = (Div, Mod, FloorDiv, FloorMod)
+_REDUCIBLE = (expr.Add, expr.Mul, expr.Min, expr.Max, expr.And, expr.Or)
+REDUCTIONS: dict[str, type] = {f"vector_reduce_{kind.__name__.lower()}": kind for kind in _REDUCIBLE}
+DIVISIONS = (expr.Div, expr.Mod, expr.FloorDiv, expr.FloorMod)
 
 
 def imported_sources(body: Stmt, pragma: str) -> list[str]:
@@ -44,12 +30,8 @@ def imported_sources(body: Stmt, pragma: str) -> list[str]:
 def alias_pointers(kernel: LoweredKernel) -> set[Var]:
     """Return the pointers that may point into any storage: those that are neither an array nor an allocation."""
     scalars = [var for var, param in zip(kernel.slots, kernel.signature.params) if not isinstance(param, ArrayParam)]
-    return {var for var in (*scalars, *(let.var for let in collect(kernel.body, (LetStmt, Let)))) if var.type.is_handle}
-
-
-def written_storage(body: Stmt) -> dict[Var, None]:
-    """Return the data variables of the stores in `body`, in order."""
-    return dict.fromkeys([store.buffer.data for store in collect(body, BufferStore)])
+    bound = [let.var for let in collect(kernel.body, (LetStmt, Let))]
+    return {var for var in scalars + bound if var.type.is_handle}
 
 
 def is_opaque(call: Call) -> bool:

@@ -21,10 +21,10 @@ class Ranges:
     def __init__(self, kernel: LoweredKernel) -> None:
         self._analyzer = Analyzer()
         params = kernel.signature.params
-        for param in params:
-            for size in param.shape if isinstance(param, ArrayParam) else ():
-                if isinstance(size, Symbol):
-                    self._set(kernel.slots[len(params) + size.index], 0, UNBOUNDED)
+        extents = [size for param in params if isinstance(param, ArrayParam) for size in param.shape]
+        for extent in extents:
+            if isinstance(extent, Symbol):
+                self._set(kernel.slots[len(params) + extent.index], 0, UNBOUNDED)
 
     def of(self, expr: PrimExpr) -> tuple[int, int]:
         """Return the least and the greatest value that any lane of an integer expression may have."""

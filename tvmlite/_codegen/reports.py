@@ -1,4 +1,4 @@
-"""The numbers by which a kernel names its checks and its calls to Python. Both back ends fill in these tables."""
+"""The numbers by which a kernel names its checks and its calls to Python."""
 
 from dataclasses import replace
 

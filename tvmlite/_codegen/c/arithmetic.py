@@ -33,7 +33,7 @@ class Arithmetic:
         self, kind: type, a: Code, b: Code, bounds: tuple[Bounds, Bounds] | None = None, exact: bool = False
     ) -> Code:
         """Combine `a` and `b`, which lie within `bounds`. With `exact` they are indices, and widen rather than wrap."""
-        dtype = a.type if a.type.bits >= b.type.bits else b.type
+        dtype = widest(a, b)
         if kind in (And, Or):
             return infix(a, SYMBOLS[kind], b, BOOL)
         if dtype.is_float:
@@ -84,7 +84,7 @@ class Arithmetic:
 
     def function(self, name: str, *operands: Code) -> Code:
         """Apply one of `calls.LANEWISE`."""
-        x, dtype = operands[0], max([operand.type for operand in operands], key=lambda kind: kind.bits)
+        x, dtype = operands[0], widest(*operands)
         if dtype.is_float:
             if is_short_float(dtype) and name == "nextafter":
                 return self.helper(name, dtype, *operands)
@@ -99,7 +99,8 @@ class Arithmetic:
         return self.helper(name, dtype, *operands)
 
     def _math(self, name: str, dtype: DType, operands: list[Code]) -> Code:
-        suffix, x = "f" * (dtype.bits == 32), operands[0]
+        x = operands[0]
+        suffix = "f" if dtype.bits == 32 else ""
         if name == "fma":
             return infix(infix(x, "*", operands[1], dtype), "+", operands[2], dtype)
         if name == "rsqrt":
@@ -122,6 +123,15 @@ class Arithmetic:
 
     def _rounded(self, code: Code, dtype: DType) -> Code:
         return self.helper("round", dtype, code) if is_short_float(dtype) else code
+
+
+def widest(first: Code, *others: Code) -> DType:
+    """Return the type of the first of the operands that have the most bits."""
+    dtype = first.type
+    for other in others:
+        if other.type.bits > dtype.bits:
+            dtype = other.type
+    return dtype
 
 
 def _limits(dtype: DType) -> Bounds:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from tvmlite._codegen.c import syntax as c_syntax
-from tvmlite._codegen.c.arithmetic import Arithmetic, Bounds
+from tvmlite._codegen.c import syntax
+from tvmlite._codegen.c.arithmetic import Arithmetic, Bounds, widest
 from tvmlite._codegen.c.function import Block, FunctionBody
 from tvmlite._codegen.c.syntax import Binding, Code, as_pointer, c_type, conditional, infix, is_short_float, literal
 from tvmlite._codegen.c.unit import Unit
@@ -72,10 +72,6 @@ class Expressions(Evaluator[Code]):
         member = slot_member(dtype.name)
         return self.arithmetic.cast(Code(f"{slot}.{member.name}", get_dtype(member.dtype), Binding.POSTFIX), dtype)
 
-    def require_runtime(self, what: str) -> None:
-        if not self.has_runtime:
-            raise TVMValueError(f"standalone C cannot hold {what}")
-
     def _run(self, steps: Walk[Code, R], root: Node) -> R:
         self._known, self._uses, self._is_ordered = NodeMap(), NodeMap(), has_effects(root)
         for node in post_order(root):
@@ -111,7 +107,7 @@ class Expressions(Evaluator[Code]):
         return code if is_short else self.function.declare("t", code)
 
     def _bounds(self, node: PrimExpr, lanes: Lanes) -> Bounds:
-        dtype = max([lane.type for lane in lanes], key=lambda kind: kind.bits)
+        dtype = widest(*lanes)
         if isinstance(node, expr.IntImm):
             return node.value, node.value
         if not dtype.is_integer or dtype.name == "uint64":
@@ -121,7 +117,7 @@ class Expressions(Evaluator[Code]):
 
     def _string(self, node: expr.StringImm) -> Evaluation:
         yield from ()
-        return [Code(c_syntax.string_literal(node.value), HANDLE, pointee="char")]
+        return [Code(syntax.string_literal(node.value), HANDLE, pointee="char")]
 
     def _binary(self, node: expr.BinaryOp) -> Evaluation:
         left, right = (yield node.a), (yield node.b)
@@ -147,19 +143,17 @@ class Expressions(Evaluator[Code]):
         base, stride, is_index = self._short(base, 0), self._short(stride, 0), node.type.is_index
         first, lanes = self._bounds(node.base, [base]), [base]
         for lane in range(1, node.lanes):
-            count = literal(lane, INT32) if is_index else self.arithmetic.cast(literal(lane, INT32), base.type)
             if is_index and stride.constant is not None and abs(offset := int(stride.constant) * lane) < 2**31:
-                lanes.append(
-                    self.arithmetic.apply(expr.Add, base, literal(offset, INT32), (first, (offset, offset)), True)
-                )
+                step, bounds = literal(offset, INT32), (first, (offset, offset))
             else:
-                step = self.arithmetic.apply(expr.Mul, stride, count, exact=is_index)
-                lanes.append(self.arithmetic.apply(expr.Add, base, step, exact=is_index))
+                count = self.arithmetic.cast(literal(lane, INT32), INT32 if is_index else base.type)
+                step, bounds = self.arithmetic.apply(expr.Mul, stride, count, exact=is_index), None
+            lanes.append(self.arithmetic.apply(expr.Add, base, step, bounds, exact=is_index))
         return lanes
 
     def _select(self, node: expr.Select) -> Evaluation:
         conditions, yes, no = yield from self._operands(children_of(node))
-        return [conditional(test, a, b, _wider(a, b)) for test, a, b in zip(conditions * len(yes), yes, no)]
+        return [conditional(test, a, b, widest(a, b)) for test, a, b in zip(conditions * len(yes), yes, no)]
 
     def _shuffle(self, node: expr.Shuffle) -> Evaluation:
         lanes = [lane for vector in (yield from self._operands(node.vectors)) for lane in vector]
@@ -177,11 +171,11 @@ class Expressions(Evaluator[Code]):
         pointer, indices, masks = yield from self._locate(node)
         dtype, lanes = node.type.element, []
         for index, mask in zip(indices, masks):
-            lane = self.from_memory(Code(_element(pointer, dtype, index), dtype, Binding.POSTFIX))
+            lane = self._from_memory(Code(_element(pointer, dtype, index), dtype, Binding.POSTFIX))
             lanes.append(lane if mask is None else conditional(mask, lane, literal(0, dtype), dtype))
         return lanes
 
-    def from_memory(self, code: Code) -> Code:
+    def _from_memory(self, code: Code) -> Code:
         """Return the value that an expression of `c_type` stands for."""
         if code.type.is_bool:
             return infix(code, "!=", literal(0, INT32), BOOL)
@@ -193,7 +187,8 @@ class Expressions(Evaluator[Code]):
         return self.arithmetic.to_bits(code) if is_short_float(code.type) else code
 
     def _store(self, store: BufferStore) -> Walk[Code, None]:
-        values, register = (yield store.value), self.registers.get(store.buffer.data)
+        values = yield store.value
+        register = self.registers.get(store.buffer.data)
         # A vector is read whole before any lane of it is written.
         is_vector = len(values) > 1
         values = self.named("lane", values) if is_vector else values
@@ -211,7 +206,8 @@ class Expressions(Evaluator[Code]):
             self.function.assign(pointer.text, guard + _element(pointer, value.type, index), self._to_memory(value))
 
     def _lanewise(self, node: expr.Call) -> Evaluation:
-        name, arguments = node.op.name.removeprefix("tir."), (yield from self._operands(lanewise_arguments(node)))
+        name = node.op.name.removeprefix("tir.")
+        arguments = yield from self._operands(lanewise_arguments(node))
         if node.type.is_index and not name.startswith("bitwise") and name != "shift_right":
             arguments = [[self.arithmetic.cast(lane, INT64) for lane in lanes] for lanes in arguments]
         return [self.arithmetic.function(name, *lanes) for lanes in zip(*arguments)]
@@ -246,7 +242,8 @@ class Expressions(Evaluator[Code]):
         return [reduce(combine, (yield node.args[0]))]
 
     def _if_then_else(self, node: expr.Call) -> Evaluation:
-        function, (test, *branches) = self.function, node.args
+        function = self.function
+        test, *branches = node.args
         (condition,) = yield test
         yield from self._operands(self._needed_by_both(*branches))
         blocks, results = [], []
@@ -255,8 +252,8 @@ class Expressions(Evaluator[Code]):
                 results.append((yield branch))
             blocks.append(block)
         if not any(block.lines for block in blocks):
-            return [conditional(condition, a, b, _wider(a, b)) for a, b in zip(*results)]
-        chosen = [function.declare("chosen", literal(0, _wider(a, b)), "") for a, b in zip(*results)]
+            return [conditional(condition, a, b, widest(a, b)) for a, b in zip(*results)]
+        chosen = [function.declare("chosen", literal(0, widest(a, b)), "") for a, b in zip(*results)]
         for block, lanes in zip(blocks, results):
             with function.nested(block):
                 for variable, lane in zip(chosen, lanes):
@@ -274,14 +271,12 @@ class Expressions(Evaluator[Code]):
         self.can_fail = True
         for lane, condition in enumerate(conditions):
             with self.function.nested() as failure:
+                status = str(number)
                 if self.has_runtime:
                     values = [lanes[lane % len(lanes)] for lanes in (yield from self._operands(nodes))]
                     listed = ", ".join([self.arithmetic.cast(value, INT64).text for value in values]) or "0"
-                    self.function.emit(
-                        f"return runtime->fail(runtime, {number}, (const int64_t[]){{{listed}}}, {len(values)});"
-                    )
-                else:
-                    self.function.emit(f"return {number};")
+                    status = f"runtime->fail(runtime, {number}, (const int64_t[]){{{listed}}}, {len(values)})"
+                self.function.emit(f"return {status};")
             self.function.attach(f"if ({_negated(condition).text})", failure)
 
     def _pointer(self, node: expr.Call) -> Evaluation:
@@ -303,19 +298,21 @@ class Expressions(Evaluator[Code]):
             )
         values = [self._to_memory(lanes[0]) for lanes in (yield from self._operands(arguments))]
         self.unit.add_extern(name.value, c_type(node.type), [c_type(value.type) for value in values])
-        return c_syntax.call(name.value, values, node.type)
+        return syntax.call(name.value, values, node.type)
 
     def _extern(self, node: expr.Call) -> Evaluation:
         call = yield from self._extern_call(node)
         if self.unit.returns_nothing(node.args[0].value):
             self.function.emit(f"{call.text};")
             return self._after_call(node, literal(0, node.type))
-        return self._after_call(node, self.from_memory(call))
+        return self._after_call(node, self._from_memory(call))
 
     def _call_packed(self, node: expr.Call) -> Evaluation:
-        self.require_runtime(f"call_packed({node.args[0].value!r})")
+        if not self.has_runtime:
+            raise TVMValueError(f"standalone C cannot hold call_packed({node.args[0].value!r})")
         site, nodes = self.reports.add_callback(node)
-        values, slots = (yield from self._operands(nodes)), self.function.new_name("slots")
+        values = yield from self._operands(nodes)
+        slots = self.function.new_name("slots")
         self.function.emit(f"Slot {slots}[] = {{{', '.join([self.to_slot(lanes[0]) for lanes in values]) or '{0}'}}};")
         self.return_if_failed(f"runtime->callback(runtime, {site}, {slots})")
         return self._after_call(node, self.from_slot(f"{slots}[0]", node.type))
@@ -331,10 +328,6 @@ class Expressions(Evaluator[Code]):
 
 def _negated(condition: Code) -> Code:
     return Code(f"!{condition.within(Binding.POSTFIX)}", BOOL, Binding.COMPARISON)
-
-
-def _wider(a: Code, b: Code) -> DType:
-    return a.type if a.type.bits >= b.type.bits else b.type
 
 
 def _typed(pointer: Code, dtype: DType) -> Code:

@@ -80,6 +80,7 @@ class FunctionBody:
         mentions = Counter(IDENTIFIER.findall("\n".join([text for _, text, _ in self.block.lines])))
         lines = [f"  (void){name};" for name in parameters if not mentions[name]]
         for depth, text, name in self.block.lines:
-            is_unread = name is not None and mentions[name] == 1 + self._writes[name]
-            lines.append("  " * min(depth, _MAX_INDENT) + text + f" (void){name};" * is_unread)
+            if name is not None and mentions[name] == 1 + self._writes[name]:
+                text += f" (void){name};"  # Nothing reads it.
+            lines.append("  " * min(depth, _MAX_INDENT) + text)
         return "\n".join([f"{head}({', '.join(parameters.values()) or 'void'}) {{", *lines, "}"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from tvmlite._codegen.c.expressions import Expressions
 from tvmlite._codegen.c.statements import Statements
@@ -32,7 +33,8 @@ class StaticKernel:
 
     def call(self, arguments: Sequence[str], workspace: str) -> str:
         """Return a call. `workspace` is a pointer to bytes, aligned to `WORKSPACE_ALIGNMENT`."""
-        return f"{self.name}({', '.join([*arguments, *[workspace] * bool(self.workspace_bytes)])})"
+        passed = [*arguments, workspace] if self.workspace_bytes else arguments
+        return f"{self.name}({', '.join(passed)})"
 
 
 class KernelUnit(Unit):
@@ -46,7 +48,7 @@ class KernelUnit(Unit):
         kernel = prepare_kernel(function, 1)
         if kernel.signature.symbols:
             raise TVMValueError(f"standalone C needs constant shapes, got the sizes {list(kernel.signature.symbols)}")
-        body = self._begin(kernel, False, returns_status)
+        body = self._begin(kernel, has_runtime=False, returns_status=returns_status)
         body.define(name, kernel.body)
         return StaticKernel(name, body.workspace_bytes, body.values.can_fail, tuple(body.values.reports.checks))
 
@@ -54,7 +56,7 @@ class KernelUnit(Unit):
         """Define `int32_t symbol(Slot *args, Runtime *runtime)`."""
         if C_DECLARATIONS not in self.definitions:
             self.definitions.append(C_DECLARATIONS)
-        body = self._begin(kernel, True, False)
+        body = self._begin(kernel, has_runtime=True, returns_status=False)
         body.define(f"{symbol}_body", kernel.body)
         body.define_entry(f"int32_t {symbol}(Slot *args, Runtime *runtime)", f"{symbol}_body", "args", [])
         return body.values.reports.complete(kernel.signature)
@@ -64,13 +66,12 @@ class KernelUnit(Unit):
             self.add_source(source)
         externs = [call.args[0] for call in collect(kernel.body, Call) if call.op.name.endswith("_extern")]
         self.reserved |= self.imported_names() | {name.value for name in externs if isinstance(name, StringImm)}
-        body = Statements(Expressions(self, Ranges(kernel), Reports(), has_runtime), returns_status)
-        body.lent = lent_to_python(kernel.body) if has_runtime else set()
-        params = kernel.signature.params
-        for position, var in enumerate(kernel.slots):
-            param = params[position] if position < len(params) else None
+        lent = lent_to_python(kernel.body) if has_runtime else set()
+        body = Statements(Expressions(self, Ranges(kernel), Reports(), has_runtime), returns_status, lent)
+        for var, param in zip_longest(kernel.slots, kernel.signature.params):
             if isinstance(param, ArrayParam):
-                pointee = "const " * (not param.writes and param.dtype != "handle") + c_type(param.dtype)
+                is_const = not param.writes and param.dtype != "handle"
+                pointee = f"const {c_type(param.dtype)}" if is_const else c_type(param.dtype)
                 value = body.add_parameter(param.name, Code("", HANDLE, pointee=pointee), is_distinct=True)
             else:
                 value = body.add_parameter(var.name, Code("", INT64 if var.type.is_index else var.type))

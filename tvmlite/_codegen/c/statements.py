@@ -28,11 +28,11 @@ class Statements(StatementEmitter[Code]):
 
     values: Expressions
 
-    def __init__(self, values: Expressions, returns_status: bool) -> None:
+    def __init__(self, values: Expressions, returns_status: bool, lent: set[Var]) -> None:
         self.values, self.function, self.ranges = values, values.function, values.ranges
         self.workspace_bytes = 0
-        self.lent: set[Var] = set()
         self._returns_status = returns_status
+        self._lent = lent  # Storage that Python may keep a view of.
         self._parameters: list[Code] = []
         self._distinct: set[str] = set()  # Pointers whose storage no other pointer reaches.
         self._frame_bytes = self._workspace_used = 0
@@ -59,10 +59,10 @@ class Statements(StatementEmitter[Code]):
         self.values.unit.definitions.append(f"{head} {{\n{unused}  return {call};\n}}")
 
     def _finish(self, name: str, more: dict[str, str]) -> None:
-        parameters = {
-            parameter.text: parameter.declaration(parameter.text, "restrict " * (parameter.text in self._distinct))
-            for parameter in self._parameters
-        }
+        parameters = {}
+        for parameter in self._parameters:
+            qualifier = "restrict " if parameter.text in self._distinct else ""
+            parameters[parameter.text] = parameter.declaration(parameter.text, qualifier)
         if self.values.has_runtime:
             parameters["runtime"] = "Runtime *runtime"
         elif self.workspace_bytes:
@@ -77,11 +77,8 @@ class Statements(StatementEmitter[Code]):
         value = node.value
         if type(value) is Call and value.op.name == "tir.call_extern":
             call = self.values.call_extern(value).text
-            if (
-                self._returns_status
-                and value.type is INT32
-                and not self.values.unit.returns_nothing(value.args[0].value)
-            ):
+            may_be_status = self._returns_status and value.type is INT32
+            if may_be_status and not self.values.unit.returns_nothing(value.args[0].value):
                 self.values.return_if_failed(call)
             else:
                 self.function.emit(f"{call};")
@@ -108,10 +105,13 @@ class Statements(StatementEmitter[Code]):
     def _for(self, node: For) -> Steps[None]:
         is_parallel = node.kind is ForKind.PARALLEL and self.values.has_runtime
         first = self._fixed("first", node.min)
-        limit = node.extent if is_parallel else node.min + node.extent if is_pure(node.min) else node.extent
-        end = self._fixed("end", limit)
-        if not is_parallel and not is_pure(node.min):
-            end = infix(self.values.arithmetic.cast(first, INT64), "+", end, INT64)
+        if is_parallel:
+            end = self._fixed("end", node.extent)
+        elif is_pure(node.min):
+            end = self._fixed("end", node.min + node.extent)
+        else:
+            extent = self._fixed("end", node.extent)
+            end = infix(self.values.arithmetic.cast(first, INT64), "+", extent, INT64)
         is_narrow = self.ranges.fits_int32(node.min) and self.ranges.fits_int32(node.min + node.extent)
         if self.ranges.enter_loop(node)[1] > 0:
             yield self._parallel(node, first, end) if is_parallel else self._count(node, first, end, is_narrow)
@@ -125,16 +125,13 @@ class Statements(StatementEmitter[Code]):
         counter = Code(self.function.new_name(node.loop_var.name), INT32 if is_narrow else INT64)
         with self.function.nested() as block:
             yield self._visit_with(node.loop_var, [counter], node.body)
-        test = infix(counter, "<", end, BOOL).text
-        self.function.attach(
-            f"for ({counter.declaration(counter.text)} = {first.text}; {test}; ++{counter.text})", block
-        )
+        start, test = f"{counter.declaration(counter.text)} = {first.text}", infix(counter, "<", end, BOOL).text
+        self.function.attach(f"for ({start}; {test}; ++{counter.text})", block)
 
     def _parallel(self, node: For, first: Code, extent: Code) -> Steps[None]:
         """Move a loop into a function of its own, which gets the values that it needs in slots."""
         values, unit = self.values, self.values.unit
-        task = Statements(Expressions(unit, self.ranges, values.reports, True), self._returns_status)
-        task.lent = self.lent
+        task = Statements(Expressions(unit, self.ranges, values.reports, True), self._returns_status, self._lent)
         captured = [first]
         start = task.add_parameter("first", Code("", INT64))
         for var in collect(node.body, Var):
@@ -165,10 +162,12 @@ class Statements(StatementEmitter[Code]):
         size = max(self.ranges.greatest_bytes(node), dtype.itemsize)
         with self.function.nested() as block:
             frame_limit = _FRAME_BYTES if self.values.has_runtime else _STANDALONE_FRAME_BYTES
-            if self._frame_bytes + size <= frame_limit and var not in self.lent:
+            if self._frame_bytes + size <= frame_limit and var not in self._lent:
                 yield self._on_stack(node, size)
+            elif self.values.has_runtime:
+                yield self._in_arena(node)
             else:
-                yield self._in_arena(node) if self.values.has_runtime else self._in_workspace(node, size)
+                yield self._in_workspace(node, size)
         self.function.attach("", block)
 
     def _on_stack(self, node: Allocate, size: int) -> Steps[None]:
@@ -206,8 +205,7 @@ class Statements(StatementEmitter[Code]):
         self.function.emit(f"runtime->release(runtime, {pointer.text});")
 
     def _typed(self, node: Allocate, address: str) -> Code:
-        pointer = self.function.declare(
-            node.buffer_var.name, Code(address, HANDLE, pointee=c_type(node.dtype)), "restrict "
-        )
+        value = Code(address, HANDLE, pointee=c_type(node.dtype))
+        pointer = self.function.declare(node.buffer_var.name, value, "restrict ")
         self._distinct.add(pointer.text)
         return pointer

@@ -21,6 +21,7 @@ KEYWORDS = frozenset(
         "_Bool _Complex _Imaginary"
     )
 )
+_NOT_FINITE = {math.inf: "INFINITY", -math.inf: "-INFINITY"}
 
 
 class Binding(IntEnum):
@@ -93,7 +94,7 @@ def c_literal(value: float, dtype: DType | str) -> str:
 
 def literal(number: float, dtype: DType) -> Code:
     if dtype.is_float and not math.isfinite(number):
-        text = "NAN" if math.isnan(number) else "INFINITY" if number > 0 else "-INFINITY"
+        text = _NOT_FINITE.get(number, "NAN")
     elif dtype.is_float:
         text = repr(float(number)) if dtype.bits == 64 else f"{float32_text(number)}f"
     elif dtype.is_signed and dtype.bits >= 32 and number == dtype.min_value:

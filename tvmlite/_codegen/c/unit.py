@@ -10,17 +10,8 @@ from tvmlite._core.ir.calls import MATH
 from tvmlite._core.ir.dtype import FLOAT64, DType
 from tvmlite._runtime.abi import KERNEL_PREFIX
 
-_LIBM = [
-    *(MATH.keys() - {"rsqrt", "sigmoid", "exp10"}),
-    "cbrt",
-    "erfc",
-    "fmax",
-    "fmin",
-    "ldexp",
-    "lgamma",
-    "tgamma",
-    "rint",
-]
+_LIBM = MATH.keys() - {"rsqrt", "sigmoid", "exp10"}
+_LIBM |= {"cbrt", "erfc", "fmax", "fmin", "ldexp", "lgamma", "tgamma", "rint"}
 # A prototype of ours could contradict the standard's.
 _HEADER_OF = {
     **dict.fromkeys([*_LIBM, *(f"{name}f" for name in _LIBM), "INFINITY", "NAN"], "math.h"),
@@ -104,21 +95,22 @@ class Unit:
         headers = {"stdint.h", *(_HEADER_OF[name] for name in used if name in _HEADER_OF)}
         if float_rules:
             headers.add("float.h")
-        declared, prototypes = self.imported_names() | _HEADER_OF.keys(), list[str]()
-        for name, forms in self._prototypes.items():
-            if name not in declared:
-                if len(forms) > 1:
-                    raise TVMTypeError(
-                        f"{name} is called in different ways: {' '.join(forms)} Declare it with import_c."
-                    )
-                prototypes += forms
         includes = "\n".join(f"#include <{header}>" for header in sorted(headers))
         imported = _MAY_BE_UNUSED.format("\n\n".join(self._sources)) if self._sources else ""
         missing = [f"{text}\n#define {name} tvmlite_{name}" for name, text in _NOT_ON_AVR.items() if name in used]
         for_avr = "\n".join(["#ifdef __AVR__", *missing, "#endif"]) if missing else ""
         # The helpers come first, so that no imported macro can change them.
-        sections = [includes, *float_rules, for_avr, helpers, imported, "\n".join(prototypes), *self.definitions]
+        sections = [includes, *float_rules, for_avr, helpers, imported, self._undeclared(), *self.definitions]
         return "\n\n".join(filter(None, sections)) + "\n"
+
+    def _undeclared(self) -> str:
+        """Return a prototype of each extern that no header or import declares."""
+        declared = self.imported_names() | _HEADER_OF.keys()
+        needed = {name: forms for name, forms in self._prototypes.items() if name not in declared}
+        for name, forms in needed.items():
+            if len(forms) > 1:
+                raise TVMTypeError(f"{name} is called in different ways: {' '.join(forms)} Declare it with import_c.")
+        return "\n".join(form for (form,) in needed.values())
 
     def _float_rules(self, helpers: str) -> list[str]:
         """Return the directives that make a compiler round as the IR does, or else refuse the file."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from tvmlite._codegen.llvm.function import FunctionText
-from tvmlite._codegen.llvm.values import BFLOAT16, Value, constant, like
+from tvmlite._codegen.llvm.values import BFLOAT16, Value, constant, like, sign_letter
 from tvmlite._core.ir.dtype import DType
 from tvmlite._core.ir.expr import EQ, GE, GT, LE, LT, NE, Add, And, Div, FloorDiv, FloorMod, Max, Min, Mod, Mul, Or, Sub
 
@@ -39,7 +39,7 @@ class Arithmetic:
                 return self.function.select(a, b, a) if a.constant is not None else self.function.select(b, a, b)
             return self.function.binary(_INTEGER_OPCODES[kind], a, b)
         if kind is Min or kind is Max:
-            return self.function.intrinsic(("s" if a.type.is_signed else "u") + kind.__name__.lower(), a, b)
+            return self.function.intrinsic(sign_letter(a.type) + kind.__name__.lower(), a, b)
         return self._divide(kind, a, b, natural or not a.type.is_signed)
 
     def compare(self, relation: str, a: Value, b: Value | float) -> Value:
@@ -48,8 +48,10 @@ class Arithmetic:
         if a.type.is_float:
             a, b = self.widen(a), self.widen(b)
             opcode = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
+        elif relation in ("eq", "ne"):
+            opcode = f"icmp {relation}"
         else:
-            opcode = f"icmp {'' if relation in ('eq', 'ne') else 's' if a.type.is_signed else 'u'}{relation}"
+            opcode = f"icmp {sign_letter(a.type)}{relation}"
         return self.function.pure(like("bool", a.type), f"{opcode} {a.typed}, {b.name}", a, b)
 
     def with_constant(self, opcode: str, a: Value, number: float) -> Value:
@@ -58,12 +60,13 @@ class Arithmetic:
     def shift(self, a: Value, count: Value, left: bool) -> Value:
         """Shift. A count that is negative or too large gives 0, or the sign."""
         function, bits = self.function, a.type.bits
-        opcode = "shl" if left else "ashr" if a.type.is_signed else "lshr"
+        rightwards = "ashr" if a.type.is_signed else "lshr"
+        opcode = "shl" if left else rightwards
         if count.constant is not None and 0 <= count.constant < bits:
             return function.binary(opcode, a, count)
         if opcode == "ashr":
             return function.binary(opcode, a, function.intrinsic("umin", count, constant(a.type, bits - 1)))
-        fits = self.compare("lt", self.reinterpret(count, like(f"uint{bits}", a.type)), bits)
+        fits = self._is_below(count, bits)
         return function.select(fits, function.binary(opcode, a, count), constant(a.type, 0))
 
     def reduce(self, kind: type, vector: Value) -> Value:
@@ -71,7 +74,7 @@ class Arithmetic:
         function, dtype = self.function, vector.type
         if not dtype.is_float and dtype.lanes > 1:
             name = kind.__name__.lower()
-            sign = "" if kind not in (Min, Max) else "s" if dtype.is_signed else "u"
+            sign = sign_letter(dtype) if kind in (Min, Max) else ""
             return function.intrinsic(f"vector.reduce.{sign}{name}", vector, result=dtype.element)
         while (half := vector.type.lanes // 2) > 0:
             low, high = (function.shuffle(vector, range(start, start + half)) for start in (0, half))
@@ -79,8 +82,9 @@ class Arithmetic:
         return vector
 
     def reinterpret(self, value: Value, dtype: DType) -> Value:
-        opcode = "ptrtoint" if value.type.is_handle else "inttoptr" if dtype.is_handle else "bitcast"
-        return self.function.convert(opcode, value, dtype)
+        if value.type.is_handle:
+            return self.function.convert("ptrtoint", value, dtype)
+        return self.function.convert("inttoptr" if dtype.is_handle else "bitcast", value, dtype)
 
     def cast(self, value: Value, dtype: DType) -> Value:
         function, source = self.function, value.type
@@ -100,8 +104,9 @@ class Arithmetic:
             return function.convert("sitofp" if source.is_signed else "uitofp", value, dtype)
         if value.constant is not None and dtype.min_value <= value.constant <= dtype.max_value:
             return constant(dtype, int(value.constant))
-        opcode = "trunc" if dtype.bits < source.bits else "sext" if source.is_signed else "zext"
-        return function.convert(opcode, value, dtype)
+        if dtype.bits < source.bits:
+            return function.convert("trunc", value, dtype)
+        return function.convert("sext" if source.is_signed else "zext", value, dtype)
 
     def widen(self, value: Value) -> Value:
         """Return a 16-bit float as a float32, and a wider one as it is."""
@@ -118,6 +123,10 @@ class Arithmetic:
     def in_float32(self, operation: Callable[..., Value], *operands: Value) -> Value:
         """Compute on 16-bit floats as NumPy does: in float32, rounding after each operation."""
         return self._narrow(operation(*map(self.widen, operands)), operands[0].type)
+
+    def _is_below(self, value: Value, limit: int) -> Value:
+        """Return whether `0 <= value < limit`."""
+        return self.compare("lt", self.reinterpret(value, like(f"uint{value.type.bits}", value.type)), limit)
 
     def _narrow(self, value: Value, dtype: DType) -> Value:
         function, single = self.function, like("float32", dtype)
@@ -155,9 +164,9 @@ class Arithmetic:
             result = function.convert("fptosi" if dtype.is_signed else "fptoui", bounded, dtype)
             too_large = self.compare("ge", value, dtype.max_value + 1)
             result = function.select(too_large, constant(dtype, dtype.max_value), result)
-        return (
-            function.select(self.compare("ne", value, value), constant(dtype, 0), result) if dtype.is_signed else result
-        )
+        if not dtype.is_signed:
+            return result
+        return function.select(self.compare("ne", value, value), constant(dtype, 0), result)
 
     def _float_extreme(self, beats: str, a: Value, b: Value) -> Value:
         """Return `b` if it beats `a` or is NaN, and else `a`. The first select is x86's max or min instruction."""
@@ -170,7 +179,8 @@ class Arithmetic:
 
     def _divide(self, kind: type, a: Value, b: Value, unsigned: bool) -> Value:
         function, dtype = self.function, a.type
-        wants_quotient, floors = kind in (Div, FloorDiv), kind in (FloorDiv, FloorMod) and not unsigned
+        wants_quotient = kind in (Div, FloorDiv)
+        floors = kind in (FloorDiv, FloorMod) and not unsigned
         opcode = ("u" if unsigned else "s") + ("div" if wants_quotient else "rem")
         if b.constant is not None and b.constant > 0:
             divisor = int(b.constant)
@@ -185,12 +195,7 @@ class Arithmetic:
             quotient = function.binary("xor", function.binary("udiv", function.binary("xor", a, sign), b), sign)
             return quotient if wants_quotient else function.binary("sub", a, function.binary("mul", quotient, b))
         # 0 traps, and so does -1 under the least integer. Both give the quotient a * b and no remainder.
-        if unsigned:
-            traps = self.compare("eq", b, 0)
-        else:
-            traps = self.compare(
-                "lt", self.reinterpret(self.with_constant("add", b, 1), like(f"uint{dtype.bits}", dtype)), 2
-            )
+        traps = self.compare("eq", b, 0) if unsigned else self._is_below(self.with_constant("add", b, 1), 2)
         safe = function.select(traps, constant(dtype, 1), b)
         result = function.binary(opcode, a, safe)
         if floors:

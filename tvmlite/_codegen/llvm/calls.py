@@ -14,7 +14,10 @@ from tvmlite._core.ir.intrinsics import MAX_MESSAGE_VALUES
 from tvmlite._runtime.abi import KERNEL_PREFIX, SERVICES, SLOT_BYTES, slot_member
 from tvmlite._targets.dot_products import dot_products
 
-RUNTIME = Value(HANDLE, "%runtime")
+_RUNTIME = Value(HANDLE, "%runtime")
+_RETURNS_NOTHING = re.compile(
+    r"llvm\.(prefetch|assume|donothing|mem(cpy|move|set)|masked\.(store|scatter|compressstore)|x86\.sse2?\.([lms]fence|pause))\b"
+)
 
 
 class Calls:
@@ -27,10 +30,11 @@ class Calls:
     def runtime(self, name: str, result: DType | None, *arguments: Value) -> Value:
         """Call an entry of the runtime's table."""
         function = self._function
-        entry = function.pinned(HANDLE, f"getelementptr ptr, {RUNTIME.typed}, i32 {SERVICES.index(name)}")
+        entry = function.pinned(HANDLE, f"getelementptr ptr, {_RUNTIME.typed}, i32 {SERVICES.index(name)}")
         callee = function.pinned(HANDLE, f"load ptr, {entry.typed}")
-        operands = ", ".join([argument.typed for argument in (RUNTIME, *arguments)])
-        return self._call(result, f"call {'void' if result is None else spell(result)} {callee.name}({operands})")
+        operands = ", ".join([argument.typed for argument in (_RUNTIME, *arguments)])
+        returned = "void" if result is None else spell(result)
+        return self._call(result or INT32, f"call {returned} {callee.name}({operands})", is_void=result is None)
 
     def return_if_failed(self, status: Value) -> None:
         succeeded = self._arithmetic.compare("eq", status, 0)
@@ -61,10 +65,9 @@ class Calls:
             raise TVMValueError(f"call_extern needs the name of a function, got {name!r}")
         given = [spell(argument.type) for argument in arguments]
         returned, expected = self._module.imported.get(name, (spell(result), given))
-        fixed = expected[:-1] if expected[-1:] == ["..."] else None
-        if returned not in ("void", spell(result)) or (
-            given != expected if fixed is None else given[: len(fixed)] != fixed
-        ):
+        takes_more = expected[-1:] == ["..."]
+        fits = given[: len(expected) - 1] == expected[:-1] if takes_more else given == expected
+        if not fits or returned not in ("void", spell(result)):
             raise TVMTypeError(
                 f"the imported function {name!r} is {returned} ({', '.join(expected)}), "
                 f"got a call as {spell(result)} ({', '.join(given)})"
@@ -75,10 +78,7 @@ class Calls:
         symbol = quote(name)
         self._module.declarations.setdefault(name, f"declare {returned} @{symbol}({parameters})")
         operands = ", ".join([f"{spell(value.type)}{_extension(value.type)} {value.name}" for value in arguments])
-        value = self._call(
-            None if returned == "void" else result, f"call {returned} ({parameters}) @{symbol}({operands})"
-        )
-        return constant(result, 0) if returned == "void" else value
+        return self._call(result, f"call {returned} ({parameters}) @{symbol}({operands})", is_void=returned == "void")
 
     def intrinsic(self, name: str, result: DType, arguments: Sequence[Value]) -> Value:
         """Call an LLVM intrinsic. LLVM's parser picks the overload by the types, and checks them."""
@@ -88,45 +88,32 @@ class Calls:
         dot_product = next((found for found in dot_products(module.machine) if found.intrinsic == name), None)
         if dot_product is not None and all(value.type.itemsize == 4 * dot_product.lanes for value in arguments):
             # Older LLVMs took these operands as 32-bit lanes, and scripts still pass them so.
-            lanes = dot_product.lanes * dot_product.group
-            packed = dot_product.operands[1]
-            arguments = [*arguments[:-2], *(self._as(value, f"{packed}x{lanes}") for value in arguments[-2:])]
+            packed = get_dtype(dot_product.operands[1]).with_lanes(dot_product.lanes * dot_product.group)
+            arguments = [*arguments[:-2], *(self._arithmetic.reinterpret(value, packed) for value in arguments[-2:])]
         elif not is_generic(name):
             module.is_trusted = False
         module.user_intrinsics.append(f"{name}({', '.join([value.type.name for value in arguments])}) -> {result.name}")
         operands = ", ".join([value.typed for value in arguments])
-        if _RETURNS_NOTHING.match(name):
-            self._function.emit(f"call void @{name}({operands})")
-            return constant(result, 0)
-        return self._call(result, f"call {spell(result)} @{name}({operands})")
+        is_void = _RETURNS_NOTHING.match(name) is not None
+        return self._call(result, f"call {'void' if is_void else spell(result)} @{name}({operands})", is_void)
 
     def prefetch(self, pointer: Value) -> Value:
         read, keep_in_all_caches, data = (constant(INT32, number) for number in (0, 3, 1))
-        return self._call(
-            None, self._function.call_text("void", "llvm.prefetch.p0", [pointer, read, keep_in_all_caches, data])
-        )
+        text = self._function.call_text("void", "llvm.prefetch.p0", [pointer, read, keep_in_all_caches, data])
+        return self._call(INT32, text, is_void=True)
 
-    def _as(self, value: Value, dtype: str) -> Value:
-        return self._arithmetic.reinterpret(value, get_dtype(dtype))
-
-    def _call(self, result: DType | None, text: str) -> Value:
-        if result is not None:
+    def _call(self, result: DType, text: str, is_void: bool) -> Value:
+        """Emit a call. One that gives nothing stands for 0."""
+        if not is_void:
             return self._function.pinned(result, text)
         self._function.emit(text)
-        return constant(INT32, 0)
+        return constant(result, 0)
 
     def _write_slots(self, slots: Value, values: Sequence[Value]) -> None:
         for position, value in enumerate(values):
-            stored, address = (
-                self._arithmetic.cast(value, _slot_type(value.type)),
-                self._memory.displace(slots, position * SLOT_BYTES),
-            )
+            stored = self._arithmetic.cast(value, _slot_type(value.type))
+            address = self._memory.displace(slots, position * SLOT_BYTES)
             self._function.emit(f"store {stored.typed}, {address.typed}")
-
-
-_RETURNS_NOTHING = re.compile(
-    r"llvm\.(prefetch|assume|donothing|mem(cpy|move|set)|masked\.(store|scatter|compressstore)|x86\.sse2?\.([lms]fence|pause))\b"
-)
 
 
 def _slot_type(dtype: DType) -> DType:

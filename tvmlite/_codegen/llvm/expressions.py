@@ -191,7 +191,8 @@ class Expressions(Evaluator[Value]):
         """Return an element's address as a pointer and a constant, so that neighbours share the pointer."""
         (pointer,) = yield data
         displacement, budget = 0, _MAX_ADDRESS_TERMS
-        pending, terms = [] if index is None else [(index, size)], []
+        pending = [] if index is None else [(index, size)]
+        terms = []
         while pending:
             node, scale = pending.pop()
             if type(node) is IntImm:
@@ -219,7 +220,7 @@ class Expressions(Evaluator[Value]):
         return self.vectors.reinterpret(parts, dtype)
 
     def _reduce(self, node: expr.Call) -> Evaluation:
-        kind, (vector,) = REDUCTIONS[node.op.name.removeprefix("tir.")], node.args
+        kind, vector = REDUCTIONS[node.op.name.removeprefix("tir.")], node.args[0]
         return [self.vectors.reduce(kind, (yield vector), vector.type.lanes)]
 
     def _if_then_else(self, node: expr.Call) -> Evaluation:

@@ -31,9 +31,8 @@ class FunctionText:
 
     def text(self, header: str) -> str:
         lines = [*self._frame, *self.region.lines, "ret i32 0", *self._failures]
-        return (
-            f"{header} {{\nentry:\n" + "\n".join([line if line[-1] == ":" else "  " + line for line in lines]) + "\n}"
-        )
+        body = "\n".join([line if line[-1] == ":" else "  " + line for line in lines])
+        return f"{header} {{\nentry:\n{body}\n}}"
 
     def emit(self, text: str) -> None:
         """Add an instruction that has no result."""
@@ -118,9 +117,8 @@ class FunctionText:
         if lanes == 1:
             return scalar
         first = self.insert(Value(dtype, "poison"), scalar, 0)
-        return self.pure(
-            dtype, f"shufflevector {first.typed}, {spell(dtype)} poison, <{lanes} x i32> zeroinitializer", first
-        )
+        text = f"shufflevector {first.typed}, {spell(dtype)} poison, <{lanes} x i32> zeroinitializer"
+        return self.pure(dtype, text, first)
 
     def insert(self, vector: Value, scalar: Value, lane: int) -> Value:
         return self.pure(vector.type, f"insertelement {vector.typed}, {scalar.typed}, i32 {lane}", vector, scalar)
@@ -184,7 +182,7 @@ class FunctionText:
         region, end = self.region, self._label()
         other_block = region.block if no is None else no.block
         region.lines.append(f"br {condition.typed}, label %{yes.label}, label %{end if no is None else no.label}")
-        for side in (yes,) if no is None else (yes, no):
+        for side in filter(None, (yes, no)):
             region.lines += [f"{side.label}:", *side.lines, f"br label %{end}"]
         self._start_block(end)
         return [

@@ -49,10 +49,10 @@ class Lanewise:
             return function.intrinsic("ctpop", x)
         return arithmetic.shift(x, operands[1], left=name == "shift_left")
 
-    def library_call(self, name: str, *operands: Value) -> Value:
+    def _library_call(self, name: str, *operands: Value) -> Value:
         """Call libm for each lane."""
         function, element = self._function, operands[0].type.element
-        symbol = name + "f" * (element.bits == 32)
+        symbol = f"{name}f" if element.bits == 32 else name
 
         def call(*scalars: Value) -> Value:
             text = function.call_text(spell(element), symbol, scalars, " nounwind willreturn memory(none)")
@@ -69,27 +69,26 @@ class Lanewise:
         if name in _INTRINSICS:
             return self._function.intrinsic(name, *operands)
         if name in POLYNOMIALS and x.type.bits == 32:
-            return VectorMath(self._arithmetic, self._machine, self.library_call).evaluate(name, x)
+            return VectorMath(self._arithmetic, self._machine, self._library_call).evaluate(name, x)
         one = constant(x.type, 1)
         if name == "rsqrt":
             return apply(Div, one, self.apply("sqrt", x))
         if name == "sigmoid":
             return apply(Div, one, apply(Add, one, self.apply("exp", apply(Mul, x, constant(x.type, -1)))))
         if name == "exp10":
-            return self.library_call("pow", constant(x.type, 10), x)
+            return self._library_call("pow", constant(x.type, 10), x)
         if name == "pow" and operands[1].constant in _MULTIPLIED_POWERS:
             square = apply(Mul, x, x)
             return square if operands[1].constant == 2 else apply(Mul, square, x)
-        return self.library_call(name, *operands)
+        return self._library_call(name, *operands)
 
     def _next_16_bits(self, x: Value, towards: Value) -> Value:
         arithmetic, select = self._arithmetic, self._function.select
         bits, goal = (arithmetic.reinterpret(value, like("int16", x.type)) for value in (x, towards))
-        grows = self._function.binary("xor", arithmetic.compare("lt", x, towards), arithmetic.compare("lt", bits, 0))
+        goes_up = arithmetic.compare("lt", x, towards)
+        grows = self._function.binary("xor", goes_up, arithmetic.compare("lt", bits, 0))
         step = arithmetic.apply(Add, bits, select(grows, constant(bits.type, 1), constant(bits.type, -1)))
         least = arithmetic.with_constant("or", arithmetic.with_constant("and", goal, -0x8000), 1)
         moved = arithmetic.reinterpret(select(arithmetic.compare("eq", x, 0), least, step), x.type)
-        differs = self._function.binary(
-            "or", arithmetic.compare("lt", x, towards), arithmetic.compare("gt", x, towards)
-        )
+        differs = self._function.binary("or", goes_up, arithmetic.compare("gt", x, towards))
         return select(differs, moved, select(arithmetic.compare("ne", x, x), x, towards))

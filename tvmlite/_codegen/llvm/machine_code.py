@@ -91,9 +91,8 @@ class Compilation(ExitStack):
         """Do the slow work, with neither the GIL nor llvmlite's lock."""
         with _fork_gate.held_shut():
             self.optimize()
-            self._buffer = _unlocked("TargetMachineEmitToMemory")(
-                self.target_machine, self.module, 1, ctypes.byref(self._error)
-            )
+            emit = _unlocked("TargetMachineEmitToMemory")
+            self._buffer = emit(self.target_machine, self.module, 1, ctypes.byref(self._error))
         if self._buffer:
             self.callback(ffi.lib.LLVMPY_DisposeMemoryBuffer, self._buffer)
 
@@ -113,10 +112,11 @@ class Compilation(ExitStack):
             module, *others = (self.enter_context(binding.parse_assembly(header + text, context)) for text in texts)
             for other in others:
                 module.link_in(other)
-        for function in module.functions if job.imports else ():
-            if not function.is_declaration and not function.name.startswith(KERNEL_PREFIX):
-                function.linkage = "internal"
-                function.add_function_attribute("alwaysinline")
+        if job.imports:
+            for function in module.functions:
+                if not function.is_declaration and not function.name.startswith(KERNEL_PREFIX):
+                    function.linkage = "internal"
+                    function.add_function_attribute("alwaysinline")
         return module
 
     def _pipeline(self) -> tuple[binding.ModulePassManager, binding.PassBuilder]:

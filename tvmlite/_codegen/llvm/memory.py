@@ -42,6 +42,7 @@ class Memory:
 
     def __init__(self, arithmetic: Arithmetic, machine: Machine, tags: dict[Var, str]) -> None:
         self._arithmetic, self._function, self._machine, self._tags = arithmetic, arithmetic.function, machine, tags
+        self._has_quick_masks = machine.has("avx512bw")
         self._clock = 0
         self._all_written = 0
         self._written: dict[str, int] = {}
@@ -51,7 +52,8 @@ class Memory:
         self._clock += 1
         if storage is None:
             self._all_written = self._clock
-        for data in storage or ():
+            return
+        for data in storage:
             if data in self._tags:
                 self._written[self._tags[data]] = self._clock
             else:
@@ -104,7 +106,7 @@ class Memory:
         start, order = self._span(place, size)
         wanted = [order.index(min(lane, place.count - 1)) for lane in range(place.width)]
         span, width = len(order), max(power_of_two(len(order)), 2)
-        if place.mask is not None or (stride == 1 and self._machine.has("avx512bw")):
+        if place.mask is not None or (stride == 1 and self._has_quick_masks):
             loaded = self._read(place, start, dtype.with_lanes(width), self._spread_mask(place.mask, order, width))
             return function.shuffle(loaded, range(place.width) if stride == 1 else wanted)
         if width == span:
@@ -119,12 +121,11 @@ class Memory:
         function, size, stride = self._function, value.type.element.itemsize, place.stride
         if place.is_plain:
             return self._write(place, place.pointer, value, place.mask)
-        has_quick_masks = self._machine.has("avx512bw")
-        if not 0 < abs(stride) <= (_MAX_DENSE_STRIDE if has_quick_masks else 1):
+        if not 0 < abs(stride) <= (_MAX_DENSE_STRIDE if self._has_quick_masks else 1):
             return self._write(place, self._addresses(place, value.type), value, self._live_lanes(place))
         start, order = self._span(place, size)
         width = max(power_of_two(len(order)), 2)
-        if place.mask is not None or abs(stride) > 1 or (has_quick_masks and len(order) < width):
+        if place.mask is not None or abs(stride) > 1 or (self._has_quick_masks and len(order) < width):
             spread = function.shuffle(value, range(width) if stride == 1 else order + [-1] * (width - len(order)))
             return self._write(place, start, spread, self._spread_mask(place.mask, order, width))
         while order:
@@ -154,8 +155,8 @@ class Memory:
         For AVX-512, LLVM merges a truncation into a masked store. If it then finds that one lane is on, it stores that
         lane at its old width, over its neighbours.
         """
-        most_lanes = 64 if self._machine.has("avx512bw") else 16 if self._machine.has("avx512f") else 0
-        if dtype.is_float or dtype.bits == 64 or dtype.lanes > most_lanes:
+        most_lanes = 64 if self._has_quick_masks else 16
+        if not self._machine.has("avx512f") or dtype.is_float or dtype.bits == 64 or dtype.lanes > most_lanes:
             return mask
         function = self._function
         whole = function.shuffle(mask, [lane % dtype.lanes for lane in range(max(dtype.lanes, 16))])
@@ -179,9 +180,8 @@ class Memory:
         pointer = operands[pointer_at]
         name = f"llvm.masked.{operation}.{mangle(dtype)}.{mangle(pointer.type)}"
         text = self._function.call_text("void" if pointer_at else spell(dtype), name, operands)
-        return text.replace(
-            f"{pointer.typed},", f"{spell(pointer.type)} align {dtype.element.itemsize} {pointer.name},"
-        )
+        aligned = f"{spell(pointer.type)} align {dtype.element.itemsize} {pointer.name},"
+        return text.replace(f"{pointer.typed},", aligned)
 
     def _addresses(self, place: Place, dtype: DType) -> Value:
         offsets = place.offsets
@@ -206,13 +206,9 @@ class Memory:
 
 def _stored_type(dtype: DType) -> DType:
     """Return the type of the bytes in memory. x86 can mask 16-bit integers, but not 16-bit floats."""
-    return (
-        like("uint8", dtype)
-        if dtype.is_bool
-        else like("uint16", dtype)
-        if dtype.is_float and dtype.bits == 16
-        else dtype
-    )
+    if dtype.is_bool:
+        return like("uint8", dtype)
+    return like("uint16", dtype) if dtype.is_float and dtype.bits == 16 else dtype
 
 
 def _wrapped(number: int) -> int:

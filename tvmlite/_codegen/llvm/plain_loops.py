@@ -55,7 +55,8 @@ def _regular_accesses(loop: For, machine: Machine) -> list[BufferLoad | BufferSt
         return []
     if len(post_order(body)) > _MAX_NODES:
         return []
-    analyzer, moving, is_guarded = Analyzer(), [], contains(body, IfThenElse)
+    analyzer, moving = Analyzer(), []
+    is_guarded = contains(body, IfThenElse)
     stored_as = {store.buffer.data: store.buffer.dtype for store in collect(body, BufferStore)}
     for node in collect(body, (BufferLoad, BufferStore, Call, *DIVISIONS)):
         if isinstance(node, BufferLoad | BufferStore):
@@ -65,7 +66,8 @@ def _regular_accesses(loop: For, machine: Machine) -> list[BufferLoad | BufferSt
                 return []
             if stored_as.get(node.buffer.data, node.buffer.dtype) != node.buffer.dtype or node.predicate is not None:
                 return []
-            moving += [node] * (stride != 0)
+            if stride != 0:
+                moving.append(node)
         elif isinstance(node, Call):
             is_guarded |= is_call(node, "tir.if_then_else")
             if calls_library(node, machine):

@@ -6,7 +6,7 @@ from tvmlite._codegen.llvm.expressions import Expressions
 from tvmlite._codegen.llvm.imports import Import
 from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.values import RegionKind, Value, constant, machine_type, spell
-from tvmlite._codegen.queries import alias_pointers, is_opaque, out_of_memory, written_storage
+from tvmlite._codegen.queries import alias_pointers, is_opaque, out_of_memory
 from tvmlite._codegen.statement_walk import StatementEmitter
 from tvmlite._core import trampoline
 from tvmlite._core.ir import stmt
@@ -24,8 +24,8 @@ from tvmlite._targets.target import Target
 
 _Outcome = tuple[list[Value], Value]  # Of an iteration: the next counter, if there is one, and whether to go on.
 
-MAX_STACK_BUFFER_BYTES = 32 << 10
-MAX_FRAME_BYTES = 64 << 10
+_MAX_STACK_BUFFER_BYTES = 32 << 10
+_MAX_FRAME_BYTES = 64 << 10
 _ALIGNMENT = 64
 _MAX_NESTS = 48
 _TYPICAL_EXTENT = 256
@@ -130,7 +130,7 @@ class _Statements(StatementEmitter[Value]):
         count: int,
     ) -> Steps[None]:
         """Emit a loop that runs at least once."""
-        written = written_storage(node)
+        written = dict.fromkeys([store.buffer.data for store in collect(node, stmt.BufferStore)])
         carried = [var for var in written if var in self.values.registers]
         calls_out = has_effects(node) and any(map(is_opaque, collect(node, Call)))
         writes = None if calls_out or not self.aliases.isdisjoint(written) else written
@@ -185,15 +185,15 @@ class _Statements(StatementEmitter[Value]):
         captured = [var for var in collect(body, Var) if var in variables]
         values = [*more, *[part for var in captured for part in variables[var]]]
         sizes = [max(value.type.itemsize, SLOT_BYTES) if value.constant is None else 0 for value in values]
-        closure, copies, offset = self.function.allocate(sum(sizes), SLOT_BYTES), [], 0
+        closure = self.function.allocate(sum(sizes), SLOT_BYTES)
+        copies, offset = [], 0
         for value, size in zip(values, sizes):
             if size:
                 place = self.values.memory.displace(closure, offset)
                 self.function.emit(f"store {value.typed}, {place.typed}, align {SLOT_BYTES}")
                 place = inner.values.memory.displace(Value(HANDLE, "%closure"), offset)
-                value = inner.function.pinned(
-                    value.type, f"load {spell(value.type)}, {place.typed}, align {SLOT_BYTES}"
-                )
+                load = f"load {spell(value.type)}, {place.typed}, align {SLOT_BYTES}"
+                value = inner.function.pinned(value.type, load)
             copies.append(value)
             offset += size
         remaining = iter(copies[len(more) :])
@@ -230,7 +230,7 @@ class _Statements(StatementEmitter[Value]):
     def _on_stack(self, size: int) -> list[tuple[Value, str]]:
         """Return the idle buffers of this size in the frame, with their tags: at least one, if there is room."""
         spare = self._spare_buffers.setdefault(size, [])
-        if not spare and size <= min(MAX_STACK_BUFFER_BYTES, MAX_FRAME_BYTES - self._frame_bytes):
+        if not spare and size <= min(_MAX_STACK_BUFFER_BYTES, _MAX_FRAME_BYTES - self._frame_bytes):
             alignment = min(_ALIGNMENT, max(1 << size.bit_length() - 1, SLOT_BYTES))
             self._frame_bytes += size + alignment
             spare.append((self.function.allocate(size, alignment), self.module.new_tag()))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache
 
-from tvmlite._core.ir.dtype import DType, get_dtype
+from tvmlite._core.ir.dtype import INT64, DType, get_dtype
 from tvmlite._core.ir.expr import Var
 
 BFLOAT16 = get_dtype("bfloat16")
@@ -66,7 +66,7 @@ def mangle(dtype: DType) -> str:
 @cache
 def machine_type(dtype: DType) -> DType:
     """Return the type that a value of `dtype` has at run time: an index has 64 bits."""
-    return get_dtype("int64").with_lanes(dtype.lanes) if dtype.is_index else dtype
+    return INT64.with_lanes(dtype.lanes) if dtype.is_index else dtype
 
 
 def like(name: str, dtype: DType) -> DType:
@@ -104,6 +104,11 @@ def quote(text: str) -> str:
     """Return any text as an LLVM string, which may also serve as a name."""
     data = text.encode(errors="surrogatepass")
     return '"' + "".join([chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in data]) + '"'
+
+
+def sign_letter(dtype: DType) -> str:
+    """Return the letter by which an instruction or an intrinsic knows how to read an integer."""
+    return "s" if dtype.is_signed else "u"
 
 
 def padded(lanes: int, width: int, filler: int = -1) -> list[int]:

@@ -6,7 +6,7 @@ the last three are padding: they hold some harmless number, and reach neither me
 
 import operator
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial, reduce
 from itertools import accumulate
 
 from tvmlite._codegen.llvm.arithmetic import Arithmetic
@@ -42,9 +42,9 @@ class Vectors:
                 steps = function.binary("mul", function.splat(stride, len(part)), _steps(base.type, part, 1))
             else:
                 steps = _steps(base.type, part, int(stride.constant))
-            parts.append(
-                steps if base.constant == 0 else function.binary("add", function.splat(base, len(part)), steps)
-            )
+            if base.constant != 0:
+                steps = function.binary("add", function.splat(base, len(part)), steps)
+            parts.append(steps)
         return parts
 
     def compare_ramp(self, relation: str, base: Value, stride: int, lanes: int, limit: Value, is_near: bool) -> Parts:
@@ -105,19 +105,17 @@ class Vectors:
         last, width = parts[-1], parts[-1].type.lanes
         used = lanes - self.layout(lanes)[-1].start
         if used < width and kind in (Add, Mul):
-            neutral = constant(last.type, 1 if kind is Mul else -0.0 if last.type.is_float else 0)
+            zero = -0.0 if last.type.is_float else 0
+            neutral = constant(last.type, 1 if kind is Mul else zero)
             last = self._function.shuffle(last, padded(used, width, width), neutral)
         elif used < width:
             last = self._function.shuffle(last, padded(used, width, 0))
+        combine = partial(self._arithmetic.apply, kind)
         by_type: dict[DType, Value] = {}
         for part in (*parts[:-1], last):
-            by_type[part.type] = (
-                self._arithmetic.apply(kind, by_type[part.type], part) if part.type in by_type else part
-            )
-        result, *others = [self._arithmetic.reduce(kind, part) for part in by_type.values()]
-        for other in others:
-            result = self._arithmetic.apply(kind, result, other)
-        return result
+            earlier = by_type.get(part.type)
+            by_type[part.type] = part if earlier is None else combine(earlier, part)
+        return reduce(combine, [self._arithmetic.reduce(kind, part) for part in by_type.values()])
 
     def at_first_failure(self, conditions: Parts, parts: Parts) -> Value:
         """Return the lane of `parts` that belongs to the first false one of `conditions`."""

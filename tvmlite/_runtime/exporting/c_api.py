@@ -39,13 +39,6 @@ _REFUSALS = {
 }
 
 
-def _function_name(signature: Signature) -> str:
-    """Return the C name of a kernel. The prefix keeps a kernel called `exp` from replacing the C library's."""
-    return "tvmlite_" + "".join(
-        char if char.isascii() and (char.isalnum() or char == "_") else f"_u{ord(char):x}_" for char in signature.name
-    )
-
-
 def header(program: Program) -> str:
     """Return the C header of an exported library."""
     declarations = []
@@ -105,23 +98,25 @@ def _range_faults(signature: Signature, symbols: Sequence[str]) -> Iterator[str]
 
 def _array(index: int, param: ArrayParam, symbols: Sequence[str]) -> str:
     """Return the initializer of an Array. A contiguous one is a single block."""
-
-    def spelled(sizes: Sequence[int | Symbol]) -> list[str]:
-        return [symbols[size.index] if isinstance(size, Symbol) else str(size) for size in sizes]
-
     element, lanes = split_lanes(param.dtype)
     item_bytes = f"(uintptr_t){lanes * STORED_AS[element].itemsize}"
+    sizes = _spelled(param.shape, symbols)
     if not param.strides:
-        return f"{{(uintptr_t)a{index}, {' * '.join([item_bytes, *spelled(param.shape)])}, {param.writes:d}, 0, NULL}}"
-    sizes, strides = spelled(param.shape), spelled(param.strides)
+        return f"{{(uintptr_t)a{index}, {' * '.join([item_bytes, *sizes])}, {param.writes:d}, 0, NULL}}"
+    strides = _spelled(param.strides, symbols)
     axes = ", ".join(f"{{{size}, (int64_t)({item_bytes} * {stride})}}" for size, stride in zip(sizes, strides))
     return f"{{(uintptr_t)a{index}, {item_bytes}, {param.writes:d}, {len(sizes)}, (Axis[]){{{axes}}}}}"
 
 
+def _spelled(sizes: Sequence[int | Symbol], symbols: Sequence[str]) -> list[str]:
+    return [symbols[size.index] if isinstance(size, Symbol) else str(size) for size in sizes]
+
+
 def _function_names(program: Program) -> list[str]:
+    """Return the C name of each kernel. The prefix keeps a kernel called `exp` from replacing the C library's."""
     taken, names = set(program.functions), []
     for signature in program.functions.values():
-        name = _function_name(signature)
+        name = "tvmlite_" + re.sub(r"\W", lambda found: f"_u{ord(found[0]):x}_", signature.name, flags=re.ASCII)
         while name in taken:
             name += "_"
         taken.add(name)
@@ -166,6 +161,5 @@ def _describe(index: int, param: ArrayParam | ScalarParam, signature: Signature)
     if isinstance(param, ArrayParam):
         for label, sizes in ((" ", param.shape), (", strides ", param.strides)):
             if sizes is not None:
-                names = [str(size) if isinstance(size, int) else signature.symbols[size.index] for size in sizes]
-                text += f"{label}[{', '.join(names)}]"
+                text += f"{label}[{', '.join(_spelled(sizes, signature.symbols))}]"
     return text

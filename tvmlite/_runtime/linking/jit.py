@@ -13,6 +13,7 @@ from tvmlite._runtime.platform import PLATFORM
 
 # A JIT remembers something of every library that it ever linked, and slows down. It lives as long as any of them.
 LINKS_PER_JIT = 64
+_open = cache(ctypes.CDLL)
 
 
 class JitLibrary:
@@ -42,7 +43,8 @@ class _Places:
     def next(self) -> tuple[binding.LLJIT, str]:
         if self.links == LINKS_PER_JIT:
             # JITLink keeps the sections of an object together, as the small code model needs.
-            self.jit, self.links = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True), 0
+            self.jit = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+            self.links = 0
         self.links += 1
         return self.jit, f"library{self.links}"
 
@@ -78,11 +80,6 @@ def _system_libraries() -> Iterator[ctypes.CDLL]:
     for name in (None, *PLATFORM.system_libraries):
         with suppress(OSError):
             yield _open(name)
-
-
-@cache
-def _open(name: str | None) -> ctypes.CDLL:
-    return ctypes.CDLL(name)
 
 
 def _half_floats() -> JitLibrary:
