@@ -1,10 +1,10 @@
 """64-bit Arm."""
 
-from tvmlite._targets.architecture import Architecture, Features, VectorUnit
+from tvmlite._runtime.cpu import Cpu
+from tvmlite._targets.architecture import Architecture
+from tvmlite._targets.machine import Machine
 
 
 class AArch64(Architecture):
-    name = "aarch64"
-
-    def vector_unit(self, features: Features) -> VectorUnit:
-        return VectorUnit(16, 32, has_fma=True)
+    def machine(self, cpu: Cpu) -> Machine:
+        return Machine(cpu, "aarch64", has_fma=True)

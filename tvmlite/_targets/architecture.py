@@ -1,27 +1,14 @@
-"""What tvmlite knows of a family of processors. Each family has a file beside this one, and a row in `machine.py`."""
-
-import math
-from typing import NamedTuple
+"""A family of processors. Each has a file beside this one, and a row in `describe.py`."""
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._runtime.cpu import host_cpu
+from tvmlite._runtime.cpu import Cpu, host_cpu
+from tvmlite._targets.machine import Machine
 
 Features = frozenset[str]
 
 
-class VectorUnit(NamedTuple):
-    """A masked load or store is one instruction if its elements have `masked_bits` or more."""
-
-    register_bytes: int
-    registers: int
-    has_fma: bool
-    masked_bits: float = math.inf
-
-
 class Architecture:
     """This class itself stands for a family that has no file: LLVM alone knows its CPUs and their features."""
-
-    name = ""
 
     def named_cpu(self, name: str, is_native: bool) -> tuple[str, Features]:
         """Return LLVM's name and the features of the CPU that -mcpu names, which is not the host's."""
@@ -35,5 +22,5 @@ class Architecture:
     def turn_off(self, features: Features, feature: str) -> Features:
         return features - {feature}
 
-    def vector_unit(self, features: Features) -> VectorUnit:
-        return VectorUnit(16, 32, has_fma="fma" in features)
+    def machine(self, cpu: Cpu) -> Machine:
+        return Machine(cpu, has_fma="fma" in cpu.features)

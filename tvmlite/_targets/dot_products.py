@@ -33,7 +33,7 @@ class DotProduct:
 
 _BYTES, _WORDS = ("uint8", "int8"), ("int16", "int16")
 _VNNI_256 = ("avxvnni", "avx512vnni avx512vl")
-# By the name of the architecture. The best comes first.
+# By architecture. The best comes first.
 _INSTRUCTIONS = {
     "x86": (
         DotProduct("llvm.x86.avx512.vpdpbusd.512", _BYTES, 16, True, ("avx512vnni",)),
@@ -51,7 +51,7 @@ def dot_products(machine: Machine) -> list[DotProduct]:
     """Return the instructions that `machine` has."""
     return [
         instruction
-        for instruction in _INSTRUCTIONS.get(machine.architecture.name, ())
+        for instruction in _INSTRUCTIONS.get(machine.architecture, ())
         if any(all(map(machine.has, features.split())) for features in instruction.needs)
     ]
 

@@ -10,8 +10,9 @@ from typing import Any
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
 from tvmlite._runtime.cpu import host_cpu
+from tvmlite._targets.describe import describe_machine
 from tvmlite._targets.kinds import KINDS, TargetKind
-from tvmlite._targets.machine import Machine, describe_cpu
+from tvmlite._targets.machine import Machine
 
 _GPU_KINDS = ("cuda", "nvptx", "opencl", "metal", "vulkan", "rocm", "webgpu", "opengl", "hexagon", "nvidia")
 _CPU_OPTIONS = ("mcpu", "mattr", "mtriple")
@@ -83,8 +84,8 @@ class Target:
     @cached_property
     def machine(self) -> Machine:
         if self.kind.is_portable:
-            return Machine(host_cpu(), is_portable=True)
-        return Machine(describe_cpu(self._options.get("mtriple", ""), self.mcpu, tuple(self.mattr)))
+            return Machine(host_cpu(), vector_bytes=0, vector_registers=16, is_portable=True)
+        return describe_machine(self._options.get("mtriple", ""), self.mcpu, self.mattr)
 
     @property
     def fast_math(self) -> bool:

@@ -1,9 +1,12 @@
 """x86-64, and the features of each CPU. llvmlite cannot list them, and LLVM aborts on a name that it does not know."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._targets.architecture import Architecture, Features, VectorUnit
+from tvmlite._runtime.cpu import Cpu
+from tvmlite._targets.architecture import Architecture, Features
+from tvmlite._targets.machine import Machine
 
 BASELINE = frozenset(("64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"))
 
@@ -65,8 +68,6 @@ _NEEDS: dict[str, tuple[str, ...]] = {
 
 
 class X86(Architecture):
-    name = "x86"
-
     def named_cpu(self, name: str, is_native: bool) -> tuple[str, Features]:
         name = "x86-64" if name in ("", "generic") else name
         if name not in CPUS:
@@ -81,13 +82,13 @@ class X86(Architecture):
             raise TVMValueError(f"-mattr cannot turn off {feature}, which all x86-64 code needs")
         return frozenset(kept for kept in features if feature not in _with_prerequisites([kept]))
 
-    def vector_unit(self, features: Features) -> VectorUnit:
-        has_fma = "fma" in features
-        if "avx512f" in features:
-            return VectorUnit(64, 32, has_fma, masked_bits=1 if "avx512bw" in features else 32)
-        if "avx" in features:
-            return VectorUnit(32, 16, has_fma, masked_bits=32)
-        return VectorUnit(16, 16, has_fma)
+    def machine(self, cpu: Cpu) -> Machine:
+        x86 = partial(Machine, cpu, "x86", has_fma="fma" in cpu.features)
+        if "avx512f" in cpu.features:
+            return x86(vector_bytes=64, vector_registers=32, masked_bits=1 if "avx512bw" in cpu.features else 32)
+        if "avx" in cpu.features:
+            return x86(vector_bytes=32, vector_registers=16, masked_bits=32)
+        return x86(vector_bytes=16, vector_registers=16)
 
 
 def _with_prerequisites(features: Iterable[str]) -> Features:
