@@ -1,4 +1,4 @@
-"""What a back end is. That of a kind of target is `BACKEND` in the `backend.py` of the folder with the kind's name."""
+"""What a back end is, and where to find one: the kind of target "c" is served by `BACKEND` in `c/backend.py`."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence

@@ -17,7 +17,7 @@ from tvmlite._te.schedule import Schedule
 
 @insulated
 def lower(
-    inp: object, args: Sequence[Any] | None = None, name: str = "main", binds: Any = None, simple_mode: bool = False
+    inp: object, args: Sequence[object] | None = None, name: str = "main", binds: Any = None, simple_mode: bool = False
 ) -> IRModule:
     """Return the loop nest of a schedule, as a module whose function is `name`. Print it to read it.
 
@@ -33,7 +33,7 @@ def lower(
 @insulated
 def build(
     inputs: object,
-    args: Sequence[Any] | None = None,
+    args: Sequence[object] | None = None,
     target: TargetLike | None = None,
     target_host: TargetLike | None = None,
     runtime: object = None,
@@ -69,7 +69,7 @@ def compile_kernels(functions: Iterable[PrimFunc], target: TargetLike) -> list[P
 
 
 def _lowered_functions(
-    item: object, args: Sequence[Any] | None, name: str, binds: Any, simple_mode: bool, lanes: int
+    item: object, args: Sequence[object] | None, name: str, binds: Any, simple_mode: bool, lanes: int
 ) -> list[PrimFunc]:
     if not isinstance(name, str):
         raise TVMTypeError(f"a function's name must be a string, got {type(name).__name__}")

@@ -1,14 +1,11 @@
 """Python threads for work that releases the GIL, which also serve while the interpreter exits."""
 
 import threading
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 Tag = TypeVar("Tag")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Workers(Generic[Tag]):
@@ -68,18 +65,3 @@ class Workers(Generic[Tag]):
             self._done.put((tag, error))
         else:
             self._done.put((tag, None))
-
-
-def map_on_threads(work: Callable[[Item], Result], items: Sequence[Item], count: int) -> list[Result]:
-    """Return `work` of each item, from up to `count` threads."""
-    results: dict[int, Result] = {}
-
-    def run(position: int) -> None:
-        results[position] = work(items[position])
-
-    with Workers[int](count) as workers:
-        for position in range(len(items)):
-            workers.submit(position, partial(run, position))
-    for _ in items:
-        workers.next_done()
-    return [results[position] for position in range(len(items))]

@@ -5,6 +5,7 @@ import re
 import stat
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -60,9 +61,19 @@ def map_pieces(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list
     """Return `work` of each piece of a file, on several cores. Reading and hashing both release the GIL."""
     if len(pieces) < 2:
         return [work(piece) for piece in pieces]
-    from tvmlite._core.workers import map_on_threads
+    from tvmlite._core.workers import Workers
 
-    return map_on_threads(work, pieces, min(PLATFORM.cpu_count(), _MOST_THREADS))
+    results: dict[int, Result] = {}
+
+    def run(position: int) -> None:
+        results[position] = work(pieces[position])
+
+    with Workers[int](min(PLATFORM.cpu_count(), _MOST_THREADS)) as workers:
+        for position in range(len(pieces)):
+            workers.submit(position, partial(run, position))
+    for _ in pieces:
+        workers.next_done()  # It raises what a piece raised.
+    return [results[position] for position in range(len(pieces))]
 
 
 def write_atomically(path: AnyPath, *chunks: Bytes, executable: bool = False) -> None:

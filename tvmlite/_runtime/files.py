@@ -1,4 +1,4 @@
-"""How tvmlite stores things: written whole or not at all, and ending in a seal with a version and a checksum.
+"""The format of what tvmlite stores: it ends in a seal with a version and a checksum.
 
 The seal is one line of text, so it can follow a shared library, or be a comment after source code:
 

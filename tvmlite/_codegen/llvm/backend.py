@@ -77,12 +77,9 @@ class _Draft:
     user_intrinsics: list[str]
     is_trusted: bool
 
-    @property
-    def is_all_ours(self) -> bool:
-        return self.is_trusted and not self.user_intrinsics and not self.job.imports
-
     def compile(self) -> bytes:
-        if self.is_all_ours:
+        is_all_ours = self.is_trusted and not self.user_intrinsics and not self.job.imports
+        if is_all_ours:
             return machine_code.compile_job(self.job)
         try:
             if not self.is_trusted:

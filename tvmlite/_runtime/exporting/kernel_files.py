@@ -40,11 +40,7 @@ def save(program: Program, path: AnyPath, fmt: str = "") -> None:
 
 
 def export_library(
-    program: Program,
-    path: AnyPath,
-    link: Linker | None,
-    addons: Sequence[AnyPath],
-    settings: dict[str, Any],
+    program: Program, path: AnyPath, link: Linker | None, addons: Sequence[AnyPath], settings: dict[str, Any]
 ) -> None:
     """Write the kernels as a shared library, with a C function for each."""
     if link is None and (unknown := settings.keys() - {"cc", "options"}):

@@ -13,12 +13,12 @@ from support.shipped import build_lookup
 import tvmlite as tvm
 from tvmlite import te, tir
 from tvmlite._runtime.cpu import Cpu, host_cpu
-from tvmlite._runtime.exporting import cpu_check as c_cpu_check
+from tvmlite._runtime.exporting import cpu_check
 from tvmlite._targets import x86
 from tvmlite._targets.machine import known_features
 
 on_x86 = pytest.mark.skipif(not host_cpu().triple.startswith("x86_64"), reason="needs an x86 CPU")
-CHECKED = [feature for bits in c_cpu_check._X86.values() for feature in bits]
+CHECKED = [feature for bits in cpu_check._X86.values() for feature in bits]
 
 
 def c_function(kernel, folder, **settings):
@@ -39,9 +39,9 @@ def shift(target):
 @on_x86
 def test_each_feature_is_found_where_llvm_finds_it(tmp_path):
     features = [feature for feature in CHECKED if feature in known_features()]
-    rows = [(word, bits[feature]) for feature in features for word, bits in c_cpu_check._X86.items() if feature in bits]
+    rows = [(word, bits[feature]) for feature in features for word, bits in cpu_check._X86.items() if feature in bits]
     prints = "".join(f'printf("%d ", has({", ".join(map(str, word))}, {bit}));\n' for word, bit in rows)
-    check = c_cpu_check.cpu_check(host_cpu(), False)
+    check = cpu_check.cpu_check(host_cpu(), False)
     text = f"#include <stdint.h>\n#include <stdio.h>\n{check}int main(void) {{\n{prints}return !cpu_will_do(); }}"
     (tmp_path / "main.c").write_text(text)
     subprocess.check_call(["cc", "-Wall", "-Werror", "main.c", "-o", "main"], cwd=tmp_path)
@@ -68,12 +68,12 @@ def test_a_cpu_that_lacks_the_instructions_gives_a_status(target, options, tmp_p
 def test_features_that_no_kernel_uses_are_not_demanded():
     cpu = Cpu("x86_64-unknown-linux-gnu", "znver3", frozenset(["avx2"]))
     with_system_features = replace(cpu, features=cpu.features | {"clzero", "mwaitx", "pku"})
-    assert c_cpu_check.cpu_check(with_system_features, False) == c_cpu_check.cpu_check(cpu, False)
+    assert cpu_check.cpu_check(with_system_features, False) == cpu_check.cpu_check(cpu, False)
 
 
 @pytest.mark.parametrize(("capabilities", "status"), [(1 << 20 | 1 << 22, 0), (1 << 20, 1), (1 << 22, 1)])
 def test_aarch64_asks_the_kernel(capabilities, status, tmp_path):
-    check = c_cpu_check.cpu_check(Cpu("aarch64-linux-gnu", "generic", frozenset(["dotprod", "sve"])), False)
+    check = cpu_check.cpu_check(Cpu("aarch64-linux-gnu", "generic", frozenset(["dotprod", "sve"])), False)
     stand_in = f"unsigned long getauxval(unsigned long word) {{ return word == AT_HWCAP ? {capabilities} : 0; }}"
     (tmp_path / "main.c").write_text(f"{check}{stand_in}\nint main(void) {{ return !cpu_will_do(); }}")
     subprocess.check_call(["cc", "main.c", "-o", "main"], cwd=tmp_path)
