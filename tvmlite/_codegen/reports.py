@@ -1,4 +1,4 @@
-"""The numbers by which a kernel names its checks and its calls to Python. Both back ends fill in these tables."""
+"""The numbers by which a kernel names its checks and its calls to Python."""
 
 from dataclasses import replace
 
@@ -6,8 +6,6 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import Call, PrimExpr, StringImm
 from tvmlite._core.ir.intrinsics import MAX_MESSAGE_VALUES, is_call
 from tvmlite._runtime.signature import ArrayArg, Callback, ScalarArg, Signature
-
-SYMBOL_PREFIX = "tvmlite_kernel"
 
 
 class Reports:

@@ -4,7 +4,6 @@ import operator
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from tvmlite._core.errors import TVMAttributeError, TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
@@ -12,7 +11,8 @@ from tvmlite._core.pickling.seals import Reduced
 from tvmlite._core.run.binder import Binder, fast_calls
 from tvmlite._core.run.launch import Entry
 from tvmlite._runtime.device import Device, check_device
-from tvmlite._runtime.files import FileFormat, Path
+from tvmlite._runtime.disk import AnyPath
+from tvmlite._runtime.files import FileFormat
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.timing import BenchmarkResult, check_counts, measure
 
@@ -38,15 +38,16 @@ class PackedFunc(Binder):
     """One kernel of a module."""
 
     def __init__(self, module: "Module", index: int) -> None:
-        super().__init__(module._signatures[index])
-        self._module, self._index = module, index
+        signature = module._signatures[index]
+        super().__init__(signature)
+        self._module, self._index, self._name = module, index, signature.name
 
     def _link(self) -> Entry:
         return self._module._entries[self._index]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # The module seals itself, and stays outside so that its functions share it.
-        name = Reduced(hook("seal_reduction")((str, (self._signature.name,))))
+        name = Reduced(hook("seal_reduction")((str, (self._name,))))
         return operator.getitem, (self._module, name)
 
     def __copy__(self, memo: object = None) -> "PackedFunc":
@@ -55,7 +56,7 @@ class PackedFunc(Binder):
     __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
-        return f"PackedFunc({self._signature.name!r})"
+        return f"PackedFunc({self._name!r})"
 
 
 @fast_calls
@@ -94,7 +95,7 @@ class Module(Binder):
     @property
     def type_key(self) -> str:
         """The language of the source, "llvm" or "c", or "library" for a module loaded from a file."""
-        return "library" if self._program.source is None else self._program.language
+        return "library" if self._program.source is None else self._program.kind
 
     @property
     def imported_modules(self) -> list["Module"]:
@@ -123,18 +124,20 @@ class Module(Binder):
         """
         program = self._program
         if fmt == "h":
-            from tvmlite._runtime.exporting.typed_calls import header
+            from tvmlite._runtime.exporting.c_api import header
 
             return header(program)
-        formats = ("ll", "asm", "s") if program.language == "llvm" else ("c",)
-        if fmt not in ("", *formats):
-            raise TVMValueError(f"get_source: expected one of the formats {(*formats, 'h')}, got {fmt!r}")
-        return hook("emit_llvm")(program.text(), program.target, "asm") if fmt in ("asm", "s") else program.text()
+        if fmt == "":
+            return program.text()
+        forms = program.maker.source_forms
+        if fmt not in forms:
+            raise TVMValueError(f"get_source: expected one of the formats {(*forms, 'h')}, got {fmt!r}")
+        return program.maker.render(program, fmt).decode()
 
     def time_evaluator(
         self,
         func_name: str,
-        dev: Any = None,
+        dev: Device | None = None,
         number: int = 10,
         repeat: int = 1,
         min_repeat_ms: float = 0,
@@ -150,28 +153,28 @@ class Module(Binder):
         check_counts(number, repeat, min_repeat_ms)
         return lambda *args: measure(function, number, repeat, min_repeat_ms, args)
 
-    def save(self, file_name: Path, fmt: str = "") -> None:
+    def save(self, file_name: AnyPath, fmt: str = "") -> None:
         """Write an object file ("o"), LLVM text ("ll"), assembly ("s"), C ("c") or the C header ("h").
 
         The file's extension is the default format.
         """
-        from tvmlite._runtime.exporting.library import save
+        from tvmlite._runtime.exporting.kernel_files import save
 
         save(self._program, file_name, fmt)
 
     def export_library(
         self,
-        file_name: Path,
-        fcompile: Callable[..., Any] | None = None,
-        addons: Sequence[Path] | None = None,
-        **kwargs: Any,
+        file_name: AnyPath,
+        fcompile: Callable[..., object] | None = None,
+        addons: Sequence[AnyPath] | None = None,
+        **kwargs: object,
     ) -> None:
         """Write a shared library, for `runtime.load_module` or a C program.
 
         It is linked by `fcompile(output, files, **kwargs)`, by default `contrib.cc.create_shared`, which takes `cc` and
         `options`. `addons` are further files to link.
         """
-        from tvmlite._runtime.exporting.library import export_library
+        from tvmlite._runtime.exporting.kernel_files import export_library
 
         export_library(self._program, file_name, fcompile, addons or (), kwargs)
 
@@ -182,18 +185,27 @@ class Module(Binder):
         source = None if program.source is None else program.text()
         return PICKLE.pack(program.describe() | {"source": source}, [program.code, recipe or b""])
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         self._packed = self._packed or self._pack()
         return restore_module, (self._packed,)
 
-    def __copy__(self) -> "Module":
+    def __copy__(self, memo: object = None) -> "Module":
         return self
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Module":
-        return self
+    __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
         return f"Module({self.type_key}, {', '.join(repr(signature.name) for signature in self._signatures)})"
+
+
+def load_module(path: AnyPath, fmt: str = "") -> Module:
+    """Load what `export_library` wrote, an object file or LLVM text from `save`, or a library linked from those.
+
+    The contents decide the format, so `fmt` is not needed. A file holds machine code: load only those that you trust.
+    """
+    from tvmlite._runtime.exporting.kernel_files import load
+
+    return Module(load(path))
 
 
 def restore_module(data: bytes) -> Module:
@@ -203,7 +215,7 @@ def restore_module(data: bytes) -> Module:
     if obstacle := program.cpu.obstacle():
         if not recipe:
             raise TVMError(f"cannot restore {program.name}: {obstacle}, and a module from a file cannot be rebuilt")
-        program = hook("rebuild_program")(pickle.loads(recipe))
+        program = program.maker.rebuild(pickle.loads(recipe))
     return Module(program)
 
 

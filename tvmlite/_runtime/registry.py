@@ -15,23 +15,17 @@ from tvmlite._core.array_types import STORED_AS, split_lanes
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.run.launch import Lender
 from tvmlite._core.run.storage import Storage
+from tvmlite._runtime.abi import Slot
 from tvmlite._runtime.ndarray import NDArray, array, as_numpy, from_dlpack
 from tvmlite._runtime.signature import ArrayArg, Callback, ScalarArg
 
 # A result that is no integer of 64 bits. It fails the check of any kernel that uses it.
 _NO_INTEGER = -(2**63)
 
-_functions: dict[str, Callable[..., Any]] = {}
+_functions: dict[str, Callable[..., object]] = {}
 
 
-class _Slot(ctypes.Union):
-    _fields_ = [("p", ctypes.c_void_p), ("i", ctypes.c_int64), ("u", ctypes.c_uint64), ("f", ctypes.c_double)]
-
-
-_Slots = ctypes.POINTER(_Slot)
-
-
-def register_func(func_name: Any, f: Callable[..., Any] | None = None, override: bool = False) -> Any:
+def register_func(func_name: object, f: Callable[..., object] | None = None, override: bool = False) -> Any:
     """Register `f` under a name, and return it. Also a decorator, with a name or bare."""
     if callable(func_name):
         return register_func(getattr(func_name, "__name__", None), func_name, override)
@@ -57,7 +51,7 @@ def get_global_func(name: str, allow_missing: bool = False) -> Any:
 def call_from_kernel(callback: Callback, address: int, lender: Lender) -> None:
     """Serve one `call_packed`, whose slots are at `address`."""
     function = get_global_func(callback.name)
-    slots = ctypes.cast(address, _Slots)
+    slots = ctypes.cast(address, ctypes.POINTER(Slot))
     unread = (slots[index] for index in itertools.count())
     loans = _Loans(lender)
     args = [_read_argument(declared, unread, loans) for declared in callback.args]
@@ -82,7 +76,8 @@ class _Loans:
 
     def lend(self, address: int, dtype: str, shape: list[int]) -> NDArray:
         element_type, lanes = split_lanes(dtype)
-        extents, stored_as = [*shape, lanes] if lanes > 1 else shape, STORED_AS[element_type]
+        extents = shape if lanes == 1 else [*shape, lanes]
+        stored_as = STORED_AS[element_type]
         memory = self._bytes(address, address + math.prod(extents) * stored_as.itemsize)
         lent = from_dlpack(Storage(np.ndarray(extents, stored_as, memory), element_type, lanes))
         self._arrays.append(weakref.ref(lent))
@@ -96,7 +91,7 @@ class _Loans:
         # An array that the function kept, or a traceback holds, must not change as the kernel goes on.
         for reference in self._arrays:
             if (kept := reference()) is not None:
-                kept._share(array(kept))
+                kept.share(array(kept))
 
     def _bytes(self, start: int, end: int) -> np.ndarray:
         if start == end:
@@ -112,7 +107,7 @@ class _Loans:
         return self._copies[start, end][1]
 
 
-def _read_argument(declared: ArrayArg | ScalarArg | str, slots: Iterator[_Slot], loans: _Loans) -> Any:
+def _read_argument(declared: ArrayArg | ScalarArg | str, slots: Iterator[Slot], loans: _Loans) -> object:
     if isinstance(declared, str):
         return declared
     slot = next(slots)
@@ -127,7 +122,7 @@ def _read_argument(declared: ArrayArg | ScalarArg | str, slots: Iterator[_Slot],
     return slot.u if declared.dtype == "uint64" else slot.i
 
 
-def _write_result(slot: _Slot, dtype: str, result: Any) -> None:
+def _write_result(slot: Slot, dtype: str, result: Any) -> None:
     # Most calls are statements, and whatever their function happens to return is no error.
     if isinstance(result, np.ndarray | np.generic) and result.ndim == 0:
         result = result.item()

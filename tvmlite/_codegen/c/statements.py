@@ -1,112 +1,38 @@
-"""Statements to C99: kernels for the runtime, and standalone ones that need no runtime, no heap and little stack."""
+"""Statements to C: loops, branches, storage, and the functions that hold them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tvmlite._codegen.c.expressions import Expressions
 from tvmlite._codegen.c.syntax import Binding, Code, as_pointer, c_type, infix, literal
-from tvmlite._codegen.c.unit import Unit
-from tvmlite._codegen.queries import imported_sources, out_of_memory
-from tvmlite._codegen.ranges import Ranges
-from tvmlite._codegen.reports import SYMBOL_PREFIX, Reports
-from tvmlite._codegen.statements import StatementEmitter
+from tvmlite._codegen.queries import out_of_memory
+from tvmlite._codegen.statement_walk import StatementEmitter
 from tvmlite._core import trampoline
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir import stmt
 from tvmlite._core.ir.dtype import BOOL, HANDLE, INT32, INT64, get_dtype
-from tvmlite._core.ir.expr import Call, PrimExpr, StringImm, Var
-from tvmlite._core.ir.function import PrimFunc
+from tvmlite._core.ir.expr import Call, PrimExpr, Var
 from tvmlite._core.ir.node import children_of, has_effects, is_pure, may_fail
 from tvmlite._core.ir.operators import cast
 from tvmlite._core.ir.stmt import Allocate, For, ForKind, Stmt
 from tvmlite._core.ir.walk import collect
 from tvmlite._core.trampoline import Steps
-from tvmlite._lower.kernel import LoweredKernel, prepare_kernel
-from tvmlite._lower.safety.callbacks import lent_to_python
-from tvmlite._runtime.signature import ArrayParam, Signature
+from tvmlite._runtime.abi import KERNEL_PREFIX
 
 WORKSPACE_ALIGNMENT = 16
 MAX_WORKSPACE_BYTES = 2**31 - 1
 _STANDALONE_FRAME_BYTES, _FRAME_BYTES = 64, 32 << 10
-_RUNTIME_TYPES = """\
-typedef union { void *p; int64_t i; double f; } Slot;
-typedef struct Runtime Runtime;
-struct Runtime {
-  int32_t (*parallel)(Runtime *, int32_t (*task)(void *, Runtime *, int64_t, int64_t), void *closure, int64_t count);
-  void *(*allocate)(Runtime *, int64_t bytes);
-  void (*release)(Runtime *, void *);
-  int32_t (*fail)(Runtime *, int32_t check, const int64_t *values, int32_t count);
-  int32_t (*callback)(Runtime *, int32_t site, Slot *slots);
-};"""
 
 
-@dataclass(frozen=True)
-class StaticKernel:
-    """A standalone function. If it can fail it returns a status, of which k stands for `checks[k - 1]`."""
-
-    name: str
-    workspace_bytes: int
-    can_fail: bool
-    checks: tuple[str, ...]
-
-    def call(self, arguments: Sequence[str], workspace: str) -> str:
-        """Return a call. `workspace` is a pointer to bytes, aligned to `WORKSPACE_ALIGNMENT`."""
-        return f"{self.name}({', '.join([*arguments, *[workspace] * bool(self.workspace_bytes)])})"
-
-
-class CUnit(Unit):
-    """A C source file that kernels are added to."""
-
-    def add_static(self, function: PrimFunc, name: str, returns_status: bool = False) -> StaticKernel:
-        """Define a lowered function of constant shapes, with a typed parameter for each of its arguments.
-
-        With `returns_status`, an extern call that stands as a statement and gives an int32 other than 0 ends it.
-        """
-        kernel = prepare_kernel(function, 1)
-        if kernel.signature.symbols:
-            raise TVMValueError(f"standalone C needs constant shapes, got the sizes {list(kernel.signature.symbols)}")
-        body = self._begin(kernel, False, returns_status)
-        body.define(name, kernel.body)
-        return StaticKernel(name, body.workspace_bytes, body.values.can_fail, tuple(body.values.reports.checks))
-
-    def add_kernel(self, kernel: LoweredKernel, symbol: str) -> Signature:
-        """Define `int32_t symbol(Slot *args, Runtime *runtime)`."""
-        if _RUNTIME_TYPES not in self.definitions:
-            self.definitions.append(_RUNTIME_TYPES)
-        body = self._begin(kernel, True, False)
-        body.define(f"{symbol}_body", kernel.body)
-        body.define_entry(f"int32_t {symbol}(Slot *args, Runtime *runtime)", f"{symbol}_body", "args", [])
-        return body.values.reports.complete(kernel.signature)
-
-    def _begin(self, kernel: LoweredKernel, has_runtime: bool, returns_status: bool) -> "_Statements":
-        for source in imported_sources(kernel.body, "import_c"):
-            self.add_source(source)
-        externs = [call.args[0] for call in collect(kernel.body, Call) if call.op.name.endswith("_extern")]
-        self.reserved |= self.imported_names() | {name.value for name in externs if isinstance(name, StringImm)}
-        body = _Statements(Expressions(self, Ranges(kernel), Reports(), has_runtime), returns_status)
-        body.lent = lent_to_python(kernel.body) if has_runtime else set()
-        params = kernel.signature.params
-        for position, var in enumerate(kernel.slots):
-            param = params[position] if position < len(params) else None
-            if isinstance(param, ArrayParam):
-                pointee = "const " * (not param.writes and param.dtype != "handle") + c_type(param.dtype)
-                value = body.add_parameter(param.name, Code("", HANDLE, pointee=pointee), is_distinct=True)
-            else:
-                value = body.add_parameter(var.name, Code("", INT64 if var.type.is_index else var.type))
-            body.values.variables[var] = [value]
-        return body
-
-
-class _Statements(StatementEmitter):
+class Statements(StatementEmitter[Code]):
     """Emits one function: a kernel, or the body of a parallel loop."""
 
     values: Expressions
 
-    def __init__(self, values: Expressions, returns_status: bool) -> None:
+    def __init__(self, values: Expressions, returns_status: bool, lent: set[Var]) -> None:
         self.values, self.function, self.ranges = values, values.function, values.ranges
         self.workspace_bytes = 0
-        self.lent: set[Var] = set()
         self._returns_status = returns_status
+        self._lent = lent  # Storage that Python may keep a view of.
         self._parameters: list[Code] = []
         self._distinct: set[str] = set()  # Pointers whose storage no other pointer reaches.
         self._frame_bytes = self._workspace_used = 0
@@ -133,10 +59,10 @@ class _Statements(StatementEmitter):
         self.values.unit.definitions.append(f"{head} {{\n{unused}  return {call};\n}}")
 
     def _finish(self, name: str, more: dict[str, str]) -> None:
-        parameters = {
-            parameter.text: parameter.declaration(parameter.text, "restrict " * (parameter.text in self._distinct))
-            for parameter in self._parameters
-        }
+        parameters = {}
+        for parameter in self._parameters:
+            qualifier = "restrict " if parameter.text in self._distinct else ""
+            parameters[parameter.text] = parameter.declaration(parameter.text, qualifier)
         if self.values.has_runtime:
             parameters["runtime"] = "Runtime *runtime"
         elif self.workspace_bytes:
@@ -151,11 +77,8 @@ class _Statements(StatementEmitter):
         value = node.value
         if type(value) is Call and value.op.name == "tir.call_extern":
             call = self.values.call_extern(value).text
-            if (
-                self._returns_status
-                and value.type is INT32
-                and not self.values.unit.returns_nothing(value.args[0].value)
-            ):
+            may_be_status = self._returns_status and value.type is INT32
+            if may_be_status and not self.values.unit.returns_nothing(value.args[0].value):
                 self.values.return_if_failed(call)
             else:
                 self.function.emit(f"{call};")
@@ -182,10 +105,13 @@ class _Statements(StatementEmitter):
     def _for(self, node: For) -> Steps[None]:
         is_parallel = node.kind is ForKind.PARALLEL and self.values.has_runtime
         first = self._fixed("first", node.min)
-        limit = node.extent if is_parallel else node.min + node.extent if is_pure(node.min) else node.extent
-        end = self._fixed("end", limit)
-        if not is_parallel and not is_pure(node.min):
-            end = infix(self.values.arithmetic.cast(first, INT64), "+", end, INT64)
+        if is_parallel:
+            end = self._fixed("end", node.extent)
+        elif is_pure(node.min):
+            end = self._fixed("end", node.min + node.extent)
+        else:
+            extent = self._fixed("end", node.extent)
+            end = infix(self.values.arithmetic.cast(first, INT64), "+", extent, INT64)
         is_narrow = self.ranges.fits_int32(node.min) and self.ranges.fits_int32(node.min + node.extent)
         if self.ranges.enter_loop(node)[1] > 0:
             yield self._parallel(node, first, end) if is_parallel else self._count(node, first, end, is_narrow)
@@ -199,16 +125,13 @@ class _Statements(StatementEmitter):
         counter = Code(self.function.new_name(node.loop_var.name), INT32 if is_narrow else INT64)
         with self.function.nested() as block:
             yield self._visit_with(node.loop_var, [counter], node.body)
-        test = infix(counter, "<", end, BOOL).text
-        self.function.attach(
-            f"for ({counter.declaration(counter.text)} = {first.text}; {test}; ++{counter.text})", block
-        )
+        start, test = f"{counter.declaration(counter.text)} = {first.text}", infix(counter, "<", end, BOOL).text
+        self.function.attach(f"for ({start}; {test}; ++{counter.text})", block)
 
     def _parallel(self, node: For, first: Code, extent: Code) -> Steps[None]:
         """Move a loop into a function of its own, which gets the values that it needs in slots."""
         values, unit = self.values, self.values.unit
-        task = _Statements(Expressions(unit, self.ranges, values.reports, True), self._returns_status)
-        task.lent = self.lent
+        task = Statements(Expressions(unit, self.ranges, values.reports, True), self._returns_status, self._lent)
         captured = [first]
         start = task.add_parameter("first", Code("", INT64))
         for var in collect(node.body, Var):
@@ -220,7 +143,7 @@ class _Statements(StatementEmitter):
                 ]
         begin, end = (infix(start, "+", Code(name, INT64), INT64) for name in ("begin", "end"))
         yield task._count(node, begin, end, False)
-        name = f"{SYMBOL_PREFIX}_task{len(unit.definitions)}"
+        name = f"{KERNEL_PREFIX}_task{len(unit.definitions)}"
         task._finish(f"{name}_body", {"begin": "int64_t begin", "end": "int64_t end"})
         head = f"static int32_t {name}(void *closure, Runtime *runtime, int64_t begin, int64_t end)"
         task.define_entry(head, f"{name}_body", "((Slot *)closure)", ["begin", "end"])
@@ -239,10 +162,12 @@ class _Statements(StatementEmitter):
         size = max(self.ranges.greatest_bytes(node), dtype.itemsize)
         with self.function.nested() as block:
             frame_limit = _FRAME_BYTES if self.values.has_runtime else _STANDALONE_FRAME_BYTES
-            if self._frame_bytes + size <= frame_limit and var not in self.lent:
+            if self._frame_bytes + size <= frame_limit and var not in self._lent:
                 yield self._on_stack(node, size)
+            elif self.values.has_runtime:
+                yield self._in_arena(node)
             else:
-                yield self._in_arena(node) if self.values.has_runtime else self._in_workspace(node, size)
+                yield self._in_workspace(node, size)
         self.function.attach("", block)
 
     def _on_stack(self, node: Allocate, size: int) -> Steps[None]:
@@ -280,8 +205,7 @@ class _Statements(StatementEmitter):
         self.function.emit(f"runtime->release(runtime, {pointer.text});")
 
     def _typed(self, node: Allocate, address: str) -> Code:
-        pointer = self.function.declare(
-            node.buffer_var.name, Code(address, HANDLE, pointee=c_type(node.dtype)), "restrict "
-        )
+        value = Code(address, HANDLE, pointee=c_type(node.dtype))
+        pointer = self.function.declare(node.buffer_var.name, value, "restrict ")
         self._distinct.add(pointer.text)
         return pointer

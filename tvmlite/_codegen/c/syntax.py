@@ -4,7 +4,6 @@ import math
 import re
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 import numpy
 
@@ -12,6 +11,7 @@ from tvmlite._core.float_text import float32_text
 from tvmlite._core.ir.dtype import DType, get_dtype
 from tvmlite._core.ir.expr import Constant
 from tvmlite._core.ir.operators import const
+from tvmlite._runtime.abi import c_type_name
 
 IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
 KEYWORDS = frozenset(
@@ -21,14 +21,7 @@ KEYWORDS = frozenset(
         "_Bool _Complex _Imaginary"
     )
 )
-_STORED = {
-    "bool": "uint8_t",
-    "handle": "void *",
-    "float16": "uint16_t",
-    "bfloat16": "uint16_t",
-    "float32": "float",
-    "float64": "double",
-}
+_NOT_FINITE = {math.inf: "INFINITY", -math.inf: "-INFINITY"}
 
 
 class Binding(IntEnum):
@@ -72,10 +65,9 @@ class Code:
         return f"{qualifier}{value_type(self.type)} {name}"
 
 
-def c_type(dtype: Any) -> str:
+def c_type(dtype: DType | str) -> str:
     """Return the C type of one element of `dtype` in memory."""
-    name = get_dtype(dtype).element.name
-    return _STORED.get(name, f"{name}_t")
+    return c_type_name(get_dtype(dtype).element.name)
 
 
 def value_type(dtype: DType) -> str:
@@ -87,7 +79,7 @@ def is_short_float(dtype: DType) -> bool:
     return dtype.is_float and dtype.bits == 16
 
 
-def c_literal(value: Any, dtype: Any) -> str:
+def c_literal(value: float, dtype: DType | str) -> str:
     """Return a number as it is stored in an array of `c_type(dtype)`. Infinity and NaN need <math.h>."""
     kind = get_dtype(dtype)
     rounded = const(value, kind)
@@ -100,9 +92,9 @@ def c_literal(value: Any, dtype: Any) -> str:
     return literal(number, kind).text
 
 
-def literal(number: Any, dtype: DType) -> Code:
+def literal(number: float, dtype: DType) -> Code:
     if dtype.is_float and not math.isfinite(number):
-        text = "NAN" if math.isnan(number) else "INFINITY" if number > 0 else "-INFINITY"
+        text = _NOT_FINITE.get(number, "NAN")
     elif dtype.is_float:
         text = repr(float(number)) if dtype.bits == 64 else f"{float32_text(number)}f"
     elif dtype.is_signed and dtype.bits >= 32 and number == dtype.min_value:

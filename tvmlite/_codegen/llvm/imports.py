@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from tvmlite._core.errors import TVMValueError
+from tvmlite._runtime.llvm import binding
 
 # These mean the same on every target, and LLVM can always compile them.
-_PORTABLE = re.compile(
+_GENERIC = re.compile(
     r"llvm\.(abs|[su](min|max)|[su](add|sub)\.sat|ctpop|ct[lt]z|bswap|bitreverse|fsh[lr]|fabs|sqrt|fma|fmuladd|floor|ceil"
     r"|trunc|round|roundeven|nearbyint|copysign|(min|max)(num|imum)|vector\.reduce\.[a-z]+|mem(cpy|move|set)|assume"
     r"|lifetime\.(start|end)|prefetch|experimental\.noalias\.scope\.decl)(\.(p0|(v\d+)?[if](1|8|16|32|64)))*"
@@ -27,8 +27,8 @@ class Import:
     is_trusted: bool
 
 
-def is_portable(intrinsic: str) -> bool:
-    return _PORTABLE.fullmatch(intrinsic) is not None
+def is_generic(intrinsic: str) -> bool:
+    return _GENERIC.fullmatch(intrinsic) is not None
 
 
 def load_import(source: str) -> Import:
@@ -44,8 +44,6 @@ def load_import(source: str) -> Import:
 
 @lru_cache(maxsize=16)
 def _parse(source: str | bytes) -> Import:
-    from tvmlite._runtime.llvm import binding
-
     parse = binding.parse_bitcode if isinstance(source, bytes) else binding.parse_assembly
     try:
         with binding.create_context() as context, parse(source, context) as module:
@@ -60,9 +58,11 @@ def _parse(source: str | bytes) -> Import:
         for line in text.splitlines()
         if not line.startswith(("target triple", "target datalayout"))
     ]
-    return Import("\n".join(lines), functions, " asm " not in text and all(map(is_portable, intrinsics)))
+    return Import("\n".join(lines), functions, " asm " not in text and all(map(is_generic, intrinsics)))
 
 
-def _signature(function: Any) -> tuple[str, list[str]]:
+def _signature(function: binding.ValueRef) -> tuple[str, list[str]]:
     result, *parameters = map(str, function.global_value_type.elements)
-    return result, parameters + ["..."] * function.global_value_type.is_function_vararg
+    if function.global_value_type.is_function_vararg:
+        parameters.append("...")
+    return result, parameters

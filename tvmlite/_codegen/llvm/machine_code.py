@@ -6,7 +6,7 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,13 +14,12 @@ from typing import Any
 
 from llvmlite.binding import ffi, newpassmanagers
 
-from tvmlite._codegen.reports import SYMBOL_PREFIX
 from tvmlite._core.errors import TVMError
 from tvmlite._core.insulation import insulated
+from tvmlite._runtime.abi import KERNEL_PREFIX
 from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._runtime.llvm import LOCK, binding
 from tvmlite._targets.machine import known_features
-from tvmlite._targets.target import as_target
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class Compilation(ExitStack):
         super().__init__()
         self._buffer, self._error = None, ctypes.c_char_p()
         try:
-            self.machine = self.enter_context(_target_machine(job.cpu, job.level))
+            self.target_machine = self.enter_context(_target_machine(job.cpu, job.level))
             self.module = self._parse(job)
             self._passes = self._pipeline() if job.optimize else None
         except BaseException:
@@ -92,9 +91,8 @@ class Compilation(ExitStack):
         """Do the slow work, with neither the GIL nor llvmlite's lock."""
         with _fork_gate.held_shut():
             self.optimize()
-            self._buffer = _unlocked("TargetMachineEmitToMemory")(
-                self.machine, self.module, 1, ctypes.byref(self._error)
-            )
+            emit = _unlocked("TargetMachineEmitToMemory")
+            self._buffer = emit(self.target_machine, self.module, 1, ctypes.byref(self._error))
         if self._buffer:
             self.callback(ffi.lib.LLVMPY_DisposeMemoryBuffer, self._buffer)
 
@@ -104,26 +102,27 @@ class Compilation(ExitStack):
             raise TVMError(f"LLVM cannot make object code: {self._error.value!r}")
         return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(self._buffer), ffi.lib.LLVMPY_GetBufferSize(self._buffer))
 
-    def _parse(self, job: Job) -> Any:
+    def _parse(self, job: Job) -> binding.ModuleRef:
         # A context never frees the types and constants that it has seen, so each job has its own.
         context = self.enter_context(binding.create_context())
-        with self.machine.target_data as layout:
+        with self.target_machine.target_data as layout:
             header = f'target datalayout = "{layout}"\ntarget triple = "{job.cpu.triple}"\n'
         with _as_tvm_error():
             texts = job.kernels + job.imports
             module, *others = (self.enter_context(binding.parse_assembly(header + text, context)) for text in texts)
             for other in others:
                 module.link_in(other)
-        for function in module.functions if job.imports else ():
-            if not function.is_declaration and not function.name.startswith(SYMBOL_PREFIX):
-                function.linkage = "internal"
-                function.add_function_attribute("alwaysinline")
+        if job.imports:
+            for function in module.functions:
+                if not function.is_declaration and not function.name.startswith(KERNEL_PREFIX):
+                    function.linkage = "internal"
+                    function.add_function_attribute("alwaysinline")
         return module
 
-    def _pipeline(self) -> tuple[Any, Any]:
+    def _pipeline(self) -> tuple[binding.ModulePassManager, binding.PassBuilder]:
         options = self.enter_context(binding.create_pipeline_tuning_options(speed_level=2))
         options.loop_vectorization = options.loop_interleaving = True
-        builder = self.enter_context(binding.create_pass_builder(self.machine, options))
+        builder = self.enter_context(binding.create_pass_builder(self.target_machine, options))
         manager = builder.getModulePassManager()
         # llvmlite's own close() misses this method, and would leak the whole pipeline.
         self.callback(manager.detach)
@@ -151,14 +150,21 @@ def final_text(job: Job) -> str:
         return str(compilation.module)
 
 
-@insulated
-def emit_llvm(text: str, target: str, fmt: str) -> str | bytes:
-    """Generate "asm" or "obj" from a `final_text`."""
-    job = Job((text,), (), as_target(target).machine.cpu, False, 2)
-    if fmt == "obj":
-        return compile_job(job)
+def assembly(job: Job) -> str:
+    """Return the code of `job` as text. The optimiser does not run."""
     with Compilation(job) as compilation:
-        return compilation.machine.emit_assembly(compilation.module)
+        return compilation.target_machine.emit_assembly(compilation.module)
+
+
+def exporting_only(text: str, new_names: Mapping[str, str]) -> str:
+    """Return LLVM text with some of its symbols renamed, and all the others internal."""
+    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        for value in (*module.functions, *module.global_variables):
+            if value.name in new_names:
+                value.name = new_names[value.name]
+            elif not value.is_declaration and value.linkage == binding.Linkage.external:
+                value.linkage = "internal"
+        return str(module)
 
 
 def compile_apart(job: Job) -> bytes:
@@ -195,12 +201,12 @@ def _as_tvm_error() -> Iterator[None]:
 
 
 @lru_cache(maxsize=8)
-def _idle_machines(cpu: Cpu, level: int) -> list[Any]:
+def _idle_machines(cpu: Cpu, level: int) -> list[binding.TargetMachine]:
     return []
 
 
 @contextmanager
-def _target_machine(cpu: Cpu, level: int) -> Iterator[Any]:
+def _target_machine(cpu: Cpu, level: int) -> Iterator[binding.TargetMachine]:
     """Lend a target machine. A new one costs as much as a small kernel, and each serves one thread at a time."""
     idle = _idle_machines(cpu, level)
     with LOCK:
@@ -211,9 +217,9 @@ def _target_machine(cpu: Cpu, level: int) -> Iterator[Any]:
         idle.append(machine)
 
 
-def _new_machine(cpu: Cpu, level: int) -> Any:
+def _new_machine(cpu: Cpu, level: int) -> binding.TargetMachine:
     features = [f"+{name}" for name in sorted(cpu.features)]
-    if cpu.triple.partition("-")[0] == host_cpu().triple.partition("-")[0]:
+    if cpu.architecture == host_cpu().architecture:
         # The CPU's name implies features of its own. The code must use none but those that it records.
         features[:0] = [f"-{name}" for name in known_features() if name not in cpu.features]
     else:
@@ -224,6 +230,6 @@ def _new_machine(cpu: Cpu, level: int) -> Any:
         return target.create_target_machine(cpu.name, ",".join(features), level, "pic", "small")
 
 
-def _unlocked(name: str) -> Any:
+def _unlocked(name: str) -> Callable[..., Any]:
     """Return a function of llvmlite without its lock. LLVM needs none between jobs that share no object."""
     return getattr(ffi.lib, f"LLVMPY_{name}")._cfn

@@ -1,16 +1,13 @@
 """Statements to LLVM text: loops, branches, storage, and the functions that hold them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from tvmlite._codegen.llvm.calls import SLOT_BYTES
 from tvmlite._codegen.llvm.expressions import Expressions
 from tvmlite._codegen.llvm.imports import Import
 from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.values import RegionKind, Value, constant, machine_type, spell
-from tvmlite._codegen.queries import alias_pointers, is_opaque, out_of_memory, written_storage
-from tvmlite._codegen.reports import SYMBOL_PREFIX
-from tvmlite._codegen.statements import StatementEmitter
+from tvmlite._codegen.queries import alias_pointers, is_opaque, out_of_memory
+from tvmlite._codegen.statement_walk import StatementEmitter
 from tvmlite._core import trampoline
 from tvmlite._core.ir import stmt
 from tvmlite._core.ir.dtype import HANDLE, INT32, INT64, get_dtype
@@ -21,11 +18,14 @@ from tvmlite._core.ir.stmt import Allocate, For, ForKind, Stmt
 from tvmlite._core.ir.walk import collect, contains, uses
 from tvmlite._core.trampoline import Steps
 from tvmlite._lower.kernel import LoweredKernel
+from tvmlite._runtime.abi import KERNEL_PREFIX, SLOT_BYTES
 from tvmlite._runtime.signature import ArrayParam
 from tvmlite._targets.target import Target
 
-MAX_STACK_BUFFER_BYTES = 32 << 10
-MAX_FRAME_BYTES = 64 << 10
+_Outcome = tuple[list[Value], Value]  # Of an iteration: the next counter, if there is one, and whether to go on.
+
+_MAX_STACK_BUFFER_BYTES = 32 << 10
+_MAX_FRAME_BYTES = 64 << 10
 _ALIGNMENT = 64
 _MAX_NESTS = 48
 _TYPICAL_EXTENT = 256
@@ -46,7 +46,7 @@ def emit_kernel(kernel: LoweredKernel, symbol: str, target: Target, imports: Seq
     return module
 
 
-class _Statements(StatementEmitter):
+class _Statements(StatementEmitter[Value]):
     """Emits one function: the kernel, or the body of a parallel loop. `aliases` are pointers to any storage."""
 
     values: Expressions
@@ -94,7 +94,7 @@ class _Statements(StatementEmitter):
         self._set_registers(changed, self.function.branch(condition, regions[0], regions[1], pairs))
 
     def _while(self, node: stmt.While) -> Steps[None]:
-        def iterate(_: list[Value]) -> Steps[tuple[list[Value], Value]]:
+        def iterate(_: list[Value]) -> Steps[_Outcome]:
             yield self.visit(node.body)
             return [], self.values.scalar(node.condition)
 
@@ -115,7 +115,7 @@ class _Statements(StatementEmitter):
         return offset if first.constant == 0 else self.function.binary("add", first, offset)
 
     def _count(self, node: For, first: Value, end: Value, count: int) -> Steps[None]:
-        def iterate(counter: list[Value]) -> Steps[tuple[list[Value], Value]]:
+        def iterate(counter: list[Value]) -> Steps[_Outcome]:
             yield self._visit_with(node.loop_var, counter, node.body)
             following = self.function.pinned(INT64, f"add nsw {counter[0].typed}, 1")
             return [following], self.arithmetic.compare("ne", following, end)
@@ -123,10 +123,14 @@ class _Statements(StatementEmitter):
         return self._loop(node, [first], iterate, count)
 
     def _loop(
-        self, node: For | stmt.While, counter: list[Value], iterate: Callable[[list[Value]], Steps[Any]], count: int
+        self,
+        node: For | stmt.While,
+        counter: list[Value],
+        iterate: Callable[[list[Value]], Steps[_Outcome]],
+        count: int,
     ) -> Steps[None]:
-        """Emit a loop that runs at least once. `iterate` gives the next `counter`, and whether to go on."""
-        written = written_storage(node)
+        """Emit a loop that runs at least once."""
+        written = dict.fromkeys([store.buffer.data for store in collect(node, stmt.BufferStore)])
         carried = [var for var in written if var in self.values.registers]
         calls_out = has_effects(node) and any(map(is_opaque, collect(node, Call)))
         writes = None if calls_out or not self.aliases.isdisjoint(written) else written
@@ -181,15 +185,15 @@ class _Statements(StatementEmitter):
         captured = [var for var in collect(body, Var) if var in variables]
         values = [*more, *[part for var in captured for part in variables[var]]]
         sizes = [max(value.type.itemsize, SLOT_BYTES) if value.constant is None else 0 for value in values]
-        closure, copies, offset = self.function.allocate(sum(sizes), SLOT_BYTES), [], 0
+        closure = self.function.allocate(sum(sizes), SLOT_BYTES)
+        copies, offset = [], 0
         for value, size in zip(values, sizes):
             if size:
                 place = self.values.memory.displace(closure, offset)
                 self.function.emit(f"store {value.typed}, {place.typed}, align {SLOT_BYTES}")
                 place = inner.values.memory.displace(Value(HANDLE, "%closure"), offset)
-                value = inner.function.pinned(
-                    value.type, f"load {spell(value.type)}, {place.typed}, align {SLOT_BYTES}"
-                )
+                load = f"load {spell(value.type)}, {place.typed}, align {SLOT_BYTES}"
+                value = inner.function.pinned(value.type, load)
             copies.append(value)
             offset += size
         remaining = iter(copies[len(more) :])
@@ -198,7 +202,7 @@ class _Statements(StatementEmitter):
         return inner, closure, copies[: len(more)]
 
     def _finish_internal(self, more_parameters: str) -> Value:
-        name = f"@{SYMBOL_PREFIX}.part{len(self.module.functions)}"
+        name = f"@{KERNEL_PREFIX}.part{len(self.module.functions)}"
         self.finish(f"define internal i32 {name}(ptr %closure, ptr %runtime{more_parameters}) noinline #0")
         return Value(HANDLE, name)
 
@@ -226,7 +230,7 @@ class _Statements(StatementEmitter):
     def _on_stack(self, size: int) -> list[tuple[Value, str]]:
         """Return the idle buffers of this size in the frame, with their tags: at least one, if there is room."""
         spare = self._spare_buffers.setdefault(size, [])
-        if not spare and size <= min(MAX_STACK_BUFFER_BYTES, MAX_FRAME_BYTES - self._frame_bytes):
+        if not spare and size <= min(_MAX_STACK_BUFFER_BYTES, _MAX_FRAME_BYTES - self._frame_bytes):
             alignment = min(_ALIGNMENT, max(1 << size.bit_length() - 1, SLOT_BYTES))
             self._frame_bytes += size + alignment
             spare.append((self.function.allocate(size, alignment), self.module.new_tag()))

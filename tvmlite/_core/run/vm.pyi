@@ -1,6 +1,5 @@
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ ADDRESS_REGISTER: int
 FIRST_ARGUMENT: int
 MAX_CALL_DEPTH: int
 
-class Machine:
+class LinkedCode:
     def __init__(
         self,
         code: np.ndarray,
@@ -41,9 +40,9 @@ class Machine:
 class Invoker:
     def __init__(
         self,
-        machine: Machine,
+        linked: LinkedCode,
         function: int,
         inputs: Iterable[tuple[np.dtype, int]],
         outputs: Iterable[tuple[np.dtype, int]],
     ) -> None: ...
-    def run(self, arrays: tuple[Any, ...], timings: np.ndarray | None = None) -> list[np.ndarray] | None: ...
+    def run(self, arrays: tuple[object, ...], timings: np.ndarray | None = None) -> list[np.ndarray] | None: ...

@@ -12,11 +12,13 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
-from posix.time cimport CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE, clock_gettime, timespec
-from posix.types cimport clockid_t
+from posix.time cimport CLOCK_MONOTONIC
 
+from tvmlite._core.native cimport nanoseconds
+from tvmlite._core.platform cimport COARSE_CLOCK
 from tvmlite._core.run.block_pool cimport Block, BlockPool, Pool, data_of, give_away, let_go, take
-from tvmlite._core.run.launch cimport Entry, KernelFunction, Report, Slot, launch
+from tvmlite._core.run.kernel_abi cimport KernelFunction, Slot
+from tvmlite._core.run.launch cimport Entry, Report, launch
 
 import numpy
 
@@ -94,20 +96,14 @@ cdef struct Run:
     Report report
 
 
-cdef inline int64_t now(clockid_t clock) noexcept nogil:
-    cdef timespec time
-    clock_gettime(clock, &time)
-    return <int64_t>time.tv_sec * 1_000_000_000 + time.tv_nsec
-
-
 cdef inline int64_t start_timing(Run* run) noexcept nogil:
-    return 0 if run.timings == NULL else now(CLOCK_MONOTONIC)
+    return 0 if run.timings == NULL else nanoseconds(CLOCK_MONOTONIC)
 
 
 cdef inline void end_timing(Run* run, int64_t row, int64_t start) noexcept nogil:
     if run.timings != NULL:
         run.timings[2 * row] += 1
-        run.timings[2 * row + 1] += now(CLOCK_MONOTONIC) - start
+        run.timings[2 * row + 1] += nanoseconds(CLOCK_MONOTONIC) - start
 
 
 cdef inline int64_t value_of(Run* run, Frame* frame, const int64_t* operand) noexcept nogil:
@@ -271,15 +267,15 @@ cdef void forget(Run* run, int64_t loop) noexcept nogil:
 
 
 cdef inline bint is_time_to_pause(Run* run) noexcept nogil:
-    # Any kernel may be a long one, so this is asked after each. The coarse clock takes a few nanoseconds to read.
-    return now(CLOCK_MONOTONIC_COARSE) >= run.next_pause
+    # Any kernel may be a long one, so this is asked after each.
+    return nanoseconds(COARSE_CLOCK) >= run.next_pause
 
 
 cdef Outcome dispatch(Run* run) noexcept nogil:
     """Run until the end, a failure, or a pause in which Python can see Ctrl-C. A failure leaves `pc` at its cause."""
     cdef const int64_t* word
     cdef Frame* frame
-    run.next_pause = now(CLOCK_MONOTONIC_COARSE) + NANOSECONDS_BETWEEN_PAUSES
+    run.next_pause = nanoseconds(COARSE_CLOCK) + NANOSECONDS_BETWEEN_PAUSES
     while True:
         word, frame = run.code + run.pc, run.frame
         if word[0] == KERNEL:
@@ -332,7 +328,7 @@ cdef Outcome dispatch(Run* run) noexcept nogil:
 
 
 @cython.final
-cdef class Machine:
+cdef class LinkedCode:
     """Code with its kernels and constants. Any number of threads can run it at once.
 
     `functions` gives the start and the register count of each function. `messages` are the templates of the checks.
@@ -389,12 +385,12 @@ cdef class Invoker:
     A tensor travels as its address followed by its extents.
     """
 
-    cdef Machine machine
+    cdef LinkedCode linked
     cdef int64_t function, result_count
     cdef tuple inputs, outputs
 
-    def __init__(self, Machine machine not None, int64_t function, inputs, outputs):
-        self.machine, self.function, self.inputs, self.outputs = machine, function, tuple(inputs), tuple(outputs)
+    def __init__(self, LinkedCode linked not None, int64_t function, inputs, outputs):
+        self.linked, self.function, self.inputs, self.outputs = linked, function, tuple(inputs), tuple(outputs)
         self.result_count = sum([1 + rank for _, rank in self.outputs])
 
     cdef bint accepts(self, tuple arrays) except -1:
@@ -415,17 +411,17 @@ cdef class Invoker:
         """
         if not self.accepts(arrays):
             return None
-        cdef Machine machine = self.machine
-        cdef BlockPool pool = machine.idle_pools.pop() if machine.idle_pools else BlockPool()
+        cdef LinkedCode linked = self.linked
+        cdef BlockPool pool = linked.idle_pools.pop() if linked.idle_pools else BlockPool()
         cdef Run run
-        run.code, run.functions, run.constants = &machine.code[0], &machine.functions[0], &machine.addresses[0]
-        run.kernels, run.pool, run.frame, run.memos = machine.kernels, &pool.state, NULL, NULL
-        run.kernel_count = len(machine.entries)
+        run.code, run.functions, run.constants = &linked.code[0], &linked.functions[0], &linked.addresses[0]
+        run.kernels, run.kernel_count = linked.kernels, len(linked.entries)
+        run.pool, run.frame, run.memos = &pool.state, NULL, NULL
         run.timings = NULL if timings is None else <int64_t*>cnp.PyArray_DATA(timings)
         run.pc, run.depth = run.functions[2 * self.function], 0
         try:
             self.start(&run, arrays)
-            machine.finish(&run)
+            linked.finish(&run)
             return self.collect(run.frame)
         finally:
             while run.frame != NULL:
@@ -433,11 +429,11 @@ cdef class Invoker:
             while run.memos != NULL:
                 drop_memo(run.pool, &run.memos)
             pool.end_run()
-            machine.idle_pools.append(pool)
+            linked.idle_pools.append(pool)
 
     cdef int start(self, Run* run, tuple arrays) except -1:
         # The stand-in frame for Python takes the results, and after them holds the arguments of each kernel.
-        run.frame = open_frame(run.pool, FIRST_ARGUMENT + self.result_count + self.machine.most_slots)
+        run.frame = open_frame(run.pool, FIRST_ARGUMENT + self.result_count + self.linked.most_slots)
         cdef Frame* callee = NULL if run.frame == NULL else open_frame(run.pool, run.functions[2 * self.function + 1])
         if callee == NULL:
             raise MemoryError()

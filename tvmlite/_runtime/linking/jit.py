@@ -4,22 +4,22 @@ import ctypes
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 from tvmlite._core.errors import TVMError
 from tvmlite._core.insulation import insulated
-from tvmlite._runtime.linking import elf, half_floats
+from tvmlite._runtime.linking import half_floats
 from tvmlite._runtime.llvm import LOCK, binding
+from tvmlite._runtime.platform import PLATFORM
 
 # A JIT remembers something of every library that it ever linked, and slows down. It lives as long as any of them.
 LINKS_PER_JIT = 64
-_DEFINED_BY_THE_LINKER = "_GLOBAL_OFFSET_TABLE_"
+_open = cache(ctypes.CDLL)
 
 
 class JitLibrary:
     """Linked code. `library[symbol]` is an address."""
 
-    def __init__(self, builder: Any, symbols: Iterable[str]) -> None:
+    def __init__(self, builder: binding.JITLibraryBuilder, symbols: Iterable[str]) -> None:
         for symbol in symbols:
             builder.export_symbol(symbol)
         with LOCK:
@@ -40,10 +40,11 @@ class _Places:
         self.jit = None
         self.links = LINKS_PER_JIT
 
-    def next(self) -> tuple[Any, str]:
+    def next(self) -> tuple[binding.LLJIT, str]:
         if self.links == LINKS_PER_JIT:
             # JITLink keeps the sections of an object together, as the small code model needs.
-            self.jit, self.links = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True), 0
+            self.jit = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+            self.links = 0
         self.links += 1
         return self.jit, f"library{self.links}"
 
@@ -55,9 +56,9 @@ _places = _Places()
 def link_object(code: bytes, symbols: Iterable[str]) -> JitLibrary:
     """Link an object file, and find `symbols` in it."""
     builder = binding.JITLibraryBuilder().add_object_img(code)
-    for name in elf.needed_symbols(code):
-        if name != _DEFINED_BY_THE_LINKER:
-            builder.import_symbol(name, _address_of(name))
+    for symbol in PLATFORM.object_format.needed_symbols(code):
+        name = symbol.removeprefix(PLATFORM.symbol_prefix)
+        builder.import_symbol(name, _address_of(name))
     return JitLibrary(builder, symbols)
 
 
@@ -76,14 +77,9 @@ def _address_of(name: str) -> int:
 
 
 def _system_libraries() -> Iterator[ctypes.CDLL]:
-    for name in (None, "libm.so.6", "libgcc_s.so.1"):
+    for name in (None, *PLATFORM.system_libraries):
         with suppress(OSError):
             yield _open(name)
-
-
-@cache
-def _open(name: str | None) -> ctypes.CDLL:
-    return ctypes.CDLL(name)
 
 
 def _half_floats() -> JitLibrary:
