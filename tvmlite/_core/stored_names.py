@@ -67,7 +67,7 @@ CLASSES = {
         "_te.intrinsics.TensorIntrin", "name op inputs buffers scalar_params body reduce_init reduce_update"
     ),
     "te.Layout": _class("_te.layout.Layout"),
-    "te.CallSite": _class("_te.legality.CallSite"),
+    "te.CallSite": _class("_te.call_sites.CallSite"),
     "te.Split": _class("_te.relations.Split", "parent outer inner factor nparts"),
     "te.Fuse": _class("_te.relations.Fuse", "outer inner fused"),
     "te.Singleton": _class("_te.relations.Singleton", "iter"),

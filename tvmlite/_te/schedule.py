@@ -8,7 +8,7 @@ from tvmlite._core.ir.expr import PrimExpr, ProducerLoad
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import has_effects
 from tvmlite._core.portable import Portable
-from tvmlite._te.dataflow import cached, factored
+from tvmlite._te.derived_operations import cached, factored
 from tvmlite._te.operations import ComputeOp, ExternOp, ScanOp, data_axis
 from tvmlite._te.relations import innermost_part
 from tvmlite._te.stage import Stage

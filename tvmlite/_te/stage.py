@@ -12,9 +12,9 @@ from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_index
 from tvmlite._core.ir.walk import uses
 from tvmlite._core.portable import Portable
+from tvmlite._te.call_sites import CallSite, call_site, refusal
 from tvmlite._te.intrinsics import TensorIntrin
 from tvmlite._te.layout import Layout, transformed
-from tvmlite._te.legality import CallSite, call_site, refusal
 from tvmlite._te.operations import ComputeOp, PlaceholderOp, TensorComputeOp
 from tvmlite._te.relations import Fuse, Origins, Relation, Replacement, Singleton, Split
 from tvmlite._te.tensor import Operation, Tensor

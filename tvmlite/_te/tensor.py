@@ -9,7 +9,7 @@ from tvmlite._core.hooks import hook
 from tvmlite._core.ir.expr import Constant, PrimExpr, ProducerLoad
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import const
-from tvmlite._core.ir.proxy import ExprProxy
+from tvmlite._core.ir.protocols import ExprProxy
 from tvmlite._core.portable import Immutable
 
 T = TypeVar("T")

@@ -114,7 +114,7 @@ from tvmlite._core.ir.stmt import (
     Stmt,
     While,
 )
-from tvmlite._core.ir.stmt_functor import stmt_list, stmt_seq
+from tvmlite._core.transform.stmt_functor import stmt_list, stmt_seq
 from tvmlite._te.reducers import comm_reducer, max, min, sum
 from tvmlite.tir import expr, ir_builder, stmt, stmt_functor, transform
 

@@ -14,7 +14,7 @@ from tvmlite._core.ir.stmt import (
     Stmt,
     While,
 )
-from tvmlite._core.ir.stmt_functor import stmt_list, stmt_seq
+from tvmlite._core.transform.stmt_functor import stmt_list, stmt_seq
 
 __all__ = [
     "Allocate", "AssertStmt", "AttrStmt", "BufferStore", "Evaluate", "For", "ForKind", "IfThenElse", "LetStmt",

@@ -1,5 +1,5 @@
 """Walks over loop IR."""
 
-from tvmlite._core.ir.stmt_functor import ir_transform, post_order_visit, substitute
+from tvmlite._core.transform.stmt_functor import ir_transform, post_order_visit, substitute
 
 __all__ = ["ir_transform", "post_order_visit", "substitute"]

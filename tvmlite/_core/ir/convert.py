@@ -8,7 +8,7 @@ from tvmlite._core.hooks import hook
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.node import Node
 from tvmlite._core.ir.operators import as_expr
-from tvmlite._core.ir.proxy import ExprProxy
+from tvmlite._core.ir.protocols import ExprProxy
 
 
 def convert(value: Any, span: None = None) -> Any:

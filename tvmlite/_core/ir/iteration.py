@@ -7,7 +7,7 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import PrimExpr, Var
 from tvmlite._core.ir.node import Record
 from tvmlite._core.ir.operators import as_data, as_index
-from tvmlite._core.ir.proxy import ExprProxy
+from tvmlite._core.ir.protocols import ExprProxy
 
 
 class Range(Record):

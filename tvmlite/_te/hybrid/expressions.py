@@ -14,7 +14,7 @@ from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import BufferLoad, Constant, IntImm, PrimExpr, StringImm
 from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_expr, as_index, cast, logical_and, logical_not, logical_or, maximum, minimum
-from tvmlite._core.ir.proxy import ExprProxy
+from tvmlite._core.ir.protocols import ExprProxy
 
 LOOPS = ("range", "unroll", "parallel", "vectorize", "const_range")
 CASTS = (

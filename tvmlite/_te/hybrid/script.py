@@ -11,7 +11,7 @@ import numpy
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.proxy import ExprProxy
+from tvmlite._core.ir.protocols import ExprProxy
 from tvmlite._te.hybrid.expressions import CASTS, LOOPS
 from tvmlite._te.hybrid.statements import declare_operation
 from tvmlite._te.tensor import Tensor
