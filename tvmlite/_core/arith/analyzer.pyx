@@ -5,21 +5,21 @@ from libc.stdint cimport INT64_MAX, int64_t
 from tvmlite._core.arith.bounds cimport type_span
 from tvmlite._core.arith.interval cimport find_interval
 from tvmlite._core.arith.linear cimport FRAGILE, Condition, Congruence, Span, Sum, Term, constant, spell
+from tvmlite._core.arith.ramps cimport any_lane, is_all
+from tvmlite._core.arith.simplify cimport Simplifier
 from tvmlite._core.ir.node cimport (
     ADD, AND, EQ, HAS_EFFECTS, INT_IMM, MAY_FAIL, NOT, OR, SIZE_VAR, SUB, VAR, Node, NodeMap, make2,
 )
 from tvmlite._core.ir.operators cimport as_condition, as_expr, as_index, binary
-from tvmlite._core.arith.ramps cimport any_lane, is_all
-from tvmlite._core.arith.simplify cimport Simplifier
 
 import operator
 
-from tvmlite._core.ir import dtype as types
-from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.ir.expr import Call, as_value_of
-from tvmlite._core.hooks import hook
-from tvmlite._core.ir.iteration import Range
 from tvmlite._core.arith.linear import TooLarge
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.hooks import hook
+from tvmlite._core.ir import dtype as types
+from tvmlite._core.ir.expr import Call, as_value_of
+from tvmlite._core.ir.iteration import Range
 from tvmlite._core.ir.operators import const
 from tvmlite._core.ir.walk import rewrite, uses
 

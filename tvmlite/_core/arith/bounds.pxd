@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from tvmlite._core.ir.dtype cimport DType
 from tvmlite._core.arith.linear cimport Algebra, Congruence, Span, Sum, Term
+from tvmlite._core.ir.dtype cimport DType
 from tvmlite._core.ir.node cimport NodeMap
 
 

@@ -4,11 +4,9 @@ cimport cython
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.stdlib cimport llabs
 
+from tvmlite._core.arith.linear cimport FRAGILE, Algebra, Congruence, Knowledge, Span, Sum, Term, constant, gcd, term_at
 from tvmlite._core.ir.constants cimport add_overflows, floor_div, floor_mod, mul_overflows, sub_overflows
 from tvmlite._core.ir.dtype cimport DType
-from tvmlite._core.arith.linear cimport (
-    FRAGILE, Algebra, Congruence, Knowledge, Span, Sum, Term, constant, gcd, term_at,
-)
 from tvmlite._core.ir.node cimport (
     ADD, CALL, CAST, DIV, FLOOR_DIV, FLOOR_MOD, INT_IMM, MAX, MIN, MOD, MUL, SELECT, SIZE_VAR, SUB, VAR, Node, NodeMap,
     Op,

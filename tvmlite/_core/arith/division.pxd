@@ -1,8 +1,8 @@
 from libc.stdint cimport int64_t
 
 from tvmlite._core.arith.linear cimport Sum, Term
-from tvmlite._core.ir.node cimport Kind
 from tvmlite._core.arith.prover cimport Prover
+from tvmlite._core.ir.node cimport Kind
 
 
 cdef class Divider(Prover):

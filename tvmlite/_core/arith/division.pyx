@@ -7,13 +7,13 @@ digits that are known to be small; `settle` puts the digits of one number back t
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.stdlib cimport llabs
 
-from tvmlite._core.ir.constants cimport floor_div, floor_mod, is_int
 from tvmlite._core.arith.linear cimport (
     FRAGILE, MAX_TERMS, WIDENED, Congruence, Span, Sum, Term, accumulate, atoms_of, blank, constant, content, gcd,
     multiply_add, plus, same_sum, shifted, sole_term, spell, term_at, times,
 )
-from tvmlite._core.ir.node cimport FLOOR_DIV, FLOOR_MOD, MIN, VAR, Kind, Node, make2
 from tvmlite._core.arith.prover cimport Prover
+from tvmlite._core.ir.constants cimport floor_div, floor_mod, is_int
+from tvmlite._core.ir.node cimport FLOOR_DIV, FLOOR_MOD, MIN, VAR, Kind, Node, make2
 
 from tvmlite._core.arith.linear import TooLarge
 

@@ -1,6 +1,6 @@
 from tvmlite._core.arith.division cimport Divider
-from tvmlite._core.ir.dtype cimport DType
 from tvmlite._core.arith.linear cimport Condition, Sum
+from tvmlite._core.ir.dtype cimport DType
 from tvmlite._core.ir.node cimport Kind, Node
 
 

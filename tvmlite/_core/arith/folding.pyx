@@ -7,23 +7,23 @@ its node too. Its Sum is the number that it widens to, which is a single atom wh
 from libc.stdint cimport INT64_MIN, int64_t
 from libc.stdlib cimport llabs
 
-from tvmlite._core.ir.constants cimport int_imm
 from tvmlite._core.arith.division cimport Divider
-from tvmlite._core.ir.dtype cimport DType
 from tvmlite._core.arith.linear cimport (
-    FRAGILE, WIDENED, Condition, Sum, Term, constant, content, expanded, plus, primitive, same_sum,
-    shifted, signed_part, sole_term, spell, times, with_data,
+    FRAGILE, WIDENED, Condition, Sum, Term, constant, content, expanded, plus, primitive, same_sum, shifted,
+    signed_part, sole_term, spell, times, with_data,
 )
+from tvmlite._core.arith.prover cimport PROVED, UNDECIDED, Verdict
+from tvmlite._core.ir.constants cimport int_imm
+from tvmlite._core.ir.dtype cimport DType
 from tvmlite._core.ir.node cimport (
     ADD, AND, CALL, CAST, DIV, EQ, FLOOR_DIV, FLOOR_MOD, GE, GT, HAS_EFFECTS, INT_IMM, LE, LT, MAX, MIN, MOD, MUL, NE,
     NOT, SELECT, SUB, VAR, Kind, Node, Op, make, make2,
 )
 from tvmlite._core.ir.operators cimport cast, combine, logical_not
-from tvmlite._core.arith.prover cimport PROVED, UNDECIDED, Verdict
 
+from tvmlite._core.arith.linear import TooLarge
 from tvmlite._core.ir import dtype as types
 from tvmlite._core.ir.expr import IntImm
-from tvmlite._core.arith.linear import TooLarge
 
 cdef enum:
     MAX_CONDITION_SIZE = 32  # A larger condition is opaque, so that a long chain of them takes linear time.

@@ -4,12 +4,12 @@ cimport cython
 from libc.stdint cimport INT64_MAX
 
 from tvmlite._core.arith.linear cimport Span, Sum, Term, atoms_of, constant, plus, same_sum, shifted, spell
+from tvmlite._core.arith.simplify cimport Simplifier
 from tvmlite._core.ir.node cimport ADD, CALL, FLOOR_DIV, FLOOR_MOD, MAX, MIN, SELECT, SUB, Kind, Node, NodeMap
 from tvmlite._core.ir.operators cimport as_index
-from tvmlite._core.arith.simplify cimport Simplifier
 
-from tvmlite._core.ir.expr import Var
 from tvmlite._core.arith.linear import TooLarge
+from tvmlite._core.ir.expr import Var
 from tvmlite._core.ir.walk import collect
 
 cdef enum:

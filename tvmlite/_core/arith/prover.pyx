@@ -9,10 +9,10 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libc.stdlib cimport llabs
 
 from tvmlite._core.arith.bounds cimport Bounds, both_congruences
-from tvmlite._core.ir.constants cimport floor_div, floor_mod
 from tvmlite._core.arith.linear cimport (
     MAX_TERMS, Condition, Congruence, Span, Sum, Term, atoms_of, constant, plus, primitive, shifted, term_at, times,
 )
+from tvmlite._core.ir.constants cimport floor_div, floor_mod
 from tvmlite._core.ir.node cimport (
     ADD, AND, CALL, EQ, FLOOR_DIV, FLOOR_MOD, GE, INT_IMM, MAX, MIN, NOT, OR, SELECT, SUB, VAR, Op,
 )

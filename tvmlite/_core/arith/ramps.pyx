@@ -1,8 +1,8 @@
 """Arithmetic on Ramp and Broadcast, which keeps a vector of indices in the form of a base and a stride."""
 
+from tvmlite._core.arith.linear cimport FRAGILE
 from tvmlite._core.ir.constants cimport bool_imm, int_imm, is_int
 from tvmlite._core.ir.dtype cimport DType
-from tvmlite._core.arith.linear cimport FRAGILE
 from tvmlite._core.ir.node cimport (
     ADD, AND, BROADCAST, CALL, CAST, DIV, EQ, FLOOR_DIV, FLOOR_MOD, GE, GT, LE, LT, MAX, MIN, MOD, MUL, NE, OR, RAMP,
     SELECT, SUB, VAR, Kind, Node, NodeMap, make, make2,

@@ -3,24 +3,24 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
-from tvmlite._core.ir.constants cimport fold_bitwise, int_imm
 from tvmlite._core.arith.folding cimport Folder
 from tvmlite._core.arith.linear cimport (
     FRAGILE, Condition, Span, Sum, Term, accumulate, blank, constant, expanded, multiply_add, plus, sole_term, term_at,
 )
 from tvmlite._core.arith.matcher cimport apply_rules
+from tvmlite._core.arith.prover cimport FULL_RESERVE
+from tvmlite._core.arith.ramps cimport fold_vector, is_all
+from tvmlite._core.ir.constants cimport fold_bitwise, int_imm
 from tvmlite._core.ir.node cimport (
     ADD, AND, BROADCAST, BUFFER_LOAD, CALL, CAST, DIV, EQ, FLOAT_IMM, FLOOR_DIV, FLOOR_MOD, GE, HAS_EFFECTS, INT_IMM,
     LET, MAX, MIN, MOD, MUL, NOT, OR, READS_MEMORY, SELECT, SIZE_VAR, SUB, VAR, Kind, Node, NodeMap, child, kind_bit,
     make, make2, with_children,
 )
 from tvmlite._core.ir.operators cimport combine
-from tvmlite._core.arith.prover cimport FULL_RESERVE
-from tvmlite._core.arith.ramps cimport fold_vector, is_all
 
+from tvmlite._core.arith.linear import TooLarge
 from tvmlite._core.ir.calls import OPS
 from tvmlite._core.ir.expr import Var
-from tvmlite._core.arith.linear import TooLarge
 from tvmlite._core.ir.walk import collect, post_order, substitute
 
 cdef enum:

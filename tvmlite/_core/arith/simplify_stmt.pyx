@@ -2,14 +2,14 @@
 
 cimport cython
 
-from tvmlite._core.ir.constants cimport is_int
 from tvmlite._core.arith.linear cimport FRAGILE, Condition, Sum, constant, times
+from tvmlite._core.arith.ramps cimport is_all
+from tvmlite._core.arith.simplify cimport Simplifier
+from tvmlite._core.ir.constants cimport is_int
 from tvmlite._core.ir.node cimport (
     ADD, ALLOCATE, ASSERT_STMT, ATTR_STMT, BUFFER_STORE, EVALUATE, FOR, IF_THEN_ELSE, LET_STMT, SEQ_STMT, SUB, WHILE,
     Node, child, make, with_children,
 )
-from tvmlite._core.arith.ramps cimport is_all
-from tvmlite._core.arith.simplify cimport Simplifier
 
 from tvmlite._core import trampoline
 from tvmlite._core.ir.buffer import Buffer

@@ -8,11 +8,11 @@ from libc.math cimport INFINITY, copysign, fabs, fmod, frexp, isfinite, isnan, l
 from libc.stdint cimport INT64_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
-from tvmlite._core.ir.dtype cimport BRAIN, UNSIGNED, DType
 from tvmlite._core.float_mode cimport STANDARD_FLOAT_MODE, set_float_mode
+from tvmlite._core.ir.dtype cimport BRAIN, UNSIGNED, DType
 from tvmlite._core.ir.node cimport (
-    ADD, AND, DIV, EQ, FLOAT_IMM, FLOOR_DIV, FLOOR_MOD, GE, GT, INT_IMM, LE, LT, MAX, MIN, MOD, MUL, NE, OR, SUB,
-    Kind, Node, make2,
+    ADD, AND, DIV, EQ, FLOAT_IMM, FLOOR_DIV, FLOOR_MOD, GE, GT, INT_IMM, LE, LT, MAX, MIN, MOD, MUL, NE, OR, SUB, Kind,
+    Node, make2,
 )
 
 from tvmlite._core.ir import dtype as types

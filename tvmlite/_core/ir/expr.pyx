@@ -11,9 +11,9 @@ from tvmlite._core.ir.operators cimport (
     as_condition, as_data, as_expr, as_index, binary, bitwise, cast, logical_not, promote, try_expr,
 )
 
+from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir import dtype as types
 from tvmlite._core.ir.calls import LANEWISE, OPS, get_op
-from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir.operators import const, implicit_cast
 
 cdef DType BOOL = types.BOOL

@@ -16,10 +16,10 @@ import sys
 
 import numpy
 
-from tvmlite._core.ir import dtype as types
 from tvmlite._core.array_types import refuse_masked
-from tvmlite._core.ir.calls import OPS
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.ir import dtype as types
+from tvmlite._core.ir.calls import OPS
 
 cdef DType BOOL = types.BOOL, HANDLE = types.HANDLE, INT32 = types.INT32, INT64 = types.INT64, UINT64 = types.UINT64
 cdef DType FLOAT32 = types.FLOAT32, FLOAT64 = types.FLOAT64, INDEX = types.INDEX, INDEX64 = types.INDEX64

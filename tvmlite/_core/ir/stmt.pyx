@@ -8,8 +8,8 @@ from tvmlite._core.ir.operators cimport as_condition, as_expr, as_index
 from enum import IntEnum
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.ir.expr import IntImm, PrimExpr, Var, as_value_of, check_access
 from tvmlite._core.hooks import hook
+from tvmlite._core.ir.expr import IntImm, PrimExpr, Var, as_value_of, check_access
 from tvmlite._core.ir.operators import implicit_cast
 
 

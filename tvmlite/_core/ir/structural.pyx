@@ -28,10 +28,10 @@ import zlib
 
 import numpy
 
+from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.convert import convert
 from tvmlite._core.ir.difference import describe_difference
-from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.ir.iteration import CommReducer, IterVar
 

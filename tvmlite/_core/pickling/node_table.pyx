@@ -13,9 +13,9 @@ import copy
 import enum
 import sys
 
+from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir import dtype as types
 from tvmlite._core.ir.calls import get_op
-from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.node import Record
 from tvmlite._core.portable import Immutable, Portable
 from tvmlite._core.stored_names import find_class, restore_state, stored_name
