@@ -16,7 +16,6 @@ import operator
 
 from tvmlite._core.arith.linear import TooLarge
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.hooks import hook
 from tvmlite._core.ir import dtype as types
 from tvmlite._core.ir.expr import Call, as_value_of
 from tvmlite._core.ir.iteration import Range
@@ -29,6 +28,13 @@ cdef int64_t limited(object value, str role) except? -1:
         return max(-INT64_MAX, min(operator.index(value), INT64_MAX))
     except TypeError:
         raise TVMTypeError(f"{role} must be an integer, got {type(value).__name__}") from None
+
+
+cdef tuple sealed(object cls, tuple arguments):
+    # Most programs pickle nothing, and need not load the pickler.
+    from tvmlite._core.pickling.pickles import seal_reduction
+
+    return seal_reduction((cls, arguments))
 
 
 cdef class ConstIntBound:
@@ -45,7 +51,7 @@ cdef class ConstIntBound:
         return f"ConstIntBound[{self.min_value}, {self.max_value}]"
 
     def __reduce__(self):
-        return hook("seal_reduction")((ConstIntBound, (self.min_value, self.max_value)))
+        return sealed(ConstIntBound, (self.min_value, self.max_value))
 
 
 cdef class ModularSet:
@@ -60,7 +66,7 @@ cdef class ModularSet:
         return f"ModularSet(coeff={self.coeff}, base={self.base})"
 
     def __reduce__(self):
-        return hook("seal_reduction")((ModularSet, (self.coeff, self.base)))
+        return sealed(ModularSet, (self.coeff, self.base))
 
 
 cdef class ConstraintScope:
@@ -185,9 +191,8 @@ cdef class Analyzer(Simplifier):
     def can_prove_equal(self, lhs, rhs):
         """Return whether two expressions surely have one value."""
         cdef Node a = as_expr(lhs), b = as_expr(rhs)
-        if a._type.is_float or a._type.is_handle or b._type.is_float or b._type.is_handle:
-            if a._type is b._type or a._type.is_handle or b._type.is_handle:
-                return self.simplified(a) is self.simplified(b) and not a.flags & HAS_EFFECTS
+        if a._type.is_handle or b._type.is_handle or (a._type.is_float and a._type is b._type):
+            return self.simplified(a) is self.simplified(b) and not a.flags & HAS_EFFECTS
         return (a is b and not a.flags & HAS_EFFECTS) or self.can_prove(binary(EQ, a, b))
 
     def const_int_bound(self, expr):
@@ -245,7 +250,9 @@ cdef class Analyzer(Simplifier):
         cdef Node node = unchecked(as_condition(condition))
         cdef bint truth
         cdef NodeMap seen = None
-        cdef list pending = [] if node.flags & HAS_EFFECTS or node._type.lanes > 1 else [(node, True)]
+        if node.flags & HAS_EFFECTS or node._type.lanes > 1:
+            return
+        cdef list pending = [(node, True)]
         # However many parts it has, each is simplified under those before it.
         while pending:
             node, truth = pending.pop()

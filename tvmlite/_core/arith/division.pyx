@@ -105,11 +105,13 @@ cdef class Divider(Prover):
         if digits is not None:
             return add(whole, self.divide(digits[0], self.quotient(divisor, digits[1]), depth + 1))
         cdef Term term = sole_term(rest)
+        # x % (d * k) // d is x // d % k.
         if term is not None and term.kind == FLOOR_MOD and self.is_positive(term.right):
             ratio = self.exact_quotient(term.right, divisor)
             if ratio is not None:
                 return add(whole, self.modulo(self.divide(term.left, divisor, depth + 1), ratio, depth + 1))
         cdef Py_ssize_t position
+        # (x // a + y) // d is (x + y * a) // (a * d).
         for position in range(rest.count):
             term = term_at(rest, position)
             if term.kind == FLOOR_DIV and rest.entries[position].coefficient == 1 and self.is_positive(term.right):
@@ -136,7 +138,7 @@ cdef class Divider(Prover):
             return constant(0)
         if depth > MAX_DEPTH or not self.is_positive(divisor):
             return self.pinned(self.operation(FLOOR_MOD, rest, divisor))
-        cdef int64_t carry
+        cdef int64_t carry, scale
         if self.find_quotient(rest, divisor, &carry):
             return plus(rest, divisor, -carry) if carry or rest.data is not None else rest
         cdef Congruence congruence
@@ -150,13 +152,15 @@ cdef class Divider(Prover):
             return plus(self.multiply(high, digits[1]), digits[2], 1)
         cdef Term term
         cdef Py_ssize_t position
-        for position in range(rest.count if not rest.flags & WIDENED or sole_term(rest) is not None else 0):
-            term, carry = term_at(rest, position), rest.entries[position].coefficient
-            if (
-                term.kind == FLOOR_MOD and llabs(carry) == 1 and rest.count + term.left.count <= MAX_TERMS
-                and self.is_positive(term.right) and self.exact_quotient(term.right, divisor) is not None
-            ):
-                return self.modulo(self.replace(rest, term, constant(carry), term.left), divisor, depth + 1)
+        if not rest.flags & WIDENED or sole_term(rest) is not None:
+            # (x % (d * k) + y) % d is (x + y) % d.
+            for position in range(rest.count):
+                term, scale = term_at(rest, position), rest.entries[position].coefficient
+                if (
+                    term.kind == FLOOR_MOD and llabs(scale) == 1 and rest.count + term.left.count <= MAX_TERMS
+                    and self.is_positive(term.right) and self.exact_quotient(term.right, divisor) is not None
+                ):
+                    return self.modulo(self.replace(rest, term, constant(scale), term.left), divisor, depth + 1)
         return self.pinned(self.operation(FLOOR_MOD, rest, divisor))
 
     cdef bint find_quotient(self, Sum total, Sum divisor, int64_t* quotient) except -1:
@@ -268,7 +272,9 @@ cdef class Divider(Prover):
                 candidate = plus(total, self.multiply(slope, other), 1)
             if is_shorter(candidate, total):
                 return candidate
-        for atom in atoms if depth < 2 else ():
+        if depth >= 2:
+            return None
+        for atom in atoms:
             if atom.kind == FLOOR_MOD and total.weight > atom.weight:
                 candidate = self.join_remainders(total, atom, self.slope(total, atom), atoms, depth)
                 if candidate is not None:

@@ -12,7 +12,7 @@ from tvmlite._core.arith.linear cimport (
     FRAGILE, WIDENED, Condition, Sum, Term, constant, content, expanded, plus, primitive, same_sum, shifted,
     signed_part, sole_term, spell, times, with_data,
 )
-from tvmlite._core.arith.prover cimport PROVED, UNDECIDED, Verdict
+from tvmlite._core.arith.prover cimport PROVED, REFUTED, UNDECIDED, Verdict
 from tvmlite._core.ir.constants cimport int_imm
 from tvmlite._core.ir.dtype cimport DType
 from tvmlite._core.ir.node cimport (
@@ -62,7 +62,11 @@ cdef Node spell_comparison(Kind kind, Sum difference):
         left, right, offset = right, left, -offset
     cdef Node a = spell(left if left.count else constant(-offset))
     cdef Node b = spell(shifted(right, offset) if left.count else right)
-    a, b = int_imm(b._type, a._bits) if a.tag == INT_IMM else a, int_imm(a._type, b._bits) if b.tag == INT_IMM else b
+    # A constant takes the width of the other side.
+    if a.tag == INT_IMM:
+        a = int_imm(b._type, a._bits)
+    if b.tag == INT_IMM:
+        b = int_imm(a._type, b._bits)
     return make2(kind, BOOL, a, b, None, 0)
 
 
@@ -74,8 +78,10 @@ cdef class Folder(Divider):
         cdef DType dtype = node._type
         if dtype.lanes > 1 or not (dtype.is_integer or dtype.is_bool):
             return node
+        if dtype.is_bool and node.tag == INT_IMM:
+            return TRUE if node._bits else FALSE
         if dtype.is_bool:
-            return (TRUE if node._bits else FALSE) if node.tag == INT_IMM else self.decided(opaque_condition(node))
+            return self.decided(opaque_condition(node))
         if not dtype.is_index:
             return self.as_data(self.widened(node), node)
         return constant(node._bits) if node.tag == INT_IMM and node._bits != INT64_MIN else self.pinned(self.atom(node))
@@ -213,7 +219,9 @@ cdef class Folder(Divider):
 
     cdef Condition decided(self, Condition condition):
         cdef Verdict verdict = UNDECIDED if condition.node.flags & FRAGILE else self.decide(condition)
-        return condition if verdict == UNDECIDED else TRUE if verdict == PROVED else FALSE
+        if verdict == UNDECIDED:
+            return condition
+        return TRUE if verdict == PROVED else FALSE
 
     cdef Sum comparand(self, Kind kind, Sum difference):
         """Return the simplest sum that is at least 0 (for LT and LE) or 0 (for EQ) when `0 kind difference` holds."""
@@ -238,8 +246,10 @@ cdef class Folder(Divider):
             condition = self.compare(EQ, a, b)
             node = condition.node
             return self.negate(condition, make2(NE, BOOL, node.first, node.second, None, 0) if node.count else None)
-        if kind == GT or kind == GE or (kind == EQ and a.count == 0):
-            kind, a, b = LT if kind == GT else LE if kind == GE else EQ, b, a
+        if kind == GT or kind == GE:
+            kind, a, b = LT if kind == GT else LE, b, a
+        elif kind == EQ and a.count == 0:
+            a, b = b, a
         if not (a.flags | b.flags) & FRAGILE and (a.data is None or self.are_exact(a, b, a.data._type)):
             try:
                 condition = new_condition(EQ if kind == EQ else GE, None)
@@ -267,8 +277,10 @@ cdef class Folder(Divider):
         if not node.flags & FRAGILE:
             for first, second in ((a, b), (b, a)):
                 verdict = self.decide_given(second, first, neutral)
+                if verdict == (PROVED if neutral else REFUTED):
+                    return first
                 if verdict != UNDECIDED:
-                    return first if (verdict == PROVED) == neutral else FALSE if neutral else TRUE
+                    return FALSE if neutral else TRUE
         cdef Condition result = new_condition(CALL if node.flags & HAS_EFFECTS else kind, node)
         result.left, result.right, result.size, result.is_local = a, b, a.size + b.size + 1, a.is_local or b.is_local
         return result

@@ -111,9 +111,12 @@ cdef class Relaxation:
 
     cdef Sum extremum(self, Kind kind, Sum a, Sum b, int sign, int depth):
         a, b = self.bound(a, sign, depth + 1), self.bound(b, sign, depth + 1)
-        if a is None or b is None:
-            return (b if a is None else a) if (kind == MIN) == (sign > 0) else None
-        return self.simplifier.extremum(kind, a, b)
+        if a is not None and b is not None:
+            return self.simplifier.extremum(kind, a, b)
+        # One operand bounds a minimum from above, and a maximum from below.
+        if (kind == MIN) == (sign > 0):
+            return b if a is None else a
+        return None
 
     cdef Sum atom_bound(self, Term atom, int sign, int depth):
         if (atom, sign) in self.bounds:
@@ -134,9 +137,10 @@ cdef class Relaxation:
             return self.limits[atom.node][sign > 0] if atom.node in self.limits else None
         if atom.kind == ADD or atom.kind == SUB:
             return self.bound(plus(left, right, 1), sign, depth)
-        if atom.kind in (MIN, MAX, SELECT):
-            kind = atom.kind if atom.kind != SELECT else MAX if sign > 0 else MIN
-            return self.extremum(kind, left, right, sign, depth)
+        if atom.kind == MIN or atom.kind == MAX:
+            return self.extremum(atom.kind, left, right, sign, depth)
+        if atom.kind == SELECT:
+            return self.extremum(MAX if sign > 0 else MIN, left, right, sign, depth)
         if atom.kind == CALL and sign > 0 and atom.node._payload.name == "tir.bitwise_and":
             for first in (right, left):
                 if simplifier.prove(first):

@@ -14,7 +14,7 @@ from libc.string cimport memcpy, memmove
 from tvmlite._core.ir.constants cimport add_overflows, floor_div, int_imm, mul_overflows
 from tvmlite._core.ir.dtype cimport DType
 from tvmlite._core.ir.node cimport (
-    ADD, CAST, FLOOR_DIV, FLOOR_MOD, MUL, SIZE_VAR, SUB, VAR, Kind, Node, NodeMap, kind_bit, make2,
+    ADD, CAST, FLOOR_DIV, FLOOR_MOD, MUL, SIZE_VAR, SUB, VAR, Kind, Node, NodeMap, kind_bit, make2, wider_type,
 )
 
 from tvmlite._core.ir import dtype as types
@@ -308,7 +308,7 @@ cdef int reading_order(const void* first, const void* second) noexcept nogil:
 
 
 cdef inline Node join(Kind kind, Node a, Node b):
-    return make2(kind, a._type if a._type.bits >= b._type.bits else b._type, a, b, None, 0)
+    return make2(kind, wider_type(a, b), a, b, None, 0)
 
 
 cdef Node spell(Sum total):

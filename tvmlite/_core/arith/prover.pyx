@@ -77,7 +77,9 @@ cdef class Prover(Bounds):
 
     cdef int sign_of(self, Sum total) except -2:
         """Return 1 if `total` is surely at least 0, else -1 if it is surely at most 0, else 0."""
-        return 1 if self.prove(total) else -1 if self.prove(times(total, -1)) else 0
+        if self.prove(total):
+            return 1
+        return -1 if self.prove(times(total, -1)) else 0
 
     cdef bint search(self, Sum goal, int depth) except -1:
         cdef Span span = self.span_of(goal)
@@ -124,7 +126,11 @@ cdef class Prover(Bounds):
         cdef Sum slope = self.slope(goal, pivot), fact, rest
         if pivot.kind == ADD or pivot.kind == SUB:
             return self.search(self.replace(goal, pivot, slope, plus(pivot.left, pivot.right, 1)), depth)
-        cdef int sign = 1 if self.search(slope, depth) else -1 if self.search(times(slope, -1), depth) else 0
+        cdef int sign = 0
+        if self.search(slope, depth):
+            sign = 1
+        elif self.search(times(slope, -1), depth):
+            sign = -1
         cdef list options = []
         if sign:
             # One fact often settles it, so look at each before following any.
@@ -241,7 +247,9 @@ cdef class Prover(Bounds):
             return PROVED if condition.node._bits else REFUTED
         if condition.kind == NOT:
             left = self.decide(condition.left)
-            return left if left == UNDECIDED else PROVED if left == REFUTED else REFUTED
+            if left == UNDECIDED:
+                return UNDECIDED
+            return PROVED if left == REFUTED else REFUTED
         if condition.kind == AND or condition.kind == OR:
             left = self.decide(condition.left)
             right = left if left == absorbing else self.decide(condition.right)
@@ -262,7 +270,9 @@ cdef class Prover(Bounds):
         if self.congruence_of(difference).residue != 0:
             return REFUTED
         if self.prove(difference):
-            return PROVED if self.prove(negated) else REFUTED if self.is_positive(difference) else UNDECIDED
+            if self.prove(negated):
+                return PROVED
+            return REFUTED if self.is_positive(difference) else UNDECIDED
         return REFUTED if self.is_positive(negated) else UNDECIDED
 
     cdef Verdict decide_given(self, Condition condition, Condition given, bint truth) except *:
@@ -350,7 +360,9 @@ cdef class Prover(Bounds):
         """Narrow each term of `fact` to what the spans of the others allow."""
         cdef Py_ssize_t position
         cdef int64_t coefficient, room
-        for position in range(fact.count if fact.count <= MAX_PROPAGATED_TERMS else 0):
+        if fact.count > MAX_PROPAGATED_TERMS:
+            return 0
+        for position in range(fact.count):
             term, coefficient = term_at(fact, position), fact.entries[position].coefficient
             room = fact.constant if fact.count == 1 else self.span_of(plus(fact, term.alone, -coefficient)).hi
             if room < INT64_MAX:

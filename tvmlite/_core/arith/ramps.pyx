@@ -7,7 +7,7 @@ from tvmlite._core.ir.node cimport (
     ADD, AND, BROADCAST, CALL, CAST, DIV, EQ, FLOOR_DIV, FLOOR_MOD, GE, GT, LE, LT, MAX, MIN, MOD, MUL, NE, OR, RAMP,
     SELECT, SUB, VAR, Kind, Node, NodeMap, make, make2,
 )
-from tvmlite._core.ir.operators cimport combine
+from tvmlite._core.ir.operators cimport broadcast, combine
 
 from tvmlite._core.ir.calls import LANEWISE
 from tvmlite._core.ir.walk import post_order
@@ -22,10 +22,6 @@ cdef bint is_lanewise(Node node) except -1:
     if node.tag == CALL:
         return node._payload.name[4:] in LANEWISE and node.first._type.lanes == node._type.lanes
     return ADD <= node.tag <= CAST or node.tag == SELECT
-
-
-cdef Node broadcast(Node value, int lanes):
-    return make2(BROADCAST, value._type.with_lanes(lanes), value, None, None, 0)
 
 
 cdef Node ramp(Node base, Node stride, int lanes):
@@ -71,7 +67,9 @@ cdef Node fold_vector(Node node, object holds):
         return fold_affine(kind, a, b, holds)
     if kind <= MUL and b.tag == BROADCAST and is_int(b.first, kind == MUL):
         return a
-    return b if (kind == ADD or kind == MUL) and a.tag == BROADCAST and is_int(a.first, kind == MUL) else None
+    if (kind == ADD or kind == MUL) and a.tag == BROADCAST and is_int(a.first, kind == MUL):
+        return b
+    return None
 
 
 cdef Node fold_affine(Kind kind, Node a, Node b, object holds):
@@ -92,13 +90,22 @@ cdef Node fold_affine(Kind kind, Node a, Node b, object holds):
     if kind == MIN or kind == MAX:
         if holds(at_both_ends(LE, a, b)):
             return a if kind == MIN else b
-        return (b if kind == MIN else a) if holds(at_both_ends(LE, b, a)) else None
+        if holds(at_both_ends(LE, b, a)):
+            return b if kind == MIN else a
+        return None
     if kind == EQ or kind == NE:
         if holds(at_both_ends(LT, a, b)) or holds(at_both_ends(GT, a, b)):
             return broadcast(bool_imm(kind == NE), lanes)
-    elif holds(at_both_ends(GE if kind == LT else GT if kind == LE else LE if kind == GT else LT, a, b)):
+        return broadcast(bool_imm(kind == EQ), lanes) if holds(at_both_ends(EQ, a, b)) else None
+    if holds(at_both_ends(opposite_order(kind), a, b)):
         return broadcast(bool_imm(False), lanes)
-    return broadcast(bool_imm(kind != NE), lanes) if holds(at_both_ends(EQ if kind == NE else kind, a, b)) else None
+    return broadcast(bool_imm(True), lanes) if holds(at_both_ends(kind, a, b)) else None
+
+
+cdef inline Kind opposite_order(Kind kind) noexcept:
+    if kind == LT or kind == LE:
+        return GE if kind == LT else GT
+    return LE if kind == GT else LT
 
 
 cdef Node fold_division(Kind kind, Node vector, Node divisor, object holds):

@@ -6,11 +6,13 @@ from tvmlite._core.ir.node cimport Node, NodeMap
 
 
 cdef class Simplifier(Folder):
-    cdef Node root
+    cdef Node root  # of the current walk
     cdef Py_ssize_t visits_left
-    cdef bint is_measured, is_flat, is_large
-    cdef int nesting, steps_left
-    cdef NodeMap records
+    cdef bint is_measured  # `visits_left` has been granted by the size of the root
+    cdef bint is_flat  # the walk ignores the conditions of branches, and so visits each node once
+    cdef bint is_large  # an index was too large for `plain_index`
+    cdef int nesting, steps_left  # of rules within rules, and of `plain_index`
+    cdef NodeMap records  # what `updated_record` last made of each
 
     cdef Node simplified(self, Node expr)
     cdef object evaluate(self, Node expr)

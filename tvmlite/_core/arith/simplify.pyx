@@ -93,6 +93,7 @@ cdef class Simplifier(Folder):
             self.unwind(depth)
 
     cdef int charge(self) except -1:
+        """The visits have run out. The first time, grant more in proportion to the size of the root."""
         if self.is_measured and not self.is_flat:
             raise TooManyVisits
         self.visits_left = INT64_MAX if self.is_flat else VISITS_PER_NODE * len(post_order(self.root))
@@ -401,5 +402,7 @@ cdef class Simplifier(Folder):
 
 cdef Py_ssize_t live_branch(Node node, Node condition) noexcept:
     """Return the position of the only branch of a choice that matters, or 0."""
-    cdef Py_ssize_t position = 1 if is_all(condition, True) else 2 if is_all(condition, False) else 0
-    return 0 if position and node.tag == SELECT and child(node, 3 - position).flags & FRAGILE else position
+    if not is_all(condition, True) and not is_all(condition, False):
+        return 0
+    cdef Py_ssize_t position = 1 if is_all(condition, True) else 2
+    return 0 if node.tag == SELECT and child(node, 3 - position).flags & FRAGILE else position

@@ -12,7 +12,7 @@ from tvmlite._core.float_mode cimport STANDARD_FLOAT_MODE, set_float_mode
 from tvmlite._core.ir.dtype cimport BRAIN, UNSIGNED, DType
 from tvmlite._core.ir.node cimport (
     ADD, AND, DIV, EQ, FLOAT_IMM, FLOOR_DIV, FLOOR_MOD, GE, GT, INT_IMM, LE, LT, MAX, MIN, MOD, MUL, NE, OR, SUB, Kind,
-    Node, make2,
+    Node, make2, wider_type,
 )
 
 from tvmlite._core.ir import dtype as types
@@ -80,7 +80,7 @@ cdef object python_value(Node constant):
 cdef Node fold_binary(Kind kind, Node a, Node b):
     if a._type.is_float:
         return fold_floats(kind, a, b)
-    cdef DType dtype = a._type if a._type.bits >= b._type.bits else b._type
+    cdef DType dtype = wider_type(a, b)
     if EQ <= kind <= GE:
         return bool_imm(compare(kind, python_value(a), python_value(b)))
     if not dtype.is_signed:
@@ -92,7 +92,7 @@ cdef Node fold_binary(Kind kind, Node a, Node b):
 
 
 cdef Node fold_floats(Kind kind, Node a, Node b):
-    cdef DType dtype = a._type if a._type.bits >= b._type.bits else b._type
+    cdef DType dtype = wider_type(a, b)
     cdef uint64_t callers_mode = set_float_mode(STANDARD_FLOAT_MODE)
     try:
         if EQ <= kind <= GE:
@@ -105,7 +105,9 @@ cdef Node fold_floats(Kind kind, Node a, Node b):
 cdef bint compare(Kind kind, object x, object y) except -1:
     if kind == EQ or kind == NE:
         return (x == y) == (kind == EQ)
-    return x < y if kind == LT else x <= y if kind == LE else x > y if kind == GT else x >= y
+    if kind == LT or kind == LE:
+        return x < y if kind == LT else x <= y
+    return x > y if kind == GT else x >= y
 
 
 @cython.cdivision(True)
@@ -116,7 +118,9 @@ cdef double float_result(Kind kind, double x, double y) noexcept:
         return x if x == y or (x < y) == (kind == MIN) else y
     if kind == MOD:
         return fmod(x, y)
-    return x + y if kind == ADD else x - y if kind == SUB else x * y if kind == MUL else x / y
+    if kind == ADD or kind == SUB:
+        return x + y if kind == ADD else x - y
+    return x * y if kind == MUL else x / y
 
 
 @cython.cdivision(True)
@@ -129,7 +133,9 @@ cdef uint64_t unsigned_result(Kind kind, uint64_t x, uint64_t y) noexcept:
         return min(x, y)
     if kind == MAX or kind == OR:
         return max(x, y)
-    return x + y if kind == ADD else x - y if kind == SUB else x * y
+    if kind == MUL:
+        return x * y
+    return x + y if kind == ADD else x - y
 
 
 @cython.cdivision(True)
@@ -153,7 +159,7 @@ cdef bint signed_overflows(Kind kind, int64_t x, int64_t y, int64_t* result) noe
 
 
 cdef Node fold_bitwise(str name, Node a, Node b):
-    cdef DType dtype = a._type if a._type.bits >= b._type.bits else b._type
+    cdef DType dtype = wider_type(a, b)
     cdef int64_t x = a._bits, y = b._bits
     cdef bint oversized = <uint64_t>y >= <uint64_t>(64 if dtype.is_index else dtype.bits)
     if name == "tir.shift_left":
@@ -162,7 +168,9 @@ cdef Node fold_bitwise(str name, Node a, Node b):
         if dtype.is_signed:
             return int_imm(dtype, x >> (63 if oversized else y))
         return int_imm(dtype, 0 if oversized else <int64_t>(<uint64_t>x >> y))
-    return int_imm(dtype, x & y if name == "tir.bitwise_and" else x | y if name == "tir.bitwise_or" else x ^ y)
+    if name == "tir.bitwise_and":
+        return int_imm(dtype, x & y)
+    return int_imm(dtype, x | y if name == "tir.bitwise_or" else x ^ y)
 
 
 cdef Node integer_as_float32(Node constant, DType dtype):

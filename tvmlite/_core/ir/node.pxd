@@ -92,6 +92,11 @@ cdef inline Node child(Node node, Py_ssize_t position):
     return <Node>node.many[position]
 
 
+cdef inline DType wider_type(Node a, Node b):
+    """Return the type of a result on two operands of one type, up to the width of an index."""
+    return a._type if a._type.bits >= b._type.bits else b._type
+
+
 cdef inline uint64_t mix(uint64_t seed, uint64_t value) noexcept nogil:
     seed = (seed ^ value) * <uint64_t>0x9E3779B97F4A7C15
     return seed ^ (seed >> 29)

@@ -9,7 +9,7 @@ from tvmlite._core.ir.constants cimport (
 from tvmlite._core.ir.dtype cimport DType, get_dtype
 from tvmlite._core.ir.node cimport (
     ADD, AND, BROADCAST, CALL, CAST, DIV, EQ, FLOAT_IMM, FLOOR_DIV, FLOOR_MOD, GE, HAS_EFFECTS, INT_IMM, MAX, MAY_FAIL,
-    MIN, MOD, MUL, NE, NOT, OR, STRING_IMM, SUB, Kind, Node, make2,
+    MIN, MOD, MUL, NE, NOT, OR, STRING_IMM, SUB, Kind, Node, make2, wider_type,
 )
 
 import sys
@@ -55,7 +55,9 @@ cdef DType literal_type(object value):
         return BOOL
     if isinstance(value, float):
         return FLOAT64 if FLOAT32_MAX < abs(value) < numpy.inf else FLOAT32
-    return INT32 if -2**31 <= value < 2**31 else INT64 if value < 2**63 else UINT64
+    if -2**31 <= value < 2**31:
+        return INT32
+    return INT64 if value < 2**63 else UINT64
 
 
 cdef inline bint is_expr(object value) noexcept:
@@ -71,8 +73,9 @@ cdef Node try_expr(object value):
         return make2(STRING_IMM, HANDLE, None, None, sys.intern(str(value)), 0)
     if isinstance(value, numpy.ndarray) and value.ndim == 0:
         return const(value)
-    convert = getattr(value, "_as_expr", None)
-    return None if convert is None else convert()
+    # That is `SupportsExpr`, which is defined above this module.
+    method = getattr(value, "_as_expr", None)
+    return None if method is None else method()
 
 
 cpdef Node as_expr(object value):
@@ -165,6 +168,13 @@ cdef inline bint is_small_int(object value, int64_t* number) except -1:
     return not overflow and number[0] == <int32_t>number[0]
 
 
+cdef inline Node unless_literal(object value):
+    """Convert `value`, or return None for a literal, which must wait for the type of the other operand."""
+    if type(value) is int or type(value) is float:
+        return None
+    return <Node>value if is_expr(value) else as_expr(value)
+
+
 cdef Node operand(object value, Node other):
     """Convert `value`. A literal beside `other` takes its type where that loses nothing."""
     cdef int64_t number
@@ -205,16 +215,14 @@ cdef tuple unify(Node a, Node b, bint comparing):
 
 cpdef tuple promote(object x, object y):
     """Return both operands as expressions of their common type."""
-    cdef Node a = None if type(x) is int or type(x) is float else as_expr(x)
-    cdef Node b = operand(y, a)
+    cdef Node a = unless_literal(x), b = operand(y, a)
     if a is None:
         a = operand(x, b)
     return (a, b) if a._type is b._type else unify(a, b, False)
 
 
 cdef Node binary(Kind kind, object x, object y):
-    cdef Node a = None if type(x) is int or type(x) is float else <Node>x if is_expr(x) else as_expr(x)
-    cdef Node b = operand(y, a)
+    cdef Node a = unless_literal(x), b = operand(y, a)
     if a is None:
         a = operand(x, b)
     if a._type is not b._type or a._type.is_handle:
@@ -227,7 +235,9 @@ cdef Node binary(Kind kind, object x, object y):
     if dtype.is_bool and kind < EQ:
         if DIV <= kind <= FLOOR_MOD:
             raise TVMTypeError(f"{SYMBOLS[kind - ADD]} needs numbers, got bool")
-        kind = NE if kind == SUB else OR if kind == ADD or kind == MAX else AND
+        if kind == SUB:
+            return combine(NE, a, b)
+        kind = OR if kind == ADD or kind == MAX else AND
     return combine(kind, a, b)
 
 
@@ -240,7 +250,7 @@ cdef inline bint is_one(Node node) noexcept:
 
 
 cdef Node combine(Kind kind, Node a, Node b):
-    cdef DType dtype = a._type if a._type.bits >= b._type.bits else b._type
+    cdef DType dtype = wider_type(a, b)
     cdef Node folded
     if a.tag <= FLOAT_IMM or b.tag <= FLOAT_IMM:
         folded = fold_binary(kind, a, b) if a.tag == b.tag else fold_identity(kind, a, b)
@@ -270,10 +280,12 @@ cdef Node fold_identity(Kind kind, Node a, Node b):
 cdef Node bitwise(str name, object x, object y):
     cdef Node a, b
     a, b = promote(x, y)
-    cdef DType dtype = a._type if a._type.bits >= b._type.bits else b._type
+    cdef DType dtype = wider_type(a, b)
     cdef bint shift = name.startswith("tir.shift")
     if dtype.is_bool and not shift:
-        return combine(AND if name == "tir.bitwise_and" else OR if name == "tir.bitwise_or" else NE, a, b)
+        if name == "tir.bitwise_xor":
+            return combine(NE, a, b)
+        return combine(AND if name == "tir.bitwise_and" else OR, a, b)
     if not dtype.is_integer:
         raise TVMTypeError(f"{name[4:]} needs integers, got {dtype.name}")
     if a.tag == INT_IMM and b.tag == INT_IMM:

@@ -327,4 +327,6 @@ def sequence(statements):
             flat.extend(item._children)
         elif not is_nothing(item):
             flat.append(item)
-    return NOTHING if not flat else flat[0] if len(flat) == 1 else make(kinds.SEQ_STMT, None, tuple(flat), None, 0)
+    if len(flat) > 1:
+        return make(kinds.SEQ_STMT, None, tuple(flat), None, 0)
+    return flat[0] if flat else NOTHING
