@@ -16,10 +16,13 @@ from pathlib import Path
 from mkdocs.structure.files import File, InclusionLevel
 
 import tvmlite
+from tvmlite._core.ir import protocols
 
 # A name that several modules export is described in the first of them.
 FIRST = ("tvmlite", "tvmlite.te", "tvmlite.tir", "tvmlite.ir", "tvmlite.nd", "tvmlite.relay")
 CONSTRUCTORS = ("__new__", "__init__")
+# Python spells these out in a signature. Each comes before those that it contains.
+UNIONS = ("IndicesLike", "ExprLike", "StmtLike", "DTypeLike")
 INDEX, MARKER = "api.md", "<!-- modules -->"
 
 
@@ -68,6 +71,8 @@ def signature_of(value):
             text = str(inspect.signature(value))
         except ValueError:
             return "()"
+    for name in UNIONS:
+        text = text.replace(str(getattr(protocols, name)), name)
     # Where a type is defined is private.
     text = re.sub(r"\b(tvmlite|collections|typing)(\.\w+)*\.(?=\w)| at 0x\w+", "", text)
     text = re.sub(r"(: |-> )'([^']*)'", r"\1\2", re.sub(r"^\((self|cls)\b(, )?", "(", text))

@@ -1,5 +1,6 @@
 """Every place where a lower layer needs a higher one. The import waits until the first use."""
 
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -14,7 +15,7 @@ HOOKS: dict[str, tuple[str, str]] = {
     "pickle_node": ("tvmlite._core.pickling.pickles", "reduce_node"),
     "pickle_value": ("tvmlite._core.pickling.pickles", "reduce_value"),
     "seal_reduction": ("tvmlite._core.pickling.pickles", "seal_reduction"),
-    "copy_portable": ("tvmlite._core.pickling.node_table", "copy_portable"),
+    "deep_copy": ("tvmlite._core.pickling.node_table", "deep_copy"),
     # A saved module is compiled again for another CPU, and its assembly is made on demand.
     "rebuild_program": ("tvmlite._codegen.build", "rebuild_program"),
     "emit_llvm": ("tvmlite._codegen.llvm.machine_code", "emit_llvm"),
@@ -25,7 +26,7 @@ HOOKS: dict[str, tuple[str, str]] = {
 
 
 @cache
-def hook(name: str) -> Any:
+def hook(name: str) -> Callable[..., Any]:
     """Return the function that `HOOKS` lists under `name`."""
     module, attribute = HOOKS[name]
     return getattr(import_module(module), attribute)

@@ -4,17 +4,8 @@ import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from types import ModuleType
-from typing import Any
 
 from tvmlite._core.errors import TVMAttributeError
-
-
-def missing_name(module: str, name: str) -> TVMAttributeError:
-    """Return the error for a name that a public module lacks."""
-    return TVMAttributeError(
-        f"module {module!r} has no attribute {name!r}. If TVM has it, tvmlite does not: docs/porting.md lists what is "
-        "absent, and what to use in its place"
-    )
 
 
 def _import(module: str) -> ModuleType:
@@ -24,20 +15,23 @@ def _import(module: str) -> ModuleType:
     return insulated(import_module)(module)
 
 
-def lazy_names(module: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+def lazy_names(module: str, homes: Mapping[str, str]) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
     """Return a `__getattr__` and a `__dir__` for `module`.
 
     `homes` gives the module that defines each name. Any other name in the module's `__all__` is a submodule.
     """
     namespace = vars(sys.modules[module])
 
-    def load(name: str) -> Any:
+    def load(name: str) -> object:
         if name in homes:
             namespace[name] = getattr(_import(homes[name]), name)
             return namespace[name]
         if name in namespace["__all__"]:
             return _import(f"{module}.{name}")
-        raise missing_name(module, name)
+        raise TVMAttributeError(
+            f"module {module!r} has no attribute {name!r}. If TVM has it, tvmlite does not: docs/porting.md lists what "
+            "is absent, and what to use in its place"
+        )
 
     return load, lambda: sorted({*namespace, *namespace["__all__"]})
 

@@ -1,6 +1,6 @@
 """Base classes for objects that are not nodes, yet pickle as those do."""
 
-from typing import Any, Self
+from typing import Self
 
 from tvmlite._core.hooks import hook
 from tvmlite._core.stored_names import State, restore_state, stored_state
@@ -14,7 +14,7 @@ class Portable:
 
     __slots__ = ()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return hook("pickle_node")(self)
 
     def __getstate__(self) -> dict[str, object]:
@@ -24,10 +24,12 @@ class Portable:
         restore_state(self, state)
 
     def __copy__(self) -> Self:
-        return hook("copy_portable")(self)
+        twin = object.__new__(type(self))
+        twin.__setstate__(self.__getstate__())
+        return twin
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return hook("copy_portable")(self, memo)
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        return hook("deep_copy")(self, memo)
 
 
 class Immutable(Portable):
@@ -38,5 +40,5 @@ class Immutable(Portable):
     def __copy__(self) -> Self:
         return self
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return self

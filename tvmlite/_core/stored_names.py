@@ -62,7 +62,7 @@ CLASSES = {
     "te.TensorComputeOp": _class("_te.operations.TensorComputeOp", "intrin _intrinsic_axes _scalars"),
     "te.ScanOp": _class("_te.operations.ScanOp", "scan_axis init update state_placeholder inputs"),
     "te.ExternOp": _class("_te.operations.ExternOp", "inputs body input_placeholders output_placeholders"),
-    "te.HybridOp": _class("_te.hybrid.operation.HybridOp", "axis"),
+    "te.HybridOp": _class("_te.operations.HybridOp", "axis"),
     "te.TensorIntrin": _class(
         "_te.intrinsics.TensorIntrin", "name op inputs buffers scalar_params body reduce_init reduce_update"
     ),

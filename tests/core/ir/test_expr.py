@@ -86,3 +86,7 @@ def test_constructors_do_not_fold():
 def test_a_malformed_node_is_refused(mistake):
     with pytest.raises(tvm.TVMError):
         mistake()
+
+
+def test_a_shuffle_has_its_indices_as_integers_too():
+    assert tir.Shuffle([tir.Ramp(x, 1, 4)], [3, 0]).positions == (3, 0)

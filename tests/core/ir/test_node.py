@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 from tvmlite import te, tir
-from tvmlite._core.ir.node import NodeMap, has_effects, is_pure, reads_memory
+from tvmlite._core.ir.node import NodeMap, has_effects, head_of, is_pure, reads_memory
 
 x = te.var("x")
 
@@ -15,6 +15,13 @@ def test_equal_expressions_are_one_object_unless_they_have_effects():
     assert te.var("x") is not x
     assert tir.call_pure_extern("int32", "f") is tir.call_pure_extern("int32", "f")
     assert tir.call_extern("int32", "f") is not tir.call_extern("int32", "f")
+
+
+def test_a_head_tells_nodes_apart_by_all_but_their_children():
+    assert head_of(x + 1) == head_of(x * 2 + x)
+    real = x.astype("float32")
+    different = [x + 1, x - 1, tir.const(1), tir.const(2), tir.exp(real), tir.log(real)]
+    assert len(set(map(head_of, different))) == len(different)
 
 
 def test_flags_cover_the_subtree():

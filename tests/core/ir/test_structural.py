@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 import tvmlite as tvm
 from tvmlite import te, tir
+from tvmlite._core.ir.node import Record
+from tvmlite._core.ir.protocols import Structured
 from tvmlite.ir import assert_structural_equal, structural_equal, structural_hash
 
 x, y, z = te.var("x"), te.var("y"), te.var("z")
@@ -139,3 +141,28 @@ A = te.placeholder((n,), name="A")
 print(ir.structural_hash([n + 1, te.compute((n,), lambda i: te.exp(A[i]), attrs=dict(key="value"))]))
 """
     assert len({subprocess.check_output([sys.executable, "-c", code.format(count)]) for count in (0, 99)}) == 1
+
+
+class RecordOfLambda(Record):
+    def __init__(self, variable, body):
+        self._assemble((variable, body))
+
+    def _declared(self):
+        return self._children[:1]
+
+
+class ObjectOfLambda(Structured):
+    def __init__(self, variable, body):
+        self.variable, self.body = variable, body
+
+    def _declared(self):
+        return [self.variable]
+
+    def _structure(self):
+        return self.body
+
+
+@pytest.mark.parametrize("make", [RecordOfLambda, ObjectOfLambda])
+def test_a_class_says_which_variables_it_binds(make):
+    assert equal(make(x, x + z), make(y, y + z))
+    assert not equal(make(x, x + z), make(y, x + z))

@@ -1,3 +1,1 @@
-from tvmlite._core.arith.linear import Algebra
-
-class Bounds(Algebra): ...
+# Only Cython modules use this one: see bounds.pxd.

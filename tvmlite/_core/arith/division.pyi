@@ -1,3 +1,1 @@
-from tvmlite._core.arith.prover import Prover
-
-class Divider(Prover): ...
+# Only Cython modules use this one: see division.pxd.

@@ -1,3 +1,1 @@
-from tvmlite._core.arith.division import Divider
-
-class Folder(Divider): ...
+# Only Cython modules use this one: see folding.pxd.

@@ -1,3 +1,1 @@
-from tvmlite._core.arith.bounds import Bounds
-
-class Prover(Bounds): ...
+# Only Cython modules use this one: see prover.pxd.

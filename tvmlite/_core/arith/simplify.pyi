@@ -1,3 +1,1 @@
-from tvmlite._core.arith.folding import Folder
-
-class Simplifier(Folder): ...
+# Only Cython modules use this one: see simplify.pxd.

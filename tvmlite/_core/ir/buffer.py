@@ -8,6 +8,7 @@ from tvmlite._core.ir.dtype import HANDLE, get_dtype
 from tvmlite._core.ir.expr import BufferLoad, Call, IntImm, PrimExpr, Ramp, Var
 from tvmlite._core.ir.node import Record
 from tvmlite._core.ir.operators import as_data, as_expr, as_index, const
+from tvmlite._core.ir.protocols import DTypeLike, ExprLike, IndicesLike
 from tvmlite._core.ir.stmt import BufferStore, Stmt
 
 
@@ -23,7 +24,7 @@ def as_shape(shape: Any, owner: str) -> list[PrimExpr]:
     return extents
 
 
-def pointer_to(dtype: str, data: PrimExpr, offset: Any) -> PrimExpr:
+def pointer_to(dtype: str, data: PrimExpr, offset: ExprLike) -> PrimExpr:
     """Return the address `offset` elements of `dtype` past `data`."""
     return Call(HANDLE, "tir.tvm_access_ptr", [dtype, data, as_index(offset)])
 
@@ -31,10 +32,11 @@ def pointer_to(dtype: str, data: PrimExpr, offset: Any) -> PrimExpr:
 class Buffer(Record):
     """A view of the storage that `data` points to. Make one with `decl_buffer`."""
 
+    # The children are data, elem_offset, *shape and *strides. `decl_buffer` shows the payload.
     __slots__ = ()
     READ, WRITE = 1, 2
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise TVMTypeError("a Buffer is made by decl_buffer")
 
     @property
@@ -78,7 +80,14 @@ class Buffer(Record):
         """Return the storage scope, such as "global" or "local"."""
         return self._payload[3]
 
+    def _declared(self) -> tuple[PrimExpr, ...]:
+        return self._children
+
+    def _structure(self) -> object:
+        return self._payload[1:]  # without the name
+
     def all_strides(self) -> list[PrimExpr]:
+        """Return the strides in elements, whether they are declared or compact."""
         strides = self.strides
         if strides or not self.shape:
             return strides
@@ -88,13 +97,14 @@ class Buffer(Record):
         return strides[::-1]
 
     def flat_offset(self, indices: Sequence[PrimExpr]) -> PrimExpr:
+        """Return how many elements past `data` the one at `indices` lies."""
         offset = self.elem_offset
         for index, stride in zip(indices, self.all_strides()):
             offset = offset + index * stride
         return offset
 
     def view(
-        self, shape: Sequence[Any], strides: Sequence[Any], elem_offset: Any, dtype: str | None = None
+        self, shape: Sequence[ExprLike], strides: Sequence[ExprLike], elem_offset: ExprLike, dtype: str | None = None
     ) -> "Buffer":
         """Return another view of the same storage."""
         return decl_buffer(shape, dtype or self.dtype, self.name, self.data, strides, elem_offset, self.scope())
@@ -104,15 +114,15 @@ class Buffer(Record):
         access_mask: int | str,
         ptr_type: str = "handle",
         content_lanes: int = 1,
-        offset: Any = 0,
-        extent: Any = None,
+        offset: ExprLike = 0,
+        extent: ExprLike | None = None,
     ) -> PrimExpr:
         """Return the address of the buffer's first element, or of the one `offset` elements later."""
         if isinstance(access_mask, str) and not set(access_mask) <= {"r", "w"}:
             raise TVMValueError(f'an access mask is "r", "w" or "rw", got {access_mask!r}')
         return pointer_to(self.dtype, self.data, self.elem_offset + as_index(offset))
 
-    def _span(self, begin: Any, dtype: str) -> tuple["Buffer", list[PrimExpr]]:
+    def _span(self, begin: IndicesLike, dtype: str) -> tuple["Buffer", list[PrimExpr]]:
         """Return the buffer and the indices of the consecutive elements that make one value of `dtype`."""
         indices = [as_index(index) for index in (begin if isinstance(begin, list | tuple) else [begin])]
         own, wanted = get_dtype(self.dtype), get_dtype(dtype)
@@ -128,28 +138,28 @@ class Buffer(Record):
         size = self.flat_offset([size - 1 for size in self.shape]) - self.elem_offset + 1
         return self.view([size], [], self.elem_offset), [Ramp(self.flat_offset(indices) - self.elem_offset, 1, count)]
 
-    def vload(self, begin: Any, dtype: str | None = None) -> PrimExpr:
+    def vload(self, begin: IndicesLike, dtype: str | None = None) -> PrimExpr:
         """Return the element at `begin`. A vector `dtype` spans consecutive elements."""
         return BufferLoad(*self._span(begin, dtype or self.dtype))
 
-    def vstore(self, begin: Any, value: Any) -> Stmt:
+    def vstore(self, begin: IndicesLike, value: ExprLike) -> Stmt:
         """Return a statement that writes `value` at `begin`. A vector spans consecutive elements."""
         is_literal = isinstance(value, int) or (isinstance(value, float) and get_dtype(self.dtype).is_float)
         stored = const(value, self.dtype) if is_literal else as_data(value)
         buffer, indices = self._span(begin, stored.dtype)
         return BufferStore(buffer, stored, indices)
 
-    def __getitem__(self, indices: Any) -> PrimExpr:
+    def __getitem__(self, indices: IndicesLike) -> PrimExpr:
         return self.vload(indices)
 
 
 def decl_buffer(
-    shape: Any,
-    dtype: Any = None,
+    shape: IndicesLike,
+    dtype: DTypeLike | None = None,
     name: str = "buffer",
     data: Var | None = None,
-    strides: Sequence[Any] | None = None,
-    elem_offset: Any = None,
+    strides: Sequence[ExprLike] | None = None,
+    elem_offset: ExprLike | None = None,
     scope: str = "",
     data_alignment: int = -1,
     offset_factor: int = 0,
@@ -182,10 +192,10 @@ def decl_buffer(
     return buffer
 
 
-def call_packed(name: str, *args: Any, span: None = None) -> PrimExpr:
+def call_packed(name: str, *args: ExprLike | str | Buffer, span: None = None) -> PrimExpr:
     """Call the Python function that `register_func` registered as `name`. Buffers arrive as NDArrays."""
 
-    def argument(value: Any) -> PrimExpr:
+    def argument(value: object) -> PrimExpr:
         if not isinstance(value, Buffer):
             return as_expr(value)
         if value.strides:

@@ -1,1 +1,1 @@
-# Only other Cython modules use this one: see constants.pxd.
+# Only Cython modules use this one: see constants.pxd.

@@ -8,7 +8,7 @@ from tvmlite._core.hooks import hook
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.node import Node
 from tvmlite._core.ir.operators import as_expr
-from tvmlite._core.ir.protocols import ExprProxy
+from tvmlite._core.ir.protocols import DTypeLike, ExprProxy
 
 
 def convert(value: Any, span: None = None) -> Any:
@@ -32,10 +32,10 @@ class DataType(str):
 
     __module__ = "tvmlite.runtime"  # for pickles
 
-    def __new__(cls, type_str: Any) -> "DataType":
+    def __new__(cls, type_str: DTypeLike) -> "DataType":
         return super().__new__(cls, get_dtype(type_str).name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return hook("seal_reduction")((DataType, (str(self),)))
 
     @property
@@ -51,4 +51,6 @@ class DataType(str):
         dtype = get_dtype(self)
         if dtype.is_float:
             return DataTypeCode.BFLOAT if self.startswith("bfloat") else DataTypeCode.FLOAT
-        return DataTypeCode.HANDLE if dtype.is_handle else DataTypeCode.INT if dtype.is_signed else DataTypeCode.UINT
+        if dtype.is_handle:
+            return DataTypeCode.HANDLE
+        return DataTypeCode.INT if dtype.is_signed else DataTypeCode.UINT

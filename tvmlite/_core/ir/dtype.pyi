@@ -1,4 +1,4 @@
-from typing import Any, Final, final
+from typing import Final, final
 
 MAX_LANES: Final[int]
 
@@ -33,4 +33,4 @@ FLOAT64: Final[DType]
 INDEX: Final[DType]
 INDEX64: Final[DType]
 
-def get_dtype(spelling: Any) -> DType: ...
+def get_dtype(spelling: object) -> DType: ...

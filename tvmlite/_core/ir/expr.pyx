@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from tvmlite._core.ir cimport node as kinds
 from tvmlite._core.ir.constants cimport float_imm, int_imm, python_value
 from tvmlite._core.ir.dtype cimport DType, get_dtype
-from tvmlite._core.ir.node cimport Kind, Node, child, make, make2, register_abstract_class, register_class
+from tvmlite._core.ir.node cimport Kind, Node, child, make, make2, register_abstract_class, register_class, wider_type
 from tvmlite._core.ir.operators cimport (
     as_condition, as_data, as_expr, as_index, binary, bitwise, cast, logical_not, promote, try_expr,
 )
@@ -21,7 +21,7 @@ cdef dict KIND_OF = {}
 
 
 cdef inline bint is_operand(object value) except -1:
-    """Return False for what should get its own turn at an operator, such as a whole tensor."""
+    """Return False for what should get its own turn at an operator: see `SupportsExpr._broadcasts`."""
     if type(value) is int or isinstance(value, Node):
         return True
     return getattr(value, "_broadcasts", False) is False and not isinstance(value, str) and try_expr(value) is not None
@@ -411,7 +411,7 @@ cdef class Select(PrimExpr):
         a, b = promote(a, b) if a._type.is_index and b._type.is_index else same_type("Select", a, b)
         if test._type.lanes not in (1, a._type.lanes):
             raise TVMTypeError(f"Select has a condition of {test._type.name} for values of {a._type.name}")
-        return make(kinds.SELECT, a._type if a._type.bits >= b._type.bits else b._type, (test, a, b), None, 0)
+        return make(kinds.SELECT, wider_type(a, b), (test, a, b), None, 0)
 
     @property
     def condition(self):
@@ -495,6 +495,11 @@ cdef class Shuffle(PrimExpr):
     def indices(self):
         return [as_index(lane) for lane in self._payload]
 
+    @property
+    def positions(self):
+        """`indices`, as Python integers."""
+        return self._payload
+
 
 def as_value_of(variable, value):
     """Return `value` in the type of the variable that will hold it."""
@@ -561,6 +566,7 @@ cdef class ProducerLoad(PrimExpr):
 
     @staticmethod
     def _create(producer, indices, span=None):
+        # Tensors are defined above the core.
         if not hasattr(producer, "value_index"):
             raise TVMTypeError(f"ProducerLoad reads a tensor, got {type(producer).__name__}")
         subscript = tuple([as_index(index) for index in indices])

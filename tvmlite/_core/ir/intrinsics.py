@@ -24,6 +24,7 @@ from tvmlite._core.ir.operators import (
     logical_or,
     promote,
 )
+from tvmlite._core.ir.protocols import DTypeLike, ExprLike
 
 # How many values a kernel can report with a failed check.
 MAX_MESSAGE_VALUES = 16
@@ -36,21 +37,21 @@ _GREATEST_FLOAT = {
 }
 
 
-def all_of(*args: Any, span: None = None) -> PrimExpr:
+def all_of(*args: ExprLike, span: None = None) -> PrimExpr:
     """Return the condition that every argument holds."""
     if not args:
         raise TVMValueError("all needs at least one condition")
     return reduce(logical_and, args[1:], as_condition(args[0]))
 
 
-def any_of(*args: Any, span: None = None) -> PrimExpr:
+def any_of(*args: ExprLike, span: None = None) -> PrimExpr:
     """Return the condition that some argument holds."""
     if not args:
         raise TVMValueError("any needs at least one condition")
     return reduce(logical_or, args[1:], as_condition(args[0]))
 
 
-def if_then_else(cond: Any, t: Any, f: Any, span: None = None) -> PrimExpr:
+def if_then_else(cond: ExprLike, t: ExprLike, f: ExprLike, span: None = None) -> PrimExpr:
     """Return `t` if `cond` holds and `f` otherwise. Only that one is evaluated, so `cond` can guard a read."""
     condition, (a, b) = as_condition(cond), promote(t, f)
     if isinstance(condition, IntImm):
@@ -61,7 +62,7 @@ def if_then_else(cond: Any, t: Any, f: Any, span: None = None) -> PrimExpr:
     return Call(a.type if a.type.bits >= b.type.bits else b.type, "tir.if_then_else", [condition, a, b])
 
 
-def select(condition: Any, t: Any, f: Any) -> PrimExpr:
+def select(condition: ExprLike, t: ExprLike, f: ExprLike) -> PrimExpr:
     """Return a Select, with promotion, and with a constant condition folded."""
     test, (a, b) = as_condition(condition), promote(t, f)
     if isinstance(test, IntImm):
@@ -69,13 +70,13 @@ def select(condition: Any, t: Any, f: Any) -> PrimExpr:
     return Select(test, a, b)
 
 
-def likely(cond: Any, span: None = None) -> PrimExpr:
+def likely(cond: ExprLike, span: None = None) -> PrimExpr:
     """Return `cond`, marked as true in most iterations, so that those run without the test."""
     condition = as_condition(cond)
     return condition if isinstance(condition, IntImm) else Call(condition.type, "tir.likely", [condition])
 
 
-def message(template: str, *values: Any) -> PrimExpr:
+def message(template: str, *values: ExprLike) -> PrimExpr:
     """Return the message of a check. `template` has {0}, {1} and so on for the integer `values`.
 
     The values beyond those that a kernel can report show as "?".
@@ -94,7 +95,7 @@ def quoted(name: str) -> str:
     return repr(name).replace("{", "{{").replace("}", "}}")
 
 
-def checked(condition: Any, text: PrimExpr, value: Any) -> PrimExpr:
+def checked(condition: ExprLike, text: PrimExpr, value: ExprLike) -> PrimExpr:
     """Return `value`, after stopping the kernel with the message `text` unless `condition` holds."""
     test, result = as_condition(condition), as_expr(value)
     if isinstance(test, IntImm) and test.value:
@@ -102,12 +103,12 @@ def checked(condition: Any, text: PrimExpr, value: Any) -> PrimExpr:
     return Call(result.type, "tir.checked", [test, text, result])
 
 
-def is_call(node: Any, name: str) -> bool:
+def is_call(node: object, name: str) -> bool:
     """Return whether `node` calls the intrinsic `name`."""
     return type(node) is Call and node._payload.name == name
 
 
-def _float_call(name: str, *operands: Any) -> PrimExpr:
+def _float_call(name: str, *operands: ExprLike) -> PrimExpr:
     values = promote(*operands) if len(operands) == 2 else [as_expr(operands[0])]
     if not values[0].type.is_float:
         if not all(isinstance(operand, int) for operand in operands):
@@ -116,28 +117,28 @@ def _float_call(name: str, *operands: Any) -> PrimExpr:
     return Call(values[0].type, f"tir.{name}", values)
 
 
-def _named(function: Any, name: str, doc: str) -> Any:
+def _named(function: Callable[..., PrimExpr], name: str, doc: str) -> Callable[..., PrimExpr]:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
     return function
 
 
 def _unary(name: str) -> Callable[..., PrimExpr]:
-    def function(x: Any, span: None = None) -> PrimExpr:
+    def function(x: ExprLike, span: None = None) -> PrimExpr:
         return _float_call(name, x)
 
     return _named(function, name, f"Return {name}(x) of a float expression.")
 
 
 def _binary(name: str) -> Callable[..., PrimExpr]:
-    def function(x: Any, y: Any, span: None = None) -> PrimExpr:
+    def function(x: ExprLike, y: ExprLike, span: None = None) -> PrimExpr:
         return _float_call(name, x, y)
 
     return _named(function, name, f"Return {name}(x, y) of two float expressions, as C defines it.")
 
 
 def _rounding(name: str, fold: Callable[[float], int], doc: str) -> Callable[..., PrimExpr]:
-    def function(x: Any, span: None = None) -> PrimExpr:
+    def function(x: ExprLike, span: None = None) -> PrimExpr:
         value = as_expr(x)
         if not value.type.is_float:
             return value
@@ -149,7 +150,8 @@ def _rounding(name: str, fold: Callable[[float], int], doc: str) -> Callable[...
 
 
 def _round_away(x: float) -> int:
-    return math.trunc(x) + (int(math.copysign(1, x)) if math.fabs(x - math.trunc(x)) >= 0.5 else 0)
+    whole = math.trunc(x)
+    return whole if math.fabs(x - whole) < 0.5 else whole + int(math.copysign(1, x))
 
 
 exp, exp2, exp10, expm1 = map(_unary, ("exp", "exp2", "exp10", "expm1"))
@@ -165,7 +167,7 @@ round = _rounding("round", _round_away, "Return the nearest whole number to x; h
 nearbyint = _rounding("nearbyint", builtins.round, "Return the nearest whole number to x; halves go to the even one.")
 
 
-def power(x: Any, y: Any, span: None = None) -> PrimExpr:
+def power(x: ExprLike, y: ExprLike, span: None = None) -> PrimExpr:
     """Return x to the power y, as a float."""
     return _float_call("pow", x, y)
 
@@ -175,11 +177,12 @@ def _evaluated_once(formula: Callable[..., PrimExpr], *operands: PrimExpr) -> Pr
     names = [Var("operand", operand.type) if has_effects(operand) else operand for operand in operands]
     result = formula(*names)
     for name, operand in zip(reversed(names), reversed(operands)):
-        result = Let(name, operand, result) if isinstance(name, Var) and name is not operand else result
+        if isinstance(name, Var) and name is not operand:
+            result = Let(name, operand, result)
     return result
 
 
-def abs(x: Any, span: None = None) -> PrimExpr:
+def abs(x: ExprLike, span: None = None) -> PrimExpr:
     """Return the magnitude of x. That of the least signed integer wraps to itself."""
     value = as_expr(x)
     if isinstance(value, FloatImm):
@@ -189,26 +192,26 @@ def abs(x: Any, span: None = None) -> PrimExpr:
     return _evaluated_once(lambda v: select(v >= 0, v, -v), value) if value.type.is_signed else value
 
 
-def isnan(x: Any, span: None = None) -> PrimExpr:
+def isnan(x: ExprLike, span: None = None) -> PrimExpr:
     """Return whether x is NaN."""
     value = as_expr(x)
     never = const(False, BOOL.with_lanes(value.type.lanes))
     return _evaluated_once(lambda v: v != v if v.type.is_float else never, value)
 
 
-def isinf(x: Any, span: None = None) -> PrimExpr:
+def isinf(x: ExprLike, span: None = None) -> PrimExpr:
     """Return whether x is infinite."""
     value = as_expr(x)
     return abs(value).equal(infinity(value.dtype)) if value.type.is_float else isnan(value)
 
 
-def isfinite(x: Any, span: None = None) -> PrimExpr:
+def isfinite(x: ExprLike, span: None = None) -> PrimExpr:
     """Return whether x is neither infinite nor NaN."""
     value = as_expr(x)
     return abs(value) < infinity(value.dtype) if value.type.is_float else ~isnan(value)
 
 
-def _count_bits(name: str, x: Any, fold: Callable[[int, int], int]) -> PrimExpr:
+def _count_bits(name: str, x: ExprLike, fold: Callable[[int, int], int]) -> PrimExpr:
     value = as_data(x)
     if not value.type.is_integer:
         raise TVMTypeError(f"{name} needs an integer, got {value.dtype}")
@@ -217,18 +220,18 @@ def _count_bits(name: str, x: Any, fold: Callable[[int, int], int]) -> PrimExpr:
     return Call(value.type, f"tir.{name}", [value])
 
 
-def popcount(x: Any, span: None = None) -> PrimExpr:
+def popcount(x: ExprLike, span: None = None) -> PrimExpr:
     """Return the number of one bits of x, in x's type."""
     return _count_bits("popcount", x, lambda value, bits: value.bit_count())
 
 
-def clz(x: Any, span: None = None) -> PrimExpr:
+def clz(x: ExprLike, span: None = None) -> PrimExpr:
     """Return the number of leading zero bits of x, as int32."""
     count = _count_bits("clz", x, lambda value, bits: bits - value.bit_length())
     return cast(count, get_dtype("int32").with_lanes(count.type.lanes))
 
 
-def ceildiv(lhs: Any, rhs: Any, span: None = None) -> PrimExpr:
+def ceildiv(lhs: ExprLike, rhs: ExprLike, span: None = None) -> PrimExpr:
     """Divide by a positive integer, rounding up."""
     return _evaluated_once(_ceiling_quotient, *promote(lhs, rhs))
 
@@ -238,7 +241,7 @@ def _ceiling_quotient(a: PrimExpr, b: PrimExpr) -> PrimExpr:
     return (a + (b - 1)) // b if a.type.is_index else a // b + cast(a % b != 0, a.type)
 
 
-def reinterpret(dtype: Any, value: Any, span: None = None) -> PrimExpr:
+def reinterpret(dtype: DTypeLike, value: ExprLike, span: None = None) -> PrimExpr:
     """Return the bits of `value` as a value of `dtype`, which must be as wide."""
     wanted, source = get_dtype(dtype), as_data(value)
     if wanted is source.type:
@@ -248,26 +251,26 @@ def reinterpret(dtype: Any, value: Any, span: None = None) -> PrimExpr:
     return Call(wanted, "tir.reinterpret", [source])
 
 
-def min_value(dtype: Any, span: None = None) -> PrimExpr:
+def min_value(dtype: DTypeLike, span: None = None) -> PrimExpr:
     """Return the least finite value of `dtype`."""
     kind = get_dtype(dtype)
     return const(-_GREATEST_FLOAT[kind.element.name] if kind.is_float else kind.min_value, kind)
 
 
-def max_value(dtype: Any, span: None = None) -> PrimExpr:
+def max_value(dtype: DTypeLike, span: None = None) -> PrimExpr:
     """Return the greatest finite value of `dtype`."""
     kind = get_dtype(dtype)
     return const(_GREATEST_FLOAT[kind.element.name] if kind.is_float else kind.max_value, kind)
 
 
-def infinity(dtype: Any, span: None = None) -> PrimExpr:
+def infinity(dtype: DTypeLike, span: None = None) -> PrimExpr:
     """Return positive infinity in the float type `dtype`."""
     if not get_dtype(dtype).is_float:
         raise TVMTypeError(f"only a float type has an infinity, got {dtype}")
     return const(math.inf, dtype)
 
 
-def call_intrin(dtype: Any, func_name: str, *args: Any, span: None = None) -> PrimExpr:
+def call_intrin(dtype: DTypeLike, func_name: str, *args: Any, span: None = None) -> PrimExpr:
     """Call an intrinsic by a name such as "tir.exp"."""
     name = get_op(func_name).name.removeprefix("tir.")
     if name == "if_then_else":
@@ -279,28 +282,28 @@ def call_intrin(dtype: Any, func_name: str, *args: Any, span: None = None) -> Pr
     return Call(dtype, func_name, args)
 
 
-def _foreign_call(op: str, dtype: Any, name: str, args: tuple[Any, ...]) -> PrimExpr:
+def _foreign_call(op: str, dtype: DTypeLike, name: str, args: tuple[object, ...]) -> PrimExpr:
     if not isinstance(name, str):
         raise TVMTypeError(f"a function's name must be a string, got {type(name).__name__}")
     # "void" and "" are how scripts say that they ignore the result.
     return Call("int32" if dtype in ("", "void") else dtype, op, [name, *map(as_data, args)])
 
 
-def call_extern(dtype: Any, func_name: str, *args: Any, span: None = None) -> PrimExpr:
+def call_extern(dtype: DTypeLike, func_name: str, *args: ExprLike | str, span: None = None) -> PrimExpr:
     """Call a C function that may have effects."""
     return _foreign_call("tir.call_extern", dtype, func_name, args)
 
 
-def call_pure_extern(dtype: Any, func_name: str, *args: Any, span: None = None) -> PrimExpr:
+def call_pure_extern(dtype: DTypeLike, func_name: str, *args: ExprLike | str, span: None = None) -> PrimExpr:
     """Call a C function that has no effects."""
     return _foreign_call("tir.call_pure_extern", dtype, func_name, args)
 
 
-def call_llvm_intrin(dtype: Any, name: str, *args: Any, span: None = None) -> PrimExpr:
+def call_llvm_intrin(dtype: DTypeLike, name: str, *args: ExprLike | str, span: None = None) -> PrimExpr:
     """Call an LLVM intrinsic that may have effects. The first argument counts the operands that pick its overload."""
     return _foreign_call("tir.call_llvm_intrin", dtype, name, args)
 
 
-def call_llvm_pure_intrin(dtype: Any, name: str, *args: Any, span: None = None) -> PrimExpr:
+def call_llvm_pure_intrin(dtype: DTypeLike, name: str, *args: ExprLike | str, span: None = None) -> PrimExpr:
     """Call an LLVM intrinsic that has no effects. The first argument counts the operands that pick its overload."""
     return _foreign_call("tir.call_llvm_pure_intrin", dtype, name, args)

@@ -7,7 +7,11 @@ from tvmlite._core.errors import TVMKeyError, TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.ir.node import Record
+from tvmlite._core.ir.protocols import Structured
 from tvmlite._core.portable import Portable
+
+# A PrimFunc, or a graph's Function, which the core cannot name. That one has `_to_text(name)`, for `astext`.
+ModuleFunction = Any
 
 
 class GlobalVar(Record):
@@ -15,7 +19,7 @@ class GlobalVar(Record):
 
     __slots__ = ("_checked",)
 
-    def __init__(self, name_hint: str, type_annot: Any = None, span: None = None) -> None:
+    def __init__(self, name_hint: str, type_annot: object = None, span: None = None) -> None:
         self._assemble((), str(name_hint))
         self._checked = type_annot
 
@@ -28,53 +32,56 @@ class GlobalVar(Record):
     def name_hint(self) -> str:
         return self._payload
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: Record) -> Any:
         return hook("call_global")(self, args)
 
     def __repr__(self) -> str:
         return f"@{self.name_hint}"
 
 
-def _name_of(key: Any) -> str:
+def _name_of(key: object) -> str:
     if not isinstance(key, str | GlobalVar):
         raise TVMTypeError(f"a module's keys are names and GlobalVars, got {type(key).__name__}")
     return key if isinstance(key, str) else key.name_hint
 
 
-class IRModule(Portable):
+class IRModule(Structured, Portable):
     """Functions, which are read and assigned by name or by `GlobalVar`."""
 
     def __init__(
         self,
-        functions: Mapping[Any, Any] | None = None,
+        functions: Mapping[Any, ModuleFunction] | None = None,
         type_definitions: None = None,
-        attrs: Mapping[str, Any] | None = None,
+        attrs: Mapping[str, object] | None = None,
     ) -> None:
         if not isinstance(functions, Mapping | None):
             raise TVMTypeError(f"IRModule takes a dictionary of functions, got {type(functions).__name__}")
         if type_definitions:
             raise TVMValueError("a module holds only functions: tvmlite has no algebraic data types")
-        self._entries: dict[str, tuple[GlobalVar, Any]] = {}
+        self._entries: dict[str, tuple[GlobalVar, ModuleFunction]] = {}
         self.attrs = dict(attrs or {})
         self.update(functions or {})
 
     @staticmethod
-    def from_expr(expr: Any, functions: Mapping[Any, Any] | None = None, type_defs: None = None) -> "IRModule":
+    def from_expr(
+        expr: Record, functions: Mapping[Any, ModuleFunction] | None = None, type_defs: None = None
+    ) -> "IRModule":
         """Return a module whose main function is `expr`. A graph becomes a function of its free variables."""
         module = IRModule(functions, type_defs)
-        module[expr.attrs.get("global_symbol", "main") if isinstance(expr, PrimFunc) else "main"] = expr
+        name = expr.attrs.get("global_symbol", "main") if isinstance(expr, PrimFunc) else "main"
+        module[name] = expr
         return module
 
-    def _entry(self, key: str | GlobalVar) -> tuple[GlobalVar, Any]:
+    def _entry(self, key: str | GlobalVar) -> tuple[GlobalVar, ModuleFunction]:
         name = _name_of(key)
         if name not in self._entries:
             raise TVMKeyError(f"the module has no function {name!r}; it has {list(self._entries)}")
         return self._entries[name]
 
-    def __getitem__(self, key: str | GlobalVar) -> Any:
+    def __getitem__(self, key: str | GlobalVar) -> ModuleFunction:
         return self._entry(key)[1]
 
-    def __setitem__(self, key: str | GlobalVar, function: Any) -> None:
+    def __setitem__(self, key: str | GlobalVar, function: Record) -> None:
         name = _name_of(key)
         if isinstance(key, str):
             key = self._entries[name][0] if name in self._entries else GlobalVar(name)
@@ -87,7 +94,7 @@ class IRModule(Portable):
         return _name_of(key) in self._entries
 
     @property
-    def functions(self) -> dict[GlobalVar, Any]:
+    def functions(self) -> dict[GlobalVar, ModuleFunction]:
         """The functions, in the order in which they were added."""
         return dict(self._entries.values())
 
@@ -99,16 +106,16 @@ class IRModule(Portable):
         """Return the `GlobalVar` of each function."""
         return list(self.functions)
 
-    def update(self, other: "IRModule | Mapping[Any, Any]") -> None:
+    def update(self, other: "IRModule | Mapping[Any, ModuleFunction]") -> None:
         """Add the functions of `other`, replacing those of the same name."""
         for key, function in (other.functions if isinstance(other, IRModule) else other).items():
             self[key] = function
 
-    def update_func(self, var: GlobalVar, func: Any) -> None:
+    def update_func(self, var: GlobalVar, func: Record) -> None:
         """Add or replace one function."""
         self[var] = func
 
-    def with_attr(self, attr_key: str, attr_value: Any) -> "IRModule":
+    def with_attr(self, attr_key: str, attr_value: object) -> "IRModule":
         """Return a copy of this module with one more attribute."""
         module = self.__copy__()
         module.attrs[attr_key] = attr_value
@@ -116,7 +123,13 @@ class IRModule(Portable):
 
     def astext(self, show_meta_data: bool = True, annotate: None = None) -> str:
         """Return the module as text."""
-        return hook("print")(self)
+        from tvmlite._core.ir.printer import to_text
+
+        texts = [
+            to_text(function, name) if isinstance(function, PrimFunc) else function._to_text(name)
+            for name, (_, function) in self._entries.items()
+        ]
+        return "\n\n".join(text.rstrip("\n") for text in texts)
 
     def script(self, tir_prefix: str = "T", show_meta: bool = False) -> str:
         """Return the module as text. It is for reading: nothing parses it."""
@@ -126,7 +139,7 @@ class IRModule(Portable):
         """Print the module."""
         print(self)
 
-    def _structure(self) -> Any:
+    def _structure(self) -> object:
         return {name: function for name, (_, function) in self._entries.items()}, self.attrs
 
     def __copy__(self) -> "IRModule":

@@ -7,7 +7,7 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import PrimExpr, Var
 from tvmlite._core.ir.node import Record
 from tvmlite._core.ir.operators import as_data, as_index
-from tvmlite._core.ir.protocols import ExprProxy
+from tvmlite._core.ir.protocols import ExprLike, ExprProxy
 
 
 class Range(Record):
@@ -15,12 +15,14 @@ class Range(Record):
 
     __slots__ = ()
 
-    def __init__(self, begin: Any, end: Any = None, span: None = None) -> None:
-        first, stop = (as_index(0), as_index(begin)) if end is None else (as_index(begin), as_index(end))
-        self._assemble((first, stop - first))
+    def __init__(self, begin: ExprLike, end: ExprLike | None = None, span: None = None) -> None:
+        if end is None:
+            begin, end = 0, begin
+        first = as_index(begin)
+        self._assemble((first, as_index(end) - first))
 
     @classmethod
-    def from_min_extent(cls, min_value: Any, extent: Any, span: None = None) -> "Range":
+    def from_min_extent(cls, min_value: ExprLike, extent: ExprLike, span: None = None) -> "Range":
         """Return the range of `extent` integers from `min_value`."""
         made = cls.__new__(cls)
         made._assemble((as_index(min_value), as_index(extent)))
@@ -35,6 +37,10 @@ class Range(Record):
         return self._children[1]
 
 
+# A range, or its begin and its end.
+Domain = Range | Sequence[ExprLike]
+
+
 class IterVar(ExprProxy, Record):
     """An axis: a variable, its range and its kind. It acts as its variable in arithmetic, but == is identity.
 
@@ -44,7 +50,9 @@ class IterVar(ExprProxy, Record):
     __slots__ = ()
     DataPar, ThreadIndex, CommReduce, Ordered, DimInfo, Unrolled, Vectorized, Parallelized, Tensorized = range(9)
 
-    def __init__(self, dom: Any, var: Var | str | None, iter_type: int, thread_tag: str = "", span: None = None):
+    def __init__(
+        self, dom: Domain | None, var: Var | str | None, iter_type: int, thread_tag: str = "", span: None = None
+    ):
         if isinstance(dom, list | tuple):
             if len(dom) != 2:
                 raise TVMValueError(f"an axis's domain is (begin, end), got {len(dom)} values")
@@ -60,7 +68,7 @@ class IterVar(ExprProxy, Record):
         return self._children[0]
 
     @property
-    def dom(self) -> Any:
+    def dom(self) -> Range | Any:  # `Any` spares a test for None wherever an axis is an operation's own
         children = self._children
         return children[1] if len(children) > 1 else None
 
@@ -75,6 +83,9 @@ class IterVar(ExprProxy, Record):
     def _as_expr(self) -> PrimExpr:
         return self._children[0]
 
+    def _declared(self) -> list[Var]:
+        return [self.var]
+
     def __bool__(self) -> bool:
         return bool(self.var)
 
@@ -88,14 +99,17 @@ class CommReducer(Record):
         self,
         lhs: Sequence[Var],
         rhs: Sequence[Var],
-        result: Sequence[Any],
-        identity_element: Sequence[Any],
+        result: Sequence[ExprLike],
+        identity_element: Sequence[ExprLike],
         span: None = None,
     ) -> None:
         counts = [len(part) for part in (lhs, rhs, result, identity_element)]
         if len(set(counts)) > 1:
             raise TVMValueError(f"a reducer needs equally many operands, results and identities, got {counts}")
         self._assemble((*lhs, *rhs, *map(as_data, result), *map(as_data, identity_element)))
+
+    def _declared(self) -> list[Var]:
+        return self.lhs + self.rhs
 
     def _quarter(self, position: int) -> list[Any]:
         children = self._children

@@ -84,10 +84,15 @@ cdef newfunc allocate = (<TypeSlots*>Node).tp_new
 
 @cython.no_gc
 cdef class Record(Node):
-    """The base of nodes that Python code defines. Records are never interned."""
+    """The base of nodes that Python code defines. Records are never interned.
 
-    # A variable stands for itself: `substitute` can replace it, and no walk copies it unless a child changes.
+    Structural equality and hashing take a record apart into `_declared`, `_structure` and `_compared`.
+    """
+
+    # A variable stands for itself: `substitute` can replace it, and it matches by identity unless it is bound.
     _is_variable = False
+    # One such record that is used twice differs from two equal ones.
+    _is_dataflow = False
 
     def _assemble(self, tuple children, payload=None):
         """Set the fields. A subclass calls this once, from its constructor."""
@@ -101,6 +106,18 @@ cdef class Record(Node):
     def _restore(self, tuple children, payload):
         """Set the fields from a pickle."""
         self._assemble(children, payload)
+
+    def _declared(self):
+        """Return the variables that this binds, which match by place."""
+        return ()
+
+    def _structure(self):
+        """Return what matters besides the class and the children. The name of a variable does not."""
+        return None if self._is_variable else self._payload
+
+    def _compared(self):
+        """Return what stands for the children."""
+        return children_of(self)
 
 
 @cython.final
@@ -311,7 +328,14 @@ cpdef tuple children_of(Node node):
     """Return the nodes that `node` is made of, in the order that node.pxd gives."""
     if node.count > 2:
         return node.many
-    return (node.first, node.second) if node.count == 2 else (node.first,) if node.count else ()
+    if node.count == 2:
+        return node.first, node.second
+    return (node.first,) if node.count else ()
+
+
+def head_of(Node node not None):
+    """Return a value that two nodes share if they differ only in their children and their types."""
+    return type(node), node._payload, node._bits, node.count
 
 
 cpdef Node with_children(Node node, tuple children):

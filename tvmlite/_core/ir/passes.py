@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial, update_wrapper
-from typing import Any
+from typing import Any, TypeVar
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.ir.ir_module import IRModule
+from tvmlite._core.ir.node import Record
 from tvmlite._core.portable import Portable
+
+T = TypeVar("T")
 
 LAST_PHASE = 3
 # TVM's options tune passes that tvmlite lacks or always runs. Scripts may set them; a misspelt option is an error.
@@ -43,7 +46,7 @@ class PassContext(Portable):
         opt_level: int = 2,
         required_pass: Iterable[str] | None = None,
         disabled_pass: Iterable[str] | None = None,
-        instruments: Iterable[Any] | None = None,
+        instruments: Iterable[object] | None = None,
         config: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(opt_level, int):
@@ -68,29 +71,30 @@ class PassContext(Portable):
         _entered.set((*_entered.get(), self))
         return self
 
-    def __exit__(self, *exception: Any) -> None:
+    def __exit__(self, *exception: object) -> None:
         _entered.set(_entered.get()[:-1])
         self._notify("exit_pass_ctx")
 
     def enables(self, info: PassInfo) -> bool:
+        """Return whether a `Sequential` runs the pass that `info` describes."""
         if info.name in self.disabled_pass:
             return False
         return info.name in self.required_pass or info.opt_level <= self.opt_level
 
-    def _notify(self, event: str, *arguments: Any) -> list[Any]:
+    def _notify(self, event: str, *arguments: object) -> list[object]:
         return [getattr(watcher, event)(*arguments) for watcher in self.instruments if hasattr(watcher, event)]
 
     def __repr__(self) -> str:
         return f"PassContext(opt_level={self.opt_level}, config={self.config})"
 
 
-def _as_list(values: Any, name: str) -> list[Any]:
+def _as_list(values: Iterable[T] | None, name: str) -> list[T]:
     if not isinstance(values, list | tuple | set | frozenset | None):
         raise TVMTypeError(f"{name} must be a list, got {type(values).__name__}")
     return list(values or ())
 
 
-def _phased_pass(entry: Any) -> tuple[int, "Pass"]:
+def _phased_pass(entry: object) -> tuple[int, "Pass"]:
     match entry:
         case (int(phase), Pass() as user_pass) if phase >= 0:
             return min(phase, LAST_PHASE), user_pass
@@ -145,7 +149,7 @@ class ModulePass(Pass):
 class FunctionPass(Pass):
     """A pass that calls `function(func, module, context)` on each function of the class `applies_to`."""
 
-    def __init__(self, function: Callable[..., Any], info: PassInfo, applies_to: type = PrimFunc) -> None:
+    def __init__(self, function: Callable[..., Record], info: PassInfo, applies_to: type = PrimFunc) -> None:
         super().__init__(info)
         self._function, self._applies_to = function, applies_to
 
@@ -187,14 +191,14 @@ class Sequential(Pass):
         return module
 
 
-def _pass_class(user_class: type, base: Any, method: str, *arguments: Any) -> type:
+def _pass_class(user_class: type, base: Any, method: str, *arguments: object) -> type:
     """Return a class of passes, each of which wraps an instance of `user_class`."""
 
-    def initialize(self: Any, *args: Any, **kwargs: Any) -> None:
+    def initialize(self: Any, *args: object, **kwargs: object) -> None:
         self._instance = user_class(*args, **kwargs)
         base.__init__(self, getattr(self._instance, method), *arguments)
 
-    def forward(self: Any, name: str) -> Any:
+    def forward(self: Pass, name: str) -> object:
         return getattr(object.__getattribute__(self, "_instance"), name)
 
     made = type(user_class.__name__, (base,), {"__init__": initialize, "__getattr__": forward})
@@ -203,8 +207,15 @@ def _pass_class(user_class: type, base: Any, method: str, *arguments: Any) -> ty
 
 
 def _decorate(
-    base: Any, method: str, extra: tuple[Any, ...], target: Any, opt_level: Any, name: str | None, required: Any
+    base: Any,
+    method: str,
+    extra: tuple[type, ...],
+    target: object,
+    opt_level: int | None,
+    name: str | None,
+    required: Sequence[str] | None,
 ) -> Any:
+    """Return a pass of the class `base` from a function, a class of passes from a class, or a decorator from None."""
     if not isinstance(opt_level, int):
         raise TVMValueError(f"a pass needs an integer opt_level, got {opt_level!r}")
     if target is None:
@@ -216,19 +227,27 @@ def _decorate(
 
 
 def module_pass(
-    pass_func: Any = None, opt_level: int | None = None, name: str | None = None, required: Any = None
+    pass_func: object = None,
+    opt_level: int | None = None,
+    name: str | None = None,
+    required: Sequence[str] | None = None,
 ) -> Any:
     """Make a pass from `f(mod, ctx)`, or a class of passes from one with `transform_module`. It is a decorator."""
     return _decorate(ModulePass, "transform_module", (), pass_func, opt_level, name, required)
 
 
-def function_pass_decorator(applies_to: type, pass_func: Any, opt_level: Any, name: str | None, required: Any) -> Any:
+def function_pass_decorator(
+    applies_to: type, pass_func: object, opt_level: int | None, name: str | None, required: Sequence[str] | None
+) -> Any:
     """Do what `prim_func_pass` does, for the functions of the class `applies_to`."""
     return _decorate(FunctionPass, "transform_function", (applies_to,), pass_func, opt_level, name, required)
 
 
 def prim_func_pass(
-    pass_func: Any = None, opt_level: int | None = None, name: str | None = None, required: Any = None
+    pass_func: object = None,
+    opt_level: int | None = None,
+    name: str | None = None,
+    required: Sequence[str] | None = None,
 ) -> Any:
     """Make a pass from `f(func, mod, ctx)`, or a class of passes from one with `transform_function`.
 
@@ -237,7 +256,7 @@ def prim_func_pass(
     return function_pass_decorator(PrimFunc, pass_func, opt_level, name, required)
 
 
-def pass_instrument(pi_cls: Any = None) -> Any:
+def pass_instrument(pi_cls: type | None = None) -> Any:
     """Mark a class whose instances watch passes, as the `instruments` of a `PassContext`.
 
     It may define `enter_pass_ctx()`, `exit_pass_ctx()`, `should_run(mod, info)`, `run_before_pass(mod, info)` and

@@ -6,7 +6,7 @@ Printing keeps a stack of what is left to write: pieces of text, and nodes to br
 from cpython.object cimport PyObject
 
 from tvmlite._core.ir cimport node as kinds
-from tvmlite._core.ir.constants cimport python_value
+from tvmlite._core.ir.constants cimport is_int, python_value
 from tvmlite._core.ir.node cimport Node, NodeMap, child
 
 import json
@@ -14,7 +14,6 @@ import json
 from tvmlite._core.float_text import float32_text
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.function import PrimFunc
-from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.ir.iteration import CommReducer, IterVar, Range
 from tvmlite._core.ir.stmt import is_nothing
 
@@ -134,7 +133,10 @@ cdef class Printer:
         node = visible(node)
         if self.abbreviations.find(node) == NULL:
             operator = self.infix(node)
-            precedence = operator[1] if operator is not None else NEGATION if node.tag == kinds.NOT else ATOM
+            if operator is not None:
+                precedence = operator[1]
+            elif node.tag == kinds.NOT:
+                precedence = NEGATION
         return ["(", node, ")"] if precedence < least else [node]
 
     cdef list access(self, str name, object indices, object predicate):
@@ -193,7 +195,7 @@ cdef class Printer:
         plain = len(source) == 1 and result.first is combiner.lhs[0] and result.second is combiner.rhs[0]
         function = REDUCTIONS.get(result.tag) if plain else None
         arguments = [source if len(source) == 1 else bracketed(source), ["axis=", *bracketed(node.axis)]]
-        if not (node.second.tag == kinds.INT_IMM and node.second._bits):
+        if not is_int(node.second, True):
             arguments.append(["where=", node.condition])
         if node.init:
             arguments.append(["init=", *bracketed(node.init)])
@@ -201,7 +203,7 @@ cdef class Printer:
         return pieces if len(source) == 1 else [*pieces, f"[{node._bits}]"]
 
     cdef list interval(self, str function, Node start, Node extent):
-        if start.tag == kinds.INT_IMM and start._bits == 0:
+        if is_int(start, 0):
             return called(function, [extent])
         if extent.tag == kinds.SUB and extent.second is start:
             return called(function, [start, extent.first])
@@ -214,7 +216,7 @@ cdef class Printer:
             pieces = [self.buffer_name(node), ": ", node.dtype, *bracketed(node.shape or ["()"])]
             if node.strides:
                 pieces += [" @ strides", *bracketed(node.strides)]
-            if not (node.second.tag == kinds.INT_IMM and node.second._bits == 0):
+            if not is_int(node.second, 0):
                 pieces += [" @ offset[", node.elem_offset, "]"]
             return pieces
         if isinstance(node, Range):
@@ -327,7 +329,7 @@ cdef class Printer:
         arguments = [[node.dtype, *bracketed(node.extents or ["()"])]]
         if node.scope != "global":
             arguments.append(quote(node.scope))
-        if not (node.second.tag == kinds.INT_IMM and node.second._bits):
+        if not is_int(node.second, True):
             arguments.append(["where=", node.condition])
         return [node.first, " = ", *called("allocate", arguments)]
 
@@ -337,7 +339,9 @@ cdef class Printer:
         while node.count > 2 and child(node, 2).tag == kinds.IF_THEN_ELSE:
             node = child(node, 2)
             rest += [(["elif ", node.first, ":"], depth), (node.second, depth + 1)]
-        return rest + [(["else:"], depth), (child(node, 2), depth + 1)] if node.count > 2 else rest
+        if node.count > 2:
+            rest += [(["else:"], depth), (child(node, 2), depth + 1)]
+        return rest
 
     cdef int block(self, Node root, Py_ssize_t depth) except -1:
         cdef list stack = [(root, depth)]
@@ -360,14 +364,8 @@ cdef class Printer:
         return self.block(func.body, 1)
 
 
-def to_text(root, str name=None):
-    """Return a node or a module as text. `name` is what to call a function."""
-    if isinstance(root, IRModule):
-        return "\n\n".join([
-            (to_text(func, var.name_hint) if isinstance(func, PrimFunc) else func._to_text(var.name_hint)).rstrip("\n")
-            for var, func in root.functions.items()
-        ])
-    cdef Node node = <Node?>root
+def to_text(Node node not None, str name=None):
+    """Return a node as text. `name` is what to call a function."""
     cdef Printer printer = Printer()
     if isinstance(node, PrimFunc):
         printer.function(node, str(node.attrs.get("global_symbol", "main")) if name is None else name)

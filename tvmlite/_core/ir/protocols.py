@@ -1,28 +1,66 @@
-"""Objects that stand for an expression in arithmetic: an axis, or an element of a tensor."""
+"""What Python values IR accepts, and what a class that is not a node defines in order to take part.
 
-from collections.abc import Callable
-from typing import Any
+The functions that convert, such as `as_expr` and `get_dtype`, take any object, since they are the check. Whatever
+passes a value on to them says what it takes with one of the unions here.
+"""
 
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import numpy
+
+from tvmlite._core.ir.dtype import DType
 from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.stmt import Stmt
+
+
+class SupportsExpr:
+    """An object that `as_expr` converts."""
+
+    __slots__ = ()
+    # An expression leaves `expression + self` to such an object, as it does to a whole tensor.
+    _broadcasts: ClassVar[bool] = False
+
+    def _as_expr(self) -> PrimExpr:
+        raise NotImplementedError
+
+
+ExprLike = PrimExpr | SupportsExpr | int | float | numpy.number | numpy.bool_
+# An expression stands for the statement that evaluates it.
+StmtLike = Stmt | PrimExpr | int
+# One bare value stands for a sequence of one.
+IndicesLike = Sequence[ExprLike] | ExprLike
+DTypeLike = str | DType | numpy.dtype | type[numpy.generic]
+
+
+class Structured:
+    """An object without children that structural equality takes apart. The members mean what those of `Record` do."""
+
+    __slots__ = ()
+    _is_variable: ClassVar[bool] = False
+    _is_dataflow: ClassVar[bool] = False
+
+    def _declared(self) -> Sequence[object]:
+        return ()
+
+    def _structure(self) -> object:
+        raise NotImplementedError
 
 
 def _forward(name: str) -> Callable[..., PrimExpr]:
     method = getattr(PrimExpr, name)
 
-    def operator(self: "ExprProxy", *operands: Any) -> PrimExpr:
+    def operator(self: "ExprProxy", *operands: object) -> PrimExpr:
         return method(self._as_expr(), *operands)
 
     return operator
 
 
-class ExprProxy:
-    """Gives a class the operators of the expression that its `_as_expr` returns, except == and !=."""
+class ExprProxy(SupportsExpr):
+    """An axis or an element of a tensor: it has the operators of its expression, except == and !=."""
 
     __slots__ = ()
     __array_ufunc__ = None
-
-    def _as_expr(self) -> PrimExpr:
-        raise NotImplementedError
 
     @property
     def dtype(self) -> str:
@@ -41,4 +79,4 @@ class ExprProxy:
     __and__, __rand__ = _forward("__and__"), _forward("__rand__")
     __or__, __ror__ = _forward("__or__"), _forward("__ror__")
     __xor__, __rxor__ = _forward("__xor__"), _forward("__rxor__")
-    __lt__, __le__, __gt__, __ge__ = (_forward(name) for name in ("__lt__", "__le__", "__gt__", "__ge__"))
+    __lt__, __le__, __gt__, __ge__ = map(_forward, ("__lt__", "__le__", "__gt__", "__ge__"))

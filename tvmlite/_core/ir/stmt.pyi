@@ -5,6 +5,7 @@ from typing import Any, Final, Self
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import PrimExpr, Var
 from tvmlite._core.ir.node import Node
+from tvmlite._core.ir.protocols import DTypeLike, ExprLike, StmtLike
 
 class ForKind(IntEnum):
     SERIAL = 0
@@ -22,14 +23,19 @@ class BufferStore(Stmt):
     buffer_var: Final[Var]
     index: Final[PrimExpr]
     def __new__(
-        cls, buffer: Buffer, value: Any, indices: Iterable[Any], predicate: Any = None, span: None = None
+        cls,
+        buffer: Buffer,
+        value: ExprLike,
+        indices: Iterable[ExprLike],
+        predicate: ExprLike | None = None,
+        span: None = None,
     ) -> Self: ...
 
 class LetStmt(Stmt):
     var: Final[Var]
     value: Final[PrimExpr]
     body: Final[Stmt]
-    def __new__(cls, var: Var, value: Any, body: Any, span: None = None) -> Self: ...
+    def __new__(cls, var: Var, value: ExprLike, body: StmtLike, span: None = None) -> Self: ...
 
 class For(Stmt):
     loop_var: Final[Var]
@@ -43,33 +49,35 @@ class For(Stmt):
     def __new__(
         cls,
         loop_var: Var,
-        min_val: Any,
-        extent: Any,
+        min_val: ExprLike,
+        extent: ExprLike,
         kind: int,
-        body: Any,
+        body: StmtLike,
         thread_binding: None = None,
-        annotations: Mapping[str, Any] | None = None,
+        annotations: Mapping[str, object] | None = None,
         span: None = None,
     ) -> Self: ...
 
 class While(Stmt):
     condition: Final[PrimExpr]
     body: Final[Stmt]
-    def __new__(cls, condition: Any, body: Any, span: None = None) -> Self: ...
+    def __new__(cls, condition: ExprLike, body: StmtLike, span: None = None) -> Self: ...
 
 class IfThenElse(Stmt):
     condition: Final[PrimExpr]
     then_case: Final[Stmt]
     else_case: Final[Stmt | None]
-    def __new__(cls, condition: Any, then_case: Any, else_case: Any = None, span: None = None) -> Self: ...
+    def __new__(
+        cls, condition: ExprLike, then_case: StmtLike, else_case: StmtLike | None = None, span: None = None
+    ) -> Self: ...
 
 class Evaluate(Stmt):
     value: Final[PrimExpr]
-    def __new__(cls, value: Any, span: None = None) -> Self: ...
+    def __new__(cls, value: ExprLike, span: None = None) -> Self: ...
 
 class SeqStmt(Stmt):
     seq: Final[list[Stmt]]
-    def __new__(cls, seq: Iterable[Any], span: None = None) -> Self: ...
+    def __new__(cls, seq: Iterable[StmtLike], span: None = None) -> Self: ...
     def __getitem__(self, position: int) -> Stmt: ...
     def __len__(self) -> int: ...
 
@@ -77,14 +85,14 @@ class AssertStmt(Stmt):
     condition: Final[PrimExpr]
     message: Final[PrimExpr]
     body: Final[Stmt]
-    def __new__(cls, condition: Any, message: Any, body: Any, span: None = None) -> Self: ...
+    def __new__(cls, condition: ExprLike, message: ExprLike | str, body: StmtLike, span: None = None) -> Self: ...
 
 class AttrStmt(Stmt):
     node: Final[Any]
     attr_key: Final[str]
     value: Final[PrimExpr]
     body: Final[Stmt]
-    def __new__(cls, node: Any, attr_key: str, value: Any, body: Any, span: None = None) -> Self: ...
+    def __new__(cls, node: object, attr_key: str, value: ExprLike | str, body: StmtLike, span: None = None) -> Self: ...
 
 class Allocate(Stmt):
     buffer_var: Final[Var]
@@ -96,10 +104,10 @@ class Allocate(Stmt):
     def __new__(
         cls,
         buffer_var: Var,
-        dtype: Any,
-        extents: Iterable[Any],
-        condition: Any,
-        body: Any,
+        dtype: DTypeLike,
+        extents: Iterable[ExprLike],
+        condition: ExprLike,
+        body: StmtLike,
         annotations: None = None,
         span: None = None,
         *,
@@ -108,6 +116,6 @@ class Allocate(Stmt):
 
 NOTHING: Final[Stmt]
 
-def as_stmt(value: Any) -> Stmt: ...
+def as_stmt(value: object) -> Stmt: ...
 def is_nothing(stmt: Node) -> bool: ...
-def sequence(statements: Iterable[Any]) -> Stmt: ...
+def sequence(statements: Iterable[StmtLike]) -> Stmt: ...

@@ -1,14 +1,7 @@
 """Equality and hashing of IR, up to the names of its variables.
 
-Both walk values as trees of parts, and skip a shared part that they have seen. A class that is not the core's own
-may say what its parts are:
-
-    _structure()    what matters besides the class and the children; for a record, the default is its payload,
-                    unless it is a variable
-    _compared()     what stands for its children, if not they themselves
-    _declared()     the variables that it binds, which match by place
-    _is_variable    true if it stands for itself, and so matches by identity unless it is bound
-    _is_dataflow    true if one such object used twice differs from two equal ones
+Both walk values as trees of parts, and skip a shared part that they have seen. A `Record` says what its parts are, and
+so does a `Structured` object.
 """
 
 cimport cython
@@ -29,11 +22,9 @@ import zlib
 import numpy
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.convert import convert
 from tvmlite._core.ir.difference import describe_difference
-from tvmlite._core.ir.function import PrimFunc
-from tvmlite._core.ir.iteration import CommReducer, IterVar
+from tvmlite._core.ir.protocols import Structured
 
 cdef enum Role:
     PLAIN, VARIABLE, DATAFLOW
@@ -82,29 +73,6 @@ cdef inline uint64_t type_code(PyObject* node) noexcept:
     return (<uint64_t>dtype.lanes << 16 | dtype.bits << 8 | <int>dtype.code << 1 | is_index) + 1
 
 
-cdef object declared_by(object item):
-    if isinstance(item, Buffer):
-        return item._children
-    if isinstance(item, PrimFunc):
-        return item.arguments
-    if isinstance(item, IterVar):
-        return [item.var]
-    if isinstance(item, CommReducer):
-        return item.lhs + item.rhs
-    return item._declared() if hasattr(item, "_declared") else ()
-
-
-cdef object fields_of(object item):
-    if hasattr(item, "_structure"):
-        return item._structure()
-    # Names are left out.
-    if item._is_variable:
-        return None
-    if isinstance(item, Buffer):
-        return item._payload[1:]
-    return dict(item._payload) if isinstance(item, PrimFunc) else item._payload
-
-
 cdef tuple take_apart(object item):
     """Return a label that equal items share, the parts (None for an opaque item), and whether the first declares."""
     cdef Node node
@@ -124,9 +92,10 @@ cdef tuple take_apart(object item):
         if node.tag == kinds.REDUCE:
             bound = [axis.var for axis in node.axis]
         return f"{label} {node._type} {node._bits}", (bound, node._payload, *node._children), True
-    if isinstance(item, Node) or hasattr(item, "_structure"):
-        children = item._compared() if hasattr(item, "_compared") else getattr(item, "_children", ())
-        return label, (declared_by(item), fields_of(item), *children), True
+    if isinstance(item, Node):
+        return label, (item._declared(), item._structure(), *item._compared()), True
+    if isinstance(item, Structured):
+        return label, (item._declared(), item._structure()), True
     if dataclasses.is_dataclass(item):
         return label, tuple([getattr(item, field.name) for field in dataclasses.fields(item) if field.compare]), False
     if is_array(item):
@@ -143,9 +112,12 @@ cdef object bytes_of(object array):
 
 
 cdef Role role_of(object item) except *:
-    if getattr(item, "_is_variable", False):
+    cdef bint has_role = (<Node>item).tag >= kinds.OBJECT if isinstance(item, Node) else isinstance(item, Structured)
+    if not has_role:
+        return PLAIN
+    if item._is_variable:
         return VARIABLE
-    return DATAFLOW if getattr(item, "_is_dataflow", False) else PLAIN
+    return DATAFLOW if item._is_dataflow else PLAIN
 
 
 cdef struct Entry:
@@ -188,7 +160,9 @@ cdef inline int occupy(Table* table, Entry* empty, PyObject* key, uint64_t value
     return grow(table) if 2 * table.used > table.mask else 0
 
 
-cdef class Walk:
+cdef class PartWalk:
+    """A walk with a stack of its own, and tables of what it has met."""
+
     cdef Frame* frames
     cdef Py_ssize_t depth, capacity
     cdef Table forward, backward
@@ -238,7 +212,7 @@ cdef inline bint binds_next(Frame* frame) noexcept:
 
 
 @cython.final
-cdef class Hash(Walk):
+cdef class Hash(PartWalk):
     cdef uint64_t numbered
 
     cdef uint64_t run(self, object root) except? 0:
@@ -310,7 +284,7 @@ cdef class Hash(Walk):
 
 
 @cython.final
-cdef class Equality(Walk):
+cdef class Equality(PartWalk):
     cdef set further_pairs  # of addresses, for an item that matches several
     cdef tuple difference
 

@@ -127,8 +127,9 @@ def restore_row(form, tuple fields):
     if form == "op":
         return get_op(fields[0])
     if form == "dtype":
-        dtype = get_dtype(fields[0])
-        return (types.INDEX if dtype.bits == 32 else types.INDEX64).with_lanes(dtype.lanes) if fields[1] else dtype
+        dtype, is_index = get_dtype(fields[0]), fields[1]
+        index = types.INDEX if dtype.bits == 32 else types.INDEX64
+        return index.with_lanes(dtype.lanes) if is_index else dtype
     cls = find_class(fields[0]) if isinstance(fields[0], str) else fields[0]
     if form == "node":
         return restore_node(cls, fields[1], fields[2], fields[3], fields[4])
@@ -137,12 +138,8 @@ def restore_row(form, tuple fields):
     return cls(*fields[1:])
 
 
-def copy_portable(root, memo=None):
-    """Return a copy of a portable. With the `memo` of a deep copy, also copy every portable that it leads to."""
-    if memo is None:
-        twin = object.__new__(type(root))
-        twin.__setstate__(root.__getstate__())
-        return twin
+def deep_copy(root, dict memo):
+    """Return a copy of a portable, and of every portable that it leads to."""
     cdef list stack = [root], states = []
     while stack:
         item = stack.pop()

@@ -8,7 +8,7 @@ import copyreg
 import threading
 import weakref
 from functools import partial
-from typing import Any
+from typing import Any, SupportsIndex
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.dtype import DType
@@ -19,14 +19,14 @@ from tvmlite._core.pickling.seals import Reader, Reduced, Reduction, Writer, dam
 VERSION = 2
 
 
-def reduce_node(item: Any) -> Reduction:
+def reduce_node(item: object) -> Reduction:
     """Return what `__reduce__` returns for a node or a portable."""
     sessions = _sessions.copy()
     _current.unknown_tokens = set()
     return restore, (VERSION, "last", *sessions, _Request(item, sessions))
 
 
-def reduce_value(value: Any, protocol: int = 4) -> Reduction:
+def reduce_value(value: object, protocol: int = 4) -> Reduction:
     """Return what `__reduce_ex__` returns for a type, an intrinsic or one of our enumerations."""
     return restore, (VERSION, "value", *_new_writer().write(value, protocol))
 
@@ -57,7 +57,8 @@ class _Session:
 
     def __init__(self) -> None:
         self.writer, self.token = _new_writer(), _Token()
-        self.latest: weakref.ref[Any] = weakref.ref(self)
+        # What the next part follows.
+        self.latest: weakref.ref[_Session | _Request] = weakref.ref(self)
 
     def renew_token(self) -> None:
         _sessions.pop(self.token, None)
@@ -77,15 +78,15 @@ _current = threading.local()
 class _Request:
     """Pickles as the part that holds `item`, once the pickler has seen the tokens of `sessions`."""
 
-    def __init__(self, item: Any, sessions: dict[_Token, "weakref.ref[_Session]"]) -> None:
+    def __init__(self, item: object, sessions: dict[_Token, "weakref.ref[_Session]"]) -> None:
         self._item, self._sessions = item, sessions
         self._reduction: Reduction | None = None
 
-    def __reduce_ex__(self, protocol: Any) -> Reduction:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Reduction:
         # A pickler asks twice if a function that the part mentions leads to more IR, whose part must come second.
         if self._reduction is None:
             session = self._session()
-            part = session.writer.write(self._item, protocol)
+            part = session.writer.write(self._item, int(protocol))
             self._reduction = restore, (VERSION, "part", session.token, session.latest(), *part)
             session.latest = weakref.ref(self)
         return self._reduction
@@ -104,7 +105,7 @@ class _Request:
 class _Position:
     """A place between two parts of a pickle that is being read. `value` is what the part before it held."""
 
-    def __init__(self, reader: Reader, value: Any = None) -> None:
+    def __init__(self, reader: Reader, value: object = None) -> None:
         self.value, self._reader = value, reader
         self._following: dict[int, _Position] = {}
 

@@ -16,7 +16,10 @@ from typing import Any, NamedTuple
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.stored_names import find_class, stored_name
 
+# What `__reduce__` returns.
 Reduction = tuple[Any, ...]
+
+_Blob = bytes | bytearray | memoryview | pickle.PickleBuffer
 
 _PROTOCOL = 5
 _SMALLEST_BLOB = 4096
@@ -29,8 +32,8 @@ class Part(NamedTuple):
 
     checksum: int
     stream: bytes
-    blobs: tuple[Any, ...]
-    code: tuple[Any, ...]
+    blobs: tuple[_Blob, ...]
+    code: tuple[object, ...]
 
 
 class Reduced:
@@ -47,23 +50,23 @@ def damaged(reason: str) -> TVMValueError:
     return TVMValueError(f"the pickle is altered or corrupt: {reason}")
 
 
-def _checksum(start: int, chunks: Iterable[Any]) -> int:
+def _checksum(start: int, chunks: Iterable[_Blob]) -> int:
     for chunk in chunks:
         start = zlib.crc32(chunk, start)
     return start
 
 
-def _is_found_by_name(code: Any) -> bool:
+def _is_found_by_name(code: object) -> bool:
     module = getattr(code, "__module__", None) or ""
     package = module.partition(".")[0]
     return package in _TRUSTED_PACKAGES or (package == "tvmlite" and "._" not in module)
 
 
 class _Pickler(pickle.Pickler):
-    code: list[Any]
-    reducer_override: Callable[[Any], Any]
+    code: list[object]
+    reducer_override: Callable[[object], Reduction]
 
-    def persistent_id(self, obj: Any) -> int | str | None:
+    def persistent_id(self, obj: object) -> int | str | None:
         if not isinstance(obj, _CODE) or _is_found_by_name(obj):
             return None
         if isinstance(obj, type) and (name := stored_name(obj)):
@@ -73,16 +76,16 @@ class _Pickler(pickle.Pickler):
 
 
 class _Unpickler(pickle.Unpickler):
-    code: Sequence[Any]
+    code: Sequence[object]
 
-    def persistent_load(self, pid: int | str) -> Any:
+    def persistent_load(self, pid: int | str) -> object:
         return find_class(pid) if isinstance(pid, str) else self.code[pid]
 
 
 class Writer:
     """`reduce` gives the reduction of an object, or NotImplemented to leave it to pickle."""
 
-    def __init__(self, reduce: Callable[[Any], Any]) -> None:
+    def __init__(self, reduce: Callable[[object], Reduction]) -> None:
         self._file, self._checksum = io.BytesIO(), 0
         self._buffers = buffers = list[memoryview]()
 
@@ -95,7 +98,7 @@ class Writer:
         self._pickler = _Pickler(self._file, _PROTOCOL, buffer_callback=stays_in_stream)
         self._pickler.reducer_override = reduce
 
-    def write(self, value: Any, outer_protocol: int) -> Part:
+    def write(self, value: object, outer_protocol: int) -> Part:
         self._file.seek(0)
         self._file.truncate()
         self._buffers.clear()
@@ -103,17 +106,19 @@ class Writer:
         self._pickler.dump(value)
         stream = self._file.getvalue()
         self._checksum = _checksum(self._checksum, [stream, *self._buffers])
-        blobs = map(pickle.PickleBuffer if outer_protocol >= _PROTOCOL else bytes, self._buffers)
-        return Part(self._checksum, stream, tuple(blobs), tuple(self._pickler.code))
+        blobs = tuple(pickle.PickleBuffer(raw) if outer_protocol >= _PROTOCOL else bytes(raw) for raw in self._buffers)
+        return Part(self._checksum, stream, blobs, tuple(self._pickler.code))
 
 
 class Reader:
+    """Takes the parts of one `Writer`, in order."""
+
     def __init__(self) -> None:
         self._file, self._checksum = io.BytesIO(), 0
-        self._blobs: deque[Any] = deque()
+        self._blobs: deque[_Blob] = deque()
         self._unpickler = _Unpickler(self._file, buffers=_writable(self._blobs))
 
-    def read(self, fields: Sequence[Any]) -> Any:
+    def read(self, fields: Sequence[Any]) -> object:
         """Return the value in the fields of a `Part`, which may be damaged in any way."""
         try:
             part = Part(*fields)
@@ -131,7 +136,7 @@ class Reader:
         return self._unpickler.load()
 
 
-def _writable(blobs: deque[Any]) -> Iterator[Any]:
+def _writable(blobs: deque[_Blob]) -> Iterator[_Blob]:
     while True:
         blob = blobs.popleft()
         yield bytearray(blob) if memoryview(blob).readonly else blob

@@ -9,13 +9,15 @@ from tvmlite._core.ir.expr import Let, PrimExpr, Reduce, Var
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import Node, NodeMap, with_children
 from tvmlite._core.ir.operators import as_expr, cast
+from tvmlite._core.ir.protocols import ExprLike, StmtLike
 from tvmlite._core.ir.stmt import Allocate, AttrStmt, For, LetStmt, SeqStmt, Stmt, as_stmt
 from tvmlite._core.trampoline import Steps, run
 
-Callback = Callable[[Any], Any]
+# Users test the class of the node, in ways that a type checker does not follow.
+Callback = Callable[[Any], object]
 
 
-def _as_node(value: Any) -> Any:
+def _as_node(value: object) -> Node:
     return value if isinstance(value, Node) else as_expr(value)
 
 
@@ -27,13 +29,15 @@ def _visited_positions(node: Node) -> list[int]:
     return [n for n in range(first, stop) if isinstance(children[n], PrimExpr | Stmt)]
 
 
-def _visited_children(node: Any) -> list[Node]:
-    bounds = [bound for axis in node.axis for bound in axis.dom._children] if isinstance(node, Reduce) else []
+def _visited_children(node: Node) -> list[Node]:
     children = node._children
-    return bounds + [children[position] for position in _visited_positions(node)]
+    visited = [children[position] for position in _visited_positions(node)]
+    if isinstance(node, Reduce):
+        return [bound for axis in node.axis for bound in axis.dom._children] + visited
+    return visited
 
 
-def post_order_visit(stmt: Any, fvisit: Callback) -> None:
+def post_order_visit(stmt: Stmt | ExprLike, fvisit: Callback) -> None:
     """Call `fvisit` once on each statement and expression of `stmt`, children first."""
     seen: NodeMap[bool] = NodeMap()
     stack = [(_as_node(stmt), False)]
@@ -47,7 +51,7 @@ def post_order_visit(stmt: Any, fvisit: Callback) -> None:
             stack.extend((child, False) for child in reversed(_visited_children(node)))
 
 
-def substitute(node: Any, vmap: Mapping[Any, Any]) -> Any:
+def substitute(node: Stmt | ExprLike, vmap: Mapping[Any, ExprLike]) -> Any:
     """Return `node` with each variable of `vmap` replaced by its value, all at once."""
     values = {}
     for key, value in vmap.items():
@@ -58,7 +62,7 @@ def substitute(node: Any, vmap: Mapping[Any, Any]) -> Any:
     return walk.substitute(_as_node(node), values)
 
 
-def _fits_as_literal(value: Any, like: PrimExpr) -> bool:
+def _fits_as_literal(value: object, like: PrimExpr) -> bool:
     return type(value) is int or (type(value) is float and like.type.is_float)
 
 
@@ -70,7 +74,7 @@ def _class_named(name: str) -> type:
     return found
 
 
-def _in_place_of(old: Any, new: Any) -> Any:
+def _in_place_of(old: Stmt | PrimExpr, new: Any) -> Node:
     """Return a callback's result in a form that can stand where `old` did."""
     if isinstance(old, Stmt):
         return as_stmt(new)
@@ -82,7 +86,10 @@ def _in_place_of(old: Any, new: Any) -> Any:
 
 
 def ir_transform(
-    stmt: Any, preorder: Callback | None, postorder: Callback | None, only_enable: Iterable[str] | None = None
+    stmt: Stmt | ExprLike,
+    preorder: Callback | None,
+    postorder: Callback | None,
+    only_enable: Iterable[str] | None = None,
 ) -> Any:
     """Return `stmt` with nodes replaced by what the callbacks return for them. None keeps a node.
 
@@ -90,9 +97,9 @@ def ir_transform(
     `only_enable` limits both to some classes, as in ["tir.For"].
     """
     classes = tuple(map(_class_named, only_enable or ())) or (PrimExpr, Stmt)
-    done: NodeMap[Any] = NodeMap()
+    done: NodeMap[Node] = NodeMap()
 
-    def transform(node: Any) -> Steps[Any]:
+    def transform(node: Any) -> Steps[Node]:
         if node in done or not walk.contains(node, classes):
             return done.get(node, node)
         is_enabled = isinstance(node, classes)
@@ -110,7 +117,7 @@ def ir_transform(
     return run(transform(_as_node(stmt)))
 
 
-def stmt_seq(*args: Any) -> Stmt:
+def stmt_seq(*args: StmtLike) -> Stmt:
     """Return one statement that runs the given statements, or evaluates the given calls, in order."""
     return stmt.sequence(args)
 
