@@ -147,3 +147,12 @@ def test_an_argument_of_the_wrong_type_is_our_error(mistake):
     with pytest.raises(TypeError) as caught:
         mistake(A, k, B, te.create_schedule(B.op))
     assert isinstance(caught.value, tvmlite.TVMError)
+
+
+def test_an_operation_has_the_scalars_of_the_intrinsic_that_it_calls():
+    X, scale = te.placeholder((4,), "int32"), te.var("scale")
+    Y = te.compute((4,), lambda i: X[i] * scale)
+    scaled = te.decl_tensor_intrin(Y.op, lambda ins, outs: 0, scalar_params=[scale])
+    A = te.placeholder((3, 4), "int32")
+    B = te.compute((3, 4), lambda i: scaled(A[i, 0:4], 7))
+    assert B.op.intrinsic_scalars[scale].value == 7 and not Y.op.intrinsic_scalars

@@ -1,11 +1,9 @@
-"""How a schedule is refused: with the stage, the reason, and the line of the user's code that asked for it."""
+"""The line of the user's code that asked for something, to cite when it is refused."""
 
 import linecache
 import os
 import sys
 from typing import NamedTuple
-
-from tvmlite._core.errors import TVMValueError
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -27,8 +25,3 @@ def call_site() -> CallSite:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return CallSite(frame.f_code.co_filename, frame.f_lineno)
-
-
-def refusal(stage_name: str, reason: str, site: CallSite | None = None) -> TVMValueError:
-    """Return the error for an illegal schedule. `site` is the primitive's call, if that is not the present one."""
-    return TVMValueError(f"stage {stage_name!r}: {reason}\n  at {site or call_site()}")

@@ -9,13 +9,14 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.buffer import Buffer, as_shape, decl_buffer
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import IntImm, PrimExpr, SizeVar, Var
-from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.iteration import Domain, IterVar
 from tvmlite._core.ir.operators import as_expr
+from tvmlite._core.ir.protocols import DTypeLike, IndicesLike
 from tvmlite._core.ir.stmt import Stmt, as_stmt
 from tvmlite._te.intrinsics import TensorIntrinCall
-from tvmlite._te.operations import Attrs, ComputeOp, ExternOp, PlaceholderOp, ScanOp, data_axis
+from tvmlite._te.operations import ComputeOp, ExternOp, PlaceholderOp, ScanOp, data_axis
 from tvmlite._te.tags import current_tag
-from tvmlite._te.tensor import Operation, Tensor, as_list, check_callable
+from tvmlite._te.tensor import Attributes, Results, Tensor, as_list, check_callable
 
 
 def var(name: str = "tindex", dtype: str = "int32", span: None = None) -> Var:
@@ -28,38 +29,33 @@ def size_var(name: str = "size", dtype: str = "int32", span: None = None) -> Var
     return SizeVar(name, dtype)
 
 
-def reduce_axis(dom: Any, name: str = "rv", thread_tag: str = "", span: None = None) -> IterVar:
+def reduce_axis(dom: Domain, name: str = "rv", thread_tag: str = "", span: None = None) -> IterVar:
     """Declare an axis to reduce over, from `dom[0]` up to `dom[1]`, which is left out."""
     if dom is None:
         raise TVMTypeError(f"the reduction axis {name!r} needs a domain (begin, end), got None")
     return IterVar(dom, name, IterVar.CommReduce, thread_tag)
 
 
-def thread_axis(dom: Any = None, tag: str = "", name: str = "", span: None = None) -> IterVar:
+def thread_axis(dom: Domain | str | None = None, tag: str = "", name: str = "", span: None = None) -> IterVar:
     """Name a GPU thread. No stage can be bound to one: tvmlite compiles for CPUs."""
     if isinstance(dom, str):
-        dom, tag = None, dom
+        tag, dom = dom, None
     return IterVar(dom, name or tag, IterVar.ThreadIndex, tag)
 
 
-def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Tensor:
+def placeholder(shape: IndicesLike, dtype: DTypeLike | None = None, name: str = "placeholder") -> Tensor:
     """Declare an input tensor. The default `dtype` is float32."""
     return PlaceholderOp(name, as_shape(shape, name), get_dtype("float32" if dtype is None else dtype).name).output(0)
 
 
-def results_of(op: Operation) -> Any:
-    """Return the one output of `op`, or a tuple of them."""
-    return op.output(0) if op.num_outputs == 1 else tuple(op.all_outputs())
-
-
 def compute(
-    shape: Any,
-    fcompute: Callable[..., Any],
+    shape: IndicesLike,
+    fcompute: Callable[..., object],
     name: str = "compute",
     tag: str = "",
-    attrs: Attrs = None,
+    attrs: Attributes = None,
     varargs_names: Sequence[str] | None = None,
-) -> Any:
+) -> Results:
     """Declare the tensor whose element at (i, j, ...) is `fcompute(i, j, ...)`. A tuple gives a tuple of tensors."""
     tag, extents = current_tag(tag), as_shape(shape, name)
     names = _axis_names(name, fcompute, len(extents), varargs_names)
@@ -67,15 +63,19 @@ def compute(
     body = fcompute(*(axis.var for axis in axes))
     if isinstance(body, TensorIntrinCall):
         inner = [data_axis(f"ax{n}", extent) for n, extent in enumerate(extents[len(axes) :])]
-        return results_of(body._as_operation(name, tag, attrs, axes, inner))
-    if len(axes) != len(extents):
+        op: ComputeOp = body._as_operation(name, tag, attrs, axes, inner)
+    elif len(axes) == len(extents):
+        op = ComputeOp(name, tag, attrs, axes, [as_expr(value) for value in as_list(body)])
+    else:
         raise TVMValueError(
             f"compute {name!r} has {len(extents)} dimensions, but its function takes {len(axes)} indices"
         )
-    return results_of(ComputeOp(name, tag, attrs, axes, [as_expr(value) for value in as_list(body)]))
+    return op.output(0) if op.num_outputs == 1 else tuple(op.all_outputs())
 
 
-def _axis_names(name: str, fcompute: Any, rank: int, varargs_names: Sequence[str] | None) -> list[str]:
+def _axis_names(
+    name: str, fcompute: Callable[..., object], rank: int, varargs_names: Sequence[str] | None
+) -> list[str]:
     check_callable(name, "fcompute", fcompute)
     if isinstance(fcompute, FunctionType):
         code = fcompute.__code__
@@ -95,7 +95,7 @@ def _axis_names(name: str, fcompute: Any, rank: int, varargs_names: Sequence[str
     return names[:rank]
 
 
-def _tensors(owner: str, role: str, value: Any) -> list[Tensor]:
+def _tensors(owner: str, role: str, value: object) -> list[Tensor]:
     tensors = as_list(value)
     for tensor in tensors:
         if not isinstance(tensor, Tensor):
@@ -110,9 +110,9 @@ def plainly_differ(these: Sequence[PrimExpr], those: Sequence[PrimExpr]) -> bool
     )
 
 
-def check_distinct_storage(bindings: Iterable[tuple[Any, Buffer]], owner: str) -> None:
+def check_distinct_storage(bindings: Iterable[tuple[object, Buffer]], owner: str) -> None:
     """Refuse two tensors, among pairs of a tensor and its buffer, whose buffers have the same `data`."""
-    tensor_of: dict[Var, Any] = {}
+    tensor_of: dict[Var, object] = {}
     for tensor, buffer in bindings:
         if tensor_of.setdefault(buffer.data, tensor) is not tensor:
             raise TVMValueError(
@@ -122,9 +122,14 @@ def check_distinct_storage(bindings: Iterable[tuple[Any, Buffer]], owner: str) -
 
 
 def scan(
-    init: Any, update: Any, state_placeholder: Any, inputs: Any = None, name: str = "scan", tag: str = "",
-    attrs: Attrs = None,
-) -> Any:  # fmt: skip
+    init: Tensor | Sequence[Tensor],
+    update: Tensor | Sequence[Tensor],
+    state_placeholder: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor] | None = None,
+    name: str = "scan",
+    tag: str = "",
+    attrs: Attributes = None,
+) -> Results:
     """Declare a recurrence along axis 0.
 
     The first steps of each state are `init`. Every later one is `update`, which reads earlier steps through
@@ -142,34 +147,33 @@ def scan(
             raise TVMValueError(f"scan {name!r}: the state {state.name!r} must be a placeholder with a time axis")
         if not first.dtype == step.dtype == state.dtype:
             raise TVMTypeError(f"scan {name!r}: the state is {state.dtype}, got {first.dtype} and {step.dtype}")
-        expected = [*firsts[0].shape[:1], *state.shape[1:]], [states[0].shape[0], *state.shape[1:]]
-        for tensor, shape in (first, expected[0]), (step, expected[1]), (state, expected[1]):
+        for tensor, like in (first, firsts[0]), (step, states[0]), (state, states[0]):
+            shape = [like.shape[0], *state.shape[1:]]
             if plainly_differ(tensor.shape, shape):
                 raise TVMValueError(f"scan {name!r}: {tensor.name!r} must have the shape {shape}, got {tensor.shape}")
     axis = IterVar((firsts[0].shape[0], states[0].shape[0]), f"{name}.idx", IterVar.Ordered)
     sources = [] if inputs is None else _tensors(name, "inputs", inputs)
-    op = ScanOp(name, current_tag(tag), attrs, axis, firsts, steps, states, sources)
-    return op.output(0) if op.num_outputs == 1 else op.all_outputs()
+    return ScanOp(name, current_tag(tag), attrs, axis, firsts, steps, states, sources)._results()
 
 
 def extern(
-    shape: Any,
+    shape: IndicesLike | Sequence[IndicesLike],
     inputs: Sequence[Tensor],
-    fcompute: Callable[[list[Buffer], list[Buffer]], Any],
+    fcompute: Callable[[list[Buffer], list[Buffer]], object],
     name: str = "extern",
-    dtype: Any = None,
-    in_buffers: Any = None,
-    out_buffers: Any = None,
+    dtype: DTypeLike | Sequence[DTypeLike] | None = None,
+    in_buffers: Buffer | Sequence[Buffer] | None = None,
+    out_buffers: Buffer | Sequence[Buffer] | None = None,
     tag: str = "",
-    attrs: Attrs = None,
-) -> Any:
+    attrs: Attributes = None,
+) -> Results:
     """Declare tensors that the statement or call `fcompute(ins, outs)` writes, given buffers for both.
 
     `shape` is one shape or a list of them. `dtype` defaults to the common dtype of `inputs`.
     """
     sources = _tensors(name, "inputs", inputs)
     is_many = isinstance(shape, list | tuple) and bool(shape) and isinstance(shape[0], list | tuple)
-    shapes = [as_shape(one, name) for one in (shape if is_many else [shape])]
+    shapes = [as_shape(one, name) for one in (as_list(shape) if is_many else [shape])]
     ins = [decl_buffer(t.shape, t.dtype, t.name) for t in sources] if in_buffers is None else as_list(in_buffers)
     outs = _output_buffers(name, shapes, dtype, sources) if out_buffers is None else as_list(out_buffers)
     if (len(ins), len(outs)) != (len(sources), len(shapes)):
@@ -189,7 +193,7 @@ def extern(
         )
     op = ExternOp(name, current_tag(tag), attrs, sources, ins, outs, as_stmt(body))
     op.shapes = shapes
-    return op.output(0) if op.num_outputs == 1 else op.all_outputs()
+    return op._results()
 
 
 def _output_buffers(name: str, shapes: list[list[PrimExpr]], dtype: Any, inputs: list[Tensor]) -> list[Buffer]:

@@ -1,4 +1,4 @@
-"""The primitives that move part of a definition into a new operation: `cache_write` and `rfactor`."""
+"""The operations into which `cache_write` and `rfactor` divide the definition of a stage."""
 
 from collections.abc import Mapping, Sequence
 
@@ -48,7 +48,7 @@ def _leaf_positions(stage: Stage, extents: AxisValues, leaves: Sequence[IterVar]
     return [values[leaf] for leaf in leaves]
 
 
-def _succeed(stage: Stage, op: ComputeOp, origins: Sequence[IterVar], values: Mapping[Var, PrimExpr]) -> None:
+def _record_origins(stage: Stage, op: ComputeOp, origins: Sequence[IterVar], values: Mapping[Var, PrimExpr]) -> None:
     """Record that each axis of `op` comes from one of `stage`'s, whose root variables have `values` in `op`."""
     stage._hand_over(op, {new: [old] for new, old in zip(op.root_axes(), origins)})
     op._derive_from(stage.op, values)
@@ -68,7 +68,7 @@ def cached(stage: Stage, scope: str) -> tuple[ComputeOp, ComputeOp]:
     position = _leaf_positions(stage, extents, leaves)
     copies = [tensor(*position) for tensor in cache.all_outputs()]
     copy = ComputeOp(op.name, op.tag, op.attrs, op.axis, copies, op.predicate)
-    _succeed(stage, cache, [*leaves, *op.reduce_axis], values)
+    _record_origins(stage, cache, [*leaves, *op.reduce_axis], values)
     copy._derive_from(op, {})
     return cache, copy
 
@@ -109,6 +109,6 @@ def factored(stage: Stage, axis: IterVar, factor_axis: int) -> tuple[ComputeOp, 
     total = like_reduction(op.body, partials, [across], None, [substitute(value, renamed) for value in reduction.init])
     predicate = None if op.predicate is None else substitute(op.predicate, renamed)
     rest = ComputeOp(f"{op.name}.repl", op.tag, op.attrs, fresh, total, predicate)
-    _succeed(stage, rest, [*op.axis, axis], renamed)
-    _succeed(stage, partial, [*op.axis[:factor_axis], axis, *op.axis[factor_axis:], *leaves], values)
+    _record_origins(stage, rest, [*op.axis, axis], renamed)
+    _record_origins(stage, partial, [*op.axis[:factor_axis], axis, *op.axis[factor_axis:], *leaves], values)
     return partial, rest

@@ -10,11 +10,12 @@ from tvmlite._core.ir.buffer import Buffer, decl_buffer
 from tvmlite._core.ir.expr import PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.iteration import IterVar, Range
 from tvmlite._core.ir.operators import as_expr, as_index
+from tvmlite._core.ir.protocols import ExprLike
 from tvmlite._core.ir.stmt import Stmt, as_stmt
 from tvmlite._core.ir.walk import rewrite, substitute
 from tvmlite._core.portable import Immutable
-from tvmlite._te.operations import Attrs, ComputeOp, PlaceholderOp, TensorComputeOp, like_reduction
-from tvmlite._te.tensor import Tensor, TensorSlice, as_list, check_callable
+from tvmlite._te.operations import ComputeOp, PlaceholderOp, TensorComputeOp, like_reduction
+from tvmlite._te.tensor import Attributes, Tensor, TensorSlice, as_list, check_callable
 
 
 class TensorIntrin(Immutable):
@@ -27,7 +28,7 @@ class TensorIntrin(Immutable):
         self.buffers, self.scalar_params = buffers, scalar_params
         self.body, self.reduce_init, self.reduce_update = code
 
-    def __call__(self, *args: Any, reduce_axis: Any = ()) -> "TensorIntrinCall":
+    def __call__(self, *args: ExprLike, reduce_axis: IterVar | Sequence[IterVar] = ()) -> "TensorIntrinCall":
         """Apply the intrinsic to slices of tensors and to scalars, as the body of a `te.compute`."""
         slices = [argument for argument in args if isinstance(argument, TensorSlice)]
         scalars = [as_expr(argument) for argument in args if not isinstance(argument, TensorSlice)]
@@ -53,16 +54,16 @@ class TensorIntrinCall:
         self.regions = [_region_of(part) for part in slices]
 
     def _as_operation(
-        self, name: str, tag: str, attrs: Attrs, outer: list[IterVar], inner: list[IterVar]
+        self, name: str, tag: str, attrs: Attributes, outer: list[IterVar], inner: list[IterVar]
     ) -> TensorComputeOp:
         pattern = self.intrin.op
-        values: dict[Any, PrimExpr] = dict(zip(self.intrin.scalar_params, self.scalar_inputs))
+        values: dict[Var, PrimExpr] = dict(zip(self.intrin.scalar_params, self.scalar_inputs))
         for formal, region in zip(self.intrin.inputs, self.regions):
             self._bind_sizes(formal, [part.extent for part in region], values)
         self._bind_sizes(pattern.output(0), [axis.dom.extent for axis in inner], values)
         scalars = dict(values)
-        positions = [as_index(0)] * len(pattern.axis) + [axis.var for axis in inner]
-        values.update(zip((axis.var for axis in reversed(pattern.axis)), reversed(positions)))
+        positions = _aligned_right([axis.var for axis in inner], len(pattern.axis), 0)
+        values.update(zip((axis.var for axis in pattern.axis), positions))
         inner_reduce = [
             IterVar(substitute(axis.dom, scalars), axis.var.name, IterVar.CommReduce) for axis in pattern.reduce_axis
         ]
@@ -85,10 +86,10 @@ class TensorIntrinCall:
         op.intrin, op._intrinsic_axes, op._scalars = self.intrin, [*inner, *inner_reduce], scalars
         return op
 
-    def _bind_sizes(self, formal: Tensor, extents: list[PrimExpr], values: dict[Any, PrimExpr]) -> None:
+    def _bind_sizes(self, formal: Tensor, extents: list[PrimExpr], values: dict[Var, PrimExpr]) -> None:
         """Match the shape of one of the intrinsic's tensors with the last of `extents`."""
         rank = max(formal.ndim, len(extents))
-        for size, extent in zip(*([as_index(1)] * (rank - len(shape)) + shape for shape in (formal.shape, extents))):
+        for size, extent in zip(_aligned_right(formal.shape, rank, 1), _aligned_right(extents, rank, 1)):
             if isinstance(size, Var):
                 size = values.setdefault(size, extent)
             if not Analyzer().can_prove_equal(size, extent):
@@ -96,15 +97,20 @@ class TensorIntrinCall:
                     f"intrinsic {self.intrin.name!r} needs the shape {formal.shape} for {formal.name!r}, got {extents}"
                 )
 
-    def _read_slice(self, load: Any) -> PrimExpr:
+    def _read_slice(self, load: ProducerLoad) -> PrimExpr:
         position = self.intrin.inputs.index(load.producer)
         tensor, region = self.tensors[position], self.regions[position]
         if tensor.dtype != load.dtype:
             raise TVMTypeError(
                 f"intrinsic {self.intrin.name!r} reads {load.dtype}, but {tensor.name!r} is {tensor.dtype}"
             )
-        offsets = ([0] * len(region) + load.indices)[len(load.indices) :]
+        offsets = _aligned_right(load.indices, len(region), 0)
         return tensor(*(part.min + offset for part, offset in zip(region, offsets)))
+
+
+def _aligned_right(indices: Sequence[PrimExpr], length: int, filler: int) -> list[PrimExpr]:
+    """Return the last `length` of `indices`, with `filler` in front where they are too few."""
+    return [*[as_index(filler)] * length, *indices][len(indices) :]
 
 
 def _region_of(part: TensorSlice) -> list[Range]:
@@ -121,7 +127,7 @@ def _region_of(part: TensorSlice) -> list[Range]:
     return region
 
 
-def as_binds(binds: Any) -> Mapping[Tensor, Buffer]:
+def as_binds(binds: object) -> Mapping[Tensor, Buffer]:
     """Return the user's map from tensors to buffers, which is empty for None."""
     if not isinstance(binds, Mapping | None):
         raise TVMTypeError(f"binds must be a dictionary from tensors to buffers, got {type(binds).__name__}")
@@ -133,7 +139,7 @@ def as_binds(binds: Any) -> Mapping[Tensor, Buffer]:
 
 def decl_tensor_intrin(
     op: ComputeOp,
-    fcompute: Callable[..., Any],
+    fcompute: Callable[..., object],
     name: str = "tensor_intrin",
     binds: Mapping[Tensor, Buffer] | None = None,
     scalar_params: Sequence[Var] | None = None,

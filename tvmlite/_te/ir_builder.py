@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir.buffer import Buffer, decl_buffer
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import BufferLoad, IntImm, PrimExpr, SizeVar, Var
+from tvmlite._core.ir.function import SupportsParameter
 from tvmlite._core.ir.intrinsics import likely
 from tvmlite._core.ir.operators import as_expr, as_index, const, implicit_cast, is_const
+from tvmlite._core.ir.protocols import ExprLike, IndicesLike, StmtLike, SupportsExpr
 from tvmlite._core.ir.stmt import (
     Allocate,
     AttrStmt,
@@ -36,7 +37,10 @@ LOOP_KINDS = {
 # What a bare pointer is taken to span: nothing is known of its storage.
 _UNKNOWN_SIZE = 2**62 - 1
 
+T = TypeVar("T")
 Wrapper = Callable[[Stmt], Stmt]
+# The statements of one block, among which a wrapper encloses all that follow it.
+Block = list[Stmt | Wrapper]
 
 
 def view_of_pointer(data: Var, dtype: str, scope: str = "") -> Buffer:
@@ -44,7 +48,7 @@ def view_of_pointer(data: Var, dtype: str, scope: str = "") -> Buffer:
     return decl_buffer([_UNKNOWN_SIZE], dtype, data.name, data, scope=scope)
 
 
-class BufferVar:
+class BufferVar(SupportsExpr, SupportsParameter):
     """Reads a buffer with `p[i]`, and writes it with `p[i] = v`. One index is flat at any rank."""
 
     def __init__(self, builder: "IRBuilder", buffer: Buffer) -> None:
@@ -62,14 +66,14 @@ class BufferVar:
         return self._buffer.access_ptr("rw")
 
     def _as_parameter(self, body: Stmt) -> tuple[Buffer, Stmt]:
-        """Return the buffer to take as a parameter, and `body` on it. A bare pointer takes an array of any length."""
+        """A bare pointer takes an array of any length."""
         bare = self._buffer
         if len(bare.shape) != 1 or not is_const(bare.shape[0], _UNKNOWN_SIZE):
             return bare, body
         sized = bare.view([SizeVar(f"{bare.name}.size", "int32")], [], 0)
         return sized, rewrite(body, Buffer, lambda buffer: sized if buffer is bare else None)
 
-    def _locate(self, index: Any) -> tuple[Buffer, list[PrimExpr]]:
+    def _locate(self, index: IndicesLike) -> tuple[Buffer, list[PrimExpr]]:
         buffer, shape = self._buffer, self._buffer.shape
         indices = [as_index(item) for item in (index if isinstance(index, tuple | list) else [index])]
         if len(indices) != 1 or len(shape) == 1:
@@ -82,10 +86,10 @@ class BufferVar:
                 size *= extent
         return buffer.view([size], [], buffer.elem_offset), indices
 
-    def __getitem__(self, index: Any) -> PrimExpr:
+    def __getitem__(self, index: IndicesLike) -> PrimExpr:
         return BufferLoad(*self._locate(index))
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: IndicesLike, value: ExprLike) -> None:
         buffer, indices = self._locate(index)
         element = get_dtype(buffer.dtype).element
         is_literal = isinstance(value, int) or (type(value) is float and element.is_float)
@@ -101,50 +105,44 @@ class BufferVar:
         raise TVMTypeError(f"cannot iterate over the pointer {self._buffer.name!r}: use for_range")
 
 
-@dataclass
-class _Scope:
-    """The statements of one block, among which a wrapper encloses all that follow it."""
-
-    items: list[Stmt | Wrapper] = field(default_factory=list)
-
-    def close(self) -> Stmt:
-        backwards: list[Stmt] = []
-        for item in reversed(self.items):
-            if isinstance(item, Stmt):
-                backwards.append(item)
-            else:
-                backwards = [item(sequence(reversed(backwards)))]
-        return sequence(reversed(backwards))
+def _closed(block: Block) -> Stmt:
+    backwards: list[Stmt] = []
+    for item in reversed(block):
+        if isinstance(item, Stmt):
+            backwards.append(item)
+        else:
+            backwards = [item(sequence(reversed(backwards)))]
+    return sequence(reversed(backwards))
 
 
 class IRBuilder:
     """Collects statements. `get` returns them."""
 
     def __init__(self) -> None:
-        self._scopes = [_Scope()]
+        self._blocks: list[Block] = [[]]
         self._loops_named = 0
 
-    def emit(self, stmt: Any) -> None:
+    def emit(self, stmt: StmtLike | Wrapper) -> None:
         """Add a statement, a call, or a function that wraps the rest of the block."""
-        self._scopes[-1].items.append(stmt if callable(stmt) else as_stmt(stmt))
+        self._blocks[-1].append(stmt if callable(stmt) else as_stmt(stmt))
 
     def get(self) -> Stmt:
         """Return all that was emitted."""
-        if len(self._scopes) > 1:
+        if len(self._blocks) > 1:
             raise TVMError("the builder's get() must come after its `with` blocks, but one is still open")
-        return self._scopes[0].close()
+        return _closed(self._blocks[0])
 
     @contextmanager
-    def _block(self, wrap: Wrapper, value: Any = None) -> Iterator[Any]:
-        self._scopes.append(_Scope())
+    def _open(self, wrap: Wrapper, value: T) -> Iterator[T]:
+        self._blocks.append([])
         try:
             yield value
         finally:
-            scope = self._scopes.pop()
-        self.emit(wrap(scope.close()))
+            block = self._blocks.pop()
+        self.emit(wrap(_closed(block)))
 
     def for_range(
-        self, begin: Any, end: Any, name: str = "i", dtype: str | None = None, kind: str = "serial"
+        self, begin: ExprLike, end: ExprLike, name: str = "i", dtype: str | None = None, kind: str = "serial"
     ) -> AbstractContextManager[Var]:
         """Open a loop from `begin` up to `end`. `kind` may also be "parallel", "vectorize" or "unroll"."""
         if kind not in LOOP_KINDS:
@@ -156,44 +154,44 @@ class IRBuilder:
         extent = as_index(end) - first
         is_wide = get_dtype(dtype or extent.dtype).bits == 64
         variable = Var(name, "int64" if is_wide else "int32")
-        return self._block(partial(For, variable, first, extent, LOOP_KINDS[kind]), variable)
+        return self._open(partial(For, variable, first, extent, LOOP_KINDS[kind]), variable)
 
-    def while_loop(self, condition: Any) -> AbstractContextManager[None]:
+    def while_loop(self, condition: ExprLike) -> AbstractContextManager[None]:
         """Open a loop that evaluates `condition` before each iteration."""
-        return self._block(partial(While, _truth(condition)))
+        return self._open(partial(While, _truth(condition)), None)
 
-    def if_scope(self, cond: Any) -> AbstractContextManager[None]:
+    def if_scope(self, cond: ExprLike) -> AbstractContextManager[None]:
         """Open a block that runs if `cond` holds."""
-        return self._block(partial(IfThenElse, _truth(cond)))
+        return self._open(partial(IfThenElse, _truth(cond)), None)
 
     def else_scope(self) -> AbstractContextManager[None]:
         """Open the other branch of the `if_scope` that has just ended."""
-        items = self._scopes[-1].items
+        items = self._blocks[-1]
         branch = items[-1] if items else None
         if not isinstance(branch, IfThenElse) or branch.else_case is not None:
             raise TVMError("else_scope must come straight after an if_scope")
         items.pop()
-        return self._block(partial(IfThenElse, branch.condition, branch.then_case))
+        return self._open(partial(IfThenElse, branch.condition, branch.then_case), None)
 
     def new_scope(self) -> AbstractContextManager[None]:
         """Open a block at whose end its allocations, variables and attributes end."""
-        return self._block(as_stmt)
+        return self._open(as_stmt, None)
 
-    def let(self, var_name: str, value: Any) -> Var:
+    def let(self, var_name: str, value: ExprLike) -> Var:
         """Return a variable that holds, for the rest of the block, what `value` is now."""
         held = as_index(value) if type(value) is int else as_expr(value)
         variable = Var(var_name, held.type)
         self.emit(partial(LetStmt, variable, held))
         return variable
 
-    def scope_attr(self, node: Any, attr_key: str, value: Any) -> None:
+    def scope_attr(self, node: object, attr_key: str, value: ExprLike | str) -> None:
         """Put an attribute, such as a pragma, on the rest of the block."""
         if attr_key in ("thread_extent", "virtual_thread"):
             raise TVMError(f'{attr_key!r} binds a GPU thread, and tvmlite compiles for CPUs: use kind="parallel"')
         self.emit(partial(AttrStmt, node.asobject() if isinstance(node, BufferVar) else node, attr_key, as_expr(value)))
 
     def allocate(
-        self, dtype: str, shape: Any, name: str = "buf", axis_separators: None = None, scope: str = ""
+        self, dtype: str, shape: IndicesLike, name: str = "buf", axis_separators: None = None, scope: str = ""
     ) -> BufferVar:
         """Return storage that lives for the rest of the block. Its first contents are unspecified."""
         buffer = decl_buffer(shape, dtype, name, scope=scope)
@@ -210,12 +208,12 @@ class IRBuilder:
             raise TVMTypeError(f"buffer_ptr takes a Buffer, got {type(buf).__name__}")
         return BufferVar(self, buf)
 
-    def likely(self, expr: Any) -> PrimExpr:
+    def likely(self, expr: ExprLike) -> PrimExpr:
         """Return the condition `expr`, marked as true in most iterations."""
         return likely(expr)
 
 
-def _truth(condition: Any) -> PrimExpr:
+def _truth(condition: ExprLike) -> PrimExpr:
     """Return a condition as a bool. Scripts also test integers, as C does."""
     test = as_expr(condition)
     if isinstance(test, IntImm):

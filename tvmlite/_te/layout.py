@@ -1,7 +1,7 @@
 """Changes of storage order. An index map is inverted, so that a stage can loop over its new layout."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
@@ -23,11 +23,12 @@ class Layout(NamedTuple):
     physical: list[PrimExpr]
 
     def apply(self, indices: list[PrimExpr]) -> list[PrimExpr]:
+        """Return where the element at `indices` is stored."""
         values = dict(zip(self.logical, indices))
         return [substitute(index, values) for index in self.physical]
 
 
-def transformed(op: Any, mapping: Callable[..., Any]) -> tuple[Layout, Operation]:
+def transformed(op: ComputeOp | PlaceholderOp, mapping: Callable[..., object]) -> tuple[Layout, Operation]:
     """Return the layout that `mapping` describes, and `op` rewritten to produce its elements in that layout."""
     shape = op.output(0).shape
     logical = [axis.var for axis in op.axis] if isinstance(op, ComputeOp) else [Var("i", "int32") for _ in shape]
@@ -99,7 +100,7 @@ class _Inverse:
                 raise TVMValueError(f"the map to {indices} must be one to one, but {variable} cannot be recovered")
         return {variable: self.solved.get(variable, as_index(0)) for variable in self.extents}
 
-    def learn(self, index: Any, value: PrimExpr) -> None:
+    def learn(self, index: PrimExpr, value: PrimExpr) -> None:
         """Record that `index` equals `value`, and whatever follows from it."""
         if isinstance(index, Var):
             self.solved.setdefault(index, value)
@@ -108,13 +109,15 @@ class _Inverse:
         elif isinstance(index, Add | Sub | Mul):
             self.learn_terms(index, value)
 
-    def learn_digits(self, index: Any, value: PrimExpr) -> None:
-        lower, upper = 1, None
+    def learn_digits(self, index: PrimExpr, value: PrimExpr) -> None:
+        lower = 1
+        upper: int | None = None
         # From the outside in: what is known so far is `index % upper // lower`.
         while isinstance(index, FloorDiv | FloorMod) and isinstance(index.b, IntImm) and index.b.value > 0:
             size = index.b.value
             if isinstance(index, FloorDiv):
-                lower, upper = lower * size, upper and upper * size
+                lower *= size
+                upper = None if upper is None else upper * size
             elif size % (upper or lower) == 0:
                 upper = upper or size
             else:
@@ -150,10 +153,11 @@ class _Inverse:
             self.learn(term, low + rest // scale if scale > 0 else high - rest // -scale)
             rest = rest % abs(scale)
 
-    def terms(self, index: Any, scale: int) -> list[tuple[int, PrimExpr]]:
+    def terms(self, index: PrimExpr, scale: int) -> list[tuple[int, PrimExpr]]:
         if isinstance(index, Add | Sub):
             return self.terms(index.a, scale) + self.terms(index.b, scale if isinstance(index, Add) else -scale)
-        for factor, other in ((index.b, index.a), (index.a, index.b)) if isinstance(index, Mul) else ():
-            if isinstance(factor, IntImm):
-                return self.terms(other, scale * factor.value)
+        if isinstance(index, Mul) and isinstance(index.b, IntImm):
+            return self.terms(index.a, scale * index.b.value)
+        if isinstance(index, Mul) and isinstance(index.a, IntImm):
+            return self.terms(index.b, scale * index.a.value)
         return [(scale, index)]

@@ -11,12 +11,11 @@ from tvmlite._core.ir.iteration import IterVar, Range
 from tvmlite._core.ir.node import Node, children_of
 from tvmlite._core.ir.stmt import Stmt
 from tvmlite._core.ir.walk import collect, contains, rewrite, substitute
-from tvmlite._te.tensor import Operation, Tensor
-
-Attrs = Mapping[str, Any] | None
+from tvmlite._te.tensor import Attributes, Operation, Tensor
 
 
 def data_axis(name: str, extent: PrimExpr) -> IterVar:
+    """Return an axis from 0 whose iterations are independent."""
     return IterVar(Range.from_min_extent(0, extent), name, IterVar.DataPar)
 
 
@@ -42,9 +41,10 @@ class ComputeOp(Operation):
 
     # The changes of variables by which primitives made this operation from the user's.
     substitutions: tuple[dict[Var, PrimExpr], ...] = ()
+    _scalars: Mapping[Var, PrimExpr] = {}
 
     def __init__(
-        self, name: str, tag: str, attrs: Attrs, axis: Sequence[IterVar], body: Sequence[PrimExpr],
+        self, name: str, tag: str, attrs: Attributes, axis: Sequence[IterVar], body: Sequence[PrimExpr],
         predicate: PrimExpr | None = None,
     ) -> None:  # fmt: skip
         _check_body(name, body)
@@ -72,6 +72,11 @@ class ComputeOp(Operation):
         return list(self._body)
 
     @property
+    def intrinsic_scalars(self) -> Mapping[Var, PrimExpr]:
+        """The values of the sizes and scalar parameters of the tensor intrinsic that this calls, if any."""
+        return self._scalars
+
+    @property
     def input_tensors(self) -> list[Tensor]:
         if self._inputs is None:
             self._inputs = list(dict.fromkeys(load.producer for load in collect(self._body, ProducerLoad)))
@@ -80,7 +85,7 @@ class ComputeOp(Operation):
     def root_axes(self) -> list[IterVar]:
         return [*self._axis, *self.reduce_axis]
 
-    def _structure(self) -> tuple[Any, ...]:
+    def _structure(self) -> object:
         return self._axis, self._body, self.predicate, super()._structure()
 
     def _derive_from(self, source: "ComputeOp", values: Mapping[Var, PrimExpr]) -> None:
@@ -93,7 +98,7 @@ class ComputeOp(Operation):
     def _with_inputs(self, replace: Callable[[Tensor], Tensor]) -> "ComputeOp":
         return self._with_loads(lambda load: ProducerLoad(replace(load.producer), load.indices))
 
-    def _with_loads(self, redirect: Callable[[Any], PrimExpr | None]) -> "ComputeOp":
+    def _with_loads(self, redirect: Callable[[ProducerLoad], PrimExpr | None]) -> "ComputeOp":
         def keep_axis(node: Node) -> Node | None:
             # The stage knows its axes by identity, so an extent that is read from a tensor stays as it is.
             return node if isinstance(node, IterVar) else None
@@ -113,7 +118,11 @@ def substitute_body(body: Sequence[PrimExpr], values: dict[Var, PrimExpr]) -> li
 
 
 def like_reduction(
-    body: Sequence[Any], source: Sequence[PrimExpr], axis: Sequence[IterVar], where: Any, init: Sequence[PrimExpr]
+    body: Sequence[Any],
+    source: Sequence[PrimExpr],
+    axis: Sequence[IterVar],
+    where: PrimExpr | None,
+    init: Sequence[PrimExpr],
 ) -> list[PrimExpr]:
     """Return the results that `body` takes from its reducer, for other operands."""
     return [Reduce(body[0].combiner, source, axis, where, value.value_index, init) for value in body]
@@ -129,30 +138,28 @@ def _check_body(name: str, body: Sequence[PrimExpr]) -> None:
             raise TVMValueError(
                 f"compute {name!r}: a reduction must be the whole body; give it a compute of its own and read that"
             )
-    reductions = [value for value in body if isinstance(value, Reduce)]
-    first = children_of(body[0])
-    if reductions and not all(
-        isinstance(value, Reduce)
-        and len(first) == len(children_of(value))
-        and all(map(Node.same_as, first, children_of(value)))
-        for value in body
-    ):
+    has_reduction = any(isinstance(value, Reduce) for value in body)
+    if has_reduction and not all(_is_one_reduction(body[0], value) for value in body):
         raise TVMValueError(f"compute {name!r}: the values of a reduction must all come from one call of its reducer")
+
+
+def _is_one_reduction(a: PrimExpr, b: PrimExpr) -> bool:
+    these, those = children_of(a), children_of(b)
+    return isinstance(b, Reduce) and len(these) == len(those) and all(map(Node.same_as, these, those))
 
 
 class TensorComputeOp(ComputeOp):
     """A compute that calls a tensor intrinsic directly. The intrinsic covers the last axes of each kind."""
 
-    intrin: Any
+    intrin: Any  # a TensorIntrin, which is defined above this module
     _intrinsic_axes: list[IterVar]
-    _scalars: dict[Any, PrimExpr]
 
 
 class ScanOp(Operation):
     """A recurrence along axis 0: `init` gives the first steps of each state, and `update` every later one."""
 
     def __init__(
-        self, name: str, tag: str, attrs: Attrs, axis: IterVar, init: list[Tensor], update: list[Tensor],
+        self, name: str, tag: str, attrs: Attributes, axis: IterVar, init: list[Tensor], update: list[Tensor],
         state_placeholder: list[Tensor], inputs: list[Tensor],
     ) -> None:  # fmt: skip
         shapes, dtypes = [state.shape for state in state_placeholder], [state.dtype for state in state_placeholder]
@@ -170,12 +177,12 @@ class ScanOp(Operation):
     def _declared(self) -> list[Tensor]:
         return self.state_placeholder
 
-    def _structure(self) -> tuple[Any, ...]:
+    def _structure(self) -> object:
         return self.scan_axis, self.init, self.update, super()._structure()
 
     def _with_inputs(self, replace: Callable[[Tensor], Tensor]) -> "ScanOp":
         twin = self._copy()
-        twin.init, twin.update = [replace(tensor) for tensor in self.init], [replace(tensor) for tensor in self.update]
+        twin.init, twin.update = list(map(replace, self.init)), list(map(replace, self.update))
         return twin
 
 
@@ -183,7 +190,7 @@ class ExternOp(Operation):
     """A statement that reads `inputs` and writes its outputs through buffers that stand for them."""
 
     def __init__(
-        self, name: str, tag: str, attrs: Attrs, inputs: Sequence[Tensor], input_placeholders: Sequence[Buffer],
+        self, name: str, tag: str, attrs: Attributes, inputs: Sequence[Tensor], input_placeholders: Sequence[Buffer],
         output_placeholders: Sequence[Buffer], body: Stmt,
     ) -> None:  # fmt: skip
         self.inputs, self.body = list(inputs), body
@@ -196,14 +203,19 @@ class ExternOp(Operation):
         # The body may also read a tensor that it captured.
         return list(dict.fromkeys([*self.inputs, *(load.producer for load in collect(self.body, ProducerLoad))]))
 
-    def root_axes(self) -> list[IterVar]:
-        # Only a hybrid script names its loops.
-        return list(getattr(self, "axis", ()))
-
-    def _structure(self) -> tuple[Any, ...]:
+    def _structure(self) -> object:
         return self.inputs, self.input_placeholders, self.output_placeholders, self.body, super()._structure()
 
     def _with_inputs(self, replace: Callable[[Tensor], Tensor]) -> "ExternOp":
         twin = self._copy()
         twin.inputs = [replace(tensor) for tensor in self.inputs]
         return twin
+
+
+class HybridOp(ExternOp):
+    """Tensors that a hybrid script writes. `axis` holds its loops, outermost and earliest first."""
+
+    axis: list[IterVar]
+
+    def root_axes(self) -> list[IterVar]:
+        return list(self.axis)

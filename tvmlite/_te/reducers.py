@@ -10,11 +10,12 @@ from tvmlite._core.ir.expr import PrimExpr, Reduce, Var
 from tvmlite._core.ir.intrinsics import infinity, max_value, min_value
 from tvmlite._core.ir.iteration import CommReducer, IterVar
 from tvmlite._core.ir.operators import as_data, const, implicit_cast, maximum, minimum
+from tvmlite._core.ir.protocols import ExprLike
 from tvmlite._te.tensor import as_list, check_callable
 
 
 def comm_reducer(
-    fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., Any], name: str = "reduce"
+    fcombine: Callable[[Any, Any], object], fidentity: Callable[..., object], name: str = "reduce"
 ) -> Callable[..., Any]:
     """Define a reduction from a commutative, associative `fcombine(x, y)` and its `fidentity(dtype)`.
 
@@ -23,12 +24,12 @@ def comm_reducer(
     check_callable(name, "fcombine", fcombine)
     check_callable(name, "fidentity", fidentity)
 
-    def reducer(expr: Any, *args: Any, **options: Any) -> Any:
+    def reducer(expr: object, *args: Any, **options: Any) -> Any:
         if args and not options and not isinstance(args[0], IterVar | list | tuple | None):
             return functools.reduce(fcombine, args, expr)
         return over_axes(expr, *args, **options)
 
-    def over_axes(expr: Any, axis: Any = None, where: Any = None, init: Any = None) -> Any:
+    def over_axes(expr: object, axis: object = None, where: ExprLike | None = None, init: object = None) -> Any:
         axes, source = _reduction_axes(name, axis), [as_data(value) for value in as_list(expr)]
         is_tuple = isinstance(expr, list | tuple)
         lhs, rhs = ([Var(f"{side}{n}", value.type) for n, value in enumerate(source)] for side in "xy")
@@ -53,7 +54,7 @@ def comm_reducer(
     return reducer
 
 
-def _reduction_axes(name: str, axis: Any) -> list[IterVar]:
+def _reduction_axes(name: str, axis: object) -> list[IterVar]:
     axes = as_list(axis)
     for candidate in axes:
         if not isinstance(candidate, IterVar) or candidate.iter_type != IterVar.CommReduce or candidate.dom is None:
@@ -63,7 +64,7 @@ def _reduction_axes(name: str, axis: Any) -> list[IterVar]:
     return axes
 
 
-def _typed_like(name: str, values: list[Any], source: list[PrimExpr]) -> list[PrimExpr]:
+def _typed_like(name: str, values: list[object], source: list[PrimExpr]) -> list[PrimExpr]:
     typed = [as_data(value) for value in values]
     for value, like in zip(typed, source):
         if value.type.is_float and not like.type.is_float:
@@ -76,10 +77,12 @@ def _typed_like(name: str, values: list[Any], source: list[PrimExpr]) -> list[Pr
 
 
 def least(dtype: str) -> PrimExpr:
+    """Return the identity of `max`."""
     return const(float("-inf"), dtype) if get_dtype(dtype).is_float else min_value(dtype)
 
 
 def greatest(dtype: str) -> PrimExpr:
+    """Return the identity of `min`."""
     return infinity(dtype) if get_dtype(dtype).is_float else max_value(dtype)
 
 

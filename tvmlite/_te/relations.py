@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.expr import PrimExpr
@@ -28,8 +27,8 @@ class Split(Portable):
     nparts: PrimExpr | None
 
     @property
-    def _size(self) -> Any:
-        return self.nparts if self.factor is None else self.factor
+    def _size(self) -> PrimExpr:
+        return as_index(self.nparts if self.factor is None else self.factor)
 
 
 @dataclass(eq=False)

@@ -1,7 +1,7 @@
 """A schedule: a stage for each operation, and the primitives that add stages."""
 
 from collections.abc import Sequence
-from typing import Any
+from copy import deepcopy
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import PrimExpr, ProducerLoad
@@ -12,7 +12,11 @@ from tvmlite._te.derived_operations import cached, factored
 from tvmlite._te.operations import ComputeOp, ExternOp, ScanOp, data_axis
 from tvmlite._te.relations import innermost_part
 from tvmlite._te.stage import Stage
-from tvmlite._te.tensor import Operation, Tensor, as_list, as_operation, post_order_ops, producers_first
+from tvmlite._te.tensor import Operation, Results, Tensor, as_list, as_operation, post_order_ops, producers_first
+
+Tensors = Tensor | Sequence[Tensor]
+# A tensor stands for its operation.
+Operations = Operation | Tensor | Sequence[Operation | Tensor]
 
 
 class Schedule(Portable):
@@ -52,6 +56,7 @@ class Schedule(Portable):
         return stage
 
     def producers(self, stage: Stage) -> list[Stage]:
+        """Return the stage of each tensor that `stage` reads."""
         return [self[tensor] for tensor in stage.op.input_tensors]
 
     def stored_indices(self, tensor: Tensor, indices: list[PrimExpr]) -> list[PrimExpr]:
@@ -78,7 +83,7 @@ class Schedule(Portable):
             (tensor,) = stage.origin_op.input_tensors
         return tensor
 
-    def cache_read(self, tensor: Tensor, scope: str, readers: Any) -> Tensor:
+    def cache_read(self, tensor: Tensor, scope: str, readers: Operations) -> Tensor:
         """Add a copy of `tensor`, which `readers` read in its place. Return the copy."""
         if not isinstance(tensor, Tensor):
             raise TVMTypeError(f"cache_read needs a tensor, got {type(tensor).__name__}")
@@ -114,7 +119,7 @@ class Schedule(Portable):
         stage._redefine(op)
         self.stage_map[op] = stage
 
-    def _computing_stage(self, primitive: str, tensor: Any) -> Stage:
+    def _computing_stage(self, primitive: str, tensor: Tensors) -> Stage:
         tensors = as_list(tensor)
         if not tensors or not all(isinstance(one, Tensor) for one in tensors):
             raise TVMTypeError(f"{primitive} needs a tensor, or a list of one op's outputs, got {tensor!r}")
@@ -134,7 +139,7 @@ class Schedule(Portable):
         self.stage_map[rest] = stage
         return added
 
-    def cache_write(self, tensor: Any, scope: str) -> Any:
+    def cache_write(self, tensor: Tensors, scope: str) -> Results:
         """Compute `tensor` in a new stage, laid out in the order of its present loops, and copy it from there.
 
         Return the new tensor, or a list of them for a list of one op's outputs.
@@ -146,7 +151,7 @@ class Schedule(Portable):
             return cache.output(tensor.value_index)
         return [cache.output(one.value_index) for one in tensor]
 
-    def rfactor(self, tensor: Any, axis: IterVar, factor_axis: int = 0) -> Any:
+    def rfactor(self, tensor: Tensors, axis: IterVar, factor_axis: int = 0) -> Results:
         """Turn the reduction loop `axis` into dimension `factor_axis` of a tensor of partial results.
 
         Return that tensor, or a list for a reduction of tuples. `tensor`'s stage then combines the partial results.
@@ -155,16 +160,17 @@ class Schedule(Portable):
         stage._position("rfactor", axis)
         if axis.iter_type != IterVar.CommReduce:
             raise stage.refusal(f"rfactor needs a reduction axis, but {axis.var.name!r} is a data axis")
-        places, factor_axis = len(stage.op.axis) + 1, stage._integer("the factor_axis of rfactor", factor_axis)
+        factor_axis = stage._integer("the factor_axis of rfactor", factor_axis)
+        places = len(stage.op.axis) + 1
         if not -places <= factor_axis < places:
             raise stage.refusal(
                 f"rfactor of {axis.var.name!r} needs a factor_axis from {-places} to {places - 1}, got {factor_axis}"
             )
         partial, total = factored(stage, axis, factor_axis % places)
         self._move_definition(stage, partial, total)
-        return partial.output(0) if partial.num_outputs == 1 else partial.all_outputs()
+        return partial._results()
 
-    def create_group(self, outputs: Any, inputs: Any, include_inputs: bool = False) -> Stage:
+    def create_group(self, outputs: Operations, inputs: Operations, include_inputs: bool = False) -> Stage:
         """Return a stage that stands for all those between `inputs` and `outputs`, to place them together."""
         boundary = {self[tensor] for tensor in as_list(inputs)}
         inside = set(boundary)
@@ -195,17 +201,7 @@ class Schedule(Portable):
 
     def normalize(self) -> "Schedule":
         """Return a copy that can be changed without changing this schedule."""
-        twin = object.__new__(Schedule)
-        copies: dict[Any, Any] = {stage: stage._copy() for stage in (*self.stages, *self.groups)}
-        for stage in copies.values():
-            stage.group, stage.attach_stage = (
-                copies.get(stage.group),
-                copies.get(stage.attach_stage, stage.attach_stage),
-            )
-        twin.outputs, twin.stage_map = list(self.outputs), {op: copies[stage] for op, stage in self.stage_map.items()}
-        twin.stages, twin.groups = [copies[stage] for stage in self.stages], [copies[group] for group in self.groups]
-        twin.alternative = self.alternative
-        return twin
+        return deepcopy(self)
 
 
 def _is_copy(op: ComputeOp) -> bool:
@@ -213,7 +209,7 @@ def _is_copy(op: ComputeOp) -> bool:
     return len(sources) == 1 and sources[0].ndim == len(op.axis) and op.body[0] is sources[0](*op.axis)
 
 
-def create_schedule(ops: Any) -> Schedule:
+def create_schedule(ops: Operations) -> Schedule:
     """Return the default schedule of an operation or a list of them: each in turn, with its loops in order."""
     outputs = list(dict.fromkeys(as_operation(op) for op in as_list(ops)))
     if not outputs:

@@ -1,5 +1,6 @@
 """A stage: the loops of one operation, and where they run. Each primitive checks its arguments, then records them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -10,14 +11,15 @@ from tvmlite._core.ir.intrinsics import message, quoted
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.protocols import ExprLike
 from tvmlite._core.ir.walk import uses
 from tvmlite._core.portable import Portable
-from tvmlite._te.call_sites import CallSite, call_site, refusal
+from tvmlite._te.call_sites import CallSite, call_site
 from tvmlite._te.intrinsics import TensorIntrin
 from tvmlite._te.layout import Layout, transformed
 from tvmlite._te.operations import ComputeOp, PlaceholderOp, TensorComputeOp
 from tvmlite._te.relations import Fuse, Origins, Relation, Replacement, Singleton, Split
-from tvmlite._te.tensor import Operation, Tensor
+from tvmlite._te.tensor import Operation, Requirement, Tensor
 
 _KIND_NAMES = {IterVar.DataPar: "a data axis", IterVar.CommReduce: "a reduction axis", IterVar.Ordered: "a scan axis"}
 
@@ -34,12 +36,10 @@ class IterVarAttr(Portable):
     prefetch_offset: list[PrimExpr] = field(default_factory=list)
     dim_align_factor: int = 0
     dim_align_offset: int = 0
+    # The call that set `iter_type`.
     site: CallSite | None = None
+    # The tensors that `Stage.stream` prefetches over this loop, each with its lead.
     streams: list[tuple[Tensor, PrimExpr]] = field(default_factory=list)
-
-
-def _unshared(value: Any) -> Any:
-    return value.copy() if isinstance(value, list | dict) else value
 
 
 class Stage(Portable):
@@ -49,20 +49,24 @@ class Stage(Portable):
     _replacements: tuple[Replacement, ...] = ()
 
     def __init__(self, op: Operation | None) -> None:
+        # `op` is the present definition, and `origin_op` the first. Both are None for a group. Neither is typed as an
+        # `Operation`, so that a user's `s[B].op.axis` passes a type checker.
         self.origin_op: Any = op
-        self.scope, self.is_output = "", False
-        self.group: Stage | None = None
+        self.scope = ""
+        self.is_output = False
+        self.is_added = False  # by cache_read, cache_write or rfactor
+        # The user's operation whose definition this stage carries, after caching or factoring moved it here.
+        self.defined_by = op
+        # Where it runs: in a loop of another stage, inside its readers, or as its group does.
         self.attach_stage: Stage | None = None
         self.attach_ivar: IterVar | None = None
         self.is_inlined = False
+        self.group: Stage | None = None
         # The last call that placed this stage, and the last that reordered it.
         self.placed_at: CallSite | None = None
         self.reordered_at: CallSite | None = None
-        # The user's operation whose definition this stage carries, after caching or factoring moved it here.
-        self.defined_by = op
-        self.is_added = False
-        # Readers keep the op that they were written against, so each op of this stage maps to the number of
-        # layout changes that it already has.
+        # The changes of layout, in order. Readers keep the op that they were written against, so `versions` maps each
+        # op that this stage has had to the number of changes that are already in it.
         self.layouts: list[Layout] = []
         self.versions: dict[Operation, int] = {}
         # The name and the code of each pragma that imports some.
@@ -92,15 +96,6 @@ class Stage(Portable):
         if op is not None:
             self.versions[op] = len(self.layouts)
 
-    def _copy(self) -> "Stage":
-        twin = object.__new__(Stage)
-        twin.__dict__.update({name: _unshared(value) for name, value in vars(self).items()})
-        twin.iter_var_attrs = {
-            axis: IterVarAttr(**{name: _unshared(value) for name, value in vars(attributes).items()})
-            for axis, attributes in self.iter_var_attrs.items()
-        }
-        return twin
-
     def _groups(self) -> list["Stage"]:
         """Return the groups around this stage, innermost first."""
         return [] if self.group is None else [self.group, *self.group._groups()]
@@ -109,15 +104,14 @@ class Stage(Portable):
         """Return this stage if it was placed, or else the innermost group around it that was."""
         return self if self.placed_at or self.group is None else self.group.placing_stage()
 
-    def split_requirements(self) -> list[tuple[PrimExpr, PrimExpr]]:
+    def split_requirements(self) -> list[Requirement]:
         """Return the checks that symbolic split factors need when the kernel runs."""
         requirements = []
         for split in self.relations:
             if isinstance(split, Split) and not isinstance(split._size, IntImm):
-                text = (
-                    f"stage {quoted(self.name)}: a split of {quoted(split.parent.var.name)} needs a size of at least 1"
-                )
-                requirements.append((split._size >= 1, message(text + ", got {0}", split._size)))
+                subject = f"stage {quoted(self.name)}: a split of {quoted(split.parent.var.name)}"
+                text = message(subject + " needs a size of at least 1, got {0}", split._size)
+                requirements.append((split._size >= 1, text))
         return requirements
 
     @property
@@ -135,23 +129,28 @@ class Stage(Portable):
         return f"Stage({self.name!r})"
 
     def refusal(self, reason: str, site: CallSite | None = None) -> TVMValueError:
-        return refusal(self.name, reason, site)
+        """Return the error for an illegal schedule. `site` is the primitive's call, if that is not the present one."""
+        return TVMValueError(f"stage {self.name!r}: {reason}\n  at {site or call_site()}")
 
-    def _integer(self, role: str, value: Any) -> int:
+    def _wrong_type(self, reason: str) -> TVMTypeError:
+        return TVMTypeError(str(self.refusal(reason)))
+
+    def _integer(self, role: str, value: object) -> int:
         if not isinstance(value, Integral | IntImm):
-            raise TVMTypeError(str(self.refusal(f"{role} must be a constant integer, got {value!r}")))
+            raise self._wrong_type(f"{role} must be a constant integer, got {value!r}")
         return int(value)
 
-    def _position(self, primitive: str, axis: Any) -> int:
+    def _position(self, primitive: str, axis: object) -> int:
         """Return the place of `axis` among the loops, or say why it has none."""
         if not isinstance(axis, IterVar):
             hint = "; take it from op.axis or op.reduce_axis" if isinstance(axis, Var) else ""
-            raise TVMTypeError(str(self.refusal(f"{primitive} needs an axis, got {type(axis).__name__}{hint}")))
+            raise self._wrong_type(f"{primitive} needs an axis, got {type(axis).__name__}{hint}")
         if axis in self._leaves:
             return self._leaves.index(axis)
         raise self.refusal(f"{primitive} cannot use the axis {axis.var.name!r}: {self.why_absent(axis)}")
 
     def why_absent(self, axis: IterVar) -> str:
+        """Return why `axis` is not among the loops."""
         for relation in self.relations:
             if isinstance(relation, Split) and relation.parent is axis:
                 return f"it is already split into {relation.outer.var.name!r} and {relation.inner.var.name!r}"
@@ -174,25 +173,27 @@ class Stage(Portable):
         if axis in self.iter_var_attrs and self.iter_var_attrs[axis].tensor_intrin is not None:
             raise self.refusal(f"{primitive} cannot use the axis {axis.var.name!r}: it is tensorized")
 
-    def split(self, parent: IterVar, factor: Any = None, nparts: Any = None) -> tuple[IterVar, IterVar]:
+    def split(
+        self, parent: IterVar, factor: ExprLike | None = None, nparts: ExprLike | None = None
+    ) -> tuple[IterVar, IterVar]:
         """Split a loop in two: an inner one of `factor` iterations, or an outer one of `nparts`."""
         position, name = self._position("split", parent), parent.var.name
         self._check_not_tensorized("split", parent)
         if (factor is None) == (nparts is None):
             raise self.refusal(f"a split of {name!r} needs exactly one of factor and nparts")
-        size = self._split_size(name, "nparts" if factor is None else "factor", nparts if factor is None else factor)
-        outer, inner = (self._derive(f"{name}.{part}", parent.iter_type, parent) for part in ("outer", "inner"))
-        self.relations.append(Split(parent, outer, inner, *((None, size) if factor is None else (size, None))))
+        by_factor = None if factor is None else self._split_size(name, "factor", factor)
+        by_parts = None if nparts is None else self._split_size(name, "nparts", nparts)
+        outer = self._derive(f"{name}.outer", parent.iter_type, parent)
+        inner = self._derive(f"{name}.inner", parent.iter_type, parent)
+        self.relations.append(Split(parent, outer, inner, by_factor, by_parts))
         self._leaves[position : position + 1] = outer, inner
         return outer, inner
 
-    def _split_size(self, name: str, role: str, value: Any) -> PrimExpr:
+    def _split_size(self, name: str, role: str, value: object) -> PrimExpr:
         try:
             size = as_index(value)
         except TVMError:
-            raise TVMTypeError(
-                str(self.refusal(f"a split of {name!r} needs an integer {role}, got {value!r}"))
-            ) from None
+            raise self._wrong_type(f"a split of {name!r} needs an integer {role}, got {value!r}") from None
         if isinstance(size, IntImm) and not 1 <= size.value <= 2**31:
             raise self.refusal(f"a split of {name!r} needs a {role} from 1 to 2**31, got {size.value}")
         if not is_pure(size) or uses(size, {axis.var for axis in self.all_iter_vars}):
@@ -243,7 +244,7 @@ class Stage(Portable):
         self.reordered_at = call_site()
 
     def tile(
-        self, x_parent: IterVar, y_parent: IterVar, x_factor: Any, y_factor: Any
+        self, x_parent: IterVar, y_parent: IterVar, x_factor: ExprLike, y_factor: ExprLike
     ) -> tuple[IterVar, IterVar, IterVar, IterVar]:
         """Split two loops and put both inner ones last. Return x_outer, y_outer, x_inner, y_inner."""
         # Check both before either split changes the stage.
@@ -253,7 +254,8 @@ class Stage(Portable):
             self._split_size(axis.var.name, "factor", factor)
         if x_parent is y_parent:
             raise self.refusal(f"tile names the axis {x_parent.var.name!r} twice")
-        (x_outer, x_inner), (y_outer, y_inner) = self.split(x_parent, x_factor), self.split(y_parent, y_factor)
+        x_outer, x_inner = self.split(x_parent, x_factor)
+        y_outer, y_inner = self.split(y_parent, y_factor)
         self.reorder(x_outer, y_outer, x_inner, y_inner)
         return x_outer, y_outer, x_inner, y_inner
 
@@ -294,7 +296,7 @@ class Stage(Portable):
         """Replace a loop and those inside it with the code of an intrinsic that computes the same."""
         if not isinstance(tensor_intrin, TensorIntrin):
             reason = f"tensorize needs the result of te.decl_tensor_intrin, got {type(tensor_intrin).__name__}"
-            raise TVMTypeError(str(self.refusal(reason)))
+            raise self._wrong_type(reason)
         if not isinstance(self.op, ComputeOp):
             raise self.refusal("tensorize needs a stage that te.compute defines")
         self._annotate("tensorize", var, IterVar.Tensorized).tensor_intrin = tensor_intrin
@@ -307,21 +309,21 @@ class Stage(Portable):
             "tvmlite compiles for CPUs and has no GPU threads. Use parallel and vectorize."
         )
 
-    def env_threads(self, threads: Any) -> None:
+    def env_threads(self, threads: object) -> None:
         """Refuse to launch GPU threads."""
         raise self.refusal("env_threads is for GPU threads, which tvmlite lacks: see docs/porting.md")
 
-    def set_store_predicate(self, predicate: Any) -> None:
+    def set_store_predicate(self, predicate: object) -> None:
         """Refuse to choose the GPU thread that stores."""
         raise self.refusal("set_store_predicate is for GPU threads, which tvmlite lacks: see docs/porting.md")
 
-    def pragma(self, var: IterVar, pragma_type: str, pragma_value: Any = None) -> None:
+    def pragma(self, var: IterVar, pragma_type: str, pragma_value: object = None) -> None:
         """Attach a hint to a loop, such as "import_llvm" or "auto_unroll_max_step". Unknown ones are ignored."""
         if pragma_type in ("unroll", "vectorize"):
             return getattr(self, pragma_type)(var)
         self._position("pragma", var)
         if not isinstance(pragma_type, str):
-            raise TVMTypeError(str(self.refusal(f"the name of a pragma must be a string, got {pragma_type!r}")))
+            raise self._wrong_type(f"the name of a pragma must be a string, got {pragma_type!r}")
         if pragma_type == "auto_unroll_max_step" and pragma_value is not None:
             self._integer(f"the value of the pragma {pragma_type!r}", pragma_value)
         if pragma_type.startswith("import_"):
@@ -330,11 +332,11 @@ class Stage(Portable):
         attributes.pragma_keys.append(pragma_type)
         attributes.pragma_values.append(pragma_value)
 
-    def prefetch(self, tensor: Tensor, var: IterVar, offset: Any) -> None:
+    def prefetch(self, tensor: Tensor, var: IterVar, offset: ExprLike) -> None:
         """In each iteration of a loop, prefetch what it will read of `tensor` `offset` iterations later."""
         self._position("prefetch", var)
         if not isinstance(tensor, Tensor):
-            raise TVMTypeError(str(self.refusal(f"prefetch needs a tensor, got {type(tensor).__name__}")))
+            raise self._wrong_type(f"prefetch needs a tensor, got {type(tensor).__name__}")
         distance, attributes = as_index(offset), self._attributes(var)
         attributes.prefetch_data.append(tensor)
         attributes.prefetch_offset.append(distance)
@@ -360,7 +362,7 @@ class Stage(Portable):
     def double_buffer(self) -> None:
         """Do nothing: a CPU's caches already overlap loads with arithmetic."""
 
-    def transform_layout(self, mapping_function: Any) -> list[IterVar] | None:
+    def transform_layout(self, mapping_function: Callable[..., object]) -> list[IterVar] | None:
         """Store the element (i, j, ...) at `mapping_function(i, j, ...)`. Return the loops over the new layout."""
         if type(self.op) not in (ComputeOp, PlaceholderOp):
             raise self.refusal("transform_layout needs a placeholder or a stage that te.compute defines")
@@ -371,23 +373,27 @@ class Stage(Portable):
         except TVMError as error:
             raise self.refusal(f"transform_layout: {error}") from None
         if isinstance(op, ComputeOp):
-            used = ([axis for axis in self.op.axis if uses(index, axis.var)] for index in layout.physical)
-            self._hand_over(op, dict(zip(op.root_axes(), [*used, *([axis] for axis in self.op.reduce_axis)])))
+            origins = [[axis for axis in self.op.axis if uses(index, axis.var)] for index in layout.physical]
+            origins += [[axis] for axis in self.op.reduce_axis]
+            self._hand_over(op, dict(zip(op.root_axes(), origins)))
         self.layouts.append(layout)
         self._restart(op)
         return op.axis if isinstance(op, ComputeOp) else None
 
     def _place(self, parent: "Stage | None", axis: IterVar | None, inlined: bool) -> None:
-        self.attach_stage, self.attach_ivar, self.is_inlined, self.placed_at = parent, axis, inlined, call_site()
+        self.attach_stage, self.attach_ivar, self.is_inlined = parent, axis, inlined
+        self.placed_at = call_site()
 
     def compute_at(self, parent: "Stage", scope: IterVar) -> None:
         """Compute, in each iteration of `parent`'s loop `scope`, just the part that the iteration reads."""
         if not isinstance(parent, Stage):
-            raise TVMTypeError(str(self.refusal(f"compute_at needs a stage such as s[C], got {type(parent).__name__}")))
+            raise self._wrong_type(f"compute_at needs a stage such as s[C], got {type(parent).__name__}")
         parent._position(f"compute_at of {self.name!r}", scope)
-        if parent is self or self.is_output or isinstance(self.op, PlaceholderOp):
-            what = "its own loop" if parent is self else "an output" if self.is_output else "a placeholder"
-            raise self.refusal(f"compute_at the axis {scope.var.name!r} is not possible for {what}")
+        impossible = f"compute_at the axis {scope.var.name!r} is not possible for"
+        if parent is self:
+            raise self.refusal(f"{impossible} its own loop")
+        if self.is_output or isinstance(self.op, PlaceholderOp):
+            raise self.refusal(f"{impossible} {'an output' if self.is_output else 'a placeholder'}")
         self._place(parent, scope, False)
 
     def compute_inline(self) -> None:

@@ -2,17 +2,24 @@
 
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
 from tvmlite._core.ir.expr import Constant, PrimExpr, ProducerLoad
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import const
-from tvmlite._core.ir.protocols import ExprProxy
+from tvmlite._core.ir.protocols import DTypeLike, ExprLike, ExprProxy, Structured, SupportsExpr
 from tvmlite._core.portable import Immutable
 
 T = TypeVar("T")
+# A condition on sizes, and the `message` with which a kernel stops unless it holds.
+Requirement = tuple[PrimExpr, PrimExpr]
+Attributes = Mapping[str, object] | None
+# A tensor, or a sequence of them if the operation has several outputs. Only the caller knows which.
+Results = Any
+# A slice is for a tensor intrinsic.
+Subscript = ExprLike | slice
 
 
 def _as_attribute(value: Any) -> Any:
@@ -22,20 +29,18 @@ def _as_attribute(value: Any) -> Any:
     return const(value) if type(value) is int else value
 
 
-class Operation(Immutable):
+class Operation(Structured, Immutable):
     """A computation that produces tensors."""
 
     _is_dataflow = True
 
-    def __init__(
-        self, name: str, tag: str, attrs: Mapping[str, Any] | None, shapes: list[list[PrimExpr]], dtypes: list[str]
-    ) -> None:
+    def __init__(self, name: str, tag: str, attrs: Attributes, shapes: list[list[PrimExpr]], dtypes: list[str]) -> None:
         if not isinstance(attrs, Mapping | None):
             raise TVMTypeError(f"the attrs of {name!r} must be a dictionary, got {type(attrs).__name__}")
         self.name, self.tag = str(name), tag
         self.attrs = {key: _as_attribute(value) for key, value in (attrs or {}).items()}
-        self.shapes, self.dtypes = shapes, dtypes
-        self.requirements: list[tuple[PrimExpr, PrimExpr]] = []
+        self.shapes, self.dtypes = shapes, dtypes  # of each output
+        self.requirements: list[Requirement] = []
         # Weak, so that a long chain of operations is freed at once and not one per collection.
         self._outputs: dict[int, weakref.ref[Tensor]] = {}
 
@@ -63,7 +68,11 @@ class Operation(Immutable):
         return self is other
 
     def all_outputs(self) -> list["Tensor"]:
+        """Return every output."""
         return [self.output(index) for index in range(self.num_outputs)]
+
+    def _results(self) -> Results:
+        return self.output(0) if self.num_outputs == 1 else self.all_outputs()
 
     def root_axes(self) -> list[IterVar]:
         """Return the axes that a schedule starts from."""
@@ -73,12 +82,12 @@ class Operation(Immutable):
         """Return an operation like this one that reads `replace(t)` in place of each tensor t."""
         raise NotImplementedError
 
-    def _copy(self: T) -> T:
+    def _copy(self) -> Self:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__, _outputs={})
         return twin
 
-    def _structure(self) -> tuple[Any, ...]:
+    def _structure(self) -> object:
         return self.tag, self.attrs, self.shapes, self.dtypes
 
     def __getstate__(self) -> dict[str, object]:
@@ -91,33 +100,34 @@ class Operation(Immutable):
         return f"{type(self).__name__}({self.name!r})"
 
 
-def _whole_tensor_operator(name: str, reflected: bool = False) -> Callable[["Tensor", Any], Any]:
-    scalar_method = f"__{'r' * reflected}{name}__"
+def _whole_tensor_operator(name: str, reflected: bool = False) -> Callable[["Tensor", ExprLike], Any]:
+    scalar_method = f"__r{name}__" if reflected else f"__{name}__"
 
-    def operator(self: "Tensor", other: Any) -> Any:
+    def operator(self: "Tensor", other: ExprLike) -> Any:
         if self.ndim == 0 and isinstance(other, PrimExpr | ExprProxy) and not isinstance(other, Constant):
             # Inside a compute, a tensor of rank 0 stands for its element.
             return getattr(self(), scalar_method)(other)
-        return hook("tensor_operator")(name, *((other, self) if reflected else (self, other)))
+        operands = (other, self) if reflected else (self, other)
+        return hook("tensor_operator")(name, *operands)
 
     return operator
 
 
-def _element_operator(name: str) -> Callable[..., Any]:
-    def operator(self: "Tensor", *others: Any) -> Any:
-        return getattr(self._as_expr(), name)(*others)
+def _element_operator(name: str) -> Callable[["Tensor", ExprLike], PrimExpr]:
+    def operator(self: "Tensor", other: ExprLike) -> PrimExpr:
+        return getattr(self._as_expr(), name)(other)
 
     return operator
 
 
-class Tensor(Immutable):
+class Tensor(SupportsExpr, Structured, Immutable):
     """One output of an operation. There is one object for each, so tensors compare by identity."""
 
     __array_ufunc__ = None
-    # Tells an expression to leave `expression + tensor` to the tensor.
     _broadcasts = True
 
     def __init__(self, op: Operation, value_index: int) -> None:
+        # Not `Operation`, so that a user's `B.op.axis` passes a type checker.
         self.op: Any = op
         self.value_index = value_index
         self.dtype = op.dtypes[value_index]
@@ -134,26 +144,26 @@ class Tensor(Immutable):
     def name(self) -> str:
         return self.op.name if self.op.num_outputs == 1 else f"{self.op.name}.v{self.value_index}"
 
-    def __call__(self, *indices: Any) -> PrimExpr:
+    def __call__(self, *indices: ExprLike) -> PrimExpr:
         if any(isinstance(index, slice) for index in indices):
             raise TVMTypeError(f"tensor {self.name!r} is read one element at a time; a slice is for a tensor intrinsic")
         return ProducerLoad(self, indices)
 
-    def __getitem__(self, indices: Any) -> "TensorSlice":
+    def __getitem__(self, indices: Subscript | Sequence[Subscript]) -> "TensorSlice":
         return TensorSlice(self, ())[indices]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[PrimExpr]:
         # Without this, Python would count through __getitem__ for ever.
         raise TVMTypeError(f"tensor {self.name!r} cannot be iterated; where a list is expected, write [{self.name}]")
 
-    def astype(self, dtype: str, span: None = None) -> "Tensor":
+    def astype(self, dtype: DTypeLike, span: None = None) -> "Tensor":
         """Return the tensor of these elements converted to `dtype`."""
         return hook("tensor_cast")(self, dtype)
 
     def same_as(self, other: object) -> bool:
         return self is other
 
-    def _structure(self) -> tuple[Any, ...]:
+    def _structure(self) -> object:
         return self.op, self.value_index
 
     def _as_expr(self) -> PrimExpr:
@@ -196,7 +206,7 @@ class TensorSlice(ExprProxy, Immutable):
     def __init__(self, tensor: Tensor, indices: tuple[Any, ...]) -> None:
         self.tensor, self.indices = tensor, indices
 
-    def __getitem__(self, indices: Any) -> "TensorSlice":
+    def __getitem__(self, indices: Subscript | Sequence[Subscript]) -> "TensorSlice":
         # An element that serves as an index is read now, since a chain of them may be too deep to convert later.
         added = (index._as_expr() if isinstance(index, TensorSlice) else index for index in as_list(indices))
         together = (*self.indices, *added)
@@ -204,7 +214,7 @@ class TensorSlice(ExprProxy, Immutable):
             raise TVMValueError(f"tensor {self.tensor.name!r} needs {self.tensor.ndim} indices, got {len(together)}")
         return TensorSlice(self.tensor, together)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[PrimExpr]:
         return iter(self.tensor)
 
     @property
@@ -252,17 +262,17 @@ def post_order_ops(ops: Iterable[Operation]) -> list[Operation]:
     return producers_first(ops, lambda op: [tensor.op for tensor in op.input_tensors])
 
 
-def as_list(value: Any) -> list[Any]:
+def as_list(value: object) -> list[Any]:
     """Return the items of a list or a tuple, or a list of the one value."""
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def check_callable(owner: str, role: str, value: Any) -> None:
+def check_callable(owner: str, role: str, value: object) -> None:
     if not callable(value):
         raise TVMTypeError(f"the {role} of {owner!r} must be a function, got {type(value).__name__}")
 
 
-def as_operation(value: Any) -> Operation:
+def as_operation(value: object) -> Operation:
     """Return an operation, or that of a tensor."""
     op = value.op if isinstance(value, Tensor) else value
     if not isinstance(op, Operation):

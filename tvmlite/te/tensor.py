@@ -1,7 +1,6 @@
 """Tensors and the operations that produce them."""
 
-from tvmlite._te.hybrid.operation import HybridOp
-from tvmlite._te.operations import ComputeOp, ExternOp, PlaceholderOp, ScanOp, TensorComputeOp
+from tvmlite._te.operations import ComputeOp, ExternOp, HybridOp, PlaceholderOp, ScanOp, TensorComputeOp
 from tvmlite._te.tensor import Operation, Tensor, TensorSlice
 
 __all__ = [

@@ -21,6 +21,9 @@ CASTS = (
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *("float16", "float32", "float64", "bool"),
 )
+Scalar = int | float | PrimExpr
+# A bool if it is known while parsing.
+Truth = bool | PrimExpr
 
 
 class Array(NamedTuple):
@@ -41,7 +44,7 @@ class Array(NamedTuple):
     def ndim(self) -> int:
         return len(self.shape)
 
-    def at(self, index: Any) -> "Array":
+    def at(self, index: object) -> "Array":
         items = index if isinstance(index, list) else [index]
         if any(isinstance(item, slice) for item in items):
             raise TVMValueError(f"tensor {self.buffer.name!r} is read and written one element at a time, got a slice")
@@ -53,26 +56,22 @@ class Array(NamedTuple):
         return Array(self.buffer, indices)
 
 
-def is_scalar(value: Any) -> bool:
-    return isinstance(value, int | float | PrimExpr)
-
-
-def scalar(value: Any) -> Any:
+def scalar(value: object) -> Scalar:
     """Return a number or an expression as it is, and a tensor of rank 0 as its element."""
     if isinstance(value, Array):
         return BufferLoad(value.buffer, value.indices)
-    if not is_scalar(value):
+    if not isinstance(value, Scalar):
         raise TVMValueError(f"expected a number, got {type(value).__name__}")
     return value
 
 
-def constant_index(value: Any, role: str) -> int:
+def constant_index(value: object, role: str) -> int:
     if not isinstance(value, int | IntImm):
         raise TVMValueError(f"{role} must be an integer that is known while parsing, got {value}; try const_range")
     return int(value)
 
 
-def truth(value: Any) -> Any:
+def truth(value: object) -> Truth:
     """Return a condition as a Python bool if it is known, and otherwise as a bool expression."""
     value = scalar(value) if isinstance(value, Array) else value
     if not isinstance(value, PrimExpr) or isinstance(value, Constant):
@@ -80,20 +79,20 @@ def truth(value: Any) -> Any:
     return value if value.type.is_bool else value != 0
 
 
-def _both(a: Any, b: Any) -> Any:
+def _both(a: Truth, b: Truth) -> Truth:
     if isinstance(a, bool):
         return a and b
     # The left side may guard a read on the right.
     return logical_and(a, b) if is_pure(as_expr(b)) else intrinsics.if_then_else(a, b, False)
 
 
-def _either(a: Any, b: Any) -> Any:
+def _either(a: Truth, b: Truth) -> Truth:
     if isinstance(a, bool):
         return a or b
     return logical_or(a, b) if is_pure(as_expr(b)) else intrinsics.if_then_else(a, True, b)
 
 
-def _power(x: Any, y: Any) -> Any:
+def _power(x: Scalar, y: Scalar) -> Scalar:
     if not isinstance(x, PrimExpr) and not isinstance(y, PrimExpr):
         return x**y
     if as_expr(x).type.is_integer and isinstance(y, int | IntImm) and 0 <= int(y) <= 64:
@@ -101,19 +100,19 @@ def _power(x: Any, y: Any) -> Any:
     return intrinsics.power(_as_float(x), y)
 
 
-def _as_float(x: Any) -> Any:
+def _as_float(x: Scalar) -> Scalar:
     return x if as_expr(x).type.is_float else cast(x, "float32")
 
 
-def _extreme(plain: Callable[..., Any], symbolic: Callable[[Any, Any], Any], *values: Any) -> Any:
+def _extreme(plain: Callable[..., Scalar], symbolic: Callable[[Scalar, Scalar], Scalar], *values: Scalar) -> Scalar:
     return reduce(symbolic, values) if any(isinstance(value, PrimExpr) for value in values) else plain(values)
 
 
-def _float_function(name: str) -> Callable[[Any], PrimExpr]:
+def _float_function(name: str) -> Callable[[Scalar], PrimExpr]:
     return lambda x: getattr(intrinsics, name)(_as_float(x))
 
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+_FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     **{name: _float_function(name) for name in ("sqrt", "rsqrt", "log", "exp", "tanh", "sigmoid")},
     **{dtype: partial(cast, dtype=dtype) for dtype in CASTS},
     "min": partial(_extreme, min, minimum),
@@ -145,13 +144,18 @@ def apply(op: ast.AST, *operands: Any) -> Any:
         operands = tuple(scalar(operand) if isinstance(operand, Array) else operand for operand in operands)
     if isinstance(op, ast.Eq | ast.NotEq) and all(isinstance(operand, list) for operand in operands):
         # Python would take each `a == b` of two expressions as a truth value.
-        pairs = (truth(apply(ast.Eq(), a, b)) for a, b in zip(*operands))
-        same = len(operands[0]) == len(operands[1]) and reduce(_both, pairs, True)
+        same = _lists_are_equal(*operands)
         return same if isinstance(op, ast.Eq) else _negation(same)
     return _OPERATORS[type(op)](*operands)
 
 
-def _negation(value: Any) -> Any:
+def _lists_are_equal(these: list[object], those: list[object]) -> Truth:
+    if len(these) != len(those):
+        return False
+    return reduce(_both, [True, *(truth(apply(ast.Eq(), a, b)) for a, b in zip(these, those))])
+
+
+def _negation(value: object) -> Truth:
     test = truth(value)
     return not test if isinstance(test, bool) else logical_not(test)
 
@@ -162,7 +166,7 @@ class Evaluator(ast.NodeVisitor):
     def lookup(self, name: str) -> Any:
         raise NotImplementedError
 
-    def adopt(self, value: Any) -> Any:
+    def adopt(self, value: object) -> Any:
         """Return a value from outside the script in the form that the script uses."""
         if isinstance(value, list | tuple | range):
             return [self.adopt(item) for item in value]
@@ -213,16 +217,17 @@ class Evaluator(ast.NodeVisitor):
         operand = self.visit(node.operand)
         return _negation(operand) if isinstance(node.op, ast.Not) else apply(node.op, operand)
 
-    def visit_Compare(self, node: ast.Compare) -> Any:
+    def visit_Compare(self, node: ast.Compare) -> Truth:
         values = [self.visit(operand) for operand in (node.left, *node.comparators)]
         return reduce(_both, map(truth, map(apply, node.ops, values, values[1:])))
 
-    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+    def visit_BoolOp(self, node: ast.BoolOp) -> Truth:
         is_and = isinstance(node.op, ast.And)
-        result = is_and
+        combine = _both if is_and else _either
+        result: Truth = is_and
         for operand in node.values:
             test = truth(self.visit(operand))
-            result = (_both if is_and else _either)(result, test)
+            result = combine(result, test)
             if test is (not is_and):
                 break
         return result

@@ -37,7 +37,8 @@ def _round(x: Any) -> Any:
 
 
 def _popcount(x: Any) -> Any:
-    bits = 8 * x.itemsize if isinstance(x, numpy.generic) else 32 if -(2**31) <= x < 2**31 else 64
+    literal_bits = 32 if -(2**31) <= int(x) < 2**31 else 64
+    bits = 8 * x.itemsize if isinstance(x, numpy.generic) else literal_bits
     return type(x)((int(x) % 2**bits).bit_count())
 
 
@@ -51,7 +52,8 @@ def _cast(dtype: str) -> Callable[[Any], Any]:
     return function
 
 
-PYTHON_NAMES: dict[str, Any] = {
+# What the built-in names of a script mean when it runs as Python.
+_PYTHON_NAMES: dict[str, object] = {
     **dict.fromkeys(LOOPS, range),
     **{dtype: _cast(dtype) for dtype in CASTS},
     **{name: getattr(numpy, name) for name in ("sqrt", "log", "exp", "tanh", "power")},
@@ -70,7 +72,7 @@ PYTHON_NAMES: dict[str, Any] = {
 }
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def _leaves(value: object) -> Iterator[object]:
     if isinstance(value, list | tuple):
         for item in value:
             yield from _leaves(item)
@@ -78,7 +80,7 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def script(pyfunc: Any) -> Callable[..., Any]:
+def script(pyfunc: Callable[..., object]) -> Callable[..., Any]:
     """Make a function of loops run as Python on NumPy arrays, and declare its result on tensors.
 
     The function may use these without importing them: `output_tensor(shape, dtype)`, `allocate(shape, dtype)`; the
@@ -89,7 +91,7 @@ def script(pyfunc: Any) -> Callable[..., Any]:
     signature = inspect.signature(pyfunc)
 
     @wraps(pyfunc)
-    def hybrid(*args: Any, **kwargs: Any) -> Any:
+    def hybrid(*args: object, **kwargs: object) -> Any:
         try:
             bound = signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -98,7 +100,7 @@ def script(pyfunc: Any) -> Callable[..., Any]:
         values = list(_leaves([*bound.arguments.values()]))
         if not any(isinstance(value, Tensor | PrimExpr | ExprProxy) for value in values):
             # A copy with other globals, since changing the module's own would show in other threads.
-            names = {**pyfunc.__globals__, **PYTHON_NAMES}
+            names = {**pyfunc.__globals__, **_PYTHON_NAMES}
             return FunctionType(pyfunc.__code__, names, closure=pyfunc.__closure__)(*bound.args, **bound.kwargs)
         if any(isinstance(value, numpy.ndarray) for value in values):
             raise TVMValueError(f"hybrid script {pyfunc.__name__!r} takes either arrays or tensors, got both")

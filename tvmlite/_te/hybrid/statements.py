@@ -23,12 +23,11 @@ from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_expr, as_index, cast, implicit_cast
 from tvmlite._core.ir.stmt import Allocate, AssertStmt, BufferStore, Stmt
 from tvmlite._core.ir.walk import uses
-from tvmlite._te.hybrid.expressions import LOOPS, Array, Evaluator, apply, constant_index, is_scalar, scalar, truth
-from tvmlite._te.hybrid.operation import HybridOp
-from tvmlite._te.ir_builder import IRBuilder
-from tvmlite._te.operations import PlaceholderOp
+from tvmlite._te.hybrid.expressions import LOOPS, Array, Evaluator, Scalar, apply, constant_index, scalar, truth
+from tvmlite._te.ir_builder import Block, IRBuilder
+from tvmlite._te.operations import HybridOp, PlaceholderOp
 from tvmlite._te.tags import current_tag
-from tvmlite._te.tensor import Tensor
+from tvmlite._te.tensor import Results, Tensor
 
 MAX_CALL_DEPTH = 20
 MAX_CONST_RANGE = 100_000
@@ -49,7 +48,7 @@ class _Cell(NamedTuple):
 class _Frame:
     """The names that end with a function, a loop or a branch."""
 
-    items: list[Any]  # of the builder's block in which the frame lies
+    block: Block  # of the builder, in which the frame lies
     branch: Sequence[ast.stmt] | None = None
     names: dict[str, Any] = field(default_factory=dict)
     loop_variable: str | None = None
@@ -65,11 +64,12 @@ class _Kernel:
         self.returned: list[Buffer] = []
         self.axes: list[IterVar] = []
         self.variables: set[Var] = set()
-        self.top = self.items
+        self.top = self.block
 
     @property
-    def items(self) -> list[Any]:
-        return self.builder._scopes[-1].items
+    def block(self) -> Block:
+        """The builder's innermost open block."""
+        return self.builder._blocks[-1]
 
     def hold(self, name: str, value: Any) -> Any:
         """Return `value` as it is now, whatever is stored later."""
@@ -95,19 +95,20 @@ def _definition(function: FunctionType) -> ast.FunctionDef:
     except OSError:
         raise TVMValueError(f"hybrid script {function.__name__!r} must be in a file: its source is needed") from None
     # Dedenting would fail on a string or a comment that starts further left.
-    is_indented = lines[0][0].isspace()
-    tree: Any = ast.parse("if 1:\n" * is_indented + "".join(lines))
-    definition = (tree.body[0].body if is_indented else tree.body)[0]
+    if lines[0][0].isspace():
+        lines, first_line = ["if 1:\n", *lines], first_line - 1
+    outermost = ast.parse("".join(lines)).body[0]
+    definition = outermost.body[0] if isinstance(outermost, ast.If) else outermost
     if not isinstance(definition, ast.FunctionDef):
         raise TVMValueError(f"hybrid script {function.__name__!r} must be written with def")
-    return ast.increment_lineno(definition, first_line - 1 - is_indented)
+    return ast.increment_lineno(definition, first_line - 1)
 
 
 def _names_in(statements: Sequence[ast.stmt]) -> list[ast.Name]:
     return [node for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Name)]
 
 
-def _converted(name: str, value: Any, dtype: DType) -> PrimExpr:
+def _converted(name: str, value: Scalar, dtype: DType) -> PrimExpr:
     if as_expr(value).type.is_float and not dtype.is_float:
         raise TVMValueError(
             f"{name!r} is {dtype.name}, from its first assignment, got {as_expr(value).dtype}; start it from a float"
@@ -118,21 +119,23 @@ def _converted(name: str, value: Any, dtype: DType) -> PrimExpr:
 class _Function(Evaluator):
     """Runs through one script's statements, emitting those that the kernel must run."""
 
-    def __init__(self, kernel: _Kernel, function: FunctionType, arguments: Mapping[str, Any], depth: int = 0) -> None:
+    def __init__(
+        self, kernel: _Kernel, function: FunctionType, arguments: Mapping[str, object], depth: int = 0
+    ) -> None:
         self.kernel, self.builder, self.function, self.depth = kernel, kernel.builder, function, depth
         self.definition = _definition(function)
         self.mentions = Counter(name.id for name in _names_in(self.definition.body))
-        self.frames = [_Frame(kernel.items)]
+        self.frames = [_Frame(kernel.block)]
         for name, value in arguments.items():
             self.frames[0].names[name] = kernel.hold(name, self.adopt(value))
-        self.target = "buffer"
+        self.target = "buffer"  # what the present assignment assigns to, which names a new tensor
         self.has_returned, self.result = False, None
 
     def run(self) -> Any:
-        self.block(self.definition.body)
+        self.run_all(self.definition.body)
         return self.result
 
-    def block(self, statements: Sequence[ast.stmt]) -> None:
+    def run_all(self, statements: Sequence[ast.stmt]) -> None:
         for statement in statements:
             if self.has_returned:
                 return
@@ -149,14 +152,14 @@ class _Function(Evaluator):
 
     @contextmanager
     def frame(self, branch: Sequence[ast.stmt] | None = None) -> Iterator[_Frame]:
-        self.frames.append(_Frame(self.kernel.items, branch))
+        self.frames.append(_Frame(self.kernel.block, branch))
         yield self.frames[-1]
         self.frames.pop()
 
     def owner(self, name: str) -> _Frame | None:
         return next((frame for frame in reversed(self.frames) if name in frame.names), None)
 
-    def adopt(self, value: Any) -> Any:
+    def adopt(self, value: object) -> Any:
         if isinstance(value, Tensor):
             if value not in self.kernel.inputs:
                 self.kernel.inputs[value] = decl_buffer(value.shape, value.dtype, value.name)
@@ -194,10 +197,8 @@ class _Function(Evaluator):
     def new_tensor(self, is_output: bool, shape: Any, dtype: str = "float32", scope: str = "global") -> Array:
         sizes = self.kernel.hold("size", shape)
         buffer = decl_buffer(sizes, dtype, self.target, scope=scope)
-        is_fixed = self.kernel.items is self.kernel.top and not any(
-            uses(n, self.kernel.variables) for n in buffer.shape
-        )
-        if is_output and is_fixed:
+        reads_data = any(uses(size, self.kernel.variables) for size in buffer.shape)
+        if is_output and self.kernel.block is self.kernel.top and not reads_data:
             self.kernel.outputs.append(buffer)
         elif is_output and not self.depth:
             raise TVMValueError(
@@ -206,11 +207,11 @@ class _Function(Evaluator):
         self.builder.emit(partial(self.kernel.allocation, buffer))
         return Array(buffer)
 
-    def new_cell(self, name: str, value: Any, items: list[Any]) -> _Cell:
+    def new_cell(self, name: str, value: Scalar, block: Block) -> _Cell:
         first = as_expr(value)
         dtype = first.type.as_data() if isinstance(first, Constant) else first.type
         buffer = decl_buffer([1], "int64" if dtype.is_index else dtype, name, scope="local")
-        items.append(partial(self.kernel.allocation, buffer))
+        block.append(partial(self.kernel.allocation, buffer))
         self.builder.emit(BufferStore(buffer, cast(value, buffer.dtype), [0]))
         return _Cell(buffer, dtype)
 
@@ -218,19 +219,19 @@ class _Function(Evaluator):
         """Prepare the scalars that a loop or a branch of the kernel assigns to."""
         for name in _names_in([statement]):
             owner = self.owner(name.id) if isinstance(name.ctx, ast.Store) else None
-            if owner is not None and is_scalar(owner.names[name.id]) and name.id != owner.loop_variable:
-                owner.names[name.id] = self.new_cell(name.id, owner.names[name.id], self.kernel.items)
+            if owner is not None and isinstance(owner.names[name.id], Scalar) and name.id != owner.loop_variable:
+                owner.names[name.id] = self.new_cell(name.id, owner.names[name.id], self.kernel.block)
 
-    def declare(self, name: str, value: Any) -> None:
+    def declare(self, name: str, value: object) -> None:
         frame = self.frames[-1]
         inside = self.mentions[name] if frame.branch is None else sum(n.id == name for n in _names_in(frame.branch))
-        if is_scalar(value) and inside < self.mentions[name]:
+        if isinstance(value, Scalar) and inside < self.mentions[name]:
             frame = next(frame for frame in reversed(self.frames) if frame.branch is None)
-            frame.names[name] = self.new_cell(name, value, frame.items)
+            frame.names[name] = self.new_cell(name, value, frame.block)
         else:
             frame.names[name] = self.kernel.hold(name, value)
 
-    def assign_name(self, name: str, value: Any) -> None:
+    def assign_name(self, name: str, value: object) -> None:
         owner = self.owner(name)
         if owner is None:
             return self.declare(name, value)
@@ -240,17 +241,17 @@ class _Function(Evaluator):
         if isinstance(old, _Cell):
             stored = cast(_converted(name, scalar(value), old.dtype), old.buffer.dtype)
             self.builder.emit(BufferStore(old.buffer, stored, [0]))
-        elif is_scalar(old):
+        elif isinstance(old, Scalar):
             is_literal = type(value) is type(old) and not isinstance(old, PrimExpr)
             stays_index = isinstance(value, PrimExpr) and value.type.is_index and as_expr(old).dtype == value.dtype
             kept = value if is_literal or stays_index else _converted(name, scalar(value), as_expr(old).type)
             owner.names[name] = self.kernel.hold(name, kept)
-        elif owner.items is self.kernel.items:
+        elif owner.block is self.kernel.block:
             owner.names[name] = self.kernel.hold(name, value)
         else:
             raise TVMValueError(f"only a scalar can change inside a loop or a branch, and {name!r} is not one")
 
-    def assign(self, target: ast.expr, value: Any) -> None:
+    def assign(self, target: ast.expr, value: object) -> None:
         if isinstance(target, ast.Name):
             self.assign_name(target.id, value)
         elif isinstance(target, ast.Tuple | ast.List):
@@ -263,7 +264,7 @@ class _Function(Evaluator):
         else:
             raise TVMValueError(f"a script assigns to names and to elements of tensors, got {ast.unparse(target)!r}")
 
-    def store(self, element: Array, value: Any) -> None:
+    def store(self, element: Array, value: Scalar) -> None:
         for tensor, buffer in self.kernel.inputs.items():
             if buffer is element.buffer and not isinstance(tensor.op, PlaceholderOp):
                 raise TVMValueError(f"cannot write to {tensor.name!r}, which another operation computes")
@@ -293,20 +294,20 @@ class _Function(Evaluator):
             self.builder.emit(partial(AssertStmt, test, text))
 
     def visit_Return(self, node: ast.Return) -> None:
-        if self.kernel.items is not self.frames[0].items:
+        if self.kernel.block is not self.frames[0].block:
             raise TVMValueError("return must stand outside the loops and branches that the kernel runs")
         self.has_returned, self.result = True, None if node.value is None else self.visit(node.value)
 
     def visit_If(self, node: ast.If) -> None:
         test = truth(self.visit(node.test))
         if isinstance(test, bool):
-            return self.block(node.body if test else node.orelse)
+            return self.run_all(node.body if test else node.orelse)
         self.move_to_cells(node)
         with self.builder.if_scope(test), self.frame(node.body):
-            self.block(node.body)
+            self.run_all(node.body)
         if node.orelse:
             with self.builder.else_scope(), self.frame(node.orelse):
-                self.block(node.orelse)
+                self.run_all(node.orelse)
 
     def visit_For(self, node: ast.For) -> None:
         loop = node.iter
@@ -318,7 +319,8 @@ class _Function(Evaluator):
         if not isinstance(node.target, ast.Name) or self.owner(node.target.id) or node.orelse:
             raise TVMValueError("a loop needs one variable that is not in use, and has no else")
         name = node.target.id
-        begin, end = [0, *(scalar(self.visit(bound)) for bound in loop.args)][-2:]
+        bounds = [scalar(self.visit(bound)) for bound in loop.args]
+        begin, end = bounds if len(bounds) == 2 else (0, bounds[0])
         if kind == "const_range":
             values = range(
                 constant_index(begin, "the start of const_range"), constant_index(end, "the end of const_range")
@@ -336,13 +338,13 @@ class _Function(Evaluator):
             self.kernel.axes.append(IterVar(Range(begin, end), variable, IterVar.DataPar))
             self.iteration(name, variable, node.body)
 
-    def iteration(self, name: str, value: Any, body: Sequence[ast.stmt]) -> None:
+    def iteration(self, name: str, value: Scalar, body: Sequence[ast.stmt]) -> None:
         with self.frame() as frame:
             frame.loop_variable, frame.names[name] = name, value
-            self.block(body)
+            self.run_all(body)
 
 
-def declare_operation(function: FunctionType, arguments: Mapping[str, Any]) -> Any:
+def declare_operation(function: FunctionType, arguments: Mapping[str, object]) -> Results:
     """Return the tensor, or the list of tensors, that a script computes from these arguments."""
     kernel, name = _Kernel(), function.__name__
     result = _Function(kernel, function, arguments).run()
@@ -356,4 +358,4 @@ def declare_operation(function: FunctionType, arguments: Mapping[str, Any]) -> A
     inputs, buffers = list(kernel.inputs), list(kernel.inputs.values())
     op = HybridOp(name, current_tag("") or "HybridOp", None, inputs, buffers, kernel.returned, kernel.builder.get())
     op.axis = kernel.axes
-    return op.output(0) if op.num_outputs == 1 else op.all_outputs()
+    return op._results()
