@@ -1,5 +1,7 @@
 """Tensor expressions: say what to compute with `compute`, and how with a schedule."""
 
+# ruff: noqa: F403, F405
+
 from typing import TYPE_CHECKING
 
 from tvmlite._core.ir.intrinsics import (
@@ -47,16 +49,14 @@ from tvmlite._core.ir.operators import floormod as indexmod
 from tvmlite._core.ir.operators import truncdiv as div
 from tvmlite._core.lazy import lazy_names
 from tvmlite._te.declare import compute, extern, placeholder, reduce_axis, scan, size_var, thread_axis, var
-from tvmlite._te.hybrid.operation import HybridOp
 from tvmlite._te.intrinsics import TensorIntrin, decl_tensor_intrin
 from tvmlite._te.layout import AXIS_SEPARATOR
-from tvmlite._te.operations import ComputeOp, ExternOp, PlaceholderOp, ScanOp, TensorComputeOp
 from tvmlite._te.reducers import comm_reducer, max, min, sum
 from tvmlite._te.schedule import Schedule, create_schedule
 from tvmlite._te.stage import Stage
 from tvmlite._te.tags import tag_scope
-from tvmlite._te.tensor import Operation, Tensor, TensorSlice
 from tvmlite.te import schedule, tensor
+from tvmlite.te.tensor import *
 
 __all__ = [
     "AXIS_SEPARATOR", "ComputeOp", "ExternOp", "HybridOp", "Operation", "PlaceholderOp", "ScanOp", "Schedule", "Stage",

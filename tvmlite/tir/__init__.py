@@ -1,42 +1,8 @@
 """Loop IR: expressions, statements and buffers, and the means to build, walk and rewrite them."""
 
+# ruff: noqa: F403, F405
+
 from tvmlite._core.ir.buffer import Buffer, call_packed, decl_buffer
-from tvmlite._core.ir.expr import (
-    EQ,
-    GE,
-    GT,
-    LE,
-    LT,
-    NE,
-    Add,
-    And,
-    Broadcast,
-    BufferLoad,
-    Call,
-    Cast,
-    Div,
-    FloatImm,
-    FloorDiv,
-    FloorMod,
-    IntImm,
-    Let,
-    Max,
-    Min,
-    Mod,
-    Mul,
-    Not,
-    Or,
-    PrimExpr,
-    ProducerLoad,
-    Ramp,
-    Reduce,
-    Select,
-    Shuffle,
-    SizeVar,
-    StringImm,
-    Sub,
-    Var,
-)
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.ir.intrinsics import (
     abs,
@@ -95,28 +61,14 @@ from tvmlite._core.ir.intrinsics import (
 )
 from tvmlite._core.ir.intrinsics import all_of as all
 from tvmlite._core.ir.intrinsics import any_of as any
-from tvmlite._core.ir.iteration import CommReducer, IterVar
 from tvmlite._core.ir.operators import const, floordiv, floormod, truncdiv, truncmod
 from tvmlite._core.ir.operators import floordiv as indexdiv
 from tvmlite._core.ir.operators import floormod as indexmod
 from tvmlite._core.ir.operators import truncdiv as div
-from tvmlite._core.ir.stmt import (
-    Allocate,
-    AssertStmt,
-    AttrStmt,
-    BufferStore,
-    Evaluate,
-    For,
-    ForKind,
-    IfThenElse,
-    LetStmt,
-    SeqStmt,
-    Stmt,
-    While,
-)
-from tvmlite._core.transform.stmt_functor import stmt_list, stmt_seq
 from tvmlite._te.reducers import comm_reducer, max, min, sum
 from tvmlite.tir import expr, ir_builder, stmt, stmt_functor, transform
+from tvmlite.tir.expr import *
+from tvmlite.tir.stmt import *
 
 __all__ = [
     "Add", "Allocate", "And", "AssertStmt", "AttrStmt", "Broadcast", "Buffer", "BufferLoad", "BufferStore", "Call",
