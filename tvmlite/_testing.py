@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy
@@ -12,7 +12,7 @@ from tvmlite._runtime.device import cpu
 ENABLED_TARGETS = ("llvm",)
 
 
-def assert_allclose(actual: Any, desired: Any, rtol: float = 1e-7, atol: float = 1e-7) -> None:
+def assert_allclose(actual: object, desired: object, rtol: float = 1e-7, atol: float = 1e-7) -> None:
     """Raise an AssertionError unless two arrays have one shape and `|actual - desired| <= atol + rtol * |desired|`."""
     actual, desired = numpy.asanyarray(actual), numpy.asanyarray(desired)
     if actual.shape != desired.shape:
@@ -35,7 +35,7 @@ def requires_llvm(func: Any = None) -> Any:
     return requires_llvm if func is None else func
 
 
-def _target_cases(names: list[str], targets: Any) -> list[Any]:
+def _target_cases(names: list[str], targets: Iterable[object]) -> list[object]:
     import pytest
 
     return [
@@ -48,7 +48,7 @@ def _target_cases(names: list[str], targets: Any) -> list[Any]:
     ]
 
 
-def parametrize_targets(*targets: Any) -> Any:
+def parametrize_targets(*targets: object) -> Any:
     """Run a test once for each of `targets`, or for each enabled one, giving it the arguments `target` and `dev`."""
     import pytest
 
@@ -62,7 +62,7 @@ def parametrize_targets(*targets: Any) -> Any:
     return decorate
 
 
-def parameter(*values: Any, ids: Any = None) -> Any:
+def parameter(*values: object, ids: Any = None) -> Any:
     """Return a fixture to assign to a name. A test with an argument of that name runs once for each value."""
     import pytest
 

@@ -7,7 +7,6 @@ from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 from tvmlite._compat.names import ADDITIONS, ALIASES, NAMED_AFTER_A_FUNCTION
 from tvmlite._core.errors import TVMAttributeError, TVMError
@@ -30,8 +29,10 @@ def _absence(name: str) -> str:
 def _canonical(name: str) -> str:
     """Return the one name of a module that TVM has under several."""
     parent, _, child = name.rpartition(".")
-    package = parent and _canonical(parent)
-    name = f"{package}.{child}" if package else name
+    if not parent:
+        return ALIASES.get(name, name)
+    package = _canonical(parent)
+    name = f"{package}.{child}"
     return package if name in NAMED_AFTER_A_FUNCTION else ALIASES.get(name, name)
 
 
@@ -53,8 +54,10 @@ def _exists(name: str) -> bool:
 def _homes(name: str) -> dict[str, str]:
     """Return where each name of a module is defined, as "module:attribute". What is added comes last, and wins."""
     name, homes = _canonical(name), {}
-    counterpart = _counterpart(name)
-    for source in [*([counterpart.__name__] if counterpart else []), *ADDITIONS.get(name, ())]:
+    sources = ADDITIONS.get(name, [])
+    if counterpart := _counterpart(name):
+        sources = [counterpart.__name__, *sources]
+    for source in sources:
         if isinstance(source, dict):
             homes.update(source)
         else:
@@ -65,7 +68,7 @@ def _homes(name: str) -> dict[str, str]:
 class StandIn(ModuleType):
     """One of TVM's modules. It finds each name on first use."""
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name == "__all__":
             return [item for item in _homes(self.__name__) if not item.startswith("_")]
         qualified = f"{self.__name__}.{name}"
@@ -81,7 +84,7 @@ class StandIn(ModuleType):
             raise TVMAttributeError(_absence(qualified))
         return getattr(counterpart, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         # Importing the module `topi.nn.pad` must not hide the function.
         if not (isinstance(value, StandIn) and self._has_function(name)):
             super().__setattr__(name, value)

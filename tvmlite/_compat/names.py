@@ -6,7 +6,8 @@ Source = str | dict[str, str]
 def _from(module: str, names: str = "", /, **renamed: str) -> dict[str, str]:
     """Map names, and each keyword, to an attribute of one of tvmlite's modules."""
     attributes = {name: name for name in names.split()} | renamed
-    return {name: f"tvmlite{module and '.'}{module}:{attribute}" for name, attribute in attributes.items()}
+    path = f"tvmlite.{module}" if module else "tvmlite"
+    return {name: f"{path}:{attribute}" for name, attribute in attributes.items()}
 
 
 ALIASES: dict[str, str] = {
@@ -62,7 +63,8 @@ _OLD_OPERATORS, _OLD_TESTING = "_compat.old_operators", "_compat.old_testing"
 _OLD_IR, _OLD_API = "_compat.old_ir", "_compat.old_api"
 _RELAY_CONFIG = _from(_OLD_API, build_config="relay_build_config")
 _CALLS = _from(_OLD_IR, "call_intrin", call_pure_intrin="call_intrin")
-_DEVICES = _from(_OLD_API, "cuda opencl rocm vulkan metal", gpu="cuda") | _from("", context="device")
+_GPUS = "cuda opencl rocm vulkan metal"
+_DEVICES = _from(_OLD_API, _GPUS, gpu="cuda") | _from("", context="device")
 _EXPRESSIONS = _from(_OLD_IR, "Call Load") | _from("tir", Expr="PrimExpr", UIntImm="IntImm")
 _EXPRESSIONS |= _from("_core.ir.expr", BinaryOpExpr="BinaryOp", CmpExpr="Comparison", ConstExpr="Constant")
 _STATEMENTS = _from(_OLD_IR, "For Block Store")
@@ -95,8 +97,7 @@ ADDITIONS: dict[str, list[Source]] = {
     "tvm.testing": [
         _from(_OLD_TESTING, "assert_prim_expr_equal fixture parameters uses_gpu requires_gpu"),
         _from(_OLD_TESTING, "exclude_targets known_failing_targets"),
-        _from(_OLD_TESTING, **{f"requires_{kind}": "requires_gpu" for kind in ("cuda", "rocm", "opencl")}),
-        _from(_OLD_TESTING, **{f"requires_{kind}": "requires_gpu" for kind in ("vulkan", "metal")}),
+        _from(_OLD_TESTING, **{f"requires_{kind}": "requires_gpu" for kind in _GPUS.split()}),
     ],
     "tvm.ir": [_from(_OLD_IR, "Op") | _from(_OLD_API, "Array Map") | _from("relay", "FuncType TensorType TupleType")],
     "tvm.ir.container": [_from(_OLD_API, "Array Map") | _from("ir", "Range")],

@@ -25,11 +25,11 @@ class IRModule(tvmlite.IRModule):
         return next(iter(self.functions.values())).body
 
     @property  # type: ignore[misc]
-    def __class__(self) -> Any:
+    def __class__(self) -> type:
         # isinstance tries this after the real class.
         return type(self._statement)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._statement, name)
@@ -37,7 +37,7 @@ class IRModule(tvmlite.IRModule):
     def __getitem__(self, key: Any) -> Any:
         return self._statement[key] if isinstance(key, int) else super().__getitem__(key)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return tvmlite.IRModule, (self.functions,)
 
 
@@ -45,7 +45,9 @@ def as_statement(value: Any) -> Any:
     return value._statement if type(value) is IRModule else value
 
 
-def lower(inp: Any, args: Any = None, name: str = "main", binds: Any = None, simple_mode: bool = False) -> Any:
+def lower(
+    inp: Any, args: Any = None, name: str = "main", binds: Any = None, simple_mode: bool = False
+) -> tvmlite.IRModule:
     module = tvmlite.lower(inp, args, name, binds, simple_mode)
     return IRModule(module.functions) if simple_mode else module
 
@@ -63,15 +65,15 @@ class _BuildConfig(transform.PassContext):
     buffer_params: dict[str, int]
 
 
-def _statement_pass(function: Callable[[Any], Any]) -> transform.Pass:
+def _statement_pass(function: Callable[[tir.Stmt], tir.Stmt]) -> transform.Pass:
     return tir.transform.prim_func_pass(lambda func, mod, ctx: func.with_body(function(func.body)), opt_level=0)
 
 
 def build_config(
-    add_lower_pass: Iterable[tuple[int, Callable[[Any], Any]]] = (),
+    add_lower_pass: Iterable[tuple[int, Callable[[tir.Stmt], tir.Stmt]]] = (),
     offset_factor: int = 0,
     data_alignment: int = -1,
-    **tuning: Any,
+    **tuning: object,
 ) -> transform.PassContext:
     """Return a context whose passes map statements to statements. Options that only tune TVM's passes are ignored."""
     passes = [(phase, _statement_pass(function)) for phase, function in add_lower_pass or ()]
@@ -81,7 +83,10 @@ def build_config(
 
 
 def relay_build_config(
-    opt_level: int = 2, fallback_device: Any = None, required_pass: Any = None, disabled_pass: Any = None
+    opt_level: int = 2,
+    fallback_device: object = None,
+    required_pass: Iterable[str] | None = None,
+    disabled_pass: Iterable[str] | None = None,
 ) -> transform.PassContext:
     return transform.PassContext(opt_level, required_pass, disabled_pass)
 

@@ -56,11 +56,11 @@ def get_const_float(expr: Any) -> float:
     value = topi.utils.simplify(expr)
     if not isinstance(value, float | tir.FloatImm):
         raise TVMValueError(f"expected a constant float, got {expr!r}")
-    return float(getattr(value, "value", value))
+    return float(value)
 
 
-def default_schedule(outs: Any, auto_inline: bool) -> te.Schedule:
-    schedule = te.create_schedule([tensor.op for tensor in ([outs] if isinstance(outs, te.Tensor) else outs)])
+def default_schedule(outs: te.Tensor | Sequence[te.Tensor], auto_inline: bool) -> te.Schedule:
+    schedule = te.create_schedule(outs if isinstance(outs, te.Tensor) else list(outs))
     if auto_inline:
         te.schedule.AutoInlineInjective(schedule)
     return schedule

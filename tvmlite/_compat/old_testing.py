@@ -7,6 +7,7 @@ from typing import Any
 
 from tvmlite import arith, testing
 from tvmlite._core.errors import TVMValueError
+from tvmlite._core.ir.protocols import ExprLike
 
 
 def requires_gpu(func: Any = None) -> Any:
@@ -28,7 +29,7 @@ def fixture(func: Any = None, *, cache_return_value: bool = False) -> Any:
     return pytest.fixture(func)
 
 
-def parameters(*value_sets: Sequence[Any], ids: Any = None) -> list[Any]:
+def parameters(*value_sets: Sequence[object], ids: Any = None) -> list[Any]:
     """Return a fixture for each column of `value_sets`. A test that takes some of them runs once for each row."""
     import pytest
 
@@ -61,6 +62,6 @@ def known_failing_targets(*targets: str) -> Any:
     return pytest.mark.xfail("llvm" in targets, reason="the test is known to fail on llvm")
 
 
-def assert_prim_expr_equal(lhs: Any, rhs: Any) -> None:
+def assert_prim_expr_equal(lhs: ExprLike, rhs: ExprLike) -> None:
     if not arith.Analyzer().can_prove_equal(lhs, rhs):
         raise TVMValueError(f"{lhs} and {rhs} are not equal")

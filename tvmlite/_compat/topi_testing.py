@@ -17,12 +17,12 @@ __all__ = [
 ]  # fmt: skip
 
 
-def dispatch(target: Any, dispatch_map: Mapping[str, Any]) -> Any:
+def dispatch(target: str | Target, dispatch_map: Mapping[str, Any]) -> Any:
     """Return the entry for the first of the target's keys that has one, or else the entry "generic"."""
     return dispatch_map[next((key for key in Target(target).keys if key in dispatch_map), "generic")]
 
 
-def get_injective_schedule(target: Any) -> Callable[..., Any]:
+def get_injective_schedule(target: str | Target) -> Callable[..., Any]:
     return topi.generic.schedule_injective
 
 
