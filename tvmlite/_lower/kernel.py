@@ -12,7 +12,7 @@ from tvmlite._core.ir.expr import IntImm, Let, PrimExpr, SizeVar, Var
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.ir.intrinsics import message, quoted
 from tvmlite._core.ir.node import NodeMap, children_of, has_effects, is_pure
-from tvmlite._core.ir.operators import is_index
+from tvmlite._core.ir.operators import as_index, is_index
 from tvmlite._core.ir.stmt import (
     NOTHING,
     Allocate,
@@ -126,7 +126,7 @@ class _Sizes:
         steps = list(body.seq) if isinstance(body, SeqStmt) else [body]
         conditions = list(takewhile(_checks_only_sizes, steps))
         body = sequence([*checks, *conditions, *output_checks, *steps[len(conditions) :]])
-        for variable, value in reversed([*solved.items(), *((o, 0) for o in self.offsets if o not in known)]):
+        for variable, value in reversed([*solved.items(), *((o, as_index(0)) for o in self.offsets if o not in known)]):
             body = LetStmt(variable, value, body)
         return body
 

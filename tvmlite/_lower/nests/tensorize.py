@@ -9,7 +9,7 @@ from tvmlite._core.ir.expr import Let, PrimExpr, ProducerLoad, Reduce, Select, V
 from tvmlite._core.ir.intrinsics import all_of, is_call
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import Node, NodeMap, children_of, is_pure
-from tvmlite._core.ir.operators import as_index, is_const, is_index
+from tvmlite._core.ir.operators import as_expr, as_index, is_const, is_index
 from tvmlite._core.ir.stmt import IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute, uses
 from tvmlite._lower.loops import always, constant, product, spans
@@ -91,7 +91,7 @@ class Tensorized:
             while unpaired and is_const(unpaired[-1][1], 1) and constant(size) not in (None, 1):
                 unpaired.pop()
             root, extent = (None, as_index(1)) if is_const(size, 1) or not unpaired else unpaired.pop()
-            if size in self._free and size not in self.values:
+            if isinstance(size, Var) and size in self._free and size not in self.values:
                 self.values[size] = extent
             elif not self.analyzer.can_prove_equal(size, extent):
                 raise self._refusal(mismatch)
@@ -219,7 +219,7 @@ class Tensorized:
         conditions = [always(self.analyzer, guard, ranges) for depth in depths for guard in guards[depth + 1]]
         if any(condition is None for condition in conditions):
             raise self._refusal("its tiles cannot be shown to lie inside the tensor")
-        return IfThenElse(all_of(*conditions), call, plain) if conditions else call
+        return IfThenElse(all_of(*map(as_expr, conditions)), call, plain) if conditions else call
 
     def statements(self, first_values: Stmt | None, update: Stmt) -> tuple[Stmt | None, Stmt]:
         """Return what replaces a reduction's first values and the stage's own statement, each with its inner loops."""

@@ -109,7 +109,7 @@ class _Partitioner:
                 if not uses(condition, self.tile) and not all(_is_among(condition, loop.conditions) for loop in loops)
             ]
             parts[position] = part.settle(local)
-        full, edge = (sequence([part[version] for part in parts]) for version in (0, 1))
+        full, edge = sequence(part.full for part in parts), sequence(part.edge for part in parts)
         return _Versions(full, edge, _joined(*(part.conditions for part in parts)))
 
     def _loop(self, loop: For) -> Steps[_Versions]:
@@ -140,6 +140,7 @@ class _Partitioner:
             return _Versions(around(body.full), edge, body.conditions)
         count = loop.extent
         for stop in stops:
+            assert stop is not None
             count = minimum(count, stop - loop.min)
         count = self.analyzer.simplify(maximum(count, 0))
         both = [around(body.full, extent=count), around(body.edge, loop.min + count, loop.extent - count)]

@@ -30,7 +30,7 @@ def fix_tile_sizes(body: Stmt, lanes: int) -> Stmt:
             return None
         greatest = Analyzer().const_int_bound(loop.extent).max_value
         if greatest <= _MAX_GUARDED_TILE:
-            inside = IfThenElse(likely(variable < loop.min + loop.extent), loop.body)
+            inside: Stmt = IfThenElse(likely(variable < loop.min + loop.extent), loop.body)
             return For(variable, loop.min, greatest, loop.kind, inside)
         if not is_vector:
             return For(variable, loop.min, loop.extent, ForKind.SERIAL, loop.body)
