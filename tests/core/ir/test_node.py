@@ -24,6 +24,14 @@ def test_a_head_tells_nodes_apart_by_all_but_their_children():
     assert len(set(map(head_of, different))) == len(different)
 
 
+@pytest.mark.parametrize("node, field", [(x + 1, "a"), (x, "name"), (tir.decl_buffer([1]), "dtype")])
+def test_a_field_cannot_be_assigned_or_deleted(node, field):
+    with pytest.raises(AttributeError):
+        setattr(node, field, x)
+    with pytest.raises(AttributeError):
+        delattr(node, field)
+
+
 def test_flags_cover_the_subtree():
     load, call = te.placeholder((4,), "int32")[x] + 1, tir.call_extern("int32", "f") + 1
     assert is_pure(x + 1) and not is_pure(load)

@@ -6,7 +6,7 @@ from typing import Any
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.dtype import HANDLE, get_dtype
 from tvmlite._core.ir.expr import BufferLoad, Call, IntImm, PrimExpr, Ramp, Var
-from tvmlite._core.ir.node import Record
+from tvmlite._core.ir.node import Child, PayloadItem, Record
 from tvmlite._core.ir.operators import as_data, as_expr, as_index, const
 from tvmlite._core.ir.protocols import DTypeLike, ExprLike, IndicesLike
 from tvmlite._core.ir.stmt import BufferStore, Stmt
@@ -36,16 +36,16 @@ class Buffer(Record):
     __slots__ = ()
     READ, WRITE = 1, 2
 
+    data = Child[Var](0)
+    elem_offset = Child[PrimExpr](1)
+    name = PayloadItem[str](0)
+    dtype = PayloadItem[str](1)
+    data_alignment = PayloadItem[int](4)
+    offset_factor = PayloadItem[int](5)
+    buffer_type = PayloadItem[str](6)
+
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TVMTypeError("a Buffer is made by decl_buffer")
-
-    @property
-    def data(self) -> Var:
-        return self._children[0]
-
-    @property
-    def elem_offset(self) -> PrimExpr:
-        return self._children[1]
 
     @property
     def shape(self) -> list[PrimExpr]:
@@ -55,26 +55,6 @@ class Buffer(Record):
     def strides(self) -> list[PrimExpr]:
         """The declared strides in elements; empty if the buffer is compact."""
         return list(self._children[2 + self._payload[2] :])
-
-    @property
-    def name(self) -> str:
-        return self._payload[0]
-
-    @property
-    def dtype(self) -> str:
-        return self._payload[1]
-
-    @property
-    def data_alignment(self) -> int:
-        return self._payload[4]
-
-    @property
-    def offset_factor(self) -> int:
-        return self._payload[5]
-
-    @property
-    def buffer_type(self) -> str:
-        return self._payload[6]
 
     def scope(self) -> str:
         """Return the storage scope, such as "global" or "local"."""

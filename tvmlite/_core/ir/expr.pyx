@@ -14,6 +14,7 @@ from tvmlite._core.ir.operators cimport (
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir import dtype as types
 from tvmlite._core.ir.calls import LANEWISE, OPS, get_op
+from tvmlite._core.ir.node import Child, Children
 from tvmlite._core.ir.operators import const, implicit_cast
 
 cdef DType BOOL = types.BOOL
@@ -224,13 +225,11 @@ cdef class FloatImm(Constant):
 cdef class StringImm(PrimExpr):
     """A piece of text, such as a function's name or a message."""
 
+    value = Node._payload
+
     @staticmethod
     def _create(value, span=None):
         return as_expr(str(value))
-
-    @property
-    def value(self):
-        return self._payload
 
     def __hash__(self):
         return hash(self._payload)
@@ -242,16 +241,14 @@ cdef class StringImm(PrimExpr):
 cdef class Var(PrimExpr):
     """A variable. Two of one name are distinct. One of dtype "int32" or "int64" is an index."""
 
+    name = Node._payload
+
     @classmethod
     def _create(cls, name, dtype, span=None):
         cdef DType wanted = get_dtype(dtype)
         if wanted is not dtype and wanted.name in ("int32", "int64"):
             wanted = types.INDEX if wanted.bits == 32 else types.INDEX64
         return make2(<Kind><int>KIND_OF[cls], wanted, None, None, str(name), 0)
-
-    @property
-    def name(self):
-        return self._payload
 
 
 cdef class SizeVar(Var):
@@ -271,6 +268,9 @@ cdef tuple same_type(str owner, object x, object y):
 cdef class BinaryOp(PrimExpr):
     """An operator on two operands of one type."""
 
+    a = Child(0)
+    b = Child(1)
+
     @classmethod
     def _create(cls, a, b, span=None):
         cdef Kind kind = <Kind><int>KIND_OF[cls]
@@ -285,14 +285,6 @@ cdef class BinaryOp(PrimExpr):
         ):
             raise TVMTypeError(f"{cls.__name__} does not take operands of dtype {dtype.name}")
         return make2(kind, BOOL.with_lanes(dtype.lanes) if kind >= kinds.EQ else dtype, left, right, None, 0)
-
-    @property
-    def a(self):
-        return self.first
-
-    @property
-    def b(self):
-        return self.second
 
 
 cdef class Add(BinaryOp):
@@ -376,18 +368,18 @@ cdef class Or(BinaryOp):
 cdef class Not(PrimExpr):
     """The opposite of a."""
 
+    a = Child(0)
+
     @staticmethod
     def _create(a, span=None):
         cdef Node operand = as_condition(a)
         return make2(kinds.NOT, operand._type, operand, None, None, 0)
 
-    @property
-    def a(self):
-        return self.first
-
 
 cdef class Cast(PrimExpr):
     """A conversion. Integers wrap; float to integer saturates, and NaN gives 0."""
+
+    value = Child(0)
 
     @staticmethod
     def _create(dtype, value, span=None):
@@ -397,13 +389,13 @@ cdef class Cast(PrimExpr):
             raise TVMTypeError(f"cannot cast {operand._type.name} to {wanted.name}")
         return make2(kinds.CAST, wanted, operand, None, None, 0)
 
-    @property
-    def value(self):
-        return self.first
-
 
 cdef class Select(PrimExpr):
     """One of two values. Both may be evaluated."""
+
+    condition = Child(0)
+    true_value = Child(1)
+    false_value = Child(2)
 
     @staticmethod
     def _create(condition, true_value, false_value, span=None):
@@ -412,18 +404,6 @@ cdef class Select(PrimExpr):
         if test._type.lanes not in (1, a._type.lanes):
             raise TVMTypeError(f"Select has a condition of {test._type.name} for values of {a._type.name}")
         return make(kinds.SELECT, wider_type(a, b), (test, a, b), None, 0)
-
-    @property
-    def condition(self):
-        return self.first
-
-    @property
-    def true_value(self):
-        return self.second
-
-    @property
-    def false_value(self):
-        return child(self, 2)
 
 
 cdef DType vector_of(str owner, Node scalar, int lanes):
@@ -435,6 +415,9 @@ cdef DType vector_of(str owner, Node scalar, int lanes):
 cdef class Ramp(PrimExpr):
     """The vector base, base + stride, base + 2 * stride, and so on."""
 
+    base = Child(0)
+    stride = Child(1)
+
     @staticmethod
     def _create(base, stride, lanes, span=None):
         cdef Node start, step
@@ -444,14 +427,6 @@ cdef class Ramp(PrimExpr):
         return make2(kinds.RAMP, vector_of("Ramp", start, lanes), start, step, None, 0)
 
     @property
-    def base(self):
-        return self.first
-
-    @property
-    def stride(self):
-        return self.second
-
-    @property
     def lanes(self):
         return self._type.lanes
 
@@ -459,14 +434,12 @@ cdef class Ramp(PrimExpr):
 cdef class Broadcast(PrimExpr):
     """A vector that has one value in every lane."""
 
+    value = Child(0)
+
     @staticmethod
     def _create(value, lanes, span=None):
         cdef Node scalar = as_expr(value)
         return make2(kinds.BROADCAST, vector_of("Broadcast", scalar, lanes), scalar, None, None, 0)
-
-    @property
-    def value(self):
-        return self.first
 
     @property
     def lanes(self):
@@ -475,6 +448,9 @@ cdef class Broadcast(PrimExpr):
 
 cdef class Shuffle(PrimExpr):
     """The lanes `indices` of `vectors` laid end to end. One index gives a scalar."""
+
+    vectors = Children(0)
+    positions = Node._payload  # `indices`, as Python integers
 
     @staticmethod
     def _create(vectors, indices, span=None):
@@ -488,17 +464,8 @@ cdef class Shuffle(PrimExpr):
         return make(kinds.SHUFFLE, parts[0]._type.with_lanes(len(lanes)), parts, lanes, 0)
 
     @property
-    def vectors(self):
-        return list(self._children)
-
-    @property
     def indices(self):
         return [as_index(lane) for lane in self._payload]
-
-    @property
-    def positions(self):
-        """`indices`, as Python integers."""
-        return self._payload
 
 
 def as_value_of(variable, value):
@@ -517,26 +484,21 @@ def as_value_of(variable, value):
 cdef class Let(PrimExpr):
     """`body`, with `var` standing for `value`, which is evaluated once and first."""
 
+    var = Child(0)
+    value = Child(1)
+    body = Child(2)
+
     @staticmethod
     def _create(var, value, body, span=None):
         cdef Node result = as_expr(body)
         return make(kinds.LET, result._type, (var, as_value_of(var, value), result), None, 0)
 
-    @property
-    def var(self):
-        return self.first
-
-    @property
-    def value(self):
-        return self.second
-
-    @property
-    def body(self):
-        return child(self, 2)
-
 
 cdef class Call(PrimExpr):
     """A call of an intrinsic, such as "tir.exp"."""
+
+    op = Node._payload
+    args = Children(0)
 
     @staticmethod
     def _create(dtype, op, args, span=None):
@@ -547,22 +509,17 @@ cdef class Call(PrimExpr):
         return make(kinds.CALL, get_dtype(dtype), operands, callee, 0)
 
     @property
-    def op(self):
-        return self._payload
-
-    @property
     def name(self):
         """The name as TVM 0.6 gave it: that of a foreign function, or of the intrinsic without its prefix."""
         name = self._payload.name.removeprefix("tir.")
         return self.first.value if name.startswith("call_") and isinstance(self.first, StringImm) else name
 
-    @property
-    def args(self):
-        return list(self._children)
-
 
 cdef class ProducerLoad(PrimExpr):
     """An element of a tensor."""
+
+    producer = Node._payload
+    indices = Children(0)
 
     @staticmethod
     def _create(producer, indices, span=None):
@@ -573,14 +530,6 @@ cdef class ProducerLoad(PrimExpr):
         if len(subscript) != len(producer.shape):
             raise TVMValueError(f"tensor {producer.name!r} needs {len(producer.shape)} indices, got {len(subscript)}")
         return make(kinds.PRODUCER_LOAD, get_dtype(producer.dtype), subscript, producer, 0)
-
-    @property
-    def producer(self):
-        return self._payload
-
-    @property
-    def indices(self):
-        return list(self._children)
 
 
 cdef int check_record(object value, str class_name, str owner) except -1:
@@ -608,14 +557,12 @@ def check_access(buffer, indices, predicate):
 cdef class BufferLoad(PrimExpr):
     """An element of a buffer, or a vector of them. A lane whose predicate is false reads nothing and is 0."""
 
+    buffer = Child(0)
+
     @staticmethod
     def _create(buffer, indices, predicate=None, span=None):
         dtype, subscript = check_access(buffer, indices, predicate)
         return make(kinds.BUFFER_LOAD, dtype, (buffer, *subscript), None, predicate is not None)
-
-    @property
-    def buffer(self):
-        return self.first
 
     @property
     def indices(self):
@@ -639,6 +586,10 @@ cdef class BufferLoad(PrimExpr):
 cdef class Reduce(PrimExpr):
     """Result `value_index` of combining `source` over `axis`, wherever `condition` holds."""
 
+    combiner = Child(0)
+    condition = Child(1)
+    value_index = Node._bits
+
     @staticmethod
     def _create(combiner, src, rdom, condition, int64_t value_index, init=None, span=None):
         source, axis = [as_data(value) for value in src], list(rdom)
@@ -652,14 +603,6 @@ cdef class Reduce(PrimExpr):
         return make(kinds.REDUCE, source[value_index]._type, children, (len(source), len(axis)), value_index)
 
     @property
-    def combiner(self):
-        return self.first
-
-    @property
-    def condition(self):
-        return self.second
-
-    @property
     def source(self):
         return list(self.many[2:2 + self._payload[0]])
 
@@ -670,10 +613,6 @@ cdef class Reduce(PrimExpr):
     @property
     def init(self):
         return list(self.many[2 + sum(self._payload):])
-
-    @property
-    def value_index(self):
-        return self._bits
 
 
 for node_class in (PrimExpr, Constant, BinaryOp, Comparison):

@@ -5,7 +5,7 @@ from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import PrimExpr, Var
-from tvmlite._core.ir.node import Record
+from tvmlite._core.ir.node import Child, PayloadItem, Record
 from tvmlite._core.ir.operators import as_data, as_index
 from tvmlite._core.ir.protocols import ExprLike, ExprProxy
 
@@ -14,6 +14,9 @@ class Range(Record):
     """The integers from `begin` up to `end`, which is left out. One argument is the end of a range from 0."""
 
     __slots__ = ()
+
+    min = Child[PrimExpr](0)
+    extent = Child[PrimExpr](1)
 
     def __init__(self, begin: ExprLike, end: ExprLike | None = None, span: None = None) -> None:
         if end is None:
@@ -27,14 +30,6 @@ class Range(Record):
         made = cls.__new__(cls)
         made._assemble((as_index(min_value), as_index(extent)))
         return made
-
-    @property
-    def min(self) -> PrimExpr:
-        return self._children[0]
-
-    @property
-    def extent(self) -> PrimExpr:
-        return self._children[1]
 
 
 # A range, or its begin and its end.
@@ -50,6 +45,11 @@ class IterVar(ExprProxy, Record):
     __slots__ = ()
     DataPar, ThreadIndex, CommReduce, Ordered, DimInfo, Unrolled, Vectorized, Parallelized, Tensorized = range(9)
 
+    var = Child[Var](0)
+    dom = Child[Range | Any](1)  # not `Range | None`, since the axes of an operation all have one
+    iter_type = PayloadItem[int](0)
+    thread_tag = PayloadItem[str](1)
+
     def __init__(
         self, dom: Domain | None, var: Var | str | None, iter_type: int, thread_tag: str = "", span: None = None
     ):
@@ -62,23 +62,6 @@ class IterVar(ExprProxy, Record):
         if not isinstance(var, Var):
             var = Var("iter" if var is None else var, "int32" if dom is None else dom.extent.dtype)
         self._assemble((var,) if dom is None else (var, dom), (iter_type, thread_tag))
-
-    @property
-    def var(self) -> Var:
-        return self._children[0]
-
-    @property
-    def dom(self) -> Range | Any:  # `Any` spares a test for None wherever an axis is an operation's own
-        children = self._children
-        return children[1] if len(children) > 1 else None
-
-    @property
-    def iter_type(self) -> int:
-        return self._payload[0]
-
-    @property
-    def thread_tag(self) -> str:
-        return self._payload[1]
 
     def _as_expr(self) -> PrimExpr:
         return self._children[0]

@@ -120,6 +120,48 @@ cdef class Record(Node):
         return children_of(self)
 
 
+cdef class Field:
+    """A name that a class gives to a part of its nodes: `body = Child(2)`, or with its type `Child[Stmt](2)`."""
+
+    cdef Py_ssize_t position
+
+    def __init__(self, Py_ssize_t position):
+        self.position = position
+
+    def __set__(self, node, value):
+        raise AttributeError(f"a {type(node).__name__} is immutable")
+
+    def __delete__(self, node):
+        raise AttributeError(f"a {type(node).__name__} is immutable")
+
+    @classmethod
+    def __class_getitem__(cls, item):
+        return cls
+
+
+cdef class Child(Field):
+    """The child at a position, or None if the node has too few."""
+
+    def __get__(self, Node node, owner):
+        if node is None:
+            return self
+        return child(node, self.position) if self.position < node.count else None
+
+
+cdef class Children(Field):
+    """A list of the children from a position on."""
+
+    def __get__(self, Node node, owner):
+        return self if node is None else list(children_of(node)[self.position:])
+
+
+cdef class PayloadItem(Field):
+    """An item of a payload that is a tuple."""
+
+    def __get__(self, Node node, owner):
+        return self if node is None else node._payload[self.position]
+
+
 @cython.final
 @cython.no_gc
 cdef class Op:

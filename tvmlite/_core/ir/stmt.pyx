@@ -10,6 +10,7 @@ from enum import IntEnum
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
 from tvmlite._core.ir.expr import IntImm, PrimExpr, Var, as_value_of, check_access
+from tvmlite._core.ir.node import Child, Children, PayloadItem
 from tvmlite._core.ir.operators import implicit_cast
 
 
@@ -51,6 +52,9 @@ cdef Node scalar_condition(object condition):
 cdef class BufferStore(Stmt):
     """A write to a buffer. A lane whose predicate is false writes nothing."""
 
+    buffer = Child(0)
+    value = Child(1)
+
     @staticmethod
     def _create(buffer, value, indices, predicate=None, span=None):
         cdef DType dtype
@@ -61,14 +65,6 @@ cdef class BufferStore(Stmt):
         if stored._type is not dtype:
             raise TVMTypeError(f"buffer {buffer.name!r} takes {dtype.name} here, got {stored._type.name}")
         return make(kinds.BUFFER_STORE, None, (buffer, stored, *subscript), None, predicate is not None)
-
-    @property
-    def buffer(self):
-        return self.first
-
-    @property
-    def value(self):
-        return self.second
 
     @property
     def indices(self):
@@ -92,25 +88,23 @@ cdef class BufferStore(Stmt):
 cdef class LetStmt(Stmt):
     """`body`, with `var` standing for the value that `value` has on entry."""
 
+    var = Child(0)
+    value = Child(1)
+    body = Child(2)
+
     @staticmethod
     def _create(var, value, body, span=None):
         return make(kinds.LET_STMT, None, (var, as_value_of(var, value), as_stmt(body)), None, 0)
 
-    @property
-    def var(self):
-        return self.first
-
-    @property
-    def value(self):
-        return self.second
-
-    @property
-    def body(self):
-        return child(self, 2)
-
 
 cdef class For(Stmt):
     """A loop from `min`, of `extent` iterations. Both are evaluated once."""
+
+    loop_var = Child(0)
+    min = Child(1)
+    extent = Child(2)
+    body = Child(3)
+    thread_binding = None
 
     @staticmethod
     def _create(loop_var, min_val, extent, kind, body, thread_binding=None, annotations=None, span=None):
@@ -120,22 +114,6 @@ cdef class For(Stmt):
             raise TVMValueError(f"a loop is serial, parallel, vectorized or unrolled, never on a GPU; got kind {kind}")
         children = (loop_var, as_index(min_val), as_index(extent), as_stmt(body))
         return make(kinds.FOR, None, children, tuple(annotations.items()) if annotations else None, kind)
-
-    @property
-    def loop_var(self):
-        return self.first
-
-    @property
-    def min(self):
-        return self.second
-
-    @property
-    def extent(self):
-        return child(self, 2)
-
-    @property
-    def body(self):
-        return child(self, 3)
 
     @property
     def kind(self):
@@ -150,68 +128,49 @@ cdef class For(Stmt):
         """`kind`, as TVM 0.6 called it."""
         return self.kind
 
-    thread_binding = None
-
 
 cdef class While(Stmt):
     """A loop that tests `condition` before each iteration."""
+
+    condition = Child(0)
+    body = Child(1)
 
     @staticmethod
     def _create(condition, body, span=None):
         return make2(kinds.WHILE, None, scalar_condition(condition), as_stmt(body), None, 0)
 
-    @property
-    def condition(self):
-        return self.first
-
-    @property
-    def body(self):
-        return self.second
-
 
 cdef class IfThenElse(Stmt):
     """A branch. `else_case` may be None."""
+
+    condition = Child(0)
+    then_case = Child(1)
+    else_case = Child(2)
 
     @staticmethod
     def _create(condition, then_case, else_case=None, span=None):
         branches = (as_stmt(then_case),) if else_case is None else (as_stmt(then_case), as_stmt(else_case))
         return make(kinds.IF_THEN_ELSE, None, (scalar_condition(condition), *branches), None, 0)
 
-    @property
-    def condition(self):
-        return self.first
-
-    @property
-    def then_case(self):
-        return self.second
-
-    @property
-    def else_case(self):
-        return child(self, 2) if self.count > 2 else None
-
 
 cdef class Evaluate(Stmt):
     """An expression evaluated for its effects. `Evaluate(0)` does nothing."""
+
+    value = Child(0)
 
     @staticmethod
     def _create(value, span=None):
         return make2(kinds.EVALUATE, None, as_expr(value), None, None, 0)
 
-    @property
-    def value(self):
-        return self.first
-
 
 cdef class SeqStmt(Stmt):
     """Statements in order."""
 
+    seq = Children(0)
+
     @staticmethod
     def _create(seq, span=None):
         return make(kinds.SEQ_STMT, None, tuple([as_stmt(item) for item in seq]), None, 0)
-
-    @property
-    def seq(self):
-        return list(self._children)
 
     def __getitem__(self, position):
         return self._children[position]
@@ -223,25 +182,21 @@ cdef class SeqStmt(Stmt):
 cdef class AssertStmt(Stmt):
     """A check that stops the kernel with `message` unless `condition` holds."""
 
+    condition = Child(0)
+    message = Child(1)
+    body = Child(2)
+
     @staticmethod
     def _create(condition, message, body, span=None):
         return make(kinds.ASSERT_STMT, None, (scalar_condition(condition), as_expr(message), as_stmt(body)), None, 0)
 
-    @property
-    def condition(self):
-        return self.first
-
-    @property
-    def message(self):
-        return self.second
-
-    @property
-    def body(self):
-        return child(self, 2)
-
 
 cdef class AttrStmt(Stmt):
     """A note about `body`, such as a pragma."""
+
+    attr_key = PayloadItem(0)
+    value = Child(0)
+    body = Child(1)
 
     @staticmethod
     def _create(node, attr_key, value, body, span=None):
@@ -254,21 +209,16 @@ cdef class AttrStmt(Stmt):
     def node(self):
         return child(self, 2) if self.count > 2 else self._payload[1]
 
-    @property
-    def attr_key(self):
-        return self._payload[0]
-
-    @property
-    def value(self):
-        return self.first
-
-    @property
-    def body(self):
-        return self.second
-
 
 cdef class Allocate(Stmt):
     """Storage that lives while `body` runs. Its first contents are unspecified."""
+
+    buffer_var = Child(0)
+    dtype = PayloadItem(0)
+    scope = PayloadItem(1)
+    condition = Child(1)
+    body = Child(2)
+    extents = Children(3)
 
     @staticmethod
     def _create(buffer_var, dtype, extents, condition, body, annotations=None, span=None, *, scope="global"):
@@ -276,30 +226,6 @@ cdef class Allocate(Stmt):
             raise TVMTypeError(f'Allocate needs a Var of dtype "handle", got {buffer_var!r}')
         children = (buffer_var, scalar_condition(condition), as_stmt(body), *[as_index(size) for size in extents])
         return make(kinds.ALLOCATE, None, children, (get_dtype(dtype).name, str(scope)), 0)
-
-    @property
-    def buffer_var(self):
-        return self.first
-
-    @property
-    def dtype(self):
-        return self._payload[0]
-
-    @property
-    def scope(self):
-        return self._payload[1]
-
-    @property
-    def condition(self):
-        return self.second
-
-    @property
-    def body(self):
-        return child(self, 2)
-
-    @property
-    def extents(self):
-        return list(self.many[3:])
 
 
 register_abstract_class(Stmt)
