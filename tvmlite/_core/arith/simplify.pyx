@@ -3,24 +3,24 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
-from tvmlite._core.ir.constants cimport fold_bitwise, int_imm
 from tvmlite._core.arith.folding cimport Folder
 from tvmlite._core.arith.linear cimport (
     FRAGILE, Condition, Span, Sum, Term, accumulate, blank, constant, expanded, multiply_add, plus, sole_term, term_at,
 )
 from tvmlite._core.arith.matcher cimport apply_rules
+from tvmlite._core.arith.prover cimport FULL_RESERVE
+from tvmlite._core.arith.ramps cimport fold_vector, is_all
+from tvmlite._core.ir.constants cimport fold_bitwise, int_imm
 from tvmlite._core.ir.node cimport (
     ADD, AND, BROADCAST, BUFFER_LOAD, CALL, CAST, DIV, EQ, FLOAT_IMM, FLOOR_DIV, FLOOR_MOD, GE, HAS_EFFECTS, INT_IMM,
     LET, MAX, MIN, MOD, MUL, NOT, OR, READS_MEMORY, SELECT, SIZE_VAR, SUB, VAR, Kind, Node, NodeMap, child, kind_bit,
     make, make2, with_children,
 )
 from tvmlite._core.ir.operators cimport combine
-from tvmlite._core.arith.prover cimport FULL_RESERVE
-from tvmlite._core.arith.ramps cimport fold_vector, is_all
 
+from tvmlite._core.arith.linear import TooLarge
 from tvmlite._core.ir.calls import OPS
 from tvmlite._core.ir.expr import Var
-from tvmlite._core.arith.linear import TooLarge
 from tvmlite._core.ir.walk import collect, post_order, substitute
 
 cdef enum:
@@ -93,6 +93,7 @@ cdef class Simplifier(Folder):
             self.unwind(depth)
 
     cdef int charge(self) except -1:
+        """The visits have run out. The first time, grant more in proportion to the size of the root."""
         if self.is_measured and not self.is_flat:
             raise TooManyVisits
         self.visits_left = INT64_MAX if self.is_flat else VISITS_PER_NODE * len(post_order(self.root))
@@ -401,5 +402,7 @@ cdef class Simplifier(Folder):
 
 cdef Py_ssize_t live_branch(Node node, Node condition) noexcept:
     """Return the position of the only branch of a choice that matters, or 0."""
-    cdef Py_ssize_t position = 1 if is_all(condition, True) else 2 if is_all(condition, False) else 0
-    return 0 if position and node.tag == SELECT and child(node, 3 - position).flags & FRAGILE else position
+    if not is_all(condition, True) and not is_all(condition, False):
+        return 0
+    cdef Py_ssize_t position = 1 if is_all(condition, True) else 2
+    return 0 if node.tag == SELECT and child(node, 3 - position).flags & FRAGILE else position

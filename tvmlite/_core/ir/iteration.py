@@ -5,9 +5,9 @@ from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import PrimExpr, Var
-from tvmlite._core.ir.node import Record
+from tvmlite._core.ir.node import Child, PayloadItem, Record
 from tvmlite._core.ir.operators import as_data, as_index
-from tvmlite._core.ir.proxy import ExprProxy
+from tvmlite._core.ir.protocols import ExprLike, ExprProxy
 
 
 class Range(Record):
@@ -15,24 +15,25 @@ class Range(Record):
 
     __slots__ = ()
 
-    def __init__(self, begin: Any, end: Any = None, span: None = None) -> None:
-        first, stop = (as_index(0), as_index(begin)) if end is None else (as_index(begin), as_index(end))
-        self._assemble((first, stop - first))
+    min = Child[PrimExpr](0)
+    extent = Child[PrimExpr](1)
+
+    def __init__(self, begin: ExprLike, end: ExprLike | None = None, span: None = None) -> None:
+        if end is None:
+            begin, end = 0, begin
+        first = as_index(begin)
+        self._assemble((first, as_index(end) - first))
 
     @classmethod
-    def from_min_extent(cls, min_value: Any, extent: Any, span: None = None) -> "Range":
+    def from_min_extent(cls, min_value: ExprLike, extent: ExprLike, span: None = None) -> "Range":
         """Return the range of `extent` integers from `min_value`."""
         made = cls.__new__(cls)
         made._assemble((as_index(min_value), as_index(extent)))
         return made
 
-    @property
-    def min(self) -> PrimExpr:
-        return self._children[0]
 
-    @property
-    def extent(self) -> PrimExpr:
-        return self._children[1]
+# A range, or its begin and its end.
+Domain = Range | Sequence[ExprLike]
 
 
 class IterVar(ExprProxy, Record):
@@ -44,7 +45,14 @@ class IterVar(ExprProxy, Record):
     __slots__ = ()
     DataPar, ThreadIndex, CommReduce, Ordered, DimInfo, Unrolled, Vectorized, Parallelized, Tensorized = range(9)
 
-    def __init__(self, dom: Any, var: Var | str | None, iter_type: int, thread_tag: str = "", span: None = None):
+    var = Child[Var](0)
+    dom = Child[Range | Any](1)  # not `Range | None`, since the axes of an operation all have one
+    iter_type = PayloadItem[int](0)
+    thread_tag = PayloadItem[str](1)
+
+    def __init__(
+        self, dom: Domain | None, var: Var | str | None, iter_type: int, thread_tag: str = "", span: None = None
+    ):
         if isinstance(dom, list | tuple):
             if len(dom) != 2:
                 raise TVMValueError(f"an axis's domain is (begin, end), got {len(dom)} values")
@@ -55,25 +63,11 @@ class IterVar(ExprProxy, Record):
             var = Var("iter" if var is None else var, "int32" if dom is None else dom.extent.dtype)
         self._assemble((var,) if dom is None else (var, dom), (iter_type, thread_tag))
 
-    @property
-    def var(self) -> Var:
-        return self._children[0]
-
-    @property
-    def dom(self) -> Any:
-        children = self._children
-        return children[1] if len(children) > 1 else None
-
-    @property
-    def iter_type(self) -> int:
-        return self._payload[0]
-
-    @property
-    def thread_tag(self) -> str:
-        return self._payload[1]
-
     def _as_expr(self) -> PrimExpr:
         return self._children[0]
+
+    def _declared(self) -> list[Var]:
+        return [self.var]
 
     def __bool__(self) -> bool:
         return bool(self.var)
@@ -88,14 +82,17 @@ class CommReducer(Record):
         self,
         lhs: Sequence[Var],
         rhs: Sequence[Var],
-        result: Sequence[Any],
-        identity_element: Sequence[Any],
+        result: Sequence[ExprLike],
+        identity_element: Sequence[ExprLike],
         span: None = None,
     ) -> None:
         counts = [len(part) for part in (lhs, rhs, result, identity_element)]
         if len(set(counts)) > 1:
             raise TVMValueError(f"a reducer needs equally many operands, results and identities, got {counts}")
         self._assemble((*lhs, *rhs, *map(as_data, result), *map(as_data, identity_element)))
+
+    def _declared(self) -> list[Var]:
+        return self.lhs + self.rhs
 
     def _quarter(self, position: int) -> list[Any]:
         children = self._children

@@ -84,10 +84,15 @@ cdef newfunc allocate = (<TypeSlots*>Node).tp_new
 
 @cython.no_gc
 cdef class Record(Node):
-    """The base of nodes that Python code defines. Records are never interned."""
+    """The base of nodes that Python code defines. Records are never interned.
 
-    # A variable stands for itself: `substitute` can replace it, and no walk copies it unless a child changes.
+    Structural equality and hashing take a record apart into `_declared`, `_structure` and `_compared`.
+    """
+
+    # A variable stands for itself: `substitute` can replace it, and it matches by identity unless it is bound.
     _is_variable = False
+    # One such record that is used twice differs from two equal ones.
+    _is_dataflow = False
 
     def _assemble(self, tuple children, payload=None):
         """Set the fields. A subclass calls this once, from its constructor."""
@@ -101,6 +106,60 @@ cdef class Record(Node):
     def _restore(self, tuple children, payload):
         """Set the fields from a pickle."""
         self._assemble(children, payload)
+
+    def _declared(self):
+        """Return the variables that this binds, which match by place."""
+        return ()
+
+    def _structure(self):
+        """Return what matters besides the class and the children. The name of a variable does not."""
+        return None if self._is_variable else self._payload
+
+    def _compared(self):
+        """Return what stands for the children."""
+        return children_of(self)
+
+
+cdef class Field:
+    """A name that a class gives to a part of its nodes: `body = Child(2)`, or with its type `Child[Stmt](2)`."""
+
+    cdef Py_ssize_t position
+
+    def __init__(self, Py_ssize_t position):
+        self.position = position
+
+    def __set__(self, node, value):
+        raise AttributeError(f"a {type(node).__name__} is immutable")
+
+    def __delete__(self, node):
+        raise AttributeError(f"a {type(node).__name__} is immutable")
+
+    @classmethod
+    def __class_getitem__(cls, item):
+        return cls
+
+
+cdef class Child(Field):
+    """The child at a position, or None if the node has too few."""
+
+    def __get__(self, Node node, owner):
+        if node is None:
+            return self
+        return child(node, self.position) if self.position < node.count else None
+
+
+cdef class Children(Field):
+    """A list of the children from a position on."""
+
+    def __get__(self, Node node, owner):
+        return self if node is None else list(children_of(node)[self.position:])
+
+
+cdef class PayloadItem(Field):
+    """An item of a payload that is a tuple."""
+
+    def __get__(self, Node node, owner):
+        return self if node is None else node._payload[self.position]
 
 
 @cython.final
@@ -311,7 +370,14 @@ cpdef tuple children_of(Node node):
     """Return the nodes that `node` is made of, in the order that node.pxd gives."""
     if node.count > 2:
         return node.many
-    return (node.first, node.second) if node.count == 2 else (node.first,) if node.count else ()
+    if node.count == 2:
+        return node.first, node.second
+    return (node.first,) if node.count else ()
+
+
+def head_of(Node node not None):
+    """Return a value that two nodes share if they differ only in their children and their types."""
+    return type(node), node._payload, node._bits, node.count
 
 
 cpdef Node with_children(Node node, tuple children):
