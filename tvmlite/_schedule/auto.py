@@ -9,7 +9,7 @@ from tvmlite._core.ir.node import has_effects, is_pure
 from tvmlite._core.ir.operators import is_const
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._core.phases import phase
-from tvmlite._lower.nests.scans import scan_body
+from tvmlite._lower.definitions.scans import scan_body
 from tvmlite._schedule.analysis import Context, Read, count_of, varying
 from tvmlite._schedule.elementwise import extent_of, fitted, schedule_elementwise, vector_cycles
 from tvmlite._schedule.inlining import inline_stages

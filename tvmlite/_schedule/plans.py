@@ -8,8 +8,8 @@ from tvmlite._core.ir.expr import Add, And, Call, FloorDiv, FloorMod, IntImm, Ma
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import collect, rewrite, uses
+from tvmlite._lower.definitions.bodies import is_vouched_for
 from tvmlite._lower.loops import constant
-from tvmlite._lower.nests.definitions import is_vouched_for
 from tvmlite._schedule.analysis import TYPICAL_SIZE, Context, Read, bytes_of, count_of, terms_of, varying
 from tvmlite._schedule.elementwise import NEAR_STRIDE, extent_of, fitted
 from tvmlite._schedule.tiling import LANE_SUM_CYCLES, Loads, Problem, best_tile

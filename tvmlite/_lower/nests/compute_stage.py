@@ -11,12 +11,12 @@ from tvmlite._core.ir.operators import as_data
 from tvmlite._core.ir.stmt import BufferStore, ForKind, LetStmt, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute
 from tvmlite._lower.loops import Loop, assuming, conjuncts, constant, guarded, unmarked
+from tvmlite._lower.nests.allocation import with_attached
 from tvmlite._lower.nests.long_sums import with_sums_in_blocks
 from tvmlite._lower.nests.nest import Nest
+from tvmlite._lower.nests.plan import Reads, Realization, reads_in
 from tvmlite._lower.nests.prefetch import prefetch_box, prefetch_evenly
-from tvmlite._lower.nests.realization import Reads, Realization, reads_in
 from tvmlite._lower.nests.region import Access, Span, loops_inside, region
-from tvmlite._lower.nests.storage import with_attached
 from tvmlite._lower.nests.tensorize import Tensorized
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor

@@ -15,15 +15,15 @@ from tvmlite._core.ir.intrinsics import message, quoted
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, AttrStmt, Stmt, sequence
 from tvmlite._core.ir.walk import rewrite
+from tvmlite._lower.definitions.bodies import Definitions
+from tvmlite._lower.definitions.inlining import written_size
+from tvmlite._lower.definitions.scans import scan_body
 from tvmlite._lower.loops import Loop
+from tvmlite._lower.nests.allocation import with_shared_storage
 from tvmlite._lower.nests.arguments import Arguments
 from tvmlite._lower.nests.compute_stage import ComputeStage
-from tvmlite._lower.nests.definitions import Definitions
-from tvmlite._lower.nests.inlining import written_size
-from tvmlite._lower.nests.realization import Realization
+from tvmlite._lower.nests.plan import Realization
 from tvmlite._lower.nests.region import Access, Span, loops_inside, region, whole
-from tvmlite._lower.nests.scans import scan_body
-from tvmlite._lower.nests.storage import with_shared_storage
 from tvmlite._lower.nests.whole_stages import ExternStage, ScanStage
 from tvmlite._te.operations import ComputeOp, PlaceholderOp, ScanOp
 from tvmlite._te.schedule import Schedule

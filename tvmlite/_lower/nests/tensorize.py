@@ -13,8 +13,8 @@ from tvmlite._core.ir.operators import as_index, is_const, is_index
 from tvmlite._core.ir.stmt import IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute, uses
 from tvmlite._lower.loops import always, constant, product, spans
+from tvmlite._lower.nests.declared_buffers import Binding
 from tvmlite._lower.nests.nest import Nest
-from tvmlite._lower.nests.views import Binding
 from tvmlite._lower.safety.bounds import BoundsChecker
 from tvmlite._lower.safety.independence import serialize_dependent_loops
 from tvmlite._te.operations import substitute_body

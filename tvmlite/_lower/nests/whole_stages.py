@@ -7,14 +7,14 @@ from tvmlite._core.ir.expr import PrimExpr, Var
 from tvmlite._core.ir.operators import as_index, minimum
 from tvmlite._core.ir.stmt import BufferStore, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute
+from tvmlite._lower.definitions.bodies import is_vouched_for
 from tvmlite._lower.loops import Loop, guarded
-from tvmlite._lower.nests.definitions import is_vouched_for
+from tvmlite._lower.nests.allocation import with_attached
+from tvmlite._lower.nests.declared_buffers import Binding
 from tvmlite._lower.nests.hybrid_loops import schedule_hybrid
 from tvmlite._lower.nests.nest import Nest
-from tvmlite._lower.nests.realization import Reads, Realization, reads_in
+from tvmlite._lower.nests.plan import Reads, Realization, reads_in
 from tvmlite._lower.nests.region import Span
-from tvmlite._lower.nests.storage import with_attached
-from tvmlite._lower.nests.views import Binding
 from tvmlite._lower.safety.bounds import BoundsChecker
 from tvmlite._lower.safety.independence import serialize_dependent_loops
 from tvmlite._te.stage import Stage

@@ -13,9 +13,9 @@ from tvmlite._core.ir.operators import as_data, maximum
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, Stmt
 from tvmlite._core.ir.walk import collect, rewrite, substitute, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._lower.nests.inlining import cuts_in_chains
-from tvmlite._lower.nests.scans import Time, check_enclosed, time_axes
-from tvmlite._lower.nests.speculation import speculated, untangled
+from tvmlite._lower.definitions.inlining import cuts_in_chains
+from tvmlite._lower.definitions.scans import Time, check_enclosed, time_axes
+from tvmlite._lower.definitions.speculation import speculated, untangled
 from tvmlite._lower.safety.bounds import BoundsChecker, Limit
 from tvmlite._te.operations import ComputeOp, ExternOp, ScanOp, like_reduction
 from tvmlite._te.schedule import Schedule

@@ -1,0 +1,1 @@
+"""What each stage computes, before it has loops: its reads are checked, and its inlined producers expanded."""
