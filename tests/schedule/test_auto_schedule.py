@@ -7,7 +7,7 @@ from support.kernels import chain, integers, nodes, product, run
 
 import tvmlite
 from tvmlite import te, tir, topi
-from tvmlite._schedule.tiling import Loads, Problem, best_tile
+from tvmlite._schedule.auto.tile_model import Loads, Problem, best_tile
 from tvmlite.target import Target
 
 AVX512 = "llvm -mcpu=skylake-avx512"

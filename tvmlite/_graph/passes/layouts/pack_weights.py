@@ -10,9 +10,9 @@ from tvmlite._graph.ir.infer_types import application_of
 from tvmlite._graph.ir.nodes import Constant, Expr, Function, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
 from tvmlite._ops.nn.packed import LAYERS, pack
-from tvmlite._schedule.analysis import Context, count_of, varying
-from tvmlite._schedule.inlining import inline_stages
-from tvmlite._schedule.plans import Planner
+from tvmlite._schedule.auto.analysis import Context, count_of, varying
+from tvmlite._schedule.auto.candidates import Planner
+from tvmlite._schedule.auto.inlining import inline_stages
 from tvmlite._targets.target import Target
 from tvmlite._te.schedule import create_schedule
 

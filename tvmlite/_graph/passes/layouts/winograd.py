@@ -11,7 +11,7 @@ from tvmlite._ops.base.shapes import constant
 from tvmlite._ops.nn.packed import pack
 from tvmlite._ops.nn.windows import make_windows
 from tvmlite._ops.nn.winograd import LARGEST
-from tvmlite._schedule.tiling import Loads, Problem, best_tile
+from tvmlite._schedule.auto.tile_model import Loads, Problem, best_tile
 from tvmlite._targets.target import Target
 
 # With fewer channels the transforms cost more than they save. With fewer pixels, fetching the larger filters does.

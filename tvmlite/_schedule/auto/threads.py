@@ -9,7 +9,7 @@ from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import is_const
 from tvmlite._lower.loops import constant, product
 from tvmlite._lower.passes.small_parallel import PARALLEL_IF
-from tvmlite._schedule.analysis import size_of
+from tvmlite._schedule.auto.analysis import size_of
 from tvmlite._te.stage import Stage
 
 # Less work than this many cycles costs more to hand to another core, with its data, than it saves.

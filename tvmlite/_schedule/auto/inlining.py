@@ -6,7 +6,7 @@ from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import has_effects
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.definitions.inlining import Place, choose_inlined
-from tvmlite._schedule.analysis import Context, cost_of, own_nodes, varying
+from tvmlite._schedule.auto.analysis import Context, cost_of, own_nodes, varying
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.stage import Stage
 

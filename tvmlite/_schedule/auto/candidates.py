@@ -10,9 +10,9 @@ from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import collect, rewrite, uses
 from tvmlite._lower.definitions.bodies import is_vouched_for
 from tvmlite._lower.loops import constant
-from tvmlite._schedule.analysis import TYPICAL_SIZE, Context, Read, bytes_of, count_of, terms_of, varying
-from tvmlite._schedule.elementwise import NEAR_STRIDE, extent_of, fitted
-from tvmlite._schedule.tiling import LANE_SUM_CYCLES, Loads, Problem, best_tile
+from tvmlite._schedule.auto.analysis import TYPICAL_SIZE, Context, Read, bytes_of, count_of, terms_of, varying
+from tvmlite._schedule.auto.elementwise import NEAR_STRIDE, extent_of, fitted
+from tvmlite._schedule.auto.tile_model import LANE_SUM_CYCLES, Loads, Problem, best_tile
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor
 

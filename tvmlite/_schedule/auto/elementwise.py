@@ -8,8 +8,8 @@ from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index, minimum
 from tvmlite._lower.loops import product
-from tvmlite._schedule.analysis import Context, Summary, count_of, varying
-from tvmlite._schedule.threads import Counted, counted, share
+from tvmlite._schedule.auto.analysis import Context, Summary, count_of, varying
+from tvmlite._schedule.auto.threads import Counted, counted, share
 from tvmlite._te.stage import Stage
 
 # A vector with a stride up to this is a few plain loads and a shuffle. A longer stride needs a gather.

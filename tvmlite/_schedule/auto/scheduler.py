@@ -10,12 +10,12 @@ from tvmlite._core.ir.operators import is_const
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._core.phases import phase
 from tvmlite._lower.definitions.scans import scan_body
-from tvmlite._schedule.analysis import Context, Read, count_of, varying
-from tvmlite._schedule.elementwise import extent_of, fitted, schedule_elementwise, vector_cycles
-from tvmlite._schedule.inlining import inline_stages
-from tvmlite._schedule.plans import FEW_ROWS, Plan, Planner, may_reorder
-from tvmlite._schedule.reductions import across_lanes, schedule_in_place, schedule_tiles
-from tvmlite._schedule.threads import GRAIN, counted, share
+from tvmlite._schedule.auto.analysis import Context, Read, count_of, varying
+from tvmlite._schedule.auto.candidates import FEW_ROWS, Plan, Planner, may_reorder
+from tvmlite._schedule.auto.elementwise import extent_of, fitted, schedule_elementwise, vector_cycles
+from tvmlite._schedule.auto.inlining import inline_stages
+from tvmlite._schedule.auto.reductions import across_lanes, schedule_in_place, schedule_tiles
+from tvmlite._schedule.auto.threads import GRAIN, counted, share
 from tvmlite._targets.target import as_target
 from tvmlite._te.operations import ComputeOp, ScanOp
 from tvmlite._te.schedule import Schedule, create_schedule

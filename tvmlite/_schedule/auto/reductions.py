@@ -10,10 +10,10 @@ from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.loops import product
-from tvmlite._schedule.analysis import Context, bytes_of, count_of, terms_of, varying
-from tvmlite._schedule.elementwise import extent_of, fitted, schedule_elementwise
-from tvmlite._schedule.plans import Pack, Plan, period_of
-from tvmlite._schedule.threads import ENOUGH_TASKS, Counted, counted, iterations, share
+from tvmlite._schedule.auto.analysis import Context, bytes_of, count_of, terms_of, varying
+from tvmlite._schedule.auto.candidates import Pack, Plan, period_of
+from tvmlite._schedule.auto.elementwise import extent_of, fitted, schedule_elementwise
+from tvmlite._schedule.auto.threads import ENOUGH_TASKS, Counted, counted, iterations, share
 from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import as_list

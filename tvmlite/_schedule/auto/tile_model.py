@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from tvmlite._schedule.analysis import TYPICAL_SIZE
+from tvmlite._schedule.auto.analysis import TYPICAL_SIZE
 from tvmlite._targets.machine import Machine
 
 _PORTS, _LATENCY = 2, 4
