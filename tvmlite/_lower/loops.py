@@ -1,23 +1,36 @@
-"""Loops before they are statements, and small tools that the passes share."""
+"""Loops before they are statements, and arithmetic on their ranges."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from tvmlite._core.arith.analyzer import Analyzer
-from tvmlite._core.ir.expr import GE, GT, LE, LT, And, Call, IntImm, PrimExpr, Var
-from tvmlite._core.ir.node import Node
-from tvmlite._core.ir.operators import as_index, is_const
-from tvmlite._core.ir.stmt import NOTHING, For, ForKind, IfThenElse, Stmt
+from tvmlite._core.ir.expr import BufferLoad, IntImm, Let, PrimExpr, Var
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import children_of
+from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, LetStmt, Stmt
+from tvmlite._core.ir.walk import collect
 
 # Beyond these, LLVM needs more than seconds.
 MAX_LANES = 4096
 MAX_COPIES = 4096
 # A wider vector runs as a loop over vectors of the target.
 WIDEST_VECTOR = 256
+# The kind of loop for each mark that a schedule can put on an axis.
+LOOP_KINDS = {
+    IterVar.Unrolled: ForKind.UNROLLED,
+    IterVar.Vectorized: ForKind.VECTORIZED,
+    IterVar.Parallelized: ForKind.PARALLEL,
+}
+# The loops that become straight code. Together they are a tile.
+TILE_KINDS = (ForKind.UNROLLED, ForKind.VECTORIZED)
 
-Spans = dict[Var, tuple[PrimExpr, PrimExpr]]
+BufferAccess = BufferLoad | BufferStore
+# The first and the last value of some variables.
+Intervals = dict[Var, tuple[PrimExpr, PrimExpr]]
 
 
 @dataclass(eq=False)
@@ -38,11 +51,48 @@ class Loop:
         return For(self.var, self.min, self.extent, self.kind, body)
 
 
-def spans(loops: Iterable[Loop | For]) -> Spans:
-    """Return the first and last value of each loop's variable."""
+def nested(loops: Sequence[Loop], body: Stmt) -> Stmt:
+    for loop in reversed(loops):
+        body = loop.around(body)
+    return body
+
+
+def loops_between(outer: Loop | None, inner: Loop | None) -> list[Loop] | None:
+    """Return the loops inside `outer` down to `inner` itself, or None if `inner` lies elsewhere."""
+    between = []
+    while inner is not outer:
+        if inner is None:
+            return None
+        between.append(inner)
+        inner = inner.parent
+    return between[::-1]
+
+
+def loops_down_to(inner: Loop | None) -> list[Loop]:
+    return loops_between(None, inner) or []
+
+
+def iteration_number(loops: Iterable[Loop]) -> PrimExpr:
+    """Return how many iterations of nested loops come before the present one."""
+    number = as_index(0)
+    for loop in loops:
+        number = number * loop.extent + (loop.var - loop.min)
+    return number
+
+
+def intervals(loops: Iterable[Loop | For]) -> Intervals:
     return {
         loop.var if isinstance(loop, Loop) else loop.loop_var: (loop.min, loop.min + loop.extent - 1) for loop in loops
     }
+
+
+def serial(loop: For) -> For:
+    return For(loop.loop_var, loop.min, loop.extent, ForKind.SERIAL, loop.body)
+
+
+def declared_in(stmt: Stmt) -> set[Var]:
+    """Return the variables of the loops, lets and allocations of `stmt`."""
+    return {children_of(node)[0] for node in collect(stmt, (For, LetStmt, Let, Allocate))}
 
 
 def product(factors: Iterable[PrimExpr]) -> PrimExpr:
@@ -56,30 +106,14 @@ def constant(expr: PrimExpr) -> int | None:
     return expr.value if isinstance(expr, IntImm) else None
 
 
-def conjuncts(condition: PrimExpr) -> list[PrimExpr]:
-    """Return the conditions that must all hold for `condition` to hold, from left to right."""
-    found, stack = [], [condition]
-    while stack:
-        part = stack.pop()
-        if isinstance(part, And):
-            stack += part.b, part.a
-        elif not (isinstance(part, IntImm) and part.value):
-            found.append(part)
-    return found
+def distinct(exprs: Iterable[PrimExpr]) -> list[PrimExpr]:
+    """Return each expression once. They are told apart by identity, since == builds a comparison."""
+    return list({id(expr): expr for expr in exprs}.values())
 
 
-def padding_guard(condition: PrimExpr) -> PrimExpr:
-    """Mark a guard whose failing iterations would only compute elements that have room and that nothing reads."""
-    return condition if isinstance(condition, IntImm) else Call(condition.type, "tir.padding_guard", [condition])
-
-
-def is_guard(node: Node) -> bool:
-    """Return whether `node` marks a condition that holds except at the edge of a tile."""
-    return type(node) is Call and node.op.name in ("tir.likely", "tir.padding_guard")
-
-
-def unmarked(condition: Any) -> PrimExpr:
-    return condition.args[0] if is_guard(condition) else condition
+def extreme(analyzer: Analyzer, pick: Callable[[PrimExpr, PrimExpr], PrimExpr], bounds: Iterable[PrimExpr]) -> PrimExpr:
+    """Return the `minimum` or the `maximum` of `bounds`, simplified at each step so that it stays small."""
+    return reduce(lambda a, b: analyzer.simplify(pick(a, b)), distinct(bounds))
 
 
 @contextmanager
@@ -92,29 +126,3 @@ def assuming(analyzer: Analyzer, conditions: Iterable[PrimExpr] = ()) -> Iterato
         yield
     finally:
         analyzer.close_scope()
-
-
-def as_negative(condition: PrimExpr) -> PrimExpr | None:
-    """Return an index that is negative exactly when `condition` holds, if that compares indices."""
-    if not isinstance(condition, LT | LE | GT | GE) or not condition.a.type.is_index:
-        return None
-    gap = condition.a - condition.b if isinstance(condition, LT | LE) else condition.b - condition.a
-    return gap if isinstance(condition, LT | GT) else gap - 1
-
-
-def always(analyzer: Analyzer, condition: Any, ranges: Spans) -> PrimExpr | None:
-    """Return a condition, free of the variables of `ranges`, under which `condition` holds for all their values."""
-    result = None
-    for part in conjuncts(unmarked(condition)):
-        gap = as_negative(part)
-        highest = None if gap is None else analyzer.interval_of(gap, ranges)[1]
-        if highest is None:
-            return None
-        result = highest < 0 if result is None else result & (highest < 0)
-    return None if result is None else analyzer.simplify(result)
-
-
-def guarded(guards: Sequence[PrimExpr], body: Stmt) -> Stmt:
-    for condition in reversed(guards):
-        body = NOTHING if is_const(condition, 0) else IfThenElse(condition, body)
-    return body

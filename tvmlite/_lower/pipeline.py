@@ -12,7 +12,7 @@ from tvmlite._core.ir.passes import run_user_passes
 from tvmlite._core.ir.stmt import BufferStore, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import collect, rewrite
 from tvmlite._core.phases import phase
-from tvmlite._lower.loops import is_guard
+from tvmlite._lower.guards import is_guard
 from tvmlite._lower.nests.arguments import Arguments
 from tvmlite._lower.nests.placement import KernelPlan
 from tvmlite._lower.passes.flatten import flatten_buffers, is_flat

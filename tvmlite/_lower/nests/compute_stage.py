@@ -10,7 +10,8 @@ from tvmlite._core.ir.node import has_effects, is_pure, may_fail
 from tvmlite._core.ir.operators import as_data
 from tvmlite._core.ir.stmt import BufferStore, ForKind, LetStmt, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute
-from tvmlite._lower.loops import Loop, assuming, conjuncts, constant, guarded, unmarked
+from tvmlite._lower.guards import conjuncts, guarded, unmarked
+from tvmlite._lower.loops import Loop, assuming, constant
 from tvmlite._lower.nests.allocation import with_attached
 from tvmlite._lower.nests.long_sums import with_sums_in_blocks
 from tvmlite._lower.nests.nest import Nest

@@ -11,7 +11,8 @@ from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_index, is_const, maximum
 from tvmlite._core.ir.stmt import NOTHING, AttrStmt, ForKind, Stmt
 from tvmlite._core.ir.walk import collect, substitute, uses
-from tvmlite._lower.loops import MAX_COPIES, MAX_LANES, WIDEST_VECTOR, Loop, conjuncts, constant, guarded, padding_guard
+from tvmlite._lower.guards import conjuncts, guarded, padding_guard
+from tvmlite._lower.loops import MAX_COPIES, MAX_LANES, WIDEST_VECTOR, Loop, constant
 from tvmlite._te.relations import AxisValues, pass_down, pass_up
 from tvmlite._te.stage import IterVarAttr, Stage
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.operators import as_index, maximum, minimum
-from tvmlite._lower.loops import Loop, Spans, constant, spans
+from tvmlite._lower.loops import Intervals, Loop, constant, intervals
 
 # A tile of constant size may overhang its tensor, so that its loops and strides are constants too. These bound the
 # tile where the tensor is known to be smaller, and where its size is not known.
@@ -53,15 +53,15 @@ def region(
 
     The box may overhang `shape` by part of a tile, so whoever fills it must still guard against the shape.
     """
-    ranged = [(indices, spans(loops)) for indices, loops in accesses]
+    ranged = [(indices, intervals(loops)) for indices, loops in accesses]
     return [
         _span(size, [(indices[axis], ranges) for indices, ranges in ranged], analyzer)
         for axis, size in enumerate(shape)
     ]
 
 
-def _span(size: PrimExpr, reads: list[tuple[PrimExpr | None, Spans]], analyzer: Analyzer) -> Span:
-    intervals = [
+def _span(size: PrimExpr, reads: list[tuple[PrimExpr | None, Intervals]], analyzer: Analyzer) -> Span:
+    ends = [
         (None, None) if index is None else analyzer.interval_of(analyzer.simplify(index), ranges)
         for index, ranges in reads
     ]
@@ -72,8 +72,8 @@ def _span(size: PrimExpr, reads: list[tuple[PrimExpr | None, Spans]], analyzer: 
         distinct = {id(bound): bound for bound in bounds}.values()
         return reduce(lambda a, b: analyzer.simplify(pick(a, b)), distinct)
 
-    low = extreme([interval[0] for interval in intervals], minimum, as_index(0))
-    high = extreme([interval[1] for interval in intervals], maximum, size - 1)
+    low = extreme([interval[0] for interval in ends], minimum, as_index(0))
+    high = extreme([interval[1] for interval in ends], maximum, size - 1)
     extent = analyzer.simplify(high - low + 1)
     tile, known_size = constant(extent), constant(size)
     limit = _MAX_TILE_OF_UNKNOWN_SIZE if known_size is None else max(known_size, _MAX_OVERHANGING_TILE)

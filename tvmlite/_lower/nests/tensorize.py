@@ -12,7 +12,8 @@ from tvmlite._core.ir.node import Node, NodeMap, children_of, is_pure
 from tvmlite._core.ir.operators import as_index, is_const, is_index
 from tvmlite._core.ir.stmt import IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute, uses
-from tvmlite._lower.loops import always, constant, product, spans
+from tvmlite._lower.guards import always
+from tvmlite._lower.loops import constant, intervals, product
 from tvmlite._lower.nests.declared_buffers import Binding
 from tvmlite._lower.nests.nest import Nest
 from tvmlite._lower.safety.bounds import BoundsChecker
@@ -76,7 +77,7 @@ class Tensorized:
 
     def _pair_axes(self, actual: list[IterVar], formal: list[IterVar]) -> dict[Var, PrimExpr]:
         """Return the stage's axes in terms of the intrinsic's. An axis of length 1 needs no partner."""
-        ranges, roots, extents = spans(self.nest.loops[self.depth :]), {}, []
+        ranges, roots, extents = intervals(self.nest.loops[self.depth :]), {}, []
         for axis in actual:
             low, high = self.analyzer.interval_of(self.nest.roots[axis.var], ranges)
             if low is None or high is None:
@@ -215,7 +216,7 @@ class Tensorized:
         code = checker.statement(serialize_dependent_loops(substitute(code, self.binding.values)))
         call = self.binding.apply(sequence([*checker.preconditions, code]), unbound)
         guards = self.nest.guards if unbound is None else self.nest.data_guards
-        ranges = spans(self.nest.loops[self.depth :])
+        ranges = intervals(self.nest.loops[self.depth :])
         conditions = [always(self.analyzer, guard, ranges) for depth in depths for guard in guards[depth + 1]]
         if any(condition is None for condition in conditions):
             raise self._refusal("its tiles cannot be shown to lie inside the tensor")

@@ -8,7 +8,8 @@ from tvmlite._core.ir.operators import as_index, minimum
 from tvmlite._core.ir.stmt import BufferStore, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute
 from tvmlite._lower.definitions.bodies import is_vouched_for
-from tvmlite._lower.loops import Loop, guarded
+from tvmlite._lower.guards import guarded
+from tvmlite._lower.loops import Loop
 from tvmlite._lower.nests.allocation import with_attached
 from tvmlite._lower.nests.declared_buffers import Binding
 from tvmlite._lower.nests.hybrid_loops import schedule_hybrid

@@ -21,7 +21,8 @@ from tvmlite._core.ir.stmt import (
 )
 from tvmlite._core.ir.walk import contains, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._lower.loops import always, as_negative, assuming, conjuncts, constant, guarded, is_guard, spans, unmarked
+from tvmlite._lower.guards import always, as_negative, conjuncts, guarded, is_guard, unmarked
+from tvmlite._lower.loops import assuming, constant, intervals
 
 
 class _Versions(NamedTuple):
@@ -130,7 +131,7 @@ class _Partitioner:
         own = [condition for condition in body.conditions if uses(condition, loop.loop_var)]
         edge = around(body.edge)
         if is_tile or any(uses(condition, self.tile) for condition in own):
-            throughout: list[Any] = [always(self.analyzer, condition, spans([loop])) for condition in own]
+            throughout: list[Any] = [always(self.analyzer, condition, intervals([loop])) for condition in own]
             if any(condition is None or is_const(condition, 0) or not is_pure(condition) for condition in throughout):
                 return _Versions(edge, edge)
             return _Versions(around(body.full), edge, _joined(body.without(own), *map(conjuncts, throughout)))

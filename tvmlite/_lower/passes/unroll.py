@@ -9,7 +9,8 @@ from tvmlite._core.ir.intrinsics import ceildiv, likely
 from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.stmt import NOTHING, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import post_order, rewrite, substitute
-from tvmlite._lower.loops import MAX_COPIES, WIDEST_VECTOR, as_negative, constant, unmarked
+from tvmlite._lower.guards import as_negative, unmarked
+from tvmlite._lower.loops import MAX_COPIES, WIDEST_VECTOR, constant
 from tvmlite._lower.passes.transposes import transposed_tiles
 
 # A loop of unknown extent runs as one guarded tile if it is known to be no longer than this.

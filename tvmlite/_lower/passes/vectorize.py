@@ -25,14 +25,15 @@ from tvmlite._core.ir.expr import (
     Select,
     Sub,
     Var,
-)  # fmt: skip
+)
 from tvmlite._core.ir.intrinsics import all_of, if_then_else, is_call
 from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure, with_children
 from tvmlite._core.ir.operators import const
 from tvmlite._core.ir.stmt import AttrStmt, BufferStore, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
 from tvmlite._core.ir.walk import collect, post_order, rewrite, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._lower.loops import as_negative, conjuncts, constant, is_guard, unmarked
+from tvmlite._lower.guards import as_negative, conjuncts, is_guard, unmarked
+from tvmlite._lower.loops import constant
 
 _LANE_REDUCTIONS = {Add: "add", Mul: "mul", Min: "min", Max: "max", And: "and", Or: "or"}
 # A node that several branches share is widened once for each mask. Beyond this, the loop stays serial.

@@ -40,7 +40,8 @@ from tvmlite._core.ir.operators import as_data, as_index, is_const, logical_not
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, BufferStore, For, IfThenElse, LetStmt, Stmt, While
 from tvmlite._core.ir.walk import collect, contains, post_order, substitute, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._lower.loops import Loop, always, assuming, spans, unmarked
+from tvmlite._lower.guards import always, unmarked
+from tvmlite._lower.loops import Loop, assuming, intervals
 
 _SMALL_CONSTANT = 2**16
 # The most loops whose first and last iterations are searched for a certain failure.
@@ -170,7 +171,7 @@ class BoundsChecker:
         """Check before the loops that each size or position which becomes int32 data fits. Arithmetic may wrap."""
         nodes = collect(root, (Cast, Let))
         local = {node.var for node in nodes if isinstance(node, Let)}
-        loops = spans(entry for entry in self._path if isinstance(entry, Loop))
+        loops = intervals(entry for entry in self._path if isinstance(entry, Loop))
         for size in (node.value for node in nodes if isinstance(node, Cast) and node.type is INT32):
             if not _is_size(size, loops) or self._is_data(size) or uses(size, local):
                 continue
@@ -298,7 +299,7 @@ class BoundsChecker:
         # The loops around the check may be empty, so nothing that they imply may be assumed.
         analyzer = Analyzer()
         self._refuse_certain_failure(analyzer, condition, text, loops)
-        plainly = always(analyzer, condition, spans(loops))
+        plainly = always(analyzer, condition, intervals(loops))
         self.preconditions.append(check if plainly is None else IfThenElse(logical_not(plainly), check))
 
     def _refuse_certain_failure(self, analyzer: Analyzer, condition: PrimExpr, text: Any, loops: list[Loop]) -> None:

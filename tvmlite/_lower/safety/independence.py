@@ -17,7 +17,8 @@ from tvmlite._core.ir.node import children_of, is_pure
 from tvmlite._core.ir.operators import as_index, is_const, logical_not, maximum, minimum
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt
 from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
-from tvmlite._lower.loops import Loop, spans, unmarked
+from tvmlite._lower.guards import unmarked
+from tvmlite._lower.loops import Loop, intervals
 
 _CONCURRENT = (ForKind.PARALLEL, ForKind.VECTORIZED)
 _MOST_STRIDES = 4
@@ -133,7 +134,7 @@ class _Iterations:
         """Return the least (side 0) or the greatest (side 1) value of `coordinate` in all iterations."""
         analyzer, bounds = Analyzer(), {}
         for touch, value in coordinate.items():
-            inner = spans(loop for loop in touch.scope.loops if loop.var in self.locals)
+            inner = intervals(loop for loop in touch.scope.loops if loop.var in self.locals)
             bound = analyzer.interval_of(touch.scope.analyzer.simplify(value), inner)[side]
             if not self._is_invariant(bound):
                 return None
