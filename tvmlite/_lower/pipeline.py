@@ -17,7 +17,8 @@ from tvmlite._lower.nests.arguments import Arguments
 from tvmlite._lower.nests.placement import KernelPlan
 from tvmlite._lower.passes.flatten import flatten_buffers, is_flat
 from tvmlite._lower.passes.partition import partition_loops
-from tvmlite._lower.passes.unroll import fix_tile_sizes, unroll_loops
+from tvmlite._lower.passes.tile_sizes import fix_tile_sizes
+from tvmlite._lower.passes.unroll import unroll_loops
 from tvmlite._lower.passes.vectorize import vectorize_loops
 from tvmlite._lower.safety.bounds import BoundsChecker
 from tvmlite._lower.safety.independence import serialize_dependent_loops

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.buffer import Buffer, decl_buffer
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._core.ir.expr import BufferLoad, Call, Let, PrimExpr, Ramp, Select, Shuffle, Var
+from tvmlite._core.ir.expr import BufferLoad, Let, PrimExpr, Ramp, Select, Shuffle, Var
 from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure
 from tvmlite._core.ir.operators import const, is_const
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt, While, sequence
 from tvmlite._core.ir.walk import collect, rewrite, uses
 from tvmlite._lower.loops import constant
+from tvmlite._lower.safety.callbacks import escaping_storage
 
 _MAX_REGISTERS = 64
 # An element is kept in a register across at most this many nested loops, which bounds the work per statement.
@@ -80,12 +81,6 @@ def _by_storage(root: Node) -> dict[Var, list[Any]]:
     for access in collect(root, (BufferLoad, BufferStore)):
         accesses[access.buffer.data].append(access)
     return accesses
-
-
-def escaping_storage(body: Stmt) -> set[Var]:
-    """Return the pointers that are used other than to load and to store."""
-    holders = collect(body, (Call, Let, LetStmt, Select))
-    return {child for node in holders for child in children_of(node) if isinstance(child, Var) and child.type.is_handle}
 
 
 def promote_to_registers(body: Stmt, analyzer: Analyzer) -> Stmt:

@@ -1,14 +1,12 @@
-"""What a kernel must allow for when it calls Python: views that are kept, and results that do not fit."""
+"""Storage whose address escapes, to Python or to other code, so that its loads and stores do not tell all."""
 
-from tvmlite._core.ir.dtype import INT32, INT64
-from tvmlite._core.ir.expr import Call, Let, PrimExpr, Var
-from tvmlite._core.ir.intrinsics import checked, is_call, message, quoted
-from tvmlite._core.ir.node import has_effects
-from tvmlite._core.ir.operators import cast
-from tvmlite._core.ir.stmt import Evaluate, Stmt
-from tvmlite._core.ir.walk import collect, rewrite
+from tvmlite._core.ir.expr import Call, Let, Select, Var
+from tvmlite._core.ir.intrinsics import is_call
+from tvmlite._core.ir.node import children_of, has_effects
+from tvmlite._core.ir.stmt import LetStmt, Stmt
+from tvmlite._core.ir.walk import collect
 
-_CALLBACK = "tir.tvm_call_packed"
+CALLBACK = "tir.tvm_call_packed"
 
 
 def lent_to_python(body: Stmt) -> set[Var]:
@@ -17,26 +15,10 @@ def lent_to_python(body: Stmt) -> set[Var]:
     Python may keep a view of such storage, so it stays off the stack, and no later tensor takes it over.
     """
     calls = collect(body, Call) if has_effects(body) else []
-    return {var for call in calls if is_call(call, _CALLBACK) for var in collect(call, Var)}
+    return {var for call in calls if is_call(call, CALLBACK) for var in collect(call, Var)}
 
 
-def check_callback_results(body: Stmt) -> Stmt:
-    """Take each result in 64 bits, and fail unless it fits the call's 32. A statement's result may be anything.
-
-    B[i] = call_packed("f")        B[i] = let result = call_packed("f") in checked(fits, int32(result))
-    """
-    unchecked: dict[Var, Call] = {}
-
-    def visit(node: Call | Evaluate) -> PrimExpr | Stmt | None:
-        if isinstance(node, Evaluate):
-            call = unchecked.get(node.value.var) if isinstance(node.value, Let) else None
-            return None if call is None else Evaluate(call)
-        if not is_call(node, _CALLBACK) or node.type is not INT32:
-            return None
-        result = Var("result", INT64)
-        unchecked[result] = node
-        narrow = cast(result, INT32)
-        text = message(f"call_packed: {quoted(node.args[0].value)} returned a number that int32 cannot hold")
-        return Let(result, Call(INT64, node.op, node.args), checked(cast(narrow, INT64).equal(result), text, narrow))
-
-    return rewrite(body, (Call, Evaluate), visit) if has_effects(body) else body
+def escaping_storage(body: Stmt) -> set[Var]:
+    """Return the pointers that are used other than to load and to store."""
+    holders = collect(body, (Call, Let, LetStmt, Select))
+    return {child for node in holders for child in children_of(node) if isinstance(child, Var) and child.type.is_handle}
