@@ -1,22 +1,29 @@
-"""Lowering, from top to bottom."""
+"""Lowering, from top to bottom: a schedule becomes loop nests, and passes rewrite those.
+
+A new pass goes into one of three lists. `_phases` has those whose result `tvmlite.lower` shows, `_catching_up` those
+that must run again after a late pass of the user's, and `_LAST_PASSES` those that only a back end sees.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from functools import partial
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.arith.simplify_stmt import simplify_stmt
 from tvmlite._core.ir.buffer import Buffer
-from tvmlite._core.ir.expr import BufferLoad, Call, IntImm, PrimExpr
+from tvmlite._core.ir.expr import BufferLoad, IntImm, Var
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.ir.passes import run_user_passes
-from tvmlite._core.ir.stmt import BufferStore, For, ForKind, IfThenElse, Stmt, sequence
-from tvmlite._core.ir.walk import collect, rewrite
+from tvmlite._core.ir.stmt import BufferStore, For, IfThenElse, Stmt, sequence
+from tvmlite._core.ir.walk import collect
 from tvmlite._core.phases import phase
-from tvmlite._lower.guards import is_guard
+from tvmlite._lower.loops import TILE_KINDS, distinct
 from tvmlite._lower.nests.arguments import Arguments
 from tvmlite._lower.nests.placement import KernelPlan
+from tvmlite._lower.passes.callback_results import check_callback_results
 from tvmlite._lower.passes.flatten import flatten_buffers, is_flat
-from tvmlite._lower.passes.partition import partition_loops
+from tvmlite._lower.passes.partition import partition_loops, unmark_guards
+from tvmlite._lower.passes.registers import promote_to_registers
+from tvmlite._lower.passes.small_parallel import gate_parallel_loops
 from tvmlite._lower.passes.tile_sizes import fix_tile_sizes
 from tvmlite._lower.passes.unroll import unroll_loops
 from tvmlite._lower.passes.vectorize import vectorize_loops
@@ -30,32 +37,52 @@ LOWERED, INPUTS = "tir.is_lowered", "tir.inputs"
 # The lanes of a vector loop of unknown length, where no target says.
 DEFAULT_LANES = 16
 
+Pass = Callable[[Stmt], Stmt]
+
+
+def _phases(analyzer: Analyzer, lanes: int, simple_mode: bool) -> list[list[Pass]]:
+    """Return the passes of TVM's four phases. The user's own run after each."""
+    simplify = partial(simplify_stmt, analyzer=analyzer)
+    partition = [] if simple_mode else [partial(partition_loops, analyzer=analyzer)]
+    return [
+        [],
+        [flatten_buffers, simplify],
+        [
+            partial(fix_tile_sizes, lanes=lanes),  # After simplify, which finds more of them constant.
+            *partition,  # Before vectorize, so that only edges need masks.
+            vectorize_loops,
+            unroll_loops,  # After vectorize, which then sees each statement once.
+            unmark_guards,
+            simplify,
+        ],
+        [],
+    ]
+
+
+def _catching_up(lanes: int) -> list[Pass]:
+    simplify = partial(simplify_stmt, analyzer=Analyzer())
+    fix_sizes = partial(fix_tile_sizes, lanes=lanes)
+    return [flatten_buffers, fix_sizes, vectorize_loops, unroll_loops, unmark_guards, simplify]
+
+
+_LAST_PASSES: list[Pass] = [
+    promote_to_registers,  # After unroll, which makes the indices of a tile constant.
+    gate_parallel_loops,  # After simplify, which should see a loop's plain range.
+    check_callback_results,
+]
+
 
 def lower_to_function(
-    schedule: Schedule, args: Sequence[Any], name: str = "main", binds: Mapping[Tensor, Buffer] | None = None,
+    schedule: Schedule, args: Sequence[object], name: str = "main", binds: Mapping[Tensor, Buffer] | None = None,
     simple_mode: bool = False, lanes: int = DEFAULT_LANES,
 ) -> PrimFunc:  # fmt: skip
     """Return the loop IR of a schedule. With `lanes` of 1, vector loops run serially."""
     with phase("lower"):
         arguments = Arguments(schedule, args, binds)
         body = KernelPlan(schedule, arguments, _knowing_sizes(arguments.params), simple_mode).statement()
-        if schedule.alternative is not None:
-            body = _with_alternative(body, schedule, args, arguments)
+        body = _with_alternative(body, schedule, args, arguments)
         attrs = {"global_symbol": name, INPUTS: tuple(arguments.inputs)}
-        return _run_passes(PrimFunc(arguments.params, body, attrs=attrs), simple_mode, lanes)
-
-
-def _with_alternative(body: Stmt, schedule: Any, args: Sequence[Any], arguments: Arguments) -> Stmt:
-    condition, other = schedule.alternative
-    if any(stage.layouts and stage.op.output(0) in arguments.buffers for stage in schedule.stages):
-        return body
-    binds = {
-        schedule[t].origin_op.output(t.value_index): b
-        for t, b in arguments.buffers.items()
-        if t.op in schedule.stage_map
-    }
-    same = Arguments(other, args, binds)
-    return IfThenElse(condition, KernelPlan(other, same, _knowing_sizes(same.params)).statement(), body)
+        return _run_phases(PrimFunc(arguments.params, body, attrs=attrs), simple_mode, lanes)
 
 
 def lower_function(function: PrimFunc, simple_mode: bool = False, lanes: int = DEFAULT_LANES) -> PrimFunc:
@@ -65,62 +92,51 @@ def lower_function(function: PrimFunc, simple_mode: bool = False, lanes: int = D
     with phase("lower"):
         checker = BoundsChecker(function.attrs.get("global_symbol", "main"), _knowing_sizes(function.arguments))
         body = checker.statement(serialize_dependent_loops(function.body))
-        return _run_passes(function.with_body(sequence([*checker.preconditions, body])), simple_mode, lanes)
-
-
-def _run_passes(function: PrimFunc, simple_mode: bool, lanes: int) -> PrimFunc:
-    analyzer = _knowing_sizes(function.arguments)
-
-    def simplify(body: Stmt) -> Stmt:
-        return simplify_stmt(body, analyzer)
-
-    def partition(body: Stmt) -> Stmt:
-        return body if simple_mode else partition_loops(body, analyzer)
-
-    # A user's passes run after each row.
-    phases: Sequence[Sequence[Callable[[Stmt], Stmt]]] = (
-        (),
-        (flatten_buffers, simplify),
-        (
-            lambda body: fix_tile_sizes(body, lanes),  # After simplify, which finds more of them constant.
-            partition,  # Before vectorize, so that only edges need masks.
-            vectorize_loops,
-            unroll_loops,  # After vectorize, which then sees each statement once.
-            _plain_guards,
-            simplify,
-        ),
-        (),
-    )
-    for number, passes in enumerate(phases):
-        body = function.body
-        for run_pass in passes:
-            body = run_pass(body)
-        function = run_user_passes(number, function if body is function.body else function.with_body(body))
-    return function.with_attr(LOWERED, True)
+        return _run_phases(function.with_body(sequence([*checker.preconditions, body])), simple_mode, lanes)
 
 
 def ready_to_emit(function: PrimFunc, lanes: int) -> PrimFunc:
-    """Lower what a late pass of the user's left in `function`, or all of it if it is not lowered yet."""
+    """Return `function`, lowered or not, after all the passes that it has not had."""
     function = lower_function(function, lanes=lanes)
+    is_flat_already = all(is_flat(access.buffer) for access in collect(function.body, (BufferLoad, BufferStore)))
+    if not is_flat_already or any(loop.kind in TILE_KINDS for loop in collect(function.body, For)):
+        function = _run_passes(_catching_up(lanes), function)
+    return _run_passes(_LAST_PASSES, function)
+
+
+def _run_phases(function: PrimFunc, simple_mode: bool, lanes: int) -> PrimFunc:
+    for number, passes in enumerate(_phases(_knowing_sizes(function.arguments), lanes, simple_mode)):
+        function = run_user_passes(number, _run_passes(passes, function))
+    return function.with_attr(LOWERED, True)
+
+
+def _run_passes(passes: list[Pass], function: PrimFunc) -> PrimFunc:
     body = function.body
-    is_flat_already = all(is_flat(access.buffer) for access in collect(body, (BufferLoad, BufferStore)))
-    if is_flat_already and all(loop.kind in (ForKind.SERIAL, ForKind.PARALLEL) for loop in collect(body, For)):
-        return function
-    body = unroll_loops(vectorize_loops(fix_tile_sizes(flatten_buffers(body), lanes)))
-    return function.with_body(simplify_stmt(_plain_guards(body), Analyzer()))
+    for run_pass in passes:
+        body = run_pass(body)
+    return function if body is function.body else function.with_body(body)
 
 
-def _plain_guards(body: Stmt) -> Stmt:
-    def unmark(call: Call) -> PrimExpr | None:
-        return call.args[0] if is_guard(call) else None
+def _with_alternative(body: Stmt, schedule: Schedule, args: Sequence[object], arguments: Arguments) -> Stmt:
+    """Return a choice between `body` and the alternative of `schedule`, if it has one that takes the same buffers."""
+    if schedule.alternative is None:
+        return body
+    if any(stage.layouts and stage.op.output(0) in arguments.buffers for stage in schedule.stages):
+        return body
+    condition, other = schedule.alternative
+    binds = {
+        schedule[tensor].origin_op.output(tensor.value_index): buffer
+        for tensor, buffer in arguments.buffers.items()
+        if tensor.op in schedule.stage_map
+    }
+    same = Arguments(other, args, binds)
+    return IfThenElse(condition, KernelPlan(other, same, _knowing_sizes(same.params)).statement(), body)
 
-    return rewrite(body, Call, unmark)
 
-
-def _knowing_sizes(params: Sequence[Any]) -> Analyzer:
+def _knowing_sizes(params: Sequence[Var | Buffer]) -> Analyzer:
     """Return an analyzer that knows that no array has a negative size."""
     analyzer = Analyzer()
     sizes = (size for param in params if isinstance(param, Buffer) for size in param.shape)
-    for size in {id(size): size for size in sizes if not isinstance(size, IntImm)}.values():
+    for size in distinct(size for size in sizes if not isinstance(size, IntImm)):
         analyzer.assume(size >= 0)
     return analyzer

@@ -1,1 +1,1 @@
-"""Rewrites of loop IR. `_lower/pipeline.py` and `_lower/kernel.py` give their order."""
+"""Rewrites of loop IR, each from a statement to a statement. `_lower/pipeline.py` gives their order."""

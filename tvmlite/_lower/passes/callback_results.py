@@ -13,7 +13,8 @@ from tvmlite._lower.safety.callbacks import CALLBACK
 def check_callback_results(body: Stmt) -> Stmt:
     """Take each result in 64 bits, and fail unless it fits the call's 32. A statement's result may be anything.
 
-    B[i] = call_packed("f")        B[i] = let result = call_packed("f") in checked(fits, int32(result))
+    B[i] = call_packed("f")         B[i] = let result = call_packed("f") in
+                                           checked(int64(int32(result)) == result, ..., int32(result))
     """
     unchecked: dict[Var, Call] = {}
 

@@ -1,7 +1,5 @@
 """From buffers of any rank, strides and offset to one index, in scalar elements, from the start of storage."""
 
-from typing import Any
-
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.dtype import get_dtype
@@ -10,14 +8,15 @@ from tvmlite._core.ir.node import Node
 from tvmlite._core.ir.operators import as_index, is_const, maximum
 from tvmlite._core.ir.stmt import Allocate, BufferStore, Stmt
 from tvmlite._core.ir.walk import rewrite
+from tvmlite._lower.loops import BufferAccess
 
 
 class _Flat:
     """The flat buffer over the storage of `buffer`, and the way from one's indices to the other's."""
 
     def __init__(self, buffer: Buffer) -> None:
-        self.source, self.strides, dtype = buffer, buffer.all_strides(), get_dtype(buffer.dtype)
-        self.lanes = dtype.lanes
+        dtype = get_dtype(buffer.dtype)
+        self.source, self.strides, self.lanes = buffer, buffer.all_strides(), dtype.lanes
         size = buffer.shape[0] * self.strides[0] if self.strides else as_index(1)
         if buffer.strides:
             size = buffer.flat_offset([extent - 1 for extent in buffer.shape]) + 1
@@ -39,10 +38,15 @@ def is_flat(buffer: Buffer) -> bool:
 
 
 def flatten_buffers(body: Stmt) -> Stmt:
-    """Give every access one index."""
+    """Give every access one index.
+
+    for i in 0..4:                  for i in 0..4:
+        for j in 0..8:                  for j in 0..8:
+            B[i, j] = A[j, i]               B[i * 8 + j] = A[j * 4 + i]
+    """
     known: dict[Buffer, _Flat] = {}
 
-    def flatten(node: Any) -> Node | None:
+    def flatten(node: BufferAccess | Allocate) -> Node | None:
         if isinstance(node, Allocate):
             dtype = get_dtype(node.dtype)
             if dtype.lanes == 1:

@@ -1,28 +1,18 @@
 """Full tiles run without guards, and only the tiles at an edge run with them."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
-from tvmlite._core.ir.expr import Call, PrimExpr
+from tvmlite._core.ir.expr import Call, PrimExpr, Var
 from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.node import children_of, is_pure, with_children
 from tvmlite._core.ir.operators import is_const, logical_not, maximum, minimum
-from tvmlite._core.ir.stmt import (
-    Allocate,
-    AssertStmt,
-    AttrStmt,
-    For,
-    ForKind,
-    IfThenElse,
-    LetStmt,
-    SeqStmt,
-    Stmt,
-    sequence,
-)
-from tvmlite._core.ir.walk import contains, uses
+from tvmlite._core.ir.stmt import For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
+from tvmlite._core.ir.walk import contains, rewrite, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._lower.guards import always, as_negative, conjuncts, guarded, is_guard, unmarked
-from tvmlite._lower.loops import assuming, constant, intervals
+from tvmlite._lower.guards import always, conjuncts, first_failure, guarded, is_guard, unmarked
+from tvmlite._lower.loops import TILE_KINDS, assuming, distinct, intervals
 
 
 class _Versions(NamedTuple):
@@ -30,24 +20,20 @@ class _Versions(NamedTuple):
 
     full: Stmt
     edge: Stmt
-    conditions: tuple[PrimExpr, ...] = ()
+    conditions: Sequence[PrimExpr] = ()
 
-    def settle(self, conditions: list[PrimExpr]) -> "_Versions":
+    def settle(self, conditions: Sequence[PrimExpr]) -> "_Versions":
         """Test some of the conditions here."""
         if not conditions:
             return self
         return _Versions(IfThenElse(all_of(*conditions), self.full, self.edge), self.edge, self.without(conditions))
 
-    def without(self, conditions: Any) -> tuple[PrimExpr, ...]:
-        return tuple(own for own in self.conditions if not _is_among(own, conditions))
+    def without(self, conditions: Sequence[PrimExpr]) -> list[PrimExpr]:
+        return [own for own in self.conditions if not _is_among(own, conditions)]
 
 
-def _is_among(condition: PrimExpr, conditions: Any) -> bool:
+def _is_among(condition: PrimExpr, conditions: Sequence[PrimExpr]) -> bool:
     return any(condition is other for other in conditions)
-
-
-def _joined(*groups: Any) -> tuple[PrimExpr, ...]:
-    return tuple({id(condition): condition for group in groups for condition in group}.values())
 
 
 def partition_loops(body: Stmt, analyzer: Analyzer) -> Stmt:
@@ -55,18 +41,35 @@ def partition_loops(body: Stmt, analyzer: Analyzer) -> Stmt:
 
     A guard on a plain loop's own variable shortens that loop. A guard on an unrolled or vector loop becomes a
     test of the whole tile, made as far out as it can be without copying unrelated loops.
+
+    for i in 0..3:                              for i in 0..2:
+        vectorized for j in 0..4:                   vectorized for j in 0..4:
+            if likely(i * 4 + j < 10):                  B[i * 4 + j] = 0
+                B[i * 4 + j] = 0                for i in 2..3:
+                                                    vectorized for j in 0..4:
+                                                        if likely(i * 4 + j < 10):
+                                                            B[i * 4 + j] = 0
     """
     versions = run(_Partitioner(analyzer).visit(body))
-    return versions.settle(list(versions.conditions)).full
+    return versions.settle(versions.conditions).full
+
+
+def unmark_guards(body: Stmt) -> Stmt:
+    """Drop the marks from the guards that are left, so that they simplify as other conditions do.
+
+    if likely(i < n):               if i < n:
+        B[i] = 0                        B[i] = 0
+    """
+    return rewrite(body, Call, unmarked)
 
 
 class _Partitioner:
     def __init__(self, analyzer: Analyzer) -> None:
         self.analyzer = analyzer
         # The variables of the unrolled and vector loops around the present statement.
-        self.tile: set[Any] = set()
+        self.tile: set[Var] = set()
 
-    def visit(self, node: Any) -> Steps[_Versions]:
+    def visit(self, node: Stmt) -> Steps[_Versions]:
         if not contains(node, IfThenElse) or not contains(node, Call):
             return _Versions(node, node)
         if isinstance(node, For):
@@ -75,18 +78,15 @@ class _Partitioner:
             return (yield self._sequence(node))
         if isinstance(node, IfThenElse) and node.else_case is None and self._is_tile_guard(node.condition):
             inner = yield self.visit(node.then_case)
-            conditions = _joined(conjuncts(unmarked(node.condition)), inner.conditions)
-            return _Versions(inner.full, IfThenElse(node.condition, inner.edge), conditions)
-        full, edge, conditions = list(children_of(node)), list(children_of(node)), ()
-        is_wrapper = isinstance(node, Allocate | AttrStmt | AssertStmt | LetStmt) or len(full) == 2
+            both = distinct([*conjuncts(unmarked(node.condition)), *inner.conditions])
+            return _Versions(inner.full, IfThenElse(node.condition, inner.edge), both)
+        full, edge = list(children_of(node)), list(children_of(node))
+        conditions: Sequence[PrimExpr] = ()
         for position, child in enumerate(children_of(node)):
             if isinstance(child, Stmt):
                 inner = yield self.visit(child)
-                local = [
-                    c for c in inner.conditions if not is_wrapper or (isinstance(node, LetStmt) and uses(c, node.var))
-                ]
-                inner = self._settle_outside_tiles(inner, local)
-                full[position], edge[position], conditions = inner.full, inner.edge, inner.conditions
+                stuck = [condition for condition in inner.conditions if not _may_leave(condition, node)]
+                full[position], edge[position], conditions = self._settle_outside_tiles(inner, stuck)
         return _Versions(with_children(node, tuple(full)), with_children(node, tuple(edge)), conditions)
 
     def _is_tile_guard(self, condition: PrimExpr) -> bool:
@@ -110,11 +110,11 @@ class _Partitioner:
                 if not uses(condition, self.tile) and not all(_is_among(condition, loop.conditions) for loop in loops)
             ]
             parts[position] = part.settle(local)
-        full, edge = (sequence([part[version] for part in parts]) for version in (0, 1))
-        return _Versions(full, edge, _joined(*(part.conditions for part in parts)))
+        conditions = distinct(condition for part in parts for condition in part.conditions)
+        return _Versions(sequence(part.full for part in parts), sequence(part.edge for part in parts), conditions)
 
     def _loop(self, loop: For) -> Steps[_Versions]:
-        is_tile = loop.kind in (ForKind.UNROLLED, ForKind.VECTORIZED)
+        is_tile = loop.kind in TILE_KINDS
         if is_tile:
             self.tile.add(loop.loop_var)
         else:
@@ -131,10 +131,13 @@ class _Partitioner:
         own = [condition for condition in body.conditions if uses(condition, loop.loop_var)]
         edge = around(body.edge)
         if is_tile or any(uses(condition, self.tile) for condition in own):
-            throughout: list[Any] = [always(self.analyzer, condition, intervals([loop])) for condition in own]
-            if any(condition is None or is_const(condition, 0) or not is_pure(condition) for condition in throughout):
-                return _Versions(edge, edge)
-            return _Versions(around(body.full), edge, _joined(body.without(own), *map(conjuncts, throughout)))
+            conditions = body.without(own)
+            for condition in own:
+                throughout = always(self.analyzer, condition, intervals([loop]))
+                if throughout is None or is_const(throughout, 0) or not is_pure(throughout):
+                    return _Versions(edge, edge)
+                conditions += conjuncts(throughout)
+            return _Versions(around(body.full), edge, distinct(conditions))
         stops = [self._stop(condition, loop) for condition in own]
         if not own or loop.kind != ForKind.SERIAL or any(stop is None for stop in stops):
             body = body.settle(own)
@@ -147,26 +150,20 @@ class _Partitioner:
         return _Versions(sequence(both), edge, body.without(own))
 
     def _stop(self, condition: PrimExpr, loop: For) -> PrimExpr | None:
-        """Return the value of the loop's variable from which `condition` fails, if it holds for all before."""
-        gap = as_negative(condition)
-        line = None if gap is None or not is_pure(loop.extent) else self.analyzer.as_linear(gap, loop.loop_var)
-        if line is None or (constant(line[0]) or 0) <= 0 or not is_pure(loop.min):
-            return None
-        return (line[0] - 1 - line[1]) // line[0]
+        is_fixed = is_pure(loop.min) and is_pure(loop.extent)
+        return first_failure(self.analyzer, condition, loop.loop_var) if is_fixed else None
 
     def _shortened(self, loop: For) -> For:
         """Return `loop` without the iterations that the guards around its whole body skip."""
-        first, stop, body, kept = loop.min, loop.min + loop.extent, loop.body, []
+        first, stop = loop.min, loop.min + loop.extent
+        body, kept = loop.body, []
         while isinstance(body, IfThenElse) and body.else_case is None and is_guard(body.condition):
             condition = unmarked(body.condition)
-            movable = is_pure(condition) and not uses(condition, self.tile)
-            end = self._stop(condition, loop) if movable else None
-            start = (
-                self._stop(self.analyzer.simplify(logical_not(condition)), loop) if movable and end is None else None
-            )
-            if end is not None:
+            if not is_pure(condition) or uses(condition, self.tile):
+                kept.append(body.condition)
+            elif (end := self._stop(condition, loop)) is not None:
                 stop = minimum(stop, end)
-            elif start is not None:
+            elif (start := self._stop(self.analyzer.simplify(logical_not(condition)), loop)) is not None:
                 first = maximum(first, start)
             else:
                 kept.append(body.condition)
@@ -175,3 +172,10 @@ class _Partitioner:
             return loop
         extent = self.analyzer.simplify(stop - first)
         return with_children(loop, (loop.loop_var, self.analyzer.simplify(first), extent, guarded(kept, body)))
+
+
+def _may_leave(condition: PrimExpr, stmt: Stmt) -> bool:
+    """Return whether a condition of a block of `stmt`, which is no loop and no sequence, can be tested outside it."""
+    if isinstance(stmt, LetStmt):
+        return not uses(condition, stmt.var)
+    return not isinstance(stmt, IfThenElse) or stmt.else_case is None

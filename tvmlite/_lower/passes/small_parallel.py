@@ -12,7 +12,9 @@ PARALLEL_IF = "parallel_if"
 def gate_parallel_loops(body: Stmt) -> Stmt:
     """Make each such loop a single task, which the caller runs itself, unless its condition holds.
 
-    This comes after simplification, which should see the loop's plain range.
+    pragma parallel_if = c:         parallel for task in 0..select(c, n, 1):
+        parallel for i in 0..n:         for i in task..task + select(c, 1, n):
+            B[i] = A[i]                     B[i] = A[i]
     """
 
     def gate(pragma: AttrStmt) -> Stmt | None:

@@ -6,21 +6,32 @@ from tvmlite._core.ir.intrinsics import ceildiv, likely
 from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.stmt import For, ForKind, IfThenElse, Stmt
 from tvmlite._core.ir.walk import rewrite, substitute
-from tvmlite._lower.loops import WIDEST_VECTOR, constant
+from tvmlite._lower.loops import TILE_KINDS, WIDEST_VECTOR, constant, serial
 
 # A loop of unknown extent runs as one guarded tile if it is known to be no longer than this.
 _MAX_GUARDED_TILE = 64
 
 
 def fix_tile_sizes(body: Stmt, lanes: int) -> Stmt:
-    """Give each unrolled or vector loop a constant extent, or make it serial. With one lane, no vector loop is left."""
+    """Give each unrolled or vector loop a constant extent, or make it serial. With one lane, no vector loop is left.
+
+    unrolled for i in 0..min(n, 4):     unrolled for i in 0..4:
+        B[i] = A[i]                         if likely(i < min(n, 4)):
+                                                B[i] = A[i]
+
+    vectorized for i in 0..n:           for outer in 0..ceildiv(n, 8):
+        B[i] = A[i]                         vectorized for inner in 0..8:
+                                                if likely(outer * 8 + inner < n):
+                                                    B[outer * 8 + inner] = A[outer * 8 + inner]
+    """
 
     def fix(loop: For) -> Stmt | None:
-        if loop.kind not in (ForKind.UNROLLED, ForKind.VECTORIZED):
+        if loop.kind not in TILE_KINDS:
             return None
-        variable, is_vector, count = loop.loop_var, loop.kind == ForKind.VECTORIZED, constant(loop.extent)
+        variable, count = loop.loop_var, constant(loop.extent)
+        is_vector = loop.kind == ForKind.VECTORIZED
         if (is_vector and lanes == 1) or not (is_pure(loop.min) and is_pure(loop.extent)):
-            return For(variable, loop.min, loop.extent, ForKind.SERIAL, loop.body)
+            return serial(loop)
         if count is not None and (not is_vector or count <= WIDEST_VECTOR):
             return None
         greatest = Analyzer().const_int_bound(loop.extent).max_value
@@ -28,7 +39,7 @@ def fix_tile_sizes(body: Stmt, lanes: int) -> Stmt:
             inside = IfThenElse(likely(variable < loop.min + loop.extent), loop.body)
             return For(variable, loop.min, greatest, loop.kind, inside)
         if not is_vector:
-            return For(variable, loop.min, loop.extent, ForKind.SERIAL, loop.body)
+            return serial(loop)
         outer, inner = (Var(f"{variable.name}.{part}", variable.type) for part in ("outer", "inner"))
         position = outer * lanes + inner
         inside = substitute(loop.body, {variable: loop.min + position})

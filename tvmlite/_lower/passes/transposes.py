@@ -1,12 +1,20 @@
-"""Turning the gathers of an unrolled loop into plain loads and shuffles, when together they read a square tile."""
+"""Turning the gathers of an unrolled loop into plain loads and shuffles, when together they read a square tile.
 
-from typing import Any
+unrolled for i in 0..4:                             tile[0:4] = A[0:4]
+    B[4 * i : 4 * i + 4] = A[i : i + 4 * n : n]     ...
+                                                    tile[12:16] = A[3 * n : 3 * n + 4]
+                                                    for round in 0..2:
+                                                        interleave the two halves of the rows of tile
+                                                    B[0:4] = tile[0:4]
+                                                    ...
+                                                    B[12:16] = tile[12:16]
+"""
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.buffer import decl_buffer
 from tvmlite._core.ir.expr import Broadcast, BufferLoad, PrimExpr, Ramp, Shuffle, Var
 from tvmlite._core.ir.intrinsics import is_call
-from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.node import children_of, is_pure
 from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, LetStmt, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute, uses
@@ -16,7 +24,7 @@ from tvmlite._lower.loops import constant
 class TransposedTile:
     """What `load` gathers in all iterations of `loop`, held in a local buffer that will become registers."""
 
-    def __init__(self, load: Any, loop: For) -> None:
+    def __init__(self, load: BufferLoad, loop: For) -> None:
         self.load, self.loop, self.count = load, loop, load.type.lanes
         self.buffer = decl_buffer([self.count**2], load.buffer.dtype, f"{load.buffer.name}.tile", scope="local")
 
@@ -29,12 +37,13 @@ class TransposedTile:
 
     def around(self, body: Stmt) -> Stmt:
         """Return `body` after the statements that fill the tile."""
-        index, mask, count = self.load.indices[0], self.load.predicate, self.count
-        corner = substitute(index.base, {self.loop.loop_var: self.loop.min})
+        base, stride = children_of(self.load.indices[0])
+        mask, count = self.load.predicate, self.count
+        corner = substitute(base, {self.loop.loop_var: self.loop.min})
         fills = []
         for row in range(count):
             is_on = None if mask is None else Broadcast(Shuffle([mask], [row]), count)
-            value = BufferLoad(self.load.buffer, [Ramp(corner + index.stride * row, 1, count)], is_on)
+            value = BufferLoad(self.load.buffer, [Ramp(corner + stride * row, 1, count)], is_on)
             fills.append(BufferStore(self.buffer, value, self._lanes(row)))
         body = sequence([*fills, self._transposition(), body])
         return Allocate(self.buffer.data, self.buffer.dtype, self.buffer.shape, True, body, scope="local")
@@ -49,9 +58,8 @@ class TransposedTile:
         stores = []
         for row in range(count):
             picks = [row % 2 * half + lane // 2 + lane % 2 * count for lane in range(count)]
-            stores.append(
-                BufferStore(self.buffer, Shuffle([rows[row // 2], rows[row // 2 + half]], picks), self._lanes(row))
-            )
+            mixed = Shuffle([rows[row // 2], rows[row // 2 + half]], picks)
+            stores.append(BufferStore(self.buffer, mixed, self._lanes(row)))
         one_round = sequence(stores)
         for row in reversed(range(count)):
             one_round = LetStmt(rows[row], self.column(row), one_round)
@@ -70,14 +78,11 @@ def transposed_tiles(loop: For, count: int) -> list[TransposedTile]:
 
 def _reads_columns(load: BufferLoad, variable: Var, count: int) -> bool:
     index, mask = load.indices[0], load.predicate
-    if (
-        not isinstance(index, Ramp)
-        or index.lanes != count
-        or not is_pure(index)
-        or constant(index.stride) in (-1, 0, 1)
-    ):
+    if not isinstance(index, Ramp) or index.lanes != count or constant(index.stride) in (-1, 0, 1):
         return False
-    if uses(index.stride, variable) or (mask is not None and (uses(mask, variable) or not is_pure(mask))):
+    if not is_pure(index) or uses(index.stride, variable):
+        return False
+    if mask is not None and (uses(mask, variable) or not is_pure(mask)):
         return False
     analyzer = Analyzer()
     line = analyzer.as_linear(analyzer.simplify(index.base), variable)

@@ -1,14 +1,12 @@
 """Writing out the unrolled loops."""
 
-from typing import Any
-
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import BufferLoad
-from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.node import children_of, is_pure
 from tvmlite._core.ir.stmt import NOTHING, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import post_order, rewrite, substitute
-from tvmlite._lower.guards import as_negative, unmarked
+from tvmlite._lower.guards import first_failure, unmarked
 from tvmlite._lower.loops import MAX_COPIES, constant
 from tvmlite._lower.passes.transposes import transposed_tiles
 
@@ -16,14 +14,19 @@ _MAX_UNROLLED_NODES = 200_000
 
 
 def unroll_loops(body: Stmt) -> Stmt:
-    """Replace each unrolled loop with its iterations."""
+    """Replace each unrolled loop with its iterations.
+
+    unrolled for i in 0..2:         if 0 < n:
+        if i < n:                       B[0] = A[0]
+            B[i] = A[i]                 if 1 < n:
+                                            B[1] = A[1]
+    """
 
     def unroll(loop: For) -> Stmt | None:
         count = constant(loop.extent)
         if loop.kind != ForKind.UNROLLED or count is None:
             return None
-        size = count * len(post_order(loop.body)) if count <= MAX_COPIES else None
-        if size is None or size > _MAX_UNROLLED_NODES:
+        if count > MAX_COPIES or count * len(post_order(loop.body)) > _MAX_UNROLLED_NODES:
             raise TVMValueError(
                 f"cannot unroll the {count} iterations of {loop.loop_var.name!r}: the limit is {MAX_COPIES} copies, "
                 f"and {_MAX_UNROLLED_NODES} operations in all"
@@ -49,14 +52,13 @@ def _skips_only_last(loop: For) -> bool:
     body = loop.body
     if not isinstance(body, IfThenElse) or body.else_case is not None or not is_pure(body.condition):
         return False
-    gap = as_negative(unmarked(body.condition))
-    line = None if gap is None else Analyzer().as_linear(gap, loop.loop_var)
-    return line is not None and (constant(line[0]) or 0) > 0
+    return first_failure(Analyzer(), unmarked(body.condition), loop.loop_var) is not None
 
 
-def _until_first_skipped(steps: list[Any]) -> Stmt:
+def _until_first_skipped(steps: list[Stmt]) -> Stmt:
     """Nest guarded iterations, so that one jump skips all that are left, and each reuses what earlier ones loaded."""
     rest: Stmt = NOTHING
     for step in reversed(steps):
-        rest = IfThenElse(step.condition, sequence([step.then_case, rest]))
+        condition, body = children_of(step)
+        rest = IfThenElse(condition, sequence([body, rest]))
     return rest

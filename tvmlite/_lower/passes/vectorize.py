@@ -32,8 +32,8 @@ from tvmlite._core.ir.operators import const
 from tvmlite._core.ir.stmt import AttrStmt, BufferStore, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
 from tvmlite._core.ir.walk import collect, post_order, rewrite, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._lower.guards import as_negative, conjuncts, is_guard, unmarked
-from tvmlite._lower.loops import constant
+from tvmlite._lower.guards import PADDING_GUARD, as_negative, conjuncts, is_guard, unmarked
+from tvmlite._lower.loops import constant, serial
 
 _LANE_REDUCTIONS = {Add: "add", Mul: "mul", Min: "min", Max: "max", And: "and", Or: "or"}
 # A node that several branches share is widened once for each mask. Beyond this, the loop stays serial.
@@ -52,12 +52,23 @@ class _Lanes:
     reading: PrimExpr | None = None
     # For the loop's own storage, which has room for lanes that are only padding.
     writing: PrimExpr | None = None
-    # Whether a scalar read or check depends on some lane being on.
-    guards_scalars: bool = False
+    # `reading`, once a scalar read or check has been met, which may happen only if some lane is on.
+    of_scalars: PrimExpr | None = None
+
+    def under(self, condition: PrimExpr, is_padding: bool = False) -> "_Lanes":
+        reading = condition if self.reading is None else self.reading & condition
+        if is_padding:
+            return _Lanes(reading, self.writing)
+        return _Lanes(reading, condition if self.writing is None else self.writing & condition)
 
 
 def vectorize_loops(body: Stmt) -> Stmt:
-    """Replace each vector loop with vector statements, or with a serial loop if it has no vector form."""
+    """Replace each vector loop with vector statements, or with a serial loop if it has no vector form.
+
+    vectorized for i in 0..4:       B[0:4] = A[0:4] * 2, in the lanes where (0, 1, 2, 3) < n
+        if i < n:
+            B[i] = A[i] * 2
+    """
 
     def vectorize(loop: For) -> Stmt | None:
         if loop.kind != ForKind.VECTORIZED:
@@ -65,12 +76,12 @@ def vectorize_loops(body: Stmt) -> Stmt:
         try:
             return run(_Vectorizer(loop).statement(loop.body, _Lanes()))
         except _MustStaySerial:
-            return For(loop.loop_var, loop.min, loop.extent, ForKind.SERIAL, loop.body)
+            return serial(loop)
 
     return rewrite(body, For, vectorize)
 
 
-def _is_vector(expr: Any) -> bool:
+def _is_vector(expr: Node) -> bool:
     return isinstance(expr, PrimExpr) and expr.type.lanes > 1
 
 
@@ -96,12 +107,7 @@ class _Vectorizer:
     def wide(self, expr: PrimExpr) -> PrimExpr:
         return expr if _is_vector(expr) else Broadcast(expr, self.count)
 
-    def under(self, lanes: _Lanes, condition: PrimExpr, is_padding: bool = False) -> _Lanes:
-        reading = condition if lanes.reading is None else lanes.reading & condition
-        writing = lanes.writing if is_padding else condition if lanes.writing is None else lanes.writing & condition
-        return _Lanes(reading, writing)
-
-    def statement(self, node: Any, lanes: _Lanes) -> Steps[Stmt]:
+    def statement(self, node: Stmt, lanes: _Lanes) -> Steps[Stmt]:
         if isinstance(node, BufferStore):
             return (yield self._store(node, lanes))
         if isinstance(node, IfThenElse):
@@ -134,16 +140,19 @@ class _Vectorizer:
             raise _MustStaySerial
         return BufferStore(store.buffer, self.wide((yield self.expression(store.value, lanes))), [index], lanes.writing)
 
-    def _lane_reduction(self, store: Any, lanes: _Lanes) -> Steps[Stmt]:
+    def _lane_reduction(self, store: BufferStore, lanes: _Lanes) -> Steps[Stmt]:
         """Vectorize `total = total + term` and its kin by combining the lanes of `term` first."""
         value, total = store.value, BufferLoad(store.buffer, store.indices)
         if is_call(value, "tir.fma"):
-            value = Add(value.args[2], Mul(*value.args[:2]))
-        if type(value) not in _LANE_REDUCTIONS or value.a is not total or uses(value.b, store.buffer.data):
+            a, b, addend = children_of(value)
+            value = Add(addend, Mul(a, b))
+        if not isinstance(value, BinaryOp) or type(value) not in _LANE_REDUCTIONS:
+            raise _MustStaySerial
+        if value.a is not total or uses(value.b, store.buffer.data):
             raise _MustStaySerial
         term = self.wide((yield self.expression(value.b, lanes)))
         if lanes.reading is not None:
-            lanes.guards_scalars = True
+            lanes.of_scalars = lanes.reading
             neutral = {Add: const(0, total.dtype), Mul: const(1, total.dtype)}.get(type(value), total)
             term = Select(lanes.reading, term, self.wide(neutral))
         combined = Call(total.type, f"tir.vector_reduce_{_LANE_REDUCTIONS[type(value)]}", [term])
@@ -161,9 +170,9 @@ class _Vectorizer:
         mask = condition if is_pure(condition) else Var("mask", condition.type)
         results = []
         for case, holds in zip(cases, (mask, Not(mask))):
-            inner = self.under(lanes, holds, is_call(node.condition, "tir.padding_guard"))
+            inner = lanes.under(holds, is_call(node.condition, PADDING_GUARD))
             result = yield self.statement(case, inner)
-            results.append(IfThenElse(_any_lane(inner.reading), result) if inner.guards_scalars else result)
+            results.append(result if inner.of_scalars is None else IfThenElse(_any_lane(inner.of_scalars), result))
         return sequence(results) if mask is condition else LetStmt(mask, condition, sequence(results))
 
     def expression(self, root: PrimExpr, lanes: _Lanes, outer: list[Node] | None = None) -> Steps[PrimExpr]:
@@ -191,8 +200,9 @@ class _Vectorizer:
             else:
                 done[node] = self._widened(node, [done[child] for child in children_of(node)], lanes)
         result = done[root]
-        for node in fresh if outer is None else ():
-            done[node] = None
+        if outer is None:
+            for node in fresh:
+                done[node] = None
         return result
 
     def _lazy(self, node: Call, lanes: _Lanes, outer: list[Node]) -> Steps[PrimExpr]:
@@ -208,22 +218,20 @@ class _Vectorizer:
         # A branch that reads nothing needs no mask, and a scalar condition is cheaper as a branch than in a mask.
         if is_pure(cases[1]):
             otherwise = self.wide((yield self.expression(cases[1], lanes)))
-            return if_then_else(
-                uniform, Select(mask, (yield self._masked(cases[0], lanes, mask)), otherwise), otherwise
-            )
+            chosen = yield self._masked(cases[0], lanes, mask)
+            return if_then_else(uniform, Select(mask, chosen, otherwise), otherwise)
         mask = mask & uniform
-        return Select(
-            mask, (yield self._masked(cases[0], lanes, mask)), (yield self._masked(cases[1], lanes, Not(mask)))
-        )
+        chosen = yield self._masked(cases[0], lanes, mask)
+        return Select(mask, chosen, (yield self._masked(cases[1], lanes, Not(mask))))
 
     def _masked(self, expr: PrimExpr, lanes: _Lanes, mask: PrimExpr) -> Steps[PrimExpr]:
-        inner = self.under(lanes, mask)
+        inner = lanes.under(mask)
         value = self.wide((yield self.expression(expr, inner)))
-        if not inner.guards_scalars:
+        if inner.of_scalars is None:
             return value
-        return if_then_else(_any_lane(inner.reading), value, const(0, value.type))
+        return if_then_else(_any_lane(inner.of_scalars), value, const(0, value.type))
 
-    def _widened(self, node: Any, operands: list[Any], lanes: _Lanes) -> PrimExpr:
+    def _widened(self, node: PrimExpr, operands: list[PrimExpr], lanes: _Lanes) -> PrimExpr:
         """Return `node` on its vectorized `operands`."""
         if isinstance(node, Var):
             return self.vectors.get(node, node)
@@ -233,7 +241,7 @@ class _Vectorizer:
             return with_children(node, tuple(operands))
         if not any(map(_is_vector, operands)):
             if lanes.reading is not None and not is_pure(node):
-                lanes.guards_scalars = True
+                lanes.of_scalars = lanes.reading
             return with_children(node, tuple(operands))
         if isinstance(node, BufferLoad):
             mask = lanes.writing if node.buffer.data in self.written else lanes.reading
@@ -251,10 +259,12 @@ class _Vectorizer:
             return Select(operands[0], self.wide(operands[1]), self.wide(operands[2]))
         if is_guard(node):
             return operands[0]
+        if not isinstance(node, Call):
+            raise _MustStaySerial
         if is_call(node, "tir.checked"):
             holds = self.wide(operands[0]) if lanes.reading is None else Not(lanes.reading) | operands[0]
             return Call(dtype, node.op, [holds, operands[1], self.wide(operands[2])])
-        if isinstance(node, Call) and node.op.name.removeprefix("tir.") in LANEWISE:
+        if node.op.name.removeprefix("tir.") in LANEWISE:
             return Call(dtype, node.op, [self.wide(operand) for operand in operands])
         raise _MustStaySerial
 
@@ -266,27 +276,30 @@ def _of_one_width(a: PrimExpr, b: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
     return (Cast(b.type, a), b) if a.type.bits < b.type.bits else (a, Cast(a.type, b))
 
 
-def _any_lane(mask: Any) -> PrimExpr:
-    if as_negative(mask) is not None and all(isinstance(side, Ramp | Broadcast) for side in children_of(mask)):
-        # A line is least at one of its ends. As a scalar, the test is often seen to hold.
-        ends = [[_lane(side, lane) for side in children_of(mask)] for lane in (0, mask.type.lanes - 1)]
-        first, last = (type(mask)(*_of_one_width(*pair)) for pair in ends)
-        return first | last
-    return Call(BOOL, "tir.vector_reduce_or", [mask])
+def _any_lane(mask: PrimExpr) -> PrimExpr:
+    sides = children_of(mask)
+    is_linear = as_negative(mask) is not None and all(isinstance(side, Ramp | Broadcast) for side in sides)
+    if not is_linear or not isinstance(mask, BinaryOp):
+        return Call(BOOL, "tir.vector_reduce_or", [mask])
+    # A line is least at one of its ends. As a scalar, the test is often seen to hold.
+    ends = [[_lane(side, lane) for side in sides] for lane in (0, mask.type.lanes - 1)]
+    first, last = (type(mask)(*_of_one_width(*pair)) for pair in ends)
+    return first | last
 
 
-def _lane(vector: Any, lane: int) -> PrimExpr:
+def _lane(vector: Ramp | Broadcast, lane: int) -> PrimExpr:
     return vector.value if isinstance(vector, Broadcast) else vector.base + vector.stride * lane
 
 
-def _ramp_of(operator: type, a: Any, b: Any) -> PrimExpr | None:
+def _ramp_of(operator: type, a: PrimExpr, b: PrimExpr) -> PrimExpr | None:
     """Return `operator` of ramps and scalars as a ramp, if it is one, so that the access is seen to be regular."""
     ramps = [operand for operand in (a, b) if _is_vector(operand)]
     if not all(isinstance(ramp, Ramp) for ramp in ramps) or (operator is Mul and len(ramps) == 2):
         return None
+    lanes = ramps[0].type.lanes
     (a_base, a_step), (b_base, b_step) = (children_of(x) if _is_vector(x) else (x, 0) for x in (a, b))
     if operator is Mul:
-        return Ramp(a_base * b_base, a_step * b_base + b_step * a_base, ramps[0].lanes)
+        return Ramp(a_base * b_base, a_step * b_base + b_step * a_base, lanes)
     if operator is Add:
-        return Ramp(a_base + b_base, a_step + b_step, ramps[0].lanes)
-    return Ramp(a_base - b_base, a_step - b_step, ramps[0].lanes)
+        return Ramp(a_base + b_base, a_step + b_step, lanes)
+    return Ramp(a_base - b_base, a_step - b_step, lanes)
