@@ -3,16 +3,23 @@
 One that is certain to fail is refused now. One that sizes decide is checked before the kernel's loops, so a refused
 call writes nothing. One that data decides is checked where it happens.
 
+    for i in 0..n:                  if not n - 1 < m:
+        B[i] = A[i] + C[J[i]]           for i in 0..n:
+                                            assert 0 <= i < m
+                                    for i in 0..n:
+                                        B[i] = A[i] + C[checked(0 <= J[i] < 8, ..., J[i])]
+
 A size that becomes int32 data must fit, and is checked before the loops too.
 """
 
 import itertools
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
+from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.dtype import INDEX, INT32
 from tvmlite._core.ir.expr import (
     Add,
@@ -40,32 +47,35 @@ from tvmlite._core.ir.operators import as_data, as_index, is_const, logical_not
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, BufferStore, For, IfThenElse, LetStmt, Stmt, While
 from tvmlite._core.ir.walk import collect, contains, post_order, substitute, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._lower.guards import always, unmarked
-from tvmlite._lower.loops import Loop, assuming, intervals
+from tvmlite._lower.guards import always, in_range, unmarked
+from tvmlite._lower.loops import BufferAccess, Loop, assuming, intervals
+from tvmlite._te.tensor import Tensor
 
 _SMALL_CONSTANT = 2**16
 # The most loops whose first and last iterations are searched for a certain failure.
 _MAX_CORNER_LOOPS = 6
+
+_AnyAccess = ProducerLoad | BufferAccess
 
 
 class Limit(NamedTuple):
     """What an index must stay below, where that is not the size of its dimension, and why."""
 
     bound: PrimExpr
-    reason: str
+    reason: str = "where its size is"
 
 
-class _Scope:
+class _Stretch:
     """A stretch of the walk. What was proved or checked in it stays so until it closes."""
 
     is_open = True
 
 
-def _branches(node: Any) -> list[tuple[PrimExpr | None, PrimExpr]] | None:
+def _branches(node: PrimExpr) -> list[tuple[PrimExpr | None, PrimExpr]] | None:
     """Return each operand of a node that can be made lazy, with the condition under which it is needed."""
-    if not isinstance(node, PrimExpr) or children_of(node)[0].type.lanes > 1:
-        return None
     first, *others = children_of(node)
+    if first.type.lanes > 1:
+        return None
     if isinstance(node, And | Or):
         return [(None, first), (first if isinstance(node, And) else logical_not(first), others[0])]
     return [(None, first), (first, others[0]), (logical_not(first), others[1])]
@@ -95,7 +105,7 @@ class BoundsChecker:
     """Checks the accesses of one operation, on its definition."""
 
     def __init__(
-        self, owner: str, analyzer: Analyzer, limit_of: Callable[[Any, int], Limit | None] | None = None,
+        self, owner: str, analyzer: Analyzer, limit_of: Callable[[Tensor, int], Limit | None] | None = None,
         checks_sizes: bool = True,
     ) -> None:  # fmt: skip
         self.owner, self.analyzer, self.limit_of, self.checks_sizes = owner, analyzer, limit_of, checks_sizes
@@ -106,21 +116,22 @@ class BoundsChecker:
         # The loops and conditions around the present place. None stands for one that data decides.
         self._path: list[Loop | PrimExpr | None] = []
         self._data_variables: set[Var] = set()
-        self._scope = _Scope()
-        self._done: NodeMap[tuple[Any, _Scope]] = NodeMap()
+        self._stretch = _Stretch()
+        self._done: NodeMap[tuple[Node, _Stretch]] = NodeMap()
         self._risky: NodeMap[bool] = NodeMap()
         self._narrowed: NodeMap[bool] = NodeMap()
 
     @contextmanager
     def _inside(self, entry: Loop | PrimExpr | None) -> Iterator[None]:
-        outer, self._scope = self._scope, _Scope()
+        outer, self._stretch = self._stretch, _Stretch()
         self._path.append(entry)
         try:
             with assuming(self.analyzer):
                 yield
         finally:
             self._path.pop()
-            self._scope.is_open, self._scope = False, outer
+            self._stretch.is_open = False
+            self._stretch = outer
 
     def _is_data(self, expr: PrimExpr) -> bool:
         return not is_pure(expr) or bool(self._data_variables and uses(expr, self._data_variables))
@@ -153,7 +164,8 @@ class BoundsChecker:
         unproved = [load for load in collect(root, (ProducerLoad, BufferLoad)) if any(self._doubts(load))]
         if not unproved:
             return root
-        self.is_unconditional, self._risky = False, NodeMap()
+        self.is_unconditional = False
+        self._risky = NodeMap()
         for load in unproved:
             self._risky[load] = True
         for node in post_order(root, lambda node: not reads_memory(node)):
@@ -175,9 +187,9 @@ class BoundsChecker:
         for size in (node.value for node in nodes if isinstance(node, Cast) and node.type is INT32):
             if not _is_size(size, loops) or self._is_data(size) or uses(size, local):
                 continue
-            for extreme in Analyzer().interval_of(size, loops):
-                if extreme is not None:
-                    self._require_int32(extreme)
+            for end in Analyzer().interval_of(size, loops):
+                if end is not None:
+                    self._require_int32(end)
 
     def _require_int32(self, size: PrimExpr) -> None:
         template = f'{quoted(self.owner)} makes int32 data of the size or position {{0}}; use astype("int64") first'
@@ -191,8 +203,8 @@ class BoundsChecker:
     def _result(self, node: Node) -> Any:
         if node not in self._risky:
             return node
-        result, scope = self._done.get(node, (None, None))
-        return result if scope is not None and scope.is_open else None
+        result, stretch = self._done.get(node, (None, None))
+        return result if stretch is not None and stretch.is_open else None
 
     def _visit(self, root: PrimExpr) -> Steps[PrimExpr]:
         for node in post_order(root, self._is_leaf):
@@ -207,7 +219,7 @@ class BoundsChecker:
                 result = with_children(node, tuple(map(self._result, children_of(node))))
                 if isinstance(node, ProducerLoad | BufferLoad):
                     result = self._access(node, result)
-            self._done[node] = result, self._scope
+            self._done[node] = result, self._stretch
         return self._result(root)
 
     def _is_leaf(self, node: Node) -> bool:
@@ -218,7 +230,7 @@ class BoundsChecker:
         in_second = post_order(second, lambda node: id(node) in in_first or self._is_leaf(node))
         return [node for node in in_second if id(node) in in_first]
 
-    def _conditional(self, node: Any) -> Steps[PrimExpr]:
+    def _conditional(self, node: PrimExpr) -> Steps[PrimExpr]:
         branches, operands = _branches(node), []
         if branches is not None and len(branches) == 3:
             # Checked once for each branch, a chain of branches that share an operand would double at each link.
@@ -232,63 +244,64 @@ class BoundsChecker:
                 operands.append((yield self._visit(operand)))
         if branches is None or not any(operand in self._risky for _, operand in branches[1:]):
             return with_children(node, tuple(operands))
-        if isinstance(node, And | Or):
-            operands.insert(2 if isinstance(node, And) else 1, isinstance(node, Or))
+        if isinstance(node, And):
+            operands.append(False)
+        elif isinstance(node, Or):
+            operands.insert(1, True)
         return if_then_else(*operands)
 
-    def _bound(self, access: Any, axis: int) -> tuple[str, Limit]:
-        source = access.producer if isinstance(access, ProducerLoad) else access.buffer
-        limit = self.limit_of(source, axis) if self.limit_of else None
-        return source.name, limit or Limit(source.shape[axis], "where its size is")
+    def _limit(self, access: _AnyAccess, axis: int) -> Limit:
+        limit = self.limit_of(access.producer, axis) if self.limit_of and isinstance(access, ProducerLoad) else None
+        return limit or Limit(_source(access).shape[axis])
 
-    def _doubts(self, access: Any) -> Iterator[bool]:
+    def _doubts(self, access: _AnyAccess) -> Iterator[bool]:
+        """Yield for each index whether it cannot be proved to be in range."""
         for axis, index in enumerate(access.indices):
-            yield not self.analyzer.can_prove(_in_range(index, self._bound(access, axis)[1].bound))
+            yield not self.analyzer.can_prove(_lanes_in_range(index, self._limit(access, axis).bound))
 
-    def _access(self, original: Any, access: Any) -> Any:
+    def _access(self, original: _AnyAccess, access: _AnyAccess) -> Any:
         """Return `access`, which is `original` with its operands checked already, with its own indices checked."""
-        indices, verb = access.indices, "writes" if isinstance(access, BufferStore) else "reads"
+        indices = access.indices
         for axis, is_doubtful in enumerate(self._doubts(original)):
-            if not is_doubtful:
-                continue
-            (name, limit), index = self._bound(access, axis), indices[axis]
-            # The check names the index several times, and must not repeat its effects.
-            once = index if has_effects(index) else None
-            index = index if once is None else Var("index", index.type)
-            template = f"{quoted(self.owner)} {verb} {quoted(name)} out of range: index {{0}} along axis {axis}, "
-            template += f"{limit.reason} {{1}}"
-            condition = _in_range(index, limit.bound)
-            if isinstance(index, Ramp):
-                worst = if_then_else(index.base < 0, index.base, _last_lane(index))
-                text = message(template, worst, limit.bound)
-            else:
-                text = message(template, index, limit.bound)
-            mask = getattr(access, "predicate", None)
-            if mask is not None:
-                indices[axis] = checked(~mask | all_of(index >= 0, index < limit.bound), text, index)
-            elif once is not None or self._depends_on_data(condition):
-                if isinstance(index, Ramp):
-                    indices[axis] = Ramp(checked(condition, text, index.base), index.stride, index.lanes)
-                else:
-                    indices[axis] = checked(condition, text, index)
-            elif self.checks_sizes:
-                self._add_precondition(condition, text)
-            if once is not None:
-                indices[axis] = Let(index, once, indices[axis])
+            if is_doubtful and has_effects(indices[axis]):
+                # The check names the index several times, and must not repeat its effects.
+                once = Var("index", indices[axis].type)
+                indices[axis] = Let(once, indices[axis], self._checked_index(access, axis, once, is_data=True))
+            elif is_doubtful:
+                indices[axis] = self._checked_index(access, axis, indices[axis])
         if isinstance(access, ProducerLoad):
             return ProducerLoad(access.producer, indices)
         if isinstance(access, BufferLoad):
             return BufferLoad(access.buffer, indices, access.predicate)
         return BufferStore(access.buffer, access.value, indices, access.predicate)
 
+    def _checked_index(self, access: _AnyAccess, axis: int, index: PrimExpr, is_data: bool = False) -> PrimExpr:
+        """Return `index` inside its check, or as it is if a precondition covers it."""
+        bound, reason = self._limit(access, axis)
+        verb = "writes" if isinstance(access, BufferStore) else "reads"
+        template = f"{quoted(self.owner)} {verb} {quoted(_source(access).name)} out of range: "
+        template += f"index {{0}} along axis {axis}, {reason} {{1}}"
+        shown = if_then_else(index.base < 0, index.base, _last_lane(index)) if isinstance(index, Ramp) else index
+        condition, text = _lanes_in_range(index, bound), message(template, shown, bound)
+        if not isinstance(access, ProducerLoad) and access.predicate is not None:
+            return checked(~access.predicate | in_range(index, bound), text, index)
+        if not is_data and not self._depends_on_data(condition):
+            if self.checks_sizes:
+                self._add_precondition(condition, text)
+            return index
+        if isinstance(index, Ramp):
+            return Ramp(checked(condition, text, index.base), index.stride, index.lanes)
+        return checked(condition, text, index)
+
     def _depends_on_data(self, condition: PrimExpr) -> bool:
         return self._is_data(condition) or condition.type.lanes > 1 or any(entry is None for entry in self._path)
 
-    def _add_precondition(self, condition: PrimExpr, text: Any) -> None:
+    def _add_precondition(self, condition: PrimExpr, text: PrimExpr) -> None:
         """Check an access before the kernel's loops, by running those of them that decide it."""
         check: Stmt = AssertStmt(condition, text, NOTHING)
         loops: list[Loop] = []
-        for entry in reversed(self._path):
+        path = [entry for entry in self._path if entry is not None]
+        for entry in reversed(path):
             if not isinstance(entry, Loop):
                 check = IfThenElse(unmarked(entry), check)
             elif uses(check, entry.var):
@@ -298,37 +311,24 @@ class BoundsChecker:
                 check = IfThenElse(entry.extent > 0, check)
         # The loops around the check may be empty, so nothing that they imply may be assumed.
         analyzer = Analyzer()
-        self._refuse_certain_failure(analyzer, condition, text, loops)
+        reached = (entry.extent > 0 if isinstance(entry, Loop) else unmarked(entry) for entry in path)
+        if len(loops) <= _MAX_CORNER_LOOPS:
+            _refuse_certain_failure(analyzer, all_of(True, *reached, logical_not(condition)), text, loops)
         plainly = always(analyzer, condition, intervals(loops))
         self.preconditions.append(check if plainly is None else IfThenElse(logical_not(plainly), check))
-
-    def _refuse_certain_failure(self, analyzer: Analyzer, condition: PrimExpr, text: Any, loops: list[Loop]) -> None:
-        if len(loops) > _MAX_CORNER_LOOPS:
-            return
-        path: list[Any] = self._path
-        reached = all_of(True, *(entry.extent > 0 if isinstance(entry, Loop) else unmarked(entry) for entry in path))
-        for corner in itertools.product((False, True), repeat=len(loops)):
-            point: dict[Var, PrimExpr] = {}
-            for loop, is_last in zip(loops, corner):
-                point[loop.var] = substitute(loop.min + loop.extent - 1 if is_last else loop.min, point)
-            if analyzer.can_prove(substitute(all_of(reached, logical_not(condition)), point)):
-                template, *values = text.args
-                shown = (analyzer.simplify(substitute(value, point)) for value in values)
-                raise TVMValueError(template.value.format(*(v.value if isinstance(v, IntImm) else v for v in shown)))
 
     def axis(self, axis: IterVar) -> IterVar:
         """Return `axis`, with the checks that the reads in its range need."""
         if not reads_memory(axis):
             return axis
-        return with_children(
-            axis, (axis.var, with_children(axis.dom, tuple(map(self.expression, children_of(axis.dom)))))
-        )
+        dom = with_children(axis.dom, tuple(map(self.expression, children_of(axis.dom))))
+        return with_children(axis, (axis.var, dom))
 
     def statement(self, root: Stmt) -> Stmt:
         """Return `root` with the checks that it needs."""
         return run(self._statement(root))
 
-    def _statement(self, node: Any) -> Steps[Stmt]:
+    def _statement(self, node: Stmt) -> Steps[Stmt]:
         # A store may come between two equal reads, so what was checked for one statement does not serve the next.
         self._done = NodeMap()
         children = [self.expression(child) if isinstance(child, PrimExpr) else child for child in children_of(node)]
@@ -337,10 +337,10 @@ class BoundsChecker:
         blocks = [position for position, child in enumerate(children) if isinstance(child, Stmt)]
         for position, context in zip(blocks, self._contexts(node, len(blocks))):
             with context:
-                children[position] = yield self._statement(children[position])
+                children[position] = yield self._statement(children_of(node)[position])
         return with_children(node, tuple(children))
 
-    def _contexts(self, node: Any, count: int) -> Sequence[Any]:
+    def _contexts(self, node: Stmt, count: int) -> Sequence[AbstractContextManager[None]]:
         """Return what holds inside each block of a statement."""
         if isinstance(node, For):
             return [self.loop(node.loop_var, node.min, node.extent)]
@@ -360,7 +360,23 @@ def _last_lane(ramp: Ramp) -> PrimExpr:
     return ramp.base + ramp.stride * (ramp.lanes - 1)
 
 
-def _in_range(index: PrimExpr, size: PrimExpr) -> PrimExpr:
+def _lanes_in_range(index: PrimExpr, size: PrimExpr) -> PrimExpr:
     if isinstance(index, Ramp):
-        return all_of(_in_range(index.base, size), _in_range(_last_lane(index), size))
-    return all_of(index >= 0, index < size)
+        return all_of(in_range(index.base, size), in_range(_last_lane(index), size))
+    return in_range(index, size)
+
+
+def _source(access: _AnyAccess) -> Tensor | Buffer:
+    return access.producer if isinstance(access, ProducerLoad) else access.buffer
+
+
+def _refuse_certain_failure(analyzer: Analyzer, fails: PrimExpr, text: PrimExpr, loops: list[Loop]) -> None:
+    """Raise the message `text` if `fails` surely holds in a first or last iteration of `loops`."""
+    for corner in itertools.product((False, True), repeat=len(loops)):
+        point: dict[Var, PrimExpr] = {}
+        for loop, is_last in zip(loops, corner):
+            point[loop.var] = substitute(loop.min + loop.extent - 1 if is_last else loop.min, point)
+        if analyzer.can_prove(substitute(fails, point)):
+            template, *values = children_of(text)
+            shown = (analyzer.simplify(substitute(value, point)) for value in values)
+            raise TVMValueError(template.value.format(*(v.value if isinstance(v, IntImm) else v for v in shown)))

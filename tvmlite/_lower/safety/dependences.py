@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
-from typing import Any
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.buffer import Buffer
@@ -12,12 +11,15 @@ from tvmlite._core.ir.node import children_of, is_pure
 from tvmlite._core.ir.operators import is_const
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, IfThenElse, LetStmt, Stmt
 from tvmlite._core.ir.walk import collect, uses
+from tvmlite._lower.loops import BufferAccess, intervals
 
 ANY_SIGN = (-1, 0, 1)
 
+_Pair = tuple[PrimExpr, PrimExpr]
+
 
 @dataclass(eq=False)
-class Access:
+class _Access:
     """A load or a store."""
 
     buffer: Buffer
@@ -37,15 +39,23 @@ class Dependence:
     commutes: bool
 
 
-def _same_element(a: Any, b: Any) -> bool:
+def own_accesses(stmt: Stmt) -> list[BufferAccess]:
+    """Return the loads of `stmt` outside its blocks, and then `stmt` itself if it is a store."""
+    loads = collect([child for child in children_of(stmt) if isinstance(child, PrimExpr)], BufferLoad)
+    return [*loads, stmt] if isinstance(stmt, BufferStore) else [*loads]
+
+
+def _same_element(a: _Access | BufferAccess, b: _Access | BufferAccess) -> bool:
     return a.buffer is b.buffer and all(map(PrimExpr.same_as, a.indices, b.indices))
 
 
-def _update_operator(store: BufferStore, loads: list[BufferLoad]) -> type | None:
+def _update_operator(store: BufferStore, loads: list[BufferAccess]) -> type | None:
     value, own = store.value, [load for load in loads if load.buffer is store.buffer]
     if not isinstance(value, Add | Mul | Min | Max) or len(own) != 1 or not _same_element(own[0], store):
         return None
-    other = value.b if value.a is own[0] else value.a if value.b is own[0] else value
+    if value.a is not own[0] and value.b is not own[0]:
+        return None
+    other = value.b if value.a is own[0] else value.a
     return None if uses(other, store.buffer.data) else type(value)
 
 
@@ -53,26 +63,29 @@ class Accesses:
     """The loads and stores of a statement, by storage and in the order of its text."""
 
     def __init__(self, body: Stmt) -> None:
-        self.by_storage: dict[Var, list[Access]] = {}
+        self.by_storage: dict[Var, list[_Access]] = {}
         # How many loops and branches are around the declaration of each variable.
         self.depths: dict[Var, int] = {}
         self.branches: dict[Var, int] = {}
-        stack: list[tuple[Any, tuple[For, ...], int]] = [(body, (), 0)]
+        stack: list[tuple[Stmt, tuple[For, ...], int]] = [(body, (), 0)]
         while stack:
             stmt, loops, branches = stack.pop()
             self._record(stmt, loops, branches)
             if isinstance(stmt, Allocate | LetStmt):
-                self.depths[children_of(stmt)[0]], self.branches[children_of(stmt)[0]] = len(loops), branches
-            inside = (*loops, stmt) if isinstance(stmt, For) else loops, branches + isinstance(stmt, IfThenElse)
-            stack.extend((child, *inside) for child in reversed(children_of(stmt)) if isinstance(child, Stmt))
+                variable = children_of(stmt)[0]
+                self.depths[variable], self.branches[variable] = len(loops), branches
+            elif isinstance(stmt, For):
+                loops += (stmt,)
+            elif isinstance(stmt, IfThenElse):
+                branches += 1
+            stack.extend((child, loops, branches) for child in reversed(children_of(stmt)) if isinstance(child, Stmt))
 
     def _record(self, stmt: Stmt, loops: tuple[For, ...], branches: int) -> None:
-        loads = collect([child for child in children_of(stmt) if isinstance(child, PrimExpr)], BufferLoad)
-        update = _update_operator(stmt, loads) if isinstance(stmt, BufferStore) else None
-        nodes: list[Any] = [*loads, stmt] if isinstance(stmt, BufferStore) else loads
+        nodes = own_accesses(stmt)
+        update = _update_operator(stmt, nodes[:-1]) if isinstance(stmt, BufferStore) else None
         for node in nodes:
-            operator = update if update and node.buffer is nodes[-1].buffer else None
-            access = Access(node.buffer, node.indices, node is stmt, loops, branches, operator)
+            operator = update if node.buffer is nodes[-1].buffer else None
+            access = _Access(node.buffer, node.indices, node is stmt, loops, branches, operator)
             self.by_storage.setdefault(node.buffer.data, []).append(access)
 
     def is_written_before_read(self, storage: Var) -> bool:
@@ -94,19 +107,23 @@ class Accesses:
         """Yield the dependences that the loops over these variables carry."""
         for storage, accesses in self.by_storage.items():
             within = [access for access in accesses if any(loop.loop_var in loops for loop in access.loops)]
-            for a, b in combinations_with_replacement(within if any(one.writes for one in within) else (), 2):
+            if not any(access.writes for access in within):
+                continue
+            for a, b in combinations_with_replacement(within, 2):
                 shared = [x.loop_var for x, y in zip(a.loops, b.loops) if x is y] if a.writes or b.writes else []
                 # Each iteration of the loops around an allocation has storage of its own.
                 for level in range(self.depths.get(storage, 0), len(shared)):
                     if shared[level] in loops:
                         yield from self._carried(a, b, shared, level)
 
-    def _carried(self, a: Access, b: Access, shared: list[Var], level: int) -> Iterator[Dependence]:
+    def _carried(self, a: _Access, b: _Access, shared: list[Var], level: int) -> Iterator[Dependence]:
         """Yield the dependences between iterations that first differ in loop `level`."""
         varying = {variable for variable, depth in self.depths.items() if depth > level}
         signs = _Equations(a, b, shared, level, varying).solve()
+        if signs is None:
+            return
         commutes = a.update is not None and a.update is b.update
-        for vector in product(*(signs[variable] for variable in shared[level:])) if signs else ():
+        for vector in product(*(signs[variable] for variable in shared[level:])):
             if vector[0]:
                 yield Dependence(a.buffer, tuple(zip(shared[level:], (sign * vector[0] for sign in vector))), commutes)
 
@@ -114,8 +131,9 @@ class Accesses:
 class _Equations:
     """Finds what follows for the loop variables if two accesses have equal indices."""
 
-    def __init__(self, a: Access, b: Access, shared: list[Var], level: int, varying: set[Var]) -> None:
-        self.accesses, self.varying, self.analyzer = (a, b), varying, Analyzer()
+    def __init__(self, a: _Access, b: _Access, shared: list[Var], level: int, varying: set[Var]) -> None:
+        self.accesses, self.varying = (a, b), varying
+        self.analyzer = Analyzer()
         self.signs: dict[Var, tuple[int, ...]] = {v: (0,) if n < level else ANY_SIGN for n, v in enumerate(shared)}
         pairs = zip(a.indices, b.indices)
         self.pairs = [pair for pair in pairs if all(is_pure(index) and not uses(index, varying) for index in pair)]
@@ -133,18 +151,19 @@ class _Equations:
                     self.signs[variable] = self.signs_of(variable, pair)
         return self.signs
 
-    def gap(self, pair: Any) -> tuple[PrimExpr, PrimExpr] | None:
+    def gap(self, pair: _Pair) -> _Pair | None:
         """Return the least and the greatest difference of two indices, in iterations that differ wherever they may."""
-        ends: list[Any] = []
+        ends = []
         for access, index in zip(self.accesses, pair):
-            free = [loop for loop in access.loops if self.signs.get(loop.loop_var) != (0,)]
-            ranges = {loop.loop_var: (loop.min, loop.min + loop.extent - 1) for loop in free}
-            ends.extend(self.analyzer.interval_of(index, ranges))
-        if any(end is None or uses(end, self.varying) for end in ends):
-            return None
-        return self.analyzer.simplify(ends[0] - ends[3]), self.analyzer.simplify(ends[1] - ends[2])
+            free = intervals(loop for loop in access.loops if self.signs.get(loop.loop_var) != (0,))
+            for end in self.analyzer.interval_of(index, free):
+                if end is None or uses(end, self.varying):
+                    return None
+                ends.append(end)
+        low, high, other_low, other_high = ends
+        return self.analyzer.simplify(low - other_high), self.analyzer.simplify(high - other_low)
 
-    def signs_of(self, variable: Var, pair: Any) -> tuple[int, ...]:
+    def signs_of(self, variable: Var, pair: _Pair) -> tuple[int, ...]:
         first, second = (self.analyzer.as_linear(index, variable) for index in pair)
         if first is None or second is None or not self.analyzer.can_prove_equal(first[0], second[0]):
             return ANY_SIGN

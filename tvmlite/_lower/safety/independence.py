@@ -7,18 +7,19 @@ modulo a stride. Each access is judged once, so the time is linear in the length
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.buffer import Buffer
-from tvmlite._core.ir.expr import BufferLoad, Let, Mul, PrimExpr, Ramp, Var
+from tvmlite._core.ir.expr import Let, Mul, PrimExpr, Ramp, Var
 from tvmlite._core.ir.intrinsics import all_of, is_call
 from tvmlite._core.ir.node import children_of, is_pure
 from tvmlite._core.ir.operators import as_index, is_const, logical_not, maximum, minimum
-from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt
+from tvmlite._core.ir.stmt import BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt
 from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
 from tvmlite._lower.guards import unmarked
-from tvmlite._lower.loops import Loop, intervals
+from tvmlite._lower.loops import BufferAccess, Loop, declared_in, distinct, extreme, intervals, serial
+from tvmlite._lower.safety.dependences import own_accesses
 
 _CONCURRENT = (ForKind.PARALLEL, ForKind.VECTORIZED)
 _MOST_STRIDES = 4
@@ -114,32 +115,31 @@ class _Iterations:
 
     def _strides(self, offsets: _Coordinate) -> list[PrimExpr]:
         """Return the likely lengths of a row, if the loop runs along rows."""
-        strides = {}
+        strides = []
         for touch, offset in offsets.items():
             for loop in touch.scope.loops:
                 step = self._step(touch, offset, loop.var)
                 if step is not None and not is_const(step, 0):
-                    stride = step * self.extent if loop.var is self.var else step
-                    strides[id(stride)] = stride
-        return list(filter(self._is_invariant, strides.values()))[:_MOST_STRIDES]
+                    strides.append(step * self.extent if loop.var is self.var else step)
+        return list(filter(self._is_invariant, distinct(strides)))[:_MOST_STRIDES]
 
     def _step(self, touch: _Touch, value: PrimExpr, var: Var) -> PrimExpr | None:
         line = touch.scope.analyzer.as_linear(value, var)
         return line[0] if line is not None and self._is_invariant(line[0]) else None
 
-    def _is_invariant(self, value: PrimExpr | None) -> bool:
-        return value is not None and is_pure(value) and not uses(value, self.locals)
+    def _is_invariant(self, value: PrimExpr) -> bool:
+        return is_pure(value) and not uses(value, self.locals)
 
     def _bound(self, coordinate: _Coordinate, side: int, pick: Callable[..., PrimExpr]) -> PrimExpr | None:
         """Return the least (side 0) or the greatest (side 1) value of `coordinate` in all iterations."""
-        analyzer, bounds = Analyzer(), {}
+        analyzer, bounds = Analyzer(), []
         for touch, value in coordinate.items():
             inner = intervals(loop for loop in touch.scope.loops if loop.var in self.locals)
             bound = analyzer.interval_of(touch.scope.analyzer.simplify(value), inner)[side]
-            if not self._is_invariant(bound):
+            if bound is None or not self._is_invariant(bound):
                 return None
-            bounds[id(bound)] = bound
-        return reduce(lambda a, b: analyzer.simplify(pick(a, b)), bounds.values())
+            bounds.append(bound)
+        return extreme(analyzer, pick, bounds)
 
     def _reads_apart(self, coordinate: _Coordinate) -> Iterator[_Touch]:
         """Yield the reads that lie outside all that the loop writes."""
@@ -148,9 +148,10 @@ class _Iterations:
             return
         low, high = self._bound(stores, 0, minimum), self._bound(stores, 1, maximum)
         for touch, value in coordinate.items():
+            if touch.writes:
+                continue
             proves = touch.scope.analyzer.can_prove
-            is_below = not touch.writes and low is not None and proves(value < low)
-            if is_below or (not touch.writes and high is not None and proves(value > high)):
+            if (low is not None and proves(value < low)) or (high is not None and proves(value > high)):
                 yield touch
 
     def _moves_clear(self, coordinate: _Coordinate) -> bool:
@@ -192,10 +193,8 @@ class _Survey:
         while stack:
             stmt, scope = stack.pop()
             if scope.concurrent:
-                for load in collect([child for child in children_of(stmt) if isinstance(child, PrimExpr)], BufferLoad):
-                    self._record(load, scope)
-                if isinstance(stmt, BufferStore):
-                    self._record(stmt, scope)
+                for access in own_accesses(stmt):
+                    self._record(access, scope)
             blocks = [child for child in children_of(stmt) if isinstance(child, Stmt)]
             stack.extend(reversed(list(zip(blocks, self._scopes(stmt, scope, len(blocks))))))
 
@@ -219,18 +218,18 @@ class _Survey:
         self._values[var] = first + var if is_pure(first) else var
         inside = scope.looping(var, extent) if is_pure(first) else replace(scope)
         if loop.kind in _CONCURRENT:
-            declared = {children_of(node)[0] for node in collect(loop, (For, LetStmt, Let, Allocate))}
-            self.loops.append(_Iterations(var, extent, declared))
+            self.loops.append(_Iterations(var, extent, declared_in(loop)))
             inside.concurrent += (self.loops[-1],)
         return inside
 
-    def _record(self, access: BufferLoad | BufferStore, scope: _Scope) -> None:
+    def _record(self, access: BufferAccess, scope: _Scope) -> None:
         buffer, lane = access.buffer, Var("lane", "int32")
         scope = scope.touching(buffer)
         indices: list[PrimExpr | None] = []
         for index in map(self._resolved, access.indices):
             if isinstance(index, Ramp):
-                scope, index = scope.looping(lane, as_index(index.lanes)), index.base + lane * index.stride
+                scope = scope.looping(lane, as_index(index.lanes))
+                index = index.base + lane * index.stride
             indices.append(index if index.type.lanes == 1 else None)
         offset: PrimExpr | None = self._resolved(buffer.elem_offset)
         for place, stride in zip(indices, buffer.all_strides()):
@@ -238,7 +237,8 @@ class _Survey:
         storage: Var | None = buffer.data
         if storage in self._pointers:
             storage, start = self._target(self._pointers[storage], buffer.dtype)
-            indices, offset = [None] * len(indices), None if start is None or offset is None else start + offset
+            indices = [None] * len(indices)
+            offset = None if start is None or offset is None else start + offset
         touch = _Touch(buffer, indices, offset, isinstance(access, BufferStore), scope)
         for iterations in scope.concurrent:
             iterations.locals.add(lane)
@@ -256,14 +256,18 @@ class _Survey:
 
 
 def serialize_dependent_loops(body: Stmt) -> Stmt:
-    """Make serial each parallel or vector loop whose iterations are not provably independent."""
+    """Make serial each parallel or vector loop whose iterations are not provably independent.
+
+    parallel for i in 0..8:         parallel for i in 0..8:
+        B[i] = A[i + 1]                 B[i] = A[i + 1]
+    parallel for j in 0..8:         for j in 0..8:
+        A[j] = A[j + 1]                 A[j] = A[j + 1]
+    """
     if not any(loop.kind in _CONCURRENT for loop in collect(body, For)):
         return body
     dependent = {found.var for found in _Survey(body).loops if not found.are_independent()}
 
-    def serial(loop: For) -> Stmt | None:
-        if loop.kind not in _CONCURRENT or loop.loop_var not in dependent:
-            return None
-        return For(loop.loop_var, loop.min, loop.extent, ForKind.SERIAL, loop.body)
+    def serialize(loop: For) -> Stmt | None:
+        return serial(loop) if loop.kind in _CONCURRENT and loop.loop_var in dependent else None
 
-    return rewrite(body, For, serial) if dependent else body
+    return rewrite(body, For, serialize) if dependent else body
