@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.expr import BufferLoad, IntImm, Let, PrimExpr, Var
@@ -44,8 +43,6 @@ class Loop:
     parent: "Loop | None" = None
     # How many times unrolling and wide vectors repeat a statement in this loop.
     copies: int = 1
-    # The stages computed at the start of each iteration, consumers first.
-    attached: list[Any] = field(default_factory=list)
 
     def around(self, body: Stmt) -> Stmt:
         return For(self.var, self.min, self.extent, self.kind, body)

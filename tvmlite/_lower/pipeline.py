@@ -18,7 +18,7 @@ from tvmlite._core.ir.walk import collect
 from tvmlite._core.phases import phase
 from tvmlite._lower.loops import TILE_KINDS, distinct
 from tvmlite._lower.nests.arguments import Arguments
-from tvmlite._lower.nests.placement import KernelPlan
+from tvmlite._lower.nests.placement import loop_nests
 from tvmlite._lower.passes.callback_results import check_callback_results
 from tvmlite._lower.passes.flatten import flatten_buffers, is_flat
 from tvmlite._lower.passes.partition import partition_loops, unmark_guards
@@ -79,7 +79,7 @@ def lower_to_function(
     """Return the loop IR of a schedule. With `lanes` of 1, vector loops run serially."""
     with phase("lower"):
         arguments = Arguments(schedule, args, binds)
-        body = KernelPlan(schedule, arguments, _knowing_sizes(arguments.params), simple_mode).statement()
+        body = loop_nests(schedule, arguments, _knowing_sizes(arguments.params), simple_mode)
         body = _with_alternative(body, schedule, args, arguments)
         attrs = {"global_symbol": name, INPUTS: tuple(arguments.inputs)}
         return _run_phases(PrimFunc(arguments.params, body, attrs=attrs), simple_mode, lanes)
@@ -130,7 +130,7 @@ def _with_alternative(body: Stmt, schedule: Schedule, args: Sequence[object], ar
         if tensor.op in schedule.stage_map
     }
     same = Arguments(other, args, binds)
-    return IfThenElse(condition, KernelPlan(other, same, _knowing_sizes(same.params)).statement(), body)
+    return IfThenElse(condition, loop_nests(other, same, _knowing_sizes(same.params)), body)
 
 
 def _knowing_sizes(params: Sequence[Var | Buffer]) -> Analyzer:

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import TypeVar
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import IntImm, Let, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.intrinsics import if_then_else
-from tvmlite._core.ir.node import NodeMap, children_of, has_effects, may_fail, reads_memory
+from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, may_fail, reads_memory
 from tvmlite._core.ir.operators import as_data, maximum
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, Stmt
 from tvmlite._core.ir.walk import collect, rewrite, substitute, uses
@@ -22,8 +22,10 @@ from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Operation, Tensor, as_list
 
+_N = TypeVar("_N", bound=Node)
 
-def is_vouched_for(op: Operation) -> bool:
+
+def is_known_in_bounds(op: Operation) -> bool:
     """Return whether the operator library promises that `op` stays in bounds."""
     return bool(op.attrs.get("in_bounds"))
 
@@ -93,7 +95,7 @@ class Definitions:
 
     def _check_original(self, stage: Stage) -> None:
         op = stage.origin_op
-        if is_vouched_for(op):
+        if is_known_in_bounds(op):
             return
         checker = self._checker(op, op, checks_sizes=True)
         body = self._checked_body(checker, op, op)
@@ -106,9 +108,9 @@ class Definitions:
         scan, time = self._times.get(original, (None, None))
 
         def limit_of(tensor: Tensor, axis: int) -> Limit | None:
-            size = tensor.shape[axis]
             if tensor in self.broadcast:
-                return Limit(if_then_else(size.equal(1), 2**62, size), "where its size is")
+                size = tensor.shape[axis]
+                return Limit(if_then_else(size.equal(1), 2**62, size))
             if scan is None or axis != 0 or self.schedule.original_of(tensor) not in scan.state_placeholder:
                 return None
             steps = scan.scan_axis.dom
@@ -129,7 +131,8 @@ class Definitions:
             reduction = op.body[0]
             if not isinstance(reduction, Reduce):
                 return [checker.stored(value) for value in op.body]
-            init, axes = [checker.expression(value) for value in reduction.init], []
+            init = [checker.expression(value) for value in reduction.init]
+            axes = []
             for axis in reduction.axis:
                 axes.append(checker.axis(axis))
                 inside.enter_context(checker.loop(axis.var, axis.dom.min, axis.dom.extent))
@@ -164,11 +167,15 @@ class Definitions:
         """Return the tensor that holds `tensor`'s elements: the output of its stage's present operation."""
         return self._states.get(tensor.op) or self.schedule[tensor].op.output(tensor.value_index)
 
-    def resolve(self, node: Any) -> Any:
-        """Return `node` with each read inlined, or else made a read of the stored tensor in its stored order."""
+    def resolve(self, node: _N) -> _N:
+        """Return `node` with each read inlined, or else made a read of the stored tensor in its stored order.
+
+        B[i] = A[i] * 2, inlined
+        C[i] = B[i] + B[i + 1]          C[i] = A[i] * 2 + A[i + 1] * 2
+        """
         return run(self._resolve(node))
 
-    def _resolve(self, node: Any) -> Steps[Any]:
+    def _resolve(self, node: _N) -> Steps[_N]:
         for load in collect(node, ProducerLoad):
             if load not in self._resolved:
                 self._resolved[load] = yield self._resolve_load(load)
@@ -201,4 +208,4 @@ def _check_shapes(op: Operation) -> None:
 
 
 def _calls_with_effects(op: Operation) -> bool:
-    return any(map(has_effects, as_list(op.body))) if isinstance(op, ComputeOp | ExternOp) else False
+    return isinstance(op, ComputeOp | ExternOp) and any(map(has_effects, as_list(op.body)))

@@ -19,12 +19,12 @@ from tvmlite._te.stage import Stage
 # The greatest `written_size` of the indices of one read.
 _LARGEST_SUBSCRIPT = 128
 # The most reads that one stored stage makes of a stage that the user inlined, through others.
-_MOST_PLACES = 100
+_MOST_SITES = 100
 # A chain with fewer links than this that move elements is no larger than it was written.
 _FEWEST_MOVES = 3
 
 
-class Place(NamedTuple):
+class ReadSite(NamedTuple):
     """A read of a stage by `host`, which is stored, in terms of the axes of `host`."""
 
     host: Stage
@@ -34,28 +34,29 @@ class Place(NamedTuple):
 
 
 def choose_inlined(
-    schedule: Schedule, stages: Sequence[Stage], should_inline: Callable[[Stage, list[Place]], bool]
+    schedule: Schedule, stages: Sequence[Stage], should_inline: Callable[[Stage, list[ReadSite]], bool]
 ) -> set[Stage]:
-    """Ask of each compute among `stages`, which come producers first, whether to inline it at the places of its reads.
+    """Ask of each compute among `stages`, which come producers first, whether to inline it at the sites of its reads.
 
     Return those that are to be inlined. One whose indices have grown too large never is.
     """
     analyzer, inlined = Analyzer(), set()
-    places: dict[Stage, dict[tuple[object, ...], Place]] = defaultdict(dict)
+    sites: dict[Stage, dict[tuple[object, ...], ReadSite]] = defaultdict(dict)
     for stage in reversed(stages):
         if not isinstance(stage.op, ComputeOp):
             continue
-        axes, own = [axis.var for axis in stage.op.axis], list(places.pop(stage, {}).values())
+        axes = [axis.var for axis in stage.op.axis]
+        own = list(sites.pop(stage, {}).values())
         if should_inline(stage, own) and not any(map(_is_overgrown, own)):
             inlined.add(stage)
         else:
-            own = [Place(stage, tuple(axes), -1)]
+            own = [ReadSite(stage, tuple(axes), -1)]
         for load in collect(stage.op.body, ProducerLoad):
             producer, subscript = schedule[load.producer], schedule.stored_indices(load.producer, load.indices)
-            for place in own:
-                values = dict(zip(axes, place.indices))
+            for site in own:
+                values = dict(zip(axes, site.indices))
                 indices = tuple(_plain(analyzer, substitute(index, values)) for index in subscript)
-                places[producer][place.host, *map(id, indices)] = Place(place.host, indices, place.distance + 1)
+                sites[producer][site.host, *map(id, indices)] = ReadSite(site.host, indices, site.distance + 1)
     return inlined
 
 
@@ -63,17 +64,18 @@ def _plain(analyzer: Analyzer, index: PrimExpr) -> PrimExpr:
     return index if isinstance(index, Var) else analyzer.simplify(index)
 
 
-def _is_overgrown(place: Place) -> bool:
-    if not place.distance or all(isinstance(index, Var | IntImm) for index in place.indices):
+def _is_overgrown(site: ReadSite) -> bool:
+    if not site.distance or all(isinstance(index, Var | IntImm) for index in site.indices):
         return False
-    return written_size(place.indices, {axis.var for axis in place.host.op.root_axes()}) > _LARGEST_SUBSCRIPT
+    return written_size(site.indices, {axis.var for axis in site.host.op.root_axes()}) > _LARGEST_SUBSCRIPT
 
 
 def written_size(indices: Sequence[PrimExpr], variables: set[Var]) -> int:
     """Return the nodes of `indices`, written out as trees. A part without `variables` is computed once, so counts 1."""
     sizes: NodeMap[int] = NodeMap()
     for node in post_order(indices, lambda node: not uses(node, variables)):
-        sizes[node] = 1 + sum(sizes.get(child, 0) for child in children_of(node)) * uses(node, variables)
+        operands = children_of(node) if uses(node, variables) else ()
+        sizes[node] = 1 + sum(sizes[operand] for operand in operands)
     return sum(sizes[index] for index in indices)
 
 
@@ -83,8 +85,8 @@ def cuts_in_chains(schedule: Schedule, stages: Sequence[Stage], is_inlined: Call
     if len(wanted) < _FEWEST_MOVES or sum(map(_moves_elements, wanted)) < _FEWEST_MOVES:
         return set()
 
-    def should_inline(stage: Stage, places: list[Place]) -> bool:
-        return stage in wanted and sum(place.distance > 0 for place in places) <= _MOST_PLACES
+    def should_inline(stage: Stage, sites: list[ReadSite]) -> bool:
+        return stage in wanted and sum(site.distance > 0 for site in sites) <= _MOST_SITES
 
     return wanted - choose_inlined(schedule, stages, should_inline)
 

@@ -10,12 +10,14 @@ from tvmlite._core.ir.iteration import IterVar, Range
 from tvmlite._core.ir.operators import maximum, minimum
 from tvmlite._core.ir.walk import collect
 from tvmlite._te.operations import ComputeOp, ScanOp
+from tvmlite._te.schedule import Schedule
+from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Operation, post_order_ops, producers_first
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 
-def scan_body(updates: Sequence[T], states: Sequence[T], inputs_of: Callable[[T], Sequence[T]]) -> list[T]:
+def _body(updates: Sequence[_T], states: Sequence[_T], inputs_of: Callable[[_T], Sequence[_T]]) -> list[_T]:
     """Return the updates, and all between them and the states, producers first."""
     inside = set(states)
     body = []
@@ -24,6 +26,12 @@ def scan_body(updates: Sequence[T], states: Sequence[T], inputs_of: Callable[[T]
             inside.add(item)
             body.append(item)
     return body
+
+
+def stages_in_scan(schedule: Schedule, scan: ScanOp) -> list[Stage]:
+    """Return the stages that run in each step of `scan`."""
+    updates, states = [schedule[t] for t in scan.update], [schedule[t] for t in scan.state_placeholder]
+    return _body(updates, states, schedule.producers)
 
 
 class Time(NamedTuple):
@@ -54,7 +62,7 @@ def time_axes(scan: ScanOp) -> dict[Operation, Time | None]:
     updates, states = [tensor.op for tensor in scan.update], [tensor.op for tensor in scan.state_placeholder]
     distances: dict[Operation, _Distances] = {op: {0: (0, 0)} for op in updates}
     times: dict[Operation, Time | None] = {}
-    for op in reversed(scan_body(updates, states, lambda op: [tensor.op for tensor in op.input_tensors])):
+    for op in reversed(_body(updates, states, lambda op: [tensor.op for tensor in op.input_tensors])):
         if not isinstance(op, ComputeOp):
             times[op] = None
             distances.update((tensor.op, {}) for tensor in op.input_tensors)
@@ -84,7 +92,9 @@ def check_enclosed(scan: ScanOp, body: Collection[Operation], ops: Sequence[Oper
     """Refuse a read, by any of `ops` outside the `body` of `scan`, of what has a value only during a step."""
     inside = {*body, *(state.op for state in scan.state_placeholder)}
     for reader in ops:
-        for tensor in scan.init if reader is scan else () if reader in inside else reader.input_tensors:
+        if reader in inside:
+            continue
+        for tensor in scan.init if reader is scan else reader.input_tensors:
             if tensor.op in inside and not _is_free_of(tensor.op, scan):
                 raise TVMValueError(
                     f"{reader.name!r} reads {tensor.name!r}, which has a value only within a step of the scan "

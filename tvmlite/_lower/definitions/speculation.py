@@ -1,13 +1,13 @@
 """Evaluating both sides of a lazy branch, where that is safe and pays."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tvmlite._core.ir.expr import Call, PrimExpr, ProducerLoad, Select
 from tvmlite._core.ir.intrinsics import all_of, if_then_else, is_call
 from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, may_fail
 from tvmlite._core.ir.operators import const
 from tvmlite._core.ir.walk import collect, contains, post_order, rewrite
+from tvmlite._lower.guards import in_range
 
 # Lazy branches stay unless writing them out would repeat each more often than this, on average.
 _MAX_REPEATS = 16
@@ -28,7 +28,10 @@ def _eager(call: Call) -> PrimExpr | None:
 
 
 def speculated(body: list[PrimExpr]) -> list[PrimExpr]:
-    """Evaluate both sides of each branch, given that no read needs its guard. Vectors then need no masks."""
+    """Evaluate both sides of each branch, given that no read needs its guard. Vectors then need no masks.
+
+    if_then_else(i < 4, A[i], 0)        select(i < 4, A[i], 0)
+    """
     return [rewrite(value, Call, _eager) for value in body] if _harmless_branches(body) else body
 
 
@@ -41,11 +44,11 @@ def untangled(value: PrimExpr) -> PrimExpr:
     if count <= _MAX_REPEATS or not _has_more_paths(value, count * _MAX_REPEATS):
         return value
 
-    def relax(node: Any) -> PrimExpr | None:
+    def relax(node: Call | ProducerLoad) -> PrimExpr | None:
         if isinstance(node, Call):
             return _eager(node)
-        in_range = (all_of(index >= 0, index < size) for index, size in zip(node.indices, node.producer.shape))
-        return if_then_else(all_of(True, *in_range), node, const(0, node.dtype))
+        is_inside = all_of(True, *map(in_range, node.indices, node.producer.shape))
+        return if_then_else(is_inside, node, const(0, node.dtype))
 
     return rewrite(value, (Call, ProducerLoad), relax)
 

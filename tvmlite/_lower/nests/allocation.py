@@ -2,39 +2,41 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
-from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.operators import as_index, maximum
 from tvmlite._core.ir.stmt import Allocate, Stmt, sequence
 from tvmlite._core.ir.walk import substitute
 from tvmlite._lower.loops import Loop
+from tvmlite._lower.nests.plan import KernelPlan, PlacedStage
 from tvmlite._lower.safety.callbacks import lent_to_python
 
 # Smaller buffers keep storage of their own, which may become registers.
 _MIN_SHARED_ELEMENTS = 64
+# Trying only the blocks that were freed last keeps the search linear, and their memory is the warmest.
+_BLOCKS_TRIED = 8
 
 
-@dataclass
+@dataclass(eq=False)
 class _Block:
     """One allocation, which tensors whose lives do not overlap may share."""
 
     data: Var
     dtype: str
-    extents: list[Any]
+    extents: list[PrimExpr]
     scope: str
 
     @classmethod
     def of(cls, buffer: Buffer) -> "_Block":
-        extents: list[Any] = [buffer.shape[0], buffer.strides[0]] if buffer.strides else buffer.shape
-        if all(isinstance(extent, IntImm) for extent in extents):
-            size = math.prod(max(extent.value, 0) for extent in extents)
+        extents = [buffer.shape[0], buffer.strides[0]] if buffer.strides else buffer.shape
+        sizes = [max(extent.value, 0) for extent in extents if isinstance(extent, IntImm)]
+        if len(sizes) == len(extents):
+            size = math.prod(sizes)
             if size * get_dtype(buffer.dtype).itemsize >= 2**62:
                 raise TVMValueError(f"cannot allocate {buffer.name!r}: its shape {buffer.shape} has {size} elements")
             extents = [as_index(size)]
@@ -49,7 +51,7 @@ class _Block:
         if len(self.extents) != len(other.extents):
             return False
         if all(isinstance(extent, IntImm) for extent in (*self.extents, *other.extents)):
-            self.extents = [max(self.extents[0], other.extents[0], key=int)]
+            self.extents = [maximum(self.extents[0], other.extents[0])]
             return True
         return all(
             own is needed or analyzer.can_prove(own >= needed) for own, needed in zip(self.extents, other.extents)
@@ -59,44 +61,59 @@ class _Block:
         return Allocate(self.data, self.dtype, self.extents, True, body, scope=self.scope)
 
 
-def with_attached(loop: Loop, body: Stmt) -> Stmt:
+def with_attached(plan: KernelPlan, loop: Loop, body: Stmt) -> Stmt:
     """Return `body` after the stages that are computed at `loop`, inside their storage."""
-    if not loop.attached:
+    stages = plan.attached.get(loop)
+    if not stages:
         return body
-    body = sequence([*(stage.stmt for stage in reversed(loop.attached)), body])
-    for stage in loop.attached:
+    body = sequence([*(stage.stmt for stage in reversed(stages)), body])
+    for stage in stages:
         for buffer in stage.buffers:
             body = _Block.of(buffer).around(body)
     return body
 
 
-def with_shared_storage(
-    stages: Sequence[Any], last_reader: dict[Any, Any], arguments: set[Var], analyzer: Analyzer
-) -> Stmt:
-    """Return the root `stages` in order. A tensor takes over the storage of one whose `last_reader` has run."""
+def with_shared_storage(plan: KernelPlan, roots: list[PlacedStage], root_of: dict[PlacedStage, PlacedStage]) -> Stmt:
+    """Return the root stages in order. A tensor takes over the storage of one whose last reader has run.
+
+    B[i] = f(A[i])                  allocate B, C:
+    C[i] = f(B[i])                      B[i] = f(A[i])
+    D[i] = f(C[i])                      C[i] = f(B[i])
+    E[i] = f(D[i])                      B[i] = f(C[i])
+                                        E[i] = f(B[i])
+    """
+    arguments = {buffer.data for buffer in plan.arguments.buffers.values()}
+    lent = {var for root in roots for var in lent_to_python(root.stmt)}
+    turns = {root: turn for turn, root in enumerate(roots)}
     blocks: list[_Block] = []
     free: dict[str, list[_Block]] = defaultdict(list)
-    freed_by: dict[Any, list[_Block]] = defaultdict(list)
+    freed_after: dict[int, list[_Block]] = defaultdict(list)
     moved: dict[Var, PrimExpr] = {}
-    lent = {var for stage in stages for var in lent_to_python(stage.stmt)}
-    for stage in stages:
-        for buffer in stage.buffers:
+    for root, turn in turns.items():
+        last_read = max((turns[root_of[demand.reader]] for demand in plan.demands_on(root.stage)), default=turn)
+        for buffer in root.buffers:
             if buffer.data in arguments:
                 continue
-            block, candidates = _Block.of(buffer), free[buffer.dtype]
-            is_shared = block.is_worth_sharing() and buffer.data not in lent
-            # Trying only the most recent keeps the search linear, and their memory is the warmest.
-            found = next((old for old in candidates[:-9:-1] if is_shared and old.take_in(block, analyzer)), None)
-            if found is None:
+            block = _Block.of(buffer)
+            if block.is_worth_sharing() and buffer.data not in lent:
+                block = _reused(free[buffer.dtype], block, plan.analyzer) or block
+                freed_after[last_read].append(block)
+            if block.data is buffer.data:
                 blocks.append(block)
             else:
-                candidates[:] = [old for old in candidates if old is not found]
-                moved[buffer.data] = found.data
-            if is_shared:
-                freed_by[last_reader.get(stage, stage)].append(found or block)
-        for block in freed_by.pop(stage, ()):
+                moved[buffer.data] = block.data
+        for block in freed_after.pop(turn, ()):
             free[block.dtype].append(block)
-    body = substitute(sequence(stage.stmt for stage in stages), moved)
+    body = substitute(sequence(root.stmt for root in roots), moved)
     for block in reversed(blocks):
         body = block.around(body)
     return body
+
+
+def _reused(free: list[_Block], needed: _Block, analyzer: Analyzer) -> _Block | None:
+    """Take a block out of `free` that has, or can be given, the room of `needed`."""
+    for block in reversed(free[-_BLOCKS_TRIED:]):
+        if block.take_in(needed, analyzer):
+            free.remove(block)
+            return block
+    return None

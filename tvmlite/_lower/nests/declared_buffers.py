@@ -1,7 +1,6 @@
 """Binding the buffers that an intrinsic or an extern operation declares to parts of real storage."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMError
@@ -12,6 +11,7 @@ from tvmlite._core.ir.node import children_of, with_children
 from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._core.ir.stmt import AssertStmt, Stmt
 from tvmlite._core.ir.walk import rewrite, substitute, uses
+from tvmlite._lower.nests.plan import Element
 
 
 class Binding:
@@ -25,28 +25,24 @@ class Binding:
         self.values = dict(values or {})
         self._storage: dict[Var, tuple[Buffer, PrimExpr]] = {}
         self._unit_strides: list[tuple[PrimExpr, PrimExpr]] = []
+        # What was declared, what is so, a condition under which they may differ, and words for the message.
         self._claims: list[tuple[PrimExpr, PrimExpr, PrimExpr | bool, str]] = []
         self._checks: list[tuple[PrimExpr, PrimExpr]] = []
 
-    def _match(self, declared: PrimExpr, actual: PrimExpr, what: str, excuse: Any = False) -> None:
-        if (
-            isinstance(declared, Var)
-            and declared not in self.values
-            and declared is not actual
-            and self.is_free(declared)
-        ):
+    def _match(self, declared: PrimExpr, actual: PrimExpr, what: str, excuse: PrimExpr | bool = False) -> None:
+        if declared is actual:
+            return
+        if isinstance(declared, Var) and declared not in self.values and self.is_free(declared):
             self.values[declared] = actual
-        elif declared is not actual:
+        else:
             self._claims.append((declared, actual, excuse, what))
 
-    def bind(
-        self, declared: Buffer, parent: Buffer, origin: Sequence[PrimExpr], axes: Sequence[int | None],
-        extents: Sequence[PrimExpr],
-    ) -> None:  # fmt: skip
-        """Make `declared` the view of `parent` that starts at `origin`.
+    def bind(self, declared: Buffer, corner: Element, axes: Sequence[int | None], extents: Sequence[PrimExpr]) -> None:
+        """Make `declared` a view of the buffer of `corner`, from that element on.
 
-        Its dimension n has `extents[n]` elements along dimension `axes[n]` of `parent`, or one element and no axis.
+        Its dimension n has `extents[n]` elements along dimension `axes[n]` of that buffer, or one element and no axis.
         """
+        parent, origin = corner
         subject = f"buffer {quoted(declared.name)} for {quoted(parent.name)}"
         if declared.dtype != parent.dtype or len(declared.shape) != len(extents):
             shapes = f"{declared.dtype}{declared.shape}, got {parent.dtype}{list(extents)}"

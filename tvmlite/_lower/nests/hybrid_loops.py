@@ -1,34 +1,30 @@
 """Schedules the loops of a hybrid script. Its statements may depend on one another, so each change is checked."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.buffer import Buffer
-from tvmlite._core.ir.expr import Var
+from tvmlite._core.ir.expr import PrimExpr, Var
 from tvmlite._core.ir.intrinsics import likely
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.operators import cast
+from tvmlite._core.ir.operators import as_index, cast
 from tvmlite._core.ir.stmt import Allocate, AttrStmt, BufferStore, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import collect, rewrite, substitute, uses
+from tvmlite._lower.loops import LOOP_KINDS, Loop, nested
+from tvmlite._lower.nests.nest import attributes_of
 from tvmlite._lower.safety.dependences import ANY_SIGN, Accesses, Dependence
-from tvmlite._te.relations import Fuse, Split, pass_down, pass_up
+from tvmlite._te.relations import Fuse, Relation, Split, pass_down, pass_up
 from tvmlite._te.stage import Stage
 
-_KINDS = {
-    IterVar.Unrolled: ForKind.UNROLLED,
-    IterVar.Vectorized: ForKind.VECTORIZED,
-    IterVar.Parallelized: ForKind.PARALLEL,
-}
 _CONCURRENT = {ForKind.PARALLEL: "parallel", ForKind.VECTORIZED: "vectorize"}
 
 
-class _Nest:
+class _ScriptNest:
     """Loops with no statement between them, and what the schedule makes of them."""
 
     def __init__(self, stage: Stage, loops: list[For], roots: list[IterVar]) -> None:
         self.stage, self.roots = stage, roots
-        self.relations: list[Any] = []
+        self.relations: list[Relation] = []
         self.leaves: list[IterVar] = []
         self.kinds = {root: loop.kind for root, loop in zip(roots, loops)}
 
@@ -36,8 +32,7 @@ class _Nest:
         """Choose the kind of each loop, or refuse the schedule."""
         for leaf in self.leaves:
             self.kinds[leaf] = self.scheduled_kind(leaf) or self.kinds.get(leaf, ForKind.SERIAL)
-        only_splits = all(isinstance(relation, Split) for relation in self.relations)
-        if only_splits and self.leaves == self.split_in_place() and not set(self.kinds.values()) & set(_CONCURRENT):
+        if self.keeps_order() and not set(self.kinds.values()) & set(_CONCURRENT):
             return
         for dependence in dict.fromkeys(accesses.dependences({root.var for root in self.roots})):
             for signs in self.leaf_signs(dependence):
@@ -45,15 +40,17 @@ class _Nest:
                 self.check(dependence, carrier, signs[carrier])
 
     def scheduled_kind(self, leaf: IterVar) -> ForKind | None:
-        attributes = self.stage.iter_var_attrs.get(leaf)
-        return None if attributes is None else _KINDS.get(attributes.iter_type)
+        return LOOP_KINDS.get(attributes_of(self.stage, leaf).iter_type)
 
-    def split_in_place(self) -> list[IterVar]:
+    def keeps_order(self) -> bool:
+        """Return whether loops are at most split, with the parts left in their place."""
         order = list(self.roots)
         for split in self.relations:
+            if not isinstance(split, Split):
+                return False
             position = order.index(split.parent)
             order[position : position + 1] = split.outer, split.inner
-        return order
+        return order == self.leaves
 
     def leaf_signs(self, dependence: Dependence) -> list[dict[IterVar, int]]:
         """Return the ways in which two dependent iterations can differ in the new loops."""
@@ -89,14 +86,16 @@ class _Nest:
             # A script means what it does as Python, so its own `parallel` and `vectorize` are only requests.
             self.kinds[carrier] = ForKind.SERIAL
 
-    def build(self, body: Stmt) -> Stmt:
+    def build(self, outermost: For) -> Stmt:
+        """Return the scheduled loops in place of the script's."""
+        body = _chain(outermost)[len(self.roots) - 1].body
         analyzer = Analyzer()
         extents = {root: root.dom.extent for root in self.roots}
-        values: dict[IterVar, Any] = {leaf: leaf.var for leaf in self.leaves}
+        values: dict[IterVar, PrimExpr] = {leaf: leaf.var for leaf in self.leaves}
         pass_down(self.relations, extents, analyzer)
         was_split = pass_up(self.relations, extents, values)
         # Bounds may mention the loops further out, so each root is put in terms of the leaves in turn.
-        solved: dict[Var, Any] = {}
+        solved: dict[Var, PrimExpr] = {}
         for root in self.roots:
             if root not in self.leaves:
                 solved[root.var] = substitute(root.dom.min + values[root], solved)
@@ -119,8 +118,8 @@ class _Nest:
                 raise self.stage.refusal(reason, self.stage.reordered_at)
 
     def with_pragmas(self, leaf: IterVar, body: Stmt) -> Stmt:
-        attributes = self.stage.iter_var_attrs.get(leaf)
-        for key, value in zip(attributes.pragma_keys, attributes.pragma_values) if attributes else ():
+        attributes = attributes_of(self.stage, leaf)
+        for key, value in zip(attributes.pragma_keys, attributes.pragma_values):
             body = AttrStmt(leaf, f"pragma_{key}", 1 if value is None else value, body)
         return body
 
@@ -129,22 +128,30 @@ def _split_signs(sign: int) -> list[tuple[int, int]]:
     return [(0, sign), *((sign, inner) for inner in ANY_SIGN)] if sign else [(0, 0)]
 
 
-def _nests(stage: Stage) -> list[_Nest]:
+def _chain(loop: For) -> list[For]:
+    """Return `loop`, and each loop that is all that the one before it holds."""
+    chain = [loop]
+    while isinstance(chain[-1].body, For):
+        chain.append(chain[-1].body)
+    return chain
+
+
+def _nests(stage: Stage) -> list[_ScriptNest]:
     """Cut the script's loops into nests, and give each its relations and leaves."""
     loops = {loop.loop_var: loop for loop in collect(stage.op.body, For)}
     axes = {axis.var: axis for axis in stage.op.axis}
-    nests: list[_Nest] = []
-    nest_of: dict[IterVar, _Nest] = {}
+    nests: list[_ScriptNest] = []
+    nest_of: dict[IterVar, _ScriptNest] = {}
     for axis in stage.op.axis:
         if axis not in nest_of:
-            chain = [loops[axis.var]]
-            while isinstance(chain[-1].body, For):
-                chain.append(chain[-1].body)
-            nests.append(_Nest(stage, chain, [axes[loop.loop_var] for loop in chain]))
+            chain = _chain(loops[axis.var])
+            nests.append(_ScriptNest(stage, chain, [axes[loop.loop_var] for loop in chain]))
             nest_of.update(dict.fromkeys(nests[-1].roots, nests[-1]))
-    for relation in stage.relations if nests else ():
+    if not nests:
+        return []
+    for relation in stage.relations:
         _assign(stage, relation, nest_of, nests[0])
-    leaves = stage.leaf_iter_vars if nests else []
+    leaves = stage.leaf_iter_vars
     for leaf in leaves:
         nest_of[leaf].leaves.append(leaf)
     for leaf, expected in zip(leaves, [leaf for nest in nests for leaf in nest.leaves]):
@@ -155,7 +162,7 @@ def _nests(stage: Stage) -> list[_Nest]:
     return nests
 
 
-def _assign(stage: Stage, relation: Any, nest_of: dict[IterVar, _Nest], first: _Nest) -> None:
+def _assign(stage: Stage, relation: Relation, nest_of: dict[IterVar, _ScriptNest], first: _ScriptNest) -> None:
     if isinstance(relation, Split):
         nest = nest_of[relation.outer] = nest_of[relation.inner] = nest_of[relation.parent]
     elif isinstance(relation, Fuse):
@@ -170,29 +177,30 @@ def _assign(stage: Stage, relation: Any, nest_of: dict[IterVar, _Nest], first: _
 
 
 def _zeros(buffer: Buffer) -> Stmt:
-    indices = [Var(f"ax{n}", size.dtype) for n, size in enumerate(buffer.shape)]
-    body: Stmt = BufferStore(buffer, cast(0, buffer.dtype), indices)
-    for index, size in reversed(list(zip(indices, buffer.shape))):
-        body = For(index, 0, size, ForKind.SERIAL, body)
-    return body
+    loops = [Loop(Var(f"ax{n}", size.dtype), as_index(0), size) for n, size in enumerate(buffer.shape)]
+    return nested(loops, BufferStore(buffer, cast(0, buffer.dtype), [loop.var for loop in loops]))
 
 
 def schedule_hybrid(stage: Stage) -> Stmt:
     """Return the body of a hybrid operation with its stage's loops.
 
     Its tensors start as zeros, as they do when the script runs as Python, unless it plainly fills them first.
+    With i split by 2:
+
+    for i in 0..8:                  for i in 0..8:
+        B[i] += A[i]                    B[i] = 0
+                                    for outer in 0..4:
+                                        for inner in 0..2:
+                                            B[outer * 2 + inner] += A[outer * 2 + inner]
     """
     accesses = Accesses(stage.op.body)
     nests = {nest.roots[0].var: nest for nest in _nests(stage)}
     for nest in nests.values():
         nest.plan(accesses)
 
-    def transform(node: Any) -> Stmt | None:
+    def transform(node: For | Allocate) -> Stmt | None:
         if isinstance(node, For):
-            nest = nests.get(node.loop_var)
-            for _ in nest.roots if nest else ():
-                node = node.body
-            return nest.build(node) if nest else None
+            return nests[node.loop_var].build(node) if node.loop_var in nests else None
         if node.buffer_var not in accesses.by_storage or accesses.is_written_before_read(node.buffer_var):
             return None
         body = sequence([_zeros(accesses.by_storage[node.buffer_var][0].buffer), node.body])

@@ -17,7 +17,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tvmlite._core.ir.buffer import Buffer, decl_buffer
+from tvmlite._core.ir.buffer import decl_buffer
 from tvmlite._core.ir.expr import Add, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.intrinsics import ceildiv, isfinite, select
 from tvmlite._core.ir.iteration import IterVar
@@ -25,11 +25,9 @@ from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_index, const, is_const, maximum, minimum
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import collect, rewrite, uses
-from tvmlite._lower.loops import Loop, constant, product
+from tvmlite._lower.loops import Loop, constant, iteration_number, product
 from tvmlite._lower.nests.nest import Nest
-
-# A buffer, and the indices of one element.
-Place = tuple[Buffer, list[PrimExpr]]
+from tvmlite._lower.nests.plan import Element
 
 
 class _Lengths(NamedTuple):
@@ -44,14 +42,16 @@ class _Lengths(NamedTuple):
 _OF_SUM, _OF_PRODUCT, _OF_HALVES = _Lengths(64, 256), _Lengths(512, 4096), _Lengths(8, 32)
 
 
-def with_sums_in_blocks(loops: Stmt, nest: Nest, reduction: Reduce, results: Sequence[Place]) -> Stmt:
+def with_sums_in_blocks(loops: Stmt, nest: Nest, reduction: Reduce, results: Sequence[Element]) -> Stmt:
     """Return `loops`, the part of `nest` from its first reduction loop on, with its long float sums in blocks."""
     sums = [place for position, place in enumerate(results) if _is_float_sum(reduction, position)]
     if not sums:
         return loops
     is_product = _is_product(reduction, nest.stage.op.axis)
-    has_halves = any("float16" in buffer.dtype for buffer, _ in sums)
-    cut = _choose_cut(nest, _OF_HALVES if has_halves else _OF_PRODUCT if is_product else _OF_SUM)
+    lengths = _OF_PRODUCT if is_product else _OF_SUM
+    if any("float16" in buffer.dtype for buffer, _ in sums):
+        lengths = _OF_HALVES
+    cut = _choose_cut(nest, lengths)
     if cut is None:
         return loops
     totals = [_Totals(place, nest, cut.depth) for place in sums]
@@ -62,6 +62,12 @@ def with_sums_in_blocks(loops: Stmt, nest: Nest, reduction: Reduce, results: Seq
     for buffer in (buffer for each in totals for buffer in each.buffers):
         body = Allocate(buffer.data, buffer.dtype, buffer.shape, True, body)
     return body
+
+
+def rounded_away(term: PrimExpr, before: PrimExpr, after: PrimExpr, zero: PrimExpr) -> PrimExpr:
+    """Return the part of `term` that the addition `after = before + term` lost, or `zero` if the sum is infinite."""
+    lost = term - (after - before)
+    return select(isfinite(lost), lost, zero)
 
 
 def _is_float_sum(reduction: Reduce, position: int) -> bool:
@@ -116,7 +122,7 @@ class _Cut(NamedTuple):
 
 def _choose_cut(nest: Nest, lengths: _Lengths) -> _Cut | None:
     """Cut the innermost reduction loop that may run for more than a block, unless the whole sum is short."""
-    depths = [depth for depth, leaf in enumerate(nest.leaves) if leaf.iter_type == IterVar.CommReduce]
+    depths = nest.reduction_depths
     loops = [nest.loops[depth] for depth in depths]
     most = [max(nest.analyzer.const_int_bound(loop.extent).max_value, 0) for loop in loops]
     if math.prod(most) <= lengths.short_sum:
@@ -127,7 +133,9 @@ def _choose_cut(nest: Nest, lengths: _Lengths) -> _Cut | None:
             iterations = product(loop.extent for loop in loops[: position + 1])
             is_known_outside = is_pure(iterations) and nest.depth_of(iterations) <= nest.first_reduction
             may_be_reached = iterations >= length if is_known_outside else const(True)
-            return _Cut(depths[position], loops[position].var, length, _number(loops[:position]), may_be_reached)
+            return _Cut(
+                depths[position], loops[position].var, length, iteration_number(loops[:position]), may_be_reached
+            )
     return None
 
 
@@ -137,14 +145,16 @@ class _Totals:
     They lie in memory, and plain loops update them. That leaves the registers to the tile, and adds little code.
     """
 
-    def __init__(self, result: Place, nest: Nest, cut_depth: int) -> None:
-        (self.result, self.position), self.nest, self.cut_depth = result, nest, cut_depth
-        self.outside_cut = [nest.loops[depth] for depth in nest.data_loops(nest.first_reduction, cut_depth)]
-        self.inside_cut = [nest.loops[depth] for depth in nest.data_loops(cut_depth, len(nest.loops))]
-        tile, name, dtype = [*self.outside_cut, *self.inside_cut], self.result.name, self.result.dtype
+    def __init__(self, result: Element, nest: Nest, cut_depth: int) -> None:
+        self.result, self.position = result
+        self.nest, self.cut_depth = nest, cut_depth
+        self.outside_cut = nest.data_loops(nest.first_reduction, cut_depth)
+        self.inside_cut = nest.data_loops(cut_depth)
+        tile = [*self.outside_cut, *self.inside_cut]
+        name, dtype = self.result.name, self.result.dtype
         self.buffers = [decl_buffer([_count(tile)], dtype, f"{name}.{part}") for part in ("block", "high", "low")]
         self.block, self.high, self.low = self.buffers
-        self.element = _number(tile)
+        self.element = iteration_number(tile)
         # This zero changes no sum, not even one of -0.0.
         self.zero = const(-0.0, dtype)
 
@@ -157,17 +167,17 @@ class _Totals:
         set_aside = BufferStore(self.block, self.result.vload(self.position), [self.element])
         restart = BufferStore(self.result, self.zero, self.position)
         element, count = Var("element", self.element.type), _count(self.inside_cut)
-        adding = For(element, _number(self.outside_cut) * count, count, ForKind.SERIAL, self._add_block(element))
-        return sequence([self._for_each_result(sequence([set_aside, restart]), self.cut_depth), adding])
+        adding = For(
+            element, iteration_number(self.outside_cut) * count, count, ForKind.SERIAL, self._add_block(element)
+        )
+        return sequence([self.nest.around_data_loops(sequence([set_aside, restart]), self.cut_depth), adding])
 
     def _add_block(self, element: Var) -> Stmt:
         block, high, low = (buffer.vload([element]) for buffer in self.buffers)
-        rounded_away = low - (block - high)
         steps = [
             (self.low, low + block),
             (self.block, high + low),
-            # An infinite sum makes it NaN.
-            (self.low, select(isfinite(rounded_away), rounded_away, self.zero)),
+            (self.low, rounded_away(low, high, block, self.zero)),
             (self.high, block),
         ]
         return sequence(BufferStore(buffer, value, [element]) for buffer, value in steps)
@@ -175,19 +185,8 @@ class _Totals:
     def hand_over(self) -> Stmt:
         # What is left in `low` is less than the last digit of `high`.
         total = self.high.vload([self.element]) + self.result.vload(self.position)
-        return self._for_each_result(BufferStore(self.result, total, self.position), self.nest.first_reduction)
-
-    def _for_each_result(self, body: Stmt, depth: int) -> Stmt:
-        return self.nest.around_data_loops(body, depth, len(self.nest.loops))
+        return self.nest.around_data_loops(BufferStore(self.result, total, self.position), self.nest.first_reduction)
 
 
 def _count(loops: Sequence[Loop]) -> PrimExpr:
     return product(maximum(loop.extent, 0) for loop in loops)
-
-
-def _number(loops: Sequence[Loop]) -> PrimExpr:
-    """Return how many iterations of nested loops come before the present one."""
-    number = as_index(0)
-    for loop in loops:
-        number = number * loop.extent + (loop.var - loop.min)
-    return number

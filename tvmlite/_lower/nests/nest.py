@@ -1,7 +1,14 @@
-"""The loop nest of one stage, over the region that its consumers need."""
+"""The loop nest of one stage, over the region that its consumers need.
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+With i split by 4:
+
+    for i in 0..10:                 for outer in 0..3:
+        B[i] = A[i]                     for inner in 0..4:
+                                            if likely(outer * 4 + inner < 10):
+                                                B[outer * 4 + inner] = A[outer * 4 + inner]
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
@@ -11,21 +18,18 @@ from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_index, is_const, maximum
 from tvmlite._core.ir.stmt import NOTHING, AttrStmt, ForKind, Stmt
 from tvmlite._core.ir.walk import collect, substitute, uses
-from tvmlite._lower.guards import conjuncts, guarded, padding_guard
-from tvmlite._lower.loops import MAX_COPIES, MAX_LANES, WIDEST_VECTOR, Loop, constant
+from tvmlite._lower.guards import conjuncts, guarded, in_range, padding_guard
+from tvmlite._lower.loops import LOOP_KINDS, MAX_COPIES, MAX_LANES, TILE_KINDS, WIDEST_VECTOR, Loop, constant
 from tvmlite._te.relations import AxisValues, pass_down, pass_up
 from tvmlite._te.stage import IterVarAttr, Stage
 
-_KINDS = {
-    IterVar.Unrolled: ForKind.UNROLLED,
-    IterVar.Vectorized: ForKind.VECTORIZED,
-    IterVar.Parallelized: ForKind.PARALLEL,
-}
 _NO_ATTRIBUTES = IterVarAttr()
 # A vector costs about one statement for each so many lanes.
 _LANES_PER_COPY = 16
 
-Wrap = Callable[[Loop, Stmt], Stmt]
+
+def attributes_of(stage: Stage, axis: IterVar) -> IterVarAttr:
+    return stage.iter_var_attrs.get(axis, _NO_ATTRIBUTES)
 
 
 class Nest:
@@ -56,19 +60,18 @@ class Nest:
             self.roots[axis.var] = self.in_loops(values[axis] + (0 if axis in offsets else domain.min))
         for leaf, variable in variables.items():
             first = self.in_loops(offsets.get(leaf, as_index(0)))
-            self._add_loop(leaf, variable, first, self.in_loops(extents[leaf]), variables.values())
+            self._add_loop(variable, first, self.in_loops(extents[leaf]), variables.values())
         for variable, value in self.roots.items():
             self.roots[variable] = value if isinstance(value, Var) else analyzer.simplify(value)
         # A guard on a reduction axis may read its extent at an element, so those on data axes come first.
         self._reduction_guards = [values[a] < extents[a] for a in split if a.iter_type == IterVar.CommReduce]
-        self.first_reduction = next(
-            (depth for depth, leaf in enumerate(self.leaves) if leaf.iter_type == IterVar.CommReduce), len(self.leaves)
-        )
+        self.reduction_depths = [n for n, leaf in enumerate(self.leaves) if leaf.iter_type == IterVar.CommReduce]
+        self.first_reduction = min(self.reduction_depths, default=len(self.leaves))
         for axis in split:
             if axis.iter_type != IterVar.CommReduce:
                 self.guard(values[axis] < extents[axis], likely)
 
-    def in_loops(self, expr: Any) -> Any:
+    def in_loops(self, expr: PrimExpr) -> PrimExpr:
         """Return `expr`, which is in terms of the root axes, in terms of the loops."""
         return substitute(expr, self.roots)
 
@@ -80,7 +83,7 @@ class Nest:
         loops = self.loops[:depth]
         return loops[-1] if loops else self.parent
 
-    def _add_loop(self, leaf: IterVar, variable: Var, first: PrimExpr, extent: PrimExpr, every: Any) -> None:
+    def _add_loop(self, variable: Var, first: PrimExpr, extent: PrimExpr, every: Iterable[Var]) -> None:
         if not isinstance(extent, IntImm) or not isinstance(first, IntImm):
             for later in every:
                 if later not in self._depths and (uses(extent, later) or uses(first, later)):
@@ -90,18 +93,19 @@ class Nest:
                     )
             first, extent = self.analyzer.simplify(first), self.analyzer.simplify(extent)
         attributes, parent = self.attributes(len(self.loops)), self.innermost()
-        kind = _KINDS.get(attributes.iter_type, ForKind.SERIAL)
+        kind = LOOP_KINDS.get(attributes.iter_type, ForKind.SERIAL)
         loop = Loop(variable, first, extent, kind, parent, parent.copies if parent else 1)
         self._check_size(loop, attributes)
         self.loops.append(loop)
         self._depths[variable] = len(self.loops)
         # These facts outlive the loop, and an empty range would imply anything.
         if is_pure(first) and is_pure(extent):
-            self.analyzer.bind_range(variable, first, _at_least_one(self.analyzer, extent))
+            at_least_one = extent if (constant(extent) or 0) > 0 else self.analyzer.simplify(maximum(extent, 1))
+            self.analyzer.bind_range(variable, first, at_least_one)
 
     def _check_size(self, loop: Loop, attributes: IterVarAttr) -> None:
         count = constant(loop.extent)
-        if count is None or loop.kind not in (ForKind.UNROLLED, ForKind.VECTORIZED):
+        if count is None or loop.kind not in TILE_KINDS:
             return
         if loop.kind == ForKind.VECTORIZED and count > MAX_LANES:
             reason = f"cannot vectorize {loop.var.name!r}, which has {count} lanes: the limit is {MAX_LANES}"
@@ -126,26 +130,31 @@ class Nest:
         for axis in axes:
             domain = self.domains[axis]
             if not (is_const(domain.min, 0) and domain.extent is axis.dom.extent):
-                self.guard((axis >= 0) & (axis < axis.dom.extent), padding_guard)
+                self.guard(in_range(axis.var, axis.dom.extent), padding_guard)
         if predicate is not None:
             self.guard(predicate, padding_guard)
         self.data_guards = [list(guards) for guards in self.guards]
         for condition in self._reduction_guards:
             self.guard(condition, likely, self.first_reduction + 1)
 
-    def around(self, body: Stmt, start: int, stop: int, wrap: Wrap) -> Stmt:
+    def around(self, body: Stmt, start: int, stop: int, wrap: Callable[[Loop, Stmt], Stmt] | None = None) -> Stmt:
         """Return `body` inside the loops from `start` up to `stop`. `wrap` adds what else each iteration runs."""
         for depth in reversed(range(start, stop)):
-            body = guarded(self.guards[depth + 1], wrap(self.loops[depth], body))
-            body = self._with_pragmas(depth, self.loops[depth].around(body))
+            loop = self.loops[depth]
+            body = guarded(self.guards[depth + 1], wrap(loop, body) if wrap else body)
+            body = self._with_pragmas(depth, loop.around(body))
         return body
 
-    def data_loops(self, start: int, stop: int) -> Iterator[int]:
-        return (depth for depth in range(start, stop) if self.leaves[depth].iter_type != IterVar.CommReduce)
+    def data_depths(self, start: int, stop: int | None = None) -> list[int]:
+        """Return the depths of the data loops from `start` up to `stop`, or to the innermost."""
+        return [depth for depth in range(len(self.loops))[start:stop] if depth not in self.reduction_depths]
 
-    def around_data_loops(self, body: Stmt, start: int, stop: int) -> Stmt:
+    def data_loops(self, start: int, stop: int | None = None) -> list[Loop]:
+        return [self.loops[depth] for depth in self.data_depths(start, stop)]
+
+    def around_data_loops(self, body: Stmt, start: int, stop: int | None = None) -> Stmt:
         """Return `body` inside just the data loops from `start` up to `stop`, as a reduction's first values need."""
-        for depth in reversed(list(self.data_loops(start, stop))):
+        for depth in reversed(self.data_depths(start, stop)):
             body = self.loops[depth].around(guarded(self.data_guards[depth + 1], body))
         return body
 
@@ -157,7 +166,3 @@ class Nest:
             if not key.startswith("import_"):
                 loop = AttrStmt(self.leaves[depth].var.name, f"pragma_{key}", 1 if value is None else value, loop)
         return loop
-
-
-def _at_least_one(analyzer: Analyzer, extent: PrimExpr) -> PrimExpr:
-    return extent if (constant(extent) or 0) > 0 else analyzer.simplify(maximum(extent, 1))

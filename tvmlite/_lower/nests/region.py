@@ -1,13 +1,12 @@
 """Which part of a tensor a loop nest touches."""
 
-from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.operators import as_index, maximum, minimum
-from tvmlite._lower.loops import Intervals, Loop, constant, intervals
+from tvmlite._lower.loops import Intervals, Loop, constant, extreme, intervals
 
 # A tile of constant size may overhang its tensor, so that its loops and strides are constants too. These bound the
 # tile where the tensor is known to be smaller, and where its size is not known.
@@ -15,12 +14,8 @@ _MAX_OVERHANGING_TILE = 64
 _MAX_TILE_OF_UNKNOWN_SIZE = 1024
 _MAX_RESERVED = 2**16
 
-
-class Access(NamedTuple):
-    """A read, and the innermost loop around it. An index of None is unknown."""
-
-    indices: Sequence[PrimExpr | None]
-    loop: Loop | None
+# The indices of a read, of which None is unknown, and the loops over which they vary.
+Sweep = tuple[Sequence[PrimExpr | None], list[Loop]]
 
 
 class Span(NamedTuple):
@@ -35,25 +30,12 @@ def whole(shape: Sequence[PrimExpr]) -> list[Span]:
     return [Span(as_index(0), size, size) for size in shape]
 
 
-def loops_inside(outer: Loop | None, access: Access) -> list[Loop] | None:
-    """Return the loops between `outer` and `access`, or None if the access is not inside `outer`."""
-    between, loop = [], access.loop
-    while loop is not outer:
-        if loop is None:
-            return None
-        between.append(loop)
-        loop = loop.parent
-    return between[::-1]
-
-
-def region(
-    shape: Sequence[PrimExpr], accesses: Sequence[tuple[Sequence[PrimExpr | None], list[Loop]]], analyzer: Analyzer
-) -> list[Span]:
-    """Return a box that holds each access, for all iterations of its loops.
+def region(shape: Sequence[PrimExpr], sweeps: Sequence[Sweep], analyzer: Analyzer) -> list[Span]:
+    """Return a box that holds each read, for all iterations of its loops.
 
     The box may overhang `shape` by part of a tile, so whoever fills it must still guard against the shape.
     """
-    ranged = [(indices, intervals(loops)) for indices, loops in accesses]
+    ranged = [(indices, intervals(loops)) for indices, loops in sweeps]
     return [
         _span(size, [(indices[axis], ranges) for indices, ranges in ranged], analyzer)
         for axis, size in enumerate(shape)
@@ -61,19 +43,11 @@ def region(
 
 
 def _span(size: PrimExpr, reads: list[tuple[PrimExpr | None, Intervals]], analyzer: Analyzer) -> Span:
-    ends = [
-        (None, None) if index is None else analyzer.interval_of(analyzer.simplify(index), ranges)
-        for index, ranges in reads
-    ]
-
-    def extreme(bounds: list[Any], pick: Callable[..., PrimExpr], default: PrimExpr) -> PrimExpr:
-        if not bounds or any(bound is None for bound in bounds):
-            return default
-        distinct = {id(bound): bound for bound in bounds}.values()
-        return reduce(lambda a, b: analyzer.simplify(pick(a, b)), distinct)
-
-    low = extreme([interval[0] for interval in ends], minimum, as_index(0))
-    high = extreme([interval[1] for interval in ends], maximum, size - 1)
+    ends = [analyzer.interval_of(analyzer.simplify(index), ranges) for index, ranges in reads if index is not None]
+    lows = [low for low, _ in ends if low is not None]
+    highs = [high for _, high in ends if high is not None]
+    low = extreme(analyzer, minimum, lows) if lows and len(lows) == len(reads) else as_index(0)
+    high = extreme(analyzer, maximum, highs) if highs and len(highs) == len(reads) else size - 1
     extent = analyzer.simplify(high - low + 1)
     tile, known_size = constant(extent), constant(size)
     limit = _MAX_TILE_OF_UNKNOWN_SIZE if known_size is None else max(known_size, _MAX_OVERHANGING_TILE)

@@ -1,10 +1,18 @@
-"""Replacing the inner loops of a stage with an intrinsic that computes the same."""
+"""Replacing the inner loops of a stage with an intrinsic that computes the same.
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+With an intrinsic for 4 elements at `inner`:
+
+    for outer in 0..3:                              for outer in 0..3:
+        for inner in 0..4:                              if outer < 2:
+            if likely(outer * 4 + inner < 10):              the intrinsic's code, on A and B from outer * 4
+                B[outer * 4 + inner] = ...              else:
+                                                            the loop over inner, as it was
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from tvmlite._core.errors import TVMError
-from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import Let, PrimExpr, ProducerLoad, Reduce, Select, Var
 from tvmlite._core.ir.intrinsics import all_of, is_call
 from tvmlite._core.ir.iteration import IterVar
@@ -16,13 +24,12 @@ from tvmlite._lower.guards import always
 from tvmlite._lower.loops import constant, intervals, product
 from tvmlite._lower.nests.declared_buffers import Binding
 from tvmlite._lower.nests.nest import Nest
+from tvmlite._lower.nests.plan import KernelPlan
 from tvmlite._lower.safety.bounds import BoundsChecker
 from tvmlite._lower.safety.independence import serialize_dependent_loops
-from tvmlite._te.operations import substitute_body
+from tvmlite._te.intrinsics import TensorIntrin
+from tvmlite._te.operations import ComputeOp, TensorComputeOp, substitute_body
 from tvmlite._te.tensor import Tensor
-
-# The buffer of a tensor, and the place in it of an element.
-Locate = Callable[[Tensor, Sequence[PrimExpr]], tuple[Buffer, list[PrimExpr]]]
 
 
 class _View(NamedTuple):
@@ -40,22 +47,23 @@ class _Mismatch(Exception):
 class Tensorized:
     """The match of an intrinsic with the loops of `nest` from `depth` inwards."""
 
-    def __init__(self, nest: Nest, depth: int, intrin: Any, body: list[PrimExpr], locate: Locate) -> None:
-        self.nest, self.depth, self.analyzer = nest, depth, nest.analyzer
-        self.intrin = intrin
-        self.values: dict[Var, PrimExpr] = {
-            scalar: nest.in_loops(value) for scalar, value in getattr(nest.stage.op, "_scalars", {}).items()
-        }
+    def __init__(self, plan: KernelPlan, nest: Nest, depth: int, intrin: TensorIntrin, body: list[PrimExpr]) -> None:
+        self.nest, self.depth, self.intrin = nest, depth, intrin
+        self.analyzer = nest.analyzer
+        pattern, op = intrin.op, nest.stage.op
+        scalars = op._scalars if isinstance(op, TensorComputeOp) else {}
+        self.values: dict[Var, PrimExpr] = {scalar: nest.in_loops(value) for scalar, value in scalars.items()}
         self._views: dict[Tensor, _View] = {}
-        pattern, op = self.intrin.op, nest.stage.op
         self._formal_axes = {axis.var: axis.dom.min for axis in pattern.root_axes()}
         # Beside its axes, the variables of the pattern are its sizes and its scalar parameters.
-        sizes = [size for tensor in (*self.intrin.inputs, pattern.output(0)) for size in tensor.shape]
-        self._free = set(collect([*sizes, *pattern.reduce_axis, *self.intrin.buffers], Var)) - set(self._formal_axes)
-        self._free.update(self.intrin.scalar_params)
+        sizes = [size for tensor in (*intrin.inputs, pattern.output(0)) for size in tensor.shape]
+        self._free = set(collect([*sizes, *pattern.reduce_axis, *intrin.buffers], Var)) - set(self._formal_axes)
+        self._free.update(intrin.scalar_params)
         for loop in nest.loops[depth:]:
-            if loop.attached:
-                raise self._refusal(f"{loop.attached[0].stage.name!r} is computed at {loop.var.name!r}, inside it")
+            if loop in plan.attached:
+                raise self._refusal(
+                    f"{plan.attached[loop][0].stage.name!r} is computed at {loop.var.name!r}, inside it"
+                )
 
         self._units: dict[Var, PrimExpr] = {}
         self._covered = as_index(1)
@@ -67,7 +75,7 @@ class Tensorized:
         position = [roots[axis.var] for axis in op.axis]
         for formal, tensor in zip(pattern.all_outputs(), op.all_outputs()):
             self._match_access(formal, [axis.var for axis in pattern.axis], tensor, position)
-        self.binding = self._bind(locate)
+        self.binding = self._bind(plan)
 
     def _refusal(self, reason: str) -> TVMError:
         return self.nest.stage.refusal(
@@ -77,7 +85,8 @@ class Tensorized:
 
     def _pair_axes(self, actual: list[IterVar], formal: list[IterVar]) -> dict[Var, PrimExpr]:
         """Return the stage's axes in terms of the intrinsic's. An axis of length 1 needs no partner."""
-        ranges, roots, extents = intervals(self.nest.loops[self.depth :]), {}, []
+        ranges = intervals(self.nest.loops[self.depth :])
+        roots, extents = {}, []
         for axis in actual:
             low, high = self.analyzer.interval_of(self.nest.roots[axis.var], ranges)
             if low is None or high is None:
@@ -107,20 +116,20 @@ class Tensorized:
             raise self._refusal(mismatch)
         return roots
 
-    def _match_bodies(self, pattern: list[Any], actual: list[Any], shown: list[PrimExpr]) -> None:
+    def _match_bodies(self, pattern: list[PrimExpr], actual: list[PrimExpr], shown: list[PrimExpr]) -> None:
         expected = substitute_body(pattern, self.values | self._units)
         try:
             if len(expected) != len(actual) or isinstance(expected[0], Reduce) != isinstance(actual[0], Reduce):
                 raise _Mismatch
             pairs = list(zip(expected, actual))
-            if isinstance(expected[0], Reduce):
+            if isinstance(expected[0], Reduce) and isinstance(actual[0], Reduce):
                 pairs = self._reduction_pairs(expected[0], actual[0])
             self._unify(pairs)
         except _Mismatch:
             computed, declared = (", ".join(map(str, body)) for body in (shown, pattern))
             raise self._refusal(f"the bodies differ.\n  stage:     {computed}\n  intrinsic: {declared}") from None
 
-    def _reduction_pairs(self, expected: Reduce, actual: Reduce) -> list[tuple[Any, Any]]:
+    def _reduction_pairs(self, expected: Reduce, actual: Reduce) -> list[tuple[PrimExpr, PrimExpr]]:
         ours, theirs = expected.combiner, actual.combiner
         if len(ours.lhs) != len(theirs.lhs) or (expected.init and not actual.init):
             raise _Mismatch
@@ -135,7 +144,7 @@ class Tensorized:
             (expected.condition, actual.condition),
         ]
 
-    def _unify(self, pairs: list[tuple[Any, Any]]) -> None:
+    def _unify(self, pairs: list[tuple[PrimExpr, PrimExpr]]) -> None:
         """Match expressions of the intrinsic with the stage's, learning what its tensors and scalars stand for."""
         seen: NodeMap[Node] = NodeMap()
         while pairs:
@@ -200,14 +209,14 @@ class Tensorized:
             raise _Mismatch
         return _View(tensor, origin, axes)
 
-    def _bind(self, locate: Locate) -> Binding:
+    def _bind(self, plan: KernelPlan) -> Binding:
         binding = Binding(
             f"intrinsic {self.intrin.name!r}", self.analyzer, self._refusal, self._free.__contains__, self.values
         )
         for formal, declared in zip((*self.intrin.inputs, *self.intrin.op.all_outputs()), self.intrin.buffers):
             view = self._views[formal]
-            parent, origin = locate(view.tensor, view.origin)
-            binding.bind(declared, parent, origin, view.axes, [substitute(size, self.values) for size in formal.shape])
+            extents = [substitute(size, self.values) for size in formal.shape]
+            binding.bind(declared, plan.locate(view.tensor, view.origin), view.axes, extents)
         return binding
 
     def _call(self, code: Stmt, depths: Sequence[int], plain: Stmt, unbound: set[Var] | None = None) -> Stmt:
@@ -224,13 +233,16 @@ class Tensorized:
 
     def statements(self, first_values: Stmt | None, update: Stmt) -> tuple[Stmt | None, Stmt]:
         """Return what replaces a reduction's first values and the stage's own statement, each with its inner loops."""
-        nest, intrin, inner = self.nest, self.intrin, range(self.depth, len(self.nest.loops))
-        plain = nest.around(update, self.depth, len(nest.loops), lambda loop, body: body)
+        nest, intrin = self.nest, self.intrin
+        inner = range(self.depth, len(nest.loops))
+        plain = nest.around(update, self.depth, len(nest.loops))
         if first_values is None:
-            return None, self._call(self._whole_body(), inner, plain)
-        plain_reset = nest.around_data_loops(first_values, self.depth, len(nest.loops))
-        outer = [nest.loops[n] for n in range(self.depth) if nest.leaves[n].iter_type == IterVar.CommReduce]
-        has_own_start = bool(nest.stage.op.body[0].init) and not intrin.op.body[0].init
+            if intrin.body is None:
+                raise self._refusal("the intrinsic has no body")
+            return None, self._call(intrin.body, inner, plain)
+        plain_reset = nest.around_data_loops(first_values, self.depth)
+        outer = [nest.loops[depth] for depth in nest.reduction_depths if depth < self.depth]
+        has_own_start = _has_init(nest.stage.op) and not _has_init(intrin.op)
         is_guarded = sum(map(len, nest.guards)) > sum(map(len, nest.data_guards))
         runs_once = not outer or (intrin.reduce_update is None and all(is_const(loop.extent, 1) for loop in outer))
         if runs_once and intrin.body is not None and not has_own_start:
@@ -240,20 +252,21 @@ class Tensorized:
             raise self._refusal(f"{reason}, so the intrinsic must return (body, reset, update)")
         updating = self._call(intrin.reduce_update, inner, plain)
         if intrin.reduce_init is not None and not has_own_start:
-            depths = list(nest.data_loops(self.depth, len(nest.loops)))
+            depths = nest.data_depths(self.depth)
             return self._call(intrin.reduce_init, depths, plain_reset, {loop.var for loop in outer}), updating
         if intrin.body is None or has_own_start or is_guarded or not all((constant(o.extent) or 0) > 0 for o in outer):
             return plain_reset, updating
         is_first = all_of(*(loop.var.equal(loop.min) for loop in outer))
         return None, IfThenElse(is_first, self._call(intrin.body, inner, sequence([plain_reset, plain])), updating)
 
-    def _whole_body(self) -> Stmt:
-        if self.intrin.body is None:
-            raise self._refusal("the intrinsic has no body")
-        return self.intrin.body
+
+def _has_init(op: ComputeOp) -> bool:
+    first = op.body[0]
+    return isinstance(first, Reduce) and bool(first.init)
 
 
-def _form(node: Any) -> tuple[Any, ...]:
+def _form(node: PrimExpr) -> tuple[object, ...]:
+    """Return all that tells `node` from another with the same operands. Both kinds of branch count as one."""
     if isinstance(node, Select) or is_call(node, "tir.if_then_else"):
         return (Select,)
     return type(node), node._payload, node._bits, len(children_of(node))

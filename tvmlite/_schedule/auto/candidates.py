@@ -8,7 +8,7 @@ from tvmlite._core.ir.expr import Add, And, Call, FloorDiv, FloorMod, IntImm, Ma
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import collect, rewrite, uses
-from tvmlite._lower.definitions.bodies import is_vouched_for
+from tvmlite._lower.definitions.bodies import is_known_in_bounds
 from tvmlite._lower.loops import constant
 from tvmlite._schedule.auto.analysis import TYPICAL_SIZE, Context, Read, bytes_of, count_of, terms_of, varying
 from tvmlite._schedule.auto.elementwise import NEAR_STRIDE, extent_of, fitted
@@ -62,7 +62,7 @@ def may_reorder(op: Any) -> bool:
         isinstance(result, Call) and result.op.name in _BITWISE
     )
     operands = {id(operand) for operand in (*combiner.lhs, *combiner.rhs)}
-    return is_vouched_for(op) or (is_plain and {id(child) for child in children_of(result)} == operands)
+    return is_known_in_bounds(op) or (is_plain and {id(child) for child in children_of(result)} == operands)
 
 
 def period_of(read: Read, axis: IterVar) -> tuple[int, bool]:

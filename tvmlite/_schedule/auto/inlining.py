@@ -5,13 +5,13 @@ from tvmlite._core.ir.expr import Var
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import has_effects
 from tvmlite._core.ir.walk import collect, uses
-from tvmlite._lower.definitions.inlining import Place, choose_inlined
+from tvmlite._lower.definitions.inlining import ReadSite, choose_inlined
 from tvmlite._schedule.auto.analysis import Context, cost_of, own_nodes, varying
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.stage import Stage
 
 # A stage of at most this many instructions is cheaper to repeat, at a few places, than to store and load.
-_CHEAP, _FEW_PLACES = 2, 4
+_CHEAP, _FEW_SITES = 2, 4
 # The cost of a long chain in one loop grows faster than its length when it is compiled.
 _LONGEST_CHAIN = 256
 
@@ -22,42 +22,42 @@ def inline_stages(context: Context) -> None:
     opaque = (stage for stage in schedule.stages if not isinstance(stage.op, ComputeOp))
     read_whole = {producer for stage in opaque for producer in schedule.producers(stage)}
 
-    def should_inline(stage: Stage, places: list[Place]) -> bool:
-        return stage not in read_whole and _should_inline(stage, places)
+    def should_inline(stage: Stage, sites: list[ReadSite]) -> bool:
+        return stage not in read_whole and _should_inline(stage, sites)
 
     for stage in choose_inlined(schedule, schedule.stages, should_inline):
         stage.compute_inline()
 
 
-def _should_inline(stage: Stage, places: list[Place]) -> bool:
+def _should_inline(stage: Stage, sites: list[ReadSite]) -> bool:
     op = stage.op
     if stage.is_output or type(op) is not ComputeOp or op.is_reduction or any(map(has_effects, op.body)):
         return False
-    if len(places) > _FEW_PLACES**2 or any(place.distance >= _LONGEST_CHAIN for place in places):
+    if len(sites) > _FEW_SITES**2 or any(site.distance >= _LONGEST_CHAIN for site in sites):
         return False
-    cost, repeats = cost_of(own_nodes(op)), [place for place in places if _repeats(place)]
-    if cost == 0 or (len(places) == 1 and not repeats):
+    cost, repeats = cost_of(own_nodes(op)), [site for site in sites if _repeats(site)]
+    if cost == 0 or (len(sites) == 1 and not repeats):
         return True
     # In a reduction's loop even one instruction more is a real share.
-    return cost <= _CHEAP and len(places) <= _FEW_PLACES and not any(place.host.op.is_reduction for place in repeats)
+    return cost <= _CHEAP and len(sites) <= _FEW_SITES and not any(site.host.op.is_reduction for site in repeats)
 
 
-def _repeats(place: Place) -> bool:
+def _repeats(site: ReadSite) -> bool:
     """Return whether the host reads one element in more than one of its iterations."""
-    host = place.host.op
-    by_index = [set(collect(index, Var)) for index in place.indices]
+    host = site.host.op
+    by_index = [set(collect(index, Var)) for index in site.indices]
     if any(all(axis.var not in used for used in by_index) for axis in varying(host.root_axes())):
         return True
     # A sliding window adds a data axis and a reduction axis.
     data, reduced = ({axis.var for axis in varying(axes)} for axes in (host.axis, host.reduce_axis))
     windows = sum(bool(used & data) and bool(used & reduced) for used in by_index)
-    return windows > 0 and not _tiles_exactly(place)
+    return windows > 0 and not _tiles_exactly(site)
 
 
-def _tiles_exactly(place: Place) -> bool:
+def _tiles_exactly(site: ReadSite) -> bool:
     """Return whether each index that mixes two axes steps by the whole length of the inner one."""
-    analyzer, axes = Analyzer(), varying(place.host.op.root_axes())
-    for index in place.indices:
+    analyzer, axes = Analyzer(), varying(site.host.op.root_axes())
+    for index in site.indices:
         lines = [(analyzer.as_linear(index, axis.var), axis) for axis in axes if uses(index, axis.var)]
         if len(lines) > 1 and not any(
             outer is not None and analyzer.can_prove(outer[0] >= inner.dom.extent)

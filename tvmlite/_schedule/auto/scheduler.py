@@ -9,7 +9,7 @@ from tvmlite._core.ir.node import has_effects, is_pure
 from tvmlite._core.ir.operators import is_const
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._core.phases import phase
-from tvmlite._lower.definitions.scans import scan_body
+from tvmlite._lower.definitions.scans import stages_in_scan
 from tvmlite._schedule.auto.analysis import Context, Read, count_of, varying
 from tvmlite._schedule.auto.candidates import FEW_ROWS, Plan, Planner, may_reorder
 from tvmlite._schedule.auto.elementwise import extent_of, fitted, schedule_elementwise, vector_cycles
@@ -76,8 +76,7 @@ class _Scheduler:
         """Deal with the stages whose order is not free: those in a scan, with effects, or with ranges from data."""
         schedule = self.schedule
         for scan in (stage.op for stage in schedule.stages if isinstance(stage.op, ScanOp)):
-            updates, states = ([schedule[tensor] for tensor in ts] for ts in (scan.update, scan.state_placeholder))
-            for stage in set(scan_body(updates, states, schedule.producers)).intersection(self._pending()):
+            for stage in set(stages_in_scan(schedule, scan)).intersection(self._pending()):
                 self.done.add(stage)
                 schedule_in_place(self.context, stage, 1)
         for stage in self._pending():
