@@ -116,3 +116,16 @@ def test_a_range_may_depend_on_a_last_axis_of_length_1():
 
     B, a = te.compute((9, 1), head), np.arange(45, dtype="int32").reshape(9, 5)
     run(te.auto_schedule(B), [A, N, B], [a, np.int32([3])], a[:, :3].sum(1, keepdims=True))
+
+
+def test_what_an_intrinsic_reads_is_stored():
+    x = te.placeholder((4,), "int32")
+    y = te.compute((4,), lambda i: x[i] * 2)
+
+    def code(ins, outs):
+        return outs[0].vstore([0], ins[0].vload([0], "int32x4") * 2)
+
+    double, A = te.decl_tensor_intrin(y.op, code), te.placeholder((8, 4), "int32")
+    B = te.compute((8, 4), lambda i, j: A[i, j] + 1)
+    C, a = te.compute((8, 4), lambda i: double(B[i, 0:4])), integers(8, 4)
+    run(te.auto_schedule(C), [A, C], [a], (a + 1) * 2)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from tvmlite._core.ir.expr import Call, Cast, FloatImm, IntImm, PrimExpr, ProducerLoad, Var
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.node import has_effects, reads_memory
+from tvmlite._core.ir.node import reads_memory
 from tvmlite._core.ir.walk import collect, uses
+from tvmlite._schedule.storing import may_inline, read_whole
 from tvmlite._te.operations import ComputeOp, ScanOp
 from tvmlite._te.schedule import Schedule, create_schedule
 from tvmlite._te.stage import Stage
@@ -41,9 +42,7 @@ def schedule_for_c(outputs: Sequence[Tensor]) -> Schedule:
     for op in schedule.outputs:
         if type(op) is ComputeOp and op.is_reduction:
             schedule.cache_write(op.all_outputs(), "local")
-    stored = {
-        schedule[t] for stage in schedule.stages if type(stage.op) is not ComputeOp for t in stage.op.input_tensors
-    }
+    stored = read_whole(schedule)
     reads: dict[Stage, Reads] = defaultdict(list)
     inside: dict[Stage, list[tuple[Stage, _Place]]] = defaultdict(list)
     for stage in reversed(schedule.stages):
@@ -94,7 +93,7 @@ def _place(stage: Stage, reads: Reads) -> _Place:
     if not is_one_to_one:
         # Inside a loop that no axis follows, every iteration would compute the same elements.
         depth = next((n for n, loop in enumerate(loops) if n not in follows.values() and _count([loop]) > 1), depth)
-    if not op.is_reduction and not any(map(has_effects, op.body)) and (demand <= _count(op.axis) or _is_cheap(op)):
+    if may_inline(stage) and (demand <= _count(op.axis) or _is_cheap(op)):
         stage.compute_inline()
         return _Place(root, depth, follows, demand)
     if _count(loops[:depth]) == 1:

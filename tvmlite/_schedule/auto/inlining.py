@@ -3,11 +3,10 @@
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.expr import Var
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.node import has_effects
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.definitions.inlining import ReadSite, choose_inlined
 from tvmlite._schedule.auto.analysis import Context, cost_of, own_nodes, varying
-from tvmlite._te.operations import ComputeOp
+from tvmlite._schedule.storing import may_inline, read_whole
 from tvmlite._te.stage import Stage
 
 # A stage of at most this many instructions is cheaper to repeat, at a few places, than to store and load.
@@ -19,23 +18,20 @@ _LONGEST_CHAIN = 256
 def inline_stages(context: Context) -> None:
     """Inline each stage that is read once per element, or that costs next to nothing."""
     schedule = context.schedule
-    opaque = (stage for stage in schedule.stages if not isinstance(stage.op, ComputeOp))
-    read_whole = {producer for stage in opaque for producer in schedule.producers(stage)}
+    stored = read_whole(schedule)
 
     def should_inline(stage: Stage, sites: list[ReadSite]) -> bool:
-        return stage not in read_whole and _should_inline(stage, sites)
+        return stage not in stored and may_inline(stage) and _should_inline(stage, sites)
 
     for stage in choose_inlined(schedule, schedule.stages, should_inline):
         stage.compute_inline()
 
 
 def _should_inline(stage: Stage, sites: list[ReadSite]) -> bool:
-    op = stage.op
-    if stage.is_output or type(op) is not ComputeOp or op.is_reduction or any(map(has_effects, op.body)):
-        return False
     if len(sites) > _FEW_SITES**2 or any(site.distance >= _LONGEST_CHAIN for site in sites):
         return False
-    cost, repeats = cost_of(own_nodes(op)), [site for site in sites if _repeats(site)]
+    cost = cost_of(own_nodes(stage.op))
+    repeats = list(filter(_repeats, sites))
     if cost == 0 or (len(sites) == 1 and not repeats):
         return True
     # In a reduction's loop even one instruction more is a real share.

@@ -16,6 +16,7 @@ from tvmlite._schedule.auto.elementwise import extent_of, fitted, schedule_eleme
 from tvmlite._schedule.auto.inlining import inline_stages
 from tvmlite._schedule.auto.reductions import across_lanes, schedule_in_place, schedule_tiles
 from tvmlite._schedule.auto.threads import GRAIN, counted, share
+from tvmlite._schedule.storing import read_whole
 from tvmlite._targets.target import as_target
 from tvmlite._te.operations import ComputeOp, ScanOp
 from tvmlite._te.schedule import Schedule, create_schedule
@@ -112,14 +113,10 @@ class _Scheduler:
             position = op.axis.index(plan.column_axis)
             cache = self.schedule[self.schedule.cache_write(op.output(0), "global")]
             cache.transform_layout(lambda *index: [*index[:position], *index[position + 1 :], index[position]])
-            if not stage.is_output and not self._is_read_whole(stage):
+            if not stage.is_output and stage not in read_whole(self.schedule):
                 stage.compute_inline()
             self.context.forget()
             self.plans[cache] = Planner(self.context, cache).best(may_transpose=False) or plan
-
-    def _is_read_whole(self, stage: Stage) -> bool:
-        opaque = (other for other in self.schedule.stages if not isinstance(other.op, ComputeOp))
-        return any(stage in self.schedule.producers(other) for other in opaque)
 
     def _store_irregular_operands(self, stage: Stage) -> None:
         """Store a reshaped operand that is read many times, if inlining it would divide in the innermost loop."""
