@@ -7,7 +7,7 @@ from support.kernels import chain, integers, nodes, product, run
 
 import tvmlite
 from tvmlite import te, tir, topi
-from tvmlite._schedule.auto.tile_model import Loads, Problem, best_tile
+from tvmlite._schedule.auto.tile_model import Loads, Problem, ranked_tiles
 from tvmlite.target import Target
 
 AVX512 = "llvm -mcpu=skylake-avx512"
@@ -30,7 +30,7 @@ def is_parallel(*args):
 @pytest.mark.parametrize("rows, columns", [(1024, 1024), (7, 512), (None, None)])
 def test_a_tile_fills_the_registers_and_fits_them(target, registers, rows, columns):
     machine = Target(target).machine
-    tile = best_tile(Problem(rows, columns, 512, machine.lanes("float32"), Loads(1, 1)), machine)
+    tile = ranked_tiles(Problem(rows, columns, 512, machine.lanes("float32"), Loads(1, 1)), machine)[0]
     assert 7 <= tile.rows * tile.vectors <= registers - tile.vectors - 1
 
 

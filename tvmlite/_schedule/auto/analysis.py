@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.calls import MATH
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._core.ir.expr import Call, Constant, Div, IntImm, PrimExpr, ProducerLoad, Reduce, Var
+from tvmlite._core.ir.expr import Call, Constant, Div, FloorDiv, FloorMod, IntImm, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import Node
 from tvmlite._core.ir.operators import as_index, is_const
-from tvmlite._core.ir.walk import collect, post_order, substitute, uses
+from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
+from tvmlite._lower.loops import product
 from tvmlite._targets.machine import Machine
+from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor, producers_first
@@ -25,6 +28,16 @@ _CHEAP_MATH = {f"tir.{name}" for name in ("fabs", "floor", "ceil", "trunc", "nea
 _PORTABLE_LANES = 4
 
 
+class Period(NamedTuple):
+    """A read depends on an axis only through `axis // length`, and `in_panels` also as its last index, `axis % length`.
+
+    The length is 0 if it depends on the axis in another way, or not at all.
+    """
+
+    length: int = 0
+    in_panels: bool = False
+
+
 class Read(NamedTuple):
     """A read of stored data, in terms of the reader's axes."""
 
@@ -33,6 +46,18 @@ class Read(NamedTuple):
 
     def uses(self, axis: IterVar) -> bool:
         return any(uses(index, axis.var) for index in self.indices)
+
+    def period(self, axis: IterVar) -> Period:
+        cuts = collect(self.indices, (FloorDiv, FloorMod))
+        lengths = {cut.b.value for cut in cuts if cut.a is axis.var and isinstance(cut.b, IntImm)}
+        if len(lengths) != 1:
+            return Period()
+        *others, last = self.indices
+        in_panels = isinstance(last, FloorMod) and last.a is axis.var
+        for index in others if in_panels else self.indices:
+            if uses(rewrite(index, FloorDiv, lambda cut: cut.b if cut.a is axis.var else None), axis.var):
+                return Period()
+        return Period(lengths.pop(), in_panels)
 
 
 class Summary(NamedTuple):
@@ -56,29 +81,47 @@ def count_of(axes: Iterable[IterVar]) -> int:
     return math.prod(size_of(size) for _, size in sizes) // TYPICAL_SIZE**windows * _TYPICAL_WINDOW**windows
 
 
+def extent_of(axes: Iterable[IterVar]) -> PrimExpr:
+    return product(axis.dom.extent for axis in axes)
+
+
+def bytes_of(tensor: Tensor) -> int:
+    return math.prod(map(size_of, tensor.shape)) * get_dtype(tensor.dtype).itemsize
+
+
 def varying(axes: Iterable[IterVar]) -> list[IterVar]:
     """Return the axes that may be longer than 1."""
     return [axis for axis in axes if not is_const(axis.dom.extent, 1)]
 
 
-def terms_of(op: Any) -> list[PrimExpr]:
+def _terms_of(op: ComputeOp) -> list[PrimExpr]:
     """Return what a compute evaluates in its innermost loop."""
     first = op.body[0]
     return [*first.source, first.condition] if isinstance(first, Reduce) else op.body
 
 
-def own_nodes(op: Any) -> list[Any]:
+def loads_of(op: ComputeOp) -> list[ProducerLoad]:
+    return collect(_terms_of(op), ProducerLoad)
+
+
+def axes_reusing(load: ProducerLoad, op: ComputeOp) -> list[IterVar]:
+    """Return the data axes of `op` along which `load` reads the same element again."""
+    return [axis for axis in varying(op.axis) if not uses(load, axis.var)]
+
+
+def own_nodes(op: ComputeOp) -> list[Node]:
     """Return the nodes of a compute's arithmetic and its reads, but not those of their indices."""
-    return post_order(terms_of(op), lambda node: isinstance(node, ProducerLoad))
+    return post_order(_terms_of(op), lambda node: isinstance(node, ProducerLoad))
 
 
-def cost_of(nodes: Sequence[Any]) -> int:
-    def cost(node: Any) -> int:
+def cost_of(nodes: Sequence[Node]) -> int:
+    total = 0
+    for node in nodes:
         if isinstance(node, Call) and node.op.name.removeprefix("tir.") in MATH and node.op.name not in _CHEAP_MATH:
-            return _MATH_COST
-        return _DIVISION_COST if isinstance(node, Div) else not isinstance(node, ProducerLoad | Var | Constant)
-
-    return sum(map(cost, nodes))
+            total += _MATH_COST
+        elif not isinstance(node, ProducerLoad | Var | Constant):
+            total += _DIVISION_COST if isinstance(node, Div) else 1
+    return total
 
 
 class Context:
@@ -89,7 +132,7 @@ class Context:
         # Whether to take an unknown number of rows to be small, and so not worth packing an operand for.
         self.has_few_rows = has_few_rows
         self.analyzer = Analyzer()
-        self._summaries: dict[Any, Summary] = {}
+        self._summaries: dict[ComputeOp, Summary] = {}
         self._known: set[Var] = set()
 
     def lanes(self, *dtypes: str) -> int:
@@ -113,12 +156,13 @@ class Context:
                 self._summaries[member.op] = self._summarize(member.op)
         return self._summaries[stage.op]
 
-    def _summarize(self, op: Any) -> Summary:
+    def _summarize(self, op: ComputeOp) -> Summary:
         self._learn_axes(op)
         nodes = own_nodes(op)
-        cost, computed_with = cost_of(nodes), dict.fromkeys(node for node in nodes if isinstance(node, Var))
-        reads: dict[Any, Read] = {}
-        for load in collect(terms_of(op), ProducerLoad):
+        cost = cost_of(nodes)
+        computed_with = dict.fromkeys(node for node in nodes if isinstance(node, Var))
+        reads: dict[tuple[object, ...], Read] = {}
+        for load in loads_of(op):
             expanded = self.expand(load)
             cost += expanded.cost
             computed_with.update(expanded.computed_with)
@@ -139,7 +183,7 @@ class Context:
         computed_with = collect([values.get(variable, variable) for variable in inner.computed_with], Var)
         return Summary(reads, inner.cost, dict.fromkeys(computed_with))
 
-    def _learn_axes(self, op: Any) -> None:
+    def _learn_axes(self, op: ComputeOp) -> None:
         for axis in op.root_axes():
             if axis.var not in self._known and isinstance(axis.dom.extent, IntImm) and axis.dom.extent.value > 0:
                 self._known.add(axis.var)
@@ -159,7 +203,7 @@ class Context:
         stride = self.stride(read, axis)
         return stride.value if isinstance(stride, IntImm) else None
 
-    def run_on(self, summary: Summary, outer: IterVar, inner: IterVar) -> bool:
+    def are_contiguous(self, summary: Summary, outer: IterVar, inner: IterVar) -> bool:
         """Return whether every read treats two axes as one longer axis."""
         if outer.var in summary.computed_with or inner.var in summary.computed_with:
             return False
@@ -169,15 +213,11 @@ class Context:
                 return False
         return True
 
-    def run_ending_at(self, summary: Summary, axes: Sequence[IterVar], last: IterVar) -> list[IterVar]:
+    def contiguous_axes(self, summary: Summary, axes: Sequence[IterVar], last: IterVar) -> list[IterVar]:
         """Return the longest stretch of `axes`, up to `last`, that every read treats as one axis."""
         run = [last]
         for axis in reversed(axes[: axes.index(last)]):
-            if not self.run_on(summary, axis, run[0]):
+            if not self.are_contiguous(summary, axis, run[0]):
                 break
             run.insert(0, axis)
         return run
-
-
-def bytes_of(tensor: Tensor) -> int:
-    return math.prod(map(size_of, tensor.shape)) * get_dtype(tensor.dtype).itemsize

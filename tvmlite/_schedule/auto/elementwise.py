@@ -1,15 +1,11 @@
 """Loops for a stage that is not a reduction: vectors along its last axis, and square tiles where it transposes."""
 
-from collections.abc import Sequence
-from typing import Any
-
 from tvmlite._core.ir.expr import IntImm
 from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index, minimum
-from tvmlite._lower.loops import product
-from tvmlite._schedule.auto.analysis import Context, Summary, count_of, varying
-from tvmlite._schedule.auto.threads import Counted, counted, share
+from tvmlite._schedule.auto.analysis import Context, Summary, count_of, extent_of, varying
+from tvmlite._schedule.auto.threads import SizedLoop, share_among_threads, sized
 from tvmlite._te.stage import Stage
 
 # A vector with a stride up to this is a few plain loads and a shuffle. A longer stride needs a gather.
@@ -25,11 +21,7 @@ def vector_cycles(summary: Summary) -> int:
     return summary.cost // 2 + 2 * len(summary.reads) + 2
 
 
-def extent_of(axes: Sequence[IterVar]) -> Any:
-    return product(axis.dom.extent for axis in axes)
-
-
-def fitted(lanes: int, size: int) -> int:
+def lanes_for(lanes: int, size: int) -> int:
     """Return `lanes`, or a smaller power of two if that covers `size`."""
     return min(lanes, 1 << max(size - 1, 0).bit_length())
 
@@ -42,36 +34,38 @@ def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0, is_root
         return
     stage.reorder(*(axis for axis in free if axis not in axes), *axes)
     lanes = context.lanes(*stage.op.dtypes, *(read.tensor.dtype for read in summary.reads))
-    columns = context.run_ending_at(summary, axes, axes[-1])
+    columns = context.contiguous_axes(summary, axes, axes[-1])
     others = axes[: -len(columns)]
-    rows = _transposed_run(context, summary, others, axes[-1])
-    lanes = fitted(min(lanes, _WIDEST_TRANSPOSE) if rows else lanes, count_of(columns))
+    rows = _transposed_axes(context, summary, others, axes[-1])
+    lanes = lanes_for(min(lanes, _WIDEST_TRANSPOSE) if rows else lanes, count_of(columns))
     if rows and count_of(rows) < lanes:
         rows = []
     vectors, lane = stage.split(stage.fuse(*columns), lanes)
     stage.vectorize(lane)
-    cycles, length = as_index(vector_cycles(summary)), ceildiv(extent_of(columns), lanes)
+    cycles = as_index(vector_cycles(summary))
+    length = ceildiv(extent_of(columns), lanes)
     if rows:
         outer = [axis for axis in others if axis not in rows]
         bands, row = stage.split(stage.fuse(*rows), lanes)
         stage.reorder(*outer, bands, vectors, row, lane)
         stage.unroll(row)
-        loops = [*counted(outer), Counted(bands, ceildiv(extent_of(rows), lanes))]
+        loops = [*sized(outer), SizedLoop(bands, ceildiv(extent_of(rows), lanes))]
         cycles = length * (2 * lanes * cycles)
     elif count_of(others) >= _MANY_ROWS:
-        loops, cycles = counted(others), length * cycles
+        loops = sized(others)
+        cycles = length * cycles
     else:
         # Few rows: threads must share each of them too.
         if not is_root or (isinstance(length, IntImm) and length.value <= _VECTORS_PER_TASK and not others):
             return
         tasks, _ = stage.split(vectors, _VECTORS_PER_TASK)
-        loops = [*counted(others), Counted(tasks, ceildiv(length, _VECTORS_PER_TASK))]
+        loops = [*sized(others), SizedLoop(tasks, ceildiv(length, _VECTORS_PER_TASK))]
         cycles = minimum(length, _VECTORS_PER_TASK) * cycles
     if is_root:
-        share(stage, loops, cycles)
+        share_among_threads(stage, loops, cycles)
 
 
-def _transposed_run(context: Context, summary: Summary, others: list[IterVar], last: IterVar) -> list[IterVar]:
+def _transposed_axes(context: Context, summary: Summary, others: list[IterVar], last: IterVar) -> list[IterVar]:
     """Return the axes along which a read is contiguous, if it is far from that along the vector."""
     for read in summary.reads:
         stride = context.stride(read, last)
@@ -79,5 +73,5 @@ def _transposed_run(context: Context, summary: Summary, others: list[IterVar], l
             continue
         for axis in reversed(others):
             if context.constant_stride(read, axis) == 1:
-                return context.run_ending_at(summary, others, axis)
+                return context.contiguous_axes(summary, others, axis)
     return []

@@ -1,19 +1,17 @@
 """Loops for a reduction: register tiles inside the loops of the stage that stores them, and packed operands."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
 from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index
-from tvmlite._core.ir.walk import collect, uses
+from tvmlite._core.ir.walk import uses
 from tvmlite._lower.loops import product
-from tvmlite._schedule.auto.analysis import Context, bytes_of, count_of, terms_of, varying
-from tvmlite._schedule.auto.candidates import Pack, Plan, period_of
-from tvmlite._schedule.auto.elementwise import extent_of, fitted, schedule_elementwise
-from tvmlite._schedule.auto.threads import ENOUGH_TASKS, Counted, counted, iterations, share
+from tvmlite._schedule.auto.analysis import Context, bytes_of, count_of, extent_of, loads_of, varying
+from tvmlite._schedule.auto.decisions import Tiling
+from tvmlite._schedule.auto.elementwise import lanes_for, schedule_elementwise
+from tvmlite._schedule.auto.threads import ENOUGH_TASKS, SizedLoop, iterations, share_among_threads, sized
 from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import as_list
@@ -22,173 +20,155 @@ from tvmlite._te.tensor import as_list
 _SHORT_LOOP, _MOST_UPDATES = 7, 100
 
 
-def schedule_tiles(
-    context: Context,
-    host: Stage,
-    reduction: Stage,
-    partner: dict[IterVar, IterVar],
-    plan: Plan,
-    private: dict[Stage, int],
-) -> list[Stage]:
-    """Compute `reduction` a register tile at a time inside `host`, whose axis for each of its own is in `partner`.
+class TiledReduction:
+    """Applies a tiling: `stage` is computed a register tile at a time inside `host`, whose axes are `host_axes`."""
 
-    `private` has the stages that only `reduction` reads, and how many leading axes each has in common with it. Return
-    those that are now computed inside `host` too.
-    """
-    row, column = partner.get(plan.row_axis), partner.get(plan.column_axis)
-    reads = context.summary(reduction).reads
-    panel_reads = [read for read in reads if plan.column_axis is not None and read.uses(plan.column_axis)]
-    # A panel is reused along the axes that it does not depend on, so those loops go inside.
-    reusing = [
-        partner[axis] for axis in partner
-        if axis not in (plan.row_axis, plan.column_axis) and not all(read.uses(axis) for read in panel_reads)
-    ]  # fmt: skip
-    batch = [axis for axis in host.op.axis if axis not in (row, column, *reusing)]
-    outer, inner, panels, in_tile = counted(batch), counted(reusing), [], []
-    per_block = _panels_per_block(context, reduction, plan)
-    if row is not None:
-        bands, in_band = host.split(row, plan.rows)
-        inner.append(Counted(bands, ceildiv(row.dom.extent, plan.rows)))
-        in_tile.append(in_band)
-    if column is not None:
-        every_panel, in_panel = host.split(column, plan.width)
-        blocks, in_block = host.split(every_panel, per_block)
-        outer.append(Counted(blocks, ceildiv(column.dom.extent, plan.width * per_block)))
-        panels.append(in_block)
-        in_tile += [in_panel] if plan.along else host.split(in_panel, plan.lanes)
-    outer = outer or [Counted(host.fuse(), as_index(1))]
-    host.reorder(*(loop.axis for loop in (*outer, *inner)), *panels, *in_tile)
-    for loop in in_tile:
-        host.unroll(loop)
-    if column is not None:
-        host.vectorize(in_tile[-1])
+    def __init__(
+        self, context: Context, stage: Stage, tiling: Tiling, host: Stage, host_axes: dict[IterVar, IterVar]
+    ) -> None:
+        self.context, self.stage, self.tiling, self.host, self.host_axes = context, stage, tiling, host, host_axes
+        self.row, self.column = (None if n is None else stage.op.axis[n] for n in (tiling.row_axis, tiling.column_axis))
 
-    cycles = _block_cycles(reduction, plan, per_block)
-    # Threads share the blocks, each packing its own, or else all the tiles, after packing everything.
-    block, sliced = None, []
-    leading = [partner[axis] for axis in reduction.op.axis[: min(private.values(), default=0)] if axis in partner]
-    if not plan.packs and count_of(leading) >= ENOUGH_TASKS and leading == varying(batch)[: len(leading)]:
-        # Each slice of such an operand, say one padded channel, is used up while it is still in the cache.
-        sliced, depth = list(private), batch.index(leading[-1]) + 1
-        rest = [*outer[depth:], *inner]
-        block = share(host, outer[:depth], product(loop.extent for loop in rest) * cycles)
-        innermost = rest[-1].axis if rest else block
+    def apply(self, own_operands: dict[Stage, int]) -> list[Stage]:
+        """`own_operands` are the stages that only this one reads, with the leading axes that each has in common.
+
+        Return those of them that are now computed inside the host too.
+        """
+        host, stage, tiling = self.host, self.stage, self.tiling
+        batch, outer, inner, in_block = self._split_host()
+        cycles = extent_of(stage.op.reduce_axis) * tiling.pace[0] // tiling.pace[1] + 1
+        shared = min(own_operands.values(), default=0)
+        leading = [self.host_axes[axis] for axis in stage.op.axis[:shared] if axis in self.host_axes]
+        # Threads share the blocks, each packing its own, or else all the tiles, after packing everything.
+        sliced, depth = [], None
+        if not tiling.packed and count_of(leading) >= ENOUGH_TASKS and leading == varying(batch)[: len(leading)]:
+            # Each slice of such an operand, say one padded channel, is used up while it is still in the cache.
+            sliced, depth = list(own_operands), batch.index(leading[-1]) + 1
+        elif tiling.packed and (iterations(outer) >= ENOUGH_TASKS or iterations(inner) < ENOUGH_TASKS):
+            depth = len(outer)
+        loops = [*outer, *inner]
+        tasks = loops[:depth]
+        in_task = loops[len(tasks) :]
+        task = share_among_threads(host, tasks, product(loop.extent for loop in in_task) * cycles)
         for operand in sliced:
-            operand.compute_at(host, block)
-            schedule_elementwise(context, operand, min(private.values()), is_root=False)
-    elif plan.packs and (iterations(outer) >= ENOUGH_TASKS or iterations(inner) < ENOUGH_TASKS):
-        block = share(host, outer, product(loop.extent for loop in inner) * cycles)
-        innermost = inner[-1].axis if inner else block
-    else:
-        innermost = share(host, [*outer, *inner], cycles)
-    tile = panels[0] if panels else innermost
-    for pack in plan.packs:
-        _pack(context, reduction, pack, plan, host, block)
-    reduction.compute_at(host, tile)
-    if plan.along:
-        _dot_tile(context, reduction, plan, host, tile)
-    else:
-        _outer_tile(context, reduction, plan)
-        _stream_panels(context, reduction, plan, per_block)
-    return sliced
+            operand.compute_at(host, task)
+            schedule_elementwise(self.context, operand, shared, is_root=False)
+        innermost = in_task[-1].axis if in_task else task
+        tile = innermost if in_block is None else in_block
+        stage.compute_at(host, tile)
+        if tiling.along or self.column is None:
+            self._along_reduction(tile)
+        else:
+            loads = loads_of(stage.op)
+            for position in tiling.packed:
+                self._pack(loads[position], self.column, None if depth is None else task)
+            self._along_columns(self.column)
+        return sliced
 
+    def _split_host(self) -> tuple[list[IterVar], list[SizedLoop], list[SizedLoop], IterVar | None]:
+        """Give the host these loops, and return them but for the tile's own.
 
-def _block_cycles(stage: Stage, plan: Plan, per_block: int) -> PrimExpr:
-    """Return about how long one band of rows takes over one block, in terms of the reduction's real length."""
-    steps = extent_of(stage.op.reduce_axis)
-    each_step = plan.cycles / max(count_of(stage.op.root_axes()), 1) * plan.rows * plan.width * per_block
-    return steps * round(each_step) + 1 if each_step >= 1 else steps // round(1 / max(each_step, 1e-3)) + 1
+        batch axes, blocks of panels | axes that reuse a block, bands of rows | panels of the block | the tile
+        """
+        host, tiling = self.host, self.tiling
+        row, column = (None if axis is None else self.host_axes[axis] for axis in (self.row, self.column))
+        reads = self.context.summary(self.stage).reads
+        panel_reads = [] if self.column is None else [read for read in reads if read.uses(self.column)]
+        reusing = [
+            theirs
+            for own, theirs in self.host_axes.items()
+            if theirs not in (row, column) and not all(read.uses(own) for read in panel_reads)
+        ]
+        batch = [axis for axis in host.op.axis if axis not in (row, column, *reusing)]
+        outer, inner = sized(batch), sized(reusing)
+        in_block, in_tile = None, []
+        if row is not None:
+            bands, in_band = host.split(row, tiling.rows)
+            inner.append(SizedLoop(bands, ceildiv(row.dom.extent, tiling.rows)))
+            in_tile.append(in_band)
+        if column is not None:
+            panels, in_panel = host.split(column, tiling.width)
+            blocks, in_block = host.split(panels, tiling.panels_per_block)
+            outer.append(SizedLoop(blocks, ceildiv(column.dom.extent, tiling.width * tiling.panels_per_block)))
+            in_tile += [in_panel] if tiling.along else host.split(in_panel, tiling.lanes)
+        outer = outer or [SizedLoop(host.fuse(), as_index(1))]
+        order = [*(loop.axis for loop in (*outer, *inner)), in_block, *in_tile]
+        host.reorder(*(axis for axis in order if axis is not None))
+        for loop in in_tile:
+            host.unroll(loop)
+        if column is not None:
+            host.vectorize(in_tile[-1])
+        return batch, outer, inner, in_block
 
+    def _pack(self, load: ProducerLoad, column: IterVar, loop: IterVar | None) -> None:
+        """Copy an operand into panels that the tile reads from start to end: inside `loop`, or else once for all."""
+        schedule, width = self.context.schedule, self.tiling.width
+        inside = {axis.var for axis in (*self.stage.op.reduce_axis, self.row) if axis is not None}
+        (cut,) = (n for n, index in enumerate(load.indices) if index is column.var)
+        before = [n for n, index in enumerate(load.indices) if n != cut and not uses(index, inside)]
+        after = [n for n, index in enumerate(load.indices) if uses(index, inside)]
 
-def _panels_per_block(context: Context, reduction: Stage, plan: Plan) -> int:
-    """Return how many panels each band of rows meets in turn, so that the other operand is read fewer times."""
-    if plan.column_axis is None:
-        return 1
-    machine, panels = context.machine, -(-count_of([plan.column_axis]) // plan.width)
-    reads = context.summary(reduction).reads
-    streamed = sum(bytes_of(read.tensor) for read in reads if not read.uses(plan.column_axis))
-    if not streamed and not plan.packs and count_of(reduction.op.axis) > count_of([plan.column_axis]):
-        # Nothing is reused between panels, so go along the rows as they lie in memory.
-        return max(panels, 1) if isinstance(plan.column_axis.dom.extent, IntImm) else 16
-    if streamed <= machine.l2_bytes // 2:
-        return 1
-    panel_bytes = count_of(reduction.op.reduce_axis) * plan.width * get_dtype(reads[0].tensor.dtype).itemsize
-    most = max(1, min(machine.l2_bytes // 2 // max(panel_bytes, 1), panels))
-    if plan.packs and most < panels:
-        most = min(most, max(1, panels // ENOUGH_TASKS))
-    return next(count for count in range(most, 0, -1) if panels % count == 0 or panels >= 4 * ENOUGH_TASKS * count)
+        def in_panels(*index: PrimExpr) -> list[PrimExpr]:
+            return [*(index[n] for n in before), index[cut] // width, *(index[n] for n in after), index[cut] % width]
 
+        copy = schedule[schedule.cache_load(self.stage, load, "packed")]
+        copy.transform_layout(in_panels)
+        if loop is None:
+            schedule_elementwise(self.context, copy)
+        else:
+            copy.compute_at(self.host, loop)
+            schedule_elementwise(self.context, copy, len(before) + 1, is_root=False)
 
-def _pack(context: Context, reduction: Stage, pack: Pack, plan: Plan, host: Stage, loop: IterVar | None) -> None:
-    """Copy an operand into panels that the tile reads from start to end: inside `loop`, or else once for all."""
-    schedule, op = context.schedule, reduction.op
-    load = next(
-        load for load in collect(terms_of(op), ProducerLoad)
-        if load.producer is pack.tensor and load.indices[pack.dimension] is plan.column_axis.var
-    )  # fmt: skip
-    inside = {axis.var for axis in (*op.reduce_axis, plan.row_axis) if axis is not None}
-    others = [dimension for dimension in range(pack.tensor.ndim) if dimension != pack.dimension]
-    before = [dimension for dimension in others if not uses(load.indices[dimension], inside)]
-    after = [dimension for dimension in others if dimension not in before]
+    def _along_columns(self, column: IterVar) -> None:
+        stage, op = self.stage, self.stage.op
+        rows = [] if self.row is None else [self.row]
+        vector, lane = stage.split(column, self.tiling.lanes)
+        stage.reorder(*(axis for axis in op.axis if axis not in (*rows, column)), *op.reduce_axis, *rows, vector, lane)
+        for loop in (*rows, vector):
+            stage.unroll(loop)
+        stage.vectorize(lane)
+        self._unroll_short_loops()
+        self._stream_panels(column)
 
-    def in_panels(*index: Any) -> list[Any]:
-        column = index[pack.dimension]
-        return [*(index[d] for d in before), column // plan.width, *(index[d] for d in after), column % plan.width]
+    def _unroll_short_loops(self) -> None:
+        stage, row = self.stage, self.row
+        indices = [index for read in self.context.summary(stage).reads for index in read.indices]
+        updates = self.tiling.rows * self.tiling.vectors
+        is_crowded = 2 * updates > self.context.machine.vector_registers
+        most = _MOST_UPDATES
+        if not all(isinstance(axis.dom.extent, IntImm) for axis in stage.op.axis[1:]):
+            # With unknown sizes, each copy has addresses and masks of its own, and takes LLVM much longer.
+            most = updates * 3 if updates < 8 else 0
+        for axis in reversed(stage.op.reduce_axis):
+            updates *= count_of([axis])
+            # The steps of a window that slides along the rows share loads, which would wait in registers between them.
+            slides = row is not None and any(uses(index, axis.var) and uses(index, row.var) for index in indices)
+            if count_of([axis]) > _SHORT_LOOP or updates > most or (slides and is_crowded):
+                break
+            stage.unroll(axis)
 
-    copy = schedule[schedule.cache_load(reduction, load, "packed")]
-    copy.transform_layout(in_panels)
-    if loop is not None:
-        copy.compute_at(host, loop)
-    schedule_elementwise(context, copy, 0 if loop is None else len(before) + 1, is_root=loop is None)
+    def _stream_panels(self, column: IterVar) -> None:
+        """Fetch the next block of an input that is stored in panels, which the tiles read in order, during this one."""
+        stage, tiling = self.stage, self.tiling
+        rolled = [axis for axis in varying(stage.op.reduce_axis) if axis not in stage.iter_var_attrs]
+        if not rolled or tiling.packed:
+            return
+        for read in self.context.summary(stage).reads:
+            is_large = bytes_of(read.tensor) > self.context.machine.l2_bytes // 4
+            if is_large and isinstance(read.tensor.op, PlaceholderOp) and read.period(column).in_panels:
+                block = count_of(stage.op.reduce_axis) * tiling.width * tiling.panels_per_block
+                stage.stream(read.tensor, rolled[-1], block)
 
-
-def _outer_tile(context: Context, stage: Stage, plan: Plan) -> None:
-    op = stage.op
-    tile = [] if plan.row_axis is None else [plan.row_axis]
-    vector, lane = stage.split(plan.column_axis, plan.lanes)
-    stage.reorder(
-        *(axis for axis in op.axis if axis not in (*tile, plan.column_axis)), *op.reduce_axis, *tile, vector, lane
-    )
-    for loop in (*tile, vector):
-        stage.unroll(loop)
-    stage.vectorize(lane)
-    _unroll_short_loops(context, stage, plan)
-
-
-def _stream_panels(context: Context, stage: Stage, plan: Plan, per_block: int) -> None:
-    """Fetch the next block of an input that is stored in panels, which the tiles read in order, during this one."""
-    rolled = [axis for axis in varying(stage.op.reduce_axis) if axis not in stage.iter_var_attrs]
-    for read in context.summary(stage).reads if rolled and not plan.packs else ():
-        is_large = bytes_of(read.tensor) > context.machine.l2_bytes // 4
-        if is_large and isinstance(read.tensor.op, PlaceholderOp) and period_of(read, plan.column_axis)[1]:
-            stage.stream(read.tensor, rolled[-1], count_of(stage.op.reduce_axis) * plan.width * per_block)
-
-
-def _unroll_short_loops(context: Context, stage: Stage, plan: Plan) -> None:
-    indices = [index for read in context.summary(stage).reads for index in read.indices]
-    updates = plan.rows * plan.vectors
-    is_crowded = 2 * updates > context.machine.vector_registers
-    # With unknown sizes, each copy has addresses and masks of its own, and takes LLVM much longer.
-    is_static = all(isinstance(axis.dom.extent, IntImm) for axis in stage.op.axis[1:])
-    most = _MOST_UPDATES if is_static else updates * 3 if updates < 8 else 0
-    for axis in reversed(stage.op.reduce_axis):
-        updates *= count_of([axis])
-        # The steps of a window that slides along the rows share loads, which would wait in registers between them.
-        slides = plan.row_axis is not None and any(uses(i, axis.var) and uses(i, plan.row_axis.var) for i in indices)
-        if count_of([axis]) > _SHORT_LOOP or updates > most or (slides and is_crowded):
-            break
-        stage.unroll(axis)
-
-
-def _dot_tile(context: Context, stage: Stage, plan: Plan, host: Stage, loop: IterVar) -> None:
-    # A tile of one result has only its own vectors to hide the latency of its additions.
-    spread = 4 // min(plan.rows * plan.vectors, 4) if count_of(plan.along) >= 16 * plan.lanes else 1
-    tile = [position for position, axis in enumerate(stage.op.axis) if axis in (plan.row_axis, plan.column_axis)]
-    partial = across_lanes(context, stage, plan.along, plan.lanes * spread)
-    for member in stage, partial:
-        for position in tile:
-            member.unroll(member.op.axis[position])
-    partial.compute_at(host, loop)
+    def _along_reduction(self, loop: IterVar) -> None:
+        stage, tiling = self.stage, self.tiling
+        along = [stage.op.reduce_axis[position] for position in tiling.along]
+        # A tile of one result has only its own vectors to hide the latency of its additions.
+        spread = 4 // min(tiling.rows * tiling.vectors, 4) if count_of(along) >= 16 * tiling.lanes else 1
+        lanes = across_lanes(self.context, stage, along, tiling.lanes * spread)
+        for member in stage, lanes:
+            for position in {tiling.row_axis, tiling.column_axis} - {None}:
+                member.unroll(member.op.axis[position])
+        lanes.compute_at(self.host, loop)
 
 
 def across_lanes(context: Context, stage: Stage, along: Sequence[IterVar], lanes: int) -> Stage:
@@ -202,12 +182,12 @@ def across_lanes(context: Context, stage: Stage, along: Sequence[IterVar], lanes
     return partial
 
 
-def schedule_in_place(context: Context, stage: Stage, fixed: int = 0) -> None:
+def schedule_in_order(context: Context, stage: Stage, fixed: int = 0) -> None:
     """Vectorize the last data axis of a reduction, and keep its order. This suits any reduction."""
     op = stage.op
     axes = varying(op.axis[fixed:])
     if axes and not any(uses(axis.dom, axes[-1].var) for axis in op.reduce_axis):
-        _, lane = stage.split(axes[-1], fitted(2 * context.lanes(*op.dtypes), count_of(axes[-1:])))
+        _, lane = stage.split(axes[-1], lanes_for(2 * context.lanes(*op.dtypes), count_of(axes[-1:])))
         # A range may depend on an axis of length 1 too.
         stage.reorder(*op.axis[op.axis.index(axes[-1]) + 1 :], *op.reduce_axis, lane)
         stage.vectorize(lane)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.iteration import IterVar
@@ -18,23 +18,23 @@ GRAIN = 12_000
 ENOUGH_TASKS = 8
 
 
-class Counted(NamedTuple):
+class SizedLoop(NamedTuple):
     """A loop and its number of iterations."""
 
     axis: IterVar
     extent: PrimExpr
 
 
-def counted(axes: Sequence[IterVar]) -> list[Counted]:
-    return [Counted(axis, axis.dom.extent) for axis in axes]
+def sized(axes: Sequence[IterVar]) -> list[SizedLoop]:
+    return [SizedLoop(axis, axis.dom.extent) for axis in axes]
 
 
-def iterations(loops: Sequence[Counted]) -> int:
+def iterations(loops: Sequence[SizedLoop]) -> int:
     """Return the iterations of nested loops, with a guess at each unknown size."""
     return math.prod(size_of(loop.extent) for loop in loops)
 
 
-def share(stage: Stage, loops: Sequence[Counted], cycles: Any) -> IterVar:
+def share_among_threads(stage: Stage, loops: Sequence[SizedLoop], cycles: PrimExpr | int) -> IterVar:
     """Run the outermost `loops` on threads, given the `cycles` of each innermost iteration, which may be symbolic.
 
     Return the loop that is now the innermost of them.
@@ -50,7 +50,7 @@ def share(stage: Stage, loops: Sequence[Counted], cycles: Any) -> IterVar:
     return shared if depth == len(loops) else loops[-1].axis
 
 
-def _depth_to_fuse(loops: Sequence[Counted]) -> int:
+def _depth_to_fuse(loops: Sequence[SizedLoop]) -> int:
     """Each unknown size in a fused loop puts a division into every index and hides its range, so take few."""
     unknown, sure = 0, 1
     for depth, loop in enumerate(loops):

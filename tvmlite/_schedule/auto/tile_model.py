@@ -1,4 +1,4 @@
-"""The model of a core that chooses register tiles. Its unit is the cycle.
+"""The model of a core that ranks register tiles. Its unit is the cycle.
 
 A core of this model starts two vector operations and two loads each cycle, and has a result four cycles later.
 """
@@ -61,8 +61,8 @@ class Tile(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def best_tile(problem: Problem, machine: Machine) -> Tile | None:
-    """Return the fastest tile that fits the registers, if any meets the problem's constraints."""
+def ranked_tiles(problem: Problem, machine: Machine) -> tuple[Tile, ...]:
+    """Return the tiles that fit the registers and meet the problem's constraints, likeliest first."""
     tiles = []
     for vectors in _VECTORS:
         width = vectors * problem.lanes
@@ -79,7 +79,7 @@ def best_tile(problem: Problem, machine: Machine) -> Tile | None:
             return tile.cycles * (1 + _PRICE_OF_NARROWNESS / min(tile.vectors, _LATENCY))
         return tile.cycles * (1 + _PRICE_OF_CODE * tile.rows * tile.vectors)
 
-    return min(tiles, key=drawback, default=None)
+    return tuple(sorted(tiles, key=drawback))
 
 
 def _fits(problem: Problem, machine: Machine, rows: int, vectors: int) -> bool:
@@ -109,8 +109,9 @@ def _cycles(problem: Problem, machine: Machine, rows: int, vectors: int) -> floa
         per_row = sum(_over_rows(tile_cycles, count, rows) / count for count in (16, 64, 100, 128)) / 4
     else:
         per_row = _over_rows(tile_cycles, problem.rows, rows) / problem.rows
-    columns = problem.columns or TYPICAL_SIZE
-    return per_row * (-(-columns // width) if problem.columns else columns / width + 0.5) / columns
+    if not problem.columns:
+        return per_row * (TYPICAL_SIZE / width + 0.5) / TYPICAL_SIZE
+    return per_row * -(-problem.columns // width) / problem.columns
 
 
 def _over_rows(tile_cycles: Callable[[int], float], count: int, rows: int) -> float:

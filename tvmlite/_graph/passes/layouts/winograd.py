@@ -1,7 +1,5 @@
 """Runs the large 3×3 convolutions of a graph with fewer multiplications."""
 
-from typing import Any
-
 import numpy
 
 from tvmlite._graph.ir.build import call, dtype, shape
@@ -11,7 +9,7 @@ from tvmlite._ops.base.shapes import constant
 from tvmlite._ops.nn.packed import pack
 from tvmlite._ops.nn.windows import make_windows
 from tvmlite._ops.nn.winograd import LARGEST
-from tvmlite._schedule.auto.tile_model import Loads, Problem, best_tile
+from tvmlite._schedule.auto import product_widths
 from tvmlite._targets.target import Target
 
 # With fewer channels the transforms cost more than they save. With fewer pixels, fetching the larger filters does.
@@ -22,21 +20,18 @@ _FAINT = 256
 
 def use_winograd(function: Function, target: Target) -> Function:
     """Replace each channels-last convolution that is large enough to gain by it, for the data that suits it."""
-    machine = target.machine
 
-    def replace(node: Any) -> Expr | None:
-        corner = _corner_if_suited(node) if is_operator_call(node, "nn.conv2d") else None
-        if corner is None:
+    def replace(node: Expr) -> Expr | None:
+        if not isinstance(node, Call) or not is_operator_call(node, "nn.conv2d"):
             return None
-        (data, weight), (_, rows, columns, channels), lanes = node.args, shape(node), machine.lanes("float32")
-        if not (target.fast_math or _filters_suit(weight.array)):
+        corner = _corner_if_suited(node)
+        data, weight = node.args
+        if corner is None or not (target.fast_math or _filters_suit(weight.array)):
             return None
-        depth = shape(data)[-1]
-        tile = best_tile(
-            Problem(-(-columns // 2), channels, depth, lanes, Loads(1, 1), row_stride_bytes=4 * depth), machine
-        )
-        taps = Constant(pack(weight.array, (0, 2, 3, 1), lanes * (tile.vectors if tile else 1)))
-        filters = call("nn.winograd_filters", taps)
+        _, rows, columns, channels = shape(node)
+        # Each of the 16 products multiplies a row of tiles by a matrix.
+        width = next(product_widths(-(-columns // 2), channels, shape(data)[-1], target.machine))
+        filters = call("nn.winograd_filters", Constant(pack(weight.array, (0, 2, 3, 1), width)))
         size = rows, columns
         products: Expr = call("nn.winograd_products", data, filters, channels=channels, corner=corner, size=size)
         if not target.fast_math:
@@ -44,12 +39,13 @@ def use_winograd(function: Function, target: Target) -> Function:
             products = If(call("nn.winograd_suits", data), products, call("nn.winograd_terms", node))
         return call("nn.winograd_sums", products, size=size)
 
-    return function if machine.is_portable else rewrite_graph(function, replace)
+    return function if target.machine.is_portable else rewrite_graph(function, replace)
 
 
-def _corner_if_suited(node: Call) -> list[Any] | None:
+def _corner_if_suited(node: Call) -> list[int | None] | None:
     """Return the padding above and to the left, if the convolution is one to replace."""
-    (data, weight), attrs = node.args, node.attrs
+    data, weight = node.args
+    attrs = node.attrs
     layouts = attrs.data_layout, attrs.kernel_layout, attrs.out_layout or attrs.data_layout
     if not isinstance(weight, Constant) or attrs._sources or layouts != ("NHWC", "OIHW", "NHWC") or attrs.groups != 1:
         return None

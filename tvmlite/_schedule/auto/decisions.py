@@ -1,0 +1,49 @@
+"""The ways to run a reduction, as plain data. Axes and loads are named by position, so a decision can be kept."""
+
+from typing import NamedTuple
+
+
+class Tiling(NamedTuple):
+    """Keep `rows` by `vectors` accumulators in registers, along two data axes. Either is None if the tile lacks it.
+
+    With `along` empty, each vector holds `lanes` columns. Otherwise each holds partial results of one column, for
+    `lanes` steps along those reduction axes.
+    """
+
+    row_axis: int | None
+    column_axis: int | None
+    rows: int
+    vectors: int
+    lanes: int
+    along: tuple[int, ...] = ()
+    # The loads whose tensors are first copied into panels, each as wide as the tile.
+    packed: tuple[int, ...] = ()
+    # The panels that each band of rows meets in turn, so that the other operand is read fewer times.
+    panels_per_block: int = 1
+    # A band takes about so many cycles for so many steps of the reduction in a block. Threads go by this.
+    pace: tuple[int, int] = (1, 1)
+
+    @property
+    def width(self) -> int:
+        """The columns of a tile."""
+        return self.vectors if self.along else self.vectors * self.lanes
+
+
+class Transposition(NamedTuple):
+    """Store the results with the data axis `axis` last, so that vectors can lie along it. That stage decides anew."""
+
+    axis: int
+
+
+class Pieces(NamedTuple):
+    """Cut the reduction axis `axis` into `pieces` for threads to share. The stage of their results decides anew."""
+
+    axis: int
+    pieces: int
+
+
+class PlainLoops(NamedTuple):
+    """Leave the loops as the definition has them."""
+
+
+Decision = Tiling | Transposition | Pieces | PlainLoops
