@@ -1,9 +1,9 @@
 """Describes a group of calls as a kernel whose size symbols are renamed, so that equal work is compiled once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from tvmlite._codegen.build import compile_kernels
 from tvmlite._core.array_types import is_in_numpy
@@ -14,7 +14,7 @@ from tvmlite._graph.ir.attributes import map_sizes, value_key
 from tvmlite._graph.ir.dataflow import Dataflow, Port
 from tvmlite._graph.ir.definitions import Definition, Spec, tensor_spec
 from tvmlite._graph.ir.infer_types import application_of, type_of
-from tvmlite._graph.ir.nodes import Call, Constant
+from tvmlite._graph.ir.nodes import Call, Constant, Op
 from tvmlite._graph.ir.symbols import Renaming
 from tvmlite._graph.ir.types import TensorType
 from tvmlite._graph.passes.fuse import Group, Kind, kind_of
@@ -22,10 +22,11 @@ from tvmlite._lower.pipeline import lower_to_function
 from tvmlite._ops.base.loops import updating_in_place
 from tvmlite._runtime.program import Program
 from tvmlite._schedule.auto import auto_schedule
+from tvmlite._targets.target import Target
 from tvmlite._te.declare import compute, placeholder
 from tvmlite._te.tensor import Tensor, as_list
 
-MAX_NAME_LENGTH = 60
+_MAX_NAME_LENGTH = 60
 
 
 class Kernel(Protocol):
@@ -33,31 +34,38 @@ class Kernel(Protocol):
 
     def __hash__(self) -> int: ...
 
-    def lower(self, target: Any) -> PrimFunc: ...
+    def lower(self, target: Target) -> PrimFunc: ...
 
 
-def _lower(name: str, inputs: Sequence[Tensor], outputs: list[Tensor], symbols: Sequence[Var], target: Any) -> PrimFunc:
+def _lower(name: str, inputs: list[Tensor], outputs: list[Tensor], symbols: Sequence[Var], target: Target) -> PrimFunc:
     schedule = auto_schedule(outputs, target)
     return lower_to_function(schedule, [*inputs, *outputs, *symbols], name, lanes=target.machine.lanes("float32"))
 
 
+class _Scalar(NamedTuple):
+    """A constant that is part of the code. `key` tells 0.0 from -0.0."""
+
+    value: float
+    key: Hashable
+
+
 class _Operand(NamedTuple):
-    """A tensor from outside the group. A scalar constant has its `value`, and is part of the code."""
+    """A tensor from outside the group."""
 
     spec: Spec
     is_read: bool
-    value: Any = None
+    scalar: _Scalar | None
 
 
 @dataclass(frozen=True)
-class _Stage:
+class _Member:
     """One call. Its arguments are numbers, or tuples of them, that count the operands and then all results."""
 
-    op: Any
-    arguments: tuple[Any, ...]
+    op: Op
+    arguments: tuple[int | tuple[int, ...], ...]
     size_symbols: tuple[Var, ...]
-    attribute_key: Any
-    attributes: dict[str, Any] = field(compare=False)
+    attribute_key: Hashable
+    attributes: dict[str, object] = field(compare=False)
     definition: Definition = field(compare=False)
 
 
@@ -66,38 +74,39 @@ class FusedKernel:
     """The computation of a group. One that is `in_place` finds the inputs that it updates in its outputs."""
 
     operands: tuple[_Operand, ...]
-    stages: tuple[_Stage, ...]
+    members: tuple[_Member, ...]
     symbols: tuple[Var, ...]
     in_place: bool
 
     @property
     def name(self) -> str:
-        return "_".join(stage.op.name.replace(".", "_") for stage in self.stages)[:MAX_NAME_LENGTH]
+        return "_".join(member.op.name.replace(".", "_") for member in self.members)[:_MAX_NAME_LENGTH]
 
     def without_scalars(self) -> "FusedKernel":
         """Return what kernels have in common that differ only in the scalars that are part of their code."""
-        return replace(self, operands=tuple(operand._replace(value=None) for operand in self.operands))
+        return replace(self, operands=tuple(operand._replace(scalar=None) for operand in self.operands))
 
     def define(self) -> tuple[list[Tensor], list[Tensor]]:
         """Return the placeholders of the arrays that the kernel reads, and its outputs."""
         tensors = [_declare(operand, f"p{position}") for position, operand in enumerate(self.operands)]
         inputs = [tensor for tensor, operand in zip(tensors, self.operands) if operand.is_read]
-        for stage in self.stages:
-            arguments = [tensors[a] if isinstance(a, int) else [tensors[i] for i in a] for a in stage.arguments]
+        for member in self.members:
+            arguments = [tensors[a] if isinstance(a, int) else [tensors[i] for i in a] for a in member.arguments]
             with updating_in_place() if self.in_place else nullcontext():
-                outputs = as_list(stage.definition.apply(arguments, stage.attributes, stage.size_symbols))
+                outputs = as_list(member.definition.apply(arguments, member.attributes, member.size_symbols))
             tensors.extend(outputs)
         return inputs, outputs
 
-    def lower(self, target: Any) -> PrimFunc:
+    def lower(self, target: Target) -> PrimFunc:
         return _lower(self.name, *self.define(), self.symbols, target)
 
 
 def _declare(operand: _Operand, name: str) -> Tensor:
     dtype, shape = operand.spec
-    if operand.value is None:
+    if operand.scalar is None:
         return placeholder(shape, dtype, name)
-    return compute((), lambda: const(operand.value[0], dtype), name)
+    value = const(operand.scalar.value, dtype)
+    return compute((), lambda: value, name)
 
 
 @dataclass(frozen=True)
@@ -110,13 +119,13 @@ class DefinitionKernel:
 
     @property
     def outputs(self) -> list[Tensor]:
-        return [self.definition.sizes] if self.sizes_only else self.definition.outputs  # type: ignore[list-item]
+        return as_list(self.definition.sizes) if self.sizes_only else self.definition.outputs
 
     @property
     def inputs_read(self) -> list[int]:
         return self.definition.inputs_read_by(self.outputs) if self.sizes_only else self.definition.inputs_read
 
-    def lower(self, target: Any) -> PrimFunc:
+    def lower(self, target: Target) -> PrimFunc:
         name = self.definition.form.op.name.replace(".", "_") + ("_sizes" if self.sizes_only else "")
         return _lower(name, [self.definition.inputs[i] for i in self.inputs_read], self.outputs, self.symbols, target)
 
@@ -129,11 +138,10 @@ class Launch(NamedTuple):
     sizes: list[PrimExpr]
 
 
-def _scalar(port: Port) -> Any:
+def _scalar(port: Port) -> _Scalar | None:
     node = port.node
     if isinstance(node, Constant) and node.array.ndim == 0 and is_in_numpy(node.array.dtype.name):
-        # The key tells 0.0 from -0.0.
-        return node.array.item(), value_key(node.array.item())
+        return _Scalar(node.array.item(), value_key(node.array.item()))
     return None
 
 
@@ -148,39 +156,40 @@ def describe(group: Group, flow: Dataflow, inline_scalars: bool = True, in_place
     With `in_place`, the caller puts what the group updates into the outputs.
     """
     updated = application_of(group.root).definition.inputs_updated if in_place else []
-    members, renaming = set(group.calls), Renaming()
+    inside, renaming = set(group.calls), Renaming()
     inline_scalars = inline_scalars and kind_of(group.root) is not Kind.OPAQUE
     is_read: dict[Port, bool] = {}
     for call in group.calls:
         read = set(application_of(call).definition.inputs_read).difference(updated)
         for position, port in enumerate(flow.inputs(call)):
-            if port.node not in members:
+            if port.node not in inside:
                 is_read[port] = is_read.get(port, False) or position in read
-    values = {port: _scalar(port) if inline_scalars else None for port in is_read}
-    operands = [
-        _Operand(tensor_spec(p.type, renaming), read and not values[p], values[p]) for p, read in is_read.items()
-    ]
-    numbers = {port: number for number, port in enumerate([*is_read, *(p for c in group.calls for p in flow.ports(c))])}
-    stages = []
-    for call in group.calls:
-        application = application_of(call)
-        arguments = tuple(
-            numbers[flow.ports(argument)[0]]
-            if isinstance(type_of(argument), TensorType)
-            else tuple(numbers[port] for port in flow.ports(argument))
-            for argument in call.args
-        )
-        attributes = {name: map_sizes(value, renaming.expression) for name, value in call.attrs.items()}
-        sizes = tuple(map(renaming.symbol, application.sized_by_values))
-        key = value_key(tuple(attributes.items()))
-        stages.append(_Stage(call.op, arguments, sizes, key, attributes, application.definition))
-    kernel = FusedKernel(tuple(operands), tuple(stages), tuple(renaming.originals), bool(updated))
+    operands = []
+    for port in is_read:
+        scalar = _scalar(port) if inline_scalars else None
+        operands.append(_Operand(tensor_spec(port.type, renaming), is_read[port] and scalar is None, scalar))
+    results = [port for call in group.calls for port in flow.ports(call)]
+    numbers = {port: number for number, port in enumerate([*is_read, *results])}
+    members = tuple(_member(call, flow, numbers, renaming) for call in group.calls)
+    kernel = FusedKernel(tuple(operands), members, tuple(renaming.originals), bool(updated))
     inputs = [port for port, operand in zip(is_read, operands) if operand.is_read]
     return Launch(kernel, inputs, list(renaming.originals.values()))
 
 
+def _member(call: Call, flow: Dataflow, numbers: dict[Port, int], renaming: Renaming) -> _Member:
+    application = application_of(call)
+    arguments: list[int | tuple[int, ...]] = []
+    for argument in call.args:
+        tensors = tuple(numbers[port] for port in flow.ports(argument))
+        arguments.append(tensors[0] if isinstance(type_of(argument), TensorType) else tensors)
+    attributes = {name: map_sizes(value, renaming.expression) for name, value in call.attrs.items()}
+    sizes = tuple(map(renaming.symbol, application.sized_by_values))
+    key = value_key(tuple(attributes.items()))
+    return _Member(call.op, tuple(arguments), sizes, key, attributes, application.definition)
+
+
 def compile_all(
-    kernels: Sequence[Kernel], target: Any, progress: Callable[[int, int], Any] | None = None
+    kernels: Sequence[Kernel], target: Target, progress: Callable[[int, int], object] | None = None
 ) -> list[Program]:
     """Compile kernels together. `progress` is told how many are lowered, and how many there are."""
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy
 
-from tvmlite._ops.base.registry import get_operator, operator
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._ops.base.registry import Size, get_operator, operator
 from tvmlite._ops.base.shapes import Index, read, stage
 from tvmlite._te.tensor import Tensor
 
@@ -24,13 +25,14 @@ def pack(weight: numpy.ndarray, order: Sequence[int], width: int) -> numpy.ndarr
 
 def _unpacked(panels: Tensor, order: Sequence[int], channels: int) -> Tensor:
     """Return the weight that `pack` was given. The scheduler inlines it, and so reads the panels themselves."""
-    *sizes, width = channels, *panels.shape[1:]
+    _, *sizes, width = panels.shape
+    size_of: dict[int, Size] = dict(zip(order, [channels, *sizes]))
 
-    def element(index: Index) -> Any:
+    def element(index: Index) -> PrimExpr:
         channel, *others = (index[axis] for axis in order)
         return read(panels, [channel // width, *others, channel % width])
 
-    return stage([sizes[list(order).index(axis)] for axis in range(len(order))], element, "weight")
+    return stage([size_of[axis] for axis in range(len(order))], element, "weight")
 
 
 def _register(name: str) -> None:

@@ -11,7 +11,6 @@ tap. That is about the plain sum's error, unless an input towers over the others
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
 
 from tvmlite._core.ir.buffer import as_shape
 from tvmlite._core.ir.expr import PrimExpr
@@ -25,7 +24,8 @@ from tvmlite._te import reducers
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
-Line = Callable[[Any], PrimExpr]
+# The elements along one axis of a tile.
+_Line = Callable[[PrimExpr | int], PrimExpr]
 
 # Channels are surveyed in this many interleaved groups. Magnitudes within a factor of 2⁶ are near each other.
 _GROUPS, _SPREAD_BITS = 8, 6
@@ -34,21 +34,23 @@ _MANTISSA_BITS = 23
 LARGEST = 2.0**60
 
 
-def _in_both_axes(transform: Callable[[Any, Line], PrimExpr], row: Any, column: Any, at: Any) -> PrimExpr:
+def _in_both_axes(
+    transform: Callable[[PrimExpr, _Line], PrimExpr], row: PrimExpr, column: PrimExpr, at: Callable[..., PrimExpr]
+) -> PrimExpr:
     return transform(row, lambda y: transform(column, lambda x: at(y, x)))
 
 
-def _data_term(n: PrimExpr, d: Line) -> PrimExpr:
+def _data_term(n: PrimExpr, d: _Line) -> PrimExpr:
     first, second = d(select(n == 3, 1, n)), d(select(n < 2, 2, 2 * n - 3))
     return first + cast(select(n == 1, 1, -1), first.dtype) * second
 
 
-def _filter_term(n: PrimExpr, g: Line) -> PrimExpr:
+def _filter_term(n: PrimExpr, g: _Line) -> PrimExpr:
     middle = (g(0) + g(2) + select(n == 1, g(1), -g(1))) * const(0.5, g(0).dtype)
     return select(n == 0, g(0), select(n == 3, g(2), middle))
 
 
-def _output_term(n: PrimExpr, m: Line) -> PrimExpr:
+def _output_term(n: PrimExpr, m: _Line) -> PrimExpr:
     return m(n) + cast(1 - 2 * n, m(n).dtype) * (m(n + 1) + m(n + 2))
 
 
@@ -68,7 +70,9 @@ def winograd_products(
     data: Tensor, filters: Tensor, channels: int, corner: Sequence[int], size: Sequence[int]
 ) -> Tensor:
     """Return the 16 products of each tile of an NHWC result of `size`. `corner` is the top and left padding."""
-    (batch, *_, depth), width, (down, across) = data.shape, filters.shape[-1], (-(-extent // 2) for extent in size)
+    batch, *_, depth = data.shape
+    down, across = (-(-extent // 2) for extent in size)
+    width = filters.shape[-1]
     padded = pad_to(data, [0, *corner, 0], [batch, *as_shape([2 * down + 2, 2 * across + 2], "tiles"), depth], 0)
 
     def data_factor(index: Index) -> PrimExpr:
@@ -107,7 +111,7 @@ def winograd_suits(data: Tensor) -> Tensor:
     require(depth >= _GROUPS, "there must be at least {0} channels", _GROUPS)
 
     # As reductions, this would be tiled, and take five times as long to compile.
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (values,), (suits,) = inputs, outputs
         # For each row, the peak of its strongest pixel and that of its weakest.
         tops, lows = (ib.allocate("int32", (batch * rows,), name=name) for name in ("tops", "lows"))
