@@ -17,7 +17,7 @@ from tvmlite._schedule.auto.scheduler import schedule_by_choices
 from tvmlite._schedule.auto.tile_model import ranked_tiles
 from tvmlite.target import Target
 
-MACHINE = Target(AVX2).machine
+pytestmark = pytest.mark.skipif(not Target("llvm").machine.is_x86, reason="names an x86 processor")
 
 
 def offered(output):
@@ -28,14 +28,16 @@ def offered(output):
         lists.append(list(candidates))
         return lists[-1][0]
 
-    schedule_by_choices([output], MACHINE, choose)
+    schedule_by_choices([output], Target(AVX2).machine, choose)
     return lists
 
 
 def scheduled(output, *answers):
     """Return the schedule that starts with these answers, and goes on with the likeliest."""
     waiting = list(answers)
-    return schedule_by_choices([output], MACHINE, lambda candidates: waiting.pop(0) if waiting else next(candidates))
+    return schedule_by_choices(
+        [output], Target(AVX2).machine, lambda candidates: waiting.pop(0) if waiting else next(candidates)
+    )
 
 
 def one_of_each_kind(candidates):
@@ -123,7 +125,7 @@ def test_one_decision_serves_the_packing_and_the_kernel():
     X, W, Y = dense(29, 70, 19)
     x, w = integers(29, 19, dtype="float32"), integers(70, 19, dtype="float32")
     likeliest_of_each_width = {}
-    for order, tiling in weight_panels([Y], W, MACHINE):
+    for order, tiling in weight_panels([Y], W, Target(AVX2).machine):
         likeliest_of_each_width.setdefault(tiling.width, (order, tiling))
     assert len(likeliest_of_each_width) > 3
     for width, (order, tiling) in likeliest_of_each_width.items():

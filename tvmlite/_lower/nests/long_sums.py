@@ -1,8 +1,8 @@
 """Long float sums are taken in blocks, so that their error does not grow with their length.
 
     S[i] = 0.0                      S[i] = high = low = 0.0
-    for k in range(n):              for block in range(ceildiv(n, 64)):
-        S[i] = S[i] + A[i, k]           for k in range(block * 64, min(block * 64 + 64, n)):
+    for k in 0..n:                  for block in 0..ceildiv(n, 64):
+        S[i] = S[i] + A[i, k]           for k in block * 64..min(block * 64 + 64, n):
                                             S[i] = S[i] + A[i, k]
                                         if the block is full:
                                             high, low = high + (low + S[i]), what that addition rounded away

@@ -1,7 +1,8 @@
 """From a schedule to one statement on buffers.
 
 Consumers are placed first, since their loops decide which region each producer computes. Statements are then
-assembled producers first, since a producer's goes inside its consumer's. With B computed at C's loop i:
+assembled producers first, since a producer's goes inside its consumer's. With B computed at C's loop i, and
+once simplified:
 
     B[i] = A[i] * 2                 for i in 0..n:
     C[i] = B[i] + B[i + 1]              allocate B[2]:

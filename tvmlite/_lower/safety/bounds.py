@@ -3,7 +3,7 @@
 One that is certain to fail is refused now. One that sizes decide is checked before the kernel's loops, so a refused
 call writes nothing. One that data decides is checked where it happens.
 
-    for i in 0..n:                  if not n - 1 < m:
+    for i in 0..n:                  if not n < m + 1:
         B[i] = A[i] + C[J[i]]           for i in 0..n:
                                             assert 0 <= i < m
                                     for i in 0..n:
