@@ -35,9 +35,11 @@ def offered(output):
 def scheduled(output, *answers):
     """Return the schedule that starts with these answers, and goes on with the likeliest."""
     waiting = list(answers)
-    return schedule_by_choices(
-        [output], Target(AVX2).machine, lambda candidates: waiting.pop(0) if waiting else next(candidates)
-    )
+
+    def choose(candidates):
+        return waiting.pop(0) if waiting else next(candidates)
+
+    return schedule_by_choices([output], Target(AVX2).machine, choose)
 
 
 def one_of_each_kind(candidates):

@@ -11,7 +11,7 @@ from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import IntImm, PrimExpr, SizeVar, Var
 from tvmlite._core.ir.intrinsics import message, quoted
 from tvmlite._core.ir.node import is_pure
-from tvmlite._core.ir.operators import is_index
+from tvmlite._core.ir.operators import as_index, is_index
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, LetStmt, SeqStmt, Stmt, sequence
 from tvmlite._core.ir.walk import collect
 from tvmlite._lower.loops import constant
@@ -75,13 +75,13 @@ class Parameters:
             text = message(f"{what} must be {quoted(given.name)} = {{0}}, got {{1}}", size, given)
             group = checks if self._symbols[given] in self._of_inputs else output_checks
             group.append(AssertStmt(size.equal(given), text, NOTHING))
-        lets: list[tuple[Var, PrimExpr | int]] = list(values.items())
+        lets = list(values.items())
         for offset in self._offsets:
             if self._is_given(offset):
                 template = f"an array starts at its first element, so {quoted(offset.name)} must be 0, got {{0}}"
                 checks.append(AssertStmt(offset.equal(0), message(template, offset), NOTHING))
             else:
-                lets.append((offset, 0))
+                lets.append((offset, as_index(0)))
         # Inputs that an operator refuses leave no right size for its output, so its own message comes first.
         steps = list(body.seq) if isinstance(body, SeqStmt) else [body]
         conditions = list(takewhile(_checks_only_sizes, steps))

@@ -122,17 +122,15 @@ class ComputeStage(PlacedStage):
         terms = [Var("term", value.type) if has_effects(value) else value for value in self.values]
         operands = dict(zip((*combiner.lhs, *combiner.rhs), (*totals, *terms)))
         results = [_contracted(substitute(result, operands), total) for result, total in zip(combiner.result, totals)]
-        if len(results) == 1:
-            update = _stores(elements, results)
-        else:
+        lets = [(term, value) for term, value in zip(terms, self.values) if isinstance(term, Var) and term is not value]
+        stored: Sequence[PrimExpr] = results
+        if len(results) > 1:
             # Each result reads all the old totals, so none is stored until all are known.
-            names = [Var(buffer.name, result.type) for (buffer, _), result in zip(elements, results)]
-            update = _stores(elements, names)
-            for name, result in zip(reversed(names), reversed(results)):
-                update = LetStmt(name, result, update)
-        for term, value in zip(reversed(terms), reversed(self.values)):
-            if isinstance(term, Var) and term is not value:
-                update = LetStmt(term, value, update)
+            stored = names = [Var(buffer.name, result.type) for (buffer, _), result in zip(elements, results)]
+            lets += zip(names, results)
+        update = _stores(elements, stored)
+        for name, value in reversed(lets):
+            update = LetStmt(name, value, update)
         return guarded(self.where, update)
 
     def _drop_free_guards(self) -> None:
@@ -142,10 +140,9 @@ class ComputeStage(PlacedStage):
             kept = _without_padding(nest.guards[depth])
             if loop.kind != ForKind.VECTORIZED or len(kept) == len(nest.guards[depth]) or self.init:
                 continue
-            is_plain = all(
-                inner not in self.plan.attached and is_pure(inner.extent) for inner in nest.loops[depth - 1 :]
-            )
-            if is_plain and self._loads_have_room([*nest.guards[:depth], kept, *nest.guards[depth + 1 :]]):
+            if any(inner in self.plan.attached or not is_pure(inner.extent) for inner in nest.loops[depth - 1 :]):
+                continue
+            if self._loads_have_room([*nest.guards[:depth], kept, *nest.guards[depth + 1 :]]):
                 nest.guards[depth] = kept
                 nest.data_guards[depth] = _without_padding(nest.data_guards[depth])
 
@@ -172,9 +169,7 @@ def _without_padding(guards: list[PrimExpr]) -> list[PrimExpr]:
 
 
 def _stores(elements: list[Element], values: Sequence[PrimExpr]) -> Stmt:
-    return sequence(
-        [BufferStore(buffer, as_data(value), indices) for (buffer, indices), value in zip(elements, values)]
-    )
+    return sequence(BufferStore(buffer, as_data(value), indices) for (buffer, indices), value in zip(elements, values))
 
 
 def _contracted(result: PrimExpr, total: PrimExpr) -> PrimExpr:

@@ -76,7 +76,7 @@ class Nest:
         return substitute(expr, self.roots)
 
     def attributes(self, depth: int) -> IterVarAttr:
-        return self.stage.iter_var_attrs.get(self.leaves[depth], _NO_ATTRIBUTES)
+        return attributes_of(self.stage, self.leaves[depth])
 
     def innermost(self, depth: int | None = None) -> Loop | None:
         """Return the innermost of the first `depth` loops, or of all of them; or else the loop around the nest."""

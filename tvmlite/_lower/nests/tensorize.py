@@ -101,7 +101,7 @@ class Tensorized:
             while unpaired and is_const(unpaired[-1][1], 1) and constant(size) not in (None, 1):
                 unpaired.pop()
             root, extent = (None, as_index(1)) if is_const(size, 1) or not unpaired else unpaired.pop()
-            if size in self._free and size not in self.values:
+            if isinstance(size, Var) and size in self._free and size not in self.values:
                 self.values[size] = extent
             elif not self.analyzer.can_prove_equal(size, extent):
                 raise self._refusal(mismatch)
@@ -226,8 +226,9 @@ class Tensorized:
         call = self.binding.apply(sequence([*checker.preconditions, code]), unbound)
         guards = self.nest.guards if unbound is None else self.nest.data_guards
         ranges = intervals(self.nest.loops[self.depth :])
-        conditions = [always(self.analyzer, guard, ranges) for depth in depths for guard in guards[depth + 1]]
-        if any(condition is None for condition in conditions):
+        tests = [always(self.analyzer, guard, ranges) for depth in depths for guard in guards[depth + 1]]
+        conditions = [test for test in tests if test is not None]
+        if len(conditions) < len(tests):
             raise self._refusal("its tiles cannot be shown to lie inside the tensor")
         return IfThenElse(all_of(*conditions), call, plain) if conditions else call
 

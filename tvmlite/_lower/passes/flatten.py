@@ -51,7 +51,7 @@ def flatten_buffers(body: Stmt) -> Stmt:
             dtype = get_dtype(node.dtype)
             if dtype.lanes == 1:
                 return None
-            extents = [*node.extents, dtype.lanes]
+            extents = [*node.extents, as_index(dtype.lanes)]
             return Allocate(node.buffer_var, dtype.element, extents, node.condition, node.body, scope=node.scope)
         buffer = node.buffer
         if buffer not in known:

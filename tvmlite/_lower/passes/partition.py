@@ -138,8 +138,8 @@ class _Partitioner:
                     return _Versions(edge, edge)
                 conditions += conjuncts(throughout)
             return _Versions(around(body.full), edge, distinct(conditions))
-        stops = [self._stop(condition, loop) for condition in own]
-        if not own or loop.kind != ForKind.SERIAL or any(stop is None for stop in stops):
+        stops = [stop for condition in own if (stop := self._stop(condition, loop)) is not None]
+        if not own or loop.kind != ForKind.SERIAL or len(stops) < len(own):
             body = body.settle(own)
             return _Versions(around(body.full), edge, body.conditions)
         count = loop.extent

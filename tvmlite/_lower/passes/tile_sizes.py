@@ -36,8 +36,8 @@ def fix_tile_sizes(body: Stmt, lanes: int) -> Stmt:
             return None
         greatest = Analyzer().const_int_bound(loop.extent).max_value
         if greatest <= _MAX_GUARDED_TILE:
-            inside = IfThenElse(likely(variable < loop.min + loop.extent), loop.body)
-            return For(variable, loop.min, greatest, loop.kind, inside)
+            guard = likely(variable < loop.min + loop.extent)
+            return For(variable, loop.min, greatest, loop.kind, IfThenElse(guard, loop.body))
         if not is_vector:
             return serial(loop)
         outer, inner = (Var(f"{variable.name}.{part}", variable.type) for part in ("outer", "inner"))

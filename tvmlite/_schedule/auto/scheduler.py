@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad, Reduce
 from tvmlite._core.ir.iteration import IterVar
@@ -34,7 +33,7 @@ _FEWEST_ROWS, _MOST_STAGES_BY_ROWS = 4, 32
 Choose = Callable[[Iterator[Decision]], Decision]
 
 
-def auto_schedule(outputs: Any, target: Any = None) -> Schedule:
+def auto_schedule(outputs: object, target: object = None) -> Schedule:
     """Return a fast schedule for the tensors or operations `outputs`, for `target` or else the current one."""
     with phase("schedule"):
         return schedule_by_choices(outputs, as_target(target).machine, choose=next)
