@@ -1,0 +1,193 @@
+"""Loops for a reduction: register tiles inside the loops of the stage that stores them, and packed operands."""
+
+from collections.abc import Sequence
+
+from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
+from tvmlite._core.ir.intrinsics import ceildiv
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.walk import uses
+from tvmlite._lower.loops import product
+from tvmlite._schedule.auto.analysis import Context, bytes_of, count_of, extent_of, loads_of, varying
+from tvmlite._schedule.auto.decisions import Tiling
+from tvmlite._schedule.auto.elementwise import lanes_for, schedule_elementwise
+from tvmlite._schedule.auto.threads import ENOUGH_TASKS, SizedLoop, iterations, share_among_threads, sized
+from tvmlite._te.operations import PlaceholderOp
+from tvmlite._te.stage import Stage
+from tvmlite._te.tensor import as_list
+
+# A reduction loop this short is written out, up to so many accumulator updates.
+_SHORT_LOOP, _MOST_UPDATES = 7, 100
+
+
+class TiledReduction:
+    """Applies a tiling: `stage` is computed a register tile at a time inside `host`, whose axes are `host_axes`."""
+
+    def __init__(
+        self, context: Context, stage: Stage, tiling: Tiling, host: Stage, host_axes: dict[IterVar, IterVar]
+    ) -> None:
+        self.context, self.stage, self.tiling, self.host, self.host_axes = context, stage, tiling, host, host_axes
+        self.row, self.column = (None if n is None else stage.op.axis[n] for n in (tiling.row_axis, tiling.column_axis))
+
+    def apply(self, own_operands: dict[Stage, int]) -> list[Stage]:
+        """`own_operands` are the stages that only this one reads, with the leading axes that each has in common.
+
+        Return those of them that are now computed inside the host too.
+        """
+        host, stage, tiling = self.host, self.stage, self.tiling
+        batch, outer, inner, in_block = self._split_host()
+        cycles = extent_of(stage.op.reduce_axis) * tiling.pace[0] // tiling.pace[1] + 1
+        shared = min(own_operands.values(), default=0)
+        leading = [self.host_axes[axis] for axis in stage.op.axis[:shared] if axis in self.host_axes]
+        # Threads share the blocks, each packing its own, or else all the tiles, after packing everything.
+        sliced, depth = [], None
+        if not tiling.packed and count_of(leading) >= ENOUGH_TASKS and leading == varying(batch)[: len(leading)]:
+            # Each slice of such an operand, say one padded channel, is used up while it is still in the cache.
+            sliced, depth = list(own_operands), batch.index(leading[-1]) + 1
+        elif tiling.packed and (iterations(outer) >= ENOUGH_TASKS or iterations(inner) < ENOUGH_TASKS):
+            depth = len(outer)
+        loops = [*outer, *inner]
+        tasks = loops[:depth]
+        in_task = loops[len(tasks) :]
+        task = share_among_threads(host, tasks, product(loop.extent for loop in in_task) * cycles)
+        for operand in sliced:
+            operand.compute_at(host, task)
+            schedule_elementwise(self.context, operand, shared, is_root=False)
+        innermost = in_task[-1].axis if in_task else task
+        tile = innermost if in_block is None else in_block
+        stage.compute_at(host, tile)
+        if tiling.along or self.column is None:
+            self._along_reduction(tile)
+        else:
+            loads = loads_of(stage.op)
+            for position in tiling.packed:
+                self._pack(loads[position], self.column, None if depth is None else task)
+            self._along_columns(self.column)
+        return sliced
+
+    def _split_host(self) -> tuple[list[IterVar], list[SizedLoop], list[SizedLoop], IterVar | None]:
+        """Give the host these loops, and return them but for the tile's own.
+
+        batch axes, blocks of panels | axes that reuse a block, bands of rows | panels of the block | the tile
+        """
+        host, tiling = self.host, self.tiling
+        row, column = (None if axis is None else self.host_axes[axis] for axis in (self.row, self.column))
+        reads = self.context.summary(self.stage).reads
+        panel_reads = [] if self.column is None else [read for read in reads if read.uses(self.column)]
+        reusing = [
+            theirs
+            for own, theirs in self.host_axes.items()
+            if theirs not in (row, column) and not all(read.uses(own) for read in panel_reads)
+        ]
+        batch = [axis for axis in host.op.axis if axis not in (row, column, *reusing)]
+        outer, inner = sized(batch), sized(reusing)
+        in_block, in_tile = None, []
+        if row is not None:
+            bands, in_band = host.split(row, tiling.rows)
+            inner.append(SizedLoop(bands, ceildiv(row.dom.extent, tiling.rows)))
+            in_tile.append(in_band)
+        if column is not None:
+            panels, in_panel = host.split(column, tiling.width)
+            blocks, in_block = host.split(panels, tiling.panels_per_block)
+            outer.append(SizedLoop(blocks, ceildiv(column.dom.extent, tiling.width * tiling.panels_per_block)))
+            in_tile += [in_panel] if tiling.along else host.split(in_panel, tiling.lanes)
+        outer = outer or [SizedLoop(host.fuse(), as_index(1))]
+        order = [*(loop.axis for loop in (*outer, *inner)), in_block, *in_tile]
+        host.reorder(*(axis for axis in order if axis is not None))
+        for loop in in_tile:
+            host.unroll(loop)
+        if column is not None:
+            host.vectorize(in_tile[-1])
+        return batch, outer, inner, in_block
+
+    def _pack(self, load: ProducerLoad, column: IterVar, loop: IterVar | None) -> None:
+        """Copy an operand into panels that the tile reads from start to end: inside `loop`, or else once for all."""
+        schedule, width = self.context.schedule, self.tiling.width
+        inside = {axis.var for axis in (*self.stage.op.reduce_axis, self.row) if axis is not None}
+        (cut,) = (n for n, index in enumerate(load.indices) if index is column.var)
+        before = [n for n, index in enumerate(load.indices) if n != cut and not uses(index, inside)]
+        after = [n for n, index in enumerate(load.indices) if uses(index, inside)]
+
+        def in_panels(*index: PrimExpr) -> list[PrimExpr]:
+            return [*(index[n] for n in before), index[cut] // width, *(index[n] for n in after), index[cut] % width]
+
+        copy = schedule[schedule.cache_load(self.stage, load, "packed")]
+        copy.transform_layout(in_panels)
+        if loop is None:
+            schedule_elementwise(self.context, copy)
+        else:
+            copy.compute_at(self.host, loop)
+            schedule_elementwise(self.context, copy, len(before) + 1, is_root=False)
+
+    def _along_columns(self, column: IterVar) -> None:
+        stage, op = self.stage, self.stage.op
+        rows = [] if self.row is None else [self.row]
+        vector, lane = stage.split(column, self.tiling.lanes)
+        stage.reorder(*(axis for axis in op.axis if axis not in (*rows, column)), *op.reduce_axis, *rows, vector, lane)
+        for loop in (*rows, vector):
+            stage.unroll(loop)
+        stage.vectorize(lane)
+        self._unroll_short_loops()
+        self._stream_panels(column)
+
+    def _unroll_short_loops(self) -> None:
+        stage, row = self.stage, self.row
+        indices = [index for read in self.context.summary(stage).reads for index in read.indices]
+        updates = self.tiling.rows * self.tiling.vectors
+        is_crowded = 2 * updates > self.context.machine.vector_registers
+        most = _MOST_UPDATES
+        if not all(isinstance(axis.dom.extent, IntImm) for axis in stage.op.axis[1:]):
+            # With unknown sizes, each copy has addresses and masks of its own, and takes LLVM much longer.
+            most = updates * 3 if updates < 8 else 0
+        for axis in reversed(stage.op.reduce_axis):
+            updates *= count_of([axis])
+            # The steps of a window that slides along the rows share loads, which would wait in registers between them.
+            slides = row is not None and any(uses(index, axis.var) and uses(index, row.var) for index in indices)
+            if count_of([axis]) > _SHORT_LOOP or updates > most or (slides and is_crowded):
+                break
+            stage.unroll(axis)
+
+    def _stream_panels(self, column: IterVar) -> None:
+        """Fetch the next block of an input that is stored in panels, which the tiles read in order, during this one."""
+        stage, tiling = self.stage, self.tiling
+        rolled = [axis for axis in varying(stage.op.reduce_axis) if axis not in stage.iter_var_attrs]
+        if not rolled or tiling.packed:
+            return
+        for read in self.context.summary(stage).reads:
+            is_large = bytes_of(read.tensor) > self.context.machine.l2_bytes // 4
+            if is_large and isinstance(read.tensor.op, PlaceholderOp) and read.period(column).in_panels:
+                block = count_of(stage.op.reduce_axis) * tiling.width * tiling.panels_per_block
+                stage.stream(read.tensor, rolled[-1], block)
+
+    def _along_reduction(self, loop: IterVar) -> None:
+        stage, tiling = self.stage, self.tiling
+        along = [stage.op.reduce_axis[position] for position in tiling.along]
+        # A tile of one result has only its own vectors to hide the latency of its additions.
+        spread = 4 // min(tiling.rows * tiling.vectors, 4) if count_of(along) >= 16 * tiling.lanes else 1
+        lanes = across_lanes(self.context, stage, along, tiling.lanes * spread)
+        for member in stage, lanes:
+            for position in {tiling.row_axis, tiling.column_axis} - {None}:
+                member.unroll(member.op.axis[position])
+        lanes.compute_at(self.host, loop)
+
+
+def across_lanes(context: Context, stage: Stage, along: Sequence[IterVar], lanes: int) -> Stage:
+    """Accumulate the reduction axes `along` in the lanes of a vector. Return the stage of those partial results."""
+    stage.reorder(*(axis for axis in stage.op.reduce_axis if axis not in along), *along)
+    _, lane = stage.split(stage.fuse(*along), lanes)
+    partial = context.schedule[as_list(context.schedule.rfactor(stage.op.output(0), lane, -1))[0]]
+    partial.reorder(*partial.op.reduce_axis, *partial.op.axis)
+    partial.vectorize(partial.op.axis[-1])
+    stage.vectorize_reduction(stage.op.reduce_axis[0])
+    return partial
+
+
+def schedule_in_order(context: Context, stage: Stage, fixed: int = 0) -> None:
+    """Vectorize the last data axis of a reduction, and keep its order. This suits any reduction."""
+    op = stage.op
+    axes = varying(op.axis[fixed:])
+    if axes and not any(uses(axis.dom, axes[-1].var) for axis in op.reduce_axis):
+        _, lane = stage.split(axes[-1], lanes_for(2 * context.lanes(*op.dtypes), count_of(axes[-1:])))
+        # A range may depend on an axis of length 1 too.
+        stage.reorder(*op.axis[op.axis.index(axes[-1]) + 1 :], *op.reduce_axis, lane)
+        stage.vectorize(lane)
