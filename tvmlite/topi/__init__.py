@@ -3,8 +3,7 @@
 from tvmlite._ops.sorting.search import searchsorted, unique
 from tvmlite._ops.sorting.sort import argsort, sort, sort_by
 from tvmlite._ops.sorting.topk import in_top_k
-from tvmlite._ops.tensor.create import arange, full_like, ndarray_size, one_hot
-from tvmlite._ops.tensor.create import shape_of as shape
+from tvmlite._ops.tensor.create import arange, full_like, one_hot
 from tvmlite._ops.tensor.cumulative import cumprod, cumsum
 from tvmlite._ops.tensor.elementwise import (
     abs,
@@ -75,19 +74,14 @@ from tvmlite._ops.tensor.elementwise import (
 )
 from tvmlite._ops.tensor.elementwise import mod as fmod
 from tvmlite._ops.tensor.indexing import gather, gather_nd, scatter_nd, take
+from tvmlite._ops.tensor.joining import concatenate, split, stack
 from tvmlite._ops.tensor.products import matmul, tensordot
 from tvmlite._ops.tensor.reduce import all, any, argmax, argmin, max, min, prod, sum
 from tvmlite._ops.tensor.reshape import expand_dims, squeeze
-from tvmlite._ops.tensor.transform import (
-    broadcast_to,
-    concatenate,
-    repeat,
-    split,
-    stack,
-    strided_slice,
-    tile,
-    transpose,
-)
+from tvmlite._ops.tensor.sizes import ndarray_size
+from tvmlite._ops.tensor.sizes import shape_of as shape
+from tvmlite._ops.tensor.slicing import strided_slice
+from tvmlite._ops.tensor.transform import broadcast_to, repeat, tile, transpose
 from tvmlite._ops.topi.signatures import einsum, flip, full, reshape, topk
 from tvmlite.topi import generic, image, nn, tag, utils, x86
 

@@ -14,7 +14,6 @@ from tvmlite._graph.ir.nodes import Constant, Expr, TupleGetItem
 from tvmlite._graph.ir.types import plain
 from tvmlite._ops.base.registry import Size
 from tvmlite._ops.base.shapes import simplify
-from tvmlite._ops.nn import axis_lists  # noqa: F401  (registers them)
 
 
 def constant(value: Any, element: str | None = None) -> Constant:

@@ -19,8 +19,6 @@ from tvmlite._frontends.onnx.converters import (
 )
 from tvmlite._frontends.onnx.node import Converter, Table
 from tvmlite._frontends.onnx.schemas import Schema
-from tvmlite._ops.nn import boxes, onnx_variants, patches, sampling  # noqa: F401  (registers them)
-from tvmlite._ops.tensor import fourier  # noqa: F401  (registers them)
 
 _FAMILIES = (
     *(activations, control_flow, elementwise, images, indexing, losses, normalization, products, quantized),

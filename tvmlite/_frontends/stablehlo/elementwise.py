@@ -14,7 +14,7 @@ from tvmlite._frontends.stablehlo.types import is_same, of_one_shape, require_on
 from tvmlite._graph.ir.attributes import ScalarFunction
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Expr, is_operator_call
-from tvmlite._ops.tensor import hlo_elementwise as scalars
+from tvmlite._ops.tensor import scalar_functions as scalars
 from tvmlite._ops.tensor import special_functions
 
 # The name of an operator of the library, or a function on scalars.

@@ -13,7 +13,7 @@ from tvmlite._graph.ir.build import call, shape
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr, is_operator_call
 from tvmlite._ops.base.registry import Size
-from tvmlite._ops.tensor.hlo_indexing import IndexMap
+from tvmlite._ops.tensor.indexing import IndexMap
 
 # The names of the fields of an IndexMap, but for the last.
 _GATHER = (

@@ -11,8 +11,7 @@ from tvmlite._frontends.stablehlo.shapes import pad, reshape, reverse
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Constant, Expr, TupleGetItem
 from tvmlite._ops.base.registry import Size
-from tvmlite._ops.nn import hlo_convolution  # noqa: F401  (registers it)
-from tvmlite._ops.nn.windows import spatial_letters
+from tvmlite._ops.nn.layouts import spatial_letters
 
 MAX_SPATIAL_AXES = 3
 

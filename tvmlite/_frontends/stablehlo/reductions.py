@@ -12,7 +12,7 @@ from tvmlite._frontends.stablehlo.types import is_same, of_one_shape, with_shape
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
-from tvmlite._ops.tensor.hlo_reductions import REDUCERS, identity_of
+from tvmlite._ops.tensor.reduce import REDUCERS, identity_of
 
 
 class _Reduction:

@@ -10,7 +10,6 @@ from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Op, Tuple, TupleGetItem, TupleWrapper
 from tvmlite._graph.ir.types import TensorType
 from tvmlite._ops.base.registry import REQUIRED, Operator
-from tvmlite._ops.tensor import sizes as size_operators  # noqa: F401  (registers them)
 
 
 def untyped_call(op: str | Op | Operator, *args: Any, **keywords: Any) -> Call:

@@ -14,7 +14,7 @@ from tvmlite._graph.ir.nodes import Op
 from tvmlite._graph.ir.symbols import Renaming, replace_symbols
 from tvmlite._graph.ir.types import TensorType, TupleType, Type
 from tvmlite._ops.base.registry import REQUIRED, Operator
-from tvmlite._ops.tensor.create import HUGE
+from tvmlite._ops.base.shapes import HUGE
 from tvmlite._te.declare import placeholder
 from tvmlite._te.tensor import Tensor, as_list, post_order_ops
 

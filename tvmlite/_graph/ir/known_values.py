@@ -25,7 +25,7 @@ from tvmlite._graph.ir.infer_types import application_of, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem, is_operator_call
 from tvmlite._graph.ir.types import TensorType
 from tvmlite._lower.loops import assuming
-from tvmlite._ops.base.shapes import fits
+from tvmlite._ops.base.dtypes import fits
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.tensor import Tensor, post_order_ops
 

@@ -1,15 +1,16 @@
 """Help for operators that are written as loops, because a sum of independent elements cannot express them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.operators import as_index, cast, minimum
-from tvmlite._ops.base.registry import Size, vouched
-from tvmlite._ops.base.shapes import product, simplify
+from tvmlite._ops.base.registry import Size
+from tvmlite._ops.base.requirements import vouched
+from tvmlite._ops.base.shapes import Index, flatten_index, product, simplify
 from tvmlite._te import ir_builder
 from tvmlite._te.declare import extern
 from tvmlite._te.ir_builder import IRBuilder
@@ -17,6 +18,8 @@ from tvmlite._te.tensor import Tensor
 
 # A task of fewer simple steps than this costs more to hand to a thread than it saves.
 TASK_WORK = 20_000
+# It takes the values so far and the next ones, one of each operand, and returns the new values so far.
+Combine = Callable[[Sequence[Any], Sequence[Any]], Sequence[PrimExpr]]
 
 _is_in_place = ContextVar("updates are in place", default=False)
 
@@ -125,3 +128,16 @@ def share_of(ib: IRBuilder, count: PrimExpr, work_each: Size) -> Iterator[tuple[
         size, extra = count // tasks, count % tasks
         begin = ib.let("begin", task * size + minimum(task, extra))
         yield begin, ib.let("end", (task + 1) * size + minimum(task + 1, extra))
+
+
+@contextmanager
+def loop_nest(ib: IRBuilder, extents: Sequence[Size]) -> Iterator[Index]:
+    """Run the body for each index of a shape, in row-major order."""
+    with ExitStack() as loops:
+        loops.enter_context(ib.new_scope())
+        yield [loops.enter_context(ib.for_range(0, extent)) for extent in extents]
+
+
+def at(index: Sequence[Any], tensor: Tensor) -> PrimExpr:
+    """Return where the storage of `tensor` holds the element `index`."""
+    return flatten_index(index, tensor.shape)

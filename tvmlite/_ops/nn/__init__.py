@@ -1,1 +1,1 @@
-"""The layers of neural networks, and operators on images."""
+"""The layers of neural networks, and all that slides a window."""

@@ -9,23 +9,15 @@ from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import abs, erf, exp, log1p, select, sigmoid, sqrt, tanh
 from tvmlite._core.ir.operators import cast, const, maximum
+from tvmlite._ops.base.arguments import as_int, normalize_axes, normalize_axis, require_shape
 from tvmlite._ops.base.broadcast import map_elements
-from tvmlite._ops.base.registry import operator, require
-from tvmlite._ops.base.shapes import (
-    Index,
-    accumulator_dtype,
-    as_int,
-    normalize_axes,
-    normalize_axis,
-    read,
-    require_floats,
-    require_shape,
-    simplify,
-    stage,
-)
+from tvmlite._ops.base.dtypes import accumulator_dtype, require_floats
+from tvmlite._ops.base.registry import operator
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import Index, read, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
 from tvmlite._ops.tensor.elementwise import converted, identity
-from tvmlite._ops.tensor.reduce import reduce_with, wide_mean, wide_variance
+from tvmlite._ops.tensor.reduce import log_sum_above, reduce_with, wide_mean, wide_variance
 from tvmlite._ops.tensor.reshape import reshape_exactly
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
@@ -130,18 +122,6 @@ def softmax(x: Tensor, axis: int | Sequence[int] = -1) -> Tensor:
     weights = map_elements(lambda value, shift: exp(value - shift), wide, peak, name="T_softmax_exp")
     total = reduce_with(reducers.sum, weights, axes, keepdims=True)
     return map_elements(lambda weight, whole: cast(weight / whole, x.dtype), weights, total, name="T_softmax_norm")
-
-
-def log_sum_above(x: Tensor, peak: Tensor, axes: Sequence[int]) -> Tensor:
-    """Return log(sum(exp(x - peak))) along `axes`. The peak's own term, 1, is kept apart lest it absorb tiny ones."""
-
-    def total(term: Callable[[PrimExpr], PrimExpr], name: str) -> Tensor:
-        terms = map_elements(lambda value, shift: term(value - shift), x, peak, name=name)
-        return reduce_with(reducers.sum, terms, axes, keepdims=True)
-
-    rest = total(lambda gap: select(gap == 0, const(0, x.dtype), exp(gap)), "T_softmax_exp")
-    peaks = total(lambda gap: cast(gap == 0, x.dtype), "T_is_peak")
-    return map_elements(lambda small, ones: log1p(small + (ones - 1)), rest, peaks, name="T_log_sum")
 
 
 @operator("nn.log_softmax")

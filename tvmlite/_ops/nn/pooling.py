@@ -5,23 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from tvmlite._core.ir.expr import IntImm, PrimExpr
-from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, select
+from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, isnan, max_value, select
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum, truncdiv
-from tvmlite._ops.base.registry import Size, choose, operator, refuse, require
-from tvmlite._ops.base.shapes import (
-    Index,
-    as_list,
-    as_sizes,
-    product,
-    proves,
-    read,
-    reduce_axes,
-    replaced,
-    simplify,
-    stage,
-)
+from tvmlite._ops.base.arguments import as_list, as_sizes
+from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.requirements import choose, refuse, require
+from tvmlite._ops.base.shapes import Index, flatten_index, product, proves, read, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.base.tags import ELEMWISE
-from tvmlite._ops.nn.windows import Window, axes_of, make_windows, pad_for, spatial_letters
+from tvmlite._ops.nn.layouts import axes_of, spatial_letters
+from tvmlite._ops.nn.windows import Window, make_windows, pad_for
 from tvmlite._ops.tensor import reduce
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
@@ -188,3 +180,37 @@ def _register(pool_type: str, rank: int) -> None:
 for _pool_type in POOL_TYPES:
     for _rank in (1, 2, 3):
         _register(_pool_type, _rank)
+
+
+@operator("onnx.max_pool_indices")
+def max_pool_indices(
+    data: Tensor,
+    pooled: Tensor,
+    kernel: Sequence[int],
+    strides: Sequence[int],
+    dilation: Sequence[int],
+    padding: Sequence[Size],
+    column_major: bool,
+) -> Tensor:
+    """Return the flat position in `data` of the first element of each window that has the value in `pooled`."""
+    space = data.shape[2:]
+    area, nowhere = product(space), max_value("int64")
+
+    def first_match(index: Index) -> PrimExpr:
+        taps = reduce_axes(kernel)
+        place = [o * s + t * d - before for o, s, t, d, before in zip(index[2:], strides, taps, dilation, padding)]
+        value = data(*index[:2], *place)
+        found = select((value == pooled(*index)) | isnan(value), cast(flatten_index(place, space), "int64"), nowhere)
+        inside = all_of(*((x >= 0) & (x < extent) for x, extent in zip(place, space)))
+        return reducers.min(if_then_else(inside, found, nowhere), taps)
+
+    in_plane = stage(pooled.shape, first_match, "T_first_maximum")
+
+    def position(index: Index) -> PrimExpr:
+        offset = in_plane(*index)
+        if column_major:
+            place = [offset // product(space[axis + 1 :]) % extent for axis, extent in enumerate(space)]
+            offset = flatten_index(place[::-1], space[::-1])
+        return cast(flatten_index(index[:2], data.shape[:2]) * area + offset, "int64")
+
+    return stage(pooled.shape, position, "T_max_pool_indices")

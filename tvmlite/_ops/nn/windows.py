@@ -1,4 +1,4 @@
-"""Layouts and sliding windows, which convolutions and pools share."""
+"""Sliding windows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,23 +6,12 @@ from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.operators import as_index
-from tvmlite._ops.base.registry import Size, refuse, require
-from tvmlite._ops.base.shapes import as_int, as_list, replaced, simplify
+from tvmlite._ops.base.arguments import as_int, as_list
+from tvmlite._ops.base.registry import Size
+from tvmlite._ops.base.requirements import refuse, require
+from tvmlite._ops.base.shapes import replaced, simplify
 from tvmlite._ops.tensor.padding import padded_if_needed
 from tvmlite._te.tensor import Tensor
-
-
-def spatial_letters(rank: int) -> str:
-    """Return the letters by which layouts name `rank` spatial axes."""
-    return "DHW"[3 - rank :]
-
-
-def axes_of(letters: str, layout: str, tensor: Tensor, what: str) -> list[int]:
-    """Return where `layout`, which describes `tensor`, has each of the `letters`."""
-    if not isinstance(layout, str) or any(layout.count(letter) != 1 for letter in letters) or not layout.isupper():
-        raise refuse("the layout of {0} must name each of the axes {1} once, got {2}", what, letters, repr(layout))
-    require(tensor.ndim == len(layout), "{0} must have rank {1} for the layout {2}", what, len(layout), layout)
-    return [layout.index(letter) for letter in letters]
 
 
 def per_axis(value: Any, rank: int, what: str, least: int = 1) -> list[int]:

@@ -11,8 +11,10 @@ from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import is_const
-from tvmlite._ops.base.registry import operator, require
-from tvmlite._ops.base.shapes import Index, reduce_axes, require_rank, require_shape, stage
+from tvmlite._ops.base.arguments import require_rank, require_shape
+from tvmlite._ops.base.registry import operator
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import Index, reduce_axes, stage
 from tvmlite._ops.nn.windows import make_windows
 from tvmlite._ops.quantized.fixed_point import clamp, convert, rescale
 from tvmlite._te import reducers

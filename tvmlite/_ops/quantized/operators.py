@@ -11,9 +11,11 @@ from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import clz, select
 from tvmlite._core.ir.operators import as_data, as_index, const, maximum, minimum, truncdiv
+from tvmlite._ops.base.arguments import normalize_axes
 from tvmlite._ops.base.broadcast import map_elements
-from tvmlite._ops.base.registry import operator, require
-from tvmlite._ops.base.shapes import Index, constant, normalize_axes, product, stage
+from tvmlite._ops.base.registry import operator
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import Index, constant, product, stage
 from tvmlite._ops.quantized import fixed_point
 from tvmlite._ops.quantized.fixed_point import clamp, convert, rescale, shift_right, split_factor
 from tvmlite._ops.quantized.layers import Pair, Windows, centered, requantized

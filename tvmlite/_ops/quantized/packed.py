@@ -14,9 +14,10 @@ import numpy as np
 from tvmlite._core.ir.expr import Broadcast, PrimExpr, Ramp, Shuffle
 from tvmlite._core.ir.intrinsics import reinterpret
 from tvmlite._core.ir.operators import as_index, cast, const
+from tvmlite._ops.base.arguments import as_int
 from tvmlite._ops.base.loops import loop_stage, share_of
 from tvmlite._ops.base.registry import operator
-from tvmlite._ops.base.shapes import as_int, constant, flatten_index, product, unflatten_index
+from tvmlite._ops.base.shapes import constant, flatten_index, product, unflatten_index
 from tvmlite._ops.quantized.fixed_point import convert
 from tvmlite._ops.quantized.layers import Pair, Windows, requantized
 from tvmlite._targets.dot_products import DotProduct

@@ -7,16 +7,10 @@ from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr, Var
 from tvmlite._core.ir.intrinsics import clz
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
+from tvmlite._ops.base.arguments import normalize_axis, require_shape
+from tvmlite._ops.base.dtypes import position_dtype, require_holds
 from tvmlite._ops.base.loops import Cell, Rows, loop_stage, share_of
-from tvmlite._ops.base.shapes import (
-    normalize_axis,
-    position_dtype,
-    proves,
-    replaced,
-    require_holds,
-    require_shape,
-    simplify,
-)
+from tvmlite._ops.base.shapes import proves, replaced, simplify
 from tvmlite._ops.sorting.merge_sort import Records
 from tvmlite._ops.sorting.order import Order, Values
 from tvmlite._te.ir_builder import IRBuilder

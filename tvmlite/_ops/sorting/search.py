@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.ir.operators import as_index, cast, const, promote
+from tvmlite._ops.base.arguments import require_rank, require_shape
 from tvmlite._ops.base.broadcast import map_elements
+from tvmlite._ops.base.dtypes import require_holds
 from tvmlite._ops.base.loops import Cell, loop_stage, share_of
-from tvmlite._ops.base.registry import Size, operator, require
-from tvmlite._ops.base.shapes import product, require_holds, require_rank, require_shape, unflatten_index
+from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import product, unflatten_index
 from tvmlite._ops.sorting.order import by_value, sort_key
 from tvmlite._ops.sorting.ranking import ranked
 from tvmlite._ops.tensor.elementwise import truth

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import max_value, select
+from tvmlite._ops.base.arguments import normalize_axis
+from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.registry import operator
-from tvmlite._ops.base.shapes import Index, normalize_axis, require_integers, stage
+from tvmlite._ops.base.shapes import Index, stage
 from tvmlite._ops.sorting.order import Comparator, Order, by_comparator, by_value
 from tvmlite._ops.sorting.ranking import ranked
 from tvmlite._ops.tensor.reshape import reshape_exactly

@@ -1,26 +1,22 @@
 """The k first elements of each row, found without sorting it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.intrinsics import if_then_else, isfinite
+from tvmlite._core.ir.intrinsics import if_then_else, isfinite, select
 from tvmlite._core.ir.operators import as_index, cast, const
+from tvmlite._ops.base.arguments import agree, normalize_axis, require_rank
 from tvmlite._ops.base.broadcast import map_elements
-from tvmlite._ops.base.registry import Operand, Size, choose, operator, require
-from tvmlite._ops.base.shapes import (
-    Index,
-    agree,
-    constant,
-    normalize_axis,
-    position_dtype,
-    require_integers,
-    require_rank,
-    stage,
-)
-from tvmlite._ops.sorting.order import Comparator, by_comparator, by_value
+from tvmlite._ops.base.dtypes import position_dtype, require_integers
+from tvmlite._ops.base.registry import Operand, Size, operator
+from tvmlite._ops.base.requirements import choose, require
+from tvmlite._ops.base.scalars import scalar_of, size_vector
+from tvmlite._ops.base.shapes import Index, constant, stage
+from tvmlite._ops.sorting.order import Comparator, Order, by_comparator, by_value
 from tvmlite._ops.sorting.ranking import ranked
 from tvmlite._ops.tensor import reduce
-from tvmlite._ops.tensor.create import scalar_of
+from tvmlite._ops.tensor.scalar_functions import total_order_key
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
 
@@ -54,6 +50,55 @@ def topk(
     fixed = constant(k)
     count = data.shape[normalize_axis(axis, data.ndim)] if fixed is not None and fixed < 1 else k
     return top_values(data, count, axis, ret_type, bool(is_ascend), dtype)
+
+
+def topk_sizes(data: Tensor, k: Tensor, axis: int = -1, *options: Any, **named_options: Any) -> Tensor:
+    along, count = normalize_axis(axis, data.ndim), as_index(scalar_of(k, "k"))
+    extent = data.shape[along]
+    return size_vector([select(count < 1, extent, count)], (count <= extent, K_RANGE, extent, along, count))
+
+
+@operator("dyn.topk", sizes=topk_sizes)
+def dyn_topk(
+    data: Tensor,
+    k: Tensor,
+    axis: int = -1,
+    ret_type: str = "both",
+    is_ascend: bool = False,
+    dtype: str = "int64",
+    *,
+    sizes: Sequence[Size],
+) -> Tensor | list[Tensor]:
+    """Return `topk` for a k that is a tensor."""
+    return top_values(data, sizes[0], axis, ret_type, bool(is_ascend), dtype)
+
+
+@operator("onnx.top_k")
+def top_k(data: Tensor, k: Size, axis: int, largest: bool) -> Tensor | list[Tensor]:
+    """Return the values and positions that `topk` gives, and none at all for a k of 0."""
+    return top_values(data, k, axis, "both", not largest, "int64")
+
+
+def _count(data: Tensor, k: Size, axis: int) -> PrimExpr:
+    require((as_index(k) >= 0) & (k <= data.shape[axis]), K_RANGE, data.shape[axis], axis, k)
+    return as_index(k)
+
+
+@operator("hlo.top_k")
+def hlo_top_k(data: Tensor, k: Size) -> list[Tensor]:
+    """Return the k greatest values of each row in the total order, and their positions. Ties go to the earlier."""
+    require(data.ndim > 0, "the operand needs at least one axis")
+    order = Order(lambda values: [~total_order_key(values[0])], lambda a, b: a[0] < b[0])
+    return ranked([data], order, -1, _count(data, k, data.ndim - 1), True, "int32")
+
+
+@operator("hlo.sort")
+def hlo_sort(
+    operands: Sequence[Tensor], before: Comparator, axis: int, positions_dtype: str | None, k: Size | None = None
+) -> list[Tensor]:
+    """Return what `sort_by` does, or its first k along `axis`; and then their positions, if those have a dtype."""
+    order = by_comparator(before, [operand.dtype for operand in operands])
+    return ranked(operands, order, axis, None if k is None else _count(operands[0], k, axis), True, positions_dtype)
 
 
 @operator("top_k_by")

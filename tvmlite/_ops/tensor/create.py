@@ -3,82 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
-from tvmlite._core.ir.intrinsics import ceil, message, select
-from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.expr import PrimExpr, Var
+from tvmlite._core.ir.intrinsics import ceil, select
 from tvmlite._core.ir.operators import as_expr, as_index, cast, const, maximum, promote
 from tvmlite._core.ir.walk import contains
-from tvmlite._ops.base.registry import Operand, Size, check, operator, require
-from tvmlite._ops.base.shapes import (
-    Index,
-    as_sizes,
-    fits,
-    flatten_index,
-    normalize_axis,
-    product,
-    read,
-    require_integers,
-    simplify,
-    stage,
-)
+from tvmlite._ops.base.arguments import as_sizes, normalize_axis
+from tvmlite._ops.base.dtypes import fits, require_holds, require_integers
+from tvmlite._ops.base.registry import Operand, Size, operator
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.scalars import filler, scalar_of, size_vector, sizes_from
+from tvmlite._ops.base.shapes import HUGE, Index, read, simplify, stage
 from tvmlite._ops.base.tags import ELEMWISE
 from tvmlite._te.tensor import Tensor
 
-# No array is this long, and sums of such lengths do not overflow.
-HUGE = 2**61
 ARANGE_RULE = "the step must not be 0, and the bounds must be finite and less than 2**63 apart"
-
-
-def scalar_of(value: Operand, what: str) -> Any:
-    """Return a scalar as it is, and the element of a tensor that holds just one."""
-    if not isinstance(value, Tensor):
-        return value
-    require(product(value.shape) == 1, "{0} must be a scalar, got the shape {1}", what, value.shape)
-    return read(value, [0] * value.ndim)
-
-
-def filler(value: Operand, dtype: str, what: str) -> PrimExpr:
-    """Return a scalar, or the one element of a tensor, in `dtype`. It must fit, if that is an integer type."""
-    scalar = scalar_of(value, what)
-    condition = fits(scalar, dtype)
-    if is_pure(condition):
-        require(condition, "{0} is {1}, which does not fit in {2}", what, _shown(scalar), dtype)
-        return cast(scalar, dtype)
-    # In a stage of its own, the check runs once and not for each element.
-    return stage([], lambda _: check(cast(scalar, dtype), condition, "{0} does not fit in {1}", what, dtype), what)()
-
-
-def _shown(scalar: Any) -> Any:
-    """Return what stands for a scalar in a message, which can hold no float that is known only at run time."""
-    return str(scalar) if as_expr(scalar).type.is_float else scalar
-
-
-def vector_of(values: Sequence[Any], dtype: str, name: str) -> Tensor:
-    """Return a vector of a few scalar expressions."""
-
-    def element(index: Index) -> PrimExpr:
-        result = cast(values[-1] if values else 0, dtype)
-        for position, value in enumerate(values[:-1]):
-            result = select(index[0] == position, cast(value, dtype), result)
-        return result
-
-    return stage([len(values)], element, name)
-
-
-def tensor_of_sizes(sizes: Sequence[Size], shape: Sequence[int], dtype: str, name: str) -> Tensor:
-    """Return a tensor that holds `sizes`, in C order. Each must fit in `dtype`.
-
-    That is a condition of the stage that stores them, and not of the operator: a graph that only makes shapes of the
-    result never stores it, and has the exact sizes.
-    """
-    vector, template = vector_of(sizes, dtype, name), f"the size {{0}} does not fit in {dtype}; pass a wider dtype"
-    for size in sizes:
-        condition = fits(size, dtype)
-        if isinstance(condition, IntImm):
-            require(condition, template, size)
-        else:
-            vector.op.requirements.append((condition, message(template, size)))
-    return stage(shape, lambda index: read(vector, [flatten_index(index, shape)]), name)
 
 
 @operator("full")
@@ -88,16 +26,34 @@ def full(fill_value: Operand, shape: Sequence[Size] = (), dtype: str = "") -> Te
     return stage(as_sizes(shape), lambda index: value, "T_full", ELEMWISE)
 
 
+@operator("dyn.full", sizes=sizes_from("shape", 1))
+def dyn_full(fill_value: Operand, shape: Tensor, dtype: str = "", *, sizes: Sequence[Size]) -> Tensor:
+    """Return `full` for a shape that is a tensor."""
+    return full(fill_value, sizes, dtype)
+
+
 @operator("zeros")
 def zeros(shape: Sequence[Size], dtype: str) -> Tensor:
     """Return a tensor of zeros."""
     return full(0, shape, dtype)
 
 
+@operator("dyn.zeros", sizes=sizes_from("shape", 0))
+def dyn_zeros(shape: Tensor, dtype: str, *, sizes: Sequence[Size]) -> Tensor:
+    """Return `zeros` for a shape that is a tensor."""
+    return zeros(sizes, dtype)
+
+
 @operator("ones")
 def ones(shape: Sequence[Size], dtype: str) -> Tensor:
     """Return a tensor of ones."""
     return full(1, shape, dtype)
+
+
+@operator("dyn.ones", sizes=sizes_from("shape", 0))
+def dyn_ones(shape: Tensor, dtype: str, *, sizes: Sequence[Size]) -> Tensor:
+    """Return `ones` for a shape that is a tensor."""
+    return ones(sizes, dtype)
 
 
 @operator("full_like")
@@ -169,6 +125,28 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: str = "float32") 
     return arithmetic_sequence(start, step, simplify(length), dtype)
 
 
+def _arange_sizes(start: Tensor, stop: Tensor, step: Tensor, dtype: str = "float32") -> Tensor:
+    first, stride = scalar_of(start, "start"), scalar_of(step, "step")
+    length, valid = arange_length(first, scalar_of(stop, "stop"), stride)
+    return size_vector([length], (valid, ARANGE_RULE), sequence_fits(first, stride, length, dtype))
+
+
+@operator("dyn.arange", sizes=_arange_sizes)
+def dyn_arange(start: Tensor, stop: Tensor, step: Tensor, dtype: str = "float32", *, sizes: Sequence[Size]) -> Tensor:
+    """Return `arange` for bounds that are scalar tensors."""
+    return arithmetic_sequence(scalar_of(start, "start"), scalar_of(step, "step"), sizes[0], dtype)
+
+
+@operator("hlo.iota")
+def iota(shape: Sequence[Size], axis: int, dtype: str) -> Tensor:
+    """Return a tensor in which each element is its own position along `axis`."""
+    sizes = as_sizes(shape)
+    # XLA wraps a narrower type, but int32 is how its programs count positions.
+    if dtype == "int32":
+        require_holds(dtype, sizes[axis] - 1)
+    return stage(sizes, lambda index: cast(index[axis], dtype), "T_iota")
+
+
 @operator("one_hot")
 def one_hot(indices: Tensor, on_value: Operand, off_value: Operand, depth: Size, axis: int, dtype: str) -> Tensor:
     """Return a tensor with a new `axis` of length `depth` that holds `on_value` at `indices`, else `off_value`."""
@@ -183,13 +161,17 @@ def one_hot(indices: Tensor, on_value: Operand, off_value: Operand, depth: Size,
     return stage(shape, element, "T_one_hot")
 
 
-@operator("shape_of")
-def shape_of(array: Tensor, dtype: str = "int32") -> Tensor:
-    """Return the shape of `array`, as a vector."""
-    return tensor_of_sizes(array.shape, [array.ndim], dtype, "T_shape")
-
-
-@operator("ndarray_size")
-def ndarray_size(array: Tensor, dtype: str = "int32") -> Tensor:
-    """Return the number of elements of `array`, as a tensor of rank 0."""
-    return tensor_of_sizes([product(array.shape)], [], dtype, "T_size")
+@operator("dyn.one_hot", sizes=sizes_from("depth", 3))
+def dyn_one_hot(
+    indices: Tensor,
+    on_value: Operand,
+    off_value: Operand,
+    depth: Tensor,
+    axis: int,
+    dtype: str,
+    *,
+    sizes: Sequence[Size],
+) -> Tensor:
+    """Return `one_hot` for a depth that is a tensor."""
+    require(len(sizes) == 1, "depth must be a scalar")
+    return one_hot(indices, on_value, off_value, sizes[0], axis, dtype)

@@ -8,10 +8,13 @@ from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import ceildiv, isfinite, select
 from tvmlite._core.ir.operators import cast, const, minimum
-from tvmlite._ops.base.loops import loop_stage, share_of
+from tvmlite._ops.base.arguments import normalize_axis
+from tvmlite._ops.base.dtypes import accumulator_dtype
+from tvmlite._ops.base.loops import Cell, Rows, loop_stage, share_of
 from tvmlite._ops.base.registry import operator
-from tvmlite._ops.base.shapes import accumulator_dtype, normalize_axis, product, simplify
+from tvmlite._ops.base.shapes import product, simplify
 from tvmlite._ops.tensor.elementwise import converted
+from tvmlite._ops.tensor.reduce import REDUCERS, identity_of
 from tvmlite._ops.tensor.reshape import flattened
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
@@ -84,3 +87,19 @@ def cumsum(data: Tensor, axis: int | None = None, dtype: str | None = None, excl
 def cumprod(data: Tensor, axis: int | None = None, dtype: str | None = None, exclusive: bool | None = None) -> Tensor:
     """Return the running product along `axis`, with the options of `cumsum`."""
     return _running(data, axis, dtype, bool(exclusive), mul, 1)
+
+
+@operator("hlo.scan")
+def scan(data: Tensor, reducer: str, axis: int) -> Tensor:
+    """Return, for each element, the reduction of those up to it along `axis` with one of the `REDUCERS`."""
+    rows, length = Rows.along(data.shape, axis), data.shape[axis]
+
+    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+        with share_of(ib, rows.total, length) as share, ib.for_range(*share, name="row") as row:
+            total = Cell(ib, "total", identity_of(reducer, data.dtype), data.dtype)
+            with ib.for_range(0, length, name="step") as step:
+                here = rows.start(row, length) + step * rows.stride
+                total.set(REDUCERS[reducer](total.value, inputs[0][here]))
+                outputs[0][here] = total.value
+
+    return loop_stage([data], [(data.shape, data.dtype)], write, "T_scan")[0]

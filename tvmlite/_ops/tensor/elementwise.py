@@ -1,6 +1,6 @@
 """Operators that work element by element, with broadcasting."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import add as _add
 from operator import and_, eq, ge, gt, invert, le, lshift, lt, ne, or_, rshift, sub, xor
 from operator import mul as _mul
@@ -13,9 +13,12 @@ from tvmlite._core.ir.expr import FloatImm, PrimExpr
 from tvmlite._core.ir.intrinsics import select
 from tvmlite._core.ir.operators import as_data, as_expr, const, promote
 from tvmlite._ops.base.broadcast import map_elements
+from tvmlite._ops.base.dtypes import fits
 from tvmlite._ops.base.registry import Operand, operator
-from tvmlite._ops.base.shapes import fits
-from tvmlite._ops.tensor.create import filler
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.scalars import filler
+from tvmlite._ops.base.shapes import Index, stage
+from tvmlite._ops.tensor.scalar_functions import extreme
 from tvmlite._te.tensor import Tensor
 
 
@@ -205,3 +208,47 @@ def _clip_limit(bound: Any, dtype: str, is_upper: bool) -> PrimExpr | None:
 def where(condition: Operand, x: Operand, y: Operand) -> Tensor:
     """Return x where `condition` is not zero and y elsewhere, with broadcasting."""
     return map_elements(lambda test, a, b: select(truth(test), a, b), condition, x, y, name="T_where")
+
+
+@operator("hlo.map")
+def map_function(operands: Sequence[Tensor], function: Any) -> Tensor:
+    """Return `function` of the elements of `operands`, which broadcast."""
+    return map_elements(function, *operands, name="T_map")
+
+
+@operator("hlo.maximum")
+def hlo_maximum(lhs: Operand, rhs: Operand) -> Tensor:
+    """Return the greater float, or NaN if either is. 0.0 is greater than -0.0."""
+    return map_elements(lambda a, b: extreme(a, b, operators.maximum, and_), lhs, rhs, name="T_maximum")
+
+
+@operator("hlo.minimum")
+def hlo_minimum(lhs: Operand, rhs: Operand) -> Tensor:
+    """Return the lesser float, or NaN if either is. -0.0 is less than 0.0."""
+    return map_elements(lambda a, b: extreme(a, b, operators.minimum, or_), lhs, rhs, name="T_minimum")
+
+
+@operator("hlo.bitcast")
+def bitcast(data: Tensor, dtype: str) -> Tensor:
+    """Return the bits of `data` as `dtype`. The narrower type has a last axis more, with the lowest part first."""
+    if "bool" in (data.dtype, dtype):
+        raise TVMTypeError("a bool has no bits to convert")
+    old, new = get_dtype(data.dtype).bits, get_dtype(dtype).bits
+    wide = f"uint{max(old, new)}"
+
+    def bits_at(index: Index) -> PrimExpr:
+        return operators.cast(intrinsics.reinterpret(f"uint{old}", data(*index)), wide)
+
+    def split(index: Index) -> PrimExpr:
+        return intrinsics.reinterpret(
+            dtype, operators.cast(bits_at(index[:-1]) >> operators.cast(index[-1] * new, wide), f"uint{new}")
+        )
+
+    def joined(index: Index) -> PrimExpr:
+        parts = [bits_at([*index, n]) << const(n * old, wide) for n in range(new // old)]
+        return intrinsics.reinterpret(dtype, sum(parts[1:], parts[0]))
+
+    if old > new:
+        return stage([*data.shape, old // new], split, "T_bitcast")
+    require(data.ndim > 0 and data.shape[-1] == new // old, "the last axis must have the size {0}", new // old)
+    return stage(data.shape[:-1], joined, "T_bitcast")

@@ -6,9 +6,12 @@ from typing import Any
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, if_then_else, select
 from tvmlite._core.ir.operators import as_index, is_const, maximum, minimum
-from tvmlite._ops.base.registry import Operand, Size, choose, operator, require
-from tvmlite._ops.base.shapes import Index, as_list, proves, read, simplify, stage
-from tvmlite._ops.tensor.create import filler
+from tvmlite._ops.base.arguments import as_list, as_sizes, require_shape
+from tvmlite._ops.base.dtypes import require_integers
+from tvmlite._ops.base.registry import Operand, Size, operator
+from tvmlite._ops.base.requirements import choose, require
+from tvmlite._ops.base.scalars import filler, size_vector
+from tvmlite._ops.base.shapes import HUGE, Index, proves, read, simplify, stage
 from tvmlite._te.tensor import Tensor
 
 PAD_TAG = "injective,pad"
@@ -92,6 +95,28 @@ def pad(
     return pad_to(data, before, padded_shape(data, before, after), pad_value, pad_mode)
 
 
+def _pad_widths(data: Tensor, pad_width: Tensor, side: int) -> list[PrimExpr]:
+    require_integers(pad_width, "pad_width")
+    require_shape(pad_width, [data.ndim, 2], "pad_width")
+    return [as_index(pad_width(axis, side)) for axis in range(data.ndim)]
+
+
+def _pad_sizes(data: Tensor, pad_width: Tensor, *options: Any, **named_options: Any) -> Tensor:
+    before, after = _pad_widths(data, pad_width, 0), _pad_widths(data, pad_width, 1)
+    moderate = all_of(True, *((width > -HUGE) & (width < HUGE) for width in (*before, *after)))
+    sizes = [extent + a + b for extent, a, b in zip(data.shape, before, after)]
+    return size_vector(sizes, (moderate, "the widths {0} and {1} are too large", before, after))
+
+
+@operator("dyn.nn.pad", sizes=_pad_sizes)
+def dyn_pad(
+    data: Tensor, pad_width: Tensor, pad_value: Operand = 0, pad_mode: str = "constant", *, sizes: Sequence[Size]
+) -> Tensor:
+    """Return `nn.pad` for widths that are a tensor of shape (rank, 2)."""
+    shape = [as_index(size) for size in sizes]
+    return pad_to(data, _pad_widths(data, pad_width, 0), shape, pad_value, pad_mode)
+
+
 @operator("nn.dilate")
 def dilate(data: Tensor, strides: Sequence[Size], dilation_value: float = 0.0, name: str = "DilatedInput") -> Tensor:
     """Return `data` with its elements set `strides` apart, and `dilation_value` between them."""
@@ -101,3 +126,15 @@ def dilate(data: Tensor, strides: Sequence[Size], dilation_value: float = 0.0, n
         require(step > 0, "strides must be positive, got {0}", steps)
     shape = [simplify(maximum((n - 1) * step + 1, 0)) for n, step in zip(data.shape, steps)]
     return pad_to(data, [0] * data.ndim, shape, dilation_value, name=name, spacing=steps)
+
+
+@operator("hlo.pad")
+def pad_interior(
+    data: Tensor, value: Tensor, low: Sequence[Size], high: Sequence[Size], interior: Sequence[Size]
+) -> Tensor:
+    """Return `data` with the scalar `value` before, after and between its elements. A negative edge removes some."""
+    require_shape(value, (), "the padding value")
+    gaps = as_sizes(interior, "the interior padding")
+    shape = [n + maximum(n - 1, 0) * gap + a + b for n, gap, a, b in zip(data.shape, gaps, low, high)]
+    sizes = as_sizes(shape, "the padded shape")
+    return pad_to(data, low, sizes, read(value, []), spacing=[simplify(gap + 1) for gap in gaps])

@@ -11,24 +11,20 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import popcount
 from tvmlite._core.ir.operators import cast, const, is_const, promote
-from tvmlite._ops.base.broadcast import broadcast_extents, broadcast_index, map_elements
-from tvmlite._ops.base.registry import Size, operator, refuse, require
-from tvmlite._ops.base.shapes import (
-    Index,
-    accumulator_dtype,
+from tvmlite._ops.base.arguments import (
     agree,
     as_int,
     as_list,
     normalize_axes,
     normalize_axis,
-    read,
-    reduce_axes,
-    replaced,
     require_rank,
     require_shape,
-    simplify,
-    stage,
 )
+from tvmlite._ops.base.broadcast import broadcast_extents, broadcast_index, map_elements
+from tvmlite._ops.base.dtypes import accumulator_dtype
+from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.requirements import refuse, require
+from tvmlite._ops.base.shapes import Index, read, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._te import reducers
@@ -171,6 +167,12 @@ def tensordot(a: Tensor, b: Tensor, axes: Any) -> Tensor:
     output = [label for label in left + right if (label in left) != (label in right)]
     dtype = _common_dtype(a, b)
     return converted(contract([Term(a, left), Term(b, right)], output, dtype, "T_tensordot", "matmul"), dtype)
+
+
+@operator("hlo.dot")
+def dot(a: Tensor, b: Tensor, left: Sequence[str], right: Sequence[str], output: Sequence[str], dtype: str) -> Tensor:
+    """Return the product of two tensors whose axes have the labels `left` and `right`, summed to those of `output`."""
+    return converted(contract([Term(a, left), Term(b, right)], output, dtype, "T_dot", "matmul"), dtype)
 
 
 def _labels(subscript: str, spare: int) -> list[Hashable]:

@@ -1,29 +1,22 @@
 """Operators that combine the elements along some axes."""
 
 from collections.abc import Callable, Sequence
+from operator import add
 from typing import Any
 
-from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.intrinsics import isnan, max_value, select
+from tvmlite._core.ir.intrinsics import exp, isfinite, isnan, log1p, max_value, select
 from tvmlite._core.ir.operators import cast, const, truncdiv
+from tvmlite._ops.base.arguments import as_list, normalize_axes
 from tvmlite._ops.base.broadcast import map_elements
-from tvmlite._ops.base.registry import operator, require
-from tvmlite._ops.base.shapes import (
-    Index,
-    accumulator_dtype,
-    as_list,
-    flatten_index,
-    normalize_axes,
-    position_dtype,
-    product,
-    read,
-    reduce_axes,
-    require_holds,
-    stage,
-)
+from tvmlite._ops.base.dtypes import accumulator_dtype, position_dtype, require_holds, summing_dtype
+from tvmlite._ops.base.registry import operator
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import Index, flatten_index, product, read, reduce_axes, stage
 from tvmlite._ops.base.tags import COMM_REDUCE, COMM_REDUCE_IDX
-from tvmlite._ops.tensor.elementwise import converted
+from tvmlite._ops.tensor.elementwise import converted, hlo_maximum, hlo_minimum
+from tvmlite._ops.tensor.reshape import squeeze
+from tvmlite._ops.tensor.scalar_functions import extreme_key, from_extreme_key
 from tvmlite._te import reducers
 from tvmlite._te.reducers import greatest, least
 from tvmlite._te.tensor import Tensor
@@ -35,6 +28,22 @@ Combine = Callable[[Index, list[Any]], Any]
 multiply_all = reducers.comm_reducer(lambda a, b: a * b, lambda dtype: const(1, dtype), name="prod")
 _all_true = reducers.comm_reducer(lambda a, b: a & b, lambda dtype: const(True), name="all")
 _any_true = reducers.comm_reducer(lambda a, b: a | b, lambda dtype: const(False), name="any")
+# By the name of the operator that combines two values.
+REDUCERS: dict[str, Any] = {
+    "add": reducers.sum,
+    "multiply": multiply_all,
+    "maximum": reducers.max,
+    "minimum": reducers.min,
+    "hlo.maximum": reducers.comm_reducer(hlo_maximum, reducers.least, "max"),
+    "hlo.minimum": reducers.comm_reducer(hlo_minimum, reducers.greatest, "min"),
+    "bitwise_and": reducers.comm_reducer(lambda a, b: a & b, lambda dtype: ~const(0, dtype), "all"),
+    "bitwise_or": reducers.comm_reducer(lambda a, b: a | b, lambda dtype: const(0, dtype), "any"),
+}
+
+
+def identity_of(reducer: str, dtype: str) -> Any:
+    """Return the constant that one of the `REDUCERS` gives for no elements."""
+    return REDUCERS[reducer](const(0, dtype), axis=reduce_axes([1])).combiner.identity_element[0]
 
 
 def reduced_axes(data: Tensor, axis: Axes, exclude: bool = False) -> list[int]:
@@ -117,10 +126,62 @@ def any(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool =
     return reduce_with(_any_true, data, reduced_axes(data, axis, exclude), keepdims, "bool")
 
 
-def summing_dtype(dtype: str) -> str:
-    """Return a dtype that holds the sum of many values, from which their mean is taken."""
-    kind = get_dtype(dtype)
-    return accumulator_dtype(dtype) if kind.is_float else "uint64" if dtype == "uint64" else "int64"
+def reduce_named(data: Tensor, reducer: str, apply: Callable[[Any], Tensor]) -> Tensor:
+    """Return what `apply(combine)` makes of `data`, where `combine(element, axis)` stands for one of the `REDUCERS`."""
+    wide = accumulator_dtype(data.dtype)
+
+    def combine(value: PrimExpr, axis: Any) -> PrimExpr:
+        return REDUCERS[reducer](cast(value, wide), axis=axis)
+
+    if reducer not in ("hlo.maximum", "hlo.minimum"):
+        return converted(apply(combine), data.dtype)
+    # Integers are quicker to compare than floats whose NaNs and zeros matter.
+    is_maximum = reducer == "hlo.maximum"
+
+    def combine_keys(value: PrimExpr, axis: Any) -> PrimExpr:
+        return (reducers.max if is_maximum else reducers.min)(extreme_key(cast(value, wide), is_maximum), axis=axis)
+
+    keys = apply(combine_keys)
+    return map_elements(lambda key: cast(from_extreme_key(key, is_maximum, wide), data.dtype), keys, name="T_extreme")
+
+
+@operator("hlo.reduce")
+def reduce_by_name(data: Tensor, reducer: str, axes: Sequence[int]) -> Tensor:
+    """Reduce exactly `axes` with one of the `REDUCERS`. No elements give its identity."""
+    return reduce_named(data, reducer, lambda combine: reduce_with(combine, data, sorted(axes)))
+
+
+@operator("onnx.max")
+def onnx_max(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
+    """Return the maximum over some axes. That of no elements is the least value of the dtype."""
+    return reduce_with(reducers.max, data, list(axis), keepdims)
+
+
+@operator("onnx.min")
+def onnx_min(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
+    """Return the minimum over some axes. That of no elements is the greatest value of the dtype."""
+    return reduce_with(reducers.min, data, list(axis), keepdims)
+
+
+def log_sum_above(x: Tensor, peak: Tensor, axes: Sequence[int]) -> Tensor:
+    """Return log(sum(exp(x - peak))) along `axes`. The peak's own term, 1, is kept apart lest it absorb tiny ones."""
+
+    def total(term: Callable[[PrimExpr], PrimExpr], name: str) -> Tensor:
+        terms = map_elements(lambda value, shift: term(value - shift), x, peak, name=name)
+        return reduce_with(reducers.sum, terms, axes, keepdims=True)
+
+    rest = total(lambda gap: select(gap == 0, const(0, x.dtype), exp(gap)), "T_softmax_exp")
+    peaks = total(lambda gap: cast(gap == 0, x.dtype), "T_is_peak")
+    return map_elements(lambda small, ones: log1p(small + (ones - 1)), rest, peaks, name="T_log_sum")
+
+
+@operator("onnx.log_sum_exp")
+def log_sum_exp(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
+    """Return log(sum(exp(data))) over some axes, in a form that does not overflow."""
+    peak = onnx_max(data, axis, keepdims=True)
+    shift = map_elements(lambda value: select(isfinite(value), value, 0), peak, name="T_shift")
+    result = map_elements(add, log_sum_above(data, shift, axis), shift, name="T_log_sum_exp")
+    return result if keepdims else squeeze(result, axis)
 
 
 def wide_mean(data: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:

@@ -7,22 +7,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tvmlite._core.ir.expr import IntImm, Mul, PrimExpr
-from tvmlite._core.ir.operators import as_index, is_const
-from tvmlite._ops.base.registry import Size, operator, refuse, require
-from tvmlite._ops.base.shapes import (
-    Index,
-    as_int,
-    as_list,
-    constant,
-    flatten_index,
-    normalize_axes,
-    normalize_axis,
-    product,
-    read,
-    simplify,
-    stage,
-    unflatten_index,
-)
+from tvmlite._core.ir.intrinsics import all_of, select
+from tvmlite._core.ir.operators import as_index, const, is_const
+from tvmlite._ops.base.arguments import as_int, as_list, normalize_axes, normalize_axis
+from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.requirements import refuse, require
+from tvmlite._ops.base.scalars import entries, not_huge, size_vector
+from tvmlite._ops.base.shapes import Index, constant, flatten_index, product, read, simplify, stage, unflatten_index
 from tvmlite._te.tensor import Tensor
 
 # The codes that a new shape may hold in place of sizes.
@@ -150,6 +141,33 @@ def reshape(a: Tensor, newshape: Sequence[Size], allowzero: bool = False) -> Ten
     return reshape_exactly(a, _decode(a.shape, as_list(newshape), allowzero))
 
 
+def _reshape_sizes(a: Tensor, newshape: Tensor, allowzero: bool = False) -> Tensor:
+    given, total = entries(newshape, "newshape"), product(a.shape)
+
+    def extent(place: PrimExpr) -> PrimExpr:
+        return sum((select(place == axis, size, 0) for axis, size in enumerate(a.shape)), start=as_index(0))
+
+    # As in the static operator, a size taken from the input cancels, so that one of 0 does not hide the inferred size.
+    place, divisor, rest, known, inside = as_index(0), as_index(1), list(a.shape), [], []
+    for size in given:
+        copies, merges = const(False) if allowzero else size == COPY, size == MERGE
+        takes, following = copies | merges, place + select(merges, 2, as_index(1))
+        known.append(select(takes, extent(place) * select(merges, extent(place + 1), 1), size))
+        rest = [select(takes & (place <= axis) & (following > axis), 1, old) for axis, old in enumerate(rest)]
+        inside.append(~takes | (following <= a.ndim))
+        place, divisor = following, divisor * select(takes | (size == INFER), 1, size)
+    sizes = [select(size == INFER, product(rest) // divisor, other) for size, other in zip(given, known)]
+    gaps = sum((select(size == INFER, 1, as_index(0)) for size in given), start=as_index(0))
+    fits = all_of(gaps <= 1, product(sizes) == total, *(size >= 0 for size in sizes), *inside)
+    return size_vector(sizes, (fits, "the new shape {0} does not hold {1} elements", given, total), not_huge(sizes))
+
+
+@operator("dyn.reshape", sizes=_reshape_sizes)
+def dyn_reshape(a: Tensor, newshape: Tensor, allowzero: bool = False, *, sizes: Sequence[Size]) -> Tensor:
+    """Return `reshape` for a new shape that is a tensor, which may hold the codes 0, -1 and -3."""
+    return reshape_exactly(a, sizes)
+
+
 @operator("reshape_like")
 def reshape_like(data: Tensor, shape_like: Tensor) -> Tensor:
     """Return the elements of `data` in the shape of `shape_like`."""
@@ -182,6 +200,15 @@ def squeeze(a: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
         return read(a, [coordinates.get(position, 0) for position in range(a.ndim)])
 
     return stage([a.shape[position] for position in kept], element, "T_squeeze")
+
+
+@operator("onnx.squeeze_all")
+def squeeze_all(data: Tensor) -> Tensor:
+    """Return `data` without its axes of length 1. The rank is fixed now, so no symbolic size may turn out to be 1."""
+    kept = [size for size in data.shape if not is_const(size, 1)]
+    for size in kept:
+        require(size != 1, "a Squeeze without axes would change the rank; compile with fixed shapes for this size")
+    return reshape_exactly(data, kept)
 
 
 @operator("expand_dims")

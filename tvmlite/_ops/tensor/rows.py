@@ -5,9 +5,11 @@ from typing import Any
 
 from tvmlite._core.ir.intrinsics import if_then_else
 from tvmlite._core.ir.operators import cast, const
+from tvmlite._ops.base.arguments import require_rank
 from tvmlite._ops.base.loops import update_stage
-from tvmlite._ops.base.registry import Size, operator, require
-from tvmlite._ops.base.shapes import product, read, require_rank, stage
+from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import product, read, stage
 from tvmlite._ops.tensor.indexing import checked_position
 from tvmlite._te.ir_builder import IRBuilder
 from tvmlite._te.tensor import Tensor

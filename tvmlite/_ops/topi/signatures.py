@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tvmlite._core.ir.expr import SizeVar
-from tvmlite._ops import dynamic
+from tvmlite._ops.base.arguments import as_list
 from tvmlite._ops.base.broadcast import map_elements
-from tvmlite._ops.base.registry import Operand, Size, check, definition
-from tvmlite._ops.base.shapes import as_list
-from tvmlite._ops.nn import convolution, pooling, resize
-from tvmlite._ops.nn.convolution import Laid
-from tvmlite._ops.nn.windows import spatial_letters
+from tvmlite._ops.base.registry import Operand, Size
+from tvmlite._ops.base.requirements import check, definition
+from tvmlite._ops.image import resize
+from tvmlite._ops.nn import convolution, pooling
+from tvmlite._ops.nn.layouts import Laid, spatial_letters
+from tvmlite._ops.nn.transposed_convolution import conv2d_transpose
 from tvmlite._ops.sorting import topk as selection
 from tvmlite._ops.tensor import create, padding, products, transform
 from tvmlite._ops.tensor.elementwise import converted
@@ -56,7 +57,7 @@ def topk(
     """
     if not isinstance(k, Tensor):
         return selection.topk(data, k, axis, ret_type, is_ascend, dtype)
-    length, wanted = SizeVar("k", "int32"), dynamic.topk_sizes(data, k, axis)(0)
+    length, wanted = SizeVar("k", "int32"), selection.topk_sizes(data, k, axis)(0)
 
     def confirmed(value: Any) -> Any:
         return check(value, wanted == length, "k is {0}, but the results have length {1}", wanted, length)
@@ -182,9 +183,7 @@ def conv2d_transpose_nchw(
     Input: Tensor, Filter: Tensor, strides: Any, padding: Any, out_dtype: str | None, output_padding: Any
 ) -> Tensor:
     """Return the transposed convolution of NCHW data and IOHW filters."""
-    return convolution.conv2d_transpose(
-        Input, Filter, strides, padding, output_padding=output_padding, out_dtype=out_dtype
-    )
+    return conv2d_transpose(Input, Filter, strides, padding, output_padding=output_padding, out_dtype=out_dtype)
 
 
 def _pool(rank: int) -> Callable[..., Tensor]:

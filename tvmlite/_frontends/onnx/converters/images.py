@@ -28,7 +28,7 @@ from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs, in_f
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
-from tvmlite._ops.nn.resize import CROP
+from tvmlite._ops.image.resize import CROP
 
 _RESIZE_METHODS = {"nearest": "nearest_neighbor", "linear": "linear", "bilinear": "linear", "cubic": "cubic"}
 _GRID_METHODS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic", "bicubic": "cubic"}

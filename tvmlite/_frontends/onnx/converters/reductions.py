@@ -23,8 +23,7 @@ from tvmlite._frontends.onnx.axes import axis_mask, on_axis, without_axes
 from tvmlite._frontends.onnx.node import Converter, Node, Table, attributes_as_inputs, direct, in_float32
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
-from tvmlite._ops.base.shapes import product
-from tvmlite._ops.tensor.create import HUGE
+from tvmlite._ops.base.shapes import HUGE, product
 
 # Reduces a tensor with the operator of this name, and keeps the axes.
 Reduce = Callable[[str, Expr], Expr]

@@ -7,11 +7,12 @@ from typing import Any
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import ceil, floor, select
 from tvmlite._core.ir.operators import as_index, cast, maximum, minimum
+from tvmlite._ops.base.arguments import require_rank, require_shape
 from tvmlite._ops.base.loops import Cell, loop_stage
-from tvmlite._ops.base.registry import check, operator, require
-from tvmlite._ops.base.shapes import flatten_index, product, require_rank, require_shape, unflatten_index
-from tvmlite._ops.nn.resize import weighted
-from tvmlite._ops.tensor.create import HUGE
+from tvmlite._ops.base.registry import operator
+from tvmlite._ops.base.requirements import check, require
+from tvmlite._ops.base.shapes import HUGE, flatten_index, product, unflatten_index
+from tvmlite._ops.image.resize import weighted
 from tvmlite._te.ir_builder import IRBuilder
 from tvmlite._te.tensor import Tensor
 

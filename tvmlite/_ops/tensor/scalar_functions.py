@@ -1,45 +1,20 @@
-"""StableHLO's functions of scalars, where the library has none or another rule, and the operator that maps them."""
+"""Functions of scalars that mind every bit: signed zeros, the order of NaNs, and division by zero."""
 
-from collections.abc import Callable, Sequence
-from operator import and_, or_
-from typing import Any
+from collections.abc import Callable
 
-from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.ir import intrinsics, operators
+from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import isnan, max_value, reinterpret, select
 from tvmlite._core.ir.operators import cast, const, truncdiv, truncmod
-from tvmlite._ops.base.broadcast import map_elements
-from tvmlite._ops.base.registry import Operand, operator, require
-from tvmlite._ops.base.shapes import Index, stage
-from tvmlite._te.tensor import Tensor
 
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 
 
-@operator("hlo.map")
-def map_function(operands: Sequence[Tensor], function: Any) -> Tensor:
-    """Return `function` of the elements of `operands`, which broadcast."""
-    return map_elements(function, *operands, name="T_map")
-
-
-def _extreme(a: PrimExpr, b: PrimExpr, choose: Callable[..., PrimExpr], merge: Callable[..., PrimExpr]) -> PrimExpr:
+def extreme(a: PrimExpr, b: PrimExpr, choose: Callable[..., PrimExpr], merge: Callable[..., PrimExpr]) -> PrimExpr:
     # Equal floats have equal bits, but for the sign of a zero.
     bits = merge(*(reinterpret(f"uint{a.type.bits}", x) for x in (a, b)))
     return select(a == b, reinterpret(a.dtype, bits), choose(a, b))
-
-
-@operator("hlo.maximum")
-def maximum(lhs: Operand, rhs: Operand) -> Tensor:
-    """Return the greater float, or NaN if either is. 0.0 is greater than -0.0."""
-    return map_elements(lambda a, b: _extreme(a, b, operators.maximum, and_), lhs, rhs, name="T_maximum")
-
-
-@operator("hlo.minimum")
-def minimum(lhs: Operand, rhs: Operand) -> Tensor:
-    """Return the lesser float, or NaN if either is. -0.0 is less than 0.0."""
-    return map_elements(lambda a, b: _extreme(a, b, operators.minimum, or_), lhs, rhs, name="T_minimum")
 
 
 def divide_integers(a: PrimExpr, b: PrimExpr) -> PrimExpr:
@@ -116,27 +91,3 @@ def reduce_precision(x: PrimExpr, exponent_bits: int, mantissa_bits: int) -> Pri
         bits = select(exponent > word((bias + reach) << own), sign | every_exponent, bits)
         bits = select(exponent <= word((bias - reach) << own), sign, bits)
     return select(isnan(x), x, reinterpret(x.dtype, bits))
-
-
-@operator("hlo.bitcast")
-def bitcast(data: Tensor, dtype: str) -> Tensor:
-    """Return the bits of `data` as `dtype`. The narrower type has a last axis more, with the lowest part first."""
-    if "bool" in (data.dtype, dtype):
-        raise TVMTypeError("a bool has no bits to convert")
-    old, new = get_dtype(data.dtype).bits, get_dtype(dtype).bits
-    wide = f"uint{max(old, new)}"
-
-    def bits_at(index: Index) -> PrimExpr:
-        return cast(reinterpret(f"uint{old}", data(*index)), wide)
-
-    def split(index: Index) -> PrimExpr:
-        return reinterpret(dtype, cast(bits_at(index[:-1]) >> cast(index[-1] * new, wide), f"uint{new}"))
-
-    def joined(index: Index) -> PrimExpr:
-        parts = [bits_at([*index, n]) << const(n * old, wide) for n in range(new // old)]
-        return reinterpret(dtype, sum(parts[1:], parts[0]))
-
-    if old > new:
-        return stage([*data.shape, old // new], split, "T_bitcast")
-    require(data.ndim > 0 and data.shape[-1] == new // old, "the last axis must have the size {0}", new // old)
-    return stage(data.shape[:-1], joined, "T_bitcast")

@@ -12,19 +12,11 @@ from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, any_of, floor, isnan, nearbyint, select
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
-from tvmlite._ops.base.registry import Size, choose, operator, require
-from tvmlite._ops.base.shapes import (
-    Index,
-    agree,
-    as_sizes,
-    read,
-    reduce_axes,
-    replaced,
-    require_shape,
-    simplify,
-    stage,
-)  # fmt: skip
-from tvmlite._ops.nn.resize import (
+from tvmlite._ops.base.arguments import agree, as_sizes, require_shape
+from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.requirements import choose, require
+from tvmlite._ops.base.shapes import Index, read, reduce_axes, replaced, simplify, stage
+from tvmlite._ops.image.resize import (
     CROP,
     Stretch,
     blend,

@@ -1,0 +1,1 @@
+"""Operators that resample images, and those of object detectors."""

@@ -1,0 +1,49 @@
+"""Layouts, such as "NCHW", which give each axis of a tensor a letter."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._ops.base.requirements import refuse, require
+from tvmlite._ops.base.shapes import read, stage
+from tvmlite._te.tensor import Tensor
+
+# A value for each axis, by the letter that layouts give it.
+Named = dict[str, Any]
+
+
+def spatial_letters(rank: int) -> str:
+    """Return the letters by which layouts name `rank` spatial axes."""
+    return "DHW"[3 - rank :]
+
+
+def axes_of(letters: str, layout: str, tensor: Tensor, what: str) -> list[int]:
+    """Return where `layout`, which describes `tensor`, has each of the `letters`."""
+    if not isinstance(layout, str) or any(layout.count(letter) != 1 for letter in letters) or not layout.isupper():
+        raise refuse("the layout of {0} must name each of the axes {1} once, got {2}", what, letters, repr(layout))
+    require(tensor.ndim == len(layout), "{0} must have rank {1} for the layout {2}", what, len(layout), layout)
+    return [layout.index(letter) for letter in letters]
+
+
+class Laid(NamedTuple):
+    """A tensor with its layout, so that it is read by the names of its axes."""
+
+    tensor: Tensor
+    layout: str
+
+    @classmethod
+    def checked(cls, tensor: Tensor, layout: str, letters: str, what: str) -> "Laid":
+        axes_of(letters, layout, tensor, what)
+        require(len(layout) == len(letters), "the layout {0} has other axes than {1}", layout, letters)
+        return cls(tensor, layout)
+
+    def extent(self, letter: str) -> PrimExpr:
+        return self.tensor.shape[self.layout.index(letter)]
+
+    def at(self, index: Named) -> PrimExpr:
+        return read(self.tensor, [index[letter] for letter in self.layout])
+
+
+def named_stage(layout: str, extents: Named, element: Callable[[Named], Any], name: str, tag: str) -> Laid:
+    shape = [extents[letter] for letter in layout]
+    return Laid(stage(shape, lambda index: element(dict(zip(layout, index))), name, tag), layout)

@@ -1,0 +1,197 @@
+"""The way back from sliding windows to the image that they cover."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, isnan, select
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import as_index, cast, const
+from tvmlite._ops.base.arguments import agree, as_sizes, require_rank
+from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import (
+    Index,
+    flatten_index,
+    product,
+    proves,
+    read,
+    reduce_axes,
+    replaced,
+    simplify,
+    stage,
+    unflatten_index,
+)
+from tvmlite._ops.base.tags import INJECTIVE
+from tvmlite._ops.nn.convolution import Filters, as_declared, convolve, group_count, in_layouts, windows_of
+from tvmlite._ops.nn.layouts import Laid, Named, named_stage, spatial_letters
+from tvmlite._ops.nn.windows import Window, per_axis
+from tvmlite._ops.tensor.padding import pad_to
+from tvmlite._ops.tensor.reduce import reduce_with
+from tvmlite._te import reducers
+from tvmlite._te.declare import reduce_axis
+from tvmlite._te.tensor import Tensor
+
+
+def _transposed_filters(weight: Laid, groups: int, inputs_per_group: PrimExpr, phases: dict[str, int]) -> Filters:
+    """Return the mirrored filters of a transposed convolution, with one output channel for each phase of each."""
+    taps = {letter: simplify(ceildiv(weight.extent(letter), count)) for letter, count in phases.items()}
+    outputs_per_group = simplify(weight.extent("O") * math.prod(phases.values()))
+
+    def element(index: Named) -> PrimExpr:
+        group, channel, *phase = unflatten_index(index["O"], [groups, weight.extent("O"), *phases.values()])
+        source = {letter: (taps[letter] - 1 - index[letter]) * phases[letter] + p for letter, p in zip(phases, phase)}
+        tap = weight.at(source | {"I": group * inputs_per_group + index["I"], "O": channel})
+        ragged = [letter for letter, count in phases.items() if not proves(weight.extent(letter) % count == 0)]
+        exists = all_of(True, *(source[letter] < weight.extent(letter) for letter in ragged))
+        return if_then_else(exists, tap, const(0, tap.dtype))
+
+    extents = taps | {"O": simplify(outputs_per_group * groups), "I": inputs_per_group}
+    mirrored = named_stage("OI" + "".join(phases), extents, element, "kernel_transform", INJECTIVE)
+    return Filters(as_index(groups), inputs_per_group, outputs_per_group, mirrored.at)
+
+
+class _Transposed:
+    """A transposed convolution: input i and tap j add to the output i * stride + j * dilation - before."""
+
+    def __init__(self, data: Laid, weight: Laid, groups: int, windows: dict[str, Window], extra: Sequence[int]) -> None:
+        self.data, self.weight, self.groups, self.windows = data, weight, groups, windows
+        inputs = agree(data.extent("C"), weight.extent("I"), "the channels of the input and of the filters")
+        require(inputs % groups == 0, "{0} channels do not divide into {1} groups", inputs, groups)
+        self.inputs_per_group = simplify(inputs // groups)
+        self.extents = {"N": data.extent("N"), "C": simplify(weight.extent("O") * groups)}
+        for (letter, window), more in zip(windows.items(), extra):
+            length = (data.extent(letter) - 1) * window.stride + window.span - window.before - window.after + more
+            require(length > 0, "the padding leaves an output size of {0}", length)
+            self.extents[letter] = simplify(length)
+
+    def result(self, layout: str, dtype: str) -> Laid:
+        """Return the result in an accumulator's dtype."""
+        by_phase, locate = self._as_plain_convolution(layout, dtype)
+        if not get_dtype(dtype).is_float:
+            return named_stage(layout, self.extents, lambda i: by_phase.at(locate(i)), "T_interleave", INJECTIVE)
+        # An infinity times one of the zeros that the fast form adds is NaN. Only then does the sum below have terms.
+        # That is decided for whole rows, so that their elements still run as vectors.
+        rows = [letter for letter in layout[:-1] if letter != "C"]
+        peaks = reduce_with(reducers.max, by_phase.tensor, [n for n, letter in enumerate(layout) if letter not in rows])
+        taps = {letter: reduce_axis((0, window.size), f"r{letter.lower()}") for letter, window in self.windows.items()}
+
+        def repaired(index: Named) -> PrimExpr:
+            source = locate(index)
+            is_spoilt = isnan(read(peaks, [source[letter] for letter in rows]))
+            channel = reduce_axis((0, select(is_spoilt, self.inputs_per_group, 0)), "rc")
+            term, exists = self._term(index, channel, taps, peaks.dtype)
+            start = select(is_spoilt, const(0, peaks.dtype), by_phase.at(source))
+            return reducers.sum(term, axis=[channel, *taps.values()], where=exists, init=start)
+
+        return named_stage(layout, self.extents, repaired, "T_interleave", INJECTIVE)
+
+    def _term(self, index: Named, channel: IterVar, taps: Named, dtype: str) -> tuple[PrimExpr, PrimExpr]:
+        """Return what one tap adds to an output, and whether some input lies under it."""
+        group, own = unflatten_index(index["C"], [self.groups, self.weight.extent("O")])
+        source, exists = {"N": index["N"], "C": group * self.inputs_per_group + channel}, []
+        for letter, window in self.windows.items():
+            position = index[letter] + window.before - taps[letter] * window.dilation
+            source[letter] = position // window.stride
+            exists += [position >= 0, position % window.stride == 0, source[letter] < self.data.extent(letter)]
+        tap = self.weight.at(taps | {"I": source["C"], "O": own})
+        return cast(self.data.at(source), dtype) * cast(tap, dtype), all_of(*exists)
+
+    def _as_plain_convolution(self, layout: str, dtype: str) -> tuple[Laid, Callable[[Named], Named]]:
+        """Convolve the padded input with mirrored filters. Return that, and the function that finds an output in it.
+
+        The outputs within one stride read the same inputs through different taps, so they become channels, or phases.
+        A dilated axis has one phase, and its inputs are set apart by zeros.
+        """
+        data, windows = self.data, self.windows
+        phases = {letter: window.stride if window.dilation == 1 else 1 for letter, window in windows.items()}
+        plain, before, shape, spacing = {}, {}, {}, {}
+        for letter, window in windows.items():
+            axis, count = data.layout.index(letter), phases[letter]
+            plain[letter] = Window(simplify(ceildiv(window.size, count)), 1, window.dilation, as_index(0), as_index(0))
+            first, last = window.before // count, (window.before + self.extents[letter] - 1) // count
+            before[axis], shape[axis] = plain[letter].span - 1 - first, simplify(last - first + plain[letter].span)
+            spacing[axis] = window.stride // count
+        rank = data.tensor.ndim
+        spread = pad_to(
+            data.tensor,
+            replaced([0] * rank, before),
+            replaced(data.tensor.shape, shape),
+            0,
+            name="data_pad",
+            spacing=replaced([1] * rank, spacing),
+        )
+        filters = _transposed_filters(self.weight, self.groups, self.inputs_per_group, phases)
+        by_phase = convolve(Laid(spread, data.layout), filters, plain, layout, dtype)
+
+        def locate(index: Named) -> Named:
+            places = {letter: index[letter] + windows[letter].before % count for letter, count in phases.items()}
+            phase: Index = [places[letter] % count for letter, count in phases.items()]
+            channel = flatten_index([index["C"], *phase], [self.extents["C"], *phases.values()])
+            return {c: places[c] // count for c, count in phases.items()} | {"N": index["N"], "C": channel}
+
+        return by_phase, locate
+
+
+def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
+    letters = spatial_letters(rank)
+
+    @operator(f"nn.conv{rank}d_transpose")
+    def transposed_convolution(
+        data: Tensor,
+        weight: Tensor,
+        strides: Any = (1,) * rank,
+        padding: Any = (0,) * rank,
+        dilation: Any = (1,) * rank,
+        groups: int = 1,
+        channels: Size | None = None,
+        kernel_size: Any = None,
+        data_layout: str = "NC" + letters,
+        kernel_layout: str = "IO" + letters,
+        out_layout: str = "",
+        output_padding: Any = (0,) * rank,
+        out_dtype: str | None = "",
+    ) -> Tensor:
+        """Return the transpose of a convolution. `padding` cuts the result, and `output_padding` lengthens its end."""
+        source, kernel, layout = in_layouts(data, weight, rank, data_layout, kernel_layout, out_layout)
+        windows, dtype = windows_of(kernel, strides, dilation, padding), out_dtype or data.dtype
+        extra = per_axis(output_padding, rank, "output_padding", least=0)
+        result = _Transposed(source, kernel, group_count(groups), windows, extra).result(layout, dtype)
+        return as_declared(result, windows, channels, kernel_size, dtype)
+
+    return transposed_convolution
+
+
+conv1d_transpose, conv2d_transpose, conv3d_transpose = map(_transposed_convolution, (1, 2, 3))
+
+
+@operator("onnx.col2im")
+def col2im(
+    columns: Tensor,
+    image: Sequence[Size],
+    kernel: Sequence[Size],
+    strides: Sequence[int],
+    dilation: Sequence[int],
+    padding: Sequence[Size],
+) -> Tensor:
+    """Return the image in which each element is the sum of the entries of `columns` that were cut from it."""
+    require_rank(columns, 3, "the input")
+    image, kernel = as_sizes(image), as_sizes(kernel)
+    require(len(image) == len(kernel), "the image {0} and the block {1} must have one rank", image, kernel)
+    axes = zip(image, kernel, strides, dilation, padding, padding[len(image) :])
+    blocks = [simplify((n + before + after - d * (k - 1) - 1) // s + 1) for n, k, s, d, before, after in axes]
+    (batch, rows, count), area = columns.shape, product(kernel)
+    agree(count, product(blocks), "the numbers of columns and of blocks")
+    require((area > 0) & (rows % area == 0), "{0} rows do not divide into blocks of {1}", rows, kernel)
+
+    def element(index: Index) -> PrimExpr:
+        taps = reduce_axes(kernel)
+        starts = [x + before - t * d for x, before, t, d in zip(index[2:], padding, taps, dilation)]
+        hits = ((x >= 0) & (x % s == 0) & (x // s < n) for x, s, n in zip(starts, strides, blocks))
+        block = flatten_index([x // s for x, s in zip(starts, strides)], blocks)
+        entry = columns(index[0], index[1] * area + flatten_index(taps, kernel), block)
+        return reducers.sum(if_then_else(all_of(*hits), entry, const(0, columns.dtype)), taps)
+
+    return stage([batch, simplify(rows // area), *image], element, "T_col2im")
