@@ -73,7 +73,8 @@ def test_each_stored_name_leads_to_its_class():
 
 
 def test_a_name_that_an_operator_has_given_up_is_not_used_again():
-    assert set(OPERATORS.values()) <= set(operator_names()) and not set(OPERATORS) & set(operator_names())
+    assert {today.name for today in OPERATORS.values()} <= set(operator_names())
+    assert not set(OPERATORS) & set(operator_names())
 
 
 def test_the_table_has_each_field_that_is_written(monkeypatch):

@@ -118,8 +118,51 @@ MODULES_OF_FORMAT_1 = {
     "tvmlite._frontends.imported": ("relay.UnsupportedOperators", "relay.AmbiguousEntry"),
 }
 
+
+class StoredOperator(NamedTuple):
+    """The operator that stands for a stored one, the attributes that it has other names for, and those that it adds."""
+
+    name: str
+    renamed: Mapping[str, str] = {}
+    added: Mapping[str, str] = {}
+
+
 # An operator is stored under the name that it is registered by. These have had another name since.
-OPERATORS: dict[str, str] = {}
+OPERATORS = {
+    "hlo.bitcast": StoredOperator("elementwise.bitcast"),
+    "hlo.dot": StoredOperator("products.contract"),
+    "hlo.fold": StoredOperator("fold.axes"),
+    "hlo.fold_window": StoredOperator("fold.windows"),
+    "hlo.iota": StoredOperator("create.iota"),
+    "hlo.map": StoredOperator("elementwise.map"),
+    "hlo.pad": StoredOperator("padding.interior"),
+    "hlo.reduce": StoredOperator("reduce.axes"),
+    "hlo.reduce_window": StoredOperator("reduce.windows"),
+    "hlo.scan": StoredOperator("reduce.running"),
+    "hlo.skip_gaps": StoredOperator("windows.skip_gaps"),
+    "hlo.slice": StoredOperator("slicing.exact"),
+    "hlo.sort": StoredOperator("sorting.by_comparator"),
+    "onnx.as_sizes": StoredOperator("sizes.from_values"),
+    "onnx.col2im": StoredOperator("windows.col2im"),
+    "onnx.dft": StoredOperator("fourier.dft"),
+    "onnx.drop_sizes": StoredOperator("sizes.drop"),
+    "onnx.expand": StoredOperator("broadcast.expand"),
+    "onnx.grid_sample": StoredOperator("sampling.grid"),
+    "onnx.insert_ones": StoredOperator("sizes.insert_ones"),
+    "onnx.log_sum_exp": StoredOperator("reduce.log_sum_exp"),
+    "onnx.max_pool_indices": StoredOperator("windows.max_indices"),
+    "onnx.roi_align": StoredOperator("boxes.roi_align"),
+    "onnx.split": StoredOperator("split_by_lengths"),
+    "onnx.spread": StoredOperator("sizes.spread"),
+    "onnx.squeeze_all": StoredOperator("reshape.squeeze_all"),
+    "onnx.suppress_boxes": StoredOperator("boxes.suppress"),
+    "onnx.top_k": StoredOperator("sorting.top_k"),
+    "onnx.within": StoredOperator("indexing.within"),
+    "top_k_by": StoredOperator("sorting.by_comparator"),
+    "hlo.assert_sizes": StoredOperator("check_shape", added={"subject": "the input"}),
+    "onnx.max": StoredOperator("reduce.axes", {"axis": "axes"}, added={"reducer": "maximum"}),
+    "onnx.min": StoredOperator("reduce.axes", {"axis": "axes"}, added={"reducer": "minimum"}),
+}
 
 _STORED_NAMES = {(entry.module, entry.name): name for name, entry in CLASSES.items()}
 

@@ -68,7 +68,7 @@ def test_a_sort_in_the_total_order():
 )
 def test_a_sliced_sort_is_one_stable_top_k(comparator, key):
     text, x = sort_text(comparator, 200, 9), np.random.default_rng(0).integers(1, 30, (2, 200)).astype("float32")
-    assert [call.attrs.k for call in calls(text, "hlo.sort")] == [9]
+    assert [call.attrs.k for call in calls(text, "sorting.by_comparator")] == [9]
     values, positions = compiled(text)(x, np.float32(7))
     assert positions.tolist() == np.argsort(key(x), kind="stable")[:, :9].tolist()
     assert_same(values, np.take_along_axis(x, positions, 1))

@@ -91,8 +91,8 @@ def test_a_dynamic_top_k():
 @pytest.mark.parametrize("spec", ["3, 50", "b, 50"])
 def test_the_first_of_an_argsort_need_no_full_sort(spec):
     text = exported(lambda x: jnp.argsort(-x)[:, :4], spec)
-    assert [call.attrs.k for call in calls(text, "hlo.sort")] == [4]
-    assert not calls(text, "hlo.iota")
+    assert [call.attrs.k for call in calls(text, "sorting.by_comparator")] == [4]
+    assert not calls(text, "create.iota")
 
 
 def test_shape_assertions_give_the_message_of_jax():

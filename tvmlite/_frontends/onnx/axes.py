@@ -19,7 +19,7 @@ def length(vector: Expr) -> int:
 
 def axis_mask(axes: Expr, count: int) -> Expr:
     """Return for each of `count` axes whether `axes` lists it."""
-    return apply("onnx.spread", full([length(axes)], True, "bool"), flat(axes), full([count], False, "bool"))
+    return apply("sizes.spread", full([length(axes)], True, "bool"), flat(axes), full([count], False, "bool"))
 
 
 def without_axes(node: Node, x: Expr, axes: Expr) -> Expr:
@@ -27,7 +27,7 @@ def without_axes(node: Node, x: Expr, axes: Expr) -> Expr:
     known = numbers(axes)
     if known is not None:
         return apply("squeeze", x, axis=tuple(known)) if known else x
-    sizes = apply("onnx.drop_sizes", size_tensor(shape(x)), axis_mask(axes, rank(x)), count=length(axes))
+    sizes = apply("sizes.drop", size_tensor(shape(x)), axis_mask(axes, rank(x)), count=length(axes))
     return reshape(x, node.sizes(sizes))
 
 
@@ -35,7 +35,7 @@ def with_axes(node: Node, x: Expr, axes: Expr) -> Expr:
     """Return `x` with new `axes` of length 1, which count as in the result."""
     known, count = numbers(axes), rank(x) + length(axes)
     if known is None:
-        return reshape(x, node.sizes(apply("onnx.insert_ones", size_tensor(shape(x)), axis_mask(axes, count))))
+        return reshape(x, node.sizes(apply("sizes.insert_ones", size_tensor(shape(x)), axis_mask(axes, count))))
     sizes = list(shape(x))
     for axis in sorted(axis_of(axis, count) for axis in known):
         sizes.insert(axis, 1)

@@ -66,7 +66,7 @@ class Node:
             raise Unsupported(f"with a number of sizes that only a run decides, or that is over {MAX_SIZES}")
         known = values.array.ravel().tolist() if isinstance(values, Constant) else known_values(values)
         if known is None:
-            self._givers.append(call("onnx.as_sizes", flat(values)))
+            self._givers.append(call("sizes.from_values", flat(values)))
             return [empty.sizes[1] for empty in self._givers[-1].checked_type.fields]
         if any(isinstance(value, float) or (isinstance(value, int) and value < 0) for value in known):
             raise TVMValueError(f"sizes must be integers of at least 0, got {known}")

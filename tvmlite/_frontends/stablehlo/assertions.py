@@ -43,7 +43,7 @@ class Assertions:
 
         def guarded(x: Expr) -> Expr:
             sizes = [self._aliases.get(size, size) if isinstance(size, Var) else size for size in shape(x)]
-            return call("hlo.assert_sizes", x, shape=sizes, assertions=pending)
+            return call("check_shape", x, shape=sizes, subject="the input", assertions=pending)
 
         needs_guard = [pending and isinstance(type_of(x), TensorType) and is_dynamic(type_of(x)) for x in arguments]
         return [guarded(x) if needed else x for x, needed in zip(arguments, needs_guard)]
@@ -51,6 +51,6 @@ class Assertions:
     def guard_result(self, result: Expr) -> Expr:
         """Return `result` under all the assertions, so that they hold even if it reads no input."""
         if self._all and isinstance(type_of(result), TensorType):
-            return call("hlo.assert_sizes", result, shape=shape(result), assertions=self._all)
+            return call("check_shape", result, shape=shape(result), subject="the result", assertions=self._all)
         items = items_of(result) if self._all else ()
         return Tuple([self.guard_result(items[0]), *items[1:]]) if items else result

@@ -33,7 +33,7 @@ _DIRECTIONS = {
 def _apply(rule: Rule, *operands: Expr) -> Expr:
     if isinstance(rule, str):
         return call(rule, *operands)
-    return call("hlo.map", operands, function=ScalarFunction.trace(rule, *map(dtype, operands)))
+    return call("elementwise.map", operands, function=ScalarFunction.trace(rule, *map(dtype, operands)))
 
 
 def _unbroadcast(x: Any) -> Expr:
@@ -166,7 +166,7 @@ def _clamp(node: Node, low: Expr, x: Expr, high: Expr) -> Expr:
 
 def _bitcast(node: Node, x: Expr) -> Expr:
     is_as_wide = get_dtype(dtype(x)).bits == get_dtype(node.dtype).bits
-    return call("reinterpret" if is_as_wide else "hlo.bitcast", x, dtype=node.dtype)
+    return call("reinterpret" if is_as_wide else "elementwise.bitcast", x, dtype=node.dtype)
 
 
 def _reduce_precision(node: Node, x: Expr) -> Expr:
@@ -180,7 +180,7 @@ def _map(node: Node, first: Expr, *others: Expr) -> Expr:
     operands = of_one_shape([first, *others])
     body = Body(node, node.body()).expect(list(map(dtype, operands)), [node.dtype])
     function = body.function([*body.params, *body.captured], single=True)
-    return call("hlo.map", [*operands, *body.captured], function=function)
+    return call("elementwise.map", [*operands, *body.captured], function=function)
 
 
 CONVERTERS: Table = {

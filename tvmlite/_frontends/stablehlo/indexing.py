@@ -34,7 +34,7 @@ def _section(node: Node, x: Expr, starts: Sequence[Size], limits: Sequence[Size]
         x = first_of_sort(node, x, limits)
         if all(map(is_same, limits, shape(x))):
             return x
-    return call("hlo.slice", x, starts=starts, limits=limits, strides=strides)
+    return call("slicing.exact", x, starts=starts, limits=limits, strides=strides)
 
 
 def _slice(node: Node, x: Expr) -> Expr:

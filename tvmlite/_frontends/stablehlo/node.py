@@ -123,7 +123,7 @@ class Node(Attributes):
         if known is not None:
             _moderate("the operand", [size for size in known if isinstance(size, int)])
             return known
-        giver = self.importer.keep(call("onnx.as_sizes", flat(tensor)))
+        giver = self.importer.keep(call("sizes.from_values", flat(tensor)))
         return [empty.sizes[1] for empty in giver.checked_type.fields]
 
 

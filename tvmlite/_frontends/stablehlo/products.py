@@ -40,7 +40,7 @@ def _contract(node: Node, a: Expr, b: Expr, numbers: Attributes) -> Expr:
         # As a layer of the library, it gets its weights packed once.
         return call("nn.matmul", a, b, out_dtype=node.dtype, transpose_b=right[1] == left[-1])
     output = [*shared["batching"], *(label for label in left + right if label.startswith(("lhs", "rhs")))]
-    product = call("hlo.dot", a, b, left=left, right=right, output=output, dtype=_summing_dtype(node))
+    product = call("products.contract", a, b, left=left, right=right, output=output, dtype=_summing_dtype(node))
     return cast(product, node.dtype)
 
 
@@ -121,7 +121,7 @@ def _convolve(node: Node, x: Expr, weight: Expr, widths: Expr | None) -> Expr:
     )
     if skips_gaps and not is_finite and "float" in node.dtype:
         layouts, windows = [result, layout, kernel], list(zip(strides, tap_gaps, padding[::2], dilation))
-        product = call("hlo.skip_gaps", product, x, weight, layouts=layouts, windows=windows, groups=groups)
+        product = call("windows.skip_gaps", product, x, weight, layouts=layouts, windows=windows, groups=groups)
     return cast(product, node.dtype)
 
 

@@ -67,8 +67,8 @@ def _reduce(node: Node, *operands: Expr) -> Sequence[Expr]:
     reduction = _Reduction(node, operands)
     axes = node.axes("dimensions", reduction.rank)
     if reduction.reducer:
-        return reduction.finish(call("hlo.reduce", *reduction.inputs, reducer=reduction.reducer, axes=axes))
-    return fields(call("hlo.fold", reduction.inputs, reduction.starts, combine=reduction.body.function(), axes=axes))
+        return reduction.finish(call("reduce.axes", *reduction.inputs, reducer=reduction.reducer, axes=axes))
+    return fields(call("fold.axes", reduction.inputs, reduction.starts, combine=reduction.body.function(), axes=axes))
 
 
 def _running(reduction: _Reduction, axis: int, backwards: bool) -> Expr:
@@ -76,7 +76,7 @@ def _running(reduction: _Reduction, axis: int, backwards: bool) -> Expr:
     library = {"add": "cumsum", "multiply": "cumprod"}.get(str(reduction.reducer))
     axes = [axis] if backwards else []
     options = {} if library else {"reducer": reduction.reducer}
-    return reverse(call(library or "hlo.scan", reverse(x, axes), axis=axis, **options), axes)
+    return reverse(call(library or "reduce.running", reverse(x, axes), axis=axis, **options), axes)
 
 
 def _over_windows(reduction: _Reduction, window: _Window) -> Sequence[Expr]:
@@ -86,8 +86,8 @@ def _over_windows(reduction: _Reduction, window: _Window) -> Sequence[Expr]:
     padded = [pad(x, start, *widths) for x, start in zip(reduction.inputs, reduction.starts)]
     layout: dict[str, Any] = {"sizes": window.sizes, "strides": window.strides, "dilations": window.dilations}
     if reduction.reducer:
-        return reduction.finish(call("hlo.reduce_window", *padded, reducer=reduction.reducer, **layout))
-    return fields(call("hlo.fold_window", padded, reduction.starts, combine=reduction.body.function(), **layout))
+        return reduction.finish(call("reduce.windows", *padded, reducer=reduction.reducer, **layout))
+    return fields(call("fold.windows", padded, reduction.starts, combine=reduction.body.function(), **layout))
 
 
 def _reduce_window(node: Node, *operands: Expr) -> Sequence[Expr]:

@@ -109,7 +109,7 @@ def _applied(step: Any, arguments: list[Any]) -> Any:
         return arguments[0][step.index]
     if isinstance(step, If):
         return [select(arguments[0], a, b) for a, b in zip(arguments[1], arguments[2])]
-    if is_operator_call(step, "hlo.map") and not shape(step):
+    if is_operator_call(step, "elementwise.map") and not shape(step):
         return step.attrs.function(*arguments[0])
     if isinstance(step, Call) and is_operator_call(step) and _takes_scalars(step):
         return application_of(step).definition.apply(arguments, dict(step.attrs.items()), ())

@@ -35,8 +35,8 @@ def broadcast_to(x: Expr, sizes: Sequence[Size]) -> Expr:
 def _broadcast_in_dim(node: Node, x: Any, sizes: Sequence[Size]) -> Expr:
     axes = node.axes("broadcast_dimensions", len(sizes), rank(x))
     # An iota stays one, so that a sort can tell it.
-    if is_operator_call(x, "hlo.iota") and _has_shape(x, [sizes[axis] for axis in axes]):
-        return call("hlo.iota", shape=sizes, axis=axes[x.attrs.axis], dtype=x.attrs.dtype)
+    if is_operator_call(x, "create.iota") and _has_shape(x, [sizes[axis] for axis in axes]):
+        return call("create.iota", shape=sizes, axis=axes[x.attrs.axis], dtype=x.attrs.dtype)
     own, first = dict(zip(axes, shape(x))), min(axes, default=len(sizes))
     ordered = transpose(x, *sorted(range(rank(x)), key=axes.__getitem__))
     return broadcast_to(reshape(ordered, [own.get(axis, 1) for axis in range(first, len(sizes))]), sizes)
@@ -61,7 +61,7 @@ def _constant_like(node: Node, x: Expr) -> Expr:
 
 
 def _iota(node: Node, sizes: Sequence[Size]) -> Expr:
-    return call("hlo.iota", shape=sizes, axis=node.axis("iota_dimension", len(sizes)), dtype=node.dtype)
+    return call("create.iota", shape=sizes, axis=node.axis("iota_dimension", len(sizes)), dtype=node.dtype)
 
 
 def _output_shape(node: Node, sizes: Expr) -> list[Size]:
@@ -81,7 +81,7 @@ def pad(x: Expr, value: Expr, low: Sequence[Size], high: Sequence[Size], interio
     require_one_dtype(x, value)
     if all(is_same(width, 0) for width in (*low, *high, *interior)):
         return x
-    return call("hlo.pad", x, value, low=low, high=high, interior=interior)
+    return call("padding.interior", x, value, low=low, high=high, interior=interior)
 
 
 def _pad(node: Node, x: Expr, value: Expr) -> Expr:

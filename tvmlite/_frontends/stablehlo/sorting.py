@@ -20,13 +20,13 @@ def _sorted(node: Node, operands: Sequence[Expr], axis: int, k: Size | None = No
     body = Body(node, node.body()).expect([dtype(x) for x in tensors for _ in "ab"], ["bool"])
     # The sort knows the positions, so a last operand that only carries them need not exist.
     last = tensors[-1]
-    is_counter = is_operator_call(last, "hlo.iota") and last.attrs.axis == axis and not any(body.used[-2:])
+    is_counter = is_operator_call(last, "create.iota") and last.attrs.axis == axis and not any(body.used[-2:])
     count = len(tensors) - (is_counter and len(tensors) > 1)
     # What the comparator reads from outside travels along as further operands.
     extra = body.captured
     left, right = body.params[: 2 * count : 2], body.params[1 : 2 * count : 2]
     results = call(
-        "hlo.sort",
+        "sorting.by_comparator",
         [*tensors[:count], *(broadcast_to(value, shape(last)) for value in extra)],
         before=body.function([*left, *extra, *right, *extra], single=True),
         axis=axis,
@@ -38,7 +38,7 @@ def _sorted(node: Node, operands: Sequence[Expr], axis: int, k: Size | None = No
 
 def first_of_sort(node: Node, x: Any, limits: Sequence[Size]) -> Expr:
     """Return a tensor that equals `x` up to `limits`. If `x` comes from a sort, a top-k takes its place."""
-    if not (isinstance(x, TupleGetItem) and is_operator_call(x.tuple_value, "hlo.sort")):
+    if not (isinstance(x, TupleGetItem) and is_operator_call(x.tuple_value, "sorting.by_comparator")):
         return x
     sort: Any = x.tuple_value
     k = limits[sort.attrs.axis]
@@ -47,7 +47,7 @@ def first_of_sort(node: Node, x: Any, limits: Sequence[Size]) -> Expr:
     # The values and the positions are sliced one after the other, and share the selection.
     selections = node.importer.selections.setdefault(sort, {})
     if k not in selections:
-        selections[k] = call("hlo.sort", *sort.args, **dict(sort.attrs.items()) | {"k": k})
+        selections[k] = call("sorting.by_comparator", *sort.args, **dict(sort.attrs.items()) | {"k": k})
     return TupleGetItem(selections[k], x.index)
 
 

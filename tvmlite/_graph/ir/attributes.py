@@ -122,6 +122,13 @@ class Attrs(Record):
         measure = dimensions_of or (lambda source: dimensions(source.checked_type))
         return {name: _thaw(value, children, measure) for name, value in self._payload}
 
+    def _translated(self, renamed: Mapping[str, str], added: Mapping[str, str]) -> "Attrs":
+        """Return these attributes, some under other names, and with more. It reads no value, and so needs no types."""
+        result = Attrs.__new__(Attrs)
+        kept = [(renamed.get(name, name), value) for name, value in self._payload]
+        result._assemble(self._children, (*kept, *added.items()))
+        return result
+
     def keys(self) -> list[str]:
         return [name for name, _ in self._payload]
 

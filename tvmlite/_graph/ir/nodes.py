@@ -44,7 +44,11 @@ class Op(Record):
 
     def _restore(self, children: tuple[()], payload: str) -> None:
         # A user may register an operator under a name that the library has given up.
-        self._assemble(children, OPERATORS.get(payload, payload) if type(self) is Op else payload)
+        today = OPERATORS.get(payload) if type(self) is Op else None
+        # One whose attributes differ keeps its stored name, by which each call knows to translate its own.
+        if today is not None and not (today.renamed or today.added):
+            payload = today.name
+        self._assemble(children, payload)
 
     def _identity(self) -> tuple[str, int]:
         return self._payload, id(getattr(self, "_unlisted", None))
@@ -236,6 +240,13 @@ class Call(Expr):
     @property
     def args(self) -> list[Any]:
         return list(self._children[2:])
+
+    def _restore(self, children: tuple[Any, ...], payload: None) -> None:
+        callee, attrs, *args = children
+        today = OPERATORS.get(callee.name) if type(callee) is Op else None
+        if today is not None:
+            children = (Op(today.name), attrs._translated(today.renamed, today.added), *args)
+        self._assemble(children, payload)
 
 
 class Tuple(Expr):

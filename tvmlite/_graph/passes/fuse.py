@@ -33,7 +33,7 @@ _MOST_LIGHT_READS = 8
 # Operators that return the bytes of their first input, and so need no kernel.
 VIEW_OPERATORS = {
     *("reshape", "dyn.reshape", "reshape_like", "squeeze", "expand_dims", "nn.batch_flatten"),
-    *("copy", "nn.dropout", "check_shape", "hlo.assert_sizes"),
+    *("copy", "nn.dropout", "check_shape"),
 }
 
 

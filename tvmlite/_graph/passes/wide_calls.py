@@ -19,7 +19,7 @@ from tvmlite._ops.tensor.pieces import FEW_PIECES
 
 # Past this, both levels of a tree have enough pieces to be copied by a loop, which is faster than a chain of choices.
 _WIDEST = (FEW_PIECES + 1) ** 2
-_SPLITS = ("split", "onnx.split")
+_SPLITS = ("split", "split_by_lengths")
 
 
 def narrow_wide_calls(function: Function) -> Function:

@@ -19,14 +19,17 @@ Index = list[Any]
 HUGE = 2**61
 
 
-def stage(shape: Sequence[Size], element: Callable[[Index], Any], name: str, tag: str = INJECTIVE) -> Any:
-    """Return the tensor whose elements `element(index)` gives. The caller vouches that its reads are in bounds."""
+def stage(shape: Sequence[Size], element: Callable[[Index], PrimExpr], name: str, tag: str = INJECTIVE) -> Tensor:
+    """Return the tensor whose elements `element(index)` gives; of a reduction of tuples, the first.
+
+    Its reads get no checks, so the operator's requirements must keep them in bounds.
+    """
     if any(reads_memory(as_index(extent)) for extent in shape):
         raise refuse("a size must not be read from a tensor: pass a te.var, or use the operator in a Relay graph")
-    result = compute(list(shape), lambda *index: element(list(index)), name=name, attrs=vouched())
-    op = (result if isinstance(result, Tensor) else result[0]).op
+    results = compute(list(shape), lambda *index: element(list(index)), name=name, attrs=vouched())
+    result = results if isinstance(results, Tensor) else results[0]
     # Passing the tag to `compute` would be an error inside a user's `tag_scope`.
-    op.tag = op.tag or tag
+    result.op.tag = result.op.tag or tag
     return result
 
 

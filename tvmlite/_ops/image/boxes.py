@@ -41,7 +41,7 @@ class _Samples:
         return [(low, (1 - share) * is_near), (minimum(low + 1, extent - 1), share * is_near)]
 
 
-@operator("onnx.roi_align")
+@operator("boxes.roi_align")
 def roi_align(
     data: Tensor,
     rois: Tensor,
@@ -111,7 +111,7 @@ def _overlaps(boxes: Any, first: PrimExpr, second: PrimExpr, centred: bool, thre
     return (height * width > 0) & (height * width / (sum(areas) - height * width) > threshold)
 
 
-@operator("onnx.suppress_boxes")
+@operator("boxes.suppress")
 def suppress_boxes(
     boxes: Tensor, order: Tensor, eligible: Tensor, most: Tensor, threshold: Tensor, centred: bool
 ) -> Tensor:

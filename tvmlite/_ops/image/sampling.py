@@ -123,7 +123,7 @@ def _reflected(place: PrimExpr, extent: PrimExpr, align_corners: bool) -> PrimEx
     return minimum(place % period, period - (0 if align_corners else 1) - place % period)
 
 
-@operator("onnx.grid_sample")
+@operator("sampling.grid")
 def grid_sample(data: Tensor, grid: Tensor, method: str, padding_mode: str, align_corners: bool) -> Tensor:
     """Return `data` read at the points of `grid`, whose coordinates go from -1 to 1 and list the last axis first."""
     space = data.shape[2:]

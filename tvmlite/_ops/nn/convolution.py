@@ -138,7 +138,7 @@ def _convolution(rank: int) -> Callable[..., Tensor]:
 conv1d, conv2d, conv3d = map(_convolution, (1, 2, 3))
 
 
-@operator("hlo.skip_gaps", updates="sums")
+@operator("windows.skip_gaps", updates="sums")
 def skip_gaps(
     sums: Tensor,
     data: Tensor,

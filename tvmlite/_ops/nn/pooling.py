@@ -182,7 +182,7 @@ for _pool_type in POOL_TYPES:
         _register(_pool_type, _rank)
 
 
-@operator("onnx.max_pool_indices")
+@operator("windows.max_indices")
 def max_pool_indices(
     data: Tensor,
     pooled: Tensor,

@@ -167,7 +167,7 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
 conv1d_transpose, conv2d_transpose, conv3d_transpose = map(_transposed_convolution, (1, 2, 3))
 
 
-@operator("onnx.col2im")
+@operator("windows.col2im")
 def col2im(
     columns: Tensor,
     image: Sequence[Size],

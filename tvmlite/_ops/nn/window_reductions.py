@@ -12,7 +12,7 @@ from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, product, read, reduce_axes, simplify, stage
 from tvmlite._ops.tensor.fold import fold_elements
-from tvmlite._ops.tensor.reduce import reduce_named
+from tvmlite._ops.tensor.reduce import Reducer, with_reducer
 from tvmlite._te.ir_builder import IRBuilder
 from tvmlite._te.tensor import Tensor
 
@@ -34,7 +34,7 @@ class _Windows:
         return [i * step + k * gap for i, k, step, gap in zip(place, offset, self._strides, self._dilations)]
 
 
-@operator("hlo.reduce_window")
+@operator("reduce.windows")
 def reduce_window(
     data: Tensor, reducer: str, sizes: Sequence[Size], strides: Sequence[Size], dilations: Sequence[Size]
 ) -> Tensor:
@@ -43,17 +43,17 @@ def reduce_window(
     moving = [axis for axis, size in enumerate(windows.sizes) if size is not as_index(1)]
     loops = reduce_axes([windows.sizes[axis] for axis in moving] or [1])
 
-    def over_windows(combine: Any) -> Tensor:
+    def over_windows(combine: Reducer) -> Tensor:
         def element(index: Index) -> PrimExpr:
             offset: Index = [loops[moving.index(axis)].var if axis in moving else 0 for axis in range(data.ndim)]
             return combine(read(data, windows.tap(index, offset)), axis=loops)
 
         return stage(windows.counts, element, "T_reduce_window")
 
-    return reduce_named(data, reducer, over_windows)
+    return with_reducer(reducer, data.dtype, over_windows)
 
 
-@operator("hlo.fold_window")
+@operator("fold.windows")
 def fold_window(
     operands: Sequence[Tensor],
     starts: Sequence[Tensor],

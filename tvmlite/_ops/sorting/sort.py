@@ -8,8 +8,9 @@ from tvmlite._ops.base.arguments import normalize_axis
 from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.shapes import Index, stage
-from tvmlite._ops.sorting.order import Comparator, Order, by_comparator, by_value
+from tvmlite._ops.sorting.order import Comparator, Order, by_value
 from tvmlite._ops.sorting.ranking import ranked
+from tvmlite._ops.sorting.topk import top_k_by
 from tvmlite._ops.tensor.reshape import reshape_exactly
 from tvmlite._te.tensor import Tensor
 
@@ -54,4 +55,4 @@ def sort_by(operands: Sequence[Tensor], before: Comparator, axis: int = -1) -> l
     `before(a, b)` gets two tuples with one value of each operand, and says whether a must come before b. Elements of
     which neither does keep their order. If it is not a valid order, the result is some permutation.
     """
-    return ranked(operands, by_comparator(before, [operand.dtype for operand in operands]), axis)
+    return top_k_by(operands, before, axis=axis)

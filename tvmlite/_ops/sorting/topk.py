@@ -20,12 +20,12 @@ from tvmlite._ops.tensor.scalar_functions import total_order_key
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
 
-K_RANGE = "k must lie between 0 and the size {0} of axis {1}, got {2}"
+_K_RANGE = "k must lie between 0 and the size {0} of axis {1}, got {2}"
 
 
 def _checked_k(data: Tensor, k: Size, axis: int) -> PrimExpr:
     count, along = as_index(k), normalize_axis(axis, data.ndim)
-    require((count >= 0) & (count <= data.shape[along]), K_RANGE, data.shape[along], along, count)
+    require((count >= 0) & (count <= data.shape[along]), _K_RANGE, data.shape[along], along, count)
     return count
 
 
@@ -55,7 +55,7 @@ def topk(
 def topk_sizes(data: Tensor, k: Tensor, axis: int = -1, *options: Any, **named_options: Any) -> Tensor:
     along, count = normalize_axis(axis, data.ndim), as_index(scalar_of(k, "k"))
     extent = data.shape[along]
-    return size_vector([select(count < 1, extent, count)], (count <= extent, K_RANGE, extent, along, count))
+    return size_vector([select(count < 1, extent, count)], (count <= extent, _K_RANGE, extent, along, count))
 
 
 @operator("dyn.topk", sizes=topk_sizes)
@@ -73,15 +73,10 @@ def dyn_topk(
     return top_values(data, sizes[0], axis, ret_type, bool(is_ascend), dtype)
 
 
-@operator("onnx.top_k")
+@operator("sorting.top_k")
 def top_k(data: Tensor, k: Size, axis: int, largest: bool) -> Tensor | list[Tensor]:
     """Return the values and positions that `topk` gives, and none at all for a k of 0."""
     return top_values(data, k, axis, "both", not largest, "int64")
-
-
-def _count(data: Tensor, k: Size, axis: int) -> PrimExpr:
-    require((as_index(k) >= 0) & (k <= data.shape[axis]), K_RANGE, data.shape[axis], axis, k)
-    return as_index(k)
 
 
 @operator("hlo.top_k")
@@ -89,23 +84,21 @@ def hlo_top_k(data: Tensor, k: Size) -> list[Tensor]:
     """Return the k greatest values of each row in the total order, and their positions. Ties go to the earlier."""
     require(data.ndim > 0, "the operand needs at least one axis")
     order = Order(lambda values: [~total_order_key(values[0])], lambda a, b: a[0] < b[0])
-    return ranked([data], order, -1, _count(data, k, data.ndim - 1), True, "int32")
+    return ranked([data], order, -1, _checked_k(data, k, -1), True, "int32")
 
 
-@operator("hlo.sort")
-def hlo_sort(
-    operands: Sequence[Tensor], before: Comparator, axis: int, positions_dtype: str | None, k: Size | None = None
+@operator("sorting.by_comparator")
+def top_k_by(
+    operands: Sequence[Tensor],
+    before: Comparator,
+    k: Size | None = None,
+    axis: int = -1,
+    positions_dtype: str | None = None,
 ) -> list[Tensor]:
-    """Return what `sort_by` does, or its first k along `axis`; and then their positions, if those have a dtype."""
+    """Return what `sort_by` gives, or its first k along `axis`; and then their positions, if those have a dtype."""
     order = by_comparator(before, [operand.dtype for operand in operands])
-    return ranked(operands, order, axis, None if k is None else _count(operands[0], k, axis), True, positions_dtype)
-
-
-@operator("top_k_by")
-def top_k_by(operands: Sequence[Tensor], before: Comparator, k: Size, axis: int = -1) -> list[Tensor]:
-    """Return the first k elements along `axis` of what `sort_by` gives."""
-    order = by_comparator(before, [operand.dtype for operand in operands])
-    return ranked(operands, order, axis, _checked_k(operands[0], k, axis))
+    count = None if k is None else _checked_k(operands[0], k, axis)
+    return ranked(operands, order, axis, count, positions_dtype=positions_dtype)
 
 
 @operator("in_top_k")

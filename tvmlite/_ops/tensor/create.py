@@ -137,7 +137,7 @@ def dyn_arange(start: Tensor, stop: Tensor, step: Tensor, dtype: str = "float32"
     return arithmetic_sequence(scalar_of(start, "start"), scalar_of(step, "step"), sizes[0], dtype)
 
 
-@operator("hlo.iota")
+@operator("create.iota")
 def iota(shape: Sequence[Size], axis: int, dtype: str) -> Tensor:
     """Return a tensor in which each element is its own position along `axis`."""
     sizes = as_sizes(shape)

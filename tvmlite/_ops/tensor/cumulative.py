@@ -1,4 +1,4 @@
-"""Running sums and products."""
+"""Running sums, products and other reductions."""
 
 from collections.abc import Callable
 from operator import add, mul
@@ -89,9 +89,10 @@ def cumprod(data: Tensor, axis: int | None = None, dtype: str | None = None, exc
     return _running(data, axis, dtype, bool(exclusive), mul, 1)
 
 
-@operator("hlo.scan")
+@operator("reduce.running")
 def scan(data: Tensor, reducer: str, axis: int) -> Tensor:
     """Return, for each element, the reduction of those up to it along `axis` with one of the `REDUCERS`."""
+    # Row by row, since the long latency of a maximum of floats makes `_running` slower on narrow tensors.
     rows, length = Rows.along(data.shape, axis), data.shape[axis]
 
     def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:

@@ -18,7 +18,7 @@ from tvmlite._ops.base.registry import Operand, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.scalars import filler
 from tvmlite._ops.base.shapes import Index, stage
-from tvmlite._ops.tensor.scalar_functions import extreme
+from tvmlite._ops.tensor.scalar_functions import signed_maximum, signed_minimum
 from tvmlite._te.tensor import Tensor
 
 
@@ -122,6 +122,8 @@ power = _binary("power", _power, "lhs to the power rhs")
 atan2 = _binary("atan2", intrinsics.atan2, "the angle of the point (rhs, lhs)")
 maximum = _binary("maximum", operators.maximum, "the greater value, or NaN if either is,")
 minimum = _binary("minimum", operators.minimum, "the lesser value, or NaN if either is,")
+hlo_maximum = _binary("hlo.maximum", signed_maximum, "the greater float, where 0.0 is above -0.0,")
+hlo_minimum = _binary("hlo.minimum", signed_minimum, "the lesser float, where -0.0 is below 0.0,")
 left_shift = _binary("left_shift", lshift, "lhs << rhs")
 right_shift = _binary("right_shift", rshift, "lhs >> rhs")
 equal = _binary("equal", eq, "lhs == rhs")
@@ -210,25 +212,13 @@ def where(condition: Operand, x: Operand, y: Operand) -> Tensor:
     return map_elements(lambda test, a, b: select(truth(test), a, b), condition, x, y, name="T_where")
 
 
-@operator("hlo.map")
+@operator("elementwise.map")
 def map_function(operands: Sequence[Tensor], function: Any) -> Tensor:
     """Return `function` of the elements of `operands`, which broadcast."""
     return map_elements(function, *operands, name="T_map")
 
 
-@operator("hlo.maximum")
-def hlo_maximum(lhs: Operand, rhs: Operand) -> Tensor:
-    """Return the greater float, or NaN if either is. 0.0 is greater than -0.0."""
-    return map_elements(lambda a, b: extreme(a, b, operators.maximum, and_), lhs, rhs, name="T_maximum")
-
-
-@operator("hlo.minimum")
-def hlo_minimum(lhs: Operand, rhs: Operand) -> Tensor:
-    """Return the lesser float, or NaN if either is. -0.0 is less than 0.0."""
-    return map_elements(lambda a, b: extreme(a, b, operators.minimum, or_), lhs, rhs, name="T_minimum")
-
-
-@operator("hlo.bitcast")
+@operator("elementwise.bitcast")
 def bitcast(data: Tensor, dtype: str) -> Tensor:
     """Return the bits of `data` as `dtype`. The narrower type has a last axis more, with the lowest part first."""
     if "bool" in (data.dtype, dtype):

@@ -39,7 +39,7 @@ def fold_elements(
     return loop_stage([*operands, *starts], [(shape, start.dtype) for start in starts], write, "T_fold")
 
 
-@operator("hlo.fold")
+@operator("fold.axes")
 def fold(operands: Sequence[Tensor], starts: Sequence[Tensor], combine: Combine, axes: Sequence[int]) -> list[Tensor]:
     """Reduce `axes` of several tensors together with a function, from the scalars `starts` on."""
     shape, folded = operands[0].shape, sorted(axes)

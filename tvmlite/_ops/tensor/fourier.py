@@ -13,7 +13,7 @@ from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
 
 
-@operator("onnx.dft")
+@operator("fourier.dft")
 def dft(signal: Tensor, length: Size, inverse: bool, onesided: bool) -> Tensor:
     """Return the transform of `signal`, of shape (..., time, 1 or 2 parts), cut or padded with zeros to `length`.
 

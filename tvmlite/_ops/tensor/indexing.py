@@ -37,7 +37,7 @@ def checked_position(value: PrimExpr, extent: PrimExpr, axis: int) -> PrimExpr:
     return check(position, inside, "the index {0} is out of range for axis {1} of size {2}", position, axis, extent)
 
 
-@operator("onnx.within")
+@operator("indexing.within")
 def within(data: Tensor, most: Size, what: str) -> Tensor:
     """Return `data`, whose integers must be from 0 to `most`."""
 

@@ -110,9 +110,3 @@ def _parts(a: Tensor, cuts: Sequence[Cut], axis: int) -> list[Tensor]:
     if len(cuts) > pieces.FEW_PIECES:
         return pieces.cut(a, [cut.first for cut in cuts], [cut.length for cut in cuts], axis)
     return [take_cuts(a, {axis: cut}, "T_split") for cut in cuts]
-
-
-@operator("onnx.split")
-def onnx_split(data: Tensor, lengths: Sequence[Size], axis: int) -> list[Tensor]:
-    """Return `data` cut along `axis` into parts of the given lengths."""
-    return split_by_lengths(data, lengths, axis)

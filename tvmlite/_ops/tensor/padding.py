@@ -128,7 +128,7 @@ def dilate(data: Tensor, strides: Sequence[Size], dilation_value: float = 0.0, n
     return pad_to(data, [0] * data.ndim, shape, dilation_value, name=name, spacing=steps)
 
 
-@operator("hlo.pad")
+@operator("padding.interior")
 def pad_interior(
     data: Tensor, value: Tensor, low: Sequence[Size], high: Sequence[Size], interior: Sequence[Size]
 ) -> Tensor:

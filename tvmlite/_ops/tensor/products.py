@@ -169,7 +169,7 @@ def tensordot(a: Tensor, b: Tensor, axes: Any) -> Tensor:
     return converted(contract([Term(a, left), Term(b, right)], output, dtype, "T_tensordot", "matmul"), dtype)
 
 
-@operator("hlo.dot")
+@operator("products.contract")
 def dot(a: Tensor, b: Tensor, left: Sequence[str], right: Sequence[str], output: Sequence[str], dtype: str) -> Tensor:
     """Return the product of two tensors whose axes have the labels `left` and `right`, summed to those of `output`."""
     return converted(contract([Term(a, left), Term(b, right)], output, dtype, "T_dot", "matmul"), dtype)

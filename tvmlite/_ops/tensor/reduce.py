@@ -1,11 +1,12 @@
 """Operators that combine the elements along some axes."""
 
 from collections.abc import Callable, Sequence
-from operator import add
+from operator import add, and_, mul, or_
 from typing import Any
 
-from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.expr import Constant, PrimExpr
 from tvmlite._core.ir.intrinsics import exp, isfinite, isnan, log1p, max_value, select
+from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import cast, const, truncdiv
 from tvmlite._ops.base.arguments import as_list, normalize_axes
 from tvmlite._ops.base.broadcast import map_elements
@@ -14,36 +15,34 @@ from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, flatten_index, product, read, reduce_axes, stage
 from tvmlite._ops.base.tags import COMM_REDUCE, COMM_REDUCE_IDX
-from tvmlite._ops.tensor.elementwise import converted, hlo_maximum, hlo_minimum
+from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._ops.tensor.reshape import squeeze
-from tvmlite._ops.tensor.scalar_functions import extreme_key, from_extreme_key
+from tvmlite._ops.tensor.scalar_functions import extreme_key, from_extreme_key, signed_maximum, signed_minimum
 from tvmlite._te import reducers
 from tvmlite._te.reducers import greatest, least
 from tvmlite._te.tensor import Tensor
 
 Axes = int | Sequence[int] | None
-# Gets an index into the input, whose reduced coordinates are reduction axes, and those axes.
-Combine = Callable[[Index, list[Any]], Any]
+# `reducer(value, axis=axes)` reduces, as `te.sum` does, and `reducer(a, b)` combines two values.
+Reducer = Callable[..., PrimExpr]
 
-multiply_all = reducers.comm_reducer(lambda a, b: a * b, lambda dtype: const(1, dtype), name="prod")
-_all_true = reducers.comm_reducer(lambda a, b: a & b, lambda dtype: const(True), name="all")
-_any_true = reducers.comm_reducer(lambda a, b: a | b, lambda dtype: const(False), name="any")
 # By the name of the operator that combines two values.
-REDUCERS: dict[str, Any] = {
+REDUCERS: dict[str, Reducer] = {
     "add": reducers.sum,
-    "multiply": multiply_all,
+    "multiply": reducers.comm_reducer(mul, lambda dtype: const(1, dtype), "prod"),
     "maximum": reducers.max,
     "minimum": reducers.min,
-    "hlo.maximum": reducers.comm_reducer(hlo_maximum, reducers.least, "max"),
-    "hlo.minimum": reducers.comm_reducer(hlo_minimum, reducers.greatest, "min"),
-    "bitwise_and": reducers.comm_reducer(lambda a, b: a & b, lambda dtype: ~const(0, dtype), "all"),
-    "bitwise_or": reducers.comm_reducer(lambda a, b: a | b, lambda dtype: const(0, dtype), "any"),
+    "hlo.maximum": reducers.comm_reducer(signed_maximum, least, "max"),
+    "hlo.minimum": reducers.comm_reducer(signed_minimum, greatest, "min"),
+    "bitwise_and": reducers.comm_reducer(and_, lambda dtype: ~const(0, dtype), "all"),
+    "bitwise_or": reducers.comm_reducer(or_, lambda dtype: const(0, dtype), "any"),
 }
 
 
-def identity_of(reducer: str, dtype: str) -> Any:
-    """Return the constant that one of the `REDUCERS` gives for no elements."""
-    return REDUCERS[reducer](const(0, dtype), axis=reduce_axes([1])).combiner.identity_element[0]
+def identity_of(reducer: str, dtype: str) -> Constant:
+    """Return what one of the `REDUCERS` gives for no elements."""
+    total: Any = REDUCERS[reducer](const(0, dtype), axis=reduce_axes([1]))
+    return total.combiner.identity_element[0]
 
 
 def reduced_axes(data: Tensor, axis: Axes, exclude: bool = False) -> list[int]:
@@ -55,31 +54,36 @@ def reduced_axes(data: Tensor, axis: Axes, exclude: bool = False) -> list[int]:
     return [position for position in range(data.ndim) if (position in named) != bool(exclude)]
 
 
-def reduction(
-    shape: Sequence[PrimExpr], axes: Sequence[int], keepdims: bool, combine: Combine, name: str, tag: str = COMM_REDUCE
-) -> Any:
-    """Return the stage that reduces `axes` of a tensor of `shape`."""
+def _reduction(
+    shape: Sequence[PrimExpr],
+    axes: Sequence[int],
+    keepdims: bool,
+    combine: Callable[[Index, list[IterVar]], PrimExpr],
+    name: str,
+    tag: str = COMM_REDUCE,
+) -> Tensor:
+    """Return the stage that reduces `axes` of `shape`. `combine` gets an index into that, and the reduction's axes."""
     kept = [position for position in range(len(shape)) if keepdims or position not in axes]
     # With nothing to reduce, one step still applies the reducer, so that the dtype and the rules are the same.
     loops = reduce_axes([shape[position] for position in axes] or [1])
 
-    def element(index: Index) -> Any:
+    def element(index: Index) -> PrimExpr:
         coordinates = dict(zip(kept, index)) | {position: loop.var for position, loop in zip(axes, loops)}
         return combine([coordinates[position] for position in range(len(shape))], loops)
 
     return stage([1 if position in axes else shape[position] for position in kept], element, name, tag)
 
 
-def reduce_with(reducer: Any, data: Tensor, axes: Sequence[int], keepdims: bool = False, dtype: str = "") -> Tensor:
+def reduce_with(reducer: Reducer, data: Tensor, axes: Sequence[int], keepdims: bool = False, dtype: str = "") -> Tensor:
     """Reduce exactly `axes`, in `dtype` if one is given. An empty axis gives the identity of `reducer`."""
 
-    def combine(index: Index, loops: list[Any]) -> PrimExpr:
+    def combine(index: Index, loops: list[IterVar]) -> PrimExpr:
         return reducer(cast(read(data, index), dtype or data.dtype), axis=loops)
 
-    return reduction(data.shape, axes, keepdims, combine, f"{data.name}_red")
+    return _reduction(data.shape, axes, keepdims, combine, f"{data.name}_red")
 
 
-def _accumulate(reducer: Any, data: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+def _accumulate(reducer: Reducer, data: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
     return converted(reduce_with(reducer, data, axes, keepdims, accumulator_dtype(data.dtype)), data.dtype)
 
 
@@ -99,7 +103,7 @@ def sum(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool =
 @operator("prod")
 def prod(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
     """Return the product along `axis`."""
-    return _accumulate(multiply_all, data, reduced_axes(data, axis, exclude), keepdims)
+    return _accumulate(REDUCERS["multiply"], data, reduced_axes(data, axis, exclude), keepdims)
 
 
 @operator("max")
@@ -117,50 +121,31 @@ def min(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool =
 @operator("all")
 def all(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
     """Return whether every element along `axis` is true."""
-    return reduce_with(_all_true, data, reduced_axes(data, axis, exclude), keepdims, "bool")
+    return reduce_with(REDUCERS["bitwise_and"], data, reduced_axes(data, axis, exclude), keepdims, "bool")
 
 
 @operator("any")
 def any(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
     """Return whether some element along `axis` is true."""
-    return reduce_with(_any_true, data, reduced_axes(data, axis, exclude), keepdims, "bool")
+    return reduce_with(REDUCERS["bitwise_or"], data, reduced_axes(data, axis, exclude), keepdims, "bool")
 
 
-def reduce_named(data: Tensor, reducer: str, apply: Callable[[Any], Tensor]) -> Tensor:
-    """Return what `apply(combine)` makes of `data`, where `combine(element, axis)` stands for one of the `REDUCERS`."""
-    wide = accumulator_dtype(data.dtype)
-
-    def combine(value: PrimExpr, axis: Any) -> PrimExpr:
-        return REDUCERS[reducer](cast(value, wide), axis=axis)
-
-    if reducer not in ("hlo.maximum", "hlo.minimum"):
-        return converted(apply(combine), data.dtype)
+def with_reducer(name: str, dtype: str, reduce: Callable[[Reducer], Tensor]) -> Tensor:
+    """Return what `reduce` makes of elements of `dtype`, given the best form of one of the `REDUCERS`."""
+    wide = accumulator_dtype(dtype)
+    if name not in ("hlo.maximum", "hlo.minimum"):
+        return converted(reduce(lambda value, axis: REDUCERS[name](cast(value, wide), axis=axis)), dtype)
     # Integers are quicker to compare than floats whose NaNs and zeros matter.
-    is_maximum = reducer == "hlo.maximum"
-
-    def combine_keys(value: PrimExpr, axis: Any) -> PrimExpr:
-        return (reducers.max if is_maximum else reducers.min)(extreme_key(cast(value, wide), is_maximum), axis=axis)
-
-    keys = apply(combine_keys)
-    return map_elements(lambda key: cast(from_extreme_key(key, is_maximum, wide), data.dtype), keys, name="T_extreme")
+    is_maximum = name == "hlo.maximum"
+    extreme = reducers.max if is_maximum else reducers.min
+    keys = reduce(lambda value, axis: extreme(extreme_key(cast(value, wide), is_maximum), axis=axis))
+    return map_elements(lambda key: cast(from_extreme_key(key, is_maximum, wide), dtype), keys, name="T_extreme")
 
 
-@operator("hlo.reduce")
-def reduce_by_name(data: Tensor, reducer: str, axes: Sequence[int]) -> Tensor:
-    """Reduce exactly `axes` with one of the `REDUCERS`. No elements give its identity."""
-    return reduce_named(data, reducer, lambda combine: reduce_with(combine, data, sorted(axes)))
-
-
-@operator("onnx.max")
-def onnx_max(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
-    """Return the maximum over some axes. That of no elements is the least value of the dtype."""
-    return reduce_with(reducers.max, data, list(axis), keepdims)
-
-
-@operator("onnx.min")
-def onnx_min(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
-    """Return the minimum over some axes. That of no elements is the greatest value of the dtype."""
-    return reduce_with(reducers.min, data, list(axis), keepdims)
+@operator("reduce.axes")
+def reduce_by_name(data: Tensor, reducer: str, axes: Sequence[int], keepdims: bool = False) -> Tensor:
+    """Reduce exactly `axes` with one of the `REDUCERS`, in any order. No elements give its identity."""
+    return with_reducer(reducer, data.dtype, lambda combine: reduce_with(combine, data, sorted(axes), keepdims))
 
 
 def log_sum_above(x: Tensor, peak: Tensor, axes: Sequence[int]) -> Tensor:
@@ -175,10 +160,10 @@ def log_sum_above(x: Tensor, peak: Tensor, axes: Sequence[int]) -> Tensor:
     return map_elements(lambda small, ones: log1p(small + (ones - 1)), rest, peaks, name="T_log_sum")
 
 
-@operator("onnx.log_sum_exp")
+@operator("reduce.log_sum_exp")
 def log_sum_exp(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
     """Return log(sum(exp(data))) over some axes, in a form that does not overflow."""
-    peak = onnx_max(data, axis, keepdims=True)
+    peak = reduce_with(reducers.max, data, axis, keepdims=True)
     shift = map_elements(lambda value: select(isfinite(value), value, 0), peak, name="T_shift")
     result = map_elements(add, log_sum_above(data, shift, axis), shift, name="T_log_sum_exp")
     return result if keepdims else squeeze(result, axis)
@@ -211,7 +196,7 @@ def variance(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: b
     return converted(wide_variance(data, wide_mean(data, axes, True), axes, keepdims), data.dtype)
 
 
-def _position_reducer(largest: bool, last: bool) -> Any:
+def _position_reducer(largest: bool, last: bool) -> Reducer:
     """Return a reducer of (position, value) pairs. NaN beats every number, as in NumPy, and position breaks ties."""
 
     def combine(a: Sequence[PrimExpr], b: Sequence[PrimExpr]) -> tuple[PrimExpr, PrimExpr]:
@@ -226,16 +211,16 @@ def _position_reducer(largest: bool, last: bool) -> Any:
     return reducers.comm_reducer(combine, identity, name="argmax" if largest else "argmin")
 
 
-def _position_of_extreme(data: Tensor, axes: Sequence[int], keepdims: bool, reducer: Any, dtype: str) -> Tensor:
+def _position_of_extreme(data: Tensor, axes: Sequence[int], keepdims: bool, reducer: Reducer, dtype: str) -> Tensor:
     extents = [data.shape[position] for position in axes]
     counter = "int32" if dtype == "int32" else position_dtype(product(extents))
     require_holds(dtype, product(extents) - 1)
 
-    def combine(index: Index, loops: list[Any]) -> Any:
+    def combine(index: Index, loops: list[IterVar]) -> PrimExpr:
         flat = flatten_index([index[position] for position in axes], extents)
         return reducer((cast(flat, counter), read(data, index)), axis=loops)
 
-    positions, _ = reduction(data.shape, axes, keepdims, combine, f"{data.name}_red_temp", COMM_REDUCE_IDX)
+    positions = _reduction(data.shape, axes, keepdims, combine, f"{data.name}_red_temp", COMM_REDUCE_IDX)
     return map_elements(lambda position: cast(position, dtype), positions, name=f"{data.name}_red")
 
 

@@ -202,7 +202,7 @@ def squeeze(a: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
     return stage([a.shape[position] for position in kept], element, "T_squeeze")
 
 
-@operator("onnx.squeeze_all")
+@operator("reshape.squeeze_all")
 def squeeze_all(data: Tensor) -> Tensor:
     """Return `data` without its axes of length 1. The rank is fixed now, so no symbolic size may turn out to be 1."""
     kept = [size for size in data.shape if not is_const(size, 1)]

@@ -1,20 +1,29 @@
 """Functions of scalars that mind every bit: signed zeros, the order of NaNs, and division by zero."""
 
 from collections.abc import Callable
+from operator import and_, or_
 
 from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import isnan, max_value, reinterpret, select
-from tvmlite._core.ir.operators import cast, const, truncdiv, truncmod
+from tvmlite._core.ir.operators import cast, const, maximum, minimum, truncdiv, truncmod
 
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 
 
-def extreme(a: PrimExpr, b: PrimExpr, choose: Callable[..., PrimExpr], merge: Callable[..., PrimExpr]) -> PrimExpr:
+def _extreme(a: PrimExpr, b: PrimExpr, choose: Callable[..., PrimExpr], merge: Callable[..., PrimExpr]) -> PrimExpr:
     # Equal floats have equal bits, but for the sign of a zero.
     bits = merge(*(reinterpret(f"uint{a.type.bits}", x) for x in (a, b)))
     return select(a == b, reinterpret(a.dtype, bits), choose(a, b))
+
+
+def signed_maximum(a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    return _extreme(a, b, maximum, and_)
+
+
+def signed_minimum(a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    return _extreme(a, b, minimum, or_)
 
 
 def divide_integers(a: PrimExpr, b: PrimExpr) -> PrimExpr:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, message, select
 from tvmlite._core.ir.operators import as_index, cast, const
-from tvmlite._ops.base.arguments import agree, as_int, require_shape
+from tvmlite._ops.base.arguments import agree, as_int
 from tvmlite._ops.base.dtypes import fits
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import check, require
@@ -49,30 +49,23 @@ def size_tensor(values: Sequence[Size], shape: Sequence[int], dtype: str) -> Ten
 
 
 @operator("check_shape")
-def check_shape(data: Tensor, shape: Sequence[Size | None], subject: str) -> Tensor:
-    """Return `data`, which must have `shape`. None accepts any length."""
+def check_shape(data: Tensor, shape: Sequence[Size | None], subject: str, assertions: Sequence[tuple] = ()) -> Tensor:
+    """Return `data`, which must have `shape`. None accepts any length. An assertion is the arguments of a `require`."""
+    for assertion in assertions:
+        require(*assertion)
     wanted = [given if size is None else size for given, size in zip(data.shape, shape)]
     for given, size in zip(data.shape, wanted):
         require(given.equal(size), "{0} must have the shape {1}", subject, wanted)
-    return stage(wanted, lambda index: data[tuple(index)], "T_checked")
+    return stage(wanted, lambda index: read(data, index), "T_checked")
 
 
-@operator("hlo.assert_sizes")
-def assert_sizes(data: Tensor, shape: Sequence[Size], assertions: Sequence[tuple]) -> Tensor:
-    """Return `data`, whose sizes get the names in `shape`. Each assertion holds the arguments of a `require`."""
-    for assertion in assertions:
-        require(*assertion)
-    require_shape(data, shape, "the input")
-    return stage(shape, lambda index: read(data, index), "T_asserted")
-
-
-@operator("onnx.as_sizes", sizes=lambda values: size_vector(entries(values, "sizes")))
+@operator("sizes.from_values", sizes=lambda values: size_vector(entries(values, "sizes")))
 def sizes_from_values(values: Tensor, *, sizes: Sequence[Size]) -> list[Tensor]:
     """Return an empty tensor of shape (0, n) for each n in `values`. Any attribute can then use n as a size."""
     return [stage([0, size], lambda index: const(False), "T_size") for size in sizes]
 
 
-@operator("onnx.spread")
+@operator("sizes.spread")
 def spread(values: Tensor, axes: Tensor, defaults: Tensor) -> Tensor:
     """Return the vector `defaults`, with `values` at the positions `axes`, which may count from the end."""
     agree(values.shape[0], axes.shape[0], "the numbers of values and axes")
@@ -98,7 +91,7 @@ def _unmarked_before(mask: Tensor) -> list[PrimExpr]:
     return counts
 
 
-@operator("onnx.drop_sizes")
+@operator("sizes.drop")
 def drop_sizes(shape: Tensor, mask: Tensor, count: int) -> Tensor:
     """Return `shape` without the `count` entries that `mask` marks."""
     sizes, places = entries(shape, "shape"), _unmarked_before(mask)
@@ -110,7 +103,7 @@ def drop_sizes(shape: Tensor, mask: Tensor, count: int) -> Tensor:
     return vector_of([kept(wanted) for wanted in range(len(sizes) - count)], "int64", "T_drop_sizes")
 
 
-@operator("onnx.insert_ones")
+@operator("sizes.insert_ones")
 def insert_ones(shape: Tensor, mask: Tensor) -> Tensor:
     """Return a vector that is 1 where `mask` is true, and holds the entries of `shape` elsewhere."""
     sizes = entries(shape, "shape")

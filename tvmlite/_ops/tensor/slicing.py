@@ -124,7 +124,7 @@ def dyn_strided_slice(
     return take_cuts(a, {axis: cut._replace(length=as_index(size)) for (axis, cut), size in zip(cuts, sizes)})
 
 
-@operator("hlo.slice")
+@operator("slicing.exact")
 def static_slice(data: Tensor, starts: Sequence[Size], limits: Sequence[Size], strides: Sequence[Size]) -> Tensor:
     """Return data[start:limit:stride] on every axis. The bounds must lie inside it."""
     cuts = {}

@@ -50,7 +50,7 @@ def dyn_broadcast_to(data: Tensor, shape: Tensor, *, sizes: Sequence[Size]) -> T
     return broadcast_to(data, sizes)
 
 
-@operator("onnx.expand")
+@operator("broadcast.expand")
 def expand(data: Tensor, shape: Sequence[Size]) -> Tensor:
     """Return `data` broadcast with `shape`, in which a 1 keeps the size that the data has."""
     whole = broadcast_shapes(data.shape, as_sizes(shape))

@@ -101,7 +101,7 @@ def upsample(node: Node, x: Expr, scales: Expr) -> Expr:
 
 def grid_sample(node: Node, x: Expr, grid: Expr) -> Expr:
     options = {"padding_mode": node["padding_mode"], "align_corners": bool(node["align_corners"])}
-    return apply("onnx.grid_sample", x, grid, method=node.choice("mode", _GRID_METHODS), **options)
+    return apply("sampling.grid", x, grid, method=node.choice("mode", _GRID_METHODS), **options)
 
 
 def affine_grid(node: Node, theta: Expr, sizes: Expr) -> Expr:
@@ -125,7 +125,7 @@ def affine_grid(node: Node, theta: Expr, sizes: Expr) -> Expr:
 def roi_align(node: Node, x: Expr, rois: Expr, images: Expr) -> Expr:
     modes = {"half_pixel": True, "output_half_pixel": False}
     return apply(
-        "onnx.roi_align",
+        "boxes.roi_align",
         *(x, rois, images),
         size=(node["output_height"], node["output_width"]),
         scale=node["spatial_scale"],
@@ -143,12 +143,10 @@ def non_max_suppression(
     overlap: Expr | None = None,
     least: Expr | None = None,
 ) -> Expr:
-    ranked, order = fields(apply("onnx.top_k", scores, k=shape(scores)[-1], axis=-1, largest=True))
+    ranked, order = fields(apply("sorting.top_k", scores, k=shape(scores)[-1], axis=-1, largest=True))
     eligible = full(shape(scores), True, "bool") if least is None else ranked > scalar(least)
     limits = constant(0, "int64") if most is None else most, constant(0, "float32") if overlap is None else overlap
-    kept = apply(
-        "onnx.suppress_boxes", boxes, order, eligible, *map(scalar, limits), centred=bool(node["center_point_box"])
-    )
+    kept = apply("boxes.suppress", boxes, order, eligible, *map(scalar, limits), centred=bool(node["center_point_box"]))
     places = cast(apply("argwhere", kept), "int64")
     chosen = apply("expand_dims", apply("gather_nd", order, transpose(places, 1, 0)), axis=1)
     return apply("concatenate", [section(places, 1, 0, 2), chosen], axis=1)

@@ -59,7 +59,7 @@ def from_start(indices: Expr, *lengths: Size) -> Expr:
 
 def sequence_lengths(lengths: Expr, steps: Size, batch: Size) -> Expr:
     """Return the input sequence_lens in int64. It must have a length of at most `steps` for each item of the batch."""
-    return apply("onnx.within", reshape(cast(lengths, "int64"), (batch,)), most=steps, what="sequence_lens")
+    return apply("indexing.within", reshape(cast(lengths, "int64"), (batch,)), most=steps, what="sequence_lens")
 
 
 def with_checked_indices(op_type: str, inputs: Sequence[Any]) -> list[Any]:
@@ -68,7 +68,9 @@ def with_checked_indices(op_type: str, inputs: Sequence[Any]) -> list[Any]:
     if op_type in _BOUNDED_INPUTS:
         position, name, greatest = _BOUNDED_INPUTS[op_type]
         if position < len(inputs) and inputs[position] is not None:
-            checked[position] = apply("onnx.within", inputs[position], most=size(greatest(shape(inputs[1]))), what=name)
+            checked[position] = apply(
+                "indexing.within", inputs[position], most=size(greatest(shape(inputs[1]))), what=name
+            )
     return checked
 
 
@@ -129,7 +131,7 @@ def tensor_scatter(node: Node, cache: Expr, update: Expr, starts: Expr | None = 
     if node.choice("mode", {"linear": False, "circular": True}):
         places = apply("floor_mod", places, size_tensor([shape(cache)[axis]], shape=()))
     elif starts is not None:
-        places = apply("onnx.within", places, most=size(shape(cache)[axis] - 1), what="each position to write")
+        places = apply("indexing.within", places, most=size(shape(cache)[axis] - 1), what="each position to write")
     coordinates = _coordinates(cache, apply("broadcast_to", places, shape=shape(update)), axis)
     return apply("scatter_nd", cache, coordinates, update, mode="update")
 
@@ -141,7 +143,7 @@ def slice_(node: Node, x: Expr, starts: Expr, ends: Expr, axes: Expr | None = No
     bounds, known_axes = [cast(flat(bound), "int64") for bound in (starts, ends, steps)], numbers(axes)
     if known_axes is None:
         defaults = [full([rank(x)], value, "int64") for value in (0, _WHOLE_AXIS, 1)]
-        bounds = [apply("onnx.spread", bound, axes, default) for bound, default in zip(bounds, defaults)]
+        bounds = [apply("sizes.spread", bound, axes, default) for bound, default in zip(bounds, defaults)]
         known_axes = list(range(rank(x)))
     chosen, strides = tuple(axis_of(axis, rank(x)) for axis in known_axes), numbers(bounds[2])
     if strides is None or min(strides, default=1) < 0:
@@ -166,7 +168,7 @@ def pad(node: Node, x: Expr, pads: Expr, value: Expr | None = None, axes: Expr |
     if axes is not None:
         halves = fields(apply("split", pads, indices_or_sections=2, axis=0))
         nothing = full([rank(x)], 0, "int64")
-        pads = apply("concatenate", [apply("onnx.spread", half, axes, nothing) for half in halves], axis=0)
+        pads = apply("concatenate", [apply("sizes.spread", half, axes, nothing) for half in halves], axis=0)
     if mode in ("reflect", "wrap") and min(numbers(pads) or [-1]) < 0:
         # What is cut off must not come back in the padding.
         before, after = fields(apply("split", apply("minimum", pads, 0), indices_or_sections=2, axis=0))

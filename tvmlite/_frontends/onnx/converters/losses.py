@@ -13,7 +13,7 @@ def likelihood_loss(node: Node, scores: Expr, targets: Expr, weights: Expr | Non
     targets = reshape(cast(targets, "int64"), (batch, *space))
     ignored = node["ignore_index"]
     counts = full(shape(targets), True, "bool") if ignored is None else apply("not_equal", targets, ignored)
-    targets = apply("onnx.within", where(counts, targets, 0), most=size(classes - 1), what="each target")
+    targets = apply("indexing.within", where(counts, targets, 0), most=size(classes - 1), what="each target")
     chosen = apply("gather", scores, indices=apply("expand_dims", targets, axis=1), axis=1)
     shares = cast(counts, dtype(scores))
     if weights is not None:

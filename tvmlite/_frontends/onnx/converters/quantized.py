@@ -50,7 +50,7 @@ def dequantize(node: Node, x: Expr, scale: Expr, zero_point: Expr | None = None)
 
 
 def dynamic_quantize(node: Node, x: Expr) -> tuple[Expr, Expr, Expr]:
-    least, most = (apply(name, flat(x), axis=(0,), keepdims=False) for name in ("onnx.min", "onnx.max"))
+    least, most = (apply("reduce.axes", flat(x), reducer=name, axes=(0,)) for name in ("minimum", "maximum"))
     least, most = apply("minimum", least, 0), apply("maximum", most, 0)
     # The standard's own definition divides by zero on a tensor of zeros.
     scale = where(apply("equal", least, most), 1, apply("divide", most - least, 255))

@@ -24,8 +24,9 @@ from tvmlite._frontends.onnx.node import Converter, Node, Table, attributes_as_i
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.shapes import HUGE, product
+from tvmlite._ops.tensor.reduce import REDUCERS
 
-# Reduces a tensor with the operator of this name, and keeps the axes.
+# Reduces a tensor with the operator of this name, and keeps the axes. "maximum" and "minimum" also take no elements.
 Reduce = Callable[[str, Expr], Expr]
 Formula = Callable[[Reduce, Expr], Expr]
 
@@ -52,7 +53,15 @@ def reduction(formula: Formula, axes_are_input_from: int = 18) -> dict[int, Conv
 
 def reducing(axes: Sequence[int]) -> Reduce:
     """Return what reduces `axes`. With none, each element is its own result."""
-    return lambda operator, values: apply(operator, values, axis=tuple(axes), keepdims=True) if axes else values
+
+    def reduce(operator: str, values: Expr) -> Expr:
+        if not axes:
+            return values
+        if operator in REDUCERS:
+            return apply("reduce.axes", values, reducer=operator, axes=tuple(axes), keepdims=True)
+        return apply(operator, values, axis=tuple(axes), keepdims=True)
+
+    return reduce
 
 
 def _over(formula: Formula, x: Expr, axes: list[int], keepdims: int) -> Expr:
@@ -71,7 +80,7 @@ def lp_norm(reduce: Reduce, x: Expr, p: int) -> Expr:
     if p == 2 and dtype(x) != "float64":
         wide = cast(x, "float64")
         return cast(apply("sqrt", reduce("sum", wide * wide)), dtype(x))
-    peak = reduce("onnx.max", apply("abs", x))
+    peak = reduce("maximum", apply("abs", x))
     unit = where(apply("logical_and", apply("isfinite", peak), apply("greater", peak, 0)), peak, 1)
     return apply("power", reduce("sum", apply("power", apply("abs", x) / unit, p)), 1 / p) * unit
 
@@ -111,8 +120,8 @@ def running(operator: str) -> Converter:
 def hardmax(node: Node, x: Expr) -> Expr:
     axis = axis_of(node["axis"], rank(x))
     places, reduce = positions(shape(x)[axis], axis, rank(x)), reducing([axis])
-    is_peak = apply("logical_or", apply("equal", x, reduce("onnx.max", x)), apply("isnan", x))
-    return cast(apply("equal", places, reduce("onnx.min", where(is_peak, places, HUGE))), dtype(x))
+    is_peak = apply("logical_or", apply("equal", x, reduce("maximum", x)), apply("isnan", x))
+    return cast(apply("equal", places, reduce("minimum", where(is_peak, places, HUGE))), dtype(x))
 
 
 def across_rows(convert: Converter) -> dict[int, Converter]:
@@ -128,7 +137,7 @@ def across_rows(convert: Converter) -> dict[int, Converter]:
 
 def top_k(node: Node, x: Expr, k: Expr) -> tuple[Expr, ...]:
     (count,) = node.sizes(k)
-    return fields(apply("onnx.top_k", x, k=count, axis=node["axis"], largest=bool(node.get("largest", 1))))
+    return fields(apply("sorting.top_k", x, k=count, axis=node["axis"], largest=bool(node.get("largest", 1))))
 
 
 CONVERTERS: Table = {
@@ -141,10 +150,10 @@ CONVERTERS: Table = {
     "ReduceL1": reduction(partial(lp_norm, p=1)),
     "ReduceL2": reduction(partial(lp_norm, p=2)),
     "ReduceLogSum": reduction(in_floats(lambda reduce, x: apply("log", reduce("sum", x)))),
-    "ReduceLogSumExp": reduction(in_floats(lambda reduce, x: reduce("onnx.log_sum_exp", x))),
-    "ReduceMax": reduction(lambda reduce, x: reduce("any" if dtype(x) == "bool" else "onnx.max", x)),
+    "ReduceLogSumExp": reduction(in_floats(lambda reduce, x: reduce("reduce.log_sum_exp", x))),
+    "ReduceMax": reduction(lambda reduce, x: reduce("any" if dtype(x) == "bool" else "maximum", x)),
     "ReduceMean": reduction(mean),
-    "ReduceMin": reduction(lambda reduce, x: reduce("all" if dtype(x) == "bool" else "onnx.min", x)),
+    "ReduceMin": reduction(lambda reduce, x: reduce("all" if dtype(x) == "bool" else "minimum", x)),
     "ReduceProd": reduction(lambda reduce, x: reduce("prod", x)),
     "ReduceSum": reduction(lambda reduce, x: reduce("sum", x), axes_are_input_from=13),
     "ReduceSumSquare": reduction(lambda reduce, x: reduce("sum", x * x)),

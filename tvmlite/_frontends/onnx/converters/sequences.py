@@ -38,7 +38,7 @@ def split_to_sequence(node: Node, x: Expr, split: Expr | None = None) -> list[Ex
         if not isinstance(total, int) or not isinstance(each, int) or total > each * MAX_SIZES:
             raise Unsupported(f"into a number of parts that only a run decides, or into more than {MAX_SIZES}")
         lengths = [min(each, total - start) for start in range(0, total, each)]
-    parts = fields(apply("onnx.split", x, lengths=tuple(lengths), axis=axis)) if lengths else ()
+    parts = fields(apply("split_by_lengths", x, lengths=tuple(lengths), axis=axis)) if lengths else ()
     return [apply("squeeze", part, axis=(axis,)) if split is None and not node["keepdims"] else part for part in parts]
 
 

@@ -129,7 +129,7 @@ def squeeze(node: Node, x: Expr, axes: Expr | None = None) -> Expr:
         return without_axes(node, x, axes)
     if all(isinstance(extent, int) for extent in shape(x)):
         return reshape(x, [extent for extent in shape(x) if extent != 1])
-    return apply("onnx.squeeze_all", x)
+    return apply("reshape.squeeze_all", x)
 
 
 def concat(node: Node, *parts: Expr) -> Expr:
@@ -141,12 +141,14 @@ def concat(node: Node, *parts: Expr) -> Expr:
 def split(node: Node, x: Expr, lengths: Expr | None = None) -> tuple[Expr, ...]:
     axis, count = axis_of(node["axis"], rank(x)), node.get("num_outputs", len(node.outputs))
     if lengths is not None and not is_empty(lengths):
-        return fields(apply("onnx.split", x, lengths=tuple(node.sizes(lengths)), axis=axis))
+        return fields(apply("split_by_lengths", x, lengths=tuple(node.sizes(lengths)), axis=axis))
     if count != len(node.outputs):
         raise TVMValueError(f"num_outputs is {count}, but the node has {len(node.outputs)} outputs")
     total = shape(x)[axis]
     each = size((total + count - 1) // count)
-    return fields(apply("onnx.split", x, lengths=(*[each] * (count - 1), size(total - each * (count - 1))), axis=axis))
+    return fields(
+        apply("split_by_lengths", x, lengths=(*[each] * (count - 1), size(total - each * (count - 1))), axis=axis)
+    )
 
 
 def tile(node: Node, x: Expr, repeats: Expr) -> Expr:
@@ -183,7 +185,7 @@ CONVERTERS: Table = {
     "Constant": literal,
     "ConstantOfShape": constant_of_shape,
     "DepthToSpace": depth_to_space,
-    "Expand": lambda node, x, sizes: apply("onnx.expand", x, shape=tuple(node.sizes(sizes))),
+    "Expand": lambda node, x, sizes: apply("broadcast.expand", x, shape=tuple(node.sizes(sizes))),
     "EyeLike": eye_like,
     "Flatten": flatten,
     "Range": in_float32(arange),

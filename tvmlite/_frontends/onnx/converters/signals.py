@@ -19,7 +19,7 @@ def dft(node: Node, x: Expr, length: Expr | None = None, axis: Expr | None = Non
         count = (
             node.sizes(length)[0] if length is not None else size(2 * (given - 1)) if inverse and onesided else given
         )
-        result = apply("onnx.dft", move_axis(x, known, -2), length=count, inverse=inverse, onesided=onesided)
+        result = apply("fourier.dft", move_axis(x, known, -2), length=count, inverse=inverse, onesided=onesided)
         return move_axis(result, -2, known)
 
     # The last axis is not one to choose from, yet negative axes count it.
@@ -33,7 +33,7 @@ def stft(node: Node, x: Expr, step: Expr, window: Expr | None = None, length: Ex
     starts = positions(size((shape(x)[1] - width) // hop + 1), 0, 2) * size_tensor([hop])
     frames = pick(x, starts + positions(width), axis=1)
     windowed = frames if window is None else frames * along(window, 0, 2)
-    return apply("onnx.dft", windowed, length=width, inverse=False, onesided=bool(node["onesided"]))
+    return apply("fourier.dft", windowed, length=width, inverse=False, onesided=bool(node["onesided"]))
 
 
 def cosine_window(node: Node, length: Expr, *coefficients: float) -> Expr:

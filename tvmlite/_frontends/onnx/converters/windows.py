@@ -145,7 +145,7 @@ def max_pool(node: Node, x: Expr) -> tuple[Expr, ...]:
     if not node.wants(1):
         return (pooled,)
     options = {"kernel": window.kernel, "column_major": bool(node["storage_order"]), **window.options}
-    return pooled, apply("onnx.max_pool_indices", x, pooled, **options)
+    return pooled, apply("windows.max_indices", x, pooled, **options)
 
 
 def average_pool(node: Node, x: Expr) -> Expr:
@@ -194,7 +194,9 @@ def max_unpool(node: Node, x: Expr, indices: Expr, output_shape: Expr | None = N
 
 def col2im(node: Node, columns: Expr, image_shape: Expr, block_shape: Expr) -> Expr:
     window = Window.stated(node, node.sizes(block_shape))
-    return apply("onnx.col2im", columns, image=tuple(node.sizes(image_shape)), kernel=window.kernel, **window.options)
+    return apply(
+        "windows.col2im", columns, image=tuple(node.sizes(image_shape)), kernel=window.kernel, **window.options
+    )
 
 
 def local_response(node: Node, x: Expr) -> Expr:
