@@ -18,6 +18,7 @@ from tvmlite._frontends.tflite.layer import (
 )
 from tvmlite._graph.ir.build import call
 from tvmlite._graph.ir.nodes import Constant, Expr
+from tvmlite._ops.nn.windows import Window, window_attributes
 from tvmlite._ops.quantized.fixed_point import split_factor
 from tvmlite._ops.quantized.operators import limits_of
 
@@ -29,13 +30,13 @@ def _windows(layer: Layer, size: Sequence[Any], dilation: Sequence[int] = (1, 1)
         raise TVMValueError(f"the window {tuple(size)}, strides {strides} and dilation {dilation} must be at least 1")
     if mode not in ("SAME", "VALID"):
         raise TVMValueError(f"the padding must be SAME or VALID, got {mode}")
-    totals = [0, 0]
-    for axis, extent in enumerate(layer.shape(0, 4)[1:3] if mode == "SAME" else ()):
-        if strides[axis] > 1 and not isinstance(extent, int):
+    windows = list(map(Window, size, strides, dilation))
+    if mode == "SAME":
+        extents = layer.shape(0, 4)[1:3]
+        if any(stride > 1 and not isinstance(extent, int) for stride, extent in zip(strides, extents)):
             raise TVMValueError(f"SAME padding with the strides {strides} needs a fixed height and width")
-        last_start = (extent - 1) % strides[axis] if strides[axis] > 1 else 0
-        totals[axis] = max((size[axis] - 1) * dilation[axis] - last_start, 0)
-    return {"strides": strides, "padding": (*(total // 2 for total in totals), *(-(-total // 2) for total in totals))}
+        windows = [window.padded_same(extent, odd_cell_last=True) for window, extent in zip(windows, extents)]
+    return {"strides": strides, "padding": window_attributes(windows)["padding"]}
 
 
 def _weight_shape(layer: Layer, rank: int) -> tuple[int, ...]:

@@ -14,7 +14,9 @@ from tvmlite._ops.base.tags import INJECTIVE
 from tvmlite._te.declare import compute, reduce_axis
 from tvmlite._te.tensor import Tensor
 
-Index = list[Any]
+# What a stage's function gets, and what else a tensor can be read at.
+Index = list[PrimExpr]
+Coordinate = PrimExpr | IterVar | int
 # No array is this long, and sums of such lengths do not overflow.
 HUGE = 2**61
 
@@ -85,9 +87,10 @@ def flatten_index(index: Sequence[Any], shape: Sequence[Size]) -> PrimExpr:
 
 def unflatten_index(flat: Any, shape: Sequence[Size]) -> Index:
     """Return the index at the row-major position `flat`, which must lie inside `shape`."""
-    index: Index = [0] * len(shape)
+    index = [as_index(0)] * len(shape)
     axes = [axis for axis, extent in enumerate(shape) if not is_const(as_index(extent), 1)]
     rest = as_index(flat)
     for axis in reversed(axes):
-        index[axis], rest = (rest, rest) if axis == axes[0] else (rest % shape[axis], rest // shape[axis])
+        index[axis] = rest if axis == axes[0] else rest % shape[axis]
+        rest //= shape[axis]
     return index

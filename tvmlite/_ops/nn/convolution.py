@@ -165,7 +165,7 @@ def skip_gaps(
                 group = place["C"] // (filters["O"] // groups)
                 source, is_element = {"N": place["N"], "C": group * filters["I"] + tap["I"]}, []
                 for letter, (stride, dilation, before, spacing) in zip(letters, windows):
-                    spread = place[letter] * stride + tap[letter] * dilation - before
+                    spread = Window(filters[letter], stride, dilation, before).position(place[letter], tap[letter])
                     source[letter] = spread // spacing
                     is_element += [spread >= 0, spread % spacing == 0, source[letter] < extents[letter]]
                 with ib.if_scope(all_of(*is_element)):

@@ -6,7 +6,7 @@ from typing import Any
 
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, isnan, max_value, select
-from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum, truncdiv
+from tvmlite._core.ir.operators import cast, const, maximum, minimum, truncdiv
 from tvmlite._ops.base.arguments import as_list, as_sizes
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, refuse, require
@@ -38,7 +38,7 @@ def _neutral(data: Tensor, pool_type: str) -> PrimExpr:
 def _combine(
     data: Tensor,
     extents: dict[int, PrimExpr],
-    taps: Sequence[PrimExpr],
+    taps: Sequence[Size],
     tap: Callable[[Index, list[Any]], PrimExpr],
     count: Callable[[Index], PrimExpr],
     pool_type: str,
@@ -57,17 +57,17 @@ def _combine(
 
 def _count_rounding_up(window: Window, extent: PrimExpr) -> PrimExpr:
     """Return the number of windows if a last one may overhang the padding. It must not begin past the data."""
-    slack = window.slack(extent, overhang=window.stride - 1)
-    whole = simplify(slack // window.stride + 1)
-    adds_one = (slack % window.stride != 0) & (whole * window.stride < extent + window.before)
+    window.require_fit(extent, overhang=window.stride - 1)
+    whole = window.places(extent)
+    adds_one = (window.slack(extent) % window.stride != 0) & (whole * window.stride < extent + window.before)
     return simplify(select(adds_one, whole + 1, whole))
 
 
-def _taps_within(window: Window, place: PrimExpr, count: PrimExpr, low: PrimExpr, high: PrimExpr) -> PrimExpr:
+def _taps_within(window: Window, place: PrimExpr, count: PrimExpr, low: Size, high: PrimExpr) -> PrimExpr:
     """Return how many taps of the window at `place`, one of `count`, lie from `low` up to `high` in the padded axis."""
     start = place * window.stride
     first = 0 if proves(low <= 0) else maximum(ceildiv(low - start, window.dilation), 0)
-    never_cut = proves((count - 1) * window.stride + window.span <= high)
+    never_cut = proves(window.reach(count) <= high)
     stop = window.size if never_cut else minimum(ceildiv(high - start, window.dilation), window.size)
     return maximum(stop - first, 1)
 
@@ -81,7 +81,7 @@ def pool(
     extents = {axis: count(window, data.shape[axis]) for axis, window in windows.items()}
 
     def with_overhang(axis: int, window: Window) -> Window:
-        needed = (extents[axis] - 1) * window.stride + window.span - data.shape[axis] - window.before
+        needed = window.reach(extents[axis]) - data.shape[axis] - window.before
         return replace(window, after=simplify(maximum(needed, window.after))) if ceil_mode else window
 
     padded = pad_for(data, {axis: with_overhang(axis, w) for axis, w in windows.items()}, _neutral(data, pool_type))
@@ -92,7 +92,7 @@ def pool(
 
     def counted(index: Index, axis: int, window: Window) -> PrimExpr:
         end = window.before + data.shape[axis]
-        low, high = (as_index(0), end + window.after) if count_include_pad else (window.before, end)
+        low, high = (0, end + window.after) if count_include_pad else (window.before, end)
         return _taps_within(window, index[axis], extents[axis], low, high)
 
     def divisor(index: Index) -> PrimExpr:
@@ -195,10 +195,11 @@ def max_pool_indices(
     """Return the flat position in `data` of the first element of each window that has the value in `pooled`."""
     space = data.shape[2:]
     area, nowhere = product(space), max_value("int64")
+    windows = list(map(Window, kernel, strides, dilation, padding))
 
     def first_match(index: Index) -> PrimExpr:
         taps = reduce_axes(kernel)
-        place = [o * s + t * d - before for o, s, t, d, before in zip(index[2:], strides, taps, dilation, padding)]
+        place = list(map(Window.position, windows, index[2:], taps))
         value = data(*index[:2], *place)
         found = select((value == pooled(*index)) | isnan(value), cast(flatten_index(place, space), "int64"), nowhere)
         inside = all_of(*((x >= 0) & (x < extent) for x, extent in zip(place, space)))

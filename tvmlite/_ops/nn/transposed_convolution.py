@@ -1,6 +1,5 @@
 """The way back from sliding windows to the image that they cover."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,10 +34,10 @@ from tvmlite._te.declare import reduce_axis
 from tvmlite._te.tensor import Tensor
 
 
-def _transposed_filters(weight: Laid, groups: int, inputs_per_group: PrimExpr, phases: dict[str, int]) -> Filters:
+def _transposed_filters(weight: Laid, groups: int, inputs_per_group: PrimExpr, phases: dict[str, Size]) -> Filters:
     """Return the mirrored filters of a transposed convolution, with one output channel for each phase of each."""
     taps = {letter: simplify(ceildiv(weight.extent(letter), count)) for letter, count in phases.items()}
-    outputs_per_group = simplify(weight.extent("O") * math.prod(phases.values()))
+    outputs_per_group = simplify(weight.extent("O") * product(phases.values()))
 
     def element(index: Named) -> PrimExpr:
         group, channel, *phase = unflatten_index(index["O"], [groups, weight.extent("O"), *phases.values()])
@@ -63,7 +62,7 @@ class _Transposed:
         self.inputs_per_group = simplify(inputs // groups)
         self.extents = {"N": data.extent("N"), "C": simplify(weight.extent("O") * groups)}
         for (letter, window), more in zip(windows.items(), extra):
-            length = (data.extent(letter) - 1) * window.stride + window.span - window.before - window.after + more
+            length = window.reach(data.extent(letter)) - window.before - window.after + more
             require(length > 0, "the padding leaves an output size of {0}", length)
             self.extents[letter] = simplify(length)
 
@@ -93,9 +92,8 @@ class _Transposed:
         group, own = unflatten_index(index["C"], [self.groups, self.weight.extent("O")])
         source, exists = {"N": index["N"], "C": group * self.inputs_per_group + channel}, []
         for letter, window in self.windows.items():
-            position = index[letter] + window.before - taps[letter] * window.dilation
-            source[letter] = position // window.stride
-            exists += [position >= 0, position % window.stride == 0, source[letter] < self.data.extent(letter)]
+            source[letter], is_inside = window.place_reading(index[letter], taps[letter], self.data.extent(letter))
+            exists += is_inside
         tap = self.weight.at(taps | {"I": source["C"], "O": own})
         return cast(self.data.at(source), dtype) * cast(tap, dtype), all_of(*exists)
 
@@ -110,7 +108,7 @@ class _Transposed:
         plain, before, shape, spacing = {}, {}, {}, {}
         for letter, window in windows.items():
             axis, count = data.layout.index(letter), phases[letter]
-            plain[letter] = Window(simplify(ceildiv(window.size, count)), 1, window.dilation, as_index(0), as_index(0))
+            plain[letter] = Window(simplify(ceildiv(window.size, count)), dilation=window.dilation)
             first, last = window.before // count, (window.before + self.extents[letter] - 1) // count
             before[axis], shape[axis] = plain[letter].span - 1 - first, simplify(last - first + plain[letter].span)
             spacing[axis] = window.stride // count
@@ -180,18 +178,17 @@ def col2im(
     require_rank(columns, 3, "the input")
     image, kernel = as_sizes(image), as_sizes(kernel)
     require(len(image) == len(kernel), "the image {0} and the block {1} must have one rank", image, kernel)
-    axes = zip(image, kernel, strides, dilation, padding, padding[len(image) :])
-    blocks = [simplify((n + before + after - d * (k - 1) - 1) // s + 1) for n, k, s, d, before, after in axes]
+    windows = list(map(Window, kernel, strides, dilation, padding, padding[len(image) :]))
+    blocks = list(map(Window.places, windows, image))
     (batch, rows, count), area = columns.shape, product(kernel)
     agree(count, product(blocks), "the numbers of columns and of blocks")
     require((area > 0) & (rows % area == 0), "{0} rows do not divide into blocks of {1}", rows, kernel)
 
     def element(index: Index) -> PrimExpr:
         taps = reduce_axes(kernel)
-        starts = [x + before - t * d for x, before, t, d in zip(index[2:], padding, taps, dilation)]
-        hits = ((x >= 0) & (x % s == 0) & (x // s < n) for x, s, n in zip(starts, strides, blocks))
-        block = flatten_index([x // s for x, s in zip(starts, strides)], blocks)
-        entry = columns(index[0], index[1] * area + flatten_index(taps, kernel), block)
-        return reducers.sum(if_then_else(all_of(*hits), entry, const(0, columns.dtype)), taps)
+        block, conditions = zip(*map(Window.place_reading, windows, index[2:], taps, blocks))
+        exists = all_of(*(all_of(*of_axis) for of_axis in conditions))
+        entry = columns(index[0], index[1] * area + flatten_index(taps, kernel), flatten_index(block, blocks))
+        return reducers.sum(if_then_else(exists, entry, const(0, columns.dtype)), taps)
 
     return stage([batch, simplify(rows // area), *image], element, "T_col2im")

@@ -12,7 +12,7 @@ from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import is_const
 from tvmlite._ops.base.arguments import require_rank, require_shape
-from tvmlite._ops.base.registry import operator
+from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, reduce_axes, stage
 from tvmlite._ops.nn.windows import make_windows
@@ -34,29 +34,33 @@ def requantized(value: PrimExpr, multiplier: Any, shift: Any, zero_point: int, l
     return clamp(rescale(value, multiplier, shift) + zero_point, *limits)
 
 
-class Windows:
+class NhwcWindows:
     """The windows that slide over an NHWC tensor. `padding` is (top, left, bottom, right)."""
 
     def __init__(
-        self, data: Tensor, size: Sequence[Any], strides: Pair, padding: Pair, dilation: Pair = (1, 1)
+        self, data: Tensor, size: Sequence[Size], strides: Pair, padding: Pair, dilation: Pair = (1, 1)
     ) -> None:
         require_rank(data, 4, "the data")
         self.data, self.axes = data, make_windows(size, strides, dilation, padding)
 
-    def shape(self, channels: Any) -> list[Any]:
+    def shape(self, channels: Size) -> list[Size]:
         """Return the shape of a result that has `channels` values for each window."""
         batch, *extents, _ = self.data.shape
         return [batch, *(window.count(extent) for window, extent in zip(self.axes, extents)), channels]
 
-    def sum(self, index: Index, term: Callable[[Index, Index], PrimExpr], inner: Sequence[IterVar] = ()) -> PrimExpr:
+    def sum(
+        self, index: Index, term: Callable[[Index, list[IterVar]], PrimExpr], inner: Sequence[IterVar] = ()
+    ) -> PrimExpr:
         """Sum `term(pixel, tap)` over the window at `index`, and over the axes `inner`. Padding is skipped."""
         taps = reduce_axes((window.size for window in self.axes), "tap")
         pixel, inside = [index[0]], []
         for window, extent, place, tap in zip(self.axes, self.data.shape[1:], index[1:], taps):
-            position = window.tap(place, tap) - window.before
+            position = window.position(place, tap)
             pixel.append(position)
-            inside += [] if is_const(window.before, 0) else [position >= 0]
-            inside += [] if is_const(window.after, 0) else [position < extent]
+            if not is_const(window.before, 0):
+                inside.append(position >= 0)
+            if not is_const(window.after, 0):
+                inside.append(position < extent)
         return reducers.sum(term(pixel, taps), [*taps, *inner], where=all_of(*inside) if inside else None)
 
 
@@ -89,7 +93,7 @@ def conv2d(
     """Convolve NHWC data with an OHWI weight."""
     _require_operands(data, weight, 4)
     channels, height, width, depth = weight.shape
-    windows = Windows(data, (height, width), strides, padding, dilation)
+    windows = NhwcWindows(data, (height, width), strides, padding, dilation)
     require(data.shape[3].equal(depth * groups), "the data must have {0} channels", depth * groups)
     require((channels % groups).equal(0), "{0} output channels do not make {1} groups", channels, groups)
 
@@ -97,7 +101,7 @@ def conv2d(
         channel = reduce_axis((0, depth), "rc")
         first = index[3] // (channels // groups) * depth if groups > 1 else 0
 
-        def term(pixel: Index, tap: Index) -> PrimExpr:
+        def term(pixel: Index, tap: list[IterVar]) -> PrimExpr:
             value = centered(data(*pixel, first + channel), input_zero_point)
             return value * convert(weight(index[3], *tap, channel), "int32")
 
@@ -117,14 +121,14 @@ def depthwise_conv2d(
     """Convolve each channel of NHWC data with its share of the filters in a weight of shape (1, H, W, O)."""
     _require_operands(data, weight, 4)
     one, height, width, channels = weight.shape
-    windows = Windows(data, (height, width), strides, padding, dilation)
+    windows = NhwcWindows(data, (height, width), strides, padding, dilation)
     require(one.equal(1), "the weight's first size must be 1, got {0}", one)
     require(
         (channels % data.shape[3]).equal(0), "{0} filters do not divide among {1} channels", channels, data.shape[3]
     )
 
     def element(index: Index) -> PrimExpr:
-        def term(pixel: Index, tap: Index) -> PrimExpr:
+        def term(pixel: Index, tap: list[IterVar]) -> PrimExpr:
             value = centered(data(*pixel, index[3] // (channels // data.shape[3])), input_zero_point)
             return value * convert(weight(0, *tap, index[3]), "int32")
 

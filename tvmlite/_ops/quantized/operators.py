@@ -18,7 +18,7 @@ from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, constant, product, stage
 from tvmlite._ops.quantized import fixed_point
 from tvmlite._ops.quantized.fixed_point import clamp, convert, rescale, shift_right, split_factor
-from tvmlite._ops.quantized.layers import Pair, Windows, centered, requantized
+from tvmlite._ops.quantized.layers import NhwcWindows, Pair, centered, requantized
 from tvmlite._ops.tensor import reduce
 from tvmlite._te.tensor import Tensor
 
@@ -135,7 +135,7 @@ def avg_pool2d(
 ) -> Tensor:
     """Average the windows of NHWC data, without their padding. Halves go away from zero."""
     _require_int8(data)
-    windows = Windows(data, pool_size, strides, padding)
+    windows = NhwcWindows(data, pool_size, strides, padding)
     shape = windows.shape(data.shape[3])
 
     def total(index: Index) -> PrimExpr:
@@ -143,7 +143,7 @@ def avg_pool2d(
 
     def cells(axis: int, position: PrimExpr) -> PrimExpr:
         window = windows.axes[axis]
-        start = window.tap(position, 0) - window.before
+        start = window.position(position, 0)
         return minimum(start + window.size, data.shape[axis + 1]) - maximum(start, 0)
 
     def element(index: Index) -> PrimExpr:

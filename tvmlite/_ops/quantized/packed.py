@@ -18,8 +18,9 @@ from tvmlite._ops.base.arguments import as_int
 from tvmlite._ops.base.loops import loop_stage, share_of
 from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.shapes import constant, flatten_index, product, unflatten_index
+from tvmlite._ops.nn.windows import window_attributes
 from tvmlite._ops.quantized.fixed_point import convert
-from tvmlite._ops.quantized.layers import Pair, Windows, requantized
+from tvmlite._ops.quantized.layers import NhwcWindows, Pair, requantized
 from tvmlite._targets.dot_products import DotProduct
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
@@ -81,15 +82,14 @@ def _in_pieces(ib: IRBuilder, count: int, width: int, emit: Callable[[PrimExpr, 
 
 
 class _Kernel:
-    def __init__(self, windows: Windows, packing: Packing, zero_points: Pair, limits: Pair) -> None:
+    def __init__(self, windows: NhwcWindows, packing: Packing, zero_points: Pair, limits: Pair) -> None:
         self.packing, self.instruction, self.limits = packing, packing.instruction, limits
         self.input_zero_point, self.output_zero_point = zero_points
         self.windows, self.shape = windows.axes, windows.shape(packing.channels)
         self.batch, *sizes = windows.data.shape
         self.height, self.width, self.depth = (as_int(size, "a size of the data") for size in sizes)
-        self.top, self.left, bottom, right = (
-            as_int(getattr(window, side), "the padding") for side in ("before", "after") for window in self.windows
-        )
+        widths = window_attributes(self.windows)["padding"]
+        self.top, self.left, bottom, right = (as_int(width, "the padding") for width in widths)
         self.rows, self.columns = self.top + self.height + bottom, self.left + self.width + right
         self.padded_shape: list[Any] = [self.batch, self.rows, self.columns, self.depth]
 
@@ -175,7 +175,7 @@ def packed_conv2d(
     strides: Pair = (1, 1), padding: Pair = (0, 0, 0, 0), dilation: Pair = (1, 1),
 ) -> Tensor:  # fmt: skip
     """Convolve NHWC data with a weight from `packing.pack`. The bias cancels the zero point and `packing.offset`."""
-    windows = Windows(data, packing.size, strides, padding, dilation)
+    windows = NhwcWindows(data, packing.size, strides, padding, dilation)
     kernel = _Kernel(windows, packing, (input_zero_point, output_zero_point), limits)
     return loop_stage([data, weight, bias, multiplier, shift], [(kernel.shape, "int8")], kernel.write, "packed_conv2d")[
         0

@@ -11,7 +11,7 @@ from tvmlite._core.ir import intrinsics, operators
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import FloatImm, PrimExpr
 from tvmlite._core.ir.intrinsics import select
-from tvmlite._core.ir.operators import as_data, as_expr, const, promote
+from tvmlite._core.ir.operators import as_data, as_expr, as_index, const, promote
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import fits
 from tvmlite._ops.base.registry import Operand, operator
@@ -235,7 +235,7 @@ def bitcast(data: Tensor, dtype: str) -> Tensor:
         )
 
     def joined(index: Index) -> PrimExpr:
-        parts = [bits_at([*index, n]) << const(n * old, wide) for n in range(new // old)]
+        parts = [bits_at([*index, as_index(n)]) << const(n * old, wide) for n in range(new // old)]
         return intrinsics.reinterpret(dtype, sum(parts[1:], parts[0]))
 
     if old > new:

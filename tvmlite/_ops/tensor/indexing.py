@@ -202,7 +202,7 @@ class IndexMap(NamedTuple):
         rank = len(self.batch_axes(indices)) + len(spans)
         return [next(inner) if axis in self.window else next(outer) for axis in range(rank)]
 
-    def locate(self, operand: Tensor, indices: Tensor, index: Index) -> tuple[Index, dict[int, Index]]:
+    def locate(self, operand: Tensor, indices: Tensor, index: Index) -> tuple[Index, dict[int, list[Size]]]:
         """Return the operand's index for starts of 0, and for each indexed axis where the indices hold its start."""
         batch = dict(zip(self.batch_axes(indices), (i for axis, i in enumerate(index) if axis not in self.window)))
         offsets = dict(zip(self.sliced_axes(operand), (index[axis] for axis in sorted(self.window))))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
@@ -24,66 +24,34 @@ from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
 from tvmlite._ops.base.shapes import product
+from tvmlite._ops.nn.windows import Window, window_attributes
 
 _AUTO_PADS = {"NOTSET": None, "": None, "VALID": "valid", "SAME_UPPER": "upper", "SAME_LOWER": "lower"}
 
 
-@dataclass(frozen=True)
-class Window:
-    """How a kernel moves over the spatial axes. `befores` and `afters` are the padding."""
+def _stated_windows(node: Node, kernel: Sequence[Size]) -> list[Window]:
+    """Return the windows that the attributes of `node` give, apart from `auto_pad`."""
+    count = len(kernel)
 
-    kernel: tuple[Size, ...]
-    strides: tuple[int, ...]
-    dilations: tuple[int, ...]
-    befores: tuple[Size, ...]
-    afters: tuple[Size, ...]
+    def listed(name: str, default: int, length: int) -> list[int]:
+        values = node[name] or [default] * length
+        if len(values) != length or min(values, default=default) < default:
+            raise TVMValueError(f"{name} must be {length} numbers of at least {default}, got {values}")
+        return values
 
-    @staticmethod
-    def stated(node: Node, kernel: Sequence[Size]) -> "Window":
-        """Return the window that the attributes of `node` give, apart from `auto_pad`."""
-        count = len(kernel)
+    pads = listed("pads", 0, 2 * count)
+    return list(map(Window, kernel, listed("strides", 1, count), listed("dilations", 1, count), pads, pads[count:]))
 
-        def listed(name: str, default: int, length: int) -> tuple[int, ...]:
-            values = node[name] or [default] * length
-            if len(values) != length or min(values, default=default) < default:
-                raise TVMValueError(f"{name} must be {length} numbers of at least {default}, got {values}")
-            return tuple(values)
 
-        pads = listed("pads", 0, 2 * count)
-        return Window(
-            tuple(kernel), listed("strides", 1, count), listed("dilations", 1, count), pads[:count], pads[count:]
-        )
-
-    @staticmethod
-    def over(x: Expr, node: Node, kernel: Sequence[Size]) -> "Window":
-        """Return the window of `node` on `x`, with the padding worked out."""
-        _require_spatial_axes(x, len(kernel))
-        window, mode = Window.stated(node, kernel), node.choice("auto_pad", _AUTO_PADS)
-        if mode is None:
-            return window
-        totals = [
-            0 if mode == "valid" else at_least(0, span - 1 - (length - 1) % stride)
-            for length, span, stride in zip(shape(x)[2:], window.spans, window.strides)
-        ]
-        return window.padded_by(totals, mode)
-
-    @property
-    def spans(self) -> list[Size]:
-        return [(length - 1) * dilation + 1 for length, dilation in zip(self.kernel, self.dilations)]
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """The attributes that our convolutions and pools share."""
-        return {"strides": self.strides, "dilation": self.dilations, "padding": self.befores + self.afters}
-
-    def padded_by(self, totals: Sequence[Size], mode: str | None) -> "Window":
-        """Return this window with `totals` of padding shared out. In the mode "upper" an odd cell comes last."""
-        halves, rests = tuple(size(n // 2) for n in totals), tuple(size(n - n // 2) for n in totals)
-        return (
-            replace(self, befores=halves, afters=rests)
-            if mode == "upper"
-            else replace(self, befores=rests, afters=halves)
-        )
+def _windows(node: Node, x: Expr, kernel: Sequence[Size]) -> list[Window]:
+    """Return the windows of `node` on `x`, with the padding worked out."""
+    _require_spatial_axes(x, len(kernel))
+    windows, mode = _stated_windows(node, kernel), node.choice("auto_pad", _AUTO_PADS)
+    if mode is None:
+        return windows
+    if mode == "valid":
+        return [replace(window, before=0, after=0) for window in windows]
+    return [window.padded_same(n, odd_cell_last=mode == "upper") for window, n in zip(windows, shape(x)[2:])]
 
 
 def _require_spatial_axes(x: Expr, count: int) -> None:
@@ -93,10 +61,11 @@ def _require_spatial_axes(x: Expr, count: int) -> None:
         raise Unsupported("with more than 3 spatial axes")
 
 
-def _zero_padded(x: Expr, befores: Sequence[Size], afters: Sequence[Size]) -> Expr:
-    if all(isinstance(width, int) and not width for width in (*befores, *afters)):
+def _zero_extended(x: Expr, widths: Sequence[Size]) -> Expr:
+    """Return `x` with zeros after each spatial axis."""
+    if all(isinstance(width, int) and not width for width in widths):
         return x
-    return apply("nn.pad", x, pad_value=constant(0, dtype(x)), pad_width=((0, 0), (0, 0), *zip(befores, afters)))
+    return apply("nn.pad", x, pad_value=constant(0, dtype(x)), pad_width=[(0, width) for width in (0, 0, *widths)])
 
 
 def _biased(x: Expr, bias: Expr | None) -> Expr:
@@ -111,60 +80,62 @@ def _kernel(node: Node, weight: Expr) -> Sequence[Size]:
 
 
 def conv(node: Node, x: Expr, weight: Expr, bias: Expr | None = None) -> Expr:
-    window = Window.over(x, node, _kernel(node, weight))
-    return _biased(apply(f"nn.conv{rank(x) - 2}d", x, weight, groups=node["group"], **window.options), bias)
+    options = window_attributes(_windows(node, x, _kernel(node, weight)))
+    return _biased(apply(f"nn.conv{rank(x) - 2}d", x, weight, groups=node["group"], **options), bias)
 
 
 def conv_transpose(node: Node, x: Expr, weight: Expr, bias: Expr | None = None) -> Expr:
     count, mode = rank(weight) - 2, node.choice("auto_pad", _AUTO_PADS)
     _require_spatial_axes(x, count)
-    window, grown = Window.stated(node, _kernel(node, weight)), tuple(node["output_padding"] or [0] * count)
-    axes = list(zip(shape(x)[2:], window.strides, window.spans, grown))
-    wanted = node["output_shape"] or ([n * stride for n, stride, _, _ in axes] if mode in ("upper", "lower") else None)
-    surplus: list[Size] = [0] * count
-    if wanted is not None:
-        surplus = [
-            (n - 1) * stride + span + more - goal for (n, stride, span, more), goal in zip(axes, wanted[-count:])
-        ]
-        window = window.padded_by([at_least(0, cells) for cells in surplus], mode)
-    result = apply(
-        f"nn.conv{count}d_transpose", x, weight, groups=node["group"], output_padding=grown, **window.options
-    )
+    windows, grown = _stated_windows(node, _kernel(node, weight)), node["output_padding"] or [0] * count
+    axes = list(zip(windows, shape(x)[2:], grown))
+    wanted = node["output_shape"]
+    if not wanted and mode in ("upper", "lower"):
+        wanted = [n * window.stride for window, n, _ in axes]
+    if wanted:
+        surplus = [window.reach(n) + more - goal for (window, n, more), goal in zip(axes, wanted[-count:])]
+        windows = [window.padded_by(at_least(0, cells), mode == "upper") for window, cells in zip(windows, surplus)]
+    options = window_attributes(windows)
+    result = apply(f"nn.conv{count}d_transpose", x, weight, groups=node["group"], output_padding=grown, **options)
     if node["output_shape"]:
-        result = _zero_padded(result, [0] * count, [at_least(0, -cells) for cells in surplus])
+        result = _zero_extended(result, [at_least(0, -cells) for cells in surplus])
     return _biased(result, bias)
 
 
-def _pool(kind: str, x: Expr, window: Window, **options: Any) -> Expr:
-    return apply(f"nn.{kind}_pool{rank(x) - 2}d", x, pool_size=window.kernel, **window.options, **options)
+def _pool(kind: str, x: Expr, windows: Sequence[Window], **options: Any) -> Expr:
+    kernel = [window.size for window in windows]
+    return apply(f"nn.{kind}_pool{rank(x) - 2}d", x, pool_size=kernel, **window_attributes(windows), **options)
 
 
 def max_pool(node: Node, x: Expr) -> tuple[Expr, ...]:
-    window = Window.over(x, node, node["kernel_shape"])
-    pooled = _pool("max", x, window, ceil_mode=bool(node["ceil_mode"]))
+    windows = _windows(node, x, node["kernel_shape"])
+    pooled = _pool("max", x, windows, ceil_mode=bool(node["ceil_mode"]))
     if not node.wants(1):
         return (pooled,)
-    options = {"kernel": window.kernel, "column_major": bool(node["storage_order"]), **window.options}
+    options = {
+        "kernel": node["kernel_shape"],
+        "column_major": bool(node["storage_order"]),
+        **window_attributes(windows),
+    }
     return pooled, apply("windows.max_indices", x, pooled, **options)
 
 
 def average_pool(node: Node, x: Expr) -> Expr:
-    window = Window.over(x, node, node["kernel_shape"])
-    return _pool("avg", x, window, ceil_mode=bool(node["ceil_mode"]), count_include_pad=bool(node["count_include_pad"]))
+    windows = _windows(node, x, node["kernel_shape"])
+    return _pool(
+        "avg", x, windows, ceil_mode=bool(node["ceil_mode"]), count_include_pad=bool(node["count_include_pad"])
+    )
 
 
 def lp_pool(node: Node, x: Expr) -> Expr:
-    window = Window.over(x, node, node["kernel_shape"])
+    windows = _windows(node, x, node["kernel_shape"])
     if node["ceil_mode"]:
         # Pad up to the end of the last window, so that every mean is over a whole kernel.
-        axes = zip(shape(x)[2:], shape(_pool("avg", x, window, ceil_mode=True))[2:], window.strides, window.spans)
-        needs = [(count - 1) * stride + span - length for length, count, stride, span in axes]
-        window = replace(
-            window, afters=tuple(at_least(0, need - before) for need, before in zip(needs, window.befores))
-        )
+        axes = zip(windows, shape(x)[2:], shape(_pool("avg", x, windows, ceil_mode=True))[2:])
+        windows = [replace(w, after=at_least(0, w.reach(count) - length - w.before)) for w, length, count in axes]
     # The powers of float32 values would soon overflow or vanish in float32.
     powers = apply("power", apply("abs", cast(x, "float64")), node["p"])
-    sums = apply("multiply", _pool("avg", powers, window, count_include_pad=True), math.prod(node["kernel_shape"]))
+    sums = apply("multiply", _pool("avg", powers, windows, count_include_pad=True), math.prod(node["kernel_shape"]))
     return cast(apply("power", sums, 1 / node["p"]), dtype(x))
 
 
@@ -180,12 +151,8 @@ def global_lp_pool(node: Node, x: Expr) -> Expr:
 
 
 def max_unpool(node: Node, x: Expr, indices: Expr, output_shape: Expr | None = None) -> Expr:
-    window = Window.stated(node, node["kernel_shape"])
-    axes = zip(shape(x)[2:], window.strides, window.kernel, window.befores, window.afters)
-    sizes = [
-        *shape(x)[:2],
-        *(size((n - 1) * stride + span - before - after) for n, stride, span, before, after in axes),
-    ]
+    axes = zip(_stated_windows(node, node["kernel_shape"]), shape(x)[2:])
+    sizes = [*shape(x)[:2], *(size(window.reach(n) - window.before - window.after) for window, n in axes)]
     if output_shape is not None:
         sizes = node.sizes(output_shape)
     zeros, places = full([size(product(sizes))], 0, dtype(x)), apply("expand_dims", flat(indices), axis=0)
@@ -193,17 +160,16 @@ def max_unpool(node: Node, x: Expr, indices: Expr, output_shape: Expr | None = N
 
 
 def col2im(node: Node, columns: Expr, image_shape: Expr, block_shape: Expr) -> Expr:
-    window = Window.stated(node, node.sizes(block_shape))
-    return apply(
-        "windows.col2im", columns, image=tuple(node.sizes(image_shape)), kernel=window.kernel, **window.options
-    )
+    kernel = node.sizes(block_shape)
+    options = window_attributes(_stated_windows(node, kernel))
+    return apply("windows.col2im", columns, image=tuple(node.sizes(image_shape)), kernel=kernel, **options)
 
 
 def local_response(node: Node, x: Expr) -> Expr:
     batch, channels, *space = shape(x)
     squares, count = reshape(x * x, (batch, channels, size(product(space)))), node["size"]
-    window = Window((count,), (1,), (1,), ((count - 1) // 2,), (count // 2,))
-    means = reshape(_pool("avg", squares, window, layout="NWC", count_include_pad=True), shape(x))
+    window = Window(count).padded_by(count - 1, odd_cell_last=True)
+    means = reshape(_pool("avg", squares, [window], layout="NWC", count_include_pad=True), shape(x))
     return x * apply("power", apply("add", apply("multiply", means, node["alpha"]), node["bias"]), -node["beta"])
 
 
