@@ -4,7 +4,15 @@ from support.operators import check, refused, refused_when_called, run, sample
 
 import tvmlite as tvm
 from tvmlite import te, topi
-from tvmlite._ops.base.registry import REQUIRED, Input, get_operator, operator_names
+from tvmlite._ops.base.registry import (
+    REQUIRED,
+    Input,
+    find_dynamic_form,
+    find_operator,
+    get_operator,
+    operator,
+    operator_names,
+)
 from tvmlite._ops.base.structure import Structure, structure_of
 
 
@@ -23,7 +31,8 @@ def test_a_dynamic_operator_names_its_parameters_as_the_static_one_does():
     dynamic = [name for name in operator_names() if name.startswith("dyn.")]
     assert len(dynamic) > 10
     for name in dynamic:
-        assert parameters(name) == parameters(name.removeprefix("dyn."))
+        static = get_operator(name).static_form
+        assert parameters(name) == parameters(static) and name == f"dyn.{static}" == find_dynamic_form(static).name
 
 
 def test_an_unknown_operator_is_named():
@@ -99,3 +108,16 @@ def test_every_error_names_the_function_that_was_called():
     refused("^flip: axis 1 is out of range", lambda a: topi.flip(a, 1), (2,))
     refused("^one_hot: ", lambda a: topi.one_hot(a, 1, 0, [2, 3], 0, "int32"), (2,), dtype="int32")
     refused("^nn.batch_matmul: by oshape", lambda a: topi.nn.batch_matmul(a, a, 2), (1, 2, 2))
+
+
+def test_properties_name_parameters_that_the_operator_has():
+    for entry in map(get_operator, operator_names()):
+        inputs = {given.name for given in entry.inputs}
+        assert set(entry.one_dtype) <= inputs and entry.updates in {None, *inputs}
+        assert set(entry.scalars) <= inputs | set(entry.attributes)
+
+
+def test_an_unknown_property_is_refused():
+    with pytest.raises(TypeError, match="is_veiw"):
+        operator("test.misspelt", is_veiw=True)(lambda: None)
+    assert find_operator("test.misspelt") is None

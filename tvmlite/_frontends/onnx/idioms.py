@@ -6,7 +6,7 @@ from typing import Any
 
 from tvmlite._frontends.common.building import apply, rank
 from tvmlite._graph.ir.build import dtype, shape
-from tvmlite._graph.ir.nodes import Constant, Expr, is_operator_call
+from tvmlite._graph.ir.nodes import Constant, Expr, commutes, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
 
 
@@ -25,7 +25,7 @@ def _operands(node: Any, name: str) -> Iterator[list[Expr]]:
     """Yield the operands of `node` if it calls `name`, in both orders if that makes no difference."""
     if is_operator_call(node, name):
         yield node.args
-        if name in ("add", "multiply"):
+        if commutes(node):
             yield node.args[::-1]
 
 

@@ -16,12 +16,11 @@ from tvmlite._frontends.mlir.syntax import DTYPES, Ranked, Region
 from tvmlite._frontends.stablehlo.node import Node
 from tvmlite._graph.ir.attributes import ScalarFunction
 from tvmlite._graph.ir.build import dtype, shape
-from tvmlite._graph.ir.infer_types import application_of, type_of
+from tvmlite._graph.ir.infer_types import application_of, operator_of, type_of
 from tvmlite._graph.ir.known_values import known_array
 from tvmlite._graph.ir.nodes import Call, Expr, If, Tuple, TupleGetItem, Var, is_operator_call
 from tvmlite._graph.ir.traverse import graph_nodes, operands
 from tvmlite._graph.ir.types import TensorType
-from tvmlite._ops.tensor import elementwise
 
 
 class Body:
@@ -111,11 +110,6 @@ def _applied(step: Any, arguments: list[Any]) -> Any:
         return [select(arguments[0], a, b) for a, b in zip(arguments[1], arguments[2])]
     if is_operator_call(step, "elementwise.map") and not shape(step):
         return step.attrs.function(*arguments[0])
-    if isinstance(step, Call) and is_operator_call(step) and _takes_scalars(step):
+    if isinstance(step, Call) and is_operator_call(step) and operator_of(step).is_elementwise and not shape(step):
         return application_of(step).definition.apply(arguments, dict(step.attrs.items()), ())
     raise TVMValueError("the region may hold elementwise operations, calls and branches on scalars, but nothing else")
-
-
-def _takes_scalars(step: Call) -> bool:
-    is_of_library = application_of(step).definition.operator.define.__module__ == elementwise.__name__
-    return (is_of_library or is_operator_call(step, "hlo.maximum", "hlo.minimum")) and not shape(step)

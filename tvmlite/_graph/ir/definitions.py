@@ -24,8 +24,6 @@ Requirement = tuple[PrimExpr, PrimExpr]
 Spec = tuple[str, tuple[Any, ...]]
 # A smaller factor cannot make the length of an array that fits in memory overflow.
 LARGE_FACTOR = 1 << 16
-# The parameters that must have one dtype, besides the two of each binary operator.
-_ONE_DTYPE = {"concatenate": ("a_tuple",), "stack": ("a",), "where": ("x", "y"), "nn.bias_add": ("data", "bias")}
 
 
 @dataclass(frozen=True)
@@ -77,12 +75,12 @@ def keyword_arguments(operator: Operator, arguments: Sequence[Any], attributes: 
     return keywords
 
 
-def _check_dtypes(name: str, keywords: dict[str, Any]) -> None:
+def _check_dtypes(operator: Operator, keywords: dict[str, Any]) -> None:
     """Refuse the mixed dtypes that a definition would promote."""
-    alike = [item for key in _ONE_DTYPE.get(name, ("lhs", "rhs")) for item in as_list(keywords.get(key))]
+    alike = [item for key in operator.one_dtype for item in as_list(keywords.get(key))]
     dtypes = list(dict.fromkeys(item.dtype for item in alike if isinstance(item, Tensor)))
     if len(dtypes) > 1:
-        raise TVMTypeError(f"{name} needs one dtype, got {' and '.join(dtypes)}; convert with astype")
+        raise TVMTypeError(f"{operator.name} needs one dtype, got {' and '.join(dtypes)}; convert with astype")
 
 
 def _against_overflow(name: str, outputs: Sequence[Tensor]) -> list[Requirement]:
@@ -109,7 +107,7 @@ class Definition:
         ]
         self.inputs: list[Tensor] = [t for item in arguments for t in (item if isinstance(item, list) else [item])]
         keywords = keyword_arguments(self.operator, arguments, form.attributes)
-        _check_dtypes(form.op.name, keywords)
+        _check_dtypes(self.operator, keywords)
         updated = as_list(keywords[self.operator.updates]) if self.operator.updates else []
         # For each output of an update, the position of the input that it starts from.
         self.inputs_updated = [position for position, t in enumerate(self.inputs) if any(t is u for u in updated)]
@@ -117,6 +115,8 @@ class Definition:
         count = 0 if self.sizes is None else TensorType(self.sizes.shape).concrete_shape[0]
         self.size_symbols = [SizeVar(f"size{position}", "int32") for position in range(count)]
         result = self.apply(arguments, form.attributes, self.size_symbols)
+        is_view = self.operator.is_view
+        self.is_view = is_view(keywords) if callable(is_view) else is_view
         self.is_tuple = isinstance(result, list | tuple)
         self.outputs: list[Tensor] = list(result) if self.is_tuple else [result]
         self.requirements: list[Requirement] = list(self.outputs[0].op.requirements) if self.outputs else []

@@ -35,7 +35,7 @@ from tvmlite._graph.ir.types import (
     same_structure,
     symbols_in,
 )
-from tvmlite._graph.ir.weights import weight_type
+from tvmlite._ops.base.registry import Operator, find_operator
 
 # The result of a recursive call while the function's own result is not known yet. It spreads up to an If.
 PENDING: Any = TupleType([])
@@ -75,6 +75,11 @@ def application_of(call: Call) -> Application:
     """Return the definition that a call of an operator applies."""
     type_of(call)
     return call._application
+
+
+def operator_of(call: Call) -> Operator:
+    """Return the operator that a call applies, to ask for its properties."""
+    return application_of(call).definition.operator
 
 
 def _known(node: Any) -> Any:
@@ -148,6 +153,18 @@ def _bindings(node: Any) -> list[tuple[Any, Var]]:
     return [(node, x) for x in (*params, *node.args) if isinstance(x, Var) and x.type_annotation is None]
 
 
+def _weight_type(call: Call, data: Type) -> TensorType | None:
+    """Return the type of the arguments after `data`, or None if the call does not determine it."""
+    operator = find_operator(call.op.name)
+    if operator is None or operator.weight_shape is None or not isinstance(data, TensorType):
+        return None
+    try:
+        shape = operator.weight_shape(call.attrs._values(), data.sizes)
+    except (LookupError, ValueError):
+        return None
+    return None if shape is None else TensorType([size if isinstance(size, int) else -1 for size in shape], data.dtype)
+
+
 class _Inference:
     """One walk over one function. `done` maps each node to its typed form.
 
@@ -203,7 +220,7 @@ class _Inference:
     def _infer_weight(self, weight: Var, call: Call) -> None:
         data = self.done.get(call.args[0]) if call.args else None
         if isinstance(call.op, Op) and data is not None:
-            kind = weight_type(call.op.name, _known(data), call.attrs._values())
+            kind = _weight_type(call, _known(data))
             if kind is not None:
                 self._bind(weight, Var(weight.name_hint, kind))
 

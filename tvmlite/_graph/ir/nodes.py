@@ -15,7 +15,7 @@ from tvmlite._core.portable import Immutable
 from tvmlite._core.stored_names import OPERATORS
 from tvmlite._graph.ir.attributes import Attrs, as_attrs
 from tvmlite._graph.ir.types import TensorType, Type, as_annotation
-from tvmlite._ops.base.registry import Operator, get_operator
+from tvmlite._ops.base.registry import Operator, find_operator, get_operator
 from tvmlite._runtime.ndarray import NDArray, as_numpy, wrap
 
 
@@ -466,6 +466,12 @@ def is_operator_call(node: Any, *names: str) -> bool:
         return False
     callee = children_of(node)[0]
     return isinstance(callee, Op) and (not names or callee._payload in names)
+
+
+def commutes(call: Call) -> bool:
+    """Return whether the two arguments of a call can change places."""
+    operator = find_operator(call.op.name) if isinstance(call.op, Op) else None
+    return operator is not None and operator.commutes
 
 
 def is_function_call(node: Any) -> bool:

@@ -15,7 +15,7 @@ from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, Op, Tuple
 from tvmlite._graph.ir.scopes import Scope, Scopes
 from tvmlite._graph.ir.traverse import free_vars, graph_nodes
 from tvmlite._graph.ir.types import ANONYMOUS, ANY, TensorType, is_unknown
-from tvmlite._ops.base.registry import get_operator, operator_names
+from tvmlite._ops.base.registry import find_operator
 
 # Deeper nesting is not indented further, so that the text stays linear in the graph.
 MAX_INDENT = 40
@@ -51,7 +51,6 @@ class _Printer:
         self.line_of: dict[Any, int] = {}
         self._taken: dict[str, int] = {}
         self._count = 0
-        self._library = set(operator_names())
 
     def name(self, node: Any) -> str:
         if isinstance(node, GlobalVar):
@@ -118,7 +117,8 @@ class _Printer:
         if isinstance(node, TupleGetItem):
             return f"{self.name(node.tuple_value)}.{node.index}"
         callee = node.op.name if isinstance(node.op, Op) else self.name(node.op)
-        defaults = get_operator(callee).attributes if callee in self._library else {}
+        operator = find_operator(callee)
+        defaults = {} if operator is None else operator.attributes
         return f"{callee}({', '.join([*map(self.name, node.args), *self.attributes(node, defaults)])})"
 
 

@@ -30,11 +30,6 @@ from tvmlite._te.tensor import post_order_ops
 # Lowering a kernel takes more than linear time in its stages.
 MAX_GROUP_SIZE = 32
 _MOST_LIGHT_READS = 8
-# Operators that return the bytes of their first input, and so need no kernel.
-VIEW_OPERATORS = {
-    *("reshape", "dyn.reshape", "reshape_like", "squeeze", "expand_dims", "nn.batch_flatten"),
-    *("copy", "nn.dropout", "check_shape"),
-}
 
 
 class Kind(Enum):
@@ -59,22 +54,12 @@ _KINDS: WeakKeyDictionary[Definition, Kind] = WeakKeyDictionary()
 def kind_of(call: Call) -> Kind:
     definition = application_of(call).definition
     if definition not in _KINDS:
-        _KINDS[definition] = Kind.VIEW if _is_view(definition) else _classify(definition)
+        _KINDS[definition] = Kind.VIEW if definition.is_view else _classify(definition)
     return _KINDS[definition]
 
 
 def is_sized_by_values(call: Call) -> bool:
     return application_of(call).definition.sizes is not None
-
-
-def _is_view(definition: Definition) -> bool:
-    name = definition.form.op.name
-    if name == "transpose":
-        shape, axes = definition.inputs[0].shape, definition.form.attributes.get("axes")
-        order = [axis % len(shape) for axis in axes or reversed(range(len(shape)))]
-        moved = [axis for axis in order if not shape[axis] == 1]  # noqa: SIM201 (a symbol is not known to differ)
-        return moved == sorted(moved)
-    return name in VIEW_OPERATORS or (name == "cast" and definition.inputs[0].dtype == definition.outputs[0].dtype)
 
 
 def _is_stencil(definition: Definition) -> bool:

@@ -16,8 +16,7 @@ from tvmlite._graph.ir.scopes import Scopes
 from tvmlite._graph.ir.traverse import graph_nodes, operands, rewrite_graph, use_counts, with_operands
 from tvmlite._graph.ir.types import erased, may_fit
 from tvmlite._graph.passes.inline import forward_fields
-from tvmlite._ops.base.registry import get_operator, operator_names
-from tvmlite._ops.base.shapes import proves
+from tvmlite._ops.base.registry import find_operator, get_operator
 
 
 def along_axis(vector: Any, axis: int, rank: int) -> Any:
@@ -54,9 +53,9 @@ def simplify_inference(function: Function) -> Function:
     return rewrite_graph(function, simplify)
 
 
-def as_attribute(name: str, values: list[Any], extents: tuple[int, ...], element: str) -> Any:
-    """Return the elements of a tensor argument as the value of the static operator's attribute `name`."""
-    if len(values) == 1 and name in ("k", "depth", "start", "stop", "step"):
+def as_attribute(values: list[Any], extents: tuple[int, ...], element: str, is_scalar: bool) -> Any:
+    """Return the elements of a tensor argument as the value of an attribute."""
+    if is_scalar and len(values) == 1:
         # An array keeps its dtype, in whose precision arange counts its steps.
         return numpy.array(values[0], element) if isinstance(values[0], float) else values[0]
     cells = numpy.empty(len(values), object)
@@ -66,8 +65,10 @@ def as_attribute(name: str, values: list[Any], extents: tuple[int, ...], element
 
 
 def _as_static(node: Call) -> Call | None:
-    dynamic, static = get_operator(node.op.name), get_operator(node.op.name.removeprefix("dyn."))
-    keywords = node.attrs._values()
+    dynamic = find_operator(node.op.name)
+    if dynamic is None or dynamic.static_form is None:
+        return None
+    static, keywords = get_operator(dynamic.static_form), node.attrs._values()
     for parameter, argument in zip(dynamic.inputs, node.args):
         keywords[parameter.name] = argument
         if isinstance(argument, Tuple) and not argument.fields:
@@ -76,11 +77,9 @@ def _as_static(node: Call) -> Call | None:
             values = known_values(argument)
             if values is None:
                 return None
-            if not all(isinstance(value, int | float) for value in values) and not _takes_sizes(node, values):
-                return None
-            keywords[parameter.name] = as_attribute(parameter.name, values, shape(argument), dtype(argument))
-    # A constant k below 1 means the whole axis.
-    if static.name == "topk" and not (isinstance(keywords["k"], int) and keywords["k"] >= 1):
+            is_scalar = parameter.name in static.scalars
+            keywords[parameter.name] = as_attribute(values, shape(argument), dtype(argument), is_scalar)
+    if not dynamic.can_be_static(keywords):
         return None
     try:
         result = call(static.name, **keywords)
@@ -90,22 +89,9 @@ def _as_static(node: Call) -> Call | None:
     return result if may_fit(type_of(result), erased(type_of(node))) else None
 
 
-def _takes_sizes(node: Call, values: list[Any]) -> bool:
-    """Return whether the static form means the same for formulas that turn out to be 0 or -1."""
-    if node.op.name != "dyn.reshape":
-        return True
-    return bool(node.attrs.get("allowzero")) and all(isinstance(size, int) or proves(size >= 0) for size in values)
-
-
 def dynamic_to_static(function: Function) -> Function:
     """Make attributes of the tensor arguments whose values are known."""
-    registered = set(operator_names())
-
-    def convert(node: Any) -> Any:
-        has_static_form = is_operator_call(node) and node.op.name.startswith("dyn.") and node.op.name[4:] in registered
-        return _as_static(node) if has_static_form else None
-
-    return rewrite_graph(function, convert)
+    return rewrite_graph(function, lambda node: _as_static(node) if is_operator_call(node) else None)
 
 
 def _identity(node: Any) -> Any:

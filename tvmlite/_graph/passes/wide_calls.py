@@ -19,7 +19,6 @@ from tvmlite._ops.tensor.pieces import FEW_PIECES
 
 # Past this, both levels of a tree have enough pieces to be copied by a loop, which is faster than a chain of choices.
 _WIDEST = (FEW_PIECES + 1) ** 2
-_SPLITS = ("split", "split_by_lengths")
 
 
 def narrow_wide_calls(function: Function) -> Function:
@@ -28,7 +27,8 @@ def narrow_wide_calls(function: Function) -> Function:
     def narrow(node: Any) -> Expr | None:
         if is_operator_call(node, "concatenate", "stack") and len(type_of(node.args[0]).fields) > _WIDEST:
             return _join(node.op.name, fields_of(node.args[0]), node.attrs.get("axis", 0))
-        if is_operator_call(node, *_SPLITS) and len(type_of(node).fields) > _WIDEST and _is_consecutive(node):
+        is_split = is_operator_call(node, "split", "split_by_lengths")
+        if is_split and len(type_of(node).fields) > _WIDEST and _is_consecutive(node):
             axis = node.attrs.get("axis", 0)
             return Tuple(_split(node.args[0], [part.sizes[axis] for part in type_of(node).fields], axis))
         return None

@@ -34,7 +34,7 @@ relu, leaky_relu, softmax, log_softmax = map(publish, ("nn.relu", "nn.leaky_relu
 prelu = publish("nn.prelu", rename={"slope": "alpha"})
 bias_add, dropout, batch_flatten, pad = map(publish, ("nn.bias_add", "nn.dropout", "nn.batch_flatten", "nn.pad"))
 layer_norm, instance_norm, group_norm = map(publish, ("nn.layer_norm", "nn.instance_norm", "nn.group_norm"))
-batch_norm = publish("nn.batch_norm", results=lambda arguments: 3)
+batch_norm = publish("nn.batch_norm")
 dilate, binarize_pack = publish("nn.dilate", omit=("name",)), publish("nn.binarize_pack", omit=("name",))
 matmul, binary_dense = map(publish, ("nn.matmul", "nn.binary_dense"))
 batch_matmul = publish("nn.batch_matmul", omit=("oshape",))

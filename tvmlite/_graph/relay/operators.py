@@ -55,18 +55,13 @@ take, gather, gather_nd, scatter_nd = map(publish, ("take", "gather", "gather_nd
 matmul, tensordot, einsum = publish("matmul", {"a": "a"}), publish("tensordot", {"a": "a"}), publish("einsum")
 
 
-def _count_parts(arguments: dict[str, Any]) -> int:
-    parts = arguments["indices_or_sections"]
-    return len(parts) + 1 if hasattr(parts, "__len__") else int(parts)
-
-
-split = publish("split", results=_count_parts)
+split = publish("split")
 sort, argwhere, in_top_k = map(publish, ("sort", "argwhere", "in_top_k"))
-sort_by = publish("sort_by", results=lambda arguments: len(arguments["operands"]))
+sort_by = publish("sort_by")
 argsort = publish("argsort", omit=("valid_count",), dtype="int32")
-topk = publish("topk", results=lambda arguments: 2 if arguments["ret_type"] == "both" else None, dtype="int32")
+topk = publish("topk", dtype="int32")
 searchsorted = publish("searchsorted", rename={"out_dtype": "dtype"}, out_dtype="int32")
-unique = publish("unique", results=lambda arguments: 5 if arguments["return_counts"] else 4)
+unique = publish("unique")
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: str = "float32", span: None = None) -> Expr:

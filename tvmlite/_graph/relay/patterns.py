@@ -7,14 +7,25 @@ from tvmlite._core.errors import TVMError, TVMTypeError
 from tvmlite._core.ir.structural import structural_equal
 from tvmlite._graph.ir.attributes import Attrs
 from tvmlite._graph.ir.infer_types import infer_expr, type_of
-from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Op, Tuple, TupleGetItem, TupleWrapper, Var, as_expr
+from tvmlite._graph.ir.nodes import (
+    Call,
+    Constant,
+    Expr,
+    Function,
+    Op,
+    Tuple,
+    TupleGetItem,
+    TupleWrapper,
+    Var,
+    as_expr,
+    commutes,
+)
 from tvmlite._graph.ir.traverse import graph_nodes, operands, replace_nodes, use_counts, with_operands
 from tvmlite._graph.ir.types import TensorType, Type, erased
 
 Bindings = dict["DFPattern", Any]
 # TVM's limit on the rounds of `rewrite`.
 MAX_ROUNDS = 100
-_COMMUTATIVE = ("add", "multiply")
 
 
 class DFPattern:
@@ -171,8 +182,7 @@ class _CallPattern(DFPattern):
             return False
         if self._any_arguments or _bind_all(self._parts, node.args, bindings):
             return True
-        commutes = isinstance(node.op, Op) and node.op.name in _COMMUTATIVE
-        return commutes and _bind_all(self._parts, node.args[::-1], bindings)
+        return commutes(node) and _bind_all(self._parts, node.args[::-1], bindings)
 
     def _leaves(self, bindings: Mapping[DFPattern, list[Any]]) -> list[DFPattern]:
         return super()._leaves(bindings) if self._parts else []

@@ -10,83 +10,71 @@ from tvmlite._core.array_types import exact_array
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.operators import implicit_cast
 from tvmlite._graph.ir.build import untyped_call
-from tvmlite._graph.ir.nodes import Constant, Expr, Op, TupleWrapper, const
+from tvmlite._graph.ir.nodes import Constant, Expr, TupleWrapper, const
 from tvmlite._graph.passes.simplify import as_attribute
-from tvmlite._ops.base.registry import Operand, get_operator, operator_names
+from tvmlite._ops.base.registry import Arguments, Operator, find_dynamic_form, get_operator
+from tvmlite._ops.base.requirements import named
 
 _OLD_FIRST_NAMES = ("x", "a", "ary", "a_tuple", "array")
 
 
 def publish(
-    name: str,
-    rename: Mapping[str, str] | None = None,
-    omit: tuple[str, ...] = (),
-    results: Callable[[dict[str, Any]], int | None] | None = None,
-    **defaults: Any,
+    name: str, rename: Mapping[str, str] | None = None, omit: tuple[str, ...] = (), **defaults: object
 ) -> Callable[..., Any]:
     """Return the function that builds a call of the operator `name`.
 
     Its parameters are the definition's, without those in `omit`, under the names in `rename`, and with other
-    `defaults`. The first is named `data`. `results` counts the results from the arguments, if there are several.
+    `defaults`. The first is named `data`.
     """
-    definition = get_operator(name).define
-    parameters = inspect.signature(definition, eval_str=True).parameters
+    operator = get_operator(name)
+    parameters = inspect.signature(operator.define).parameters
     first = next(iter(parameters))
     public_name = {first: "data" if first in _OLD_FIRST_NAMES else first, **(rename or {})}
     names = {public_name.get(own, own): own for own in parameters if own not in (*omit, "sizes")}
-    takes_numbers = {own for own, parameter in parameters.items() if parameter.annotation == Operand}
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     listed = [
         inspect.Parameter(p, kind, default=defaults.get(own, parameters[own].default)) for p, own in names.items()
     ]
     signature = inspect.Signature([*listed, inspect.Parameter("span", kind, default=None)])
 
-    def function(*args: Any, **kwargs: Any) -> Any:
+    def function(*args: object, **kwargs: object) -> Expr | TupleWrapper:
         try:
             bound = signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TVMTypeError(f"{name}{signature}: {error}") from None
         bound.apply_defaults()
-        keywords = {own: bound.arguments[public] for public, own in names.items()}
-        for own in takes_numbers & keywords.keys():
-            keywords[own] = _as_operand(keywords[own], own, keywords)
-        node = _static_or_dynamic(name, keywords | _spelt_out(name, keywords))
-        count = results(keywords) if results else None
+        arguments = {own: bound.arguments[public] for public, own in names.items()}
+        _normalize(operator, arguments)
+        node = _static_or_dynamic(operator, dict(arguments))
+        count = operator.count_results(arguments)
         return node if count is None else TupleWrapper(node, count)
 
-    function.__name__ = function.__qualname__ = name.rpartition(".")[2]
-    function.__doc__, function.__signature__ = definition.__doc__, signature  # type: ignore[attr-defined]
-    return function
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return named(function, name.rpartition(".")[2], operator.define.__doc__ or "")
 
 
-def _as_operand(value: Any, name: str, keywords: dict[str, Any]) -> Any:
-    """Return a constant for a number that only fills a tensor. In arithmetic, a number stays an error, as in TVM."""
-    if not (name.endswith("_value") or name == "k") or not isinstance(value, int | float | numpy.generic):
-        return value
-    if "dtype" in keywords and not keywords["dtype"]:
-        return const(value)
-    if name != "k" and "dtype" in keywords:
-        implicit_cast(value, keywords["dtype"])  # It refuses now what the kernel would refuse.
-    return Constant(exact_array(value, None, name))
+def _normalize(operator: Operator, arguments: Arguments) -> None:
+    """Make constants of the numbers that stand for scalar inputs, and spell out the attributes."""
+    for key in operator.scalars:
+        # In arithmetic, a number stays an error, as in TVM.
+        if key not in operator.attributes and isinstance(arguments[key], int | float | numpy.generic):
+            arguments[key] = _as_constant(key, arguments)
+    if operator.spell_out is not None:
+        arguments |= operator.spell_out(arguments)
 
 
-def _spelt_out(name: str, keywords: dict[str, Any]) -> dict[str, Any]:
-    """Return the attributes that TVM stores in their long form, so that passes and patterns meet only that."""
-    defaults, changed = get_operator(name).attributes, {}
-    if "exclude" in defaults and isinstance(keywords["axis"], int):
-        changed["axis"] = (keywords["axis"],)
-    if "padding" in defaults:
-        rank = len(defaults["strides"])
-        for key in {"strides", "dilation", "padding", "output_padding", "pool_size", "kernel_size"} & keywords.keys():
-            value = (keywords[key],) * rank if isinstance(keywords[key], int) else keywords[key]
-            is_short = key == "padding" and isinstance(value, list | tuple) and len(value) == rank
-            changed[key] = value * 2 if is_short else value
-    return changed
+def _as_constant(key: str, arguments: Arguments) -> Constant:
+    value = arguments[key]
+    if "dtype" in arguments:
+        if not arguments["dtype"]:
+            return const(value)
+        implicit_cast(value, arguments["dtype"])  # It refuses now what the kernel would refuse.
+    return Constant(exact_array(value, None, key))
 
 
-def _static_or_dynamic(name: str, keywords: dict[str, Any]) -> Expr:
+def _static_or_dynamic(operator: Operator, keywords: Arguments) -> Expr:
     """Call the operator, or its form that is sized by values if an expression stands for an attribute."""
-    operator = get_operator(name)
+    name = operator.name
     for parameter in operator.inputs:
         value = keywords.get(parameter.name)
         if parameter.is_list and isinstance(value, TupleWrapper):
@@ -98,13 +86,14 @@ def _static_or_dynamic(name: str, keywords: dict[str, Any]) -> Expr:
     if all(isinstance(keywords[key], Constant) for key in given):
         for key in given:
             array = keywords[key].array
-            keywords[key] = as_attribute(key, array.ravel().tolist(), array.shape, array.dtype.name)
+            keywords[key] = as_attribute(array.ravel().tolist(), array.shape, array.dtype.name, key in operator.scalars)
         return untyped_call(name, **keywords)
-    dynamic = get_operator(f"dyn.{name}").inputs if f"dyn.{name}" in operator_names() else ()
-    for key in set(given).difference(parameter.name for parameter in dynamic):
-        raise TVMTypeError(f"{name}: {key} must be a constant, got an expression")
-    for parameter in dynamic:
+    dynamic = find_dynamic_form(name)
+    fixed = given if dynamic is None else [key for key in given if key in dynamic.attributes]
+    if dynamic is None or fixed:
+        raise TVMTypeError(f"{name}: {fixed[0]} must be a constant, got an expression")
+    for parameter in dynamic.inputs:
         value = keywords[parameter.name]
         if parameter.name in operator.attributes and not isinstance(value, Expr | None):
             keywords[parameter.name] = const(value, "int64" if numpy.ndim(value) else None)
-    return untyped_call(Op.get(f"dyn.{name}"), **keywords)
+    return untyped_call(dynamic.name, **keywords)

@@ -14,7 +14,7 @@ from tvmlite._graph.ir.attributes import Attrs
 from tvmlite._graph.ir.definitions import define
 from tvmlite._graph.ir.nodes import USER_OPERATORS, Op
 from tvmlite._graph.ir.types import ANY, TensorType, TupleType, Type, dimensions, is_dynamic, may_fit
-from tvmlite._ops.base.registry import Input, Operator, get_operator, operator_names
+from tvmlite._ops.base.registry import Input, Operator, find_operator, get_operator
 from tvmlite._ops.base.requirements import definition, require
 from tvmlite._ops.base.scalars import entries, size_vector, vector_of
 from tvmlite._runtime.ndarray import empty
@@ -152,7 +152,7 @@ class _Application:
 
 def _rules(op_name: str) -> _Rules:
     if op_name not in _RULES:
-        reason = "it is built in" if op_name in operator_names() else "call relay.op.op.register first"
+        reason = "it is built in" if find_operator(op_name) else "call relay.op.op.register first"
         raise TVMValueError(f"the operator {op_name!r} cannot be defined: {reason}")
     return _RULES[op_name]
 
@@ -164,7 +164,7 @@ def _update(op_name: str, **changes: Any) -> None:
 
 def register(op_name: str, describe: str = "") -> None:
     """Make a new operator. `get` returns it, and `register_compute` defines it."""
-    if op_name in operator_names() or op_name in _RULES:
+    if find_operator(op_name) or op_name in _RULES:
         raise TVMValueError(f"an operator named {op_name!r} exists already")
     _RULES[op_name], USER_OPERATORS[op_name] = _Rules(), UserOp(op_name)
 

@@ -11,7 +11,7 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.intrinsics import select
 from tvmlite._core.ir.operators import as_index
-from tvmlite._ops.base.registry import Size
+from tvmlite._ops.base.registry import Arguments, Size
 from tvmlite._ops.base.requirements import refuse, require
 from tvmlite._ops.base.shapes import simplify
 from tvmlite._te.tensor import Tensor
@@ -87,3 +87,8 @@ def agree_all(sizes: Iterable[PrimExpr], what: str) -> PrimExpr:
         differing = select(size == first, differing, size)
     agree(first, differing, what)
     return first
+
+
+def permute_axis(attributes: Arguments, order: list[int]) -> Arguments:
+    """The `permute` of an operator with the attribute `axis`."""
+    return attributes | {"axis": order.index(attributes["axis"] % len(order))}

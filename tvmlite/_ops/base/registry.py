@@ -1,13 +1,15 @@
 """The table of operators.
 
 An operator is one function from tensors to tensors. A graph derives the type rule, the shape function and the kernel
-by calling it on placeholders of symbolic shape.
+by calling it on placeholders of symbolic shape. What cannot be derived, the operator states, and passes ask for.
 """
 
 import inspect
+import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMValueError
@@ -17,13 +19,16 @@ from tvmlite._ops.base.requirements import Definition, definition
 from tvmlite._ops.base.requirements import require as require
 from tvmlite._te.tensor import Tensor
 
+Scalar = PrimExpr | float
 # A tensor argument for which a scalar may stand.
-Operand = Tensor | PrimExpr | float
+Operand = Tensor | Scalar
 # An attribute that may be an expression over size symbols.
 Size = int | PrimExpr
+# The arguments of one call, or just its attributes, by the names of the definition's parameters.
+Arguments = dict[str, Any]
 
-REQUIRED: Any = inspect.Parameter.empty
-_LIBRARY = ("tensor", "sorting", "nn", "image", "quantized")
+REQUIRED = inspect.Parameter.empty
+_INPUT_TYPES = (Tensor, Operand, Tensor | None, Sequence[Tensor])
 
 
 class Input(NamedTuple):
@@ -36,45 +41,68 @@ class Input(NamedTuple):
 
 @dataclass(frozen=True)
 class Operator:
-    """A registered definition. `sizes` computes the sizes that depend on values, as an int64 vector.
-
-    `updates` names the input that the result equals, but for a part.
-    """
+    """A definition and its parameters. The fields after `attributes` are its properties: arguments of `@operator`."""
 
     name: str
     define: Callable[..., Any]
     inputs: tuple[Input, ...]
-    attributes: dict[str, Any]
-    sizes: Callable[..., Tensor] | None
+    attributes: Arguments
+    # Computes the output sizes that depend on values, as an int64 vector, from the arguments of the definition. That
+    # gets them as symbols, in its parameter `sizes`.
+    sizes: Callable[..., Tensor] | None = None
+    # The input that the result equals but for a part, by `update_stage`. Where nothing else needs it, it is reused.
     updates: str | None = None
+    # The result is the bytes of the first input, and so needs no kernel: always, or for some arguments.
+    is_view: bool | Callable[[Arguments], bool] = False
+    # Each element of the result depends only on the values of the broadcast inputs there, and not on its position.
+    is_elementwise: bool = False
+    # Its two inputs can change places.
+    commutes: bool = False
+    # The inputs that a graph must give one dtype, although the definition would promote them.
+    one_dtype: tuple[str, ...] = ()
+    # Given the attributes and a new order of the axes, returns the attributes that do the same on data in that order,
+    # and give the result in it; or None if there are none.
+    permute: Callable[[Arguments, list[int]], Arguments | None] | None = None
+    # Given the attributes and the shape of the first input, returns the shape of the others, if it follows.
+    weight_shape: Callable[[Arguments, Sequence[Size]], Sequence[Size] | None] | None = None
+    # The operator with the same parameters, which has attributes in place of the inputs that decide the sizes.
+    static_form: str | None = None
+    # Whether the static form means the same for these arguments.
+    can_be_static: Callable[[Arguments], bool] = lambda arguments: True
+    # The parameters that hold one number. Relay converts between that and a tensor of one element.
+    scalars: tuple[str, ...] = ()
+    # Returns the attributes that TVM stores in a long form, in that form, since its users' patterns expect it.
+    spell_out: Callable[[Arguments], Arguments] | None = None
+    # Counts the results without knowing any type, so that Relay can unpack them. None is a tensor, not a tuple.
+    count_results: Callable[[Arguments], int | None] = lambda arguments: None
 
 
 _OPERATORS: dict[str, Operator] = {}
+_DYNAMIC_FORMS: dict[str, Operator] = {}
 
 
 def operator(
-    name: str, sizes: Callable[..., Tensor] | None = None, updates: str | None = None
+    name: str, sizes: Callable[..., Tensor] | None = None, **properties: Any
 ) -> Callable[[Definition], Definition]:
-    """Register the decorated function as the operator `name`.
+    """Register the decorated function as the operator `name`, with the properties that `Operator` lists.
 
     Parameters annotated `Tensor`, `Operand`, `Tensor | None` or `Sequence[Tensor]` are its inputs, and the others its
-    attributes. If output sizes depend on values, `sizes` computes them from the same arguments, and the definition
-    gets them as symbols in its parameter `sizes`.
-
-    `updates` names an input that the operator returns with a part changed, by `loops.update_stage`. Where nothing else
-    needs that input, the virtual machine changes it in place.
+    attributes.
     """
 
     def register(function: Definition) -> Definition:
         inputs, attributes = [], {}
-        for parameter in inspect.signature(function, eval_str=True).parameters.values():
+        for parameter in inspect.signature(function).parameters.values():
             kind = parameter.annotation
-            if kind in (Tensor, Operand, Tensor | None, Sequence[Tensor]):
+            if kind in _INPUT_TYPES:
                 inputs.append(Input(parameter.name, kind == Sequence[Tensor], parameter.default is not REQUIRED))
             elif sizes is None or parameter.name != "sizes":
                 attributes[parameter.name] = parameter.default
         define = definition(name)(function)
-        _OPERATORS[name] = Operator(name, define, tuple(inputs), attributes, sizes and definition(name)(sizes), updates)
+        size_function = None if sizes is None else definition(name)(sizes)
+        entry = _OPERATORS[name] = Operator(name, define, tuple(inputs), attributes, size_function, **properties)
+        if entry.static_form is not None:
+            _DYNAMIC_FORMS[entry.static_form] = entry
         return define
 
     return register
@@ -82,20 +110,34 @@ def operator(
 
 @cache
 def _load_library() -> None:
-    for family in _LIBRARY:
-        import_every_module(f"tvmlite._ops.{family}")
+    for folder in pkgutil.iter_modules(import_module("tvmlite._ops").__path__):
+        # It defines no operator, and would import the scheduler.
+        if folder.name != "topi":
+            import_every_module(f"tvmlite._ops.{folder.name}")
+
+
+def find_operator(name: str) -> Operator | None:
+    """Return the library's operator `name`, if there is one."""
+    if name not in _OPERATORS:
+        _load_library()
+    return _OPERATORS.get(name)
 
 
 def get_operator(name: str) -> Operator:
-    """Return the operator that is registered as `name`."""
-    if name not in _OPERATORS:
-        _load_library()
-    if name not in _OPERATORS:
+    """Return the library's operator `name`."""
+    found = find_operator(name)
+    if found is None:
         raise TVMValueError(f'unknown operator {name!r}: expected a name such as "add" or "nn.dense"')
-    return _OPERATORS[name]
+    return found
+
+
+def find_dynamic_form(name: str) -> Operator | None:
+    """Return the operator whose `static_form` is `name`, if there is one."""
+    _load_library()
+    return _DYNAMIC_FORMS.get(name)
 
 
 def operator_names() -> list[str]:
-    """Return the names of all registered operators, in alphabetical order."""
+    """Return the names of the library's operators, in alphabetical order."""
     _load_library()
     return sorted(_OPERATORS)

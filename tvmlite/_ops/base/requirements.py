@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property, wraps
+from functools import cache, cached_property, wraps
 from typing import Any, TypeVar
 
 from tvmlite._core.arith.analyzer import Analyzer
@@ -47,12 +47,14 @@ def definition(name: str) -> Callable[[Definition], Definition]:
     """Let the decorated function call `require`, and report its errors under `name`, without registering it."""
 
     def decorate(function: Definition) -> Definition:
-        parameters = inspect.signature(function, eval_str=True).parameters
+        # Most definitions are never called, and reading a signature is slow.
+        get_parameters = cache(lambda: inspect.signature(function).parameters)
 
         @wraps(function)
         def apply(*args: Any, **kwargs: Any) -> Any:
             if _current.get() is not None:
                 return function(*args, **kwargs)
+            parameters = get_parameters()
             given = dict(zip(parameters, args)) | kwargs
             tensors = [t for key in parameters if key in given for t in _tensors_in(name, parameters[key], given[key])]
             application = _Application(name, tensors, _reads_elements(list(given.values())))
@@ -71,6 +73,13 @@ def definition(name: str) -> Callable[[Definition], Definition]:
         return apply  # type: ignore[return-value]
 
     return decorate
+
+
+def named(function: Definition, name: str, doc: str) -> Definition:
+    """Return a function that another has made, with the name and the docstring that `help` shows."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
 
 
 def _tensors_in(name: str, parameter: inspect.Parameter, value: Any) -> list[Tensor]:

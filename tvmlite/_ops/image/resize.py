@@ -15,7 +15,7 @@ from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.scalars import sizes_from
 from tvmlite._ops.base.shapes import Index, read, replaced, same_size, stage
-from tvmlite._ops.nn.layouts import axes_of, spatial_letters
+from tvmlite._ops.nn.layouts import axes_of, permute_layout, spatial_letters
 from tvmlite._ops.tensor.elementwise import converted, identity
 from tvmlite._te.tensor import Tensor
 
@@ -225,7 +225,7 @@ def resize_axes(
 def _resize(rank: int) -> Callable[..., Tensor]:
     letters = spatial_letters(rank)
 
-    @operator(f"image.resize{rank}d")
+    @operator(f"image.resize{rank}d", permute=permute_layout)
     def resize(
         data: Tensor,
         size: Sequence[Size],
@@ -254,7 +254,7 @@ def _resize(rank: int) -> Callable[..., Tensor]:
 resize1d, resize2d, resize3d = map(_resize, (1, 2, 3))
 
 
-@operator("dyn.image.resize2d", sizes=sizes_from("size", 1))
+@operator("dyn.image.resize2d", sizes=sizes_from("size", 1), static_form="image.resize2d")
 def dyn_resize2d(
     data: Tensor,
     size: Tensor,

@@ -1,6 +1,7 @@
 """Convolutions of one to three dimensions, in any layout: plain, grouped and depthwise."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tvmlite._core.ir.expr import PrimExpr
@@ -9,11 +10,11 @@ from tvmlite._core.ir.operators import as_index, cast, is_const
 from tvmlite._ops.base.arguments import agree, as_int, as_list
 from tvmlite._ops.base.dtypes import accumulator_dtype
 from tvmlite._ops.base.loops import Cell, at, loop_nest, update_stage
-from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import refuse, require
 from tvmlite._ops.base.shapes import same_size, simplify
 from tvmlite._ops.nn.layouts import Laid, Named, named_stage, spatial_letters
-from tvmlite._ops.nn.windows import Window, make_windows, pad_for, per_axis
+from tvmlite._ops.nn.windows import Window, make_windows, pad_for, per_axis, spell_out_windows
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._te import reducers
 from tvmlite._te.declare import reduce_axis
@@ -105,10 +106,21 @@ def as_declared(
     return converted(result.tensor, dtype)
 
 
+def filters_shape(attributes: Arguments, shape: Sequence[Size], is_transposed: bool = False) -> list[Size] | None:
+    """The `weight_shape` of a convolution."""
+    outputs, window, groups = attributes.get("channels"), attributes.get("kernel_size"), attributes.get("groups", 1)
+    if outputs is None or window is None:
+        return None
+    letters, inputs = spatial_letters(len(shape) - 2), shape[attributes["data_layout"].index("C")]
+    sizes = dict(zip(letters, window if isinstance(window, tuple) else (window,) * len(letters)))
+    sizes |= {"I": inputs, "O": outputs // groups} if is_transposed else {"I": inputs // groups, "O": outputs}
+    return [sizes[letter] for letter in attributes["kernel_layout"]]
+
+
 def _convolution(rank: int) -> Callable[..., Tensor]:
     letters = spatial_letters(rank)
 
-    @operator(f"nn.conv{rank}d")
+    @operator(f"nn.conv{rank}d", weight_shape=filters_shape, spell_out=partial(spell_out_windows, rank))
     def convolution(
         data: Tensor,
         weight: Tensor,

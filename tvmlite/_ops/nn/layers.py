@@ -9,10 +9,10 @@ from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import abs, erf, exp, log1p, select, sigmoid, sqrt, tanh
 from tvmlite._core.ir.operators import cast, const, maximum
-from tvmlite._ops.base.arguments import as_int, normalize_axes, normalize_axis, require_shape
+from tvmlite._ops.base.arguments import as_int, as_list, normalize_axes, normalize_axis, permute_axis, require_shape
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype, require_floats
-from tvmlite._ops.base.registry import operator
+from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, read, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
@@ -45,7 +45,12 @@ def _with_parameters(
     return stage(data.shape, element, name, BROADCAST)
 
 
-@operator("nn.relu")
+def _along_axes(attributes: Arguments, shape: Sequence[Size]) -> list[Size]:
+    """Return the shape of parameters that span the axes `axis` of the data."""
+    return [shape[axis] for axis in as_list(attributes.get("axis", 1))]
+
+
+@operator("nn.relu", is_elementwise=True)
 def relu(x: Tensor) -> Tensor:
     """Return max(x, 0)."""
     return map_elements(lambda value: maximum(value, const(0, x.dtype)), x, name="T_relu")
@@ -57,19 +62,19 @@ def _leak(value: PrimExpr, slope: Any) -> PrimExpr:
     return select(value > const(0, value.dtype), value, cast(cast(value, common) * cast(slope, common), value.dtype))
 
 
-@operator("nn.leaky_relu")
+@operator("nn.leaky_relu", is_elementwise=True)
 def leaky_relu(x: Tensor, alpha: float = 0.01) -> Tensor:
     """Return x where it is positive, and alpha * x elsewhere."""
     return map_elements(lambda value: _leak(value, alpha), x, name="T_leaky_relu")
 
 
-@operator("nn.prelu")
+@operator("nn.prelu", permute=permute_axis, weight_shape=_along_axes)
 def prelu(x: Tensor, slope: Tensor, axis: int = 1) -> Tensor:
     """Return `leaky_relu` with a slope for each position along `axis`."""
     return _with_parameters(_leak, x, [normalize_axis(axis, x.ndim)], {"slope": slope}, "T_prelu")
 
 
-@operator("nn.gelu")
+@operator("nn.gelu", is_elementwise=True)
 def gelu(x: Tensor, approximate: bool = False) -> Tensor:
     """Return x times the normal distribution function of x, or its approximation by tanh."""
     require_floats(x)
@@ -82,25 +87,25 @@ def gelu(x: Tensor, approximate: bool = False) -> Tensor:
     return map_elements(element, x, name="T_gelu")
 
 
-@operator("nn.silu")
+@operator("nn.silu", is_elementwise=True)
 def silu(x: Tensor) -> Tensor:
     """Return x * sigmoid(x)."""
     return map_elements(lambda value: value * sigmoid(value), x, name="T_silu")
 
 
-@operator("nn.softplus")
+@operator("nn.softplus", is_elementwise=True)
 def softplus(x: Tensor) -> Tensor:
     """Return log(1 + exp(x)), in a form that does not overflow."""
     return map_elements(lambda value: maximum(value, 0) + log1p(exp(-abs(value))), x, name="T_softplus")
 
 
-@operator("nn.dropout")
+@operator("nn.dropout", is_view=True)
 def dropout(data: Tensor, rate: float = 0.5) -> Tensor:
     """Return `data`: dropout does nothing at inference."""
     return identity(data)
 
 
-@operator("nn.bias_add")
+@operator("nn.bias_add", one_dtype=("data", "bias"), permute=permute_axis, weight_shape=_along_axes)
 def bias_add(data: Tensor, bias: Tensor, axis: int = 1) -> Tensor:
     """Return `data` plus a vector that runs along `axis`."""
     return _with_parameters(lambda x, b: x + b, data, [normalize_axis(axis, data.ndim)], {"bias": bias}, "T_bias_add")
@@ -153,7 +158,7 @@ def _affine(x: Tensor, axes: Sequence[int], gamma: Tensor | None, beta: Tensor |
     return converted(x, dtype)
 
 
-@operator("nn.layer_norm")
+@operator("nn.layer_norm", weight_shape=_along_axes)
 def layer_norm(
     data: Tensor,
     gamma: Tensor | None,
@@ -170,7 +175,7 @@ def layer_norm(
     )
 
 
-@operator("nn.group_norm")
+@operator("nn.group_norm", weight_shape=_along_axes)
 def group_norm(
     data: Tensor,
     gamma: Tensor,
@@ -193,7 +198,7 @@ def group_norm(
     return _affine(result, [along], gamma if scale else None, beta if center else None, data.dtype)
 
 
-@operator("nn.instance_norm")
+@operator("nn.instance_norm", weight_shape=_along_axes)
 def instance_norm(
     data: Tensor,
     gamma: Tensor,
@@ -209,7 +214,7 @@ def instance_norm(
     return _affine(result, [along], gamma if scale else None, beta if center else None, data.dtype)
 
 
-@operator("nn.batch_norm")
+@operator("nn.batch_norm", weight_shape=_along_axes, count_results=lambda arguments: 3)
 def batch_norm(
     data: Tensor,
     gamma: Tensor,

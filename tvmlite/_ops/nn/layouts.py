@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._ops.base.registry import Arguments
 from tvmlite._ops.base.requirements import refuse, require
 from tvmlite._ops.base.shapes import read, stage
 from tvmlite._te.tensor import Tensor
@@ -23,6 +24,14 @@ def axes_of(letters: str, layout: str, tensor: Tensor, what: str) -> list[int]:
         raise refuse("the layout of {0} must name each of the axes {1} once, got {2}", what, letters, repr(layout))
     require(tensor.ndim == len(layout), "{0} must have rank {1} for the layout {2}", what, len(layout), layout)
     return [layout.index(letter) for letter in letters]
+
+
+def permute_layout(attributes: Arguments, order: list[int]) -> Arguments | None:
+    """The `permute` of an operator with the attribute `layout`, for data that has its channels first."""
+    layout = attributes["layout"]
+    if layout != "NC" + spatial_letters(len(order) - 2) or attributes.get("out_layout"):
+        return None
+    return attributes | {"layout": "".join(layout[axis] for axis in order)}
 
 
 class Laid(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tvmlite._core.ir.expr import IntImm, PrimExpr
@@ -12,8 +13,8 @@ from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, refuse, require
 from tvmlite._ops.base.shapes import Index, flatten_index, product, proves, read, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.base.tags import ELEMWISE
-from tvmlite._ops.nn.layouts import axes_of, spatial_letters
-from tvmlite._ops.nn.windows import Window, make_windows, pad_for
+from tvmlite._ops.nn.layouts import axes_of, permute_layout, spatial_letters
+from tvmlite._ops.nn.windows import Window, make_windows, pad_for, spell_out_windows
 from tvmlite._ops.tensor import reduce
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
@@ -146,7 +147,7 @@ def _require_same_layout(layout: str, out_layout: str) -> None:
 def _register(pool_type: str, rank: int) -> None:
     default_layout = "NC" + spatial_letters(rank)
 
-    @operator(f"nn.{pool_type}_pool{rank}d")
+    @operator(f"nn.{pool_type}_pool{rank}d", permute=permute_layout, spell_out=partial(spell_out_windows, rank))
     def sliding(
         data: Tensor,
         pool_size: Any = (1,) * rank,
@@ -163,7 +164,7 @@ def _register(pool_type: str, rank: int) -> None:
         windows = sliding_windows(data, rank, layout, pool_size, strides, dilation, padding)
         return pool(data, windows, pool_type, ceil_mode, count_include_pad)
 
-    @operator(f"nn.adaptive_{pool_type}_pool{rank}d")
+    @operator(f"nn.adaptive_{pool_type}_pool{rank}d", permute=permute_layout)
     def adaptive(data: Tensor, output_size: Any = None, layout: str = default_layout, out_layout: str = "") -> Tensor:
         """Return the maximum or the mean over the windows that give `output_size`, by default the input's."""
         _require_same_layout(layout, out_layout)
@@ -171,7 +172,7 @@ def _register(pool_type: str, rank: int) -> None:
             output_size = [data.shape[axis] for axis in _spatial_axes(data, rank, layout)]
         return adaptive_pool(data, _sizes(output_size, rank, "output_size"), pool_type, layout)
 
-    @operator(f"nn.global_{pool_type}_pool{rank}d")
+    @operator(f"nn.global_{pool_type}_pool{rank}d", permute=permute_layout)
     def whole(data: Tensor, layout: str = default_layout, out_layout: str = "") -> Tensor:
         """Return the maximum or the mean over the spatial axes, which keep a length of 1."""
         return adaptive(data, 1, layout, out_layout)

@@ -1,6 +1,7 @@
 """The way back from sliding windows to the image that they cover."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from tvmlite._core.ir.dtype import get_dtype
@@ -24,9 +25,17 @@ from tvmlite._ops.base.shapes import (
     unflatten_index,
 )
 from tvmlite._ops.base.tags import INJECTIVE
-from tvmlite._ops.nn.convolution import Filters, as_declared, convolve, group_count, in_layouts, windows_of
+from tvmlite._ops.nn.convolution import (
+    Filters,
+    as_declared,
+    convolve,
+    filters_shape,
+    group_count,
+    in_layouts,
+    windows_of,
+)
 from tvmlite._ops.nn.layouts import Laid, Named, named_stage, spatial_letters
-from tvmlite._ops.nn.windows import Window, per_axis
+from tvmlite._ops.nn.windows import Window, per_axis, spell_out_windows
 from tvmlite._ops.tensor.padding import pad_to
 from tvmlite._ops.tensor.reduce import reduce_with
 from tvmlite._te import reducers
@@ -136,7 +145,11 @@ class _Transposed:
 def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
     letters = spatial_letters(rank)
 
-    @operator(f"nn.conv{rank}d_transpose")
+    @operator(
+        f"nn.conv{rank}d_transpose",
+        weight_shape=partial(filters_shape, is_transposed=True),
+        spell_out=partial(spell_out_windows, rank),
+    )
     def transposed_convolution(
         data: Tensor,
         weight: Tensor,

@@ -7,7 +7,7 @@ from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index, maximum
 from tvmlite._ops.base.arguments import as_int, as_list
-from tvmlite._ops.base.registry import Size
+from tvmlite._ops.base.registry import Arguments, Size
 from tvmlite._ops.base.requirements import refuse, require
 from tvmlite._ops.base.shapes import Coordinate, replaced, simplify
 from tvmlite._ops.tensor.padding import padded_if_needed
@@ -128,6 +128,16 @@ def window_attributes(windows: Sequence[Window]) -> dict[str, list[Size]]:
         "dilation": [window.dilation for window in windows],
         "padding": [window.before for window in windows] + [window.after for window in windows],
     }
+
+
+def spell_out_windows(rank: int, arguments: Arguments) -> Arguments:
+    """The `spell_out` of an operator with windows: a number for each axis, and padding for each side."""
+    changed = {}
+    for key in arguments.keys() & {"strides", "dilation", "padding", "output_padding", "pool_size", "kernel_size"}:
+        value = (arguments[key],) * rank if isinstance(arguments[key], int) else arguments[key]
+        is_short = key == "padding" and isinstance(value, list | tuple) and len(value) == rank
+        changed[key] = value * 2 if is_short else value
+    return changed
 
 
 def pad_for(data: Tensor, windows: dict[int, Window], value: PrimExpr | int) -> Tensor:

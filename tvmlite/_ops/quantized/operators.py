@@ -102,7 +102,7 @@ def requantize_in_floats(
 def _binary(name: str, combine: Callable[[PrimExpr, PrimExpr, float, float], tuple[PrimExpr, float]]) -> Any:
     """Register an operator. `combine(a, b, a's scale, b's scale)` gives the result as an int32, and its scale."""
 
-    @operator(f"qnn.{name}")
+    @operator(f"qnn.{name}", one_dtype=("lhs", "rhs"))
     def define(
         lhs: Tensor, rhs: Tensor, lhs_scale: float, lhs_zero_point: int, rhs_scale: float, rhs_zero_point: int,
         output_scale: float, output_zero_point: int, limits: Pair = (-128, 127),

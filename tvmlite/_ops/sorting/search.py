@@ -52,7 +52,7 @@ def searchsorted(sorted_sequence: Tensor, values: Tensor, right: bool = False, o
     return loop_stage([sorted_sequence, values], [(values.shape, out_dtype)], write, "T_searchsorted")[0]
 
 
-@operator("unique")
+@operator("unique", count_results=lambda arguments: 5 if arguments["return_counts"] else 4)
 def unique(data: Tensor, is_sorted: bool = True, return_counts: bool = False) -> list[Tensor]:
     """Return [unique, first_indices, inverse_indices, num_unique] for a vector, and then the counts if asked.
 

@@ -48,7 +48,7 @@ def argsort(
     return ranked([data], order, axis, with_values=False, positions_dtype=dtype)[0]
 
 
-@operator("sort_by")
+@operator("sort_by", count_results=lambda arguments: len(arguments["operands"]))
 def sort_by(operands: Sequence[Tensor], before: Comparator, axis: int = -1) -> list[Tensor]:
     """Return tensors of one shape, sorted together along `axis`.
 

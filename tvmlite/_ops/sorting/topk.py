@@ -9,7 +9,7 @@ from tvmlite._core.ir.operators import as_index, cast, const
 from tvmlite._ops.base.arguments import agree, normalize_axis, require_rank
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import position_dtype, require_integers
-from tvmlite._ops.base.registry import Operand, Size, operator
+from tvmlite._ops.base.registry import Arguments, Operand, Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.scalars import scalar_of, size_vector
 from tvmlite._ops.base.shapes import Index, constant, stage
@@ -39,7 +39,7 @@ def top_values(data: Tensor, k: Size, axis: int, ret_type: str, is_ascend: bool,
     return results if ret_type == "both" else results[0]
 
 
-@operator("topk")
+@operator("topk", scalars=("k",), count_results=lambda arguments: 2 if arguments["ret_type"] == "both" else None)
 def topk(
     data: Tensor, k: Size = 1, axis: int = -1, ret_type: str = "both", is_ascend: bool = False, dtype: str = "int64"
 ) -> Tensor | list[Tensor]:
@@ -58,7 +58,12 @@ def topk_sizes(data: Tensor, k: Tensor, axis: int = -1, *options: Any, **named_o
     return size_vector([select(count < 1, extent, count)], (count <= extent, _K_RANGE, extent, along, count))
 
 
-@operator("dyn.topk", sizes=topk_sizes)
+def _has_positive_k(arguments: Arguments) -> bool:
+    """A k below 1 means the whole axis, which the static form knows only of a constant."""
+    return isinstance(arguments["k"], int) and arguments["k"] >= 1
+
+
+@operator("dyn.topk", sizes=topk_sizes, static_form="topk", can_be_static=_has_positive_k)
 def dyn_topk(
     data: Tensor,
     k: Tensor,
@@ -101,7 +106,7 @@ def top_k_by(
     return ranked(operands, order, axis, count, positions_dtype=positions_dtype)
 
 
-@operator("in_top_k")
+@operator("in_top_k", scalars=("k",))
 def in_top_k(scores: Tensor, targets: Tensor, k: Operand) -> Tensor:
     """Return, for each row of `scores`, whether the class in `targets` has one of the k highest scores.
 

@@ -19,14 +19,14 @@ from tvmlite._te.tensor import Tensor
 ARANGE_RULE = "the step must not be 0, and the bounds must be finite and less than 2**63 apart"
 
 
-@operator("full")
+@operator("full", scalars=("fill_value",))
 def full(fill_value: Operand, shape: Sequence[Size] = (), dtype: str = "") -> Tensor:
     """Return a tensor of `shape` that holds `fill_value`, in its own dtype unless one is given."""
     value = filler(fill_value, dtype or as_expr(scalar_of(fill_value, "fill_value")).dtype, "fill_value")
     return stage(as_sizes(shape), lambda index: value, "T_full", ELEMWISE)
 
 
-@operator("dyn.full", sizes=sizes_from("shape", 1))
+@operator("dyn.full", sizes=sizes_from("shape", 1), static_form="full")
 def dyn_full(fill_value: Operand, shape: Tensor, dtype: str = "", *, sizes: Sequence[Size]) -> Tensor:
     """Return `full` for a shape that is a tensor."""
     return full(fill_value, sizes, dtype)
@@ -38,7 +38,7 @@ def zeros(shape: Sequence[Size], dtype: str) -> Tensor:
     return full(0, shape, dtype)
 
 
-@operator("dyn.zeros", sizes=sizes_from("shape", 0))
+@operator("dyn.zeros", sizes=sizes_from("shape", 0), static_form="zeros")
 def dyn_zeros(shape: Tensor, dtype: str, *, sizes: Sequence[Size]) -> Tensor:
     """Return `zeros` for a shape that is a tensor."""
     return zeros(sizes, dtype)
@@ -50,13 +50,13 @@ def ones(shape: Sequence[Size], dtype: str) -> Tensor:
     return full(1, shape, dtype)
 
 
-@operator("dyn.ones", sizes=sizes_from("shape", 0))
+@operator("dyn.ones", sizes=sizes_from("shape", 0), static_form="ones")
 def dyn_ones(shape: Tensor, dtype: str, *, sizes: Sequence[Size]) -> Tensor:
     """Return `ones` for a shape that is a tensor."""
     return ones(sizes, dtype)
 
 
-@operator("full_like")
+@operator("full_like", scalars=("fill_value",))
 def full_like(x: Tensor, fill_value: Operand) -> Tensor:
     """Return a tensor with the shape and dtype of x that holds `fill_value`."""
     return full(fill_value, x.shape, x.dtype)
@@ -113,7 +113,7 @@ def arithmetic_sequence(start: Any, step: Any, length: Size, dtype: str) -> Tens
     return stage([length], lambda index: cast(_term(start, step, index[0]), dtype), "T_arange")
 
 
-@operator("arange")
+@operator("arange", scalars=("start", "stop", "step"))
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: str = "float32") -> Tensor:
     """Return evenly spaced values from `start` up to `stop`, which is left out. One bound is the stop."""
     if stop is None:
@@ -131,7 +131,7 @@ def _arange_sizes(start: Tensor, stop: Tensor, step: Tensor, dtype: str = "float
     return size_vector([length], (valid, ARANGE_RULE), sequence_fits(first, stride, length, dtype))
 
 
-@operator("dyn.arange", sizes=_arange_sizes)
+@operator("dyn.arange", sizes=_arange_sizes, static_form="arange")
 def dyn_arange(start: Tensor, stop: Tensor, step: Tensor, dtype: str = "float32", *, sizes: Sequence[Size]) -> Tensor:
     """Return `arange` for bounds that are scalar tensors."""
     return arithmetic_sequence(scalar_of(start, "start"), scalar_of(step, "step"), sizes[0], dtype)
@@ -147,7 +147,7 @@ def iota(shape: Sequence[Size], axis: int, dtype: str) -> Tensor:
     return stage(sizes, lambda index: cast(index[axis], dtype), "T_iota")
 
 
-@operator("one_hot")
+@operator("one_hot", scalars=("on_value", "off_value", "depth"))
 def one_hot(indices: Tensor, on_value: Operand, off_value: Operand, depth: Size, axis: int, dtype: str) -> Tensor:
     """Return a tensor with a new `axis` of length `depth` that holds `on_value` at `indices`, else `off_value`."""
     require_integers(indices, "indices")
@@ -161,7 +161,7 @@ def one_hot(indices: Tensor, on_value: Operand, off_value: Operand, depth: Size,
     return stage(shape, element, "T_one_hot")
 
 
-@operator("dyn.one_hot", sizes=sizes_from("depth", 3))
+@operator("dyn.one_hot", sizes=sizes_from("depth", 3), static_form="one_hot")
 def dyn_one_hot(
     indices: Tensor,
     on_value: Operand,

@@ -14,34 +14,37 @@ from tvmlite._core.ir.intrinsics import select
 from tvmlite._core.ir.operators import as_data, as_expr, as_index, const, promote
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import fits
-from tvmlite._ops.base.registry import Operand, operator
-from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.registry import Arguments, Operand, operator
+from tvmlite._ops.base.requirements import named, require
 from tvmlite._ops.base.scalars import filler
 from tvmlite._ops.base.shapes import Index, stage
 from tvmlite._ops.tensor.scalar_functions import signed_maximum, signed_minimum
 from tvmlite._te.tensor import Tensor
 
 
-def _register(name: str, function: Any, doc: str) -> Callable[..., Any]:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return operator(name)(function)
+def _register(name: str, function: Callable[..., Tensor], doc: str, **properties: Any) -> Callable[..., Tensor]:
+    return operator(name, is_elementwise=True, **properties)(named(function, name, doc))
 
 
-def _unary(name: str, scalar: Callable[[Any], Any] | None = None, result: str = "") -> Callable[..., Any]:
+def _unary(
+    name: str, scalar: Callable[[PrimExpr], PrimExpr] | None = None, result: str = "", is_view: bool = False
+) -> Callable[..., Tensor]:
     element = scalar or getattr(intrinsics, name)
 
     def apply(x: Operand) -> Tensor:
         return map_elements(lambda value: element(as_expr(value)), x, name=f"T_{name}")
 
-    return _register(name, apply, f"Return {result or f'{name}(x)'} for each element.")
+    return _register(name, apply, f"Return {result or f'{name}(x)'} for each element.", is_view=is_view)
 
 
-def _binary(name: str, scalar: Callable[[Any, Any], Any], result: str) -> Callable[..., Any]:
+def _binary(
+    name: str, scalar: Callable[[PrimExpr, PrimExpr], PrimExpr], result: str, commutes: bool = False
+) -> Callable[..., Tensor]:
     def apply(lhs: Operand, rhs: Operand) -> Tensor:
         return map_elements(lambda a, b: scalar(*promote(a, b)), lhs, rhs, name=f"T_{name}")
 
-    return _register(name, apply, f"Return {result} for each pair of elements, with broadcasting.")
+    doc = f"Return {result} for each pair of elements, with broadcasting."
+    return _register(name, apply, doc, one_dtype=("lhs", "rhs"), commutes=commutes)
 
 
 def truth(value: Any) -> PrimExpr:
@@ -97,7 +100,7 @@ def _power(base: PrimExpr, exponent: PrimExpr) -> PrimExpr:
     )
 
 
-identity = _unary("copy", lambda x: x, "x")
+identity = _unary("copy", lambda x: x, "x", is_view=True)
 negative = _unary("negative", _negative, "-x")
 sign = _unary("sign", _sign, "-1, 0, 1 or NaN")
 logical_not = _unary("logical_not", lambda x: ~truth(x), "whether x is zero")
@@ -109,9 +112,9 @@ sinh, cosh, tanh, asinh, acosh, atanh = map(_unary, ("sinh", "cosh", "tanh", "as
 floor, ceil, trunc, round, nearbyint = map(_unary, ("floor", "ceil", "trunc", "round", "nearbyint"))
 isnan, isinf, isfinite, popcount = map(_unary, ("isnan", "isinf", "isfinite", "popcount"))
 
-add = _binary("add", _add, "lhs + rhs")
+add = _binary("add", _add, "lhs + rhs", commutes=True)
 subtract = _binary("subtract", sub, "lhs - rhs")
-multiply = _binary("multiply", _mul, "lhs * rhs")
+multiply = _binary("multiply", _mul, "lhs * rhs", commutes=True)
 divide = _binary("divide", operators.truncdiv, "lhs / rhs, which rounds integers towards zero,")
 floor_divide = _binary("floor_divide", _floor_divide, "lhs / rhs rounded down")
 trunc_divide = _binary("trunc_divide", lambda a, b: intrinsics.trunc(operators.truncdiv(a, b)), "trunc(lhs / rhs)")
@@ -155,7 +158,11 @@ def tensor_operator(name: str, lhs: Operand, rhs: Operand) -> Tensor:
     return _PYTHON_OPERATORS[name](lhs, rhs)
 
 
-@operator("cast")
+def _keeps_dtype(arguments: Arguments) -> bool:
+    return arguments["x"].dtype == get_dtype(arguments["dtype"]).name
+
+
+@operator("cast", is_elementwise=True, is_view=_keeps_dtype)
 def cast(x: Operand, dtype: str) -> Tensor:
     """Return x converted to `dtype`. Integers wrap; a float saturates on its way to an integer, and NaN gives 0."""
     return map_elements(lambda value: operators.cast(value, dtype), x, name="T_cast")
@@ -172,13 +179,13 @@ def cast_like(data: Tensor, dtype_like: Tensor) -> Tensor:
     return cast(data, dtype_like.dtype)
 
 
-@operator("reinterpret")
+@operator("reinterpret", is_elementwise=True)
 def reinterpret(x: Operand, dtype: str) -> Tensor:
     """Return the bits of each element as a value of `dtype`, which must be as wide."""
     return map_elements(lambda value: intrinsics.reinterpret(dtype, value), x, name="T_reinterpret")
 
 
-@operator("clip")
+@operator("clip", is_elementwise=True)
 def clip(x: Tensor, a_min: Any, a_max: Any) -> Tensor:
     """Return x limited to the range from `a_min` to `a_max`. Either may be None."""
     low, high = _clip_limit(a_min, x.dtype, is_upper=False), _clip_limit(a_max, x.dtype, is_upper=True)
@@ -206,7 +213,7 @@ def _clip_limit(bound: Any, dtype: str, is_upper: bool) -> PrimExpr | None:
     return select(is_idle, const(end, dtype), limit)
 
 
-@operator("where")
+@operator("where", is_elementwise=True, one_dtype=("x", "y"))
 def where(condition: Operand, x: Operand, y: Operand) -> Tensor:
     """Return x where `condition` is not zero and y elsewhere, with broadcasting."""
     return map_elements(lambda test, a, b: select(truth(test), a, b), condition, x, y, name="T_where")

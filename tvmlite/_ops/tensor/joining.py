@@ -1,14 +1,23 @@
 """Operators that join tensors, and that cut one into several."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from itertools import accumulate, pairwise
 
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import if_then_else
 from tvmlite._core.ir.operators import as_index, is_const
-from tvmlite._ops.base.arguments import agree, agree_all, as_int, as_list, as_sizes, normalize_axis, require_shape
-from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.arguments import (
+    agree,
+    agree_all,
+    as_int,
+    as_list,
+    as_sizes,
+    normalize_axis,
+    permute_axis,
+    require_shape,
+)
+from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, read, replaced, simplify, stage
 from tvmlite._ops.tensor import pieces
@@ -41,7 +50,7 @@ def _piecewise(position: PrimExpr, starts: Sequence[Size], piece: Callable[[int]
     return among(0, len(starts))
 
 
-@operator("concatenate")
+@operator("concatenate", one_dtype=("a_tuple",), permute=permute_axis)
 def concatenate(a_tuple: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Return the tensors joined along an axis that they have."""
     _require_one_dtype(a_tuple)
@@ -64,7 +73,7 @@ def concatenate(a_tuple: Sequence[Tensor], axis: int = 0) -> Tensor:
     return stage(shape, element, "T_concat")
 
 
-@operator("stack")
+@operator("stack", one_dtype=("a",))
 def stack(a: Sequence[Tensor], axis: int) -> Tensor:
     """Return tensors of one shape joined along a new axis."""
     _require_one_dtype(a)
@@ -83,7 +92,12 @@ def stack(a: Sequence[Tensor], axis: int) -> Tensor:
     return stage([*shape[:new], len(a), *shape[new:]], element, "T_stack")
 
 
-@operator("split")
+def _count_parts(arguments: Arguments) -> int:
+    parts = arguments["indices_or_sections"]
+    return len(parts) + 1 if isinstance(parts, Sized) else int(parts)
+
+
+@operator("split", count_results=_count_parts)
 def split(ary: Tensor, indices_or_sections: int | Sequence[Size], axis: int = 0) -> list[Tensor]:
     """Return `ary` cut along `axis` into a number of equal parts, or at a list of positions."""
     along = normalize_axis(axis, ary.ndim)

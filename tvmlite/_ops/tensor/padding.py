@@ -8,7 +8,7 @@ from tvmlite._core.ir.intrinsics import all_of, if_then_else, select
 from tvmlite._core.ir.operators import as_index, is_const, maximum, minimum
 from tvmlite._ops.base.arguments import as_list, as_sizes, require_shape
 from tvmlite._ops.base.dtypes import require_integers
-from tvmlite._ops.base.registry import Operand, Size, operator
+from tvmlite._ops.base.registry import Arguments, Operand, Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.scalars import filler, size_vector
 from tvmlite._ops.base.shapes import HUGE, Index, proves, read, simplify, stage
@@ -81,7 +81,11 @@ def padded_if_needed(data: Tensor, before: Sequence[Size], after: Sequence[Size]
     return pad_to(data, before, padded_shape(data, before, after), value, name=name)
 
 
-@operator("nn.pad")
+def _permute_widths(attributes: Arguments, order: list[int]) -> Arguments:
+    return attributes | {"pad_width": [attributes["pad_width"][axis] for axis in order]}
+
+
+@operator("nn.pad", permute=_permute_widths, scalars=("pad_value",))
 def pad(
     data: Tensor, pad_width: Sequence[Sequence[Size]], pad_value: Operand = 0, pad_mode: str = "constant"
 ) -> Tensor:
@@ -108,7 +112,7 @@ def _pad_sizes(data: Tensor, pad_width: Tensor, *options: Any, **named_options: 
     return size_vector(sizes, (moderate, "the widths {0} and {1} are too large", before, after))
 
 
-@operator("dyn.nn.pad", sizes=_pad_sizes)
+@operator("dyn.nn.pad", sizes=_pad_sizes, static_form="nn.pad")
 def dyn_pad(
     data: Tensor, pad_width: Tensor, pad_value: Operand = 0, pad_mode: str = "constant", *, sizes: Sequence[Size]
 ) -> Tensor:

@@ -22,7 +22,7 @@ from tvmlite._ops.base.arguments import (
 )
 from tvmlite._ops.base.broadcast import broadcast_extents, broadcast_index, map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype
-from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import refuse, require
 from tvmlite._ops.base.shapes import Index, read, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
@@ -97,7 +97,11 @@ def _require_units(result: Tensor, units: Size | None) -> None:
         agree(result.shape[-1], units, "the weight's output size and units")
 
 
-@operator("nn.dense")
+def _dense_weight(attributes: Arguments, shape: Sequence[Size]) -> list[Size] | None:
+    return None if attributes.get("units") is None else [attributes["units"], shape[-1]]
+
+
+@operator("nn.dense", weight_shape=_dense_weight)
 def dense(
     data: Tensor, weight: Tensor, bias: Tensor | None = None, out_dtype: str | None = None, units: Size | None = None
 ) -> Tensor:
@@ -116,7 +120,14 @@ def dense(
     return stage(result.shape, element, "T_dense_bias", BROADCAST)
 
 
-@operator("nn.matmul")
+def _matmul_weight(attributes: Arguments, shape: Sequence[Size]) -> list[Size] | None:
+    if attributes.get("units") is None:
+        return None
+    weight = [shape[-2 if attributes.get("transpose_a") else -1], attributes["units"]]
+    return weight[::-1] if attributes.get("transpose_b") else weight
+
+
+@operator("nn.matmul", weight_shape=_matmul_weight)
 def matmul_layer(
     tensor_a: Tensor,
     tensor_b: Tensor,

@@ -11,8 +11,8 @@ from tvmlite._core.ir.operators import cast, const, truncdiv
 from tvmlite._ops.base.arguments import as_list, normalize_axes
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype, position_dtype, require_holds, summing_dtype
-from tvmlite._ops.base.registry import operator
-from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.registry import Arguments, operator
+from tvmlite._ops.base.requirements import named, require
 from tvmlite._ops.base.shapes import Index, flatten_index, product, read, reduce_axes, stage
 from tvmlite._ops.base.tags import COMM_REDUCE, COMM_REDUCE_IDX
 from tvmlite._ops.tensor.elementwise import converted
@@ -94,37 +94,48 @@ def _nonempty_axes(data: Tensor, axis: Axes, exclude: bool) -> list[int]:
     return axes
 
 
-@operator("sum")
+def _axis_as_tuple(arguments: Arguments) -> Arguments:
+    return {"axis": (arguments["axis"],)} if isinstance(arguments["axis"], int) else {}
+
+
+def _permute_axes(attributes: Arguments, order: list[int]) -> Arguments | None:
+    axes = attributes["axis"]
+    if not (isinstance(axes, tuple) and axes):
+        return None
+    return attributes | {"axis": [order.index(axis % len(order)) for axis in axes]}
+
+
+@operator("sum", permute=_permute_axes, spell_out=_axis_as_tuple)
 def sum(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
     """Return the sum along `axis`: one axis, a list, or None for all. `exclude` reduces the other axes."""
     return _accumulate(reducers.sum, data, reduced_axes(data, axis, exclude), keepdims)
 
 
-@operator("prod")
+@operator("prod", spell_out=_axis_as_tuple)
 def prod(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
     """Return the product along `axis`."""
     return _accumulate(REDUCERS["multiply"], data, reduced_axes(data, axis, exclude), keepdims)
 
 
-@operator("max")
+@operator("max", permute=_permute_axes, spell_out=_axis_as_tuple)
 def max(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
     """Return the greatest element along `axis`, or NaN if there is one."""
     return reduce_with(reducers.max, data, _nonempty_axes(data, axis, exclude), keepdims)
 
 
-@operator("min")
+@operator("min", permute=_permute_axes, spell_out=_axis_as_tuple)
 def min(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
     """Return the least element along `axis`, or NaN if there is one."""
     return reduce_with(reducers.min, data, _nonempty_axes(data, axis, exclude), keepdims)
 
 
-@operator("all")
+@operator("all", spell_out=_axis_as_tuple)
 def all(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
     """Return whether every element along `axis` is true."""
     return reduce_with(REDUCERS["bitwise_and"], data, reduced_axes(data, axis, exclude), keepdims, "bool")
 
 
-@operator("any")
+@operator("any", spell_out=_axis_as_tuple)
 def any(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
     """Return whether some element along `axis` is true."""
     return reduce_with(REDUCERS["bitwise_or"], data, reduced_axes(data, axis, exclude), keepdims, "bool")
@@ -183,13 +194,13 @@ def wide_variance(data: Tensor, centre: Tensor, axes: Sequence[int], keepdims: b
     return wide_mean(squares, axes, keepdims)
 
 
-@operator("mean")
+@operator("mean", permute=_permute_axes, spell_out=_axis_as_tuple)
 def mean(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
     """Return the mean along `axis`. That of integers is rounded towards zero."""
     return converted(wide_mean(data, reduced_axes(data, axis, exclude), keepdims), data.dtype)
 
 
-@operator("variance")
+@operator("variance", spell_out=_axis_as_tuple)
 def variance(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
     """Return the mean square of the distance from the mean along `axis`."""
     axes = reduced_axes(data, axis, exclude)
@@ -236,9 +247,8 @@ def _arg_operator(name: str, largest: bool) -> Callable[..., Tensor]:
         reducer = _position_reducer(largest, select_last_index)
         return _position_of_extreme(data, _nonempty_axes(data, axis, exclude), keepdims, reducer, dtype)
 
-    apply.__name__ = apply.__qualname__ = name
-    apply.__doc__ = f"Return the position of the first NaN or else the first {name[3:]}imum along the flattened axes."
-    return operator(name)(apply)
+    doc = f"Return the position of the first NaN or else the first {name[3:]}imum along the flattened axes."
+    return operator(name, spell_out=_axis_as_tuple)(named(apply, name, doc))
 
 
 argmax, argmin = _arg_operator("argmax", largest=True), _arg_operator("argmin", largest=False)

@@ -10,10 +10,20 @@ from tvmlite._core.ir.expr import IntImm, Mul, PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, select
 from tvmlite._core.ir.operators import as_index, const, is_const
 from tvmlite._ops.base.arguments import as_int, as_list, normalize_axes, normalize_axis
-from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import refuse, require
 from tvmlite._ops.base.scalars import entries, not_huge, size_vector
-from tvmlite._ops.base.shapes import Index, constant, flatten_index, product, read, simplify, stage, unflatten_index
+from tvmlite._ops.base.shapes import (
+    Index,
+    constant,
+    flatten_index,
+    product,
+    proves,
+    read,
+    simplify,
+    stage,
+    unflatten_index,
+)
 from tvmlite._te.tensor import Tensor
 
 # The codes that a new shape may hold in place of sizes.
@@ -131,7 +141,7 @@ def _decode(old: Sequence[PrimExpr], newshape: Sequence[Size], allowzero: bool) 
     return sizes
 
 
-@operator("reshape")
+@operator("reshape", is_view=True)
 def reshape(a: Tensor, newshape: Sequence[Size], allowzero: bool = False) -> Tensor:
     """Return the elements of `a` in the shape `newshape`.
 
@@ -162,13 +172,19 @@ def _reshape_sizes(a: Tensor, newshape: Tensor, allowzero: bool = False) -> Tens
     return size_vector(sizes, (fits, "the new shape {0} does not hold {1} elements", given, total), not_huge(sizes))
 
 
-@operator("dyn.reshape", sizes=_reshape_sizes)
+def _has_no_hidden_codes(arguments: Arguments) -> bool:
+    """Return whether no formula in the new shape may turn out to be a code. The static form would take it as a size."""
+    formulas = [size for size in as_list(arguments["newshape"]) if isinstance(size, PrimExpr)]
+    return all(arguments.get("allowzero") and proves(size >= 0) for size in formulas)
+
+
+@operator("dyn.reshape", sizes=_reshape_sizes, static_form="reshape", can_be_static=_has_no_hidden_codes, is_view=True)
 def dyn_reshape(a: Tensor, newshape: Tensor, allowzero: bool = False, *, sizes: Sequence[Size]) -> Tensor:
     """Return `reshape` for a new shape that is a tensor, which may hold the codes 0, -1 and -3."""
     return reshape_exactly(a, sizes)
 
 
-@operator("reshape_like")
+@operator("reshape_like", is_view=True)
 def reshape_like(data: Tensor, shape_like: Tensor) -> Tensor:
     """Return the elements of `data` in the shape of `shape_like`."""
     return reshape_exactly(data, shape_like.shape)
@@ -179,14 +195,14 @@ def flattened(a: Tensor) -> Tensor:
     return a if a.ndim == 1 else _rearranged(a, [simplify(product(a.shape))], "T_flatten")
 
 
-@operator("nn.batch_flatten")
+@operator("nn.batch_flatten", is_view=True)
 def batch_flatten(data: Tensor) -> Tensor:
     """Return `data` as a matrix that keeps its first axis."""
     require(data.ndim > 0, "the input needs at least one axis")
     return _rearranged(data, [data.shape[0], simplify(product(data.shape[1:]))], "T_batch_flatten")
 
 
-@operator("squeeze")
+@operator("squeeze", is_view=True)
 def squeeze(a: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
     """Return `a` without the given axes of length 1, or without all those whose length is the constant 1."""
     units = [position for position, extent in enumerate(a.shape) if is_const(extent, 1)]
@@ -211,7 +227,7 @@ def squeeze_all(data: Tensor) -> Tensor:
     return reshape_exactly(data, kept)
 
 
-@operator("expand_dims")
+@operator("expand_dims", is_view=True)
 def expand_dims(a: Tensor, axis: int, num_newaxis: int = 1) -> Tensor:
     """Return `a` with `num_newaxis` axes of length 1 put in at `axis`."""
     first, count = normalize_axis(axis, a.ndim + 1), as_int(num_newaxis, "num_newaxis")

@@ -48,7 +48,7 @@ def size_tensor(values: Sequence[Size], shape: Sequence[int], dtype: str) -> Ten
     return tensor_of_sizes(values, shape, dtype, "T_sizes")
 
 
-@operator("check_shape")
+@operator("check_shape", is_view=True)
 def check_shape(data: Tensor, shape: Sequence[Size | None], subject: str, assertions: Sequence[tuple] = ()) -> Tensor:
     """Return `data`, which must have `shape`. None accepts any length. An assertion is the arguments of a `require`."""
     for assertion in assertions:

@@ -108,7 +108,7 @@ def _slice_sizes(
     return size_vector([cut.length for cut in cuts.values()], *moves)
 
 
-@operator("dyn.strided_slice", sizes=_slice_sizes)
+@operator("dyn.strided_slice", sizes=_slice_sizes, static_form="strided_slice")
 def dyn_strided_slice(
     a: Tensor,
     begin: Tensor,

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of
-from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._ops.base.arguments import as_list, as_sizes, normalize_axes, normalize_axis
 from tvmlite._ops.base.broadcast import broadcast_shapes, read_broadcast, require_broadcasts_to
-from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.scalars import entries, not_huge, size_vector, sizes_from
 from tvmlite._ops.base.shapes import Index, read, replaced, simplify, stage
@@ -16,10 +16,20 @@ from tvmlite._ops.tensor.reshape import flattened
 from tvmlite._te.tensor import Tensor
 
 
-@operator("transpose")
+def _axis_order(a: Tensor, axes: Sequence[int] | None) -> list[int]:
+    return list(range(a.ndim))[::-1] if axes is None or not as_list(axes) else normalize_axes(axes, a.ndim)
+
+
+def _moves_only_unit_axes(arguments: Arguments) -> bool:
+    a = arguments["a"]
+    moved = [axis for axis in _axis_order(a, arguments.get("axes")) if not is_const(a.shape[axis], 1)]
+    return moved == sorted(moved)
+
+
+@operator("transpose", is_view=_moves_only_unit_axes)
 def transpose(a: Tensor, axes: Sequence[int] | None = None) -> Tensor:
     """Return `a` with its axes in the order `axes`, or reversed."""
-    order = list(range(a.ndim))[::-1] if axes is None or not as_list(axes) else normalize_axes(axes, a.ndim)
+    order = _axis_order(a, axes)
     require(len(order) == a.ndim, "the axes {0} must name all {1} axes", order, a.ndim)
     source = [order.index(axis) for axis in range(a.ndim)]
     return stage([a.shape[axis] for axis in order], lambda index: read(a, [index[i] for i in source]), "T_transpose")
@@ -44,7 +54,7 @@ def broadcast_to(data: Tensor, shape: Sequence[Size]) -> Tensor:
     return stage(target, lambda index: read_broadcast(data, index, target), "T_broadcast_to", BROADCAST)
 
 
-@operator("dyn.broadcast_to", sizes=sizes_from("shape", 1))
+@operator("dyn.broadcast_to", sizes=sizes_from("shape", 1), static_form="broadcast_to")
 def dyn_broadcast_to(data: Tensor, shape: Tensor, *, sizes: Sequence[Size]) -> Tensor:
     """Return `broadcast_to` for a shape that is a tensor."""
     return broadcast_to(data, sizes)
@@ -93,7 +103,7 @@ def _tile_sizes(a: Tensor, reps: Tensor) -> Tensor:
     return size_vector(sizes[len(sizes) - len(counts) :], positive, not_huge([*a.shape, *counts]))
 
 
-@operator("dyn.tile", sizes=_tile_sizes)
+@operator("dyn.tile", sizes=_tile_sizes, static_form="tile")
 def dyn_tile(a: Tensor, reps: Tensor, *, sizes: Sequence[Size]) -> Tensor:
     """Return `tile` for counts that are a tensor."""
     return tile_to(a, [*a.shape[: max(a.ndim - len(sizes), 0)], *map(as_index, sizes)])

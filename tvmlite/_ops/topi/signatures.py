@@ -7,7 +7,7 @@ from tvmlite._core.ir.expr import SizeVar
 from tvmlite._ops.base.arguments import as_list
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import Operand, Size
-from tvmlite._ops.base.requirements import check, definition
+from tvmlite._ops.base.requirements import check, definition, named
 from tvmlite._ops.image import resize
 from tvmlite._ops.nn import convolution, pooling
 from tvmlite._ops.nn.layouts import Laid, spatial_letters
@@ -136,9 +136,7 @@ def conv2d_nhwc(
 
 
 def _published(function: Callable[..., Tensor], name: str, doc: str) -> Callable[..., Tensor]:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return definition(f"nn.{name}")(function)
+    return definition(f"nn.{name}")(named(function, name, doc))
 
 
 def _grouped(layout: str, kernel_layout: str) -> Callable[..., Tensor]:

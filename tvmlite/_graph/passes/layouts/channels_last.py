@@ -4,27 +4,19 @@ Each node that follows a convolution gets a channels-last twin, and stands itsel
 the transposes that something reads remain in the graph.
 """
 
-import re
 from typing import Any
 
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._graph.ir.build import call, dtype, shape
-from tvmlite._graph.ir.infer_types import type_of
+from tvmlite._graph.ir.infer_types import operator_of, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Tuple, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
 from tvmlite._graph.ir.types import TensorType
-from tvmlite._graph.passes.fuse import Kind, is_sized_by_values, kind_of
-from tvmlite._graph.relay.user_operators import UserOp
+from tvmlite._graph.passes.fuse import Kind, kind_of
 from tvmlite._targets.target import Target
 
 # With fewer channels, a vector is better filled along a row of the image.
 _FEWEST_CHANNELS = 8
-_CONVOLUTION = re.compile(r"nn\.conv\dd")
-_WITH_LAYOUT = re.compile(r"nn\.\w+_pool\dd|image\.resize\dd")
-_WITH_AXIS = ("nn.bias_add", "nn.prelu")
-_REDUCTIONS = ("mean", "sum", "max", "min")
-# What an elementwise operator may have as attributes and still not care which axis is which.
-_PLAIN_ATTRIBUTES = {"dtype", "alpha", "a_min", "a_max", "approximate"}
 
 
 def _to_last(rank: int) -> list[int]:
@@ -44,13 +36,6 @@ def channels_last(function: Function, target: Target) -> Function:
     return function if target.machine.is_portable else rewrite_graph(function, _Mover().move)
 
 
-def _treats_axes_alike(node: Call) -> bool:
-    # A user's operator may read element by element, and still compute with an element's position.
-    if isinstance(node.op, UserOp) or is_sized_by_values(node) or "_like" in node.op.name:
-        return False
-    return kind_of(node) is Kind.ELEMENTWISE and set(node.attrs._values()) <= _PLAIN_ATTRIBUTES
-
-
 class _Mover:
     def __init__(self) -> None:
         self.twins: dict[Any, Expr] = {}
@@ -58,7 +43,7 @@ class _Mover:
     def move(self, node: Any) -> Expr | None:
         if not is_operator_call(node) or node.attrs._sources or not node.args:
             return None
-        is_convolution = _CONVOLUTION.fullmatch(node.op.name)
+        is_convolution = is_operator_call(node, "nn.conv1d", "nn.conv2d", "nn.conv3d")
         operands = node.args[0].fields if isinstance(node.args[0], Tuple) else node.args
         if not (is_convolution or any(operand in self.twins for operand in operands)):
             return None
@@ -72,8 +57,11 @@ class _Mover:
         self.twins[back] = twin
         return back
 
+    def _has_twin(self, operand: Expr, rank: int) -> bool:
+        return operand in self.twins and len(shape(operand)) == rank
+
     def _twin(self, operand: Expr, rank: int) -> Expr:
-        if operand in self.twins and len(shape(operand)) == rank:
+        if self._has_twin(operand, rank):
             return self.twins[operand]
         missing = rank - len(shape(operand))
         if missing == rank:
@@ -95,30 +83,15 @@ class _Mover:
         return call(node.op, data, weight, **attributes)
 
     def _follower(self, node: Call, rank: int) -> Expr | None:
-        name, (data, *others), attributes = node.op.name, node.args, node.attrs._values()
-        order = _to_last(rank)
-        if name == "concatenate":
-            fields = [self._twin(field, rank) for field in data.fields]
-            return call(name, fields, axis=order.index(attributes["axis"] % rank))
-        if _treats_axes_alike(node):
-            is_moved = any(operand in self.twins and len(shape(operand)) == rank for operand in node.args)
-            return (
-                call(node.op, *(self._twin(operand, rank) for operand in node.args), **attributes) if is_moved else None
-            )
-        if data not in self.twins or len(shape(data)) != rank:
+        operator, (data, *others) = operator_of(node), node.args
+        if operator.is_elementwise and kind_of(node) is Kind.ELEMENTWISE:
+            if not any(self._has_twin(operand, rank) for operand in node.args):
+                return None
+            return call(node.op, *(self._twin(operand, rank) for operand in node.args), **node.attrs._values())
+        if operator.permute is None or not (isinstance(data, Tuple) or self._has_twin(data, rank)):
             return None
-        if name in _WITH_AXIS and all(len(shape(other)) == 1 for other in others):
-            attributes["axis"] = order.index(attributes["axis"] % rank)
-        elif name == "nn.pad":
-            attributes["pad_width"] = [attributes["pad_width"][axis] for axis in order]
-        elif name in _REDUCTIONS and isinstance(attributes["axis"], tuple | list) and attributes["axis"]:
-            attributes["axis"] = [order.index(axis % rank) for axis in attributes["axis"]]
-        elif (
-            _WITH_LAYOUT.fullmatch(name)
-            and _is_channels_first(attributes["layout"])
-            and not attributes.get("out_layout")
-        ):
-            attributes["layout"] = _last(attributes["layout"])
-        else:
+        attributes = operator.permute(node.attrs._values(), _to_last(rank))
+        if attributes is None:
             return None
-        return call(node.op, self.twins[data], *others, **attributes)
+        moved = [self._twin(field, rank) for field in data.fields] if isinstance(data, Tuple) else self.twins[data]
+        return call(node.op, moved, *others, **attributes)

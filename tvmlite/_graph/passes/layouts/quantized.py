@@ -14,6 +14,7 @@ from tvmlite._targets.target import Target
 
 _LAYERS = ("qnn.conv2d", "qnn.depthwise_conv2d", "qnn.dense")
 _CURVES = ("qnn.sigmoid", "qnn.tanh")
+_SCALES = ("input_scale", "kernel_scale", "output_scale")
 
 
 def prepare_quantized(function: Function, target: Target) -> Function:
@@ -47,7 +48,7 @@ def _bias_without(layer: Call, offset: int) -> Constant:
 
 def _attributes(layer: Call) -> dict[str, Any]:
     # Without their scales, layers of one shape share a kernel.
-    return {name: value for name, value in layer.attrs.items() if not name.endswith("_scale")}
+    return {name: value for name, value in layer.attrs.items() if name not in _SCALES}
 
 
 def _folded(layer: Call) -> Call:
