@@ -21,6 +21,7 @@ markdown_extensions:
 
 hooks:
   - tools/api_reference.py
+  - tools/operator_tables.py
   - tools/repository_links.py
 
 nav:

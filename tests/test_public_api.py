@@ -1,4 +1,4 @@
-"""A released name is frozen. After adding one on purpose, run `python tests/test_public_api.py`."""
+"""The public names change only on purpose. After adding one, run `python tests/test_public_api.py`."""
 
 import importlib
 from pathlib import Path
@@ -27,6 +27,14 @@ def test_each_name_resolves_and_is_documented(module_name):
     module = importlib.import_module(module_name)
     values = {name: getattr(module, name) for name in module.__all__}
     assert [name for name, value in values.items() if callable(value) and not value.__doc__] == []
+
+
+@pytest.mark.parametrize("module_name", ["tvmlite.topi", "tvmlite.topi.nn", "tvmlite.relay", "tvmlite.relay.nn"])
+def test_a_star_imports_the_names_of_the_snapshot(module_name):
+    namespace = {}
+    exec(f"from {module_name} import *", {}, namespace)
+    paths = [path.rpartition(".") for path in SNAPSHOT.read_text().split()]
+    assert set(namespace) == {name for module, _, name in paths if module == module_name}
 
 
 def test_a_missing_name_points_to_the_porting_page():

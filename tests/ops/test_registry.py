@@ -1,9 +1,12 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support.operators import check, refused, refused_when_called, run, sample
 
 import tvmlite as tvm
-from tvmlite import te, topi
+from tvmlite import relay, te, topi
 from tvmlite._ops.base.registry import (
     REQUIRED,
     Input,
@@ -121,3 +124,14 @@ def test_an_unknown_property_is_refused():
     with pytest.raises(TypeError, match="is_veiw"):
         operator("test.misspelt", is_veiw=True)(lambda: None)
     assert find_operator("test.misspelt") is None
+
+
+def test_the_manual_has_a_row_for_each_published_operator():
+    root = Path(__file__).parents[2]
+    hook = runpy.run_path(root / "tools" / "operator_tables.py")
+    page = hook["on_page_markdown"]((root / "docs" / "operators.md").read_text())
+    assert "| `nn.relu` | `nn.relu` | Return max(x, 0). |" in page
+    rows = [line.split("|") for line in hook["tables"]().splitlines() if line.startswith("| ")]
+    in_topi, in_relay = ({path.strip("`") for row in rows for path in row[n].split()} for n in (1, 2))
+    assert in_topi >= set(hook["functions_of"](topi))
+    assert in_relay >= set(hook["functions_of"](relay)) & set(operator_names())

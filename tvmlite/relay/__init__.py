@@ -2,60 +2,60 @@
 
 from typing import TYPE_CHECKING
 
-from tvmlite._core.ir.ir_module import GlobalVar
+from tvmlite._core.ir.ir_module import GlobalVar as GlobalVar
 from tvmlite._core.lazy import lazy_names
-from tvmlite._graph.ir.loops import ScopeBuilder
-from tvmlite._graph.ir.nodes import (
-    Call,
-    Constant,
-    Expr,
-    Function,
-    If,
-    Let,
-    Tuple,
-    TupleGetItem,
-    TupleWrapper,
-    Var,
-    const,
-    var,
-)
-from tvmlite._graph.ir.types import Any, FuncType, TensorType, TupleType, Type, scalar_type
-from tvmlite._graph.relay import operators as _operators
-from tvmlite._graph.relay.functors import ExprFunctor, ExprMutator, ExprVisitor
-from tvmlite._graph.relay.operators import *  # noqa: F403
-
-__all__ = [
-    "Any", "Call", "Constant", "Expr", "ExprFunctor", "ExprMutator", "ExprVisitor", "FuncType", "Function", "GlobalVar",
-    "If", "Let", "ScopeBuilder", "TensorType", "Tuple", "TupleGetItem", "TupleType", "TupleWrapper", "Type", "Var",
-    "analysis", "bind", "build", "build_module", "const", "create_executor", "dataflow_pattern", "expr", "expr_functor",
-    "frontend", "image", "loops", "nn", "op", "scalar_type", "scope_builder", "transform", "ty", "var", "vm",
-]  # fmt: skip
-__all__ += _operators.__all__
+from tvmlite._exports import export_all
+from tvmlite._graph.ir.loops import ScopeBuilder as ScopeBuilder
+from tvmlite._graph.ir.nodes import Call as Call
+from tvmlite._graph.ir.nodes import Constant as Constant
+from tvmlite._graph.ir.nodes import Expr as Expr
+from tvmlite._graph.ir.nodes import Function as Function
+from tvmlite._graph.ir.nodes import If as If
+from tvmlite._graph.ir.nodes import Let as Let
+from tvmlite._graph.ir.nodes import Tuple as Tuple
+from tvmlite._graph.ir.nodes import TupleGetItem as TupleGetItem
+from tvmlite._graph.ir.nodes import TupleWrapper as TupleWrapper
+from tvmlite._graph.ir.nodes import Var as Var
+from tvmlite._graph.ir.nodes import const as const
+from tvmlite._graph.ir.nodes import var as var
+from tvmlite._graph.ir.types import Any as Any
+from tvmlite._graph.ir.types import FuncType as FuncType
+from tvmlite._graph.ir.types import TensorType as TensorType
+from tvmlite._graph.ir.types import TupleType as TupleType
+from tvmlite._graph.ir.types import Type as Type
+from tvmlite._graph.ir.types import scalar_type as scalar_type
+from tvmlite._graph.relay.functors import ExprFunctor as ExprFunctor
+from tvmlite._graph.relay.functors import ExprMutator as ExprMutator
+from tvmlite._graph.relay.functors import ExprVisitor as ExprVisitor
+from tvmlite.relay._operators import *  # noqa: F403
 
 if TYPE_CHECKING:
-    from tvmlite._deploy.executors.create import build, create_executor
-    from tvmlite._graph.passes.pipeline import bind
-    from tvmlite.relay import (
-        analysis,
-        build_module,
-        dataflow_pattern,
-        expr,
-        expr_functor,
-        frontend,
-        image,
-        loops,
-        nn,
-        op,
-        scope_builder,
-        transform,
-        ty,
-        vm,
-    )
+    from tvmlite._deploy.executors.create import build as build
+    from tvmlite._deploy.executors.create import create_executor as create_executor
+    from tvmlite._graph.passes.pipeline import bind as bind
+    from tvmlite.relay import analysis as analysis
+    from tvmlite.relay import build_module as build_module
+    from tvmlite.relay import dataflow_pattern as dataflow_pattern
+    from tvmlite.relay import expr as expr
+    from tvmlite.relay import expr_functor as expr_functor
+    from tvmlite.relay import frontend as frontend
+    from tvmlite.relay import image as image
+    from tvmlite.relay import loops as loops
+    from tvmlite.relay import nn as nn
+    from tvmlite.relay import op as op
+    from tvmlite.relay import scope_builder as scope_builder
+    from tvmlite.relay import transform as transform
+    from tvmlite.relay import ty as ty
+    from tvmlite.relay import vm as vm
 else:
-    __getattr__, __dir__ = lazy_names(
-        __name__,
-        {
-            **dict.fromkeys(["build", "create_executor"], "tvmlite._deploy.executors.create"),
-            "bind": "tvmlite._graph.passes.pipeline",
-        },
+    _HOMES = {
+        "bind": "tvmlite._graph.passes.pipeline",
+        "build": "tvmlite._deploy.executors.create",
+        "create_executor": "tvmlite._deploy.executors.create",
+    }
+    _MODULES = (
+        *("analysis", "build_module", "dataflow_pattern", "expr", "expr_functor", "frontend", "image", "loops", "nn"),
+        *("op", "scope_builder", "transform", "ty", "vm"),
     )
+    export_all(__name__, *_HOMES, *_MODULES)
+    __getattr__, __dir__ = lazy_names(__name__, _HOMES)

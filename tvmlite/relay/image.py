@@ -1,5 +1,10 @@
 """Operators on images."""
 
-from tvmlite._graph.relay.nn_operators import resize1d, resize2d, resize3d
+from tvmlite._exports import export_all
+from tvmlite._graph.relay.signatures import publish
 
-__all__ = ["resize1d", "resize2d", "resize3d"]
+resize1d = publish("image.resize1d")
+resize2d = publish("image.resize2d")
+resize3d = publish("image.resize3d")
+
+export_all(__name__)

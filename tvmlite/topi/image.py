@@ -1,7 +1,6 @@
 """Operators on images."""
 
-from tvmlite._ops.topi.signatures import resize2d
+from tvmlite._exports import export_all
+from tvmlite._ops.topi.signatures import resize2d as resize2d
 
-__all__ = [
-    "resize2d",
-]  # fmt: skip
+export_all(__name__)

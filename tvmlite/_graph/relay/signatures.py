@@ -12,8 +12,9 @@ from tvmlite._core.ir.operators import implicit_cast
 from tvmlite._graph.ir.build import untyped_call
 from tvmlite._graph.ir.nodes import Constant, Expr, TupleWrapper, const
 from tvmlite._graph.passes.simplify import as_attribute
-from tvmlite._ops.base.registry import Arguments, Operator, find_dynamic_form, get_operator
+from tvmlite._ops.base.registry import Arguments, Operator, Scalar, find_dynamic_form, get_operator
 from tvmlite._ops.base.requirements import named
+from tvmlite._ops.tensor.reduce import Axes
 
 _OLD_FIRST_NAMES = ("x", "a", "ary", "a_tuple", "array")
 
@@ -97,3 +98,40 @@ def _static_or_dynamic(operator: Operator, keywords: Arguments) -> Expr:
         if parameter.name in operator.attributes and not isinstance(value, Expr | None):
             keywords[parameter.name] = const(value, "int64" if numpy.ndim(value) else None)
     return untyped_call(dynamic.name, **keywords)
+
+
+# These have other parameters than their definitions, or another order.
+_arange = publish("arange")
+_argmax, _argmin = map(publish, ("argmax", "argmin"))
+_dense = publish("nn.dense")
+
+
+def arange(
+    start: Expr | Scalar,
+    stop: Expr | Scalar | None = None,
+    step: Expr | Scalar | None = None,
+    dtype: str = "float32",
+    span: None = None,
+) -> Expr:
+    """Return evenly spaced values from `start` up to `stop`, which is left out. One bound is the stop."""
+    bounds = (0, start) if stop is None else (start, stop)
+    return _arange(*bounds, 1 if step is None else step, dtype)
+
+
+def argmax(
+    data: Expr, axis: Axes = None, keepdims: bool = False, exclude: bool = False, select_last_index: bool = False
+) -> Expr:
+    """Return the positions of the greatest elements, as int32."""
+    return _argmax(data, axis, keepdims, exclude=exclude, select_last_index=select_last_index)
+
+
+def argmin(
+    data: Expr, axis: Axes = None, keepdims: bool = False, exclude: bool = False, select_last_index: bool = False
+) -> Expr:
+    """Return the positions of the least elements, as int32."""
+    return _argmin(data, axis, keepdims, exclude=exclude, select_last_index=select_last_index)
+
+
+def dense(data: Expr, weight: Expr, units: int | None = None, out_dtype: str = "", span: None = None) -> Expr:
+    """Return `data` times the transpose of `weight`, which has the shape (units, inputs)."""
+    return _dense(data, weight, units=units, out_dtype=out_dtype or None)

@@ -14,9 +14,13 @@ from tvmlite._ops.nn.layouts import Laid, spatial_letters
 from tvmlite._ops.nn.transposed_convolution import conv2d_transpose
 from tvmlite._ops.sorting import topk as selection
 from tvmlite._ops.tensor import create, padding, products, transform
-from tvmlite._ops.tensor.elementwise import converted
+from tvmlite._ops.tensor.elementwise import converted, mod
+from tvmlite._ops.tensor.reshape import batch_flatten
 from tvmlite._ops.tensor.reshape import reshape as reshape_by_codes
+from tvmlite._ops.tensor.sizes import shape_of
 from tvmlite._te.tensor import Tensor
+
+fmod, shape, flatten = mod, shape_of, batch_flatten
 
 
 @definition("full")
