@@ -14,9 +14,10 @@ from tvmlite._graph.ir.attributes import Attrs
 from tvmlite._graph.ir.definitions import define
 from tvmlite._graph.ir.nodes import USER_OPERATORS, Op
 from tvmlite._graph.ir.types import ANY, TensorType, TupleType, Type, dimensions, is_dynamic, may_fit
+from tvmlite._ops.base.dynamic_forms import entries, size_vector
 from tvmlite._ops.base.registry import Input, Operator, find_operator, get_operator
 from tvmlite._ops.base.requirements import definition, require
-from tvmlite._ops.base.scalars import entries, size_vector, vector_of
+from tvmlite._ops.base.scalars import vector_of
 from tvmlite._runtime.ndarray import empty
 from tvmlite._te.schedule import create_schedule
 from tvmlite._te.tensor import Tensor, as_list

@@ -11,9 +11,9 @@ from tvmlite._core.ir.intrinsics import all_of, any_of, ceil, floor, select
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.arguments import as_list, as_sizes
 from tvmlite._ops.base.dtypes import accumulator_dtype, position_dtype
+from tvmlite._ops.base.dynamic_forms import register_dynamic_form
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, require
-from tvmlite._ops.base.scalars import sizes_from
 from tvmlite._ops.base.shapes import Index, read, replaced, same_size, stage
 from tvmlite._ops.nn.layouts import axes_of, permute_layout, spatial_letters
 from tvmlite._ops.tensor.elementwise import converted, identity
@@ -254,22 +254,4 @@ def _resize(rank: int) -> Callable[..., Tensor]:
 resize1d, resize2d, resize3d = map(_resize, (1, 2, 3))
 
 
-@operator("dyn.image.resize2d", sizes=sizes_from("size", 1), static_form="image.resize2d")
-def dyn_resize2d(
-    data: Tensor,
-    size: Tensor,
-    roi: Sequence[float] | None = None,
-    layout: str = "NCHW",
-    method: str = "linear",
-    coordinate_transformation_mode: str = "half_pixel",
-    rounding_method: str = "",
-    cubic_alpha: float = -0.5,
-    cubic_exclude: bool = False,
-    extrapolation_value: float = 0.0,
-    out_dtype: str | None = None,
-    *,
-    sizes: Sequence[Size],
-) -> Tensor:
-    """Return `image.resize2d` for a size that is a tensor."""
-    modes = (method, coordinate_transformation_mode, rounding_method)
-    return resize2d(data, sizes, roi, layout, *modes, cubic_alpha, cubic_exclude, extrapolation_value, out_dtype)
+register_dynamic_form("image.resize2d", "size")

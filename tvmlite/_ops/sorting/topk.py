@@ -9,9 +9,10 @@ from tvmlite._core.ir.operators import as_index, cast, const
 from tvmlite._ops.base.arguments import agree, normalize_axis, require_rank
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import position_dtype, require_integers
+from tvmlite._ops.base.dynamic_forms import register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Arguments, Operand, Size, operator
 from tvmlite._ops.base.requirements import choose, require
-from tvmlite._ops.base.scalars import scalar_of, size_vector
+from tvmlite._ops.base.scalars import scalar_of
 from tvmlite._ops.base.shapes import Index, constant, stage
 from tvmlite._ops.sorting.order import Comparator, Order, by_comparator, by_value
 from tvmlite._ops.sorting.ranking import ranked
@@ -63,19 +64,7 @@ def _has_positive_k(arguments: Arguments) -> bool:
     return isinstance(arguments["k"], int) and arguments["k"] >= 1
 
 
-@operator("dyn.topk", sizes=topk_sizes, static_form="topk", can_be_static=_has_positive_k)
-def dyn_topk(
-    data: Tensor,
-    k: Tensor,
-    axis: int = -1,
-    ret_type: str = "both",
-    is_ascend: bool = False,
-    dtype: str = "int64",
-    *,
-    sizes: Sequence[Size],
-) -> Tensor | list[Tensor]:
-    """Return `topk` for a k that is a tensor."""
-    return top_values(data, sizes[0], axis, ret_type, bool(is_ascend), dtype)
+register_dynamic_form("topk", "k", topk_sizes, can_be_static=_has_positive_k)
 
 
 @operator("sorting.top_k")

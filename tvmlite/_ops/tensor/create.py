@@ -9,9 +9,10 @@ from tvmlite._core.ir.operators import as_expr, as_index, cast, const, maximum, 
 from tvmlite._core.ir.walk import contains
 from tvmlite._ops.base.arguments import as_sizes, normalize_axis
 from tvmlite._ops.base.dtypes import fits, require_holds, require_integers
+from tvmlite._ops.base.dynamic_forms import register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Operand, Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.scalars import filler, scalar_of, size_vector, sizes_from
+from tvmlite._ops.base.scalars import filler, scalar_of
 from tvmlite._ops.base.shapes import HUGE, Index, read, simplify, stage
 from tvmlite._ops.base.tags import ELEMWISE
 from tvmlite._te.tensor import Tensor
@@ -26,34 +27,16 @@ def full(fill_value: Operand, shape: Sequence[Size] = (), dtype: str = "") -> Te
     return stage(as_sizes(shape), lambda index: value, "T_full", ELEMWISE)
 
 
-@operator("dyn.full", sizes=sizes_from("shape", 1), static_form="full")
-def dyn_full(fill_value: Operand, shape: Tensor, dtype: str = "", *, sizes: Sequence[Size]) -> Tensor:
-    """Return `full` for a shape that is a tensor."""
-    return full(fill_value, sizes, dtype)
-
-
 @operator("zeros")
 def zeros(shape: Sequence[Size], dtype: str) -> Tensor:
     """Return a tensor of zeros."""
     return full(0, shape, dtype)
 
 
-@operator("dyn.zeros", sizes=sizes_from("shape", 0), static_form="zeros")
-def dyn_zeros(shape: Tensor, dtype: str, *, sizes: Sequence[Size]) -> Tensor:
-    """Return `zeros` for a shape that is a tensor."""
-    return zeros(sizes, dtype)
-
-
 @operator("ones")
 def ones(shape: Sequence[Size], dtype: str) -> Tensor:
     """Return a tensor of ones."""
     return full(1, shape, dtype)
-
-
-@operator("dyn.ones", sizes=sizes_from("shape", 0), static_form="ones")
-def dyn_ones(shape: Tensor, dtype: str, *, sizes: Sequence[Size]) -> Tensor:
-    """Return `ones` for a shape that is a tensor."""
-    return ones(sizes, dtype)
 
 
 @operator("full_like", scalars=("fill_value",))
@@ -161,17 +144,7 @@ def one_hot(indices: Tensor, on_value: Operand, off_value: Operand, depth: Size,
     return stage(shape, element, "T_one_hot")
 
 
-@operator("dyn.one_hot", sizes=sizes_from("depth", 3), static_form="one_hot")
-def dyn_one_hot(
-    indices: Tensor,
-    on_value: Operand,
-    off_value: Operand,
-    depth: Tensor,
-    axis: int,
-    dtype: str,
-    *,
-    sizes: Sequence[Size],
-) -> Tensor:
-    """Return `one_hot` for a depth that is a tensor."""
-    require(len(sizes) == 1, "depth must be a scalar")
-    return one_hot(indices, on_value, off_value, sizes[0], axis, dtype)
+register_dynamic_form("full", "shape")
+register_dynamic_form("zeros", "shape")
+register_dynamic_form("ones", "shape")
+register_dynamic_form("one_hot", "depth")

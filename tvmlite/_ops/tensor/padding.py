@@ -8,9 +8,10 @@ from tvmlite._core.ir.intrinsics import all_of, if_then_else, select
 from tvmlite._core.ir.operators import as_index, is_const, maximum, minimum
 from tvmlite._ops.base.arguments import as_list, as_sizes, require_shape
 from tvmlite._ops.base.dtypes import require_integers
+from tvmlite._ops.base.dynamic_forms import size_vector
 from tvmlite._ops.base.registry import Arguments, Operand, Size, operator
 from tvmlite._ops.base.requirements import choose, require
-from tvmlite._ops.base.scalars import filler, size_vector
+from tvmlite._ops.base.scalars import filler
 from tvmlite._ops.base.shapes import HUGE, Index, proves, read, simplify, stage
 from tvmlite._te.tensor import Tensor
 

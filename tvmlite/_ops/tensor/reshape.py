@@ -10,9 +10,9 @@ from tvmlite._core.ir.expr import IntImm, Mul, PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, select
 from tvmlite._core.ir.operators import as_index, const, is_const
 from tvmlite._ops.base.arguments import as_int, as_list, normalize_axes, normalize_axis
+from tvmlite._ops.base.dynamic_forms import entries, not_huge, register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import refuse, require
-from tvmlite._ops.base.scalars import entries, not_huge, size_vector
 from tvmlite._ops.base.shapes import (
     Index,
     constant,
@@ -152,6 +152,7 @@ def reshape(a: Tensor, newshape: Sequence[Size], allowzero: bool = False) -> Ten
 
 
 def _reshape_sizes(a: Tensor, newshape: Tensor, allowzero: bool = False) -> Tensor:
+    """Return the sizes for a new shape that is a tensor, which may hold the codes 0, -1 and -3."""
     given, total = entries(newshape, "newshape"), product(a.shape)
 
     def extent(place: PrimExpr) -> PrimExpr:
@@ -178,10 +179,7 @@ def _has_no_hidden_codes(arguments: Arguments) -> bool:
     return all(arguments.get("allowzero") and proves(size >= 0) for size in formulas)
 
 
-@operator("dyn.reshape", sizes=_reshape_sizes, static_form="reshape", can_be_static=_has_no_hidden_codes, is_view=True)
-def dyn_reshape(a: Tensor, newshape: Tensor, allowzero: bool = False, *, sizes: Sequence[Size]) -> Tensor:
-    """Return `reshape` for a new shape that is a tensor, which may hold the codes 0, -1 and -3."""
-    return reshape_exactly(a, sizes)
+register_dynamic_form("reshape", "newshape", _reshape_sizes, can_be_static=_has_no_hidden_codes, is_view=True)
 
 
 @operator("reshape_like", is_view=True)

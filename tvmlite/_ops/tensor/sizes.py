@@ -7,9 +7,10 @@ from tvmlite._core.ir.intrinsics import all_of, message, select
 from tvmlite._core.ir.operators import as_index, cast, const
 from tvmlite._ops.base.arguments import agree, as_int
 from tvmlite._ops.base.dtypes import fits
+from tvmlite._ops.base.dynamic_forms import entries, size_vector
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import check, require
-from tvmlite._ops.base.scalars import entries, size_vector, vector_of
+from tvmlite._ops.base.scalars import vector_of
 from tvmlite._ops.base.shapes import flatten_index, product, read, stage
 from tvmlite._te.tensor import Tensor
 

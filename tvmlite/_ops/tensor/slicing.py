@@ -8,10 +8,10 @@ from tvmlite._core.ir.intrinsics import all_of, select
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.arguments import as_list, as_sizes, normalize_axes, require_shape
 from tvmlite._ops.base.dtypes import require_integers
+from tvmlite._ops.base.dynamic_forms import entries, size_vector
 from tvmlite._ops.base.loops import at, loop_nest, update_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, require
-from tvmlite._ops.base.scalars import entries, size_vector
 from tvmlite._ops.base.shapes import HUGE, Index, constant, read, replaced, simplify, stage
 from tvmlite._ops.tensor.create import count_steps
 from tvmlite._te.ir_builder import IRBuilder

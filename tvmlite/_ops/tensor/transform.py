@@ -7,9 +7,9 @@ from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._ops.base.arguments import as_list, as_sizes, normalize_axes, normalize_axis
 from tvmlite._ops.base.broadcast import broadcast_shapes, read_broadcast, require_broadcasts_to
+from tvmlite._ops.base.dynamic_forms import entries, not_huge, register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.scalars import entries, not_huge, size_vector, sizes_from
 from tvmlite._ops.base.shapes import Index, read, replaced, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
 from tvmlite._ops.tensor.reshape import flattened
@@ -54,10 +54,7 @@ def broadcast_to(data: Tensor, shape: Sequence[Size]) -> Tensor:
     return stage(target, lambda index: read_broadcast(data, index, target), "T_broadcast_to", BROADCAST)
 
 
-@operator("dyn.broadcast_to", sizes=sizes_from("shape", 1), static_form="broadcast_to")
-def dyn_broadcast_to(data: Tensor, shape: Tensor, *, sizes: Sequence[Size]) -> Tensor:
-    """Return `broadcast_to` for a shape that is a tensor."""
-    return broadcast_to(data, sizes)
+register_dynamic_form("broadcast_to", "shape")
 
 
 @operator("broadcast.expand")
