@@ -1,4 +1,5 @@
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ from support.operators import check, refused, refused_when_called, run, sample
 
 import tvmlite as tvm
 from tvmlite import relay, te, topi
+from tvmlite._graph.ir.build import call
+from tvmlite._graph.passes.fuse import Kind, kind_of
 from tvmlite._ops.base.registry import (
     REQUIRED,
     Input,
@@ -124,6 +127,12 @@ def test_an_unknown_property_is_refused():
     with pytest.raises(TypeError, match="is_veiw"):
         operator("test.misspelt", is_veiw=True)(lambda: None)
     assert find_operator("test.misspelt") is None
+
+
+def test_passes_go_by_properties_and_not_by_names():
+    x, drop = relay.var("x", shape=(2,)), get_operator("nn.dropout")
+    assert kind_of(call(replace(drop, name="test.other"), x)) is Kind.VIEW
+    assert kind_of(call(replace(drop, is_view=False), x)) is Kind.ELEMENTWISE
 
 
 def test_the_manual_has_a_row_for_each_published_operator():

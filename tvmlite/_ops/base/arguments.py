@@ -16,17 +16,18 @@ from tvmlite._ops.base.requirements import refuse, require
 from tvmlite._ops.base.shapes import simplify
 from tvmlite._te.tensor import Tensor
 
+Axes = int | Sequence[int] | None
 # Later proofs can use an equality that has a check of its own, but each check is code to compile.
 _SEPARATE_CHECKS = 8
 
 
-def as_list(values: Any) -> list[Any]:
+def as_list(values: object) -> list[Any]:
     """Return a sequence as a list, and anything else as a list of one."""
     plain = values.tolist() if isinstance(values, numpy.ndarray) else values
     return list(plain) if isinstance(plain, list | tuple | range) else [plain]
 
 
-def as_sizes(values: Any, what: str = "a shape") -> list[PrimExpr]:
+def as_sizes(values: object, what: str = "a shape") -> list[PrimExpr]:
     """Return one size or several as indices, which must not be negative."""
     sizes = [simplify(value) for value in as_list(values)]
     for size in sizes:
@@ -34,14 +35,14 @@ def as_sizes(values: Any, what: str = "a shape") -> list[PrimExpr]:
     return sizes
 
 
-def as_int(value: Any, what: str) -> int:
+def as_int(value: object, what: str) -> int:
     """Return an attribute that must be a constant integer."""
     if not isinstance(value, Integral | IntImm):
         raise TVMTypeError(f"{what} must be a constant integer, got {value!r}")
     return int(value)
 
 
-def normalize_axis(axis: Any, rank: int) -> int:
+def normalize_axis(axis: object, rank: int) -> int:
     """Return `axis` counted from the front."""
     position = as_int(axis, "an axis")
     if not -rank <= position < rank:
@@ -49,7 +50,7 @@ def normalize_axis(axis: Any, rank: int) -> int:
     return position % rank
 
 
-def normalize_axes(axes: Any, rank: int) -> list[int]:
+def normalize_axes(axes: object, rank: int) -> list[int]:
     """Return one axis or several, counted from the front, in the order given."""
     positions = [normalize_axis(axis, rank) for axis in as_list(axes)]
     if len(set(positions)) < len(positions):

@@ -38,8 +38,8 @@ def _is_capped(extent: PrimExpr, whole: PrimExpr) -> bool:
     """Return whether `extent` is min(whole, c) for a c above 1, and so broadcasts with `whole` only by equalling it."""
     if not isinstance(extent, Min):
         return False
-    cap = extent.b if extent.a is whole else extent.a if extent.b is whole else None
-    return isinstance(cap, IntImm) and cap.value > 1
+    orders = (extent.a, extent.b), (extent.b, extent.a)
+    return any(size is whole and isinstance(cap, IntImm) and cap.value > 1 for size, cap in orders)
 
 
 def broadcast_extents(a: PrimExpr, b: PrimExpr) -> PrimExpr:
@@ -91,17 +91,15 @@ def _is_stretched(extent: PrimExpr, whole: PrimExpr) -> PrimExpr | bool:
     return extent == 1
 
 
-def broadcast_index(extents: Sequence[PrimExpr], index: Sequence[Any], shape: Sequence[PrimExpr]) -> Index:
+def broadcast_index(extents: Sequence[PrimExpr], index: Sequence[PrimExpr], shape: Sequence[PrimExpr]) -> Index:
     """Return where a tensor of `extents`, broadcast to `shape`, holds the element `index`."""
     skipped = len(shape) - len(extents)
     aligned = zip(extents, index[skipped:], shape[skipped:])
     return [select(_is_stretched(extent, whole), 0, position) for extent, position, whole in aligned]
 
 
-def read_broadcast(operand: Operand, index: Sequence[Any], shape: Sequence[PrimExpr]) -> Any:
-    """Return the element `index` of `operand` broadcast to `shape`. A scalar is its own element."""
-    if not isinstance(operand, Tensor):
-        return operand
+def read_broadcast(operand: Tensor, index: Sequence[PrimExpr], shape: Sequence[PrimExpr]) -> PrimExpr:
+    """Return the element `index` of `operand` broadcast to `shape`."""
     if not operand.ndim:
         return read(operand, [])
     rows = broadcast_index(operand.shape[:-1], index[:-1], shape[:-1])
@@ -117,7 +115,7 @@ def map_elements(function: Callable[..., Any], *operands: Operand, name: str) ->
         return function(*operands)
     shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
 
-    def element(index: Index) -> Any:
-        return function(*(read_broadcast(operand, index, shape) for operand in operands))
+    def element(index: Index) -> PrimExpr:
+        return function(*(read_broadcast(x, index, shape) if isinstance(x, Tensor) else x for x in operands))
 
     return stage(shape, element, name, ELEMWISE if len(tensors) == 1 else BROADCAST)

@@ -1,13 +1,11 @@
 """Which dtype holds which values."""
 
-from typing import Any
-
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, trunc
 from tvmlite._core.ir.operators import as_expr, as_index, cast, const
-from tvmlite._ops.base.registry import Size
+from tvmlite._ops.base.registry import Scalar, Size
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import constant
 from tvmlite._te.tensor import Tensor
@@ -34,7 +32,7 @@ def require_holds(dtype: str, greatest: Size) -> None:
         require(as_index(greatest) <= limit, "{0} cannot hold the position {1}; pass a wider dtype", dtype, greatest)
 
 
-def fits(value: Any, dtype: str) -> PrimExpr:
+def fits(value: Scalar, dtype: str) -> PrimExpr:
     """Return the condition that `dtype`, if it is an integer type, holds the whole part of `value`."""
     number, kind = const(value, "float64") if type(value) is float else as_expr(value), get_dtype(dtype)
     if not kind.is_integer:
@@ -61,5 +59,6 @@ def require_floats(tensor: Tensor) -> None:
 
 def summing_dtype(dtype: str) -> str:
     """Return a dtype that holds the sum of many values, from which their mean is taken."""
-    kind = get_dtype(dtype)
-    return accumulator_dtype(dtype) if kind.is_float else "uint64" if dtype == "uint64" else "int64"
+    if get_dtype(dtype).is_float:
+        return accumulator_dtype(dtype)
+    return "uint64" if dtype == "uint64" else "int64"

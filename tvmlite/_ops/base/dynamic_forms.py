@@ -1,4 +1,4 @@
-"""Operators whose output sizes depend on values: each is a size function, and a definition that is given its results."""
+"""Operators whose output sizes depend on values: each has a size function, and is given its results."""
 
 import inspect
 from collections.abc import Callable, Sequence

@@ -3,23 +3,26 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.operators import as_index, cast, minimum
-from tvmlite._ops.base.registry import Size
-from tvmlite._ops.base.requirements import vouched
-from tvmlite._ops.base.shapes import Index, flatten_index, product, simplify
+from tvmlite._core.ir.stmt import Stmt
+from tvmlite._ops.base.registry import Scalar, Size
+from tvmlite._ops.base.requirements import in_bounds_attrs
+from tvmlite._ops.base.shapes import Coordinate, Index, flatten_index, product, simplify
 from tvmlite._te import ir_builder
 from tvmlite._te.declare import extern
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 # A task of fewer simple steps than this costs more to hand to a thread than it saves.
 TASK_WORK = 20_000
 # It takes the values so far and the next ones, one of each operand, and returns the new values so far.
-Combine = Callable[[Sequence[Any], Sequence[Any]], Sequence[PrimExpr]]
+Combine = Callable[[Sequence[PrimExpr], Sequence[PrimExpr]], Sequence[PrimExpr]]
+# It emits loops, given a pointer to each input and to each output.
+Write = Callable[[IRBuilder, list[BufferVar], list[BufferVar]], None]
 
 _is_in_place = ContextVar("updates are in place", default=False)
 
@@ -27,24 +30,25 @@ _is_in_place = ContextVar("updates are in place", default=False)
 def loop_stage(
     inputs: Sequence[Tensor],
     outputs: Sequence[tuple[Sequence[Size], str]],
-    write: Callable[[IRBuilder, list[Any], list[Any]], None],
+    write: Write,
     name: str,
-    vouch: bool = True,
+    in_bounds: bool = True,
 ) -> list[Tensor]:
     """Return the tensors of the given shapes and dtypes that `write(builder, inputs, outputs)` fills.
 
     It gets a pointer for each tensor, which takes a flat index. Its parallel and vector loops must be independent.
+    Unless it is said to stay `in_bounds`, its accesses are checked.
     """
     distinct = list(dict.fromkeys(inputs))
 
-    def body(ins: list[Buffer], outs: list[Buffer]) -> Any:
+    def body(ins: list[Buffer], outs: list[Buffer]) -> Stmt:
         ib = ir_builder.create()
         pointers = dict(zip(distinct, map(ib.buffer_ptr, ins)))
         write(ib, [pointers[tensor] for tensor in inputs], [ib.buffer_ptr(buffer) for buffer in outs])
         return ib.get()
 
     shapes, dtypes = [list(shape) for shape, _ in outputs], [dtype for _, dtype in outputs]
-    attrs = (vouched() if vouch else None) or {"independent": True}
+    attrs = (in_bounds_attrs() if in_bounds else {}) or {"independent": True}
     result = extern(shapes, distinct, body, name=name, dtype=dtypes, attrs=attrs)
     return [result] if isinstance(result, Tensor) else list(result)
 
@@ -52,13 +56,13 @@ def loop_stage(
 def update_stage(
     originals: Sequence[Tensor],
     inputs: Sequence[Tensor],
-    write: Callable[[IRBuilder, list[Any], list[Any]], None],
+    write: Write,
     name: str,
 ) -> list[Tensor]:
     """Return copies of `originals`, as `write(builder, inputs, copies)` leaves them."""
     copied = [] if _is_in_place.get() else originals
 
-    def copy_and_write(ib: IRBuilder, pointers: list[Any], outputs: list[Any]) -> None:
+    def copy_and_write(ib: IRBuilder, pointers: list[BufferVar], outputs: list[BufferVar]) -> None:
         for original, source, output in zip(copied, pointers, outputs):
             with ib.for_range(0, product(original.shape)) as i:
                 output[i] = source[i]
@@ -80,7 +84,7 @@ def updating_in_place() -> Iterator[None]:
 class Cell:
     """A scalar variable that can be assigned. It ends up in a register."""
 
-    def __init__(self, ib: IRBuilder, name: str, value: Any, dtype: str = "int64") -> None:
+    def __init__(self, ib: IRBuilder, name: str, value: Scalar, dtype: str = "int64") -> None:
         self._ib, self._name, self._dtype = ib, name, dtype
         self._storage = ib.allocate(dtype, (1,), name=name, scope="local")
         self.set(value)
@@ -94,10 +98,10 @@ class Cell:
         """Return the value at this place, which later assignments leave alone."""
         return self._ib.let(self._name, self.value)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: Scalar) -> None:
         self._storage[0] = cast(value, self._dtype)
 
-    def add(self, amount: Any) -> None:
+    def add(self, amount: Size) -> None:
         self.set(self.value + cast(amount, self._dtype))
 
 
@@ -138,6 +142,6 @@ def loop_nest(ib: IRBuilder, extents: Sequence[Size]) -> Iterator[Index]:
         yield [loops.enter_context(ib.for_range(0, extent)) for extent in extents]
 
 
-def at(index: Sequence[Any], tensor: Tensor) -> PrimExpr:
+def at(index: Sequence[Coordinate], tensor: Tensor) -> PrimExpr:
     """Return where the storage of `tensor` holds the element `index`."""
     return flatten_index(index, tensor.shape)

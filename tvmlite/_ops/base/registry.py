@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.lazy import import_every_module
-from tvmlite._ops.base.requirements import Definition, definition
+from tvmlite._ops.base.requirements import Decorated, definition
 from tvmlite._ops.base.requirements import require as require
 from tvmlite._te.tensor import Tensor
 
@@ -83,14 +83,14 @@ _DYNAMIC_FORMS: dict[str, Operator] = {}
 
 def operator(
     name: str, sizes: Callable[..., Tensor] | None = None, **properties: Any
-) -> Callable[[Definition], Definition]:
+) -> Callable[[Decorated], Decorated]:
     """Register the decorated function as the operator `name`, with the properties that `Operator` lists.
 
     Parameters annotated `Tensor`, `Operand`, `Tensor | None` or `Sequence[Tensor]` are its inputs, and the others its
     attributes.
     """
 
-    def register(function: Definition) -> Definition:
+    def register(function: Decorated) -> Decorated:
         inputs, attributes = [], {}
         for parameter in inspect.signature(function).parameters.values():
             kind = parameter.annotation

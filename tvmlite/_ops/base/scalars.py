@@ -1,20 +1,19 @@
 """Scalars and short vectors, to and from tensors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import select
 from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_expr, cast
 from tvmlite._ops.base.dtypes import fits
-from tvmlite._ops.base.registry import Operand
+from tvmlite._ops.base.registry import Operand, Scalar, Size
 from tvmlite._ops.base.requirements import check, require
 from tvmlite._ops.base.shapes import Index, product, read, stage
 from tvmlite._te.tensor import Tensor
 
 
-def scalar_of(value: Operand, what: str) -> Any:
+def scalar_of(value: Operand, what: str) -> Scalar:
     """Return a scalar as it is, and the element of a tensor that holds just one."""
     if not isinstance(value, Tensor):
         return value
@@ -33,12 +32,12 @@ def filler(value: Operand, dtype: str, what: str) -> PrimExpr:
     return stage([], lambda _: check(cast(scalar, dtype), condition, "{0} does not fit in {1}", what, dtype), what)()
 
 
-def _shown(scalar: Any) -> Any:
+def _shown(scalar: Scalar) -> Scalar | str:
     """Return what stands for a scalar in a message, which can hold no float that is known only at run time."""
     return str(scalar) if as_expr(scalar).type.is_float else scalar
 
 
-def vector_of(values: Sequence[Any], dtype: str, name: str) -> Tensor:
+def vector_of(values: Sequence[Size], dtype: str, name: str) -> Tensor:
     """Return a vector of a few scalar expressions."""
 
     def element(index: Index) -> PrimExpr:

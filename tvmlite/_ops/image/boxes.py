@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import ceil, floor, select
@@ -13,7 +12,7 @@ from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.requirements import check, require
 from tvmlite._ops.base.shapes import HUGE, flatten_index, product, unflatten_index
 from tvmlite._ops.image.resize import weighted
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 
@@ -68,7 +67,7 @@ def roi_align(
         count = as_index(samples) if samples > 0 else minimum(as_index(cast(ceil(width), "int64")), HUGE)
         return _Samples(begin + cast(place, real) * width, width / cast(count, real), count)
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (pixels, corners, owners), (pooled,) = inputs, outputs
         with ib.for_range(0, product(shape), kind="parallel") as flat:
             box, channel, *cell = unflatten_index(flat, shape)
@@ -78,9 +77,8 @@ def roi_align(
             across = samples_of(ib, corners[box * 4], corners[box * 4 + 2], cell[1], size[1])
             total = Cell(ib, "total", 0, real)
             # A box of any size takes no longer than the image does.
-            (top, bottom), (left, right) = (
-                (0, samples) if samples > 0 else side.near(extent) for side, extent in zip((down, across), space)
-            )
+            top, bottom = (0, samples) if samples > 0 else down.near(space[0])
+            left, right = (0, samples) if samples > 0 else across.near(space[1])
             with ib.for_range(top, bottom, "row") as row, ib.for_range(left, right, "column") as column:
                 terms = [
                     weighted(pixels[flatten_index([image, channel, i, j], data.shape)], a * b)
@@ -98,12 +96,12 @@ def roi_align(
     return loop_stage([data, rois, images], [(shape, real)], write, "T_roi_align")[0]
 
 
-def _span(boxes: Any, box: PrimExpr, axis: int, centred: bool) -> tuple[PrimExpr, PrimExpr]:
+def _span(boxes: BufferVar, box: PrimExpr, axis: int, centred: bool) -> tuple[PrimExpr, PrimExpr]:
     a, b = boxes[box * 4 + axis], boxes[box * 4 + axis + 2]
     return (a - b / 2, a + b / 2) if centred else (minimum(a, b), maximum(a, b))
 
 
-def _overlaps(boxes: Any, first: PrimExpr, second: PrimExpr, centred: bool, threshold: PrimExpr) -> PrimExpr:
+def _overlaps(boxes: BufferVar, first: PrimExpr, second: PrimExpr, centred: bool, threshold: PrimExpr) -> PrimExpr:
     """Return whether the intersection of two boxes is more than the share `threshold` of their union."""
     these, those = ([_span(boxes, box, axis, centred) for axis in (0, 1)] for box in (first, second))
     height, width = (maximum(minimum(a[1], b[1]) - maximum(a[0], b[0]), 0) for a, b in zip(these, those))
@@ -123,16 +121,14 @@ def suppress_boxes(
     batch, classes, count = order.shape
     require_shape(boxes, [batch, count, 4], "the boxes")
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (corners, ranked, allowed, limit, overlap), (kept,) = inputs, outputs
         with ib.for_range(0, batch * classes, "row", kind="parallel") as row:
             chosen, found = ib.allocate("int64", (count,), "chosen"), Cell(ib, "found", 0)
             with ib.for_range(0, count, "rank") as rank:
                 box = ib.let("box", row // classes * count + as_index(ranked[row * count + rank]))
-                keep, other = (
-                    Cell(ib, "keep", allowed[row * count + rank] & (found.value < limit[0]), "bool"),
-                    Cell(ib, "other", 0),
-                )
+                keep = Cell(ib, "keep", allowed[row * count + rank] & (found.value < limit[0]), "bool")
+                other = Cell(ib, "other", 0)
                 with ib.while_loop(keep.value & (other.value < found.value)):
                     keep.set(~_overlaps(corners, box, as_index(chosen[other.value]), centred, overlap[0]))
                     other.add(1)

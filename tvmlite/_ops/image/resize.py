@@ -1,18 +1,18 @@
 """Resampling of images and other tensors, with ONNX's modes. Each axis is resampled in a stage of its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, any_of, ceil, floor, select
-from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
+from tvmlite._core.ir.operators import cast, const, maximum, minimum
 from tvmlite._ops.base.arguments import as_list, as_sizes
 from tvmlite._ops.base.dtypes import accumulator_dtype, position_dtype
 from tvmlite._ops.base.dynamic_forms import register_dynamic_form
-from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.registry import Scalar, Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.shapes import Index, read, replaced, same_size, stage
 from tvmlite._ops.nn.layouts import axes_of, permute_layout, spatial_letters
@@ -34,13 +34,13 @@ class Stretch(NamedTuple):
     is_rounded: PrimExpr
 
     @classmethod
-    def of(cls, old: Size, new: Size, scale: Any = None, roi: Sequence[Any] = (0, 1)) -> "Stretch":
+    def of(cls, old: Size, new: Size, scale: Scalar | None = None, roi: Sequence[Scalar] = (0, 1)) -> "Stretch":
         before, after, start, end = (cast(value, "float64") for value in (old, new, *roi))
         factor = cast(1 if scale is None else scale, "float64")
         is_rounded = any_of(*(floor(number * 1024) != number * 1024 for number in (factor, start, end)))
         return cls(before, after, after if scale is None else before * factor, start, end, is_rounded)
 
-    def coordinate(self, position: Any, mode: str) -> PrimExpr:
+    def coordinate(self, position: PrimExpr, mode: str) -> PrimExpr:
         """Return where the output at `position` lies in the input."""
         return _COORDINATES[mode](cast(position, "float64"), self)
 
@@ -184,7 +184,7 @@ def extrapolate(data: Tensor, stretches: dict[int, Stretch], value: float) -> Te
 
 def resize_axes(
     data: Tensor,
-    sizes: dict[int, Any],
+    sizes: dict[int, PrimExpr],
     method: str = "linear",
     coordinate_transformation_mode: str = "half_pixel",
     rounding_method: str = "",
@@ -192,8 +192,8 @@ def resize_axes(
     cubic_exclude: bool = False,
     extrapolation_value: float = 0.0,
     out_dtype: str | None = None,
-    scales: dict[int, Any] | None = None,
-    rois: dict[int, Any] | None = None,
+    scales: Mapping[int, Scalar] | None = None,
+    rois: Mapping[int, Sequence[Scalar]] | None = None,
 ) -> Tensor:
     """Return `data` resampled to a new size on each of some axes.
 
@@ -216,7 +216,7 @@ def resize_axes(
         stretch = stretches[axis]
         is_shifted = mode in (CROP, "tf_half_pixel_for_nn") or stretch.exact is not stretch.new
         if is_shifted or not same_size(data.shape[axis], sizes[axis]):
-            result = sampler.resample(result, axis, as_index(sizes[axis]), stretch)
+            result = sampler.resample(result, axis, sizes[axis], stretch)
     if mode == CROP:
         result = extrapolate(result, stretches, extrapolation_value)
     return converted(identity(data) if result is data else result, out_dtype or data.dtype)

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from operator import mul
-from typing import Any
 
 from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
@@ -15,7 +14,7 @@ from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.arguments import agree, as_sizes, require_shape
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, require
-from tvmlite._ops.base.shapes import Index, read, reduce_axes, replaced, simplify, stage
+from tvmlite._ops.base.shapes import Index, clamp_position, read, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.image.resize import (
     CROP,
     Stretch,
@@ -38,10 +37,6 @@ _RADII = {"linear": 1, "cubic": 2}
 
 def _triangle(distance: PrimExpr) -> PrimExpr:
     return maximum(1 - distance, 0)
-
-
-def _clamped(place: PrimExpr, extent: PrimExpr) -> PrimExpr:
-    return maximum(minimum(place, extent - 1), 0)
 
 
 @operator("onnx.resize")
@@ -95,7 +90,7 @@ def _filtered(
     # The new size was rounded, so the true factor may be as small as (new - 1/2) / old.
     reach = simplify(radius * (2 * old // maximum(2 * new - 1, 1) + 1))
 
-    def place(position: PrimExpr, tap: Any) -> PrimExpr:
+    def place(position: PrimExpr, tap: PrimExpr) -> PrimExpr:
         return floor(stretch.coordinate(position, mode)) + cast(tap + 1 - reach, "float64")
 
     def raw_weight(index: Index) -> PrimExpr:
@@ -104,7 +99,7 @@ def _filtered(
         return cast(select((x >= 0) & (x < stretch.old), value, 0) if exclude else value, data.dtype)
 
     table = [new, 2 * reach]
-    places = stage(table, lambda index: _clamped(cast(place(*index), "int64"), old), "resize_place")
+    places = stage(table, lambda index: clamp_position(cast(place(*index), "int64"), old), "resize_place")
     weights = stage(table, raw_weight, "resize_weight")
     (every,), (tap,) = reduce_axes([2 * reach]), reduce_axes([2 * reach])
     totals = stage([new], lambda index: reducers.sum(weights(*index, every), every), "resize_total")
@@ -149,7 +144,7 @@ def grid_sample(data: Tensor, grid: Tensor, method: str, padding_mode: str, alig
     def value(row: Index, places: Sequence[PrimExpr]) -> PrimExpr:
         if padding_mode == "reflection":
             places = [_reflected(place, extent, align_corners) for place, extent in zip(places, space)]
-        found = data(*row, *map(_clamped, places, space))
+        found = data(*row, *map(clamp_position, places, space))
         inside = all_of(*((place >= 0) & (place < extent) for place, extent in zip(places, space)))
         return select(inside, found, const(0, data.dtype)) if padding_mode == "zeros" else found
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, isnan
@@ -13,12 +13,12 @@ from tvmlite._ops.base.loops import Cell, at, loop_nest, update_stage
 from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import refuse, require
 from tvmlite._ops.base.shapes import same_size, simplify
-from tvmlite._ops.nn.layouts import Laid, Named, named_stage, spatial_letters
-from tvmlite._ops.nn.windows import Window, make_windows, pad_for, per_axis, spell_out_windows
+from tvmlite._ops.nn.layouts import ByAxis, NamedTensor, named_stage, spatial_letters
+from tvmlite._ops.nn.windows import Padding, PerAxis, Window, make_windows, pad_for, per_axis, spell_out_windows
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._te import reducers
 from tvmlite._te.declare import reduce_axis
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 
@@ -28,74 +28,77 @@ class Filters(NamedTuple):
     groups: PrimExpr
     inputs_per_group: PrimExpr
     outputs_per_group: PrimExpr
-    at: Callable[[Named], PrimExpr]
+    at: Callable[[ByAxis], PrimExpr]
 
 
-def grouped_filters(data: Laid, weight: Laid, groups: int) -> Filters:
+def grouped_filters(data: NamedTensor, weight: NamedTensor, groups: int) -> Filters:
     count, inputs = weight.extent("O"), weight.extent("I")
     agree(data.extent("C"), inputs * groups, "the input's channels and those that the filters read")
     require(count % groups == 0, "{0} filters do not divide into {1} groups", count, groups)
     return Filters(as_index(groups), inputs, simplify(count // groups), weight.at)
 
 
-def depthwise_filters(data: Laid, weight: Laid) -> Filters:
+def depthwise_filters(data: NamedTensor, weight: NamedTensor) -> Filters:
     """Return the filters of a weight whose axis "O" is the input channel, and whose axis "I" is the multiplier."""
     channels = agree(data.extent("C"), weight.extent("O"), "the channels of the input and of the filters")
     multiplier = weight.extent("I")
 
-    def at(index: Named) -> PrimExpr:
+    def at(index: ByAxis) -> PrimExpr:
         return weight.at(index | {"O": index["O"] // multiplier, "I": index["O"] % multiplier})
 
     return Filters(channels, as_index(1), multiplier, at)
 
 
-def convolve(data: Laid, filters: Filters, windows: dict[str, Window], layout: str, dtype: str) -> Laid:
+def convolve(data: NamedTensor, filters: Filters, windows: dict[str, Window], layout: str, dtype: str) -> NamedTensor:
     """Return the sum over the channels of a group and the taps of `windows`, in an accumulator's dtype."""
     extents = {"N": data.extent("N"), "C": simplify(filters.groups * filters.outputs_per_group)}
     extents |= {letter: window.count(data.extent(letter)) for letter, window in windows.items()}
     by_axis = {data.layout.index(letter): window for letter, window in windows.items()}
-    padded = Laid(pad_for(data.tensor, by_axis, 0), data.layout)
+    padded = NamedTensor(pad_for(data.tensor, by_axis, 0), data.layout)
     is_grouped = not is_const(filters.groups, 1)
     is_depthwise = is_grouped and is_const(filters.inputs_per_group, 1)
     sizes = {letter: window.size for letter, window in windows.items()}
-    sizes |= {} if is_depthwise else {"C": filters.inputs_per_group}
+    if not is_depthwise:
+        sizes["C"] = filters.inputs_per_group
     loops = {letter: reduce_axis((0, sizes[letter]), f"r{letter.lower()}") for letter in data.layout if letter in sizes}
 
-    def element(index: Named) -> PrimExpr:
-        inner, group = loops.get("C", 0), index["C"] // filters.outputs_per_group if is_grouped else 0
+    def element(index: ByAxis) -> PrimExpr:
+        inner = loops.get("C", 0)
+        group = index["C"] // filters.outputs_per_group if is_grouped else 0
         taps = {letter: window.tap(index[letter], loops[letter]) for letter, window in windows.items()}
         x = padded.at(taps | {"N": index["N"], "C": group * filters.inputs_per_group + inner})
         w = filters.at({**loops, "O": index["C"], "I": inner})
         wide = accumulator_dtype(dtype)
         return reducers.sum(cast(x, wide) * cast(w, wide), axis=list(loops.values()))
 
-    kind = "depthwise_" if is_depthwise else "group_" if is_grouped else ""
-    name = f"{kind}conv{len(windows)}d_{data.layout.lower()}"
+    name = f"conv{len(windows)}d_{data.layout.lower()}"
+    if is_grouped:
+        name = f"depthwise_{name}" if is_depthwise else f"group_{name}"
     return named_stage(layout, extents, element, name, name)
 
 
-def windows_of(weight: Laid, strides: Any, dilation: Any, padding: Any) -> dict[str, Window]:
+def windows_of(weight: NamedTensor, strides: PerAxis, dilation: PerAxis, padding: Padding) -> dict[str, Window]:
     letters = spatial_letters(len(weight.layout) - 2)
     return dict(zip(letters, make_windows(list(map(weight.extent, letters)), strides, dilation, padding)))
 
 
-def in_layouts(data: Tensor, weight: Tensor, rank: int, *layouts: str) -> tuple[Laid, Laid, str]:
+def in_layouts(data: Tensor, weight: Tensor, rank: int, *layouts: str) -> tuple[NamedTensor, NamedTensor, str]:
     """Return the operands under the layouts of the data and the kernel, and the layout of the result."""
     letters, (data_layout, kernel_layout, out_layout) = spatial_letters(rank), layouts
-    laid = Laid.checked(data, data_layout, "NC" + letters, "data")
+    named_data = NamedTensor.checked(data, data_layout, "NC" + letters, "data")
     if out_layout and sorted(out_layout) != sorted(data_layout):
         raise refuse("out_layout must have the axes of {0}, got {1}", data_layout, repr(out_layout))
-    return laid, Laid.checked(weight, kernel_layout, "OI" + letters, "weight"), out_layout or data_layout
+    return named_data, NamedTensor.checked(weight, kernel_layout, "OI" + letters, "weight"), out_layout or data_layout
 
 
-def group_count(groups: Any) -> int:
+def group_count(groups: int) -> int:
     count = as_int(groups, "groups")
     require(count > 0, "groups must be positive, got {0}", count)
     return count
 
 
 def as_declared(
-    result: Laid, windows: dict[str, Window], channels: Size | None, kernel_size: Any, dtype: str
+    result: NamedTensor, windows: dict[str, Window], channels: Size | None, kernel_size: PerAxis | None, dtype: str
 ) -> Tensor:
     """Return the result in `dtype`, and require that the attributes which describe the weight are true."""
     if channels is not None:
@@ -124,12 +127,12 @@ def _convolution(rank: int) -> Callable[..., Tensor]:
     def convolution(
         data: Tensor,
         weight: Tensor,
-        strides: Any = (1,) * rank,
-        padding: Any = (0,) * rank,
-        dilation: Any = (1,) * rank,
+        strides: PerAxis = (1,) * rank,
+        padding: Padding = (0,) * rank,
+        dilation: PerAxis = (1,) * rank,
         groups: int = 1,
         channels: Size | None = None,
-        kernel_size: Any = None,
+        kernel_size: PerAxis | None = None,
         data_layout: str = "NC" + letters,
         kernel_layout: str = "OI" + letters,
         out_layout: str = "",
@@ -168,7 +171,7 @@ def skip_gaps(
     extents, filters = dict(zip(of_data, data.shape)), dict(zip(of_weight, weight.shape))
     letters, wide = spatial_letters(len(windows)), accumulator_dtype(sums.dtype)
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (values, weights), (result,) = inputs, outputs
         with loop_nest(ib, sums.shape) as index, ib.if_scope(isnan(result[at(index, sums)])):
             place, total = dict(zip(of_sums, index)), Cell(ib, "total", 0, wide)

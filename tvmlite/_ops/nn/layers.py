@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.dtype import get_dtype
@@ -12,7 +11,7 @@ from tvmlite._core.ir.operators import cast, const, maximum
 from tvmlite._ops.base.arguments import as_int, as_list, normalize_axes, normalize_axis, permute_axis, require_shape
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype, require_floats
-from tvmlite._ops.base.registry import Arguments, Size, operator
+from tvmlite._ops.base.registry import Arguments, Scalar, Size, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, read, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
@@ -56,7 +55,7 @@ def relu(x: Tensor) -> Tensor:
     return map_elements(lambda value: maximum(value, const(0, x.dtype)), x, name="T_relu")
 
 
-def _leak(value: PrimExpr, slope: Any) -> PrimExpr:
+def _leak(value: PrimExpr, slope: Scalar) -> PrimExpr:
     is_fraction = isinstance(slope, float) and not slope.is_integer()
     common = "float64" if is_fraction and not get_dtype(value.dtype).is_float else value.dtype
     return select(value > const(0, value.dtype), value, cast(cast(value, common) * cast(slope, common), value.dtype))

@@ -10,7 +10,7 @@ from tvmlite._ops.base.shapes import read, stage
 from tvmlite._te.tensor import Tensor
 
 # A value for each axis, by the letter that layouts give it.
-Named = dict[str, Any]
+ByAxis = dict[str, Any]
 
 
 def spatial_letters(rank: int) -> str:
@@ -34,14 +34,14 @@ def permute_layout(attributes: Arguments, order: list[int]) -> Arguments | None:
     return attributes | {"layout": "".join(layout[axis] for axis in order)}
 
 
-class Laid(NamedTuple):
+class NamedTensor(NamedTuple):
     """A tensor with its layout, so that it is read by the names of its axes."""
 
     tensor: Tensor
     layout: str
 
     @classmethod
-    def checked(cls, tensor: Tensor, layout: str, letters: str, what: str) -> "Laid":
+    def checked(cls, tensor: Tensor, layout: str, letters: str, what: str) -> "NamedTensor":
         axes_of(letters, layout, tensor, what)
         require(len(layout) == len(letters), "the layout {0} has other axes than {1}", layout, letters)
         return cls(tensor, layout)
@@ -49,10 +49,12 @@ class Laid(NamedTuple):
     def extent(self, letter: str) -> PrimExpr:
         return self.tensor.shape[self.layout.index(letter)]
 
-    def at(self, index: Named) -> PrimExpr:
+    def at(self, index: ByAxis) -> PrimExpr:
         return read(self.tensor, [index[letter] for letter in self.layout])
 
 
-def named_stage(layout: str, extents: Named, element: Callable[[Named], Any], name: str, tag: str) -> Laid:
+def named_stage(
+    layout: str, extents: ByAxis, element: Callable[[ByAxis], PrimExpr], name: str, tag: str
+) -> NamedTensor:
     shape = [extents[letter] for letter in layout]
-    return Laid(stage(shape, lambda index: element(dict(zip(layout, index))), name, tag), layout)
+    return NamedTensor(stage(shape, lambda index: element(dict(zip(layout, index))), name, tag), layout)

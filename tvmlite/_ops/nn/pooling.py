@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, isnan, max_value, select
+from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import cast, const, maximum, minimum, truncdiv
 from tvmlite._ops.base.arguments import as_list, as_sizes
 from tvmlite._ops.base.registry import Size, operator
@@ -14,7 +14,7 @@ from tvmlite._ops.base.requirements import choose, refuse, require
 from tvmlite._ops.base.shapes import Index, flatten_index, product, proves, read, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.base.tags import ELEMWISE
 from tvmlite._ops.nn.layouts import axes_of, permute_layout, spatial_letters
-from tvmlite._ops.nn.windows import Window, make_windows, pad_for, spell_out_windows
+from tvmlite._ops.nn.windows import Padding, PerAxis, Window, make_windows, pad_for, spell_out_windows
 from tvmlite._ops.tensor import reduce
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
@@ -26,7 +26,7 @@ def _spatial_axes(data: Tensor, rank: int, layout: str) -> list[int]:
     return axes_of(spatial_letters(rank), layout, data, "data")
 
 
-def _sizes(value: Any, rank: int, what: str) -> list[PrimExpr]:
+def _sizes(value: PerAxis, rank: int, what: str) -> list[PrimExpr]:
     sizes = as_sizes(value, what)
     require(len(sizes) in (1, rank), "{0} must be one number or {1}, got {2}", what, rank, sizes)
     return sizes * (rank // len(sizes))
@@ -40,7 +40,7 @@ def _combine(
     data: Tensor,
     extents: dict[int, PrimExpr],
     taps: Sequence[Size],
-    tap: Callable[[Index, list[Any]], PrimExpr],
+    tap: Callable[[Index, list[IterVar]], PrimExpr],
     count: Callable[[Index], PrimExpr],
     pool_type: str,
 ) -> Tensor:
@@ -87,7 +87,7 @@ def pool(
 
     padded = pad_for(data, {axis: with_overhang(axis, w) for axis, w in windows.items()}, _neutral(data, pool_type))
 
-    def tap(index: Index, offsets: list[Any]) -> PrimExpr:
+    def tap(index: Index, offsets: list[IterVar]) -> PrimExpr:
         places = {axis: window.tap(index[axis], offset) for (axis, window), offset in zip(windows.items(), offsets)}
         return read(padded, replaced(index, places))
 
@@ -103,7 +103,7 @@ def pool(
 
 
 def sliding_windows(
-    data: Tensor, rank: int, layout: str, size: Any, strides: Any, dilation: Any, padding: Any
+    data: Tensor, rank: int, layout: str, size: PerAxis, strides: PerAxis, dilation: PerAxis, padding: Padding
 ) -> dict[int, Window]:
     """Return the windows that a pool's attributes describe, by axis."""
     windows = make_windows(_sizes(size, rank, "the window"), strides, dilation, padding)
@@ -126,7 +126,7 @@ def adaptive_pool(data: Tensor, output_size: Sequence[Size], pool_type: str, lay
             return (0 if isinstance(m, IntImm) and m.value == 1 else place) * (n // m), n // m
         return place * n // m, ceildiv((place + 1) * n, m) - place * n // m
 
-    def tap(index: Index, offsets: list[Any]) -> PrimExpr:
+    def tap(index: Index, offsets: list[IterVar]) -> PrimExpr:
         covers = {axis: (*cover(axis, index[axis]), offset) for axis, offset in zip(extents, offsets)}
         inside = all_of(*(even[axis] or offset < length for axis, (_, length, offset) in covers.items()))
         places = {axis: start + offset for axis, (start, _, offset) in covers.items()}
@@ -150,10 +150,10 @@ def _register(pool_type: str, rank: int) -> None:
     @operator(f"nn.{pool_type}_pool{rank}d", permute=permute_layout, spell_out=partial(spell_out_windows, rank))
     def sliding(
         data: Tensor,
-        pool_size: Any = (1,) * rank,
-        strides: Any = (1,) * rank,
-        dilation: Any = (1,) * rank,
-        padding: Any = (0,) * rank,
+        pool_size: PerAxis = (1,) * rank,
+        strides: PerAxis = (1,) * rank,
+        dilation: PerAxis = (1,) * rank,
+        padding: Padding = (0,) * rank,
         layout: str = default_layout,
         out_layout: str = "",
         ceil_mode: bool = False,
@@ -165,7 +165,9 @@ def _register(pool_type: str, rank: int) -> None:
         return pool(data, windows, pool_type, ceil_mode, count_include_pad)
 
     @operator(f"nn.adaptive_{pool_type}_pool{rank}d", permute=permute_layout)
-    def adaptive(data: Tensor, output_size: Any = None, layout: str = default_layout, out_layout: str = "") -> Tensor:
+    def adaptive(
+        data: Tensor, output_size: PerAxis | None = None, layout: str = default_layout, out_layout: str = ""
+    ) -> Tensor:
         """Return the maximum or the mean over the windows that give `output_size`, by default the input's."""
         _require_same_layout(layout, out_layout)
         if output_size is None or not as_list(output_size):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
@@ -34,8 +33,8 @@ from tvmlite._ops.nn.convolution import (
     in_layouts,
     windows_of,
 )
-from tvmlite._ops.nn.layouts import Laid, Named, named_stage, spatial_letters
-from tvmlite._ops.nn.windows import Window, per_axis, spell_out_windows
+from tvmlite._ops.nn.layouts import ByAxis, NamedTensor, named_stage, spatial_letters
+from tvmlite._ops.nn.windows import Padding, PerAxis, Window, per_axis, spell_out_windows
 from tvmlite._ops.tensor.padding import pad_to
 from tvmlite._ops.tensor.reduce import reduce_with
 from tvmlite._te import reducers
@@ -43,12 +42,14 @@ from tvmlite._te.declare import reduce_axis
 from tvmlite._te.tensor import Tensor
 
 
-def _transposed_filters(weight: Laid, groups: int, inputs_per_group: PrimExpr, phases: dict[str, Size]) -> Filters:
+def _transposed_filters(
+    weight: NamedTensor, groups: int, inputs_per_group: PrimExpr, phases: dict[str, Size]
+) -> Filters:
     """Return the mirrored filters of a transposed convolution, with one output channel for each phase of each."""
     taps = {letter: simplify(ceildiv(weight.extent(letter), count)) for letter, count in phases.items()}
     outputs_per_group = simplify(weight.extent("O") * product(phases.values()))
 
-    def element(index: Named) -> PrimExpr:
+    def element(index: ByAxis) -> PrimExpr:
         group, channel, *phase = unflatten_index(index["O"], [groups, weight.extent("O"), *phases.values()])
         source = {letter: (taps[letter] - 1 - index[letter]) * phases[letter] + p for letter, p in zip(phases, phase)}
         tap = weight.at(source | {"I": group * inputs_per_group + index["I"], "O": channel})
@@ -64,7 +65,9 @@ def _transposed_filters(weight: Laid, groups: int, inputs_per_group: PrimExpr, p
 class _Transposed:
     """A transposed convolution: input i and tap j add to the output i * stride + j * dilation - before."""
 
-    def __init__(self, data: Laid, weight: Laid, groups: int, windows: dict[str, Window], extra: Sequence[int]) -> None:
+    def __init__(
+        self, data: NamedTensor, weight: NamedTensor, groups: int, windows: dict[str, Window], extra: Sequence[int]
+    ) -> None:
         self.data, self.weight, self.groups, self.windows = data, weight, groups, windows
         inputs = agree(data.extent("C"), weight.extent("I"), "the channels of the input and of the filters")
         require(inputs % groups == 0, "{0} channels do not divide into {1} groups", inputs, groups)
@@ -75,7 +78,7 @@ class _Transposed:
             require(length > 0, "the padding leaves an output size of {0}", length)
             self.extents[letter] = simplify(length)
 
-    def result(self, layout: str, dtype: str) -> Laid:
+    def result(self, layout: str, dtype: str) -> NamedTensor:
         """Return the result in an accumulator's dtype."""
         by_phase, locate = self._as_plain_convolution(layout, dtype)
         if not get_dtype(dtype).is_float:
@@ -86,7 +89,7 @@ class _Transposed:
         peaks = reduce_with(reducers.max, by_phase.tensor, [n for n, letter in enumerate(layout) if letter not in rows])
         taps = {letter: reduce_axis((0, window.size), f"r{letter.lower()}") for letter, window in self.windows.items()}
 
-        def repaired(index: Named) -> PrimExpr:
+        def repaired(index: ByAxis) -> PrimExpr:
             source = locate(index)
             is_spoilt = isnan(read(peaks, [source[letter] for letter in rows]))
             channel = reduce_axis((0, select(is_spoilt, self.inputs_per_group, 0)), "rc")
@@ -96,7 +99,7 @@ class _Transposed:
 
         return named_stage(layout, self.extents, repaired, "T_interleave", INJECTIVE)
 
-    def _term(self, index: Named, channel: IterVar, taps: Named, dtype: str) -> tuple[PrimExpr, PrimExpr]:
+    def _term(self, index: ByAxis, channel: IterVar, taps: ByAxis, dtype: str) -> tuple[PrimExpr, PrimExpr]:
         """Return what one tap adds to an output, and whether some input lies under it."""
         group, own = unflatten_index(index["C"], [self.groups, self.weight.extent("O")])
         source, exists = {"N": index["N"], "C": group * self.inputs_per_group + channel}, []
@@ -106,7 +109,7 @@ class _Transposed:
         tap = self.weight.at(taps | {"I": source["C"], "O": own})
         return cast(self.data.at(source), dtype) * cast(tap, dtype), all_of(*exists)
 
-    def _as_plain_convolution(self, layout: str, dtype: str) -> tuple[Laid, Callable[[Named], Named]]:
+    def _as_plain_convolution(self, layout: str, dtype: str) -> tuple[NamedTensor, Callable[[ByAxis], ByAxis]]:
         """Convolve the padded input with mirrored filters. Return that, and the function that finds an output in it.
 
         The outputs within one stride read the same inputs through different taps, so they become channels, or phases.
@@ -131,9 +134,9 @@ class _Transposed:
             spacing=replaced([1] * rank, spacing),
         )
         filters = _transposed_filters(self.weight, self.groups, self.inputs_per_group, phases)
-        by_phase = convolve(Laid(spread, data.layout), filters, plain, layout, dtype)
+        by_phase = convolve(NamedTensor(spread, data.layout), filters, plain, layout, dtype)
 
-        def locate(index: Named) -> Named:
+        def locate(index: ByAxis) -> ByAxis:
             places = {letter: index[letter] + windows[letter].before % count for letter, count in phases.items()}
             phase: Index = [places[letter] % count for letter, count in phases.items()]
             channel = flatten_index([index["C"], *phase], [self.extents["C"], *phases.values()])
@@ -153,16 +156,16 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
     def transposed_convolution(
         data: Tensor,
         weight: Tensor,
-        strides: Any = (1,) * rank,
-        padding: Any = (0,) * rank,
-        dilation: Any = (1,) * rank,
+        strides: PerAxis = (1,) * rank,
+        padding: Padding = (0,) * rank,
+        dilation: PerAxis = (1,) * rank,
         groups: int = 1,
         channels: Size | None = None,
-        kernel_size: Any = None,
+        kernel_size: PerAxis | None = None,
         data_layout: str = "NC" + letters,
         kernel_layout: str = "IO" + letters,
         out_layout: str = "",
-        output_padding: Any = (0,) * rank,
+        output_padding: PerAxis = (0,) * rank,
         out_dtype: str | None = "",
     ) -> Tensor:
         """Return the transpose of a convolution. `padding` cuts the result, and `output_padding` lengthens its end."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of
@@ -17,7 +16,7 @@ from tvmlite._ops.base.shapes import Coordinate, Index, product, read, reduce_ax
 from tvmlite._ops.nn.windows import Window
 from tvmlite._ops.tensor.fold import fold_elements
 from tvmlite._ops.tensor.reduce import Reducer, with_reducer
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 
@@ -92,7 +91,7 @@ def select_and_scatter(
     require_shape(source, counts, "the source")
     require_shape(start, (), "the initial value")
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (values, updates, initial), (result,) = inputs, outputs
         with ib.for_range(0, product(data.shape)) as i:
             result[i] = initial[0]

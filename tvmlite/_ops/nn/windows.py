@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.operators import as_index, maximum
+from tvmlite._core.ir.operators import as_index, is_const, maximum
 from tvmlite._ops.base.arguments import as_int, as_list
 from tvmlite._ops.base.registry import Arguments, Size
 from tvmlite._ops.base.requirements import refuse, require
 from tvmlite._ops.base.shapes import Coordinate, replaced, simplify
-from tvmlite._ops.tensor.padding import padded_if_needed
+from tvmlite._ops.tensor.padding import pad_to, padded_shape
 from tvmlite._te.tensor import Tensor
 
 # One number for all the spatial axes, or one for each.
@@ -141,7 +141,9 @@ def spell_out_windows(rank: int, arguments: Arguments) -> Arguments:
 
 
 def pad_for(data: Tensor, windows: dict[int, Window], value: PrimExpr | int) -> Tensor:
-    """Return `data` with the padding of the window on each axis."""
+    """Return `data` with the padding of the window on each axis, and no new stage if that is none."""
     before = replaced([0] * data.ndim, {axis: window.before for axis, window in windows.items()})
     after = replaced([0] * data.ndim, {axis: window.after for axis, window in windows.items()})
-    return padded_if_needed(data, before, after, value, "pad_temp")
+    if all(is_const(as_index(width), 0) for width in (*before, *after)):
+        return data
+    return pad_to(data, before, padded_shape(data, before, after), value, name="pad_temp")

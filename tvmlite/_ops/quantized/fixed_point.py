@@ -4,11 +4,11 @@ Qn is the format with n integer bits and 31 - n fraction bits. Every function al
 """
 
 import math
-from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import select
 from tvmlite._core.ir.operators import as_expr, cast, maximum, minimum
+from tvmlite._ops.base.registry import Size
 
 # The greatest Q0 number stands for 1.
 ONE = 2**31 - 1
@@ -18,13 +18,13 @@ def _fixed(value: float, integer_bits: int = 0) -> int:
     return round(value * 2 ** (31 - integer_bits))
 
 
-def convert(value: Any, element: str) -> PrimExpr:
+def convert(value: Size, element: str) -> PrimExpr:
     """Cast each lane of `value` to `element`."""
     lanes = as_expr(value).type.lanes
     return cast(value, element if lanes == 1 else f"{element}x{lanes}")
 
 
-def clamp(value: PrimExpr, low: Any, high: Any) -> PrimExpr:
+def clamp(value: PrimExpr, low: Size, high: Size) -> PrimExpr:
     return minimum(maximum(value, low), high)
 
 
@@ -37,12 +37,12 @@ def split_factor(factor: float) -> tuple[int, int]:
     return (multiplier, shift) if shift >= -31 else (0, 0)
 
 
-def multiply(a: Any, b: Any) -> PrimExpr:
+def multiply(a: Size, b: Size) -> PrimExpr:
     """Return the Q(m + n) product of a Qm and a Qn number, which are not both -2**31. Halves round up."""
     return convert((convert(a, "int64") * convert(b, "int64") + 2**30) >> 31, "int32")
 
 
-def shift_right(x: PrimExpr, count: Any) -> PrimExpr:
+def shift_right(x: PrimExpr, count: Size) -> PrimExpr:
     """Return x / 2**count, for a count from 1 to 31. Halves round away from zero.
 
     x is above -2**31, and with a count of 1 it is below ONE.
@@ -56,7 +56,7 @@ def _saturating_shift_left(x: PrimExpr, count: int) -> PrimExpr:
     return select(x > limit, ONE, maximum(x, -limit - 1) << count)
 
 
-def rescale(x: PrimExpr, multiplier: Any, shift: Any) -> PrimExpr:
+def rescale(x: PrimExpr, multiplier: Size, shift: Size) -> PrimExpr:
     """Return x times a factor from `split_factor`. It rounds twice: after the product, and after the shift."""
     product = multiply(x << (maximum(shift, 0) & 31), multiplier)
     return select(shift < 0, shift_right(product, -shift), product)

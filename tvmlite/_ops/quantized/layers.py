@@ -5,7 +5,6 @@ output channel. The scales only describe the tensors: the last two operands alre
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of
@@ -29,7 +28,7 @@ def centered(value: PrimExpr, zero_point: int) -> PrimExpr:
     return convert(value, "int32") - zero_point
 
 
-def requantized(value: PrimExpr, multiplier: Any, shift: Any, zero_point: int, limits: Pair) -> PrimExpr:
+def requantized(value: PrimExpr, multiplier: Size, shift: Size, zero_point: int, limits: Pair) -> PrimExpr:
     """Return an int32 at the output's scale and zero point, within `limits`."""
     return clamp(rescale(value, multiplier, shift) + zero_point, *limits)
 

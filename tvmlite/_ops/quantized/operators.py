@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -99,7 +98,9 @@ def requantize_in_floats(
     return map_elements(element, data, name="requantize")
 
 
-def _binary(name: str, combine: Callable[[PrimExpr, PrimExpr, float, float], tuple[PrimExpr, float]]) -> Any:
+def _binary(
+    name: str, combine: Callable[[PrimExpr, PrimExpr, float, float], tuple[PrimExpr, float]]
+) -> Callable[..., Tensor]:
     """Register an operator. `combine(a, b, a's scale, b's scale)` gives the result as an int32, and its scale."""
 
     @operator(f"qnn.{name}", one_dtype=("lhs", "rhs"))
@@ -207,7 +208,9 @@ def softmax(data: Tensor, input_scale: float, beta: float = 1.0) -> Tensor:
     return map_elements(element, weights, sums, map_elements(reciprocal, sums, name="reciprocal"), name="softmax")
 
 
-def _curve(name: str, function: Callable[[PrimExpr], PrimExpr], fraction_bits: int, zero_point: int) -> Any:
+def _curve(
+    name: str, function: Callable[[PrimExpr], PrimExpr], fraction_bits: int, zero_point: int
+) -> Callable[..., Tensor]:
     """Register an operator whose int8 result has the scale 2**-fraction_bits."""
 
     @operator(f"qnn.{name}")

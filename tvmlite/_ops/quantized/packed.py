@@ -7,7 +7,6 @@ consecutive output channels for one pixel, and each instruction adds a group of 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from tvmlite._core.ir.intrinsics import reinterpret
 from tvmlite._core.ir.operators import as_index, cast, const
 from tvmlite._ops.base.arguments import as_int
 from tvmlite._ops.base.loops import loop_stage, share_of
-from tvmlite._ops.base.registry import operator
+from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.shapes import constant, flatten_index, product, unflatten_index
 from tvmlite._ops.nn.windows import window_attributes
 from tvmlite._ops.quantized.fixed_point import convert
@@ -66,7 +65,7 @@ class Packing:
         return np.ascontiguousarray(np.moveaxis(padded.reshape(blocks, lanes, rows, runs, groups, group), 1, 4))
 
 
-def _span(start: Any, lanes: int) -> PrimExpr:
+def _span(start: Size, lanes: int) -> PrimExpr:
     return as_index(start) if lanes == 1 else Ramp(as_index(start), 1, lanes)
 
 
@@ -91,10 +90,11 @@ class _Kernel:
         widths = window_attributes(self.windows)["padding"]
         self.top, self.left, bottom, right = (as_int(width, "the padding") for width in widths)
         self.rows, self.columns = self.top + self.height + bottom, self.left + self.width + right
-        self.padded_shape: list[Any] = [self.batch, self.rows, self.columns, self.depth]
+        self.padded_shape: list[Size] = [self.batch, self.rows, self.columns, self.depth]
 
     def write(self, ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
-        self.ib, (data, self.weight, *self.per_channel), (self.output,) = ib, inputs, outputs
+        self.ib = ib
+        (data, self.weight, *self.per_channel), (self.output,) = inputs, outputs
         self.padded = self._padded_copy(data)
         pixels, lanes = product(self.shape[:3]), self.instruction.lanes
         count = constant(pixels) or 0
@@ -119,9 +119,8 @@ class _Kernel:
             _in_pieces(ib, count, _COPY_LANES, emit)
 
         def copy(source: PrimExpr, target: PrimExpr, start: PrimExpr, lanes: int) -> None:
-            padded[_span(target + start, lanes)] = convert(data[_span(source + start, lanes)], dtype) + const(
-                offset, dtype
-            )
+            values = convert(data[_span(source + start, lanes)], dtype)
+            padded[_span(target + start, lanes)] = values + const(offset, dtype)
 
         with ib.for_range(0, self.batch, name="n") as n, ib.for_range(0, self.rows, name="row") as row:
             first = (n * self.rows + row) * pitch
@@ -177,6 +176,5 @@ def packed_conv2d(
     """Convolve NHWC data with a weight from `packing.pack`. The bias cancels the zero point and `packing.offset`."""
     windows = NhwcWindows(data, packing.size, strides, padding, dilation)
     kernel = _Kernel(windows, packing, (input_zero_point, output_zero_point), limits)
-    return loop_stage([data, weight, bias, multiplier, shift], [(kernel.shape, "int8")], kernel.write, "packed_conv2d")[
-        0
-    ]
+    operands = [data, weight, bias, multiplier, shift]
+    return loop_stage(operands, [(kernel.shape, "int8")], kernel.write, "packed_conv2d")[0]

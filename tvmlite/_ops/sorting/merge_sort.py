@@ -4,12 +4,12 @@ Whatever the comparator answers, it ends, stays in bounds, and leaves a permutat
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import any_of, select
 from tvmlite._core.ir.operators import as_index, cast, minimum
 from tvmlite._ops.base.loops import Cell
+from tvmlite._ops.base.registry import Size
 from tvmlite._ops.sorting.order import Order, Values
 from tvmlite._te.ir_builder import IRBuilder
 
@@ -25,13 +25,13 @@ class Records:
         self._fields = [ib.allocate(dtype, (2 * capacity,), name="records") for dtype in dtypes]
         self._start = Cell(ib, "start", 0)
 
-    def put(self, slot: Any, record: Values) -> None:
+    def put(self, slot: Size, record: Values) -> None:
         self._store(self._start.value + slot, record)
 
-    def get(self, slot: Any) -> list[PrimExpr]:
+    def get(self, slot: Size) -> list[PrimExpr]:
         return self._load(self._start.value + slot)
 
-    def sort(self, count: Any) -> None:
+    def sort(self, count: Size) -> None:
         """Sort the first `count` records."""
         ib = self._ib
         total, width = ib.let("count", as_index(count)), Cell(ib, "width", 1)
@@ -41,19 +41,17 @@ class Records:
             pair = Cell(ib, "pair", source)
             with ib.while_loop(pair.value < end):
                 begin = pair.snapshot()
-                middle, stop = (
-                    ib.let("middle", minimum(begin + run, end)),
-                    ib.let("stop", minimum(begin + 2 * run, end)),
-                )
+                middle = ib.let("middle", minimum(begin + run, end))
+                stop = ib.let("stop", minimum(begin + 2 * run, end))
                 self._merge(begin, middle, stop, shift)
                 pair.set(stop)
             self._start.add(shift)
             width.set(2 * run)
 
-    def _load(self, place: Any) -> list[PrimExpr]:
+    def _load(self, place: Size) -> list[PrimExpr]:
         return [self._ib.let("field", field[place]) for field in self._fields]
 
-    def _store(self, place: Any, record: Values) -> None:
+    def _store(self, place: Size, record: Values) -> None:
         for field, value in zip(self._fields, record):
             field[place] = cast(value, field.dtype)
 

@@ -1,7 +1,7 @@
 """Orders in which rows are sorted: by value as NumPy has it, or by a user's comparator."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.dtype import get_dtype
@@ -12,7 +12,7 @@ from tvmlite._core.ir.operators import as_condition, cast
 from tvmlite._core.ir.walk import substitute, uses
 
 Values = Sequence[PrimExpr]
-Comparator = Callable[[tuple[PrimExpr, ...], tuple[PrimExpr, ...]], Any]
+Comparator = Callable[[tuple[PrimExpr, ...], tuple[PrimExpr, ...]], PrimExpr | bool]
 
 
 class Order(NamedTuple):
@@ -49,8 +49,7 @@ def by_comparator(before: Comparator, dtypes: Sequence[str]) -> Order:
     used = [n for n in range(len(dtypes)) if uses(verdict, {left[n], right[n]})]
 
     def compare(a: Values, b: Values) -> PrimExpr:
-        return substitute(
-            verdict, {side[n]: key for side, keys in ((left, a), (right, b)) for n, key in zip(used, keys)}
-        )
+        variables = [side[n] for side in (left, right) for n in used]
+        return substitute(verdict, dict(zip(variables, [*a, *b])))
 
     return Order(lambda values: [values[n] for n in used], compare, reads_memory(verdict))

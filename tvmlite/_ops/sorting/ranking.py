@@ -1,7 +1,6 @@
 """Puts each row of some tensors in order, wholly or just far enough to find its first k elements."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr, Var
@@ -13,7 +12,7 @@ from tvmlite._ops.base.loops import Cell, Rows, loop_stage, share_of
 from tvmlite._ops.base.shapes import proves, replaced, simplify
 from tvmlite._ops.sorting.merge_sort import Records
 from tvmlite._ops.sorting.order import Order, Values
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 # A selection tests this many elements at once, and gets a word with one bit for each.
@@ -25,19 +24,19 @@ SORT_WORK = 32
 class _Row:
     """Reads the records of one row."""
 
-    def __init__(self, operands: Sequence[Any], order: Order, start: PrimExpr, stride: PrimExpr) -> None:
+    def __init__(self, operands: Sequence[BufferVar], order: Order, start: PrimExpr, stride: PrimExpr) -> None:
         self._operands, self._order, self._start, self._stride = operands, order, start, stride
 
-    def values(self, position: Any) -> list[PrimExpr]:
+    def values(self, position: PrimExpr) -> list[PrimExpr]:
         return [operand[self._start + as_index(position) * self._stride] for operand in self._operands]
 
-    def keys(self, position: Any) -> list[PrimExpr]:
+    def keys(self, position: PrimExpr) -> list[PrimExpr]:
         return self._order.keys(self.values(position))
 
-    def record(self, position: Any) -> list[PrimExpr]:
+    def record(self, position: PrimExpr) -> list[PrimExpr]:
         return [*self.keys(position), position]
 
-    def precedes(self, position: Any, keys: Values) -> PrimExpr:
+    def precedes(self, position: PrimExpr, keys: Values) -> PrimExpr:
         return self._order.before(self.keys(position), keys)
 
 
@@ -100,7 +99,7 @@ def ranked(
     keys = order.keys([Var("value", get_dtype(operand.dtype)) for operand in operands])
     fields = [*(key.dtype for key in keys), position_dtype(length)]
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         with share_of(ib, rows.total, length // 4 + batch * SORT_WORK) as share:
             records = Records(ib, order, fields, capacity)
             with ib.for_range(*share, name="row") as number:
@@ -114,9 +113,12 @@ def ranked(
                 start = ib.let("result_start", rows.start(number, kept))
                 with ib.for_range(0, kept, name="rank") as rank:
                     source = records.get(rank)[-1]
-                    for output, value in zip(outputs, [*(row.values(source) if with_values else ()), source]):
+                    values = row.values(source) if with_values else []
+                    for output, value in zip(outputs, [*values, source]):
                         output[start + rank * rows.stride] = cast(value, output.dtype)
 
-    dtypes = [operand.dtype for operand in operands if with_values] + ([positions_dtype] if positions_dtype else [])
+    dtypes = [operand.dtype for operand in operands] if with_values else []
+    if positions_dtype:
+        dtypes.append(positions_dtype)
     results = [(replaced(shape, {along: kept}), dtype) for dtype in dtypes]
-    return loop_stage(operands, results, write, "T_sort" if k is None else "T_topk", vouch=not order.reads_tensors)
+    return loop_stage(operands, results, write, "T_sort" if k is None else "T_topk", in_bounds=not order.reads_tensors)

@@ -1,7 +1,6 @@
 """Operators that look for values: in a sorted row, among their equals, or wherever they are true."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tvmlite._core.ir.operators import as_index, cast, const, promote
 from tvmlite._ops.base.arguments import require_rank, require_shape
@@ -17,7 +16,7 @@ from tvmlite._ops.tensor.elementwise import truth
 from tvmlite._ops.tensor.reduce import reduce_with
 from tvmlite._ops.tensor.reshape import reshape_exactly
 from tvmlite._te import reducers
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 # Roughly the simple steps of one binary search.
@@ -36,7 +35,7 @@ def searchsorted(sorted_sequence: Tensor, values: Tensor, right: bool = False, o
     if has_rows:
         require_shape(values, [*sorted_sequence.shape[:-1], *(values.shape[-1:] or [as_index(1)])], "values")
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (sequence, wanted), (places,) = inputs, outputs
         with share_of(ib, product(values.shape), SEARCH_WORK) as share, ib.for_range(*share) as i:
             start = ib.let("start", i // values.shape[-1] * length if has_rows else 0)
@@ -64,7 +63,7 @@ def unique(data: Tensor, is_sorted: bool = True, return_counts: bool = False) ->
     require_holds("int32", length)
     (order,) = ranked([data], by_value(ascending=True), 0, with_values=False, positions_dtype="int32")
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (values, sorted_places), (distinct, firsts, inverse, number, *counts) = inputs, outputs
         # The sort is stable, so each run of equal values begins with its first occurrence, its leader.
         leader = Cell(ib, "leader", 0, "int32")
@@ -88,13 +87,9 @@ def unique(data: Tensor, is_sorted: bool = True, return_counts: bool = False) ->
         number[0] = found.value
 
     positions = ([length], "int32")
-    results = [
-        ([length], data.dtype),
-        positions,
-        positions,
-        ([as_index(1)], "int32"),
-        *[positions] * bool(return_counts),
-    ]
+    results = [([length], data.dtype), positions, positions, ([as_index(1)], "int32")]
+    if return_counts:
+        results.append(positions)
     return loop_stage([data, order], results, write, "T_unique")
 
 
@@ -110,7 +105,7 @@ def argwhere(condition: Tensor, *, sizes: Sequence[Size]) -> Tensor:
     for extent in condition.shape:
         require_holds("int32", extent - 1)
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (values,), (coordinates,) = inputs, outputs
         found = Cell(ib, "found", 0)
         with ib.for_range(0, product(condition.shape)) as i, ib.if_scope(truth(values[i]) & (found.value < count)):

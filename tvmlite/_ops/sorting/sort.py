@@ -42,9 +42,11 @@ def argsort(
 
     `valid_count` holds, for each row, how many of its first elements to sort. The others stay in their places.
     """
-    data, order = data if data.ndim else reshape_exactly(data, [1]), by_value(bool(is_ascend))
+    data = data if data.ndim else reshape_exactly(data, [1])
+    order = by_value(bool(is_ascend))
     if valid_count is not None:
-        data, order = _masked_keys(data, order, valid_count, normalize_axis(axis, data.ndim)), by_value(ascending=True)
+        data = _masked_keys(data, order, valid_count, normalize_axis(axis, data.ndim))
+        order = by_value(ascending=True)
     return ranked([data], order, axis, with_values=False, positions_dtype=dtype)[0]
 
 

@@ -1,7 +1,6 @@
 """The k first elements of each row, found without sorting it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import if_then_else, isfinite, select
@@ -34,9 +33,8 @@ def top_values(data: Tensor, k: Size, axis: int, ret_type: str, is_ascend: bool,
     """Return what `topk` does, for exactly k elements: 0 means none."""
     choose("ret_type", ret_type, ("both", "values", "indices"))
     positions_dtype = None if ret_type == "values" else dtype
-    results = ranked(
-        [data], by_value(is_ascend), axis, _checked_k(data, k, axis), ret_type != "indices", positions_dtype
-    )
+    count = _checked_k(data, k, axis)
+    results = ranked([data], by_value(is_ascend), axis, count, ret_type != "indices", positions_dtype)
     return results if ret_type == "both" else results[0]
 
 
@@ -53,7 +51,7 @@ def topk(
     return top_values(data, count, axis, ret_type, bool(is_ascend), dtype)
 
 
-def topk_sizes(data: Tensor, k: Tensor, axis: int = -1, *options: Any, **named_options: Any) -> Tensor:
+def topk_sizes(data: Tensor, k: Tensor, axis: int = -1, *options: object, **named_options: object) -> Tensor:
     along, count = normalize_axis(axis, data.ndim), as_index(scalar_of(k, "k"))
     extent = data.shape[along]
     return size_vector([select(count < 1, extent, count)], (count <= extent, _K_RANGE, extent, along, count))

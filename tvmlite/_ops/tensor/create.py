@@ -1,7 +1,6 @@
 """Operators that make a tensor from sizes and scalars."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr, Var
 from tvmlite._core.ir.intrinsics import ceil, select
@@ -10,7 +9,7 @@ from tvmlite._core.ir.walk import contains
 from tvmlite._ops.base.arguments import as_sizes, normalize_axis
 from tvmlite._ops.base.dtypes import fits, require_holds, require_integers
 from tvmlite._ops.base.dynamic_forms import register_dynamic_form, size_vector
-from tvmlite._ops.base.registry import Operand, Size, operator
+from tvmlite._ops.base.registry import Operand, Scalar, Size, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.scalars import filler, scalar_of
 from tvmlite._ops.base.shapes import HUGE, Index, read, simplify, stage
@@ -63,7 +62,7 @@ def count_steps(start: PrimExpr, stop: PrimExpr, step: PrimExpr) -> PrimExpr:
     return maximum((span - 1) // stride + 1, 0)
 
 
-def arange_length(start: Any, stop: Any, step: Any) -> tuple[PrimExpr, PrimExpr]:
+def arange_length(start: Scalar, stop: Scalar, step: Scalar) -> tuple[PrimExpr, PrimExpr]:
     """Return NumPy's length for an arange, and the condition under which there is one."""
     bounds = [const(value, "float64") if type(value) is float else as_expr(value) for value in (start, stop, step)]
     if not any(bound.type.is_float for bound in bounds):
@@ -79,25 +78,25 @@ def arange_length(start: Any, stop: Any, step: Any) -> tuple[PrimExpr, PrimExpr]
     return maximum(as_index(cast(ceil(steps), "int64")), 0), (stride != 0) & (steps < HUGE)
 
 
-def _term(start: Any, step: Any, position: Size) -> PrimExpr:
+def _term(start: Scalar, step: Scalar, position: Size) -> PrimExpr:
     """Return start + position * step, computed in 64 bits so that errors do not grow."""
     exact = "float64" if any(as_expr(value).type.is_float for value in (start, step)) else "int64"
     return cast(start, exact) + cast(position, exact) * cast(step, exact)
 
 
-def sequence_fits(start: Any, step: Any, length: PrimExpr, dtype: str) -> tuple[PrimExpr, str, str]:
+def sequence_fits(start: Scalar, step: Scalar, length: PrimExpr, dtype: str) -> tuple[PrimExpr, str, str]:
     """Return the condition that `dtype` holds each term of an arithmetic sequence, and its message."""
     ends_fit = fits(start, dtype) & fits(_term(start, step, length - 1), dtype)
     return (length == 0) | ends_fit, "the values do not fit in {0}", dtype
 
 
-def arithmetic_sequence(start: Any, step: Any, length: Size, dtype: str) -> Tensor:
+def arithmetic_sequence(start: Scalar, step: Scalar, length: Size, dtype: str) -> Tensor:
     """Return start, start + step, and so on."""
     return stage([length], lambda index: cast(_term(start, step, index[0]), dtype), "T_arange")
 
 
 @operator("arange", scalars=("start", "stop", "step"))
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: str = "float32") -> Tensor:
+def arange(start: Scalar, stop: Scalar | None = None, step: Scalar | None = 1, dtype: str = "float32") -> Tensor:
     """Return evenly spaced values from `start` up to `stop`, which is left out. One bound is the stop."""
     if stop is None:
         start, stop = 0, start

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from operator import add, mul
-from typing import Any
 
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
@@ -33,7 +32,7 @@ def _running(
     wide = accumulator_dtype(result_dtype)
     in_order = simplify(minimum(length, _BLOCK)) if combine is add and get_dtype(wide).is_float else length
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (values,), (totals,) = inputs, outputs
         with ib.if_scope(length > 0), share_of(ib, outer, length * inner) as share, ib.for_range(*share) as block:
             start = block * length * inner
@@ -95,7 +94,7 @@ def scan(data: Tensor, reducer: str, axis: int) -> Tensor:
     # Row by row, since the long latency of a maximum of floats makes `_running` slower on narrow tensors.
     rows, length = Rows.along(data.shape, axis), data.shape[axis]
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         with share_of(ib, rows.total, length) as share, ib.for_range(*share, name="row") as row:
             total = Cell(ib, "total", identity_of(reducer, data.dtype), data.dtype)
             with ib.for_range(0, length, name="step") as step:

@@ -14,7 +14,7 @@ from tvmlite._core.ir.intrinsics import select
 from tvmlite._core.ir.operators import as_data, as_expr, as_index, const, promote
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import fits
-from tvmlite._ops.base.registry import Arguments, Operand, operator
+from tvmlite._ops.base.registry import Arguments, Operand, Scalar, operator
 from tvmlite._ops.base.requirements import named, require
 from tvmlite._ops.base.scalars import filler
 from tvmlite._ops.base.shapes import Index, stage
@@ -47,7 +47,7 @@ def _binary(
     return _register(name, apply, doc, one_dtype=("lhs", "rhs"), commutes=commutes)
 
 
-def truth(value: Any) -> PrimExpr:
+def truth(value: Scalar) -> PrimExpr:
     """Return whether a value of any dtype is other than zero."""
     expr = as_expr(value)
     return expr if expr.type.is_bool else expr != const(0, expr.dtype)
@@ -93,11 +93,12 @@ def _power(base: PrimExpr, exponent: PrimExpr) -> PrimExpr:
     one = const(1, dtype)
     result, square = one, base
     for bit in range(dtype.bits - dtype.is_signed):
-        result, square = select(truth(exponent & const(1 << bit, dtype)), result * square, result), square * square
+        result = select(truth(exponent & const(1 << bit, dtype)), result * square, result)
+        square *= square
+    if not dtype.is_signed:
+        return result
     # A negative exponent gives a fraction, which is cut to 0, unless the base is 1 or -1.
-    return (
-        select((exponent < 0) & (intrinsics.abs(base) != one), const(0, dtype), result) if dtype.is_signed else result
-    )
+    return select((exponent < 0) & (intrinsics.abs(base) != one), const(0, dtype), result)
 
 
 identity = _unary("copy", lambda x: x, "x", is_view=True)
@@ -186,7 +187,7 @@ def reinterpret(x: Operand, dtype: str) -> Tensor:
 
 
 @operator("clip", is_elementwise=True)
-def clip(x: Tensor, a_min: Any, a_max: Any) -> Tensor:
+def clip(x: Tensor, a_min: Scalar | None, a_max: Scalar | None) -> Tensor:
     """Return x limited to the range from `a_min` to `a_max`. Either may be None."""
     low, high = _clip_limit(a_min, x.dtype, is_upper=False), _clip_limit(a_max, x.dtype, is_upper=True)
 
@@ -197,7 +198,7 @@ def clip(x: Tensor, a_min: Any, a_max: Any) -> Tensor:
     return map_elements(element, x, name="T_clip")
 
 
-def _clip_limit(bound: Any, dtype: str, is_upper: bool) -> PrimExpr | None:
+def _clip_limit(bound: Scalar | None, dtype: str, is_upper: bool) -> PrimExpr | None:
     """Return a limit in `dtype`. It may lie beyond an integer type only on the side where it changes nothing."""
     if bound is None:
         return None
@@ -220,7 +221,7 @@ def where(condition: Operand, x: Operand, y: Operand) -> Tensor:
 
 
 @operator("elementwise.map")
-def map_function(operands: Sequence[Tensor], function: Any) -> Tensor:
+def map_function(operands: Sequence[Tensor], function: Callable[..., PrimExpr]) -> Tensor:
     """Return `function` of the elements of `operands`, which broadcast."""
     return map_elements(function, *operands, name="T_map")
 

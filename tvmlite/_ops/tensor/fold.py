@@ -1,14 +1,13 @@
 """Reductions by any function. It need not be commutative, so it gets the elements in row-major order."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._ops.base.arguments import require_shape
 from tvmlite._ops.base.loops import Cell, Combine, at, loop_nest, loop_stage, share_of
 from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.shapes import Index, product, unflatten_index
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 
@@ -25,7 +24,7 @@ def fold_elements(
         require_shape(operand, operands[0].shape, "every operand")
         require_shape(start, (), "an initial value")
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         with share_of(ib, product(shape), product(extents)) as share, ib.for_range(*share, name="result") as flat:
             totals = [Cell(ib, "total", start[0], start.dtype) for start in inputs[len(outputs) :]]
             with loop_nest(ib, extents) as offset:
@@ -49,6 +48,5 @@ def fold(operands: Sequence[Tensor], starts: Sequence[Tensor], combine: Combine,
         coordinates = dict(zip([*kept, *folded], [*index, *offset]))
         return [coordinates[axis] for axis in range(len(shape))]
 
-    return fold_elements(
-        operands, starts, combine, [shape[axis] for axis in kept], [shape[axis] for axis in folded], source
-    )
+    extents = [shape[axis] for axis in folded]
+    return fold_elements(operands, starts, combine, [shape[axis] for axis in kept], extents, source)

@@ -14,11 +14,11 @@ from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.loops import Combine, at, loop_nest, update_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import check, choose, refuse, require
-from tvmlite._ops.base.shapes import Index, constant, flatten_index, product, read, replaced, stage
+from tvmlite._ops.base.shapes import Index, clamp_position, constant, flatten_index, product, read, replaced, stage
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._ops.tensor.reshape import flattened
 from tvmlite._ops.tensor.slicing import as_position, clamped, require_fit
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 _SCATTER_MODES: dict[str, Callable[[PrimExpr, PrimExpr], PrimExpr]] = {
@@ -51,7 +51,7 @@ def within(data: Tensor, most: Size, what: str) -> Tensor:
 def _clipped_position(value: PrimExpr, extent: PrimExpr, axis: int) -> PrimExpr:
     if value.dtype == "uint64":
         value = minimum(value, const(2**63 - 1, "uint64"))
-    return maximum(minimum(as_index(value), extent - 1), 0)
+    return clamp_position(as_index(value), extent)
 
 
 def _wrapped_position(value: PrimExpr, extent: PrimExpr, axis: int) -> PrimExpr:
@@ -77,7 +77,8 @@ def take(a: Tensor, indices: Tensor, axis: int | None = None, batch_dims: int = 
     require_integers(indices, "indices")
     source = flattened(a) if axis is None else a
     along, shared = normalize_axis(axis or 0, source.ndim), as_int(batch_dims, "batch_dims")
-    shared += indices.ndim if shared < 0 else 0
+    if shared < 0:
+        shared += indices.ndim
     batch = _batch_shape(source, list(indices.shape), shared, along)
     shape = [*batch, *source.shape[shared:along], *indices.shape[shared:], *source.shape[along + 1 :]]
     extent, after = source.shape[along], along + indices.ndim - shared
@@ -144,7 +145,7 @@ def scatter_nd(data: Tensor, indices: Tensor, updates: Tensor, mode: str = "upda
     require_shape(updates, [*indices.shape[1:], *data.shape[count:]], "updates")
     slices, width = product(indices.shape[1:]), product(data.shape[count:])
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (places, new), (result,) = inputs, outputs
         with ib.for_range(0, slices, name="slice") as n:
             coordinates = [checked_position(places[axis * slices + n], data.shape[axis], axis) for axis in range(count)]
@@ -244,7 +245,7 @@ def scatter_slices(
         require_shape(operand, first.shape, "every operand")
         require_shape(update, shape, "the updates")
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         vectors, *news = inputs
         with loop_nest(ib, shape) as index:
             places, starts = layout.locate(first, indices, index)

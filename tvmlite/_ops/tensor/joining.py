@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence, Sized
 from itertools import accumulate, pairwise
 
+import numpy
+
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import if_then_else
@@ -102,7 +104,9 @@ def split(ary: Tensor, indices_or_sections: int | Sequence[Size], axis: int = 0)
     """Return `ary` cut along `axis` into a number of equal parts, or at a list of positions."""
     along = normalize_axis(axis, ary.ndim)
     extent = ary.shape[along]
-    if isinstance(indices_or_sections, Sequence) or getattr(indices_or_sections, "ndim", 0) > 0:
+    if isinstance(indices_or_sections, Sequence) or (
+        isinstance(indices_or_sections, numpy.ndarray) and indices_or_sections.ndim
+    ):
         cuts = [cut_axis(extent, *bounds) for bounds in pairwise([0, *as_list(indices_or_sections), None])]
     else:
         count = as_int(indices_or_sections, "the number of sections")

@@ -1,18 +1,17 @@
 """Operators that put new elements around or between those of a tensor."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, if_then_else, select
-from tvmlite._core.ir.operators import as_index, is_const, maximum, minimum
+from tvmlite._core.ir.operators import as_index, maximum
 from tvmlite._ops.base.arguments import as_list, as_sizes, require_shape
 from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.dynamic_forms import size_vector
 from tvmlite._ops.base.registry import Arguments, Operand, Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.scalars import filler
-from tvmlite._ops.base.shapes import HUGE, Index, proves, read, simplify, stage
+from tvmlite._ops.base.shapes import HUGE, Index, clamp_position, proves, read, simplify, stage
 from tvmlite._te.tensor import Tensor
 
 PAD_TAG = "injective,pad"
@@ -25,7 +24,7 @@ def _mirrored(position: PrimExpr, period: PrimExpr, last: PrimExpr) -> PrimExpr:
 
 # Where each mode finds the element at a position that may lie outside an axis of n.
 _EXTENSIONS: dict[str, Callable[[PrimExpr, PrimExpr], PrimExpr]] = {
-    "edge": lambda position, n: maximum(minimum(position, n - 1), 0),
+    "edge": clamp_position,
     "reflect": lambda position, n: _mirrored(position, 2 * n - 2, 2 * n - 2),
     "symmetric": lambda position, n: _mirrored(position, 2 * n, 2 * n - 1),
     "wrap": lambda position, n: position % n,
@@ -34,9 +33,9 @@ _EXTENSIONS: dict[str, Callable[[PrimExpr, PrimExpr], PrimExpr]] = {
 
 def pad_to(
     data: Tensor,
-    before: Sequence[Any],
+    before: Sequence[Size],
     shape: Sequence[PrimExpr],
-    value: Any,
+    value: Operand,
     mode: str = "constant",
     name: str = "T_pad",
     spacing: Sequence[Size] | None = None,
@@ -48,13 +47,15 @@ def pad_to(
     grows_after = [not proves(m - offset <= n * step) for m, offset, n, step in zip(shape, offsets, data.shape, steps)]
 
     def filled(index: Index) -> PrimExpr:
-        places, inside = [i - offset for i, offset in zip(index, offsets)], [as_index(0) == 0]
+        places, inside = [i - offset for i, offset in zip(index, offsets)], []
         for axis, place in enumerate(places):
-            inside += [place >= 0] if grows_before[axis] else []
-            inside += [place < data.shape[axis] * steps[axis]] if grows_after[axis] else []
+            if grows_before[axis]:
+                inside.append(place >= 0)
+            if grows_after[axis]:
+                inside.append(place < data.shape[axis] * steps[axis])
             inside.append(place % steps[axis] == 0)
         element = read(data, [place // step for place, step in zip(places, steps)])
-        return if_then_else(all_of(*inside), element, filler(value, data.dtype, "pad_value"))
+        return if_then_else(all_of(True, *inside), element, filler(value, data.dtype, "pad_value"))
 
     def extended(index: Index) -> PrimExpr:
         places = [i - offset for i, offset in zip(index, offsets)]
@@ -73,13 +74,6 @@ def padded_shape(data: Tensor, before: Sequence[Size], after: Sequence[Size]) ->
     for axis, extent in enumerate(shape):
         require(extent >= 0, "the padding of axis {0} leaves a negative size", axis)
     return shape
-
-
-def padded_if_needed(data: Tensor, before: Sequence[Size], after: Sequence[Size], value: Any, name: str) -> Tensor:
-    """Return `data` padded with `value`, with no new stage if every width is 0."""
-    if all(is_const(as_index(width), 0) for width in (*before, *after)):
-        return data
-    return pad_to(data, before, padded_shape(data, before, after), value, name=name)
 
 
 def _permute_widths(attributes: Arguments, order: list[int]) -> Arguments:
@@ -106,7 +100,7 @@ def _pad_widths(data: Tensor, pad_width: Tensor, side: int) -> list[PrimExpr]:
     return [as_index(pad_width(axis, side)) for axis in range(data.ndim)]
 
 
-def _pad_sizes(data: Tensor, pad_width: Tensor, *options: Any, **named_options: Any) -> Tensor:
+def _pad_sizes(data: Tensor, pad_width: Tensor, *options: object, **named_options: object) -> Tensor:
     before, after = _pad_widths(data, pad_width, 0), _pad_widths(data, pad_width, 1)
     moderate = all_of(True, *((width > -HUGE) & (width < HUGE) for width in (*before, *after)))
     sizes = [extent + a + b for extent, a, b in zip(data.shape, before, after)]

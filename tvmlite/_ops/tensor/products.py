@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import reduce
 from operator import mul
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.expr import PrimExpr
@@ -57,7 +57,7 @@ def contract(terms: Sequence[Term], output: Sequence[Hashable], dtype: str, name
     def element(index: Index) -> PrimExpr:
         coordinates = dict(zip(output, index)) | {label: loop.var for label, loop in zip(summed, loops)}
 
-        def position(label: Hashable, extent: PrimExpr) -> Any:
+        def position(label: Hashable, extent: PrimExpr) -> Size:
             if isinstance(label, str):
                 return coordinates[label]
             return 0 if label is None else broadcast_index([extent], [coordinates[label]], [extents[label]])[0]
@@ -81,7 +81,8 @@ def _matrix_product(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool, 
         return ["k"] if tensor.ndim == 1 else [*range(2 - tensor.ndim, 0), *matrix]
 
     terms = [Term(a, labels(a, "ki" if transpose_a else "ik")), Term(b, labels(b, "jk" if transpose_b else "kj"))]
-    output = [*range(2 - max(a.ndim, b.ndim), 0), *"i" * (a.ndim > 1), *"j" * (b.ndim > 1)]
+    free = [label for label, operand in (("i", a), ("j", b)) if operand.ndim > 1]
+    output = [*range(2 - max(a.ndim, b.ndim), 0), *free]
     return contract(terms, output, dtype, f"T_{tag}", tag)
 
 
@@ -164,7 +165,7 @@ def batch_matmul(
 
 
 @operator("tensordot")
-def tensordot(a: Tensor, b: Tensor, axes: Any) -> Tensor:
+def tensordot(a: Tensor, b: Tensor, axes: int | Sequence[int | Sequence[int]]) -> Tensor:
     """Return the product summed over the last `axes` of a and the first of b, or over a pair of lists of axes."""
     if not isinstance(axes, list | tuple):
         count = as_int(axes, "axes")

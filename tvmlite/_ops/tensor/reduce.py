@@ -8,7 +8,7 @@ from tvmlite._core.ir.expr import Constant, PrimExpr
 from tvmlite._core.ir.intrinsics import exp, isfinite, isnan, log1p, max_value, select
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import cast, const, truncdiv
-from tvmlite._ops.base.arguments import as_list, normalize_axes
+from tvmlite._ops.base.arguments import Axes, as_list, normalize_axes
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype, position_dtype, require_holds, summing_dtype
 from tvmlite._ops.base.registry import Arguments, operator
@@ -22,7 +22,6 @@ from tvmlite._te import reducers
 from tvmlite._te.reducers import greatest, least
 from tvmlite._te.tensor import Tensor
 
-Axes = int | Sequence[int] | None
 # `reducer(value, axis=axes)` reduces, as `te.sum` does, and `reducer(a, b)` combines two values.
 Reducer = Callable[..., PrimExpr]
 

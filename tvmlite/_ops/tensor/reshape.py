@@ -132,7 +132,8 @@ def _decode(old: Sequence[PrimExpr], newshape: Sequence[Size], allowzero: bool) 
         elif code == SPLIT:
             sizes, entries = sizes + _split_in_two(next_extent(), entries[:2]), entries[2:]
         else:
-            gaps += [len(sizes)] if code == INFER else []
+            if code == INFER:
+                gaps.append(len(sizes))
             sizes.append(as_index(1 if code == INFER else entry))
             del unread[:1]
     require(len(gaps) <= 1, "only one size can be inferred, got the new shape {0}", newshape)
@@ -159,14 +160,16 @@ def _reshape_sizes(a: Tensor, newshape: Tensor, allowzero: bool = False) -> Tens
         return sum((select(place == axis, size, 0) for axis, size in enumerate(a.shape)), start=as_index(0))
 
     # As in the static operator, a size taken from the input cancels, so that one of 0 does not hide the inferred size.
-    place, divisor, rest, known, inside = as_index(0), as_index(1), list(a.shape), [], []
+    place, divisor = as_index(0), as_index(1)
+    rest, known, inside = list(a.shape), [], []
     for size in given:
         copies, merges = const(False) if allowzero else size == COPY, size == MERGE
         takes, following = copies | merges, place + select(merges, 2, as_index(1))
         known.append(select(takes, extent(place) * select(merges, extent(place + 1), 1), size))
         rest = [select(takes & (place <= axis) & (following > axis), 1, old) for axis, old in enumerate(rest)]
         inside.append(~takes | (following <= a.ndim))
-        place, divisor = following, divisor * select(takes | (size == INFER), 1, size)
+        place = following
+        divisor *= select(takes | (size == INFER), 1, size)
     sizes = [select(size == INFER, product(rest) // divisor, other) for size, other in zip(given, known)]
     gaps = sum((select(size == INFER, 1, as_index(0)) for size in given), start=as_index(0))
     fits = all_of(gaps <= 1, product(sizes) == total, *(size >= 0 for size in sizes), *inside)

@@ -1,8 +1,8 @@
 """Operators with which a loop goes through rows, and stacks what its trips give in a tensor with room for more."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import if_then_else
 from tvmlite._core.ir.operators import cast, const
 from tvmlite._ops.base.arguments import require_rank
@@ -11,11 +11,11 @@ from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import product, read, stage
 from tvmlite._ops.tensor.indexing import checked_position
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 
-def _require_alike(rows: Tensor, row: Tensor, unless: Any = False) -> None:
+def _require_alike(rows: Tensor, row: Tensor, unless: PrimExpr | bool = False) -> None:
     require_rank(rows, row.ndim + 1, "the stack")
     template = "the outputs that a loop stacks must have one shape on all trips, got {0} and then {1}"
     for old, new in zip(rows.shape[1:], row.shape):
@@ -46,7 +46,7 @@ def set_row(rows: Tensor, row: Tensor, position: Tensor) -> Tensor:
     _require_alike(rows, row)
     width = product(row.shape)
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (new, place), (result,) = inputs, outputs
         first = ib.let("first", checked_position(place[0], rows.shape[0], 0) * width)
         with ib.for_range(0, width) as i:

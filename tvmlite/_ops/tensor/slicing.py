@@ -1,12 +1,12 @@
 """Operators that read or replace a regular block of a tensor."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, select
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
-from tvmlite._ops.base.arguments import as_list, as_sizes, normalize_axes, require_shape
+from tvmlite._ops.base.arguments import Axes, as_list, as_sizes, normalize_axes, require_shape
 from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.dynamic_forms import entries, size_vector
 from tvmlite._ops.base.loops import at, loop_nest, update_stage
@@ -14,9 +14,10 @@ from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.shapes import HUGE, Index, constant, read, replaced, simplify, stage
 from tvmlite._ops.tensor.create import count_steps
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
+Bounds = Sequence[Size | None] | None
 STRIDE_RULE = "the stride of axis {0} must not be 0"
 
 
@@ -28,7 +29,7 @@ class Cut(NamedTuple):
     length: PrimExpr
 
 
-def _bound(value: Any, extent: PrimExpr, forwards: PrimExpr, is_begin: bool) -> PrimExpr:
+def _bound(value: Size | None, extent: PrimExpr, forwards: PrimExpr, is_begin: bool) -> PrimExpr:
     """Return a slice's bound counted from the front and clamped, as in Python."""
     low, high = select(forwards, 0, as_index(-1)), select(forwards, extent, extent - 1)
     if value is None:
@@ -41,7 +42,9 @@ def _bound(value: Any, extent: PrimExpr, forwards: PrimExpr, is_begin: bool) -> 
     return select(position < 0, maximum(position + extent, low), minimum(position, high))
 
 
-def cut_axis(extent: PrimExpr, begin: Any, end: Any, stride: Any = None, slice_mode: str = "end") -> Cut:
+def cut_axis(
+    extent: PrimExpr, begin: Size | None, end: Size | None, stride: Size | None = None, slice_mode: str = "end"
+) -> Cut:
     """Return what `begin:end:stride` takes from an axis. In the mode "size", `end` is a length, or -1 for the rest."""
     step = as_index(1 if stride is None or slice_mode == "size" else stride)
     step = maximum(minimum(step, HUGE), -HUGE)
@@ -52,7 +55,7 @@ def cut_axis(extent: PrimExpr, begin: Any, end: Any, stride: Any = None, slice_m
     return Cut(first, step, count_steps(first, _bound(end, extent, step > 0, is_begin=False), step))
 
 
-def cut_axes(a: Tensor, begin: Any, end: Any, strides: Any, axes: Any, slice_mode: str) -> dict[int, Cut]:
+def cut_axes(a: Tensor, begin: Bounds, end: Bounds, strides: Bounds, axes: Axes, slice_mode: str) -> dict[int, Cut]:
     """Return the cut of each axis that the arguments of `strided_slice` name."""
     choose("slice_mode", slice_mode, ("end", "size"))
     columns = [[] if values is None else as_list(values) for values in (begin, end, strides)]
@@ -95,13 +98,13 @@ def strided_slice(
     return take_cuts(a, {axis: simplified(cut) for axis, cut in cuts.items()})
 
 
-def _cuts(a: Tensor, begin: Tensor, end: Tensor, strides: Tensor | None, *options: Any) -> dict[int, Cut]:
+def _cuts(a: Tensor, begin: Tensor, end: Tensor, strides: Tensor | None, axes: Axes, slice_mode: str) -> dict[int, Cut]:
     steps = None if strides is None else entries(strides, "strides")
-    return cut_axes(a, entries(begin, "begin"), entries(end, "end"), steps, *options)
+    return cut_axes(a, entries(begin, "begin"), entries(end, "end"), steps, axes, slice_mode)
 
 
 def _slice_sizes(
-    a: Tensor, begin: Tensor, end: Tensor, strides: Tensor | None = None, axes: Any = None, slice_mode: str = "end"
+    a: Tensor, begin: Tensor, end: Tensor, strides: Tensor | None = None, axes: Axes = None, slice_mode: str = "end"
 ) -> Tensor:
     cuts = _cuts(a, begin, end, strides, axes, slice_mode)
     moves = [(cut.step != 0, STRIDE_RULE, axis) for axis, cut in cuts.items()]
@@ -181,7 +184,7 @@ def dynamic_update_slice(data: Tensor, update: Tensor, starts: Sequence[Tensor])
     """Return `data` with `update` in place of the block that begins at the scalars `starts`."""
     _require_starts(data, starts, update.shape)
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (block, *scalars), (result,) = inputs, outputs
         bounds = zip(scalars, update.shape, data.shape)
         first = ib.let("first", at([clamped(start[0], span, extent) for start, span, extent in bounds], data))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
-from numpy.polynomial.chebyshev import Chebyshev, cheb2poly
 
 from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.expr import PrimExpr
@@ -34,6 +33,8 @@ def _horner(coefficients: Sequence[float], x: PrimExpr) -> PrimExpr:
 @cache
 def _erfc_fit(degree: int) -> tuple[list[float], float, float]:
     """Return P, in powers of offset + scale * t, such that erfc(z) exp(z²) = t (1 + (1 - t) P) at t = 2 / (2 + z)."""
+    # It is slow to import, and seldom needed.
+    from numpy.polynomial.chebyshev import Chebyshev, cheb2poly
 
     def smooth(t: float) -> float:
         z = 2 / t - 2

@@ -1,6 +1,6 @@
 """What hand-written schedules use from `topi.utils`, and the schedules that `topi.generic` offers by name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -11,20 +11,20 @@ from tvmlite._ops.base.tags import is_injective
 from tvmlite._schedule.auto import auto_schedule
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import Schedule
-from tvmlite._te.tensor import Operation, producers_first
+from tvmlite._te.tensor import Operation, Tensor, producers_first
 
 
-def simplify(expr: Any) -> Any:
+def simplify(expr: object) -> object:
     """Return an expression simplified, and anything else as it is."""
     return Analyzer().simplify(expr) if isinstance(expr, PrimExpr) else expr
 
 
-def _int_or_symbol(expr: Any) -> Any:
+def _int_or_symbol(expr: object) -> object:
     value = simplify(expr)
     return int(value) if isinstance(value, IntImm | Integral) else value
 
 
-def get_const_int(expr: Any) -> int:
+def get_const_int(expr: object) -> int:
     """Return the value of an integer expression that is constant."""
     value = _int_or_symbol(expr)
     if not isinstance(value, int):
@@ -32,18 +32,18 @@ def get_const_int(expr: Any) -> int:
     return value
 
 
-def get_const_tuple(in_tuple: Iterable[Any]) -> tuple[Any, ...]:
+def get_const_tuple(in_tuple: Iterable[object]) -> tuple[Any, ...]:
     """Return a shape as a tuple of ints, in which symbolic sizes stay expressions."""
     return tuple(map(_int_or_symbol, in_tuple))
 
 
-def equal_const_int(expr: Any, value: int) -> bool:
+def equal_const_int(expr: object, value: int) -> bool:
     """Return whether `expr` is the constant `value`."""
     found = _int_or_symbol(expr)
     return isinstance(found, int) and found == value
 
 
-def traverse_inline(s: Schedule, final_op: Operation, callback: Callable[[Operation], Any]) -> None:
+def traverse_inline(s: Schedule, final_op: Operation, callback: Callable[[Operation], object]) -> None:
     """Inline the injective stages that lead to `final_op`, and call back on each and on the stages that they read."""
 
     def sources(op: Operation) -> list[Operation]:
@@ -71,7 +71,7 @@ SCHEDULE_NAMES = tuple(
 )
 
 
-def schedule(outs: Any, layout: str | None = None) -> Schedule:
+def schedule(outs: Tensor | Sequence[Tensor], layout: str | None = None) -> Schedule:
     """Return `te.auto_schedule(outs)` for a tensor or a list. It goes by structure, and so needs no `layout`."""
     return auto_schedule(outs)
 

@@ -1,17 +1,17 @@
 """The `topi` functions whose names or parameters differ from those of the operators behind them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from tvmlite._core.ir.expr import SizeVar
+from tvmlite._core.ir.expr import PrimExpr, SizeVar
 from tvmlite._ops.base.arguments import as_list
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import Operand, Size
 from tvmlite._ops.base.requirements import check, definition, named
 from tvmlite._ops.image import resize
 from tvmlite._ops.nn import convolution, pooling
-from tvmlite._ops.nn.layouts import Laid, spatial_letters
+from tvmlite._ops.nn.layouts import NamedTensor, spatial_letters
 from tvmlite._ops.nn.transposed_convolution import conv2d_transpose
+from tvmlite._ops.nn.windows import Padding, PerAxis
 from tvmlite._ops.sorting import topk as selection
 from tvmlite._ops.tensor import create, padding, products, transform
 from tvmlite._ops.tensor.elementwise import converted, mod
@@ -53,7 +53,7 @@ def topk(
     ret_type: str = "both",
     is_ascend: bool = False,
     dtype: str = "int64",
-) -> Any:
+) -> Tensor | list[Tensor]:
     """Return the k largest values along `axis` in order, or the smallest, their positions, or "both" as a list.
 
     Ties go to the lower position, and NaN counts as the greatest value. A constant k below 1 means the whole axis.
@@ -63,7 +63,7 @@ def topk(
         return selection.topk(data, k, axis, ret_type, is_ascend, dtype)
     length, wanted = SizeVar("k", "int32"), selection.topk_sizes(data, k, axis)(0)
 
-    def confirmed(value: Any) -> Any:
+    def confirmed(value: PrimExpr) -> PrimExpr:
         return check(value, wanted == length, "k is {0}, but the results have length {1}", wanted, length)
 
     results = as_list(selection.top_values(data, length, axis, ret_type, is_ascend, dtype))
@@ -95,9 +95,9 @@ def _layouts(data_layout: str, kernel_layout: str, rank: int) -> dict[str, str]:
 def conv1d(
     data: Tensor,
     kernel: Tensor,
-    strides: Any = 1,
-    padding: Any = "VALID",
-    dilation: Any = 1,
+    strides: PerAxis = 1,
+    padding: Padding = "VALID",
+    dilation: PerAxis = 1,
     data_layout: str = "NCW",
     kernel_layout: str = "",
     out_dtype: str | None = None,
@@ -110,9 +110,9 @@ def conv1d(
 def conv2d(
     input: Tensor,
     filter: Tensor,
-    strides: Any,
-    padding: Any,
-    dilation: Any,
+    strides: PerAxis,
+    padding: Padding,
+    dilation: PerAxis,
     data_layout: str = "NCHW",
     kernel_layout: str = "",
     out_dtype: str | None = None,
@@ -126,14 +126,19 @@ def conv2d(
 
 
 def conv2d_nchw(
-    Input: Tensor, Filter: Tensor, stride: Any, padding: Any, dilation: Any, out_dtype: str | None = None
+    Input: Tensor, Filter: Tensor, stride: PerAxis, padding: Padding, dilation: PerAxis, out_dtype: str | None = None
 ) -> Tensor:
     """Return `conv2d` of NCHW data and OIHW filters."""
     return conv2d(Input, Filter, stride, padding, dilation, "NCHW", out_dtype=out_dtype)
 
 
 def conv2d_nhwc(
-    Input: Tensor, Filter: Tensor, stride: Any, padding: Any, dilation: Any, out_dtype: str | None = "float32"
+    Input: Tensor,
+    Filter: Tensor,
+    stride: PerAxis,
+    padding: Padding,
+    dilation: PerAxis,
+    out_dtype: str | None = "float32",
 ) -> Tensor:
     """Return `conv2d` of NHWC data and HWIO filters."""
     return conv2d(Input, Filter, stride, padding, dilation, "NHWC", out_dtype=out_dtype)
@@ -147,9 +152,9 @@ def _grouped(layout: str, kernel_layout: str) -> Callable[..., Tensor]:
     def apply(
         Input: Tensor,
         Filter: Tensor,
-        stride: Any,
-        padding: Any,
-        dilation: Any,
+        stride: PerAxis,
+        padding: Padding,
+        dilation: PerAxis,
         groups: int,
         out_dtype: str | None = None,
     ) -> Tensor:
@@ -162,12 +167,15 @@ def _grouped(layout: str, kernel_layout: str) -> Callable[..., Tensor]:
 
 def _depthwise(layout: str, kernel_layout: str, filters: str) -> Callable[..., Tensor]:
     def apply(
-        Input: Tensor, Filter: Tensor, stride: Any, padding: Any, dilation: Any, out_dtype: str | None = None
+        Input: Tensor,
+        Filter: Tensor,
+        stride: PerAxis,
+        padding: Padding,
+        dilation: PerAxis,
+        out_dtype: str | None = None,
     ) -> Tensor:
-        data, weight = (
-            Laid.checked(Input, layout, "NCHW", "Input"),
-            Laid.checked(Filter, kernel_layout, "OIHW", "Filter"),
-        )
+        data = NamedTensor.checked(Input, layout, "NCHW", "Input")
+        weight = NamedTensor.checked(Filter, kernel_layout, "OIHW", "Filter")
         windows, dtype = convolution.windows_of(weight, stride, dilation, padding), out_dtype or Input.dtype
         result = convolution.convolve(data, convolution.depthwise_filters(data, weight), windows, layout, dtype)
         return converted(result.tensor, dtype)
@@ -182,7 +190,7 @@ depthwise_conv2d_nhwc = _depthwise("NHWC", "HWOI", "(H, W, C, multiplier)")
 
 
 def conv2d_transpose_nchw(
-    Input: Tensor, Filter: Tensor, strides: Any, padding: Any, out_dtype: str | None, output_padding: Any
+    Input: Tensor, Filter: Tensor, strides: PerAxis, padding: Padding, out_dtype: str | None, output_padding: PerAxis
 ) -> Tensor:
     """Return the transposed convolution of NCHW data and IOHW filters."""
     return conv2d_transpose(Input, Filter, strides, padding, output_padding=output_padding, out_dtype=out_dtype)
@@ -191,10 +199,10 @@ def conv2d_transpose_nchw(
 def _pool(rank: int) -> Callable[..., Tensor]:
     def apply(
         data: Tensor,
-        kernel: Any,
-        stride: Any,
-        dilation: Any,
-        padding: Any,
+        kernel: PerAxis,
+        stride: PerAxis,
+        dilation: PerAxis,
+        padding: Padding,
         pool_type: str,
         ceil_mode: bool = False,
         layout: str = "NC" + spatial_letters(rank),
@@ -214,9 +222,8 @@ pool1d, pool2d, pool3d = map(_pool, (1, 2, 3))
 def adaptive_pool(data: Tensor, output_size: Sequence[Size], pool_type: str, layout: str = "NCHW") -> Tensor:
     """Return the "max" or "avg" over the windows that give the height and the width `output_size`."""
     sizes = as_list(output_size)
-    return pooling.adaptive_pool(
-        data, sizes * 2 if len(sizes) == 1 and "H" in str(layout) else sizes, pool_type, layout
-    )
+    is_square = len(sizes) == 1 and "H" in str(layout)
+    return pooling.adaptive_pool(data, sizes * 2 if is_square else sizes, pool_type, layout)
 
 
 @definition("nn.global_pool")
