@@ -34,17 +34,14 @@ mean, variance, cumsum, cumprod = map(publish, ("mean", "variance", "cumsum", "c
 reshape, reshape_like, squeeze, expand_dims = map(publish, ("reshape", "reshape_like", "squeeze", "expand_dims"))
 transpose, concatenate, stack, tile, repeat = map(publish, ("transpose", "concatenate", "stack", "tile", "repeat"))
 broadcast_to, broadcast_to_like, strided_slice = map(publish, ("broadcast_to", "broadcast_to_like", "strided_slice"))
+split = publish("split")
 flip = reverse = publish("reverse")
 take, gather, gather_nd, scatter_nd = map(publish, ("take", "gather", "gather_nd", "scatter_nd"))
 matmul, tensordot, einsum = publish("matmul", {"a": "a"}), publish("tensordot", {"a": "a"}), publish("einsum")
 
-
-split = publish("split")
-sort, argwhere, in_top_k = map(publish, ("sort", "argwhere", "in_top_k"))
-sort_by = publish("sort_by")
+sort, sort_by, unique, argwhere, in_top_k = map(publish, ("sort", "sort_by", "unique", "argwhere", "in_top_k"))
 argsort = publish("argsort", omit=("valid_count",), dtype="int32")
 topk = publish("topk", dtype="int32")
 searchsorted = publish("searchsorted", rename={"out_dtype": "dtype"}, out_dtype="int32")
-unique = publish("unique")
 
 export_all(__name__)
