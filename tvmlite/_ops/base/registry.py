@@ -109,17 +109,21 @@ def operator(
 
 
 @cache
-def _load_library() -> None:
-    for folder in pkgutil.iter_modules(import_module("tvmlite._ops").__path__):
-        # It defines no operator, and would import the scheduler.
-        if folder.name != "topi":
-            import_every_module(f"tvmlite._ops.{folder.name}")
+def _folders() -> list[str]:
+    """Return the folders that define operators. In this order, `tensor`, which every program needs, comes first."""
+    names = [folder.name for folder in pkgutil.iter_modules(import_module("tvmlite._ops").__path__)]
+    return [f"tvmlite._ops.{name}" for name in sorted(names, reverse=True) if name != "topi"]
+
+
+_load = cache(import_every_module)
 
 
 def find_operator(name: str) -> Operator | None:
     """Return the library's operator `name`, if there is one."""
-    if name not in _OPERATORS:
-        _load_library()
+    for folder in _folders():
+        if name in _OPERATORS:
+            break
+        _load(folder)
     return _OPERATORS.get(name)
 
 
@@ -132,12 +136,13 @@ def get_operator(name: str) -> Operator:
 
 
 def find_dynamic_form(name: str) -> Operator | None:
-    """Return the operator whose `static_form` is `name`, if there is one."""
-    _load_library()
+    """Return the operator whose `static_form` is `name`, if there is one. One module defines both."""
+    get_operator(name)
     return _DYNAMIC_FORMS.get(name)
 
 
 def operator_names() -> list[str]:
     """Return the names of the library's operators, in alphabetical order."""
-    _load_library()
+    for folder in _folders():
+        _load(folder)
     return sorted(_OPERATORS)
