@@ -1,10 +1,24 @@
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support.operators import check, refused, refused_when_called, run, sample
 
 import tvmlite as tvm
-from tvmlite import te, topi
-from tvmlite._ops.base.registry import REQUIRED, Input, get_operator, operator_names
+from tvmlite import relay, te, topi
+from tvmlite._graph.ir.build import call
+from tvmlite._graph.passes.fuse import Kind, kind_of
+from tvmlite._ops.base.registry import (
+    REQUIRED,
+    Input,
+    find_dynamic_form,
+    find_operator,
+    get_operator,
+    operator,
+    operator_names,
+)
 from tvmlite._ops.base.structure import Structure, structure_of
 
 
@@ -23,7 +37,8 @@ def test_a_dynamic_operator_names_its_parameters_as_the_static_one_does():
     dynamic = [name for name in operator_names() if name.startswith("dyn.")]
     assert len(dynamic) > 10
     for name in dynamic:
-        assert parameters(name) == parameters(name.removeprefix("dyn."))
+        static = get_operator(name).static_form
+        assert parameters(name) == parameters(static) and name == f"dyn.{static}" == find_dynamic_form(static).name
 
 
 def test_an_unknown_operator_is_named():
@@ -99,3 +114,33 @@ def test_every_error_names_the_function_that_was_called():
     refused("^flip: axis 1 is out of range", lambda a: topi.flip(a, 1), (2,))
     refused("^one_hot: ", lambda a: topi.one_hot(a, 1, 0, [2, 3], 0, "int32"), (2,), dtype="int32")
     refused("^nn.batch_matmul: by oshape", lambda a: topi.nn.batch_matmul(a, a, 2), (1, 2, 2))
+
+
+def test_properties_name_parameters_that_the_operator_has():
+    for entry in map(get_operator, operator_names()):
+        inputs = {given.name for given in entry.inputs}
+        assert set(entry.one_dtype) <= inputs and entry.updates in {None, *inputs}
+        assert set(entry.scalars) <= inputs | set(entry.attributes)
+
+
+def test_an_unknown_property_is_refused():
+    with pytest.raises(TypeError, match="is_veiw"):
+        operator("test.misspelt", is_veiw=True)(lambda: None)
+    assert find_operator("test.misspelt") is None
+
+
+def test_passes_go_by_properties_and_not_by_names():
+    x, drop = relay.var("x", shape=(2,)), get_operator("nn.dropout")
+    assert kind_of(call(replace(drop, name="test.other"), x)) is Kind.VIEW
+    assert kind_of(call(replace(drop, is_view=False), x)) is Kind.ELEMENTWISE
+
+
+def test_the_manual_has_a_row_for_each_published_operator():
+    root = Path(__file__).parents[2]
+    hook = runpy.run_path(root / "tools" / "operator_tables.py")
+    page = hook["on_page_markdown"]((root / "docs" / "operators.md").read_text())
+    assert "| `nn.relu` | `nn.relu` | Return max(x, 0). |" in page
+    rows = [line.split("|") for line in hook["tables"]().splitlines() if line.startswith("| ")]
+    in_topi, in_relay = ({path.strip("`") for row in rows for path in row[n].split()} for n in (1, 2))
+    assert in_topi >= set(hook["functions_of"](topi))
+    assert in_relay >= set(hook["functions_of"](relay)) & set(operator_names())

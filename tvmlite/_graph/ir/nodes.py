@@ -15,7 +15,7 @@ from tvmlite._core.portable import Immutable
 from tvmlite._core.stored_names import OPERATORS
 from tvmlite._graph.ir.attributes import Attrs, as_attrs
 from tvmlite._graph.ir.types import TensorType, Type, as_annotation
-from tvmlite._ops.base.registry import Operator, get_operator
+from tvmlite._ops.base.registry import Operator, find_operator, get_operator
 from tvmlite._runtime.ndarray import NDArray, as_numpy, wrap
 
 
@@ -44,7 +44,11 @@ class Op(Record):
 
     def _restore(self, children: tuple[()], payload: str) -> None:
         # A user may register an operator under a name that the library has given up.
-        self._assemble(children, OPERATORS.get(payload, payload) if type(self) is Op else payload)
+        today = OPERATORS.get(payload) if type(self) is Op else None
+        # One whose attributes differ keeps its stored name, by which each call knows to translate its own.
+        if today is not None and not (today.renamed or today.added):
+            payload = today.name
+        self._assemble(children, payload)
 
     def _identity(self) -> tuple[str, int]:
         return self._payload, id(getattr(self, "_unlisted", None))
@@ -236,6 +240,13 @@ class Call(Expr):
     @property
     def args(self) -> list[Any]:
         return list(self._children[2:])
+
+    def _restore(self, children: tuple[Any, ...], payload: None) -> None:
+        callee, attrs, *args = children
+        today = OPERATORS.get(callee.name) if type(callee) is Op else None
+        if today is not None:
+            children = (Op(today.name), attrs._translated(today.renamed, today.added), *args)
+        self._assemble(children, payload)
 
 
 class Tuple(Expr):
@@ -455,6 +466,12 @@ def is_operator_call(node: Any, *names: str) -> bool:
         return False
     callee = children_of(node)[0]
     return isinstance(callee, Op) and (not names or callee._payload in names)
+
+
+def commutes(call: Call) -> bool:
+    """Return whether the two arguments of a call can change places."""
+    operator = find_operator(call.op.name) if isinstance(call.op, Op) else None
+    return operator is not None and operator.commutes
 
 
 def is_function_call(node: Any) -> bool:

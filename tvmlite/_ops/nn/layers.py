@@ -2,30 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import abs, erf, exp, log1p, select, sigmoid, sqrt, tanh
 from tvmlite._core.ir.operators import cast, const, maximum
+from tvmlite._ops.base.arguments import as_int, as_list, normalize_axes, normalize_axis, permute_axis, require_shape
 from tvmlite._ops.base.broadcast import map_elements
-from tvmlite._ops.base.registry import operator, require
-from tvmlite._ops.base.shapes import (
-    Index,
-    accumulator_dtype,
-    as_int,
-    normalize_axes,
-    normalize_axis,
-    read,
-    require_floats,
-    require_shape,
-    simplify,
-    stage,
-)
+from tvmlite._ops.base.dtypes import accumulator_dtype, require_floats
+from tvmlite._ops.base.registry import Arguments, Scalar, Size, operator
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import Index, read, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
 from tvmlite._ops.tensor.elementwise import converted, identity
-from tvmlite._ops.tensor.reduce import reduce_with, wide_mean, wide_variance
+from tvmlite._ops.tensor.reduce import log_sum_above, reduce_with, wide_mean, wide_variance
 from tvmlite._ops.tensor.reshape import reshape_exactly
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
@@ -53,31 +44,36 @@ def _with_parameters(
     return stage(data.shape, element, name, BROADCAST)
 
 
-@operator("nn.relu")
+def _along_axes(attributes: Arguments, shape: Sequence[Size]) -> list[Size]:
+    """Return the shape of parameters that span the axes `axis` of the data."""
+    return [shape[axis] for axis in as_list(attributes.get("axis", 1))]
+
+
+@operator("nn.relu", is_elementwise=True)
 def relu(x: Tensor) -> Tensor:
     """Return max(x, 0)."""
     return map_elements(lambda value: maximum(value, const(0, x.dtype)), x, name="T_relu")
 
 
-def _leak(value: PrimExpr, slope: Any) -> PrimExpr:
+def _leak(value: PrimExpr, slope: Scalar) -> PrimExpr:
     is_fraction = isinstance(slope, float) and not slope.is_integer()
     common = "float64" if is_fraction and not get_dtype(value.dtype).is_float else value.dtype
     return select(value > const(0, value.dtype), value, cast(cast(value, common) * cast(slope, common), value.dtype))
 
 
-@operator("nn.leaky_relu")
+@operator("nn.leaky_relu", is_elementwise=True)
 def leaky_relu(x: Tensor, alpha: float = 0.01) -> Tensor:
     """Return x where it is positive, and alpha * x elsewhere."""
     return map_elements(lambda value: _leak(value, alpha), x, name="T_leaky_relu")
 
 
-@operator("nn.prelu")
+@operator("nn.prelu", permute=permute_axis, weight_shape=_along_axes)
 def prelu(x: Tensor, slope: Tensor, axis: int = 1) -> Tensor:
     """Return `leaky_relu` with a slope for each position along `axis`."""
     return _with_parameters(_leak, x, [normalize_axis(axis, x.ndim)], {"slope": slope}, "T_prelu")
 
 
-@operator("nn.gelu")
+@operator("nn.gelu", is_elementwise=True)
 def gelu(x: Tensor, approximate: bool = False) -> Tensor:
     """Return x times the normal distribution function of x, or its approximation by tanh."""
     require_floats(x)
@@ -90,25 +86,25 @@ def gelu(x: Tensor, approximate: bool = False) -> Tensor:
     return map_elements(element, x, name="T_gelu")
 
 
-@operator("nn.silu")
+@operator("nn.silu", is_elementwise=True)
 def silu(x: Tensor) -> Tensor:
     """Return x * sigmoid(x)."""
     return map_elements(lambda value: value * sigmoid(value), x, name="T_silu")
 
 
-@operator("nn.softplus")
+@operator("nn.softplus", is_elementwise=True)
 def softplus(x: Tensor) -> Tensor:
     """Return log(1 + exp(x)), in a form that does not overflow."""
     return map_elements(lambda value: maximum(value, 0) + log1p(exp(-abs(value))), x, name="T_softplus")
 
 
-@operator("nn.dropout")
+@operator("nn.dropout", is_view=True)
 def dropout(data: Tensor, rate: float = 0.5) -> Tensor:
     """Return `data`: dropout does nothing at inference."""
     return identity(data)
 
 
-@operator("nn.bias_add")
+@operator("nn.bias_add", one_dtype=("data", "bias"), permute=permute_axis, weight_shape=_along_axes)
 def bias_add(data: Tensor, bias: Tensor, axis: int = 1) -> Tensor:
     """Return `data` plus a vector that runs along `axis`."""
     return _with_parameters(lambda x, b: x + b, data, [normalize_axis(axis, data.ndim)], {"bias": bias}, "T_bias_add")
@@ -130,18 +126,6 @@ def softmax(x: Tensor, axis: int | Sequence[int] = -1) -> Tensor:
     weights = map_elements(lambda value, shift: exp(value - shift), wide, peak, name="T_softmax_exp")
     total = reduce_with(reducers.sum, weights, axes, keepdims=True)
     return map_elements(lambda weight, whole: cast(weight / whole, x.dtype), weights, total, name="T_softmax_norm")
-
-
-def log_sum_above(x: Tensor, peak: Tensor, axes: Sequence[int]) -> Tensor:
-    """Return log(sum(exp(x - peak))) along `axes`. The peak's own term, 1, is kept apart lest it absorb tiny ones."""
-
-    def total(term: Callable[[PrimExpr], PrimExpr], name: str) -> Tensor:
-        terms = map_elements(lambda value, shift: term(value - shift), x, peak, name=name)
-        return reduce_with(reducers.sum, terms, axes, keepdims=True)
-
-    rest = total(lambda gap: select(gap == 0, const(0, x.dtype), exp(gap)), "T_softmax_exp")
-    peaks = total(lambda gap: cast(gap == 0, x.dtype), "T_is_peak")
-    return map_elements(lambda small, ones: log1p(small + (ones - 1)), rest, peaks, name="T_log_sum")
 
 
 @operator("nn.log_softmax")
@@ -173,7 +157,7 @@ def _affine(x: Tensor, axes: Sequence[int], gamma: Tensor | None, beta: Tensor |
     return converted(x, dtype)
 
 
-@operator("nn.layer_norm")
+@operator("nn.layer_norm", weight_shape=_along_axes)
 def layer_norm(
     data: Tensor,
     gamma: Tensor | None,
@@ -190,7 +174,7 @@ def layer_norm(
     )
 
 
-@operator("nn.group_norm")
+@operator("nn.group_norm", weight_shape=_along_axes)
 def group_norm(
     data: Tensor,
     gamma: Tensor,
@@ -213,7 +197,7 @@ def group_norm(
     return _affine(result, [along], gamma if scale else None, beta if center else None, data.dtype)
 
 
-@operator("nn.instance_norm")
+@operator("nn.instance_norm", weight_shape=_along_axes)
 def instance_norm(
     data: Tensor,
     gamma: Tensor,
@@ -229,7 +213,7 @@ def instance_norm(
     return _affine(result, [along], gamma if scale else None, beta if center else None, data.dtype)
 
 
-@operator("nn.batch_norm")
+@operator("nn.batch_norm", weight_shape=_along_axes, count_results=lambda arguments: 3)
 def batch_norm(
     data: Tensor,
     gamma: Tensor,

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +10,14 @@ from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import clz, select
 from tvmlite._core.ir.operators import as_data, as_index, const, maximum, minimum, truncdiv
+from tvmlite._ops.base.arguments import normalize_axes
 from tvmlite._ops.base.broadcast import map_elements
-from tvmlite._ops.base.registry import operator, require
-from tvmlite._ops.base.shapes import Index, constant, normalize_axes, product, stage
+from tvmlite._ops.base.registry import operator
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import Index, constant, product, stage
 from tvmlite._ops.quantized import fixed_point
 from tvmlite._ops.quantized.fixed_point import clamp, convert, rescale, shift_right, split_factor
-from tvmlite._ops.quantized.layers import Pair, Windows, centered, requantized
+from tvmlite._ops.quantized.layers import NhwcWindows, Pair, centered, requantized
 from tvmlite._ops.tensor import reduce
 from tvmlite._te.tensor import Tensor
 
@@ -97,10 +98,12 @@ def requantize_in_floats(
     return map_elements(element, data, name="requantize")
 
 
-def _binary(name: str, combine: Callable[[PrimExpr, PrimExpr, float, float], tuple[PrimExpr, float]]) -> Any:
+def _binary(
+    name: str, combine: Callable[[PrimExpr, PrimExpr, float, float], tuple[PrimExpr, float]]
+) -> Callable[..., Tensor]:
     """Register an operator. `combine(a, b, a's scale, b's scale)` gives the result as an int32, and its scale."""
 
-    @operator(f"qnn.{name}")
+    @operator(f"qnn.{name}", one_dtype=("lhs", "rhs"))
     def define(
         lhs: Tensor, rhs: Tensor, lhs_scale: float, lhs_zero_point: int, rhs_scale: float, rhs_zero_point: int,
         output_scale: float, output_zero_point: int, limits: Pair = (-128, 127),
@@ -133,7 +136,7 @@ def avg_pool2d(
 ) -> Tensor:
     """Average the windows of NHWC data, without their padding. Halves go away from zero."""
     _require_int8(data)
-    windows = Windows(data, pool_size, strides, padding)
+    windows = NhwcWindows(data, pool_size, strides, padding)
     shape = windows.shape(data.shape[3])
 
     def total(index: Index) -> PrimExpr:
@@ -141,7 +144,7 @@ def avg_pool2d(
 
     def cells(axis: int, position: PrimExpr) -> PrimExpr:
         window = windows.axes[axis]
-        start = window.tap(position, 0) - window.before
+        start = window.position(position, 0)
         return minimum(start + window.size, data.shape[axis + 1]) - maximum(start, 0)
 
     def element(index: Index) -> PrimExpr:
@@ -205,7 +208,9 @@ def softmax(data: Tensor, input_scale: float, beta: float = 1.0) -> Tensor:
     return map_elements(element, weights, sums, map_elements(reciprocal, sums, name="reciprocal"), name="softmax")
 
 
-def _curve(name: str, function: Callable[[PrimExpr], PrimExpr], fraction_bits: int, zero_point: int) -> Any:
+def _curve(
+    name: str, function: Callable[[PrimExpr], PrimExpr], fraction_bits: int, zero_point: int
+) -> Callable[..., Tensor]:
     """Register an operator whose int8 result has the scale 2**-fraction_bits."""
 
     @operator(f"qnn.{name}")

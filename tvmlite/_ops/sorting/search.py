@@ -1,20 +1,22 @@
 """Operators that look for values: in a sorted row, among their equals, or wherever they are true."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tvmlite._core.ir.operators import as_index, cast, const, promote
+from tvmlite._ops.base.arguments import require_rank, require_shape
 from tvmlite._ops.base.broadcast import map_elements
+from tvmlite._ops.base.dtypes import require_holds
 from tvmlite._ops.base.loops import Cell, loop_stage, share_of
-from tvmlite._ops.base.registry import Size, operator, require
-from tvmlite._ops.base.shapes import product, require_holds, require_rank, require_shape, unflatten_index
+from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import product, unflatten_index
 from tvmlite._ops.sorting.order import by_value, sort_key
 from tvmlite._ops.sorting.ranking import ranked
 from tvmlite._ops.tensor.elementwise import truth
 from tvmlite._ops.tensor.reduce import reduce_with
 from tvmlite._ops.tensor.reshape import reshape_exactly
 from tvmlite._te import reducers
-from tvmlite._te.ir_builder import IRBuilder
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 # Roughly the simple steps of one binary search.
@@ -33,7 +35,7 @@ def searchsorted(sorted_sequence: Tensor, values: Tensor, right: bool = False, o
     if has_rows:
         require_shape(values, [*sorted_sequence.shape[:-1], *(values.shape[-1:] or [as_index(1)])], "values")
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (sequence, wanted), (places,) = inputs, outputs
         with share_of(ib, product(values.shape), SEARCH_WORK) as share, ib.for_range(*share) as i:
             start = ib.let("start", i // values.shape[-1] * length if has_rows else 0)
@@ -49,7 +51,7 @@ def searchsorted(sorted_sequence: Tensor, values: Tensor, right: bool = False, o
     return loop_stage([sorted_sequence, values], [(values.shape, out_dtype)], write, "T_searchsorted")[0]
 
 
-@operator("unique")
+@operator("unique", count_results=lambda arguments: 5 if arguments["return_counts"] else 4)
 def unique(data: Tensor, is_sorted: bool = True, return_counts: bool = False) -> list[Tensor]:
     """Return [unique, first_indices, inverse_indices, num_unique] for a vector, and then the counts if asked.
 
@@ -61,7 +63,7 @@ def unique(data: Tensor, is_sorted: bool = True, return_counts: bool = False) ->
     require_holds("int32", length)
     (order,) = ranked([data], by_value(ascending=True), 0, with_values=False, positions_dtype="int32")
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (values, sorted_places), (distinct, firsts, inverse, number, *counts) = inputs, outputs
         # The sort is stable, so each run of equal values begins with its first occurrence, its leader.
         leader = Cell(ib, "leader", 0, "int32")
@@ -85,13 +87,9 @@ def unique(data: Tensor, is_sorted: bool = True, return_counts: bool = False) ->
         number[0] = found.value
 
     positions = ([length], "int32")
-    results = [
-        ([length], data.dtype),
-        positions,
-        positions,
-        ([as_index(1)], "int32"),
-        *[positions] * bool(return_counts),
-    ]
+    results = [([length], data.dtype), positions, positions, ([as_index(1)], "int32")]
+    if return_counts:
+        results.append(positions)
     return loop_stage([data, order], results, write, "T_unique")
 
 
@@ -107,7 +105,7 @@ def argwhere(condition: Tensor, *, sizes: Sequence[Size]) -> Tensor:
     for extent in condition.shape:
         require_holds("int32", extent - 1)
 
-    def write(ib: IRBuilder, inputs: list[Any], outputs: list[Any]) -> None:
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (values,), (coordinates,) = inputs, outputs
         found = Cell(ib, "found", 0)
         with ib.for_range(0, product(condition.shape)) as i, ib.if_scope(truth(values[i]) & (found.value < count)):

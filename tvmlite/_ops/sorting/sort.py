@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import max_value, select
+from tvmlite._ops.base.arguments import normalize_axis
+from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.registry import operator
-from tvmlite._ops.base.shapes import Index, normalize_axis, require_integers, stage
-from tvmlite._ops.sorting.order import Comparator, Order, by_comparator, by_value
+from tvmlite._ops.base.shapes import Index, stage
+from tvmlite._ops.sorting.order import Comparator, Order, by_value
 from tvmlite._ops.sorting.ranking import ranked
+from tvmlite._ops.sorting.topk import top_k_by
 from tvmlite._ops.tensor.reshape import reshape_exactly
 from tvmlite._te.tensor import Tensor
 
@@ -39,17 +42,19 @@ def argsort(
 
     `valid_count` holds, for each row, how many of its first elements to sort. The others stay in their places.
     """
-    data, order = data if data.ndim else reshape_exactly(data, [1]), by_value(bool(is_ascend))
+    data = data if data.ndim else reshape_exactly(data, [1])
+    order = by_value(bool(is_ascend))
     if valid_count is not None:
-        data, order = _masked_keys(data, order, valid_count, normalize_axis(axis, data.ndim)), by_value(ascending=True)
+        data = _masked_keys(data, order, valid_count, normalize_axis(axis, data.ndim))
+        order = by_value(ascending=True)
     return ranked([data], order, axis, with_values=False, positions_dtype=dtype)[0]
 
 
-@operator("sort_by")
+@operator("sort_by", count_results=lambda arguments: len(arguments["operands"]))
 def sort_by(operands: Sequence[Tensor], before: Comparator, axis: int = -1) -> list[Tensor]:
     """Return tensors of one shape, sorted together along `axis`.
 
     `before(a, b)` gets two tuples with one value of each operand, and says whether a must come before b. Elements of
     which neither does keep their order. If it is not a valid order, the result is some permutation.
     """
-    return ranked(operands, by_comparator(before, [operand.dtype for operand in operands]), axis)
+    return top_k_by(operands, before, axis=axis)

@@ -5,30 +5,26 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import reduce
 from operator import mul
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import popcount
 from tvmlite._core.ir.operators import cast, const, is_const, promote
-from tvmlite._ops.base.broadcast import broadcast_extents, broadcast_index, map_elements
-from tvmlite._ops.base.registry import Size, operator, refuse, require
-from tvmlite._ops.base.shapes import (
-    Index,
-    accumulator_dtype,
+from tvmlite._ops.base.arguments import (
     agree,
     as_int,
     as_list,
     normalize_axes,
     normalize_axis,
-    read,
-    reduce_axes,
-    replaced,
     require_rank,
     require_shape,
-    simplify,
-    stage,
 )
+from tvmlite._ops.base.broadcast import broadcast_extents, broadcast_index, map_elements
+from tvmlite._ops.base.dtypes import accumulator_dtype
+from tvmlite._ops.base.registry import Arguments, Size, operator
+from tvmlite._ops.base.requirements import refuse, require
+from tvmlite._ops.base.shapes import Index, read, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._te import reducers
@@ -61,7 +57,7 @@ def contract(terms: Sequence[Term], output: Sequence[Hashable], dtype: str, name
     def element(index: Index) -> PrimExpr:
         coordinates = dict(zip(output, index)) | {label: loop.var for label, loop in zip(summed, loops)}
 
-        def position(label: Hashable, extent: PrimExpr) -> Any:
+        def position(label: Hashable, extent: PrimExpr) -> Size:
             if isinstance(label, str):
                 return coordinates[label]
             return 0 if label is None else broadcast_index([extent], [coordinates[label]], [extents[label]])[0]
@@ -85,7 +81,8 @@ def _matrix_product(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool, 
         return ["k"] if tensor.ndim == 1 else [*range(2 - tensor.ndim, 0), *matrix]
 
     terms = [Term(a, labels(a, "ki" if transpose_a else "ik")), Term(b, labels(b, "jk" if transpose_b else "kj"))]
-    output = [*range(2 - max(a.ndim, b.ndim), 0), *"i" * (a.ndim > 1), *"j" * (b.ndim > 1)]
+    free = [label for label, operand in (("i", a), ("j", b)) if operand.ndim > 1]
+    output = [*range(2 - max(a.ndim, b.ndim), 0), *free]
     return contract(terms, output, dtype, f"T_{tag}", tag)
 
 
@@ -101,7 +98,11 @@ def _require_units(result: Tensor, units: Size | None) -> None:
         agree(result.shape[-1], units, "the weight's output size and units")
 
 
-@operator("nn.dense")
+def _dense_weight(attributes: Arguments, shape: Sequence[Size]) -> list[Size] | None:
+    return None if attributes.get("units") is None else [attributes["units"], shape[-1]]
+
+
+@operator("nn.dense", weight_shape=_dense_weight)
 def dense(
     data: Tensor, weight: Tensor, bias: Tensor | None = None, out_dtype: str | None = None, units: Size | None = None
 ) -> Tensor:
@@ -120,7 +121,14 @@ def dense(
     return stage(result.shape, element, "T_dense_bias", BROADCAST)
 
 
-@operator("nn.matmul")
+def _matmul_weight(attributes: Arguments, shape: Sequence[Size]) -> list[Size] | None:
+    if attributes.get("units") is None:
+        return None
+    weight = [shape[-2 if attributes.get("transpose_a") else -1], attributes["units"]]
+    return weight[::-1] if attributes.get("transpose_b") else weight
+
+
+@operator("nn.matmul", weight_shape=_matmul_weight)
 def matmul_layer(
     tensor_a: Tensor,
     tensor_b: Tensor,
@@ -157,7 +165,7 @@ def batch_matmul(
 
 
 @operator("tensordot")
-def tensordot(a: Tensor, b: Tensor, axes: Any) -> Tensor:
+def tensordot(a: Tensor, b: Tensor, axes: int | Sequence[int | Sequence[int]]) -> Tensor:
     """Return the product summed over the last `axes` of a and the first of b, or over a pair of lists of axes."""
     if not isinstance(axes, list | tuple):
         count = as_int(axes, "axes")
@@ -171,6 +179,12 @@ def tensordot(a: Tensor, b: Tensor, axes: Any) -> Tensor:
     output = [label for label in left + right if (label in left) != (label in right)]
     dtype = _common_dtype(a, b)
     return converted(contract([Term(a, left), Term(b, right)], output, dtype, "T_tensordot", "matmul"), dtype)
+
+
+@operator("products.contract")
+def dot(a: Tensor, b: Tensor, left: Sequence[str], right: Sequence[str], output: Sequence[str], dtype: str) -> Tensor:
+    """Return the product of two tensors whose axes have the labels `left` and `right`, summed to those of `output`."""
+    return converted(contract([Term(a, left), Term(b, right)], output, dtype, "T_dot", "matmul"), dtype)
 
 
 def _labels(subscript: str, spare: int) -> list[Hashable]:

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tvmlite._core.ir.expr import IntImm, Mul, PrimExpr
-from tvmlite._core.ir.operators import as_index, is_const
-from tvmlite._ops.base.registry import Size, operator, refuse, require
+from tvmlite._core.ir.intrinsics import all_of, select
+from tvmlite._core.ir.operators import as_index, const, is_const
+from tvmlite._ops.base.arguments import as_int, as_list, normalize_axes, normalize_axis
+from tvmlite._ops.base.dynamic_forms import entries, not_huge, register_dynamic_form, size_vector
+from tvmlite._ops.base.registry import Arguments, Size, operator
+from tvmlite._ops.base.requirements import refuse, require
 from tvmlite._ops.base.shapes import (
     Index,
-    as_int,
-    as_list,
     constant,
     flatten_index,
-    normalize_axes,
-    normalize_axis,
     product,
+    proves,
     read,
     simplify,
     stage,
@@ -131,7 +132,8 @@ def _decode(old: Sequence[PrimExpr], newshape: Sequence[Size], allowzero: bool) 
         elif code == SPLIT:
             sizes, entries = sizes + _split_in_two(next_extent(), entries[:2]), entries[2:]
         else:
-            gaps += [len(sizes)] if code == INFER else []
+            if code == INFER:
+                gaps.append(len(sizes))
             sizes.append(as_index(1 if code == INFER else entry))
             del unread[:1]
     require(len(gaps) <= 1, "only one size can be inferred, got the new shape {0}", newshape)
@@ -140,7 +142,7 @@ def _decode(old: Sequence[PrimExpr], newshape: Sequence[Size], allowzero: bool) 
     return sizes
 
 
-@operator("reshape")
+@operator("reshape", is_view=True)
 def reshape(a: Tensor, newshape: Sequence[Size], allowzero: bool = False) -> Tensor:
     """Return the elements of `a` in the shape `newshape`.
 
@@ -150,7 +152,40 @@ def reshape(a: Tensor, newshape: Sequence[Size], allowzero: bool = False) -> Ten
     return reshape_exactly(a, _decode(a.shape, as_list(newshape), allowzero))
 
 
-@operator("reshape_like")
+def _reshape_sizes(a: Tensor, newshape: Tensor, allowzero: bool = False) -> Tensor:
+    """Return the sizes for a new shape that is a tensor, which may hold the codes 0, -1 and -3."""
+    given, total = entries(newshape, "newshape"), product(a.shape)
+
+    def extent(place: PrimExpr) -> PrimExpr:
+        return sum((select(place == axis, size, 0) for axis, size in enumerate(a.shape)), start=as_index(0))
+
+    # As in the static operator, a size taken from the input cancels, so that one of 0 does not hide the inferred size.
+    place, divisor = as_index(0), as_index(1)
+    rest, known, inside = list(a.shape), [], []
+    for size in given:
+        copies, merges = const(False) if allowzero else size == COPY, size == MERGE
+        takes, following = copies | merges, place + select(merges, 2, as_index(1))
+        known.append(select(takes, extent(place) * select(merges, extent(place + 1), 1), size))
+        rest = [select(takes & (place <= axis) & (following > axis), 1, old) for axis, old in enumerate(rest)]
+        inside.append(~takes | (following <= a.ndim))
+        place = following
+        divisor *= select(takes | (size == INFER), 1, size)
+    sizes = [select(size == INFER, product(rest) // divisor, other) for size, other in zip(given, known)]
+    gaps = sum((select(size == INFER, 1, as_index(0)) for size in given), start=as_index(0))
+    fits = all_of(gaps <= 1, product(sizes) == total, *(size >= 0 for size in sizes), *inside)
+    return size_vector(sizes, (fits, "the new shape {0} does not hold {1} elements", given, total), not_huge(sizes))
+
+
+def _has_no_hidden_codes(arguments: Arguments) -> bool:
+    """Return whether no formula in the new shape may turn out to be a code. The static form would take it as a size."""
+    formulas = [size for size in as_list(arguments["newshape"]) if isinstance(size, PrimExpr)]
+    return all(arguments.get("allowzero") and proves(size >= 0) for size in formulas)
+
+
+register_dynamic_form("reshape", "newshape", _reshape_sizes, can_be_static=_has_no_hidden_codes, is_view=True)
+
+
+@operator("reshape_like", is_view=True)
 def reshape_like(data: Tensor, shape_like: Tensor) -> Tensor:
     """Return the elements of `data` in the shape of `shape_like`."""
     return reshape_exactly(data, shape_like.shape)
@@ -161,14 +196,14 @@ def flattened(a: Tensor) -> Tensor:
     return a if a.ndim == 1 else _rearranged(a, [simplify(product(a.shape))], "T_flatten")
 
 
-@operator("nn.batch_flatten")
+@operator("nn.batch_flatten", is_view=True)
 def batch_flatten(data: Tensor) -> Tensor:
     """Return `data` as a matrix that keeps its first axis."""
     require(data.ndim > 0, "the input needs at least one axis")
     return _rearranged(data, [data.shape[0], simplify(product(data.shape[1:]))], "T_batch_flatten")
 
 
-@operator("squeeze")
+@operator("squeeze", is_view=True)
 def squeeze(a: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
     """Return `a` without the given axes of length 1, or without all those whose length is the constant 1."""
     units = [position for position, extent in enumerate(a.shape) if is_const(extent, 1)]
@@ -184,7 +219,16 @@ def squeeze(a: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
     return stage([a.shape[position] for position in kept], element, "T_squeeze")
 
 
-@operator("expand_dims")
+@operator("reshape.squeeze_all")
+def squeeze_all(data: Tensor) -> Tensor:
+    """Return `data` without its axes of length 1. The rank is fixed now, so no symbolic size may turn out to be 1."""
+    kept = [size for size in data.shape if not is_const(size, 1)]
+    for size in kept:
+        require(size != 1, "a Squeeze without axes would change the rank; compile with fixed shapes for this size")
+    return reshape_exactly(data, kept)
+
+
+@operator("expand_dims", is_view=True)
 def expand_dims(a: Tensor, axis: int, num_newaxis: int = 1) -> Tensor:
     """Return `a` with `num_newaxis` axes of length 1 put in at `axis`."""
     first, count = normalize_axis(axis, a.ndim + 1), as_int(num_newaxis, "num_newaxis")
