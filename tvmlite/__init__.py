@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from tvmlite._deploy.vm.saved_model import load
     from tvmlite._frontends.entry import compile
     from tvmlite._runtime.device import cpu, device
-    from tvmlite._runtime.registry import get_global_func, register_func
+    from tvmlite._runtime.global_functions import get_global_func, register_func
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
@@ -47,9 +47,9 @@ else:
             "compile": "tvmlite._frontends.entry",
             "cpu": "tvmlite._runtime.device",
             "device": "tvmlite._runtime.device",
-            "get_global_func": "tvmlite._runtime.registry",
+            "get_global_func": "tvmlite._runtime.global_functions",
             "load": "tvmlite._deploy.vm.saved_model",
             "lower": "tvmlite._codegen.build",
-            "register_func": "tvmlite._runtime.registry",
+            "register_func": "tvmlite._runtime.global_functions",
         },
     )

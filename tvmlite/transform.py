@@ -1,5 +1,13 @@
 """Passes over modules, and their context."""
 
-from tvmlite._core.ir.passes import ModulePass, Pass, PassContext, PassInfo, Sequential, module_pass, pass_instrument
+from tvmlite._core.transform.passes import (
+    ModulePass,
+    Pass,
+    PassContext,
+    PassInfo,
+    Sequential,
+    module_pass,
+    pass_instrument,
+)
 
 __all__ = ["ModulePass", "Pass", "PassContext", "PassInfo", "Sequential", "module_pass", "pass_instrument"]

@@ -9,7 +9,7 @@ from support.shipped import build_lookup, offset_of
 import tvmlite as tvm
 from tvmlite import te
 from tvmlite._runtime.exporting import kernel_files
-from tvmlite._runtime.files import FileFormat
+from tvmlite._runtime.file_format import FileFormat
 from tvmlite._runtime.module import Module
 from tvmlite.contrib import cc
 from tvmlite.runtime import load_module

@@ -10,7 +10,7 @@ from support.shipped import build_lookup
 import tvmlite as tvm
 from tvmlite import relay
 from tvmlite._runtime.disk import replace_files, write_atomically
-from tvmlite._runtime.files import FileFormat
+from tvmlite._runtime.file_format import FileFormat
 from tvmlite.contrib import cc, utils
 
 FORMAT = FileFormat("sample", 2)

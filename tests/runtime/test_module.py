@@ -13,7 +13,7 @@ from support.shipped import build_lookup, lookup_schedule, offset_of
 
 import tvmlite as tvm
 from tvmlite._runtime import cpu, module, timing
-from tvmlite._runtime.files import FileFormat
+from tvmlite._runtime.file_format import FileFormat
 
 
 @pytest.fixture(scope="module")

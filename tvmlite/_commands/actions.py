@@ -21,7 +21,7 @@ from tvmlite._frontends import entry
 from tvmlite._frontends.common.imported import AmbiguousEntry, Summary, UnsupportedOperators, abridged, shape_text
 from tvmlite._frontends.source import import_source
 from tvmlite._frontends.summary import summarize
-from tvmlite._runtime.files import MAGIC
+from tvmlite._runtime.file_format import MAGIC
 from tvmlite._runtime.timing import measure
 
 _SAMPLE_MILLISECONDS = 50

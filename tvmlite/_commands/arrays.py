@@ -13,7 +13,7 @@ import numpy as np
 from tvmlite._core.errors import TVMValueError
 from tvmlite._deploy.vm.interface import TensorInfo
 from tvmlite._frontends.common.imported import DeclaredShape, Shapes, apply_shapes
-from tvmlite._runtime.files import write_atomically
+from tvmlite._runtime.disk import write_atomically
 
 
 def read_arrays(path: Path) -> np.ndarray | dict[str, np.ndarray]:

@@ -48,9 +48,9 @@ CLASSES = {
     "tir.PrimFunc": _class("_core.ir.function.PrimFunc"),
     "tir.GlobalVar": _class("_core.ir.ir_module.GlobalVar"),
     "tir.IRModule": _class("_core.ir.ir_module.IRModule", "attrs _entries"),
-    "tir.PassInfo": _class("_core.ir.passes.PassInfo", "opt_level name required"),
+    "tir.PassInfo": _class("_core.transform.passes.PassInfo", "opt_level name required"),
     "tir.PassContext": _class(
-        "_core.ir.passes.PassContext", "opt_level required_pass disabled_pass instruments config _lower_passes"
+        "_core.transform.passes.PassContext", "opt_level required_pass disabled_pass instruments config _lower_passes"
     ),
     **_classes("arith", "_core.arith.analyzer", "ConstIntBound ModularSet"),
     "runtime.BenchmarkResult": _class("_runtime.timing.BenchmarkResult", "results mean median min max std"),
@@ -64,7 +64,7 @@ CLASSES = {
     "te.ExternOp": _class("_te.operations.ExternOp", "inputs body input_placeholders output_placeholders"),
     "te.HybridOp": _class("_te.operations.HybridOp", "axis"),
     "te.TensorIntrin": _class(
-        "_te.intrinsics.TensorIntrin", "name op inputs buffers scalar_params body reduce_init reduce_update"
+        "_te.tensor_intrinsics.TensorIntrin", "name op inputs buffers scalar_params body reduce_init reduce_update"
     ),
     "te.Layout": _class("_te.layout.Layout"),
     "te.CallSite": _class("_te.call_sites.CallSite"),

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import GE, GT, LE, LT, And, Call, IntImm, PrimExpr, Var
 from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.node import Node, children_of
 from tvmlite._core.ir.operators import is_const
 from tvmlite._core.ir.stmt import NOTHING, IfThenElse, Stmt
-from tvmlite._lower.loops import Intervals, constant
+from tvmlite._lower.loops import Intervals
 
 PADDING_GUARD = "tir.padding_guard"
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import Var
@@ -10,10 +11,10 @@ from tvmlite._core.ir.node import NodeMap, children_of, has_effects
 from tvmlite._core.ir.stmt import BufferStore, For, Stmt, While
 from tvmlite._core.ir.walk import collect
 from tvmlite._core.phases import phase
-from tvmlite._lower.loops import constant, declared_in
+from tvmlite._lower.loops import declared_in
 from tvmlite._lower.parameters import Parameters
 from tvmlite._lower.pipeline import INPUTS, ready_to_emit
-from tvmlite._lower.safety.callbacks import escaping_storage
+from tvmlite._lower.safety.escapes import escaping_storage
 from tvmlite._runtime.signature import Signature
 
 

@@ -1,12 +1,9 @@
 """Loops before they are statements, and arithmetic on their ranges."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
-from tvmlite._core.arith.analyzer import Analyzer
-from tvmlite._core.ir.expr import BufferLoad, IntImm, Let, PrimExpr, Var
+from tvmlite._core.ir.expr import BufferLoad, Let, PrimExpr, Var
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.operators import as_index
@@ -90,36 +87,3 @@ def serial(loop: For) -> For:
 def declared_in(stmt: Stmt) -> set[Var]:
     """Return the variables of the loops, lets and allocations of `stmt`."""
     return {children_of(node)[0] for node in collect(stmt, (For, LetStmt, Let, Allocate))}
-
-
-def product(factors: Iterable[PrimExpr]) -> PrimExpr:
-    result = as_index(1)
-    for factor in factors:
-        result = result * factor
-    return result
-
-
-def constant(expr: PrimExpr) -> int | None:
-    return expr.value if isinstance(expr, IntImm) else None
-
-
-def distinct(exprs: Iterable[PrimExpr]) -> list[PrimExpr]:
-    """Return each expression once. They are told apart by identity, since == builds a comparison."""
-    return list({id(expr): expr for expr in exprs}.values())
-
-
-def extreme(analyzer: Analyzer, pick: Callable[[PrimExpr, PrimExpr], PrimExpr], bounds: Iterable[PrimExpr]) -> PrimExpr:
-    """Return the `minimum` or the `maximum` of `bounds`, simplified at each step so that it stays small."""
-    return reduce(lambda a, b: analyzer.simplify(pick(a, b)), distinct(bounds))
-
-
-@contextmanager
-def assuming(analyzer: Analyzer, conditions: Iterable[PrimExpr] = ()) -> Iterator[None]:
-    """Open a scope of `analyzer` in which `conditions` hold."""
-    analyzer.open_scope()
-    try:
-        for condition in conditions:
-            analyzer.assume(condition)
-        yield
-    finally:
-        analyzer.close_scope()

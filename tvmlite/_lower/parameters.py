@@ -6,6 +6,7 @@ from itertools import takewhile
 from operator import or_
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import IntImm, PrimExpr, SizeVar, Var
@@ -14,7 +15,6 @@ from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_index, is_index
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, LetStmt, SeqStmt, Stmt, sequence
 from tvmlite._core.ir.walk import collect
-from tvmlite._lower.loops import constant
 from tvmlite._runtime.signature import ArrayParam, ScalarParam, Symbol
 
 _SEPARATE_CHECKS = 16

@@ -8,15 +8,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import distinct
 from tvmlite._core.arith.simplify_stmt import simplify_stmt
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import BufferLoad, IntImm, Var
 from tvmlite._core.ir.function import PrimFunc
-from tvmlite._core.ir.passes import run_user_passes
 from tvmlite._core.ir.stmt import BufferStore, For, IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import collect
 from tvmlite._core.phases import phase
-from tvmlite._lower.loops import TILE_KINDS, distinct
+from tvmlite._core.transform.passes import run_user_passes
+from tvmlite._lower.loops import TILE_KINDS
 from tvmlite._lower.nests.arguments import Arguments
 from tvmlite._lower.nests.placement import loop_nests
 from tvmlite._lower.passes.callback_results import check_callback_results

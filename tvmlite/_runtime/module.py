@@ -12,7 +12,7 @@ from tvmlite._core.run.binder import Binder, fast_calls
 from tvmlite._core.run.launch import Entry
 from tvmlite._runtime.device import Device, check_device
 from tvmlite._runtime.disk import AnyPath
-from tvmlite._runtime.files import FileFormat
+from tvmlite._runtime.file_format import FileFormat
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.timing import BenchmarkResult, check_counts, measure
 
@@ -22,7 +22,7 @@ ENTRY_NAME = "__tvm_main__"
 
 
 @fast_calls
-class Function(Binder):
+class CompiledFunction(Binder):
     """A linked kernel as a callable that checks its arguments."""
 
     def __init__(self, entry: Entry) -> None:

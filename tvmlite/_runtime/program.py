@@ -12,8 +12,8 @@ from tvmlite._core.phases import phase
 from tvmlite._core.run.launch import Entry
 from tvmlite._runtime.cpu import Cpu
 from tvmlite._runtime.device import kind_of
+from tvmlite._runtime.global_functions import call_from_kernel
 from tvmlite._runtime.platform import PLATFORM
-from tvmlite._runtime.registry import call_from_kernel
 from tvmlite._runtime.signature import Signature
 
 

@@ -13,10 +13,10 @@ from tvmlite._core.ir.iteration import Domain, IterVar
 from tvmlite._core.ir.operators import as_expr
 from tvmlite._core.ir.protocols import DTypeLike, IndicesLike
 from tvmlite._core.ir.stmt import Stmt, as_stmt
-from tvmlite._te.intrinsics import TensorIntrinCall
 from tvmlite._te.operations import ComputeOp, ExternOp, PlaceholderOp, ScanOp, data_axis
 from tvmlite._te.tags import current_tag
 from tvmlite._te.tensor import Attributes, Results, Tensor, as_list, check_callable
+from tvmlite._te.tensor_intrinsics import TensorIntrinCall
 
 
 def var(name: str = "tindex", dtype: str = "int32", span: None = None) -> Var:

@@ -15,11 +15,11 @@ from tvmlite._core.ir.protocols import ExprLike
 from tvmlite._core.ir.walk import uses
 from tvmlite._core.portable import Portable
 from tvmlite._te.call_sites import CallSite, call_site
-from tvmlite._te.intrinsics import TensorIntrin
 from tvmlite._te.layout import Layout, transformed
 from tvmlite._te.operations import ComputeOp, PlaceholderOp, TensorComputeOp
 from tvmlite._te.relations import Fuse, Origins, Relation, Replacement, Singleton, Split
 from tvmlite._te.tensor import Operation, Requirement, Tensor
+from tvmlite._te.tensor_intrinsics import TensorIntrin
 
 _KIND_NAMES = {IterVar.DataPar: "a data axis", IterVar.CommReduce: "a reduction axis", IterVar.Ordered: "a scan axis"}
 

@@ -1,8 +1,8 @@
 """Passes over graphs."""
 
-from tvmlite._core.ir.passes import PassContext as PassContext
-from tvmlite._core.ir.passes import Sequential as Sequential
-from tvmlite._core.ir.passes import module_pass as module_pass
+from tvmlite._core.transform.passes import PassContext as PassContext
+from tvmlite._core.transform.passes import Sequential as Sequential
+from tvmlite._core.transform.passes import module_pass as module_pass
 from tvmlite._exports import export_all
 from tvmlite._graph.passes.pipeline import DeadCodeElimination as DeadCodeElimination
 from tvmlite._graph.passes.pipeline import DynamicToStatic as DynamicToStatic

@@ -49,12 +49,12 @@ from tvmlite._core.ir.operators import floormod as indexmod
 from tvmlite._core.ir.operators import truncdiv as div
 from tvmlite._core.lazy import lazy_names
 from tvmlite._te.declare import compute, extern, placeholder, reduce_axis, scan, size_var, thread_axis, var
-from tvmlite._te.intrinsics import TensorIntrin, decl_tensor_intrin
 from tvmlite._te.layout import AXIS_SEPARATOR
 from tvmlite._te.reducers import comm_reducer, max, min, sum
 from tvmlite._te.schedule import Schedule, create_schedule
 from tvmlite._te.stage import Stage
 from tvmlite._te.tags import tag_scope
+from tvmlite._te.tensor_intrinsics import TensorIntrin, decl_tensor_intrin
 from tvmlite.te import schedule, tensor
 from tvmlite.te.tensor import *
 

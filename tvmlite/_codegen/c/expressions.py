@@ -157,7 +157,7 @@ class Expressions(Evaluator[Code]):
 
     def _shuffle(self, node: expr.Shuffle) -> Evaluation:
         lanes = [lane for vector in (yield from self._operands(node.vectors)) for lane in vector]
-        return [lanes[position] for position in node._payload]
+        return [lanes[position] for position in node.positions]
 
     def _locate(self, access: expr.BufferLoad | BufferStore) -> Walk[Code, tuple[Code, Lanes, Sequence[Code | None]]]:
         """Return the pointer of an access, and each lane's index and predicate."""

@@ -17,7 +17,7 @@ from tvmlite._core.ir.expr import Call, StringImm
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.ir.walk import collect
 from tvmlite._lower.kernel import LoweredKernel, prepare_kernel
-from tvmlite._lower.safety.callbacks import lent_to_python
+from tvmlite._lower.safety.escapes import lent_to_python
 from tvmlite._runtime.abi import C_DECLARATIONS
 from tvmlite._runtime.signature import ArrayParam, Signature
 

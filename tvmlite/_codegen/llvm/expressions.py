@@ -160,7 +160,7 @@ class Expressions(Evaluator[Value]):
 
     def _shuffle(self, node: expr.Shuffle) -> Evaluation:
         lengths = [vector.type.lanes for vector in node.vectors]
-        return self.vectors.shuffle((yield from self._operands(node.vectors)), lengths, node._payload)
+        return self.vectors.shuffle((yield from self._operands(node.vectors)), lengths, node.positions)
 
     def _load(self, node: expr.BufferLoad) -> Evaluation:
         register = self.registers.get(node.buffer.data)

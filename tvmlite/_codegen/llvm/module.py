@@ -9,7 +9,7 @@ from tvmlite._codegen.reports import Reports
 from tvmlite._core.ir.dtype import HANDLE
 from tvmlite._core.ir.expr import Var
 from tvmlite._lower.kernel import LoweredKernel
-from tvmlite._lower.safety.callbacks import lent_to_python
+from tvmlite._lower.safety.escapes import lent_to_python
 from tvmlite._runtime.abi import KERNEL_PREFIX
 from tvmlite._targets.target import Target
 

@@ -3,6 +3,7 @@
 from tvmlite._codegen.llvm.lanewise import calls_library
 from tvmlite._codegen.queries import DIVISIONS, alias_pointers
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import Broadcast, BufferLoad, Call, IntImm, Let, Ramp, Var
 from tvmlite._core.ir.intrinsics import is_call
 from tvmlite._core.ir.node import has_effects, is_pure, may_fail
@@ -10,7 +11,6 @@ from tvmlite._core.ir.operators import maximum
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt, While, sequence
 from tvmlite._core.ir.walk import collect, contains, post_order, rewrite, uses
 from tvmlite._lower.kernel import LoweredKernel
-from tvmlite._lower.loops import constant
 from tvmlite._lower.passes.vectorize import vectorize_loops
 from tvmlite._targets.machine import Machine
 from tvmlite._targets.target import Target

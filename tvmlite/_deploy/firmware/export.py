@@ -8,8 +8,8 @@ from typing import Any
 
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.ir_module import IRModule
-from tvmlite._core.ir.passes import PassContext
 from tvmlite._core.portable import Portable
+from tvmlite._core.transform.passes import PassContext
 from tvmlite._deploy.firmware.files import require_replaceable, write_sources
 from tvmlite._deploy.firmware.header import Interface, check_name
 from tvmlite._deploy.firmware.offload import Accelerator, Offload, offload

@@ -10,7 +10,7 @@ from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.interface import Interface
 from tvmlite._deploy.vm.model import Model
 from tvmlite._runtime.disk import AnyPath, path_text
-from tvmlite._runtime.files import FileFormat
+from tvmlite._runtime.file_format import FileFormat
 from tvmlite._runtime.program import Program
 
 MODEL = FileFormat("model", 2)

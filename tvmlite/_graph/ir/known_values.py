@@ -13,6 +13,7 @@ from typing import Any
 import numpy
 
 from tvmlite._core.arith.analyzer import Analyzer, ConstIntBound
+from tvmlite._core.arith.indices import assuming
 from tvmlite._core.array_types import is_in_numpy
 from tvmlite._core.ir import expr as tir
 from tvmlite._core.ir import operators
@@ -24,7 +25,6 @@ from tvmlite._graph.ir.definitions import Application
 from tvmlite._graph.ir.infer_types import application_of, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem, is_operator_call
 from tvmlite._graph.ir.types import TensorType
-from tvmlite._lower.loops import assuming
 from tvmlite._ops.base.dtypes import fits
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.tensor import Tensor, post_order_ops

@@ -20,7 +20,7 @@ from tvmlite._graph.passes.fuse import is_sized_by_values, partition
 from tvmlite._graph.passes.inline import forward_fields
 from tvmlite._graph.passes.interpreter import apply_operator
 from tvmlite._graph.passes.kernels import compile_all, describe
-from tvmlite._runtime.module import Function as CompiledFunction
+from tvmlite._runtime.module import CompiledFunction
 from tvmlite._runtime.ndarray import as_numpy, empty
 from tvmlite._targets.target import as_target
 

@@ -26,7 +26,7 @@ from tvmlite._graph.ir.scopes import Scope, Scopes
 from tvmlite._graph.ir.types import ANY, Type, dimensions, fresh_symbol, symbols_in
 from tvmlite._graph.passes.inline import check_bindings, unbound
 from tvmlite._graph.passes.kernels import DefinitionKernel, compile_all
-from tvmlite._runtime.module import Function as CompiledFunction
+from tvmlite._runtime.module import CompiledFunction
 from tvmlite._runtime.ndarray import as_numpy, empty
 from tvmlite._targets.target import as_target
 

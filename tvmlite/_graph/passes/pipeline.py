@@ -6,7 +6,7 @@ from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.ir_module import IRModule
-from tvmlite._core.ir.passes import ModulePass, Pass, PassContext, PassInfo, Sequential, function_pass_decorator
+from tvmlite._core.transform.passes import ModulePass, Pass, PassContext, PassInfo, Sequential, function_pass_decorator
 from tvmlite._graph.ir.infer_types import graph_functions, infer_types, type_of, with_functions
 from tvmlite._graph.ir.nodes import Constant, Function, Var
 from tvmlite._graph.ir.traverse import replace_nodes

@@ -14,7 +14,7 @@ from tvmlite._core.ir.stmt import Allocate, Stmt, sequence
 from tvmlite._core.ir.walk import substitute
 from tvmlite._lower.loops import Loop
 from tvmlite._lower.nests.plan import KernelPlan, PlacedStage
-from tvmlite._lower.safety.callbacks import lent_to_python
+from tvmlite._lower.safety.escapes import lent_to_python
 
 # Smaller buffers keep storage of their own, which may become registers.
 _MIN_SHARED_ELEMENTS = 64

@@ -8,11 +8,11 @@ from tvmlite._core.ir.expr import Var
 from tvmlite._core.ir.intrinsics import message, quoted
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, Stmt
 from tvmlite._te.declare import check_distinct_storage, plainly_differ
-from tvmlite._te.intrinsics import as_binds
 from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor
+from tvmlite._te.tensor_intrinsics import as_binds
 
 
 class Arguments:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 
+from tvmlite._core.arith.indices import assuming, constant
 from tvmlite._core.ir.expr import Add, Call, Mul, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.intrinsics import is_call, likely
 from tvmlite._core.ir.iteration import CommReducer, Range
@@ -11,7 +12,7 @@ from tvmlite._core.ir.operators import as_data
 from tvmlite._core.ir.stmt import BufferStore, ForKind, LetStmt, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute
 from tvmlite._lower.guards import PADDING_GUARD, conjuncts, guarded, in_range, unmarked
-from tvmlite._lower.loops import Loop, assuming, constant, loops_down_to
+from tvmlite._lower.loops import Loop, loops_down_to
 from tvmlite._lower.nests.allocation import with_attached
 from tvmlite._lower.nests.long_sums import with_sums_in_blocks
 from tvmlite._lower.nests.nest import Nest

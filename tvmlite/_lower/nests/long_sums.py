@@ -17,6 +17,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.buffer import decl_buffer
 from tvmlite._core.ir.expr import Add, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.intrinsics import ceildiv, isfinite, select
@@ -25,7 +26,7 @@ from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_index, const, is_const, maximum, minimum
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import collect, rewrite, uses
-from tvmlite._lower.loops import Loop, constant, iteration_number, product
+from tvmlite._lower.loops import Loop, iteration_number
 from tvmlite._lower.nests.nest import Nest
 from tvmlite._lower.nests.plan import Element
 

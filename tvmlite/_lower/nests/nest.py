@@ -11,6 +11,7 @@ With i split by 4:
 from collections.abc import Callable, Iterable, Sequence
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
 from tvmlite._core.ir.intrinsics import likely
 from tvmlite._core.ir.iteration import IterVar, Range
@@ -19,7 +20,7 @@ from tvmlite._core.ir.operators import as_index, is_const, maximum
 from tvmlite._core.ir.stmt import NOTHING, AttrStmt, ForKind, Stmt
 from tvmlite._core.ir.walk import collect, substitute, uses
 from tvmlite._lower.guards import conjuncts, guarded, in_range, padding_guard
-from tvmlite._lower.loops import LOOP_KINDS, MAX_COPIES, MAX_LANES, TILE_KINDS, WIDEST_VECTOR, Loop, constant
+from tvmlite._lower.loops import LOOP_KINDS, MAX_COPIES, MAX_LANES, TILE_KINDS, WIDEST_VECTOR, Loop
 from tvmlite._te.relations import AxisValues, pass_down, pass_up
 from tvmlite._te.stage import IterVarAttr, Stage
 

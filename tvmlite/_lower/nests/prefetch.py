@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.buffer import Buffer, pointer_to
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import Call, PrimExpr, Var
@@ -9,7 +10,7 @@ from tvmlite._core.ir.intrinsics import ceildiv, select
 from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._core.ir.stmt import NOTHING, Evaluate, Stmt, sequence
 from tvmlite._core.ir.walk import substitute
-from tvmlite._lower.loops import Loop, constant, iteration_number, loops_between, loops_down_to, nested, product
+from tvmlite._lower.loops import Loop, iteration_number, loops_between, loops_down_to, nested
 from tvmlite._lower.nests.nest import Nest
 from tvmlite._lower.nests.plan import KernelPlan
 from tvmlite._lower.nests.region import region

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import constant, extreme
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.operators import as_index, maximum, minimum
-from tvmlite._lower.loops import Intervals, Loop, constant, extreme, intervals
+from tvmlite._lower.loops import Intervals, Loop, intervals
 
 # A tile of constant size may overhang its tensor, so that its loops and strides are constants too. These bound the
 # tile where the tensor is known to be smaller, and where its size is not known.

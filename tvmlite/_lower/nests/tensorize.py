@@ -12,24 +12,25 @@ With an intrinsic for 4 elements at `inner`:
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.errors import TVMError
 from tvmlite._core.ir.expr import Let, PrimExpr, ProducerLoad, Reduce, Select, Var
 from tvmlite._core.ir.intrinsics import all_of, is_call
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.node import Node, NodeMap, children_of, is_pure
+from tvmlite._core.ir.node import Node, NodeMap, children_of, head_of, is_pure
 from tvmlite._core.ir.operators import as_index, is_const, is_index
 from tvmlite._core.ir.stmt import IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute, uses
 from tvmlite._lower.guards import always
-from tvmlite._lower.loops import constant, intervals, product
+from tvmlite._lower.loops import intervals
 from tvmlite._lower.nests.declared_buffers import Binding
 from tvmlite._lower.nests.nest import Nest
 from tvmlite._lower.nests.plan import KernelPlan
 from tvmlite._lower.safety.bounds import BoundsChecker
 from tvmlite._lower.safety.independence import serialize_dependent_loops
-from tvmlite._te.intrinsics import TensorIntrin
-from tvmlite._te.operations import ComputeOp, TensorComputeOp, substitute_body
+from tvmlite._te.operations import ComputeOp, substitute_body
 from tvmlite._te.tensor import Tensor
+from tvmlite._te.tensor_intrinsics import TensorIntrin
 
 
 class _View(NamedTuple):
@@ -51,7 +52,7 @@ class Tensorized:
         self.nest, self.depth, self.intrin = nest, depth, intrin
         self.analyzer = nest.analyzer
         pattern, op = intrin.op, nest.stage.op
-        scalars = op._scalars if isinstance(op, TensorComputeOp) else {}
+        scalars = op.intrinsic_scalars
         self.values: dict[Var, PrimExpr] = {scalar: nest.in_loops(value) for scalar, value in scalars.items()}
         self._views: dict[Tensor, _View] = {}
         self._formal_axes = {axis.var: axis.dom.min for axis in pattern.root_axes()}
@@ -270,4 +271,4 @@ def _form(node: PrimExpr) -> tuple[object, ...]:
     """Return all that tells `node` from another with the same operands. Both kinds of branch count as one."""
     if isinstance(node, Select) or is_call(node, "tir.if_then_else"):
         return (Select,)
-    return type(node), node._payload, node._bits, len(children_of(node))
+    return head_of(node)

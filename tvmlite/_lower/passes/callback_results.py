@@ -7,7 +7,7 @@ from tvmlite._core.ir.node import has_effects
 from tvmlite._core.ir.operators import cast
 from tvmlite._core.ir.stmt import Evaluate, Stmt
 from tvmlite._core.ir.walk import rewrite
-from tvmlite._lower.safety.callbacks import CALLBACK
+from tvmlite._lower.safety.escapes import CALLBACK
 
 
 def check_callback_results(body: Stmt) -> Stmt:

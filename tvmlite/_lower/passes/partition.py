@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import assuming, distinct
 from tvmlite._core.ir.expr import Call, PrimExpr, Var
 from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.node import children_of, is_pure, with_children
@@ -12,7 +13,7 @@ from tvmlite._core.ir.stmt import For, ForKind, IfThenElse, LetStmt, SeqStmt, St
 from tvmlite._core.ir.walk import contains, rewrite, uses
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._lower.guards import always, conjuncts, first_failure, guarded, is_guard, unmarked
-from tvmlite._lower.loops import TILE_KINDS, assuming, distinct, intervals
+from tvmlite._lower.loops import TILE_KINDS, intervals
 
 
 class _Versions(NamedTuple):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.buffer import Buffer, decl_buffer
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import BufferLoad, IntImm, PrimExpr, Ramp, Select, Shuffle, Var
@@ -11,8 +12,8 @@ from tvmlite._core.ir.node import Node, NodeMap, has_effects, is_pure
 from tvmlite._core.ir.operators import const, is_const
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, Stmt, While, sequence
 from tvmlite._core.ir.walk import collect, rewrite, uses
-from tvmlite._lower.loops import BufferAccess, constant, declared_in
-from tvmlite._lower.safety.callbacks import escaping_storage
+from tvmlite._lower.loops import BufferAccess, declared_in
+from tvmlite._lower.safety.escapes import escaping_storage
 
 _MAX_REGISTERS = 64
 # An element is kept in a register across at most this many nested loops, which bounds the work per statement.

@@ -1,12 +1,13 @@
 """Giving unrolled and vector loops constant extents."""
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import Var
 from tvmlite._core.ir.intrinsics import ceildiv, likely
 from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.stmt import For, ForKind, IfThenElse, Stmt
 from tvmlite._core.ir.walk import rewrite, substitute
-from tvmlite._lower.loops import TILE_KINDS, WIDEST_VECTOR, constant, serial
+from tvmlite._lower.loops import TILE_KINDS, WIDEST_VECTOR, serial
 
 # A loop of unknown extent runs as one guarded tile if it is known to be no longer than this.
 _MAX_GUARDED_TILE = 64

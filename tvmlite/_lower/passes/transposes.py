@@ -11,6 +11,7 @@ unrolled for i in 0..4:                             tile[0:4] = A[0:4]
 """
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.buffer import decl_buffer
 from tvmlite._core.ir.expr import Broadcast, BufferLoad, PrimExpr, Ramp, Shuffle, Var
 from tvmlite._core.ir.intrinsics import is_call
@@ -18,7 +19,6 @@ from tvmlite._core.ir.node import children_of, is_pure
 from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, LetStmt, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute, uses
-from tvmlite._lower.loops import constant
 
 
 class TransposedTile:

@@ -1,13 +1,14 @@
 """Writing out the unrolled loops."""
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import BufferLoad
 from tvmlite._core.ir.node import children_of, is_pure
 from tvmlite._core.ir.stmt import NOTHING, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import post_order, rewrite, substitute
 from tvmlite._lower.guards import first_failure, unmarked
-from tvmlite._lower.loops import MAX_COPIES, constant
+from tvmlite._lower.loops import MAX_COPIES
 from tvmlite._lower.passes.transposes import transposed_tiles
 
 _MAX_UNROLLED_NODES = 200_000

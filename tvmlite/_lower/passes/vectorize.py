@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.calls import LANEWISE
 from tvmlite._core.ir.dtype import BOOL
@@ -33,7 +34,7 @@ from tvmlite._core.ir.stmt import AttrStmt, BufferStore, For, ForKind, IfThenEls
 from tvmlite._core.ir.walk import collect, post_order, rewrite, uses
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._lower.guards import PADDING_GUARD, as_negative, conjuncts, is_guard, unmarked
-from tvmlite._lower.loops import constant, serial
+from tvmlite._lower.loops import serial
 
 _LANE_REDUCTIONS = {Add: "add", Mul: "mul", Min: "min", Max: "max", And: "and", Or: "or"}
 # A node that several branches share is widened once for each mask. Beyond this, the loop stays serial.

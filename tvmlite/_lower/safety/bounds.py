@@ -18,6 +18,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import assuming
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.dtype import INDEX, INT32
@@ -48,7 +49,7 @@ from tvmlite._core.ir.stmt import NOTHING, AssertStmt, BufferStore, For, IfThenE
 from tvmlite._core.ir.walk import collect, contains, post_order, substitute, uses
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._lower.guards import always, in_range, unmarked
-from tvmlite._lower.loops import BufferAccess, Loop, assuming, intervals
+from tvmlite._lower.loops import BufferAccess, Loop, intervals
 from tvmlite._te.tensor import Tensor
 
 _SMALL_CONSTANT = 2**16

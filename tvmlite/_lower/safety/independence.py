@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import distinct, extreme
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import Let, Mul, PrimExpr, Ramp, Var
 from tvmlite._core.ir.intrinsics import all_of, is_call
@@ -18,7 +19,7 @@ from tvmlite._core.ir.operators import as_index, is_const, logical_not, maximum,
 from tvmlite._core.ir.stmt import BufferStore, For, ForKind, IfThenElse, LetStmt, Stmt
 from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
 from tvmlite._lower.guards import unmarked
-from tvmlite._lower.loops import BufferAccess, Loop, declared_in, distinct, extreme, intervals, serial
+from tvmlite._lower.loops import BufferAccess, Loop, declared_in, intervals, serial
 from tvmlite._lower.safety.dependences import own_accesses
 
 _CONCURRENT = (ForKind.PARALLEL, ForKind.VECTORIZED)

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import EQ, IntImm, Min, PrimExpr, Select
 from tvmlite._core.ir.intrinsics import any_of, if_then_else, select
 from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._ops.base.registry import Operand, Size
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Index, constant, proves, read, same_size, stage
+from tvmlite._ops.base.shapes import Index, proves, read, same_size, stage
 from tvmlite._ops.base.tags import BROADCAST, ELEMWISE
 from tvmlite._te.tensor import Tensor
 

@@ -1,5 +1,6 @@
 """Which dtype holds which values."""
 
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
@@ -7,7 +8,6 @@ from tvmlite._core.ir.intrinsics import all_of, trunc
 from tvmlite._core.ir.operators import as_expr, as_index, cast, const
 from tvmlite._ops.base.registry import Scalar, Size
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import constant
 from tvmlite._te.tensor import Tensor
 
 _FLOAT_DIGITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}

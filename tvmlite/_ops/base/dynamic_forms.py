@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, select
 from tvmlite._core.ir.operators import as_index, const
@@ -11,7 +12,7 @@ from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.registry import REQUIRED, Arguments, Size, get_operator, operator
 from tvmlite._ops.base.requirements import check, refuse, require
 from tvmlite._ops.base.scalars import vector_of
-from tvmlite._ops.base.shapes import HUGE, constant, product, read
+from tvmlite._ops.base.shapes import HUGE, read
 from tvmlite._te.tensor import Tensor
 
 # A test, followed by the template and the values of its message, as `require` takes them.

@@ -5,13 +5,14 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.operators import as_index, cast, minimum
 from tvmlite._core.ir.stmt import Stmt
 from tvmlite._ops.base.registry import Scalar, Size
 from tvmlite._ops.base.requirements import in_bounds_attrs
-from tvmlite._ops.base.shapes import Coordinate, Index, flatten_index, product, simplify
+from tvmlite._ops.base.shapes import Coordinate, Index, flatten_index, simplify
 from tvmlite._te import ir_builder
 from tvmlite._te.declare import extern
 from tvmlite._te.ir_builder import BufferVar, IRBuilder

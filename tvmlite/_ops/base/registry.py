@@ -16,7 +16,6 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.lazy import import_every_module
 from tvmlite._ops.base.requirements import Decorated, definition
-from tvmlite._ops.base.requirements import require as require
 from tvmlite._te.tensor import Tensor
 
 Scalar = PrimExpr | float

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import select
 from tvmlite._core.ir.node import is_pure
@@ -9,7 +10,7 @@ from tvmlite._core.ir.operators import as_expr, cast
 from tvmlite._ops.base.dtypes import fits
 from tvmlite._ops.base.registry import Operand, Scalar, Size
 from tvmlite._ops.base.requirements import check, require
-from tvmlite._ops.base.shapes import Index, product, read, stage
+from tvmlite._ops.base.shapes import Index, read, stage
 from tvmlite._te.tensor import Tensor
 
 

@@ -1,6 +1,5 @@
 """Stages, indices, and arithmetic on sizes that may be symbolic."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
@@ -53,12 +52,6 @@ def simplify(size: Size) -> PrimExpr:
     return expr if isinstance(expr, IntImm | Var) else analyzer().simplify(expr)
 
 
-def constant(size: Size) -> int | None:
-    """Return the value of an integer, or None if it is symbolic."""
-    expr = as_index(size)
-    return expr.value if isinstance(expr, IntImm) else None
-
-
 def proves(condition: PrimExpr | bool) -> bool:
     """Return whether `condition` holds for all sizes."""
     test = as_expr(condition)
@@ -68,10 +61,6 @@ def proves(condition: PrimExpr | bool) -> bool:
 def same_size(a: Size, b: Size) -> bool:
     """Return whether two sizes are provably equal."""
     return a is b or proves(as_index(a) == as_index(b))
-
-
-def product(sizes: Iterable[Size]) -> PrimExpr:
-    return as_index(math.prod(map(as_index, sizes)))
 
 
 def replaced(items: Sequence[Item], changes: Mapping[int, Change]) -> list[Item | Change]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import reduce
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import ceil, floor, select
 from tvmlite._core.ir.operators import as_index, cast, maximum, minimum
@@ -10,7 +11,7 @@ from tvmlite._ops.base.arguments import require_rank, require_shape
 from tvmlite._ops.base.loops import Cell, loop_stage
 from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.requirements import check, require
-from tvmlite._ops.base.shapes import HUGE, flatten_index, product, unflatten_index
+from tvmlite._ops.base.shapes import HUGE, flatten_index, unflatten_index
 from tvmlite._ops.image.resize import weighted
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor

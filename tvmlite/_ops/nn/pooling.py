@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, isnan, max_value, select
 from tvmlite._core.ir.iteration import IterVar
@@ -11,7 +12,7 @@ from tvmlite._core.ir.operators import cast, const, maximum, minimum, truncdiv
 from tvmlite._ops.base.arguments import as_list, as_sizes
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, refuse, require
-from tvmlite._ops.base.shapes import Index, flatten_index, product, proves, read, reduce_axes, replaced, simplify, stage
+from tvmlite._ops.base.shapes import Index, flatten_index, proves, read, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.base.tags import ELEMWISE
 from tvmlite._ops.nn.layouts import axes_of, permute_layout, spatial_letters
 from tvmlite._ops.nn.windows import Padding, PerAxis, Window, make_windows, pad_for, spell_out_windows

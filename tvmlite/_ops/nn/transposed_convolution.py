@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, isnan, select
@@ -14,7 +15,6 @@ from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import (
     Index,
     flatten_index,
-    product,
     proves,
     read,
     reduce_axes,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.operators import as_index, is_const, maximum
@@ -12,7 +13,7 @@ from tvmlite._ops.base.arguments import as_sizes, require_shape
 from tvmlite._ops.base.loops import Cell, Combine, at, loop_nest, loop_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Coordinate, Index, product, read, reduce_axes, replaced, simplify, stage
+from tvmlite._ops.base.shapes import Coordinate, Index, read, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.nn.windows import Window
 from tvmlite._ops.tensor.fold import fold_elements
 from tvmlite._ops.tensor.reduce import Reducer, with_reducer

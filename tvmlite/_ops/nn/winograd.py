@@ -17,7 +17,8 @@ from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import ceildiv, if_then_else, max_value, reinterpret, select
 from tvmlite._core.ir.operators import cast, const, maximum, minimum
 from tvmlite._ops.base.loops import Cell, loop_stage, share_of
-from tvmlite._ops.base.registry import operator, require
+from tvmlite._ops.base.registry import operator
+from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, read, reduce_axes, stage
 from tvmlite._ops.tensor.padding import pad_to
 from tvmlite._te import reducers

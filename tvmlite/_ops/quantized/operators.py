@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import clz, select
@@ -14,7 +15,7 @@ from tvmlite._ops.base.arguments import normalize_axes
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Index, constant, product, stage
+from tvmlite._ops.base.shapes import Index, stage
 from tvmlite._ops.quantized import fixed_point
 from tvmlite._ops.quantized.fixed_point import clamp, convert, rescale, shift_right, split_factor
 from tvmlite._ops.quantized.layers import NhwcWindows, Pair, centered, requantized

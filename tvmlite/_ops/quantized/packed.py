@@ -10,13 +10,14 @@ from functools import partial
 
 import numpy as np
 
+from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.expr import Broadcast, PrimExpr, Ramp, Shuffle
 from tvmlite._core.ir.intrinsics import reinterpret
 from tvmlite._core.ir.operators import as_index, cast, const
 from tvmlite._ops.base.arguments import as_int
 from tvmlite._ops.base.loops import loop_stage, share_of
 from tvmlite._ops.base.registry import Size, operator
-from tvmlite._ops.base.shapes import constant, flatten_index, product, unflatten_index
+from tvmlite._ops.base.shapes import flatten_index, unflatten_index
 from tvmlite._ops.nn.windows import window_attributes
 from tvmlite._ops.quantized.fixed_point import convert
 from tvmlite._ops.quantized.layers import NhwcWindows, Pair, requantized

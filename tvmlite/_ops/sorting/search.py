@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.operators import as_index, cast, const, promote
 from tvmlite._ops.base.arguments import require_rank, require_shape
 from tvmlite._ops.base.broadcast import map_elements
@@ -9,7 +10,7 @@ from tvmlite._ops.base.dtypes import require_holds
 from tvmlite._ops.base.loops import Cell, loop_stage, share_of
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import product, unflatten_index
+from tvmlite._ops.base.shapes import unflatten_index
 from tvmlite._ops.sorting.order import by_value, sort_key
 from tvmlite._ops.sorting.ranking import ranked
 from tvmlite._ops.tensor.elementwise import truth

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import if_then_else, isfinite, select
 from tvmlite._core.ir.operators import as_index, cast, const
@@ -12,7 +13,7 @@ from tvmlite._ops.base.dynamic_forms import register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Arguments, Operand, Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.scalars import scalar_of
-from tvmlite._ops.base.shapes import Index, constant, stage
+from tvmlite._ops.base.shapes import Index, stage
 from tvmlite._ops.sorting.order import Comparator, Order, by_comparator, by_value
 from tvmlite._ops.sorting.ranking import ranked
 from tvmlite._ops.tensor import reduce

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from operator import add, mul
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.intrinsics import ceildiv, isfinite, select
+from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.operators import cast, const, minimum
+from tvmlite._lower.nests.long_sums import rounded_away
 from tvmlite._ops.base.arguments import normalize_axis
 from tvmlite._ops.base.dtypes import accumulator_dtype
 from tvmlite._ops.base.loops import Cell, Rows, loop_stage, share_of
 from tvmlite._ops.base.registry import operator
-from tvmlite._ops.base.shapes import product, simplify
+from tvmlite._ops.base.shapes import simplify
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._ops.tensor.reduce import REDUCERS, identity_of
 from tvmlite._ops.tensor.reshape import flattened
@@ -71,9 +73,9 @@ def _add_in_blocks(
             short[i] += term(before + step * inner + i)
             totals[before + step * inner + i] = totals[before + i] + short[i]
         with ib.for_range(0, inner) as i:
-            # The next block starts with what the last total rounded away, which is NaN if that is infinite.
-            lost = short[i] - (totals[before + steps * inner + i] - totals[before + i])
-            short[i] = select(isfinite(lost), lost, const(0, totals.dtype))
+            # The next block starts with what the last total rounded away.
+            first, last = totals[before + i], totals[before + steps * inner + i]
+            short[i] = rounded_away(short[i], first, last, const(0, totals.dtype))
 
 
 @operator("cumsum")

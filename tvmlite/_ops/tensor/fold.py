@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._ops.base.arguments import require_shape
 from tvmlite._ops.base.loops import Cell, Combine, at, loop_nest, loop_stage, share_of
 from tvmlite._ops.base.registry import operator
-from tvmlite._ops.base.shapes import Index, product, unflatten_index
+from tvmlite._ops.base.shapes import Index, unflatten_index
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 

@@ -2,12 +2,13 @@
 
 import math
 
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import cos, if_then_else, select, sin
 from tvmlite._core.ir.operators import as_index, cast, const, minimum
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Index, constant, reduce_axes, simplify, stage
+from tvmlite._ops.base.shapes import Index, reduce_axes, simplify, stage
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from operator import add, mul
 from typing import Any, NamedTuple
 
+from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of
@@ -14,7 +15,7 @@ from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.loops import Combine, at, loop_nest, update_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import check, choose, refuse, require
-from tvmlite._ops.base.shapes import Index, clamp_position, constant, flatten_index, product, read, replaced, stage
+from tvmlite._ops.base.shapes import Index, clamp_position, flatten_index, read, replaced, stage
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._ops.tensor.reshape import flattened
 from tvmlite._ops.tensor.slicing import as_position, clamped, require_fit

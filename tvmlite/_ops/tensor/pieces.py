@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.operators import as_index, cast, minimum
 from tvmlite._core.ir.stmt import LetStmt
 from tvmlite._ops.base.loops import loop_stage, share_of
-from tvmlite._ops.base.shapes import product, replaced
+from tvmlite._ops.base.shapes import replaced
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 

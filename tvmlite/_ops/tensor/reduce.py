@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from operator import add, and_, mul, or_
 from typing import Any
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import Constant, PrimExpr
 from tvmlite._core.ir.intrinsics import exp, isfinite, isnan, log1p, max_value, select
 from tvmlite._core.ir.iteration import IterVar
@@ -13,7 +14,7 @@ from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype, position_dtype, require_holds, summing_dtype
 from tvmlite._ops.base.registry import Arguments, operator
 from tvmlite._ops.base.requirements import named, require
-from tvmlite._ops.base.shapes import Index, flatten_index, product, read, reduce_axes, stage
+from tvmlite._ops.base.shapes import Index, flatten_index, read, reduce_axes, stage
 from tvmlite._ops.base.tags import COMM_REDUCE, COMM_REDUCE_IDX
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._ops.tensor.reshape import squeeze

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.expr import IntImm, Mul, PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, select
 from tvmlite._core.ir.operators import as_index, const, is_const
@@ -13,17 +14,7 @@ from tvmlite._ops.base.arguments import as_int, as_list, normalize_axes, normali
 from tvmlite._ops.base.dynamic_forms import entries, not_huge, register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import refuse, require
-from tvmlite._ops.base.shapes import (
-    Index,
-    constant,
-    flatten_index,
-    product,
-    proves,
-    read,
-    simplify,
-    stage,
-    unflatten_index,
-)
+from tvmlite._ops.base.shapes import Index, flatten_index, proves, read, simplify, stage, unflatten_index
 from tvmlite._te.tensor import Tensor
 
 # The codes that a new shape may hold in place of sizes.

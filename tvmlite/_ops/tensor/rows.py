@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import if_then_else
 from tvmlite._core.ir.operators import cast, const
@@ -9,7 +10,7 @@ from tvmlite._ops.base.arguments import require_rank
 from tvmlite._ops.base.loops import update_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import product, read, stage
+from tvmlite._ops.base.shapes import read, stage
 from tvmlite._ops.tensor.indexing import checked_position
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor

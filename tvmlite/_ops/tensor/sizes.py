@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, message, select
 from tvmlite._core.ir.operators import as_index, cast, const
@@ -11,7 +12,7 @@ from tvmlite._ops.base.dynamic_forms import entries, size_vector
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import check, require
 from tvmlite._ops.base.scalars import vector_of
-from tvmlite._ops.base.shapes import flatten_index, product, read, stage
+from tvmlite._ops.base.shapes import flatten_index, read, stage
 from tvmlite._te.tensor import Tensor
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, select
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
@@ -12,7 +13,7 @@ from tvmlite._ops.base.dynamic_forms import entries, size_vector
 from tvmlite._ops.base.loops import at, loop_nest, update_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, require
-from tvmlite._ops.base.shapes import HUGE, Index, constant, read, replaced, simplify, stage
+from tvmlite._ops.base.shapes import HUGE, Index, read, replaced, simplify, stage
 from tvmlite._ops.tensor.create import count_steps
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor

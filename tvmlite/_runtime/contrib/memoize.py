@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMError
-from tvmlite._runtime.files import FileFormat
+from tvmlite._runtime.file_format import FileFormat
 
 Memoized = Callable[..., Any]
 

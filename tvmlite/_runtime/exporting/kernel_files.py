@@ -10,7 +10,7 @@ from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._runtime.disk import AnyPath, path_text, read_file, write_atomically
 from tvmlite._runtime.exporting import c_api
 from tvmlite._runtime.exporting.manifest import KERNELS, Manifest, find_manifests
-from tvmlite._runtime.files import MAGIC, is_sealed
+from tvmlite._runtime.file_format import MAGIC, is_sealed
 from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.toolchain import create_shared

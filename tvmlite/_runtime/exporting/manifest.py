@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from tvmlite._core.errors import TVMError
-from tvmlite._runtime.files import FileFormat
+from tvmlite._runtime.file_format import FileFormat
 from tvmlite._runtime.program import Program
 
 KERNELS = FileFormat("kernels", 1)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.calls import MATH
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import Call, Constant, Div, FloorDiv, FloorMod, IntImm, PrimExpr, ProducerLoad, Reduce, Var
@@ -12,7 +13,6 @@ from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import Node
 from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
-from tvmlite._lower.loops import product
 from tvmlite._targets.machine import Machine
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import Schedule

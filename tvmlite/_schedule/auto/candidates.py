@@ -6,13 +6,13 @@ from heapq import merge
 from itertools import islice
 from typing import NamedTuple
 
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import Add, And, Call, IntImm, Max, Min, Mul, Or, PrimExpr, ProducerLoad
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.definitions.bodies import is_known_in_bounds
-from tvmlite._lower.loops import constant
 from tvmlite._schedule.auto.analysis import (
     TYPICAL_SIZE,
     Context,

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
 from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index
 from tvmlite._core.ir.walk import uses
-from tvmlite._lower.loops import product
 from tvmlite._schedule.auto.analysis import Context, bytes_of, count_of, extent_of, loads_of, varying
 from tvmlite._schedule.auto.decisions import Tiling
 from tvmlite._schedule.auto.elementwise import lanes_for, schedule_elementwise

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from tvmlite._core.arith.indices import constant, distinct
 from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad, Reduce
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import has_effects, is_pure
@@ -10,7 +11,6 @@ from tvmlite._core.ir.operators import is_const
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._core.phases import phase
 from tvmlite._lower.definitions.scans import stages_in_scan
-from tvmlite._lower.loops import constant, distinct
 from tvmlite._schedule.auto.analysis import Context, Read, axes_reusing, count_of, extent_of, loads_of, varying
 from tvmlite._schedule.auto.candidates import FEW_ROWS, Ranking, may_reorder
 from tvmlite._schedule.auto.decisions import Decision, Pieces, PlainLoops, Tiling, Transposition
@@ -20,9 +20,9 @@ from tvmlite._schedule.auto.reductions import TiledReduction, across_lanes, sche
 from tvmlite._schedule.auto.threads import share_among_threads, sized
 from tvmlite._schedule.storing import read_whole
 from tvmlite._targets.machine import Machine
-from tvmlite._targets.target import as_target
+from tvmlite._targets.target import TargetLike, as_target
 from tvmlite._te.operations import ComputeOp, ScanOp
-from tvmlite._te.schedule import Schedule, create_schedule
+from tvmlite._te.schedule import Operations, Schedule, create_schedule
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import as_list
 
@@ -33,13 +33,13 @@ _FEWEST_ROWS, _MOST_STAGES_BY_ROWS = 4, 32
 Choose = Callable[[Iterator[Decision]], Decision]
 
 
-def auto_schedule(outputs: object, target: object = None) -> Schedule:
+def auto_schedule(outputs: Operations, target: TargetLike | None = None) -> Schedule:
     """Return a fast schedule for the tensors or operations `outputs`, for `target` or else the current one."""
     with phase("schedule"):
         return schedule_by_choices(outputs, as_target(target).machine, choose=next)
 
 
-def schedule_by_choices(outputs: object, machine: Machine, choose: Choose) -> Schedule:
+def schedule_by_choices(outputs: Operations, machine: Machine, choose: Choose) -> Schedule:
     """Return the schedule that follows from the answers of `choose`. The same answers give the same schedule."""
     usual = _Scheduler(Context(create_schedule(outputs), machine), choose)
     rows = distinct(usual.unknown_rows)

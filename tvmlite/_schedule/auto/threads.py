@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import is_const
-from tvmlite._lower.loops import constant, product
 from tvmlite._lower.passes.small_parallel import PARALLEL_IF
 from tvmlite._schedule.auto.analysis import size_of
 from tvmlite._te.stage import Stage

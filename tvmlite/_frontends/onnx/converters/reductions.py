@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from tvmlite._core.arith.indices import product
 from tvmlite._frontends.common.building import (
     apply,
     axis_of,
@@ -23,7 +24,7 @@ from tvmlite._frontends.onnx.axes import axis_mask, on_axis, without_axes
 from tvmlite._frontends.onnx.node import Converter, Node, Table, attributes_as_inputs, direct, in_float32
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
-from tvmlite._ops.base.shapes import HUGE, product
+from tvmlite._ops.base.shapes import HUGE
 from tvmlite._ops.tensor.reduce import REDUCERS
 
 # Reduces a tensor with the operator of this name, and keeps the axes. "maximum" and "minimum" also take no elements.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import Mul, PrimExpr
 from tvmlite._core.ir.intrinsics import select
@@ -31,7 +32,7 @@ from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._graph.ir.symbols import is_large
 from tvmlite._ops.base.registry import Size
-from tvmlite._ops.base.shapes import product, proves
+from tvmlite._ops.base.shapes import proves
 from tvmlite._ops.tensor.reshape import COPY, INFER
 
 _CONSTANT_FORMS = {

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.building import (
     apply,
@@ -23,7 +24,6 @@ from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
-from tvmlite._ops.base.shapes import product
 from tvmlite._ops.nn.windows import Window, window_attributes
 
 _AUTO_PADS = {"NOTSET": None, "": None, "VALID": "valid", "SAME_UPPER": "upper", "SAME_LOWER": "lower"}

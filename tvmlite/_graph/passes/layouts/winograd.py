@@ -2,10 +2,10 @@
 
 import numpy
 
+from tvmlite._core.arith.indices import constant
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, If, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
-from tvmlite._ops.base.shapes import constant
 from tvmlite._ops.nn.packed import pack
 from tvmlite._ops.nn.windows import make_windows
 from tvmlite._ops.nn.winograd import LARGEST
