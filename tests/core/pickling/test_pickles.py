@@ -109,7 +109,7 @@ def test_operators_of_a_front_end_compile_in_a_new_process():
       return %1 : tensor<4xi32>
     }"""
     module = import_stablehlo(text.encode()).module
-    assert "hlo." in repr(module)
+    assert "elementwise.map" in repr(module)
     call = "tvmlite.compile(it)(numpy.int32([-1, 8, 64, 9]), numpy.int32([28, 1, 2, 3]))"
     assert in_a_new_process(module, call) == "[0 4 8 0]"
 
