@@ -34,11 +34,3 @@ def lazy_names(module: str, homes: Mapping[str, str]) -> tuple[Callable[[str], o
         )
 
     return load, lambda: sorted({*namespace, *namespace["__all__"]})
-
-
-def import_every_module(package: str) -> None:
-    """Import all of a package, for a name in a pickle that only some file of it defines."""
-    import pkgutil
-
-    for module in pkgutil.iter_modules(import_module(package).__path__):
-        import_module(f"{package}.{module.name}")

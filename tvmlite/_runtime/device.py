@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.hooks import hook
 
 # The numbers are DLPack's.
 _CPU = 1
@@ -34,7 +33,9 @@ class Device:
         """Wait for the device. A kernel has finished when its call returns, so there is never anything to wait for."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        return hook("seal_reduction")((Device, (self.device_type, self.device_id)))
+        from tvmlite._core.pickling.pickles import seal_reduction
+
+        return seal_reduction((Device, (self.device_type, self.device_id)))
 
     def __repr__(self) -> str:
         return f"{_NAMES.get(self.device_type, self.device_type)}({self.device_id})"

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tvmlite._core.errors import TVMAttributeError, TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.hooks import hook
-from tvmlite._core.pickling.seals import Reduced
 from tvmlite._core.run.binder import Binder, fast_calls
 from tvmlite._core.run.launch import Entry
 from tvmlite._runtime.device import Device, check_device
@@ -46,8 +44,11 @@ class PackedFunc(Binder):
         return self._module._entries[self._index]
 
     def __reduce__(self) -> tuple[object, ...]:
+        from tvmlite._core.pickling.pickles import seal_reduction
+        from tvmlite._core.pickling.seals import Reduced
+
         # The module seals itself, and stays outside so that its functions share it.
-        name = Reduced(hook("seal_reduction")((str, (self._name,))))
+        name = Reduced(seal_reduction((str, (self._name,))))
         return operator.getitem, (self._module, name)
 
     def __copy__(self, memo: object = None) -> "PackedFunc":

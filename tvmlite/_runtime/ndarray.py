@@ -8,7 +8,6 @@ import numpy as np
 
 from tvmlite._core.array_types import STORED_AS, exact_array, is_in_numpy, name_of, refuse_masked, split_lanes
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.hooks import hook
 from tvmlite._core.run.dlpack import import_array
 from tvmlite._core.run.dlpack_export import TVMBufferError, exchange_capsule, export_capsule
 from tvmlite._core.run.staging import aligned_empty
@@ -138,7 +137,9 @@ class NDArray(Storage):
     __deepcopy__ = __copy__
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
-        return hook("seal_reduction")((empty, (self.shape, self.dtype), (self.elements,)), protocol)
+        from tvmlite._core.pickling.pickles import seal_reduction
+
+        return seal_reduction((empty, (self.shape, self.dtype), (self.elements,)), protocol)
 
     def __setstate__(self, state: tuple[np.ndarray]) -> None:
         np.copyto(self.elements, state[0])

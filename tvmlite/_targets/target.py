@@ -8,7 +8,6 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.hooks import hook
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite._targets.describe import describe_machine
 from tvmlite._targets.kinds import KINDS, TargetKind
@@ -121,7 +120,9 @@ class Target:
         return hash(str(self))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return hook("seal_reduction")((Target, (str(self), self.host)))
+        from tvmlite._core.pickling.pickles import seal_reduction
+
+        return seal_reduction((Target, (str(self), self.host)))
 
 
 TargetLike = Target | str | Mapping[str, object]

@@ -11,9 +11,10 @@ __all__ = [
 ]  # fmt: skip
 
 if TYPE_CHECKING:
-    from tvmlite._core.ir.convert import DataType, DataTypeCode, convert
+    from tvmlite._core.ir.convert import convert
     from tvmlite._core.ir.operators import const
     from tvmlite._core.run.thread_pool import num_threads, set_num_threads
+    from tvmlite._runtime.data_type import DataType, DataTypeCode
     from tvmlite._runtime.device import Device, cpu, device
     from tvmlite._runtime.module import Module, PackedFunc, load_module, restore_module
     from tvmlite._runtime.ndarray import NDArray
@@ -24,13 +25,14 @@ else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
-            **dict.fromkeys(["DataType", "DataTypeCode", "convert"], "tvmlite._core.ir.convert"),
+            **dict.fromkeys(["DataType", "DataTypeCode"], "tvmlite._runtime.data_type"),
             **dict.fromkeys(["num_threads", "set_num_threads"], "tvmlite._core.run.thread_pool"),
             **dict.fromkeys(["Device", "cpu", "device"], "tvmlite._runtime.device"),
             **dict.fromkeys(["Module", "PackedFunc", "load_module", "restore_module"], "tvmlite._runtime.module"),
             "BenchmarkResult": "tvmlite._runtime.timing",
             "NDArray": "tvmlite._runtime.ndarray",
             "const": "tvmlite._core.ir.operators",
+            "convert": "tvmlite._core.ir.convert",
             "enabled": "tvmlite._targets.kinds",
         },
     )

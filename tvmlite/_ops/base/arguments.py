@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy
 
+from tvmlite._core.arith.indices import distinct
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.intrinsics import select
@@ -79,10 +80,10 @@ def agree(a: Size, b: Size, what: str) -> PrimExpr:
 
 def agree_all(sizes: Iterable[PrimExpr], what: str) -> PrimExpr:
     """Do as `agree` for any number of sizes, with one check for all of them."""
-    distinct = {id(size): size for size in sizes}.values()
-    first, *others = sorted(distinct, key=lambda size: not isinstance(size, IntImm))
+    different = distinct(sizes)
+    first, *others = sorted(different, key=lambda size: not isinstance(size, IntImm))
     if len(others) <= _SEPARATE_CHECKS:
-        return reduce(lambda a, b: agree(a, b, what), distinct)
+        return reduce(lambda a, b: agree(a, b, what), different)
     differing = first
     for size in reversed(others):
         differing = select(size == first, differing, size)

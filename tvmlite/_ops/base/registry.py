@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.lazy import import_every_module
 from tvmlite._ops.base.requirements import Decorated, definition
 from tvmlite._te.tensor import Tensor
 
@@ -114,7 +113,10 @@ def _folders() -> list[str]:
     return [f"tvmlite._ops.{name}" for name in sorted(names, reverse=True) if name != "topi"]
 
 
-_load = cache(import_every_module)
+@cache
+def _load(folder: str) -> None:
+    for module in pkgutil.iter_modules(import_module(folder).__path__):
+        import_module(f"{folder}.{module.name}")
 
 
 def find_operator(name: str) -> Operator | None:
