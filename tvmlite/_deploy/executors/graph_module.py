@@ -93,8 +93,8 @@ class GraphModule:
     def _set_inputs(self, inputs: Mapping[Any, Any]) -> None:
         copies: dict[int, numpy.ndarray] = {}
         for name, given in inputs.items():
-            if name in self._interface.names and isinstance(self._layout(name), tuple):
-                for info, part in zip(tensors_of(self._layout(name)), convert(name, self._layout(name), given)):
+            if name in self._interface.names and isinstance(self._tree(name), tuple):
+                for info, part in zip(tensors_of(self._tree(name)), convert(name, self._tree(name), given)):
                     copies[self._place(info.name)] = _copy_for(info, part)
             elif name in self._weights:
                 self._weights.check_unchanged(name, given)
@@ -103,7 +103,7 @@ class GraphModule:
                 copies[place] = _copy_for(self._input_infos[place], given)
         self._inputs |= copies
 
-    def _layout(self, name: Any) -> Any:
+    def _tree(self, name: Any) -> Any:
         return self._interface.params[self._interface.position_of(name)]
 
     def _arguments(self) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ import numpy
 from tvmlite._core.errors import TVMError, TVMIndexError, TVMTypeError
 from tvmlite._core.portable import Portable
 from tvmlite._deploy.vm.executable import BoundFunction, Executable
-from tvmlite._deploy.vm.interface import Layout, TensorInfo, nest, tensors_of
+from tvmlite._deploy.vm.interface import InfoTree, TensorInfo, nest, tensors_of
 from tvmlite._runtime.device import check_device
 from tvmlite._runtime.ndarray import NDArray, empty, wrap
 from tvmlite._runtime.timing import BenchmarkResult, measure
@@ -42,8 +42,8 @@ def as_ndarray(array: numpy.ndarray, info: TensorInfo) -> NDArray:
     return wrap(array) if array.dtype.name == info.dtype else empty(array.shape, info.dtype).copyfrom(array)
 
 
-def as_result(layout: Layout, arrays: Iterable[numpy.ndarray], make_tuple: Any = tuple_object) -> Any:
-    return nest(layout, map(as_ndarray, arrays, tensors_of(layout)), make_tuple)
+def as_result(tree: InfoTree, arrays: Iterable[numpy.ndarray], make_tuple: Any = tuple_object) -> Any:
+    return nest(tree, map(as_ndarray, arrays, tensors_of(tree)), make_tuple)
 
 
 class VirtualMachine:

@@ -11,7 +11,7 @@ from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.portable import Portable
 from tvmlite._core.transform.passes import PassContext
 from tvmlite._deploy.firmware.files import require_replaceable, write_sources
-from tvmlite._deploy.firmware.header import Interface, check_name
+from tvmlite._deploy.firmware.header import Header, check_name
 from tvmlite._deploy.firmware.offload import Accelerator, Offload, offload
 from tvmlite._deploy.firmware.program import CProgram
 from tvmlite._deploy.firmware.self_test import self_test
@@ -68,10 +68,10 @@ def export_module(
     function, offloads = offload(plain["main"], accelerators)
     prepared = IRModule.from_expr(prepare_quantized(function, target))
     line = straight_line(optimize(prepared, None, target, layouts=False)["main"])
-    interface = Interface.of(name, line, plain["main"].attrs, output_names)
-    program = CProgram(interface, line, offloads, [accelerator.source for accelerator in accelerators])
-    texts = {f"{name}.h": interface.header(program.workspace_bytes, program.failures), f"{name}.c": program.text()}
+    header = Header.of(name, line, plain["main"].attrs, output_names)
+    program = CProgram(header, line, offloads, [accelerator.source for accelerator in accelerators])
+    texts = {f"{name}.h": header.text(program.workspace_bytes, program.failures), f"{name}.c": program.text()}
     if sample_inputs is not None:
-        texts["main.c"] = self_test(interface, plain, sample_inputs)
+        texts["main.c"] = self_test(header, plain, sample_inputs)
     files = write_sources(Path(folder), texts)
     return ExportReport(files, program.workspace_bytes, program.constant_bytes, tuple(offloads.values()))

@@ -65,17 +65,17 @@ def _arguments(
     return [Argument(f"{kind}{n}", *fields) for n, fields in enumerate(zip(labels, values, quantizations))]
 
 
-class Interface(NamedTuple):
+class Header(NamedTuple):
     name: str
     inputs: list[Argument]
     outputs: list[Argument]
 
     @staticmethod
-    def of(name: str, line: StraightLine, attrs: Any, output_names: Sequence[str] | None) -> "Interface":
+    def of(name: str, line: StraightLine, attrs: Any, output_names: Sequence[str] | None) -> "Header":
         """Describe `line`, with the quantization that an importer left in `attrs`."""
         labels = [value.name for value in line.inputs]
         quantization = dict(attrs.get("input_quantization", ()))
-        return Interface(
+        return Header(
             name,
             _arguments("input", line.inputs, labels, [quantization.get(label) for label in labels]),
             _arguments(
@@ -91,7 +91,7 @@ class Interface(NamedTuple):
         outputs = [f"{c_type(argument.value.dtype)} *{argument.identifier}" for argument in self.outputs]
         return f"int32_t {self.name}_run({', '.join([*inputs, *outputs, 'void *workspace'])})"
 
-    def header(self, workspace_bytes: int, failures: Sequence[str]) -> str:
+    def text(self, workspace_bytes: int, failures: Sequence[str]) -> str:
         """Return the text of the header. Status n means `failures[n - 1]`."""
         arguments, prefix = [*self.inputs, *self.outputs], self.name.upper()
         macros = {name: value for argument in arguments for name, value in argument.macros().items()}

@@ -85,7 +85,7 @@ def _buffers(nodes: Sequence[Expr], name: str) -> list[Buffer]:
 class Match:
     """A place where a pattern fits. `calls` lists its operators, each after those that it reads."""
 
-    def __init__(self, pattern: DFPattern, found: patterns.Match) -> None:
+    def __init__(self, pattern: DFPattern, found: patterns.Occurrence) -> None:
         self.calls: list[Call] = [node for node in found.covered if is_operator_call(node)]
         self._root, self._covered = found.root, found.covered
         # A pattern that takes any arguments does not name its operands.
@@ -137,7 +137,7 @@ class Match:
 
 def _define(node: Expr, arguments: list[Any]) -> Any:
     if isinstance(node, Call):
-        operator = node.op._operator(len(arguments))
+        operator = node.op.operator(len(arguments))
         return operator.define(**keyword_arguments(operator, arguments, dict(node.attrs.items())))
     return arguments[0][node.index] if isinstance(node, TupleGetItem) else arguments
 
@@ -162,7 +162,7 @@ class _Rule:
         bindings = self.pattern._bindings(node)
         if bindings is None:
             return None
-        found = patterns.Match(self.pattern, node, bindings)
+        found = patterns.Occurrence(self.pattern, node, bindings)
         inner_uses = Counter(operand for member in found.covered for operand in operands(member))
         if any(member is not node and inner_uses[member] < uses[member] for member in found.covered):
             return None
@@ -210,4 +210,4 @@ def offload(function: Function, accelerators: Sequence[Accelerator]) -> tuple[Fu
         op = match._operator(f"{rule.accelerator}.{rule.name}", body)
         offloads[op] = Offload(rule.accelerator, rule.name, tuple(call.op.name for call in match.calls))
         done[node] = match._replacement(op, done)
-    return function._with_body(done[function.body]), offloads
+    return function.with_body(done[function.body]), offloads

@@ -11,7 +11,7 @@ from tvmlite._codegen.c.kernels import KernelUnit, StaticKernel
 from tvmlite._codegen.c.statements import WORKSPACE_ALIGNMENT
 from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._deploy.firmware.header import Interface
+from tvmlite._deploy.firmware.header import Header
 from tvmlite._deploy.firmware.straight_line import Step, StraightLine, Value
 from tvmlite._deploy.planner import Block, lifetimes, place
 from tvmlite._graph.ir.nodes import Op
@@ -43,10 +43,8 @@ def constant_array(identifier: str, array: np.ndarray) -> str:
 class CProgram:
     """A straight line of steps as C. Status n, unless a driver gave it, means `failures[n - 1]`."""
 
-    def __init__(
-        self, interface: Interface, line: StraightLine, offloaded: Collection[Op], sources: Sequence[str]
-    ) -> None:
-        self._interface, self._unit = interface, KernelUnit(prefix=f"{interface.name}_")
+    def __init__(self, header: Header, line: StraightLine, offloaded: Collection[Op], sources: Sequence[str]) -> None:
+        self._header, self._unit = header, KernelUnit(prefix=f"{header.name}_")
         self.failures: list[str] = []
         for source in dict.fromkeys(sources):
             self._unit.add_source(source)
@@ -56,7 +54,7 @@ class CProgram:
                 self._add_kernel(step, is_offloaded=step.calls[-1].op in offloaded)
         self._constants: dict[tuple[str, bytes], tuple[str, np.ndarray]] = {}
         self._arguments: dict[Value, str] = {}
-        for argument in (*interface.inputs, *interface.outputs):
+        for argument in (*header.inputs, *header.outputs):
             self._unit.dtypes.add(get_dtype(argument.value.dtype))
             if argument.value.storage.constant is None:
                 self._arguments.setdefault(argument.value.storage, argument.identifier)
@@ -71,7 +69,7 @@ class CProgram:
         function = lower_to_function(schedule_for_c(outputs), [*inputs, *outputs], step.name, lanes=1)
         # The names of an accelerator and its handler are the user's text.
         operators = "offloaded" if is_offloaded else re.sub(r"\W", "_", step.name, flags=re.ASCII)
-        name = f"{self._interface.name}_kernel{len(self._kernels)}_{operators}"
+        name = f"{self._header.name}_kernel{len(self._kernels)}_{operators}"
         kernel = self._unit.add_static(function, name, returns_status=is_offloaded)
         self._kernels[step.key] = kernel, 0 if is_offloaded else len(self.failures)
         self.failures += [] if is_offloaded else [re.sub(r"\{\d+\}", "...", check) for check in kernel.checks]
@@ -92,7 +90,7 @@ class CProgram:
     def _pointer(self, value: Value) -> str:
         storage = value.storage
         if storage.constant is not None:
-            new = f"{self._interface.name}_constant{len(self._constants)}", storage.constant
+            new = f"{self._header.name}_constant{len(self._constants)}", storage.constant
             return self._constants.setdefault((storage.dtype, storage.constant.tobytes()), new)[0]
         return self._arguments.get(storage) or f"({c_type(value.dtype)} *)(void *)(memory + {self._offsets[storage]})"
 
@@ -106,16 +104,16 @@ class CProgram:
 
     def _copies(self) -> Iterator[str]:
         """Fill the outputs that no step writes: an input, a constant, or another output again."""
-        for output in self._interface.outputs:
+        for output in self._header.outputs:
             if output.size and (source := self._pointer(output.value)) != output.identifier:
                 yield f"for (long i = 0; i < {output.size}; ++i) {output.identifier}[i] = {source}[i];"
 
     def _overlap_check(self, uses_workspace: bool) -> Iterator[str]:
         """Compare each array that is written with each that follows it. The differences wrap."""
-        written = {a.identifier: a.value.nbytes for a in self._interface.outputs if a.size}
+        written = {a.identifier: a.value.nbytes for a in self._header.outputs if a.size}
         if uses_workspace:
             written["workspace"] = self.workspace_bytes
-        sizes = written | {a.identifier: a.value.nbytes for a in self._interface.inputs if a.size}
+        sizes = written | {a.identifier: a.value.nbytes for a in self._header.inputs if a.size}
         if written and len(sizes) > 1:
             yield f"const uintptr_t starts[] = {{{', '.join(f'(uintptr_t){name}' for name in sizes)}}};"
             yield f"static const uintptr_t bytes[] = {{{', '.join(map(str, sizes.values()))}}};"
@@ -125,9 +123,9 @@ class CProgram:
             yield f"            return {OVERLAPS};"
 
     def text(self) -> str:
-        interface = self._interface
+        header = self._header
         words = set(re.findall(r"\w+", " ".join(self._statements)))
-        parameters = [argument.identifier for argument in (*interface.inputs, *interface.outputs)]
+        parameters = [argument.identifier for argument in (*header.inputs, *header.outputs)]
         statements = [
             "uint8_t *memory = workspace;" if "memory" in words else "(void)workspace;",
             *(["int32_t status;"] if "status" in words else []),
@@ -139,9 +137,9 @@ class CProgram:
         wrap = textwrap.TextWrapper(120, " " * 4, " " * 8, break_long_words=False, break_on_hyphens=False).fill
         headers = headers_for(array for _, array in self._constants.values())
         parts = [
-            f'{headers}#include "{interface.name}.h"',
+            f'{headers}#include "{header.name}.h"',
             self._unit.text().rstrip(),
             *(constant_array(*constant) for constant in self._constants.values()),
-            "\n".join([f"{interface.prototype()} {{", *map(wrap, statements), "}"]),
+            "\n".join([f"{header.prototype()} {{", *map(wrap, statements), "}"]),
         ]
         return "\n\n".join(parts) + "\n"

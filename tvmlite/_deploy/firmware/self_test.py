@@ -8,7 +8,7 @@ import numpy as np
 from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.ir_module import IRModule
-from tvmlite._deploy.firmware.header import Argument, Interface
+from tvmlite._deploy.firmware.header import Argument, Header
 from tvmlite._deploy.firmware.program import constant_array, headers_for
 from tvmlite._deploy.vm.compile import compile_module
 from tvmlite._deploy.vm.interface import nest
@@ -20,36 +20,36 @@ _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 1e-4, "float64": 1e
 _HALVES = {"float16": (10, 15), "bfloat16": (7, 127)}
 
 
-def self_test(interface: Interface, mod: IRModule, sample_inputs: Any) -> str:
+def self_test(header: Header, mod: IRModule, sample_inputs: Any) -> str:
     """Return the text of main.c."""
-    samples = _samples(interface, sample_inputs)
+    samples = _samples(header, sample_inputs)
     count = len(samples[0]) if samples else 1
     model = compile_module(mod, target="llvm")
     calls = [nest(model._interface.params, (sample[n] for sample in samples)) for n in range(count)]
     results = [_flattened(model(*arguments)) for arguments in calls]
     expected = [np.stack(arrays) for arrays in zip(*results)]
-    dtypes = {argument.value.dtype for argument in interface.outputs}
+    dtypes = {argument.value.dtype for argument in header.outputs}
     helpers = [*([_IS_CLOSE] if dtypes & _TOLERANCES.keys() else []), *([_WIDEN] if dtypes & _HALVES.keys() else [])]
     data = [
-        *(constant_array(argument.identifier, array) for argument, array in zip(interface.inputs, samples)),
+        *(constant_array(argument.identifier, array) for argument, array in zip(header.inputs, samples)),
         *(
             constant_array(f"expected_{argument.identifier}", array)
-            for argument, array in zip(interface.outputs, expected)
+            for argument, array in zip(header.outputs, expected)
         ),
-        *(f"static {c_type(a.value.dtype)} {a.identifier}[{max(a.size, 1)}];" for a in interface.outputs),
+        *(f"static {c_type(a.value.dtype)} {a.identifier}[{max(a.size, 1)}];" for a in header.outputs),
     ]
     arguments = [
-        *(f"{a.identifier} + sample * {a.size}" for a in interface.inputs),
-        *(a.identifier for a in interface.outputs),
+        *(f"{a.identifier} + sample * {a.size}" for a in header.inputs),
+        *(a.identifier for a in header.outputs),
     ]
     return _MAIN.format(
-        name=interface.name,
-        prefix=interface.name.upper(),
+        name=header.name,
+        prefix=header.name.upper(),
         count=count,
         headers=headers_for([*samples, *expected]),
         definitions="\n".join([*data, *helpers]),
         arguments=", ".join([*arguments, "workspace"]),
-        comparisons="".join(map(_comparison, interface.outputs, expected)),
+        comparisons="".join(map(_comparison, header.outputs, expected)),
     )
 
 
@@ -57,9 +57,9 @@ def _flattened(result: Any) -> list[np.ndarray]:
     return [array for item in result for array in _flattened(item)] if isinstance(result, tuple) else [np.array(result)]
 
 
-def _samples(interface: Interface, given: Any) -> list[np.ndarray]:
+def _samples(header: Header, given: Any) -> list[np.ndarray]:
     """Return an array for each input, with the samples along its first axis."""
-    labels = [argument.label for argument in interface.inputs]
+    labels = [argument.label for argument in header.inputs]
     if isinstance(given, Mapping):
         if set(given) != set(labels):
             raise TVMValueError(f"sample_inputs must have the keys {labels}, got {list(given)}")
@@ -68,7 +68,7 @@ def _samples(interface: Interface, given: Any) -> list[np.ndarray]:
     if len(arrays) != len(labels):
         raise TVMValueError(f"sample_inputs needs one array for each of the inputs {labels}, got {len(arrays)}")
     samples = []
-    for argument, array in zip(interface.inputs, map(as_numpy, arrays)):
+    for argument, array in zip(header.inputs, map(as_numpy, arrays)):
         dtype, shape = argument.value.dtype, tuple(argument.value.shape)
         samples.append(array[None] if array.shape == shape else array)
         if array.dtype.name != dtype or samples[-1].shape[1:] != shape or not samples[-1].shape:

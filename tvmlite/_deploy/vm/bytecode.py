@@ -86,7 +86,9 @@ class Instruction(NamedTuple):
 
 
 @dataclass
-class FunctionCode:
+class Routine:
+    """The code of one function of a graph."""
+
     instructions: list[Instruction] = field(default_factory=list)
     register_count: int = FIRST_ARGUMENT
 
@@ -153,16 +155,14 @@ def _deaths(instructions: Sequence[Instruction], counted: Container[Storage]) ->
     return dying
 
 
-def assemble(
-    functions: Sequence[FunctionCode], signatures: Sequence[Signature]
-) -> tuple[list[int], list[tuple[int, int]]]:
-    """Return the words of all the code, and the start and the register count of each function."""
+def assemble(routines: Sequence[Routine], signatures: Sequence[Signature]) -> tuple[list[int], list[tuple[int, int]]]:
+    """Return the words of all the code, and the start and the register count of each routine."""
     words: list[Any] = []
     table = []
-    for function in functions:
-        function.plan_memory()
-        table.append((len(words), function.register_count))
-        for opcode, fields, _, _ in function.instructions:
+    for routine in routines:
+        routine.plan_memory()
+        table.append((len(words), routine.register_count))
+        for opcode, fields, _, _ in routine.instructions:
             if opcode is None:
                 for label in fields:
                     label.address = len(words)

@@ -12,7 +12,7 @@ from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._deploy.vm.bytecode import assemble
 from tvmlite._deploy.vm.executable import Executable
-from tvmlite._deploy.vm.interface import Interface, Layout, TensorInfo, nest, tensors_of
+from tvmlite._deploy.vm.interface import InfoTree, Interface, TensorInfo, nest, tensors_of
 from tvmlite._deploy.vm.model import Model
 from tvmlite._deploy.vm.translate import ModuleCode
 from tvmlite._graph.ir.infer_types import graph_functions
@@ -25,9 +25,9 @@ from tvmlite._targets.target import as_target
 Progress = Callable[[int, int], Any]
 
 
-def _layout_of(kind: Type, name: str) -> Layout:
+def _tree_of(kind: Type, name: str) -> InfoTree:
     if isinstance(kind, TupleType):
-        return tuple(_layout_of(field, f"{name}.{position}") for position, field in enumerate(kind.fields))
+        return tuple(_tree_of(field, f"{name}.{position}") for position, field in enumerate(kind.fields))
     if not isinstance(kind, TensorType):
         raise TVMTypeError(f"{name} must hold tensors and tuples, got {kind}")
     shape = [size if isinstance(size, int) else ANONYMOUS if is_unknown(size) else str(size) for size in kind.sizes]
@@ -36,8 +36,8 @@ def _layout_of(kind: Type, name: str) -> Layout:
 
 def interface_of(function: Function, output_names: Sequence[str] | None = None) -> Interface:
     names = tuple(param.name_hint for param in function.params)
-    params = tuple(_layout_of(param.checked_type, param.name_hint) for param in function.params)
-    result = _layout_of(function.checked_type.ret_type, "output")
+    params = tuple(_tree_of(param.checked_type, param.name_hint) for param in function.params)
+    result = _tree_of(function.checked_type.ret_type, "output")
     if output_names is not None:
         renamed = (TensorInfo(name, item.shape, item.dtype) for name, item in zip(output_names, tensors_of(result)))
         result = nest(result, renamed)
@@ -79,7 +79,7 @@ def compile_executable(
     interfaces = {name: interface_of(functions[name], output_names if name == entries[0] else None) for name in entries}
     programs = compile_all(list(code.kernels), target, progress)
     with _without_garbage_collection():
-        words, table = assemble(code.functions, [next(iter(program.functions.values())) for program in programs])
+        words, table = assemble(code.routines, [next(iter(program.functions.values())) for program in programs])
     exported = {name: (code.numbers[name], interface) for name, interface in interfaces.items()}
     executable = Executable(
         numpy.array(words, "int64"), table, exported, programs, code.kernel_results, code.arrays, list(code.messages)

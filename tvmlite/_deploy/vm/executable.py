@@ -8,7 +8,7 @@ import numpy
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.run.vm import Invoker, LinkedCode
-from tvmlite._deploy.vm.interface import Interface, Layout, numpy_dtype, tensors_of
+from tvmlite._deploy.vm.interface import InfoTree, Interface, numpy_dtype, tensors_of
 from tvmlite._runtime.program import Program
 
 
@@ -16,8 +16,8 @@ class BoundFunction:
     """One function of an executable, on flat lists of arrays."""
 
     def __init__(self, linked: LinkedCode, number: int, interface: Interface) -> None:
-        def formats(layout: Layout) -> list[tuple[numpy.dtype, int]]:
-            return [(numpy_dtype(info.dtype), len(info.shape)) for info in tensors_of(layout)]
+        def formats(tree: InfoTree) -> list[tuple[numpy.dtype, int]]:
+            return [(numpy_dtype(info.dtype), len(info.shape)) for info in tensors_of(tree)]
 
         self.interface = interface
         self._run = Invoker(linked, number, formats(interface.params), formats(interface.result)).run

@@ -25,8 +25,8 @@ class TensorInfo(Portable):
         return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
 
 
-# A TensorInfo, or a tuple of layouts.
-Layout = Any
+# A TensorInfo, or a tuple of trees.
+InfoTree = Any
 
 
 def numpy_dtype(name: str) -> numpy.dtype:
@@ -34,22 +34,20 @@ def numpy_dtype(name: str) -> numpy.dtype:
     return STORED_AS[name] if STORED_AS[name].name == name else as_numpy(empty((0,), name)).dtype
 
 
-def tensors_of(layout: Layout) -> list[Any]:
-    return [tensor for item in layout for tensor in tensors_of(item)] if isinstance(layout, tuple) else [layout]
+def tensors_of(tree: InfoTree) -> list[Any]:
+    return [tensor for item in tree for tensor in tensors_of(item)] if isinstance(tree, tuple) else [tree]
 
 
-def nest(layout: Layout, arrays: Iterator[Any], make_tuple: Callable[[list[Any]], Any] = tuple) -> Any:
-    """Return the next of `arrays` in the tuples that `layout` has."""
-    return (
-        make_tuple([nest(item, arrays, make_tuple) for item in layout]) if isinstance(layout, tuple) else next(arrays)
-    )
+def nest(tree: InfoTree, arrays: Iterator[Any], make_tuple: Callable[[list[Any]], Any] = tuple) -> Any:
+    """Return the next of `arrays` in the tuples that `tree` has."""
+    return make_tuple([nest(item, arrays, make_tuple) for item in tree]) if isinstance(tree, tuple) else next(arrays)
 
 
-def _encode(layout: Layout) -> Any:
-    return list(map(_encode, layout)) if isinstance(layout, tuple) else vars(layout)
+def _encode(tree: InfoTree) -> Any:
+    return list(map(_encode, tree)) if isinstance(tree, tuple) else vars(tree)
 
 
-def _decode(data: Any) -> Layout:
+def _decode(data: Any) -> InfoTree:
     if isinstance(data, list):
         return tuple(map(_decode, data))
     return TensorInfo(data["name"], tuple(data["shape"]), data["dtype"])
@@ -57,11 +55,11 @@ def _decode(data: Any) -> Layout:
 
 @dataclass(frozen=True)
 class Interface:
-    """The parameters of a function, by name and by layout, and the layout of its result."""
+    """The parameters of a function, by name and by tree, and the tree of its result."""
 
     names: tuple[str, ...]
-    params: tuple[Layout, ...]
-    result: Layout
+    params: tuple[InfoTree, ...]
+    result: InfoTree
 
     def to_json(self) -> Any:
         return [self.names, _encode(self.params), _encode(self.result)]
@@ -99,14 +97,14 @@ class Interface:
         return tuple(array for name, *pair in zip(self.names, self.params, values) for array in convert(name, *pair))
 
 
-def convert(name: str, layout: Layout, value: Any) -> list[numpy.ndarray]:
-    if not isinstance(layout, tuple):
-        return [_as_array(layout, value)]
+def convert(name: str, tree: InfoTree, value: Any) -> list[numpy.ndarray]:
+    if not isinstance(tree, tuple):
+        return [_as_array(tree, value)]
     is_tuple = isinstance(value, Sequence) and not isinstance(value, str | bytes)
-    if not is_tuple or len(value) != len(layout):
+    if not is_tuple or len(value) != len(tree):
         given = f"one of {len(value)}" if is_tuple else type(value).__name__
-        raise TVMTypeError(f"the input {name!r} must be a tuple of {len(layout)} values, got {given}")
-    return [array for i, pair in enumerate(zip(layout, value)) for array in convert(f"{name}.{i}", *pair)]
+        raise TVMTypeError(f"the input {name!r} must be a tuple of {len(tree)} values, got {given}")
+    return [array for i, pair in enumerate(zip(tree, value)) for array in convert(f"{name}.{i}", *pair)]
 
 
 def cast_to(info: TensorInfo, value: Any) -> numpy.ndarray:

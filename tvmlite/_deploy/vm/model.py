@@ -62,8 +62,8 @@ class Model:
         return tuple(tensors_of(self._interface.result))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        results, layout = self._function(args, kwargs), self._interface.result
-        return nest(layout, iter(results)) if isinstance(layout, tuple) else results[0]
+        results, tree = self._function(args, kwargs), self._interface.result
+        return nest(tree, iter(results)) if isinstance(tree, tuple) else results[0]
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Call the model once to warm it up, then again, and return the time of each kernel.

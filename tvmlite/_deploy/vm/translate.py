@@ -21,12 +21,12 @@ from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.run.vm import ADDRESS_REGISTER, Opcode
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._deploy.vm.bytecode import (
-    FunctionCode,
     Instruction,
     KernelArguments,
     Label,
     Memo,
     Operand,
+    Routine,
     Storage,
     number,
 )
@@ -54,7 +54,7 @@ class ModuleCode:
 
     def __init__(self, functions: dict[str, Function], fuse: bool) -> None:
         self.numbers = {name: position for position, name in enumerate(functions)}
-        self.functions = [FunctionCode() for _ in functions]
+        self.routines = [Routine() for _ in functions]
         self.kernels: dict[Kernel, int] = {}
         self.constants: dict[Constant, int] = {}
         self.messages: dict[str, int] = {}
@@ -106,7 +106,7 @@ class _FunctionCompiler:
         closure: Closure,
     ) -> None:
         self.module, self.closures, self.order, self.flow = module, closures, order, closures.flow
-        self.function, self.closure, self.code = function, closure, module.functions[closure.number]
+        self.function, self.closure, self.code = function, closure, module.routines[closure.number]
         self.invariants = invariants
         self.tensors: dict[Port, Storage] = {}
         # What is known on the current path. A branch adds to these, and takes that back at its end.
@@ -212,8 +212,8 @@ class _FunctionCompiler:
             if node in self.order.groups:
                 self._group(self.order.groups[node])
             elif isinstance(node, Function):
-                self.module.functions.append(FunctionCode())
-                closure = self.closures.close(node, len(self.module.functions) - 1, self.sizes)
+                self.module.routines.append(Routine())
+                closure = self.closures.close(node, len(self.module.routines) - 1, self.sizes)
                 self.inner_functions.append((node, closure))
             elif isinstance(node, Let):
                 self._adopt(self.flow.ports(node), [self._array(port) for port in self.flow.ports(node.body)])

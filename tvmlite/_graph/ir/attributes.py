@@ -111,18 +111,18 @@ class Attrs(Record):
         self._assemble(tuple(children), payload)
 
     @property
-    def _sources(self) -> list[Any]:
+    def size_sources(self) -> list[Any]:
         """The nodes whose sizes these attributes use."""
         return [source for child in self._children if isinstance(child, SourcedSize) for source in child.sources]
 
-    def _values(self, dimensions_of: Callable[[Any], Any] | None = None) -> dict[str, Any]:
+    def as_dict(self, dimensions_of: Callable[[Any], Any] | None = None) -> dict[str, Any]:
         if not self._children:
             return dict(self._payload)
         children = iter(self._children)
         measure = dimensions_of or (lambda source: dimensions(source.checked_type))
         return {name: _thaw(value, children, measure) for name, value in self._payload}
 
-    def _translated(self, renamed: Mapping[str, str], added: Mapping[str, str]) -> "Attrs":
+    def translated(self, renamed: Mapping[str, str], added: Mapping[str, str]) -> "Attrs":
         """Return these attributes, some under other names, and with more. It reads no value, and so needs no types."""
         result = Attrs.__new__(Attrs)
         kept = [(renamed.get(name, name), value) for name, value in self._payload]
@@ -133,10 +133,10 @@ class Attrs(Record):
         return [name for name, _ in self._payload]
 
     def items(self) -> list[tuple[str, Any]]:
-        return list(self._values().items())
+        return list(self.as_dict().items())
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self._values().get(name, default)
+        return self.as_dict().get(name, default)
 
     def __contains__(self, name: str) -> bool:
         return name in self.keys()

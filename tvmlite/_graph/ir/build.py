@@ -15,7 +15,7 @@ from tvmlite._ops.base.registry import REQUIRED, Operator
 def untyped_call(op: str | Op | Operator, *args: Any, **keywords: Any) -> Call:
     """Return a call with all its attributes. A list stands for a tuple, and None for an input that is left out."""
     callee = Op.get(op) if isinstance(op, str) else Op(op.name, op) if isinstance(op, Operator) else op
-    operator = callee._operator(len(args))
+    operator = callee.operator(len(args))
     given = [*args, *(keywords.pop(parameter.name, None) for parameter in operator.inputs[len(args) :])]
     while given and given[-1] is None:
         given.pop()

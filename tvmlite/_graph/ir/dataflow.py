@@ -17,7 +17,7 @@ class Port(NamedTuple):
 
     @property
     def type(self) -> TensorType:
-        return type_of(self.node)._tensors()[self.position]
+        return type_of(self.node).tensors()[self.position]
 
 
 class Dataflow:
@@ -37,7 +37,7 @@ class Dataflow:
             if isinstance(node, Tuple | TupleGetItem):
                 self._ports[node] = self._route(node)
             elif is_operator_call(node):
-                self.exposed.update(port.node for source in node.attrs._sources for port in self.ports(source))
+                self.exposed.update(port.node for source in node.attrs.size_sources for port in self.ports(source))
                 for producer in dict.fromkeys(port.node for port in self.inputs(node)):
                     self.readers[producer].append(node)
                     if self.scopes.of[producer] is not self.scopes.of[node]:
@@ -49,13 +49,13 @@ class Dataflow:
     def _route(self, node: Tuple | TupleGetItem) -> list[Port]:
         if isinstance(node, Tuple):
             return [port for field in node.fields for port in self.ports(field)]
-        return self.ports(node.tuple_value)[type_of(node.tuple_value)._span(node.index)]
+        return self.ports(node.tuple_value)[type_of(node.tuple_value).field_slice(node.index)]
 
     def ports(self, node: Any) -> list[Port]:
         """Return where each tensor in the value of `node` comes from."""
         ports = self._ports.get(node)
         if ports is None:
-            ports = self._ports[node] = [Port(node, position) for position in range(len(type_of(node)._tensors()))]
+            ports = self._ports[node] = [Port(node, position) for position in range(len(type_of(node).tensors()))]
         return ports
 
     def inputs(self, call: Call) -> list[Port]:

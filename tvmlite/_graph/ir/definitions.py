@@ -51,7 +51,7 @@ def _argument_spec(op: Op, kind: Type, renaming: Renaming) -> Any:
         return tensor_spec(kind, renaming)
     if not isinstance(kind, TupleType) or not all(isinstance(item, TensorType) for item in kind.fields):
         raise TVMTypeError(f"{op.name} takes tensors and tuples of tensors, got {kind}")
-    return None, tuple(tensor_spec(item, renaming) for item in kind._tensors())
+    return None, tuple(tensor_spec(item, renaming) for item in kind.tensors())
 
 
 def keyword_arguments(operator: Operator, arguments: Sequence[Any], attributes: dict[str, Any]) -> dict[str, Any]:
@@ -100,7 +100,7 @@ class Definition:
     """
 
     def __init__(self, form: Form) -> None:
-        self.form, self.operator = form, form.op._operator(len(form.arguments), list(form.attributes))
+        self.form, self.operator = form, form.op.operator(len(form.arguments), list(form.attributes))
         arguments = [
             [placeholder(item[1], item[0]) for item in shape] if dtype is None else placeholder(shape, dtype)
             for dtype, shape in form.arguments

@@ -88,12 +88,12 @@ def _known(node: Any) -> Any:
 
 def _instantiate(kind: Type, origin: Any) -> Type:
     """Return `kind` with a new symbol for each Any()."""
-    return kind._map(lambda size: introduce(origin) if size is ANY else size) if ANY in symbols_in(kind) else kind
+    return kind.map_sizes(lambda size: introduce(origin) if size is ANY else size) if ANY in symbols_in(kind) else kind
 
 
 def _keeping(kind: Type, keeps: Callable[[Symbol], bool]) -> Type:
     """Return `kind` with Any() for each dimension that has a symbol which is not to be kept."""
-    return kind._map(lambda size: size if all(map(keeps, symbols_in(size))) else ANY)
+    return kind.map_sizes(lambda size: size if all(map(keeps, symbols_in(size))) else ANY)
 
 
 def _outside(kind: Type, bound: Var | None = None) -> Type:
@@ -109,7 +109,7 @@ def _outside(kind: Type, bound: Var | None = None) -> Type:
 def _join(a: Type, b: Type) -> Type:
     """Return what is known of a value that has one of two types of the same structure."""
     others = iter(dimensions(b))
-    return a._map(lambda size: size if size is next(others) else ANY)
+    return a.map_sizes(lambda size: size if size is next(others) else ANY)
 
 
 def _result_of_call(callee: FuncType, arguments: Sequence[Type]) -> Type:
@@ -119,7 +119,7 @@ def _result_of_call(callee: FuncType, arguments: Sequence[Type]) -> Type:
             if isinstance(symbol, Symbol):
                 values.setdefault(symbol, size)
     result = _keeping(callee.ret_type, lambda symbol: symbol in values or not is_anonymous(symbol))
-    return result._map(lambda size: replace_symbols(size, values))
+    return result.map_sizes(lambda size: replace_symbols(size, values))
 
 
 def _widen(assumed: FuncType, found: FuncType) -> FuncType | None:
@@ -140,7 +140,7 @@ def _widen(assumed: FuncType, found: FuncType) -> FuncType | None:
 def _first_guess(function: Function) -> FuncType | None:
     if any(param.type_annotation is None for param in function.params):
         return None
-    return FuncType([type_of(param) for param in function.params], function._annotation or PENDING)
+    return FuncType([type_of(param) for param in function.params], function.declared_result or PENDING)
 
 
 def _bindings(node: Any) -> list[tuple[Any, Var]]:
@@ -159,7 +159,7 @@ def _weight_type(call: Call, data: Type) -> TensorType | None:
     if operator is None or operator.weight_shape is None or not isinstance(data, TensorType):
         return None
     try:
-        shape = operator.weight_shape(call.attrs._values(), data.sizes)
+        shape = operator.weight_shape(call.attrs.as_dict(), data.sizes)
     except (LookupError, ValueError):
         return None
     return None if shape is None else TensorType([size if isinstance(size, int) else -1 for size in shape], data.dtype)
@@ -242,10 +242,10 @@ class _Inference:
         for param in function.params:
             yield self.visit(param)
         typed, result = with_operands(function, self.done), _known(body)
-        if function._annotation is not None and result is not PENDING:
-            self._expect(result, function._annotation, "the result of the function", function)
-            declared = iter(dimensions(function._annotation))
-            result = result._map(lambda size: size if (wanted := next(declared)) is ANY else wanted)
+        if function.declared_result is not None and result is not PENDING:
+            self._expect(result, function.declared_result, "the result of the function", function)
+            declared = iter(dimensions(function.declared_result))
+            result = result.map_sizes(lambda size: size if (wanted := next(declared)) is ANY else wanted)
         if _known(typed) is None:
             typed._checked = FuncType([_known(param) for param in typed.params], result)
         return typed
@@ -332,7 +332,7 @@ class _Inference:
 
     def _call(self, call: Call, arguments: list[Type]) -> Type:
         if isinstance(call.op, Op):
-            call._application = Application(call.op, arguments, call.attrs._values(), lambda: introduce(call))
+            call._application = Application(call.op, arguments, call.attrs.as_dict(), lambda: introduce(call))
             return call._application.result_type()
         callee = _known(call.op)
         if not isinstance(callee, FuncType):

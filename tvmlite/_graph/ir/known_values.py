@@ -97,7 +97,7 @@ def _can_evaluate(node: Any) -> bool:
     return (
         definition.sizes is None
         and not definition.requirements
-        and all(_is_small(tensor.shape) and is_in_numpy(tensor.dtype) for tensor in node.checked_type._tensors())
+        and all(_is_small(tensor.shape) and is_in_numpy(tensor.dtype) for tensor in node.checked_type.tensors())
         and all(_is_small(definition.inputs[position].shape) for position in definition.inputs_read)
     )
 
@@ -116,8 +116,8 @@ def _derive(node: Any) -> list[Elements | None]:
     if isinstance(node, Tuple):
         return [elements for field in _needed(node) for elements in field._known]
     if isinstance(node, TupleGetItem):
-        return node.tuple_value._known[type_of(node.tuple_value)._span(node.index)]
-    return _evaluate_call(node) if _can_evaluate(node) else [None] * len(kind._tensors())
+        return node.tuple_value._known[type_of(node.tuple_value).field_slice(node.index)]
+    return _evaluate_call(node) if _can_evaluate(node) else [None] * len(kind.tensors())
 
 
 def _evaluate_call(call: Call) -> list[Elements | None]:

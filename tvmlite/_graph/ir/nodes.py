@@ -37,7 +37,7 @@ class Op(Record):
     def name(self) -> str:
         return self._payload
 
-    def _operator(self, argument_count: int, attributes: Sequence[str] = ()) -> Operator:
+    def operator(self, argument_count: int, attributes: Sequence[str] = ()) -> Operator:
         """Return the definition, for a call with this many arguments and with these attributes."""
         unlisted = getattr(self, "_unlisted", None)
         return unlisted or get_operator(self.name)
@@ -245,7 +245,7 @@ class Call(Expr):
         callee, attrs, *args = children
         today = OPERATORS.get(callee.name) if type(callee) is Op else None
         if today is not None:
-            children = (Op(today.name), attrs._translated(today.renamed, today.added), *args)
+            children = (Op(today.name), attrs.translated(today.renamed, today.added), *args)
         self._assemble(children, payload)
 
 
@@ -377,10 +377,10 @@ class Function(Expr):
     def ret_type(self) -> Any:
         """The type of the result as it was declared, or else as it was inferred, or None."""
         inferred = getattr(self, "_checked", None)
-        return self._annotation or (inferred and inferred.ret_type)
+        return self.declared_result or (inferred and inferred.ret_type)
 
     @property
-    def _annotation(self) -> Any:
+    def declared_result(self) -> Any:
         return next(iter(self._children[self._payload + 2 :]), None)
 
     @property
@@ -393,10 +393,10 @@ class Function(Expr):
     def with_attr(self, key: str | Mapping[str, Any], value: Any = None) -> "Function":
         """Return this function with one more attribute, or with those of a dictionary."""
         added = {key: value} if isinstance(key, str) else key
-        return Function(self.params, self.body, self._annotation, attrs={**self.attrs._values(), **added})
+        return Function(self.params, self.body, self.declared_result, attrs={**self.attrs.as_dict(), **added})
 
-    def _with_body(self, body: Any) -> "Function":
-        return self if body is self.body else Function(self.params, body, self._annotation, attrs=self.attrs)
+    def with_body(self, body: Any) -> "Function":
+        return self if body is self.body else Function(self.params, body, self.declared_result, attrs=self.attrs)
 
     def _to_text(self, name: str) -> str:
         from tvmlite._graph.ir.printer import to_text

@@ -104,7 +104,7 @@ class _Printer:
 
     def attributes(self, node: Call | Function, defaults: dict[str, Any]) -> list[str]:
         # Printing must not need types, so the dimensions of other nodes count as unknown.
-        values = node.attrs._values(lambda source: defaultdict(lambda: ANY))
+        values = node.attrs.as_dict(lambda source: defaultdict(lambda: ANY))
         return [
             f"{name}={_attribute(value)}"
             for name, value in values.items()

@@ -19,7 +19,7 @@ def operands(node: Any) -> list[Any]:
         callee, attrs, *args = children_of(node)
         if isinstance(callee, Op) and not children_of(attrs):
             return args
-        return [*([] if isinstance(callee, Op) else [callee]), *attrs._sources, *args]
+        return [*([] if isinstance(callee, Op) else [callee]), *attrs.size_sources, *args]
     if isinstance(node, Function):
         return [node.body]
     if isinstance(node, Let):

@@ -71,11 +71,14 @@ class Type(Record):
 
     __slots__ = ()
 
-    def _tensors(self) -> list["TensorType"]:
+    def tensors(self) -> list["TensorType"]:
         """Return the tensor types that a value of this type holds, from left to right."""
         return []
 
-    def _map(self, change: Callable[[PrimExpr], Size]) -> "Type":
+    def _tensors(self) -> list["TensorType"]:
+        return self.tensors()
+
+    def map_sizes(self, change: Callable[[PrimExpr], Size]) -> "Type":
         """Return this type with each dimension passed through `change`."""
         raise NotImplementedError
 
@@ -118,10 +121,10 @@ class TensorType(Type):
             raise TVMTypeError(f"{self} has no concrete shape")
         return self.sizes
 
-    def _tensors(self) -> list["TensorType"]:
+    def tensors(self) -> list["TensorType"]:
         return [self]
 
-    def _map(self, change: Callable[[PrimExpr], Size]) -> "TensorType":
+    def map_sizes(self, change: Callable[[PrimExpr], Size]) -> "TensorType":
         return TensorType(map(change, self._children), self._payload)
 
     def _restore(self, children: tuple[PrimExpr, ...], payload: str) -> None:
@@ -163,23 +166,23 @@ class TupleType(Type):
 
     def _flattened(self) -> tuple[list[TensorType], list[int]]:
         if not hasattr(self, "_flat"):
-            parts = [field._tensors() for field in self._children]
+            parts = [field.tensors() for field in self._children]
             self._flat = [tensor for part in parts for tensor in part], [0, *accumulate(map(len, parts))]
         return self._flat
 
-    def _tensors(self) -> list[TensorType]:
+    def tensors(self) -> list[TensorType]:
         return self._flattened()[0]
 
-    def _span(self, index: int) -> slice:
-        """Return where the tensors of one field lie among `_tensors`."""
+    def field_slice(self, index: int) -> slice:
+        """Return where the tensors of one field lie among `tensors`."""
         return slice(*self._flattened()[1][index : index + 2])
 
     @property
     def fields(self) -> list[Type]:
         return list(self._children)
 
-    def _map(self, change: Callable[[PrimExpr], Size]) -> "TupleType":
-        return TupleType([field._map(change) for field in self._children])
+    def map_sizes(self, change: Callable[[PrimExpr], Size]) -> "TupleType":
+        return TupleType([field.map_sizes(change) for field in self._children])
 
     def __repr__(self) -> str:
         return f"({', '.join(map(repr, self._children))}{',' if len(self._children) == 1 else ''})"
@@ -201,7 +204,7 @@ class FuncType(Type):
     def ret_type(self) -> Type:
         return self._children[-1]
 
-    def _map(self, change: Callable[[PrimExpr], Size]) -> "FuncType":
+    def map_sizes(self, change: Callable[[PrimExpr], Size]) -> "FuncType":
         return self
 
     def __repr__(self) -> str:
@@ -219,7 +222,7 @@ def as_type(annotation: Anything) -> Type:
 
 def as_annotation(annotation: Anything) -> Type:
     """Return a type to declare. An unknown dimension that was inferred for some other node becomes Any()."""
-    return as_type(annotation)._map(lambda size: ANY if is_unknown(size) else size)
+    return as_type(annotation).map_sizes(lambda size: ANY if is_unknown(size) else size)
 
 
 def scalar_type(dtype: str) -> TensorType:
@@ -234,7 +237,7 @@ def is_dynamic(tensor_type: Type) -> bool:
 
 def erased(kind: Type) -> Type:
     """Return a type as an annotation that says nothing of its dynamic dimensions."""
-    return kind._map(lambda size: size if isinstance(size, IntImm) else ANY)
+    return kind.map_sizes(lambda size: size if isinstance(size, IntImm) else ANY)
 
 
 def same_structure(a: Type, b: Type) -> bool:
@@ -247,7 +250,7 @@ def same_structure(a: Type, b: Type) -> bool:
 
 def dimensions(kind: Type) -> list[PrimExpr]:
     """Return all the dimensions of a type, from left to right."""
-    return [size for tensor in kind._tensors() for size in tensor.shape]
+    return [size for tensor in kind.tensors() for size in tensor.shape]
 
 
 def may_fit(given: Type, wanted: Type) -> bool:

@@ -29,7 +29,7 @@ SMALL_BYTES, MAX_EXPANSION = 1 << 12, 64
 
 
 def _bytes(kind: Type) -> int:
-    return sum(prod(tensor.sizes) * get_dtype(tensor.dtype).itemsize for tensor in kind._tensors())
+    return sum(prod(tensor.sizes) * get_dtype(tensor.dtype).itemsize for tensor in kind.tensors())
 
 
 def _as_constant(value: Any) -> Expr:
@@ -102,7 +102,7 @@ def _fold_static(root: Any, target: Any) -> Any:
     values = evaluate(chosen, target) if chosen else {}
     replacements = {}
     for node in chosen:
-        arrays = [values.get(Port(node, position)) for position in range(len(type_of(node)._tensors()))]
+        arrays = [values.get(Port(node, position)) for position in range(len(type_of(node).tensors()))]
         if all(array is not None for array in arrays):
             replacements[node] = _as_constant(arrays[0] if isinstance(type_of(node), TensorType) else tuple(arrays))
     return rewrite_graph(replace_nodes(root, replacements), forward_fields) if replacements else root
@@ -118,7 +118,7 @@ def _fold_node(node: Any, target: Any) -> Any:
         return forward_fields(node)
     if is_sized_by_values(node) and not children_of(node.attrs) and all(isinstance(a, Constant) for a in node.args):
         try:
-            return _as_constant(apply_operator(node, [a.array for a in node.args], node.attrs._values(), target))
+            return _as_constant(apply_operator(node, [a.array for a in node.args], node.attrs.as_dict(), target))
         except TVMError:
             return None
     array = None if is_dynamic(type_of(node)) else known_array(node)

@@ -249,7 +249,7 @@ def _absorb_views(groups: dict[Call, Group], flow: Dataflow) -> None:
 def _outer_operands(group: Group, flow: Dataflow) -> list[Any]:
     members = set(group.calls)
     found: dict[Any, None] = {}
-    pending = [operand for call in group.calls for operand in (*call.attrs._sources, *call.args)][::-1]
+    pending = [operand for call in group.calls for operand in (*call.attrs.size_sources, *call.args)][::-1]
     while pending:
         node = pending.pop()
         if node in members or (isinstance(node, Constant) and node.array.ndim == 0):

@@ -88,9 +88,9 @@ def _remove_lets(function: Function) -> Function:
             done[node] = ascribe(done[value], type_of(value), node.type_annotation, f"%{node.name_hint}")
         else:
             done[node] = with_operands(node, done)
-        if isinstance(node, Function) and node._annotation is not None:
-            body = ascribe(done[node].body, type_of(node.body), node._annotation, "the result")
-            done[node] = done[node]._with_body(body)
+        if isinstance(node, Function) and node.declared_result is not None:
+            body = ascribe(done[node].body, type_of(node.body), node.declared_result, "the result")
+            done[node] = done[node].with_body(body)
     return done[function]
 
 

@@ -60,7 +60,7 @@ def _compiled(kernel: DefinitionKernel, target: str) -> Any:
 def apply_operator(call: Call, arguments: Sequence[Any], attributes: dict[str, Any], target: Any) -> Any:
     """Return the result of a typed call for these values."""
     types = [type_of(argument) for argument in call.args]
-    types = [kind._map(lambda size: size if isinstance(size, IntImm) else fresh_symbol()) for kind in types]
+    types = [kind.map_sizes(lambda size: size if isinstance(size, IntImm) else fresh_symbol()) for kind in types]
     application = Application(call.op, types, attributes, fresh_symbol)
     definition, arrays = application.definition, arrays_in(tuple(arguments))
     measured = zip((size for tensor in definition.inputs for size in tensor.shape), _extents(tuple(arguments)))
@@ -156,11 +156,11 @@ class Interpreter:
             frame = _Frame(dict(zip(params, result.arguments)), dict(outer.sizes), outer.scopes, outer)
             names = [f"the argument {param.name_hint!r}" for param in params]
             frame.check(result.arguments, [param.type_annotation for param in params], names)
-            if function._annotation is not None:
+            if function.declared_result is not None:
                 owed.setdefault(function, frame)
             result = yield self._run(frame.scopes.inner[function][0], frame, depth, is_tail=True)
         for function, frame in owed.items():
-            frame.check([result], [function._annotation], ["the result"])
+            frame.check([result], [function.declared_result], ["the result"])
         return result
 
     def _run(self, scope: Scope, frame: _Frame, depth: int, is_tail: bool) -> Steps[Any]:
@@ -187,7 +187,7 @@ class Interpreter:
 
     def _compute(self, node: Any, frame: _Frame) -> Any:
         if isinstance(node, Call):
-            values = node.attrs._values(lambda source: list(map(as_index, _extents(frame[source]))))
+            values = node.attrs.as_dict(lambda source: list(map(as_index, _extents(frame[source]))))
             attributes = {
                 key: map_sizes(value, lambda size: _evaluate(size, frame.sizes)) for key, value in values.items()
             }

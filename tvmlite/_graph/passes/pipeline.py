@@ -108,7 +108,7 @@ def bind(expr: Any, binds: Mapping[Var, Any]) -> Any:
     if not isinstance(expr, Function):
         return replace_nodes(expr, binds)
     remaining = [param for param in expr.params if param not in binds]
-    return Function(remaining, replace_nodes(expr.body, binds), expr._annotation, attrs=expr.attrs)
+    return Function(remaining, replace_nodes(expr.body, binds), expr.declared_result, attrs=expr.attrs)
 
 
 def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Function:

@@ -68,7 +68,7 @@ def _as_static(node: Call) -> Call | None:
     dynamic = find_operator(node.op.name)
     if dynamic is None or dynamic.static_form is None:
         return None
-    static, keywords = get_operator(dynamic.static_form), node.attrs._values()
+    static, keywords = get_operator(dynamic.static_form), node.attrs.as_dict()
     for parameter, argument in zip(dynamic.inputs, node.args):
         keywords[parameter.name] = argument
         if isinstance(argument, Tuple) and not argument.fields:

@@ -67,7 +67,7 @@ class ExprFunctor:
 
 def _parts(node: Any) -> list[Any]:
     own = [child for child in children_of(node) if isinstance(child, _KINDS)]
-    return [*own, *node.attrs._sources] if isinstance(node, Call) else own
+    return [*own, *node.attrs.size_sources] if isinstance(node, Call) else own
 
 
 class ExprVisitor(ExprFunctor):

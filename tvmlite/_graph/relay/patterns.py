@@ -71,7 +71,7 @@ class DFPattern:
         wanted = Attrs(attrs).items()
 
         def holds(node: Any) -> bool:
-            given = node.attrs._values() if isinstance(node, Call | Function) else {}
+            given = node.attrs.as_dict() if isinstance(node, Call | Function) else {}
             return all(name in given and given[name] == value for name, value in wanted)
 
         return _Condition(self, holds)
@@ -256,7 +256,7 @@ def has_type(ttype: Type, pattern: DFPattern | None = None) -> DFPattern:
     return (pattern or wildcard()).has_type(ttype)
 
 
-class Match:
+class Occurrence:
     """A place where a pattern fits. `covered` lists its nodes, the root last, and `inputs` what they read."""
 
     def __init__(self, pattern: DFPattern, root: Any, bindings: dict[DFPattern, list[Any]]) -> None:
@@ -274,7 +274,7 @@ class Match:
         self.inputs = [node for node in dict.fromkeys(used) if node not in self.covered]
 
 
-def find_matches(pattern: DFPattern, expr: Any, accepts: Callable[[Match], bool]) -> dict[Any, Match]:
+def find_matches(pattern: DFPattern, expr: Any, accepts: Callable[[Occurrence], bool]) -> dict[Any, Occurrence]:
     """Return matches by their roots. They do not overlap, and only a root is used from outside. Later roots win."""
     matches, taken, counts = {}, set(), use_counts(expr)
     nodes = graph_nodes(expr)
@@ -284,7 +284,7 @@ def find_matches(pattern: DFPattern, expr: Any, accepts: Callable[[Match], bool]
         bindings = None if node in taken else pattern._bindings(node)
         if bindings is None:
             continue
-        match = Match(pattern, node, bindings)
+        match = Occurrence(pattern, node, bindings)
         inner_uses = [operand for member in match.covered for operand in operands(member)]
         is_closed = all(member is node or inner_uses.count(member) == counts[member] for member in match.covered)
         if is_closed and taken.isdisjoint(match.covered) and accepts(match):
@@ -293,7 +293,9 @@ def find_matches(pattern: DFPattern, expr: Any, accepts: Callable[[Match], bool]
     return matches
 
 
-def _replace_matches(expr: Any, matches: Mapping[Any, Match], replace: Callable[[Match, dict[Any, Any]], Any]) -> Any:
+def _replace_matches(
+    expr: Any, matches: Mapping[Any, Occurrence], replace: Callable[[Occurrence, dict[Any, Any]], Any]
+) -> Any:
     done: dict[Any, Any] = {}
     for node in graph_nodes(expr):
         done[node] = with_operands(node, done)
@@ -303,7 +305,7 @@ def _replace_matches(expr: Any, matches: Mapping[Any, Match], replace: Callable[
 
 
 def _partition(pattern: DFPattern, expr: Expr, attrs: dict[str, Any], check: Callable[[Expr], bool] | None) -> Expr:
-    def lift(match: Match, done: dict[Any, Any]) -> Expr:
+    def lift(match: Occurrence, done: dict[Any, Any]) -> Expr:
         inputs = [node for node in match.inputs if not (isinstance(node, Constant) and node in match.kept_inside)]
         kinds = [getattr(node, "_checked", None) for node in inputs]
         params = [Var(f"FunctionVar_{i}", kind and erased(kind)) for i, kind in enumerate(kinds)]
@@ -335,7 +337,7 @@ class DFPatternCallback:
 
 
 def _apply_rule(rule: DFPatternCallback, expr: Any) -> Any:
-    def replace(match: Match, done: dict[Any, Any]) -> Any:
+    def replace(match: Occurrence, done: dict[Any, Any]) -> Any:
         node_map = {pattern: [done.get(nodes[0], nodes[0])] for pattern, nodes in match.bindings.items()}
         result = rule.callback(match.root, done[match.root], node_map)
         return result.astuple() if isinstance(result, TupleWrapper) else as_expr(result)

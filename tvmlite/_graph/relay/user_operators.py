@@ -53,11 +53,11 @@ class UserOp(Op):
 
     add_argument = set_support_level = set_attrs_type_key = _ignore
 
-    def _operator(self, argument_count: int, attributes: Sequence[str] = ()) -> Operator:
+    def operator(self, argument_count: int, attributes: Sequence[str] = ()) -> Operator:
         rules = _rules(self.name)
         count = argument_count if rules.input_count < 0 else rules.input_count
         inputs = tuple(Input(f"input{position}", False, False) for position in range(count))
-        application = partial(_Application, self.name, rules, inputs)
+        application = partial(_UserCall, self.name, rules, inputs)
 
         def outputs(sizes: Sequence[Any], **keywords: Any) -> Any:
             return application(keywords).outputs(sizes)
@@ -69,7 +69,7 @@ class UserOp(Op):
         return Operator(self.name, wrap(outputs), inputs, dict.fromkeys(attributes), wrap(sizes))
 
 
-class _Application:
+class _UserCall:
     """A user's functions, applied to some tensors."""
 
     def __init__(self, name: str, rules: _Rules, inputs: Sequence[Input], keywords: dict[str, Any]) -> None:
@@ -90,7 +90,7 @@ class _Application:
             return None
         flags = flags if isinstance(flags, Sequence) else [flags] * len(self.inputs)
         given = [x if flag else vector_of(x.shape, "int64", "shape") for x, flag in zip(self.inputs, flags)]
-        ranks = [as_index(len(tensor.shape)) for tensor in (self.declared or self.types[0])._tensors()]
+        ranks = [as_index(len(tensor.shape)) for tensor in (self.declared or self.types[0]).tensors()]
         vectors = as_list(rules.shape_func(self.attrs, given, ranks))
         if not all(isinstance(vector, Tensor) for vector in vectors):
             raise TVMTypeError(f"the shape function must return a list of int64 vectors, got {vectors}")
@@ -126,12 +126,12 @@ class _Application:
         if self.declared is None:
             fields = [TensorType([next(remaining) for _ in shape], self.types[0].dtype) for shape in shapes]
             return fields[0] if len(fields) == 1 else TupleType(fields)
-        if [len(shape) for shape in shapes] != [len(tensor.shape) for tensor in self.declared._tensors()]:
+        if [len(shape) for shape in shapes] != [len(tensor.shape) for tensor in self.declared.tensors()]:
             raise TVMTypeError(
                 f"the shape function gives the ranks {[*map(len, shapes)]}, but the type is {self.declared}"
             )
         known = iter([size if isinstance(size, IntImm) else new for size, new in zip(dimensions(self.declared), sizes)])
-        return self.declared._map(lambda size: next(known))
+        return self.declared.map_sizes(lambda size: next(known))
 
     def outputs(self, sizes: Sequence[Any]) -> Tensor | list[Tensor]:
         assert self.rules.compute is not None
@@ -142,7 +142,7 @@ class _Application:
             raise TVMTypeError(f"the compute function must return a list of te tensors, got {results}")
         results = [get_operator("copy").define(result) if result in self.inputs else result for result in results]
         found = TupleType([TensorType(result.shape, result.dtype) for result in results])
-        if self.declared and not may_fit(found, TupleType(expected._tensors())):
+        if self.declared and not may_fit(found, TupleType(expected.tensors())):
             raise TVMTypeError(f"the compute function gives {found}, but the type is {self.declared}")
         if sizes or self.declared:
             extents, wanted = dimensions(found), sizes or dimensions(expected)

@@ -41,7 +41,7 @@ class _Mover:
         self.twins: dict[Any, Expr] = {}
 
     def move(self, node: Any) -> Expr | None:
-        if not is_operator_call(node) or node.attrs._sources or not node.args:
+        if not is_operator_call(node) or node.attrs.size_sources or not node.args:
             return None
         is_convolution = is_operator_call(node, "nn.conv1d", "nn.conv2d", "nn.conv3d")
         operands = node.args[0].fields if isinstance(node.args[0], Tuple) else node.args
@@ -70,7 +70,7 @@ class _Mover:
         return call("transpose", full, axes=_to_last(rank))
 
     def _convolution(self, node: Call) -> Expr | None:
-        (data, weight), attributes = node.args, node.attrs._values()
+        (data, weight), attributes = node.args, node.attrs.as_dict()
         layout, channels = attributes["data_layout"], shape(node)[1]
         if not _is_channels_first(layout) or attributes["out_layout"] not in ("", None, layout):
             return None
@@ -87,10 +87,10 @@ class _Mover:
         if operator.is_elementwise and kind_of(node) is Kind.ELEMENTWISE:
             if not any(self._has_twin(operand, rank) for operand in node.args):
                 return None
-            return call(node.op, *(self._twin(operand, rank) for operand in node.args), **node.attrs._values())
+            return call(node.op, *(self._twin(operand, rank) for operand in node.args), **node.attrs.as_dict())
         if operator.permute is None or not (isinstance(data, Tuple) or self._has_twin(data, rank)):
             return None
-        attributes = operator.permute(node.attrs._values(), _to_last(rank))
+        attributes = operator.permute(node.attrs.as_dict(), _to_last(rank))
         if attributes is None:
             return None
         moved = [self._twin(field, rank) for field in data.fields] if isinstance(data, Tuple) else self.twins[data]

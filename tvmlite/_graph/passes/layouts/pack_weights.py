@@ -26,7 +26,7 @@ def pack_weights(function: Function, target: Target) -> Function:
     def repack(node: Expr) -> Expr | None:
         if not isinstance(node, Call) or not is_operator_call(node, *LAYERS):
             return None
-        if not isinstance(node.args[1], Constant) or node.attrs._sources:
+        if not isinstance(node.args[1], Constant) or node.attrs.size_sources:
             return None
         panels = panels_for(application_of(node).definition)
         if panels is None:

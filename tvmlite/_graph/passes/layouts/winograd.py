@@ -47,7 +47,12 @@ def _corner_if_suited(node: Call) -> list[int | None] | None:
     data, weight = node.args
     attrs = node.attrs
     layouts = attrs.data_layout, attrs.kernel_layout, attrs.out_layout or attrs.data_layout
-    if not isinstance(weight, Constant) or attrs._sources or layouts != ("NHWC", "OIHW", "NHWC") or attrs.groups != 1:
+    if (
+        not isinstance(weight, Constant)
+        or attrs.size_sources
+        or layouts != ("NHWC", "OIHW", "NHWC")
+        or attrs.groups != 1
+    ):
         return None
     if {dtype(data), dtype(weight), dtype(node)} != {"float32"} or shape(weight)[2:] != (3, 3):
         return None
