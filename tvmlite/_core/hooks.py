@@ -21,6 +21,8 @@ HOOKS: dict[str, tuple[str, str]] = {
     # A module holds graph functions too, and calling one of its names makes a graph call.
     "as_function": ("tvmlite._graph.ir.traverse", "as_function"),
     "call_global": ("tvmlite._graph.ir.nodes", "Call"),
+    # A graph node infers its type when first asked for it.
+    "type_of": ("tvmlite._graph.ir.infer_types", "type_of"),
 }
 
 

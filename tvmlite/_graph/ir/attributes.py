@@ -14,9 +14,13 @@ from tvmlite._core.ir.structural import structural_equal, structural_hash
 from tvmlite._core.ir.walk import substitute
 from tvmlite._graph.ir.symbols import Renaming, origin_of, replace_symbols
 from tvmlite._graph.ir.types import ANY, dimensions, is_anonymous, plain, symbols_in
+from tvmlite._ops.base.registry import Arguments, Size
+from tvmlite._te.tensor import as_list
 
 # Stands in a payload for the next child.
 _CHILD = b"child"
+# It lists the dimensions of a graph node.
+Measure = Callable[[Any], Sequence[PrimExpr] | Mapping[int, PrimExpr]]
 
 
 class SourcedSize(Record):
@@ -46,8 +50,7 @@ class SourcedSize(Record):
     def sources(self) -> tuple[Any, ...]:
         return self._children[1 + len(self._payload) :]
 
-    def resolve(self, dimensions_of: Callable[[Any], Sequence[Any]]) -> Any:
-        """Return the size, given a function that lists the dimensions of a source."""
+    def resolve(self, dimensions_of: Measure) -> Size:
         values = [dimensions_of(source)[place] for source, place in zip(self.sources, self._payload)]
         return plain(replace_symbols(self._children[0], dict(zip(self._declared(), values))))
 
@@ -57,12 +60,12 @@ class ScalarFunction(Record):
 
     __slots__ = ()
 
-    def __init__(self, params: Sequence[Var], results: Any) -> None:
+    def __init__(self, params: Sequence[Var], results: object) -> None:
         is_tuple = isinstance(results, list | tuple)
-        self._assemble((*params, *map(as_data, results if is_tuple else [results])), (len(params), is_tuple))
+        self._assemble((*params, *map(as_data, as_list(results))), (len(params), is_tuple))
 
     @staticmethod
-    def trace(function: Callable[..., Any], *dtypes: str | Sequence[str]) -> "ScalarFunction":
+    def trace(function: Callable[..., object], *dtypes: str | Sequence[str]) -> "ScalarFunction":
         """Record what `function` computes from arguments of `dtypes`. A sequence of dtypes gives a tuple."""
         arguments = [
             Var("x", get_dtype(spec)) if isinstance(spec, str) else tuple(Var("x", get_dtype(name)) for name in spec)
@@ -73,7 +76,7 @@ class ScalarFunction(Record):
     def _declared(self) -> tuple[Var, ...]:
         return self._children[: self._payload[0]]
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Any:
         count, is_tuple = self._payload
         values = dict(zip(self._declared(), map(as_data, _flattened(arguments)), strict=True))
         results = tuple(substitute(result, values) for result in self._children[count:])
@@ -96,8 +99,8 @@ class _Array(Record):
         self._assemble((), array)
 
 
-def _flattened(arguments: Sequence[Any]) -> list[Any]:
-    return [item for argument in arguments for item in (argument if isinstance(argument, list | tuple) else [argument])]
+def _flattened(arguments: Sequence[object]) -> list[Any]:
+    return [item for argument in arguments for item in as_list(argument)]
 
 
 class Attrs(Record):
@@ -105,7 +108,7 @@ class Attrs(Record):
 
     __slots__ = ()
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(self, values: Mapping[str, object]) -> None:
         children: list[Node] = []
         payload = tuple((str(name), _freeze(value, children)) for name, value in values.items())
         self._assemble(tuple(children), payload)
@@ -115,7 +118,8 @@ class Attrs(Record):
         """The nodes whose sizes these attributes use."""
         return [source for child in self._children if isinstance(child, SourcedSize) for source in child.sources]
 
-    def as_dict(self, dimensions_of: Callable[[Any], Any] | None = None) -> dict[str, Any]:
+    def as_dict(self, dimensions_of: Measure | None = None) -> Arguments:
+        """Return the values. A size that other nodes decide comes from their types, or from `dimensions_of`."""
         if not self._children:
             return dict(self._payload)
         children = iter(self._children)
@@ -135,7 +139,7 @@ class Attrs(Record):
     def items(self) -> list[tuple[str, Any]]:
         return list(self.as_dict().items())
 
-    def get(self, name: str, default: Any = None) -> Any:
+    def get(self, name: str, default: object = None) -> Any:
         return self.as_dict().get(name, default)
 
     def __contains__(self, name: str) -> bool:
@@ -155,7 +159,7 @@ class Attrs(Record):
         return f"Attrs({', '.join(f'{name}={value!r}' for name, value in self.items())})"
 
 
-def _freeze(value: Any, children: list[Node]) -> Any:
+def _freeze(value: object, children: list[Node]) -> object:
     """Return `value` as immutable plain data, and move the nodes in it to `children`."""
     if isinstance(value, list | tuple | range):
         return tuple(_freeze(item, children) for item in value)
@@ -177,7 +181,7 @@ def _freeze(value: Any, children: list[Node]) -> Any:
     return _CHILD
 
 
-def _thaw(value: Any, children: Iterator[Node], dimensions_of: Callable[[Any], Sequence[Any]]) -> Any:
+def _thaw(value: object, children: Iterator[Node], dimensions_of: Measure) -> object:
     if isinstance(value, tuple):
         return tuple(_thaw(item, children, dimensions_of) for item in value)
     if not isinstance(value, bytes) or value != _CHILD:
@@ -188,14 +192,14 @@ def _thaw(value: Any, children: Iterator[Node], dimensions_of: Callable[[Any], S
     return child._payload if isinstance(child, _Array) else child
 
 
-def map_sizes(value: Any, change: Callable[[PrimExpr], Any]) -> Any:
+def map_sizes(value: object, change: Callable[[PrimExpr], Size]) -> object:
     """Return an attribute's value with each size expression in it passed through `change`."""
     if isinstance(value, tuple):
         return tuple(map_sizes(item, change) for item in value)
     return change(value) if isinstance(value, PrimExpr) else value
 
 
-def value_key(value: Any) -> Any:
+def value_key(value: object) -> object:
     """Return something hashable that is equal just for values that give the same code. 1, 1.0 and True do not."""
     if value is None or type(value) in (int, str):
         return value
@@ -208,8 +212,11 @@ def value_key(value: Any) -> Any:
     return (type(value), value) if type(value).__hash__ is not None else (type(value), id(value))
 
 
-NO_ATTRS = Attrs({})
+AttrsLike = Attrs | Mapping[str, object] | None
+_NO_ATTRS = Attrs({})
 
 
-def as_attrs(attrs: Attrs | Mapping[str, Any] | None) -> Attrs:
-    return attrs if isinstance(attrs, Attrs) else Attrs(attrs) if attrs else NO_ATTRS
+def as_attrs(attrs: AttrsLike) -> Attrs:
+    if isinstance(attrs, Attrs):
+        return attrs
+    return Attrs(attrs) if attrs else _NO_ATTRS

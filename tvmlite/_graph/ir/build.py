@@ -7,30 +7,25 @@ from tvmlite._core.array_types import exact_array
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._graph.ir.infer_types import type_of
-from tvmlite._graph.ir.nodes import Call, Constant, Expr, Op, Tuple, TupleGetItem, TupleWrapper
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Op, Tuple, TupleGetItem, unwrapped
 from tvmlite._graph.ir.types import TensorType
-from tvmlite._ops.base.registry import REQUIRED, Operator
+from tvmlite._ops.base.registry import REQUIRED
 
 
-def untyped_call(op: str | Op | Operator, *args: Any, **keywords: Any) -> Call:
+def untyped_call(op: str | Op, *args: object, **keywords: object) -> Call:
     """Return a call with all its attributes. A list stands for a tuple, and None for an input that is left out."""
-    callee = Op.get(op) if isinstance(op, str) else Op(op.name, op) if isinstance(op, Operator) else op
+    callee = Op.get(op) if isinstance(op, str) else op
     operator = callee.operator(len(args))
     given = [*args, *(keywords.pop(parameter.name, None) for parameter in operator.inputs[len(args) :])]
     while given and given[-1] is None:
         given.pop()
     defaults = {name: keywords.get(name, default) for name, default in operator.attributes.items()}
     attributes = {name: value for name, value in (defaults | keywords).items() if value is not REQUIRED}
-    return Call(callee, map(_argument, given), attributes)
+    arguments = [Tuple(item or ()) if isinstance(item, list | tuple | None) else item for item in given]
+    return Call(callee, arguments, attributes)
 
 
-def _argument(value: Any) -> Any:
-    if value is None or isinstance(value, list | tuple):
-        return Tuple(value or ())
-    return value
-
-
-def call(op: str | Op | Operator, *args: Any, **keywords: Any) -> Call:
+def call(op: str | Op, *args: object, **keywords: object) -> Call:
     """Return a call of an operator, typed at once."""
     node = untyped_call(op, *args, **keywords)
     type_of(node)
@@ -38,7 +33,7 @@ def call(op: str | Op | Operator, *args: Any, **keywords: Any) -> Call:
 
 
 def _tensor_type(expr: Expr) -> TensorType:
-    kind = type_of(expr.astuple() if isinstance(expr, TupleWrapper) else expr)
+    kind = type_of(unwrapped(expr))
     if not isinstance(kind, TensorType):
         raise TVMTypeError(f"expected a tensor, got {kind}")
     return kind
@@ -56,7 +51,7 @@ def dtype(expr: Expr) -> str:
 def fields_of(expr: Expr) -> list[Expr]:
     """Return the fields of a tuple, as they were given if it is written out."""
     if isinstance(expr, Tuple):
-        return list(expr.fields)
+        return expr.fields
     return [TupleGetItem(expr, position) for position in range(len(type_of(expr).fields))]
 
 

@@ -13,15 +13,13 @@ from tvmlite._graph.ir.attributes import map_sizes, value_key
 from tvmlite._graph.ir.nodes import Op
 from tvmlite._graph.ir.symbols import Renaming, replace_symbols
 from tvmlite._graph.ir.types import TensorType, TupleType, Type
-from tvmlite._ops.base.registry import REQUIRED, Operator
+from tvmlite._ops.base.registry import REQUIRED, Arguments, Operator, Size
 from tvmlite._ops.base.shapes import HUGE
 from tvmlite._te.declare import placeholder
-from tvmlite._te.tensor import Tensor, as_list, post_order_ops
+from tvmlite._te.tensor import Requirement, Tensor, as_list, post_order_ops
 
-# A condition on sizes, and the message if it fails.
-Requirement = tuple[PrimExpr, PrimExpr]
-# The dtype and shape of a tensor, or a list of those for a tuple.
-Spec = tuple[str, tuple[Any, ...]]
+# The dtype and the shape of a tensor.
+Spec = tuple[str, tuple[Size, ...]]
 # A smaller factor cannot make the length of an array that fits in memory overflow.
 LARGE_FACTOR = 1 << 16
 
@@ -31,22 +29,17 @@ class Form:
     """An operator with its attributes and argument types. Its symbols are renamed, so equal work has one form."""
 
     op: Op
+    # The spec of each tensor. A tuple has None for a dtype, and specs for a shape.
     arguments: tuple[Any, ...]
-    attribute_key: Any
-    attributes: dict[str, Any] = field(compare=False)
-
-    @staticmethod
-    def of(op: Op, types: Sequence[Type], attributes: dict[str, Any], renaming: Renaming) -> "Form":
-        arguments = tuple(_argument_spec(op, kind, renaming) for kind in types)
-        renamed = {name: map_sizes(value, renaming.expression) for name, value in attributes.items()}
-        return Form(op, arguments, value_key(tuple(renamed.items())), renamed)
+    attribute_key: object
+    attributes: Arguments = field(compare=False)
 
 
 def tensor_spec(kind: TensorType, renaming: Renaming) -> Spec:
     return kind.dtype, tuple(map(renaming.dimension, kind.shape))
 
 
-def _argument_spec(op: Op, kind: Type, renaming: Renaming) -> Any:
+def _argument_spec(op: Op, kind: Type, renaming: Renaming) -> Spec | tuple[None, tuple[Spec, ...]]:
     if isinstance(kind, TensorType):
         return tensor_spec(kind, renaming)
     if not isinstance(kind, TupleType) or not all(isinstance(item, TensorType) for item in kind.fields):
@@ -54,7 +47,7 @@ def _argument_spec(op: Op, kind: Type, renaming: Renaming) -> Any:
     return None, tuple(tensor_spec(item, renaming) for item in kind.tensors())
 
 
-def keyword_arguments(operator: Operator, arguments: Sequence[Any], attributes: dict[str, Any]) -> dict[str, Any]:
+def _keywords(operator: Operator, arguments: Sequence[object], attributes: Arguments) -> Arguments:
     """Match tensors, lists of tensors and attributes to the parameters of a definition. An empty list is absent."""
     name, inputs = operator.name, operator.inputs
     fewest = sum(not parameter.optional for parameter in inputs)
@@ -75,7 +68,7 @@ def keyword_arguments(operator: Operator, arguments: Sequence[Any], attributes: 
     return keywords
 
 
-def _check_dtypes(operator: Operator, keywords: dict[str, Any]) -> None:
+def _check_dtypes(operator: Operator, keywords: Arguments) -> None:
     """Refuse the mixed dtypes that a definition would promote."""
     alike = [item for key in operator.one_dtype for item in as_list(keywords.get(key))]
     dtypes = list(dict.fromkeys(item.dtype for item in alike if isinstance(item, Tensor)))
@@ -105,8 +98,8 @@ class Definition:
             [placeholder(item[1], item[0]) for item in shape] if dtype is None else placeholder(shape, dtype)
             for dtype, shape in form.arguments
         ]
-        self.inputs: list[Tensor] = [t for item in arguments for t in (item if isinstance(item, list) else [item])]
-        keywords = keyword_arguments(self.operator, arguments, form.attributes)
+        self.inputs: list[Tensor] = [t for item in arguments for t in as_list(item)]
+        keywords = _keywords(self.operator, arguments, form.attributes)
         _check_dtypes(self.operator, keywords)
         updated = as_list(keywords[self.operator.updates]) if self.operator.updates else []
         # For each output of an update, the position of the input that it starts from.
@@ -118,13 +111,13 @@ class Definition:
         is_view = self.operator.is_view
         self.is_view = is_view(keywords) if callable(is_view) else is_view
         self.is_tuple = isinstance(result, list | tuple)
-        self.outputs: list[Tensor] = list(result) if self.is_tuple else [result]
+        self.outputs: list[Tensor] = as_list(result)
         self.requirements: list[Requirement] = list(self.outputs[0].op.requirements) if self.outputs else []
         self.requirements += _against_overflow(form.op.name, self.outputs)
 
-    def apply(self, arguments: Sequence[Any], attributes: dict[str, Any], sizes: Sequence[Any]) -> Any:
+    def apply(self, arguments: Sequence[object], attributes: Arguments, sizes: Sequence[Size]) -> Any:
         """Call the definition on other tensors."""
-        keywords = keyword_arguments(self.operator, arguments, attributes)
+        keywords = _keywords(self.operator, arguments, attributes)
         return self.operator.define(**keywords, **({"sizes": sizes} if self.operator.sizes else {}))
 
     def inputs_read_by(self, tensors: Sequence[Tensor]) -> list[int]:
@@ -151,11 +144,11 @@ def define(form: Form) -> Definition:
 class Application:
     """A definition at one place in a graph. `originals` gives the graph's size for each symbol of the definition."""
 
-    def __init__(
-        self, op: Op, types: Sequence[Type], attributes: dict[str, Any], new_symbol: Callable[[], Var]
-    ) -> None:
+    def __init__(self, op: Op, types: Sequence[Type], attributes: Arguments, new_symbol: Callable[[], Var]) -> None:
         renaming = Renaming()
-        self.definition = define(Form.of(op, types, attributes, renaming))
+        arguments = tuple(_argument_spec(op, kind, renaming) for kind in types)
+        renamed = {name: map_sizes(value, renaming.expression) for name, value in attributes.items()}
+        self.definition = define(Form(op, arguments, value_key(tuple(renamed.items())), renamed))
         self.sized_by_values = [new_symbol() for _ in self.definition.size_symbols]
         self.originals = renaming.originals | dict(zip(self.definition.size_symbols, self.sized_by_values))
 
@@ -168,7 +161,5 @@ class Application:
         return TupleType(fields) if self.definition.is_tuple else fields[0]
 
     def requirements(self) -> list[Requirement]:
-        originals = self.originals
-        return [
-            (substitute(test, originals), substitute(text, originals)) for test, text in self.definition.requirements
-        ]
+        sizes = self.originals
+        return [(substitute(test, sizes), substitute(text, sizes)) for test, text in self.definition.requirements]

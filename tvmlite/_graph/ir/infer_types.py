@@ -11,82 +11,75 @@ from itertools import islice
 from typing import Any
 from weakref import WeakSet
 
-from tvmlite._core.errors import TVMError, TVMTypeError
+from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.expr import Var as Symbol
 from tvmlite._core.ir.ir_module import GlobalVar, IRModule
 from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._graph.ir.definitions import Application
-from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, Var
+from tvmlite._graph.ir import types
+from tvmlite._graph.ir.definitions import Application, Definition
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, If, Let, Op, Tuple, TupleGetItem, Var, known_type
 from tvmlite._graph.ir.printer import describe_place
 from tvmlite._graph.ir.symbols import introduce, origin_of, replace_symbols
-from tvmlite._graph.ir.traverse import graph_nodes, operands, with_operands
-from tvmlite._graph.ir.types import (
-    ANY,
-    FuncType,
-    TensorType,
-    TupleType,
-    Type,
-    dimensions,
-    is_anonymous,
-    may_fit,
-    same_structure,
-    symbols_in,
-)
+from tvmlite._graph.ir.traverse import Rebuilt, declared_by, graph_nodes, operands, with_operands
+from tvmlite._graph.ir.types import ANY, FuncType, TensorType, TupleType, Type, dimensions, is_anonymous, symbols_in
 from tvmlite._ops.base.registry import Operator, find_operator
 
 # The result of a recursive call while the function's own result is not known yet. It spreads up to an If.
-PENDING: Any = TupleType([])
+PENDING = TupleType([])
 CONDITION = TensorType((), "bool")
 # Threads may compile one graph at once, and must not give a node two sets of symbols.
 _LOCK = threading.RLock()
 os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 # Results of inference that call no other function, so that it would find nothing new in them.
 _SELF_CONTAINED: WeakSet[Function] = WeakSet()
+# The type of each function of a module so far. It is None for a recursive one whose parameters have none.
+_Signatures = dict[str, FuncType | None]
 
 
-def type_of(expr: Any) -> Any:
-    """Return the type of an expression whose free variables have types."""
-    if not hasattr(expr, "_checked") or expr._checked is None:
+def type_of(expr: Expr) -> Any:
+    """Return the type of an expression whose free variables have types. Its class is the caller's to know."""
+    if getattr(expr, "_checked", None) is None:
         with _LOCK:
             _type_new_nodes(expr)
     return expr._checked
 
 
-def _type_new_nodes(expr: Any) -> None:
+def _type_new_nodes(expr: Expr) -> None:
     stack = [expr]
     while stack:
         node = stack[-1]
-        if _known(node) is not None:
+        if known_type(node) is not None:
             stack.pop()
         elif isinstance(node, Function | Let) or (isinstance(node, Call) and isinstance(node.op, Function)):
-            typed = _known(_Inference(None, expr, trusts_types=True).run(node))
-            if _known(node) is None:
+            typed = known_type(_Inference(expr).run(node, trusts_types=True))
+            if known_type(node) is None:
                 node._checked = _instantiate(_outside(typed), node)
-        elif waiting := [operand for operand in operands(node) if _known(operand) is None]:
+        elif waiting := [operand for operand in operands(node) if known_type(operand) is None]:
             stack.extend(reversed(waiting))
         else:
-            _Inference(None, expr).settle(node, node)
+            _Inference(expr).settle(node, node)
 
 
 def application_of(call: Call) -> Application:
-    """Return the definition that a call of an operator applies."""
+    """Return the definition that a call of an operator applies, with the sizes that it has there."""
     type_of(call)
     return call._application
 
 
+def definition_of(call: Call) -> Definition:
+    type_of(call)
+    return call._application.definition
+
+
 def operator_of(call: Call) -> Operator:
     """Return the operator that a call applies, to ask for its properties."""
-    return application_of(call).definition.operator
+    return definition_of(call).operator
 
 
-def _known(node: Any) -> Any:
-    return getattr(node, "_checked", None)
-
-
-def _instantiate(kind: Type, origin: Any) -> Type:
+def _instantiate(kind: Type, origin: Expr) -> Type:
     """Return `kind` with a new symbol for each Any()."""
     return kind.map_sizes(lambda size: introduce(origin) if size is ANY else size) if ANY in symbols_in(kind) else kind
 
@@ -129,7 +122,7 @@ def _widen(assumed: FuncType, found: FuncType) -> FuncType | None:
     own = set(symbols_in(assumed.arg_types))
     result = _keeping(found.ret_type, lambda symbol: symbol in own or not is_anonymous(symbol))
     if assumed.ret_type is not PENDING:
-        if not same_structure(assumed.ret_type, result):
+        if not types.same_structure(assumed.ret_type, result):
             raise TVMTypeError(f"a recursive function returns both {assumed.ret_type} and {result}")
         result = _join(assumed.ret_type, result)
         if all(a is b for a, b in zip(dimensions(result), dimensions(assumed.ret_type))):
@@ -143,14 +136,14 @@ def _first_guess(function: Function) -> FuncType | None:
     return FuncType([type_of(param) for param in function.params], function.declared_result or PENDING)
 
 
-def _bindings(node: Any) -> list[tuple[Any, Var]]:
-    """Return the variables that typing `node` may bind anew, each after a node that makes it do so."""
+def _variables_typed_by(node: Expr) -> list[Var]:
+    """Return the variables that typing `node` may bind anew."""
     if isinstance(node, Let):
-        return [(node, node.var)]
+        return [node.var]
     if not isinstance(node, Call):
         return []
     params = node.op.params if isinstance(node.op, Function) else []
-    return [(node, x) for x in (*params, *node.args) if isinstance(x, Var) and x.type_annotation is None]
+    return [x for x in (*params, *node.args) if isinstance(x, Var) and x.type_annotation is None]
 
 
 def _weight_type(call: Call, data: Type) -> TensorType | None:
@@ -171,24 +164,20 @@ class _Inference:
     Where only the root's type is wanted, it `trusts_types`: it does not enter the nodes that have one.
     """
 
-    def __init__(
-        self,
-        signatures: dict[Any, FuncType | None] | None,
-        root: Any,
-        name: str | None = None,
-        trusts_types: bool = False,
-    ) -> None:
-        self.signatures, self.root, self.name, self.trusts_types = signatures, root, name, trusts_types
-        self.done: dict[Any, Any] = {}
+    def __init__(self, root: Expr, signatures: _Signatures | None = None, name: str | None = None) -> None:
+        self.root, self.signatures, self.name = root, signatures, name
+        self.trusts_types = False
+        self.done: Rebuilt = {}
         self.guesses: dict[Let, FuncType] = {}
 
-    def run(self, node: Any) -> Any:
+    def run(self, node: Expr, trusts_types: bool = False) -> Any:
+        self.trusts_types = trusts_types
         with _LOCK:
             return run(self.visit(node))
 
-    def visit(self, node: Any) -> Steps[Any]:
+    def visit(self, node: Expr) -> Steps[Expr]:
         if node not in self.done:
-            if self.trusts_types and _known(node) is not None:
+            if self.trusts_types and known_type(node) is not None:
                 self.done[node] = node
             elif isinstance(node, Function):
                 self.done[node] = yield self._function(node)
@@ -198,56 +187,55 @@ class _Inference:
                 self.done[node] = yield self._ordinary(node)
         return self.done[node]
 
-    def _ordinary(self, node: Any) -> Steps[Any]:
-        calls = node.op if isinstance(node, Call) else None
-        for operand in [*node.args, *operands(node)] if isinstance(calls, Function) else operands(node):
-            if calls is not None and self._is_untyped(operand):
+    def _ordinary(self, node: Any) -> Steps[Expr]:
+        callee = node.op if isinstance(node, Call) else None
+        # A function that is called on the spot takes the types of its parameters from the arguments.
+        in_order = [*node.args, *operands(node)] if isinstance(callee, Function) else operands(node)
+        for operand in in_order:
+            if isinstance(operand, Var) and isinstance(callee, Op):
                 self._infer_weight(operand, node)
-            elif operand is calls and isinstance(calls, Function):
-                self._infer_params(calls, node)
+            elif operand is callee and isinstance(callee, Function):
+                self._infer_params(callee, node)
             if operand not in self.done:
                 yield self.visit(operand)
         typed = with_operands(node, self.done)
-        if typed is node and isinstance(calls, GlobalVar):
-            typed = Call(calls, node.args, node.attrs)
-        if _known(typed) is None or isinstance(typed, GlobalVar):
+        if typed is node and isinstance(callee, GlobalVar):
+            typed = Call(callee, node.args, node.attrs)
+        if known_type(typed) is None or isinstance(typed, GlobalVar):
             self.settle(typed, node)
         return typed
 
-    def _is_untyped(self, node: Any) -> bool:
-        return isinstance(node, Var) and node not in self.done and not children_of(node) and _known(node) is None
-
     def _infer_weight(self, weight: Var, call: Call) -> None:
+        if weight in self.done or weight.type_annotation is not None or known_type(weight) is not None:
+            return
         data = self.done.get(call.args[0]) if call.args else None
-        if isinstance(call.op, Op) and data is not None:
-            kind = _weight_type(call, _known(data))
-            if kind is not None:
-                self._bind(weight, Var(weight.name_hint, kind))
+        if data is not None and (kind := _weight_type(call, known_type(data))) is not None:
+            self._bind(weight, Var(weight.name_hint, kind), kind)
 
     def _infer_params(self, function: Function, call: Call) -> None:
         for param, argument in zip(function.params, call.args):
-            given = _known(self.done[argument])
+            given = known_type(self.done[argument])
             if param.type_annotation is None and param not in self.done and given is not PENDING:
-                self._bind(param, Var(param.name_hint, _keeping(given, lambda _: False)))
+                kind = _keeping(given, lambda _: False)
+                self._bind(param, Var(param.name_hint, kind), kind)
 
-    def _bind(self, variable: Var, typed: Var, kind: Type | None = None) -> Var:
+    def _bind(self, variable: Var, typed: Var, kind: Type) -> None:
         # The types that were worked out with the variable's old one may no longer hold.
-        self.trusts_types &= _known(variable) is None
-        typed._checked = _instantiate(kind or typed.type_annotation, typed)
+        self.trusts_types &= known_type(variable) is None
+        typed._checked = _instantiate(kind, typed)
         self.done[variable] = typed
-        return typed
 
     def _function(self, function: Function) -> Steps[Function]:
         body = yield self.visit(function.body)
         for param in function.params:
             yield self.visit(param)
-        typed, result = with_operands(function, self.done), _known(body)
+        typed, result = with_operands(function, self.done), known_type(body)
         if function.declared_result is not None and result is not PENDING:
             self._expect(result, function.declared_result, "the result of the function", function)
             declared = iter(dimensions(function.declared_result))
             result = result.map_sizes(lambda size: size if (wanted := next(declared)) is ANY else wanted)
-        if _known(typed) is None:
-            typed._checked = FuncType([_known(param) for param in typed.params], result)
+        if known_type(typed) is None:
+            typed._checked = FuncType([known_type(param) for param in typed.params], result)
         return typed
 
     def _let(self, let: Let) -> Steps[Let]:
@@ -259,10 +247,10 @@ class _Inference:
             # A recursive function is typed again until the guess at its result holds.
             mark, self.guesses[let] = len(self.done), assumed
             self._bind(variable, Var(variable.name_hint, variable.type_annotation), assumed)
-            assumed = _widen(assumed, _known((yield self.visit(value))))
+            assumed = _widen(assumed, known_type((yield self.visit(value))))
             if assumed is not None:
                 self._forget_users(variable, list(islice(reversed(self.done), len(self.done) - mark)))
-        kind = _known((yield self.visit(value)))
+        kind = known_type((yield self.visit(value)))
         if variable.type_annotation is not None and kind is not PENDING:
             self._expect(kind, variable.type_annotation, f"the value of %{variable.name_hint}", let)
             yield self.visit(variable)
@@ -270,50 +258,51 @@ class _Inference:
             self._bind(variable, Var(variable.name_hint), kind if kind is PENDING else _outside(kind))
         body = yield self.visit(let.body)
         typed = with_operands(let, self.done)
-        if _known(typed) is None:
+        if known_type(typed) is None:
             # An attribute may name the node that gives a size, and must not reach into the let from outside.
-            result = _known(body)
+            result = known_type(body)
             typed._checked = result if result is PENDING else _instantiate(_outside(result, typed.var), typed)
         return typed
 
     def _forget_users(self, variable: Var, nodes: Sequence[Any]) -> None:
         """Drop those of `nodes` that depend on `variable`. To type all again would double with each nested loop."""
-        users: dict[Any, list[Any]] = {}
+        users: dict[Expr, list[Expr]] = {}
         for node in nodes:
-            for operand in (*operands(node), *(node._declared() if isinstance(node, Function | Let) else ())):
+            for operand in (*operands(node), *declared_by(node)):
                 users.setdefault(operand, []).append(node)
-            for source, bound in _bindings(node):
-                users.setdefault(source, []).append(bound)
-        stale, recent = [variable], set(nodes)
+            users.setdefault(node, []).extend(_variables_typed_by(node))
+        stale: list[Expr] = [variable]
+        recent = set(nodes)
         for node in stale:
             if node in recent:
                 recent.remove(node)
                 del self.done[node]
                 stale.extend(users.get(node, ()))
 
-    def _expect(self, given: Type, wanted: Type, subject: str, place: Any) -> None:
-        if not may_fit(given, wanted):
-            raise TVMTypeError(f"{subject} must be {wanted}, got {given}\n{self._place(place)}")
+    def _expect(self, given: Type, wanted: Type, subject: str, place: Expr) -> None:
+        if not types.may_fit(given, wanted):
+            raise self._error(f"{subject} must be {wanted}, got {given}", place)
 
-    def _place(self, node: Any) -> str:
-        return describe_place(self.root, node, self.name)
+    def _error(self, text: str, place: Expr) -> TVMTypeError:
+        return TVMTypeError(f"{text}\n{describe_place(self.root, place, self.name)}")
 
-    def settle(self, node: Any, place: Any) -> None:
+    def settle(self, node: Expr, place: Expr) -> None:
         """Type a node whose operands are typed. `place` is the node that the user wrote."""
-        kinds = [_known(operand) for operand in operands(node)]
+        kinds = [known_type(operand) for operand in operands(node)]
         try:
             if not isinstance(node, If) and any(kind is PENDING for kind in kinds):
                 node._checked = PENDING
             else:
                 node._checked = self._rule(node, kinds)
         except TVMError as error:
-            arguments = ", ".join(repr(_known(argument)) for argument in node.args) if isinstance(node, Call) else ""
-            types = f"\n  the argument types are {arguments}" if arguments else ""
-            raise TVMTypeError(f"{error}{types}\n{self._place(place)}") from error.__cause__
+            text = str(error)
+            if isinstance(node, Call) and node.args:
+                text += f"\n  the argument types are {', '.join(repr(known_type(item)) for item in node.args)}"
+            raise self._error(text, place) from error.__cause__
 
     def _rule(self, node: Any, kinds: list[Type]) -> Type:
         if isinstance(node, Call):
-            return self._call(node, [_known(argument) for argument in node.args])
+            return self._call(node, [known_type(argument) for argument in node.args])
         if isinstance(node, Constant):
             return TensorType(node.array.shape, node.array.dtype)
         if isinstance(node, Tuple):
@@ -334,10 +323,10 @@ class _Inference:
         if isinstance(call.op, Op):
             call._application = Application(call.op, arguments, call.attrs.as_dict(), lambda: introduce(call))
             return call._application.result_type()
-        callee = _known(call.op)
+        callee = known_type(call.op)
         if not isinstance(callee, FuncType):
             raise TVMTypeError(f"only a function can be called, got {callee}")
-        if len(arguments) != len(callee.arg_types) or not all(map(may_fit, arguments, callee.arg_types)):
+        if len(arguments) != len(callee.arg_types) or not all(map(types.may_fit, arguments, callee.arg_types)):
             raise TVMTypeError(f"the arguments do not fit the function, which is {callee}")
         return PENDING if callee.ret_type is PENDING else _instantiate(_result_of_call(callee, arguments), call)
 
@@ -346,13 +335,13 @@ class _Inference:
             raise TVMTypeError(f"the condition of an If must be a bool of rank 0, got {condition}")
         if a is PENDING or b is PENDING:
             return a if b is PENDING else b
-        if not same_structure(a, b):
+        if not types.same_structure(a, b):
             raise TVMTypeError(f"the branches of an If must agree in ranks and dtypes, got {a} and {b}")
         return _instantiate(_join(a, b), node)
 
     def _signature(self, variable: GlobalVar) -> Type:
         name = variable.name_hint
-        signature = _known(variable) if self.signatures is None else self.signatures.get(name)
+        signature = known_type(variable) if self.signatures is None else self.signatures.get(name)
         if signature is None:
             if self.signatures is not None and name in self.signatures:
                 raise TVMTypeError(f"@{name} is recursive, so each of its parameters needs a type")
@@ -360,13 +349,18 @@ class _Inference:
         return signature
 
 
-def infer_expr(expr: Any) -> Any:
+def infer_expr(expr: Expr) -> Expr:
     """Return an expression in which every node has its type."""
-    return _Inference(None, expr).run(expr)
+    return _Inference(expr).run(expr)
 
 
 def graph_functions(mod: IRModule) -> dict[str, Function]:
     return {name.name_hint: function for name, function in mod.functions.items() if isinstance(function, Function)}
+
+
+def require_function(mod: IRModule, name: str) -> None:
+    if name not in graph_functions(mod):
+        raise TVMValueError(f"the module has no graph function {name!r}; it has {list(graph_functions(mod))}")
 
 
 def with_functions(mod: IRModule, functions: dict[str, Function]) -> IRModule:
@@ -407,14 +401,14 @@ def infer_types(mod: IRModule) -> IRModule:
     while not settled:
         settled = True
         for name in order:
-            typed[name] = _Inference(signatures, functions[name], name).run(functions[name])
-            assumed, found = signatures.get(name), _known(typed[name])
+            typed[name] = _Inference(functions[name], signatures, name).run(functions[name])
+            assumed, found = signatures.get(name), known_type(typed[name])
             if name not in recursive or assumed is None:
                 signatures[name] = found
             elif (wider := _widen(assumed, found)) is not None:
                 signatures[name], settled = wider, False
     for name, function in typed.items():
-        if _known(function).ret_type is PENDING:
+        if known_type(function).ret_type is PENDING:
             raise TVMTypeError(f"@{name} never returns, so its result has no type: give the function a ret_type")
         mod.get_global_var(name)._checked = signatures[name]
         if len(typed) == 1 and not recursive:

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy
 
@@ -22,7 +22,7 @@ from tvmlite._core.ir.node import Node, NodeMap, children_of
 from tvmlite._core.ir.operators import as_index, cast, const, is_const
 from tvmlite._core.ir.walk import collect, post_order
 from tvmlite._graph.ir.definitions import Application
-from tvmlite._graph.ir.infer_types import application_of, type_of
+from tvmlite._graph.ir.infer_types import application_of, definition_of, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem, is_operator_call
 from tvmlite._graph.ir.types import TensorType
 from tvmlite._ops.base.dtypes import fits
@@ -33,8 +33,10 @@ MAX_ELEMENTS = 64
 _BITS_OF_A_COUNT = 40
 # The elements of a tensor in C order. One that is not known is None.
 Elements = list[Any]
+# The values of the variables of a stage.
+_Point = dict[tir.Var, Any]
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
+_OPERATORS: dict[type, Callable[..., tir.PrimExpr]] = {
     tir.Add: operator.add,
     tir.Sub: operator.sub,
     tir.Mul: operator.mul,
@@ -61,15 +63,10 @@ def known_values(expr: Expr) -> list[Any] | None:
     """Return the elements of a small tensor in C order, as numbers and size expressions, or None if any is unknown."""
     if not isinstance(type_of(expr), TensorType):
         return None
-    stack: list[Any] = [expr]
-    while stack:
-        node = stack[-1]
-        if hasattr(node, "_known"):
-            stack.pop()
-        elif waiting := [operand for operand in _needed(node) if not hasattr(operand, "_known")]:
-            stack.extend(waiting)
-        else:
-            node._known = _derive(node)
+    if not hasattr(expr, "_known"):
+        for node in collect(expr, Expr, stop=lambda node: not _needs_operands(node)):
+            if not hasattr(node, "_known"):
+                node._known = _derive(node)
     elements = expr._known[0]
     if elements is None or any(element is None for element in elements):
         return None
@@ -90,10 +87,10 @@ def _is_small(shape: Sequence[Any]) -> bool:
     return all(isinstance(size, tir.IntImm) for size in shape) and prod(max(int(n), 1) for n in shape) <= MAX_ELEMENTS
 
 
-def _can_evaluate(node: Any) -> bool:
+def _can_evaluate(node: Node) -> TypeGuard[Call]:
     if not is_operator_call(node):
         return False
-    definition = application_of(node).definition
+    definition = definition_of(node)
     return (
         definition.sizes is None
         and not definition.requirements
@@ -102,19 +99,18 @@ def _can_evaluate(node: Any) -> bool:
     )
 
 
-def _needed(node: Any) -> list[Any]:
-    if isinstance(node, Tuple | TupleGetItem):
-        return [child for child in children_of(node) if isinstance(child, Expr)]
-    return node.args if _can_evaluate(node) else []
+def _needs_operands(node: Node) -> bool:
+    is_new = isinstance(node, Expr) and not hasattr(node, "_known")
+    return is_new and (isinstance(node, Tuple | TupleGetItem) or _can_evaluate(node))
 
 
-def _derive(node: Any) -> list[Elements | None]:
+def _derive(node: Expr) -> list[Elements | None]:
     """Return the elements of each tensor in the value of `node`."""
     kind = type_of(node)
     if isinstance(node, Constant) and _is_small(kind.shape) and is_in_numpy(kind.dtype):
         return [[const(value, kind.dtype) for value in node.array.ravel().tolist()]]
     if isinstance(node, Tuple):
-        return [elements for field in _needed(node) for elements in field._known]
+        return [elements for field in node.fields if isinstance(field, Expr) for elements in field._known]
     if isinstance(node, TupleGetItem):
         return node.tuple_value._known[type_of(node.tuple_value).field_slice(node.index)]
     return _evaluate_call(node) if _can_evaluate(node) else [None] * len(kind.tensors())
@@ -156,11 +152,11 @@ class _Evaluator:
     def __init__(self, application: Application, tensors: dict[Tensor, Elements | None]) -> None:
         self.sizes, self.tensors, self.analyzer = application.originals, tensors, Analyzer()
 
-    def points(self, axes: Sequence[Any], outer: dict[Any, Any]) -> Iterator[dict[Any, Any]]:
+    def points(self, axes: Sequence[Any], outer: _Point) -> Iterator[_Point]:
         for index in product(*(range(int(axis.dom.extent)) for axis in axes)):
             yield outer | {axis.var: axis.dom.min + position for axis, position in zip(axes, index)}
 
-    def body(self, op: ComputeOp, point: dict[Any, Any]) -> list[Any]:
+    def body(self, op: ComputeOp, point: _Point) -> Elements:
         reduction: Any = op.body[0]
         if not op.is_reduction:
             return [self.value(value, point) for value in op.body]
@@ -176,22 +172,22 @@ class _Evaluator:
                 totals = [self.value(result, operands) for result in combiner.result]
         return [totals[value.value_index] for value in op.body]  # type: ignore[attr-defined]
 
-    def value(self, root: tir.PrimExpr, point: dict[Any, Any]) -> Any:
+    def value(self, root: tir.PrimExpr, point: _Point) -> Any:
         values: NodeMap = NodeMap()
         for node in post_order(root):
             values[node] = self._node(node, [values[child] for child in children_of(node)], point)
         return values[root]
 
-    def _node(self, node: Any, operands: list[Any], point: dict[Any, Any]) -> Any:
+    def _node(self, node: Any, operands: Elements, point: _Point) -> Any:
         if isinstance(node, tir.Constant):
             return node
         if isinstance(node, tir.Var):
             return point[node] if node in point else self.sizes.get(node)
         callee = node.op.name if type(node) is tir.Call else None
-        kind: Any = {"tir.if_then_else": tir.Select}.get(callee, callee) if callee else type(node)
+        kind = tir.Select if callee == "tir.if_then_else" else type(node)
         if kind is tir.Select and isinstance(operands[0], tir.IntImm):
             return operands[1] if operands[0].value else operands[2]
-        if kind == "tir.checked":
+        if callee == "tir.checked":
             return operands[2] if isinstance(operands[0], tir.IntImm) and operands[0].value else None
         if any(operand is None for operand in operands):
             return None
@@ -203,7 +199,7 @@ class _Evaluator:
             return cast(operands[0] if kind is tir.Cast else _OPERATORS[kind](*operands), node.type)
         return self._symbolic(node, kind, operands)
 
-    def _symbolic(self, node: tir.PrimExpr, kind: type, operands: list[Any]) -> Any:
+    def _symbolic(self, node: tir.PrimExpr, kind: type, operands: list[tir.PrimExpr]) -> tir.PrimExpr | None:
         if any(part.type.name not in ("bool", "int32", "int64") for part in (node, *operands)):
             return None
         exact = [operand if operand.type.is_bool else as_index(operand) for operand in operands]
@@ -243,7 +239,7 @@ class _Evaluator:
             return shifted.a - as_index(2**31)
         return value
 
-    def _load(self, tensor: Tensor, index: list[Any]) -> Any:
+    def _load(self, tensor: Tensor, index: Elements) -> Any:
         elements, offset = self.tensors.get(tensor), 0
         if elements is None:
             return None

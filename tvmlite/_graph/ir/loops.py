@@ -43,7 +43,7 @@ def computed_before(values: Sequence[Expr], body: Expr) -> Expr:
 @dataclass
 class _Block:
     bindings: list[tuple[Var, Expr]] = field(default_factory=list)
-    result: Any = None
+    result: Expr | None = None
     # The condition and the true branch of an if whose else has not come yet.
     open_if: tuple[Expr, Expr] | None = None
 
@@ -64,9 +64,10 @@ class ScopeBuilder:
 
     def let(self, var: Var | str | tuple[str, Type], value: Expr) -> Var:
         """Bind `value` to a variable, a name, or a name and a type, and return the variable."""
-        variable = var if isinstance(var, Var) else Var(var) if isinstance(var, str) else Var(*var)
-        self._blocks[-1].bindings.append((variable, as_expr(value)))
-        return variable
+        if not isinstance(var, Var):
+            var = Var(var) if isinstance(var, str) else Var(*var)
+        self._blocks[-1].bindings.append((var, as_expr(value)))
+        return var
 
     def ret(self, value: Expr) -> None:
         """Give the current scope its value."""
@@ -94,7 +95,7 @@ class ScopeBuilder:
         self._blocks[-1].open_if = None
         self.ret(If(*opened, branch))
 
-    def type_of(self, expr: Expr) -> Type:
+    def type_of(self, expr: Expr) -> Type | None:
         """Return the annotation of a variable, or the type of another expression."""
         return expr.type_annotation if isinstance(expr, Var) else type_of(expr)
 

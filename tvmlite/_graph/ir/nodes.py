@@ -1,26 +1,27 @@
 """The nodes of a graph. They are immutable, and a node that is used twice is computed once."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy
 
 from tvmlite._core.array_types import exact_array, refuse_masked
 from tvmlite._core.errors import TVMIndexError, TVMTypeError, TVMValueError
+from tvmlite._core.hooks import hook
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import GlobalVar
-from tvmlite._core.ir.node import Record, children_of
+from tvmlite._core.ir.node import Child, Record
 from tvmlite._core.portable import Immutable
 from tvmlite._core.stored_names import OPERATORS
-from tvmlite._graph.ir.attributes import Attrs, as_attrs
+from tvmlite._graph.ir.attributes import Attrs, AttrsLike, as_attrs
 from tvmlite._graph.ir.types import TensorType, Type, as_annotation
-from tvmlite._ops.base.registry import Operator, find_operator, get_operator
+from tvmlite._ops.base.registry import Operator, Size, find_operator, get_operator
 from tvmlite._runtime.ndarray import NDArray, as_numpy, wrap
 
 
 class Op(Record):
-    """An operator, as the callee of a call."""
+    """An operator, as the callee of a call. One that is `unlisted` brings its own definition."""
 
     __slots__ = ("_unlisted",)
 
@@ -39,8 +40,7 @@ class Op(Record):
 
     def operator(self, argument_count: int, attributes: Sequence[str] = ()) -> Operator:
         """Return the definition, for a call with this many arguments and with these attributes."""
-        unlisted = getattr(self, "_unlisted", None)
-        return unlisted or get_operator(self.name)
+        return self._unlisted or get_operator(self.name)
 
     def _restore(self, children: tuple[()], payload: str) -> None:
         # A user may register an operator under a name that the library has given up.
@@ -48,16 +48,13 @@ class Op(Record):
         # One whose attributes differ keeps its stored name, by which each call knows to translate its own.
         if today is not None and not (today.renamed or today.added):
             payload = today.name
-        self._assemble(children, payload)
-
-    def _identity(self) -> tuple[str, int]:
-        return self._payload, id(getattr(self, "_unlisted", None))
+        Op.__init__(self, payload)
 
     def __call__(self, *args: "Expr") -> "Call":
         return Call(self, args)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Op) and self._identity() == other._identity()
+        return isinstance(other, Op) and self._payload == other._payload and self._unlisted is other._unlisted
 
     def __hash__(self) -> int:
         return hash(self._payload)
@@ -74,25 +71,26 @@ def _library_op(name: str) -> Op:
     return Op(get_operator(name).name)
 
 
-class Expr(Record):
-    """An expression of a graph. `==` is identity."""
+def _arithmetic(name: str, reflected: bool = False) -> Callable[["Expr", "Expr"], "Call"]:
+    return lambda self, other: Call(Op.get(name), (other, self) if reflected else (self, other))
 
-    # What has been worked out about the node. A rebuilt node starts with none of it.
+
+class Expr(Record):
+    """An expression of a graph. `==` is identity. A `GlobalVar` may stand wherever one does."""
+
+    # What infer_types.py and known_values.py have worked out about the node. A rebuilt node starts with none of it.
     __slots__ = ("_checked", "_application", "_known", "__weakref__")
-    _is_dataflow = True
     _checked: Type
     _application: Any
     _known: Any
-
+    _is_dataflow = True
     # NumPy then leaves `array + expression` to the expression, which refuses it.
     __array_ufunc__ = None
 
     @property
     def checked_type(self) -> Any:
         """The type of this expression."""
-        from tvmlite._graph.ir.infer_types import type_of
-
-        return type_of(self)
+        return hook("type_of")(self)
 
     def astype(self, dtype: str) -> "Call":
         """Return this tensor converted to `dtype`."""
@@ -102,47 +100,15 @@ class Expr(Record):
         """Return the text of this expression."""
         return repr(self)
 
-    def _apply(self, name: str, lhs: Any, rhs: Any) -> "Call":
-        return Call(Op.get(name), [lhs, rhs])
-
     def __neg__(self) -> "Call":
         return Call(Op.get("negative"), [self])
 
-    def __add__(self, other: "Expr") -> "Call":
-        return self._apply("add", self, other)
-
-    def __radd__(self, other: "Expr") -> "Call":
-        return self._apply("add", other, self)
-
-    def __sub__(self, other: "Expr") -> "Call":
-        return self._apply("subtract", self, other)
-
-    def __rsub__(self, other: "Expr") -> "Call":
-        return self._apply("subtract", other, self)
-
-    def __mul__(self, other: "Expr") -> "Call":
-        return self._apply("multiply", self, other)
-
-    def __rmul__(self, other: "Expr") -> "Call":
-        return self._apply("multiply", other, self)
-
-    def __truediv__(self, other: "Expr") -> "Call":
-        return self._apply("divide", self, other)
-
-    def __rtruediv__(self, other: "Expr") -> "Call":
-        return self._apply("divide", other, self)
-
-    def __lt__(self, other: "Expr") -> "Call":
-        return self._apply("less", self, other)
-
-    def __le__(self, other: "Expr") -> "Call":
-        return self._apply("less_equal", self, other)
-
-    def __gt__(self, other: "Expr") -> "Call":
-        return self._apply("greater", self, other)
-
-    def __ge__(self, other: "Expr") -> "Call":
-        return self._apply("greater_equal", self, other)
+    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", reflected=True)
+    __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", reflected=True)
+    __mul__, __rmul__ = _arithmetic("multiply"), _arithmetic("multiply", reflected=True)
+    __truediv__, __rtruediv__ = _arithmetic("divide"), _arithmetic("divide", reflected=True)
+    __lt__, __le__ = _arithmetic("less"), _arithmetic("less_equal")
+    __gt__, __ge__ = _arithmetic("greater"), _arithmetic("greater_equal")
 
     def __getstate__(self) -> None:
         return None
@@ -155,13 +121,20 @@ class Expr(Record):
     def __call__(self, *args: "Expr") -> "Call":
         return Call(self, args)
 
-    def __repr__(self) -> str:
+    def _to_text(self, name: str | None = None) -> str:
         from tvmlite._graph.ir.printer import to_text
 
-        return to_text(self)
+        return to_text(self, name)
+
+    __repr__ = _to_text
 
 
-def as_expr(value: Any) -> Any:
+def known_type(node: Expr | GlobalVar) -> Any:
+    """Return the type of a node if inference has found it, and otherwise None."""
+    return getattr(node, "_checked", None)
+
+
+def as_expr(value: object) -> Any:
     """Return `value` if it is a graph expression, and otherwise say how to make it one."""
     if isinstance(value, Expr | GlobalVar):
         return value
@@ -177,19 +150,14 @@ class Var(Expr):
     __slots__ = ()
     _is_variable, _is_dataflow = True, False
 
+    type_annotation = Child[Type | None](0)
+
     def __init__(self, name_hint: str, type_annotation: Type | str | None = None, span: None = None) -> None:
         self._assemble(() if type_annotation is None else (as_annotation(type_annotation),), str(name_hint))
 
     @property
     def name_hint(self) -> str:
         return self._payload
-
-    @property
-    def type_annotation(self) -> Any:
-        return next(iter(self._children), None)
-
-    def _structure(self) -> None:
-        return None
 
 
 class Constant(Expr):
@@ -198,10 +166,10 @@ class Constant(Expr):
     __slots__ = ()
     _is_dataflow = False
 
-    def __init__(self, data: Any, span: None = None) -> None:
+    def __init__(self, data: object, span: None = None) -> None:
         refuse_masked(data, "a constant")
         array = numpy.asarray(data) if isinstance(data, numpy.generic) else as_numpy(data)
-        TensorType((), array.dtype)
+        TensorType((), array.dtype)  # It refuses elements that are not numbers.
         self._assemble((), numpy.require(array, array.dtype.newbyteorder("="), ["C", "A"]))
 
     @property
@@ -219,26 +187,16 @@ class Call(Expr):
 
     __slots__ = ()
 
+    op = Child[Op | Any](0)  # or an expression whose value is a function
+    attrs = Child[Attrs](1)
+
     def __init__(
-        self,
-        op: Any,
-        args: Iterable[Any],
-        attrs: Attrs | Mapping[str, Any] | None = None,
-        type_args: None = None,
-        span: None = None,
+        self, op: object, args: Iterable[object], attrs: AttrsLike = None, type_args: None = None, span: None = None
     ) -> None:
         self._assemble((op if isinstance(op, Op) else as_expr(op), as_attrs(attrs), *map(as_expr, args)))
 
     @property
-    def op(self) -> Any:
-        return self._children[0]
-
-    @property
-    def attrs(self) -> Attrs:
-        return self._children[1]
-
-    @property
-    def args(self) -> list[Any]:
+    def args(self) -> list[Expr]:
         return list(self._children[2:])
 
     def _restore(self, children: tuple[Any, ...], payload: None) -> None:
@@ -254,14 +212,14 @@ class Tuple(Expr):
 
     __slots__ = ()
 
-    def __init__(self, fields: Iterable[Any], span: None = None) -> None:
+    def __init__(self, fields: Iterable[Expr], span: None = None) -> None:
         self._assemble(tuple(map(as_expr, fields)))
 
     @property
-    def fields(self) -> list[Any]:
+    def fields(self) -> list[Expr]:
         return list(self._children)
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Expr:
         if not -len(self) <= index < len(self):
             raise TVMIndexError(f"a tuple of {len(self)} fields has no field {index}")
         return self._children[index]
@@ -278,13 +236,10 @@ class TupleGetItem(Expr):
 
     __slots__ = ()
 
-    def __init__(self, tuple_value: Any, index: int, span: None = None) -> None:
-        whole = tuple_value.astuple() if isinstance(tuple_value, TupleWrapper) else as_expr(tuple_value)
-        self._assemble((whole,), int(index))
+    tuple_value = Child[Expr](0)
 
-    @property
-    def tuple_value(self) -> Any:
-        return self._children[0]
+    def __init__(self, tuple_value: "Expr | TupleWrapper", index: int, span: None = None) -> None:
+        self._assemble((as_expr(unwrapped(tuple_value)),), int(index))
 
     @property
     def index(self) -> int:
@@ -296,23 +251,15 @@ class If(Expr):
 
     __slots__ = ()
 
-    def __init__(self, cond: Any, true_branch: Any, false_branch: Any, span: None = None) -> None:
+    cond = Child[Expr](0)
+    true_branch = Child[Expr](1)
+    false_branch = Child[Expr](2)
+
+    def __init__(self, cond: Expr, true_branch: Expr, false_branch: Expr, span: None = None) -> None:
         self._assemble((as_expr(cond), as_expr(true_branch), as_expr(false_branch)))
 
-    @property
-    def cond(self) -> Any:
-        return self._children[0]
 
-    @property
-    def true_branch(self) -> Any:
-        return self._children[1]
-
-    @property
-    def false_branch(self) -> Any:
-        return self._children[2]
-
-
-def _as_variable(variable: Any) -> Var:
+def _as_variable(variable: object) -> Var:
     if not isinstance(variable, Var):
         raise TVMTypeError(f"only a relay.Var can be bound, got {type(variable).__name__}")
     return variable
@@ -323,21 +270,13 @@ class Let(Expr):
 
     __slots__ = ()
 
-    def __init__(self, variable: Var, value: Any, body: Any, span: None = None) -> None:
-        # The value comes first, so that a walk meets it before the variable.
+    # The value comes first, so that a walk meets it before the variable.
+    value = Child[Expr](0)
+    var = Child[Var](1)
+    body = Child[Expr](2)
+
+    def __init__(self, variable: Var, value: Expr, body: Expr, span: None = None) -> None:
         self._assemble((as_expr(value), _as_variable(variable), as_expr(body)))
-
-    @property
-    def var(self) -> Var:
-        return self._children[1]
-
-    @property
-    def value(self) -> Any:
-        return self._children[0]
-
-    @property
-    def body(self) -> Any:
-        return self._children[2]
 
     def _declared(self) -> tuple[Var, ...]:
         return self._children[1:2]
@@ -351,14 +290,14 @@ class Function(Expr):
     def __init__(
         self,
         params: Sequence[Var],
-        body: Any,
+        body: "Expr | TupleWrapper",
         ret_type: Type | None = None,
         type_params: None = None,
-        attrs: Attrs | Mapping[str, Any] | None = None,
+        attrs: AttrsLike = None,
         span: None = None,
     ) -> None:
-        result = body.astuple() if isinstance(body, TupleWrapper) else as_expr(body)
-        variables, annotation = [*map(_as_variable, params)], [] if ret_type is None else [as_annotation(ret_type)]
+        result, variables = as_expr(unwrapped(body)), list(map(_as_variable, params))
+        annotation = [] if ret_type is None else [as_annotation(ret_type)]
         self._assemble((*variables, result, as_attrs(attrs), *annotation), len(variables))
 
     @property
@@ -366,7 +305,7 @@ class Function(Expr):
         return list(self._declared())
 
     @property
-    def body(self) -> Any:
+    def body(self) -> Expr:
         return self._children[self._payload]
 
     @property
@@ -374,13 +313,13 @@ class Function(Expr):
         return self._children[self._payload + 1]
 
     @property
-    def ret_type(self) -> Any:
+    def ret_type(self) -> Type | None:
         """The type of the result as it was declared, or else as it was inferred, or None."""
-        inferred = getattr(self, "_checked", None)
+        inferred = known_type(self)
         return self.declared_result or (inferred and inferred.ret_type)
 
     @property
-    def declared_result(self) -> Any:
+    def declared_result(self) -> Type | None:
         return next(iter(self._children[self._payload + 2 :]), None)
 
     @property
@@ -390,18 +329,13 @@ class Function(Expr):
     def _declared(self) -> tuple[Var, ...]:
         return self._children[: self._payload]
 
-    def with_attr(self, key: str | Mapping[str, Any], value: Any = None) -> "Function":
+    def with_attr(self, key: str | Mapping[str, object], value: object = None) -> "Function":
         """Return this function with one more attribute, or with those of a dictionary."""
         added = {key: value} if isinstance(key, str) else key
         return Function(self.params, self.body, self.declared_result, attrs={**self.attrs.as_dict(), **added})
 
-    def with_body(self, body: Any) -> "Function":
+    def with_body(self, body: Expr) -> "Function":
         return self if body is self.body else Function(self.params, body, self.declared_result, attrs=self.attrs)
-
-    def _to_text(self, name: str) -> str:
-        from tvmlite._graph.ir.printer import to_text
-
-        return to_text(self, name)
 
 
 class TupleWrapper(Immutable):
@@ -429,10 +363,15 @@ class TupleWrapper(Immutable):
         return f"TupleWrapper({self.tuple_value!r}, {self.size})"
 
 
+def unwrapped(value: Expr | TupleWrapper) -> Expr:
+    """Return the several results of an operator as one tuple, and anything else as it is."""
+    return value.astuple() if isinstance(value, TupleWrapper) else value
+
+
 def var(
     name_hint: str,
     type_annotation: Type | str | None = None,
-    shape: Any = None,
+    shape: Iterable[Size] | None = None,
     dtype: str = "float32",
     span: None = None,
 ) -> Var:
@@ -443,7 +382,7 @@ def var(
 
 
 @insulated
-def const(value: Any, dtype: str | None = None, span: None = None) -> Constant:
+def const(value: object, dtype: str | None = None, span: None = None) -> Constant:
     """Return a constant that holds a copy of `value`. Without `dtype`, int64 and float64 narrow to 32 bits.
 
     A value that an integer dtype cannot hold is refused.
@@ -460,12 +399,9 @@ def const(value: Any, dtype: str | None = None, span: None = None) -> Constant:
     return Constant(array.copy() if converted is array else converted)
 
 
-def is_operator_call(node: Any, *names: str) -> bool:
+def is_operator_call(node: object, *names: str) -> TypeGuard[Call]:
     """Return whether `node` calls an operator: one of `names`, if any are given."""
-    if not isinstance(node, Call):
-        return False
-    callee = children_of(node)[0]
-    return isinstance(callee, Op) and (not names or callee._payload in names)
+    return isinstance(node, Call) and isinstance(node.op, Op) and (not names or node.op.name in names)
 
 
 def commutes(call: Call) -> bool:
@@ -474,5 +410,5 @@ def commutes(call: Call) -> bool:
     return operator is not None and operator.commutes
 
 
-def is_function_call(node: Any) -> bool:
+def is_function_call(node: object) -> TypeGuard[Call]:
     return isinstance(node, Call) and not isinstance(node.op, Op)

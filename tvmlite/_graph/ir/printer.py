@@ -11,11 +11,11 @@ from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.ir.node import children_of
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, Var
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, If, Let, Op, Tuple, TupleGetItem, Var, known_type
 from tvmlite._graph.ir.scopes import Scope, Scopes
 from tvmlite._graph.ir.traverse import free_vars, graph_nodes
 from tvmlite._graph.ir.types import ANONYMOUS, ANY, TensorType, is_unknown
-from tvmlite._ops.base.registry import find_operator
+from tvmlite._ops.base.registry import Arguments, find_operator
 
 # Deeper nesting is not indented further, so that the text stays linear in the graph.
 MAX_INDENT = 40
@@ -26,7 +26,7 @@ def _identifier(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z_][\w.]*", name) else repr(name)
 
 
-def _attribute(value: Any) -> str:
+def _attribute(value: object) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(_attribute, value))}]"
     if isinstance(value, PrimExpr) and is_unknown(value):
@@ -44,15 +44,15 @@ def _constant(array: numpy.ndarray) -> str:
 
 
 class _Printer:
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: Expr) -> None:
         self.scopes = Scopes(root)
-        self.names: dict[Any, str] = {}
+        self.names: dict[Expr, str] = {}
         self.lines: list[str] = []
-        self.line_of: dict[Any, int] = {}
+        self.line_of: dict[Expr, int] = {}
         self._taken: dict[str, int] = {}
         self._count = 0
 
-    def name(self, node: Any) -> str:
+    def name(self, node: Expr) -> str:
         if isinstance(node, GlobalVar):
             return f"@{_identifier(node.name_hint)}"
         if isinstance(node, Constant):
@@ -75,19 +75,20 @@ class _Printer:
             if isinstance(node, Let):
                 self.names[node] = self.name(node.body)
             elif not isinstance(node, Constant | GlobalVar | Var):
-                is_result = node is scope.result and node is scope.nodes[-1]
-                self.names[node], self._count = f"%{self._count}", self._count + (not is_result)
-                yield self.statement(node, "" if is_result else f"{self.names[node]} = ", depth)
-                if is_result:
+                self.names[node] = f"%{self._count}"
+                if node is scope.result and node is scope.nodes[-1]:
+                    yield self.statement(node, "", depth)
                     return
+                self._count += 1
+                yield self.statement(node, f"{self.names[node]} = ", depth)
                 self.lines[-1] = re.sub(r"( /\* .* \*/)?$", r";\1", self.lines[-1], count=1)
             for let in self.scopes.lets_of.get(node, ()):
                 self.write(depth, f"let {self.declaration(let.var)} = {self.name(let.value)};")
         self.write(depth, self.name(scope.result))
 
-    def statement(self, node: Any, prefix: str, depth: int, keyword: str = "fn ") -> Steps[None]:
+    def statement(self, node: Expr, prefix: str, depth: int, keyword: str = "fn ") -> Steps[None]:
         self.line_of[node] = len(self.lines)
-        kind = getattr(node, "_checked", None)
+        kind = known_type(node)
         if isinstance(node, Function):
             result = node.ret_type
             header = ", ".join([*map(self.declaration, node.params), *self.attributes(node, {})])
@@ -102,7 +103,7 @@ class _Printer:
         else:
             self.write(depth, prefix + self.expression(node) + ("" if kind is None else f" /* {kind} */"))
 
-    def attributes(self, node: Call | Function, defaults: dict[str, Any]) -> list[str]:
+    def attributes(self, node: Call | Function, defaults: Arguments) -> list[str]:
         # Printing must not need types, so the dimensions of other nodes count as unknown.
         values = node.attrs.as_dict(lambda source: defaultdict(lambda: ANY))
         return [
@@ -122,7 +123,7 @@ class _Printer:
         return f"{callee}({', '.join([*map(self.name, node.args), *self.attributes(node, defaults)])})"
 
 
-def _print(root: Any, name: str | None) -> _Printer:
+def _print(root: Expr, name: str | None) -> _Printer:
     printer = _Printer(root)
     for variable in free_vars(root):
         printer.line_of[variable] = len(printer.lines)
@@ -134,12 +135,12 @@ def _print(root: Any, name: str | None) -> _Printer:
     return printer
 
 
-def to_text(root: Any, name: str | None = None) -> str:
+def to_text(root: Expr, name: str | None = None) -> str:
     """Return the text of an expression, or of the function that a module holds under `name`."""
     return "\n".join(_print(root, name).lines)
 
 
-def describe_place(root: Any, node: Any, name: str | None) -> str:
+def describe_place(root: Expr, node: Expr, name: str | None) -> str:
     """Return the line of `root`'s text where `node` is computed or first used, after the two lines before it."""
     printer = _print(root, name)
     users = (

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tvmlite._graph.ir.nodes import Function, If, Let
+from tvmlite._graph.ir.nodes import Expr, Function, If, Let
 from tvmlite._graph.ir.traverse import graph_nodes, operands
 
 
@@ -11,12 +11,12 @@ from tvmlite._graph.ir.traverse import graph_nodes, operands
 class Scope:
     """A branch or the body of a function. Its `nodes` run one after another."""
 
-    result: Any
+    result: Expr
     parent: "Scope | None" = None
     # The innermost function around the scope.
     function: Function | None = None
     depth: int = 0
-    nodes: list[Any] = field(default_factory=list)
+    nodes: list[Expr] = field(default_factory=list)
     # An ancestor, chosen so that any ancestor is a logarithmic number of steps away.
     jump: Any = None
 
@@ -27,7 +27,7 @@ class Scope:
             is_even = far is not None and far.jump is not None and parent.depth + far.jump.depth == 2 * far.depth
             self.jump = far.jump if is_even else parent
 
-    def last(self) -> Any:
+    def last(self) -> Expr | None:
         """Return the node that gives the result, if nothing is left to do after it."""
         wanted = self.result
         for node in reversed(self.nodes):
@@ -53,11 +53,11 @@ def _common_scope(a: Any, b: Any) -> Scope:
 class Scopes:
     """The scope of each node, and the `inner` scopes of each If and Function."""
 
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: Expr) -> None:
         self.outermost = Scope(root)
-        self.of: dict[Any, Scope] = {root: self.outermost}
-        self.inner: dict[Any, list[Scope]] = {}
-        self.lets_of: dict[Any, list[Let]] = {}
+        self.of: dict[Expr, Scope] = {root: self.outermost}
+        self.inner: dict[Expr, list[Scope]] = {}
+        self.lets_of: dict[Expr, list[Let]] = {}
         nodes = graph_nodes(root)
         for node in reversed(nodes):
             if node in self.of:
@@ -67,7 +67,7 @@ class Scopes:
         for node in self.order:
             self.of[node].nodes.append(node)
 
-    def _place_operands(self, node: Any, scope: Scope) -> None:
+    def _place_operands(self, node: Expr, scope: Scope) -> None:
         used = operands(node)
         places = [scope] * len(used)
         if isinstance(node, If | Function):

@@ -28,7 +28,7 @@ def origin_of(symbol: Var) -> Any:
     return _ORIGINS.get(symbol)
 
 
-def numbered(position: int) -> Var:
+def _numbered(position: int) -> Var:
     """Return the symbol that every renaming uses at `position`."""
     symbol = _NUMBERED.get(position)
     return _NUMBERED.setdefault(position, SizeVar(f"?{position}", "int32")) if symbol is None else symbol
@@ -43,7 +43,7 @@ def is_large(size: PrimExpr) -> bool:
     return False
 
 
-def replace_symbols(size: PrimExpr, values: dict[Var, Any]) -> PrimExpr:
+def replace_symbols(size: PrimExpr, values: dict[Var, PrimExpr]) -> PrimExpr:
     """Return `size` with `values` for its symbols, simplified unless it is large."""
     replaced = substitute(size, values)
     if isinstance(size, Var | IntImm) or is_large(replaced):
@@ -60,13 +60,13 @@ class Renaming:
 
     def __init__(self) -> None:
         self.originals: dict[Var, PrimExpr] = {}
-        self._symbols: dict[Any, Var] = {}
+        self._symbols: dict[PrimExpr, Var] = {}
 
     def symbol(self, size: PrimExpr) -> Var:
         """Return the symbol that stands for all of `size`."""
         symbol = self._symbols.get(size)
         if symbol is None:
-            symbol = self._symbols[size] = numbered(len(self._symbols))
+            symbol = self._symbols[size] = _numbered(len(self._symbols))
             self.originals[symbol] = size
         return symbol
 
@@ -75,7 +75,7 @@ class Renaming:
             return self._symbols[size]
         return replace_symbols(size, {symbol: self.symbol(symbol) for symbol in symbols_in(size)})
 
-    def dimension(self, size: PrimExpr) -> Any:
+    def dimension(self, size: PrimExpr) -> int | PrimExpr:
         """Rename a size that is at least 0. A constant becomes a Python integer."""
         if isinstance(size, IntImm):
             return size.value

@@ -1,19 +1,22 @@
 """Walks over graphs. None recurses, and each visits a shared node once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.ir.node import Record, children_of, with_children
 from tvmlite._core.ir.walk import collect, rewrite
 from tvmlite._graph.ir.attributes import SourcedSize
-from tvmlite._graph.ir.nodes import Call, Expr, Function, Let, Op, Var, as_expr
+from tvmlite._graph.ir.nodes import Call, Expr, Function, Let, Op, Var, as_expr, unwrapped
 
 NODE = (Expr, GlobalVar)
+# What each node of a graph has become.
+Rebuilt = dict[Expr | GlobalVar, Any]
+T = TypeVar("T")
 
 
-def operands(node: Any) -> list[Any]:
+def operands(node: Expr) -> list[Expr]:
     """Return the expressions that `node` is made of, without the variables that it binds."""
     if isinstance(node, Call):
         callee, attrs, *args = children_of(node)
@@ -27,7 +30,7 @@ def operands(node: Any) -> list[Any]:
     return [] if isinstance(node, Var | GlobalVar) else list(children_of(node))
 
 
-def with_operands(node: Any, replaced: Mapping[Any, Any]) -> Any:
+def with_operands(node: Any, replaced: Rebuilt) -> Any:
     """Return `node` with the replacements for its own children, and for the sources of its attributes."""
 
     def renew(child: Record) -> Record:
@@ -39,33 +42,44 @@ def with_operands(node: Any, replaced: Mapping[Any, Any]) -> Any:
     return with_children(node, tuple(map(renew, children_of(node))))
 
 
-def graph_nodes(root: Any) -> list[Any]:
-    """Return the expressions in a graph or a list of graphs, each after its operands."""
+def graph_nodes(root: Expr | Iterable[Expr]) -> list[Any]:
+    """Return the expressions and global names in a graph or a list of graphs, each after its operands."""
     return collect(root, NODE)
 
 
-def rewrite_graph(root: Any, change: Callable[[Any], Any]) -> Any:
+def rewrite_graph(root: Expr, change: Callable[[Any], Record | None]) -> Any:
     """Rebuild a graph from its inputs on. `change` gets each node with its new operands; None keeps it."""
     return rewrite(root, NODE, change)
 
 
-def replace_nodes(root: Any, replacements: Mapping[Any, Any]) -> Any:
+def replace_nodes(root: Expr, replacements: Mapping[Any, Expr]) -> Expr:
     """Replace nodes, all at once. The replacements are not searched."""
     return rewrite(root, NODE, None, replacements.get) if replacements else root
 
 
-def use_counts(root: Any) -> Counter[Any]:
+def replace_parts(root: Expr, parts: Mapping[Any, T], replace: Callable[[T, Rebuilt], Expr]) -> Any:
+    """Replace each of `parts`, which are given by their last nodes. `replace` is told what the nodes so far became."""
+    done: Rebuilt = {}
+    for node in graph_nodes(root):
+        done[node] = with_operands(node, done)
+        if node in parts:
+            done[node] = replace(parts[node], done)
+    return done[root]
+
+
+def use_counts(root: Expr) -> Counter[Expr]:
     """Return how many times each node is an operand."""
     return Counter(operand for node in graph_nodes(root) for operand in operands(node))
 
 
-def _binders(nodes: Iterable[Any]) -> list[Var]:
-    return [variable for node in nodes if isinstance(node, Function | Let) for variable in node._declared()]
+def declared_by(node: Expr) -> Sequence[Var]:
+    """Return the variables that `node` itself binds."""
+    return node._declared() if isinstance(node, Function | Let) else ()
 
 
 def bound_vars(expr: Expr) -> list[Var]:
     """Return the variables that the functions and lets in `expr` bind."""
-    return _binders(graph_nodes(as_expr(expr)))
+    return [variable for binder in collect(as_expr(expr), (Function, Let)) for variable in declared_by(binder)]
 
 
 def all_vars(expr: Expr) -> list[Var]:
@@ -79,15 +93,15 @@ def free_vars(expr: Expr) -> list[Var]:
     return [variable for variable in all_vars(expr) if variable not in bound]
 
 
-def post_order_visit(expr: Expr, fvisit: Callable[[Any], Any]) -> None:
+def post_order_visit(expr: Expr, fvisit: Callable[[Any], object]) -> None:
     """Call `fvisit` once on each expression and operator in `expr`, after its operands."""
     for node in collect(as_expr(expr), (*NODE, Op)):
         fvisit(node)
 
 
-def as_function(expr: Any) -> Function:
+def as_function(expr: Expr) -> Function:
     """Return `expr` if it is a function, and otherwise the function of its free variables."""
     if isinstance(expr, Function):
         return expr
-    body = Function([], expr).body
+    body = unwrapped(expr)
     return Function(free_vars(body), body)

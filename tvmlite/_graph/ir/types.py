@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
+from math import prod
 from typing import Any as Anything
 
 import numpy
@@ -9,11 +10,11 @@ import numpy
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import IntImm, PrimExpr, SizeVar, Var
-from tvmlite._core.ir.node import Record, children_of
+from tvmlite._core.ir.node import Node, Record, children_of
 from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.protocols import DTypeLike
 from tvmlite._core.ir.walk import collect, contains
-
-Size = int | PrimExpr
+from tvmlite._ops.base.registry import Size
 
 MAX_TUPLE_DEPTH = 100
 ANONYMOUS = "?"
@@ -41,7 +42,7 @@ def is_anonymous(symbol: Var) -> bool:
     return symbol.name == ANONYMOUS
 
 
-def symbols_in(nodes: Anything) -> list[Var]:
+def symbols_in(nodes: Node | Iterable[Node]) -> list[Var]:
     """Return the size symbols of a type, an expression or a list of them, in order of first appearance."""
     return collect(nodes, Var)
 
@@ -51,11 +52,19 @@ def is_unknown(size: PrimExpr) -> bool:
     return any(map(is_anonymous, symbols_in(size)))
 
 
+def _any_if_unknown(size: PrimExpr) -> PrimExpr:
+    return ANY if is_unknown(size) else size
+
+
 def plain(size: PrimExpr) -> Size:
     return size.value if isinstance(size, IntImm) else size
 
 
-def _dimension(size: Anything) -> PrimExpr:
+def size_text(size: PrimExpr) -> str:
+    return ANONYMOUS if is_unknown(size) else str(plain(size))
+
+
+def _dimension(size: object) -> PrimExpr:
     if isinstance(size, bool) or not isinstance(size, int | numpy.integer | PrimExpr):
         raise TVMTypeError(f"a dimension is an integer, Any() or a size variable, got {size!r}")
     index = as_index(int(size) if isinstance(size, IntImm | numpy.integer) else size)
@@ -79,11 +88,11 @@ class Type(Record):
         return self.tensors()
 
     def map_sizes(self, change: Callable[[PrimExpr], Size]) -> "Type":
-        """Return this type with each dimension passed through `change`."""
-        raise NotImplementedError
+        """Return this type with each dimension passed through `change`. A function's stay as they are."""
+        return self
 
     def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and self._children == children_of(other)  # type: ignore[attr-defined]
+        return isinstance(other, Type) and type(self) is type(other) and self._children == other._children
 
     def __hash__(self) -> int:
         return hash(self._children)
@@ -94,7 +103,7 @@ class TensorType(Type):
 
     __slots__ = ()
 
-    def __init__(self, shape: Iterable[Anything], dtype: Anything = "float32", span: None = None) -> None:
+    def __init__(self, shape: Iterable[Size], dtype: DTypeLike = "float32", span: None = None) -> None:
         element = get_dtype(dtype)
         if element.lanes > 1 or element.is_handle:
             raise TVMTypeError(f"the elements of a graph's tensors are numbers, got the dtype {element.name}")
@@ -121,6 +130,11 @@ class TensorType(Type):
             raise TVMTypeError(f"{self} has no concrete shape")
         return self.sizes
 
+    @property
+    def nbytes(self) -> int:
+        """The size in memory, if the shape is static."""
+        return prod(self.sizes) * get_dtype(self.dtype).itemsize
+
     def tensors(self) -> list["TensorType"]:
         return [self]
 
@@ -129,12 +143,12 @@ class TensorType(Type):
 
     def _restore(self, children: tuple[PrimExpr, ...], payload: str) -> None:
         # A pickle holds a copy of ANY, which would be one size wherever it stands.
-        self._assemble(tuple(ANY if is_unknown(size) else size for size in children), payload)
+        self._assemble(tuple(map(_any_if_unknown, children)), payload)
 
     def _compared(self) -> tuple[PrimExpr, ...]:
-        return tuple(ANY if is_unknown(size) else size for size in self.shape)
+        return tuple(map(_any_if_unknown, self.shape))
 
-    def _comparable(self) -> tuple[Anything, ...]:
+    def _comparable(self) -> tuple[object, ...]:
         return (self.dtype, *(None if is_unknown(size) else plain(size) for size in self.shape))
 
     def __eq__(self, other: object) -> bool:
@@ -144,8 +158,7 @@ class TensorType(Type):
         return hash(self._comparable())
 
     def __repr__(self) -> str:
-        sizes = [ANONYMOUS if is_unknown(size) else str(plain(size)) for size in self.shape]
-        return f"Tensor[({', '.join(sizes)}), {self.dtype}]" if sizes else self.dtype
+        return f"Tensor[({', '.join(map(size_text, self.shape))}), {self.dtype}]" if self.shape else self.dtype
 
 
 class TupleType(Type):
@@ -204,14 +217,11 @@ class FuncType(Type):
     def ret_type(self) -> Type:
         return self._children[-1]
 
-    def map_sizes(self, change: Callable[[PrimExpr], Size]) -> "FuncType":
-        return self
-
     def __repr__(self) -> str:
         return f"fn ({', '.join(map(repr, self.arg_types))}) -> {self.ret_type}"
 
 
-def as_type(annotation: Anything) -> Type:
+def as_type(annotation: object) -> Type:
     """Return a type, or the scalar type that a dtype names."""
     if isinstance(annotation, str):
         return TensorType((), annotation)
@@ -220,9 +230,9 @@ def as_type(annotation: Anything) -> Type:
     return annotation
 
 
-def as_annotation(annotation: Anything) -> Type:
+def as_annotation(annotation: object) -> Type:
     """Return a type to declare. An unknown dimension that was inferred for some other node becomes Any()."""
-    return as_type(annotation).map_sizes(lambda size: ANY if is_unknown(size) else size)
+    return as_type(annotation).map_sizes(_any_if_unknown)
 
 
 def scalar_type(dtype: str) -> TensorType:
