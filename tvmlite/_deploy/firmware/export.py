@@ -1,13 +1,12 @@
-"""Exports a static graph as C: a kernel for each step, one function that calls them, and one workspace for all."""
+"""Exports a static graph as C: its kernels, one function that calls them, and one workspace for all."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from tvmlite._core.errors import TVMTypeError
-from tvmlite._core.ir.ir_module import IRModule
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.ir.ir_module import GlobalVar, IRModule
 from tvmlite._core.portable import Portable
 from tvmlite._core.transform.passes import PassContext
 from tvmlite._deploy.firmware.files import require_replaceable, write_sources
@@ -15,9 +14,16 @@ from tvmlite._deploy.firmware.header import Header, check_name
 from tvmlite._deploy.firmware.offload import Accelerator, Offload, offload
 from tvmlite._deploy.firmware.program import CProgram
 from tvmlite._deploy.firmware.self_test import self_test
-from tvmlite._deploy.firmware.straight_line import require_static, straight_line
+from tvmlite._graph.ir.dataflow import Dataflow
+from tvmlite._graph.ir.infer_types import type_of
+from tvmlite._graph.ir.nodes import Function, If, Let, is_operator_call
+from tvmlite._graph.ir.traverse import graph_nodes
+from tvmlite._graph.ir.types import is_dynamic
+from tvmlite._graph.passes.fuse import is_sized_by_values
+from tvmlite._graph.passes.kernels import StraightLine
 from tvmlite._graph.passes.layouts.quantized import prepare_quantized
-from tvmlite._graph.passes.pipeline import optimize
+from tvmlite._graph.passes.pipeline import is_fusion_on, optimize
+from tvmlite._runtime.disk import AnyPath
 from tvmlite._targets.target import as_target
 
 
@@ -44,13 +50,12 @@ class ExportReport(Portable):
 
 def export_module(
     mod: IRModule,
-    folder: str | os.PathLike[str],
+    folder: AnyPath,
     name: str = "net",
     accelerators: Sequence[Accelerator] = (),
     *,
-    params: Mapping[str, Any] | None = None,
     output_names: Sequence[str] | None = None,
-    sample_inputs: Any = None,
+    sample_inputs: object = None,
 ) -> ExportReport:
     """Write `name`.c and `name`.h, and with `sample_inputs` a main.c that checks them. On an error, write nothing."""
     check_name(name)
@@ -59,19 +64,32 @@ def export_module(
     if not isinstance(accelerators, Sequence) or not all(isinstance(item, Accelerator) for item in accelerators):
         raise TVMTypeError(f"accelerators must be a list of uma.Accelerator, got {accelerators!r}")
     # Writing checks this too, but only after the long work.
-    require_replaceable(Path(folder), [f"{name}.h", f"{name}.c", *["main.c"] * (sample_inputs is not None)])
+    require_replaceable(Path(folder), [f"{name}.h", f"{name}.c", *([] if sample_inputs is None else ["main.c"])])
     target = as_target("c")
     # Patterns see the operators and the weights that the model has.
     with PassContext(disabled_pass=["SimplifyInference"]):
-        plain = optimize(mod, params, target, layouts=False)
-    require_static(plain["main"])
+        plain = optimize(mod, None, target, layouts=False)
+    _require_static(plain["main"])
     function, offloads = offload(plain["main"], accelerators)
-    prepared = IRModule.from_expr(prepare_quantized(function, target))
-    line = straight_line(optimize(prepared, None, target, layouts=False)["main"])
-    header = Header.of(name, line, plain["main"].attrs, output_names)
+    function = optimize(IRModule.from_expr(prepare_quantized(function, target)), None, target, layouts=False)["main"]
+    _require_static(function)
+    flow = Dataflow(function)
+    header, line = Header(name, function, flow, output_names), StraightLine(flow, is_fusion_on())
     program = CProgram(header, line, offloads, [accelerator.source for accelerator in accelerators])
     texts = {f"{name}.h": header.text(program.workspace_bytes, program.failures), f"{name}.c": program.text()}
     if sample_inputs is not None:
         texts["main.c"] = self_test(header, plain, sample_inputs)
     files = write_sources(Path(folder), texts)
     return ExportReport(files, program.workspace_bytes, program.constant_bytes, tuple(offloads.values()))
+
+
+def _require_static(function: Function) -> None:
+    """Refuse a typed function unless all its shapes and all its steps are known before it runs."""
+    for param in function.params:
+        if is_dynamic(kind := type_of(param)):
+            raise TVMValueError(f"expected static shapes, but the input {param.name_hint!r} is dynamic: {kind}")
+    for node in graph_nodes(function.body):
+        if isinstance(node, If | Let | Function | GlobalVar):
+            raise TVMValueError("expected a graph without control flow, got one with an If, a loop or a recursion")
+        if is_operator_call(node) and is_sized_by_values(node):
+            raise TVMValueError(f"expected static shapes, but that of {node.op.name} is dynamic: it depends on values")

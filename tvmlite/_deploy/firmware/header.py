@@ -9,14 +9,15 @@ from tvmlite._codegen.c.statements import WORKSPACE_ALIGNMENT
 from tvmlite._codegen.c.syntax import KEYWORDS, c_literal, c_type
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.float_text import float32_text
-from tvmlite._deploy.firmware.straight_line import StraightLine, Value
+from tvmlite._graph.ir.dataflow import Dataflow, Port
+from tvmlite._graph.ir.nodes import Function
 from tvmlite._runtime.abi import OVERLAPS
 
 # The export's own test has the first of these files, and the others would hide headers that it includes.
 _TAKEN_NAMES = ("main", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
 
 
-def check_name(name: Any) -> None:
+def check_name(name: object) -> None:
     if not isinstance(name, str) or not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) or name in KEYWORDS:
         raise TVMValueError(f"the name of an export must be a C identifier, got {name!r}")
     if name.lower() in _TAKEN_NAMES:
@@ -34,15 +35,19 @@ class Argument(NamedTuple):
 
     identifier: str
     label: str
-    value: Value
+    port: Port
     quantization: tuple[float, int] | None
 
     @property
+    def dtype(self) -> str:
+        return self.port.type.dtype
+
+    @property
     def size(self) -> int:
-        return math.prod(self.value.shape)
+        return math.prod(self.port.type.sizes)
 
     def description(self) -> str:
-        text = f"{self.identifier}: {self.value.dtype}{list(self.value.shape)}"
+        text = f"{self.identifier}: {self.dtype}{list(self.port.type.sizes)}"
         text += f' "{comment_text(self.label)}"' if self.label else ""
         if self.quantization is None:
             return text
@@ -56,39 +61,27 @@ class Argument(NamedTuple):
         return {f"{self.identifier.upper()}_{name}": value for name, value in values.items()}
 
 
-def _arguments(
-    kind: str, values: Sequence[Value], labels: Sequence[str], quantizations: Sequence[Any]
-) -> list[Argument]:
+def _arguments(kind: str, ports: list[Port], labels: Sequence[str], quantizations: Sequence[Any]) -> list[Argument]:
     # A function that was changed after its import may keep attributes that no longer fit.
-    labels = labels if len(labels) == len(values) else [""] * len(values)
-    quantizations = quantizations if len(quantizations) == len(values) else [None] * len(values)
-    return [Argument(f"{kind}{n}", *fields) for n, fields in enumerate(zip(labels, values, quantizations))]
+    labels = labels if len(labels) == len(ports) else [""] * len(ports)
+    quantizations = quantizations if len(quantizations) == len(ports) else [None] * len(ports)
+    return [Argument(f"{kind}{n}", *fields) for n, fields in enumerate(zip(labels, ports, quantizations))]
 
 
-class Header(NamedTuple):
-    name: str
-    inputs: list[Argument]
-    outputs: list[Argument]
+class Header:
+    """The arguments of `function`, with the quantization that an importer left in its attributes."""
 
-    @staticmethod
-    def of(name: str, line: StraightLine, attrs: Any, output_names: Sequence[str] | None) -> "Header":
-        """Describe `line`, with the quantization that an importer left in `attrs`."""
-        labels = [value.name for value in line.inputs]
+    def __init__(self, name: str, function: Function, flow: Dataflow, output_names: Sequence[str] | None) -> None:
+        self.name, attrs, inputs = name, function.attrs, flow.all_ports(function.params)
+        labels = [node.name_hint + (f".{place}" if len(flow.ports(node)) > 1 else "") for node, place in inputs]
         quantization = dict(attrs.get("input_quantization", ()))
-        return Header(
-            name,
-            _arguments("input", line.inputs, labels, [quantization.get(label) for label in labels]),
-            _arguments(
-                "output",
-                line.outputs,
-                output_names or attrs.get("output_names", ()),
-                attrs.get("output_quantization", ()),
-            ),
-        )
+        self.inputs = _arguments("input", inputs, labels, [quantization.get(label) for label in labels])
+        names = output_names or attrs.get("output_names", ())
+        self.outputs = _arguments("output", flow.ports(function.body), names, attrs.get("output_quantization", ()))
 
     def prototype(self) -> str:
-        inputs = [f"const {c_type(argument.value.dtype)} *{argument.identifier}" for argument in self.inputs]
-        outputs = [f"{c_type(argument.value.dtype)} *{argument.identifier}" for argument in self.outputs]
+        inputs = [f"const {c_type(argument.dtype)} *{argument.identifier}" for argument in self.inputs]
+        outputs = [f"{c_type(argument.dtype)} *{argument.identifier}" for argument in self.outputs]
         return f"int32_t {self.name}_run({', '.join([*inputs, *outputs, 'void *workspace'])})"
 
     def text(self, workspace_bytes: int, failures: Sequence[str]) -> str:

@@ -1,9 +1,9 @@
-"""The source file of an exported model: its kernels, its constants, and the function that runs the steps."""
+"""The source file of an exported model: its kernels, its constants, and the function that launches them."""
 
 import re
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
+from itertools import starmap
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from tvmlite._codegen.c.statements import WORKSPACE_ALIGNMENT
 from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._deploy.firmware.header import Header
-from tvmlite._deploy.firmware.straight_line import Step, StraightLine, Value
 from tvmlite._deploy.planner import Block, lifetimes, place
-from tvmlite._graph.ir.nodes import Op
+from tvmlite._graph.ir.dataflow import Port
+from tvmlite._graph.ir.nodes import Constant, Op
+from tvmlite._graph.passes.kernels import FusedKernel, Launch, StraightLine
 from tvmlite._lower.pipeline import lower_to_function
 from tvmlite._runtime.abi import OVERLAPS
 from tvmlite._schedule.firmware import schedule_for_c
@@ -41,79 +42,76 @@ def constant_array(identifier: str, array: np.ndarray) -> str:
 
 
 class CProgram:
-    """A straight line of steps as C. Status n, unless a driver gave it, means `failures[n - 1]`."""
+    """A straight line of launches as C. Status n, unless a driver gave it, means `failures[n - 1]`."""
 
     def __init__(self, header: Header, line: StraightLine, offloaded: Collection[Op], sources: Sequence[str]) -> None:
-        self._header, self._unit = header, KernelUnit(prefix=f"{header.name}_")
+        self._header, self._line, self._unit = header, line, KernelUnit(prefix=f"{header.name}_")
         self.failures: list[str] = []
         for source in dict.fromkeys(sources):
             self._unit.add_source(source)
-        self._kernels: dict[Any, tuple[StaticKernel, int]] = {}
-        for step in line.steps:
-            if step.key not in self._kernels:
-                self._add_kernel(step, is_offloaded=step.calls[-1].op in offloaded)
+        self._kernels: dict[FusedKernel, tuple[StaticKernel, int]] = {}
+        for kernel in dict.fromkeys(launch.kernel for launch in line.launches):
+            self._add_kernel(kernel, is_offloaded=kernel.members[-1].op in offloaded)
         self._constants: dict[tuple[str, bytes], tuple[str, np.ndarray]] = {}
-        self._arguments: dict[Value, str] = {}
+        self._arguments: dict[Port, str] = {}
         for argument in (*header.inputs, *header.outputs):
-            self._unit.dtypes.add(get_dtype(argument.value.dtype))
-            if argument.value.storage.constant is None:
-                self._arguments.setdefault(argument.value.storage, argument.identifier)
-        self._offsets, size = self._plan(line.steps)
+            self._unit.dtypes.add(get_dtype(argument.dtype))
+            self._arguments.setdefault(line.owner(argument.port), argument.identifier)
+        self._offsets, size = self._plan()
         # C has no empty array to give as a workspace.
         self.workspace_bytes = max(size, WORKSPACE_ALIGNMENT)
-        self._statements = [*(self._call(number, step) for number, step in enumerate(line.steps)), *self._copies()]
+        self._statements = [*starmap(self._call, enumerate(line.launches)), *self._copies()]
         self.constant_bytes = sum(array.nbytes for _, array in self._constants.values())
 
-    def _add_kernel(self, step: Step, is_offloaded: bool) -> None:
-        inputs, outputs = step.define()
-        function = lower_to_function(schedule_for_c(outputs), [*inputs, *outputs], step.name, lanes=1)
+    def _add_kernel(self, fused: FusedKernel, is_offloaded: bool) -> None:
+        inputs, outputs = fused.define()
+        function = lower_to_function(schedule_for_c(outputs), [*inputs, *outputs], fused.name, lanes=1)
         # The names of an accelerator and its handler are the user's text.
-        operators = "offloaded" if is_offloaded else re.sub(r"\W", "_", step.name, flags=re.ASCII)
+        operators = "offloaded" if is_offloaded else re.sub(r"\W", "_", fused.name, flags=re.ASCII)
         name = f"{self._header.name}_kernel{len(self._kernels)}_{operators}"
         kernel = self._unit.add_static(function, name, returns_status=is_offloaded)
-        self._kernels[step.key] = kernel, 0 if is_offloaded else len(self.failures)
-        self.failures += [] if is_offloaded else [re.sub(r"\{\d+\}", "...", check) for check in kernel.checks]
+        self._kernels[fused] = kernel, 0 if is_offloaded else len(self.failures)
+        if not is_offloaded:
+            self.failures += [re.sub(r"\{\d+\}", "...", check) for check in kernel.checks]
 
-    def _plan(self, steps: Sequence[Step]) -> tuple[dict[Value | int, int], int]:
-        """Place the intermediate values, and under its number each step's scratch. Return offsets and their end."""
-
-        def inner(values: Sequence[Value]) -> list[Value]:
-            return [v.storage for v in values if v.storage.constant is None and v.storage not in self._arguments]
-
-        spans = lifetimes([(inner(step.inputs), inner(step.outputs)) for step in steps])
-        blocks: dict[Value | int, Block] = {value: Block(value.nbytes, *span) for value, span in spans.items()}
-        for number, step in enumerate(steps):
-            blocks[number] = Block(self._kernels[step.key][0].workspace_bytes, number, number)
+    def _plan(self) -> tuple[dict[Port | int, int], int]:
+        """Place the inner tensors, and under its number each launch's scratch. Return offsets and their end."""
+        launches = self._line.launches
+        spans = lifetimes((map(self._line.owner, launch.inputs), launch.outputs) for launch in launches)
+        inner = [port for port in spans if port not in self._arguments]
+        blocks: dict[Port | int, Block] = {port: Block(port.type.nbytes, *spans[port]) for port in inner}
+        for number, launch in enumerate(launches):
+            blocks[number] = Block(self._kernels[launch.kernel][0].workspace_bytes, number, number)
         offsets, size = place(list(blocks.values()), WORKSPACE_ALIGNMENT)
         return dict(zip(blocks, offsets)), size
 
-    def _pointer(self, value: Value) -> str:
-        storage = value.storage
-        if storage.constant is not None:
-            new = f"{self._header.name}_constant{len(self._constants)}", storage.constant
-            return self._constants.setdefault((storage.dtype, storage.constant.tobytes()), new)[0]
-        return self._arguments.get(storage) or f"({c_type(value.dtype)} *)(void *)(memory + {self._offsets[storage]})"
+    def _pointer(self, port: Port) -> str:
+        owner = self._line.owner(port)
+        if isinstance(owner.node, Constant):
+            new = f"{self._header.name}_constant{len(self._constants)}", owner.node.array
+            return self._constants.setdefault((owner.type.dtype, owner.node.array.tobytes()), new)[0]
+        return self._arguments.get(owner) or f"({c_type(port.type.dtype)} *)(void *)(memory + {self._offsets[owner]})"
 
-    def _call(self, number: int, step: Step) -> str:
-        kernel, earlier_failures = self._kernels[step.key]
-        pointers = [self._pointer(value) for value in (*step.inputs, *step.outputs)]
+    def _call(self, number: int, launch: Launch) -> str:
+        kernel, earlier_failures = self._kernels[launch.kernel]
+        pointers = [self._pointer(port) for port in (*launch.inputs, *launch.outputs)]
         call = kernel.call(pointers, f"memory + {self._offsets[number]}")
         if not kernel.can_fail:
             return f"{call};"
         return f"if ((status = {call}) != 0) return status{f' + {earlier_failures}' if earlier_failures else ''};"
 
     def _copies(self) -> Iterator[str]:
-        """Fill the outputs that no step writes: an input, a constant, or another output again."""
+        """Fill the outputs that no kernel writes: an input, a constant, or another output again."""
         for output in self._header.outputs:
-            if output.size and (source := self._pointer(output.value)) != output.identifier:
+            if output.size and (source := self._pointer(output.port)) != output.identifier:
                 yield f"for (long i = 0; i < {output.size}; ++i) {output.identifier}[i] = {source}[i];"
 
     def _overlap_check(self, uses_workspace: bool) -> Iterator[str]:
         """Compare each array that is written with each that follows it. The differences wrap."""
-        written = {a.identifier: a.value.nbytes for a in self._header.outputs if a.size}
+        written = {a.identifier: a.port.type.nbytes for a in self._header.outputs if a.size}
         if uses_workspace:
             written["workspace"] = self.workspace_bytes
-        sizes = written | {a.identifier: a.value.nbytes for a in self._header.inputs if a.size}
+        sizes = written | {a.identifier: a.port.type.nbytes for a in self._header.inputs if a.size}
         if written and len(sizes) > 1:
             yield f"const uintptr_t starts[] = {{{', '.join(f'(uintptr_t){name}' for name in sizes)}}};"
             yield f"static const uintptr_t bytes[] = {{{', '.join(map(str, sizes.values()))}}};"

@@ -1,7 +1,6 @@
 """The main.c that runs an exported model on samples, and compares it with what the JIT gives on this machine."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._deploy.firmware.header import Argument, Header
 from tvmlite._deploy.firmware.program import constant_array, headers_for
-from tvmlite._deploy.vm.compile import compile_module
+from tvmlite._deploy.vm.compile import compile_executable
 from tvmlite._deploy.vm.interface import nest
 from tvmlite._runtime.ndarray import as_numpy
 
@@ -20,44 +19,31 @@ _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 1e-4, "float64": 1e
 _HALVES = {"float16": (10, 15), "bfloat16": (7, 127)}
 
 
-def self_test(header: Header, mod: IRModule, sample_inputs: Any) -> str:
+def self_test(header: Header, mod: IRModule, sample_inputs: object) -> str:
     """Return the text of main.c."""
     samples = _samples(header, sample_inputs)
     count = len(samples[0]) if samples else 1
-    model = compile_module(mod, target="llvm")
-    calls = [nest(model._interface.params, (sample[n] for sample in samples)) for n in range(count)]
-    results = [_flattened(model(*arguments)) for arguments in calls]
+    run = compile_executable(mod, None, "llvm", ["main"]).routine("main")
+    results = [run(nest(run.interface.params, (sample[n] for sample in samples)), {}) for n in range(count)]
     expected = [np.stack(arrays) for arrays in zip(*results)]
-    dtypes = {argument.value.dtype for argument in header.outputs}
-    helpers = [*([_IS_CLOSE] if dtypes & _TOLERANCES.keys() else []), *([_WIDEN] if dtypes & _HALVES.keys() else [])]
-    data = [
-        *(constant_array(argument.identifier, array) for argument, array in zip(header.inputs, samples)),
-        *(
-            constant_array(f"expected_{argument.identifier}", array)
-            for argument, array in zip(header.outputs, expected)
-        ),
-        *(f"static {c_type(a.value.dtype)} {a.identifier}[{max(a.size, 1)}];" for a in header.outputs),
-    ]
-    arguments = [
-        *(f"{a.identifier} + sample * {a.size}" for a in header.inputs),
-        *(a.identifier for a in header.outputs),
-    ]
+    dtypes = {argument.dtype for argument in header.outputs}
+    definitions = [constant_array(a.identifier, array) for a, array in zip(header.inputs, samples)]
+    definitions += [constant_array(f"expected_{a.identifier}", array) for a, array in zip(header.outputs, expected)]
+    definitions += [f"static {c_type(a.dtype)} {a.identifier}[{max(a.size, 1)}];" for a in header.outputs]
+    definitions += [text for text, users in ((_IS_CLOSE, _TOLERANCES), (_WIDEN, _HALVES)) if dtypes & users.keys()]
+    inputs = [f"{a.identifier} + sample * {a.size}" for a in header.inputs]
     return _MAIN.format(
         name=header.name,
         prefix=header.name.upper(),
         count=count,
         headers=headers_for([*samples, *expected]),
-        definitions="\n".join([*data, *helpers]),
-        arguments=", ".join([*arguments, "workspace"]),
+        definitions="\n".join(definitions),
+        arguments=", ".join([*inputs, *(a.identifier for a in header.outputs), "workspace"]),
         comparisons="".join(map(_comparison, header.outputs, expected)),
     )
 
 
-def _flattened(result: Any) -> list[np.ndarray]:
-    return [array for item in result for array in _flattened(item)] if isinstance(result, tuple) else [np.array(result)]
-
-
-def _samples(header: Header, given: Any) -> list[np.ndarray]:
+def _samples(header: Header, given: object) -> list[np.ndarray]:
     """Return an array for each input, with the samples along its first axis."""
     labels = [argument.label for argument in header.inputs]
     if isinstance(given, Mapping):
@@ -69,7 +55,7 @@ def _samples(header: Header, given: Any) -> list[np.ndarray]:
         raise TVMValueError(f"sample_inputs needs one array for each of the inputs {labels}, got {len(arrays)}")
     samples = []
     for argument, array in zip(header.inputs, map(as_numpy, arrays)):
-        dtype, shape = argument.value.dtype, tuple(argument.value.shape)
+        dtype, shape = argument.dtype, argument.port.type.sizes
         samples.append(array[None] if array.shape == shape else array)
         if array.dtype.name != dtype or samples[-1].shape[1:] != shape or not samples[-1].shape:
             raise TVMValueError(
@@ -83,7 +69,7 @@ def _samples(header: Header, given: Any) -> list[np.ndarray]:
 
 
 def _comparison(argument: Argument, expected: np.ndarray) -> str:
-    dtype, name = argument.value.dtype, argument.identifier
+    dtype, name = argument.dtype, argument.identifier
     actual, wanted = f"{name}[i]", f"expected_{name}[sample * {argument.size} + i]"
     if dtype in _HALVES:
         actual, wanted = (f"widen({bits}, {_HALVES[dtype][0]}, {_HALVES[dtype][1]})" for bits in (actual, wanted))

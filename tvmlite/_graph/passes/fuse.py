@@ -2,6 +2,10 @@
 
 First each anchor, such as a product or a convolution, takes the longest epilogue that visits each of its elements
 once. Then, from the outputs back, each other call joins the group that holds all its readers.
+
+    %0 = nn.dense(%x, %w)       one group, whose anchor is the product:
+    %1 = add(%0, %bias)         neither %0 nor %1 is ever stored
+    nn.relu(%1)
 """
 
 import heapq
@@ -9,7 +13,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from math import prod
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from tvmlite._core.arith.analyzer import Analyzer
@@ -18,10 +21,10 @@ from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import collect
 from tvmlite._graph.ir.dataflow import Dataflow
 from tvmlite._graph.ir.definitions import Definition
-from tvmlite._graph.ir.infer_types import application_of, type_of
-from tvmlite._graph.ir.nodes import Call, Constant, Function, Tuple, Var, is_operator_call
+from tvmlite._graph.ir.infer_types import definition_of, type_of
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Tuple, Var, is_operator_call
 from tvmlite._graph.ir.symbols import is_large
-from tvmlite._graph.ir.traverse import graph_nodes, replace_nodes, with_operands
+from tvmlite._graph.ir.traverse import Rebuilt, replace_nodes, replace_parts
 from tvmlite._graph.ir.types import TensorType, dimensions, erased, is_dynamic
 from tvmlite._ops.base.structure import Structure, structure_of
 from tvmlite._te.operations import ComputeOp
@@ -52,14 +55,18 @@ _KINDS: WeakKeyDictionary[Definition, Kind] = WeakKeyDictionary()
 
 
 def kind_of(call: Call) -> Kind:
-    definition = application_of(call).definition
+    definition = definition_of(call)
     if definition not in _KINDS:
         _KINDS[definition] = Kind.VIEW if definition.is_view else _classify(definition)
     return _KINDS[definition]
 
 
+def is_view(call: Call) -> bool:
+    return definition_of(call).is_view
+
+
 def is_sized_by_values(call: Call) -> bool:
-    return application_of(call).definition.sizes is not None
+    return definition_of(call).sizes is not None
 
 
 def _is_stencil(definition: Definition) -> bool:
@@ -95,7 +102,7 @@ class Group:
 
     @property
     def is_view(self) -> bool:
-        return len(self.calls) == 1 and kind_of(self.root) is Kind.VIEW
+        return len(self.calls) == 1 and is_view(self.root)
 
 
 def _keeps_count(producer: Call, reader: Call) -> bool:
@@ -103,9 +110,7 @@ def _keeps_count(producer: Call, reader: Call) -> bool:
     a, b = type_of(producer), type_of(reader)
     if not (isinstance(a, TensorType) and isinstance(b, TensorType)):
         return False
-    return (
-        kind_of(reader) is Kind.VIEW or a.shape == b.shape or Analyzer().can_prove_equal(prod(a.shape), prod(b.shape))
-    )
+    return is_view(reader) or a.shape == b.shape or Analyzer().can_prove_equal(prod(a.shape), prod(b.shape))
 
 
 def _lengthens_sizes(producer: Call, reader: Call) -> bool:
@@ -118,12 +123,12 @@ class _Partition:
     def __init__(self, flow: Dataflow) -> None:
         self.flow = flow
         self.calls = [node for node in flow.order if is_operator_call(node)]
-        self.group_of: dict[Call, Group] = {}
+        self.group_of: dict[Expr, Group] = {}
         # A kernel cannot be given its output until that has a size, so what decides a size comes from outside.
         self.sealed = {call for call in self.calls if kind_of(call) is Kind.OPAQUE or is_sized_by_values(call)}
         self.after_rows: set[Call] = set()
 
-    def run(self) -> None:
+    def run(self) -> dict[Expr, Group]:
         for call in self.calls:
             if kind_of(call) is Kind.ANCHOR:
                 self._start(Group(self._with_epilogue(call), call, {call}))
@@ -135,11 +140,12 @@ class _Partition:
         for group in dict.fromkeys(self.group_of.values()):
             group.calls.sort(key=self.flow.order.__getitem__)
             self._release_leading_views(group)
+        return {group.root: group for group in self.group_of.values()}
 
     def _start(self, group: Group) -> None:
         self.group_of.update(dict.fromkeys(group.calls, group))
 
-    def _producers(self, call: Call) -> list[Any]:
+    def _producers(self, call: Call) -> list[Expr]:
         return [port.node for port in self.flow.inputs(call)]
 
     def _follows_rows(self, call: Call) -> bool:
@@ -159,7 +165,7 @@ class _Partition:
             if not waiting:
                 break
             members.append(heapq.heappop(waiting)[1])
-            if not waiting and kind_of(members[-1]) is not Kind.VIEW:
+            if not waiting and not is_view(members[-1]):
                 cuts.append(len(members))
         if any(kind_of(reader) is Kind.ANCHOR for reader in flow.readers[members[cuts[-1] - 1]]):
             # The next anchor can read in any order for free, while this one would have to scatter.
@@ -194,18 +200,16 @@ class _Partition:
     def _release_leading_views(self, group: Group) -> None:
         """Take out the views of the group's inputs: outside they are free, and inside they cost index arithmetic."""
         for call in group.calls[:-1]:
-            if kind_of(call) is Kind.VIEW and not any(self.group_of.get(p) is group for p in self._producers(call)):
+            if is_view(call) and not any(self.group_of.get(p) is group for p in self._producers(call)):
                 group.calls.remove(call)
                 self._start(Group([call]))
 
 
-def partition(flow: Dataflow, fuse: bool) -> dict[Call, Group]:
+def partition(flow: Dataflow, fuse: bool) -> dict[Expr, Group]:
     """Return the groups by their roots. Without `fuse`, each call is a group."""
     if not fuse:
         return {node: Group([node]) for node in flow.order if is_operator_call(node)}
-    groups = _Partition(flow)
-    groups.run()
-    return {group.root: group for group in groups.group_of.values()}
+    return _Partition(flow).run()
 
 
 def fuse_ops(function: Function, fuse: bool) -> Function:
@@ -214,24 +218,22 @@ def fuse_ops(function: Function, fuse: bool) -> Function:
     groups = partition(flow, fuse)
     if fuse:
         _absorb_views(groups, flow)
-    done: dict[Any, Any] = {}
-    for node in graph_nodes(function):
-        done[node] = with_operands(node, done)
-        if node in groups:
-            inputs = _outer_operands(groups[node], flow)
-            params = [Var(f"p{position}", erased(type_of(operand))) for position, operand in enumerate(inputs)]
-            body = replace_nodes(node, dict(zip(inputs, params)))
-            result = erased(type_of(node))
-            # With no annotation that inference repeats, the function equals the one that a user would write.
-            is_implied = not any(is_dynamic(type_of(item)) for item in (node, *params)) and type_of(body) == result
-            primitive = Function(params, body, None if is_implied else result, attrs={"Primitive": 1})
-            done[node] = Call(primitive, [done[operand] for operand in inputs])
-    return done[function]
+
+    def as_primitive(group: Group, done: Rebuilt) -> Call:
+        inputs = _outer_operands(group, flow)
+        params = [Var(f"p{position}", erased(type_of(operand))) for position, operand in enumerate(inputs)]
+        body, result = replace_nodes(group.root, dict(zip(inputs, params))), erased(type_of(group.root))
+        # With no annotation that inference repeats, the function equals the one that a user would write.
+        is_implied = not any(is_dynamic(type_of(item)) for item in (group.root, *params)) and type_of(body) == result
+        primitive = Function(params, body, None if is_implied else result, attrs={"Primitive": 1})
+        return Call(primitive, [done[operand] for operand in inputs])
+
+    return replace_parts(function, groups, as_primitive)
 
 
-def _absorb_views(groups: dict[Call, Group], flow: Dataflow) -> None:
+def _absorb_views(groups: dict[Expr, Group], flow: Dataflow) -> None:
     """Show a view, which is no kernel, inside the group that it only follows or only feeds."""
-    for view in [node for node in flow.order if node in groups and groups[node].is_view]:
+    for view in [groups[node].root for node in flow.order if node in groups and groups[node].is_view]:
         source = flow.inputs(view)[0].node
         is_last = source in groups and source not in flow.exposed and flow.readers[source] == [view]
         if is_last and not is_sized_by_values(view):
@@ -239,16 +241,16 @@ def _absorb_views(groups: dict[Call, Group], flow: Dataflow) -> None:
     group_of = {call: group for group in groups.values() for call in group.calls}
     for root, group in list(groups.items()):
         readers = {group_of[reader] for reader in flow.readers[root]}
-        if len(readers) == 1 and root not in flow.exposed and all(kind_of(call) is Kind.VIEW for call in group.calls):
+        if len(readers) == 1 and root not in flow.exposed and all(is_view(call) for call in group.calls):
             (reader,) = readers
             if not any(map(is_sized_by_values, flow.readers[root])):
                 reader.calls[:0] = groups.pop(root).calls
                 group_of.update(dict.fromkeys(group.calls, reader))
 
 
-def _outer_operands(group: Group, flow: Dataflow) -> list[Any]:
+def _outer_operands(group: Group, flow: Dataflow) -> list[Expr]:
     members = set(group.calls)
-    found: dict[Any, None] = {}
+    found: dict[Expr, None] = {}
     pending = [operand for call in group.calls for operand in (*call.attrs.size_sources, *call.args)][::-1]
     while pending:
         node = pending.pop()

@@ -5,7 +5,7 @@ Each call takes its sizes from the arrays that it is given, so nothing here reli
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy
@@ -21,31 +21,36 @@ from tvmlite._core.trampoline import Steps, run
 from tvmlite._graph.ir.attributes import map_sizes
 from tvmlite._graph.ir.definitions import Application
 from tvmlite._graph.ir.infer_types import callees_first, graph_functions, infer_types, type_of
-from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, Tuple, TupleGetItem, Var, is_function_call
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, If, Let, Tuple, TupleGetItem, Var, is_function_call
 from tvmlite._graph.ir.scopes import Scope, Scopes
-from tvmlite._graph.ir.types import ANY, Type, dimensions, fresh_symbol, symbols_in
+from tvmlite._graph.ir.types import ANY, Type, dimensions, fresh_symbol
 from tvmlite._graph.passes.inline import check_bindings, unbound
 from tvmlite._graph.passes.kernels import DefinitionKernel, compile_all
+from tvmlite._ops.base.registry import Arguments
 from tvmlite._runtime.module import CompiledFunction
 from tvmlite._runtime.ndarray import as_numpy, empty
-from tvmlite._targets.target import as_target
+from tvmlite._targets.target import TargetLike, as_target
 
 # A deeper recursion is taken to be endless.
 MAX_CALL_DEPTH = 200_000
+# An array, a closure, or a tuple of values.
+Value = Any
+# The constant that each size symbol stands for.
+_Sizes = dict[Symbol, Any]
 
 
-def arrays_in(value: Any) -> list[numpy.ndarray]:
+def arrays_in(value: Value) -> list[numpy.ndarray]:
     """Return the arrays of a value, from left to right."""
     if isinstance(value, tuple):
         return [array for item in value for array in arrays_in(item)]
     return [value] if isinstance(value, numpy.ndarray) else []
 
 
-def _extents(value: Any) -> list[int]:
+def _extents(value: Value) -> list[int]:
     return [extent for array in arrays_in(value) for extent in array.shape]
 
 
-def _evaluate(size: PrimExpr, sizes: dict[Symbol, Any]) -> int:
+def _evaluate(size: PrimExpr, sizes: _Sizes) -> int:
     value = Analyzer().simplify(substitute(size, sizes))
     if not isinstance(value, IntImm):
         raise TVMError(f"the size {size} has no value: it must be a whole dimension of some parameter")
@@ -53,18 +58,18 @@ def _evaluate(size: PrimExpr, sizes: dict[Symbol, Any]) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _compiled(kernel: DefinitionKernel, target: str) -> Any:
+def _compiled(kernel: DefinitionKernel, target: str) -> CompiledFunction:
     return CompiledFunction(compile_all([kernel], as_target(target))[0].link()[0])
 
 
-def apply_operator(call: Call, arguments: Sequence[Any], attributes: dict[str, Any], target: Any) -> Any:
+def apply_operator(call: Call, arguments: Sequence[Value], attributes: Arguments, target: TargetLike) -> Value:
     """Return the result of a typed call for these values."""
     types = [type_of(argument) for argument in call.args]
     types = [kind.map_sizes(lambda size: size if isinstance(size, IntImm) else fresh_symbol()) for kind in types]
     application = Application(call.op, types, attributes, fresh_symbol)
     definition, arrays = application.definition, arrays_in(tuple(arguments))
     measured = zip((size for tensor in definition.inputs for size in tensor.shape), _extents(tuple(arguments)))
-    sizes: dict[Symbol, Any] = {symbol: as_index(extent) for symbol, extent in measured if isinstance(symbol, Symbol)}
+    sizes: _Sizes = {symbol: as_index(extent) for symbol, extent in measured if isinstance(symbol, Symbol)}
 
     def launch(kernel: DefinitionKernel) -> list[numpy.ndarray]:
         shapes = [[_evaluate(size, sizes) for size in tensor.shape] for tensor in kernel.outputs]
@@ -88,20 +93,20 @@ def apply_operator(call: Call, arguments: Sequence[Any], attributes: dict[str, A
 class _Frame:
     """The values of one call's nodes, and of the sizes that have names. `outer` is where the function was made."""
 
-    values: dict[Any, Any]
-    sizes: dict[Symbol, Any]
+    values: dict[Expr, Value]
+    sizes: _Sizes
     scopes: Scopes
     outer: "_Frame | None" = None
 
-    def __getitem__(self, node: Any) -> Any:
-        frame: Any = self
+    def __getitem__(self, node: Any) -> Value:
+        frame = self
         while node not in frame.values:
-            frame = frame.outer
-            if frame is None:
+            if frame.outer is None:
                 raise unbound(node)
+            frame = frame.outer
         return frame.values[node]
 
-    def check(self, values: Sequence[Any], annotations: Sequence[Type | None], subjects: Sequence[str]) -> None:
+    def check(self, values: Sequence[Value], annotations: Sequence[Type | None], subjects: Sequence[str]) -> None:
         """Bind the named sizes that have no value yet, and refuse a value that does not fit its annotation."""
         checks = [
             (size, extent, subject, annotation)
@@ -114,7 +119,7 @@ class _Frame:
             if isinstance(size, Symbol):
                 self.sizes.setdefault(size, as_index(extent))
         for size, extent, subject, annotation in checks:
-            wanted = _evaluate(size, self.sizes) if symbols_in(size) else int(size)  # type: ignore[call-overload]
+            wanted = size.value if isinstance(size, IntImm) else _evaluate(size, self.sizes)
             if extent != wanted:
                 raise TVMValueError(f"{subject} must be {annotation}: expected a length of {wanted}, got {extent}")
 
@@ -127,13 +132,13 @@ class _Closure:
 
 class _TailCall(NamedTuple):
     callee: _Closure
-    arguments: list[Any]
+    arguments: list[Value]
 
 
 class Interpreter:
     """Evaluates the functions of a module. Values are NumPy arrays and tuples."""
 
-    def __init__(self, mod: IRModule, entry: str, target: Any) -> None:
+    def __init__(self, mod: IRModule, entry: str, target: TargetLike | None) -> None:
         functions = graph_functions(mod)
         needed = IRModule({name: functions[name] for name in callees_first(functions, [entry])[0]})
         self.functions, self.target = graph_functions(infer_types(needed)), as_target(target)
@@ -141,15 +146,15 @@ class Interpreter:
             check_bindings(function)
         self._globals = {name: _Closure(f, _Frame({}, {}, Scopes(f))) for name, f in self.functions.items()}
 
-    def invoke(self, name: str, arguments: Sequence[Any]) -> Any:
+    def invoke(self, name: str, arguments: Sequence[Value]) -> Value:
         return run(self._call(self._globals[name], list(arguments), 0))
 
-    def _call(self, callee: _Closure, arguments: list[Any], depth: int) -> Steps[Any]:
+    def _call(self, callee: _Closure, arguments: list[Value], depth: int) -> Steps[Value]:
         if depth > MAX_CALL_DEPTH:
             raise TVMError(f"calls nest more than {MAX_CALL_DEPTH} deep: does a recursion never end?")
         # The annotated results that a chain of tail calls owes. A loop owes the same one again and again.
         owed: dict[Function, _Frame] = {}
-        result: Any = _TailCall(callee, arguments)
+        result: Value = _TailCall(callee, arguments)
         while isinstance(result, _TailCall):
             function, outer = result.callee.function, result.callee.frame
             params = function.params
@@ -163,7 +168,7 @@ class Interpreter:
             frame.check([result], [function.declared_result], ["the result"])
         return result
 
-    def _run(self, scope: Scope, frame: _Frame, depth: int, is_tail: bool) -> Steps[Any]:
+    def _run(self, scope: Scope, frame: _Frame, depth: int, is_tail: bool) -> Steps[Value]:
         last = scope.last() if is_tail else None
         for node in scope.nodes:
             if isinstance(node, If):
@@ -185,12 +190,10 @@ class Interpreter:
                 frame.values[let.var] = value
         return frame[scope.result]
 
-    def _compute(self, node: Any, frame: _Frame) -> Any:
+    def _compute(self, node: Expr, frame: _Frame) -> Value:
         if isinstance(node, Call):
             values = node.attrs.as_dict(lambda source: list(map(as_index, _extents(frame[source]))))
-            attributes = {
-                key: map_sizes(value, lambda size: _evaluate(size, frame.sizes)) for key, value in values.items()
-            }
+            attributes = {key: map_sizes(value, partial(_evaluate, sizes=frame.sizes)) for key, value in values.items()}
             return apply_operator(node, [frame[argument] for argument in node.args], attributes, self.target)
         if isinstance(node, Constant):
             return node.array

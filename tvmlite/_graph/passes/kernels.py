@@ -1,9 +1,11 @@
-"""Describes a group of calls as a kernel whose size symbols are renamed, so that equal work is compiled once."""
+"""Turns groups of calls into launches of kernels. Size symbols are renamed, so that equal work is compiled once."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
+
+import numpy
 
 from tvmlite._codegen.build import compile_kernels
 from tvmlite._core.array_types import is_in_numpy
@@ -13,11 +15,11 @@ from tvmlite._core.ir.operators import const
 from tvmlite._graph.ir.attributes import map_sizes, value_key
 from tvmlite._graph.ir.dataflow import Dataflow, Port
 from tvmlite._graph.ir.definitions import Definition, Spec, tensor_spec
-from tvmlite._graph.ir.infer_types import application_of, type_of
+from tvmlite._graph.ir.infer_types import application_of, definition_of, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Op
 from tvmlite._graph.ir.symbols import Renaming
 from tvmlite._graph.ir.types import TensorType
-from tvmlite._graph.passes.fuse import Group, Kind, kind_of
+from tvmlite._graph.passes.fuse import Group, Kind, kind_of, partition
 from tvmlite._lower.pipeline import lower_to_function
 from tvmlite._ops.base.loops import updating_in_place
 from tvmlite._runtime.program import Program
@@ -27,6 +29,8 @@ from tvmlite._te.declare import compute, placeholder
 from tvmlite._te.tensor import Tensor, as_list
 
 _MAX_NAME_LENGTH = 60
+# It is told how many kernels are done, and how many there are.
+Progress = Callable[[int, int], object]
 
 
 class Kernel(Protocol):
@@ -42,19 +46,12 @@ def _lower(name: str, inputs: list[Tensor], outputs: list[Tensor], symbols: Sequ
     return lower_to_function(schedule, [*inputs, *outputs, *symbols], name, lanes=target.machine.lanes("float32"))
 
 
-class _Scalar(NamedTuple):
-    """A constant that is part of the code. `key` tells 0.0 from -0.0."""
-
-    value: float
-    key: Hashable
-
-
 class _Operand(NamedTuple):
-    """A tensor from outside the group."""
+    """A tensor from outside the group. `scalar` holds the bytes of a constant that is part of the code."""
 
     spec: Spec
     is_read: bool
-    scalar: _Scalar | None
+    scalar: bytes | None
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ class _Member:
     op: Op
     arguments: tuple[int | tuple[int, ...], ...]
     size_symbols: tuple[Var, ...]
-    attribute_key: Hashable
+    attribute_key: object
     attributes: dict[str, object] = field(compare=False)
     definition: Definition = field(compare=False)
 
@@ -105,7 +102,7 @@ def _declare(operand: _Operand, name: str) -> Tensor:
     dtype, shape = operand.spec
     if operand.scalar is None:
         return placeholder(shape, dtype, name)
-    value = const(operand.scalar.value, dtype)
+    value = const(numpy.frombuffer(operand.scalar, dtype).item(), dtype)
     return compute((), lambda: value, name)
 
 
@@ -131,23 +128,24 @@ class DefinitionKernel:
 
 
 class Launch(NamedTuple):
-    """A kernel, with the tensors that it reads and the sizes that its symbols stand for."""
+    """A kernel, with the tensors that it reads and writes, and the sizes that its symbols stand for."""
 
     kernel: FusedKernel
     inputs: list[Port]
+    outputs: list[Port]
     sizes: list[PrimExpr]
 
 
-def _scalar(port: Port) -> _Scalar | None:
+def _scalar(port: Port) -> bytes | None:
     node = port.node
     if isinstance(node, Constant) and node.array.ndim == 0 and is_in_numpy(node.array.dtype.name):
-        return _Scalar(node.array.item(), value_key(node.array.item()))
+        return node.array.tobytes()
     return None
 
 
 def updated_by(call: Call, flow: Dataflow) -> list[Port]:
     """Return the tensors that an operator gives back with a part changed. Such a call is a group of its own."""
-    return [flow.inputs(call)[position] for position in application_of(call).definition.inputs_updated]
+    return [flow.inputs(call)[position] for position in definition_of(call).inputs_updated]
 
 
 def describe(group: Group, flow: Dataflow, inline_scalars: bool = True, in_place: bool = False) -> Launch:
@@ -155,12 +153,12 @@ def describe(group: Group, flow: Dataflow, inline_scalars: bool = True, in_place
 
     With `in_place`, the caller puts what the group updates into the outputs.
     """
-    updated = application_of(group.root).definition.inputs_updated if in_place else []
+    updated = definition_of(group.root).inputs_updated if in_place else []
     inside, renaming = set(group.calls), Renaming()
     inline_scalars = inline_scalars and kind_of(group.root) is not Kind.OPAQUE
     is_read: dict[Port, bool] = {}
     for call in group.calls:
-        read = set(application_of(call).definition.inputs_read).difference(updated)
+        read = set(definition_of(call).inputs_read).difference(updated)
         for position, port in enumerate(flow.inputs(call)):
             if port.node not in inside:
                 is_read[port] = is_read.get(port, False) or position in read
@@ -168,12 +166,11 @@ def describe(group: Group, flow: Dataflow, inline_scalars: bool = True, in_place
     for port in is_read:
         scalar = _scalar(port) if inline_scalars else None
         operands.append(_Operand(tensor_spec(port.type, renaming), is_read[port] and scalar is None, scalar))
-    results = [port for call in group.calls for port in flow.ports(call)]
-    numbers = {port: number for number, port in enumerate([*is_read, *results])}
+    numbers = {port: number for number, port in enumerate([*is_read, *flow.all_ports(group.calls)])}
     members = tuple(_member(call, flow, numbers, renaming) for call in group.calls)
     kernel = FusedKernel(tuple(operands), members, tuple(renaming.originals), bool(updated))
     inputs = [port for port, operand in zip(is_read, operands) if operand.is_read]
-    return Launch(kernel, inputs, list(renaming.originals.values()))
+    return Launch(kernel, inputs, flow.ports(group.root), list(renaming.originals.values()))
 
 
 def _member(call: Call, flow: Dataflow, numbers: dict[Port, int], renaming: Renaming) -> _Member:
@@ -188,10 +185,25 @@ def _member(call: Call, flow: Dataflow, numbers: dict[Port, int], renaming: Rena
     return _Member(call.op, tuple(arguments), sizes, key, attributes, application.definition)
 
 
-def compile_all(
-    kernels: Sequence[Kernel], target: Target, progress: Callable[[int, int], object] | None = None
-) -> list[Program]:
-    """Compile kernels together. `progress` is told how many are lowered, and how many there are."""
+class StraightLine:
+    """A graph of static shapes without control flow, as the `launches` that compute it, in order."""
+
+    def __init__(self, flow: Dataflow, fuse: bool, inline_scalars: bool = True) -> None:
+        self.launches: list[Launch] = []
+        self._owners: dict[Port, Port] = {}
+        for group in filter(None, map(partition(flow, fuse).get, flow.order)):
+            if group.is_view:
+                self._owners[Port(group.root, 0)] = self.owner(flow.inputs(group.root)[0])
+            else:
+                self.launches.append(describe(group, flow, inline_scalars))
+
+    def owner(self, port: Port) -> Port:
+        """Return the tensor whose memory `port` is. A view needs no launch, and has none of its own."""
+        return self._owners.get(port, port)
+
+
+def compile_all(kernels: Sequence[Kernel], target: Target, progress: Progress | None = None) -> list[Program]:
+    """Compile kernels together."""
 
     def lowered() -> Iterator[PrimFunc]:
         for done, kernel in enumerate(kernels, 1):

@@ -1,16 +1,17 @@
 """The passes that users can run, and the order in which compiling a graph runs them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.transform.passes import ModulePass, Pass, PassContext, PassInfo, Sequential, function_pass_decorator
-from tvmlite._graph.ir.infer_types import graph_functions, infer_types, type_of, with_functions
-from tvmlite._graph.ir.nodes import Constant, Function, Var
+from tvmlite._graph.ir.infer_types import graph_functions, infer_types, require_function, type_of, with_functions
+from tvmlite._graph.ir.nodes import Constant, Expr, Function, Var
 from tvmlite._graph.ir.traverse import replace_nodes
 from tvmlite._graph.ir.types import may_fit
+from tvmlite._graph.passes import simplify
 from tvmlite._graph.passes.fold_constants import fold_constants
 from tvmlite._graph.passes.fuse import fuse_ops
 from tvmlite._graph.passes.inline import inline
@@ -18,18 +19,15 @@ from tvmlite._graph.passes.layouts.channels_last import channels_last
 from tvmlite._graph.passes.layouts.pack_weights import pack_weights
 from tvmlite._graph.passes.layouts.quantized import prepare_quantized
 from tvmlite._graph.passes.layouts.winograd import use_winograd
-from tvmlite._graph.passes.simplify import (
-    dynamic_to_static,
-    eliminate_common_subexpressions,
-    eliminate_dead_code,
-    simplify_inference,
-)
 from tvmlite._graph.passes.wide_calls import narrow_wide_calls
+from tvmlite._targets.target import Target
 
-# Each is f(typed function, target). They see folded constants, and what they add is folded after them.
-LAYOUT_PASSES: tuple[Callable[..., Function], ...] = (prepare_quantized, channels_last, use_winograd, pack_weights)
+# They see folded constants, and what they add is folded after them.
+LAYOUT_PASSES = (prepare_quantized, channels_last, use_winograd, pack_weights)
 
 FUSE_OPS = PassInfo(0, "FuseOps")
+# Arrays or constants for the parameters of a function, by name or by variable.
+Params = Mapping[Any, object]
 
 
 def _each_function(change: Callable[[Function], Function], mod: IRModule) -> IRModule:
@@ -50,17 +48,17 @@ def InferType() -> Pass:
 
 def SimplifyInference() -> Pass:
     """Drop dropout, and write batch norm as elementwise arithmetic."""
-    return _function_pass("SimplifyInference", 0, simplify_inference)
+    return _function_pass("SimplifyInference", 0, simplify.simplify_inference)
 
 
 def DeadCodeElimination(inline_once: bool = False, ignore_impurity: bool = False) -> Pass:
     """Remove the lets that nothing uses."""
-    return _function_pass("DeadCodeElimination", 1, eliminate_dead_code)
+    return _function_pass("DeadCodeElimination", 1, simplify.eliminate_dead_code)
 
 
 def DynamicToStatic() -> Pass:
     """Make attributes of constant tensor arguments, such as the shape of a reshape."""
-    return _function_pass("DynamicToStatic", 2, dynamic_to_static)
+    return _function_pass("DynamicToStatic", 2, simplify.dynamic_to_static)
 
 
 def FoldConstant(fold_qnn: bool = False) -> Pass:
@@ -75,7 +73,7 @@ def FoldScaleAxis() -> Pass:
 
 def EliminateCommonSubexpr() -> Pass:
     """Compute equal calls once."""
-    return _function_pass("EliminateCommonSubexpr", 3, eliminate_common_subexpressions)
+    return _function_pass("EliminateCommonSubexpr", 3, simplify.eliminate_common_subexpressions)
 
 
 def FuseOps(fuse_opt_level: int = -1) -> Pass:
@@ -92,7 +90,7 @@ def FuseOps(fuse_opt_level: int = -1) -> Pass:
 
 
 def function_pass(
-    pass_func: Any = None, opt_level: int | None = None, name: str | None = None, required: Any = None
+    pass_func: object = None, opt_level: int | None = None, name: str | None = None, required: list[str] | None = None
 ) -> Any:
     """Make a pass from `f(func, mod, ctx)`, or a class of passes from one with `transform_function`."""
     return function_pass_decorator(Function, pass_func, opt_level, name, required)
@@ -103,7 +101,7 @@ def is_fusion_on() -> bool:
     return context.opt_level > 0 and context.enables(FUSE_OPS)
 
 
-def bind(expr: Any, binds: Mapping[Var, Any]) -> Any:
+def bind(expr: Expr, binds: Mapping[Var, Expr]) -> Any:
     """Replace variables with expressions. A function loses the parameters that are replaced."""
     if not isinstance(expr, Function):
         return replace_nodes(expr, binds)
@@ -111,12 +109,15 @@ def bind(expr: Any, binds: Mapping[Var, Any]) -> Any:
     return Function(remaining, replace_nodes(expr.body, binds), expr.declared_result, attrs=expr.attrs)
 
 
-def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Function:
-    """Replace parameters with copies of these arrays. As in TVM, a name that no parameter has is ignored."""
+def by_name(params: Params) -> dict[str, object]:
     if not isinstance(params, Mapping):
         raise TVMTypeError(f"params must be a dictionary from names to arrays, got {type(params).__name__}")
-    values = {name.name_hint if isinstance(name, Var) else name: value for name, value in params.items()}
-    binds: dict[Var, Any] = {}
+    return {name.name_hint if isinstance(name, Var) else name: value for name, value in params.items()}
+
+
+def bind_params_by_name(func: Function, params: Params) -> Function:
+    """Replace parameters with copies of these arrays. As in TVM, a name that no parameter has is ignored."""
+    values, binds = by_name(params), {}
     names = [param.name_hint for param in func.params]
     for param in func.params:
         if param.name_hint in values:
@@ -130,13 +131,11 @@ def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Function:
 
 
 def optimize(
-    mod: IRModule, params: Mapping[str, Any] | None, target: Any, layouts: bool = True, entries: list[str] | None = None
+    mod: IRModule, params: Params | None, target: Target, layouts: bool = True, entries: Sequence[str] = ("main",)
 ) -> IRModule:
     """Return the typed functions that `entries` need, ready for fusion. `params` are bound in the first entry."""
-    entries = entries or ["main"]
+    require_function(mod, entries[0])
     functions = graph_functions(mod)
-    if entries[0] not in functions:
-        raise TVMValueError(f"the module has no graph function {entries[0]!r}; it has {list(functions)}")
     if params:
         functions[entries[0]] = bind_params_by_name(functions[entries[0]], params)
     passes = [_function_pass("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]

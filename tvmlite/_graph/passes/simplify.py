@@ -1,36 +1,31 @@
 """Local rewrites of typed graphs: inference-only forms, static forms, common subexpressions and dead lets."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Sequence
 
 import numpy
 
 from tvmlite._core.errors import TVMError
-from tvmlite._core.ir.node import children_of
+from tvmlite._core.ir.node import children_of, head_of
 from tvmlite._graph.ir.attributes import value_key
 from tvmlite._graph.ir.build import call, dtype, shape
-from tvmlite._graph.ir.infer_types import application_of, type_of
+from tvmlite._graph.ir.infer_types import definition_of, type_of
 from tvmlite._graph.ir.known_values import MAX_ELEMENTS, known_values
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Let, Tuple, TupleGetItem, is_operator_call
 from tvmlite._graph.ir.scopes import Scopes
-from tvmlite._graph.ir.traverse import graph_nodes, operands, rewrite_graph, use_counts, with_operands
+from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, operands, rewrite_graph, use_counts, with_operands
 from tvmlite._graph.ir.types import erased, may_fit
 from tvmlite._graph.passes.inline import forward_fields
 from tvmlite._ops.base.registry import find_operator, get_operator
 
 
-def along_axis(vector: Any, axis: int, rank: int) -> Any:
-    """Return a vector in the shape that broadcasts along `axis` of a tensor of `rank`."""
-    after = rank - 1 - axis % rank
-    return call("expand_dims", vector, axis=1, num_newaxis=after) if after else vector
-
-
 def _batch_norm_in_steps(node: Call) -> Tuple:
     """Return the operator's own steps. Joining the mean to the shift would lose the digits of data far from zero."""
     (data, gamma, beta, mean, variance), attrs = node.args, node.attrs
+    later_axes = (-1 - attrs.axis) % len(shape(data))
 
     def per_channel(vector: Expr) -> Expr:
-        return along_axis(vector, attrs.axis, len(shape(data)))
+        return call("expand_dims", vector, axis=1, num_newaxis=later_axes) if later_axes else vector
 
     factor = call("rsqrt", variance + Constant(numpy.array(attrs.epsilon, dtype(variance))))
     result = (data - per_channel(mean)) * per_channel(factor)
@@ -41,19 +36,19 @@ def _batch_norm_in_steps(node: Call) -> Tuple:
 def simplify_inference(function: Function) -> Function:
     """Drop dropout, and write batch norm as elementwise arithmetic whose other operands fold to constants."""
 
-    def simplify(node: Any) -> Any:
+    def simplify(node: Expr) -> Expr | None:
         if is_operator_call(node, "nn.dropout"):
             return node.args[0]
         # On 16-bit floats the operator computes in a wider type than its steps would.
         if is_operator_call(node, "nn.batch_norm") and set(map(dtype, node.args)) in ({"float32"}, {"float64"}):
             # With conditions on sizes left to check, broadcasting would accept what the operator refuses.
-            return None if application_of(node).definition.requirements else _batch_norm_in_steps(node)
+            return None if definition_of(node).requirements else _batch_norm_in_steps(node)
         return forward_fields(node)
 
     return rewrite_graph(function, simplify)
 
 
-def as_attribute(values: list[Any], extents: tuple[int, ...], element: str, is_scalar: bool) -> Any:
+def as_attribute(values: Sequence[object], extents: tuple[int, ...], element: str, is_scalar: bool) -> object:
     """Return the elements of a tensor argument as the value of an attribute."""
     if is_scalar and len(values) == 1:
         # An array keeps its dtype, in whose precision arange counts its steps.
@@ -90,24 +85,27 @@ def _as_static(node: Call) -> Call | None:
 
 
 def dynamic_to_static(function: Function) -> Function:
-    """Make attributes of the tensor arguments whose values are known."""
+    """Make attributes of the tensor arguments whose values are known.
+
+    dyn.reshape(%x, const([2, 3]))      reshape(%x, newshape=[2, 3])
+    """
     return rewrite_graph(function, lambda node: _as_static(node) if is_operator_call(node) else None)
 
 
-def _identity(node: Any) -> Any:
+def _identity(node: Expr) -> object:
     """Return a key that nodes of one value share, or None."""
     if isinstance(node, Constant):
         return value_key(node.array) if node.array.size <= MAX_ELEMENTS else None
     if is_operator_call(node):
         return node.op, value_key(tuple(node.attrs.items())), *node.args
-    return (type(node), node._payload, *children_of(node)) if isinstance(node, Tuple | TupleGetItem) else None
+    return (head_of(node), *children_of(node)) if isinstance(node, Tuple | TupleGetItem) else None
 
 
 def eliminate_common_subexpressions(function: Function) -> Function:
     """Make one node of equal calls that run in one branch or function, and of small equal constants."""
     scopes = Scopes(function)
-    first: dict[Any, Any] = {}
-    done: dict[Any, Any] = {}
+    first: dict[object, Expr] = {}
+    done: Rebuilt = {}
     for node in graph_nodes(function):
         done[node] = rebuilt = with_operands(node, done)
         key = _identity(rebuilt)

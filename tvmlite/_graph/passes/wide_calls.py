@@ -7,7 +7,6 @@ LLVM's time grows with the square of a kernel's arguments. The branches of a tre
 
 from itertools import pairwise
 from math import isqrt
-from typing import Any
 
 from tvmlite._graph.ir.build import call, fields_of
 from tvmlite._graph.ir.infer_types import type_of
@@ -24,16 +23,19 @@ _WIDEST = (FEW_PIECES + 1) ** 2
 def narrow_wide_calls(function: Function) -> Function:
     """Replace each `concatenate`, `stack` and `split` of too many tensors with a tree of calls."""
 
-    def narrow(node: Any) -> Expr | None:
-        if is_operator_call(node, "concatenate", "stack") and len(type_of(node.args[0]).fields) > _WIDEST:
+    def narrow(node: Expr) -> Expr | None:
+        if is_operator_call(node, "concatenate", "stack") and _is_wide(node.args[0]):
             return _join(node.op.name, fields_of(node.args[0]), node.attrs.get("axis", 0))
-        is_split = is_operator_call(node, "split", "split_by_lengths")
-        if is_split and len(type_of(node).fields) > _WIDEST and _is_consecutive(node):
+        if is_operator_call(node, "split", "split_by_lengths") and _is_wide(node) and _is_consecutive(node):
             axis = node.attrs.get("axis", 0)
             return Tuple(_split(node.args[0], [part.sizes[axis] for part in type_of(node).fields], axis))
         return None
 
     return rewrite_graph(function, narrow)
+
+
+def _is_wide(parts: Expr) -> bool:
+    return len(type_of(parts).fields) > _WIDEST
 
 
 def _branches(count: int) -> list[tuple[int, int]]:

@@ -2,9 +2,11 @@
 
 Each node that follows a convolution gets a channels-last twin, and stands itself for that twin transposed back. Only
 the transposes that something reads remain in the graph.
-"""
 
-from typing import Any
+    %0 = nn.conv2d(%x, %w)      %0 = nn.conv2d(%x, %w, out_layout="NHWC")
+    nn.relu(%0)                 %1 = nn.relu(%0)
+                                transpose(%1, axes=[0, 3, 1, 2])
+"""
 
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._graph.ir.build import call, dtype, shape
@@ -17,18 +19,11 @@ from tvmlite._targets.target import Target
 
 # With fewer channels, a vector is better filled along a row of the image.
 _FEWEST_CHANNELS = 8
+_LAST = {"NCW": "NWC", "NCHW": "NHWC", "NCDHW": "NDHWC"}
 
 
 def _to_last(rank: int) -> list[int]:
     return [0, *range(2, rank), 1]
-
-
-def _is_channels_first(layout: Any) -> bool:
-    return layout in ("NCW", "NCHW", "NCDHW")
-
-
-def _last(layout: str) -> str:
-    return f"N{layout[2:]}C"
 
 
 def channels_last(function: Function, target: Target) -> Function:
@@ -38,9 +33,9 @@ def channels_last(function: Function, target: Target) -> Function:
 
 class _Mover:
     def __init__(self) -> None:
-        self.twins: dict[Any, Expr] = {}
+        self.twins: dict[Expr, Expr] = {}
 
-    def move(self, node: Any) -> Expr | None:
+    def move(self, node: Expr) -> Expr | None:
         if not is_operator_call(node) or node.attrs.size_sources or not node.args:
             return None
         is_convolution = is_operator_call(node, "nn.conv1d", "nn.conv2d", "nn.conv3d")
@@ -72,14 +67,14 @@ class _Mover:
     def _convolution(self, node: Call) -> Expr | None:
         (data, weight), attributes = node.args, node.attrs.as_dict()
         layout, channels = attributes["data_layout"], shape(node)[1]
-        if not _is_channels_first(layout) or attributes["out_layout"] not in ("", None, layout):
+        if layout not in _LAST or attributes["out_layout"] not in ("", None, layout):
             return None
         if not isinstance(weight, Constant) or not get_dtype(dtype(node)).is_float or channels < _FEWEST_CHANNELS:
             return None
-        attributes["out_layout"] = _last(layout)
+        attributes["out_layout"] = _LAST[layout]
         # A plain convolution reads its input an element at a time, and so in either layout.
         if data in self.twins or attributes["groups"] > 1:
-            data, attributes["data_layout"] = self._twin(data, len(layout)), _last(layout)
+            data, attributes["data_layout"] = self._twin(data, len(layout)), _LAST[layout]
         return call(node.op, data, weight, **attributes)
 
     def _follower(self, node: Call, rank: int) -> Expr | None:

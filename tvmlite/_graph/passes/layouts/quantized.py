@@ -1,13 +1,17 @@
-"""Does at compile time what the int8 operators would repeat on every run."""
+"""Does at compile time what the int8 operators would repeat on every run.
+
+qnn.tanh(%x)        qnn.lookup(%x, qnn.tanh(const([-128, ..., 127])))
+"""
 
 import math
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
+from tvmlite._ops.base.registry import Arguments
 from tvmlite._ops.quantized.packed import Packing
 from tvmlite._targets.dot_products import DotProduct, dot_product
 from tvmlite._targets.target import Target
@@ -21,7 +25,7 @@ def prepare_quantized(function: Function, target: Target) -> Function:
     """Tabulate curves, fold zero points into biases, and pack weights if `target` has a dot-product instruction."""
     instruction = dot_product(target, "uint8", "int8") or dot_product(target, "int16", "int16")
 
-    def prepare(node: Any) -> Expr | None:
+    def prepare(node: Expr) -> Expr | None:
         if is_operator_call(node, *_CURVES) and dtype(node.args[0]) == "int8":
             every_input = Constant(np.arange(-128, 128, dtype="int8"))
             return call("qnn.lookup", node.args[0], Call(node.op, [every_input], node.attrs))
@@ -34,7 +38,7 @@ def prepare_quantized(function: Function, target: Target) -> Function:
 
 def _filters(layer: Call) -> np.ndarray:
     """Return the weight of a layer as OHWI."""
-    weight = layer.args[1].array
+    weight = cast(Constant, layer.args[1]).array
     if layer.op.name == "qnn.dense":
         return weight[:, None, None]
     return weight.transpose(3, 1, 2, 0) if layer.op.name == "qnn.depthwise_conv2d" else weight
@@ -43,10 +47,10 @@ def _filters(layer: Call) -> np.ndarray:
 def _bias_without(layer: Call, offset: int) -> Constant:
     """Return the bias that cancels `offset` in every element of the data."""
     sums = _filters(layer).sum(axis=(1, 2, 3), dtype="int64")
-    return Constant((layer.args[2].array - offset * sums).astype("int32"))
+    return Constant((cast(Constant, layer.args[2]).array - offset * sums).astype("int32"))
 
 
-def _attributes(layer: Call) -> dict[str, Any]:
+def _attributes(layer: Call) -> Arguments:
     # Without their scales, layers of one shape share a kernel.
     return {name: value for name, value in layer.attrs.items() if name not in _SCALES}
 
@@ -71,13 +75,10 @@ def _packed(layer: Call, instruction: DotProduct) -> Expr | None:
     attributes.pop("groups", None)
     runs = width if is_depthwise or np.max(attributes.get("dilation", 1)) > 1 else 1
     packing = Packing(instruction, channels, (height, width), runs, width * depth // runs, is_depthwise)
-    weight, bias = (
-        Constant(packing.pack(filters)),
-        _bias_without(layer, attributes["input_zero_point"] + packing.offset),
-    )
-    if layer.op.name == "qnn.dense":
+    weight = Constant(packing.pack(filters))
+    bias = _bias_without(layer, attributes["input_zero_point"] + packing.offset)
+    is_dense = layer.op.name == "qnn.dense"
+    if is_dense:
         data = call("reshape", data, newshape=(batch, 1, 1, depth), allowzero=True)
     result = call("qnn.packed_conv2d", data, weight, bias, multiplier, shift, packing=packing, **attributes)
-    return (
-        call("reshape", result, newshape=(batch, channels), allowzero=True) if layer.op.name == "qnn.dense" else result
-    )
+    return call("reshape", result, newshape=(batch, channels), allowzero=True) if is_dense else result

@@ -1,4 +1,8 @@
-"""Runs the large 3×3 convolutions of a graph with fewer multiplications."""
+"""Runs the large 3×3 convolutions of a graph with fewer multiplications.
+
+nn.conv2d(%x, %w)       %0 = nn.winograd_products(%x, nn.winograd_filters(%w))
+                        nn.winograd_sums(%0)
+"""
 
 import numpy
 
@@ -22,11 +26,12 @@ def use_winograd(function: Function, target: Target) -> Function:
     """Replace each channels-last convolution that is large enough to gain by it, for the data that suits it."""
 
     def replace(node: Expr) -> Expr | None:
-        if not isinstance(node, Call) or not is_operator_call(node, "nn.conv2d"):
+        if not is_operator_call(node, "nn.conv2d"):
             return None
-        corner = _corner_if_suited(node)
         data, weight = node.args
-        if corner is None or not (target.fast_math or _filters_suit(weight.array)):
+        if not isinstance(weight, Constant) or (corner := _corner_if_suited(node)) is None:
+            return None
+        if not (target.fast_math or _filters_suit(weight.array)):
             return None
         _, rows, columns, channels = shape(node)
         # Each of the 16 products multiplies a row of tiles by a matrix.
@@ -47,12 +52,7 @@ def _corner_if_suited(node: Call) -> list[int | None] | None:
     data, weight = node.args
     attrs = node.attrs
     layouts = attrs.data_layout, attrs.kernel_layout, attrs.out_layout or attrs.data_layout
-    if (
-        not isinstance(weight, Constant)
-        or attrs.size_sources
-        or layouts != ("NHWC", "OIHW", "NHWC")
-        or attrs.groups != 1
-    ):
+    if attrs.size_sources or layouts != ("NHWC", "OIHW", "NHWC") or attrs.groups != 1:
         return None
     if {dtype(data), dtype(weight), dtype(node)} != {"float32"} or shape(weight)[2:] != (3, 3):
         return None
