@@ -1,7 +1,6 @@
 """Accelerators: parts of a graph that a user's own C computes in an exported model."""
 
 import inspect
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,20 +12,18 @@ from tvmlite._core.ir.stmt import BufferStore, Stmt, as_stmt
 from tvmlite._core.ir.walk import collect
 from tvmlite._core.portable import Portable
 from tvmlite._graph.ir import build
-from tvmlite._graph.ir.build import fields_of
-from tvmlite._graph.ir.definitions import keyword_arguments
+from tvmlite._graph.ir.infer_types import definition_of
 from tvmlite._graph.ir.nodes import Call, Expr, Function, Op, Tuple, TupleGetItem, is_operator_call
-from tvmlite._graph.ir.traverse import graph_nodes, operands, use_counts, with_operands
+from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, operands, replace_parts, use_counts
 from tvmlite._graph.ir.types import TupleType
-from tvmlite._graph.relay import patterns
-from tvmlite._graph.relay.patterns import DFPattern
+from tvmlite._graph.relay.patterns import DFPattern, Occurrence, occurrence_at
 from tvmlite._lower.pipeline import lower_to_function
-from tvmlite._ops.base.registry import Input, Operator
+from tvmlite._ops.base.registry import Input, Operator, Size
 from tvmlite._schedule.firmware import schedule_for_c
 from tvmlite._te.declare import extern, placeholder
 from tvmlite._te.tensor import Tensor, as_list
 
-Handler = TypeVar("Handler", bound=Callable[..., Any])
+Handler = TypeVar("Handler", bound=Callable[..., object])
 
 
 class Offload(NamedTuple):
@@ -71,11 +68,9 @@ class Accelerator(Portable):
 
 def _tensors(node: Expr) -> list[Expr]:
     """Return a tensor alone, or the tensors in a tuple."""
-    kind = node.checked_type
-    if not isinstance(kind, TupleType):
+    if not isinstance(node.checked_type, TupleType):
         return [node]
-    fields = fields_of(node)
-    return [tensor for field in fields for tensor in _tensors(field)]
+    return [tensor for field in build.fields_of(node) for tensor in _tensors(field)]
 
 
 def _buffers(nodes: Sequence[Expr], name: str) -> list[Buffer]:
@@ -85,18 +80,14 @@ def _buffers(nodes: Sequence[Expr], name: str) -> list[Buffer]:
 class Match:
     """A place where a pattern fits. `calls` lists its operators, each after those that it reads."""
 
-    def __init__(self, pattern: DFPattern, found: patterns.Occurrence) -> None:
-        self.calls: list[Call] = [node for node in found.covered if is_operator_call(node)]
-        self._root, self._covered = found.root, found.covered
-        # A pattern that takes any arguments does not name its operands.
-        named = pattern._operands(found.bindings)
-        used = [operand for node in found.covered for operand in operands(node)]
-        self._operands = [*named, *(node for node in used if node not in named and node not in found.covered)]
-        self._inputs = [tensor for node in self._operands for tensor in _tensors(node)]
-        self._ins, self._outs = _buffers(self._inputs, "in"), _buffers(_tensors(found.root), "out")
+    def __init__(self, found: Occurrence) -> None:
+        self.calls = [node for node in found.covered if is_operator_call(node)]
+        self._found = found
+        inputs = [tensor for node in found.operands for tensor in _tensors(node)]
+        self._ins, self._outs = _buffers(inputs, "in"), _buffers(_tensors(found.root), "out")
         self._scratch: list[Buffer] = []
 
-    def scratch(self, shape: Any, dtype: str = "int8") -> Buffer:
+    def scratch(self, shape: Sequence[Size], dtype: str = "int8") -> Buffer:
         """Return a buffer in the workspace, aligned to 16 bytes, that is the handler's own while its statement runs."""
         buffer = decl_buffer(shape, dtype, f"scratch{len(self._scratch)}")
         if not all(isinstance(size, IntImm) for size in buffer.shape):
@@ -108,18 +99,18 @@ class Match:
         """Return a loop nest that computes the match on the handler's buffers. Its indices are flat."""
         inputs = [placeholder(buffer.shape, buffer.dtype, buffer.name) for buffer in self._ins]
         remaining = iter(inputs)
-        values: dict[Expr, Any] = {}
-        for node in self._operands:
+        values: dict[Expr, object] = {}
+        for node in self._found.operands:
             tensors = [next(remaining) for _ in _tensors(node)]
             values.setdefault(node, tensors if isinstance(node.checked_type, TupleType) else tensors[0])
-        for node in self._covered:
+        for node in self._found.covered:
             values[node] = _define(node, [values[operand] for operand in operands(node)])
-        outputs = as_list(values[self._root])
+        outputs = as_list(values[self._found.root])
         binds = dict(zip([*inputs, *outputs], [*self._ins, *self._outs]))
         return lower_to_function(schedule_for_c(outputs), list(binds), "default", binds, simple_mode=True, lanes=1).body
 
-    def _operator(self, name: str, body: Stmt) -> Op:
-        """Return an operator that runs `body`. The scratch is among its results, so the planner places it."""
+    def _replacement(self, name: str, body: Stmt, done: Rebuilt) -> tuple[Op, Expr]:
+        """Return an operator that runs `body`, and its use. The scratch is among its results, so it gets planned."""
         outs = [*self._outs, *self._scratch]
 
         def define(**tensors: Tensor) -> list[Tensor]:
@@ -127,23 +118,20 @@ class Match:
             return as_list(extern(shapes, inputs, lambda *_: body, name, in_buffers=self._ins, out_buffers=outs))
 
         parameters = tuple(Input(buffer.name, is_list=False, optional=False) for buffer in self._ins)
-        return Op(name, Operator(name, define, parameters, {}, None))
-
-    def _replacement(self, op: Op, done: dict[Expr, Expr]) -> Expr:
-        result = build.call(op, *(tensor for node in self._operands for tensor in _tensors(done[node])))
+        op = Op(name, Operator(name, define, parameters, {}))
+        result = build.call(op, *(tensor for node in self._found.operands for tensor in _tensors(done[node])))
         fields = [TupleGetItem(result, n) for n in range(len(self._outs))]
-        return Tuple(fields) if isinstance(self._root.checked_type, TupleType) else fields[0]
+        return op, Tuple(fields) if isinstance(self._found.root.checked_type, TupleType) else fields[0]
 
 
-def _define(node: Expr, arguments: list[Any]) -> Any:
+def _define(node: Expr, arguments: list[Any]) -> object:
     if isinstance(node, Call):
-        operator = node.op.operator(len(arguments))
-        return operator.define(**keyword_arguments(operator, arguments, dict(node.attrs.items())))
+        return definition_of(node).apply(arguments, node.attrs.as_dict(), ())
     return arguments[0][node.index] if isinstance(node, TupleGetItem) else arguments
 
 
 class _Rule:
-    def __init__(self, accelerator: str, pattern: DFPattern, handler: Callable[..., Any]) -> None:
+    def __init__(self, accelerator: str, pattern: DFPattern, handler: Callable[..., object]) -> None:
         self.accelerator, self.pattern, self.handler = accelerator, pattern, handler
         self.name = getattr(handler, "__name__", type(handler).__name__)
         self.label = f"the handler {self.name!r} of accelerator {accelerator!r}"
@@ -157,25 +145,14 @@ class _Rule:
             return False
         return True
 
-    def match(self, node: Expr, uses: Counter[Expr]) -> Match | None:
-        """Return the match that ends at `node`, unless something outside it needs one of its inner results."""
-        bindings = self.pattern._bindings(node)
-        if bindings is None:
-            return None
-        found = patterns.Occurrence(self.pattern, node, bindings)
-        inner_uses = Counter(operand for member in found.covered for operand in operands(member))
-        if any(member is not node and inner_uses[member] < uses[member] for member in found.covered):
-            return None
-        return Match(self.pattern, found) if any(map(is_operator_call, found.covered)) else None
-
     def statement(self, match: Match) -> Stmt | None:
         # A fourth parameter with a default is more likely a captured value than a place for the match.
         extra = [] if self._accepts(3) else [match]
         result = self.handler(match.calls[-1], list(match._ins), list(match._outs), *extra)
-        if result is not None and not isinstance(result, Stmt | Intrinsic):
-            raise TVMTypeError(f"{self.label} must return a call, a statement or None, got {type(result).__name__}")
         if result is None:
             return None
+        if not isinstance(result, Stmt | Intrinsic):
+            raise TVMTypeError(f"{self.label} must return a call, a statement or None, got {type(result).__name__}")
         written = {store.buffer.data for store in collect(result, BufferStore)}
         for position, buffer in enumerate(match._ins):
             if buffer.data in written:
@@ -196,18 +173,18 @@ def offload(function: Function, accelerators: Sequence[Accelerator]) -> tuple[Fu
     # Going back from the outputs, a pattern of several operators is tried before a pattern of its first.
     for node in reversed(nodes):
         for rule in rules:
-            match = rule.match(node, uses) if node in available else None
-            if match is not None and (body := rule.statement(match)) is not None:
-                taken[node] = rule, match, body
-                available.difference_update(match._covered)
-    done: dict[Expr, Expr] = {}
+            found = occurrence_at(rule.pattern, node, uses) if node in available else None
+            if found is not None and any(map(is_operator_call, found.covered)):
+                match = Match(found)
+                if (body := rule.statement(match)) is not None:
+                    taken[node] = rule, match, body
+                    available.difference_update(found.covered)
     offloads = {}
-    for node in nodes:
-        if node not in taken:
-            done[node] = with_operands(node, done)
-            continue
-        rule, match, body = taken[node]
-        op = match._operator(f"{rule.accelerator}.{rule.name}", body)
+
+    def replace(part: tuple[_Rule, Match, Stmt], done: Rebuilt) -> Expr:
+        rule, match, body = part
+        op, result = match._replacement(f"{rule.accelerator}.{rule.name}", body, done)
         offloads[op] = Offload(rule.accelerator, rule.name, tuple(call.op.name for call in match.calls))
-        done[node] = match._replacement(op, done)
-    return function.with_body(done[function.body]), offloads
+        return result
+
+    return function.with_body(replace_parts(function.body, taken, replace)), offloads

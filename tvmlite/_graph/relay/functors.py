@@ -10,7 +10,7 @@ from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.ir.node import children_of
 from tvmlite._core.workers import Workers
-from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, Op, Tuple, TupleGetItem, TupleWrapper, Var
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, If, Let, Op, Tuple, TupleGetItem, Var, unwrapped
 from tvmlite._graph.ir.traverse import with_operands
 
 _METHODS = {
@@ -30,7 +30,7 @@ _KINDS = tuple(_METHODS)
 _FRAMES_PER_LEVEL = 12
 
 
-def _on_new_stack(method: Callable[[Any], Any], node: Any) -> Any:
+def _on_new_stack(method: Callable[[Expr], object], node: Expr) -> object:
     results, context = [], copy_context()
     with Workers[None](1) as thread:
         thread.submit(None, lambda: results.append(context.run(insulated(method), node)))
@@ -51,7 +51,7 @@ class ExprFunctor:
 
     def visit(self, expr: Any) -> Any:
         """Return the result of the method for `expr`, which is remembered."""
-        node = expr.astuple() if isinstance(expr, TupleWrapper) else expr
+        node = unwrapped(expr)
         if not isinstance(node, _KINDS):
             raise TVMTypeError(f"visit takes a graph expression, got {type(node).__name__}")
         if node not in self.memo_map:
@@ -65,7 +65,7 @@ class ExprFunctor:
         return self.memo_map[node]
 
 
-def _parts(node: Any) -> list[Any]:
+def _parts(node: Expr) -> list[Any]:
     own = [child for child in children_of(node) if isinstance(child, _KINDS)]
     return [*own, *node.attrs.size_sources] if isinstance(node, Call) else own
 
@@ -73,7 +73,7 @@ def _parts(node: Any) -> list[Any]:
 class ExprVisitor(ExprFunctor):
     """Visits every node. Override the `visit_` method of the kinds that matter."""
 
-    def _visit_parts(self, node: Any) -> None:
+    def _visit_parts(self, node: Expr) -> None:
         for part in _parts(node):
             self.visit(part)
 
@@ -84,7 +84,7 @@ class ExprVisitor(ExprFunctor):
 class ExprMutator(ExprFunctor):
     """Rebuilds a graph from what the `visit_` methods return. A node whose parts are unchanged stays as it is."""
 
-    def _rebuild(self, node: Any) -> Any:
+    def _rebuild(self, node: Expr) -> Expr:
         parts = {part: self.visit(part) for part in _parts(node)}
         rebuilt = with_operands(node, parts)
         if isinstance(node, Call) and parts[node.op] != rebuilt.op:

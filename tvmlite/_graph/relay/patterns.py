@@ -1,5 +1,6 @@
 """Dataflow patterns: descriptions of a piece of a graph, to match, to rewrite or to lift into a function."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,15 +16,19 @@ from tvmlite._graph.ir.nodes import (
     Op,
     Tuple,
     TupleGetItem,
-    TupleWrapper,
     Var,
     as_expr,
     commutes,
+    known_type,
+    unwrapped,
 )
-from tvmlite._graph.ir.traverse import graph_nodes, operands, replace_nodes, use_counts, with_operands
+from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, operands, replace_nodes, replace_parts, use_counts
 from tvmlite._graph.ir.types import TensorType, Type, erased
+from tvmlite._ops.base.registry import Size
 
-Bindings = dict["DFPattern", Any]
+# The node that each pattern has matched so far.
+Bindings = dict["DFPattern", Expr]
+_Test = Callable[[Any], bool]
 # TVM's limit on the rounds of `rewrite`.
 MAX_ROUNDS = 100
 
@@ -37,7 +42,7 @@ class DFPattern:
                 raise TVMTypeError(f"a pattern is made of patterns, got {type(part).__name__}; use is_expr or wildcard")
         self._parts = parts
 
-    def _fits(self, node: Any, bindings: Bindings) -> bool:
+    def _fits(self, node: Expr, bindings: Bindings) -> bool:
         raise NotImplementedError
 
     def _bind(self, node: Any, bindings: Bindings) -> bool:
@@ -51,26 +56,19 @@ class DFPattern:
         _forget_after(mark, bindings)
         return False
 
-    def _bindings(self, expr: Any) -> dict["DFPattern", list[Any]] | None:
-        bindings: Bindings = {}
-        return {pattern: [node] for pattern, node in bindings.items()} if self._bind(expr, bindings) else None
-
-    def _leaves(self, bindings: Mapping["DFPattern", list[Any]]) -> list["DFPattern"]:
+    def _leaves(self, bindings: Bindings) -> list["DFPattern"]:
         """Return the patterns that matched the inputs of the whole, from left to right."""
         return [leaf for part in self._parts for leaf in part._leaves(bindings)] if self._parts else [self]
 
-    def _operands(self, bindings: Mapping["DFPattern", list[Any]]) -> list[Any]:
-        return [bindings[leaf][0] for leaf in dict.fromkeys(self._leaves(bindings))]
-
     def match(self, expr: Expr) -> bool:
         """Return whether the pattern describes `expr`."""
-        return self._bindings(expr.astuple() if isinstance(expr, TupleWrapper) else expr) is not None
+        return self._bind(unwrapped(expr), {})
 
-    def has_attr(self, attrs: Mapping[str, Any]) -> "DFPattern":
+    def has_attr(self, attrs: Mapping[str, object]) -> "DFPattern":
         """Also require these attributes of a call or a function."""
         wanted = Attrs(attrs).items()
 
-        def holds(node: Any) -> bool:
+        def holds(node: Expr) -> bool:
             given = node.attrs.as_dict() if isinstance(node, Call | Function) else {}
             return all(name in given and given[name] == value for name, value in wanted)
 
@@ -83,12 +81,12 @@ class DFPattern:
     def has_dtype(self, dtype: str) -> "DFPattern":
         """Also require a tensor of this dtype."""
         name = TensorType((), dtype).dtype
-        return _Condition(self, lambda node: getattr(_type_or_none(node), "dtype", None) == name)
+        return _Condition(self, lambda node: isinstance(kind := _type_or_none(node), TensorType) and kind.dtype == name)
 
-    def has_shape(self, shape: Sequence[Any]) -> "DFPattern":
+    def has_shape(self, shape: Sequence[Size]) -> "DFPattern":
         """Also require a tensor of this shape."""
 
-        def holds(node: Any) -> bool:
+        def holds(node: Expr) -> bool:
             kind = _type_or_none(node)
             return isinstance(kind, TensorType) and kind == TensorType(shape, kind.dtype)
 
@@ -98,11 +96,9 @@ class DFPattern:
         """Return the pattern that matches this one, with or without what the function puts after it."""
         return self | option_constructor(self)
 
-    def partition(
-        self, expr: Expr, attrs: Mapping[str, Any] | None = None, check: Callable[[Expr], bool] | None = None
-    ) -> Expr:
+    def partition(self, expr: Expr, attrs: Mapping[str, object] | None = None, check: _Test | None = None) -> Expr:
         """Move each match that passes `check` into a function of its own, which has the attributes `attrs`."""
-        return _partition(self, as_expr(expr), dict(attrs or {}), check)
+        return partition(self, expr, attrs, check)
 
     def __call__(self, *args: Any) -> "DFPattern":
         return _CallPattern(self, None if args == (None,) else args)
@@ -128,7 +124,7 @@ def _forget_after(mark: int, bindings: Bindings) -> None:
         bindings.popitem()
 
 
-def _bind_all(patterns: Sequence[DFPattern], nodes: Sequence[Any], bindings: Bindings) -> bool:
+def _bind_all(patterns: Sequence[DFPattern], nodes: Sequence[Expr], bindings: Bindings) -> bool:
     mark = len(bindings)
     if len(patterns) == len(nodes) and all(pattern._bind(node, bindings) for pattern, node in zip(patterns, nodes)):
         return True
@@ -136,7 +132,7 @@ def _bind_all(patterns: Sequence[DFPattern], nodes: Sequence[Any], bindings: Bin
     return False
 
 
-def _type_or_none(node: Any) -> Type | None:
+def _type_or_none(node: Expr) -> Type | None:
     try:
         return None if isinstance(node, Op) else type_of(node)
     except TVMError:
@@ -146,30 +142,29 @@ def _type_or_none(node: Any) -> Type | None:
 class _Leaf(DFPattern):
     """Any node that passes `test`. If it is `internal`, partitioning leaves a constant that it matched in place."""
 
-    def __init__(self, test: Callable[[Any], bool], internal: bool = False) -> None:
+    def __init__(self, test: _Test, internal: bool = False) -> None:
         super().__init__()
         self._test, self._internal = test, internal
 
-    def _fits(self, node: Any, bindings: Bindings) -> bool:
+    def _fits(self, node: Expr, bindings: Bindings) -> bool:
         return self._test(node)
 
 
 class _Condition(DFPattern):
-    def __init__(self, pattern: DFPattern, test: Callable[[Any], bool]) -> None:
+    def __init__(self, pattern: DFPattern, test: _Test) -> None:
         super().__init__(pattern)
         self._test = test
 
-    def _fits(self, node: Any, bindings: Bindings) -> bool:
+    def _fits(self, node: Expr, bindings: Bindings) -> bool:
         return self._parts[0]._bind(node, bindings) and self._test(node)
 
 
 class _Either(DFPattern):
-    def _fits(self, node: Any, bindings: Bindings) -> bool:
+    def _fits(self, node: Expr, bindings: Bindings) -> bool:
         return any(part._bind(node, bindings) for part in self._parts)
 
-    def _leaves(self, bindings: Mapping[DFPattern, list[Any]]) -> list[DFPattern]:
-        node = bindings[self][0]
-        return next(part for part in self._parts if part in bindings and bindings[part][0] is node)._leaves(bindings)
+    def _leaves(self, bindings: Bindings) -> list[DFPattern]:
+        return next(part for part in self._parts if bindings.get(part) is bindings[self])._leaves(bindings)
 
 
 class _CallPattern(DFPattern):
@@ -177,19 +172,19 @@ class _CallPattern(DFPattern):
         super().__init__(*(args or ()))
         self._callee, self._any_arguments = callee, args is None
 
-    def _fits(self, node: Any, bindings: Bindings) -> bool:
+    def _fits(self, node: Expr, bindings: Bindings) -> bool:
         if not isinstance(node, Call) or not self._callee._bind(node.op, bindings):
             return False
         if self._any_arguments or _bind_all(self._parts, node.args, bindings):
             return True
         return commutes(node) and _bind_all(self._parts, node.args[::-1], bindings)
 
-    def _leaves(self, bindings: Mapping[DFPattern, list[Any]]) -> list[DFPattern]:
+    def _leaves(self, bindings: Bindings) -> list[DFPattern]:
         return super()._leaves(bindings) if self._parts else []
 
 
 class _TuplePattern(DFPattern):
-    def _fits(self, node: Any, bindings: Bindings) -> bool:
+    def _fits(self, node: Expr, bindings: Bindings) -> bool:
         return isinstance(node, Tuple) and _bind_all(self._parts, node.fields, bindings)
 
     def __getitem__(self, index: int) -> DFPattern:
@@ -201,9 +196,10 @@ class _ItemPattern(DFPattern):
         super().__init__(whole)
         self._index = index
 
-    def _fits(self, node: Any, bindings: Bindings) -> bool:
-        is_item = isinstance(node, TupleGetItem) and self._index in (None, node.index)
-        return is_item and self._parts[0]._bind(node.tuple_value, bindings)
+    def _fits(self, node: Expr, bindings: Bindings) -> bool:
+        if not isinstance(node, TupleGetItem):
+            return False
+        return self._index in (None, node.index) and self._parts[0]._bind(node.tuple_value, bindings)
 
 
 def wildcard() -> DFPattern:
@@ -246,7 +242,7 @@ def has_dtype(dtype: str, pattern: DFPattern | None = None) -> DFPattern:
     return (pattern or wildcard()).has_dtype(dtype)
 
 
-def has_shape(shape: Sequence[Any], pattern: DFPattern | None = None) -> DFPattern:
+def has_shape(shape: Sequence[Size], pattern: DFPattern | None = None) -> DFPattern:
     """Match a tensor of this shape."""
     return (pattern or wildcard()).has_shape(shape)
 
@@ -257,65 +253,42 @@ def has_type(ttype: Type, pattern: DFPattern | None = None) -> DFPattern:
 
 
 class Occurrence:
-    """A place where a pattern fits. `covered` lists its nodes, the root last, and `inputs` what they read."""
+    """A place where a pattern fits. `covered` lists its nodes, the root last, and `operands` what they read."""
 
-    def __init__(self, pattern: DFPattern, root: Any, bindings: dict[DFPattern, list[Any]]) -> None:
+    def __init__(self, pattern: DFPattern, root: Expr, bindings: Bindings) -> None:
         self.root, self.bindings = root, bindings
-        leaves = set(pattern._leaves(bindings))
-        inputs = {bindings[leaf][0] for leaf in leaves}
-        matched = [
-            nodes[0]
-            for part, nodes in bindings.items()
-            if isinstance(part, _CallPattern | _TuplePattern | _ItemPattern)
-        ]
-        self.covered = [node for node in dict.fromkeys(matched) if node not in inputs]
-        self.kept_inside = {bindings[leaf][0] for leaf in leaves if getattr(leaf, "_internal", False)}
-        used = [*pattern._operands(bindings), *(operand for node in self.covered for operand in operands(node))]
-        self.inputs = [node for node in dict.fromkeys(used) if node not in self.covered]
+        leaves = dict.fromkeys(pattern._leaves(bindings))
+        named = [bindings[leaf] for leaf in leaves]
+        composite = _CallPattern | _TuplePattern | _ItemPattern
+        matched = dict.fromkeys(node for part, node in bindings.items() if isinstance(part, composite))
+        self.covered = [node for node in matched if node not in named]
+        internal = [bindings[leaf] for leaf in leaves if isinstance(leaf, _Leaf) and leaf._internal]
+        self.kept_inside = {node for node in internal if isinstance(node, Constant)}
+        self.used = [operand for node in self.covered for operand in operands(node)]
+        # A pattern that takes any arguments does not name its operands.
+        self.operands = [*named, *(node for node in self.used if node not in named and node not in self.covered)]
 
 
-def find_matches(pattern: DFPattern, expr: Any, accepts: Callable[[Occurrence], bool]) -> dict[Any, Occurrence]:
-    """Return matches by their roots. They do not overlap, and only a root is used from outside. Later roots win."""
-    matches, taken, counts = {}, set(), use_counts(expr)
-    nodes = graph_nodes(expr)
+def occurrence_at(pattern: DFPattern, root: Expr, counts: Counter[Expr]) -> Occurrence | None:
+    """Return the match that ends at `root`, unless the use `counts` show that something else needs a node inside it."""
+    bindings: Bindings = {}
+    if not pattern._bind(root, bindings):
+        return None
+    found = Occurrence(pattern, root, bindings)
+    return found if all(node is root or found.used.count(node) == counts[node] for node in found.covered) else None
+
+
+def _find_all(pattern: DFPattern, expr: Expr, accepts: Callable[[Occurrence], bool]) -> dict[Expr, Occurrence]:
+    """Return matches by their roots. They do not overlap, and later roots win."""
+    matches, nodes, counts = {}, graph_nodes(expr), use_counts(expr)
     lifted = [node.body for node in nodes if isinstance(node, Function) and "PartitionedFromPattern" in node.attrs]
-    taken.update(graph_nodes(lifted))
+    taken = set(graph_nodes(lifted))
     for node in reversed(nodes):
-        bindings = None if node in taken else pattern._bindings(node)
-        if bindings is None:
-            continue
-        match = Occurrence(pattern, node, bindings)
-        inner_uses = [operand for member in match.covered for operand in operands(member)]
-        is_closed = all(member is node or inner_uses.count(member) == counts[member] for member in match.covered)
-        if is_closed and taken.isdisjoint(match.covered) and accepts(match):
-            matches[node] = match
-            taken.update(match.covered)
+        found = None if node in taken else occurrence_at(pattern, node, counts)
+        if found is not None and taken.isdisjoint(found.covered) and accepts(found):
+            matches[node] = found
+            taken.update(found.covered)
     return matches
-
-
-def _replace_matches(
-    expr: Any, matches: Mapping[Any, Occurrence], replace: Callable[[Occurrence, dict[Any, Any]], Any]
-) -> Any:
-    done: dict[Any, Any] = {}
-    for node in graph_nodes(expr):
-        done[node] = with_operands(node, done)
-        if node in matches:
-            done[node] = replace(matches[node], done)
-    return done[expr]
-
-
-def _partition(pattern: DFPattern, expr: Expr, attrs: dict[str, Any], check: Callable[[Expr], bool] | None) -> Expr:
-    def lift(match: Occurrence, done: dict[Any, Any]) -> Expr:
-        inputs = [node for node in match.inputs if not (isinstance(node, Constant) and node in match.kept_inside)]
-        kinds = [getattr(node, "_checked", None) for node in inputs]
-        params = [Var(f"FunctionVar_{i}", kind and erased(kind)) for i, kind in enumerate(kinds)]
-        names = [node.op.name if isinstance(node, Call) else type(node).__name__ for node in match.covered]
-        origin = {"PartitionedFromPattern": "".join(f"{name}_" for name in names)}
-        function = Function(params, replace_nodes(match.root, dict(zip(inputs, params))), attrs=origin | attrs)
-        return Call(function, [done[node] for node in inputs])
-
-    matches = find_matches(pattern, expr, lambda match: bool(match.covered) and (check is None or check(match.root)))
-    return _replace_matches(expr, matches, lift)
 
 
 class DFPatternCallback:
@@ -327,7 +300,7 @@ class DFPatternCallback:
     def __init__(self, require_type: bool = False, rewrite_once: bool = False) -> None:
         self.require_type, self.rewrite_once = require_type, rewrite_once
 
-    def callback(self, pre: Expr, post: Expr, node_map: Mapping[DFPattern, list[Any]]) -> Expr:
+    def callback(self, pre: Expr, post: Expr, node_map: Mapping[DFPattern, list[Expr]]) -> Expr:
         """Return the replacement of the match `pre`. `post` and `node_map` hold its rewritten inputs."""
         raise TVMError(f"{type(self).__name__} must define callback(pre, post, node_map)")
 
@@ -336,13 +309,12 @@ class DFPatternCallback:
         return rewrite(self, expr)
 
 
-def _apply_rule(rule: DFPatternCallback, expr: Any) -> Any:
-    def replace(match: Occurrence, done: dict[Any, Any]) -> Any:
-        node_map = {pattern: [done.get(nodes[0], nodes[0])] for pattern, nodes in match.bindings.items()}
-        result = rule.callback(match.root, done[match.root], node_map)
-        return result.astuple() if isinstance(result, TupleWrapper) else as_expr(result)
+def _apply_rule(rule: DFPatternCallback, expr: Expr) -> Expr:
+    def replace(found: Occurrence, done: Rebuilt) -> Expr:
+        node_map = {pattern: [done.get(node, node)] for pattern, node in found.bindings.items()}
+        return as_expr(unwrapped(rule.callback(found.root, done[found.root], node_map)))
 
-    return _replace_matches(expr, find_matches(rule.pattern, expr, lambda match: True), replace)
+    return replace_parts(expr, _find_all(rule.pattern, expr, lambda found: True), replace)
 
 
 def rewrite(callbacks: DFPatternCallback | Sequence[DFPatternCallback], expr: Expr, mod: None = None) -> Expr:
@@ -365,7 +337,19 @@ def match(pattern: DFPattern, expr: Expr) -> bool:
 
 
 def partition(
-    pattern: DFPattern, expr: Expr, attrs: Mapping[str, Any] | None = None, check: Callable[[Expr], bool] | None = None
+    pattern: DFPattern, expr: Expr, attrs: Mapping[str, object] | None = None, check: _Test | None = None
 ) -> Expr:
     """Move each match of `pattern` into a function of its own."""
-    return pattern.partition(expr, attrs, check)
+
+    def lift(found: Occurrence, done: Rebuilt) -> Expr:
+        inputs = [node for node in dict.fromkeys(found.operands) if node not in found.kept_inside]
+        params = [Var(f"FunctionVar_{i}", kind and erased(kind)) for i, kind in enumerate(map(known_type, inputs))]
+        names = [node.op.name if isinstance(node, Call) else type(node).__name__ for node in found.covered]
+        marked = {"PartitionedFromPattern": "".join(f"{name}_" for name in names), **(attrs or {})}
+        function = Function(params, replace_nodes(found.root, dict(zip(inputs, params))), attrs=marked)
+        return Call(function, [done[node] for node in inputs])
+
+    def accepts(found: Occurrence) -> bool:
+        return bool(found.covered) and (check is None or check(found.root))
+
+    return replace_parts(expr, _find_all(pattern, as_expr(expr), accepts), lift)

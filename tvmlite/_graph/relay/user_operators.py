@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from tvmlite._codegen.build import build
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.ir.expr import IntImm
+from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.operators import as_index
 from tvmlite._graph.ir.attributes import Attrs
@@ -15,18 +14,20 @@ from tvmlite._graph.ir.definitions import define
 from tvmlite._graph.ir.nodes import USER_OPERATORS, Op
 from tvmlite._graph.ir.types import ANY, TensorType, TupleType, Type, dimensions, is_dynamic, may_fit
 from tvmlite._ops.base.dynamic_forms import entries, size_vector
-from tvmlite._ops.base.registry import Input, Operator, find_operator, get_operator
+from tvmlite._ops.base.registry import Arguments, Input, Operator, Size, find_operator, get_operator
 from tvmlite._ops.base.requirements import definition, require
 from tvmlite._ops.base.scalars import vector_of
 from tvmlite._runtime.ndarray import empty
 from tvmlite._te.schedule import create_schedule
 from tvmlite._te.tensor import Tensor, as_list
 
+_UserFunction = Callable[..., Any]
+
 
 @dataclass
 class _Rules:
-    compute: Callable[..., Any] | None = None
-    shape_func: Callable[..., Any] | None = None
+    compute: _UserFunction | None = None
+    shape_func: _UserFunction | None = None
     data_dependent: bool | Sequence[bool] = False
     type_relation: Callable[..., Type] | None = None
     input_count: int = -1
@@ -48,7 +49,7 @@ class UserOp(Op):
         """Let `type_rel_func(arg_types, attrs)` give the result's type. By default it is the first argument's."""
         _update(self.name, type_relation=type_rel_func or (lambda types, attrs: types[0]))
 
-    def _ignore(self, *args: Any, **kwargs: Any) -> None:
+    def _ignore(self, *args: object, **kwargs: object) -> None:
         """Accepted for TVM's sake: tvmlite reads all that it needs from the compute function."""
 
     add_argument = set_support_level = set_attrs_type_key = _ignore
@@ -57,13 +58,12 @@ class UserOp(Op):
         rules = _rules(self.name)
         count = argument_count if rules.input_count < 0 else rules.input_count
         inputs = tuple(Input(f"input{position}", False, False) for position in range(count))
-        application = partial(_UserCall, self.name, rules, inputs)
 
-        def outputs(sizes: Sequence[Any], **keywords: Any) -> Any:
-            return application(keywords).outputs(sizes)
+        def outputs(sizes: Sequence[Size], **keywords: object) -> Tensor | list[Tensor]:
+            return _UserCall(self.name, inputs, keywords).outputs(sizes)
 
-        def sizes(**keywords: Any) -> Any:
-            return application(keywords).sizes()
+        def sizes(**keywords: object) -> Any:
+            return _UserCall(self.name, inputs, keywords).sizes()
 
         wrap = definition(self.name)
         return Operator(self.name, wrap(outputs), inputs, dict.fromkeys(attributes), wrap(sizes))
@@ -72,8 +72,9 @@ class UserOp(Op):
 class _UserCall:
     """A user's functions, applied to some tensors."""
 
-    def __init__(self, name: str, rules: _Rules, inputs: Sequence[Input], keywords: dict[str, Any]) -> None:
-        self.name, self.rules = name, rules
+    def __init__(self, name: str, inputs: Sequence[Input], keywords: Arguments) -> None:
+        self.name = name
+        self.rules = rules = _rules(name)
         self.inputs: list[Tensor] = [keywords.pop(parameter.name) for parameter in inputs]
         self.attrs = Attrs(keywords)
         self.types = [TensorType(tensor.shape, tensor.dtype) for tensor in self.inputs]
@@ -83,7 +84,7 @@ class _UserCall:
         if not isinstance(self.declared, TensorType | TupleType) and (rules.type_relation or not inputs):
             raise TVMTypeError(f"{name} needs a type relation that returns a type, got {self.declared!r}")
 
-    def _shapes(self) -> list[list[Any]] | None:
+    def _shapes(self) -> list[list[PrimExpr]] | None:
         """Return the output shapes as the shape function computes them, or None if it is not needed."""
         rules, flags = self.rules, self.rules.data_dependent
         if rules.shape_func is None or (self.declared and not is_dynamic(self.declared)):
@@ -117,7 +118,7 @@ class _UserCall:
         build(create_schedule(vector.op), [vector], "llvm", name="shape function")(sizes)
         return sizes.numpy().tolist()
 
-    def _expected(self, sizes: Sequence[Any]) -> Type:
+    def _expected(self, sizes: Sequence[Size]) -> Type:
         shapes, remaining = self._shapes(), iter(sizes)
         if shapes is None:
             if self.declared and any(size is ANY for size in dimensions(self.declared)):
@@ -126,14 +127,13 @@ class _UserCall:
         if self.declared is None:
             fields = [TensorType([next(remaining) for _ in shape], self.types[0].dtype) for shape in shapes]
             return fields[0] if len(fields) == 1 else TupleType(fields)
-        if [len(shape) for shape in shapes] != [len(tensor.shape) for tensor in self.declared.tensors()]:
-            raise TVMTypeError(
-                f"the shape function gives the ranks {[*map(len, shapes)]}, but the type is {self.declared}"
-            )
+        ranks = [len(shape) for shape in shapes]
+        if ranks != [len(tensor.shape) for tensor in self.declared.tensors()]:
+            raise TVMTypeError(f"the shape function gives the ranks {ranks}, but the type is {self.declared}")
         known = iter([size if isinstance(size, IntImm) else new for size, new in zip(dimensions(self.declared), sizes)])
         return self.declared.map_sizes(lambda size: next(known))
 
-    def outputs(self, sizes: Sequence[Any]) -> Tensor | list[Tensor]:
+    def outputs(self, sizes: Sequence[Size]) -> Tensor | list[Tensor]:
         assert self.rules.compute is not None
         sizes = self._static_sizes() if self._is_static() else sizes
         expected = self._expected(sizes)
@@ -158,7 +158,7 @@ def _rules(op_name: str) -> _Rules:
     return _RULES[op_name]
 
 
-def _update(op_name: str, **changes: Any) -> None:
+def _update(op_name: str, **changes: object) -> None:
     vars(_rules(op_name)).update(changes)
     define.cache_clear()
 
@@ -170,26 +170,24 @@ def register(op_name: str, describe: str = "") -> None:
     _RULES[op_name], USER_OPERATORS[op_name] = _Rules(), UserOp(op_name)
 
 
-def get(op_name: str) -> Op:
-    """Return an operator, for use in a `Call`."""
-    return Op.get(op_name)
+get = Op.get
 
 
-def _registrar(op_name: str, field: str, function: Callable[..., Any] | None, **others: Any) -> Any:
-    def store(given: Callable[..., Any]) -> Callable[..., Any]:
+def _registrar(op_name: str, field: str, function: _UserFunction | None, **others: object) -> Any:
+    def store(given: _UserFunction) -> _UserFunction:
         _update(op_name, **{field: given}, **others)
         return given
 
     return store if function is None else store(function)
 
 
-def register_compute(op_name: str, compute: Callable[..., Any] | None = None, level: int = 10) -> Any:
+def register_compute(op_name: str, compute: _UserFunction | None = None, level: int = 10) -> Any:
     """Define an operator by `compute(attrs, inputs, out_type)`, which returns a list of tensors. Also a decorator."""
     return _registrar(op_name, "compute", compute)
 
 
 def register_shape_func(
-    op_name: str, data_dependent: bool | Sequence[bool], shape_func: Callable[..., Any] | None = None, level: int = 10
+    op_name: str, data_dependent: bool | Sequence[bool], shape_func: _UserFunction | None = None, level: int = 10
 ) -> Any:
     """Size an operator's outputs by `shape_func(attrs, inputs, out_ndims)`, which returns a list of int64 vectors.
 
@@ -203,7 +201,7 @@ def register_pattern(op_name: str, pattern: int, level: int = 10) -> None:
     _rules(op_name)
 
 
-def register_schedule(op_name: str, schedule: Any = None, level: int = 10) -> None:
+def register_schedule(op_name: str, schedule: object = None, level: int = 10) -> None:
     """Accepted for TVM's sake: every operator is scheduled by `te.auto_schedule`."""
     _rules(op_name)
 
