@@ -3,20 +3,16 @@
 import statistics
 import time
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from tvmlite._commands.arrays import gather_inputs, made_up_inputs, read_arrays, write_arrays
 from tvmlite._commands.progress import progress
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.run.thread_pool import num_threads, set_num_threads
 from tvmlite._deploy.vm.compile import compile_module
-from tvmlite._deploy.vm.interface import TensorInfo
-from tvmlite._deploy.vm.model import Model
-from tvmlite._deploy.vm.saved_model import load
+from tvmlite._deploy.vm.interface import TensorInfo, leaves
+from tvmlite._deploy.vm.model import Model, load
 from tvmlite._frontends import entry
 from tvmlite._frontends.common.imported import AmbiguousEntry, Summary, UnsupportedOperators, abridged, shape_text
 from tvmlite._frontends.source import import_source
@@ -47,7 +43,7 @@ def run(options: Namespace) -> None:
         raise TVMValueError(f"a .npy file holds one array, but the model has the outputs {names}: write a .npz file")
     by_position, by_name = gather_inputs(options.inputs, [info.name for info in model.inputs])
     with progress("running"):
-        results = dict(zip(names, _flattened(model(*by_position, **by_name))))
+        results = dict(zip(names, leaves(model(*by_position, **by_name))))
     for name, array in results.items():
         print(f"{name}: {array.dtype} {shape_text(array.shape)}" + ("" if output else f"\n{array}"))
     if output:
@@ -102,14 +98,8 @@ def export(options: Namespace) -> None:
     if isinstance(samples, dict) and "inputs" in samples:
         samples = samples["inputs"]
     with progress(f"exporting {options.model.name}"):
-        report = entry.export(
-            options.model,
-            options.folder,
-            options.name,
-            shapes=options.shapes,
-            entry=options.entry,
-            sample_inputs=samples,
-        )
+        chosen = {"shapes": options.shapes, "entry": options.entry}
+        report = entry.export(options.model, options.folder, options.name, sample_inputs=samples, **chosen)
     print(report)
 
 
@@ -150,24 +140,14 @@ def _writable(output: Path, options: Namespace) -> Path:
     return output
 
 
-def _flattened(result: Any) -> list[np.ndarray]:
-    return [array for part in result for array in _flattened(part)] if isinstance(result, tuple) else [result]
-
-
 def _described(tensors: Sequence[TensorInfo]) -> list[tuple[str, str]]:
     return [(info.name, f"{info.dtype} {shape_text(info.shape)}") for info in tensors]
 
 
-def _print_table(title: str, rows: Sequence[tuple[str, Any]]) -> None:
+def _print_table(title: str, rows: Sequence[tuple[str, object]]) -> None:
     if rows:
         width = max(len(name) for name, _ in rows)
         print(f"{title}:", *(f"  {name:<{width}}  {text}" for name, text in rows), sep="\n")
 
 
-COMMANDS: dict[str, Callable[[Namespace], None]] = {
-    "compile": compile_and_save,
-    "run": run,
-    "inspect": inspect,
-    "bench": bench,
-    "export": export,
-}
+COMMANDS = {"compile": compile_and_save, "run": run, "inspect": inspect, "bench": bench, "export": export}

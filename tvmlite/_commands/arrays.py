@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
 
 import numpy as np
 
@@ -23,9 +22,8 @@ def read_arrays(path: Path) -> np.ndarray | dict[str, np.ndarray]:
             head = stream.read(24)
             if not head.startswith((b"\x93NUMPY", b"PK")):
                 found = "a Git LFS pointer" if head.startswith(b"version https://git-lfs") else "another format"
-                raise ValueError(
-                    f"expected what numpy.save or numpy.savez writes, got {found if head else 'an empty file'}"
-                )
+                found = found if head else "an empty file"
+                raise ValueError(f"expected what numpy.save or numpy.savez writes, got {found}")
             stream.seek(0)
             loaded = np.load(stream, allow_pickle=False)
             return _native(loaded) if isinstance(loaded, np.ndarray) else {key: _native(loaded[key]) for key in loaded}
@@ -35,7 +33,7 @@ def read_arrays(path: Path) -> np.ndarray | dict[str, np.ndarray]:
         raise TVMValueError(f"cannot read arrays from {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _native(array: Any) -> np.ndarray:
+def _native(array: object) -> np.ndarray:
     if not isinstance(array, np.ndarray):
         raise ValueError("the archive holds something other than arrays")
     return array.astype(array.dtype.newbyteorder("="), copy=False)

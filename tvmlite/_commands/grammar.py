@@ -10,6 +10,7 @@ from pathlib import Path
 import tvmlite
 from tvmlite._core.errors import TVMError
 
+_SHAPE_HELP = "the shape of an input, such as input=1,3,224,224; may be repeated"
 _INPUTS_HELP = "FILE.npy by position, NAME=FILE.npy, or FILE.npz with arrays named after the inputs"
 
 
@@ -47,7 +48,8 @@ def _shape(text: str) -> tuple[str, tuple[int | str | None, ...]]:
         raise argparse.ArgumentTypeError(
             f"expected NAME=SIZES, such as input=1,3,224,224 or ids=batch,128; got {text!r}"
         )
-    return name, tuple(None if word in ("?", "-1") else int(word) if word.isdecimal() else word for word in words)
+    given = [int(word) if word.isdecimal() else word for word in words]
+    return name, tuple(None if size in ("?", "-1") else size for size in given)
 
 
 def _positive(text: str) -> int:
@@ -64,14 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         sub.add_argument("model", type=Path, help="a model file")
-        sub.add_argument(
-            "--shape",
-            type=_shape,
-            action="append",
-            default=[],
-            metavar="NAME=SIZES",
-            help="the shape of an input, such as input=1,3,224,224; may be repeated",
-        )
+        sub.add_argument("--shape", type=_shape, action="append", default=[], metavar="NAME=SIZES", help=_SHAPE_HELP)
         sub.add_argument("--entry", help="the function to take from a StableHLO file")
         return sub
 

@@ -9,7 +9,7 @@ from support.graphs import ANY, module, numbers, runner, tensor
 
 import tvmlite
 from tvmlite import relay, te
-from tvmlite._deploy.vm import saved_model
+from tvmlite._deploy.vm.executable import MODEL
 from tvmlite.relay.loops import while_loop
 
 weight = numbers(8, 8)
@@ -131,8 +131,8 @@ def test_pickling_points_to_saving(model):
 
 def test_code_for_another_cpu_is_refused(model, tmp_path):
     model.save(tmp_path / "foreign")
-    header, blobs = saved_model.MODEL.load(tmp_path / "foreign")
+    header, blobs = MODEL.load(tmp_path / "foreign")
     header["kernels"][-1][1]["cpu"]["triple"] = "riscv64-unknown-linux-gnu"
-    saved_model.MODEL.save(tmp_path / "foreign", header, blobs)
+    MODEL.save(tmp_path / "foreign", header, blobs)
     with pytest.raises(tvmlite.TVMError, match="foreign.*riscv64"):
         tvmlite.load(tmp_path / "foreign")

@@ -1,5 +1,6 @@
 """TVM's graph executor: the virtual machine behind an interface that keeps its inputs and outputs."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
 from typing import Any
@@ -7,13 +8,33 @@ from typing import Any
 import numpy
 
 from tvmlite._core.errors import TVMError, TVMIndexError, TVMKeyError, TVMTypeError, TVMValueError
-from tvmlite._deploy.executors.built_in_weights import BuiltInWeights
 from tvmlite._deploy.executors.virtual_machine import as_ndarray
 from tvmlite._deploy.vm.executable import Executable
-from tvmlite._deploy.vm.interface import TensorInfo, cast_to, convert, nest, numpy_dtype, tensors_of
-from tvmlite._runtime.device import check_device
-from tvmlite._runtime.ndarray import NDArray, array, as_numpy
+from tvmlite._deploy.vm.interface import TensorInfo, cast_to, convert, leaves, nest, numpy_dtype
+from tvmlite._graph.ir.nodes import Constant
+from tvmlite._runtime.device import Device, check_device
+from tvmlite._runtime.ndarray import NDArray, array, as_numpy, wrap
 from tvmlite._runtime.timing import BenchmarkResult, measure
+
+
+def _digest(values: numpy.ndarray) -> bytes:
+    return hashlib.sha256(numpy.ascontiguousarray(values).reshape(-1).view("uint8").data).digest()
+
+
+class BuiltInWeight:
+    """A weight that became a constant. A copy would double a model's memory, so only its digest is kept."""
+
+    def __init__(self, name: str, value: object) -> None:
+        given = wrap(value.data if isinstance(value, Constant) else value)
+        self._info, self._digest = TensorInfo(name, given.shape, given.dtype), _digest(given.elements)
+
+    def check_unchanged(self, value: object) -> None:
+        values = cast_to(self._info, value.data if isinstance(value, Constant) else value)
+        if values.shape != self._info.shape or _digest(values) != self._digest:
+            raise TVMValueError(
+                f"the weight {self._info.name!r} is built into the model, and cannot take another value: build again, "
+                "or leave it out of the params of relay.build, so that it stays an input"
+            )
 
 
 class GraphFactory:
@@ -22,7 +43,7 @@ class GraphFactory:
     As in TVM 0.6, it also unpacks to `graph, lib, params`. The parameters are inside `lib`, so the last is empty.
     """
 
-    def __init__(self, executable: Executable, name: str, weights: BuiltInWeights) -> None:
+    def __init__(self, executable: Executable, name: str, weights: Mapping[str, BuiltInWeight | None]) -> None:
         self._executable, self._name, self._weights = executable, name, weights
 
     def get_graph_json(self) -> str:
@@ -37,11 +58,11 @@ class GraphFactory:
         """Return the parameters that are left to set: none."""
         return {}
 
-    def export_library(self, file_name: str, *args: Any, **kwargs: Any) -> None:
+    def export_library(self, file_name: str, *args: object, **kwargs: object) -> None:
         """Refuse: a graph is saved as a model, not as a shared library."""
         raise TVMError("a graph has no shared library: use tvmlite.compile(mod, params).save(path) and tvmlite.load")
 
-    def _instantiate(self, *devices: Any) -> "GraphFactory":
+    def _instantiate(self, *devices: Device) -> "GraphFactory":
         for device in devices:
             check_device(device)
         return self
@@ -55,7 +76,7 @@ class GraphFactory:
         return iter((self.get_graph_json(), self.get_lib(), self.get_params()))
 
 
-def _copy_for(info: TensorInfo, value: Any) -> numpy.ndarray:
+def _copy_for(info: TensorInfo, value: object) -> numpy.ndarray:
     (values,) = convert(info.name, info, cast_to(info, value))
     if any(isinstance(size, int) and size != extent for size, extent in zip(info.shape, values.shape)):
         raise TVMValueError(f"the input {info} got the shape {values.shape}")
@@ -68,10 +89,10 @@ class GraphModule:
     def __init__(self, module: GraphFactory) -> None:
         if not isinstance(module, GraphFactory):
             raise TVMTypeError(f'expected lib["default"](device) of a relay.build, got {type(module).__name__}')
-        self._function, self._weights = module._executable._function("main"), module._weights
-        self._interface = self._function.interface
-        self._input_infos: list[TensorInfo] = tensors_of(self._interface.params)
-        self._output_infos: list[TensorInfo] = tensors_of(self._interface.result)
+        self._routine, self._weights = module._executable.routine("main"), module._weights
+        self._interface = self._routine.interface
+        self._input_infos: list[TensorInfo] = leaves(self._interface.params)
+        self._output_infos: list[TensorInfo] = leaves(self._interface.result)
         self._inputs: dict[int, numpy.ndarray] = {}
         self._outputs: list[numpy.ndarray] | None = None
 
@@ -81,7 +102,7 @@ class GraphModule:
             raise TVMValueError(f"there is no input {key!r}; the inputs are {', '.join(map(str, self._input_infos))}")
         return place
 
-    def set_input(self, /, key: Any = None, value: Any = None, **params: Any) -> None:
+    def set_input(self, /, key: object = None, value: object = None, **params: object) -> None:
         """Copy inputs in, converted to their dtypes. A weight that `relay.build` was given must keep its value."""
         if isinstance(key, str | Integral):
             self._set_inputs({key: value} | params)
@@ -90,32 +111,32 @@ class GraphModule:
             named = {name: given for name, given in (("key", key), ("value", value)) if given is not None}
             self._set_inputs(named | params)
 
-    def _set_inputs(self, inputs: Mapping[Any, Any]) -> None:
+    def _set_inputs(self, inputs: Mapping[Any, object]) -> None:
+        interface = self._interface
         copies: dict[int, numpy.ndarray] = {}
         for name, given in inputs.items():
-            if name in self._interface.names and isinstance(self._tree(name), tuple):
-                for info, part in zip(tensors_of(self._tree(name)), convert(name, self._tree(name), given)):
+            tree = interface.params[interface.position_of(name)] if name in interface.names else None
+            if isinstance(tree, tuple):
+                for info, part in zip(leaves(tree), convert(name, tree, given)):
                     copies[self._place(info.name)] = _copy_for(info, part)
             elif name in self._weights:
-                self._weights.check_unchanged(name, given)
+                if weight := self._weights[name]:
+                    weight.check_unchanged(given)
             else:
                 place = self._place(name)
                 copies[place] = _copy_for(self._input_infos[place], given)
         self._inputs |= copies
 
-    def _tree(self, name: Any) -> Any:
-        return self._interface.params[self._interface.position_of(name)]
-
-    def _arguments(self) -> tuple[Any, ...]:
+    def _arguments(self) -> tuple[object, ...]:
         missing = [str(info) for place, info in enumerate(self._input_infos) if place not in self._inputs]
         if missing:
             raise TVMTypeError(f"missing input {', '.join(missing)}: call set_input first")
         return nest(self._interface.params, map(self._inputs.__getitem__, range(len(self._input_infos))))
 
-    def run(self, /, **input_dict: Any) -> None:
+    def run(self, /, **input_dict: object) -> None:
         """Set these inputs, and compute the outputs."""
         self._set_inputs(input_dict)
-        self._outputs = self._function(self._arguments(), {})
+        self._outputs = self._routine(self._arguments(), {})
 
     def get_num_inputs(self) -> int:
         """Return the number of input tensors."""
@@ -152,23 +173,23 @@ class GraphModule:
 
     def benchmark(
         self,
-        device: Any,
+        device: Device,
         func_name: str = "run",
         repeat: int = 5,
         number: int = 5,
         min_repeat_ms: float | None = None,
         end_to_end: bool = False,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> BenchmarkResult:
         """Time `run`, as `time_evaluator` does. An input of static shape that was never set is zeros."""
         check_device(device)
         self._set_inputs(kwargs)
         for place in range(self.get_num_inputs()):
             self.get_input(place)
-        return measure(self._function, number, repeat, min_repeat_ms or 0, (self._arguments(), {}))
+        return measure(self._routine, number, repeat, min_repeat_ms or 0, (self._arguments(), {}))
 
 
-def create(graph_json_str: str, libmod: GraphFactory, device: Any = None, *, ctx: Any = None) -> GraphModule:
+def create(graph_json_str: str, libmod: GraphFactory, device: object = None, *, ctx: object = None) -> GraphModule:
     """Return the `GraphModule` for the first two results of `relay.build`. `ctx` is the old name of `device`."""
     check_device(ctx or device)
     return GraphModule(libmod)

@@ -1,15 +1,16 @@
 """TVM's interface to the virtual machine: NDArrays in and out, and ADTs for tuples."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy
 
 from tvmlite._core.errors import TVMError, TVMIndexError, TVMTypeError
 from tvmlite._core.portable import Portable
-from tvmlite._deploy.vm.executable import BoundFunction, Executable
-from tvmlite._deploy.vm.interface import InfoTree, TensorInfo, nest, tensors_of
-from tvmlite._runtime.device import check_device
+from tvmlite._deploy.vm.executable import Executable, LinkedRoutine
+from tvmlite._deploy.vm.interface import InfoTree, TensorInfo, leaves, nest
+from tvmlite._runtime.device import Device, check_device
 from tvmlite._runtime.ndarray import NDArray, empty, wrap
 from tvmlite._runtime.timing import BenchmarkResult, measure
 
@@ -17,7 +18,7 @@ from tvmlite._runtime.timing import BenchmarkResult, measure
 class ADT(Sequence[Any], Portable):
     """A tuple of results."""
 
-    def __init__(self, tag: int, fields: Iterable[Any]) -> None:
+    def __init__(self, tag: int, fields: Iterable[object]) -> None:
         self.tag, self._fields = tag, tuple(fields)
 
     def __getitem__(self, index: Any) -> Any:
@@ -32,7 +33,7 @@ class ADT(Sequence[Any], Portable):
         return f"ADT({list(self._fields)})"
 
 
-def tuple_object(fields: Iterable[Any] | None = None) -> ADT:
+def tuple_object(fields: Iterable[object] | None = None) -> ADT:
     """Return a tuple to pass to a function. A Python tuple does as well."""
     return ADT(0, fields or ())
 
@@ -42,46 +43,44 @@ def as_ndarray(array: numpy.ndarray, info: TensorInfo) -> NDArray:
     return wrap(array) if array.dtype.name == info.dtype else empty(array.shape, info.dtype).copyfrom(array)
 
 
-def as_result(tree: InfoTree, arrays: Iterable[numpy.ndarray], make_tuple: Any = tuple_object) -> Any:
-    return nest(tree, map(as_ndarray, arrays, tensors_of(tree)), make_tuple)
+def as_result(tree: InfoTree, arrays: Iterable[numpy.ndarray], make_tuple: Callable[..., object] = tuple_object) -> Any:
+    return nest(tree, map(as_ndarray, arrays, leaves(tree)), make_tuple)
 
 
 class VirtualMachine:
     """Runs an executable. Any number of threads can `run` and `invoke` at once."""
 
-    def __init__(self, exe: Executable, device: Any, memory_cfg: Any = None) -> None:
+    def __init__(self, exe: Executable, device: Device | Sequence[Device], memory_cfg: object = None) -> None:
         if not isinstance(exe, Executable):
             raise TVMTypeError(f"expected the result of relay.vm.compile, got {type(exe).__name__}")
         for item in device if isinstance(device, list | tuple) else [device]:
             check_device(item)
         self._executable = exe
-        self._functions: dict[str, BoundFunction] = {}
-        self._inputs: dict[str, tuple[Any, ...]] = {}
+        self._routines: dict[str, LinkedRoutine] = {}
+        self._inputs: dict[str, tuple[object, ...]] = {}
         self._outputs: list[Any] | None = None
 
-    def _function(self, name: Any) -> BoundFunction:
-        name = getattr(name, "name_hint", name)
-        if name not in self._functions:
-            self._functions[name] = self._executable._function(name)
-        return self._functions[name]
+    def _routine(self, name: str) -> LinkedRoutine:
+        name = getattr(name, "name_hint", name)  # TVM also takes a GlobalVar.
+        if name not in self._routines:
+            self._routines[name] = self._executable.routine(name)
+        return self._routines[name]
 
-    def set_input(self, func_name: str, /, *args: Any, **kwargs: Any) -> None:
+    def set_input(self, func_name: str, /, *args: object, **kwargs: object) -> None:
         """Keep the arguments for calls of `func_name` that give none."""
-        interface = self._function(func_name).interface
-        copies = map(numpy.copy, interface.arrays(interface.in_order(args, kwargs)))
-        self._inputs[func_name] = nest(interface.params, copies)
+        self._inputs[func_name] = deepcopy(self._routine(func_name).interface.checked(args, kwargs))
 
-    def invoke(self, func_name: str, /, *args: Any, **kwargs: Any) -> Any:
+    def invoke(self, func_name: str, /, *args: object, **kwargs: object) -> Any:
         """Call a function with arrays, scalars and tuples, by position or by name."""
-        function = self._function(func_name)
-        results = function(args if args or kwargs else self._inputs.get(func_name, ()), kwargs)
-        return as_result(function.interface.result, results)
+        routine = self._routine(func_name)
+        results = routine(args if args or kwargs else self._inputs.get(func_name, ()), kwargs)
+        return as_result(routine.interface.result, results)
 
-    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+    def run(self, /, *args: object, **kwargs: object) -> Any:
         """Call the function "main"."""
         return self.invoke("main", *args, **kwargs)
 
-    def invoke_stateful(self, func_name: str, /, *args: Any, **kwargs: Any) -> None:
+    def invoke_stateful(self, func_name: str, /, *args: object, **kwargs: object) -> None:
         """Call a function, and keep its result for `get_outputs`."""
         result = self.invoke(func_name, *args, **kwargs)
         self._outputs = list(result) if isinstance(result, ADT) else [result]
@@ -94,18 +93,18 @@ class VirtualMachine:
 
     def benchmark(
         self,
-        device: Any,
-        *args: Any,
+        device: Device,
+        *args: object,
         func_name: str = "main",
         repeat: int = 5,
         number: int = 5,
         min_repeat_ms: float | None = None,
         end_to_end: bool = False,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> BenchmarkResult:
         """Time a function, as `time_evaluator` does."""
         check_device(device)
         if args or kwargs:
             self.set_input(func_name, *args, **kwargs)
-        arguments: tuple[Any, ...] = (self._inputs.get(func_name, ()), {})
-        return measure(self._function(func_name), number, repeat, min_repeat_ms or 0, arguments)
+        arguments: tuple[object, ...] = (self._inputs.get(func_name, ()), {})
+        return measure(self._routine(func_name), number, repeat, min_repeat_ms or 0, arguments)

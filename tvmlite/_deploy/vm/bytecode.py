@@ -1,16 +1,20 @@
 """The instructions of the virtual machine, before their memory has a place and their jumps an address."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy
+
+from tvmlite._core.run.staging import ALIGNMENT
 from tvmlite._core.run.vm import FIRST_ARGUMENT, ZERO_REGISTER, Opcode
 from tvmlite._deploy.planner import Block, lifetimes, place
-from tvmlite._runtime.signature import ArrayParam, Signature, Symbol
+from tvmlite._runtime.signature import ArrayParam, ScalarParam, Signature, Symbol
 
-ALIGNMENT = 64
 # A larger tensor is allocated when its turn comes, so that one in a branch that is not taken costs nothing.
 LARGEST_IN_WORKSPACE = 1 << 26
+# The start and the register count of each routine.
+Table = list[tuple[int, int]]
 
 
 class Operand(NamedTuple):
@@ -54,22 +58,25 @@ class Memo:
         self.tensors.append(storage)
 
 
-class KernelArguments(NamedTuple):
-    """The arrays, each with its extents, and the integers that a kernel takes."""
+# A tensor in the machine: its memory and its extents.
+Array = tuple[Storage, list[Operand]]
 
-    arrays: list[tuple[Operand | Storage, list[Operand]]]
+
+class KernelArguments(NamedTuple):
+    arrays: Sequence[tuple[Operand | Storage, list[Operand]]]
     scalars: list[Operand]
 
     def slots(self, signature: Signature) -> list[Operand | Storage]:
         """Return what the kernel's calling convention wants: its parameters, then its size symbols."""
         symbols = [number(0)] * len(signature.symbols)
-        for param, given in zip(signature.params, [*(extents for _, extents in self.arrays), *self.scalars]):
-            if isinstance(param, ArrayParam):
-                for size, extent in zip(param.shape, given):
-                    if isinstance(size, Symbol):
-                        symbols[size.index] = extent  # type: ignore[call-overload]
-            elif param.symbol is not None:
-                symbols[param.symbol] = given  # type: ignore[call-overload]
+        for param, (_, extents) in zip(signature.params, self.arrays):
+            assert isinstance(param, ArrayParam)
+            for size, extent in zip(param.shape, extents):
+                if isinstance(size, Symbol):
+                    symbols[size.index] = extent
+        for param, scalar in zip(signature.params[len(self.arrays) :], self.scalars):
+            if isinstance(param, ScalarParam) and param.symbol is not None:
+                symbols[param.symbol] = scalar
         return [*(data for data, _ in self.arrays), *self.scalars, *symbols]
 
 
@@ -155,9 +162,9 @@ def _deaths(instructions: Sequence[Instruction], counted: Container[Storage]) ->
     return dying
 
 
-def assemble(routines: Sequence[Routine], signatures: Sequence[Signature]) -> tuple[list[int], list[tuple[int, int]]]:
-    """Return the words of all the code, and the start and the register count of each routine."""
-    words: list[Any] = []
+def assemble(routines: Sequence[Routine], signatures: Sequence[Signature]) -> tuple[numpy.ndarray, Table]:
+    """Return the words of all the code, and where each routine is."""
+    words: list[object] = []
     table = []
     for routine in routines:
         routine.plan_memory()
@@ -169,10 +176,16 @@ def assemble(routines: Sequence[Routine], signatures: Sequence[Signature]) -> tu
                 continue
             if opcode is Opcode.KERNEL:
                 fields = fields[0], fields[1].slots(signatures[fields[0]])
-            words.append(int(opcode))
-            for item in fields:
-                for part in [len(item), *item] if isinstance(item, list) else [item]:
-                    words.extend(
-                        part.operand if isinstance(part, Storage) else part if isinstance(part, Operand) else [part]
-                    )
-    return [word.address if isinstance(word, Label) else word for word in words], table
+            words += _words([int(opcode), *fields])
+    return numpy.array([word.address if isinstance(word, Label) else word for word in words], "int64"), table
+
+
+def _words(fields: Iterable[object]) -> Iterator[object]:
+    for item in fields:
+        if isinstance(item, list):
+            yield len(item)
+            yield from _words(item)
+        elif isinstance(item, Storage | Operand):
+            yield from item.operand if isinstance(item, Storage) else item
+        else:
+            yield item

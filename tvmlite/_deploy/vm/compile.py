@@ -1,28 +1,23 @@
 """From a module of graphs to something that runs."""
 
 import gc
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
-
-import numpy
 
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._deploy.vm.bytecode import assemble
 from tvmlite._deploy.vm.executable import Executable
-from tvmlite._deploy.vm.interface import InfoTree, Interface, TensorInfo, nest, tensors_of
+from tvmlite._deploy.vm.interface import InfoTree, Interface, TensorInfo, leaves, nest
 from tvmlite._deploy.vm.model import Model
 from tvmlite._deploy.vm.translate import ModuleCode
 from tvmlite._graph.ir.infer_types import graph_functions
 from tvmlite._graph.ir.nodes import Expr, Function
-from tvmlite._graph.ir.types import ANONYMOUS, TensorType, TupleType, Type, is_unknown
-from tvmlite._graph.passes.kernels import compile_all
-from tvmlite._graph.passes.pipeline import is_fusion_on, optimize
-from tvmlite._targets.target import as_target
-
-Progress = Callable[[int, int], Any]
+from tvmlite._graph.ir.types import TensorType, TupleType, Type, size_text
+from tvmlite._graph.passes.kernels import Progress, compile_all
+from tvmlite._graph.passes.pipeline import Params, is_fusion_on, optimize
+from tvmlite._targets.target import TargetLike, as_target
 
 
 def _tree_of(kind: Type, name: str) -> InfoTree:
@@ -30,7 +25,7 @@ def _tree_of(kind: Type, name: str) -> InfoTree:
         return tuple(_tree_of(field, f"{name}.{position}") for position, field in enumerate(kind.fields))
     if not isinstance(kind, TensorType):
         raise TVMTypeError(f"{name} must hold tensors and tuples, got {kind}")
-    shape = [size if isinstance(size, int) else ANONYMOUS if is_unknown(size) else str(size) for size in kind.sizes]
+    shape = [size if isinstance(size, int) else size_text(size) for size in kind.sizes]
     return TensorInfo(name, tuple(shape), kind.dtype)
 
 
@@ -39,12 +34,12 @@ def interface_of(function: Function, output_names: Sequence[str] | None = None) 
     params = tuple(_tree_of(param.checked_type, param.name_hint) for param in function.params)
     result = _tree_of(function.checked_type.ret_type, "output")
     if output_names is not None:
-        renamed = (TensorInfo(name, item.shape, item.dtype) for name, item in zip(output_names, tensors_of(result)))
+        renamed = (TensorInfo(name, item.shape, item.dtype) for name, item in zip(output_names, leaves(result)))
         result = nest(result, renamed)
     return Interface(names, params, result)
 
 
-def as_module(source: Any) -> IRModule:
+def as_module(source: object) -> IRModule:
     if not isinstance(source, IRModule | Expr):
         raise TVMTypeError(f"expected an IRModule or a relay function, got {type(source).__name__}")
     return source if isinstance(source, IRModule) else IRModule.from_expr(source)
@@ -65,8 +60,8 @@ def _without_garbage_collection() -> Iterator[None]:
 @insulated
 def compile_executable(
     mod: IRModule,
-    params: Mapping[str, Any] | None,
-    target: Any,
+    params: Params | None,
+    target: TargetLike | None,
     entries: list[str],
     output_names: Sequence[str] | None = None,
     progress: Progress | None = None,
@@ -81,23 +76,21 @@ def compile_executable(
     with _without_garbage_collection():
         words, table = assemble(code.routines, [next(iter(program.functions.values())) for program in programs])
     exported = {name: (code.numbers[name], interface) for name, interface in interfaces.items()}
-    executable = Executable(
-        numpy.array(words, "int64"), table, exported, programs, code.kernel_results, code.arrays, list(code.messages)
-    )
+    arrays = [constant.array for constant in code.constants]
+    executable = Executable(words, table, exported, programs, code.kernel_results, arrays, list(code.messages))
     # Code for another CPU can still be saved.
     if not any(program.cpu.obstacle() for program in programs[:1]):
-        executable._link()
+        executable.link()
     return executable
 
 
 def compile_module(
     mod: IRModule,
-    params: Mapping[str, Any] | None = None,
-    target: Any = None,
+    params: Params | None = None,
+    target: TargetLike | None = None,
     *,
     output_names: Sequence[str] | None = None,
-    entry: str = "main",
     progress: Progress | None = None,
 ) -> Model:
-    """Compile one function of a module. `progress` is told how many kernels are done, and how many there are."""
-    return Model(compile_executable(as_module(mod), params, target, [entry], output_names, progress), entry)
+    """Compile the function "main" of a module."""
+    return Model(compile_executable(as_module(mod), params, target, ["main"], output_names, progress), "main")

@@ -1,30 +1,37 @@
-"""A compiled module as data: bytecode, machine code and constants. It needs no compiler to run."""
+"""A compiled module as data: bytecode, machine code and constants. It needs no compiler to run.
+
+Its file has a JSON header and no pickle. Loading generates no code, and the weights stay in the buffer that was read.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy
 
-from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.run.vm import Invoker, LinkedCode
-from tvmlite._deploy.vm.interface import InfoTree, Interface, numpy_dtype, tensors_of
+from tvmlite._deploy.vm.interface import InfoTree, Interface, leaves, numpy_dtype
+from tvmlite._runtime.disk import AnyPath, path_text
+from tvmlite._runtime.file_format import FileFormat
 from tvmlite._runtime.program import Program
 
+MODEL = FileFormat("model", 2)
 
-class BoundFunction:
-    """One function of an executable, on flat lists of arrays."""
+
+class LinkedRoutine:
+    """One routine of an executable. It takes a caller's arguments, and gives a flat list of arrays."""
 
     def __init__(self, linked: LinkedCode, number: int, interface: Interface) -> None:
         def formats(tree: InfoTree) -> list[tuple[numpy.dtype, int]]:
-            return [(numpy_dtype(info.dtype), len(info.shape)) for info in tensors_of(tree)]
+            return [(numpy_dtype(info.dtype), len(info.shape)) for info in leaves(tree)]
 
         self.interface = interface
         self._run = Invoker(linked, number, formats(interface.params), formats(interface.result)).run
         self._is_flat = not any(isinstance(param, tuple) for param in interface.params)
 
     def __call__(
-        self, args: tuple[Any, ...], named: Mapping[str, Any], timings: numpy.ndarray | None = None
+        self, args: tuple[object, ...], named: Mapping[str, object], timings: numpy.ndarray | None = None
     ) -> list[numpy.ndarray]:
         if named or len(args) != len(self.interface.names):
             args = self.interface.in_order(args, named)
@@ -39,40 +46,68 @@ class BoundFunction:
 class Executable:
     """What `relay.vm.compile` returns. Give it to a `runtime.vm.VirtualMachine`."""
 
-    _code: numpy.ndarray
-    # The start and the register count of each function, and the number and the interface of those with a name.
-    _functions: Sequence[tuple[int, int]]
-    _exported: dict[str, tuple[int, Interface]]
+    words: numpy.ndarray
+    # The start and the register count of each routine, and the number and the interface of those with a name.
+    routines: Sequence[tuple[int, int]]
+    exported: dict[str, tuple[int, Interface]]
     # For each kernel, its code and the type of its result.
-    _programs: Sequence[Program]
-    _kernel_results: Sequence[str]
-    _constants: Sequence[numpy.ndarray]
-    _messages: Sequence[str]
+    programs: Sequence[Program]
+    kernel_results: Sequence[str]
+    arrays: Sequence[numpy.ndarray]
+    messages: Sequence[str]
     _linked: LinkedCode | None = field(default=None, init=False)
 
-    def _link(self) -> LinkedCode:
+    def link(self) -> LinkedCode:
         if self._linked is None:
-            entries = [program.link()[0] for program in self._programs]
-            self._linked = LinkedCode(self._code, self._functions, entries, self._constants, self._messages)
+            entries = [program.link()[0] for program in self.programs]
+            self._linked = LinkedCode(self.words, self.routines, entries, self.arrays, self.messages)
         return self._linked
 
-    def _function(self, name: str) -> BoundFunction:
-        if name not in self._exported:
-            raise TVMValueError(f"there is no function {name!r}, only {list(self._exported)}")
-        return BoundFunction(self._link(), *self._exported[name])
+    def routine(self, name: str) -> LinkedRoutine:
+        if name not in self.exported:
+            raise TVMValueError(f"there is no function {name!r}, only {list(self.exported)}")
+        return LinkedRoutine(self.link(), *self.exported[name])
 
     @property
     def globals(self) -> list[str]:
         """The names of the functions that can be invoked."""
-        return list(self._exported)
+        return list(self.exported)
 
     @property
     def primitive_ops(self) -> list[str]:
         """The names of the kernels, shape functions included."""
-        return [program.name for program in self._programs]
+        return [program.name for program in self.programs]
 
     def __reduce__(self) -> NoReturn:
         raise TVMTypeError("a compiled graph cannot be pickled: use model.save(path) and tvmlite.load(path)")
 
     def __repr__(self) -> str:
-        return f"<Executable of {', '.join(self._exported)}: {len(self._programs)} kernels>"
+        return f"<Executable of {', '.join(self.exported)}: {len(self.programs)} kernels>"
+
+
+def write_model(path: AnyPath, executable: Executable, entry: str) -> None:
+    objects = {code: number for number, code in enumerate(dict.fromkeys(p.code for p in executable.programs))}
+    header = {
+        "entry": entry,
+        "functions": executable.routines,
+        "exported": {name: [number, face.to_json()] for name, (number, face) in executable.exported.items()},
+        "kernels": [[objects[program.code], program.describe()] for program in executable.programs],
+        "kernel_results": executable.kernel_results,
+        "messages": executable.messages,
+        "object_count": len(objects),
+    }
+    MODEL.save(path, header, [executable.words, *objects, *executable.arrays])
+
+
+def read_model(path: AnyPath) -> tuple[Executable, str]:
+    header, (code, *blobs) = MODEL.load(path)
+    programs = [Program.from_description(description, blobs[number]) for number, description in header["kernels"]]
+    for cpu in dict.fromkeys(program.cpu for program in programs):
+        if obstacle := cpu.obstacle():
+            raise TVMError(f"cannot load {path_text(path)!r}: {obstacle}. Compile the model again on this machine")
+    words, results = numpy.frombuffer(code, "int64"), header["kernel_results"]
+    exported = {name: (number, Interface.from_json(face)) for name, (number, face) in header["exported"].items()}
+    arrays = [numpy.frombuffer(blob, "uint8") for blob in blobs[header["object_count"] :]]
+    executable = Executable(words, header["functions"], exported, programs, results, arrays, header["messages"])
+    executable.link()
+    return executable, header["entry"]

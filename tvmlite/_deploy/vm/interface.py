@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy
@@ -25,8 +26,7 @@ class TensorInfo(Portable):
         return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
 
 
-# A TensorInfo, or a tuple of trees.
-InfoTree = Any
+InfoTree = TensorInfo | tuple["InfoTree", ...]
 
 
 def numpy_dtype(name: str) -> numpy.dtype:
@@ -34,20 +34,23 @@ def numpy_dtype(name: str) -> numpy.dtype:
     return STORED_AS[name] if STORED_AS[name].name == name else as_numpy(empty((0,), name)).dtype
 
 
-def tensors_of(tree: InfoTree) -> list[Any]:
-    return [tensor for item in tree for tensor in tensors_of(item)] if isinstance(tree, tuple) else [tree]
+def leaves(tree: object) -> list[Any]:
+    """Return what nested tuples hold, from left to right."""
+    return [leaf for item in tree for leaf in leaves(item)] if isinstance(tree, tuple) else [tree]
 
 
-def nest(tree: InfoTree, arrays: Iterator[Any], make_tuple: Callable[[list[Any]], Any] = tuple) -> Any:
-    """Return the next of `arrays` in the tuples that `tree` has."""
-    return make_tuple([nest(item, arrays, make_tuple) for item in tree]) if isinstance(tree, tuple) else next(arrays)
+def nest(tree: InfoTree, items: Iterator[object], make_tuple: Callable[[list[object]], object] = tuple) -> Any:
+    """Undo `leaves`: return the next `items` in the tuples that `tree` has."""
+    if isinstance(tree, tuple):
+        return make_tuple([nest(part, items, make_tuple) for part in tree])
+    return next(items)
 
 
-def _encode(tree: InfoTree) -> Any:
+def _encode(tree: InfoTree) -> object:
     return list(map(_encode, tree)) if isinstance(tree, tuple) else vars(tree)
 
 
-def _decode(data: Any) -> InfoTree:
+def _decode(data: Any) -> Any:
     if isinstance(data, list):
         return tuple(map(_decode, data))
     return TensorInfo(data["name"], tuple(data["shape"]), data["dtype"])
@@ -55,13 +58,13 @@ def _decode(data: Any) -> InfoTree:
 
 @dataclass(frozen=True)
 class Interface:
-    """The parameters of a function, by name and by tree, and the tree of its result."""
+    """The names and the tensors of the parameters of a function, and the tensors of its result."""
 
     names: tuple[str, ...]
     params: tuple[InfoTree, ...]
     result: InfoTree
 
-    def to_json(self) -> Any:
+    def to_json(self) -> object:
         return [self.names, _encode(self.params), _encode(self.result)]
 
     @staticmethod
@@ -73,14 +76,14 @@ class Interface:
         return {name: position for position, name in reversed(list(enumerate(self.names)))}
 
     def _expected(self) -> str:
-        return f"the inputs are {', '.join(map(str, tensors_of(self.params))) or 'none'}"
+        return f"the inputs are {', '.join(map(str, leaves(self.params))) or 'none'}"
 
     def position_of(self, name: str) -> int:
         if name not in self._positions:
             raise TVMTypeError(f"there is no input named {name!r}; {self._expected()}")
         return self._positions[name]
 
-    def in_order(self, args: Sequence[Any], named: Mapping[str, Any]) -> tuple[Any, ...]:
+    def in_order(self, args: Sequence[object], named: Mapping[str, object]) -> tuple[object, ...]:
         """Return a value for each parameter. As in TVM, those by position fill the places that names leave."""
         given = {self.position_of(name): value for name, value in named.items()}
         free = [position for position in range(len(self.names)) if position not in given]
@@ -92,22 +95,26 @@ class Interface:
         given.update(zip(free, args))
         return tuple(given[position] for position in range(len(self.names)))
 
-    def arrays(self, values: Sequence[Any]) -> tuple[numpy.ndarray, ...]:
+    def arrays(self, values: Sequence[object]) -> tuple[numpy.ndarray, ...]:
         """Return the tensors of a value for each parameter, as contiguous arrays of the right dtypes and ranks."""
-        return tuple(array for name, *pair in zip(self.names, self.params, values) for array in convert(name, *pair))
+        return tuple(chain.from_iterable(map(convert, self.names, self.params, values)))
+
+    def checked(self, args: Sequence[object], named: Mapping[str, object]) -> tuple[object, ...]:
+        """Return a value for each parameter, made of such arrays."""
+        return nest(self.params, iter(self.arrays(self.in_order(args, named))))
 
 
-def convert(name: str, tree: InfoTree, value: Any) -> list[numpy.ndarray]:
+def convert(name: str, tree: InfoTree, value: object) -> list[numpy.ndarray]:
     if not isinstance(tree, tuple):
         return [_as_array(tree, value)]
-    is_tuple = isinstance(value, Sequence) and not isinstance(value, str | bytes)
-    if not is_tuple or len(value) != len(tree):
-        given = f"one of {len(value)}" if is_tuple else type(value).__name__
-        raise TVMTypeError(f"the input {name!r} must be a tuple of {len(tree)} values, got {given}")
+    if not isinstance(value, Sequence) or isinstance(value, str | bytes):
+        raise TVMTypeError(f"the input {name!r} must be a tuple of {len(tree)} values, got {type(value).__name__}")
+    if len(value) != len(tree):
+        raise TVMTypeError(f"the input {name!r} must be a tuple of {len(tree)} values, got one of {len(value)}")
     return [array for i, pair in enumerate(zip(tree, value)) for array in convert(f"{name}.{i}", *pair)]
 
 
-def cast_to(info: TensorInfo, value: Any) -> numpy.ndarray:
+def cast_to(info: TensorInfo, value: object) -> numpy.ndarray:
     """Return numbers, lists or any array in the dtype of `info`. Only a float dtype may round them."""
     dtype = numpy_dtype(info.dtype)
     if not isinstance(value, int | float | list | tuple | numpy.ndarray):
@@ -125,7 +132,7 @@ def _check_castable(info: TensorInfo, dtype: str) -> None:
         raise TVMTypeError(f"the input {info} needs a cast, which for {dtype} needs the package ml_dtypes")
 
 
-def _as_array(info: TensorInfo, value: Any) -> numpy.ndarray:
+def _as_array(info: TensorInfo, value: object) -> numpy.ndarray:
     if isinstance(value, int | float | list | tuple):
         array = cast_to(info, value)
     else:

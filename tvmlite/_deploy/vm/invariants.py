@@ -6,13 +6,13 @@ Moving it in front of the loop would not do: with no trips, or in a branch that 
 from collections import defaultdict
 from collections.abc import Callable
 from math import inf
-from typing import Any
 
+from tvmlite._core.ir.expr import Var as Symbol
 from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._deploy.vm.closures import Closures
 from tvmlite._graph.ir.dataflow import Port
 from tvmlite._graph.ir.infer_types import type_of
-from tvmlite._graph.ir.nodes import Call, Function, If, is_function_call, is_operator_call
+from tvmlite._graph.ir.nodes import Call, Expr, Function, If, is_function_call, is_operator_call
 from tvmlite._graph.ir.traverse import operands
 from tvmlite._graph.ir.types import is_anonymous, symbols_in
 from tvmlite._graph.passes.fuse import Kind, kind_of
@@ -24,7 +24,7 @@ def _long_axes(port: Port) -> int:
     return sum(not isinstance(size, int) or size > 1 for size in port.type.sizes)
 
 
-def _named_sizes(function: Function) -> set[Any]:
+def _named_sizes(function: Function) -> set[Symbol]:
     return {symbol for symbol in symbols_in(list(map(type_of, function.params))) if not is_anonymous(symbol)}
 
 
@@ -37,9 +37,9 @@ class Invariants:
 
     def __init__(self, closures: Closures, is_recursive: Callable[[], bool]) -> None:
         self._closures, self._flow = closures, closures.flow
-        self.loop_of: dict[Any, Function] = {}
+        self.loop_of: dict[Expr, Function] = {}
         # For each function, those around it and then itself.
-        self._nests: dict[Any, list[Function]] = {None: []}
+        self._nests: dict[Function | None, list[Function]] = {None: []}
         for node in reversed(self._flow.order):
             if isinstance(node, Function):
                 self._nests[node] = [*self._around(node), node]
@@ -47,16 +47,16 @@ class Invariants:
             self._find_invariants(self._find_loops(is_recursive))
         self.loops = {loop for node, loop in self.loop_of.items() if isinstance(node, Call | If)}
 
-    def _around(self, node: Any) -> list[Function]:
+    def _around(self, node: Expr) -> list[Function]:
         return self._nests[self._flow.scopes.of[node].function]
 
-    def is_inside(self, call: Call, callee: Function | GlobalVar) -> bool:
+    def is_inside(self, call: Call, callee: Function) -> bool:
         return self._flow.order[call] < self._flow.order[callee]
 
     def _find_loops(self, is_recursive: Callable[[], bool]) -> set[Function]:
         order, recursive = self._flow.order, set()
         # For each function, the place of the last one that its calls reach. Those around it come after it.
-        reach: dict[Any, float] = defaultdict(int)
+        reach: dict[Function | None, float] = defaultdict(int)
         for node in order:
             caller = self._flow.scopes.of[node].function
             if isinstance(node, Function):
@@ -76,7 +76,7 @@ class Invariants:
         functions = [function for function in self._nests if function is not None]
         bit = {function: 1 << len(self._around(function)) for function in functions}
         # For each node, a bit for each function around it on whose call its value depends.
-        depends = {param: bit[function] for function in functions for param in function.params}
+        depends: dict[Expr, int] = {param: bit[function] for function in functions for param in function.params}
         # Any node may use a size that the parameters of an inner function name.
         outer_sizes = _named_sizes(functions[0])
         sizing: dict[Function | None, int] = {None: 0}
@@ -115,9 +115,9 @@ class Invariants:
         spreads = all(_long_axes(port) < rank for port in self._flow.inputs(call))
         return kind_of(call) is Kind.VIEW or not rank or spreads or any(kind_of(r) in _MOVING for r in readers)
 
-    def stretches(self, nodes: list[Any]) -> list[tuple[Function | None, list[Any]]]:
+    def stretches(self, nodes: list[Expr]) -> list[tuple[Function | None, list[Expr]]]:
         """Divide the nodes of a scope by the loop in which they stay the same: outermost first, and None last."""
-        parts: dict[Any, list[Any]] = defaultdict(list)
+        parts: dict[Function | None, list[Expr]] = defaultdict(list)
         for node in nodes:
             parts[self.loop_of.get(node)].append(node)
         return sorted(parts.items(), key=lambda part: inf if part[0] is None else len(self._nests[part[0]]))

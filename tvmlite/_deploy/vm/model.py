@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy
 
 from tvmlite._core.portable import Portable
-from tvmlite._deploy.vm.executable import BoundFunction, Executable
-from tvmlite._deploy.vm.interface import TensorInfo, nest, tensors_of
+from tvmlite._deploy.vm.executable import Executable, LinkedRoutine, read_model, write_model
+from tvmlite._deploy.vm.interface import TensorInfo, leaves, nest
 from tvmlite._runtime.disk import AnyPath
 
 
@@ -45,46 +45,50 @@ class Model:
     """
 
     def __init__(self, executable: Executable, entry: str) -> None:
-        self._executable, self._entry, self._interface = executable, entry, executable._exported[entry][1]
+        self._executable, self._entry = executable, entry
+        _, self._interface = executable.exported[entry]
 
     @cached_property
-    def _function(self) -> BoundFunction:
-        return self._executable._function(self._entry)
+    def _routine(self) -> LinkedRoutine:
+        return self._executable.routine(self._entry)
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
         """The name, the shape and the dtype of each input."""
-        return tuple(tensors_of(self._interface.params))
+        return tuple(leaves(self._interface.params))
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
         """The name, the shape and the dtype of each output."""
-        return tuple(tensors_of(self._interface.result))
+        return tuple(leaves(self._interface.result))
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        results, tree = self._function(args, kwargs), self._interface.result
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        results, tree = self._routine(args, kwargs), self._interface.result
         return nest(tree, iter(results)) if isinstance(tree, tuple) else results[0]
 
-    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+    def profile(self, /, *args: object, **kwargs: object) -> Profile:
         """Call the model once to warm it up, then again, and return the time of each kernel.
 
         The row "copy" counts the tensors that an update could not change in place.
         """
         executable = self._executable
-        timings = numpy.zeros((len(executable._programs) + 1, 2), "int64")
-        self._function(args, kwargs)
+        timings = numpy.zeros((len(executable.programs) + 1, 2), "int64")
+        self._routine(args, kwargs)
         start = perf_counter()
-        self._function(args, kwargs, timings)
+        self._routine(args, kwargs, timings)
         seconds = max(perf_counter() - start, 1e-9)
-        rows = zip([*executable.primitive_ops, "copy"], timings.tolist(), [*executable._kernel_results, ""])
+        rows = zip([*executable.primitive_ops, "copy"], timings.tolist(), [*executable.kernel_results, ""])
         kernels = [KernelTime(name, calls, time * 1e-9, result) for name, (calls, time), result in rows if calls]
         return Profile(tuple(sorted(kernels, key=lambda kernel: -kernel.seconds)), seconds)
 
     def save(self, path: AnyPath) -> None:
         """Write the model, with its machine code and its weights, to a file for `tvmlite.load`."""
-        from tvmlite._deploy.vm.saved_model import save
-
-        save(self, path)
+        write_model(path, self._executable, self._entry)
 
     def __repr__(self) -> str:
         return f"<Model ({', '.join(map(str, self.inputs))}) -> ({', '.join(map(str, self.outputs))})>"
+
+
+def load(path: AnyPath) -> Model:
+    """Return the model that `Model.save` wrote. The file holds machine code, so load only one that you trust."""
+    return Model(*read_model(path))

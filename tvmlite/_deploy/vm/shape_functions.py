@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.buffer import decl_buffer
@@ -11,9 +10,10 @@ from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.ir.operators import cast
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, BufferStore, sequence
 from tvmlite._core.ir.walk import rewrite
-from tvmlite._graph.ir.definitions import Requirement
 from tvmlite._graph.ir.symbols import Renaming
 from tvmlite._lower.pipeline import lower_function
+from tvmlite._targets.target import Target
+from tvmlite._te.tensor import Requirement
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class ShapeFunction:
     sizes: tuple[PrimExpr, ...]
     symbols: tuple[Var, ...]
 
-    def lower(self, target: Any) -> PrimFunc:
+    def lower(self, target: Target) -> PrimFunc:
         result = decl_buffer([len(self.sizes)], "int64", "sizes")
         checks = [AssertStmt(condition, message, NOTHING) for condition, message in self.requirements]
         stores = [BufferStore(result, cast(size, "int64"), [position]) for position, size in enumerate(self.sizes)]

@@ -8,10 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from itertools import islice
-from math import prod
 from typing import Any
-
-import numpy
 
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import IntImm, PrimExpr
@@ -21,6 +18,7 @@ from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.run.vm import ADDRESS_REGISTER, Opcode
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._deploy.vm.bytecode import (
+    Array,
     Instruction,
     KernelArguments,
     Label,
@@ -30,19 +28,18 @@ from tvmlite._deploy.vm.bytecode import (
     Storage,
     number,
 )
-from tvmlite._deploy.vm.closures import Closure, Closures
-from tvmlite._deploy.vm.invariants import Invariants
+from tvmlite._deploy.vm.closures import Closure
 from tvmlite._deploy.vm.run_order import RunOrder
 from tvmlite._deploy.vm.shape_functions import shape_function
 from tvmlite._graph.ir.dataflow import Dataflow, Port
-from tvmlite._graph.ir.definitions import Requirement
 from tvmlite._graph.ir.infer_types import application_of, callees, callees_first
-from tvmlite._graph.ir.nodes import Call, Constant, Function, If, Let, is_function_call
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, If, Let, is_function_call
 from tvmlite._graph.ir.scopes import Scope
 from tvmlite._graph.ir.types import is_dynamic
 from tvmlite._graph.passes.fuse import Group, is_sized_by_values
 from tvmlite._graph.passes.inline import unbound
 from tvmlite._graph.passes.kernels import DefinitionKernel, Kernel, Launch, describe, updated_by
+from tvmlite._te.tensor import Requirement
 
 REGISTER_BYTES = 8
 # A scalar in a kernel's code is faster than one in memory, but makes another kernel to compile.
@@ -62,14 +59,10 @@ class ModuleCode:
         self.kernel_results: list[str] = []
         self._variants: Counter[Kernel] = Counter()
         for name, function in functions.items():
-            flow = Dataflow(function)
-            closures = Closures(flow)
-            invariants = Invariants(closures, cache(partial(_is_recursive, name, functions)))
-            flow.exposed |= invariants.kept_apart()
-            order = RunOrder(closures, fuse)
+            order = RunOrder(function, cache(partial(_is_recursive, name, functions)), fuse)
             pending = [(function, Closure(self.numbers[name], [], []))]
             while pending:
-                pending.extend(_FunctionCompiler(self, closures, invariants, order, *pending.pop()).compile())
+                pending.extend(_RoutineCompiler(self, order, *pending.pop()).compile())
 
     def launch_of(self, group: Group, flow: Dataflow) -> Launch:
         """Describe `group` with its scalars in the code, unless too many kernels differ in those alone."""
@@ -82,36 +75,24 @@ class ModuleCode:
             return launch
         return describe(group, flow, inline_scalars=False, in_place=True)
 
-    @property
-    def arrays(self) -> list[numpy.ndarray]:
-        return [constant.array for constant in self.constants]
-
 
 def _is_recursive(name: str, functions: dict[str, Function]) -> bool:
     return name in callees_first(functions, callees(functions[name]))[0]
 
 
-def _number_in(table: dict[Any, int], entry: Any) -> int:
+def _number_in(table: dict[Any, int], entry: object) -> int:
     return table.setdefault(entry, len(table))
 
 
-class _FunctionCompiler:
-    def __init__(
-        self,
-        module: ModuleCode,
-        closures: Closures,
-        invariants: Invariants,
-        order: RunOrder,
-        function: Function,
-        closure: Closure,
-    ) -> None:
-        self.module, self.closures, self.order, self.flow = module, closures, order, closures.flow
-        self.function, self.closure, self.code = function, closure, module.routines[closure.number]
-        self.invariants = invariants
+class _RoutineCompiler:
+    def __init__(self, module: ModuleCode, order: RunOrder, function: Function, closure: Closure) -> None:
+        self.module, self.order, self.function, self.closure = module, order, function, closure
+        self.flow, self.closures, self.invariants = order.flow, order.closures, order.invariants
+        self.code = module.routines[closure.number]
         self.tensors: dict[Port, Storage] = {}
         # What is known on the current path. A branch adds to these, and takes that back at its end.
         self.sizes: dict[PrimExpr, Operand] = {}
-        self.checked: dict[PrimExpr, None] = {}
+        self.checked: dict[PrimExpr, Any] = {}
         # The memory that a remembered stretch has filled, and that nothing after it has read yet.
         self.memo_of: dict[Storage, Memo] = {}
         self.inner_functions: list[tuple[Function, Closure]] = []
@@ -123,7 +104,7 @@ class _FunctionCompiler:
         return self.inner_functions
 
     def _emit(
-        self, opcode: Opcode | None, *fields: Any, reads: Sequence[Any] = (), writes: Sequence[Storage] = ()
+        self, opcode: Opcode | None, *fields: object, reads: Sequence[object] = (), writes: Sequence[Storage] = ()
     ) -> None:
         storages = [item for item in reads if isinstance(item, Storage)]
         for storage in storages:
@@ -141,24 +122,24 @@ class _FunctionCompiler:
     def _size(self, size: PrimExpr) -> Operand:
         return number(size.value) if isinstance(size, IntImm) else self.sizes[size]
 
-    def _array(self, port: Port) -> tuple[Storage, list[Operand]]:
+    def _array(self, port: Port) -> Array:
         return self._storage(port), [self._size(size) for size in port.type.shape]
 
-    def _hand_over(self, ports: Iterable[Port]) -> list[Any]:
+    def _hand_over(self, ports: Iterable[Port]) -> list[Storage | Operand]:
         """Return the operands that pass tensors to other code: of each, its memory and its extents."""
-        passed: list[Any] = []
+        passed: list[Storage | Operand] = []
         for storage, extents in map(self._array, ports):
             # It may outlive this call, and so the workspace.
             storage.nbytes = None
             passed += [storage, *extents]
         return passed
 
-    def _reserve(self, ports: Sequence[Port]) -> list[tuple[Storage, list[Operand]]]:
+    def _reserve(self, ports: Sequence[Port]) -> list[Array]:
         """Return registers, one after another, in which `_hand_over` can leave these tensors."""
         rows = [self.code.registers(1 + len(port.type.shape)) for port in ports]
         return [(Storage(row[0]), row[1:]) for row in rows]
 
-    def _adopt(self, ports: Sequence[Port], arrays: Sequence[tuple[Storage, list[Operand]]]) -> None:
+    def _adopt(self, ports: Sequence[Port], arrays: Sequence[Array]) -> None:
         for port, (storage, extents) in zip(ports, arrays):
             self.tensors[port] = storage
             for size, extent in zip(port.type.shape, extents):
@@ -166,7 +147,7 @@ class _FunctionCompiler:
                     self.sizes.setdefault(size, extent)
 
     def _prologue(self) -> None:
-        ports = [port for param in self.function.params for port in self.flow.ports(param)]
+        ports = self.flow.all_ports(self.function.params)
         own, captured = self._reserve(ports), self._reserve(self.closure.ports)
         self.sizes.update(zip(self.closure.symbols, self.code.registers(len(self.closure.symbols))))
         self._adopt(self.closure.ports, captured)
@@ -202,12 +183,12 @@ class _FunctionCompiler:
             results = self._hand_over(self.flow.ports(scope.result))
             self._emit(Opcode.RETURN, results, reads=results)
 
-    def _does_work(self, node: Any) -> bool:
+    def _does_work(self, node: Expr) -> bool:
         if node in self.order.groups:
             return not self.order.groups[node].is_view
         return isinstance(node, If) or is_function_call(node)
 
-    def _nodes(self, nodes: Sequence[Any]) -> Steps[None]:
+    def _nodes(self, nodes: Sequence[Expr]) -> Steps[None]:
         for node in nodes:
             if node in self.order.groups:
                 self._group(self.order.groups[node])
@@ -222,7 +203,7 @@ class _FunctionCompiler:
             elif is_function_call(node):
                 self._call(node, is_tail=False)
 
-    def _remembered(self, nodes: Sequence[Any], loop: Function) -> Steps[None]:
+    def _remembered(self, nodes: Sequence[Expr], loop: Function) -> Steps[None]:
         """Emit code that only the first trip to reach it runs. The later trips of `loop` recall what it left."""
         memo, end, instructions = Memo(), Label(), self.code.instructions
         instructions.append(Instruction(Opcode.RECALL, (end, memo.registers), writes=memo.tensors))
@@ -236,7 +217,8 @@ class _FunctionCompiler:
         self._emit(None, end)
 
     def _if(self, node: If, is_tail: bool) -> Steps[None]:
-        ports, otherwise, end = [] if is_tail else self.flow.ports(node), Label(), Label()
+        ports = [] if is_tail else self.flow.ports(node)
+        otherwise, end = Label(), Label()
         results, condition = self._reserve(ports), self._storage(self.flow.ports(node.cond)[0])
         self._emit(Opcode.BRANCH, otherwise, condition, reads=[condition])
         for scope in self.flow.scopes.inner[node]:
@@ -245,8 +227,8 @@ class _FunctionCompiler:
             for port, (storage, extents) in zip(self.flow.ports(scope.result), results):
                 self._move(port, storage, extents)
             for table, count in known:
-                while len(table) > count:  # type: ignore[arg-type]
-                    table.popitem()  # type: ignore[attr-defined]
+                while len(table) > count:
+                    table.popitem()
             if scope is self.flow.scopes.inner[node][0]:
                 self._emit(Opcode.JUMP, end)
                 self._emit(None, otherwise)
@@ -278,15 +260,17 @@ class _FunctionCompiler:
     def _starts_remembering(self, call: Call) -> bool:
         """Return whether `call` begins a loop with invariants, which must be forgotten after it."""
         callee = self.closures.callee(call)
-        return callee in self.invariants.loops and not self.invariants.is_inside(call, callee)
+        return (
+            isinstance(callee, Function)
+            and callee in self.invariants.loops
+            and not self.invariants.is_inside(call, callee)
+        )
 
-    def _launch(self, kernel: Kernel, arrays: list[Any], sizes: Iterable[PrimExpr], result: Any = "") -> None:
+    def _launch(self, kernel: Kernel, arrays: list[Any], sizes: Iterable[PrimExpr], result: object = "") -> None:
         if kernel not in self.module.kernels:
             self.module.kernel_results.append(str(result))
-        arguments = KernelArguments(arrays, [self._size(size) for size in sizes])
-        self._emit(
-            Opcode.KERNEL, _number_in(self.module.kernels, kernel), arguments, reads=[data for data, _ in arrays]
-        )
+        fields = _number_in(self.module.kernels, kernel), KernelArguments(arrays, list(map(self._size, sizes)))
+        self._emit(Opcode.KERNEL, *fields, reads=[data for data, _ in arrays])
 
     def _size_vector(self, sizes: Sequence[PrimExpr]) -> tuple[Operand, list[Operand]]:
         """Give `sizes` registers, and return those as an array for a kernel to fill."""
@@ -320,7 +304,7 @@ class _FunctionCompiler:
             self._compute_sizes(requirements, extents)
             self.tensors[outputs[0]] = self._storage(self.flow.inputs(group.root)[0])
             return
-        kernel, inputs, sizes = self.module.launch_of(group, self.flow)
+        kernel, inputs, _, sizes = self.module.launch_of(group, self.flow)
         self._compute_sizes(requirements, [*extents, *sizes])
         updated = updated_by(group.root, self.flow)
         for port, source in zip(outputs, updated):
@@ -330,8 +314,7 @@ class _FunctionCompiler:
         self._launch(kernel, [self._array(port) for port in (*inputs, *outputs)], sizes, group.root.checked_type)
 
     def _allocate(self, port: Port) -> None:
-        kind = port.type
-        nbytes = None if is_dynamic(kind) else get_dtype(kind.dtype).itemsize * prod(kind.sizes)
+        nbytes = None if is_dynamic(port.type) else port.type.nbytes
         storage = self.tensors[port] = Storage(self.code.registers(1)[0], nbytes)
         self._emit(Opcode.ALLOCATE, storage.operand.base, self._factors(port), writes=[storage])
 
