@@ -185,7 +185,9 @@ def _words(fields: Iterable[object]) -> Iterator[object]:
         if isinstance(item, list):
             yield len(item)
             yield from _words(item)
-        elif isinstance(item, Storage | Operand):
-            yield from item.operand if isinstance(item, Storage) else item
+        elif isinstance(item, Storage):
+            yield from item.operand
+        elif isinstance(item, Operand):
+            yield from item
         else:
             yield item

@@ -39,9 +39,8 @@ class Closures:
     def __init__(self, flow: Dataflow) -> None:
         self.flow = flow
         self.of: dict[Expr | GlobalVar, Closure] = {}
-        self._values: dict[object, Expr] = {
-            let.var: value for value, lets in flow.scopes.lets_of.items() for let in lets
-        }
+        lets = (let for group in flow.scopes.lets_of.values() for let in group)
+        self._values: dict[object, Expr] = {let.var: let.value for let in lets}
 
     def callee(self, call: Call) -> Function | GlobalVar:
         node = call.op

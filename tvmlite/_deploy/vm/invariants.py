@@ -45,12 +45,17 @@ class Invariants:
                 self._nests[node] = [*self._around(node), node]
         if any(len(nest) > 1 for nest in self._nests.values()):
             self._find_invariants(self._find_loops(is_recursive))
-        self.loops = {loop for node, loop in self.loop_of.items() if isinstance(node, Call | If)}
+        self._loops = {loop for node, loop in self.loop_of.items() if isinstance(node, Call | If)}
 
     def _around(self, node: Expr) -> list[Function]:
         return self._nests[self._flow.scopes.of[node].function]
 
-    def is_inside(self, call: Call, callee: Function) -> bool:
+    def starts_loop(self, call: Call) -> bool:
+        """Return whether `call` begins a loop with invariants, which must be forgotten after it."""
+        callee = self._closures.callee(call)
+        return isinstance(callee, Function) and callee in self._loops and not self._is_inside(call, callee)
+
+    def _is_inside(self, call: Call, callee: Function) -> bool:
         return self._flow.order[call] < self._flow.order[callee]
 
     def _find_loops(self, is_recursive: Callable[[], bool]) -> set[Function]:
@@ -65,7 +70,7 @@ class Invariants:
                 callee = self._closures.callee(node)
                 if isinstance(callee, GlobalVar):
                     reach[caller] = inf if is_recursive() else reach[caller]
-                elif self.is_inside(node, callee):
+                elif self._is_inside(node, callee):
                     recursive.add(callee)
                     reach[caller] = max(reach[caller], order[callee])
                 else:
@@ -90,7 +95,7 @@ class Invariants:
             if isinstance(node, Function):
                 mask &= bit[node] - 1
             elif is_function_call(node) and isinstance(callee := self._closures.callee(node), Function):
-                mask |= bit[callee] if self.is_inside(node, callee) else depends[callee]
+                mask |= bit[callee] if self._is_inside(node, callee) else depends[callee]
             depends[node] = mask
             loop = next((function for function in self._around(node)[mask.bit_length() :] if function in loops), None)
             if loop is not None:

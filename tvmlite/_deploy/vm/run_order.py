@@ -92,9 +92,8 @@ class RunOrder:
         # A function is not all known at a call from inside it.
         if isinstance(callee, GlobalVar) or callee not in self._needs:
             return arguments
-        return [
-            given for given, param in zip(arguments, self.flow.all_ports(callee.params)) if param in self._all_updated
-        ]
+        params = self.flow.all_ports(callee.params)
+        return [given for given, param in zip(arguments, params) if param in self._all_updated]
 
     def _extracts(self) -> Iterator[Call]:
         """Yield the calls that take a part of an updated tensor. Fused into a later kernel, they would keep it."""

@@ -17,17 +17,8 @@ from tvmlite._core.ir.intrinsics import quoted
 from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.run.vm import ADDRESS_REGISTER, Opcode
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._deploy.vm.bytecode import (
-    Array,
-    Instruction,
-    KernelArguments,
-    Label,
-    Memo,
-    Operand,
-    Routine,
-    Storage,
-    number,
-)
+from tvmlite._deploy.vm import bytecode
+from tvmlite._deploy.vm.bytecode import Array, Instruction, Label, Memo, Operand, Routine, Storage, number
 from tvmlite._deploy.vm.closures import Closure
 from tvmlite._deploy.vm.run_order import RunOrder
 from tvmlite._deploy.vm.shape_functions import shape_function
@@ -169,7 +160,7 @@ class _RoutineCompiler:
     def _scope(self, scope: Scope, is_tail: bool) -> Steps[None]:
         nodes = self.order.of(scope)
         last: Any = scope.last() if is_tail else None
-        ends_in_jump = isinstance(last, If) or (is_function_call(last) and not self._starts_remembering(last))
+        ends_in_jump = isinstance(last, If) or (is_function_call(last) and not self.invariants.starts_loop(last))
         for loop, stretch in self.invariants.stretches(nodes[: nodes.index(last)] if ends_in_jump else nodes):
             if loop is not None and any(map(self._does_work, stretch)):
                 yield self._remembered(stretch, loop)
@@ -253,24 +244,16 @@ class _RoutineCompiler:
             return
         first, results = self.code.register_count, self._reserve(self.flow.ports(call))
         self._emit(Opcode.CALL, closure.number, arguments, first, reads=arguments, writes=[s for s, _ in results])
-        if self._starts_remembering(call):
+        if self.invariants.starts_loop(call):
             self._emit(Opcode.FORGET, closure.number)
         self._adopt(self.flow.ports(call), results)
-
-    def _starts_remembering(self, call: Call) -> bool:
-        """Return whether `call` begins a loop with invariants, which must be forgotten after it."""
-        callee = self.closures.callee(call)
-        return (
-            isinstance(callee, Function)
-            and callee in self.invariants.loops
-            and not self.invariants.is_inside(call, callee)
-        )
 
     def _launch(self, kernel: Kernel, arrays: list[Any], sizes: Iterable[PrimExpr], result: object = "") -> None:
         if kernel not in self.module.kernels:
             self.module.kernel_results.append(str(result))
-        fields = _number_in(self.module.kernels, kernel), KernelArguments(arrays, list(map(self._size, sizes)))
-        self._emit(Opcode.KERNEL, *fields, reads=[data for data, _ in arrays])
+        arguments = bytecode.KernelArguments(arrays, [self._size(size) for size in sizes])
+        index = _number_in(self.module.kernels, kernel)
+        self._emit(Opcode.KERNEL, index, arguments, reads=[data for data, _ in arrays])
 
     def _size_vector(self, sizes: Sequence[PrimExpr]) -> tuple[Operand, list[Operand]]:
         """Give `sizes` registers, and return those as an array for a kernel to fill."""

@@ -19,8 +19,7 @@ def untyped_call(op: str | Op, *args: object, **keywords: object) -> Call:
     given = [*args, *(keywords.pop(parameter.name, None) for parameter in operator.inputs[len(args) :])]
     while given and given[-1] is None:
         given.pop()
-    defaults = {name: keywords.get(name, default) for name, default in operator.attributes.items()}
-    attributes = {name: value for name, value in (defaults | keywords).items() if value is not REQUIRED}
+    attributes = {name: value for name, value in (operator.attributes | keywords).items() if value is not REQUIRED}
     arguments = [Tuple(item or ()) if isinstance(item, list | tuple | None) else item for item in given]
     return Call(callee, arguments, attributes)
 

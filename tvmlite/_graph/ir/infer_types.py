@@ -7,6 +7,7 @@ is why inference returns a graph.
 import os
 import threading
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any
 from weakref import WeakSet
@@ -26,6 +27,7 @@ from tvmlite._graph.ir.symbols import introduce, origin_of, replace_symbols
 from tvmlite._graph.ir.traverse import Rebuilt, declared_by, graph_nodes, operands, with_operands
 from tvmlite._graph.ir.types import ANY, FuncType, TensorType, TupleType, Type, dimensions, is_anonymous, symbols_in
 from tvmlite._ops.base.registry import Operator, find_operator
+from tvmlite._te.tensor import producers_first
 
 # The result of a recursive call while the function's own result is not known yet. It spreads up to an If.
 PENDING = TupleType([])
@@ -70,8 +72,7 @@ def application_of(call: Call) -> Application:
 
 
 def definition_of(call: Call) -> Definition:
-    type_of(call)
-    return call._application.definition
+    return application_of(call).definition
 
 
 def operator_of(call: Call) -> Operator:
@@ -374,19 +375,10 @@ def callees(function: Function) -> list[str]:
 
 def callees_first(functions: dict[str, Function], roots: Sequence[str]) -> tuple[list[str], set[str]]:
     """Return the functions that `roots` reach, each after its callees, and those that a cycle leads back to."""
-    order: dict[str, None] = {}
-    entered, recursive = set(), set()
-    stack = [(name, False) for name in reversed(roots)]
-    while stack:
-        name, is_finished = stack.pop()
-        if is_finished:
-            order[name] = None
-        elif name in entered and name not in order:
-            recursive.add(name)
-        elif name in functions and name not in entered:
-            entered.add(name)
-            stack += [(name, True), *((callee, False) for callee in reversed(callees(functions[name])))]
-    return list(order), recursive
+    called_by = cache(lambda name: [callee for callee in callees(functions[name]) if callee in functions])
+    order = producers_first([root for root in roots if root in functions], called_by)
+    place = {name: position for position, name in enumerate(order)}
+    return order, {callee for name in order for callee in called_by(name) if place[callee] >= place[name]}
 
 
 def infer_types(mod: IRModule) -> IRModule:

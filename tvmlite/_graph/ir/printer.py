@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import chain
 from typing import Any
 
 import numpy
@@ -106,11 +107,9 @@ class _Printer:
     def attributes(self, node: Call | Function, defaults: Arguments) -> list[str]:
         # Printing must not need types, so the dimensions of other nodes count as unknown.
         values = node.attrs.as_dict(lambda source: defaultdict(lambda: ANY))
-        return [
-            f"{name}={_attribute(value)}"
-            for name, value in values.items()
-            if name not in defaults or _attribute(value) != _attribute(defaults[name])
-        ]
+        texts = {name: _attribute(value) for name, value in values.items()}
+        usual = {name for name in texts.keys() & defaults.keys() if texts[name] == _attribute(defaults[name])}
+        return [f"{name}={text}" for name, text in texts.items() if name not in usual]
 
     def expression(self, node: Any) -> str:
         if isinstance(node, Tuple):
@@ -143,9 +142,7 @@ def to_text(root: Expr, name: str | None = None) -> str:
 def describe_place(root: Expr, node: Expr, name: str | None) -> str:
     """Return the line of `root`'s text where `node` is computed or first used, after the two lines before it."""
     printer = _print(root, name)
-    users = (
-        user for user in graph_nodes(root) if user in printer.line_of and any(c is node for c in children_of(user))
-    )
-    line = printer.line_of.get(node if node in printer.line_of else next(users, root), 0)
+    users = (user for user in graph_nodes(root) if any(child is node for child in children_of(user)))
+    line = next((printer.line_of[place] for place in chain([node], users, [root]) if place in printer.line_of), 0)
     shown = [f"    {text.strip()[:160]}" for text in printer.lines[max(line - 2, 0) : line + 1]]
     return "\n".join([f"  in {f'@{name}' if name else 'the graph'}, at line {line + 1}:", *shown]) + "  <-- here"

@@ -106,25 +106,17 @@ def _declares_sizes(function: Function) -> bool:
     return not all(map(is_anonymous, symbols_in(annotations)))
 
 
-class _Inliner:
-    def __init__(self, inlinable: dict[str, Function], budget: int) -> None:
-        self.inlinable, self.budget, self.changed = inlinable, budget, False
-
-    def run(self, function: Function) -> Function:
-        done: Rebuilt = {}
-        for node in graph_nodes(function):
-            done[node] = rebuilt = with_operands(node, done)
-            if isinstance(rebuilt, Call) and (callee := self._callee(rebuilt)) is not None:
+def _inline_calls(function: Function, inlinable: dict[str, Function], budget: int) -> tuple[Function, int]:
+    """Return `function` with the bodies of its callees, while a `budget` of nodes lasts, and what is left of that."""
+    done: Rebuilt = {}
+    for node in graph_nodes(function):
+        done[node] = rebuilt = with_operands(node, done)
+        if isinstance(rebuilt, Call) and budget > 0:
+            callee = inlinable.get(rebuilt.op.name_hint) if isinstance(rebuilt.op, GlobalVar) else rebuilt.op
+            if isinstance(callee, Function) and not _declares_sizes(callee):
+                budget -= len(graph_nodes(callee))
                 done[node] = _instantiate(callee, rebuilt.args, [type_of(argument) for argument in node.args])
-        return done[function]
-
-    def _callee(self, call: Call) -> Function | None:
-        callee = self.inlinable.get(call.op.name_hint) if isinstance(call.op, GlobalVar) else call.op
-        if not isinstance(callee, Function) or _declares_sizes(callee) or self.budget <= 0:
-            return None
-        self.budget -= len(graph_nodes(callee))
-        self.changed = True
-        return callee
+    return done[function], budget
 
 
 def forward_fields(node: Expr) -> Expr | None:
@@ -138,15 +130,15 @@ def inline(mod: IRModule, entries: Sequence[str]) -> IRModule:
     """Return a typed module of the functions that `entries` need, without lets and calls where that is possible."""
     functions = graph_functions(mod)
     budget = MAX_GROWTH + 2 * sum(len(graph_nodes(function)) for function in functions.values())
-    changed = True
-    while changed:
+    budget_before = None
+    while budget != budget_before:
         order, recursive = callees_first(functions, entries)
         typed = graph_functions(infer_types(IRModule({name: functions[name] for name in order})))
         functions = {name: traverse.rewrite_graph(_remove_lets(typed[name]), forward_fields) for name in order}
         functions = graph_functions(infer_types(IRModule(functions)))
-        inliner = _Inliner({name: functions[name] for name in order if name not in recursive}, budget)
-        functions = {name: inliner.run(function) for name, function in functions.items()}
-        budget, changed = inliner.budget, inliner.changed
+        inlinable, budget_before = {name: functions[name] for name in order if name not in recursive}, budget
+        for name, function in functions.items():
+            functions[name], budget = _inline_calls(function, inlinable, budget)
     for function in functions.values():
         check_bindings(function)
     return IRModule(functions)

@@ -6,22 +6,10 @@ from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError
 from tvmlite._core.ir.structural import structural_equal
+from tvmlite._graph.ir import nodes
 from tvmlite._graph.ir.attributes import Attrs
 from tvmlite._graph.ir.infer_types import infer_expr, type_of
-from tvmlite._graph.ir.nodes import (
-    Call,
-    Constant,
-    Expr,
-    Function,
-    Op,
-    Tuple,
-    TupleGetItem,
-    Var,
-    as_expr,
-    commutes,
-    known_type,
-    unwrapped,
-)
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Op, Tuple, TupleGetItem, Var, as_expr, unwrapped
 from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, operands, replace_nodes, replace_parts, use_counts
 from tvmlite._graph.ir.types import TensorType, Type, erased
 from tvmlite._ops.base.registry import Size
@@ -72,16 +60,16 @@ class DFPattern:
             given = node.attrs.as_dict() if isinstance(node, Call | Function) else {}
             return all(name in given and given[name] == value for name, value in wanted)
 
-        return _Condition(self, holds)
+        return _Condition(holds, self)
 
     def has_type(self, ttype: Type) -> "DFPattern":
         """Also require this type."""
-        return _Condition(self, lambda node: _type_or_none(node) == ttype)
+        return _Condition(lambda node: _type_or_none(node) == ttype, self)
 
     def has_dtype(self, dtype: str) -> "DFPattern":
         """Also require a tensor of this dtype."""
         name = TensorType((), dtype).dtype
-        return _Condition(self, lambda node: isinstance(kind := _type_or_none(node), TensorType) and kind.dtype == name)
+        return _Condition(lambda node: isinstance(kind := _type_or_none(node), TensorType) and kind.dtype == name, self)
 
     def has_shape(self, shape: Sequence[Size]) -> "DFPattern":
         """Also require a tensor of this shape."""
@@ -90,7 +78,7 @@ class DFPattern:
             kind = _type_or_none(node)
             return isinstance(kind, TensorType) and kind == TensorType(shape, kind.dtype)
 
-        return _Condition(self, holds)
+        return _Condition(holds, self)
 
     def optional(self, option_constructor: Callable[["DFPattern"], "DFPattern"]) -> "DFPattern":
         """Return the pattern that matches this one, with or without what the function puts after it."""
@@ -124,9 +112,9 @@ def _forget_after(mark: int, bindings: Bindings) -> None:
         bindings.popitem()
 
 
-def _bind_all(patterns: Sequence[DFPattern], nodes: Sequence[Expr], bindings: Bindings) -> bool:
+def _bind_all(patterns: Sequence[DFPattern], given: Sequence[Expr], bindings: Bindings) -> bool:
     mark = len(bindings)
-    if len(patterns) == len(nodes) and all(pattern._bind(node, bindings) for pattern, node in zip(patterns, nodes)):
+    if len(patterns) == len(given) and all(pattern._bind(node, bindings) for pattern, node in zip(patterns, given)):
         return True
     _forget_after(mark, bindings)
     return False
@@ -139,24 +127,15 @@ def _type_or_none(node: Expr) -> Type | None:
         return None
 
 
-class _Leaf(DFPattern):
-    """Any node that passes `test`. If it is `internal`, partitioning leaves a constant that it matched in place."""
+class _Condition(DFPattern):
+    """A node that fits each of `parts` and passes `test`. Partitioning leaves an `internal` constant in place."""
 
-    def __init__(self, test: _Test, internal: bool = False) -> None:
-        super().__init__()
+    def __init__(self, test: _Test, *parts: DFPattern, internal: bool = False) -> None:
+        super().__init__(*parts)
         self._test, self._internal = test, internal
 
     def _fits(self, node: Expr, bindings: Bindings) -> bool:
-        return self._test(node)
-
-
-class _Condition(DFPattern):
-    def __init__(self, pattern: DFPattern, test: _Test) -> None:
-        super().__init__(pattern)
-        self._test = test
-
-    def _fits(self, node: Expr, bindings: Bindings) -> bool:
-        return self._parts[0]._bind(node, bindings) and self._test(node)
+        return all(part._bind(node, bindings) for part in self._parts) and self._test(node)
 
 
 class _Either(DFPattern):
@@ -177,64 +156,60 @@ class _CallPattern(DFPattern):
             return False
         if self._any_arguments or _bind_all(self._parts, node.args, bindings):
             return True
-        return commutes(node) and _bind_all(self._parts, node.args[::-1], bindings)
+        return nodes.commutes(node) and _bind_all(self._parts, node.args[::-1], bindings)
 
     def _leaves(self, bindings: Bindings) -> list[DFPattern]:
         return super()._leaves(bindings) if self._parts else []
 
 
 class _TuplePattern(DFPattern):
+    """A tuple or a field of one, which passes `test` and whose children fit `parts`."""
+
+    def __init__(self, test: _Test, *parts: DFPattern) -> None:
+        super().__init__(*parts)
+        self._test = test
+
     def _fits(self, node: Expr, bindings: Bindings) -> bool:
-        return isinstance(node, Tuple) and _bind_all(self._parts, node.fields, bindings)
+        return self._test(node) and _bind_all(self._parts, operands(node), bindings)
 
     def __getitem__(self, index: int) -> DFPattern:
         return self._parts[index]
 
 
-class _ItemPattern(DFPattern):
-    def __init__(self, whole: DFPattern, index: int | None) -> None:
-        super().__init__(whole)
-        self._index = index
-
-    def _fits(self, node: Expr, bindings: Bindings) -> bool:
-        if not isinstance(node, TupleGetItem):
-            return False
-        return self._index in (None, node.index) and self._parts[0]._bind(node.tuple_value, bindings)
-
-
 def wildcard() -> DFPattern:
     """Match anything."""
-    return _Leaf(lambda node: True)
+    return _Condition(lambda node: True)
 
 
 def is_op(op_name: str) -> DFPattern:
     """Match an operator. Call the result on patterns for the arguments, or on None for any arguments."""
-    return _Leaf(Op.get(op_name).__eq__)
+    return _Condition(Op.get(op_name).__eq__)
 
 
 def is_var(name: str = "") -> DFPattern:
     """Match a variable, of this name if one is given."""
-    return _Leaf(lambda node: isinstance(node, Var) and name in ("", node.name_hint))
+    return _Condition(lambda node: isinstance(node, Var) and name in ("", node.name_hint))
 
 
 def is_constant() -> DFPattern:
     """Match a constant."""
-    return _Leaf(lambda node: isinstance(node, Constant), internal=True)
+    return _Condition(lambda node: isinstance(node, Constant), internal=True)
 
 
 def is_expr(expr: Expr) -> DFPattern:
     """Match what is structurally equal to `expr`."""
-    return _Leaf(lambda node: structural_equal(node, expr), internal=True)
+    return _Condition(lambda node: structural_equal(node, expr), internal=True)
 
 
 def is_tuple(fields: Sequence[DFPattern] | None) -> DFPattern:
     """Match a tuple with these fields, or with None any tuple."""
-    return _Leaf(lambda node: isinstance(node, Tuple)) if fields is None else _TuplePattern(*fields)
+    kind = _Condition if fields is None else _TuplePattern
+    return kind(lambda node: isinstance(node, Tuple), *(fields or ()))
 
 
 def is_tuple_get_item(tuple_value: DFPattern, index: int | None = None) -> DFPattern:
     """Match a field of a tuple: the one at `index`, if that is given."""
-    return _ItemPattern(tuple_value, index)
+    return _TuplePattern(lambda node: isinstance(node, TupleGetItem) and index in (None, node.index), tuple_value)
 
 
 def has_dtype(dtype: str, pattern: DFPattern | None = None) -> DFPattern:
@@ -259,10 +234,9 @@ class Occurrence:
         self.root, self.bindings = root, bindings
         leaves = dict.fromkeys(pattern._leaves(bindings))
         named = [bindings[leaf] for leaf in leaves]
-        composite = _CallPattern | _TuplePattern | _ItemPattern
-        matched = dict.fromkeys(node for part, node in bindings.items() if isinstance(part, composite))
-        self.covered = [node for node in matched if node not in named]
-        internal = [bindings[leaf] for leaf in leaves if isinstance(leaf, _Leaf) and leaf._internal]
+        matched = [node for part, node in bindings.items() if isinstance(part, _CallPattern | _TuplePattern)]
+        self.covered = [node for node in dict.fromkeys(matched) if node not in named]
+        internal = [bindings[leaf] for leaf in leaves if isinstance(leaf, _Condition) and leaf._internal]
         self.kept_inside = {node for node in internal if isinstance(node, Constant)}
         self.used = [operand for node in self.covered for operand in operands(node)]
         # A pattern that takes any arguments does not name its operands.
@@ -280,10 +254,10 @@ def occurrence_at(pattern: DFPattern, root: Expr, counts: Counter[Expr]) -> Occu
 
 def _find_all(pattern: DFPattern, expr: Expr, accepts: Callable[[Occurrence], bool]) -> dict[Expr, Occurrence]:
     """Return matches by their roots. They do not overlap, and later roots win."""
-    matches, nodes, counts = {}, graph_nodes(expr), use_counts(expr)
-    lifted = [node.body for node in nodes if isinstance(node, Function) and "PartitionedFromPattern" in node.attrs]
+    matches, order, counts = {}, graph_nodes(expr), use_counts(expr)
+    lifted = [node.body for node in order if isinstance(node, Function) and "PartitionedFromPattern" in node.attrs]
     taken = set(graph_nodes(lifted))
-    for node in reversed(nodes):
+    for node in reversed(order):
         found = None if node in taken else occurrence_at(pattern, node, counts)
         if found is not None and taken.isdisjoint(found.covered) and accepts(found):
             matches[node] = found
@@ -343,7 +317,8 @@ def partition(
 
     def lift(found: Occurrence, done: Rebuilt) -> Expr:
         inputs = [node for node in dict.fromkeys(found.operands) if node not in found.kept_inside]
-        params = [Var(f"FunctionVar_{i}", kind and erased(kind)) for i, kind in enumerate(map(known_type, inputs))]
+        kinds = map(nodes.known_type, inputs)
+        params = [Var(f"FunctionVar_{i}", kind and erased(kind)) for i, kind in enumerate(kinds)]
         names = [node.op.name if isinstance(node, Call) else type(node).__name__ for node in found.covered]
         marked = {"PartitionedFromPattern": "".join(f"{name}_" for name in names), **(attrs or {})}
         function = Function(params, replace_nodes(found.root, dict(zip(inputs, params))), attrs=marked)

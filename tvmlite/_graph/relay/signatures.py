@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy
@@ -32,11 +33,9 @@ def publish(
     first = next(iter(parameters))
     public_name = {first: "data" if first in _OLD_FIRST_NAMES else first, **(rename or {})}
     names = {public_name.get(own, own): own for own in parameters if own not in (*omit, "sizes")}
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    listed = [
-        inspect.Parameter(p, kind, default=defaults.get(own, parameters[own].default)) for p, own in names.items()
-    ]
-    signature = inspect.Signature([*listed, inspect.Parameter("span", kind, default=None)])
+    parameter = partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    listed = [parameter(public, default=defaults.get(own, parameters[own].default)) for public, own in names.items()]
+    signature = inspect.Signature([*listed, parameter("span", default=None)])
 
     def function(*args: object, **kwargs: object) -> Expr | TupleWrapper:
         try:
