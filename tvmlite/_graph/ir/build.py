@@ -9,11 +9,13 @@ from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Op, Tuple, TupleGetItem, unwrapped
 from tvmlite._graph.ir.types import TensorType
-from tvmlite._ops.base.registry import REQUIRED
+from tvmlite._ops.base.registry import REQUIRED, Operator
 
 
-def untyped_call(op: str | Op, *args: object, **keywords: object) -> Call:
+def untyped_call(op: str | Op | Operator, *args: object, **keywords: object) -> Call:
     """Return a call with all its attributes. A list stands for a tuple, and None for an input that is left out."""
+    if isinstance(op, Operator):
+        op = Op(op.name, op)
     callee = Op.get(op) if isinstance(op, str) else op
     operator = callee.operator(len(args))
     given = [*args, *(keywords.pop(parameter.name, None) for parameter in operator.inputs[len(args) :])]
@@ -24,7 +26,7 @@ def untyped_call(op: str | Op, *args: object, **keywords: object) -> Call:
     return Call(callee, arguments, attributes)
 
 
-def call(op: str | Op, *args: object, **keywords: object) -> Call:
+def call(op: str | Op | Operator, *args: object, **keywords: object) -> Call:
     """Return a call of an operator, typed at once."""
     node = untyped_call(op, *args, **keywords)
     type_of(node)
