@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
+from math import prod
 from typing import Any as Anything
 
 import numpy
@@ -9,11 +10,11 @@ import numpy
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import IntImm, PrimExpr, SizeVar, Var
-from tvmlite._core.ir.node import Record, children_of
+from tvmlite._core.ir.node import Node, Record, children_of
 from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.protocols import DTypeLike
 from tvmlite._core.ir.walk import collect, contains
-
-Size = int | PrimExpr
+from tvmlite._ops.base.registry import Size
 
 MAX_TUPLE_DEPTH = 100
 ANONYMOUS = "?"
@@ -41,7 +42,7 @@ def is_anonymous(symbol: Var) -> bool:
     return symbol.name == ANONYMOUS
 
 
-def symbols_in(nodes: Anything) -> list[Var]:
+def symbols_in(nodes: Node | Iterable[Node]) -> list[Var]:
     """Return the size symbols of a type, an expression or a list of them, in order of first appearance."""
     return collect(nodes, Var)
 
@@ -51,11 +52,19 @@ def is_unknown(size: PrimExpr) -> bool:
     return any(map(is_anonymous, symbols_in(size)))
 
 
+def _any_if_unknown(size: PrimExpr) -> PrimExpr:
+    return ANY if is_unknown(size) else size
+
+
 def plain(size: PrimExpr) -> Size:
     return size.value if isinstance(size, IntImm) else size
 
 
-def _dimension(size: Anything) -> PrimExpr:
+def size_text(size: PrimExpr) -> str:
+    return ANONYMOUS if is_unknown(size) else str(plain(size))
+
+
+def _dimension(size: object) -> PrimExpr:
     if isinstance(size, bool) or not isinstance(size, int | numpy.integer | PrimExpr):
         raise TVMTypeError(f"a dimension is an integer, Any() or a size variable, got {size!r}")
     index = as_index(int(size) if isinstance(size, IntImm | numpy.integer) else size)
@@ -71,16 +80,19 @@ class Type(Record):
 
     __slots__ = ()
 
-    def _tensors(self) -> list["TensorType"]:
+    def tensors(self) -> list["TensorType"]:
         """Return the tensor types that a value of this type holds, from left to right."""
         return []
 
-    def _map(self, change: Callable[[PrimExpr], Size]) -> "Type":
-        """Return this type with each dimension passed through `change`."""
-        raise NotImplementedError
+    def _tensors(self) -> list["TensorType"]:
+        return self.tensors()
+
+    def map_sizes(self, change: Callable[[PrimExpr], Size]) -> "Type":
+        """Return this type with each dimension passed through `change`. A function's stay as they are."""
+        return self
 
     def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and self._children == children_of(other)  # type: ignore[attr-defined]
+        return isinstance(other, Type) and type(self) is type(other) and self._children == other._children
 
     def __hash__(self) -> int:
         return hash(self._children)
@@ -91,7 +103,7 @@ class TensorType(Type):
 
     __slots__ = ()
 
-    def __init__(self, shape: Iterable[Anything], dtype: Anything = "float32", span: None = None) -> None:
+    def __init__(self, shape: Iterable[Size], dtype: DTypeLike = "float32", span: None = None) -> None:
         element = get_dtype(dtype)
         if element.lanes > 1 or element.is_handle:
             raise TVMTypeError(f"the elements of a graph's tensors are numbers, got the dtype {element.name}")
@@ -118,20 +130,25 @@ class TensorType(Type):
             raise TVMTypeError(f"{self} has no concrete shape")
         return self.sizes
 
-    def _tensors(self) -> list["TensorType"]:
+    @property
+    def nbytes(self) -> int:
+        """The size in memory, if the shape is static."""
+        return prod(self.sizes) * get_dtype(self.dtype).itemsize
+
+    def tensors(self) -> list["TensorType"]:
         return [self]
 
-    def _map(self, change: Callable[[PrimExpr], Size]) -> "TensorType":
+    def map_sizes(self, change: Callable[[PrimExpr], Size]) -> "TensorType":
         return TensorType(map(change, self._children), self._payload)
 
     def _restore(self, children: tuple[PrimExpr, ...], payload: str) -> None:
         # A pickle holds a copy of ANY, which would be one size wherever it stands.
-        self._assemble(tuple(ANY if is_unknown(size) else size for size in children), payload)
+        self._assemble(tuple(map(_any_if_unknown, children)), payload)
 
     def _compared(self) -> tuple[PrimExpr, ...]:
-        return tuple(ANY if is_unknown(size) else size for size in self.shape)
+        return tuple(map(_any_if_unknown, self.shape))
 
-    def _comparable(self) -> tuple[Anything, ...]:
+    def _comparable(self) -> tuple[object, ...]:
         return (self.dtype, *(None if is_unknown(size) else plain(size) for size in self.shape))
 
     def __eq__(self, other: object) -> bool:
@@ -141,8 +158,7 @@ class TensorType(Type):
         return hash(self._comparable())
 
     def __repr__(self) -> str:
-        sizes = [ANONYMOUS if is_unknown(size) else str(plain(size)) for size in self.shape]
-        return f"Tensor[({', '.join(sizes)}), {self.dtype}]" if sizes else self.dtype
+        return f"Tensor[({', '.join(map(size_text, self.shape))}), {self.dtype}]" if self.shape else self.dtype
 
 
 class TupleType(Type):
@@ -163,23 +179,23 @@ class TupleType(Type):
 
     def _flattened(self) -> tuple[list[TensorType], list[int]]:
         if not hasattr(self, "_flat"):
-            parts = [field._tensors() for field in self._children]
+            parts = [field.tensors() for field in self._children]
             self._flat = [tensor for part in parts for tensor in part], [0, *accumulate(map(len, parts))]
         return self._flat
 
-    def _tensors(self) -> list[TensorType]:
+    def tensors(self) -> list[TensorType]:
         return self._flattened()[0]
 
-    def _span(self, index: int) -> slice:
-        """Return where the tensors of one field lie among `_tensors`."""
+    def field_slice(self, index: int) -> slice:
+        """Return where the tensors of one field lie among `tensors`."""
         return slice(*self._flattened()[1][index : index + 2])
 
     @property
     def fields(self) -> list[Type]:
         return list(self._children)
 
-    def _map(self, change: Callable[[PrimExpr], Size]) -> "TupleType":
-        return TupleType([field._map(change) for field in self._children])
+    def map_sizes(self, change: Callable[[PrimExpr], Size]) -> "TupleType":
+        return TupleType([field.map_sizes(change) for field in self._children])
 
     def __repr__(self) -> str:
         return f"({', '.join(map(repr, self._children))}{',' if len(self._children) == 1 else ''})"
@@ -201,14 +217,11 @@ class FuncType(Type):
     def ret_type(self) -> Type:
         return self._children[-1]
 
-    def _map(self, change: Callable[[PrimExpr], Size]) -> "FuncType":
-        return self
-
     def __repr__(self) -> str:
         return f"fn ({', '.join(map(repr, self.arg_types))}) -> {self.ret_type}"
 
 
-def as_type(annotation: Anything) -> Type:
+def as_type(annotation: object) -> Type:
     """Return a type, or the scalar type that a dtype names."""
     if isinstance(annotation, str):
         return TensorType((), annotation)
@@ -217,9 +230,9 @@ def as_type(annotation: Anything) -> Type:
     return annotation
 
 
-def as_annotation(annotation: Anything) -> Type:
+def as_annotation(annotation: object) -> Type:
     """Return a type to declare. An unknown dimension that was inferred for some other node becomes Any()."""
-    return as_type(annotation)._map(lambda size: ANY if is_unknown(size) else size)
+    return as_type(annotation).map_sizes(_any_if_unknown)
 
 
 def scalar_type(dtype: str) -> TensorType:
@@ -234,7 +247,7 @@ def is_dynamic(tensor_type: Type) -> bool:
 
 def erased(kind: Type) -> Type:
     """Return a type as an annotation that says nothing of its dynamic dimensions."""
-    return kind._map(lambda size: size if isinstance(size, IntImm) else ANY)
+    return kind.map_sizes(lambda size: size if isinstance(size, IntImm) else ANY)
 
 
 def same_structure(a: Type, b: Type) -> bool:
@@ -247,7 +260,7 @@ def same_structure(a: Type, b: Type) -> bool:
 
 def dimensions(kind: Type) -> list[PrimExpr]:
     """Return all the dimensions of a type, from left to right."""
-    return [size for tensor in kind._tensors() for size in tensor.shape]
+    return [size for tensor in kind.tensors() for size in tensor.shape]
 
 
 def may_fit(given: Type, wanted: Type) -> bool:
