@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     )
     from tvmlite._codegen.build import build, lower
     from tvmlite._core.ir.ir_module import IRModule
-    from tvmlite._deploy.vm.saved_model import load
+    from tvmlite._deploy.vm.model import load
     from tvmlite._frontends.entry import compile
     from tvmlite._runtime.device import cpu, device
     from tvmlite._runtime.global_functions import get_global_func, register_func
@@ -48,7 +48,7 @@ else:
             "cpu": "tvmlite._runtime.device",
             "device": "tvmlite._runtime.device",
             "get_global_func": "tvmlite._runtime.global_functions",
-            "load": "tvmlite._deploy.vm.saved_model",
+            "load": "tvmlite._deploy.vm.model",
             "lower": "tvmlite._codegen.build",
             "register_func": "tvmlite._runtime.global_functions",
         },

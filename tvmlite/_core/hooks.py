@@ -21,8 +21,9 @@ HOOKS: dict[str, tuple[str, str]] = {
     # A module holds graph functions too, and calling one of its names makes a graph call.
     "as_function": ("tvmlite._graph.ir.traverse", "as_function"),
     "call_global": ("tvmlite._graph.ir.nodes", "Call"),
-    # A graph node infers its type when first asked for it.
+    # A graph node infers its type when first asked for it, and prints with all that it is made from.
     "type_of": ("tvmlite._graph.ir.infer_types", "type_of"),
+    "print_graph": ("tvmlite._graph.ir.printer", "to_text"),
 }
 
 

@@ -122,9 +122,7 @@ class Expr(Record):
         return Call(self, args)
 
     def _to_text(self, name: str | None = None) -> str:
-        from tvmlite._graph.ir.printer import to_text
-
-        return to_text(self, name)
+        return hook("print_graph")(self, name)
 
     __repr__ = _to_text
 
