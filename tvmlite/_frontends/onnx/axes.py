@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from tvmlite._frontends.common.building import apply, axis_of, flat, full, numbers, pick, rank, reshape
-from tvmlite._frontends.onnx.node import Node
 from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.onnx.view import NodeView
 from tvmlite._graph.ir.build import shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr, If
 
@@ -22,7 +22,7 @@ def axis_mask(axes: Expr, count: int) -> Expr:
     return apply("sizes.spread", full([length(axes)], True, "bool"), flat(axes), full([count], False, "bool"))
 
 
-def without_axes(node: Node, x: Expr, axes: Expr) -> Expr:
+def without_axes(node: NodeView, x: Expr, axes: Expr) -> Expr:
     """Return `x` without `axes`, which have length 1."""
     known = numbers(axes)
     if known is not None:
@@ -31,7 +31,7 @@ def without_axes(node: Node, x: Expr, axes: Expr) -> Expr:
     return reshape(x, node.sizes(sizes))
 
 
-def with_axes(node: Node, x: Expr, axes: Expr) -> Expr:
+def with_axes(node: NodeView, x: Expr, axes: Expr) -> Expr:
     """Return `x` with new `axes` of length 1, which count as in the result."""
     known, count = numbers(axes), rank(x) + length(axes)
     if known is None:

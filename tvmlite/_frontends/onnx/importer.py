@@ -13,11 +13,11 @@ from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.common.building import constant
 from tvmlite._frontends.common.imported import UnsupportedOperators
 from tvmlite._frontends.onnx.converters.indexing import with_checked_indices
-from tvmlite._frontends.onnx.node import Node, Subgraph
 from tvmlite._frontends.onnx.ordering import all_nodes, free_names, in_dependency_order
 from tvmlite._frontends.onnx.reading import Unsupported, read_sparse_tensor, read_tensor, type_code
 from tvmlite._frontends.onnx.schemas import OLDEST_OPSET, Opsets, find_schema, opsets_of, standard_domain
 from tvmlite._frontends.onnx.table import find_converter, is_expanded, takes_sequences
+from tvmlite._frontends.onnx.view import NodeView, Subgraph
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
@@ -160,7 +160,7 @@ class Importer:
         complete = schema.defaults | attributes
         if convert := find_converter(domain, node.op_type, opset):
             decoded = {name: self._decode(attribute, scope) for name, attribute in complete.items()}
-            result = convert(Node(decoded, node.output), *inputs)
+            result = convert(NodeView(decoded, node.output), *inputs)
             return result if isinstance(result, tuple) else (result,)
         function = schema.function(_resolved(node, inputs, attributes), list(map(_type_proto, inputs)), opset)
         return self._expand(function, node, with_checked_indices(node.op_type, inputs), complete, scope)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.building import apply, constant, full, pick, rank
 from tvmlite._frontends.common.carried import Carried, convert_loop
-from tvmlite._frontends.onnx.node import Node
 from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.onnx.view import NodeView
 from tvmlite._graph.ir.build import call, dtype, shape, size_tensor
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Expr, If, Var
@@ -22,7 +22,7 @@ _FIRST_ROOM = 4
 
 
 def run_loop(
-    node: Node,
+    node: NodeView,
     start: Sequence[Expr],
     condition: Condition,
     step: Step,
@@ -84,7 +84,7 @@ def _stack(row: Expr, position: Expr, trips: Size | None) -> Carried:
 
 
 def scan_rows(
-    node: Node, start: Sequence[Expr], sequences: Sequence[Expr], step: Step, outer: Sequence[Expr]
+    node: NodeView, start: Sequence[Expr], sequences: Sequence[Expr], step: Step, outer: Sequence[Expr]
 ) -> tuple[list[Expr], list[Expr]]:
     """Run `step(*carried, *rows)` on each row of `sequences`, and return what `run_loop` does."""
     count = call("loop.count_rows", sequences)

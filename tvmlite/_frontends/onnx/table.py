@@ -17,8 +17,8 @@ from tvmlite._frontends.onnx.converters import (
     signals,
     windows,
 )
-from tvmlite._frontends.onnx.node import Converter, Table
 from tvmlite._frontends.onnx.schemas import Schema
+from tvmlite._frontends.onnx.view import Converter, Table
 
 _FAMILIES = (
     *(activations, control_flow, elementwise, images, indexing, losses, normalization, products, quantized),

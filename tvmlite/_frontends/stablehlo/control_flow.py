@@ -6,8 +6,8 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._frontends.common.building import apply
 from tvmlite._frontends.common.carried import convert_loop
 from tvmlite._frontends.mlir.syntax import Region, operations_in
-from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.types import items_of
+from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.known_values import known_values
@@ -15,9 +15,9 @@ from tvmlite._graph.ir.nodes import Expr, If, Tuple
 from tvmlite._graph.ir.types import TensorType, TupleType, same_structure
 
 
-def _call(node: Node, *arguments: Expr) -> list[Expr]:
-    callee = node.importer.function(node.text("callee"))
-    return node.importer.run(callee, node.importer.assertions.guard_inputs(arguments), {})
+def _call(op: OpView, *arguments: Expr) -> list[Expr]:
+    callee = op.importer.function(op.text("callee"))
+    return op.importer.run(callee, op.importer.assertions.guard_inputs(arguments), {})
 
 
 def _require_scalar(value: Expr, element: str, subject: str) -> None:
@@ -25,23 +25,23 @@ def _require_scalar(value: Expr, element: str, subject: str) -> None:
         raise TVMTypeError(f"{subject} must be a scalar of {element}, got {type_of(value)}")
 
 
-def _branches(node: Node, regions: Sequence[Region], given: Sequence[Expr]) -> list[Expr]:
+def _branches(op: OpView, regions: Sequence[Region], given: Sequence[Expr]) -> list[Expr]:
     """Return the results of each region. Until 2021 each took an operand, where now they use outer values."""
     if given and len(given) != len(regions):
         raise TVMValueError(f"expected no operands for the branches, or one for each, got {len(given)}")
-    return [Tuple(node.run(region, given[number : number + 1])) for number, region in enumerate(regions)]
+    return [Tuple(op.run(region, given[number : number + 1])) for number, region in enumerate(regions)]
 
 
-def _if(node: Node, condition: Expr, *given: Expr) -> Sequence[Expr]:
+def _if(op: OpView, condition: Expr, *given: Expr) -> Sequence[Expr]:
     _require_scalar(condition, "bool", "the condition")
-    if_true, if_false = _branches(node, node.regions(2), given)
+    if_true, if_false = _branches(op, op.regions(2), given)
     return items_of(If(condition, if_true, if_false))
 
 
-def _case(node: Node, index: Expr, *given: Expr) -> Sequence[Expr]:
+def _case(op: OpView, index: Expr, *given: Expr) -> Sequence[Expr]:
     """An index out of range takes the last branch."""
     _require_scalar(index, "int32", "the index")
-    *others, result = _branches(node, node.operation.regions or node.regions(1), given)
+    *others, result = _branches(op, op.operation.regions or op.regions(1), given)
     for number, branch in reversed(list(enumerate(others))):
         result = If(apply("equal", index, number), branch, result)
     return items_of(result)
@@ -63,38 +63,38 @@ def _nested_like(models: Sequence[Expr], leaves: Iterator[Expr]) -> list[Expr]:
     ]
 
 
-def _while(node: Node, *operands: Expr) -> Sequence[Expr]:
-    test, step = node.regions(2)
+def _while(op: OpView, *operands: Expr) -> Sequence[Expr]:
+    test, step = op.regions(2)
 
     def trip(values: list[Expr]) -> tuple[Expr, list[Expr]]:
         state = _nested_like(operands, iter(values))
-        results, verdicts = node.run(step, state), node.run(test, state)
+        results, verdicts = op.run(step, state), op.run(test, state)
         if not same_structure(type_of(Tuple(results)), type_of(Tuple(operands))):
             raise TVMTypeError(f"the body must return {type_of(Tuple(operands))}, got {type_of(Tuple(results))}")
         _require_scalar(verdicts[0] if len(verdicts) == 1 else Tuple(verdicts), "bool", "the condition's result")
         return verdicts[0], _leaves(results)
 
     loop = convert_loop(step, _leaves(operands), trip)
-    return _nested_like(operands, iter(loop.run(_captured(node))))
+    return _nested_like(operands, iter(loop.run(_captured(op))))
 
 
-def _captured(node: Node) -> list[Expr]:
-    """Return the values from outside that the node's regions use."""
-    regions = node.operation.regions
+def _captured(op: OpView) -> list[Expr]:
+    """Return the values from outside that the operation's regions use."""
+    regions = op.operation.regions
     inner = [operation for region in regions for operation in operations_in(region)]
     regions = [*regions, *(region for operation in inner for region in operation.regions)]
     own = {*(value for region in regions for value in region.arguments), *(v for step in inner for v in step.results)}
-    return [node.values[value] for operation in inner for value in operation.operands if value not in own]
+    return [op.values[value] for operation in inner for value in operation.operands if value not in own]
 
 
-def _get_tuple_element(node: Node, value: Expr) -> Expr:
-    items, position = items_of(value), node.integer("index")
+def _get_tuple_element(op: OpView, value: Expr) -> Expr:
+    items, position = items_of(value), op.integer("index")
     if not 0 <= position < len(items):
         raise TVMValueError(f"a tuple of {len(items)} has no element {position}")
     return items[position]
 
 
-def _shape_assertion(node: Node, condition: Expr, *values: Expr) -> list[Expr]:
+def _shape_assertion(op: OpView, condition: Expr, *values: Expr) -> list[Expr]:
     _require_scalar(condition, "bool", "the condition")
     known = [
         known_values(value) if not shape(value) and "float" not in dtype(value) else None
@@ -103,7 +103,7 @@ def _shape_assertion(node: Node, condition: Expr, *values: Expr) -> list[Expr]:
     scalars = [items[0] for items in known if items is not None]
     if len(scalars) < len(known):
         raise TVMValueError("an assertion may depend on the shapes of the inputs, and on nothing else")
-    node.importer.assertions.add(scalars[0], node.text("error_message"), scalars[1:])
+    op.importer.assertions.add(scalars[0], op.text("error_message"), scalars[1:])
     return []
 
 
@@ -113,13 +113,13 @@ _ANNOTATIONS = (
     *("iree_input.cast.buffer_view_to_tensor", "iree_input.cast.tensor_to_buffer_view"),
 )
 CONVERTERS: Table = {
-    **dict.fromkeys(_ANNOTATIONS, lambda node, x: x),
+    **dict.fromkeys(_ANNOTATIONS, lambda op, x: x),
     "@shape_assertion": _shape_assertion,
     "case": _case,
     "func.call": _call,
     "get_tuple_element": _get_tuple_element,
     "if": _if,
-    "optimization_barrier": lambda node, *operands: operands,
-    "tuple": lambda node, *operands: Tuple(operands),
+    "optimization_barrier": lambda op, *operands: operands,
+    "tuple": lambda op, *operands: Tuple(operands),
     "while": _while,
 }

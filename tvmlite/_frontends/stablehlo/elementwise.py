@@ -8,9 +8,9 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._frontends.common.building import cast, rank, reshape
-from tvmlite._frontends.stablehlo.node import Converter, Node, Table
 from tvmlite._frontends.stablehlo.regions import Body
 from tvmlite._frontends.stablehlo.types import is_same, of_one_shape, require_one_dtype
+from tvmlite._frontends.stablehlo.view import Converter, OpView, Table
 from tvmlite._graph.ir.attributes import ScalarFunction
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Expr, is_operator_call
@@ -116,29 +116,29 @@ _BINARY = {
 
 
 def _unary(name: str) -> Converter:
-    return lambda node, x: _UNARY[name](x)
+    return lambda op, x: _UNARY[name](x)
 
 
 def _binary(name: str) -> Converter:
-    return lambda node, a, b: _BINARY[name](*_aligned([a, b]))
+    return lambda op, a, b: _BINARY[name](*_aligned([a, b]))
 
 
-def _spread(node: Node, a: Expr, b: Expr) -> list[Expr]:
+def _spread(op: OpView, a: Expr, b: Expr) -> list[Expr]:
     """Return the operands of a chlo.broadcast operation in shapes that broadcast as NumPy's do."""
     low, high = sorted((a, b), key=rank)
-    if rank(low) == rank(high) or "broadcast_dimensions" not in node.attributes:
+    if rank(low) == rank(high) or "broadcast_dimensions" not in op.attributes:
         return [a, b]
-    sizes = dict(zip(sorted(node.axes("broadcast_dimensions", rank(high), rank(low))), shape(low)))
+    sizes = dict(zip(sorted(op.axes("broadcast_dimensions", rank(high), rank(low))), shape(low)))
     return [reshape(x, [sizes.get(axis, 1) for axis in range(rank(high))]) if x is low else x for x in (a, b)]
 
 
 def _broadcasting(name: str) -> Converter:
-    return lambda node, a, b: _BINARY[name](*_spread(node, a, b))
+    return lambda op, a, b: _BINARY[name](*_spread(op, a, b))
 
 
-def _compare(node: Node, *operands: Expr) -> Expr:
+def _compare(op: OpView, *operands: Expr) -> Expr:
     require_one_dtype(*operands)
-    direction, order = node.text("comparison_direction"), node.text("compare_type", "NOTYPE")
+    direction, order = op.text("comparison_direction"), op.text("compare_type", "NOTYPE")
     if direction not in _DIRECTIONS or order not in ("NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"):
         raise TVMValueError(f"expected a direction such as LT and a type such as FLOAT, got {direction} and {order}")
     if order == "TOTALORDER":
@@ -159,26 +159,26 @@ def _select(condition: Expr, a: Expr, b: Expr) -> Expr:
     return call("where", condition, a, b)
 
 
-def _clamp(node: Node, low: Expr, x: Expr, high: Expr) -> Expr:
+def _clamp(op: OpView, low: Expr, x: Expr, high: Expr) -> Expr:
     low, x, high = _with_scalars([low, x, high], [0, 2])
     return _BINARY["minimum"](_BINARY["maximum"](x, low), high)
 
 
-def _bitcast(node: Node, x: Expr) -> Expr:
-    is_as_wide = get_dtype(dtype(x)).bits == get_dtype(node.dtype).bits
-    return call("reinterpret" if is_as_wide else "elementwise.bitcast", x, dtype=node.dtype)
+def _bitcast(op: OpView, x: Expr) -> Expr:
+    is_as_wide = get_dtype(dtype(x)).bits == get_dtype(op.dtype).bits
+    return call("reinterpret" if is_as_wide else "elementwise.bitcast", x, dtype=op.dtype)
 
 
-def _reduce_precision(node: Node, x: Expr) -> Expr:
-    exponent, mantissa = node.integer("exponent_bits"), node.integer("mantissa_bits")
+def _reduce_precision(op: OpView, x: Expr) -> Expr:
+    exponent, mantissa = op.integer("exponent_bits"), op.integer("mantissa_bits")
     if exponent < 1 or mantissa < 0:
         raise TVMValueError(f"a format needs at least 1 bit of exponent, got e{exponent}m{mantissa}")
     return _rules(partial(scalars.reduce_precision, exponent_bits=exponent, mantissa_bits=mantissa))(x)
 
 
-def _map(node: Node, first: Expr, *others: Expr) -> Expr:
+def _map(op: OpView, first: Expr, *others: Expr) -> Expr:
     operands = of_one_shape([first, *others])
-    body = Body(node, node.body()).expect(list(map(dtype, operands)), [node.dtype])
+    body = Body(op, op.body()).expect(list(map(dtype, operands)), [op.dtype])
     function = body.function([*body.params, *body.captured], single=True)
     return call("elementwise.map", [*operands, *body.captured], function=function)
 
@@ -188,12 +188,12 @@ CONVERTERS: Table = {
     **{name: _binary(name) for name in _BINARY},
     **{f"chlo.broadcast_{name.removeprefix('chlo.')}": _broadcasting(name) for name in _BINARY},
     "bitcast_convert": _bitcast,
-    "chlo.broadcast_compare": lambda node, a, b: _compare(node, *_spread(node, a, b)),
-    "chlo.broadcast_select": lambda node, condition, a, b: _select(condition, a, b),
+    "chlo.broadcast_compare": lambda op, a, b: _compare(op, *_spread(op, a, b)),
+    "chlo.broadcast_select": lambda op, condition, a, b: _select(condition, a, b),
     "clamp": _clamp,
-    "compare": lambda node, a, b: _compare(node, *_aligned([a, b])),
-    "convert": lambda node, x: cast(x, node.dtype),
+    "compare": lambda op, a, b: _compare(op, *_aligned([a, b])),
+    "convert": lambda op, x: cast(x, op.dtype),
     "map": _map,
     "reduce_precision": _reduce_precision,
-    "select": lambda node, condition, a, b: _select(*_with_scalars([condition, a, b], [0])),
+    "select": lambda op, condition, a, b: _select(*_with_scalars([condition, a, b], [0])),
 }

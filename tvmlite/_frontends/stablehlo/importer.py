@@ -9,10 +9,10 @@ from typing import Any
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.mlir.syntax import Operation, Region, Value
 from tvmlite._frontends.stablehlo.assertions import Assertions
-from tvmlite._frontends.stablehlo.node import Converter, Node
 from tvmlite._frontends.stablehlo.survey import require_few_operations
 from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, resolve
 from tvmlite._frontends.stablehlo.types import conformed
+from tvmlite._frontends.stablehlo.view import Converter, OpView
 from tvmlite._graph.ir.nodes import Expr, Tuple
 
 # Converting recurses into calls and regions, and this keeps it far from Python's limit.
@@ -84,7 +84,7 @@ class Importer:
             raise TVMValueError(
                 f"the number of operands must be {fewest}{' or more' * takes_more}, got {len(operands)}"
             )
-        outcome = CONVERTERS[key](Node(operation, attributes, self, values), *operands)
+        outcome = CONVERTERS[key](OpView(operation, attributes, self, values), *operands)
         results, declared = [outcome] if isinstance(outcome, Expr) else list(outcome), operation.results
         # Until 2021, an operation with several results gave them as a tuple.
         if len(declared) == 1 and len(results) > 1:

@@ -5,10 +5,10 @@ from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.building import apply, fields, pick, rank, size
-from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.regions import Combiner
 from tvmlite._frontends.stablehlo.sorting import first_of_sort
 from tvmlite._frontends.stablehlo.types import is_same, require_one_dtype, with_shape
+from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, shape
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr, is_operator_call
@@ -29,27 +29,27 @@ _SCATTER = (
 )
 
 
-def _section(node: Node, x: Expr, starts: Sequence[Size], limits: Sequence[Size], strides: Sequence[Size]) -> Expr:
+def _section(op: OpView, x: Expr, starts: Sequence[Size], limits: Sequence[Size], strides: Sequence[Size]) -> Expr:
     if all(is_same(start, 0) and is_same(stride, 1) for start, stride in zip(starts, strides)):
-        x = first_of_sort(node, x, limits)
+        x = first_of_sort(op, x, limits)
         if all(map(is_same, limits, shape(x))):
             return x
     return call("slicing.exact", x, starts=starts, limits=limits, strides=strides)
 
 
-def _slice(node: Node, x: Expr) -> Expr:
-    return _section(node, x, *(node.integers(name, rank(x)) for name in ("start_indices", "limit_indices", "strides")))
+def _slice(op: OpView, x: Expr) -> Expr:
+    return _section(op, x, *(op.integers(name, rank(x)) for name in ("start_indices", "limit_indices", "strides")))
 
 
-def _real_dynamic_slice(node: Node, x: Expr, start: Expr, limit: Any, stride: Expr) -> Expr:
-    strides = node.sizes(stride, rank(x))
+def _real_dynamic_slice(op: OpView, x: Expr, start: Expr, limit: Any, stride: Expr) -> Expr:
+    strides = op.sizes(stride, rank(x))
     if not rank(x) or (known_values(start) is not None and known_values(limit) is not None):
-        return _section(node, x, node.sizes(start, rank(x)), node.sizes(limit, rank(x)), strides)
+        return _section(op, x, op.sizes(start, rank(x)), op.sizes(limit, rank(x)), strides)
     if any(isinstance(step, int) and step < 1 for step in strides):
         raise TVMValueError(f"the strides must be positive, got {strides}")
     # JAX adds sizes that are known to a start that is not.
     is_sum = is_operator_call(limit, "add") and limit.args[0] is start and shape(limit.args[1]) == shape(start)
-    spans = node.sizes(limit.args[1] if is_sum else apply("subtract", limit, start), rank(x))
+    spans = op.sizes(limit.args[1] if is_sum else apply("subtract", limit, start), rank(x))
     sizes = [size((span + step - 1) // step) for span, step in zip(spans, strides)]
     return call("hlo.dynamic_slice", x, _entries(start, rank(x)), sizes=sizes, strides=strides)
 
@@ -58,53 +58,53 @@ def _entries(vector: Expr, count: int) -> list[Expr]:
     return [pick(with_shape(vector, [count], "the start indices"), position) for position in range(count)]
 
 
-def _dynamic_slice(node: Node, x: Expr, *starts: Expr) -> Expr:
-    sizes = node.integers("slice_sizes", rank(x))
+def _dynamic_slice(op: OpView, x: Expr, *starts: Expr) -> Expr:
+    sizes = op.integers("slice_sizes", rank(x))
     if all(not rank(start) and known_values(start) == [0] for start in starts) and len(starts) == rank(x):
-        return _section(node, x, [0] * rank(x), sizes, [1] * rank(x))
+        return _section(op, x, [0] * rank(x), sizes, [1] * rank(x))
     return call("hlo.dynamic_slice", x, starts, sizes=sizes, strides=[1] * rank(x))
 
 
-def _dynamic_update_slice(node: Node, x: Expr, update: Expr, *starts: Expr) -> Expr:
+def _dynamic_update_slice(op: OpView, x: Expr, update: Expr, *starts: Expr) -> Expr:
     require_one_dtype(x, update)
     return call("hlo.dynamic_update_slice", x, update, starts) if rank(x) or starts else update
 
 
-def _index_map(node: Node, attribute: str, names: Sequence[str]) -> IndexMap:
-    numbers = node.group(attribute)
+def _index_map(op: OpView, attribute: str, names: Sequence[str]) -> IndexMap:
+    numbers = op.group(attribute)
     lists: list[Any] = [numbers.integers(name) if name in numbers.attributes else [] for name in names]
     return IndexMap._make([*lists, numbers.integer("index_vector_dim", 0)])
 
 
-def _gather(node: Node, x: Expr, indices: Expr, sizes: Sequence[Size]) -> Expr:
-    layout = _index_map(node, "dimension_numbers", _GATHER)
+def _gather(op: OpView, x: Expr, indices: Expr, sizes: Sequence[Size]) -> Expr:
+    layout = _index_map(op, "dimension_numbers", _GATHER)
     gathered = call("hlo.gather", x, indices, axes=layout, sizes=sizes)
     given = known_values(indices) if rank(indices) == 1 and layout.vector_axis == 0 else None
     if given is None or layout.collapsed or not all(is_same(start, 0) for start in given):
         return gathered
     # This is how JAX takes the first elements of a dynamic shape, which may make a top-k.
-    return _section(node, x, [0] * rank(x), sizes, [1] * rank(x))
+    return _section(op, x, [0] * rank(x), sizes, [1] * rank(x))
 
 
-def _torch_index_select(node: Node, x: Expr, indices: Expr) -> Expr:
-    return call("take", x, indices, axis=node.integer("dim"), batch_dims=node.integer("batch_dims"), mode="clip")
+def _torch_index_select(op: OpView, x: Expr, indices: Expr) -> Expr:
+    return call("take", x, indices, axis=op.integer("dim"), batch_dims=op.integer("batch_dims"), mode="clip")
 
 
-def _scatter(node: Node, *operands: Expr) -> Sequence[Expr]:
+def _scatter(op: OpView, *operands: Expr) -> Sequence[Expr]:
     count = len(operands) // 2
     if not count or len(operands) % 2 == 0:
         raise TVMValueError(f"expected inputs, indices and as many updates, got {len(operands)} operands")
-    body = Combiner(node, node.body(), count)
+    body = Combiner(op, op.body(), count)
     inputs, updates = (body.converted(part) for part in (operands[:count], operands[count + 1 :]))
-    layout = _index_map(node, "scatter_dimension_numbers", _SCATTER)
+    layout = _index_map(op, "scatter_dimension_numbers", _SCATTER)
     return fields(call("hlo.scatter", inputs, operands[count], updates, axes=layout, combine=body.function()))
 
 
 CONVERTERS: Table = {
-    "dynamic_gather": lambda node, x, indices, sizes: _gather(node, x, indices, node.sizes(sizes, rank(x))),
+    "dynamic_gather": lambda op, x, indices, sizes: _gather(op, x, indices, op.sizes(sizes, rank(x))),
     "dynamic_slice": _dynamic_slice,
     "dynamic_update_slice": _dynamic_update_slice,
-    "gather": lambda node, x, indices: _gather(node, x, indices, node.integers("slice_sizes", rank(x))),
+    "gather": lambda op, x, indices: _gather(op, x, indices, op.integers("slice_sizes", rank(x))),
     "real_dynamic_slice": _real_dynamic_slice,
     "scatter": _scatter,
     "slice": _slice,

@@ -6,8 +6,8 @@ import numpy as np
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.building import cast, constant, move_axis, rank, size
-from tvmlite._frontends.stablehlo.node import Attributes, Node, Table
 from tvmlite._frontends.stablehlo.shapes import pad, reshape, reverse
+from tvmlite._frontends.stablehlo.view import Attributes, OpView, Table
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Constant, Expr, TupleGetItem
 from tvmlite._ops.base.registry import Size
@@ -16,11 +16,11 @@ from tvmlite._ops.nn.layouts import spatial_letters
 MAX_SPATIAL_AXES = 3
 
 
-def _summing_dtype(node: Node) -> str:
-    return "int64" if node.dtype == "bool" else node.dtype
+def _summing_dtype(op: OpView) -> str:
+    return "int64" if op.dtype == "bool" else op.dtype
 
 
-def _contract(node: Node, a: Expr, b: Expr, numbers: Attributes) -> Expr:
+def _contract(op: OpView, a: Expr, b: Expr, numbers: Attributes) -> Expr:
     labels = [[f"{side}{axis}" for axis in range(rank(x))] for side, x in (("lhs", a), ("rhs", b))]
     shared = {}
     for role in ("batching", "contracting"):
@@ -36,21 +36,21 @@ def _contract(node: Node, a: Expr, b: Expr, numbers: Attributes) -> Expr:
                 own[axis] = label
     left, right = labels
     is_layer = rank(a) > 0 and rank(b) == 2 and shared == {"batching": [], "contracting": left[-1:]}
-    if is_layer and node.dtype != "bool":
+    if is_layer and op.dtype != "bool":
         # As a layer of the library, it gets its weights packed once.
-        return call("nn.matmul", a, b, out_dtype=node.dtype, transpose_b=right[1] == left[-1])
+        return call("nn.matmul", a, b, out_dtype=op.dtype, transpose_b=right[1] == left[-1])
     output = [*shared["batching"], *(label for label in left + right if label.startswith(("lhs", "rhs")))]
-    product = call("products.contract", a, b, left=left, right=right, output=output, dtype=_summing_dtype(node))
-    return cast(product, node.dtype)
+    product = call("products.contract", a, b, left=left, right=right, output=output, dtype=_summing_dtype(op))
+    return cast(product, op.dtype)
 
 
-def _dot(node: Node, a: Expr, b: Expr) -> Expr:
+def _dot(op: OpView, a: Expr, b: Expr) -> Expr:
     numbers = {"lhs_contracting_dimensions": [rank(a) - 1], "rhs_contracting_dimensions": [0]}
-    return _contract(node, a, b, Attributes(numbers))
+    return _contract(op, a, b, Attributes(numbers))
 
 
-def _einsum(node: Node, a: Expr, b: Expr) -> Expr:
-    return call("einsum", [cast(a, node.dtype), cast(b, node.dtype)], equation=node.text("einsum_config"))
+def _einsum(op: OpView, a: Expr, b: Expr) -> Expr:
+    return call("einsum", [cast(a, op.dtype), cast(b, op.dtype)], equation=op.text("einsum_config"))
 
 
 def _layout(numbers: Attributes, operand: str, roles: dict[str, str], count: int) -> str:
@@ -79,28 +79,26 @@ def _spread_out(x: Expr, layout: str, padding: Sequence[Size], dilation: Sequenc
     return pad(x, zero, *([by_letter.get(letter, 0) for letter in layout] for by_letter in widths))
 
 
-def _convolve(node: Node, x: Expr, weight: Expr, widths: Expr | None) -> Expr:
-    count, numbers = rank(x) - 2, node.group("dimension_numbers")
+def _convolve(op: OpView, x: Expr, weight: Expr, widths: Expr | None) -> Expr:
+    count, numbers = rank(x) - 2, op.group("dimension_numbers")
     if not 1 <= count <= MAX_SPATIAL_AXES or rank(weight) != rank(x):
         raise TVMValueError(f"both operands must have one rank, with 1 to {MAX_SPATIAL_AXES} spatial axes")
     layout, result = (_layout(numbers, name, {"N": "batch", "C": "feature"}, rank(x)) for name in ("input", "output"))
     kernel = _layout(numbers, "kernel", {"I": "input_feature", "O": "output_feature"}, rank(x))
-    padding: Sequence[Size] = (
-        node.integers("padding", 2 * count, 0) if widths is None else node.sizes(widths, 2 * count)
-    )
-    dilation, batch_groups = node.integers("lhs_dilation", count, 1), node.integer("batch_group_count", 1)
+    padding: Sequence[Size] = op.integers("padding", 2 * count, 0) if widths is None else op.sizes(widths, 2 * count)
+    dilation, batch_groups = op.integers("lhs_dilation", count, 1), op.integer("batch_group_count", 1)
     if batch_groups < 1:
         raise TVMValueError(f"batch_group_count must be positive, got {batch_groups}")
-    if 0 in node.result.shape and None not in node.result.shape:
+    if 0 in op.result.shape and None not in op.result.shape:
         # The library refuses a window that is larger than its input.
-        return call("zeros", shape=node.static_shape, dtype=node.dtype)
+        return call("zeros", shape=op.static_shape, dtype=op.dtype)
     if batch_groups > 1:
         x = _batch_groups_as_features(x, layout, batch_groups)
-    flips = zip(spatial_letters(count), node.integers("window_reversal", count, 0))
+    flips = zip(spatial_letters(count), op.integers("window_reversal", count, 0))
     is_finite = _is_finite(weight)
     weight = reverse(weight, [kernel.index(letter) for letter, is_flipped in flips if is_flipped])
-    strides, tap_gaps = (node.integers(name, count, 1) for name in ("window_strides", "rhs_dilation"))
-    groups = node.integer("feature_group_count", 1) * batch_groups
+    strides, tap_gaps = (op.integers(name, count, 1) for name in ("window_strides", "rhs_dilation"))
+    groups = op.integer("feature_group_count", 1) * batch_groups
     # XLA multiplies ordinary padding with the weights. Its general loops, for an input that is dilated or cut, do not.
     skips_gaps = set(dilation) != {1} or any(isinstance(width, int) and width < 0 for width in padding)
     spread, widths_left = x, padding
@@ -117,12 +115,12 @@ def _convolve(node: Node, x: Expr, weight: Expr, widths: Expr | None) -> Expr:
         data_layout=layout,
         kernel_layout=kernel,
         out_layout="" if result == layout else result,
-        out_dtype=_summing_dtype(node),
+        out_dtype=_summing_dtype(op),
     )
-    if skips_gaps and not is_finite and "float" in node.dtype:
+    if skips_gaps and not is_finite and "float" in op.dtype:
         layouts, windows = [result, layout, kernel], list(zip(strides, tap_gaps, padding[::2], dilation))
         product = call("windows.skip_gaps", product, x, weight, layouts=layouts, windows=windows, groups=groups)
-    return cast(product, node.dtype)
+    return cast(product, op.dtype)
 
 
 def _is_finite(weight: Expr) -> bool:
@@ -130,16 +128,16 @@ def _is_finite(weight: Expr) -> bool:
     return isinstance(weight, Constant) and bool(np.isfinite(weight.array).all())
 
 
-def _batch_norm(node: Node, x: Expr, scale: Expr, offset: Expr, mean: Expr, variance: Expr) -> Expr:
-    options = {"axis": node.axis("feature_index", rank(x)), "epsilon": node.get("epsilon", float, "a float")}
+def _batch_norm(op: OpView, x: Expr, scale: Expr, offset: Expr, mean: Expr, variance: Expr) -> Expr:
+    options = {"axis": op.axis("feature_index", rank(x)), "epsilon": op.get("epsilon", float, "a float")}
     return TupleGetItem(call("nn.batch_norm", x, scale, offset, mean, variance, **options), 0)
 
 
 CONVERTERS: Table = {
     "batch_norm_inference": _batch_norm,
-    "convolution": lambda node, x, weight: _convolve(node, x, weight, None),
+    "convolution": lambda op, x, weight: _convolve(op, x, weight, None),
     "dot": _dot,
-    "dot_general": lambda node, a, b: _contract(node, a, b, node.group("dot_dimension_numbers", {})),
+    "dot_general": lambda op, a, b: _contract(op, a, b, op.group("dot_dimension_numbers", {})),
     "dynamic_conv": _convolve,
     "einsum": _einsum,
 }

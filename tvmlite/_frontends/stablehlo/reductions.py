@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.building import fields, rank, size
-from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.regions import Body, Combiner, known_scalar
 from tvmlite._frontends.stablehlo.shapes import pad, reverse
 from tvmlite._frontends.stablehlo.types import is_same, of_one_shape, with_shape
+from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
@@ -18,11 +18,11 @@ from tvmlite._ops.tensor.reduce import REDUCERS, identity_of
 class _Reduction:
     """The operands of a reduction, which are inputs and then as many initial values, and its region."""
 
-    def __init__(self, node: Node, operands: Sequence[Expr]) -> None:
+    def __init__(self, op: OpView, operands: Sequence[Expr]) -> None:
         count = len(operands) // 2
         if not count or len(operands) % 2:
             raise TVMValueError(f"expected inputs and as many initial values, got {len(operands)} operands")
-        self.body = Combiner(node, node.body(), count)
+        self.body = Combiner(op, op.body(), count)
         self.inputs = self.body.converted(of_one_shape(operands[:count]))
         self.starts = self.body.converted([with_shape(start, (), "an initial value") for start in operands[count:]])
         self.rank = rank(self.inputs[0])
@@ -63,9 +63,9 @@ class _Window(NamedTuple):
         return None
 
 
-def _reduce(node: Node, *operands: Expr) -> Sequence[Expr]:
-    reduction = _Reduction(node, operands)
-    axes = node.axes("dimensions", reduction.rank)
+def _reduce(op: OpView, *operands: Expr) -> Sequence[Expr]:
+    reduction = _Reduction(op, operands)
+    axes = op.axes("dimensions", reduction.rank)
     if reduction.reducer:
         return reduction.finish(call("reduce.axes", *reduction.inputs, reducer=reduction.reducer, axes=axes))
     return fields(call("fold.axes", reduction.inputs, reduction.starts, combine=reduction.body.function(), axes=axes))
@@ -90,36 +90,34 @@ def _over_windows(reduction: _Reduction, window: _Window) -> Sequence[Expr]:
     return fields(call("fold.windows", padded, reduction.starts, combine=reduction.body.function(), **layout))
 
 
-def _reduce_window(node: Node, *operands: Expr) -> Sequence[Expr]:
-    reduction = _Reduction(node, operands)
-    steps = (
-        node.integers(name, reduction.rank, 1) for name in ("window_strides", "base_dilations", "window_dilations")
-    )
-    sizes, padding = node.integers("window_dimensions", reduction.rank), node.integers("padding", 2 * reduction.rank, 0)
+def _reduce_window(op: OpView, *operands: Expr) -> Sequence[Expr]:
+    reduction = _Reduction(op, operands)
+    steps = (op.integers(name, reduction.rank, 1) for name in ("window_strides", "base_dilations", "window_dilations"))
+    sizes, padding = op.integers("window_dimensions", reduction.rank), op.integers("padding", 2 * reduction.rank, 0)
     return _over_windows(reduction, _Window._make([sizes, *steps, padding]))
 
 
-def _dynamic_reduce_window(node: Node, *operands: Expr) -> Sequence[Expr]:
+def _dynamic_reduce_window(op: OpView, *operands: Expr) -> Sequence[Expr]:
     """The last operands hold the fields of the window."""
     count = len(_Window._fields)
-    reduction = _Reduction(node, operands[:-count])
+    reduction = _Reduction(op, operands[:-count])
     *lists, padding = operands[-count:]
-    sizes = [node.sizes(values, reduction.rank) for values in lists]
-    return _over_windows(reduction, _Window._make([*sizes, node.sizes(padding, 2 * reduction.rank)]))
+    sizes = [op.sizes(values, reduction.rank) for values in lists]
+    return _over_windows(reduction, _Window._make([*sizes, op.sizes(padding, 2 * reduction.rank)]))
 
 
-def _select_and_scatter(node: Node, x: Expr, source: Expr, start: Expr) -> Expr:
-    choice, combination = node.regions(2)
-    combiner, padding = Combiner(node, combination, 1), node.integers("padding", 2 * rank(x), 0)
+def _select_and_scatter(op: OpView, x: Expr, source: Expr, start: Expr) -> Expr:
+    choice, combination = op.regions(2)
+    combiner, padding = Combiner(op, combination, 1), op.integers("padding", 2 * rank(x), 0)
     return call(
         "hlo.select_and_scatter",
         x,
         *combiner.converted([source]),
         *combiner.converted([start]),
-        keeps=Body(node, choice).expect([dtype(x)] * 2, ["bool"]).function(),
+        keeps=Body(op, choice).expect([dtype(x)] * 2, ["bool"]).function(),
         combine=combiner.function(),
-        sizes=node.integers("window_dimensions", rank(x), 1),
-        strides=node.integers("window_strides", rank(x), 1),
+        sizes=op.integers("window_dimensions", rank(x), 1),
+        strides=op.integers("window_strides", rank(x), 1),
         padding=list(zip(padding[::2], padding[1::2])),
     )
 

@@ -13,7 +13,7 @@ from tvmlite._core.ir.intrinsics import select
 from tvmlite._core.ir.operators import const
 from tvmlite._frontends.common.building import cast
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked, Region
-from tvmlite._frontends.stablehlo.node import Node
+from tvmlite._frontends.stablehlo.view import OpView
 from tvmlite._graph.ir.attributes import ScalarFunction
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.infer_types import application_of, operator_of, type_of
@@ -26,13 +26,13 @@ from tvmlite._graph.ir.types import TensorType
 class Body:
     """A region on scalars, as a graph from `params` to `results`."""
 
-    def __init__(self, node: Node, region: Region) -> None:
+    def __init__(self, op: OpView, region: Region) -> None:
         kinds = [argument.type for argument in region.arguments]
         elements = [kind.element for kind in kinds if isinstance(kind, Ranked) and not kind.shape]
         if len(elements) < len(kinds) or not DTYPES.keys() >= set(elements):
             raise TVMTypeError(f"a region's arguments must be real scalars, got {', '.join(map(str, kinds))}")
         self.params = [Var("element", TensorType((), DTYPES[element])) for element in elements]
-        self.results = node.run(region, self.params)
+        self.results = op.run(region, self.params)
         self._own, nodes = set(self.params), graph_nodes(Tuple(self.results))[:-1]
         for inner in nodes:
             if not self._own.isdisjoint(operands(inner)):
@@ -78,8 +78,8 @@ class Body:
 class Combiner(Body):
     """A region that combines two sets of `count` scalars into one. Its dtypes may be wider than the operands'."""
 
-    def __init__(self, node: Node, region: Region, count: int) -> None:
-        super().__init__(node, region)
+    def __init__(self, op: OpView, region: Region, count: int) -> None:
+        super().__init__(op, region)
         if len(self.params) != 2 * count:
             raise TVMTypeError(f"the region must take {2 * count} arguments, got {len(self.params)}")
         self._dtypes = list(map(dtype, self.params[:count]))

@@ -7,8 +7,8 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.building import cast, rank, transpose
 from tvmlite._frontends.mlir.elements import Elements, from_lists
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked
-from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.types import is_same, require_one_dtype
+from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, shape, size_tensor
 from tvmlite._graph.ir.nodes import Constant, Expr, is_operator_call
 from tvmlite._ops.base.registry import Size
@@ -32,8 +32,8 @@ def broadcast_to(x: Expr, sizes: Sequence[Size]) -> Expr:
     return x if _has_shape(x, sizes) else call("broadcast_to", x, shape=tuple(sizes))
 
 
-def _broadcast_in_dim(node: Node, x: Any, sizes: Sequence[Size]) -> Expr:
-    axes = node.axes("broadcast_dimensions", len(sizes), rank(x))
+def _broadcast_in_dim(op: OpView, x: Any, sizes: Sequence[Size]) -> Expr:
+    axes = op.axes("broadcast_dimensions", len(sizes), rank(x))
     # An iota stays one, so that a sort can tell it.
     if is_operator_call(x, "create.iota") and _has_shape(x, [sizes[axis] for axis in axes]):
         return call("create.iota", shape=sizes, axis=axes[x.attrs.axis], dtype=x.attrs.dtype)
@@ -46,34 +46,32 @@ def _literal(literal: Elements, sizes: Sequence[Size]) -> Expr:
     return broadcast_to(cast(Constant(literal.array), DTYPES[literal.type.element]), sizes)
 
 
-def _constant(node: Node) -> Expr:
-    literal: Elements = node.get("value", Elements, "a dense constant")
+def _constant(op: OpView) -> Expr:
+    literal: Elements = op.get("value", Elements, "a dense constant")
     return _literal(literal, literal.whole().shape)
 
 
-def _constant_like(node: Node, x: Expr) -> Expr:
-    value = node.attributes.get("value")
+def _constant_like(op: OpView, x: Expr) -> Expr:
+    value = op.attributes.get("value")
     if not isinstance(value, int | float):
         raise TVMValueError("the attribute value must be a number")
     # An infinity or a NaN is written as its bits.
     text = hex(value) if isinstance(value, int) else repr(value)
-    return _literal(from_lists(text, Ranked((), node.result.element)), shape(x))
+    return _literal(from_lists(text, Ranked((), op.result.element)), shape(x))
 
 
-def _iota(node: Node, sizes: Sequence[Size]) -> Expr:
-    return call("create.iota", shape=sizes, axis=node.axis("iota_dimension", len(sizes)), dtype=node.dtype)
+def _iota(op: OpView, sizes: Sequence[Size]) -> Expr:
+    return call("create.iota", shape=sizes, axis=op.axis("iota_dimension", len(sizes)), dtype=op.dtype)
 
 
-def _output_shape(node: Node, sizes: Expr) -> list[Size]:
+def _output_shape(op: OpView, sizes: Expr) -> list[Size]:
     """Return the shape that an operand gives for the result, with the sizes that its type states."""
-    given = node.sizes(sizes, len(node.result.shape))
-    return [
-        size if stated is None or isinstance(size, int) else stated for size, stated in zip(given, node.result.shape)
-    ]
+    given = op.sizes(sizes, len(op.result.shape))
+    return [size if stated is None or isinstance(size, int) else stated for size, stated in zip(given, op.result.shape)]
 
 
-def _concatenate(node: Node, first: Expr, *others: Expr) -> Expr:
-    axis = node.axis("dimension", rank(first))
+def _concatenate(op: OpView, first: Expr, *others: Expr) -> Expr:
+    axis = op.axis("dimension", rank(first))
     return call("concatenate", [first, *others], axis=axis) if others else first
 
 
@@ -84,13 +82,13 @@ def pad(x: Expr, value: Expr, low: Sequence[Size], high: Sequence[Size], interio
     return call("padding.interior", x, value, low=low, high=high, interior=interior)
 
 
-def _pad(node: Node, x: Expr, value: Expr) -> Expr:
+def _pad(op: OpView, x: Expr, value: Expr) -> Expr:
     names = ("edge_padding_low", "edge_padding_high", "interior_padding")
-    return pad(x, value, *(node.integers(name, rank(x)) for name in names))
+    return pad(x, value, *(op.integers(name, rank(x)) for name in names))
 
 
-def _dynamic_pad(node: Node, x: Expr, value: Expr, low: Expr, high: Expr, interior: Expr) -> Expr:
-    return pad(x, value, *(node.sizes(widths, rank(x)) for widths in (low, high, interior)))
+def _dynamic_pad(op: OpView, x: Expr, value: Expr, low: Expr, high: Expr, interior: Expr) -> Expr:
+    return pad(x, value, *(op.sizes(widths, rank(x)) for widths in (low, high, interior)))
 
 
 def reverse(x: Expr, axes: Sequence[int]) -> Expr:
@@ -99,18 +97,18 @@ def reverse(x: Expr, axes: Sequence[int]) -> Expr:
 
 CONVERTERS: Table = {
     **dict.fromkeys(("constant", "arith.constant", "chlo.constant", "tf.Const"), _constant),
-    "broadcast": lambda node, x: broadcast_to(x, [*node.integers("broadcast_sizes"), *shape(x)]),
-    "broadcast_in_dim": lambda node, x: _broadcast_in_dim(node, x, node.static_shape),
+    "broadcast": lambda op, x: broadcast_to(x, [*op.integers("broadcast_sizes"), *shape(x)]),
+    "broadcast_in_dim": lambda op, x: _broadcast_in_dim(op, x, op.static_shape),
     "chlo.constant_like": _constant_like,
     "concatenate": _concatenate,
-    "dynamic_broadcast_in_dim": lambda node, x, sizes: _broadcast_in_dim(node, x, _output_shape(node, sizes)),
-    "dynamic_iota": lambda node, sizes: _iota(node, _output_shape(node, sizes)),
+    "dynamic_broadcast_in_dim": lambda op, x, sizes: _broadcast_in_dim(op, x, _output_shape(op, sizes)),
+    "dynamic_iota": lambda op, sizes: _iota(op, _output_shape(op, sizes)),
     "dynamic_pad": _dynamic_pad,
-    "dynamic_reshape": lambda node, x, sizes: reshape(x, _output_shape(node, sizes)),
-    "get_dimension_size": lambda node, x: size_tensor([shape(x)[node.axis("dimension", rank(x))]], "int32", ()),
-    "iota": lambda node: _iota(node, node.static_shape),
+    "dynamic_reshape": lambda op, x, sizes: reshape(x, _output_shape(op, sizes)),
+    "get_dimension_size": lambda op, x: size_tensor([shape(x)[op.axis("dimension", rank(x))]], "int32", ()),
+    "iota": lambda op: _iota(op, op.static_shape),
     "pad": _pad,
-    "reshape": lambda node, x: reshape(x, node.static_shape),
-    "reverse": lambda node, x: reverse(x, node.axes("dimensions", rank(x))),
-    "transpose": lambda node, x: transpose(x, *node.axes("permutation", rank(x), rank(x))),
+    "reshape": lambda op, x: reshape(x, op.static_shape),
+    "reverse": lambda op, x: reverse(x, op.axes("dimensions", rank(x))),
+    "transpose": lambda op, x: transpose(x, *op.axes("permutation", rank(x), rank(x))),
 }

@@ -5,19 +5,19 @@ from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.building import fields, rank
-from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.regions import Body
 from tvmlite._frontends.stablehlo.shapes import broadcast_to
 from tvmlite._frontends.stablehlo.types import is_same, of_one_shape
+from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Expr, TupleGetItem, is_operator_call
 from tvmlite._ops.base.registry import Size
 
 
-def _sorted(node: Node, operands: Sequence[Expr], axis: int, k: Size | None = None) -> Sequence[Expr]:
-    """Return `operands` sorted by the node's comparator, or the first k along `axis`. The sort is always stable."""
+def _sorted(op: OpView, operands: Sequence[Expr], axis: int, k: Size | None = None) -> Sequence[Expr]:
+    """Return `operands` sorted by the operation's comparator, or the first k along `axis`. The sort is always stable."""
     tensors: list[Any] = of_one_shape(operands)
-    body = Body(node, node.body()).expect([dtype(x) for x in tensors for _ in "ab"], ["bool"])
+    body = Body(op, op.body()).expect([dtype(x) for x in tensors for _ in "ab"], ["bool"])
     # The sort knows the positions, so a last operand that only carries them need not exist.
     last = tensors[-1]
     is_counter = is_operator_call(last, "create.iota") and last.attrs.axis == axis and not any(body.used[-2:])
@@ -36,7 +36,7 @@ def _sorted(node: Node, operands: Sequence[Expr], axis: int, k: Size | None = No
     return [*fields(results)[:count], *fields(results)[count + len(extra) :]]
 
 
-def first_of_sort(node: Node, x: Any, limits: Sequence[Size]) -> Expr:
+def first_of_sort(op: OpView, x: Any, limits: Sequence[Size]) -> Expr:
     """Return a tensor that equals `x` up to `limits`. If `x` comes from a sort, a top-k takes its place."""
     if not (isinstance(x, TupleGetItem) and is_operator_call(x.tuple_value, "sorting.by_comparator")):
         return x
@@ -45,43 +45,43 @@ def first_of_sort(node: Node, x: Any, limits: Sequence[Size]) -> Expr:
     if is_same(k, shape(x)[sort.attrs.axis]):
         return x
     # The values and the positions are sliced one after the other, and share the selection.
-    selections = node.importer.selections.setdefault(sort, {})
+    selections = op.importer.selections.setdefault(sort, {})
     if k not in selections:
         selections[k] = call("sorting.by_comparator", *sort.args, **dict(sort.attrs.items()) | {"k": k})
     return TupleGetItem(selections[k], x.index)
 
 
-def _sort(node: Node, first: Expr, *others: Expr) -> Sequence[Expr]:
-    return _sorted(node, [first, *others], node.axis("dimension", rank(first), -1))
+def _sort(op: OpView, first: Expr, *others: Expr) -> Sequence[Expr]:
+    return _sorted(op, [first, *others], op.axis("dimension", rank(first), -1))
 
 
 def _top_k(x: Expr, k: Size) -> Sequence[Expr]:
     return fields(call("hlo.top_k", x, k=k))
 
 
-def _static_top_k(node: Node, x: Expr) -> Sequence[Expr]:
-    if node.attributes.get("largest") is False:
+def _static_top_k(op: OpView, x: Expr) -> Sequence[Expr]:
+    if op.attributes.get("largest") is False:
         raise TVMValueError("only the largest values can be taken")
     # A custom call has k among attributes of its own, or only in the type of its result.
-    stated = node.result.shape[-1] if node.result.shape else None
-    return _top_k(x, node.group("mhlo.attributes", dict(node.attributes)).integer("k", stated))
+    stated = op.result.shape[-1] if op.result.shape else None
+    return _top_k(x, op.group("mhlo.attributes", dict(op.attributes)).integer("k", stated))
 
 
-def _approximate_top_k(node: Node, *operands: Expr) -> Sequence[Expr]:
+def _approximate_top_k(op: OpView, *operands: Expr) -> Sequence[Expr]:
     """Return the exact answer. The operands are the inputs, as many initial values, and then k if it is dynamic."""
-    count = len(node.operation.results)
+    count = len(op.operation.results)
     if not count or len(operands) < 2 * count:
         raise TVMValueError(f"expected an input and an initial value for each result, got {len(operands)} operands")
-    options = node.group("mhlo.backend_config" if "mhlo.backend_config" in node.attributes else "backend_config")
-    axis = options.axis("reduction_dim", min(rank(operands[0]), len(node.result.shape)))
-    k = node.sizes(operands[2 * count], 1)[0] if len(operands) > 2 * count else node.result.shape[axis]
-    return _sorted(node, operands[:count], axis, options.integer("top_k") if k is None else k)
+    options = op.group("mhlo.backend_config" if "mhlo.backend_config" in op.attributes else "backend_config")
+    axis = options.axis("reduction_dim", min(rank(operands[0]), len(op.result.shape)))
+    k = op.sizes(operands[2 * count], 1)[0] if len(operands) > 2 * count else op.result.shape[axis]
+    return _sorted(op, operands[:count], axis, options.integer("top_k") if k is None else k)
 
 
 CONVERTERS: Table = {
     **dict.fromkeys(("chlo.top_k", "topk", "@mhlo.topk", "@TopK"), _static_top_k),
     **dict.fromkeys(("@ApproxTopK", "@stablehlo.dynamic_approx_top_k"), _approximate_top_k),
-    "@stablehlo.dynamic_top_k": lambda node, x, k: _top_k(x, *node.sizes(k, 1)),
+    "@stablehlo.dynamic_top_k": lambda op, x, k: _top_k(x, *op.sizes(k, 1)),
     "sort": _sort,
-    "tf.InTopKV2": lambda node, scores, targets, k: call("in_top_k", scores, targets, k),
+    "tf.InTopKV2": lambda op, scores, targets, k: call("in_top_k", scores, targets, k),
 }

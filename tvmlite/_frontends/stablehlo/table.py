@@ -5,7 +5,7 @@ from typing import Any
 
 from tvmlite._frontends.mlir.syntax import Operation
 from tvmlite._frontends.stablehlo import control_flow, elementwise, indexing, products, reductions, shapes, sorting
-from tvmlite._frontends.stablehlo.node import Table
+from tvmlite._frontends.stablehlo.view import Table
 
 _FAMILIES = (control_flow, elementwise, indexing, products, reductions, shapes, sorting)
 # An operation of StableHLO or MHLO stands here without its dialect, and a custom call as @target.

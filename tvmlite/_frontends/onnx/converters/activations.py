@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from tvmlite._frontends.common.building import apply, cast, constant, is_float, where
-from tvmlite._frontends.onnx.node import Converter, Node, Table, direct, in_float32
+from tvmlite._frontends.onnx.view import Converter, NodeView, Table, direct, in_float32
 from tvmlite._graph.ir.build import dtype
 from tvmlite._graph.ir.nodes import Expr
 
@@ -54,7 +54,7 @@ def shrink(lambd: float, bias: float, x: Expr) -> Expr:
     return where(apply("less", real, -lambd), moved(bias), where(apply("greater", real, lambd), moved(-bias), 0))
 
 
-def gelu(node: Node, x: Expr) -> Expr:
+def gelu(node: NodeView, x: Expr) -> Expr:
     return apply("nn.gelu", x, approximate=node.choice("approximate", {"none": False, "tanh": True}))
 
 

@@ -14,13 +14,13 @@ from tvmlite._frontends.common.building import (
     scalar,
 )
 from tvmlite._frontends.onnx.loops import run_loop, scan_rows
-from tvmlite._frontends.onnx.node import Node, Table
 from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.onnx.view import NodeView, Table
 from tvmlite._graph.ir.nodes import Expr, If, Tuple
 from tvmlite._ops.base.registry import Size
 
 
-def branch(node: Node, condition: Expr) -> tuple[Expr, ...]:
+def branch(node: NodeView, condition: Expr) -> tuple[Expr, ...]:
     known = numbers(condition)
     if known is not None:
         # The other branch need not even fit these shapes.
@@ -33,7 +33,7 @@ def branch(node: Node, condition: Expr) -> tuple[Expr, ...]:
     return fields(If(scalar(condition), Tuple(taken), Tuple(other)))
 
 
-def loop(node: Node, limit: Expr | None = None, keep_going: Expr | None = None, *start: Expr) -> tuple[Expr, ...]:
+def loop(node: NodeView, limit: Expr | None = None, keep_going: Expr | None = None, *start: Expr) -> tuple[Expr, ...]:
     first = [constant(True) if keep_going is None else scalar(keep_going), *start]
     body_may_stop = True
 
@@ -58,7 +58,7 @@ def loop(node: Node, limit: Expr | None = None, keep_going: Expr | None = None, 
     return *last[1:], *stacked
 
 
-def scan(node: Node, *inputs: Expr) -> tuple[Expr, ...]:
+def scan(node: NodeView, *inputs: Expr) -> tuple[Expr, ...]:
     carried = len(inputs) - node["num_scan_inputs"]
     if not 0 <= carried < len(inputs):
         raise TVMValueError(f"num_scan_inputs must be from 1 to {len(inputs)}, got {node['num_scan_inputs']}")
@@ -79,11 +79,11 @@ def scan(node: Node, *inputs: Expr) -> tuple[Expr, ...]:
     return *last, *(move_axis(x, 0, axis) for x, axis in zip(stacked, axes))
 
 
-def batched_scan(node: Node, lengths: Expr | None, *inputs: Expr) -> tuple[Expr, ...]:
+def batched_scan(node: NodeView, lengths: Expr | None, *inputs: Expr) -> tuple[Expr, ...]:
     """In opset 8 every input and output has a batch axis in front."""
     if lengths is not None:
         raise Unsupported("with sequence_lens")
-    inner = Node({**node.attributes, "scan_input_directions": node["directions"]}, node.outputs)
+    inner = NodeView({**node.attributes, "scan_input_directions": node["directions"]}, node.outputs)
     return tuple(scan_rows(node, [], inputs, lambda *rows: scan(inner, *rows), node["body"].captured)[1])
 
 

@@ -3,8 +3,8 @@
 from functools import partial, reduce
 
 from tvmlite._frontends.common.building import apply, cast, full, is_float, numbers, rank, where
-from tvmlite._frontends.onnx.node import Converter, Node, Table, attributes_as_inputs, direct, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported, element_type
+from tvmlite._frontends.onnx.view import Converter, NodeView, Table, attributes_as_inputs, direct, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
@@ -29,11 +29,11 @@ def folded(operator: str) -> Converter:
     return lambda node, *inputs: reduce(partial(apply, operator), inputs)
 
 
-def mean(node: Node, *inputs: Expr) -> Expr:
+def mean(node: NodeView, *inputs: Expr) -> Expr:
     return apply("divide", folded("add")(node, *inputs), len(inputs))
 
 
-def power(node: Node, base: Expr, exponent: Expr) -> Expr:
+def power(node: NodeView, base: Expr, exponent: Expr) -> Expr:
     known = numbers(exponent) if rank(exponent) <= rank(base) else None
     # Exporters write the square in a variance and the cube in GELU as powers.
     if known in ([1], [2], [3]):
@@ -71,11 +71,11 @@ def _is_short(number: float) -> bool:
     return abs(number) < 2**20 and number % 0.25 == 0
 
 
-def erf(node: Node, x: Expr) -> Expr:
+def erf(node: NodeView, x: Expr) -> Expr:
     return apply("erf", x) if is_float(x) else cast(apply("erf", cast(x, "float64")), dtype(x))
 
 
-def modulo(node: Node, a: Expr, b: Expr) -> Expr:
+def modulo(node: NodeView, a: Expr, b: Expr) -> Expr:
     if node["fmod"] or not is_float(a):
         return apply("mod" if node["fmod"] else "floor_mod", a, b)
     # The exact remainder, moved to the divisor's side of zero; a zero takes the divisor's sign too.
@@ -85,11 +85,11 @@ def modulo(node: Node, a: Expr, b: Expr) -> Expr:
     return where(apply("equal", rest, 0), where(is_negative, -magnitude, magnitude), moved)
 
 
-def bit_shift(node: Node, x: Expr, count: Expr) -> Expr:
+def bit_shift(node: NodeView, x: Expr, count: Expr) -> Expr:
     return apply(node.choice("direction", {"LEFT": "left_shift", "RIGHT": "right_shift"}), x, count)
 
 
-def is_infinite(node: Node, x: Expr) -> Expr:
+def is_infinite(node: NodeView, x: Expr) -> Expr:
     wanted = [
         apply("equal", x, float(end))
         for end, side in (("inf", "positive"), ("-inf", "negative"))
@@ -98,13 +98,13 @@ def is_infinite(node: Node, x: Expr) -> Expr:
     return reduce(partial(apply, "logical_or"), wanted) if wanted else full(shape(x), False, "bool")
 
 
-def clip(node: Node, x: Expr, least: Expr | None = None, most: Expr | None = None) -> Expr:
+def clip(node: NodeView, x: Expr, least: Expr | None = None, most: Expr | None = None) -> Expr:
     for operator, bound in ("maximum", least), ("minimum", most):
         x = x if bound is None else apply(operator, x, cast(bound, dtype(x)))
     return x
 
 
-def bit_cast(node: Node, x: Expr) -> Expr:
+def bit_cast(node: NodeView, x: Expr) -> Expr:
     target = element_type(node["to"])
     if dtype(x) == "bool" or target == "bool":
         return cast(x, target)
@@ -112,7 +112,7 @@ def bit_cast(node: Node, x: Expr) -> Expr:
 
 
 def dropout(mask_is_bool: bool) -> Converter:
-    def convert(node: Node, x: Expr, ratio: Expr | None = None, training: Expr | None = None) -> tuple[Expr, Expr]:
+    def convert(node: NodeView, x: Expr, ratio: Expr | None = None, training: Expr | None = None) -> tuple[Expr, Expr]:
         if training is not None and numbers(training) != [False] and (ratio is None or numbers(ratio) != [0]):
             raise Unsupported("in training mode")
         return x, full(shape(x), 1, "bool" if mask_is_bool else dtype(x))

@@ -24,7 +24,7 @@ from tvmlite._frontends.common.building import (
     transpose,
     where,
 )  # fmt: skip
-from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs, in_float32
+from tvmlite._frontends.onnx.view import NodeView, Table, attributes_as_inputs, in_float32
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
@@ -40,7 +40,9 @@ def _settled(exact: Expr) -> Expr:
     return where(apply("less", exact, 2**24), cast(cast(exact, "float32"), "float64"), exact)
 
 
-def _new_sizes(node: Node, old: list[Size], scales: Expr | None, sizes: Expr | None) -> tuple[list[Size], Expr | None]:
+def _new_sizes(
+    node: NodeView, old: list[Size], scales: Expr | None, sizes: Expr | None
+) -> tuple[list[Size], Expr | None]:
     """Return the sizes after Resize, and the factors for its coordinates unless those follow from the sizes."""
     given = sizes if is_empty(scales) else scales
     if given is None or shape(given) != (len(old),) or not (is_empty(scales) or is_empty(sizes)):
@@ -65,7 +67,9 @@ def _new_sizes(node: Node, old: list[Size], scales: Expr | None, sizes: Expr | N
     return new, None if all(factor.is_integer() for factor in known) else given
 
 
-def resize(node: Node, x: Expr, roi: Expr | None = None, scales: Expr | None = None, sizes: Expr | None = None) -> Expr:
+def resize(
+    node: NodeView, x: Expr, roi: Expr | None = None, scales: Expr | None = None, sizes: Expr | None = None
+) -> Expr:
     axes = [axis_of(axis, rank(x)) for axis in node["axes"] or range(rank(x))]
     new, factors = _new_sizes(node, [shape(x)[axis] for axis in axes], scales, sizes)
     mode, known = node["coordinate_transformation_mode"], None if factors is None else numbers(factors)
@@ -93,18 +97,18 @@ def resize(node: Node, x: Expr, roi: Expr | None = None, scales: Expr | None = N
     )
 
 
-def upsample(node: Node, x: Expr, scales: Expr) -> Expr:
+def upsample(node: NodeView, x: Expr, scales: Expr) -> Expr:
     """Convert Upsample, and the Resize of opset 10, which ONNX Runtime rounds up where it shrinks."""
     settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "ceil_if_shrunk"}
     return resize(replace(node, attributes={**node.attributes, **settings}), x, scales=scales)
 
 
-def grid_sample(node: Node, x: Expr, grid: Expr) -> Expr:
+def grid_sample(node: NodeView, x: Expr, grid: Expr) -> Expr:
     options = {"padding_mode": node["padding_mode"], "align_corners": bool(node["align_corners"])}
     return apply("sampling.grid", x, grid, method=node.choice("mode", _GRID_METHODS), **options)
 
 
-def affine_grid(node: Node, theta: Expr, sizes: Expr) -> Expr:
+def affine_grid(node: NodeView, theta: Expr, sizes: Expr) -> Expr:
     batch, _, *space = node.sizes(sizes)
     count = len(space)
     if count not in (2, 3) or rank(theta) != 3:
@@ -122,7 +126,7 @@ def affine_grid(node: Node, theta: Expr, sizes: Expr) -> Expr:
     return sum(terms, start=pick(matrices, count, axis=-1))
 
 
-def roi_align(node: Node, x: Expr, rois: Expr, images: Expr) -> Expr:
+def roi_align(node: NodeView, x: Expr, rois: Expr, images: Expr) -> Expr:
     modes = {"half_pixel": True, "output_half_pixel": False}
     return apply(
         "boxes.roi_align",
@@ -136,7 +140,7 @@ def roi_align(node: Node, x: Expr, rois: Expr, images: Expr) -> Expr:
 
 
 def non_max_suppression(
-    node: Node,
+    node: NodeView,
     boxes: Expr,
     scores: Expr,
     most: Expr | None = None,

@@ -29,8 +29,8 @@ from tvmlite._frontends.common.building import (
     where,
 )  # fmt: skip
 from tvmlite._frontends.onnx.axes import length
-from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs
 from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.onnx.view import NodeView, Table, attributes_as_inputs
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr
@@ -74,12 +74,12 @@ def with_checked_indices(op_type: str, inputs: Sequence[Any]) -> list[Any]:
     return checked
 
 
-def gather(node: Node, x: Expr, indices: Expr) -> Expr:
+def gather(node: NodeView, x: Expr, indices: Expr) -> Expr:
     axis = axis_of(node["axis"], rank(x))
     return pick(x, from_start(indices, shape(x)[axis]), axis)
 
 
-def gather_elements(node: Node, x: Expr, indices: Expr) -> Expr:
+def gather_elements(node: NodeView, x: Expr, indices: Expr) -> Expr:
     axis = axis_of(node["axis"], rank(x))
     return apply("gather_nd", x, _coordinates(x, indices, axis))
 
@@ -100,12 +100,12 @@ def _coordinates_first(x: Expr, indices: Expr, first_axis: int) -> Expr:
     return move_axis(from_start(indices, *shape(x)[first_axis : first_axis + depth]), -1, 0)
 
 
-def gather_nd(node: Node, x: Expr, indices: Expr) -> Expr:
+def gather_nd(node: NodeView, x: Expr, indices: Expr) -> Expr:
     batch_dims = node.get("batch_dims", 0)
     return apply("gather_nd", x, _coordinates_first(x, indices, batch_dims), batch_dims=batch_dims)
 
 
-def _scattered(node: Node, x: Expr, coordinates: Expr, updates: Expr) -> Expr:
+def _scattered(node: NodeView, x: Expr, coordinates: Expr, updates: Expr) -> Expr:
     mode = node.choice("reduction", _SCATTER_MODES, "none")
     if mode != "mean":
         return apply("scatter_nd", x, coordinates, updates, mode=mode)
@@ -115,15 +115,15 @@ def _scattered(node: Node, x: Expr, coordinates: Expr, updates: Expr) -> Expr:
     return cast(apply("divide" if is_float(x) else "floor_divide", totals, counts), dtype(x))
 
 
-def scatter_nd(node: Node, x: Expr, indices: Expr, updates: Expr) -> Expr:
+def scatter_nd(node: NodeView, x: Expr, indices: Expr, updates: Expr) -> Expr:
     return _scattered(node, x, _coordinates_first(x, indices, 0), updates)
 
 
-def scatter_elements(node: Node, x: Expr, indices: Expr, updates: Expr) -> Expr:
+def scatter_elements(node: NodeView, x: Expr, indices: Expr, updates: Expr) -> Expr:
     return _scattered(node, x, _coordinates(x, indices, axis_of(node["axis"], rank(x))), updates)
 
 
-def tensor_scatter(node: Node, cache: Expr, update: Expr, starts: Expr | None = None) -> Expr:
+def tensor_scatter(node: NodeView, cache: Expr, update: Expr, starts: Expr | None = None) -> Expr:
     axis = axis_of(node["axis"], rank(cache))
     places = positions(shape(update)[axis], axis, rank(cache))
     if starts is not None:
@@ -136,7 +136,9 @@ def tensor_scatter(node: Node, cache: Expr, update: Expr, starts: Expr | None = 
     return apply("scatter_nd", cache, coordinates, update, mode="update")
 
 
-def slice_(node: Node, x: Expr, starts: Expr, ends: Expr, axes: Expr | None = None, steps: Expr | None = None) -> Expr:
+def slice_(
+    node: NodeView, x: Expr, starts: Expr, ends: Expr, axes: Expr | None = None, steps: Expr | None = None
+) -> Expr:
     count = length(starts)
     axes = constant(range(count), "int64") if axes is None or is_empty(axes) else axes
     steps = constant([1] * count, "int64") if steps is None or is_empty(steps) else steps
@@ -159,7 +161,7 @@ def slice_(node: Node, x: Expr, starts: Expr, ends: Expr, axes: Expr | None = No
     return apply("strided_slice", x, begin=tuple(begin), end=tuple(end), strides=tuple(strides), axes=chosen)
 
 
-def pad(node: Node, x: Expr, pads: Expr, value: Expr | None = None, axes: Expr | None = None) -> Expr:
+def pad(node: NodeView, x: Expr, pads: Expr, value: Expr | None = None, axes: Expr | None = None) -> Expr:
     filler = constant(0, dtype(x)) if value is None or is_empty(value) else cast(scalar(value), dtype(x))
     mode = node.choice("mode", _PAD_MODES)
     expected = 2 * (rank(x) if axes is None else length(axes))
@@ -179,7 +181,7 @@ def pad(node: Node, x: Expr, pads: Expr, value: Expr | None = None, axes: Expr |
     return apply("nn.pad", x, pad_value=filler, pad_width=tuple(zip(known, known[rank(x) :])), pad_mode=mode)
 
 
-def center_crop_pad(node: Node, x: Expr, sizes: Expr) -> Expr:
+def center_crop_pad(node: NodeView, x: Expr, sizes: Expr) -> Expr:
     axes = [axis_of(axis, rank(x)) for axis in node["axes"] or range(rank(x))]
     wanted = node.sizes(sizes)
     widths: list[tuple[Size, Size]] = [(0, 0)] * rank(x)
@@ -191,7 +193,7 @@ def center_crop_pad(node: Node, x: Expr, sizes: Expr) -> Expr:
     return apply("nn.pad", x, pad_value=constant(0, dtype(x)), pad_width=tuple(widths))
 
 
-def one_hot(node: Node, indices: Expr, depth: Expr, values: Expr) -> Expr:
+def one_hot(node: NodeView, indices: Expr, depth: Expr, values: Expr) -> Expr:
     (count,) = node.sizes(cast(depth, "int64"))
     if dtype(indices) == "uint64":
         indices = apply("minimum", indices, _WHOLE_AXIS)
@@ -207,7 +209,7 @@ def one_hot(node: Node, indices: Expr, depth: Expr, values: Expr) -> Expr:
     )
 
 
-def triangle(node: Node, x: Expr, k: Expr | None = None) -> Expr:
+def triangle(node: NodeView, x: Expr, k: Expr | None = None) -> Expr:
     *_, rows, columns = shape(x)
     diagonal = positions(columns) - positions(rows, 0, 2)
     return where(
@@ -215,7 +217,7 @@ def triangle(node: Node, x: Expr, k: Expr | None = None) -> Expr:
     )
 
 
-def reverse_sequence(node: Node, x: Expr, lengths: Expr) -> Expr:
+def reverse_sequence(node: NodeView, x: Expr, lengths: Expr) -> Expr:
     time, batch = node["time_axis"], node["batch_axis"]
     ends = along(sequence_lengths(lengths, shape(x)[time], shape(x)[batch]), batch, rank(x))
     steps = positions(shape(x)[time], time, rank(x))
@@ -223,16 +225,16 @@ def reverse_sequence(node: Node, x: Expr, lengths: Expr) -> Expr:
     return apply("gather", x, indices=apply("broadcast_to", sources, shape=shape(x)), axis=time)
 
 
-def non_zero(node: Node, x: Expr) -> Expr:
+def non_zero(node: NodeView, x: Expr) -> Expr:
     return cast(transpose(apply("argwhere", cast(x if rank(x) else flat(x), "bool")), 1, 0), "int64")
 
 
-def compress(node: Node, x: Expr, condition: Expr) -> Expr:
+def compress(node: NodeView, x: Expr, condition: Expr) -> Expr:
     kept = apply("squeeze", apply("argwhere", condition), axis=(1,))
     return pick(flat(x), kept) if node["axis"] is None else pick(x, kept, axis_of(node["axis"], rank(x)))
 
 
-def unique(node: Node, x: Expr) -> tuple[Expr, ...]:
+def unique(node: NodeView, x: Expr) -> tuple[Expr, ...]:
     if node["axis"] is not None and rank(x) > 1:
         raise Unsupported("along an axis")
     found = apply("unique", flat(x), is_sorted=bool(node["sorted"]), return_counts=True)

@@ -1,14 +1,14 @@
 """The losses of classifiers."""
 
 from tvmlite._frontends.common.building import apply, cast, full, pick, reshape, size, where
-from tvmlite._frontends.onnx.node import Node, Table, in_float32
+from tvmlite._frontends.onnx.view import NodeView, Table, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
 _REDUCTIONS = {name: name for name in ("none", "sum", "mean")}
 
 
-def likelihood_loss(node: Node, scores: Expr, targets: Expr, weights: Expr | None = None) -> Expr:
+def likelihood_loss(node: NodeView, scores: Expr, targets: Expr, weights: Expr | None = None) -> Expr:
     (batch, classes, *space), reduction = shape(scores), node.choice("reduction", _REDUCTIONS)
     targets = reshape(cast(targets, "int64"), (batch, *space))
     ignored = node["ignore_index"]
@@ -24,7 +24,7 @@ def likelihood_loss(node: Node, scores: Expr, targets: Expr, weights: Expr | Non
     return apply("sum", losses) if reduction == "sum" else apply("sum", losses) / apply("sum", shares)
 
 
-def cross_entropy_loss(node: Node, scores: Expr, *others: Expr) -> tuple[Expr, Expr]:
+def cross_entropy_loss(node: NodeView, scores: Expr, *others: Expr) -> tuple[Expr, Expr]:
     logarithms = apply("nn.log_softmax", scores, axis=1)
     return likelihood_loss(node, logarithms, *others), logarithms
 

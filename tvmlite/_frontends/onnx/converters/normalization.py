@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.building import apply, axis_of, cast, fields, flat, full, rank, reshape, size, where
 from tvmlite._frontends.onnx.converters.reductions import lp_norm, reducing
-from tvmlite._frontends.onnx.node import Node, Table, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported, element_type, type_code
+from tvmlite._frontends.onnx.view import NodeView, Table, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
 
-def batch_normalization(node: Node, x: Expr, *parameters: Expr) -> tuple[Expr, ...]:
+def batch_normalization(node: NodeView, x: Expr, *parameters: Expr) -> tuple[Expr, ...]:
     scale, bias, mean, variance = (cast(parameter, dtype(x)) for parameter in parameters)
 
     def normalized(mean: Expr, variance: Expr) -> Expr:
@@ -31,12 +31,12 @@ def batch_normalization(node: Node, x: Expr, *parameters: Expr) -> tuple[Expr, .
     return (normalized(mean, variance),)
 
 
-def _stashed(node: Node, x: Expr) -> Expr:
+def _stashed(node: NodeView, x: Expr) -> Expr:
     """Return `x` in the dtype for its statistics. As in ONNX Runtime, stash_type never makes that less precise."""
     return cast(x, "float64") if node["stash_type"] == type_code("float64") else x
 
 
-def _last_axes(node: Node, x: Expr) -> tuple[int, ...]:
+def _last_axes(node: NodeView, x: Expr) -> tuple[int, ...]:
     return tuple(range(axis_of(node["axis"], rank(x)), rank(x)))
 
 
@@ -44,7 +44,7 @@ def _mean(x: Expr, axes: Sequence[int]) -> Expr:
     return apply("mean", x, axis=tuple(axes), keepdims=True)
 
 
-def _reciprocal_rms(node: Node, x: Expr, axes: Sequence[int]) -> Expr:
+def _reciprocal_rms(node: NodeView, x: Expr, axes: Sequence[int]) -> Expr:
     return apply("divide", 1, apply("sqrt", apply("add", _mean(x * x, axes), node["epsilon"])))
 
 
@@ -53,7 +53,7 @@ def _spread(parameter: Expr, x: Expr) -> Expr:
     return apply("broadcast_to", cast(parameter, dtype(x)), shape=shape(x))
 
 
-def layer_normalization(node: Node, x: Expr, scale: Expr, bias: Expr | None = None) -> tuple[Expr, ...]:
+def layer_normalization(node: NodeView, x: Expr, scale: Expr, bias: Expr | None = None) -> tuple[Expr, ...]:
     axes, wide = _last_axes(node, x), _stashed(node, x)
     sizes = shape(x)[axes[0] :]
     bias = full(sizes, 0, dtype(x)) if bias is None else bias
@@ -66,22 +66,22 @@ def layer_normalization(node: Node, x: Expr, scale: Expr, bias: Expr | None = No
     return centred * factor * _spread(scale, wide) + _spread(bias, wide), mean, factor
 
 
-def _layer_dtypes(node: Node, x: Expr, *parameters: Expr) -> list[str]:
+def _layer_dtypes(node: NodeView, x: Expr, *parameters: Expr) -> list[str]:
     return [dtype(x), *(element_type(node["stash_type"]) if node.wants(index) else "float32" for index in (1, 2))]
 
 
-def rms_normalization(node: Node, x: Expr, scale: Expr) -> Expr:
+def rms_normalization(node: NodeView, x: Expr, scale: Expr) -> Expr:
     wide = _stashed(node, x)
     result = cast(wide * _reciprocal_rms(node, wide, _last_axes(node, x)), dtype(scale))
     return result * _spread(scale, result)
 
 
-def group_normalization(node: Node, x: Expr, scale: Expr, bias: Expr) -> Expr:
+def group_normalization(node: NodeView, x: Expr, scale: Expr, bias: Expr) -> Expr:
     options = {"num_groups": node["num_groups"], "epsilon": node["epsilon"]}
     return cast(apply("nn.group_norm", _stashed(node, x), scale, bias, **options), dtype(x))
 
 
-def group_normalization_18(node: Node, x: Expr, *parameters: Expr) -> Expr:
+def group_normalization_18(node: NodeView, x: Expr, *parameters: Expr) -> Expr:
     """Before opset 21, the scale and the bias have an entry for each group."""
     groups = node["num_groups"]
     if groups < 1:
@@ -91,7 +91,7 @@ def group_normalization_18(node: Node, x: Expr, *parameters: Expr) -> Expr:
     return group_normalization(node, x, *repeated)
 
 
-def mean_variance_normalization(node: Node, x: Expr) -> Expr:
+def mean_variance_normalization(node: NodeView, x: Expr) -> Expr:
     axes = sorted({axis_of(axis, rank(x)) for axis in node["axes"] or range(rank(x))})
     # Its epsilon is too small to hide the rounding error of a float32 mean, so flat data would come out as 1 or -1.
     wide = cast(x, "float64")
@@ -100,12 +100,12 @@ def mean_variance_normalization(node: Node, x: Expr) -> Expr:
     return cast(centred / apply("add", deviation, node.get("epsilon", 1e-9)), dtype(x))
 
 
-def lp_normalization(node: Node, x: Expr) -> Expr:
+def lp_normalization(node: NodeView, x: Expr) -> Expr:
     norm = lp_norm(reducing([axis_of(node["axis"], rank(x))]), x, node.choice("p", {1: 1, 2: 2}))
     return where(apply("equal", norm, 0), 0, x / norm)
 
 
-def instance_normalization(node: Node, x: Expr, scale: Expr, bias: Expr) -> Expr:
+def instance_normalization(node: NodeView, x: Expr, scale: Expr, bias: Expr) -> Expr:
     return apply("nn.instance_norm", x, scale, bias, epsilon=node["epsilon"])
 
 

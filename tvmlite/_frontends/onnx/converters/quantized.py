@@ -5,13 +5,13 @@ import numpy as np
 from tvmlite._frontends.common.building import along, apply, axis_of, cast, flat, pick, positions, rank, scalar, where
 from tvmlite._frontends.onnx.converters.products import matmul
 from tvmlite._frontends.onnx.converters.windows import conv
-from tvmlite._frontends.onnx.node import Node, Table
 from tvmlite._frontends.onnx.reading import element_type
+from tvmlite._frontends.onnx.view import NodeView, Table
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
 
-def _per_element(node: Node, parameter: Expr, x: Expr) -> Expr:
+def _per_element(node: NodeView, parameter: Expr, x: Expr) -> Expr:
     """Return a scale or a zero point, which is given for the tensor, for an axis or for blocks, shaped to fit `x`."""
     if shape(parameter) in ((), (1,)):
         return scalar(parameter)
@@ -32,7 +32,7 @@ def _rounded(x: Expr, zero_point: Expr | None, element: str) -> Expr:
     return cast(apply("clip", shifted, a_min=float(limits.min), a_max=float(limits.max)), element)
 
 
-def quantize(node: Node, x: Expr, scale: Expr, zero_point: Expr | None = None) -> Expr:
+def quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Expr | None = None) -> Expr:
     stated = element_type(node["output_dtype"]) if node["output_dtype"] else "uint8"
     precision = element_type(node["precision"]) if node["precision"] else dtype(scale)
     # A quotient of integers is rounded to the nearest like any other, so it must not be cut first.
@@ -43,13 +43,13 @@ def quantize(node: Node, x: Expr, scale: Expr, zero_point: Expr | None = None) -
     return _rounded(quotient, _per_element(node, zero_point, x), dtype(zero_point))
 
 
-def dequantize(node: Node, x: Expr, scale: Expr, zero_point: Expr | None = None) -> Expr:
+def dequantize(node: NodeView, x: Expr, scale: Expr, zero_point: Expr | None = None) -> Expr:
     centred = _centred(x, None if zero_point is None else _per_element(node, zero_point, x))
     result = cast(centred, "float32") * cast(_per_element(node, scale, x), "float32")
     return cast(result, element_type(node["output_dtype"]) if node["output_dtype"] else dtype(scale))
 
 
-def dynamic_quantize(node: Node, x: Expr) -> tuple[Expr, Expr, Expr]:
+def dynamic_quantize(node: NodeView, x: Expr) -> tuple[Expr, Expr, Expr]:
     least, most = (apply("reduce.axes", flat(x), reducer=name, axes=(0,)) for name in ("minimum", "maximum"))
     least, most = apply("minimum", least, 0), apply("maximum", most, 0)
     # The standard's own definition divides by zero on a tensor of zeros.
@@ -62,22 +62,22 @@ def _per_row(parameter: Expr | None) -> Expr | None:
     return along(parameter, 0, 2) if parameter is not None and rank(parameter) == 1 else parameter
 
 
-def matmul_integer(node: Node, a: Expr, b: Expr, a_zero: Expr | None = None, b_zero: Expr | None = None) -> Expr:
+def matmul_integer(node: NodeView, a: Expr, b: Expr, a_zero: Expr | None = None, b_zero: Expr | None = None) -> Expr:
     return matmul(_centred(a, _per_row(a_zero) if rank(a) > 1 else a_zero), _centred(b, b_zero))
 
 
-def qlinear_matmul(node: Node, *inputs: Expr) -> Expr:
+def qlinear_matmul(node: NodeView, *inputs: Expr) -> Expr:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero_point = inputs
     row_scale = along(a_scale, 0, 2) if rank(a_scale) == 1 else a_scale
     factor = cast(row_scale, "float32") * cast(b_scale, "float32") / cast(scale, "float32")
     return _rounded(cast(matmul_integer(node, a, b, a_zero, b_zero), "float32") * factor, zero_point, dtype(zero_point))
 
 
-def conv_integer(node: Node, x: Expr, w: Expr, x_zero: Expr | None = None, w_zero: Expr | None = None) -> Expr:
+def conv_integer(node: NodeView, x: Expr, w: Expr, x_zero: Expr | None = None, w_zero: Expr | None = None) -> Expr:
     return conv(node, _centred(x, x_zero), _centred(w, None if w_zero is None else along(w_zero, 0, rank(w))))
 
 
-def qlinear_conv(node: Node, *inputs: Expr) -> Expr:
+def qlinear_conv(node: NodeView, *inputs: Expr) -> Expr:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero_point, *bias = inputs
     sums = conv_integer(node, x, w, x_zero, w_zero)
     if bias and bias[0] is not None:

@@ -20,8 +20,8 @@ from tvmlite._frontends.common.building import (
 from tvmlite._frontends.onnx.converters.activations import affine, elu, hard_sigmoid, softsign, thresholded_relu
 from tvmlite._frontends.onnx.converters.indexing import sequence_lengths
 from tvmlite._frontends.onnx.loops import scan_rows
-from tvmlite._frontends.onnx.node import Converter, Node, Table, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.onnx.view import Converter, NodeView, Table, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
@@ -50,7 +50,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Expr], tuple[float, ...]]] = {
 class Cell:
     """What a step needs in one direction. Gates lie side by side, in the order of the standard."""
 
-    node: Node
+    node: NodeView
     weight: Expr
     bias: Expr
     peepholes: Expr | None
@@ -99,7 +99,7 @@ def lstm_step(cell: Cell, x: Expr, hidden: Expr, memory: Expr) -> list[Expr]:
     return [opened(1, memory) * cell.activations[2](memory), memory]
 
 
-def _activations(node: Node, names: Sequence[str]) -> Iterator[Activation]:
+def _activations(node: NodeView, names: Sequence[str]) -> Iterator[Activation]:
     given = [iter(node[name] or ()) for name in ("activation_alpha", "activation_beta")]
     for name in names:
         if name.lower() not in _ACTIVATIONS:
@@ -132,7 +132,7 @@ def _run(
 
 
 def layer(step: Callable[..., list[Expr]], state_count: int, *default_activations: str) -> Converter:
-    def convert(node: Node, x: Expr, w: Expr, r: Expr, *optional: Expr | None) -> tuple[Expr, ...]:
+    def convert(node: NodeView, x: Expr, w: Expr, r: Expr, *optional: Expr | None) -> tuple[Expr, ...]:
         bias, lengths, *given_states, peepholes = (*optional, *[None] * 5)[:5]
         directions = node.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]})
         each = len(default_activations)

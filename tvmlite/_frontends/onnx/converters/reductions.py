@@ -21,7 +21,7 @@ from tvmlite._frontends.common.building import (
     where,
 )  # fmt: skip
 from tvmlite._frontends.onnx.axes import axis_mask, on_axis, without_axes
-from tvmlite._frontends.onnx.node import Converter, Node, Table, attributes_as_inputs, direct, in_float32
+from tvmlite._frontends.onnx.view import Converter, NodeView, Table, attributes_as_inputs, direct, in_float32
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.shapes import HUGE
@@ -35,7 +35,7 @@ Formula = Callable[[Reduce, Expr], Expr]
 def reduction(formula: Formula, axes_are_input_from: int = 18) -> dict[int, Converter]:
     """Return the converters of a reduction that `formula` states, whichever way its axes are given."""
 
-    def convert(node: Node, x: Expr, axes: Expr | None = None) -> Expr:
+    def convert(node: NodeView, x: Expr, axes: Expr | None = None) -> Expr:
         if axes is None or is_empty(axes):
             return _over(formula, x, [] if node["noop_with_empty_axes"] else list(range(rank(x))), node["keepdims"])
         known = numbers(axes)
@@ -98,7 +98,7 @@ def mean(reduce: Reduce, x: Expr) -> Expr:
 
 
 def position_of(operator: str) -> Converter:
-    def convert(node: Node, x: Expr) -> Expr:
+    def convert(node: NodeView, x: Expr) -> Expr:
         options = {"keepdims": bool(node["keepdims"]), "select_last_index": bool(node["select_last_index"])}
         return apply(operator, x, axis=node["axis"], dtype="int64", **options)
 
@@ -106,7 +106,7 @@ def position_of(operator: str) -> Converter:
 
 
 def running(operator: str) -> Converter:
-    def convert(node: Node, x: Expr, axis: Expr) -> Expr:
+    def convert(node: NodeView, x: Expr, axis: Expr) -> Expr:
         def accumulate(known: int) -> Expr:
             def turned(values: Expr) -> Expr:
                 return apply("reverse", values, axis=known) if node["reverse"] else values
@@ -118,7 +118,7 @@ def running(operator: str) -> Converter:
     return in_float32(convert)
 
 
-def hardmax(node: Node, x: Expr) -> Expr:
+def hardmax(node: NodeView, x: Expr) -> Expr:
     axis = axis_of(node["axis"], rank(x))
     places, reduce = positions(shape(x)[axis], axis, rank(x)), reducing([axis])
     is_peak = apply("logical_or", apply("equal", x, reduce("maximum", x)), apply("isnan", x))
@@ -128,7 +128,7 @@ def hardmax(node: Node, x: Expr) -> Expr:
 def across_rows(convert: Converter) -> dict[int, Converter]:
     """Before opset 13, these operators span all dimensions from `axis` on."""
 
-    def flattened(node: Node, x: Expr) -> Expr:
+    def flattened(node: NodeView, x: Expr) -> Expr:
         axis = axis_of(node["axis"], rank(x))
         rows = reshape(x, (*shape(x)[:axis], size(product(shape(x)[axis:]))))
         return reshape(convert(replace(node, attributes={"axis": axis}), rows), shape(x))
@@ -136,7 +136,7 @@ def across_rows(convert: Converter) -> dict[int, Converter]:
     return {1: in_float32(flattened), 13: in_float32(convert)}
 
 
-def top_k(node: Node, x: Expr, k: Expr) -> tuple[Expr, ...]:
+def top_k(node: NodeView, x: Expr, k: Expr) -> tuple[Expr, ...]:
     (count,) = node.sizes(k)
     return fields(apply("sorting.top_k", x, k=count, axis=node["axis"], largest=bool(node.get("largest", 1))))
 

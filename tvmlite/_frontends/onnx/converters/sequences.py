@@ -3,8 +3,8 @@
 from typing import Any
 
 from tvmlite._frontends.common.building import apply, axis_of, constant, fields, numbers, rank
-from tvmlite._frontends.onnx.node import MAX_SIZES, Node, Table
 from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.onnx.view import MAX_SIZES, NodeView, Table
 from tvmlite._graph.ir.build import shape
 from tvmlite._graph.ir.nodes import Expr
 
@@ -20,17 +20,17 @@ def _existing(position: Expr | None, items: list[Expr]) -> int:
     return axis_of(-1 if position is None else _position(position, 0), len(items))
 
 
-def insert(node: Node, items: list[Expr], item: Expr, position: Expr | None = None) -> list[Expr]:
+def insert(node: NodeView, items: list[Expr], item: Expr, position: Expr | None = None) -> list[Expr]:
     place = len(items) if position is None else axis_of(_position(position, len(items)), len(items) + 1)
     return [*items[:place], item, *items[place:]]
 
 
-def erase(node: Node, items: list[Expr], position: Expr | None = None) -> list[Expr]:
+def erase(node: NodeView, items: list[Expr], position: Expr | None = None) -> list[Expr]:
     place = _existing(position, items)
     return [*items[:place], *items[place + 1 :]]
 
 
-def split_to_sequence(node: Node, x: Expr, split: Expr | None = None) -> list[Expr]:
+def split_to_sequence(node: NodeView, x: Expr, split: Expr | None = None) -> list[Expr]:
     axis = axis_of(node["axis"], rank(x))
     total, lengths = shape(x)[axis], [1] if split is None else node.sizes(split)
     if split is None or not rank(split):
@@ -42,11 +42,11 @@ def split_to_sequence(node: Node, x: Expr, split: Expr | None = None) -> list[Ex
     return [apply("squeeze", part, axis=(axis,)) if split is None and not node["keepdims"] else part for part in parts]
 
 
-def concat_from_sequence(node: Node, items: list[Expr]) -> Expr:
+def concat_from_sequence(node: NodeView, items: list[Expr]) -> Expr:
     return apply("stack" if node["new_axis"] else "concatenate", items, axis=node["axis"])
 
 
-def same(node: Node, value: Any = None) -> Any:
+def same(node: NodeView, value: Any = None) -> Any:
     return value
 
 

@@ -25,8 +25,8 @@ from tvmlite._frontends.common.building import (
     transpose,
 )  # fmt: skip
 from tvmlite._frontends.onnx.axes import length, with_axes, without_axes
-from tvmlite._frontends.onnx.node import Node, Table, attributes_as_inputs, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported, element_type
+from tvmlite._frontends.onnx.view import NodeView, Table, attributes_as_inputs, in_float32
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr
@@ -41,7 +41,7 @@ _CONSTANT_FORMS = {
 }  # fmt: skip
 
 
-def literal(node: Node) -> Expr:
+def literal(node: NodeView) -> Expr:
     if len(node.attributes) != 1:
         raise TVMValueError(f"it needs exactly one attribute, got {list(node.attributes)}")
     ((name, value),) = node.attributes.items()
@@ -50,18 +50,18 @@ def literal(node: Node) -> Expr:
     return constant(value, _CONSTANT_FORMS[name])
 
 
-def constant_of_shape(node: Node, sizes: Expr) -> Expr:
+def constant_of_shape(node: NodeView, sizes: Expr) -> Expr:
     value = constant(0, "float32") if node["value"] is None else constant(node["value"].reshape(()))
     return apply("full", value, shape=tuple(node.sizes(sizes)), dtype=dtype(value))
 
 
-def eye_like(node: Node, x: Expr) -> Expr:
+def eye_like(node: NodeView, x: Expr) -> Expr:
     rows, columns = shape(x)
     on_diagonal = apply("equal", positions(columns) - positions(rows, 0, 2), node["k"])
     return cast(on_diagonal, element_type(node["dtype"]) if node["dtype"] else dtype(x))
 
 
-def arange(node: Node, *bounds: Expr) -> Expr:
+def arange(node: NodeView, *bounds: Expr) -> Expr:
     known = [known_values(bound) for bound in bounds]
     element = dtype(bounds[0])
     if None in known:
@@ -72,7 +72,7 @@ def arange(node: Node, *bounds: Expr) -> Expr:
     return apply("arange", start=start, stop=stop, step=step, dtype=element)
 
 
-def reshape_by_codes(node: Node, x: Expr, codes: Expr) -> Expr:
+def reshape_by_codes(node: NodeView, x: Expr, codes: Expr) -> Expr:
     known, allowzero = known_values(codes), bool(node["allowzero"])
     if known is None:
         return apply("dyn.reshape", x, codes, allowzero=allowzero)
@@ -120,12 +120,12 @@ def _factors(formula: PrimExpr) -> list[PrimExpr]:
     return [node for node in post_order(formula, lambda node: not isinstance(node, Mul)) if not isinstance(node, Mul)]
 
 
-def flatten(node: Node, x: Expr) -> Expr:
+def flatten(node: NodeView, x: Expr) -> Expr:
     axis = node["axis"] if node["axis"] == rank(x) else axis_of(node["axis"], rank(x))
     return reshape(x, (size(product(shape(x)[:axis])), size(product(shape(x)[axis:]))))
 
 
-def squeeze(node: Node, x: Expr, axes: Expr | None = None) -> Expr:
+def squeeze(node: NodeView, x: Expr, axes: Expr | None = None) -> Expr:
     if axes is not None and not is_empty(axes):
         return without_axes(node, x, axes)
     if all(isinstance(extent, int) for extent in shape(x)):
@@ -133,13 +133,13 @@ def squeeze(node: Node, x: Expr, axes: Expr | None = None) -> Expr:
     return apply("reshape.squeeze_all", x)
 
 
-def concat(node: Node, *parts: Expr) -> Expr:
+def concat(node: NodeView, *parts: Expr) -> Expr:
     # Exporters join onto an empty vector where they mean nothing.
     filled = [part for part in parts if shape(part) != (0,)] or parts
     return filled[0] if len(filled) == 1 else apply("concatenate", filled, axis=node["axis"])
 
 
-def split(node: Node, x: Expr, lengths: Expr | None = None) -> tuple[Expr, ...]:
+def split(node: NodeView, x: Expr, lengths: Expr | None = None) -> tuple[Expr, ...]:
     axis, count = axis_of(node["axis"], rank(x)), node.get("num_outputs", len(node.outputs))
     if lengths is not None and not is_empty(lengths):
         return fields(apply("split_by_lengths", x, lengths=tuple(node.sizes(lengths)), axis=axis))
@@ -152,7 +152,7 @@ def split(node: Node, x: Expr, lengths: Expr | None = None) -> tuple[Expr, ...]:
     )
 
 
-def tile(node: Node, x: Expr, repeats: Expr) -> Expr:
+def tile(node: NodeView, x: Expr, repeats: Expr) -> Expr:
     if length(repeats) != rank(x):
         raise TVMValueError(f"it needs one count for each of {rank(x)} axes, got {length(repeats)}")
     if not rank(x):
@@ -162,7 +162,7 @@ def tile(node: Node, x: Expr, repeats: Expr) -> Expr:
     return apply("tile", x, reps=tuple(node.sizes(repeats)))
 
 
-def depth_to_space(node: Node, x: Expr) -> Expr:
+def depth_to_space(node: NodeView, x: Expr) -> Expr:
     (batch, channels, height, width), block = shape(x), node["blocksize"]
     depth = channels // block**2
     parts, order = node.choice(
@@ -174,7 +174,7 @@ def depth_to_space(node: Node, x: Expr) -> Expr:
     return reshape(moved, (batch, depth, height * block, width * block))
 
 
-def space_to_depth(node: Node, x: Expr) -> Expr:
+def space_to_depth(node: NodeView, x: Expr) -> Expr:
     (batch, channels, height, width), block = shape(x), node["blocksize"]
     blocks = reshape(x, (batch, channels, height // block, block, width // block, block))
     moved = transpose(blocks, 0, *node.choice("mode", {"DCR": (3, 5, 1), "CRD": (1, 3, 5)}, "DCR"), 2, 4)

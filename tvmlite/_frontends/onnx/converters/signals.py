@@ -5,13 +5,13 @@ import math
 from tvmlite._frontends.common.building import along, apply, cast, constant, move_axis, pick, positions, rank, size
 from tvmlite._frontends.onnx.axes import on_axis
 from tvmlite._frontends.onnx.converters.indexing import from_start
-from tvmlite._frontends.onnx.node import Node, Table
 from tvmlite._frontends.onnx.reading import element_type
+from tvmlite._frontends.onnx.view import NodeView, Table
 from tvmlite._graph.ir.build import shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 
 
-def dft(node: Node, x: Expr, length: Expr | None = None, axis: Expr | None = None) -> Expr:
+def dft(node: NodeView, x: Expr, length: Expr | None = None, axis: Expr | None = None) -> Expr:
     inverse, onesided = bool(node["inverse"]), bool(node["onesided"])
 
     def transform(known: int) -> Expr:
@@ -27,7 +27,7 @@ def dft(node: Node, x: Expr, length: Expr | None = None, axis: Expr | None = Non
     return on_axis(chosen, rank(x) - 1, transform)
 
 
-def stft(node: Node, x: Expr, step: Expr, window: Expr | None = None, length: Expr | None = None) -> Expr:
+def stft(node: NodeView, x: Expr, step: Expr, window: Expr | None = None, length: Expr | None = None) -> Expr:
     (hop,) = node.sizes(step)
     width = node.sizes(length)[0] if length is not None else shape(x)[1] if window is None else shape(window)[0]
     starts = positions(size((shape(x)[1] - width) // hop + 1), 0, 2) * size_tensor([hop])
@@ -36,7 +36,7 @@ def stft(node: Node, x: Expr, step: Expr, window: Expr | None = None, length: Ex
     return apply("fourier.dft", windowed, length=width, inverse=False, onesided=bool(node["onesided"]))
 
 
-def cosine_window(node: Node, length: Expr, *coefficients: float) -> Expr:
+def cosine_window(node: NodeView, length: Expr, *coefficients: float) -> Expr:
     """Return the sum of cos(2 pi k n / period) over k, each times its coefficient."""
     (count,) = node.sizes(length)
     period = cast(size_tensor([count if node["periodic"] else size(count - 1)], shape=()), "float64")
@@ -46,7 +46,7 @@ def cosine_window(node: Node, length: Expr, *coefficients: float) -> Expr:
     return cast(sum(terms, start=constant(coefficients[0], "float64")), element_type(node["output_datatype"]))
 
 
-def hamming_window(node: Node, length: Expr) -> Expr:
+def hamming_window(node: NodeView, length: Expr) -> Expr:
     return cosine_window(node, length, node.get("alpha", 25 / 46), -node.get("beta", 21 / 46))
 
 

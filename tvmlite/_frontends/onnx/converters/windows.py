@@ -19,8 +19,8 @@ from tvmlite._frontends.common.building import (
     size,
 )  # fmt: skip
 from tvmlite._frontends.onnx.converters.reductions import lp_norm, reducing
-from tvmlite._frontends.onnx.node import Converter, Node, Table, in_float32
 from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.onnx.view import Converter, NodeView, Table, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
@@ -29,7 +29,7 @@ from tvmlite._ops.nn.windows import Window, window_attributes
 _AUTO_PADS = {"NOTSET": None, "": None, "VALID": "valid", "SAME_UPPER": "upper", "SAME_LOWER": "lower"}
 
 
-def _stated_windows(node: Node, kernel: Sequence[Size]) -> list[Window]:
+def _stated_windows(node: NodeView, kernel: Sequence[Size]) -> list[Window]:
     """Return the windows that the attributes of `node` give, apart from `auto_pad`."""
     count = len(kernel)
 
@@ -43,7 +43,7 @@ def _stated_windows(node: Node, kernel: Sequence[Size]) -> list[Window]:
     return list(map(Window, kernel, listed("strides", 1, count), listed("dilations", 1, count), pads, pads[count:]))
 
 
-def _windows(node: Node, x: Expr, kernel: Sequence[Size]) -> list[Window]:
+def _windows(node: NodeView, x: Expr, kernel: Sequence[Size]) -> list[Window]:
     """Return the windows of `node` on `x`, with the padding worked out."""
     _require_spatial_axes(x, len(kernel))
     windows, mode = _stated_windows(node, kernel), node.choice("auto_pad", _AUTO_PADS)
@@ -72,19 +72,19 @@ def _biased(x: Expr, bias: Expr | None) -> Expr:
     return x if bias is None else apply("nn.bias_add", x, bias, axis=1)
 
 
-def _kernel(node: Node, weight: Expr) -> Sequence[Size]:
+def _kernel(node: NodeView, weight: Expr) -> Sequence[Size]:
     kernel, stated = shape(weight)[2:], node["kernel_shape"]
     if stated and all(isinstance(length, int) for length in kernel) and tuple(stated) != kernel:
         raise TVMValueError(f"kernel_shape is {stated}, but the weight has shape {shape(weight)}")
     return kernel
 
 
-def conv(node: Node, x: Expr, weight: Expr, bias: Expr | None = None) -> Expr:
+def conv(node: NodeView, x: Expr, weight: Expr, bias: Expr | None = None) -> Expr:
     options = window_attributes(_windows(node, x, _kernel(node, weight)))
     return _biased(apply(f"nn.conv{rank(x) - 2}d", x, weight, groups=node["group"], **options), bias)
 
 
-def conv_transpose(node: Node, x: Expr, weight: Expr, bias: Expr | None = None) -> Expr:
+def conv_transpose(node: NodeView, x: Expr, weight: Expr, bias: Expr | None = None) -> Expr:
     count, mode = rank(weight) - 2, node.choice("auto_pad", _AUTO_PADS)
     _require_spatial_axes(x, count)
     windows, grown = _stated_windows(node, _kernel(node, weight)), node["output_padding"] or [0] * count
@@ -107,7 +107,7 @@ def _pool(kind: str, x: Expr, windows: Sequence[Window], **options: Any) -> Expr
     return apply(f"nn.{kind}_pool{rank(x) - 2}d", x, pool_size=kernel, **window_attributes(windows), **options)
 
 
-def max_pool(node: Node, x: Expr) -> tuple[Expr, ...]:
+def max_pool(node: NodeView, x: Expr) -> tuple[Expr, ...]:
     windows = _windows(node, x, node["kernel_shape"])
     pooled = _pool("max", x, windows, ceil_mode=bool(node["ceil_mode"]))
     if not node.wants(1):
@@ -120,14 +120,14 @@ def max_pool(node: Node, x: Expr) -> tuple[Expr, ...]:
     return pooled, apply("windows.max_indices", x, pooled, **options)
 
 
-def average_pool(node: Node, x: Expr) -> Expr:
+def average_pool(node: NodeView, x: Expr) -> Expr:
     windows = _windows(node, x, node["kernel_shape"])
     return _pool(
         "avg", x, windows, ceil_mode=bool(node["ceil_mode"]), count_include_pad=bool(node["count_include_pad"])
     )
 
 
-def lp_pool(node: Node, x: Expr) -> Expr:
+def lp_pool(node: NodeView, x: Expr) -> Expr:
     windows = _windows(node, x, node["kernel_shape"])
     if node["ceil_mode"]:
         # Pad up to the end of the last window, so that every mean is over a whole kernel.
@@ -140,17 +140,17 @@ def lp_pool(node: Node, x: Expr) -> Expr:
 
 
 def global_pool(kind: str, reduction: str) -> Converter:
-    def convert(node: Node, x: Expr) -> Expr:
+    def convert(node: NodeView, x: Expr) -> Expr:
         return apply(f"nn.global_{kind}_pool2d", x) if rank(x) == 4 else reducing(range(2, rank(x)))(reduction, x)
 
     return in_float32(convert)
 
 
-def global_lp_pool(node: Node, x: Expr) -> Expr:
+def global_lp_pool(node: NodeView, x: Expr) -> Expr:
     return lp_norm(reducing(range(2, rank(x))), x, node["p"])
 
 
-def max_unpool(node: Node, x: Expr, indices: Expr, output_shape: Expr | None = None) -> Expr:
+def max_unpool(node: NodeView, x: Expr, indices: Expr, output_shape: Expr | None = None) -> Expr:
     axes = zip(_stated_windows(node, node["kernel_shape"]), shape(x)[2:])
     sizes = [*shape(x)[:2], *(size(window.reach(n) - window.before - window.after) for window, n in axes)]
     if output_shape is not None:
@@ -159,13 +159,13 @@ def max_unpool(node: Node, x: Expr, indices: Expr, output_shape: Expr | None = N
     return reshape(apply("scatter_nd", zeros, places, flat(x), mode="update"), sizes)
 
 
-def col2im(node: Node, columns: Expr, image_shape: Expr, block_shape: Expr) -> Expr:
+def col2im(node: NodeView, columns: Expr, image_shape: Expr, block_shape: Expr) -> Expr:
     kernel = node.sizes(block_shape)
     options = window_attributes(_stated_windows(node, kernel))
     return apply("windows.col2im", columns, image=tuple(node.sizes(image_shape)), kernel=kernel, **options)
 
 
-def local_response(node: Node, x: Expr) -> Expr:
+def local_response(node: NodeView, x: Expr) -> Expr:
     batch, channels, *space = shape(x)
     squares, count = reshape(x * x, (batch, channels, size(product(space)))), node["size"]
     window = Window(count).padded_by(count - 1, odd_cell_last=True)

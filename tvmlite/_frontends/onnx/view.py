@@ -32,7 +32,7 @@ class Subgraph:
 
 
 @dataclass(frozen=True)
-class Node:
+class NodeView:
     """A node's attributes, with the standard's defaults, and which of its outputs the model takes."""
 
     attributes: Mapping[str, Any]
@@ -73,7 +73,7 @@ class Node:
         return known
 
 
-# It takes a Node and the inputs, with None for one that is left out. It returns the output, or a tuple of them. An
+# It takes a NodeView and the inputs, with None for one that is left out. It returns the output, or a tuple of them. An
 # ONNX sequence is a list.
 Converter = Callable[..., Any]
 # Inner keys are the first opset that each converter serves. A bare converter serves all.
@@ -122,7 +122,7 @@ def in_float32(convert: Converter, dtypes: Callable[..., Sequence[str]] | None =
     def converted(value: Expr, element: str) -> Expr:
         return narrowed(cast(value, "float32")) if element == "float16" else cast(value, element)
 
-    def convert_wide(node: Node, *inputs: Any) -> tuple[Expr, ...]:
+    def convert_wide(node: NodeView, *inputs: Any) -> tuple[Expr, ...]:
         result = convert(node, *map(widened, inputs))
         results = result if isinstance(result, tuple) else (result,)
         if dtypes is not None:

@@ -74,7 +74,7 @@ def _moderate(subject: str, items: list[Any]) -> list[int]:
     return list(map(int, items))
 
 
-class Node(Attributes):
+class OpView(Attributes):
     """An operation, in one call of its function. `values` holds the graph of each value defined so far."""
 
     def __init__(
@@ -127,6 +127,6 @@ class Node(Attributes):
         return [empty.sizes[1] for empty in giver.checked_type.fields]
 
 
-# It takes a Node and the operands, and returns the result or a list of them.
+# It takes an OpView and the operands, and returns the result or a list of them.
 Converter = Callable[..., Any]
 Table = dict[str, Converter]
