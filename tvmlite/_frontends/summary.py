@@ -29,8 +29,8 @@ def _declared(path: Path) -> Summary:
         data, kind = read_model_file(path)
         if kind is not Format.ONNX:
             return Summary(kind.value)
+        from tvmlite._frontends.onnx.entry import summarize_onnx
         from tvmlite._frontends.onnx.reading import parse_model
-        from tvmlite._frontends.onnx.summary import summarize_onnx
 
         return summarize_onnx(parse_model(data))
 

@@ -1,5 +1,6 @@
 """Turn an ONNX model into a graph function: its opsets, its inputs and its outputs."""
 
+from collections import Counter
 from collections.abc import Mapping
 from numbers import Integral
 from pathlib import Path
@@ -10,10 +11,19 @@ import onnx
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import SizeVar
 from tvmlite._core.ir.ir_module import IRModule
-from tvmlite._frontends.common.imported import Imported, Shapes, UnsupportedOperators, apply_shapes, tensor_type
-from tvmlite._frontends.onnx.idioms import recognise_idioms
-from tvmlite._frontends.onnx.importer import Importer, Unavailable
-from tvmlite._frontends.onnx.reading import Unsupported, declared_shape, element_type
+from tvmlite._frontends.common.idioms import recognise_idioms
+from tvmlite._frontends.common.imported import (
+    Imported,
+    Shapes,
+    Summary,
+    UnsupportedOperators,
+    apply_shapes,
+    shape_text,
+    tensor_type,
+)
+from tvmlite._frontends.onnx.importer import Importer, Unavailable, operator_name
+from tvmlite._frontends.onnx.ordering import all_nodes
+from tvmlite._frontends.onnx.reading import Unsupported, declared_shape, element_type, type_name
 from tvmlite._frontends.onnx.schemas import Opsets, opsets_of
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Constant, Expr, Function, Tuple, Var
@@ -129,3 +139,23 @@ def _imported(graph: onnx.GraphProto, importer: Importer, values: dict[str, Any]
         raise UnsupportedOperators(unsupported)
     body = recognise_idioms(outputs[0] if len(outputs) == 1 else Tuple(outputs))
     return Imported(IRModule.from_expr(Function(list(inputs.values()), body)), names)
+
+
+def summarize_onnx(model: onnx.ModelProto) -> Summary:
+    """Return the declared inputs and outputs of `model`, and how often it uses each operator."""
+    graph = model.graph
+    weights = {tensor.name for tensor in graph.initializer}
+    opsets = [f"{domain or 'opset'} {version}" for domain, version in sorted(opsets_of(model.opset_import).items())]
+    return Summary(
+        ", ".join(["ONNX", *opsets]),
+        [(value.name, _type_text(value)) for value in graph.input if value.name not in weights],
+        [(value.name, _type_text(value)) for value in graph.output],
+        Counter(map(operator_name, all_nodes(graph.node))),
+    )
+
+
+def _type_text(value: onnx.ValueInfoProto) -> str:
+    if not value.type.HasField("tensor_type"):
+        return (value.type.WhichOneof("value") or "unknown").removesuffix("_type")
+    shape = declared_shape(value)
+    return f"{type_name(value.type.tensor_type.elem_type)} {'of any rank' if shape is None else shape_text(shape)}"

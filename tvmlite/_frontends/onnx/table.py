@@ -6,7 +6,6 @@ from tvmlite._frontends.onnx.converters import (
     elementwise,
     images,
     indexing,
-    losses,
     normalization,
     products,
     quantized,
@@ -21,7 +20,7 @@ from tvmlite._frontends.onnx.schemas import Schema
 from tvmlite._frontends.onnx.view import Converter, Table
 
 _FAMILIES = (
-    *(activations, control_flow, elementwise, images, indexing, losses, normalization, products, quantized),
+    *(activations, control_flow, elementwise, images, indexing, normalization, products, quantized),
     *(recurrent, reductions, sequences, shapes, signals, windows),
 )
 CONVERTERS: Table = {name: versions for family in _FAMILIES for name, versions in family.CONVERTERS.items()}

@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import apply, cast, constant, flat
+from tvmlite._frontends.common.axes import flat
+from tvmlite._frontends.common.building import apply, cast, constant
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.known_values import known_values

@@ -7,9 +7,10 @@ from typing import Any
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._frontends.common.building import cast, rank, reshape
+from tvmlite._frontends.common.axes import reshape
+from tvmlite._frontends.common.building import cast, is_same, rank
 from tvmlite._frontends.stablehlo.regions import Body
-from tvmlite._frontends.stablehlo.types import is_same, of_one_shape, require_one_dtype
+from tvmlite._frontends.stablehlo.types import of_one_shape, require_one_dtype
 from tvmlite._frontends.stablehlo.view import Converter, OpView, Table
 from tvmlite._graph.ir.attributes import ScalarFunction
 from tvmlite._graph.ir.build import call, dtype, shape

@@ -11,7 +11,7 @@ from tvmlite._frontends.mlir.parser import Parser
 from tvmlite._frontends.mlir.scanner import decode
 from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Tupled, Type, operations_in
 from tvmlite._frontends.stablehlo.importer import Importer
-from tvmlite._frontends.stablehlo.survey import survey
+from tvmlite._frontends.stablehlo.table import survey
 from tvmlite._frontends.stablehlo.types import unsupported_parts
 from tvmlite._graph.ir.nodes import Function, Tuple, Var
 from tvmlite._graph.ir.types import TensorType, TupleType

@@ -9,8 +9,7 @@ from typing import Any
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.mlir.syntax import Operation, Region, Value
 from tvmlite._frontends.stablehlo.assertions import Assertions
-from tvmlite._frontends.stablehlo.survey import require_few_operations
-from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, resolve
+from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, require_few_operations, resolve
 from tvmlite._frontends.stablehlo.types import conformed
 from tvmlite._frontends.stablehlo.view import Converter, OpView
 from tvmlite._graph.ir.nodes import Expr, Tuple

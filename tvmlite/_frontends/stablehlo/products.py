@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import cast, constant, move_axis, rank, size
-from tvmlite._frontends.stablehlo.shapes import pad, reshape, reverse
+from tvmlite._frontends.common.axes import move_axis, reverse
+from tvmlite._frontends.common.building import cast, constant, rank, size
+from tvmlite._frontends.stablehlo.shapes import pad, reshape
 from tvmlite._frontends.stablehlo.view import Attributes, OpView, Table
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Constant, Expr, TupleGetItem

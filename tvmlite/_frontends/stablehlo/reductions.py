@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import fields, rank, size
+from tvmlite._frontends.common.axes import reverse
+from tvmlite._frontends.common.building import fields, is_same, rank, size
 from tvmlite._frontends.stablehlo.regions import Body, Combiner, known_scalar
-from tvmlite._frontends.stablehlo.shapes import pad, reverse
-from tvmlite._frontends.stablehlo.types import is_same, of_one_shape, with_shape
+from tvmlite._frontends.stablehlo.shapes import pad
+from tvmlite._frontends.stablehlo.types import of_one_shape, with_shape
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Expr

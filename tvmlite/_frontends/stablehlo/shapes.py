@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import cast, rank, transpose
+from tvmlite._frontends.common.axes import reverse, transpose
+from tvmlite._frontends.common.building import cast, is_same, rank
 from tvmlite._frontends.mlir.elements import Elements, from_lists
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked
-from tvmlite._frontends.stablehlo.types import is_same, require_one_dtype
+from tvmlite._frontends.stablehlo.types import require_one_dtype
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, shape, size_tensor
 from tvmlite._graph.ir.nodes import Constant, Expr, is_operator_call
@@ -89,10 +90,6 @@ def _pad(op: OpView, x: Expr, value: Expr) -> Expr:
 
 def _dynamic_pad(op: OpView, x: Expr, value: Expr, low: Expr, high: Expr, interior: Expr) -> Expr:
     return pad(x, value, *(op.sizes(widths, rank(x)) for widths in (low, high, interior)))
-
-
-def reverse(x: Expr, axes: Sequence[int]) -> Expr:
-    return call("reverse", x, axis=axes) if axes else x
 
 
 CONVERTERS: Table = {

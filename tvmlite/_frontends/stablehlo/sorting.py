@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import fields, rank
+from tvmlite._frontends.common.building import fields, is_same, rank
 from tvmlite._frontends.stablehlo.regions import Body
 from tvmlite._frontends.stablehlo.shapes import broadcast_to
-from tvmlite._frontends.stablehlo.types import is_same, of_one_shape
+from tvmlite._frontends.stablehlo.types import of_one_shape
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Expr, TupleGetItem, is_operator_call

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tvmlite._core.errors import TVMTypeError
+from tvmlite._frontends.common.building import is_same
 from tvmlite._frontends.common.imported import shape_text
 from tvmlite._frontends.mlir.syntax import DTYPES, Opaque, Ranked, Tupled, Type
 from tvmlite._graph.ir.build import call, dtype, fields_of, shape
@@ -44,11 +45,6 @@ def with_shape(x: Expr, sizes: Sequence[Size | None], subject: str) -> Expr:
     if all(map(is_same, given, wanted)):
         return x
     return call("check_shape", x, shape=wanted, subject=subject)
-
-
-def is_same(a: Size, b: Size) -> bool:
-    """Return whether two sizes of a graph are equal in every run."""
-    return a == b if isinstance(a, int) and isinstance(b, int) else a is b
 
 
 def conformed(value: Expr, declared: Type, subject: str) -> Expr:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import flat
+from tvmlite._frontends.common.axes import flat
 from tvmlite._frontends.mlir.elements import Elements
 from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Value
 from tvmlite._graph.ir.build import call, dtype, shape

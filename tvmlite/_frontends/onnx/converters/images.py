@@ -4,26 +4,8 @@ import math
 from dataclasses import replace
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import (
-    along,
-    apply,
-    axis_of,
-    cast,
-    constant,
-    fields,
-    full,
-    is_empty,
-    numbers,
-    pick,
-    positions,
-    rank,
-    reshape,
-    scalar,
-    section,
-    size,
-    transpose,
-    where,
-)  # fmt: skip
+from tvmlite._frontends.common.axes import along, axis_of, pick, positions, reshape, scalar, section, transpose
+from tvmlite._frontends.common.building import apply, cast, constant, fields, full, is_empty, numbers, rank, size, where
 from tvmlite._frontends.onnx.view import NodeView, Table, attributes_as_inputs, in_float32
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr

@@ -5,30 +5,32 @@ from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.operators import as_index, truncdiv
-from tvmlite._frontends.common.building import (
+from tvmlite._frontends.common.axes import (
     along,
-    apply,
     axis_of,
-    cast,
-    constant,
-    fields,
     flat,
-    full,
-    is_empty,
-    is_float,
     move_axis,
-    numbers,
     pick,
     positions,
-    rank,
     reshape,
     scalar,
     section,
-    size,
     transpose,
+)
+from tvmlite._frontends.common.building import (
+    apply,
+    cast,
+    constant,
+    fields,
+    full,
+    is_empty,
+    is_float,
+    numbers,
+    rank,
+    size,
     where,
-)  # fmt: skip
-from tvmlite._frontends.onnx.axes import length
+)
+from tvmlite._frontends.onnx.converters.shapes import length
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._frontends.onnx.view import NodeView, Table, attributes_as_inputs
 from tvmlite._graph.ir.build import dtype, shape, size_tensor

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import apply, axis_of, cast, fields, flat, full, rank, reshape, size, where
+from tvmlite._frontends.common.axes import axis_of, flat, reshape
+from tvmlite._frontends.common.building import apply, cast, fields, full, rank, size, where
 from tvmlite._frontends.onnx.converters.reductions import lp_norm, reducing
 from tvmlite._frontends.onnx.reading import Unsupported, element_type, type_code
 from tvmlite._frontends.onnx.view import NodeView, Table, in_float32

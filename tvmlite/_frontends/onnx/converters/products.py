@@ -1,7 +1,8 @@
 """Matrix products."""
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import apply, cast, constant, is_float, move_axis, rank, reshape, transpose
+from tvmlite._frontends.common.axes import move_axis, reshape, transpose
+from tvmlite._frontends.common.building import apply, cast, constant, is_float, rank
 from tvmlite._frontends.onnx.view import NodeView, Table, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr

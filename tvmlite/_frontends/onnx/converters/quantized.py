@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tvmlite._frontends.common.building import along, apply, axis_of, cast, flat, pick, positions, rank, scalar, where
+from tvmlite._frontends.common.axes import along, axis_of, flat, pick, positions, scalar
+from tvmlite._frontends.common.building import apply, cast, rank, where
 from tvmlite._frontends.onnx.converters.products import matmul
 from tvmlite._frontends.onnx.converters.windows import conv
 from tvmlite._frontends.onnx.reading import element_type

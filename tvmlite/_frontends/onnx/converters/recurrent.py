@@ -5,21 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import (
-    along,
-    apply,
-    fields,
-    full,
-    pick,
-    positions,
-    reshape,
-    section,
-    transpose,
-    where,
-)  # fmt: skip
+from tvmlite._frontends.common.axes import along, pick, positions, reshape, section, transpose
+from tvmlite._frontends.common.building import apply, fields, full, where
 from tvmlite._frontends.onnx.converters.activations import affine, elu, hard_sigmoid, softsign, thresholded_relu
+from tvmlite._frontends.onnx.converters.control_flow import scan_rows
 from tvmlite._frontends.onnx.converters.indexing import sequence_lengths
-from tvmlite._frontends.onnx.loops import scan_rows
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._frontends.onnx.view import Converter, NodeView, Table, in_float32
 from tvmlite._graph.ir.build import dtype, shape

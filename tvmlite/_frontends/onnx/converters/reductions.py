@@ -1,26 +1,13 @@
-"""Reductions, running totals, softmax and top-k."""
+"""Reductions, running totals, softmax, top-k, and the losses of classifiers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from tvmlite._core.arith.indices import product
-from tvmlite._frontends.common.building import (
-    apply,
-    axis_of,
-    cast,
-    fields,
-    full,
-    is_empty,
-    is_float,
-    numbers,
-    positions,
-    rank,
-    reshape,
-    size,
-    where,
-)  # fmt: skip
-from tvmlite._frontends.onnx.axes import axis_mask, on_axis, without_axes
+from tvmlite._frontends.common.axes import axis_of, pick, positions, reshape
+from tvmlite._frontends.common.building import apply, cast, fields, full, is_empty, is_float, numbers, rank, size, where
+from tvmlite._frontends.onnx.converters.shapes import axis_mask, on_axis, without_axes
 from tvmlite._frontends.onnx.view import Converter, NodeView, Table, attributes_as_inputs, direct, in_float32
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
@@ -30,6 +17,9 @@ from tvmlite._ops.tensor.reduce import REDUCERS
 # Reduces a tensor with the operator of this name, and keeps the axes. "maximum" and "minimum" also take no elements.
 Reduce = Callable[[str, Expr], Expr]
 Formula = Callable[[Reduce, Expr], Expr]
+
+
+_REDUCTIONS = {name: name for name in ("none", "sum", "mean")}
 
 
 def reduction(formula: Formula, axes_are_input_from: int = 18) -> dict[int, Converter]:
@@ -141,6 +131,27 @@ def top_k(node: NodeView, x: Expr, k: Expr) -> tuple[Expr, ...]:
     return fields(apply("sorting.top_k", x, k=count, axis=node["axis"], largest=bool(node.get("largest", 1))))
 
 
+def likelihood_loss(node: NodeView, scores: Expr, targets: Expr, weights: Expr | None = None) -> Expr:
+    (batch, classes, *space), reduction = shape(scores), node.choice("reduction", _REDUCTIONS)
+    targets = reshape(cast(targets, "int64"), (batch, *space))
+    ignored = node["ignore_index"]
+    counts = full(shape(targets), True, "bool") if ignored is None else apply("not_equal", targets, ignored)
+    targets = apply("indexing.within", where(counts, targets, 0), most=size(classes - 1), what="each target")
+    chosen = apply("gather", scores, indices=apply("expand_dims", targets, axis=1), axis=1)
+    shares = cast(counts, dtype(scores))
+    if weights is not None:
+        shares = where(counts, pick(reshape(weights, (classes,)), targets), 0)
+    losses = where(counts, -apply("squeeze", chosen, axis=(1,)) * shares, 0)
+    if reduction == "none":
+        return losses
+    return apply("sum", losses) if reduction == "sum" else apply("sum", losses) / apply("sum", shares)
+
+
+def cross_entropy_loss(node: NodeView, scores: Expr, *others: Expr) -> tuple[Expr, Expr]:
+    logarithms = apply("nn.log_softmax", scores, axis=1)
+    return likelihood_loss(node, logarithms, *others), logarithms
+
+
 CONVERTERS: Table = {
     "ArgMax": position_of("argmax"),
     "ArgMin": position_of("argmin"),
@@ -148,6 +159,7 @@ CONVERTERS: Table = {
     "CumSum": running("cumsum"),
     "Hardmax": across_rows(hardmax),
     "LogSoftmax": across_rows(direct("nn.log_softmax", "axis")),
+    "NegativeLogLikelihoodLoss": in_float32(likelihood_loss),
     "ReduceL1": reduction(partial(lp_norm, p=1)),
     "ReduceL2": reduction(partial(lp_norm, p=2)),
     "ReduceLogSum": reduction(in_floats(lambda reduce, x: apply("log", reduce("sum", x)))),
@@ -159,5 +171,6 @@ CONVERTERS: Table = {
     "ReduceSum": reduction(lambda reduce, x: reduce("sum", x), axes_are_input_from=13),
     "ReduceSumSquare": reduction(lambda reduce, x: reduce("sum", x * x)),
     "Softmax": across_rows(direct("nn.softmax", "axis")),
+    "SoftmaxCrossEntropyLoss": in_float32(cross_entropy_loss),
     "TopK": {1: attributes_as_inputs(top_k, "k"), 10: top_k},
 }

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from tvmlite._frontends.common.building import apply, axis_of, constant, fields, numbers, rank
+from tvmlite._frontends.common.axes import axis_of
+from tvmlite._frontends.common.building import apply, constant, fields, numbers, rank
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._frontends.onnx.view import MAX_SIZES, NodeView, Table
 from tvmlite._graph.ir.build import shape

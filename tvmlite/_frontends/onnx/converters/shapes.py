@@ -1,6 +1,6 @@
 """Operators that make tensors, report shapes, or lay out the same elements in another way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tvmlite._core.arith.indices import product
 from tvmlite._core.errors import TVMValueError
@@ -8,28 +8,24 @@ from tvmlite._core.ir.expr import Mul, PrimExpr
 from tvmlite._core.ir.intrinsics import select
 from tvmlite._core.ir.operators import as_index, maximum
 from tvmlite._core.ir.walk import post_order
+from tvmlite._frontends.common.axes import axis_of, flat, pick, positions, reshape, scalar, transpose
 from tvmlite._frontends.common.building import (
     apply,
-    axis_of,
     cast,
     constant,
     fields,
-    flat,
+    full,
     is_empty,
     is_float,
-    positions,
+    numbers,
     rank,
-    reshape,
-    scalar,
     size,
-    transpose,
-)  # fmt: skip
-from tvmlite._frontends.onnx.axes import length, with_axes, without_axes
+)
 from tvmlite._frontends.onnx.reading import Unsupported, element_type
 from tvmlite._frontends.onnx.view import NodeView, Table, attributes_as_inputs, in_float32
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.known_values import known_values
-from tvmlite._graph.ir.nodes import Expr
+from tvmlite._graph.ir.nodes import Expr, If
 from tvmlite._graph.ir.symbols import is_large
 from tvmlite._ops.base.registry import Size
 from tvmlite._ops.base.shapes import proves
@@ -39,6 +35,51 @@ _CONSTANT_FORMS = {
     "value": None, "sparse_value": None, "value_float": "float32", "value_floats": "float32", "value_int": "int64",
     "value_ints": "int64",
 }  # fmt: skip
+
+
+def length(vector: Expr) -> int:
+    """Return the number of elements of a list of axes or bounds."""
+    (count,) = shape(flat(vector))
+    if not isinstance(count, int):
+        raise Unsupported("with a number of axes that only a run decides")
+    return count
+
+
+def axis_mask(axes: Expr, count: int) -> Expr:
+    """Return for each of `count` axes whether `axes` lists it."""
+    return apply("sizes.spread", full([length(axes)], True, "bool"), flat(axes), full([count], False, "bool"))
+
+
+def without_axes(node: NodeView, x: Expr, axes: Expr) -> Expr:
+    """Return `x` without `axes`, which have length 1."""
+    known = numbers(axes)
+    if known is not None:
+        return apply("squeeze", x, axis=tuple(known)) if known else x
+    sizes = apply("sizes.drop", size_tensor(shape(x)), axis_mask(axes, rank(x)), count=length(axes))
+    return reshape(x, node.sizes(sizes))
+
+
+def with_axes(node: NodeView, x: Expr, axes: Expr) -> Expr:
+    """Return `x` with new `axes` of length 1, which count as in the result."""
+    known, count = numbers(axes), rank(x) + length(axes)
+    if known is None:
+        return reshape(x, node.sizes(apply("sizes.insert_ones", size_tensor(shape(x)), axis_mask(axes, count))))
+    sizes = list(shape(x))
+    for axis in sorted(axis_of(axis, count) for axis in known):
+        sizes.insert(axis, 1)
+    return reshape(x, sizes)
+
+
+def on_axis(axis: Expr, count: int, convert: Callable[[int], Expr]) -> Expr:
+    """Return `convert(axis)` for one of `count` axes, by branching if `axis` is not known."""
+    known = numbers(axis)
+    if known is not None:
+        return convert(axis_of(known[0], count))
+    mask, last = axis_mask(axis, count), count - 1
+    result = convert(last)
+    for candidate in range(last):
+        result = If(pick(mask, candidate), convert(candidate), result)
+    return result
 
 
 def literal(node: NodeView) -> Expr:

@@ -2,9 +2,10 @@
 
 import math
 
-from tvmlite._frontends.common.building import along, apply, cast, constant, move_axis, pick, positions, rank, size
-from tvmlite._frontends.onnx.axes import on_axis
+from tvmlite._frontends.common.axes import along, move_axis, pick, positions
+from tvmlite._frontends.common.building import apply, cast, constant, rank, size
 from tvmlite._frontends.onnx.converters.indexing import from_start
+from tvmlite._frontends.onnx.converters.shapes import on_axis
 from tvmlite._frontends.onnx.reading import element_type
 from tvmlite._frontends.onnx.view import NodeView, Table
 from tvmlite._graph.ir.build import shape, size_tensor

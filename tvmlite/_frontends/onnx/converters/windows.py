@@ -7,17 +7,8 @@ from typing import Any
 
 from tvmlite._core.arith.indices import product
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import (
-    apply,
-    at_least,
-    cast,
-    constant,
-    flat,
-    full,
-    rank,
-    reshape,
-    size,
-)  # fmt: skip
+from tvmlite._frontends.common.axes import flat, reshape
+from tvmlite._frontends.common.building import apply, at_least, cast, constant, full, rank, size
 from tvmlite._frontends.onnx.converters.reductions import lp_norm, reducing
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._frontends.onnx.view import Converter, NodeView, Table, in_float32

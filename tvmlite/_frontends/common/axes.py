@@ -1,0 +1,64 @@
+"""Axes, and the calls that rearrange or select elements along them."""
+
+from collections.abc import Sequence
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.common.building import constant, rank
+from tvmlite._graph.ir.build import call, shape
+from tvmlite._graph.ir.nodes import Expr
+from tvmlite._ops.base.registry import Size
+
+
+def axis_of(axis: int, count: int) -> int:
+    """Return `axis`, which may count from the end, as one of `count` axes."""
+    if not -count <= axis < count:
+        raise TVMValueError(f"the axis must be from {-count} to {count - 1}, got {axis}")
+    return axis % count
+
+
+def reshape(x: Expr, sizes: Sequence[Size]) -> Expr:
+    """Return `x` with the shape `sizes`, in which 0 is a size like any other."""
+    return x if tuple(sizes) == shape(x) else call("reshape", x, newshape=tuple(sizes), allowzero=True)
+
+
+def scalar(x: Expr) -> Expr:
+    """Return a tensor of one element with rank 0."""
+    return reshape(x, ())
+
+
+def flat(x: Expr) -> Expr:
+    return x if rank(x) == 1 else call("reshape", x, newshape=(-1,))
+
+
+def along(vector: Expr, axis: int, count: int) -> Expr:
+    """Return `vector` shaped to broadcast along `axis` of `count` axes. A scalar stays as it is."""
+    return reshape(vector, (*shape(vector), *[1] * (count - axis_of(axis, count) - 1))) if rank(vector) else vector
+
+
+def positions(length: Size, axis: int = 0, count: int = 1) -> Expr:
+    """Return 0, 1, 2 and so on, in int64, shaped to broadcast along `axis` of `count` axes."""
+    return along(call("arange", start=0, stop=length, step=1, dtype="int64"), axis, count)
+
+
+def transpose(x: Expr, *axes: int) -> Expr:
+    return x if axes == tuple(range(rank(x))) else call("transpose", x, axes=axes)
+
+
+def move_axis(x: Expr, source: int, destination: int) -> Expr:
+    others = [axis for axis in range(rank(x)) if axis != axis_of(source, rank(x))]
+    others.insert(axis_of(destination, rank(x)), source % rank(x))
+    return transpose(x, *others)
+
+
+def reverse(x: Expr, axes: Sequence[int]) -> Expr:
+    return call("reverse", x, axis=axes) if axes else x
+
+
+def section(x: Expr, axis: int, begin: Size, end: Size) -> Expr:
+    """Return the part of `x` from `begin` up to `end` along `axis`."""
+    return call("strided_slice", x, begin=(begin,), end=(end,), strides=(1,), axes=(axis,))
+
+
+def pick(x: Expr, index: Expr | int, axis: int = 0) -> Expr:
+    """Return the elements of `x` at `index` along `axis`. An index out of range is an error."""
+    return call("take", x, constant(index, "int64") if isinstance(index, int) else index, axis=axis, mode="fast")
