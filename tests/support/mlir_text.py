@@ -3,13 +3,14 @@
 import numpy as np
 
 from tvmlite._deploy.vm.compile import compile_module
+from tvmlite._frontends.common.imported import Options
 from tvmlite._frontends.stablehlo.entry import import_stablehlo
 from tvmlite._graph.ir.nodes import is_operator_call
 from tvmlite._graph.ir.traverse import graph_nodes
 
 
 def imported(text, **options):
-    return import_stablehlo(text if isinstance(text, bytes) else text.encode(), **options).module
+    return import_stablehlo(text if isinstance(text, bytes) else text.encode(), Options(**options)).module
 
 
 def compiled(text, **options):

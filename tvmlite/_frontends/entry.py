@@ -1,16 +1,17 @@
 """Compile or export a model, from any source."""
 
-import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._deploy.vm.compile import compile_module
 from tvmlite._deploy.vm.model import Model
-from tvmlite._frontends.common.imported import Shapes
-from tvmlite._frontends.source import import_source, require_onnx
+from tvmlite._frontends.common.imported import Params, Shapes, import_extra
+from tvmlite._frontends.source import import_source
+from tvmlite._runtime.disk import AnyPath
 from tvmlite._runtime.ndarray import NDArray
+from tvmlite._targets.target import TargetLike
 
 if TYPE_CHECKING:
     from tvmlite._deploy.firmware.export import ExportReport
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
 
 @insulated
 def compile(
-    source: Any,
-    params: Mapping[str, Any] | None = None,
+    source: object,
+    params: Params | None = None,
     *,
     shapes: Shapes | None = None,
-    target: Any = None,
+    target: TargetLike | None = None,
     entry: str | None = None,
 ) -> Model:
     """Compile a model into a function that takes arrays by position or name, and returns an array or a tuple.
@@ -32,21 +33,21 @@ def compile(
     inputs, by name, to constant arrays. `shapes` gives shapes for inputs, by name: each size is a number, the name of
     a size that is decided at the call, or None for what the model says. `entry` picks one of several functions.
     """
-    imported = import_source(source, params, shapes=shapes, entry=entry)
-    return compile_module(imported.module, None, target, output_names=imported.output_names)
+    module, output_names = import_source(source, params, shapes=shapes, entry=entry)
+    return compile_module(module, None, target, output_names=output_names)
 
 
 @insulated
 def export(
-    source: Any,
-    folder: str | os.PathLike[str],
+    source: object,
+    folder: AnyPath,
     name: str = "net",
     accelerators: Sequence["Accelerator"] = (),
     *,
-    params: Mapping[str, Any] | None = None,
+    params: Params | None = None,
     shapes: Shapes | None = None,
     entry: str | None = None,
-    sample_inputs: Any = None,
+    sample_inputs: object = None,
 ) -> "ExportReport":
     """Write a model of fixed shapes as `name`.c and `name`.h in `folder`, and return a report of its needs.
 
@@ -55,17 +56,15 @@ def export(
     """
     from tvmlite._deploy.firmware.export import export_module
 
-    imported = import_source(source, params, shapes=shapes, entry=entry)
-    return export_module(
-        imported.module, folder, name, accelerators, output_names=imported.output_names, sample_inputs=sample_inputs
-    )
+    module, output_names = import_source(source, params, shapes=shapes, entry=entry)
+    return export_module(module, folder, name, accelerators, output_names=output_names, sample_inputs=sample_inputs)
 
 
 @insulated
 def from_onnx(
-    model: Any,
+    model: object,
     shape: Shapes | None = None,
-    dtype: Any = "float32",
+    dtype: str | Mapping[str, str] = "float32",
     opset: int | None = None,
     freeze_params: bool = True,
 ) -> tuple[IRModule, dict[str, NDArray]]:
@@ -75,7 +74,7 @@ def from_onnx(
     With `freeze_params` the weights are constants of the module. Otherwise they are variables, and are returned;
     short int64 vectors stay constants even then, since they decide shapes.
     """
-    require_onnx()
+    import_extra("onnx", "ONNX")
     from tvmlite._frontends.onnx.entry import import_with_params
 
     return import_with_params(model, shape, dtype if isinstance(dtype, Mapping) else {}, opset, freeze_params)

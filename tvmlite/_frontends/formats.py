@@ -1,19 +1,72 @@
-"""Tell a model file's format by its content, and say what a file is when it is no model that we read."""
+"""The table of model formats: how to tell each, and how to read it. A new format is a row here and a folder."""
 
 import codecs
+import pkgutil
 import re
-from enum import Enum
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from tvmlite._core.errors import TVMValueError
-
-
-class Format(Enum):
-    ONNX = "ONNX"
-    TFLITE = "TFLite"
-    STABLEHLO = "StableHLO"
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._frontends.common.imported import Imported, Options, Summary
 
 
-_EXPECTED = "expected an ONNX model, a TFLite model or StableHLO text"
+class Format(NamedTuple):
+    """A kind of model, and the front end that reads it."""
+
+    name: str
+    noun: str
+    # Judges by its start and its suffix a file that no magic number places.
+    resembles: Callable[[bytes, str], object]
+    # Returns the graph of a parsed model, or raises UnsupportedOperators with all that the model needs and we lack.
+    convert: Callable[[Any, Options], Imported]
+    parse: Callable[[bytes], object] = bytes
+    # Returns what a parsed model says of itself, to be shown even if it cannot be converted.
+    describe: Callable[[Any], Summary] | None = None
+    magic: bytes | None = None
+    # The extra that it needs, and the class of that package in which users may pass a parsed model.
+    package: str = ""
+    model_class: str = ""
+    has_entries: bool = False
+
+
+def _lazy(path: str) -> Callable[..., Any]:
+    """Return the function "module:name" of a front end, which is imported when it is first called."""
+    return lambda *arguments: pkgutil.resolve_name(f"tvmlite._frontends.{path}")(*arguments)
+
+
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+# ONNX has no magic number, but a file starts with the key of one of ModelProto's fields. The parser tells the rest.
+_ONNX = re.compile(rb"[\x08\x12\x1a\x22\x28\x32\x3a\x42\x72\xa2\xca\xd2]")
+_MLIR = re.compile(rb'(?m)^\s*"?(?:builtin\.)?(?:module|func)\b|\b(?:stablehlo|mhlo|chlo)\.')
+
+FORMATS = [
+    Format(
+        "ONNX",
+        "an ONNX model",
+        resembles=lambda head, suffix: _BINARY.search(head) and _ONNX.match(head),
+        parse=_lazy("onnx.reading:parse_model"),
+        convert=_lazy("onnx.entry:import_onnx"),
+        describe=_lazy("onnx.entry:summarize_onnx"),
+        package="onnx",
+        model_class="ModelProto",
+    ),
+    Format(
+        "TFLite",
+        "a TFLite model",
+        magic=rb".{4}TFL3",
+        resembles=lambda head, suffix: suffix == ".tflite" and len(head) < 8,  # Cut short before its magic number.
+        convert=_lazy("tflite.entry:import_tflite"),
+        package="tflite",
+    ),
+    Format(
+        "StableHLO",
+        "StableHLO text",
+        resembles=lambda head, suffix: not _BINARY.search(head) and (suffix == ".mlir" or _MLIR.search(head)),
+        convert=_lazy("stablehlo.entry:import_stablehlo"),
+        has_entries=True,
+    ),
+]
 _HEAD_BYTES = 1 << 16
 
 # What people pass by mistake, by a pattern for its first bytes.
@@ -37,60 +90,37 @@ _OTHER_FORMATS = {
     rb"\s*<?\s*ir_version\s*:": "ONNX in a text format (save it as binary with onnx.save)",
     rb'\s*(?:\{\s*"|\[\s*[{"\d])': "JSON",
 }
-_MLIR = re.compile(rb'(?m)^\s*"?(?:builtin\.)?(?:module|func)\b|\b(?:stablehlo|mhlo|chlo)\.')
-
-_VARINT, _BYTES = 0, 2
-# The fields of ONNX's ModelProto, by number, with their protobuf wire types.
-_MODEL_FIELDS = {1: _VARINT, 5: _VARINT} | dict.fromkeys((2, 3, 4, 6, 7, 8, 14, 20, 25, 26), _BYTES)
-_GRAPH_FIELD = 7
 
 
-def recognise(data: bytes, suffix: str = "") -> Format:
+def recognise(data: bytes, suffix: str) -> Format:
     """Return the format of a file. Its `suffix` only decides who reports on a file that its content does not place."""
+    *others, last = (row.noun for row in FORMATS)
+    expected = f"expected {', '.join(others)} or {last}"
     head = data[:_HEAD_BYTES].removeprefix(codecs.BOM_UTF8)
     if len(data) <= _HEAD_BYTES and not head.strip():
-        raise TVMValueError(f"the file is empty; {_EXPECTED}")
-    if head[4:8] == b"TFL3":
-        return Format.TFLITE
+        raise TVMValueError(f"the file is empty; {expected}")
+    for row in FORMATS:
+        if row.magic and re.match(row.magic, head, re.DOTALL):
+            return row
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         # Windows PowerShell redirects text into UTF-16.
         head = head.decode("utf-16", "replace").encode()
     for pattern, description in _OTHER_FORMATS.items():
         if re.match(pattern, head, re.DOTALL):
-            raise TVMValueError(f"the file is {description}; {_EXPECTED}")
-    is_text = not re.search(rb"[\x00-\x08\x0e-\x1a]", head)
-    if is_text and (_MLIR.search(head) or suffix == ".mlir"):
-        return Format.STABLEHLO
-    if not is_text and _is_onnx(data):
-        return Format.ONNX
-    if suffix == ".tflite" and len(data) < 8:
-        raise TVMValueError(f"the file is cut short: it has only {len(data)} bytes")
-    raise TVMValueError(f"the file is {'text' if is_text else 'data'} that starts with {head[:24]!r}; {_EXPECTED}")
+            raise TVMValueError(f"the file is {description}; {expected}")
+    for row in FORMATS:
+        if row.resembles(head, suffix):
+            return row
+    kind = "data" if _BINARY.search(head) else "text"
+    raise TVMValueError(f"the file is {kind} that starts with {head[:24]!r}; {expected}")
 
 
-def _is_onnx(data: bytes) -> bool:
-    """Return whether the outermost protobuf fields are a model's. Raise if they are, but run past the end."""
-    position, seen = 0, set()
-    while position < len(data):
-        key, position = _varint(data, position)
-        if _MODEL_FIELDS.get(key >> 3) != key & 7:
-            # Later versions of ONNX add fields; they follow the graph.
-            return _GRAPH_FIELD in seen
-        seen.add(key >> 3)
-        value, position = _varint(data, position)
-        position += value if key & 7 == _BYTES else 0
-    if position > len(data):
-        raise TVMValueError(f"the ONNX file is cut short: it has {len(data):,} bytes and needs at least {position:,}")
-    if _GRAPH_FIELD not in seen:
-        raise TVMValueError("the file is a protobuf message with no ONNX graph: it is cut short, or of another format")
-    return True
-
-
-def _varint(data: bytes, position: int) -> tuple[int, int]:
-    """Return the number at `position`, and the position after it, which is past the end if the number is cut."""
-    value = 0
-    for count, byte in enumerate(data[position : position + 10]):
-        value |= (byte & 0x7F) << (7 * count)
-        if byte < 0x80:
-            return value, position + count + 1
-    return 0, min(position + 10, len(data) + 1)
+def format_of(model: object) -> Format:
+    """Return the format of a model that its own package has parsed."""
+    rows = [row for row in FORMATS if row.model_class]
+    for row in rows:
+        # Whoever holds such a model has imported the package.
+        if (package := sys.modules.get(row.package)) and isinstance(model, getattr(package, row.model_class)):
+            return row
+    classes = ", ".join(f"an {row.package}.{row.model_class}" for row in rows)
+    raise TVMTypeError(f"a model must be a path, {classes} or an IRModule, got {type(model).__name__}")

@@ -12,12 +12,12 @@ import weakref
 
 import numpy as np
 import pytest
+from support.mlir_text import imported
 from support.peers import require
 
 import tvmlite as tvm
 from tvmlite import relay, te, tir
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._frontends.stablehlo.entry import import_stablehlo
 from tvmlite._runtime.timing import BenchmarkResult
 
 
@@ -108,7 +108,7 @@ def test_operators_of_a_front_end_compile_in_a_new_process():
       %1 = stablehlo.divide %0, %y : tensor<4xi32>
       return %1 : tensor<4xi32>
     }"""
-    module = import_stablehlo(text.encode()).module
+    module = imported(text)
     assert "elementwise.map" in repr(module)
     call = "tvmlite.compile(it)(numpy.int32([-1, 8, 64, 9]), numpy.int32([28, 1, 2, 3]))"
     assert in_a_new_process(module, call) == "[0 4 8 0]"

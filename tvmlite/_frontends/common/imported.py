@@ -1,39 +1,51 @@
-"""What all importers share: their result, their list of unsupported operators, and the user's `shapes`."""
+"""What all front ends take and give: the user's options, the graph, and the errors."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from importlib import import_module
 from numbers import Integral
-from typing import Any
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
 from tvmlite._core.ir.expr import IntImm, SizeVar, Var
 from tvmlite._core.ir.ir_module import IRModule
+from tvmlite._graph.ir.nodes import Function
 from tvmlite._graph.ir.types import TensorType, is_unknown
+from tvmlite._graph.passes.pipeline import bind_params_by_name
 
 # Along each axis a number, the name of a size, or None if nothing is known.
 DeclaredShape = tuple[int | str | None, ...]
-Shapes = Mapping[str, Sequence[Any]]
+Shapes = Mapping[str, Sequence[object]]
+Params = Mapping[str, object]
 
 _PLACES_SHOWN = 8
 
 
-@dataclass(frozen=True)
-class Imported:
+class Options(NamedTuple):
+    """The arguments of `tvmlite.compile` that concern reading, and the file that the model came from, if any."""
+
+    params: Params | None = None
+    shapes: Shapes | None = None
+    entry: str | None = None
+    path: Path | None = None
+
+
+class Imported(NamedTuple):
     """A model as a graph. The function to run is "main"."""
 
     module: IRModule
     output_names: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(NamedTuple):
     """A model in words. Each input and output is a name and a type; `operators` counts the uses of each."""
 
     kind: str
     inputs: Sequence[tuple[str, str]] = ()
     outputs: Sequence[tuple[str, str]] = ()
-    operators: Mapping[str, int] = field(default_factory=dict)
+    operators: Mapping[str, int] = {}
 
 
 class UnsupportedOperators(TVMError):
@@ -45,7 +57,7 @@ class UnsupportedOperators(TVMError):
         lines = [f"  {name}: {abridged(places)}" for name, places in self.operators.items()]
         super().__init__("\n".join([f"the model uses {count}:", *lines]))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return hook("seal_reduction")((type(self), (self.operators,), {"args": self.args}))
 
 
@@ -56,8 +68,16 @@ class AmbiguousEntry(TVMValueError):
         self.names = list(names)
         super().__init__(f"the module has several functions and no main; choose one with entry: {abridged(names)}")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return hook("seal_reduction")((type(self), (self.names,), {"args": self.args}))
+
+
+def import_extra(package: str, subject: str) -> ModuleType:
+    """Return the optional package that reads the format `subject`."""
+    try:
+        return import_module(package)
+    except ImportError as error:
+        raise TVMError(f"reading {subject} needs the {package} package: pip install 'tvmlite[{package}]'") from error
 
 
 def abridged(items: Sequence[str]) -> str:
@@ -66,9 +86,22 @@ def abridged(items: Sequence[str]) -> str:
     return ", ".join(items[:_PLACES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def shape_text(shape: Iterable[Any]) -> str:
+def shape_text(shape: Iterable[object]) -> str:
     """Return a shape as users write it, such as (batch, 3, ?)."""
     return f"({', '.join('?' if size is None else str(size) for size in shape)})"
+
+
+def _require_input(option: str, name: str, inputs: Iterable[str]) -> None:
+    if name not in inputs:
+        listed = abridged(list(map(repr, inputs))) or "none"
+        raise TVMValueError(f"{option} names {name!r}, which is not an input of the model; its inputs are {listed}")
+
+
+def bind_inputs(main: Function, params: Params | None) -> IRModule:
+    """Return the module of a file's `main`, with constants for the inputs that `params` names."""
+    for name in params or ():
+        _require_input("params", name, [param.name_hint for param in main.params])
+    return IRModule.from_expr(bind_params_by_name(main, params) if params else main)
 
 
 def apply_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | None) -> dict[str, DeclaredShape]:
@@ -81,9 +114,7 @@ def apply_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | 
     merged: dict[str, DeclaredShape | None] = dict(declared)
     fixed: dict[str, int] = {}
     for name, given in (shapes or {}).items():
-        if name not in declared:
-            inputs = abridged([repr(known) for known in declared]) or "none"
-            raise TVMValueError(f"shapes names {name!r}, which is not an input of the model; its inputs are {inputs}")
+        _require_input("shapes", name, declared)
         sizes, old = _checked_shape(name, given), declared[name]
         if old is not None and len(old) != len(sizes):
             raise TVMValueError(f"the input {name!r} has the shape {shape_text(old)}, but shapes gives {tuple(given)}")
@@ -106,8 +137,8 @@ def tensor_type(shape: DeclaredShape, dtype: str, symbols: dict[str, SizeVar]) -
     return TensorType([-1 if size is None else size for size in sizes], dtype)
 
 
-def _checked_shape(name: str, given: Any) -> DeclaredShape:
-    def checked(size: Any) -> int | str | None:
+def _checked_shape(name: str, given: object) -> DeclaredShape:
+    def checked(size: object) -> int | str | None:
         # Scripts for TVM give relay.Any(), variables, and the sizes of other types.
         if isinstance(size, Var):
             return None if is_unknown(size) else size.name

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -14,6 +13,7 @@ from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._frontends.common.idioms import recognise_idioms
 from tvmlite._frontends.common.imported import (
     Imported,
+    Options,
     Shapes,
     Summary,
     UnsupportedOperators,
@@ -31,30 +31,21 @@ from tvmlite._graph.ir.types import may_fit
 from tvmlite._runtime.ndarray import NDArray, array
 
 
-def import_onnx(
-    model: onnx.ModelProto, params: Mapping[str, Any] | None, shapes: Shapes | None, path: Path | None = None
-) -> Imported:
-    """Return the graph of `model`, which was read from `path`. `params` replace inputs and initializers."""
-    importer = Importer(model, path, _opsets(model))
+def import_onnx(model: onnx.ModelProto, options: Options) -> Imported:
+    """Return the graph of `model`. `params` replace inputs and initializers."""
+    importer = Importer(model, options.path, _opsets(model))
     values = importer.initializers(model.graph)
-    inputs = _inputs(model.graph, values, shapes, {})
+    inputs = _inputs(model.graph, values, options.shapes, {})
     values |= inputs
     # Binding these before conversion lets them decide shapes and axes.
-    values |= _given_constants(values, params or {})
-    return _imported(model.graph, importer, values, list(inputs))
-
-
-def _given_constants(values: dict[str, Any], params: Mapping[str, Any]) -> dict[str, Constant]:
-    constants = {}
-    for name, given in params.items():
-        if not isinstance(values.get(name), Expr):
+    for name, given in (options.params or {}).items():
+        old, new = values.get(name), Constant(Constant(given).array.copy())
+        if not isinstance(old, Expr):
             raise TVMValueError(f"params names {name!r}, which is neither an input nor an initializer of the model")
-        constants[name] = Constant(Constant(given).array.copy())
-        if not may_fit(type_of(constants[name]), type_of(values[name])):
-            raise TVMTypeError(
-                f"params gives {type_of(constants[name])} for {name!r}, which is {type_of(values[name])}"
-            )
-    return constants
+        if not may_fit(type_of(new), type_of(old)):
+            raise TVMTypeError(f"params gives {type_of(new)} for {name!r}, which is {type_of(old)}")
+        values[name] = new
+    return _imported(model.graph, importer, values, list(inputs))
 
 
 def import_with_params(

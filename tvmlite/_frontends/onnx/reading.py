@@ -30,9 +30,12 @@ class Unsupported(Exception):
 def parse_model(data: bytes) -> onnx.ModelProto:
     """Return the model that `data` holds."""
     try:
-        return onnx.ModelProto.FromString(data)
+        model = onnx.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError) as error:
         raise TVMValueError(f"the ONNX file is damaged, cut short or nested too deeply ({error})") from None
+    if not model.HasField("graph"):
+        raise TVMValueError("the file is a protobuf message with no ONNX graph: it is cut short, or of another format")
+    return model
 
 
 def type_name(code: int) -> str:

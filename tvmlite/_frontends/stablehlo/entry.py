@@ -5,8 +5,16 @@ from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import SizeVar
-from tvmlite._core.ir.ir_module import IRModule
-from tvmlite._frontends.common.imported import AmbiguousEntry, Imported, Shapes, abridged, apply_shapes, tensor_type
+from tvmlite._frontends.common.imported import (
+    AmbiguousEntry,
+    Imported,
+    Options,
+    Shapes,
+    abridged,
+    apply_shapes,
+    bind_inputs,
+    tensor_type,
+)
 from tvmlite._frontends.mlir.parser import Parser
 from tvmlite._frontends.mlir.scanner import decode
 from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Tupled, Type, operations_in
@@ -17,23 +25,23 @@ from tvmlite._graph.ir.nodes import Function, Tuple, Var
 from tvmlite._graph.ir.types import TensorType, TupleType
 
 
-def import_stablehlo(data: bytes, *, shapes: Shapes | None = None, entry: str | None = None) -> Imported:
+def import_stablehlo(data: bytes, options: Options) -> Imported:
     """Return the function `entry` as a graph. By default that is "main", or the only public function."""
     parser = Parser(decode(data))
     functions = _functions(parser, parser.file())
     bodies = {name: function.regions[0] for name, function in functions.items()}
-    name = _entry_name(functions, entry)
+    name = _entry_name(functions, options.entry)
     survey(bodies[name], bodies, parser.place)
     importer = Importer(bodies, parser.place)
     with importer.placed(functions[name]):
         kinds = _input_types(bodies[name])
-    params = _parameters(kinds, shapes)
+    params = _parameters(kinds, options.shapes)
     with importer.placed(functions[name]):
         results = importer.run(bodies[name], params, {})
         if not results:
             raise TVMValueError(f"@{name} returns nothing")
         result = importer.assertions.guard_result(results[0] if len(results) == 1 else Tuple(results))
-    return Imported(IRModule.from_expr(Function(params, result)))
+    return Imported(bind_inputs(Function(params, result), options.params))
 
 
 def _functions(parser: Parser, operations: Sequence[Operation]) -> dict[str, Operation]:

@@ -10,7 +10,14 @@ from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.expr import SizeVar
 from tvmlite._core.ir.ir_module import IRModule
-from tvmlite._frontends.common.imported import Shapes, UnsupportedOperators, apply_shapes
+from tvmlite._frontends.common.imported import (
+    Imported,
+    Options,
+    Shapes,
+    UnsupportedOperators,
+    apply_shapes,
+    bind_inputs,
+)
 from tvmlite._frontends.tflite.file import FileGraph, FileOperator, FileTensor, read_file
 from tvmlite._frontends.tflite.layer import Layer, require_known_dtype, value_of
 from tvmlite._frontends.tflite.operators import CONVERTERS
@@ -43,6 +50,11 @@ def read_tflite(source: Any, shapes: Shapes | None = None, dtypes: Mapping[str, 
         "output_quantization": tuple(map(_quantization, graph.outputs)),
     }
     return IRModule.from_expr(Function(params, results[0] if len(results) == 1 else Tuple(results), attrs=attrs))
+
+
+def import_tflite(data: bytes, options: Options) -> Imported:
+    main = read_tflite(data, options.shapes)["main"]
+    return Imported(bind_inputs(main, options.params), tuple(main.attrs["output_names"]))
 
 
 @insulated

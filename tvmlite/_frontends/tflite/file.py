@@ -4,12 +4,13 @@ import math
 import re
 import struct
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
+from tvmlite._frontends.common.imported import import_extra
 
 _SCHEMA_VERSION = 3
 _MAX_RANK = 16
@@ -66,12 +67,8 @@ class _StrictBytes(bytes):
         return super().__getitem__(key)
 
 
-def _schema() -> Any:
-    try:
-        import tflite
-    except ImportError:
-        raise TVMError("reading a .tflite file needs the package tflite: pip install 'tvmlite[tflite]'") from None
-    return tflite
+# The package tflite, whose classes are generated from the format's schema.
+_schema = cache(partial(import_extra, "tflite", "TFLite"))
 
 
 @cache
