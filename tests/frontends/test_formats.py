@@ -10,7 +10,7 @@ import pytest
 import tvmlite
 from tvmlite import TVMError, relay
 from tvmlite._frontends import formats
-from tvmlite._frontends.common.imported import Imported, Summary, UnsupportedOperators, bind_inputs
+from tvmlite._frontends.common.imported import Imported, Summary, UnsupportedOperators
 from tvmlite._frontends.summary import summarize
 
 
@@ -18,7 +18,7 @@ def convert_factor(factor, options):
     if factor < 0:
         raise UnsupportedOperators({"Negate": ["the factor"]})
     x = relay.var("x", shape=(2,))
-    return Imported(bind_inputs(relay.Function([x], x * relay.const(float(factor))), options.params), ("y",))
+    return Imported(options.bind(relay.Function([x], x * relay.const(float(factor)))), ("y",))
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Axes, and the calls that rearrange or select elements along them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.building import constant, rank
@@ -9,11 +9,16 @@ from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
 
 
-def axis_of(axis: int, count: int) -> int:
+def axis_of(axis: Size, count: int, subject: str = "the axis") -> int:
     """Return `axis`, which may count from the end, as one of `count` axes."""
-    if not -count <= axis < count:
-        raise TVMValueError(f"the axis must be from {-count} to {count - 1}, got {axis}")
+    if not isinstance(axis, int) or not -count <= axis < count:
+        raise TVMValueError(f"{subject} must be from {-count} to {count - 1}, got {axis}")
     return axis % count
+
+
+def distinct_axes(axes: Iterable[Size], x: Expr) -> list[int]:
+    """Return axes of `x` in order, counted from the front and without repeats."""
+    return sorted({axis_of(axis, rank(x)) for axis in axes})
 
 
 def reshape(x: Expr, sizes: Sequence[Size]) -> Expr:

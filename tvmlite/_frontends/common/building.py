@@ -4,33 +4,35 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.operators import as_index, maximum
 from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.known_values import known_values
-from tvmlite._graph.ir.nodes import Constant, Expr, TupleGetItem
+from tvmlite._graph.ir.nodes import Constant, Expr, Tuple, TupleGetItem
 from tvmlite._graph.ir.types import plain
 from tvmlite._ops.base.registry import Size
 from tvmlite._ops.base.shapes import simplify
 
 
-def constant(value: Any, element: str | None = None) -> Constant:
+def constant(value: ArrayLike, element: str | None = None) -> Constant:
     """Return a constant. A float too large for `element` becomes infinite."""
     with np.errstate(over="ignore", invalid="ignore"):
         return Constant(np.asarray(value).astype(element) if element else np.asarray(value))
 
 
-def apply(operator: str, *operands: Any, **attributes: Any) -> Expr:
+def apply(operator: str, *operands: Expr | Sequence[Expr] | float | None, **attributes: object) -> Expr:
     """Return a call in which Python numbers have become constants, with the dtype of the last tensor."""
     tensors = [operand for operand in operands if isinstance(operand, Expr)]
     arguments = [constant(item, dtype(tensors[-1])) if isinstance(item, int | float) else item for item in operands]
     return call(operator, *arguments, **attributes)
 
 
-def fields(expr: Expr) -> tuple[Expr, ...]:
-    """Return the fields of an expression of tuple type."""
-    return tuple(TupleGetItem(expr, index) for index in range(len(expr.checked_type.fields)))
+def as_result(values: Sequence[Expr]) -> Expr:
+    """Return one value as it is, and any other number as a tuple."""
+    return values[0] if len(values) == 1 else Tuple(values)
 
 
 def rank(x: Expr) -> int:
@@ -61,9 +63,10 @@ def numbers(x: Expr) -> list[Any] | None:
     return None if values is None or any(isinstance(value, PrimExpr) for value in values) else values
 
 
-def is_empty(x: Expr | None) -> bool:
-    """Return whether an optional input is left out. Some exporters pass a tensor of no elements for that."""
-    return x is None or 0 in shape(x)
+def run_time_sizes(vector: Expr, givers: list[Expr]) -> list[Size]:
+    """Return a symbol for each element of `vector`. It lasts only as long as its node, which `givers` gets to hold."""
+    givers.append(call("sizes.from_values", vector))
+    return [empty.sizes[1] for empty in type_of(givers[-1]).fields]
 
 
 def cast(x: Expr, element: str) -> Expr:
@@ -76,3 +79,13 @@ def full(sizes: Sequence[Size], value: float, element: str) -> Expr:
 
 def where(condition: Expr, a: Expr | float, b: Expr | float) -> Expr:
     return apply("where", condition, a, b)
+
+
+def fields(expr: Expr) -> tuple[Expr, ...]:
+    """Return the fields of an expression of tuple type."""
+    return tuple(TupleGetItem(expr, index) for index in range(len(expr.checked_type.fields)))
+
+
+def is_empty(x: Expr | None) -> bool:
+    """Return whether an optional input is left out. Some exporters pass a tensor of no elements for that."""
+    return x is None or 0 in shape(x)

@@ -68,10 +68,6 @@ class _Nest:
     visits: Counter[Hashable] = field(default_factory=Counter)
     all_held: bool = True
 
-    def guess_for(self, place: Hashable) -> _Guess:
-        self.visits[place] += 1
-        return self.guesses.setdefault((place, self.visits[place]), _Guess())
-
 
 _nest: ContextVar[_Nest | None] = ContextVar("loops being converted", default=None)
 
@@ -97,8 +93,8 @@ class Loop(NamedTuple):
             last: list[Expr] = [TupleGetItem(results, position) for position in range(len(own))]
         else:
             last = list(map(_placeholder, own))
-        finals = dict(zip((value.before for value in own), last))
-        return [finals[value.before] if value.before is not value.start else value.start for value in values]
+        finals = iter(last)
+        return [value.start if value.before is value.start else next(finals) for value in values]
 
 
 def _placeholder(value: Carried) -> Expr:
@@ -126,7 +122,8 @@ def convert_loop(place: Hashable, start: Sequence[Expr], trip: Trip) -> Loop:
 
 
 def _convert_once(nest: _Nest, place: Hashable, start: Sequence[Expr], trip: Trip) -> Loop:
-    guess = nest.guess_for(place)
+    nest.visits[place] += 1
+    guess = nest.guesses.setdefault((place, nest.visits[place]), _Guess())
     before = [guess.stand_in(number, value) for number, value in enumerate(start)]
     condition, results = trip(before)
     values = list(map(Carried, start, before, results))

@@ -1,19 +1,17 @@
 """Recognise the layers that exporters spell out in small operators. As one operator, each is one fast kernel."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
 
 from tvmlite._frontends.common.building import apply, rank
 from tvmlite._graph.ir.build import dtype, shape
-from tvmlite._graph.ir.nodes import Constant, Expr, commutes, is_operator_call
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, commutes, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
 
 
 def recognise_idioms(graph: Expr) -> Expr:
     """Return `graph` with layer normalization and GELU as single calls."""
 
-    def recognise(node: Any) -> Expr | None:
+    def recognise(node: Expr) -> Expr | None:
         if not is_operator_call(node, "add", "multiply", "divide") or dtype(node) not in ("float32", "float64"):
             return None
         return _gelu(node) or _layer_norm(node)
@@ -21,12 +19,11 @@ def recognise_idioms(graph: Expr) -> Expr:
     return rewrite_graph(graph, recognise)
 
 
-def _operands(node: Any, name: str) -> Iterator[list[Expr]]:
-    """Yield the operands of `node` if it calls `name`, in both orders if that makes no difference."""
-    if is_operator_call(node, name):
-        yield node.args
-        if commutes(node):
-            yield node.args[::-1]
+def _operands(node: Expr | None, name: str) -> list[list[Expr]]:
+    """Return the operands of `node` if it calls `name`, in both orders if that makes no difference."""
+    if not isinstance(node, Call) or not is_operator_call(node, name):
+        return []
+    return [node.args, node.args[::-1]] if commutes(node) else [node.args]
 
 
 def _number(node: Expr) -> float | None:
@@ -34,17 +31,18 @@ def _number(node: Expr) -> float | None:
     return float(node.array.item()) if isinstance(node, Constant) and node.array.shape in ((), (1,)) else None
 
 
-def _scaled(node: Expr, depth: int = 3) -> tuple[float, list[Expr]]:
+def _scaled(node: Expr, depth: int) -> tuple[float, list[Expr]]:
     """Return a product as its constant factor and its other factors."""
     if (value := _number(node)) is not None:
         return value, []
-    for a, b in _operands(node, "multiply") if depth else ():
-        (first, these), (second, those) = _scaled(a, depth - 1), _scaled(b, depth - 1)
-        return first * second, these + those
-    for a, b in _operands(node, "divide") if depth else ():
-        if divisor := _number(b):
-            factor, others = _scaled(a, depth - 1)
-            return factor / divisor, others
+    if depth:
+        for a, b in _operands(node, "multiply"):
+            (first, these), (second, those) = _scaled(a, depth - 1), _scaled(b, depth - 1)
+            return first * second, these + those
+        for a, b in _operands(node, "divide"):
+            if divisor := _number(b):
+                factor, others = _scaled(a, depth - 1)
+                return factor / divisor, others
     return 1.0, [node]
 
 
@@ -55,30 +53,30 @@ def _gelu(node: Expr) -> Expr | None:
         return None
     for x, total in factors, factors[::-1]:
         for one, error_function in _operands(total, "add"):
-            for (argument,) in _operands(error_function, "erf") if _number(one) == 1 else ():
+            for (argument,) in _operands(error_function, "erf"):
                 scale, scaled = _scaled(argument, depth=1)
-                if scaled == [x] and math.isclose(scale, 0.5**0.5, rel_tol=1e-6) and rank(x) == rank(node):
+                is_x_by_root_2 = scaled == [x] and math.isclose(scale, 0.5**0.5, rel_tol=1e-6)
+                if _number(one) == 1 and is_x_by_root_2 and rank(x) == rank(node):
                     return apply("nn.gelu", x)
     return None
 
 
-def _averaged(node: Any) -> Expr | None:
+def _averaged(node: Expr) -> Expr | None:
     """Return x if `node` is its mean along the last axis."""
-    for (x,) in _operands(node, "mean"):
-        if node.attrs.keepdims and tuple(node.attrs.axis) == (rank(x) - 1,):
-            return x
-    return None
+    if not isinstance(node, Call) or not is_operator_call(node, "mean"):
+        return None
+    return node.args[0] if node.attrs.keepdims and tuple(node.attrs.axis) == (rank(node) - 1,) else None
 
 
 def _standardized(node: Expr) -> tuple[Expr, float] | None:
     """Match d / sqrt(mean(d * d) + epsilon), where d is x - mean(x), and return x and epsilon."""
     for centred, deviation in _operands(node, "divide"):
-        for x, mean in _operands(centred, "subtract"):
-            for (total,) in _operands(deviation, "sqrt") if _averaged(mean) is x else ():
-                for variance, offset in _operands(total, "add"):
-                    factors, epsilon = next(_operands(_averaged(variance), "multiply"), []), _number(offset)
+        for (x, mean), (total,) in zip(_operands(centred, "subtract"), _operands(deviation, "sqrt")):
+            for variance, offset in _operands(total, "add"):
+                for factors in _operands(_averaged(variance), "multiply"):
                     # Some exporters subtract the mean twice, once for each use.
-                    if epsilon is not None and sum([x, mean] in _operands(f, "subtract") for f in factors) == 2:
+                    is_square = all([x, mean] in _operands(factor, "subtract") for factor in factors)
+                    if is_square and _averaged(mean) is x and (epsilon := _number(offset)) is not None:
                         return x, epsilon
     return None
 

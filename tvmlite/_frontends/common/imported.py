@@ -1,6 +1,7 @@
 """What all front ends take and give: the user's options, the graph, and the errors."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from importlib import import_module
 from numbers import Integral
 from pathlib import Path
@@ -14,6 +15,7 @@ from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._graph.ir.nodes import Function
 from tvmlite._graph.ir.types import TensorType, is_unknown
 from tvmlite._graph.passes.pipeline import bind_params_by_name
+from tvmlite._ops.base.registry import Size
 
 # Along each axis a number, the name of a size, or None if nothing is known.
 DeclaredShape = tuple[int | str | None, ...]
@@ -30,6 +32,12 @@ class Options(NamedTuple):
     shapes: Shapes | None = None
     entry: str | None = None
     path: Path | None = None
+
+    def bind(self, main: Function) -> IRModule:
+        """Return the module of `main`, with constants for the inputs that `params` names."""
+        for name in self.params or ():
+            _require_input("params", name, [param.name_hint for param in main.params])
+        return IRModule.from_expr(bind_params_by_name(main, self.params) if self.params else main)
 
 
 class Imported(NamedTuple):
@@ -72,6 +80,18 @@ class AmbiguousEntry(TVMValueError):
         return hook("seal_reduction")((type(self), (self.names,), {"args": self.args}))
 
 
+class PlacedError(TVMValueError, TVMTypeError):
+    """An error that says where in the model it arose. It stands for one of either kind."""
+
+
+def placed(error: TVMError | str, place: str) -> PlacedError:
+    """Return `error` with `place` in front, unless it has a place further in."""
+    if isinstance(error, PlacedError):
+        return error
+    # Later lines quote our own graph, which means nothing to the model's user.
+    return PlacedError(f"{place}: " + str(error).partition("\n")[0])
+
+
 def import_extra(package: str, subject: str) -> ModuleType:
     """Return the optional package that reads the format `subject`."""
     try:
@@ -97,13 +117,6 @@ def _require_input(option: str, name: str, inputs: Iterable[str]) -> None:
         raise TVMValueError(f"{option} names {name!r}, which is not an input of the model; its inputs are {listed}")
 
 
-def bind_inputs(main: Function, params: Params | None) -> IRModule:
-    """Return the module of a file's `main`, with constants for the inputs that `params` names."""
-    for name in params or ():
-        _require_input("params", name, [param.name_hint for param in main.params])
-    return IRModule.from_expr(bind_params_by_name(main, params) if params else main)
-
-
 def apply_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | None) -> dict[str, DeclaredShape]:
     """Return the shape of each input: the declared one, made more precise by the user's `shapes`.
 
@@ -115,7 +128,9 @@ def apply_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | 
     fixed: dict[str, int] = {}
     for name, given in (shapes or {}).items():
         _require_input("shapes", name, declared)
-        sizes, old = _checked_shape(name, given), declared[name]
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise TVMTypeError(f"the shape of {name!r} must be a sequence of sizes, got {given!r}")
+        sizes, old = [_checked_size(name, size) for size in given], declared[name]
         if old is not None and len(old) != len(sizes):
             raise TVMValueError(f"the input {name!r} has the shape {shape_text(old)}, but shapes gives {tuple(given)}")
         pairs = list(zip(old or [None] * len(sizes), sizes))
@@ -131,25 +146,40 @@ def apply_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | 
     return complete
 
 
+def input_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | None) -> dict[str, list[Size]]:
+    """Return what `apply_shapes` does, as sizes for types. Inputs share one symbol for each name."""
+    merged = apply_shapes(declared, shapes)
+    symbol = cache(lambda name: -1 if name is None else SizeVar(name, "int32"))
+    return {name: [n if isinstance(n, int) else symbol(n) for n in shape] for name, shape in merged.items()}
+
+
+def declared_sizes(kind: TensorType) -> DeclaredShape:
+    """Return the shape of a type as a file would declare it."""
+    named = (None if is_unknown(size) else str(size) for size in kind.shape)
+    return tuple(size if isinstance(size, int) else name for size, name in zip(kind.sizes, named))
+
+
+def _checked_size(name: str, size: object) -> int | str | None:
+    # Scripts for TVM give relay.Any(), variables, and the sizes of other types.
+    if isinstance(size, Var):
+        return None if is_unknown(size) else size.name
+    if isinstance(size, IntImm):
+        size = size.value
+    if size is None or isinstance(size, str):
+        return size or None
+    if isinstance(size, Integral) and -1 <= int(size) < 2**63:
+        return None if size == -1 else int(size)
+    raise TVMValueError(f"each size in the shape of {name!r} must be a number, a name, -1 or None, got {size!r}")
+
+
+def bind_inputs(main: Function, params: Params | None) -> IRModule:
+    """Return the module of a file's `main`, with constants for the inputs that `params` names."""
+    for name in params or ():
+        _require_input("params", name, [param.name_hint for param in main.params])
+    return IRModule.from_expr(bind_params_by_name(main, params) if params else main)
+
+
 def tensor_type(shape: DeclaredShape, dtype: str, symbols: dict[str, SizeVar]) -> TensorType:
     """Return the type of an input. `symbols` gathers the named sizes, so that inputs share them."""
     sizes = [symbols.setdefault(size, SizeVar(size, "int32")) if isinstance(size, str) else size for size in shape]
     return TensorType([-1 if size is None else size for size in sizes], dtype)
-
-
-def _checked_shape(name: str, given: object) -> DeclaredShape:
-    def checked(size: object) -> int | str | None:
-        # Scripts for TVM give relay.Any(), variables, and the sizes of other types.
-        if isinstance(size, Var):
-            return None if is_unknown(size) else size.name
-        if isinstance(size, IntImm):
-            size = size.value
-        if size is None or isinstance(size, str):
-            return size or None
-        if isinstance(size, Integral) and -1 <= int(size) < 2**63:
-            return None if size == -1 else int(size)
-        raise TVMValueError(f"each size in the shape of {name!r} must be a number, a name, -1 or None, got {size!r}")
-
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        raise TVMTypeError(f"the shape of {name!r} must be a sequence of sizes, got {given!r}")
-    return tuple(map(checked, given))
