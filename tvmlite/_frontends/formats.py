@@ -3,12 +3,15 @@
 import codecs
 import pkgutil
 import re
+import stat
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._frontends.common.imported import Imported, Options, Summary
+from tvmlite._frontends.common.imported import Imported, Options, Summary, import_extra
+from tvmlite._runtime.disk import reason_of
 
 
 class Format(NamedTuple):
@@ -47,7 +50,7 @@ FORMATS = [
         resembles=lambda head, suffix: _BINARY.search(head) and _ONNX.match(head),
         parse=_lazy("onnx.reading:parse_model"),
         convert=_lazy("onnx.entry:import_onnx"),
-        describe=_lazy("onnx.entry:summarize_onnx"),
+        describe=_lazy("onnx.structure:summarize_onnx"),
         package="onnx",
         model_class="ModelProto",
     ),
@@ -92,7 +95,22 @@ _OTHER_FORMATS = {
 }
 
 
-def recognise(data: bytes, suffix: str) -> Format:
+def read_model(path: Path) -> tuple[Format, object]:
+    """Return the format of a file, and the model in it, parsed."""
+    try:
+        mode = path.stat().st_mode
+        data = path.read_bytes() if stat.S_ISREG(mode) else None
+    except (OSError, ValueError) as error:
+        raise TVMValueError(f"cannot read the file: {reason_of(error)}") from None
+    if data is None:
+        raise TVMValueError(f"expected a model file, got {'a folder' if stat.S_ISDIR(mode) else 'a special file'}")
+    row = _recognise(data, path.suffix.lower())
+    if row.package:
+        import_extra(row.package, row.name)
+    return row, row.parse(data)
+
+
+def _recognise(data: bytes, suffix: str) -> Format:
     """Return the format of a file. Its `suffix` only decides who reports on a file that its content does not place."""
     *others, last = (row.noun for row in FORMATS)
     expected = f"expected {', '.join(others)} or {last}"

@@ -1,31 +1,19 @@
 """Turn any source of a model into a graph."""
 
 import os
-import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.ir.expr import SizeVar
 from tvmlite._core.ir.ir_module import GlobalVar, IRModule
-from tvmlite._frontends.common.imported import (
-    DeclaredShape,
-    Imported,
-    Options,
-    Params,
-    Shapes,
-    apply_shapes,
-    import_extra,
-    tensor_type,
-)
-from tvmlite._frontends.formats import Format, format_of, recognise
+from tvmlite._frontends.common.imported import Imported, Options, Params, Shapes, declared_sizes, input_shapes
+from tvmlite._frontends.formats import Format, format_of, read_model
 from tvmlite._graph.ir.infer_types import graph_functions, infer_types, type_of, with_functions
 from tvmlite._graph.ir.nodes import Constant, Function, Var
 from tvmlite._graph.ir.traverse import rewrite_graph
-from tvmlite._graph.ir.types import TensorType, is_unknown
+from tvmlite._graph.ir.types import TensorType
 from tvmlite._graph.passes.pipeline import bind_params_by_name
-from tvmlite._runtime.disk import reason_of
 
 
 def import_source(
@@ -52,10 +40,8 @@ def import_source(
 
 def convert(row: Format, model: object, options: Options) -> Imported:
     """Return the graph of a parsed model in the format `row`."""
-    if not row.has_entries and options.entry not in (None, "main"):
-        raise TVMValueError(
-            f"entry picks one of several functions, but {row.name} has one graph; got {options.entry!r}"
-        )
+    if (entry := options.entry) not in (None, "main") and not row.has_entries:
+        raise TVMValueError(f"entry picks one of several functions, but {row.name} has one graph; got {entry!r}")
     return row.convert(model, options)
 
 
@@ -67,21 +53,6 @@ def naming(subject: Path | str) -> Iterator[None]:
     except TVMError as error:
         error.args = (f"{subject}: {error}",)
         raise
-
-
-def read_model(path: Path) -> tuple[Format, object]:
-    """Return the format of a file, and the model in it, parsed."""
-    try:
-        mode = path.stat().st_mode
-        data = path.read_bytes() if stat.S_ISREG(mode) else None
-    except (OSError, ValueError) as error:
-        raise TVMValueError(f"cannot read the file: {reason_of(error)}") from None
-    if data is None:
-        raise TVMValueError(f"expected a model file, got {'a folder' if stat.S_ISDIR(mode) else 'a special file'}")
-    row = recognise(data, path.suffix.lower())
-    if row.package:
-        import_extra(row.package, row.name)
-    return row, row.parse(data)
 
 
 def _with_entry(module: IRModule, entry: str | None) -> IRModule:
@@ -107,14 +78,7 @@ def _with_shapes(module: IRModule, shapes: Shapes | None) -> IRModule:
         return module
     main = infer_types(module)["main"]
     tensors = {param.name_hint: type_of(param) for param in main.params if isinstance(type_of(param), TensorType)}
-    symbols: dict[str, SizeVar] = {}
-    merged = apply_shapes({name: declared_sizes(kind) for name, kind in tensors.items()}, shapes)
-    kinds = {name: tensor_type(shape, tensors[name].dtype, symbols) for name, shape in merged.items()}
+    merged = input_shapes({name: declared_sizes(kind) for name, kind in tensors.items()}, shapes)
+    kinds = {name: TensorType(sizes, tensors[name].dtype) for name, sizes in merged.items()}
     params = [Var(param.name_hint, kinds.get(param.name_hint, param.type_annotation)) for param in main.params]
     return with_functions(module, {"main": Function(params, main(*params), attrs=main.attrs)})
-
-
-def declared_sizes(kind: TensorType) -> DeclaredShape:
-    """Undo `tensor_type`."""
-    named = (None if is_unknown(size) else str(size) for size in kind.shape)
-    return tuple(size if isinstance(size, int) else name for size, name in zip(kind.sizes, named))

@@ -4,8 +4,9 @@ from collections import Counter
 from pathlib import Path
 
 from tvmlite._core.errors import TVMError
-from tvmlite._frontends.common.imported import Options, Shapes, Summary, shape_text
-from tvmlite._frontends.source import convert, declared_sizes, naming, read_model
+from tvmlite._frontends.common.imported import Options, Shapes, Summary, declared_sizes, shape_text
+from tvmlite._frontends.formats import read_model
+from tvmlite._frontends.source import convert, naming
 from tvmlite._graph.ir.infer_types import infer_types
 from tvmlite._graph.ir.nodes import is_operator_call
 from tvmlite._graph.ir.traverse import graph_nodes

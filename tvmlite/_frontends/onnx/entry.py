@@ -1,33 +1,22 @@
 """Turn an ONNX model into a graph function: its opsets, its inputs and its outputs."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
 
 import onnx
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._core.ir.expr import SizeVar
 from tvmlite._core.ir.ir_module import IRModule
+from tvmlite._frontends.common.building import as_result
 from tvmlite._frontends.common.idioms import recognise_idioms
-from tvmlite._frontends.common.imported import (
-    Imported,
-    Options,
-    Shapes,
-    Summary,
-    UnsupportedOperators,
-    apply_shapes,
-    shape_text,
-    tensor_type,
-)
-from tvmlite._frontends.onnx.importer import Importer, Unavailable, operator_name
-from tvmlite._frontends.onnx.ordering import all_nodes
-from tvmlite._frontends.onnx.reading import Unsupported, declared_shape, element_type, type_name
+from tvmlite._frontends.common.imported import Imported, Options, Shapes, UnsupportedOperators, input_shapes
+from tvmlite._frontends.onnx.importer import Importer, Unavailable, Value
+from tvmlite._frontends.onnx.reading import Unsupported, declared_shape, element_type
 from tvmlite._frontends.onnx.schemas import Opsets, opsets_of
 from tvmlite._graph.ir.infer_types import type_of
-from tvmlite._graph.ir.nodes import Constant, Expr, Function, Tuple, Var
-from tvmlite._graph.ir.types import may_fit
+from tvmlite._graph.ir.nodes import Constant, Expr, Function, Var
+from tvmlite._graph.ir.types import TensorType, may_fit
 from tvmlite._runtime.ndarray import NDArray, array
 
 
@@ -49,24 +38,20 @@ def import_onnx(model: onnx.ModelProto, options: Options) -> Imported:
 
 
 def import_with_params(
-    model: Any, shapes: Shapes | None, dtypes: Mapping[str, str], opset: int | None, freeze_params: bool
+    model: object, shapes: Shapes | None, dtypes: Mapping[str, str], opset: int | None, freeze_params: bool
 ) -> tuple[IRModule, dict[str, NDArray]]:
     """Return what `relay.frontend.from_onnx` does."""
     if not isinstance(model, onnx.ModelProto):
         raise TVMTypeError(f"from_onnx takes an onnx.ModelProto, as onnx.load returns, got {type(model).__name__}")
     importer = Importer(model, None, _opsets(model, opset))
     values = importer.initializers(model.graph)
-    inputs = _inputs(model.graph, values, shapes, dtypes)
-    weights = {} if freeze_params else {name: value for name, value in values.items() if _is_weight(value)}
-    inputs |= {name: Var(name, type_of(value)) for name, value in weights.items()}
-    module = _imported(model.graph, importer, values | inputs, list(inputs)).module
-    return module, {name: array(value.array) for name, value in weights.items()}
-
-
-def _is_weight(value: Any) -> bool:
-    return isinstance(value, Constant) and (
-        value.array.dtype != "int64" or value.array.ndim > 1 or value.array.size > 64
-    )
+    inputs, weights = _inputs(model.graph, values, shapes, dtypes), {}
+    for name, value in values.items():
+        if isinstance(value, Constant) and not freeze_params:
+            decides_shapes = value.array.dtype == "int64" and value.array.ndim <= 1 and value.array.size <= 64
+            if not decides_shapes:
+                inputs[name], weights[name] = Var(name, type_of(value)), array(value.array)
+    return _imported(model.graph, importer, values | inputs, list(inputs)).module, weights
 
 
 def _opsets(model: onnx.ModelProto, override: int | None = None) -> Opsets:
@@ -86,20 +71,18 @@ def _opsets(model: onnx.ModelProto, override: int | None = None) -> Opsets:
 
 
 def _inputs(
-    graph: onnx.GraphProto, initializers: dict[str, Any], shapes: Shapes | None, dtypes: Mapping[str, str]
-) -> dict[str, Any]:
-    """Return a variable for each input that has no initializer. Sizes of one name share a symbol."""
+    graph: onnx.GraphProto, initializers: dict[str, Value], shapes: Shapes | None, dtypes: Mapping[str, str]
+) -> dict[str, Value]:
+    """Return a variable for each input that has no initializer."""
     declared = {value.name: value for value in graph.input if value.name not in initializers}
     if isinstance(shapes, Mapping):
         # Old models list their weights as inputs, and so do the dicts of shapes that scripts make from them.
         shapes = {name: shape for name, shape in shapes.items() if name not in initializers}
     known = {name: declared_shape(value) if _is_tensor(value) else () for name, value in declared.items()}
-    symbols: dict[str, SizeVar] = {}
-    inputs: dict[str, Any] = {}
-    for name, shape in apply_shapes(known, shapes).items():
+    inputs: dict[str, Value] = {}
+    for name, sizes in input_shapes(known, shapes).items():
         try:
-            element = dtypes.get(name) or _element_type(declared[name])
-            inputs[name] = Var(name, tensor_type(shape, element, symbols))
+            inputs[name] = Var(name, TensorType(sizes, dtypes.get(name) or _element_type(declared[name])))
         except Unsupported as reason:
             inputs[name] = Unavailable(str(reason))
     return inputs
@@ -117,36 +100,17 @@ def _element_type(value: onnx.ValueInfoProto) -> str:
     return element_type(value.type.tensor_type.elem_type)
 
 
-def _imported(graph: onnx.GraphProto, importer: Importer, values: dict[str, Any], input_names: list[str]) -> Imported:
+def _imported(graph: onnx.GraphProto, importer: Importer, values: dict[str, Value], inputs: list[str]) -> Imported:
     names = tuple(str(output.name) for output in graph.output)
-    inputs = {name: values[name] for name in input_names if not isinstance(values[name], Constant)}
     outputs = importer.convert(values)
-    unsupported: dict[str, list[str]] = {}
-    for role, named in ("Input", inputs.items()), ("Output", zip(names, outputs)):
+    unsupported = defaultdict(list)
+    for role, named in ("Input", zip(inputs, map(values.get, inputs))), ("Output", zip(names, outputs)):
         for name, value in named:
             if not isinstance(value, Expr):
-                unsupported.setdefault(f"{role} {getattr(value, 'reason', 'on a sequence')}", []).append(repr(name))
+                reason = value.reason if isinstance(value, Unavailable) else "on a sequence"
+                unsupported[f"{role} {reason}"].append(repr(name))
     if unsupported:
         raise UnsupportedOperators(unsupported)
-    body = recognise_idioms(outputs[0] if len(outputs) == 1 else Tuple(outputs))
-    return Imported(IRModule.from_expr(Function(list(inputs.values()), body)), names)
-
-
-def summarize_onnx(model: onnx.ModelProto) -> Summary:
-    """Return the declared inputs and outputs of `model`, and how often it uses each operator."""
-    graph = model.graph
-    weights = {tensor.name for tensor in graph.initializer}
-    opsets = [f"{domain or 'opset'} {version}" for domain, version in sorted(opsets_of(model.opset_import).items())]
-    return Summary(
-        ", ".join(["ONNX", *opsets]),
-        [(value.name, _type_text(value)) for value in graph.input if value.name not in weights],
-        [(value.name, _type_text(value)) for value in graph.output],
-        Counter(map(operator_name, all_nodes(graph.node))),
-    )
-
-
-def _type_text(value: onnx.ValueInfoProto) -> str:
-    if not value.type.HasField("tensor_type"):
-        return (value.type.WhichOneof("value") or "unknown").removesuffix("_type")
-    shape = declared_shape(value)
-    return f"{type_name(value.type.tensor_type.elem_type)} {'of any rank' if shape is None else shape_text(shape)}"
+    params = [value for value in map(values.get, inputs) if isinstance(value, Var)]
+    body = recognise_idioms(as_result([value for value in outputs if isinstance(value, Expr)]))
+    return Imported(IRModule.from_expr(Function(params, body)), names)

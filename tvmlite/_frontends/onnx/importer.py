@@ -2,54 +2,48 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import onnx
 
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.common.building import constant
-from tvmlite._frontends.common.imported import UnsupportedOperators
+from tvmlite._frontends.common.imported import UnsupportedOperators, placed
 from tvmlite._frontends.onnx.converters.indexing import with_checked_indices
-from tvmlite._frontends.onnx.ordering import all_nodes, free_names, in_dependency_order
-from tvmlite._frontends.onnx.reading import Unsupported, read_sparse_tensor, read_tensor, type_code
-from tvmlite._frontends.onnx.schemas import OLDEST_OPSET, Opsets, find_schema, opsets_of, standard_domain
-from tvmlite._frontends.onnx.table import find_converter, is_expanded, takes_sequences
+from tvmlite._frontends.onnx.reading import Unsupported, read_sparse_tensor, read_tensor
+from tvmlite._frontends.onnx.schemas import Attributes, Opsets, opsets_of, standard_domain
+from tvmlite._frontends.onnx.structure import all_nodes, free_names, in_dependency_order, operator_name
+from tvmlite._frontends.onnx.table import TAKE_SEQUENCES, find_converter, supported_schema
 from tvmlite._frontends.onnx.view import NodeView, Subgraph
-from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
 # Limits on what a small file can ask for, through functions that call functions.
-MAX_NESTING = 48
+MAX_DEPTH = 48
 MAX_EXPANDED_NODES = 200_000
 
-Attributes = dict[str, onnx.AttributeProto]
 
-
-@dataclass(frozen=True)
-class Unavailable:
+class Unavailable(NamedTuple):
     """Stands for a value that we cannot make. With a `reason`, each node that reads it is reported for that."""
 
     reason: str | None = None
+
+
+# What a name stands for: a tensor, a sequence of them, or None for an optional that is empty.
+Value = Expr | list[Expr] | Unavailable | None
 
 
 class _Blocked(Exception):
     """A node depends on one that is already reported."""
 
 
-class _NodeError(TVMValueError):
-    """An error that already names its node."""
-
-
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     """The names that a node sees. In a function, `arguments` are the attributes of the call, and `caller` names it."""
 
-    values: ChainMap[str, Any]
+    values: ChainMap[str, Value]
     opsets: Opsets
-    arguments: Attributes = field(default_factory=dict)
+    arguments: Attributes = {}
     caller: str = ""
     depth: int = 0
 
@@ -63,11 +57,11 @@ class Importer:
         self._unsupported: dict[str, dict[str, None]] = {}
         self._expanded = 0
 
-    def initializers(self, graph: onnx.GraphProto) -> dict[str, Any]:
+    def initializers(self, graph: onnx.GraphProto) -> dict[str, Value]:
         """Return the constants of `graph`."""
         tensors = [(tensor.name, read_tensor, tensor) for tensor in graph.initializer]
         tensors += [(tensor.values.name, read_sparse_tensor, tensor) for tensor in graph.sparse_initializer]
-        values: dict[str, Any] = {}
+        values: dict[str, Value] = {}
         for name, read, tensor in tensors:
             try:
                 values[name] = constant(read(tensor, self._path))
@@ -75,7 +69,7 @@ class Importer:
                 values[name] = Unavailable(str(reason))
         return values
 
-    def convert(self, values: dict[str, Any]) -> list[Any]:
+    def convert(self, values: dict[str, Value]) -> list[Value]:
         """Return the outputs of the model, given its inputs and initializers. Raise if any node is unsupported."""
         graph, scope = self._model.graph, Scope(ChainMap({}, values), self._opsets)
         self._report_unknown_operators()
@@ -98,21 +92,22 @@ class Importer:
         for nodes, opsets, caller in bodies:
             for node in all_nodes(nodes):
                 function = self._local_function(node)
-                if function is None and (detail := _why_unknown(node, opsets)) is not None:
-                    self._report(node, detail, caller)
-                elif function is not None and id(function) not in seen:
+                if function is None:
+                    try:
+                        supported_schema(node, opsets)
+                    except Unsupported as detail:
+                        self._report(node, str(detail), caller)
+                elif id(function) not in seen:
                     seen.add(id(function))
                     bodies.append((function.node, opsets | opsets_of(function.opset_import), _call(node, caller)))
 
     def _local_function(self, node: onnx.NodeProto) -> onnx.FunctionProto | None:
         return self._functions.get((standard_domain(node.domain), node.op_type, node.overload))
 
-    def _convert_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Iterable[str], scope: Scope) -> list[Any]:
+    def _convert_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Iterable[str], scope: Scope) -> list[Value]:
         self._expanded += len(nodes) if scope.depth else 0
-        if scope.depth > MAX_NESTING:
-            raise TVMValueError(
-                f"functions and subgraphs nest more than {MAX_NESTING} deep, or a function calls itself"
-            )
+        if scope.depth > MAX_DEPTH:
+            raise TVMValueError(f"functions and subgraphs nest more than {MAX_DEPTH} deep, or a function calls itself")
         if self._expanded > MAX_EXPANDED_NODES:
             raise TVMValueError(f"functions and subgraphs expand to more than {MAX_EXPANDED_NODES:,} nodes")
         for node in in_dependency_order(nodes):
@@ -120,7 +115,7 @@ class Importer:
             scope.values.update((name, value) for name, value in zip(node.output, results) if name)
         return [_look_up(name, scope) for name in outputs]
 
-    def _convert_or_report(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Any]:
+    def _convert_or_report(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Value]:
         try:
             results = self._convert_node(node, scope)
             if any(node.output[len(results) :]):
@@ -130,44 +125,39 @@ class Importer:
             self._report(node, str(detail), scope.caller)
         except _Blocked:
             pass
-        except _NodeError:
-            raise
         except TVMError as error:
-            # Later lines quote our own graph, which means nothing to the model's user.
-            problem = str(error).partition("\n")[0]
-            raise _NodeError(f"{node.op_type} {_label(node, scope.caller)}: {problem}") from None
+            raise placed(error, f"{node.op_type} {_label(node, scope.caller)}") from None
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # The schema says nothing of ranks or of the lengths of lists, and a converter unpacks them as they come.
             problem = f"its inputs or attributes do not fit the operator ({error})"
-            raise _NodeError(f"{node.op_type} {_label(node, scope.caller)}: {problem}") from error
+            raise placed(problem, f"{node.op_type} {_label(node, scope.caller)}") from error
         return [Unavailable()] * len(node.output)
 
-    def _convert_node(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Any]:
-        inputs = [_look_up(name, scope) if name else None for name in node.input]
-        attributes, function = _attributes(node, scope), self._local_function(node)
-        if function is None and (detail := _why_unknown(node, scope.opsets)) is not None:
-            raise Unsupported(detail)
-        _require_available(inputs)
-        if function is not None:
+    def _convert_node(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Value]:
+        inputs: list[Any] = [_look_up(name, scope) if name else None for name in node.input]
+        # An attribute may refer to one of the enclosing function, which the call may have left out.
+        found = {a.name: scope.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
+        attributes = {name: attribute for name, attribute in found.items() if attribute is not None}
+        if (function := self._local_function(node)) is not None:
+            _require_available(inputs)
             return self._expand(function, node, inputs, attributes, scope)
-        domain = standard_domain(node.domain)
-        opset = scope.opsets[domain]
-        schema = find_schema(domain, node.op_type, opset)
-        assert schema is not None
+        schema = supported_schema(node, scope.opsets)
+        _require_available(inputs)
         schema.check(inputs, attributes)
-        if not takes_sequences(node.op_type) and any(isinstance(value, list) for value in inputs):
+        if node.op_type not in TAKE_SEQUENCES and any(isinstance(value, list) for value in inputs):
             raise Unsupported("on a sequence")
+        domain = standard_domain(node.domain)
         complete = schema.defaults | attributes
-        if convert := find_converter(domain, node.op_type, opset):
+        if convert := find_converter(domain, node.op_type, scope.opsets[domain]):
             decoded = {name: self._decode(attribute, scope) for name, attribute in complete.items()}
             result = convert(NodeView(decoded, node.output), *inputs)
             return result if isinstance(result, tuple) else (result,)
-        function = schema.function(_resolved(node, inputs, attributes), list(map(_type_proto, inputs)), opset)
+        function = schema.function(node, inputs, attributes, scope.opsets[domain])
         return self._expand(function, node, with_checked_indices(node.op_type, inputs), complete, scope)
 
     def _expand(
-        self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: list[Any], given: Attributes, scope: Scope
-    ) -> list[Any]:
+        self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: list[Value], given: Attributes, scope: Scope
+    ) -> list[Value]:
         if len(inputs) > len(function.input):
             raise TVMValueError(f"the function has {len(function.input)} inputs, got {len(inputs)}")
         inner = Scope(
@@ -181,7 +171,7 @@ class Importer:
         results = iter(self._convert_nodes(function.node, [formal for formal, actual in names if actual], inner))
         return [next(results) if actual else None for _, actual in names]
 
-    def _decode(self, attribute: onnx.AttributeProto, scope: Scope) -> Any:
+    def _decode(self, attribute: onnx.AttributeProto, scope: Scope) -> object:
         match attribute.type:
             case attribute.STRING:
                 return attribute.s.decode(errors="replace")
@@ -192,13 +182,11 @@ class Importer:
             case attribute.SPARSE_TENSOR:
                 return read_sparse_tensor(attribute.sparse_tensor, self._path)
             case attribute.GRAPH:
-                captured = [
-                    value for value in map(scope.values.get, free_names(attribute.g)) if isinstance(value, Expr)
-                ]
+                captured = [x for x in map(scope.values.get, free_names(attribute.g)) if isinstance(x, Expr)]
                 return Subgraph(partial(self._convert_subgraph, attribute.g, scope), captured)
         return onnx.helper.get_attribute_value(attribute)
 
-    def _convert_subgraph(self, graph: onnx.GraphProto, scope: Scope, *inputs: Any) -> list[Any]:
+    def _convert_subgraph(self, graph: onnx.GraphProto, scope: Scope, *inputs: Expr) -> list[Expr]:
         values, names = self.initializers(graph), [formal.name for formal in graph.input]
         if len(inputs) != len(names):
             # Old exporters list a graph's initializers among its inputs.
@@ -206,18 +194,12 @@ class Importer:
         if len(inputs) != len(names):
             raise TVMValueError(f"the subgraph {graph.name!r} must have {len(inputs)} inputs, got {len(names)}")
         values |= zip(names, inputs)
-        inner = replace(scope, values=scope.values.new_child(values), depth=scope.depth + 1)
+        inner = scope._replace(values=scope.values.new_child(values), depth=scope.depth + 1)
         outputs = self._convert_nodes(graph.node, [output.name for output in graph.output], inner)
         _require_available(outputs)
         if any(isinstance(output, list) for output in outputs):
             raise Unsupported("on a sequence")
-        return outputs
-
-
-def operator_name(node: onnx.NodeProto) -> str:
-    """Return the operator of `node`, after its domain unless that is the standard one."""
-    # Protobuf gives bytes for a damaged name.
-    return ".".join(str(part) for part in (standard_domain(node.domain), node.op_type) if part)
+        return cast(list[Expr], outputs)
 
 
 def _label(node: onnx.NodeProto, caller: str = "") -> str:
@@ -230,54 +212,16 @@ def _call(node: onnx.NodeProto, caller: str) -> str:
     return caller or f"{node.op_type} {_label(node)}"
 
 
-def _why_unknown(node: onnx.NodeProto, opsets: Opsets) -> str | None:
-    """Return None if we know the operator of `node`, and else what to say after its name."""
-    domain = standard_domain(node.domain)
-    opset = opsets.get(domain, 0)
-    schema = find_schema(domain, node.op_type, opset)
-    has_converter = find_converter(domain, node.op_type, opset) is not None
-    if schema is None:
-        return f"of opset {opset}" if has_converter else ""
-    # A model of an older opset is fine as long as its operators have not changed since.
-    oldest = find_schema(domain, node.op_type, OLDEST_OPSET)
-    if not domain and opset < OLDEST_OPSET and (oldest is None or oldest.since != schema.since):
-        return f"of opset {opset}, older than {OLDEST_OPSET}"
-    return None if has_converter or is_expanded(schema) else ""
-
-
-def _look_up(name: str, scope: Scope) -> Any:
+def _look_up(name: str, scope: Scope) -> Value:
     if name not in scope.values:
         raise TVMValueError(f"no node, input or initializer gives the value {name!r}")
     return scope.values[name]
 
 
-def _require_available(values: Sequence[Any]) -> None:
+def _require_available(values: Sequence[Value]) -> None:
     missing = [value for value in values if isinstance(value, Unavailable)]
     for value in missing:
         if value.reason:
             raise Unsupported(value.reason)
     if missing:
         raise _Blocked
-
-
-def _attributes(node: onnx.NodeProto, scope: Scope) -> Attributes:
-    """Return the attributes of `node`, with references to those of the enclosing function followed."""
-    found = {a.name: scope.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
-    return {name: attribute for name, attribute in found.items() if attribute is not None}
-
-
-def _resolved(node: onnx.NodeProto, inputs: list[Any], attributes: Attributes) -> onnx.NodeProto:
-    """Return `node` as it would stand outside any function."""
-    names = [name if value is not None else "" for name, value in zip(node.input, inputs)]
-    copy = onnx.helper.make_node(node.op_type, names, node.output, domain=node.domain)
-    for name, attribute in attributes.items():
-        copy.attribute.append(attribute)
-        copy.attribute[-1].name = name
-    return copy
-
-
-def _type_proto(value: Any) -> onnx.TypeProto:
-    if value is None:
-        return onnx.TypeProto()
-    sizes = [size if isinstance(size, int) else None for size in shape(value)]
-    return onnx.helper.make_tensor_type_proto(type_code(dtype(value)), sizes)

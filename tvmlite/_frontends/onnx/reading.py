@@ -3,7 +3,6 @@
 import math
 import os
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 import numpy as np
 import onnx
@@ -11,6 +10,8 @@ from google.protobuf.message import DecodeError
 
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.common.imported import DeclaredShape
+from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.nodes import Expr
 
 # By the numbers of TensorProto.DataType.
 _DTYPES = {
@@ -51,15 +52,18 @@ def element_type(code: int) -> str:
     return _DTYPES[code]
 
 
-def type_code(dtype: str) -> int:
-    """Return ONNX's number for `dtype`."""
-    return next(code for code, name in _DTYPES.items() if name == dtype)
+def type_proto(value: Expr | None) -> onnx.TypeProto:
+    """Return the type of an input as ONNX states it."""
+    if value is None:
+        return onnx.TypeProto()
+    code = next(code for code, name in _DTYPES.items() if name == dtype(value))
+    return onnx.helper.make_tensor_type_proto(code, [size if isinstance(size, int) else None for size in shape(value)])
 
 
 def declared_shape(value: onnx.ValueInfoProto) -> DeclaredShape | None:
     """Return the shape of a graph's input or output, or None if not even its rank is stated."""
 
-    def size(dim: Any) -> int | str | None:
+    def size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
         if dim.HasField("dim_value"):
             return dim.dim_value if dim.dim_value >= 0 else None
         return None if dim.dim_param in _NAMELESS else str(dim.dim_param)
@@ -115,10 +119,8 @@ def _read_external(tensor: onnx.TensorProto, dtype: np.dtype, count: int, model_
         with file.open("rb") as stream:
             if stream.read(24).startswith(b"version https://git-lfs"):
                 raise TVMValueError(f"{subject}, which is a Git LFS pointer (fetch the data with `git lfs pull`)")
-            if (found := stream.seek(0, os.SEEK_END)) < offset + size:
-                raise TVMValueError(
-                    f"{subject}, which is cut short: it has {found:,} bytes and needs {offset + size:,}"
-                )
+            if (found := stream.seek(0, os.SEEK_END)) < (end := offset + size):
+                raise TVMValueError(f"{subject}, which is cut short: it has {found:,} bytes and needs {end:,}")
             stream.seek(offset)
             return np.fromfile(stream, dtype, count)
     except OSError as error:

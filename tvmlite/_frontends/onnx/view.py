@@ -2,34 +2,33 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeGuard, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import flat
-from tvmlite._frontends.common.building import apply, cast, constant
+from tvmlite._frontends.common.axes import axis_of, flat
+from tvmlite._frontends.common.building import apply, cast, constant, rank, run_time_sizes
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Constant, Expr
 from tvmlite._ops.base.registry import Size
 
+Key = TypeVar("Key")
 Option = TypeVar("Option")
+# An input that a node may leave out.
+Maybe = Expr | None
 # No shape is that long, and compiling a Split into that many parts is slow already.
 MAX_SIZES = 1024
 
 
-@dataclass(frozen=True)
-class Subgraph:
-    """A graph attribute, which is called on its inputs for its outputs. It reads `captured` from outside."""
+class Subgraph(NamedTuple):
+    """A graph attribute. `convert` gives its outputs for its inputs, and reads `captured` from outside."""
 
     convert: Callable[..., list[Expr]]
     captured: list[Expr]
-
-    def __call__(self, *inputs: Expr) -> list[Expr]:
-        return self.convert(*inputs)
 
 
 @dataclass(frozen=True)
@@ -38,23 +37,30 @@ class NodeView:
 
     attributes: Mapping[str, Any]
     outputs: Sequence[str]
-    # A size symbol lasts only as long as the node that gives it, which no call holds until the symbol is used.
     _givers: list[Expr] = field(default_factory=list)
 
     def __getitem__(self, name: str) -> Any:
         """Return an attribute, or None if it is not given and has no default in this opset."""
         return self.attributes.get(name)
 
-    def get(self, name: str, default: Any) -> Any:
+    def get(self, name: str, default: object) -> Any:
         """Return an attribute, or else `default`."""
         return self.attributes.get(name, default)
 
-    def choice(self, name: str, options: Mapping[Any, Option], default: Any = None) -> Option:
+    def choice(self, name: str, options: Mapping[Key, Option], default: Key | None = None) -> Option:
         """Return what `options` lists for the value of an attribute."""
         value = self.get(name, default)
         if value not in options:
             raise TVMValueError(f"the attribute {name!r} must be one of {list(options)}, got {value!r}")
         return options[value]
+
+    def flags(self, *names: str) -> dict[str, bool]:
+        """Return attributes as bools, for an operator that knows them by the same names."""
+        return {name: bool(self[name]) for name in names}
+
+    def axes(self, x: Expr) -> list[int]:
+        """Return the axes of `x` that the attribute axes lists, by default all."""
+        return [axis_of(axis, rank(x)) for axis in self["axes"] or range(rank(x))]
 
     def wants(self, index: int) -> bool:
         """Return whether the model names the optional output at `index`."""
@@ -67,8 +73,7 @@ class NodeView:
             raise Unsupported(f"with a number of sizes that only a run decides, or that is over {MAX_SIZES}")
         known = values.array.ravel().tolist() if isinstance(values, Constant) else known_values(values)
         if known is None:
-            self._givers.append(call("sizes.from_values", flat(values)))
-            return [empty.sizes[1] for empty in self._givers[-1].checked_type.fields]
+            return run_time_sizes(flat(values), self._givers)
         if any(isinstance(value, float) or (isinstance(value, int) and value < 0) for value in known):
             raise TVMValueError(f"sizes must be integers of at least 0, got {known}")
         return known
@@ -81,21 +86,24 @@ Converter = Callable[..., Any]
 Table = dict[str, Converter | dict[int, Converter]]
 
 
-def direct(operator: str, *passed: str, **fixed: Any) -> Converter:
+def is_given(x: Maybe) -> TypeGuard[Expr]:
+    """Return whether an optional input is there. Some exporters leave one out by passing a tensor of no elements."""
+    return x is not None and 0 not in shape(x)
+
+
+def direct(operator: str, *passed: str, **fixed: object) -> Converter:
     """Return a converter to one of our operators, which gets the attributes named in `passed`, and those `fixed`."""
     return lambda node, *inputs: apply(operator, *inputs, **{name: node[name] for name in passed}, **fixed)
 
 
-def attributes_as_inputs(convert: Converter, *names: str) -> Converter:
+def from_attributes(convert: Converter, *names: str) -> Converter:
     """Return `convert` for the old opsets in which its last inputs were the attributes `names`."""
 
-    def as_input(value: Any) -> Expr | None:
-        if value is None:
-            return None
+    def as_input(value: float | list[float]) -> Expr:
         is_float = isinstance(value, float) or (isinstance(value, list) and float in map(type, value))
         return constant(np.array(value, "float32" if is_float else "int64"))
 
-    return lambda node, data: convert(node, data, *(as_input(node[name]) for name in names))
+    return lambda node, x: convert(node, x, *(None if node[name] is None else as_input(node[name]) for name in names))
 
 
 # The float32 value behind each float16 result of `in_float32`.
@@ -108,27 +116,25 @@ def in_float32(convert: Converter, dtypes: Callable[..., Sequence[str]] | None =
     Results are float16 if the first input is, unless `dtypes`, which takes what `convert` does, lists their types.
     """
 
-    def widened(value: Expr | None) -> Expr | None:
+    def widened(value: Maybe) -> Expr | None:
         if value is None or dtype(value) != "float16":
             return value
         return _UNROUNDED[value] if value in _UNROUNDED else cast(value, "float32")
 
-    def narrowed(value: Expr) -> Expr:
-        if dtype(value) != "float32":
-            return value
-        result = cast(value, "float16")
-        _UNROUNDED[result] = value
+    def narrowed(value: Expr, element: str) -> Expr:
+        if element != "float16":
+            return cast(value, element)
+        wide = cast(value, "float32")
+        result = cast(wide, "float16")
+        _UNROUNDED[result] = wide
         return result
 
-    def converted(value: Expr, element: str) -> Expr:
-        return narrowed(cast(value, "float32")) if element == "float16" else cast(value, element)
-
-    def convert_wide(node: NodeView, *inputs: Any) -> tuple[Expr, ...]:
+    def convert_wide(node: NodeView, *inputs: Maybe) -> tuple[Expr, ...]:
         result = convert(node, *map(widened, inputs))
         results = result if isinstance(result, tuple) else (result,)
         if dtypes is not None:
-            return tuple(map(converted, results, dtypes(node, *inputs)))
+            return tuple(map(narrowed, results, dtypes(node, *inputs)))
         first = next((dtype(value) for value in inputs if value is not None and dtype(value) != "bool"), None)
-        return tuple(map(narrowed, results)) if first == "float16" else results
+        return tuple(narrowed(x, first) if first == "float16" and dtype(x) == "float32" else x for x in results)
 
     return convert_wide

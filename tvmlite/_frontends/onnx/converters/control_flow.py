@@ -3,68 +3,61 @@
 from collections.abc import Callable, Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import move_axis, pick, scalar
-from tvmlite._frontends.common.building import apply, cast, constant, fields, full, numbers, rank
+from tvmlite._frontends.common.axes import move_axis, pick, reverse, scalar
+from tvmlite._frontends.common.building import apply, cast, constant, full, numbers, rank
 from tvmlite._frontends.common.carried import Carried, convert_loop
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._frontends.onnx.view import NodeView, Table
-from tvmlite._graph.ir.build import call, dtype, shape, size_tensor
+from tvmlite._frontends.onnx.view import Maybe, NodeView, Table
+from tvmlite._graph.ir.build import call, dtype, fields_of, shape, size_tensor
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Expr, If, Tuple, Var
 from tvmlite._graph.ir.types import TensorType, is_unknown
 from tvmlite._ops.base.registry import Size
 
-# Both take the number of the iteration and the carried values. A step returns their next values, then those to stack.
-Condition = Callable[..., Expr]
+# The body of a loop. It returns the next carried values, and then those to stack.
 Step = Callable[..., Sequence[Expr]]
 
 # The rows that a stack of unknown length begins with. Each time that it is full, it doubles.
 _FIRST_ROOM = 4
 
 
-def run_loop(
+def _run_loop(
     node: NodeView,
     start: Sequence[Expr],
-    condition: Condition,
+    condition: Callable[..., Expr],
     step: Step,
     outer: Sequence[Expr],
     count_trips: Callable[[], Size | None],
 ) -> tuple[list[Expr], list[Expr]]:
     """Return the last carried values, and the others stacked along a new first axis.
 
-    `outer` lists what the loop reads from outside, which is then computed once and not on each trip. `count_trips` is
-    asked once the body is converted, and gives None if only the loop itself can tell.
+    `condition` and `step` take the number of the trip and the carried values. `outer` lists what the loop reads from
+    outside, which is then computed once and not on each trip. `count_trips` is asked once the body is converted, and
+    gives None if only the loop itself can tell.
     """
 
     def trip(values: list[Expr]) -> tuple[Expr, list[Expr]]:
         results = step(*values)
-        _require_like(start, results)
+        if len(results) < len(start):
+            raise TVMValueError(f"the body must give {len(start)} carried values, got {len(results)}")
+        for old, new in zip(start, results):
+            if rank(old) != rank(new):
+                raise Unsupported("that changes the rank of a carried value")
+            if dtype(old) != dtype(new):
+                raise TVMValueError(f"a carried value must keep its type, got {dtype(old)} and then {dtype(new)}")
         return condition(*values), [apply("add", values[0], 1), *results]
 
     counted = [constant(0, "int64"), *start]
     loop = convert_loop((tuple(node.outputs), tuple(map(rank, start))), counted, trip)
     trips = count_trips() if loop.others else None
     last = loop.run(outer, [_stack(row, loop.values[0].before, trips) for row in loop.others])
-    stacks = last[len(counted) :]
-    length = node.sizes(last[0])[0] if trips is None and stacks else trips
-    return last[1 : len(counted)], [_cut(stack, length, is_full=trips is not None) for stack in stacks]
-
-
-def _cut(stack: Expr, length: Size | None, is_full: bool) -> Expr:
-    """Return the rows of `stack` that trips have filled, with `length` in its type."""
-    if not is_full:
-        return call("loop.first_rows", stack, count=length)
-    return call("check_shape", stack, shape=[length, *[None] * (rank(stack) - 1)], subject="a stacked output")
-
-
-def _require_like(start: Sequence[Expr], results: Sequence[Expr]) -> None:
-    if len(results) < len(start):
-        raise TVMValueError(f"the body must give {len(start)} carried values, got {len(results)}")
-    for before, after in zip(start, results):
-        if rank(before) != rank(after):
-            raise Unsupported("that changes the rank of a carried value")
-        if dtype(before) != dtype(after):
-            raise TVMValueError(f"a carried value must keep its type, got {dtype(before)} and then {dtype(after)}")
+    carried, stacks = last[1 : len(counted)], last[len(counted) :]
+    if trips is None and stacks:
+        (length,) = node.sizes(last[0])
+        return carried, [call("loop.first_rows", stack, count=length) for stack in stacks]
+    # The stacks are full, and only their types may lack the length.
+    shapes = [[trips, *[None] * rank(row)] for row in loop.others]
+    return carried, [call("check_shape", x, shape=s, subject="a stacked output") for x, s in zip(stacks, shapes)]
 
 
 def _stack(row: Expr, position: Expr, trips: Size | None) -> Carried:
@@ -87,32 +80,30 @@ def _stack(row: Expr, position: Expr, trips: Size | None) -> Carried:
 def scan_rows(
     node: NodeView, start: Sequence[Expr], sequences: Sequence[Expr], step: Step, outer: Sequence[Expr]
 ) -> tuple[list[Expr], list[Expr]]:
-    """Run `step(*carried, *rows)` on each row of `sequences`, and return what `run_loop` does."""
+    """Run `step(*carried, *rows)` on each row of `sequences`, and return what `_run_loop` does."""
     count = call("loop.count_rows", sequences)
-    return run_loop(
-        node,
-        start,
-        lambda trip, *carried: trip < count,
-        lambda trip, *carried: step(*carried, *(pick(sequence, trip) for sequence in sequences)),
-        [count, *sequences, *outer],
-        lambda: shape(sequences[0])[0],
-    )
+
+    def on_rows(trip: Expr, *carried: Expr) -> Sequence[Expr]:
+        return step(*carried, *(pick(sequence, trip) for sequence in sequences))
+
+    outer = [count, *sequences, *outer]
+    return _run_loop(node, start, lambda trip, *carried: trip < count, on_rows, outer, lambda: shape(sequences[0])[0])
 
 
 def branch(node: NodeView, condition: Expr) -> tuple[Expr, ...]:
     known = numbers(condition)
     if known is not None:
         # The other branch need not even fit these shapes.
-        return tuple(node["then_branch" if known[0] else "else_branch"]())
-    taken, other = node["then_branch"](), node["else_branch"]()
+        return tuple(node["then_branch" if known[0] else "else_branch"].convert())
+    taken, other = node["then_branch"].convert(), node["else_branch"].convert()
     if len(taken) != len(other):
         raise TVMValueError(f"the branches must have as many outputs, got {len(taken)} and {len(other)}")
     if list(map(rank, taken)) != list(map(rank, other)):
         raise Unsupported("whose branches give different ranks (fixed input shapes may decide it)")
-    return fields(If(scalar(condition), Tuple(taken), Tuple(other)))
+    return tuple(fields_of(If(scalar(condition), Tuple(taken), Tuple(other))))
 
 
-def loop(node: NodeView, limit: Expr | None = None, keep_going: Expr | None = None, *start: Expr) -> tuple[Expr, ...]:
+def loop(node: NodeView, limit: Maybe = None, keep_going: Maybe = None, *start: Expr) -> tuple[Expr, ...]:
     first = [constant(True) if keep_going is None else scalar(keep_going), *start]
     body_may_stop = True
 
@@ -121,7 +112,7 @@ def loop(node: NodeView, limit: Expr | None = None, keep_going: Expr | None = No
 
     def step(trip: Expr, goes_on: Expr, *carried: Expr) -> list[Expr]:
         nonlocal body_may_stop
-        again, *results = node["body"](trip, goes_on, *carried)
+        again, *results = node["body"].convert(trip, goes_on, *carried)
         body_may_stop = again is not goes_on and numbers(again) != [True]
         if limit is None and keep_going is None and not body_may_stop:
             raise TVMValueError("it needs a trip count or a condition, or it would never end")
@@ -133,7 +124,7 @@ def loop(node: NodeView, limit: Expr | None = None, keep_going: Expr | None = No
         return node.sizes(apply("maximum", cast(scalar(limit), "int64"), 0))[0]
 
     outer = [*node["body"].captured, *([] if limit is None else [limit])]
-    last, stacked = run_loop(node, first, condition, step, outer, count_trips)
+    last, stacked = _run_loop(node, first, condition, step, outer, count_trips)
     return *last[1:], *stacked
 
 
@@ -149,16 +140,16 @@ def scan(node: NodeView, *inputs: Expr) -> tuple[Expr, ...]:
         return values
 
     def turned(values: Sequence[Expr], directions: str) -> list[Expr]:
-        return [apply("reverse", x, axis=0) if back else x for x, back in zip(values, listed(directions, len(values)))]
+        return [reverse(x, [0]) if back else x for x, back in zip(values, listed(directions, len(values)))]
 
     axes = listed("scan_input_axes", len(inputs) - carried)
     sequences = turned([move_axis(x, axis, 0) for x, axis in zip(inputs[carried:], axes)], "scan_input_directions")
-    last, stacked = scan_rows(node, inputs[:carried], sequences, node["body"], node["body"].captured)
+    last, stacked = scan_rows(node, inputs[:carried], sequences, node["body"].convert, node["body"].captured)
     stacked, axes = turned(stacked, "scan_output_directions"), listed("scan_output_axes", len(stacked))
     return *last, *(move_axis(x, 0, axis) for x, axis in zip(stacked, axes))
 
 
-def batched_scan(node: NodeView, lengths: Expr | None, *inputs: Expr) -> tuple[Expr, ...]:
+def batched_scan(node: NodeView, lengths: Maybe, *inputs: Expr) -> tuple[Expr, ...]:
     """In opset 8 every input and output has a batch axis in front."""
     if lengths is not None:
         raise Unsupported("with sequence_lens")

@@ -1,10 +1,11 @@
-"""Arithmetic, logic and casts."""
+"""Arithmetic, logic, casts and activations."""
 
+import math
 from functools import partial, reduce
 
-from tvmlite._frontends.common.building import apply, cast, full, is_float, numbers, rank, where
+from tvmlite._frontends.common.building import apply, cast, constant, full, is_float, numbers, rank, where
 from tvmlite._frontends.onnx.reading import Unsupported, element_type
-from tvmlite._frontends.onnx.view import Converter, NodeView, Table, attributes_as_inputs, direct, in_float32
+from tvmlite._frontends.onnx.view import Converter, Maybe, NodeView, Table, direct, from_attributes, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
@@ -23,14 +24,11 @@ _LOGIC = {
     "Not": "logical_not", "BitwiseAnd": "bitwise_and", "BitwiseOr": "bitwise_or", "BitwiseXor": "bitwise_xor",
     "BitwiseNot": "bitwise_not", "IsNaN": "isnan",
 }  # fmt: skip
+_SHIFTS = {"LEFT": "left_shift", "RIGHT": "right_shift"}
 
 
-def folded(operator: str) -> Converter:
-    return lambda node, *inputs: reduce(partial(apply, operator), inputs)
-
-
-def mean(node: NodeView, *inputs: Expr) -> Expr:
-    return apply("divide", folded("add")(node, *inputs), len(inputs))
+def folded(operator: str, node: NodeView, *inputs: Expr) -> Expr:
+    return reduce(partial(apply, operator), inputs)
 
 
 def power(node: NodeView, base: Expr, exponent: Expr) -> Expr:
@@ -71,10 +69,6 @@ def _is_short(number: float) -> bool:
     return abs(number) < 2**20 and number % 0.25 == 0
 
 
-def erf(node: NodeView, x: Expr) -> Expr:
-    return apply("erf", x) if is_float(x) else cast(apply("erf", cast(x, "float64")), dtype(x))
-
-
 def modulo(node: NodeView, a: Expr, b: Expr) -> Expr:
     if node["fmod"] or not is_float(a):
         return apply("mod" if node["fmod"] else "floor_mod", a, b)
@@ -85,20 +79,13 @@ def modulo(node: NodeView, a: Expr, b: Expr) -> Expr:
     return where(apply("equal", rest, 0), where(is_negative, -magnitude, magnitude), moved)
 
 
-def bit_shift(node: NodeView, x: Expr, count: Expr) -> Expr:
-    return apply(node.choice("direction", {"LEFT": "left_shift", "RIGHT": "right_shift"}), x, count)
-
-
 def is_infinite(node: NodeView, x: Expr) -> Expr:
-    wanted = [
-        apply("equal", x, float(end))
-        for end, side in (("inf", "positive"), ("-inf", "negative"))
-        if node[f"detect_{side}"]
-    ]
-    return reduce(partial(apply, "logical_or"), wanted) if wanted else full(shape(x), False, "bool")
+    ends = {"detect_positive": math.inf, "detect_negative": -math.inf}
+    wanted = [apply("equal", x, end) for name, end in ends.items() if node[name]]
+    return folded("logical_or", node, *wanted) if wanted else full(shape(x), False, "bool")
 
 
-def clip(node: NodeView, x: Expr, least: Expr | None = None, most: Expr | None = None) -> Expr:
+def clip(node: NodeView, x: Expr, least: Maybe = None, most: Maybe = None) -> Expr:
     for operator, bound in ("maximum", least), ("minimum", most):
         x = x if bound is None else apply(operator, x, cast(bound, dtype(x)))
     return x
@@ -106,37 +93,91 @@ def clip(node: NodeView, x: Expr, least: Expr | None = None, most: Expr | None =
 
 def bit_cast(node: NodeView, x: Expr) -> Expr:
     target = element_type(node["to"])
-    if dtype(x) == "bool" or target == "bool":
-        return cast(x, target)
-    return apply("reinterpret", x, dtype=target)
+    return cast(x, target) if "bool" in (dtype(x), target) else apply("reinterpret", x, dtype=target)
 
 
-def dropout(mask_is_bool: bool) -> Converter:
-    def convert(node: NodeView, x: Expr, ratio: Expr | None = None, training: Expr | None = None) -> tuple[Expr, Expr]:
-        if training is not None and numbers(training) != [False] and (ratio is None or numbers(ratio) != [0]):
-            raise Unsupported("in training mode")
-        return x, full(shape(x), 1, "bool" if mask_is_bool else dtype(x))
+def dropout(node: NodeView, x: Expr, ratio: Maybe = None, training: Maybe = None) -> tuple[Expr, Expr]:
+    if training is not None and numbers(training) != [False] and (ratio is None or numbers(ratio) != [0]):
+        raise Unsupported("in training mode")
+    return x, full(shape(x), 1, "bool")
 
-    return convert
 
+# These activations take their parameters and then the tensor, so that recurrent layers can use them too.
+def affine(alpha: float, beta: float, x: Expr) -> Expr:
+    return apply("add", apply("multiply", x, alpha), beta)
+
+
+def elu(alpha: float, x: Expr) -> Expr:
+    return where(apply("less", x, 0), apply("multiply", apply("expm1", x), alpha), x)
+
+
+def hard_sigmoid(alpha: float, beta: float, x: Expr) -> Expr:
+    return apply("clip", affine(alpha, beta, x), a_min=0, a_max=1)
+
+
+def softsign(x: Expr) -> Expr:
+    return x / apply("add", apply("abs", x), 1)
+
+
+def thresholded_relu(alpha: float, x: Expr) -> Expr:
+    return where(apply("greater", x, alpha), x, 0)
+
+
+def celu(node: NodeView, x: Expr) -> Expr:
+    alpha = node["alpha"]
+    return where(apply("less", x, 0), apply("multiply", apply("expm1", apply("divide", x, alpha)), alpha), x)
+
+
+def shrink(node: NodeView, x: Expr) -> Expr:
+    real = x if is_float(x) else cast(x, "float64")
+    lambd, bias = node["lambd"], node["bias"]
+
+    def moved(amount: float) -> Expr:
+        if is_float(x):
+            return apply("add", x, amount)
+        # float64 does not hold every integer, so it only decides the way to round.
+        floored = x + cast(constant(math.floor(amount), "int64"), dtype(x))
+        return floored if amount.is_integer() else floored + cast(apply("less", real, -amount), dtype(x))
+
+    return where(apply("less", real, -lambd), moved(bias), where(apply("greater", real, lambd), moved(-bias), 0))
+
+
+_ACTIVATIONS: dict[str, Converter] = {
+    "Celu": celu,
+    "Elu": lambda node, x: elu(node["alpha"], x),
+    "Gelu": lambda node, x: apply("nn.gelu", x, approximate=node.choice("approximate", {"none": False, "tanh": True})),
+    "HardSigmoid": lambda node, x: hard_sigmoid(node["alpha"], node["beta"], x),
+    "HardSwish": lambda node, x: x * hard_sigmoid(1 / 6, 0.5, x),
+    "LeakyRelu": direct("nn.leaky_relu", "alpha"),
+    "Mish": lambda node, x: x * apply("tanh", apply("nn.softplus", x)),
+    "Relu": direct("nn.relu"),
+    "Selu": lambda node, x: apply("multiply", elu(node["alpha"], x), node["gamma"]),
+    "Shrink": shrink,
+    "Softplus": direct("nn.softplus"),
+    "Softsign": lambda node, x: softsign(x),
+    "Swish": lambda node, x: x * apply("sigmoid", x if node["alpha"] == 1 else apply("multiply", x, node["alpha"])),
+    "ThresholdedRelu": lambda node, x: thresholded_relu(node["alpha"], x),
+}
 
 CONVERTERS: Table = {
     **{name: in_float32(direct(operator)) for name, operator in _ARITHMETIC.items()},
+    **{name: in_float32(convert) for name, convert in _ACTIVATIONS.items()},
     **{name: direct(operator) for name, operator in _LOGIC.items()},
     "BitCast": bit_cast,
-    "BitShift": bit_shift,
+    "BitShift": lambda node, x, count: apply(node.choice("direction", _SHIFTS), x, count),
     "Cast": lambda node, x: cast(x, element_type(node["to"])),
     "CastLike": lambda node, x, like: cast(x, dtype(like)),
-    "Clip": {1: attributes_as_inputs(clip, "min", "max"), 11: clip},
-    "Dropout": {1: dropout(mask_is_bool=False), 10: dropout(mask_is_bool=True)},
-    "Erf": in_float32(erf),
+    "Clip": {1: from_attributes(clip, "min", "max"), 11: clip},
+    "Dropout": {1: lambda node, x: (x, full(shape(x), 1, dtype(x))), 10: dropout},
+    "Erf": in_float32(lambda node, x: cast(apply("erf", x if is_float(x) else cast(x, "float64")), dtype(x))),
     "IsInf": is_infinite,
-    "Max": folded("maximum"),
-    "Mean": in_float32(mean),
-    "Min": folded("minimum"),
+    "Max": partial(folded, "maximum"),
+    "Mean": in_float32(lambda node, *inputs: apply("divide", folded("add", node, *inputs), len(inputs))),
+    "Min": partial(folded, "minimum"),
     "Mod": modulo,
     "Pow": in_float32(power),
+    "PRelu": lambda node, x, slope: where(apply("less", x, 0), x * slope, x),
     "Reciprocal": in_float32(lambda node, x: apply("divide", 1, x)),
-    "Sum": in_float32(folded("add")),
+    "Sum": in_float32(partial(folded, "add")),
 }
 LIMITS = {"Dropout": "Not in training mode."}

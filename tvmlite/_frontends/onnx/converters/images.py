@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import along, axis_of, pick, positions, reshape, scalar, section, transpose
-from tvmlite._frontends.common.building import apply, cast, constant, fields, full, is_empty, numbers, rank, size, where
-from tvmlite._frontends.onnx.view import NodeView, Table, attributes_as_inputs, in_float32
-from tvmlite._graph.ir.build import dtype, shape, size_tensor
+from tvmlite._frontends.common.axes import along, pick, positions, reshape, scalar, section, transpose
+from tvmlite._frontends.common.building import apply, cast, constant, full, numbers, rank, size, where
+from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, from_attributes, in_float32, is_given
+from tvmlite._graph.ir.build import dtype, fields_of, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
 from tvmlite._ops.image.resize import CROP
@@ -22,12 +22,10 @@ def _settled(exact: Expr) -> Expr:
     return where(apply("less", exact, 2**24), cast(cast(exact, "float32"), "float64"), exact)
 
 
-def _new_sizes(
-    node: NodeView, old: list[Size], scales: Expr | None, sizes: Expr | None
-) -> tuple[list[Size], Expr | None]:
+def _new_sizes(node: NodeView, old: list[Size], scales: Maybe, sizes: Maybe) -> tuple[list[Size], Maybe]:
     """Return the sizes after Resize, and the factors for its coordinates unless those follow from the sizes."""
-    given = sizes if is_empty(scales) else scales
-    if given is None or shape(given) != (len(old),) or not (is_empty(scales) or is_empty(sizes)):
+    given = scales if is_given(scales) else sizes
+    if given is None or shape(given) != (len(old),) or (is_given(scales) and is_given(sizes)):
         raise TVMValueError(f"it needs either scales or sizes, with one entry for each of {len(old)} axes")
     if given is sizes:
         extreme = node.choice("keep_aspect_ratio_policy", _ASPECT_POLICIES, "stretch")
@@ -49,19 +47,14 @@ def _new_sizes(
     return new, None if all(factor.is_integer() for factor in known) else given
 
 
-def resize(
-    node: NodeView, x: Expr, roi: Expr | None = None, scales: Expr | None = None, sizes: Expr | None = None
-) -> Expr:
-    axes = [axis_of(axis, rank(x)) for axis in node["axes"] or range(rank(x))]
+def resize(node: NodeView, x: Expr, roi: Maybe = None, scales: Maybe = None, sizes: Maybe = None) -> Expr:
+    axes = node.axes(x)
     new, factors = _new_sizes(node, [shape(x)[axis] for axis in axes], scales, sizes)
-    mode, known = node["coordinate_transformation_mode"], None if factors is None else numbers(factors)
-    if factors is not None and known is not None and mode != CROP:
+    mode = node["coordinate_transformation_mode"]
+    if factors is not None and mode != CROP and (known := numbers(factors)) is not None:
         changed = [number for number, factor in enumerate(known) if factor != 1]
-        axes, new, factors = (
-            [axes[n] for n in changed],
-            [new[n] for n in changed],
-            pick(factors, constant(changed, "int64")),
-        )
+        axes, new = [axes[n] for n in changed], [new[n] for n in changed]
+        factors = pick(factors, constant(changed, "int64"))
     return apply(
         "onnx.resize",
         x,
@@ -73,9 +66,8 @@ def resize(
         mode="tf_half_pixel_if_scaled" if mode == "tf_half_pixel_for_nn" else mode,
         rounding=node["nearest_mode"],
         cubic_alpha=node.get("cubic_coeff_a", -0.75),
-        exclude_outside=bool(node["exclude_outside"]),
         extrapolation=node.get("extrapolation_value", 0.0),
-        antialias=bool(node["antialias"]),
+        **node.flags("exclude_outside", "antialias"),
     )
 
 
@@ -86,7 +78,7 @@ def upsample(node: NodeView, x: Expr, scales: Expr) -> Expr:
 
 
 def grid_sample(node: NodeView, x: Expr, grid: Expr) -> Expr:
-    options = {"padding_mode": node["padding_mode"], "align_corners": bool(node["align_corners"])}
+    options = {"padding_mode": node["padding_mode"], **node.flags("align_corners")}
     return apply("sampling.grid", x, grid, method=node.choice("mode", _GRID_METHODS), **options)
 
 
@@ -122,14 +114,9 @@ def roi_align(node: NodeView, x: Expr, rois: Expr, images: Expr) -> Expr:
 
 
 def non_max_suppression(
-    node: NodeView,
-    boxes: Expr,
-    scores: Expr,
-    most: Expr | None = None,
-    overlap: Expr | None = None,
-    least: Expr | None = None,
+    node: NodeView, boxes: Expr, scores: Expr, most: Maybe = None, overlap: Maybe = None, least: Maybe = None
 ) -> Expr:
-    ranked, order = fields(apply("sorting.top_k", scores, k=shape(scores)[-1], axis=-1, largest=True))
+    ranked, order = fields_of(apply("sorting.top_k", scores, k=shape(scores)[-1], axis=-1, largest=True))
     eligible = full(shape(scores), True, "bool") if least is None else ranked > scalar(least)
     limits = constant(0, "int64") if most is None else most, constant(0, "float32") if overlap is None else overlap
     kept = apply("boxes.suppress", boxes, order, eligible, *map(scalar, limits), centred=bool(node["center_point_box"]))
@@ -144,5 +131,5 @@ CONVERTERS: Table = {
     "NonMaxSuppression": non_max_suppression,
     "Resize": {10: upsample, 11: resize},
     "RoiAlign": in_float32(roi_align),
-    "Upsample": {7: attributes_as_inputs(upsample, "scales"), 9: upsample},
+    "Upsample": {7: from_attributes(upsample, "scales"), 9: upsample},
 }

@@ -5,35 +5,12 @@ from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.operators import as_index, truncdiv
-from tvmlite._frontends.common.axes import (
-    along,
-    axis_of,
-    flat,
-    move_axis,
-    pick,
-    positions,
-    reshape,
-    scalar,
-    section,
-    transpose,
-)
-from tvmlite._frontends.common.building import (
-    apply,
-    cast,
-    constant,
-    fields,
-    full,
-    is_empty,
-    is_float,
-    numbers,
-    rank,
-    size,
-    where,
-)
-from tvmlite._frontends.onnx.converters.shapes import length
+from tvmlite._frontends.common.axes import along, axis_of, flat, move_axis, pick, positions, reshape, scalar, section
+from tvmlite._frontends.common.building import apply, cast, constant, full, is_float, numbers, rank, size, where
+from tvmlite._frontends.onnx.converters.shapes import equal_parts, length
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._frontends.onnx.view import NodeView, Table, attributes_as_inputs
-from tvmlite._graph.ir.build import dtype, shape, size_tensor
+from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, from_attributes, is_given
+from tvmlite._graph.ir.build import dtype, fields_of, shape, size_tensor
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
@@ -64,15 +41,13 @@ def sequence_lengths(lengths: Expr, steps: Size, batch: Size) -> Expr:
     return apply("indexing.within", reshape(cast(lengths, "int64"), (batch,)), most=steps, what="sequence_lens")
 
 
-def with_checked_indices(op_type: str, inputs: Sequence[Any]) -> list[Any]:
+def with_checked_indices(op_type: str, inputs: list[Any]) -> list[Any]:
     """Return the inputs for an operator's function, which would wrap or ignore an index that is out of range."""
     checked = list(inputs)
     if op_type in _BOUNDED_INPUTS:
         position, name, greatest = _BOUNDED_INPUTS[op_type]
-        if position < len(inputs) and inputs[position] is not None:
-            checked[position] = apply(
-                "indexing.within", inputs[position], most=size(greatest(shape(inputs[1]))), what=name
-            )
+        if position < len(inputs) and (indices := inputs[position]) is not None:
+            checked[position] = apply("indexing.within", indices, most=size(greatest(shape(inputs[1]))), what=name)
     return checked
 
 
@@ -81,13 +56,9 @@ def gather(node: NodeView, x: Expr, indices: Expr) -> Expr:
     return pick(x, from_start(indices, shape(x)[axis]), axis)
 
 
-def gather_elements(node: NodeView, x: Expr, indices: Expr) -> Expr:
-    axis = axis_of(node["axis"], rank(x))
-    return apply("gather_nd", x, _coordinates(x, indices, axis))
-
-
 def _coordinates(x: Expr, indices: Expr, axis: int) -> Expr:
     """Return, along a new first axis, each element's own position with its value in place of the one on `axis`."""
+    axis = axis_of(axis, rank(x))
     if rank(indices) != rank(x):
         raise TVMValueError(f"the indices must have the data's rank, {rank(x)}, got {rank(indices)}")
     planes = [positions(count, number, rank(x)) for number, count in enumerate(shape(indices))]
@@ -117,15 +88,11 @@ def _scattered(node: NodeView, x: Expr, coordinates: Expr, updates: Expr) -> Exp
     return cast(apply("divide" if is_float(x) else "floor_divide", totals, counts), dtype(x))
 
 
-def scatter_nd(node: NodeView, x: Expr, indices: Expr, updates: Expr) -> Expr:
-    return _scattered(node, x, _coordinates_first(x, indices, 0), updates)
-
-
 def scatter_elements(node: NodeView, x: Expr, indices: Expr, updates: Expr) -> Expr:
-    return _scattered(node, x, _coordinates(x, indices, axis_of(node["axis"], rank(x))), updates)
+    return _scattered(node, x, _coordinates(x, indices, node["axis"]), updates)
 
 
-def tensor_scatter(node: NodeView, cache: Expr, update: Expr, starts: Expr | None = None) -> Expr:
+def tensor_scatter(node: NodeView, cache: Expr, update: Expr, starts: Maybe = None) -> Expr:
     axis = axis_of(node["axis"], rank(cache))
     places = positions(shape(update)[axis], axis, rank(cache))
     if starts is not None:
@@ -138,12 +105,10 @@ def tensor_scatter(node: NodeView, cache: Expr, update: Expr, starts: Expr | Non
     return apply("scatter_nd", cache, coordinates, update, mode="update")
 
 
-def slice_(
-    node: NodeView, x: Expr, starts: Expr, ends: Expr, axes: Expr | None = None, steps: Expr | None = None
-) -> Expr:
+def slice_(node: NodeView, x: Expr, starts: Expr, ends: Expr, axes: Maybe = None, steps: Maybe = None) -> Expr:
     count = length(starts)
-    axes = constant(range(count), "int64") if axes is None or is_empty(axes) else axes
-    steps = constant([1] * count, "int64") if steps is None or is_empty(steps) else steps
+    axes = axes if is_given(axes) else constant(range(count), "int64")
+    steps = steps if is_given(steps) else constant([1] * count, "int64")
     bounds, known_axes = [cast(flat(bound), "int64") for bound in (starts, ends, steps)], numbers(axes)
     if known_axes is None:
         defaults = [full([rank(x)], value, "int64") for value in (0, _WHOLE_AXIS, 1)]
@@ -163,28 +128,28 @@ def slice_(
     return apply("strided_slice", x, begin=tuple(begin), end=tuple(end), strides=tuple(strides), axes=chosen)
 
 
-def pad(node: NodeView, x: Expr, pads: Expr, value: Expr | None = None, axes: Expr | None = None) -> Expr:
-    filler = constant(0, dtype(x)) if value is None or is_empty(value) else cast(scalar(value), dtype(x))
+def pad(node: NodeView, x: Expr, pads: Expr, value: Maybe = None, axes: Maybe = None) -> Expr:
+    filler = cast(scalar(value), dtype(x)) if is_given(value) else constant(0, dtype(x))
     mode = node.choice("mode", _PAD_MODES)
     expected = 2 * (rank(x) if axes is None else length(axes))
     if length(pads) != expected:
         raise TVMValueError(f"it needs {expected} pads, got {length(pads)}")
     if axes is not None:
-        halves = fields(apply("split", pads, indices_or_sections=2, axis=0))
+        halves = equal_parts(pads, 2, axis=0)
         nothing = full([rank(x)], 0, "int64")
         pads = apply("concatenate", [apply("sizes.spread", half, axes, nothing) for half in halves], axis=0)
     if mode in ("reflect", "wrap") and min(numbers(pads) or [-1]) < 0:
         # What is cut off must not come back in the padding.
-        before, after = fields(apply("split", apply("minimum", pads, 0), indices_or_sections=2, axis=0))
+        before, after = equal_parts(apply("minimum", pads, 0), 2, axis=0)
         x, pads = slice_(node, x, -before, size_tensor(shape(x)) + after), apply("maximum", pads, 0)
     known = known_values(pads)
     if known is None:
-        return apply("dyn.nn.pad", x, transpose(reshape(pads, (2, rank(x))), 1, 0), filler, pad_mode=mode)
+        return apply("dyn.nn.pad", x, move_axis(reshape(pads, (2, rank(x))), 1, 0), filler, pad_mode=mode)
     return apply("nn.pad", x, pad_value=filler, pad_width=tuple(zip(known, known[rank(x) :])), pad_mode=mode)
 
 
 def center_crop_pad(node: NodeView, x: Expr, sizes: Expr) -> Expr:
-    axes = [axis_of(axis, rank(x)) for axis in node["axes"] or range(rank(x))]
+    axes = node.axes(x)
     wanted = node.sizes(sizes)
     widths: list[tuple[Size, Size]] = [(0, 0)] * rank(x)
     if len(wanted) != len(axes):
@@ -200,23 +165,15 @@ def one_hot(node: NodeView, indices: Expr, depth: Expr, values: Expr) -> Expr:
     if dtype(indices) == "uint64":
         indices = apply("minimum", indices, _WHOLE_AXIS)
     wanted = from_start(cast(indices, "int64"), count)
-    return apply(
-        "one_hot",
-        wanted,
-        pick(values, 1),
-        pick(values, 0),
-        depth=count,
-        axis=axis_of(node["axis"], rank(indices) + 1),
-        dtype=dtype(values),
-    )
+    axis = axis_of(node["axis"], rank(indices) + 1)
+    return apply("one_hot", wanted, pick(values, 1), pick(values, 0), depth=count, axis=axis, dtype=dtype(values))
 
 
-def triangle(node: NodeView, x: Expr, k: Expr | None = None) -> Expr:
+def triangle(node: NodeView, x: Expr, k: Maybe = None) -> Expr:
     *_, rows, columns = shape(x)
     diagonal = positions(columns) - positions(rows, 0, 2)
-    return where(
-        apply("greater_equal" if node["upper"] else "less_equal", diagonal, 0 if k is None else scalar(k)), x, 0
-    )
+    is_kept = apply("greater_equal" if node["upper"] else "less_equal", diagonal, 0 if k is None else scalar(k))
+    return where(is_kept, x, 0)
 
 
 def reverse_sequence(node: NodeView, x: Expr, lengths: Expr) -> Expr:
@@ -228,7 +185,7 @@ def reverse_sequence(node: NodeView, x: Expr, lengths: Expr) -> Expr:
 
 
 def non_zero(node: NodeView, x: Expr) -> Expr:
-    return cast(transpose(apply("argwhere", cast(x if rank(x) else flat(x), "bool")), 1, 0), "int64")
+    return cast(move_axis(apply("argwhere", cast(x if rank(x) else flat(x), "bool")), 1, 0), "int64")
 
 
 def compress(node: NodeView, x: Expr, condition: Expr) -> Expr:
@@ -240,7 +197,7 @@ def unique(node: NodeView, x: Expr) -> tuple[Expr, ...]:
     if node["axis"] is not None and rank(x) > 1:
         raise Unsupported("along an axis")
     found = apply("unique", flat(x), is_sorted=bool(node["sorted"]), return_counts=True)
-    values, firsts, inverse, total, counts = fields(found)
+    values, firsts, inverse, total, counts = fields_of(found)
     (count,) = node.sizes(total)
     values, firsts, counts = (section(padded, 0, 0, count) for padded in (values, firsts, counts))
     return values, *(cast(result, "int64") for result in (firsts, inverse, counts))
@@ -250,16 +207,16 @@ CONVERTERS: Table = {
     "CenterCropPad": center_crop_pad,
     "Compress": compress,
     "Gather": gather,
-    "GatherElements": gather_elements,
+    "GatherElements": lambda node, x, indices: apply("gather_nd", x, _coordinates(x, indices, node["axis"])),
     "GatherND": gather_nd,
     "NonZero": non_zero,
     "OneHot": one_hot,
-    "Pad": {1: attributes_as_inputs(pad, "pads", "value"), 11: pad},
+    "Pad": {1: from_attributes(pad, "pads", "value"), 11: pad},
     "ReverseSequence": reverse_sequence,
     "Scatter": scatter_elements,
     "ScatterElements": scatter_elements,
-    "ScatterND": scatter_nd,
-    "Slice": {1: attributes_as_inputs(slice_, "starts", "ends", "axes"), 10: slice_},
+    "ScatterND": lambda node, x, indices, updates: _scattered(node, x, _coordinates_first(x, indices, 0), updates),
+    "Slice": {1: from_attributes(slice_, "starts", "ends", "axes"), 10: slice_},
     "TensorScatter": tensor_scatter,
     "Trilu": triangle,
     "Unique": unique,

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+import onnx
+
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.axes import axis_of, flat, reshape
-from tvmlite._frontends.common.building import apply, cast, fields, full, rank, size, where
-from tvmlite._frontends.onnx.converters.reductions import lp_norm, reducing
-from tvmlite._frontends.onnx.reading import Unsupported, element_type, type_code
-from tvmlite._frontends.onnx.view import NodeView, Table, in_float32
-from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._frontends.common.building import apply, cast, full, rank, size, where
+from tvmlite._frontends.onnx.converters.reductions import lp_norm, reduced
+from tvmlite._frontends.onnx.reading import Unsupported, element_type
+from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, direct, in_float32
+from tvmlite._graph.ir.build import dtype, fields_of, shape
 from tvmlite._graph.ir.nodes import Expr
 
 
@@ -19,7 +21,7 @@ def batch_normalization(node: NodeView, x: Expr, *parameters: Expr) -> tuple[Exp
         if rank(scale) > 1:
             # Up to opset 8 there may be parameters for each position, not only for each channel.
             return (x - mean) * apply("rsqrt", apply("add", variance, node["epsilon"])) * scale + bias
-        return fields(apply("nn.batch_norm", x, scale, bias, mean, variance, axis=1, epsilon=node["epsilon"]))[0]
+        return fields_of(apply("nn.batch_norm", x, scale, bias, mean, variance, axis=1, epsilon=node["epsilon"]))[0]
 
     def blended(old: Expr, new: Expr) -> Expr:
         return apply("multiply", old, node["momentum"]) + apply("multiply", new, 1 - node["momentum"])
@@ -34,19 +36,15 @@ def batch_normalization(node: NodeView, x: Expr, *parameters: Expr) -> tuple[Exp
 
 def _stashed(node: NodeView, x: Expr) -> Expr:
     """Return `x` in the dtype for its statistics. As in ONNX Runtime, stash_type never makes that less precise."""
-    return cast(x, "float64") if node["stash_type"] == type_code("float64") else x
+    return cast(x, "float64") if node["stash_type"] == onnx.TensorProto.DOUBLE else x
 
 
 def _last_axes(node: NodeView, x: Expr) -> tuple[int, ...]:
     return tuple(range(axis_of(node["axis"], rank(x)), rank(x)))
 
 
-def _mean(x: Expr, axes: Sequence[int]) -> Expr:
-    return apply("mean", x, axis=tuple(axes), keepdims=True)
-
-
 def _reciprocal_rms(node: NodeView, x: Expr, axes: Sequence[int]) -> Expr:
-    return apply("divide", 1, apply("sqrt", apply("add", _mean(x * x, axes), node["epsilon"])))
+    return apply("divide", 1, apply("sqrt", apply("add", reduced(axes, "mean", x * x), node["epsilon"])))
 
 
 def _spread(parameter: Expr, x: Expr) -> Expr:
@@ -54,14 +52,14 @@ def _spread(parameter: Expr, x: Expr) -> Expr:
     return apply("broadcast_to", cast(parameter, dtype(x)), shape=shape(x))
 
 
-def layer_normalization(node: NodeView, x: Expr, scale: Expr, bias: Expr | None = None) -> tuple[Expr, ...]:
+def layer_normalization(node: NodeView, x: Expr, scale: Expr, bias: Maybe = None) -> tuple[Expr, ...]:
     axes, wide = _last_axes(node, x), _stashed(node, x)
     sizes = shape(x)[axes[0] :]
     bias = full(sizes, 0, dtype(x)) if bias is None else bias
     if not any(node.outputs[1:]) and shape(scale) == shape(bias) == sizes:
         return (apply("nn.layer_norm", wide, scale, bias, axis=axes, epsilon=node["epsilon"]),)
     # The standard's function takes the mean of the squares less the square of the mean, which cancels far from zero.
-    mean = _mean(wide, axes)
+    mean = reduced(axes, "mean", wide)
     centred = wide - mean
     factor = _reciprocal_rms(node, centred, axes)
     return centred * factor * _spread(scale, wide) + _spread(bias, wide), mean, factor
@@ -93,27 +91,23 @@ def group_normalization_18(node: NodeView, x: Expr, *parameters: Expr) -> Expr:
 
 
 def mean_variance_normalization(node: NodeView, x: Expr) -> Expr:
-    axes = sorted({axis_of(axis, rank(x)) for axis in node["axes"] or range(rank(x))})
+    axes = sorted(set(node.axes(x)))
     # Its epsilon is too small to hide the rounding error of a float32 mean, so flat data would come out as 1 or -1.
     wide = cast(x, "float64")
-    centred = wide - _mean(wide, axes)
-    deviation = apply("sqrt", _mean(centred * centred, axes))
+    centred = wide - reduced(axes, "mean", wide)
+    deviation = apply("sqrt", reduced(axes, "mean", centred * centred))
     return cast(centred / apply("add", deviation, node.get("epsilon", 1e-9)), dtype(x))
 
 
 def lp_normalization(node: NodeView, x: Expr) -> Expr:
-    norm = lp_norm(reducing([axis_of(node["axis"], rank(x))]), x, node.choice("p", {1: 1, 2: 2}))
+    norm = lp_norm([axis_of(node["axis"], rank(x))], x, node.choice("p", {1: 1, 2: 2}))
     return where(apply("equal", norm, 0), 0, x / norm)
-
-
-def instance_normalization(node: NodeView, x: Expr, scale: Expr, bias: Expr) -> Expr:
-    return apply("nn.instance_norm", x, scale, bias, epsilon=node["epsilon"])
 
 
 CONVERTERS: Table = {
     "BatchNormalization": in_float32(batch_normalization, lambda node, *inputs: [dtype(inputs[n]) for n in (0, 3, 4)]),
     "GroupNormalization": {18: in_float32(group_normalization_18), 21: in_float32(group_normalization)},
-    "InstanceNormalization": in_float32(instance_normalization),
+    "InstanceNormalization": in_float32(direct("nn.instance_norm", "epsilon")),
     "LayerNormalization": in_float32(layer_normalization, _layer_dtypes),
     "LpNormalization": in_float32(lp_normalization),
     "MeanVarianceNormalization": in_float32(mean_variance_normalization),

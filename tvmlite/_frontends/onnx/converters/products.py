@@ -3,7 +3,7 @@
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.axes import move_axis, reshape, transpose
 from tvmlite._frontends.common.building import apply, cast, constant, is_float, rank
-from tvmlite._frontends.onnx.view import NodeView, Table, in_float32
+from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
@@ -30,7 +30,7 @@ def _plus_scaled(x: Expr, term: Expr, factor: float) -> Expr:
     return floored + cast(apply("logical_and", apply("less", floored, 0), whole < real), dtype(x))
 
 
-def gemm(node: NodeView, a: Expr, b: Expr, c: Expr | None = None) -> Expr:
+def gemm(node: NodeView, a: Expr, b: Expr, c: Maybe = None) -> Expr:
     if rank(b) != 2:
         raise TVMValueError(f"B must have rank 2, got {rank(b)}")
     alpha, beta, element = node["alpha"], 0.0 if c is None else node["beta"], dtype(a)

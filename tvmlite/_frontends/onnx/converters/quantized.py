@@ -7,7 +7,7 @@ from tvmlite._frontends.common.building import apply, cast, rank, where
 from tvmlite._frontends.onnx.converters.products import matmul
 from tvmlite._frontends.onnx.converters.windows import conv
 from tvmlite._frontends.onnx.reading import element_type
-from tvmlite._frontends.onnx.view import NodeView, Table
+from tvmlite._frontends.onnx.view import Maybe, NodeView, Table
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
@@ -22,18 +22,18 @@ def _per_element(node: NodeView, parameter: Expr, x: Expr) -> Expr:
     return pick(parameter, apply("floor_divide", positions(shape(x)[axis]), node["block_size"]), axis)
 
 
-def _centred(x: Expr, zero_point: Expr | None) -> Expr:
+def _centred(x: Expr, zero_point: Maybe) -> Expr:
     return cast(x, "int32") if zero_point is None else cast(x, "int32") - cast(zero_point, "int32")
 
 
-def _rounded(x: Expr, zero_point: Expr | None, element: str) -> Expr:
+def _rounded(x: Expr, zero_point: Maybe, element: str) -> Expr:
     """Return the floats `x` as integers, shifted by `zero_point` and saturated."""
     whole, limits = cast(apply("nearbyint", x), "float32"), np.iinfo(element)
     shifted = whole if zero_point is None else whole + cast(zero_point, "float32")
     return cast(apply("clip", shifted, a_min=float(limits.min), a_max=float(limits.max)), element)
 
 
-def quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Expr | None = None) -> Expr:
+def quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -> Expr:
     stated = element_type(node["output_dtype"]) if node["output_dtype"] else "uint8"
     precision = element_type(node["precision"]) if node["precision"] else dtype(scale)
     # A quotient of integers is rounded to the nearest like any other, so it must not be cut first.
@@ -44,7 +44,7 @@ def quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Expr | None = Non
     return _rounded(quotient, _per_element(node, zero_point, x), dtype(zero_point))
 
 
-def dequantize(node: NodeView, x: Expr, scale: Expr, zero_point: Expr | None = None) -> Expr:
+def dequantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -> Expr:
     centred = _centred(x, None if zero_point is None else _per_element(node, zero_point, x))
     result = cast(centred, "float32") * cast(_per_element(node, scale, x), "float32")
     return cast(result, element_type(node["output_dtype"]) if node["output_dtype"] else dtype(scale))
@@ -59,12 +59,10 @@ def dynamic_quantize(node: NodeView, x: Expr) -> tuple[Expr, Expr, Expr]:
     return _rounded(x / scale, zero_point, "uint8"), scale, zero_point
 
 
-def _per_row(parameter: Expr | None) -> Expr | None:
-    return along(parameter, 0, 2) if parameter is not None and rank(parameter) == 1 else parameter
-
-
-def matmul_integer(node: NodeView, a: Expr, b: Expr, a_zero: Expr | None = None, b_zero: Expr | None = None) -> Expr:
-    return matmul(_centred(a, _per_row(a_zero) if rank(a) > 1 else a_zero), _centred(b, b_zero))
+def matmul_integer(node: NodeView, a: Expr, b: Expr, a_zero: Maybe = None, b_zero: Maybe = None) -> Expr:
+    if a_zero is not None and rank(a_zero) == 1 and rank(a) > 1:
+        a_zero = along(a_zero, 0, 2)
+    return matmul(_centred(a, a_zero), _centred(b, b_zero))
 
 
 def qlinear_matmul(node: NodeView, *inputs: Expr) -> Expr:
@@ -74,7 +72,7 @@ def qlinear_matmul(node: NodeView, *inputs: Expr) -> Expr:
     return _rounded(cast(matmul_integer(node, a, b, a_zero, b_zero), "float32") * factor, zero_point, dtype(zero_point))
 
 
-def conv_integer(node: NodeView, x: Expr, w: Expr, x_zero: Expr | None = None, w_zero: Expr | None = None) -> Expr:
+def conv_integer(node: NodeView, x: Expr, w: Expr, x_zero: Maybe = None, w_zero: Maybe = None) -> Expr:
     return conv(node, _centred(x, x_zero), _centred(w, None if w_zero is None else along(w_zero, 0, rank(w))))
 
 

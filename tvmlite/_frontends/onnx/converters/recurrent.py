@@ -1,17 +1,18 @@
 """RNN, GRU and LSTM: one product for all steps of the input, then a loop over the state."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import along, pick, positions, reshape, section, transpose
-from tvmlite._frontends.common.building import apply, fields, full, where
-from tvmlite._frontends.onnx.converters.activations import affine, elu, hard_sigmoid, softsign, thresholded_relu
-from tvmlite._frontends.onnx.converters.control_flow import scan_rows
+from tvmlite._frontends.common.axes import along, move_axis, pick, positions, reshape, reverse, section, transpose
+from tvmlite._frontends.common.building import apply, full, where
+from tvmlite._frontends.onnx.converters.control_flow import Step, scan_rows
+from tvmlite._frontends.onnx.converters.elementwise import affine, elu, hard_sigmoid, softsign, thresholded_relu
 from tvmlite._frontends.onnx.converters.indexing import sequence_lengths
+from tvmlite._frontends.onnx.converters.shapes import equal_parts
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._frontends.onnx.view import Converter, NodeView, Table, in_float32
+from tvmlite._frontends.onnx.view import Converter, Maybe, NodeView, Table, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
@@ -29,21 +30,17 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Expr], tuple[float, ...]]] = {
     "elu": (elu, (1.0,)),
     "affine": (affine, (1.0, 0.0)),
     "hardsigmoid": (hard_sigmoid, (0.2, 0.5)),
-    "scaledtanh": (
-        lambda alpha, beta, x: apply("multiply", apply("tanh", apply("multiply", x, beta)), alpha),
-        (1.0, 1.0),
-    ),
+    "scaledtanh": (lambda a, b, x: apply("multiply", apply("tanh", apply("multiply", x, b)), a), (1.0, 1.0)),
 }
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(NamedTuple):
     """What a step needs in one direction. Gates lie side by side, in the order of the standard."""
 
     node: NodeView
     weight: Expr
     bias: Expr
-    peepholes: Expr | None
+    peepholes: Maybe
     activations: Sequence[Activation]
 
     def recur(self, state: Expr, first: int, count: int) -> Expr:
@@ -58,30 +55,20 @@ class Cell:
         return self.activations[number](x if limit is None else apply("clip", x, a_min=-limit, a_max=limit))
 
 
-def _parts(x: Expr, count: int) -> tuple[Expr, ...]:
-    return fields(apply("split", x, indices_or_sections=count, axis=-1))
-
-
-def rnn_step(cell: Cell, x: Expr, hidden: Expr) -> list[Expr]:
-    return [cell.gate(0, x + cell.recur(hidden, 0, 1))]
-
-
 def gru_step(cell: Cell, x: Expr, hidden: Expr) -> list[Expr]:
-    *given, candidate = _parts(x, 3)
-    update, reset = (cell.gate(0, a + b) for a, b in zip(given, _parts(cell.recur(hidden, 0, 2), 2)))
-    recalled = (
-        reset * cell.recur(hidden, 2, 1) if cell.node["linear_before_reset"] else cell.recur(reset * hidden, 2, 1)
-    )
+    *given, candidate = equal_parts(x, 3)
+    update, reset = (cell.gate(0, a + b) for a, b in zip(given, equal_parts(cell.recur(hidden, 0, 2), 2)))
+    resets_last = cell.node["linear_before_reset"]
+    recalled = reset * cell.recur(hidden, 2, 1) if resets_last else cell.recur(reset * hidden, 2, 1)
     return [apply("subtract", 1, update) * cell.gate(1, candidate + recalled) + update * hidden]
 
 
 def lstm_step(cell: Cell, x: Expr, hidden: Expr, memory: Expr) -> list[Expr]:
-    *gates, candidate = _parts(x + cell.recur(hidden, 0, 4), 4)
+    *gates, candidate = equal_parts(x + cell.recur(hidden, 0, 4), 4)
 
     def opened(number: int, seen: Expr) -> Expr:
-        return cell.gate(
-            0, gates[number] + _parts(cell.peepholes, 3)[number] * seen if cell.peepholes else gates[number]
-        )
+        total = gates[number] + equal_parts(cell.peepholes, 3)[number] * seen if cell.peepholes else gates[number]
+        return cell.gate(0, total)
 
     admit = opened(0, memory)
     keep = apply("subtract", 1, admit) if cell.node["input_forget"] else opened(2, memory)
@@ -98,13 +85,8 @@ def _activations(node: NodeView, names: Sequence[str]) -> Iterator[Activation]:
         yield partial(function, *(next(values, default) for values, default in zip(given, defaults)))
 
 
-def _run(
-    cell: Cell, step: Callable[..., list[Expr]], inputs: Expr, start: list[Expr], lengths: Expr | None, backwards: bool
-) -> list[Expr]:
+def _run(cell: Cell, step: Step, inputs: Expr, start: list[Expr], lengths: Maybe, backwards: bool) -> list[Expr]:
     """Return the outputs of all steps in one direction, and then the last states."""
-
-    def turned(x: Expr) -> Expr:
-        return apply("reverse", x, axis=0) if backwards else x
 
     def advance(*values: Expr) -> list[Expr]:
         states, (x, *is_within) = values[: len(start)], values[len(start) :]
@@ -113,16 +95,18 @@ def _run(
             return [*following, following[0]]
         return [*map(partial(where, is_within[0]), following, states), where(is_within[0], following[0], 0)]
 
+    turned = [0] if backwards else []
     rows = [inputs] if lengths is None else [inputs, positions(shape(inputs)[0], 0, 3) < lengths]
-    last, (outputs,) = scan_rows(cell.node, start, list(map(turned, rows)), advance, [cell.weight, cell.bias])
+    rows = [reverse(x, turned) for x in rows]
+    last, (outputs,) = scan_rows(cell.node, start, rows, advance, [cell.weight, cell.bias])
     if lengths is not None:
         # The last state is the last output. As in ONNX Runtime, a sequence that has none gives zeros.
         last = [where(lengths, state, 0) for state in last]
-    return [turned(outputs), *last]
+    return [reverse(outputs, turned), *last]
 
 
-def layer(step: Callable[..., list[Expr]], state_count: int, *default_activations: str) -> Converter:
-    def convert(node: NodeView, x: Expr, w: Expr, r: Expr, *optional: Expr | None) -> tuple[Expr, ...]:
+def layer(step: Step, state_count: int, *default_activations: str) -> Converter:
+    def convert(node: NodeView, x: Expr, w: Expr, r: Expr, *optional: Maybe) -> tuple[Expr, ...]:
         bias, lengths, *given_states, peepholes = (*optional, *[None] * 5)[:5]
         directions = node.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]})
         each = len(default_activations)
@@ -134,20 +118,20 @@ def layer(step: Callable[..., list[Expr]], state_count: int, *default_activation
         def in_layout(value: Expr) -> Expr:
             return transpose(value, 1, 0, 2) if node["layout"] else value
 
-        x, w, (_, width, hidden) = in_layout(x), reshape(w, (len(directions), *shape(w)[1:])), shape(r)
+        x, w = in_layout(x), reshape(w, (len(directions), *shape(w)[1:]))
+        _, width, hidden = shape(r)
         if lengths is not None:
             lengths = along(sequence_lengths(lengths, steps=shape(x)[0], batch=shape(x)[1]), 0, 2)
         zeros, results = full((shape(x)[1], hidden), 0, dtype(x)), []
         for side, backwards in enumerate(directions):
-            biases = _parts(full([2 * width], 0, dtype(x)) if bias is None else pick(bias, side), 2)
-            cell = Cell(node, pick(r, side), biases[1], peepholes and pick(peepholes, side), activations[side * each :])
+            biases = equal_parts(full([2 * width], 0, dtype(x)) if bias is None else pick(bias, side), 2)
+            own_peepholes = None if peepholes is None else pick(peepholes, side)
+            cell = Cell(node, pick(r, side), biases[1], own_peepholes, activations[side * each :])
             start = [zeros if state is None else pick(in_layout(state), side) for state in given_states[:state_count]]
             results.append(_run(cell, step, apply("nn.dense", x, pick(w, side)) + biases[0], start, lengths, backwards))
         outputs, *states = zip(*results)
-        steps = apply("stack", outputs, axis=1)
-        return transpose(steps, 2, 0, 1, 3) if node["layout"] else steps, *(
-            in_layout(apply("stack", s, axis=0)) for s in states
-        )
+        steps = move_axis(apply("stack", outputs, axis=1), 2, 0 if node["layout"] else 2)
+        return steps, *(in_layout(apply("stack", state, axis=0)) for state in states)
 
     return in_float32(convert)
 
@@ -155,5 +139,5 @@ def layer(step: Callable[..., list[Expr]], state_count: int, *default_activation
 CONVERTERS: Table = {
     "GRU": layer(gru_step, 1, "Sigmoid", "Tanh"),
     "LSTM": layer(lstm_step, 2, "Sigmoid", "Tanh", "Tanh"),
-    "RNN": layer(rnn_step, 1, "Tanh"),
+    "RNN": layer(lambda cell, x, hidden: [cell.gate(0, x + cell.recur(hidden, 0, 1))], 1, "Tanh"),
 }

@@ -1,12 +1,10 @@
 """Sequences and optional values. They exist only during conversion: a sequence is a Python list of tensors."""
 
-from typing import Any
-
 from tvmlite._frontends.common.axes import axis_of
-from tvmlite._frontends.common.building import apply, constant, fields, numbers, rank
+from tvmlite._frontends.common.building import apply, constant, numbers, rank
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._frontends.onnx.view import MAX_SIZES, NodeView, Table
-from tvmlite._graph.ir.build import shape
+from tvmlite._frontends.onnx.view import MAX_SIZES, Maybe, NodeView, Table
+from tvmlite._graph.ir.build import fields_of, shape
 from tvmlite._graph.ir.nodes import Expr
 
 
@@ -17,21 +15,21 @@ def _position(position: Expr, count: int) -> int:
     return known[0] + count if known[0] < 0 else known[0]
 
 
-def _existing(position: Expr | None, items: list[Expr]) -> int:
+def _existing(position: Maybe, items: list[Expr]) -> int:
     return axis_of(-1 if position is None else _position(position, 0), len(items))
 
 
-def insert(node: NodeView, items: list[Expr], item: Expr, position: Expr | None = None) -> list[Expr]:
+def insert(node: NodeView, items: list[Expr], item: Expr, position: Maybe = None) -> list[Expr]:
     place = len(items) if position is None else axis_of(_position(position, len(items)), len(items) + 1)
     return [*items[:place], item, *items[place:]]
 
 
-def erase(node: NodeView, items: list[Expr], position: Expr | None = None) -> list[Expr]:
+def erase(node: NodeView, items: list[Expr], position: Maybe = None) -> list[Expr]:
     place = _existing(position, items)
     return [*items[:place], *items[place + 1 :]]
 
 
-def split_to_sequence(node: NodeView, x: Expr, split: Expr | None = None) -> list[Expr]:
+def split_to_sequence(node: NodeView, x: Expr, split: Maybe = None) -> list[Expr]:
     axis = axis_of(node["axis"], rank(x))
     total, lengths = shape(x)[axis], [1] if split is None else node.sizes(split)
     if split is None or not rank(split):
@@ -39,23 +37,13 @@ def split_to_sequence(node: NodeView, x: Expr, split: Expr | None = None) -> lis
         if not isinstance(total, int) or not isinstance(each, int) or total > each * MAX_SIZES:
             raise Unsupported(f"into a number of parts that only a run decides, or into more than {MAX_SIZES}")
         lengths = [min(each, total - start) for start in range(0, total, each)]
-    parts = fields(apply("split_by_lengths", x, lengths=tuple(lengths), axis=axis)) if lengths else ()
+    parts = fields_of(apply("split_by_lengths", x, lengths=tuple(lengths), axis=axis)) if lengths else ()
     return [apply("squeeze", part, axis=(axis,)) if split is None and not node["keepdims"] else part for part in parts]
 
 
-def concat_from_sequence(node: NodeView, items: list[Expr]) -> Expr:
-    return apply("stack" if node["new_axis"] else "concatenate", items, axis=node["axis"])
-
-
-def same(node: NodeView, value: Any = None) -> Any:
-    return value
-
-
 CONVERTERS: Table = {
-    "ConcatFromSequence": concat_from_sequence,
-    "Identity": same,
-    "Optional": same,
-    "OptionalGetElement": same,
+    "ConcatFromSequence": lambda node, xs: apply("stack" if node["new_axis"] else "concatenate", xs, axis=node["axis"]),
+    **dict.fromkeys(("Identity", "Optional", "OptionalGetElement"), lambda node, value=None: value),
     "OptionalHasElement": lambda node, value=None: constant(value is not None),
     "SequenceAt": lambda node, items, position: items[_existing(position, items)],
     "SequenceConstruct": lambda node, *items: list(items),

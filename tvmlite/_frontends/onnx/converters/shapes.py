@@ -9,21 +9,10 @@ from tvmlite._core.ir.intrinsics import select
 from tvmlite._core.ir.operators import as_index, maximum
 from tvmlite._core.ir.walk import post_order
 from tvmlite._frontends.common.axes import axis_of, flat, pick, positions, reshape, scalar, transpose
-from tvmlite._frontends.common.building import (
-    apply,
-    cast,
-    constant,
-    fields,
-    full,
-    is_empty,
-    is_float,
-    numbers,
-    rank,
-    size,
-)
+from tvmlite._frontends.common.building import apply, cast, constant, full, is_float, numbers, rank, size
 from tvmlite._frontends.onnx.reading import Unsupported, element_type
-from tvmlite._frontends.onnx.view import NodeView, Table, attributes_as_inputs, in_float32
-from tvmlite._graph.ir.build import dtype, shape, size_tensor
+from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, from_attributes, in_float32, is_given
+from tvmlite._graph.ir.build import dtype, fields_of, shape, size_tensor
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr, If
 from tvmlite._graph.ir.symbols import is_large
@@ -43,6 +32,10 @@ def length(vector: Expr) -> int:
     if not isinstance(count, int):
         raise Unsupported("with a number of axes that only a run decides")
     return count
+
+
+def equal_parts(x: Expr, count: int, axis: int = -1) -> list[Expr]:
+    return fields_of(apply("split", x, indices_or_sections=count, axis=axis))
 
 
 def axis_mask(axes: Expr, count: int) -> Expr:
@@ -103,13 +96,13 @@ def eye_like(node: NodeView, x: Expr) -> Expr:
 
 
 def arange(node: NodeView, *bounds: Expr) -> Expr:
-    known = [known_values(bound) for bound in bounds]
+    known = [values for values in map(known_values, bounds) if values is not None]
     element = dtype(bounds[0])
-    if None in known:
+    if len(known) < len(bounds):
         # ONNX Runtime and the reference count the steps in float64.
         wide = "float64" if is_float(bounds[0]) else element
         return apply("dyn.arange", *(scalar(cast(bound, wide)) for bound in bounds), dtype=element)
-    (start,), (stop,), (step,) = known  # type: ignore[misc]
+    (start,), (stop,), (step,) = known
     return apply("arange", start=start, stop=stop, step=step, dtype=element)
 
 
@@ -153,12 +146,12 @@ def _decoded(old: Sequence[Size], codes: Sequence[Size], allowzero: bool) -> lis
 
 def _is_product_of(code: PrimExpr, sizes: Sequence[Size]) -> bool:
     """Return whether `code` is a product of positive constants and factors of `sizes`."""
-    own = {id(factor) for size in sizes for factor in _factors(as_index(size))}
-    return all(id(factor) in own or proves(factor > 0) for factor in _factors(code))
+    own = {id(node) for node in post_order(list(map(as_index, sizes)), _is_factor)}
+    return all(id(node) in own or proves(node > 0) for node in filter(_is_factor, post_order(code, _is_factor)))
 
 
-def _factors(formula: PrimExpr) -> list[PrimExpr]:
-    return [node for node in post_order(formula, lambda node: not isinstance(node, Mul)) if not isinstance(node, Mul)]
+def _is_factor(node: PrimExpr) -> bool:
+    return not isinstance(node, Mul)
 
 
 def flatten(node: NodeView, x: Expr) -> Expr:
@@ -166,8 +159,8 @@ def flatten(node: NodeView, x: Expr) -> Expr:
     return reshape(x, (size(product(shape(x)[:axis])), size(product(shape(x)[axis:]))))
 
 
-def squeeze(node: NodeView, x: Expr, axes: Expr | None = None) -> Expr:
-    if axes is not None and not is_empty(axes):
+def squeeze(node: NodeView, x: Expr, axes: Maybe = None) -> Expr:
+    if is_given(axes):
         return without_axes(node, x, axes)
     if all(isinstance(extent, int) for extent in shape(x)):
         return reshape(x, [extent for extent in shape(x) if extent != 1])
@@ -180,17 +173,16 @@ def concat(node: NodeView, *parts: Expr) -> Expr:
     return filled[0] if len(filled) == 1 else apply("concatenate", filled, axis=node["axis"])
 
 
-def split(node: NodeView, x: Expr, lengths: Expr | None = None) -> tuple[Expr, ...]:
+def split(node: NodeView, x: Expr, lengths: Maybe = None) -> tuple[Expr, ...]:
     axis, count = axis_of(node["axis"], rank(x)), node.get("num_outputs", len(node.outputs))
-    if lengths is not None and not is_empty(lengths):
-        return fields(apply("split_by_lengths", x, lengths=tuple(node.sizes(lengths)), axis=axis))
-    if count != len(node.outputs):
+    if is_given(lengths):
+        sizes = node.sizes(lengths)
+    elif count != len(node.outputs):
         raise TVMValueError(f"num_outputs is {count}, but the node has {len(node.outputs)} outputs")
-    total = shape(x)[axis]
-    each = size((total + count - 1) // count)
-    return fields(
-        apply("split_by_lengths", x, lengths=(*[each] * (count - 1), size(total - each * (count - 1))), axis=axis)
-    )
+    else:
+        each = size((shape(x)[axis] + count - 1) // count)
+        sizes = [*[each] * (count - 1), size(shape(x)[axis] - each * (count - 1))]
+    return tuple(fields_of(apply("split_by_lengths", x, lengths=tuple(sizes), axis=axis)))
 
 
 def tile(node: NodeView, x: Expr, repeats: Expr) -> Expr:
@@ -206,11 +198,8 @@ def tile(node: NodeView, x: Expr, repeats: Expr) -> Expr:
 def depth_to_space(node: NodeView, x: Expr) -> Expr:
     (batch, channels, height, width), block = shape(x), node["blocksize"]
     depth = channels // block**2
-    parts, order = node.choice(
-        "mode",
-        {"DCR": ((block, block, depth), (3, 4, 1, 5, 2)), "CRD": ((depth, block, block), (1, 4, 2, 5, 3))},
-        "DCR",
-    )
+    modes = {"DCR": ((block, block, depth), (3, 4, 1, 5, 2)), "CRD": ((depth, block, block), (1, 4, 2, 5, 3))}
+    parts, order = node.choice("mode", modes, "DCR")
     moved = transpose(reshape(x, (batch, *parts, height, width)), 0, *order)
     return reshape(moved, (batch, depth, height * block, width * block))
 
@@ -235,10 +224,10 @@ CONVERTERS: Table = {
     "Shape": lambda node, x: size_tensor(shape(x)[node["start"] : node["end"]]),
     "Size": lambda node, x: size_tensor([size(product(shape(x)))], shape=()),
     "SpaceToDepth": space_to_depth,
-    "Split": {1: attributes_as_inputs(split, "split"), 13: split},
-    "Squeeze": {1: attributes_as_inputs(squeeze, "axes"), 13: squeeze},
+    "Split": {1: from_attributes(split, "split"), 13: split},
+    "Squeeze": {1: from_attributes(squeeze, "axes"), 13: squeeze},
     "Tile": tile,
     "Transpose": lambda node, x: transpose(x, *node.get("perm", reversed(range(rank(x))))),
-    "Unsqueeze": {1: attributes_as_inputs(with_axes, "axes"), 13: with_axes},
+    "Unsqueeze": {1: from_attributes(with_axes, "axes"), 13: with_axes},
 }
 LIMITS = {"Squeeze": "Without `axes`, a call is refused if a size that only the call decides is 1."}

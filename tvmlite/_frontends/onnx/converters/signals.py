@@ -7,20 +7,17 @@ from tvmlite._frontends.common.building import apply, cast, constant, rank, size
 from tvmlite._frontends.onnx.converters.indexing import from_start
 from tvmlite._frontends.onnx.converters.shapes import on_axis
 from tvmlite._frontends.onnx.reading import element_type
-from tvmlite._frontends.onnx.view import NodeView, Table
+from tvmlite._frontends.onnx.view import Maybe, NodeView, Table
 from tvmlite._graph.ir.build import shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 
 
-def dft(node: NodeView, x: Expr, length: Expr | None = None, axis: Expr | None = None) -> Expr:
-    inverse, onesided = bool(node["inverse"]), bool(node["onesided"])
-
+def dft(node: NodeView, x: Expr, length: Maybe = None, axis: Maybe = None) -> Expr:
     def transform(known: int) -> Expr:
-        given = shape(x)[known]
-        count = (
-            node.sizes(length)[0] if length is not None else size(2 * (given - 1)) if inverse and onesided else given
-        )
-        result = apply("fourier.dft", move_axis(x, known, -2), length=count, inverse=inverse, onesided=onesided)
+        count = shape(x)[known] if length is None else node.sizes(length)[0]
+        if length is None and node["inverse"] and node["onesided"]:
+            count = size(2 * (count - 1))
+        result = apply("fourier.dft", move_axis(x, known, -2), length=count, **node.flags("inverse", "onesided"))
         return move_axis(result, -2, known)
 
     # The last axis is not one to choose from, yet negative axes count it.
@@ -28,9 +25,10 @@ def dft(node: NodeView, x: Expr, length: Expr | None = None, axis: Expr | None =
     return on_axis(chosen, rank(x) - 1, transform)
 
 
-def stft(node: NodeView, x: Expr, step: Expr, window: Expr | None = None, length: Expr | None = None) -> Expr:
+def stft(node: NodeView, x: Expr, step: Expr, window: Maybe = None, length: Maybe = None) -> Expr:
     (hop,) = node.sizes(step)
-    width = node.sizes(length)[0] if length is not None else shape(x)[1] if window is None else shape(window)[0]
+    whole = shape(x)[1] if window is None else shape(window)[0]
+    width = whole if length is None else node.sizes(length)[0]
     starts = positions(size((shape(x)[1] - width) // hop + 1), 0, 2) * size_tensor([hop])
     frames = pick(x, starts + positions(width), axis=1)
     windowed = frames if window is None else frames * along(window, 0, 2)
@@ -47,14 +45,10 @@ def cosine_window(node: NodeView, length: Expr, *coefficients: float) -> Expr:
     return cast(sum(terms, start=constant(coefficients[0], "float64")), element_type(node["output_datatype"]))
 
 
-def hamming_window(node: NodeView, length: Expr) -> Expr:
-    return cosine_window(node, length, node.get("alpha", 25 / 46), -node.get("beta", 21 / 46))
-
-
 CONVERTERS: Table = {
     "BlackmanWindow": lambda node, length: cosine_window(node, length, 0.42, -0.5, 0.08),
     "DFT": dft,
-    "HammingWindow": hamming_window,
+    "HammingWindow": lambda node, n: cosine_window(node, n, node.get("alpha", 25 / 46), -node.get("beta", 21 / 46)),
     "HannWindow": lambda node, length: cosine_window(node, length, 0.5, -0.5),
     "STFT": stft,
 }

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from tvmlite._core.arith.indices import product
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.axes import flat, reshape
-from tvmlite._frontends.common.building import apply, at_least, cast, constant, full, rank, size
-from tvmlite._frontends.onnx.converters.reductions import lp_norm, reducing
+from tvmlite._frontends.common.building import apply, at_least, cast, constant, full, is_same, rank, size
+from tvmlite._frontends.onnx.converters.reductions import lp_norm, reduced
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._frontends.onnx.view import Converter, NodeView, Table, in_float32
+from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
@@ -52,14 +52,7 @@ def _require_spatial_axes(x: Expr, count: int) -> None:
         raise Unsupported("with more than 3 spatial axes")
 
 
-def _zero_extended(x: Expr, widths: Sequence[Size]) -> Expr:
-    """Return `x` with zeros after each spatial axis."""
-    if all(isinstance(width, int) and not width for width in widths):
-        return x
-    return apply("nn.pad", x, pad_value=constant(0, dtype(x)), pad_width=[(0, width) for width in (0, 0, *widths)])
-
-
-def _biased(x: Expr, bias: Expr | None) -> Expr:
+def _biased(x: Expr, bias: Maybe) -> Expr:
     return x if bias is None else apply("nn.bias_add", x, bias, axis=1)
 
 
@@ -70,12 +63,12 @@ def _kernel(node: NodeView, weight: Expr) -> Sequence[Size]:
     return kernel
 
 
-def conv(node: NodeView, x: Expr, weight: Expr, bias: Expr | None = None) -> Expr:
+def conv(node: NodeView, x: Expr, weight: Expr, bias: Maybe = None) -> Expr:
     options = window_attributes(_windows(node, x, _kernel(node, weight)))
     return _biased(apply(f"nn.conv{rank(x) - 2}d", x, weight, groups=node["group"], **options), bias)
 
 
-def conv_transpose(node: NodeView, x: Expr, weight: Expr, bias: Expr | None = None) -> Expr:
+def conv_transpose(node: NodeView, x: Expr, weight: Expr, bias: Maybe = None) -> Expr:
     count, mode = rank(weight) - 2, node.choice("auto_pad", _AUTO_PADS)
     _require_spatial_axes(x, count)
     windows, grown = _stated_windows(node, _kernel(node, weight)), node["output_padding"] or [0] * count
@@ -89,33 +82,28 @@ def conv_transpose(node: NodeView, x: Expr, weight: Expr, bias: Expr | None = No
     options = window_attributes(windows)
     result = apply(f"nn.conv{count}d_transpose", x, weight, groups=node["group"], output_padding=grown, **options)
     if node["output_shape"]:
-        result = _zero_extended(result, [at_least(0, -cells) for cells in surplus])
+        missing = [0, 0, *(at_least(0, -cells) for cells in surplus)]
+        if not all(is_same(cells, 0) for cells in missing):
+            result = apply("nn.pad", result, pad_value=constant(0, dtype(x)), pad_width=[(0, n) for n in missing])
     return _biased(result, bias)
 
 
-def _pool(kind: str, x: Expr, windows: Sequence[Window], **options: Any) -> Expr:
+def _pool(kind: str, x: Expr, windows: Sequence[Window], **options: object) -> Expr:
     kernel = [window.size for window in windows]
     return apply(f"nn.{kind}_pool{rank(x) - 2}d", x, pool_size=kernel, **window_attributes(windows), **options)
 
 
 def max_pool(node: NodeView, x: Expr) -> tuple[Expr, ...]:
     windows = _windows(node, x, node["kernel_shape"])
-    pooled = _pool("max", x, windows, ceil_mode=bool(node["ceil_mode"]))
+    pooled = _pool("max", x, windows, **node.flags("ceil_mode"))
     if not node.wants(1):
         return (pooled,)
-    options = {
-        "kernel": node["kernel_shape"],
-        "column_major": bool(node["storage_order"]),
-        **window_attributes(windows),
-    }
-    return pooled, apply("windows.max_indices", x, pooled, **options)
+    options = {"kernel": node["kernel_shape"], "column_major": bool(node["storage_order"])}
+    return pooled, apply("windows.max_indices", x, pooled, **options, **window_attributes(windows))
 
 
 def average_pool(node: NodeView, x: Expr) -> Expr:
-    windows = _windows(node, x, node["kernel_shape"])
-    return _pool(
-        "avg", x, windows, ceil_mode=bool(node["ceil_mode"]), count_include_pad=bool(node["count_include_pad"])
-    )
+    return _pool("avg", x, _windows(node, x, node["kernel_shape"]), **node.flags("ceil_mode", "count_include_pad"))
 
 
 def lp_pool(node: NodeView, x: Expr) -> Expr:
@@ -130,18 +118,11 @@ def lp_pool(node: NodeView, x: Expr) -> Expr:
     return cast(apply("power", sums, 1 / node["p"]), dtype(x))
 
 
-def global_pool(kind: str, reduction: str) -> Converter:
-    def convert(node: NodeView, x: Expr) -> Expr:
-        return apply(f"nn.global_{kind}_pool2d", x) if rank(x) == 4 else reducing(range(2, rank(x)))(reduction, x)
-
-    return in_float32(convert)
+def global_pool(kind: str, reduction: str, node: NodeView, x: Expr) -> Expr:
+    return apply(f"nn.global_{kind}_pool2d", x) if rank(x) == 4 else reduced(range(2, rank(x)), reduction, x)
 
 
-def global_lp_pool(node: NodeView, x: Expr) -> Expr:
-    return lp_norm(reducing(range(2, rank(x))), x, node["p"])
-
-
-def max_unpool(node: NodeView, x: Expr, indices: Expr, output_shape: Expr | None = None) -> Expr:
+def max_unpool(node: NodeView, x: Expr, indices: Expr, output_shape: Maybe = None) -> Expr:
     axes = zip(_stated_windows(node, node["kernel_shape"]), shape(x)[2:])
     sizes = [*shape(x)[:2], *(size(window.reach(n) - window.before - window.after) for window, n in axes)]
     if output_shape is not None:
@@ -169,9 +150,9 @@ CONVERTERS: Table = {
     "Col2Im": in_float32(col2im),
     "Conv": in_float32(conv),
     "ConvTranspose": in_float32(conv_transpose),
-    "GlobalAveragePool": global_pool("avg", "mean"),
-    "GlobalLpPool": in_float32(global_lp_pool),
-    "GlobalMaxPool": global_pool("max", "max"),
+    "GlobalAveragePool": in_float32(partial(global_pool, "avg", "mean")),
+    "GlobalLpPool": in_float32(lambda node, x: lp_norm(range(2, rank(x)), x, node["p"])),
+    "GlobalMaxPool": in_float32(partial(global_pool, "max", "max")),
     "LpPool": in_float32(lp_pool),
     "LRN": in_float32(local_response),
     "MaxPool": max_pool,
