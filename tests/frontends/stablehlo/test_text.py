@@ -9,6 +9,7 @@ from support.mlir_text import NEW_MODULE, OLD_MODULE, assert_same, compiled, fun
 
 from tvmlite import TVMError
 from tvmlite._frontends.mlir.parser import Parser
+from tvmlite._frontends.mlir.pretty import read_pretty
 from tvmlite.ir import structural_equal
 
 SPELLINGS = {
@@ -46,7 +47,7 @@ def test_a_spelling_changes_nothing(text, spelling):
     ],
 )
 def test_a_constant(literal, kind, expected):
-    (operation,) = Parser(f"%0 = stablehlo.constant dense<{literal}> : tensor<{kind}>").file()
+    (operation,) = Parser(f"%0 = stablehlo.constant dense<{literal}> : tensor<{kind}>", read_pretty).file()
     assert_same(operation.attributes["value"].whole(), expected)
 
 

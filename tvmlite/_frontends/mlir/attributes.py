@@ -2,13 +2,14 @@
 
 import math
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from tvmlite._core.errors import TVMError, TVMValueError
+from tvmlite._core.errors import TVMError
 from tvmlite._frontends.mlir.elements import Elements, from_hexadecimal, from_lists
 from tvmlite._frontends.mlir.scanner import MAX_NESTING, WORD, Scanner
-from tvmlite._frontends.mlir.syntax import DTYPES, Opaque, Ranked, Signature, Tupled, Type
+from tvmlite._frontends.mlir.syntax import DTYPES, Opaque, Ranked, Tupled, Type
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**48
@@ -91,26 +92,35 @@ class AttributeParser(Scanner):
         """Read a list of types, with or without parentheses."""
         return tuple(self.enclosed("(", self.type) if self.at("(") else self.separated(self.type))
 
-    def signature(self) -> Signature:
+    def signature(self) -> tuple[Sequence[Type], Sequence[Type]]:
+        """Read `(types) -> types`."""
         inputs = self.enclosed("(", self.type)
         self.expect("->")
-        return Signature(tuple(inputs), self.types() if self.at("(") else (self.type(),))
+        return inputs, self.types() if self.at("(") else [self.type()]
 
     def symbol(self) -> str:
         self.expect("@")
         return self.name()
 
-    def dictionary(self, opener: str = "{") -> dict[str, Any]:
+    def dictionary(self, opener: str = "{") -> dict[str, object]:
         """Read `{name = attribute, ...}`. A name alone is a flag that is set."""
         return dict(self.enclosed(opener, lambda: (self.name(), self.attribute() if self.accept("=") else True)))
 
-    def attribute(self) -> Any:
+    def optional_dictionary(self) -> dict[str, object]:
+        return self.dictionary() if self.at("{") else {}
+
+    def _field(self) -> tuple[str, object]:
+        name = self.name()
+        self.expect("=")
+        return name, self.attribute()
+
+    def attribute(self) -> object:
         value = self.bare_attribute()
         if isinstance(value, int | float | str) and self.accept(":"):
             self.type()
         return value
 
-    def bare_attribute(self) -> Any:
+    def bare_attribute(self) -> object:
         """Read an attribute, but not the type that may follow a number or a string."""
         if number := self.match(_FLOAT):
             return float(number[0])
@@ -132,7 +142,7 @@ class AttributeParser(Scanner):
             return self._dialect_attribute()
         return self.type() if self.sees(_TYPE_NAME) else self._keyword_attribute()
 
-    def _keyword_attribute(self) -> Any:
+    def _keyword_attribute(self) -> object:
         start, word = self.offset, self.take(WORD, "an attribute")
         if word in ("dense", "dense_resource", "opaque"):
             return self._elements(word, start)
@@ -147,7 +157,7 @@ class AttributeParser(Scanner):
             return Opaque(word + self.skip_brackets())
         return {"true": True, "false": False}.get(word, word)
 
-    def _dialect_attribute(self) -> Any:
+    def _dialect_attribute(self) -> object:
         name = self.take(_ALIAS, "an attribute")
         if not self.at("<"):
             return self._aliases.get(name, Opaque(name))
@@ -162,12 +172,12 @@ class AttributeParser(Scanner):
         self.expect(">")
         return dimensions
 
-    def convolution_dimensions(self) -> dict[str, Any]:
+    def convolution_dimensions(self) -> dict[str, object]:
         """Read `[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`, or the raw form whose fields are returned."""
         if self.accept_word("raw"):
             with self.nested():
                 return dict(self.separated(self._field))
-        fields: dict[str, Any] = {}
+        fields: dict[str, object] = {}
         for (operand, roles), before in zip(_CONVOLUTION_ROLES, ((), ("x",), ("->",))):
             self.expect(*before)
             start, labels = self.offset, self.enclosed("[", lambda: self.take(_LABEL, "an axis"))
@@ -178,11 +188,6 @@ class AttributeParser(Scanner):
             fields[f"{operand}_spatial_dimensions"] = list(map(labels.index, spatial))
         return fields
 
-    def _field(self) -> tuple[str, Any]:
-        name = self.name()
-        self.expect("=")
-        return name, self.attribute()
-
     def _elements(self, form: str, start: int) -> Elements | Opaque:
         self.expect("<")
         literal = self.take(_LITERAL, "a constant").strip()
@@ -190,18 +195,14 @@ class AttributeParser(Scanner):
         kind = self.type()
         if not isinstance(kind, Ranked) or kind.element not in DTYPES:
             return Opaque(str(kind))
+        if form != "dense" and literal.strip('"') not in self._resources:
+            raise self.error("the elements of this constant were left out when the file was printed", start)
         try:
-            return self._decoded(form, literal, kind)
+            if form != "dense":
+                return from_hexadecimal(self._resources[literal.strip('"')], kind)
+            return from_hexadecimal(literal[3:-1], kind) if literal.startswith('"0x') else from_lists(literal, kind)
         except TVMError as error:
             raise self.error(str(error), start) from None
-
-    def _decoded(self, form: str, literal: str, kind: Ranked) -> Elements:
-        if form == "dense":
-            return from_hexadecimal(literal[3:-1], kind) if literal.startswith('"0x') else from_lists(literal, kind)
-        digits = self._resources.get(literal.strip('"'))
-        if digits is None:
-            raise TVMValueError("the elements of this constant were left out when the file was printed")
-        return from_hexadecimal(digits, kind)
 
     @cached_property
     def _resources(self) -> dict[str, str]:

@@ -60,9 +60,8 @@ def from_hexadecimal(digits: str, kind: Ranked) -> Elements:
         return Elements(kind, _from_bits(np.frombuffer(data, bits), dtype).reshape(shape))
     # Older versions of MLIR pack eight bools into a byte.
     if dtype == "bool" and len(data) == (count + 7) // 8:
-        return Elements(
-            kind, np.unpackbits(np.frombuffer(data, bits), count=count, bitorder="little").reshape(shape) > 0
-        )
+        flags = np.unpackbits(np.frombuffer(data, bits), count=count, bitorder="little")
+        return Elements(kind, flags.reshape(shape) > 0)
     if len(data) == bits.itemsize:
         return Elements(kind, _from_bits(np.frombuffer(data, bits), dtype).reshape(()))
     raise TVMValueError(f"a constant of {kind} needs {count * bits.itemsize:,} bytes, got {len(data):,}")
@@ -100,8 +99,8 @@ def _integer_bits(text: str, kind: Ranked) -> int:
         return _TRUTHS[text]
     # A type with no stated sign takes the literals of both readings.
     least = 0 if kind.element.startswith("u") else -(2 ** (bits - 1))
-    base = 10 if _INTEGER.fullmatch(text) else 16 if _HEXADECIMAL.fullmatch(text) else None
-    if base is None or not least <= (value := int(text, base)) < 2**bits:
+    base, pattern = (16, _HEXADECIMAL) if "x" in text else (10, _INTEGER)
+    if not pattern.fullmatch(text) or not least <= (value := int(text, base)) < 2**bits:
         raise _not_a_value(text, kind)
     return value % 2**bits
 

@@ -2,10 +2,9 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tvmlite._frontends.mlir.attributes import AttributeParser
-from tvmlite._frontends.mlir.pretty import read_pretty
 from tvmlite._frontends.mlir.scanner import WORD
 from tvmlite._frontends.mlir.syntax import Opaque, Operation, Region, Type, Value
 
@@ -21,13 +20,16 @@ _FULL_NAMES = {
     **dict.fromkeys(("constant", "std.constant"), "arith.constant"),
 }
 MAX_RESULTS = 100_000
+# It reads what follows the name of an operation with some number of results, and returns their types.
+Form = Callable[["Parser", Operation, int], Sequence[Type]]
 
 
 class Parser(AttributeParser):
-    """Reads a whole file."""
+    """Reads a whole file. It knows the generic form of operations, and leaves any other to `read_pretty`."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, read_pretty: Form) -> None:
         super().__init__(text)
+        self._read_pretty = read_pretty
         self._values: ChainMap[str, Sequence[Value]] = ChainMap()
 
     def file(self) -> list[Operation]:
@@ -48,23 +50,24 @@ class Parser(AttributeParser):
             self.expect("=")
         start, is_generic = self.offset, self.at('"')
         name = self.string() if is_generic else self.take(WORD, "an operation")
-        operation, count = Operation(_FULL_NAMES.get(name, name), start), sum(size for *_, size in groups)
+        operation = Operation(_FULL_NAMES.get(name, name), start)
+        count = sum(size for *_, size in groups)
         if "." not in operation.name:
             raise self.error(f"expected an operation, got {name[:40]!r}", start)
         if count > MAX_RESULTS:
             raise self.error(f"an operation may have at most {MAX_RESULTS:,} results", start)
-        kinds = self._generic(operation) if is_generic else read_pretty(self, operation, count)
+        kinds = self._generic(operation) if is_generic else self._read_pretty(self, operation, count)
         self.skip_location()
         if groups and len(kinds) != count:
             raise self.error(f"{name} has {len(kinds)} result types, but {count} results are named", start)
-        operation.results, first = [Value("", kind) for kind in kinds], 0
+        operation.results = [Value("", kind) for kind in kinds]
+        unnamed = iter(operation.results)
         for offset, value_name, size in groups:
-            self._define(value_name, operation.results[first : first + size], offset)
-            first += size
+            self._define(value_name, [next(unnamed) for _ in range(size)], offset)
         return operation
 
     def _result_group(self) -> tuple[int, str, int]:
-        offset, name = self.offset, self.take(_VALUE, "a value")
+        offset, name = self.offset, self.value_name()
         size = self.integer() if self.accept(":") else 1
         if size < 1:
             raise self.error(f"{name} must name at least one result", offset)
@@ -85,12 +88,15 @@ class Parser(AttributeParser):
         if self.accept("("):
             operation.regions = self.separated(lambda: self.region(isolated=operation.name == "func.func"))
             self.expect(")")
-        if self.at("{"):
-            operation.attributes |= self.dictionary()
+        operation.attributes |= self.optional_dictionary()
         self.expect(":")
-        signature = self.signature()
-        self.check_operands(operation, signature.inputs)
-        return signature.results
+        return self.signature_of(operation)
+
+    def signature_of(self, operation: Operation) -> Sequence[Type]:
+        """Read a signature, check the operands against it, and return the types of the results."""
+        inputs, results = self.signature()
+        self.check_operands(operation, inputs)
+        return results
 
     def check_operands(self, operation: Operation, kinds: Sequence[Type]) -> None:
         """Refuse operands that do not have the types which the operation states."""
@@ -121,8 +127,7 @@ class Parser(AttributeParser):
 
     def annotated_type(self) -> Type:
         kind = self.type()
-        if self.at("{"):
-            self.dictionary()
+        self.optional_dictionary()
         self.skip_location()
         return kind
 

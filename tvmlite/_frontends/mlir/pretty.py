@@ -1,18 +1,12 @@
 """Reads the pretty forms of operations into the operands, attributes and regions of their generic forms."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from tvmlite._frontends.mlir.elements import Elements
+from tvmlite._frontends.mlir.parser import Form, Parser
 from tvmlite._frontends.mlir.scanner import STRING, WORD
-from tvmlite._frontends.mlir.syntax import Opaque, Operation, Ranked, Region, Signature, Type, Value
-
-if TYPE_CHECKING:
-    from tvmlite._frontends.mlir.parser import Parser
-
-# It reads what follows the name of an operation with some number of results, and returns their types.
-Form = Callable[["Parser", Operation, int], Sequence[Type]]
+from tvmlite._frontends.mlir.syntax import Opaque, Operation, Ranked, Region, Type, Value
 
 _DIALECTS = ("stablehlo", "mhlo", "chlo", "func", "builtin")
 _OTHER_KNOWN = re.compile(r"arith\.constant|iree_input\.cast\.\w+|tensor\.cast|sdy\.sharding_constraint")
@@ -51,14 +45,14 @@ _WINDOW = {
 }
 
 
-def read_pretty(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]:
+def read_pretty(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
     """Read what follows the name of `operation`, which has `count` results, and return their types."""
     dialect, _, name = operation.name.partition(".")
     is_known = dialect in _DIALECTS or _OTHER_KNOWN.fullmatch(operation.name)
     return (_FORMS.get(name, _ordinary) if is_known else _foreign)(parser, operation, count)
 
 
-def _foreign(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]:
+def _foreign(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
     """Pass over an operation of unknown syntax, up to a line that starts another, so that it can be reported."""
     end = operation.offset
     while not (parser.at_end or parser.at("}")):
@@ -69,7 +63,7 @@ def _foreign(parser: "Parser", operation: Operation, count: int) -> Sequence[Typ
     return [Opaque("an unknown type")] * count
 
 
-def _ordinary(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]:
+def _ordinary(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
     """Read operands and attributes in any order, and then the types. Nearly every form is an instance of this."""
     name = operation.name.partition(".")[2]
     unnamed = list(_POSITIONAL.get(name, ()))
@@ -103,7 +97,7 @@ def _ordinary(parser: "Parser", operation: Operation, count: int) -> Sequence[Ty
     return _result_types(parser, operation, count) if count or operation.operands or parser.at(":") else ()
 
 
-def _named_attribute(parser: "Parser", operation: Operation, key: str) -> None:
+def _named_attribute(parser: Parser, operation: Operation, key: str) -> None:
     attributes = operation.attributes
     if key == "dim_numbers":
         attributes["dimension_numbers"] = parser.convolution_dimensions()
@@ -122,18 +116,16 @@ def _named_attribute(parser: "Parser", operation: Operation, key: str) -> None:
         attributes[key] = parser.bare_attribute()
 
 
-def _range(parser: "Parser") -> tuple[int, int, int]:
+def _range(parser: Parser) -> tuple[int, int, int]:
     start = parser.integer()
     parser.expect(":")
     return start, parser.integer(), parser.integer() if parser.accept(":") else 1
 
 
-def _result_types(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]:
+def _result_types(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
     parser.expect(":")
     if parser.at("("):
-        signature = parser.signature()
-        parser.check_operands(operation, signature.inputs)
-        return signature.results
+        return parser.signature_of(operation)
     kinds = parser.types()
     if parser.accept("->"):
         return parser.types()
@@ -142,18 +134,18 @@ def _result_types(parser: "Parser", operation: Operation, count: int) -> Sequenc
     return kinds[max(len(kinds) - count, 0) :]
 
 
-def _constant(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]:
+def _constant(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
     if parser.at("{"):
         operation.attributes |= parser.dictionary()
         if parser.at(":"):
             return _result_types(parser, operation, count)
     value = operation.attributes["value"] = parser.attribute()
-    return [
-        value.type if isinstance(value, Elements) else Opaque(value.text if isinstance(value, Opaque) else "a scalar")
-    ]
+    if isinstance(value, Elements):
+        return [value.type]
+    return [value if isinstance(value, Opaque) else Opaque("a scalar")]
 
 
-def _iree_cast(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]:
+def _iree_cast(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
     def sized_type() -> Type:
         kind = parser.type()
         if parser.at("{"):
@@ -169,12 +161,12 @@ def _iree_cast(parser: "Parser", operation: Operation, count: int) -> Sequence[T
     return [result]
 
 
-def _keyword_attributes(parser: "Parser", operation: Operation) -> None:
+def _keyword_attributes(parser: Parser, operation: Operation) -> None:
     if parser.accept_word("attributes"):
         operation.attributes |= parser.dictionary()
 
 
-def _module(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]:
+def _module(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
     if parser.at("@"):
         parser.symbol()
     _keyword_attributes(parser, operation)
@@ -182,25 +174,23 @@ def _module(parser: "Parser", operation: Operation, count: int) -> Sequence[Type
     return ()
 
 
-def _function(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]:
+def _function(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
     visibility = next((word for word in ("private", "nested", "public") if parser.accept_word(word)), "public")
-    name = parser.symbol()
+    operation.attributes = {"sym_name": parser.symbol(), "sym_visibility": visibility}
     # A function with no body lists types alone.
-    arguments = parser.enclosed(
-        "(", lambda: parser.argument() if parser.at("%") else Value("", parser.annotated_type())
-    )
-    results: list[Type] = []
+    params = parser.enclosed("(", lambda: parser.argument() if parser.at("%") else Value("", parser.annotated_type()))
     if parser.accept("->"):
-        results = parser.enclosed("(", parser.annotated_type) if parser.at("(") else [parser.type()]
-    signature = Signature(tuple(argument.type for argument in arguments), tuple(results))
-    operation.attributes = {"sym_name": name, "sym_visibility": visibility, "function_type": signature}
+        if parser.at("("):
+            parser.enclosed("(", parser.annotated_type)
+        else:
+            parser.type()
     _keyword_attributes(parser, operation)
     if parser.at("{"):
-        operation.regions = [parser.region(arguments, isolated=True)]
+        operation.regions = [parser.region(params, isolated=True)]
     return ()
 
 
-def _while(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]:
+def _while(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
     def binding() -> str:
         name = parser.value_name()
         parser.expect("=")
@@ -217,7 +207,7 @@ def _while(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]
     return kinds
 
 
-def _reduce(parser: "Parser", operation: Operation, count: int) -> Sequence[Type]:
+def _reduce(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
     def pair() -> tuple[Value, Value]:
         parser.expect("(")
         operand = parser.operand()
@@ -231,8 +221,7 @@ def _reduce(parser: "Parser", operation: Operation, count: int) -> Sequence[Type
     applied = parser.take(WORD, "an operation") if parser.accept_word("applies") else None
     parser.expect("across", "dimensions", "=")
     operation.attributes["dimensions"] = parser.bare_attribute()
-    if parser.at("{"):
-        operation.attributes |= parser.dictionary()
+    operation.attributes |= parser.optional_dictionary()
     kinds = _result_types(parser, operation, count)
     operation.regions = [_applying(applied, starts[0].type, operation.offset) if applied else _reducer(parser)]
     return kinds
@@ -246,7 +235,7 @@ def _applying(name: str, kind: Type, offset: int) -> Region:
     return Region([a, b], steps)
 
 
-def _reducer(parser: "Parser") -> Region:
+def _reducer(parser: Parser) -> Region:
     """Read `reducer(%a0, %b0) (%a1, %b1) {...}`, whose region takes all the a's and then all the b's."""
     parser.expect("reducer")
     sides: tuple[list[Value], list[Value]] = [], []

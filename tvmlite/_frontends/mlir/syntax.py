@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 DTYPES = {
     "i1": "bool",
@@ -45,14 +44,6 @@ class Tupled:
         return f"tuple<{', '.join(map(str, self.fields))}>"
 
 
-@dataclass(frozen=True)
-class Signature:
-    """The type of a function or of an operation."""
-
-    inputs: tuple["Type", ...]
-    results: tuple["Type", ...]
-
-
 Type = Ranked | Tupled | Opaque
 
 
@@ -77,13 +68,13 @@ class Operation:
     """An operation in its generic form, whichever form the text has. `offset` is where it starts in the text.
 
     An attribute is a number, a bool, a string (a symbol or an enum's case too), a list, a dict, `Elements`, a type,
-    a `Signature` or `Opaque`.
+    a signature or `Opaque`.
     """
 
     name: str
     offset: int
     operands: list[Value] = field(default_factory=list)
-    attributes: dict[str, Any] = field(default_factory=dict)
+    attributes: dict[str, object] = field(default_factory=dict)
     regions: list[Region] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
 

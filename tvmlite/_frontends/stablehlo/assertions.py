@@ -11,6 +11,7 @@ from tvmlite._graph.ir.build import call, shape
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Expr, Tuple
 from tvmlite._graph.ir.types import TensorType, is_dynamic
+from tvmlite._ops.base.registry import Size
 
 _FIELD = re.compile(r"\{([0-9]{1,9})\}")
 
@@ -19,12 +20,12 @@ class Assertions:
     """A graph has no effects, so the assertions become requirements of operators that pass a tensor on."""
 
     def __init__(self) -> None:
-        self._all: list[tuple[Any, ...]] = []
+        self._all: list[tuple[Size | str, ...]] = []
         self._guarded = 0
         # The sizes that are asserted to be others.
         self._aliases: dict[Var, PrimExpr] = {}
 
-    def add(self, condition: Any, message: str, values: Sequence[Any]) -> None:
+    def add(self, condition: Size, message: str, values: Sequence[Size]) -> None:
         """Record a condition on sizes. `message` has {0}, {1} and so on for the `values`."""
         # Text and the numbers of fields alternate.
         parts: list[Any] = _FIELD.split(message)
@@ -39,14 +40,16 @@ class Assertions:
 
     def guard_inputs(self, arguments: Sequence[Expr]) -> Sequence[Expr]:
         """Return the arguments of a call, under the assertions since the last one: those fail before any operator."""
-        pending, self._guarded = self._all[self._guarded :], len(self._all)
+        pending = self._all[self._guarded :]
+        self._guarded = len(self._all)
 
         def guarded(x: Expr) -> Expr:
+            if not (pending and isinstance(type_of(x), TensorType) and is_dynamic(type_of(x))):
+                return x
             sizes = [self._aliases.get(size, size) if isinstance(size, Var) else size for size in shape(x)]
             return call("check_shape", x, shape=sizes, subject="the input", assertions=pending)
 
-        needs_guard = [pending and isinstance(type_of(x), TensorType) and is_dynamic(type_of(x)) for x in arguments]
-        return [guarded(x) if needed else x for x, needed in zip(arguments, needs_guard)]
+        return list(map(guarded, arguments))
 
     def guard_result(self, result: Expr) -> Expr:
         """Return `result` under all the assertions, so that they hold even if it reads no input."""

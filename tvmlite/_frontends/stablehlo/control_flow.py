@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._frontends.common.building import apply
+from tvmlite._frontends.common.building import apply, as_result
 from tvmlite._frontends.common.carried import convert_loop
 from tvmlite._frontends.mlir.syntax import Region, operations_in
 from tvmlite._frontends.stablehlo.types import items_of
 from tvmlite._frontends.stablehlo.view import OpView, Table
-from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.build import dtype, fields_of, shape
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr, If, Tuple
@@ -47,44 +47,35 @@ def _case(op: OpView, index: Expr, *given: Expr) -> Sequence[Expr]:
     return items_of(result)
 
 
-def _leaves(values: Sequence[Expr]) -> list[Expr]:
-    """Return the tensors in some tensors and tuples."""
-    return [
-        leaf
-        for value in values
-        for leaf in (_leaves(items_of(value)) if isinstance(type_of(value), TupleType) else [value])
-    ]
+def _leaves(value: Expr) -> list[Expr]:
+    """Return the tensors in a tensor or a tuple."""
+    is_tuple = isinstance(type_of(value), TupleType)
+    return [leaf for field in fields_of(value) for leaf in _leaves(field)] if is_tuple else [value]
 
 
-def _nested_like(models: Sequence[Expr], leaves: Iterator[Expr]) -> list[Expr]:
-    return [
-        Tuple(_nested_like(items_of(model), leaves)) if isinstance(type_of(model), TupleType) else next(leaves)
-        for model in models
-    ]
+def _nested_like(model: Expr, leaves: Iterator[Expr]) -> Expr:
+    is_tuple = isinstance(type_of(model), TupleType)
+    return Tuple([_nested_like(field, leaves) for field in fields_of(model)]) if is_tuple else next(leaves)
 
 
 def _while(op: OpView, *operands: Expr) -> Sequence[Expr]:
     test, step = op.regions(2)
+    start = Tuple(operands)
 
     def trip(values: list[Expr]) -> tuple[Expr, list[Expr]]:
-        state = _nested_like(operands, iter(values))
-        results, verdicts = op.run(step, state), op.run(test, state)
-        if not same_structure(type_of(Tuple(results)), type_of(Tuple(operands))):
-            raise TVMTypeError(f"the body must return {type_of(Tuple(operands))}, got {type_of(Tuple(results))}")
-        _require_scalar(verdicts[0] if len(verdicts) == 1 else Tuple(verdicts), "bool", "the condition's result")
-        return verdicts[0], _leaves(results)
+        state = fields_of(_nested_like(start, iter(values)))
+        following, verdict = Tuple(op.run(step, state)), as_result(op.run(test, state))
+        if not same_structure(type_of(following), type_of(start)):
+            raise TVMTypeError(f"the body must return {type_of(start)}, got {type_of(following)}")
+        _require_scalar(verdict, "bool", "the condition's result")
+        return verdict, _leaves(following)
 
-    loop = convert_loop(step, _leaves(operands), trip)
-    return _nested_like(operands, iter(loop.run(_captured(op))))
-
-
-def _captured(op: OpView) -> list[Expr]:
-    """Return the values from outside that the operation's regions use."""
-    regions = op.operation.regions
-    inner = [operation for region in regions for operation in operations_in(region)]
-    regions = [*regions, *(region for operation in inner for region in operation.regions)]
-    own = {*(value for region in regions for value in region.arguments), *(v for step in inner for v in step.results)}
-    return [op.values[value] for operation in inner for value in operation.operands if value not in own]
+    loop = convert_loop(step, _leaves(start), trip)
+    inner = [*operations_in(test), *operations_in(step)]
+    regions = [test, step, *(region for operation in inner for region in operation.regions)]
+    own = {*(value for region in regions for value in region.arguments), *(v for each in inner for v in each.results)}
+    outer = [op.values[value] for operation in inner for value in operation.operands if value not in own]
+    return fields_of(_nested_like(start, iter(loop.run(outer))))
 
 
 def _get_tuple_element(op: OpView, value: Expr) -> Expr:
@@ -96,10 +87,7 @@ def _get_tuple_element(op: OpView, value: Expr) -> Expr:
 
 def _shape_assertion(op: OpView, condition: Expr, *values: Expr) -> list[Expr]:
     _require_scalar(condition, "bool", "the condition")
-    known = [
-        known_values(value) if not shape(value) and "float" not in dtype(value) else None
-        for value in (condition, *values)
-    ]
+    known = [None if shape(x) or "float" in dtype(x) else known_values(x) for x in (condition, *values)]
     scalars = [items[0] for items in known if items is not None]
     if len(scalars) < len(known):
         raise TVMValueError("an assertion may depend on the shapes of the inputs, and on nothing else")

@@ -2,33 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._frontends.common.axes import reshape
 from tvmlite._frontends.common.building import cast, is_same, rank
 from tvmlite._frontends.stablehlo.regions import Body
 from tvmlite._frontends.stablehlo.types import of_one_shape, require_one_dtype
-from tvmlite._frontends.stablehlo.view import Converter, OpView, Table
+from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.attributes import ScalarFunction
 from tvmlite._graph.ir.build import call, dtype, shape
-from tvmlite._graph.ir.nodes import Expr, is_operator_call
+from tvmlite._graph.ir.nodes import Call, Expr, is_operator_call
 from tvmlite._ops.tensor import scalar_functions as scalars
 from tvmlite._ops.tensor import special_functions
 
 # The name of an operator of the library, or a function on scalars.
-Rule = str | Callable[..., Any]
+Rule = str | Callable[..., PrimExpr]
 
-_DIRECTIONS = {
-    "EQ": "equal",
-    "NE": "not_equal",
-    "LT": "less",
-    "LE": "less_equal",
-    "GT": "greater",
-    "GE": "greater_equal",
-}
+_TESTS = {"EQ": "equal", "NE": "not_equal", "LT": "less", "LE": "less_equal", "GT": "greater", "GE": "greater_equal"}
 
 
 def _apply(rule: Rule, *operands: Expr) -> Expr:
@@ -37,9 +30,9 @@ def _apply(rule: Rule, *operands: Expr) -> Expr:
     return call("elementwise.map", operands, function=ScalarFunction.trace(rule, *map(dtype, operands)))
 
 
-def _unbroadcast(x: Any) -> Expr:
+def _unbroadcast(x: Expr) -> Expr:
     """Return what `x` broadcasts, if the library's own broadcasting gives the same."""
-    if not is_operator_call(x, "broadcast_to"):
+    if not isinstance(x, Call) or not is_operator_call(x, "broadcast_to"):
         return x
     pairs = zip(reversed(shape(x.args[0])), reversed(shape(x)))
     return x.args[0] if all(is_same(a, 1) or is_same(a, b) for a, b in pairs) else x
@@ -58,7 +51,8 @@ def _rules(floats: Rule | None = None, integers: Rule | None = None, bools: Rule
     def apply(*operands: Expr) -> Expr:
         require_one_dtype(*operands)
         element = get_dtype(dtype(operands[0]))
-        rule = floats if element.is_float else bools if element.is_bool else integers
+        exact = bools if element.is_bool else integers
+        rule = floats if element.is_float else exact
         if rule is None:
             raise TVMTypeError(f"it is not defined on {element.name}")
         return _apply(rule, *operands)
@@ -114,14 +108,7 @@ _BINARY = {
     "xor": _rules(None, "bitwise_xor", "bitwise_xor"),
     "chlo.next_after": _rules(intrinsics.nextafter),
 }
-
-
-def _unary(name: str) -> Converter:
-    return lambda op, x: _UNARY[name](x)
-
-
-def _binary(name: str) -> Converter:
-    return lambda op, a, b: _BINARY[name](*_aligned([a, b]))
+_BROADCASTING = {f"chlo.broadcast_{name.removeprefix('chlo.')}": rules for name, rules in _BINARY.items()}
 
 
 def _spread(op: OpView, a: Expr, b: Expr) -> list[Expr]:
@@ -133,18 +120,14 @@ def _spread(op: OpView, a: Expr, b: Expr) -> list[Expr]:
     return [reshape(x, [sizes.get(axis, 1) for axis in range(rank(high))]) if x is low else x for x in (a, b)]
 
 
-def _broadcasting(name: str) -> Converter:
-    return lambda op, a, b: _BINARY[name](*_spread(op, a, b))
-
-
 def _compare(op: OpView, *operands: Expr) -> Expr:
     require_one_dtype(*operands)
     direction, order = op.text("comparison_direction"), op.text("compare_type", "NOTYPE")
-    if direction not in _DIRECTIONS or order not in ("NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"):
+    if direction not in _TESTS or order not in ("NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"):
         raise TVMValueError(f"expected a direction such as LT and a type such as FLOAT, got {direction} and {order}")
     if order == "TOTALORDER":
         operands = tuple(_apply(scalars.total_order_key, x) for x in operands)
-    return call(_DIRECTIONS[direction], *(cast(x, "uint8") if dtype(x) == "bool" else x for x in operands))
+    return call(_TESTS[direction], *(cast(x, "uint8") if dtype(x) == "bool" else x for x in operands))
 
 
 def _with_scalars(operands: Sequence[Expr], optional: Sequence[int]) -> list[Expr]:
@@ -185,9 +168,9 @@ def _map(op: OpView, first: Expr, *others: Expr) -> Expr:
 
 
 CONVERTERS: Table = {
-    **{name: _unary(name) for name in _UNARY},
-    **{name: _binary(name) for name in _BINARY},
-    **{f"chlo.broadcast_{name.removeprefix('chlo.')}": _broadcasting(name) for name in _BINARY},
+    **{name: lambda op, x, *, rules=rules: rules(x) for name, rules in _UNARY.items()},
+    **{name: lambda op, a, b, *, rules=rules: rules(*_aligned([a, b])) for name, rules in _BINARY.items()},
+    **{name: lambda op, a, b, *, rules=rules: rules(*_spread(op, a, b)) for name, rules in _BROADCASTING.items()},
     "bitcast_convert": _bitcast,
     "chlo.broadcast_compare": lambda op, a, b: _compare(op, *_spread(op, a, b)),
     "chlo.broadcast_select": lambda op, condition, a, b: _select(condition, a, b),

@@ -4,50 +4,43 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.ir.expr import SizeVar
-from tvmlite._frontends.common.imported import (
-    AmbiguousEntry,
-    Imported,
-    Options,
-    Shapes,
-    abridged,
-    apply_shapes,
-    bind_inputs,
-    tensor_type,
-)
+from tvmlite._frontends.common.building import as_result
+from tvmlite._frontends.common.imported import AmbiguousEntry, Imported, Options, abridged, input_shapes
 from tvmlite._frontends.mlir.parser import Parser
+from tvmlite._frontends.mlir.pretty import read_pretty
 from tvmlite._frontends.mlir.scanner import decode
 from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Tupled, Type, operations_in
 from tvmlite._frontends.stablehlo.importer import Importer
 from tvmlite._frontends.stablehlo.table import survey
 from tvmlite._frontends.stablehlo.types import unsupported_parts
-from tvmlite._graph.ir.nodes import Function, Tuple, Var
+from tvmlite._graph.ir.nodes import Function, Var
 from tvmlite._graph.ir.types import TensorType, TupleType
+from tvmlite._ops.base.registry import Size
 
 
 def import_stablehlo(data: bytes, options: Options) -> Imported:
     """Return the function `entry` as a graph. By default that is "main", or the only public function."""
-    parser = Parser(decode(data))
-    functions = _functions(parser, parser.file())
+    parser = Parser(decode(data), read_pretty)
+    functions = _functions(parser)
     bodies = {name: function.regions[0] for name, function in functions.items()}
     name = _entry_name(functions, options.entry)
     survey(bodies[name], bodies, parser.place)
     importer = Importer(bodies, parser.place)
-    with importer.placed(functions[name]):
+    with importer.at(functions[name]):
         kinds = _input_types(bodies[name])
-    params = _parameters(kinds, options.shapes)
-    with importer.placed(functions[name]):
+    params = _parameters(kinds, options)
+    with importer.at(functions[name]):
         results = importer.run(bodies[name], params, {})
         if not results:
             raise TVMValueError(f"@{name} returns nothing")
-        result = importer.assertions.guard_result(results[0] if len(results) == 1 else Tuple(results))
-    return Imported(bind_inputs(Function(params, result), options.params))
+        result = importer.assertions.guard_result(as_result(results))
+    return Imported(options.bind(Function(params, result)))
 
 
-def _functions(parser: Parser, operations: Sequence[Operation]) -> dict[str, Operation]:
+def _functions(parser: Parser) -> dict[str, Operation]:
     """Return the functions that have a body, by name."""
     functions = {}
-    for operation in operations_in(Region([], list(operations))):
+    for operation in operations_in(Region([], parser.file())):
         if operation.name == "func.func" and operation.regions and operation.regions[0].operations:
             name = operation.attributes.get("sym_name")
             if not isinstance(name, str) or name in functions:
@@ -58,13 +51,13 @@ def _functions(parser: Parser, operations: Sequence[Operation]) -> dict[str, Ope
     return functions
 
 
-def _entry_name(functions: Mapping[str, Operation], entry: Any) -> str:
+def _entry_name(functions: Mapping[str, Operation], entry: object) -> str:
     public = [name for name, function in functions.items() if function.attributes.get("sym_visibility") != "private"]
     choices = public or list(functions)
     if entry is None:
-        if "main" in functions or len(choices) == 1:
-            return "main" if "main" in functions else choices[0]
-        raise AmbiguousEntry(choices)
+        if "main" not in functions and len(choices) > 1:
+            raise AmbiguousEntry(choices)
+        return "main" if "main" in functions else choices[0]
     if not isinstance(entry, str) or entry.removeprefix("@") not in functions:
         raise TVMValueError(f"entry names {entry!r}, but the module's functions are {abridged(choices)}")
     return entry.removeprefix("@")
@@ -85,19 +78,17 @@ def _input_types(body: Region) -> dict[str, Type]:
     return kinds
 
 
-def _parameters(kinds: Mapping[str, Type], shapes: Shapes | None) -> list[Var]:
+def _parameters(kinds: Mapping[str, Type], options: Options) -> list[Var]:
     """Return the graph's inputs. Each dynamic size gets a name such as arg0_dim1."""
-    symbols: dict[str, SizeVar] = {}
-    declared = {
-        name: tuple(f"{name}_dim{axis}" if size is None else size for axis, size in enumerate(kind.shape))
-        for name, kind in kinds.items()
-        if isinstance(kind, Ranked)
-    }
-    merged = apply_shapes(declared, shapes)
+    declared = {}
+    for name, kind in kinds.items():
+        if isinstance(kind, Ranked):
+            declared[name] = tuple(f"{name}_dim{axis}" if n is None else n for axis, n in enumerate(kind.shape))
+    shapes = input_shapes(declared, options.shapes)
 
-    def annotation(kind: Any, name: str | None = None) -> TensorType | TupleType:
+    def annotation(kind: Any, sizes: Sequence[Size] | None = None) -> TensorType | TupleType:
         if isinstance(kind, Tupled):
             return TupleType(list(map(annotation, kind.fields)))
-        return tensor_type(kind.shape if name is None else merged[name], DTYPES[kind.element], symbols)
+        return TensorType(sizes or [-1 if size is None else size for size in kind.shape], DTYPES[kind.element])
 
-    return [Var(name, annotation(kind, name)) for name, kind in kinds.items()]
+    return [Var(name, annotation(kind, shapes.get(name))) for name, kind in kinds.items()]

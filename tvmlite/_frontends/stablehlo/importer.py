@@ -4,15 +4,16 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMValueError
+from tvmlite._frontends.common.imported import placed
 from tvmlite._frontends.mlir.syntax import Operation, Region, Value
 from tvmlite._frontends.stablehlo.assertions import Assertions
 from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, require_few_operations, resolve
 from tvmlite._frontends.stablehlo.types import conformed
 from tvmlite._frontends.stablehlo.view import Converter, OpView
 from tvmlite._graph.ir.nodes import Expr, Tuple
+from tvmlite._ops.base.registry import Size
 
 # Converting recurses into calls and regions, and this keeps it far from Python's limit.
 MAX_DEPTH = 64
@@ -23,34 +24,24 @@ class Importer:
 
     def __init__(self, functions: Mapping[str, Region], place: Callable[[int], str]) -> None:
         self.assertions = Assertions()
-        # For each sort, the top-k of each k that has replaced it.
-        self.selections: dict[Expr, dict[Any, Expr]] = {}
+        self.selections: dict[Expr, dict[Size, Expr]] = {}
+        self.givers: list[Expr] = []
         self._functions, self._place = functions, place
         self._running: list[Region] = []
-        self._converted, self._has_failed = 0, False
-        self._kept: list[Expr] = []
+        self._converted = 0
 
-    def keep(self, giver: Expr) -> Expr:
-        """Hold a node whose sizes are in use, before any other node holds it."""
-        self._kept.append(giver)
-        return giver
-
-    def function(self, name: Any) -> Region:
+    def function(self, name: object) -> Region:
         if not isinstance(name, str) or name not in self._functions:
             raise TVMValueError(f"the module has no function @{name} with a body")
         return self._functions[name]
 
     @contextmanager
-    def placed(self, operation: Operation) -> Iterator[None]:
-        """Put the place and the name of `operation` in front of an error, unless one inside it has done so."""
+    def at(self, operation: Operation) -> Iterator[None]:
+        """Place any error at `operation`."""
         try:
             yield
         except TVMError as error:
-            if not self._has_failed:
-                # After its first line, a type error shows the graph, which means nothing to the reader of the text.
-                reason = str(error).partition("\n")[0]
-                error.args, self._has_failed = (f"{self._place(operation.offset)}: {operation.name}: {reason}",), True
-            raise
+            raise placed(error, f"{self._place(operation.offset)}: {operation.name}") from None
 
     def run(self, region: Region, arguments: Sequence[Expr], values: dict[Value, Expr]) -> list[Expr]:
         """Return the results of `region`. `values` has the graphs of the outer values, and gains the region's own."""
@@ -66,23 +57,23 @@ class Importer:
             values[parameter] = conformed(argument, parameter.type, parameter.name)
         self._running.append(region)
         for operation in region.operations[:-1]:
-            with self.placed(operation):
+            with self.at(operation):
                 values.update(zip(operation.results, self._convert(operation, values)))
         self._running.pop()
-        return _operands(region.operations[-1], values)
+        return [values[operand] for operand in region.operations[-1].operands]
 
     def _convert(self, operation: Operation, values: dict[Value, Expr]) -> list[Expr]:
         # The body of a loop may be converted more than once, which the survey does not count.
         self._converted += 1
         require_few_operations(self._converted)
-        (key, attributes), operands = resolve(operation), _operands(operation, values)
+        key, attributes = resolve(operation)
+        operands = [values[operand] for operand in operation.operands]
         if key in RETURNS:
             raise TVMValueError("a return must be the last operation of its region")
         fewest, takes_more = _arity(CONVERTERS[key])
         if len(operands) < fewest or (len(operands) > fewest and not takes_more):
-            raise TVMValueError(
-                f"the number of operands must be {fewest}{' or more' * takes_more}, got {len(operands)}"
-            )
+            expected = f"{fewest} or more" if takes_more else fewest
+            raise TVMValueError(f"the number of operands must be {expected}, got {len(operands)}")
         outcome = CONVERTERS[key](OpView(operation, attributes, self, values), *operands)
         results, declared = [outcome] if isinstance(outcome, Expr) else list(outcome), operation.results
         # Until 2021, an operation with several results gave them as a tuple.
@@ -91,10 +82,6 @@ class Importer:
         if len(results) != len(declared):
             raise TVMValueError(f"the number of results must be {len(results)}, got {len(declared)}")
         return [conformed(result, value.type, value.name or "the result") for result, value in zip(results, declared)]
-
-
-def _operands(operation: Operation, values: Mapping[Value, Expr]) -> list[Expr]:
-    return [values[operand] for operand in operation.operands]
 
 
 @cache

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import move_axis, reverse
+from tvmlite._frontends.common.axes import move_axis, reshape, reverse
 from tvmlite._frontends.common.building import cast, constant, rank, size
-from tvmlite._frontends.stablehlo.shapes import pad, reshape
+from tvmlite._frontends.stablehlo.shapes import pad
 from tvmlite._frontends.stablehlo.view import Attributes, OpView, Table
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Constant, Expr, TupleGetItem
@@ -48,10 +48,6 @@ def _contract(op: OpView, a: Expr, b: Expr, numbers: Attributes) -> Expr:
 def _dot(op: OpView, a: Expr, b: Expr) -> Expr:
     numbers = {"lhs_contracting_dimensions": [rank(a) - 1], "rhs_contracting_dimensions": [0]}
     return _contract(op, a, b, Attributes(numbers))
-
-
-def _einsum(op: OpView, a: Expr, b: Expr) -> Expr:
-    return call("einsum", [cast(a, op.dtype), cast(b, op.dtype)], equation=op.text("einsum_config"))
 
 
 def _layout(numbers: Attributes, operand: str, roles: dict[str, str], count: int) -> str:
@@ -96,7 +92,7 @@ def _convolve(op: OpView, x: Expr, weight: Expr, widths: Expr | None) -> Expr:
     if batch_groups > 1:
         x = _batch_groups_as_features(x, layout, batch_groups)
     flips = zip(spatial_letters(count), op.integers("window_reversal", count, 0))
-    is_finite = _is_finite(weight)
+    is_finite = isinstance(weight, Constant) and np.isfinite(weight.array).all()
     weight = reverse(weight, [kernel.index(letter) for letter, is_flipped in flips if is_flipped])
     strides, tap_gaps = (op.integers(name, count, 1) for name in ("window_strides", "rhs_dilation"))
     groups = op.integer("feature_group_count", 1) * batch_groups
@@ -124,11 +120,6 @@ def _convolve(op: OpView, x: Expr, weight: Expr, widths: Expr | None) -> Expr:
     return cast(product, op.dtype)
 
 
-def _is_finite(weight: Expr) -> bool:
-    """Return whether a tensor is known to hold no infinity and no NaN."""
-    return isinstance(weight, Constant) and bool(np.isfinite(weight.array).all())
-
-
 def _batch_norm(op: OpView, x: Expr, scale: Expr, offset: Expr, mean: Expr, variance: Expr) -> Expr:
     options = {"axis": op.axis("feature_index", rank(x)), "epsilon": op.get("epsilon", float, "a float")}
     return TupleGetItem(call("nn.batch_norm", x, scale, offset, mean, variance, **options), 0)
@@ -140,5 +131,5 @@ CONVERTERS: Table = {
     "dot": _dot,
     "dot_general": lambda op, a, b: _contract(op, a, b, op.group("dot_dimension_numbers", {})),
     "dynamic_conv": _convolve,
-    "einsum": _einsum,
+    "einsum": lambda op, a, b: call("einsum", [cast(x, op.dtype) for x in (a, b)], equation=op.text("einsum_config")),
 }

@@ -1,16 +1,15 @@
 """Converters of reductions over axes and over windows."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.axes import reverse
-from tvmlite._frontends.common.building import fields, is_same, rank, size
+from tvmlite._frontends.common.building import is_same, rank, size
 from tvmlite._frontends.stablehlo.regions import Body, Combiner, known_scalar
 from tvmlite._frontends.stablehlo.shapes import pad
 from tvmlite._frontends.stablehlo.types import of_one_shape, with_shape
 from tvmlite._frontends.stablehlo.view import OpView, Table
-from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.build import call, dtype, fields_of, shape
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
 from tvmlite._ops.tensor.reduce import REDUCERS, identity_of
@@ -41,70 +40,59 @@ class _Reduction:
         return [total if self.starts_from_identity else call(str(self.reducer), total, self.starts[0])]
 
 
-class _Window(NamedTuple):
-    sizes: Sequence[Size]
-    strides: Sequence[Size]
-    base_dilations: Sequence[Size]
-    dilations: Sequence[Size]
-    # The widths before and after each axis, in turn.
-    padding: Sequence[Size]
-
-    def running_axis(self, extents: Sequence[Size]) -> tuple[int, bool] | None:
-        """Return the axis and whether it runs backwards, if this is how JAX writes a cumulative reduction."""
-        moving = [axis for axis, span in enumerate(self.sizes) if not is_same(span, 1)]
-        if len(moving) != 1 or not all(is_same(n, 1) for n in (*self.strides, *self.base_dilations, *self.dilations)):
-            return None
-        (axis,) = moving
-        for backwards in (False, True):
-            widths = [extents[axis] - 1 if place == 2 * axis + backwards else 0 for place in range(len(self.padding))]
-            if all(
-                is_same(size(a - b), 0) for a, b in zip([*widths, extents[axis]], [*self.padding, self.sizes[axis]])
-            ):
-                return axis, backwards
-        return None
-
-
 def _reduce(op: OpView, *operands: Expr) -> Sequence[Expr]:
     reduction = _Reduction(op, operands)
     axes = op.axes("dimensions", reduction.rank)
     if reduction.reducer:
         return reduction.finish(call("reduce.axes", *reduction.inputs, reducer=reduction.reducer, axes=axes))
-    return fields(call("fold.axes", reduction.inputs, reduction.starts, combine=reduction.body.function(), axes=axes))
+    combine = reduction.body.function()
+    return fields_of(call("fold.axes", reduction.inputs, reduction.starts, combine=combine, axes=axes))
 
 
-def _running(reduction: _Reduction, axis: int, backwards: bool) -> Expr:
-    (x,) = reduction.inputs
-    library = {"add": "cumsum", "multiply": "cumprod"}.get(str(reduction.reducer))
-    axes = [axis] if backwards else []
-    options = {} if library else {"reducer": reduction.reducer}
-    return reverse(call(library or "reduce.running", reverse(x, axes), axis=axis, **options), axes)
+def _as_running(x: Expr, reducer: str, sizes: Sequence[Size], padding: Sequence[Size]) -> Expr | None:
+    """Return a cumulative reduction, if dense windows with these sizes and padding are how JAX writes one."""
+    moving = [axis for axis, span in enumerate(sizes) if not is_same(span, 1)]
+    if len(moving) != 1:
+        return None
+    (axis,) = moving
+    length = shape(x)[axis]
+    for padded_end, turned in (2 * axis, []), (2 * axis + 1, [axis]):
+        widths = [length - 1 if end == padded_end else 0 for end in range(len(padding))]
+        if all(is_same(size(a - b), 0) for a, b in zip([*widths, length], [*padding, sizes[axis]])):
+            library = {"add": "cumsum", "multiply": "cumprod"}.get(reducer)
+            options = {} if library else {"reducer": reducer}
+            return reverse(call(library or "reduce.running", reverse(x, turned), axis=axis, **options), turned)
+    return None
 
 
-def _over_windows(reduction: _Reduction, window: _Window) -> Sequence[Expr]:
-    if reduction.starts_from_identity and (running := window.running_axis(shape(reduction.inputs[0]))):
-        return [_running(reduction, *running)]
-    widths = window.padding[::2], window.padding[1::2], [size(gap - 1) for gap in window.base_dilations]
+def _over_windows(reduction: _Reduction, *window: Sequence[Size]) -> Sequence[Expr]:
+    """`padding` has the widths before and after each axis, in turn."""
+    sizes, strides, base_dilations, dilations, padding = window
+    is_dense = all(is_same(step, 1) for step in (*strides, *base_dilations, *dilations))
+    if is_dense and reduction.starts_from_identity:
+        running = _as_running(reduction.inputs[0], str(reduction.reducer), sizes, padding)
+        if running is not None:
+            return [running]
+    widths = padding[::2], padding[1::2], [size(gap - 1) for gap in base_dilations]
     padded = [pad(x, start, *widths) for x, start in zip(reduction.inputs, reduction.starts)]
-    layout: dict[str, Any] = {"sizes": window.sizes, "strides": window.strides, "dilations": window.dilations}
+    layout = {"sizes": sizes, "strides": strides, "dilations": dilations}
     if reduction.reducer:
         return reduction.finish(call("reduce.windows", *padded, reducer=reduction.reducer, **layout))
-    return fields(call("fold.windows", padded, reduction.starts, combine=reduction.body.function(), **layout))
+    return fields_of(call("fold.windows", padded, reduction.starts, combine=reduction.body.function(), **layout))
 
 
 def _reduce_window(op: OpView, *operands: Expr) -> Sequence[Expr]:
     reduction = _Reduction(op, operands)
-    steps = (op.integers(name, reduction.rank, 1) for name in ("window_strides", "base_dilations", "window_dilations"))
     sizes, padding = op.integers("window_dimensions", reduction.rank), op.integers("padding", 2 * reduction.rank, 0)
-    return _over_windows(reduction, _Window._make([sizes, *steps, padding]))
+    steps = (op.integers(name, reduction.rank, 1) for name in ("window_strides", "base_dilations", "window_dilations"))
+    return _over_windows(reduction, sizes, *steps, padding)
 
 
 def _dynamic_reduce_window(op: OpView, *operands: Expr) -> Sequence[Expr]:
-    """The last operands hold the fields of the window."""
-    count = len(_Window._fields)
-    reduction = _Reduction(op, operands[:-count])
-    *lists, padding = operands[-count:]
-    sizes = [op.sizes(values, reduction.rank) for values in lists]
-    return _over_windows(reduction, _Window._make([*sizes, op.sizes(padding, 2 * reduction.rank)]))
+    """The last five operands describe the window."""
+    reduction = _Reduction(op, operands[:-5])
+    lists = [op.sizes(values, reduction.rank) for values in operands[-5:-1]]
+    return _over_windows(reduction, *lists, op.sizes(operands[-1], 2 * reduction.rank))
 
 
 def _select_and_scatter(op: OpView, x: Expr, source: Expr, start: Expr) -> Expr:

@@ -33,13 +33,15 @@ class Body:
             raise TVMTypeError(f"a region's arguments must be real scalars, got {', '.join(map(str, kinds))}")
         self.params = [Var("element", TensorType((), DTYPES[element])) for element in elements]
         self.results = op.run(region, self.params)
-        self._own, nodes = set(self.params), graph_nodes(Tuple(self.results))[:-1]
-        for inner in nodes:
-            if not self._own.isdisjoint(operands(inner)):
-                self._own.add(inner)
-        self._steps = [inner for inner in nodes if inner in self._own and not isinstance(inner, Var)]
+        # The steps are the nodes that depend on the parameters.
+        own: set[Expr] = set(self.params)
+        self._steps: list[Expr] = []
+        for node in graph_nodes(self.results):
+            if not own.isdisjoint(operands(node)):
+                own.add(node)
+                self._steps.append(node)
         read = dict.fromkeys([*(operand for step in self._steps for operand in operands(step)), *self.results])
-        self._outer = [value for value in read if value not in self._own]
+        self._outer = [value for value in read if value not in own]
         self.used = [param in read for param in self.params]
 
     def expect(self, params: Sequence[str], results: Sequence[str]) -> "Body":
@@ -55,7 +57,7 @@ class Body:
         """The name of the operator, if the region only applies one to its two arguments."""
         step = self._steps[0] if len(self._steps) == 1 and self.results == self._steps else None
         is_plain = is_operator_call(step) and len(self.params) == 2 and set(operands(step)) == set(self.params)
-        return step.op.name if step is not None and is_plain else None
+        return step.op.name if isinstance(step, Call) and is_plain else None
 
     @property
     def captured(self) -> list[Expr]:
@@ -66,7 +68,7 @@ class Body:
         """Return the results, or the `single` one, as a function of `inputs`: parameters and captured values."""
         given = self.params if inputs is None else inputs
         variables = [tir.Var("x", get_dtype(dtype(value))) for value in given]
-        scalars: dict[Any, Any] = {value: known_scalar(value) for value in self._outer} | dict(zip(given, variables))
+        scalars: dict[Expr, Any] = {value: known_scalar(value) for value in self._outer} | dict(zip(given, variables))
         if any(scalar is None for scalar in scalars.values()):
             raise TVMValueError("the region may use constants from outside it, but no other values")
         for step in self._steps:
@@ -89,7 +91,7 @@ class Combiner(Body):
         return list(map(cast, operands, self._dtypes))
 
 
-def known_scalar(value: Any) -> Any:
+def known_scalar(value: Expr) -> Any:
     """Return the scalar that a node is known to hold, or a list of them for a tuple, or None."""
     if isinstance(value, Tuple):
         items = list(map(known_scalar, value.fields))
@@ -97,18 +99,18 @@ def known_scalar(value: Any) -> Any:
     if not isinstance(type_of(value), TensorType) or shape(value):
         return None
     # A bfloat16 is a float32 constant and a cast.
-    array = known_array(value.args[0] if dtype(value) == "bfloat16" and is_operator_call(value, "cast") else value)
+    array = known_array(operands(value)[0] if dtype(value) == "bfloat16" and is_operator_call(value, "cast") else value)
     return None if array is None else const(array.item(), dtype(value))
 
 
-def _applied(step: Any, arguments: list[Any]) -> Any:
+def _applied(step: Expr, arguments: list[Any]) -> Any:
     if isinstance(step, Tuple):
         return arguments
     if isinstance(step, TupleGetItem):
         return arguments[0][step.index]
     if isinstance(step, If):
         return [select(arguments[0], a, b) for a, b in zip(arguments[1], arguments[2])]
-    if is_operator_call(step, "elementwise.map") and not shape(step):
+    if isinstance(step, Call) and is_operator_call(step, "elementwise.map") and not shape(step):
         return step.attrs.function(*arguments[0])
     if isinstance(step, Call) and is_operator_call(step) and operator_of(step).is_elementwise and not shape(step):
         return application_of(step).definition.apply(arguments, dict(step.attrs.items()), ())

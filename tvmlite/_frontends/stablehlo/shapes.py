@@ -1,42 +1,33 @@
 """Converters of the operations that make tensors, or change their shapes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import reverse, transpose
+from tvmlite._frontends.common.axes import reshape, reverse, transpose
 from tvmlite._frontends.common.building import cast, is_same, rank
 from tvmlite._frontends.mlir.elements import Elements, from_lists
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked
 from tvmlite._frontends.stablehlo.types import require_one_dtype
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, shape, size_tensor
-from tvmlite._graph.ir.nodes import Constant, Expr, is_operator_call
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, is_operator_call
 from tvmlite._ops.base.registry import Size
+
+_PAD_WIDTHS = ("edge_padding_low", "edge_padding_high", "interior_padding")
 
 
 def _has_shape(x: Expr, sizes: Sequence[Size]) -> bool:
     return rank(x) == len(sizes) and all(map(is_same, shape(x), sizes))
 
 
-def _require_sizes(sizes: Sequence[Size]) -> None:
-    if any(isinstance(size, int) and size < 0 for size in sizes):
-        raise TVMValueError(f"sizes must not be negative, got {list(sizes)}")
-
-
-def reshape(x: Expr, sizes: Sequence[Size]) -> Expr:
-    _require_sizes(sizes)
-    return x if _has_shape(x, sizes) else call("reshape", x, newshape=tuple(sizes), allowzero=True)
-
-
 def broadcast_to(x: Expr, sizes: Sequence[Size]) -> Expr:
     return x if _has_shape(x, sizes) else call("broadcast_to", x, shape=tuple(sizes))
 
 
-def _broadcast_in_dim(op: OpView, x: Any, sizes: Sequence[Size]) -> Expr:
+def _broadcast_in_dim(op: OpView, x: Expr, sizes: Sequence[Size]) -> Expr:
     axes = op.axes("broadcast_dimensions", len(sizes), rank(x))
     # An iota stays one, so that a sort can tell it.
-    if is_operator_call(x, "create.iota") and _has_shape(x, [sizes[axis] for axis in axes]):
+    if isinstance(x, Call) and is_operator_call(x, "create.iota") and _has_shape(x, [sizes[axis] for axis in axes]):
         return call("create.iota", shape=sizes, axis=axes[x.attrs.axis], dtype=x.attrs.dtype)
     own, first = dict(zip(axes, shape(x))), min(axes, default=len(sizes))
     ordered = transpose(x, *sorted(range(rank(x)), key=axes.__getitem__))
@@ -48,7 +39,7 @@ def _literal(literal: Elements, sizes: Sequence[Size]) -> Expr:
 
 
 def _constant(op: OpView) -> Expr:
-    literal: Elements = op.get("value", Elements, "a dense constant")
+    literal = op.get("value", Elements, "a dense constant")
     return _literal(literal, literal.whole().shape)
 
 
@@ -67,8 +58,15 @@ def _iota(op: OpView, sizes: Sequence[Size]) -> Expr:
 
 def _output_shape(op: OpView, sizes: Expr) -> list[Size]:
     """Return the shape that an operand gives for the result, with the sizes that its type states."""
-    given = op.sizes(sizes, len(op.result.shape))
-    return [size if stated is None or isinstance(size, int) else stated for size, stated in zip(given, op.result.shape)]
+    pairs = zip(op.sizes(sizes, len(op.result.shape)), op.result.shape)
+    return [size if stated is None or isinstance(size, int) else stated for size, stated in pairs]
+
+
+def _dynamic_reshape(op: OpView, x: Expr, output_shape: Expr) -> Expr:
+    sizes = _output_shape(op, output_shape)
+    if any(isinstance(size, int) and size < 0 for size in sizes):
+        raise TVMValueError(f"sizes must not be negative, got {sizes}")
+    return reshape(x, sizes)
 
 
 def _concatenate(op: OpView, first: Expr, *others: Expr) -> Expr:
@@ -83,15 +81,6 @@ def pad(x: Expr, value: Expr, low: Sequence[Size], high: Sequence[Size], interio
     return call("padding.interior", x, value, low=low, high=high, interior=interior)
 
 
-def _pad(op: OpView, x: Expr, value: Expr) -> Expr:
-    names = ("edge_padding_low", "edge_padding_high", "interior_padding")
-    return pad(x, value, *(op.integers(name, rank(x)) for name in names))
-
-
-def _dynamic_pad(op: OpView, x: Expr, value: Expr, low: Expr, high: Expr, interior: Expr) -> Expr:
-    return pad(x, value, *(op.sizes(widths, rank(x)) for widths in (low, high, interior)))
-
-
 CONVERTERS: Table = {
     **dict.fromkeys(("constant", "arith.constant", "chlo.constant", "tf.Const"), _constant),
     "broadcast": lambda op, x: broadcast_to(x, [*op.integers("broadcast_sizes"), *shape(x)]),
@@ -100,11 +89,11 @@ CONVERTERS: Table = {
     "concatenate": _concatenate,
     "dynamic_broadcast_in_dim": lambda op, x, sizes: _broadcast_in_dim(op, x, _output_shape(op, sizes)),
     "dynamic_iota": lambda op, sizes: _iota(op, _output_shape(op, sizes)),
-    "dynamic_pad": _dynamic_pad,
-    "dynamic_reshape": lambda op, x, sizes: reshape(x, _output_shape(op, sizes)),
+    "dynamic_pad": lambda op, x, value, a, b, c: pad(x, value, *(op.sizes(widths, rank(x)) for widths in (a, b, c))),
+    "dynamic_reshape": _dynamic_reshape,
     "get_dimension_size": lambda op, x: size_tensor([shape(x)[op.axis("dimension", rank(x))]], "int32", ()),
     "iota": lambda op: _iota(op, op.static_shape),
-    "pad": _pad,
+    "pad": lambda op, x, value: pad(x, value, *(op.integers(name, rank(x)) for name in _PAD_WIDTHS)),
     "reshape": lambda op, x: reshape(x, op.static_shape),
     "reverse": lambda op, x: reverse(x, op.axes("dimensions", rank(x))),
     "transpose": lambda op, x: transpose(x, *op.axes("permutation", rank(x), rank(x))),

@@ -1,7 +1,6 @@
 """The table of converters, and the survey of what a module needs beyond it."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.trampoline import Steps, run
@@ -23,14 +22,12 @@ RETURNS = ("return", "func.return")
 MAX_OPERATIONS = 250_000
 
 
-def resolve(operation: Operation) -> tuple[str, Mapping[str, Any]]:
+def resolve(operation: Operation) -> tuple[str, Mapping[str, object]]:
     """Return the key of an operation's converter, and the attributes to give it."""
     dialect, _, rest = operation.name.partition(".")
     # MHLO once spelled dynamic-slice and dynamic-update-slice with hyphens.
-    key, attributes = (
-        rest.replace("-", "_") if dialect in ("stablehlo", "mhlo") else operation.name,
-        operation.attributes,
-    )
+    key = rest.replace("-", "_") if dialect in ("stablehlo", "mhlo") else operation.name
+    attributes = operation.attributes
     if key == "custom_call":
         return f"@{attributes.get('call_target_name')}", attributes
     if key != "composite":
@@ -59,8 +56,10 @@ def survey(entry: Region, functions: Mapping[str, Region], place: Callable[[int]
                 for name in _lacking(operation, key):
                     lacking.setdefault(name, []).append(operation.offset)
                 total += 1
-                for callee in _callees(attributes):
-                    total += (yield count(functions[callee])) if callee in functions else 0
+                listed = attributes.get("called_computations")
+                for callee in attributes.get("callee"), *(listed if isinstance(listed, list) else ()):
+                    if isinstance(callee, str) and callee in functions:
+                        total += yield count(functions[callee])
             counts[body] = total
         return counts[body]
 
@@ -68,12 +67,6 @@ def survey(entry: Region, functions: Mapping[str, Region], place: Callable[[int]
     if lacking:
         raise UnsupportedOperators({name: list(map(place, sorted(offsets))) for name, offsets in lacking.items()})
     require_few_operations(total)
-
-
-def _callees(attributes: Mapping[str, Any]) -> list[str]:
-    listed = attributes.get("called_computations")
-    names = [attributes.get("callee"), *(listed if isinstance(listed, list) else ())]
-    return [name for name in names if isinstance(name, str)]
 
 
 def _lacking(operation: Operation, key: str) -> list[str]:

@@ -21,9 +21,9 @@ def unsupported_parts(kind: Type, wrappers: Sequence[Type] = _WRAPPERS) -> Itera
     if isinstance(kind, Tupled):
         for field in kind.fields:
             yield from unsupported_parts(field, wrappers)
-    elif isinstance(kind, Ranked):
-        yield from [] if kind.element in DTYPES else [kind.element]
-    elif kind not in wrappers:
+    elif isinstance(kind, Ranked) and kind.element not in DTYPES:
+        yield kind.element
+    elif isinstance(kind, Opaque) and kind not in wrappers:
         yield kind.text
 
 
@@ -38,9 +38,8 @@ def with_shape(x: Expr, sizes: Sequence[Size | None], subject: str) -> Expr:
     """Return `x`, which must have `sizes`: now if that can be told, or else when it runs. None is any size."""
     given = shape(x)
     wanted = [old if new is None else new for old, new in zip(given, sizes)]
-    if len(given) != len(sizes) or any(
-        isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(given, wanted)
-    ):
+    differs = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(given, wanted))
+    if differs or len(given) != len(sizes):
         raise TVMTypeError(f"{subject} must have the shape {shape_text(sizes)}, got {shape_text(given)}")
     if all(map(is_same, given, wanted)):
         return x
@@ -63,9 +62,9 @@ def of_one_shape(operands: Sequence[Expr]) -> list[Expr]:
     """Return tensors that must have one shape, with the same names for their sizes."""
     best = list(shape(operands[0]))
     for operand in operands[1:]:
-        best = [
-            b if isinstance(b, int) and not isinstance(a, int) else a for a, b in zip(best, [*shape(operand), *best])
-        ]
+        for axis, (old, new) in enumerate(zip(best, shape(operand))):
+            if isinstance(new, int) and not isinstance(old, int):
+                best[axis] = new
     return [with_shape(operand, best, "each operand") for operand in operands]
 
 

@@ -1,32 +1,33 @@
 """What a converter sees of an operation: checked attributes, declared types, and the means to run its regions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import flat
+from tvmlite._frontends.common.axes import axis_of, flat
+from tvmlite._frontends.common.building import run_time_sizes
 from tvmlite._frontends.mlir.elements import Elements
 from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Value
-from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._frontends.stablehlo.assertions import Assertions
+from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
 
-if TYPE_CHECKING:
-    from tvmlite._frontends.stablehlo.importer import Importer
-
 # No size, stride or width is this large, and no list of them this long.
 _LARGEST_INTEGER = 2**48
 _LONGEST_LIST = 128
+Kind = TypeVar("Kind")
 
 
 class Attributes:
     """Named values, which are checked as they are read. An attribute with no default must be present."""
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(self, values: Mapping[str, object]) -> None:
         self.attributes = values
 
-    def get(self, name: str, kind: type, what: str, default: Any = None) -> Any:
+    def get(self, name: str, kind: type[Kind], what: str, default: Kind | None = None) -> Kind:
         value = self.attributes.get(name, default)
         if not isinstance(value, kind):
             raise TVMValueError(f"the attribute {name} " + ("is missing" if value is None else f"must be {what}"))
@@ -35,7 +36,7 @@ class Attributes:
     def text(self, name: str, default: str | None = None) -> str:
         return self.get(name, str, "a name or a string", default)
 
-    def group(self, name: str, default: dict[str, Any] | None = None) -> "Attributes":
+    def group(self, name: str, default: dict[str, object] | None = None) -> "Attributes":
         return Attributes(self.get(name, dict, "a set of fields", default))
 
     def integer(self, name: str, default: int | None = None) -> int:
@@ -62,10 +63,7 @@ class Attributes:
         return axes
 
     def axis(self, name: str, rank: int, default: int | None = None) -> int:
-        axis = self.integer(name, default)
-        if not -rank <= axis < rank:
-            raise TVMValueError(f"the attribute {name} must be an axis below {rank}, got {axis}")
-        return axis % rank
+        return axis_of(self.integer(name, default), rank, f"the attribute {name}")
 
 
 def _moderate(subject: str, items: list[Any]) -> list[int]:
@@ -74,14 +72,28 @@ def _moderate(subject: str, items: list[Any]) -> list[int]:
     return list(map(int, items))
 
 
+class Conversion(Protocol):
+    """What converters use of the importer that calls them."""
+
+    assertions: Assertions
+    # For each sort, the top-k of each k that has replaced it.
+    selections: dict[Expr, dict[Size, Expr]]
+    # The nodes whose sizes are in use, held until another node holds them.
+    givers: list[Expr]
+
+    def function(self, name: object) -> Region: ...
+
+    def run(self, region: Region, arguments: Sequence[Expr], values: dict[Value, Expr]) -> list[Expr]: ...
+
+
+@dataclass
 class OpView(Attributes):
     """An operation, in one call of its function. `values` holds the graph of each value defined so far."""
 
-    def __init__(
-        self, operation: Operation, attributes: Mapping[str, Any], importer: "Importer", values: dict[Value, Expr]
-    ) -> None:
-        super().__init__(attributes)
-        self.operation, self.importer, self.values = operation, importer, values
+    operation: Operation
+    attributes: Mapping[str, object]
+    importer: Conversion
+    values: dict[Value, Expr]
 
     @property
     def result(self) -> Ranked:
@@ -103,7 +115,7 @@ class OpView(Attributes):
 
     def regions(self, count: int) -> list[Region]:
         if len(self.operation.regions) != count:
-            raise TVMValueError(f"expected {count} region{'s' * (count > 1)}, got {len(self.operation.regions)}")
+            raise TVMValueError(f"expected {count} region{'s' if count > 1 else ''}, got {len(self.operation.regions)}")
         return self.operation.regions
 
     def run(self, region: Region, arguments: Sequence[Expr] = ()) -> list[Expr]:
@@ -120,13 +132,12 @@ class OpView(Attributes):
         if "int" not in dtype(tensor) or shape(flat(tensor)) != (count,):
             raise TVMValueError(f"expected an operand of {count} integers, got {tensor.checked_type}")
         known = known_values(tensor)
-        if known is not None:
-            _moderate("the operand", [size for size in known if isinstance(size, int)])
-            return known
-        giver = self.importer.keep(call("sizes.from_values", flat(tensor)))
-        return [empty.sizes[1] for empty in giver.checked_type.fields]
+        if known is None:
+            return run_time_sizes(flat(tensor), self.importer.givers)
+        _moderate("the operand", [size for size in known if isinstance(size, int)])
+        return known
 
 
 # It takes an OpView and the operands, and returns the result or a list of them.
-Converter = Callable[..., Any]
+Converter = Callable[..., Expr | Sequence[Expr]]
 Table = dict[str, Converter]
