@@ -4,8 +4,8 @@ import math
 import re
 import struct
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any, NamedTuple
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tvmlite._frontends.common.imported import import_extra
 
 _SCHEMA_VERSION = 3
 _MAX_RANK = 16
+Item = TypeVar("Item")
 DTYPES = ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
 # The enumeration that names the values of an option.
 _ENUMERATIONS = {
@@ -49,7 +50,7 @@ class FileOperator(NamedTuple):
     kind: str
     inputs: list[FileTensor | None]
     outputs: list[FileTensor]
-    options: dict[str, Any]
+    options: dict[str, object]
 
 
 class FileGraph(NamedTuple):
@@ -71,13 +72,10 @@ class _StrictBytes(bytes):
 _schema = cache(partial(import_extra, "tflite", "TFLite"))
 
 
-@cache
-def _names(enumeration: str) -> dict[int, str]:
-    return {value: name for name, value in vars(getattr(_schema(), enumeration)).items() if isinstance(value, int)}
-
-
+@lru_cache(maxsize=1024)
 def _name(enumeration: str, value: int) -> str:
-    return _names(enumeration).get(value, f"number {value}")
+    names = {number: name for name, number in vars(getattr(_schema(), enumeration)).items() if isinstance(number, int)}
+    return names.get(value, f"number {value}")
 
 
 def read_file(source: Any) -> FileGraph:
@@ -109,7 +107,7 @@ def _text(value: bytes | None) -> str:
     return (value or b"").decode(errors="replace")
 
 
-def _pick(items: list[Any], index: int, owner: str, noun: str) -> Any:
+def _pick(items: list[Item], index: int, owner: str, noun: str) -> Item:
     if not 0 <= index < len(items):
         raise TVMValueError(f"{owner} has the {noun} index {index}, which is out of range: there are {len(items)}")
     return items[index]
@@ -127,10 +125,8 @@ class _Reader:
         self.tensors = [self._tensor(n) for n in range(self.main.TensorsLength())]
 
     def graph(self) -> FileGraph:
-        inputs, outputs = (
-            [_pick(self.tensors, n, f"the list of {field.lower()}", "tensor") for n in _vector(self.main, field)]
-            for field in ("Inputs", "Outputs")
-        )
+        inputs = [_pick(self.tensors, n, "the list of inputs", "tensor") for n in _vector(self.main, "Inputs")]
+        outputs = [_pick(self.tensors, n, "the list of outputs", "tensor") for n in _vector(self.main, "Outputs")]
         if not outputs:
             raise TVMValueError("expected at least one output, got none")
         return FileGraph(inputs, outputs, [self._operator(n) for n in range(self.main.OperatorsLength())])
@@ -189,7 +185,7 @@ class _Reader:
         return FileOperator(kind, inputs, outputs, self._options(operator))
 
     @staticmethod
-    def _options(operator: Any) -> dict[str, Any]:
+    def _options(operator: Any) -> dict[str, object]:
         table, kind = operator.BuiltinOptions(), _name("BuiltinOptions", operator.BuiltinOptionsType())
         if table is None or not hasattr(_schema(), kind):
             return {}

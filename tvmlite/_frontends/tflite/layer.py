@@ -19,21 +19,21 @@ _ACTIVATION_RANGES = {
     "RELU_N1_TO_1": (-1.0, 1.0),
 }
 QUANTIZED_DTYPES = ("int8", "uint8", "int16")
-_REQUIRED: Any = object()
 
 
-def require_known_dtype(tensor: FileTensor) -> None:
+def known_dtype(tensor: FileTensor) -> str:
     if tensor.dtype not in DTYPES:
         raise TVMValueError(f"the type of tensor {tensor.name!r} is not supported: {tensor.dtype}")
+    return tensor.dtype
 
 
 def value_of(tensor: FileTensor, values: dict[FileTensor, Expr]) -> Expr:
     """Return the node that computes `tensor`, or its constant."""
     if tensor not in values:
-        require_known_dtype(tensor)
+        dtype = known_dtype(tensor)
         if tensor.data is None and 0 not in tensor.shape:
             raise TVMValueError(f"tensor {tensor.name!r} is not an input, a constant or an earlier result")
-        values[tensor] = Constant(np.zeros(np.abs(tensor.shape), tensor.dtype) if tensor.data is None else tensor.data)
+        values[tensor] = Constant(np.zeros(np.abs(tensor.shape), dtype) if tensor.data is None else tensor.data)
     return values[tensor]
 
 
@@ -45,9 +45,8 @@ def channel_quantization(tensor: FileTensor, axis: int | None, channels: int) ->
     scales, zero_points, own_axis = tensor.quantization
     if {len(scales), len(zero_points)} - {1, channels} or (len(scales) > 1 and own_axis != axis):
         expected = "1 scale" if axis is None else f"1 scale, or {channels} along axis {axis}"
-        raise TVMValueError(
-            f"{name} needs {expected}, got {len(scales)} along axis {own_axis} with {len(zero_points)} zero points"
-        )
+        got = f"{len(scales)} along axis {own_axis} with {len(zero_points)} zero points"
+        raise TVMValueError(f"{name} needs {expected}, got {got}")
     low, high = limits_of(tensor.dtype)
     for scale in scales:
         if not 0 < scale < math.inf:
@@ -64,13 +63,12 @@ def quantization(tensor: FileTensor) -> tuple[float, int]:
     return scale, zero_point
 
 
-def quantization_attributes(**tensors: FileTensor) -> dict[str, Any]:
+def scaling(**tensors: FileTensor) -> dict[str, float]:
     """Return attributes such as input_scale and input_zero_point, for a tensor given as `input`."""
-    return {
-        f"{role}_{part}": value
-        for role, tensor in tensors.items()
-        for part, value in zip(("scale", "zero_point"), quantization(tensor))
-    }
+    attributes: dict[str, float] = {}
+    for role, tensor in tensors.items():
+        attributes[f"{role}_scale"], attributes[f"{role}_zero_point"] = quantization(tensor)
+    return attributes
 
 
 class Layer:
@@ -100,19 +98,17 @@ class Layer:
 
     def integers(self, position: int, count: int | None = None) -> list[Any]:
         """Return the elements of an input that must be known before the model runs."""
-        tensor = self.tensor(position)
-        values = known_values(self[position]) if tensor.dtype in ("int32", "int64") else None
+        name, dtype = self.tensor(position).name, self.tensor(position).dtype
+        values = known_values(self[position]) if dtype in ("int32", "int64") else None
         if values is None:
-            raise TVMValueError(
-                f"{tensor.name!r} must be a short constant of int32 or int64, got a {tensor.dtype} tensor"
-            )
+            raise TVMValueError(f"{name!r} must be a short constant of int32 or int64, got a {dtype} tensor")
         if count not in (None, len(values)):
-            raise TVMValueError(f"{tensor.name!r} must have {count} elements, got {len(values)}")
+            raise TVMValueError(f"{name!r} must have {count} elements, got {len(values)}")
         return values
 
-    def option(self, name: str, default: Any = _REQUIRED) -> Any:
+    def option(self, name: str, default: object = None) -> Any:
         value = self._operator.options.get(name, default)
-        if value is _REQUIRED:
+        if value is None:
             raise TVMValueError(f"its option {name} is missing")
         return value
 
@@ -142,7 +138,7 @@ class Layer:
             expected = ", ".join(QUANTIZED_DTYPES)
             raise TVMValueError(f"with a scale, its tensors must be one of {expected}, got {self.output.dtype}")
 
-    def activation_range(self, name: str | None = None) -> tuple[float, float]:
+    def _activation_range(self, name: str | None) -> tuple[float, float]:
         name = name or self.option("fused_activation_function", "NONE")
         if name not in _ACTIVATION_RANGES:
             raise TVMValueError(f"the fused activation must be one of {', '.join(_ACTIVATION_RANGES)}, got {name}")
@@ -158,7 +154,7 @@ class Layer:
                 steps = min(abs(float(np.float32(bound) / np.float32(scale))), greatest - least)
             return min(max(zero_point + int(math.copysign(math.floor(steps + 0.5), bound)), least), greatest)
 
-        low, high = self.activation_range(activation)
+        low, high = self._activation_range(activation)
         return quantized(low), quantized(high)
 
     def activate(self, value: Expr, activation: str | None = None) -> Expr:
@@ -166,10 +162,8 @@ class Layer:
         name = activation or self.option("fused_activation_function", "NONE")
         if name == "NONE":
             return value
-        if self.output.dtype in QUANTIZED_DTYPES:
-            low, high = self.limits(name)
-            return build.call("clip", value, a_min=low, a_max=high)
-        if name == "RELU":
+        is_quantized = self.output.dtype in QUANTIZED_DTYPES
+        if name == "RELU" and not is_quantized:
             return build.call("nn.relu", value)
-        a_min, a_max = self.activation_range(name)
-        return build.call("clip", value, a_min=a_min, a_max=a_max)
+        low, high = self.limits(name) if is_quantized else self._activation_range(name)
+        return build.call("clip", value, a_min=low, a_max=high)

@@ -8,14 +8,10 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.common.axes import distinct_axes
+from tvmlite._frontends.common.building import apply, constant
 from tvmlite._frontends.tflite import movement
-from tvmlite._frontends.tflite.layer import (
-    QUANTIZED_DTYPES,
-    Layer,
-    channel_quantization,
-    quantization,
-    quantization_attributes,
-)
+from tvmlite._frontends.tflite.layer import QUANTIZED_DTYPES, Layer, channel_quantization, quantization, scaling
 from tvmlite._graph.ir.build import call
 from tvmlite._graph.ir.nodes import Constant, Expr
 from tvmlite._ops.nn.windows import Window, window_attributes
@@ -23,7 +19,7 @@ from tvmlite._ops.quantized.fixed_point import split_factor
 from tvmlite._ops.quantized.operators import limits_of
 
 
-def _windows(layer: Layer, size: Sequence[Any], dilation: Sequence[int] = (1, 1)) -> dict[str, Any]:
+def _windows(layer: Layer, size: Sequence[int], dilation: Sequence[int] = (1, 1)) -> dict[str, object]:
     """Return the strides, and the padding as (top, left, bottom, right)."""
     strides, mode = (layer.option("stride_h"), layer.option("stride_w")), layer.option("padding")
     if min(*size, *strides, *dilation) < 1:
@@ -54,7 +50,7 @@ def _int8_layer(layer: Layer, name: str, data: Expr, axis: int, **attributes: An
     """Convert a layer whose weight has its output channels along `axis`."""
     weight, channels = layer.tensor(1), layer.shape(1)[axis]
     scales, zero_points, _ = channel_quantization(weight, axis, channels)
-    attributes |= quantization_attributes(input=layer.tensor(0), output=layer.output)
+    attributes |= scaling(input=layer.tensor(0), output=layer.output)
     if name == "qnn.dense" and weight.quantization and len(weight.quantization.scales) == 1:
         # Only here does TFLite Micro honour the weight's zero point.
         attributes["kernel_zero_point"] = zero_points[0]
@@ -63,7 +59,7 @@ def _int8_layer(layer: Layer, name: str, data: Expr, axis: int, **attributes: An
     factors = [attributes["input_scale"] * scale / attributes["output_scale"] for scale in scales]
     if max(factors) >= 2**30:
         raise TVMValueError(f"input scale * weight scale / output scale must be below 2**30, got {max(factors)}")
-    multiplier, shift = (Constant(np.array(part, "int32")) for part in zip(*map(split_factor, factors)))
+    multiplier, shift = (constant(part, "int32") for part in zip(*map(split_factor, factors)))
     bias = layer[2] if layer.has_input(2) else Constant(np.zeros(channels, "int32"))
     return call(name, data, layer[1], bias, multiplier, shift, kernel_scale=scales, limits=layer.limits(), **attributes)
 
@@ -97,7 +93,7 @@ def _fully_connected(layer: Layer) -> Expr:
     return result
 
 
-def _pool_attributes(layer: Layer) -> dict[str, Any]:
+def _pool_attributes(layer: Layer) -> dict[str, object]:
     layer.require_same_quantization(0)
     size = layer.option("filter_height"), layer.option("filter_width")
     return {"pool_size": size, **_windows(layer, size)}
@@ -124,16 +120,16 @@ def _l2_pool(layer: Layer) -> Expr:
 def _arithmetic(plain: str, quantized: str, layer: Layer) -> Expr:
     if not layer.is_quantized(0, 1, plain=("float32", "int32")):
         return layer.activate(call(plain, layer[0], layer[1]))
-    attributes = quantization_attributes(lhs=layer.tensor(0), rhs=layer.tensor(1), output=layer.output)
+    attributes = scaling(lhs=layer.tensor(0), rhs=layer.tensor(1), output=layer.output)
     return call(quantized, layer[0], layer[1], limits=layer.limits(), **attributes)
 
 
 def _mean(layer: Layer) -> Expr:
-    axes = movement.distinct_axes(layer.integers(1), len(layer.shape(0)))
+    axes = distinct_axes(layer.integers(1), layer[0])
     attributes = {"axis": axes, "keepdims": bool(layer.option("keep_dims", False))}
     if not layer.is_quantized(0):
         return call("mean", layer[0], **attributes) if axes else layer[0]
-    scales = quantization_attributes(input=layer.tensor(0), output=layer.output)
+    scales = scaling(input=layer.tensor(0), output=layer.output)
     return call("qnn.mean", layer[0], **attributes, **scales) if axes else call("qnn.requantize", layer[0], **scales)
 
 
@@ -147,7 +143,7 @@ def _require_output(layer: Layer, steps: int, zero_point: int) -> None:
 def _softmax(layer: Layer) -> Expr:
     beta = layer.option("beta")
     if not layer.is_quantized(0):
-        scaled = layer[0] if beta == 1 else call("multiply", layer[0], Constant(np.array(beta, "float32")))
+        scaled = layer[0] if beta == 1 else apply("multiply", layer[0], beta)
         return call("nn.softmax", scaled, axis=-1)
     _require_output(layer, 256, -128)
     return call("qnn.softmax", layer[0], input_scale=quantization(layer.tensor(0))[0], beta=beta)
@@ -157,13 +153,13 @@ def _curve(name: str, steps: int, zero_point: int, layer: Layer) -> Expr:
     if not layer.is_quantized(0):
         return call(name, layer[0])
     _require_output(layer, steps, zero_point)
-    return call(f"qnn.{name}", layer[0], **quantization_attributes(input=layer.tensor(0)))
+    return call(f"qnn.{name}", layer[0], **scaling(input=layer.tensor(0)))
 
 
 def _activation(name: str, layer: Layer) -> Expr:
     if not layer.is_quantized(0) or quantization(layer.tensor(0)) == quantization(layer.output):
         return layer.activate(layer[0], name)
-    attributes = quantization_attributes(input=layer.tensor(0), output=layer.output)
+    attributes = scaling(input=layer.tensor(0), output=layer.output)
     return call("qnn.requantize", layer[0], limits=layer.limits(name), **attributes)
 
 
@@ -172,8 +168,8 @@ def _quantize(layer: Layer) -> Expr:
     if dtype not in QUANTIZED_DTYPES or source.dtype not in ("float32", *QUANTIZED_DTYPES):
         raise TVMValueError(f"it must give one of {', '.join(QUANTIZED_DTYPES)}, got {source.dtype} to {dtype}")
     if source.dtype == "float32":
-        return call("qnn.quantize", layer[0], out_dtype=dtype, **quantization_attributes(output=layer.output))
-    attributes = quantization_attributes(input=source, output=layer.output)
+        return call("qnn.quantize", layer[0], out_dtype=dtype, **scaling(output=layer.output))
+    attributes = scaling(input=source, output=layer.output)
     return call("qnn.requantize", layer[0], limits=limits_of(dtype), out_dtype=dtype, **attributes)
 
 
@@ -185,42 +181,29 @@ def _dequantize(layer: Layer) -> Expr:
         raise TVMValueError(f"its input must be one of float16, {', '.join(QUANTIZED_DTYPES)}, got {source.dtype}")
     axis = source.quantization.axis if source.quantization and len(source.quantization.scales) > 1 else None
     if axis is None or not 0 <= axis < len(shape):
-        return call("qnn.dequantize", layer[0], **quantization_attributes(input=source))
-    scales, zero_points = (
-        Constant(np.array(part, "float32").reshape(-1, *[1] * (len(shape) - 1 - axis)))
-        for part in channel_quantization(source, axis, source.shape[axis])[:2]
-    )
+        return call("qnn.dequantize", layer[0], **scaling(input=source))
+    parts = channel_quantization(source, axis, source.shape[axis])[:2]
+    sizes = (-1, *[1] * (len(shape) - 1 - axis))
+    scales, zero_points = (constant(np.reshape(part, sizes), "float32") for part in parts)
     return call("multiply", call("subtract", call("cast", layer[0], dtype="float32"), zero_points), scales)
 
 
 CONVERTERS: dict[str, Callable[[Layer], Expr]] = {
+    **movement.CONVERTERS,
+    **{name: partial(_activation, name) for name in ("RELU", "RELU6", "RELU_N1_TO_1")},
     "ADD": partial(_arithmetic, "add", "qnn.add"),
     "AVERAGE_POOL_2D": _average_pool,
-    "CONCATENATION": movement.concatenation,
     "CONV_2D": _convolution,
     "DEPTHWISE_CONV_2D": partial(_convolution, is_depthwise=True),
     "DEQUANTIZE": _dequantize,
-    "EXPAND_DIMS": movement.expand_dims,
     "FULLY_CONNECTED": _fully_connected,
     "L2_POOL_2D": _l2_pool,
     "LOGISTIC": partial(_curve, "sigmoid", 256, -128),
     "MAX_POOL_2D": _max_pool,
     "MEAN": _mean,
     "MUL": partial(_arithmetic, "multiply", "qnn.mul"),
-    "PACK": movement.pack,
-    "PAD": movement.pad,
-    "PADV2": movement.pad,
     "QUANTIZE": _quantize,
-    "RELU": partial(_activation, "RELU"),
-    "RELU6": partial(_activation, "RELU6"),
-    "RELU_N1_TO_1": partial(_activation, "RELU_N1_TO_1"),
-    "RESHAPE": movement.reshape,
-    "SHAPE": movement.shape,
-    "SLICE": movement.plain_slice,
     "SOFTMAX": _softmax,
-    "SQUEEZE": movement.squeeze,
-    "STRIDED_SLICE": movement.strided_slice,
     "SUB": partial(_arithmetic, "subtract", "qnn.subtract"),
     "TANH": partial(_curve, "tanh", 128, 0),
-    "TRANSPOSE": movement.transpose,
 }
