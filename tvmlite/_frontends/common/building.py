@@ -11,7 +11,7 @@ from tvmlite._core.ir.operators import as_index, maximum
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.known_values import known_values
-from tvmlite._graph.ir.nodes import Constant, Expr, Tuple, TupleGetItem
+from tvmlite._graph.ir.nodes import Constant, Expr, Tuple
 from tvmlite._graph.ir.types import plain
 from tvmlite._ops.base.registry import Size
 from tvmlite._ops.base.shapes import simplify
@@ -79,13 +79,3 @@ def full(sizes: Sequence[Size], value: float, element: str) -> Expr:
 
 def where(condition: Expr, a: Expr | float, b: Expr | float) -> Expr:
     return apply("where", condition, a, b)
-
-
-def fields(expr: Expr) -> tuple[Expr, ...]:
-    """Return the fields of an expression of tuple type."""
-    return tuple(TupleGetItem(expr, index) for index in range(len(expr.checked_type.fields)))
-
-
-def is_empty(x: Expr | None) -> bool:
-    """Return whether an optional input is left out. Some exporters pass a tensor of no elements for that."""
-    return x is None or 0 in shape(x)

@@ -170,16 +170,3 @@ def _checked_size(name: str, size: object) -> int | str | None:
     if isinstance(size, Integral) and -1 <= int(size) < 2**63:
         return None if size == -1 else int(size)
     raise TVMValueError(f"each size in the shape of {name!r} must be a number, a name, -1 or None, got {size!r}")
-
-
-def bind_inputs(main: Function, params: Params | None) -> IRModule:
-    """Return the module of a file's `main`, with constants for the inputs that `params` names."""
-    for name in params or ():
-        _require_input("params", name, [param.name_hint for param in main.params])
-    return IRModule.from_expr(bind_params_by_name(main, params) if params else main)
-
-
-def tensor_type(shape: DeclaredShape, dtype: str, symbols: dict[str, SizeVar]) -> TensorType:
-    """Return the type of an input. `symbols` gathers the named sizes, so that inputs share them."""
-    sizes = [symbols.setdefault(size, SizeVar(size, "int32")) if isinstance(size, str) else size for size in shape]
-    return TensorType([-1 if size is None else size for size in sizes], dtype)
