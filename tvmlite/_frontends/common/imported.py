@@ -1,39 +1,59 @@
-"""What all importers share: their result, their list of unsupported operators, and the user's `shapes`."""
+"""What all front ends take and give: the user's options, the graph, and the errors."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
 from numbers import Integral
-from typing import Any
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
 from tvmlite._core.ir.expr import IntImm, SizeVar, Var
 from tvmlite._core.ir.ir_module import IRModule
+from tvmlite._graph.ir.nodes import Function
 from tvmlite._graph.ir.types import TensorType, is_unknown
+from tvmlite._graph.passes.pipeline import bind_params_by_name
+from tvmlite._ops.base.registry import Size
 
 # Along each axis a number, the name of a size, or None if nothing is known.
 DeclaredShape = tuple[int | str | None, ...]
-Shapes = Mapping[str, Sequence[Any]]
+Shapes = Mapping[str, Sequence[object]]
+Params = Mapping[str, object]
 
 _PLACES_SHOWN = 8
 
 
-@dataclass(frozen=True)
-class Imported:
+class Options(NamedTuple):
+    """The arguments of `tvmlite.compile` that concern reading, and the file that the model came from, if any."""
+
+    params: Params | None = None
+    shapes: Shapes | None = None
+    entry: str | None = None
+    path: Path | None = None
+
+    def bind(self, main: Function) -> IRModule:
+        """Return the module of `main`, with constants for the inputs that `params` names."""
+        for name in self.params or ():
+            _require_input("params", name, [param.name_hint for param in main.params])
+        return IRModule.from_expr(bind_params_by_name(main, self.params) if self.params else main)
+
+
+class Imported(NamedTuple):
     """A model as a graph. The function to run is "main"."""
 
     module: IRModule
     output_names: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(NamedTuple):
     """A model in words. Each input and output is a name and a type; `operators` counts the uses of each."""
 
     kind: str
     inputs: Sequence[tuple[str, str]] = ()
     outputs: Sequence[tuple[str, str]] = ()
-    operators: Mapping[str, int] = field(default_factory=dict)
+    operators: Mapping[str, int] = {}
 
 
 class UnsupportedOperators(TVMError):
@@ -45,7 +65,7 @@ class UnsupportedOperators(TVMError):
         lines = [f"  {name}: {abridged(places)}" for name, places in self.operators.items()]
         super().__init__("\n".join([f"the model uses {count}:", *lines]))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return hook("seal_reduction")((type(self), (self.operators,), {"args": self.args}))
 
 
@@ -56,8 +76,28 @@ class AmbiguousEntry(TVMValueError):
         self.names = list(names)
         super().__init__(f"the module has several functions and no main; choose one with entry: {abridged(names)}")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return hook("seal_reduction")((type(self), (self.names,), {"args": self.args}))
+
+
+class PlacedError(TVMValueError, TVMTypeError):
+    """An error that says where in the model it arose. It stands for one of either kind."""
+
+
+def placed(error: TVMError | str, place: str) -> PlacedError:
+    """Return `error` with `place` in front, unless it has a place further in."""
+    if isinstance(error, PlacedError):
+        return error
+    # Later lines quote our own graph, which means nothing to the model's user.
+    return PlacedError(f"{place}: " + str(error).partition("\n")[0])
+
+
+def import_extra(package: str, subject: str) -> ModuleType:
+    """Return the optional package that reads the format `subject`."""
+    try:
+        return import_module(package)
+    except ImportError as error:
+        raise TVMError(f"reading {subject} needs the {package} package: pip install 'tvmlite[{package}]'") from error
 
 
 def abridged(items: Sequence[str]) -> str:
@@ -66,9 +106,15 @@ def abridged(items: Sequence[str]) -> str:
     return ", ".join(items[:_PLACES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def shape_text(shape: Iterable[Any]) -> str:
+def shape_text(shape: Iterable[object]) -> str:
     """Return a shape as users write it, such as (batch, 3, ?)."""
     return f"({', '.join('?' if size is None else str(size) for size in shape)})"
+
+
+def _require_input(option: str, name: str, inputs: Iterable[str]) -> None:
+    if name not in inputs:
+        listed = abridged(list(map(repr, inputs))) or "none"
+        raise TVMValueError(f"{option} names {name!r}, which is not an input of the model; its inputs are {listed}")
 
 
 def apply_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | None) -> dict[str, DeclaredShape]:
@@ -81,10 +127,10 @@ def apply_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | 
     merged: dict[str, DeclaredShape | None] = dict(declared)
     fixed: dict[str, int] = {}
     for name, given in (shapes or {}).items():
-        if name not in declared:
-            inputs = abridged([repr(known) for known in declared]) or "none"
-            raise TVMValueError(f"shapes names {name!r}, which is not an input of the model; its inputs are {inputs}")
-        sizes, old = _checked_shape(name, given), declared[name]
+        _require_input("shapes", name, declared)
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise TVMTypeError(f"the shape of {name!r} must be a sequence of sizes, got {given!r}")
+        sizes, old = [_checked_size(name, size) for size in given], declared[name]
         if old is not None and len(old) != len(sizes):
             raise TVMValueError(f"the input {name!r} has the shape {shape_text(old)}, but shapes gives {tuple(given)}")
         pairs = list(zip(old or [None] * len(sizes), sizes))
@@ -100,25 +146,27 @@ def apply_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | 
     return complete
 
 
-def tensor_type(shape: DeclaredShape, dtype: str, symbols: dict[str, SizeVar]) -> TensorType:
-    """Return the type of an input. `symbols` gathers the named sizes, so that inputs share them."""
-    sizes = [symbols.setdefault(size, SizeVar(size, "int32")) if isinstance(size, str) else size for size in shape]
-    return TensorType([-1 if size is None else size for size in sizes], dtype)
+def input_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | None) -> dict[str, list[Size]]:
+    """Return what `apply_shapes` does, as sizes for types. Inputs share one symbol for each name."""
+    merged = apply_shapes(declared, shapes)
+    symbol = cache(lambda name: -1 if name is None else SizeVar(name, "int32"))
+    return {name: [n if isinstance(n, int) else symbol(n) for n in shape] for name, shape in merged.items()}
 
 
-def _checked_shape(name: str, given: Any) -> DeclaredShape:
-    def checked(size: Any) -> int | str | None:
-        # Scripts for TVM give relay.Any(), variables, and the sizes of other types.
-        if isinstance(size, Var):
-            return None if is_unknown(size) else size.name
-        if isinstance(size, IntImm):
-            size = size.value
-        if size is None or isinstance(size, str):
-            return size or None
-        if isinstance(size, Integral) and -1 <= int(size) < 2**63:
-            return None if size == -1 else int(size)
-        raise TVMValueError(f"each size in the shape of {name!r} must be a number, a name, -1 or None, got {size!r}")
+def declared_sizes(kind: TensorType) -> DeclaredShape:
+    """Return the shape of a type as a file would declare it."""
+    named = (None if is_unknown(size) else str(size) for size in kind.shape)
+    return tuple(size if isinstance(size, int) else name for size, name in zip(kind.sizes, named))
 
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        raise TVMTypeError(f"the shape of {name!r} must be a sequence of sizes, got {given!r}")
-    return tuple(map(checked, given))
+
+def _checked_size(name: str, size: object) -> int | str | None:
+    # Scripts for TVM give relay.Any(), variables, and the sizes of other types.
+    if isinstance(size, Var):
+        return None if is_unknown(size) else size.name
+    if isinstance(size, IntImm):
+        size = size.value
+    if size is None or isinstance(size, str):
+        return size or None
+    if isinstance(size, Integral) and -1 <= int(size) < 2**63:
+        return None if size == -1 else int(size)
+    raise TVMValueError(f"each size in the shape of {name!r} must be a number, a name, -1 or None, got {size!r}")

@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._frontends.common.building import apply
+from tvmlite._frontends.common.building import apply, as_result
 from tvmlite._frontends.common.carried import convert_loop
 from tvmlite._frontends.mlir.syntax import Region, operations_in
-from tvmlite._frontends.stablehlo.node import Node, Table
 from tvmlite._frontends.stablehlo.types import items_of
-from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._frontends.stablehlo.view import OpView, Table
+from tvmlite._graph.ir.build import dtype, fields_of, shape
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr, If, Tuple
 from tvmlite._graph.ir.types import TensorType, TupleType, same_structure
 
 
-def _call(node: Node, *arguments: Expr) -> list[Expr]:
-    callee = node.importer.function(node.text("callee"))
-    return node.importer.run(callee, node.importer.assertions.guard_inputs(arguments), {})
+def _call(op: OpView, *arguments: Expr) -> list[Expr]:
+    callee = op.importer.function(op.text("callee"))
+    return op.importer.run(callee, op.importer.assertions.guard_inputs(arguments), {})
 
 
 def _require_scalar(value: Expr, element: str, subject: str) -> None:
@@ -25,85 +25,73 @@ def _require_scalar(value: Expr, element: str, subject: str) -> None:
         raise TVMTypeError(f"{subject} must be a scalar of {element}, got {type_of(value)}")
 
 
-def _branches(node: Node, regions: Sequence[Region], given: Sequence[Expr]) -> list[Expr]:
+def _branches(op: OpView, regions: Sequence[Region], given: Sequence[Expr]) -> list[Expr]:
     """Return the results of each region. Until 2021 each took an operand, where now they use outer values."""
     if given and len(given) != len(regions):
         raise TVMValueError(f"expected no operands for the branches, or one for each, got {len(given)}")
-    return [Tuple(node.run(region, given[number : number + 1])) for number, region in enumerate(regions)]
+    return [Tuple(op.run(region, given[number : number + 1])) for number, region in enumerate(regions)]
 
 
-def _if(node: Node, condition: Expr, *given: Expr) -> Sequence[Expr]:
+def _if(op: OpView, condition: Expr, *given: Expr) -> Sequence[Expr]:
     _require_scalar(condition, "bool", "the condition")
-    if_true, if_false = _branches(node, node.regions(2), given)
+    if_true, if_false = _branches(op, op.regions(2), given)
     return items_of(If(condition, if_true, if_false))
 
 
-def _case(node: Node, index: Expr, *given: Expr) -> Sequence[Expr]:
+def _case(op: OpView, index: Expr, *given: Expr) -> Sequence[Expr]:
     """An index out of range takes the last branch."""
     _require_scalar(index, "int32", "the index")
-    *others, result = _branches(node, node.operation.regions or node.regions(1), given)
+    *others, result = _branches(op, op.operation.regions or op.regions(1), given)
     for number, branch in reversed(list(enumerate(others))):
         result = If(apply("equal", index, number), branch, result)
     return items_of(result)
 
 
-def _leaves(values: Sequence[Expr]) -> list[Expr]:
-    """Return the tensors in some tensors and tuples."""
-    return [
-        leaf
-        for value in values
-        for leaf in (_leaves(items_of(value)) if isinstance(type_of(value), TupleType) else [value])
-    ]
+def _leaves(value: Expr) -> list[Expr]:
+    """Return the tensors in a tensor or a tuple."""
+    is_tuple = isinstance(type_of(value), TupleType)
+    return [leaf for field in fields_of(value) for leaf in _leaves(field)] if is_tuple else [value]
 
 
-def _nested_like(models: Sequence[Expr], leaves: Iterator[Expr]) -> list[Expr]:
-    return [
-        Tuple(_nested_like(items_of(model), leaves)) if isinstance(type_of(model), TupleType) else next(leaves)
-        for model in models
-    ]
+def _nested_like(model: Expr, leaves: Iterator[Expr]) -> Expr:
+    is_tuple = isinstance(type_of(model), TupleType)
+    return Tuple([_nested_like(field, leaves) for field in fields_of(model)]) if is_tuple else next(leaves)
 
 
-def _while(node: Node, *operands: Expr) -> Sequence[Expr]:
-    test, step = node.regions(2)
+def _while(op: OpView, *operands: Expr) -> Sequence[Expr]:
+    test, step = op.regions(2)
+    start = Tuple(operands)
 
     def trip(values: list[Expr]) -> tuple[Expr, list[Expr]]:
-        state = _nested_like(operands, iter(values))
-        results, verdicts = node.run(step, state), node.run(test, state)
-        if not same_structure(type_of(Tuple(results)), type_of(Tuple(operands))):
-            raise TVMTypeError(f"the body must return {type_of(Tuple(operands))}, got {type_of(Tuple(results))}")
-        _require_scalar(verdicts[0] if len(verdicts) == 1 else Tuple(verdicts), "bool", "the condition's result")
-        return verdicts[0], _leaves(results)
+        state = fields_of(_nested_like(start, iter(values)))
+        following, verdict = Tuple(op.run(step, state)), as_result(op.run(test, state))
+        if not same_structure(type_of(following), type_of(start)):
+            raise TVMTypeError(f"the body must return {type_of(start)}, got {type_of(following)}")
+        _require_scalar(verdict, "bool", "the condition's result")
+        return verdict, _leaves(following)
 
-    loop = convert_loop(step, _leaves(operands), trip)
-    return _nested_like(operands, iter(loop.run(_captured(node))))
-
-
-def _captured(node: Node) -> list[Expr]:
-    """Return the values from outside that the node's regions use."""
-    regions = node.operation.regions
-    inner = [operation for region in regions for operation in operations_in(region)]
-    regions = [*regions, *(region for operation in inner for region in operation.regions)]
-    own = {*(value for region in regions for value in region.arguments), *(v for step in inner for v in step.results)}
-    return [node.values[value] for operation in inner for value in operation.operands if value not in own]
+    loop = convert_loop(step, _leaves(start), trip)
+    inner = [*operations_in(test), *operations_in(step)]
+    regions = [test, step, *(region for operation in inner for region in operation.regions)]
+    own = {*(value for region in regions for value in region.arguments), *(v for each in inner for v in each.results)}
+    outer = [op.values[value] for operation in inner for value in operation.operands if value not in own]
+    return fields_of(_nested_like(start, iter(loop.run(outer))))
 
 
-def _get_tuple_element(node: Node, value: Expr) -> Expr:
-    items, position = items_of(value), node.integer("index")
+def _get_tuple_element(op: OpView, value: Expr) -> Expr:
+    items, position = items_of(value), op.integer("index")
     if not 0 <= position < len(items):
         raise TVMValueError(f"a tuple of {len(items)} has no element {position}")
     return items[position]
 
 
-def _shape_assertion(node: Node, condition: Expr, *values: Expr) -> list[Expr]:
+def _shape_assertion(op: OpView, condition: Expr, *values: Expr) -> list[Expr]:
     _require_scalar(condition, "bool", "the condition")
-    known = [
-        known_values(value) if not shape(value) and "float" not in dtype(value) else None
-        for value in (condition, *values)
-    ]
+    known = [None if shape(x) or "float" in dtype(x) else known_values(x) for x in (condition, *values)]
     scalars = [items[0] for items in known if items is not None]
     if len(scalars) < len(known):
         raise TVMValueError("an assertion may depend on the shapes of the inputs, and on nothing else")
-    node.importer.assertions.add(scalars[0], node.text("error_message"), scalars[1:])
+    op.importer.assertions.add(scalars[0], op.text("error_message"), scalars[1:])
     return []
 
 
@@ -113,13 +101,13 @@ _ANNOTATIONS = (
     *("iree_input.cast.buffer_view_to_tensor", "iree_input.cast.tensor_to_buffer_view"),
 )
 CONVERTERS: Table = {
-    **dict.fromkeys(_ANNOTATIONS, lambda node, x: x),
+    **dict.fromkeys(_ANNOTATIONS, lambda op, x: x),
     "@shape_assertion": _shape_assertion,
     "case": _case,
     "func.call": _call,
     "get_tuple_element": _get_tuple_element,
     "if": _if,
-    "optimization_barrier": lambda node, *operands: operands,
-    "tuple": lambda node, *operands: Tuple(operands),
+    "optimization_barrier": lambda op, *operands: operands,
+    "tuple": lambda op, *operands: Tuple(operands),
     "while": _while,
 }
