@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.registry import library_operators
 from support.stored_objects import SCHEDULES, VALUES
 
 import tvmlite as tvm
 from tvmlite._core.ir.node import Record
 from tvmlite._core.portable import Portable
 from tvmlite._core.stored_names import CLASSES, MODULES_OF_FORMAT_1, OPERATORS, fields_of, find_class, stored_name
-from tvmlite._ops.base.registry import get_operator, operator_names
+from tvmlite._ops.base.registry import get_operator
 
 
 def stored(kind):
@@ -73,8 +74,8 @@ def test_each_stored_name_leads_to_its_class():
 
 
 def test_a_name_that_an_operator_has_given_up_is_not_used_again():
-    assert {today.name for today in OPERATORS.values()} <= set(operator_names())
-    assert not set(OPERATORS) & set(operator_names())
+    assert {today.name for today in OPERATORS.values()} <= set(library_operators())
+    assert not set(OPERATORS) & set(library_operators())
     for today in OPERATORS.values():
         assert {*today.renamed.values(), *today.added} <= set(get_operator(today.name).attributes)
 

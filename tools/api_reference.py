@@ -23,6 +23,25 @@ FIRST = ("tvmlite", "tvmlite.te", "tvmlite.tir", "tvmlite.ir", "tvmlite.nd", "tv
 CONSTRUCTORS = ("__new__", "__init__")
 # Python spells these out in a signature. Each comes before those that it contains.
 UNIONS = ("IndicesLike", "ExprLike", "StmtLike", "DTypeLike")
+# What other packages of tvmlite use, by the class that defines it. It is no part of the manual, and so may change.
+INTERNAL = {
+    "Analyzer": "as_linear assume bind_range close_scope interval_of open_scope",
+    "Buffer": "all_strides flat_offset view",
+    "ComputeOp": "in_own_axes intrinsic_scalars is_reduction substitutions",
+    "Executable": "arrays exported kernel_results link messages programs routine routines words",
+    "Function": "declared_result with_body",
+    "IterVarAttr": "site streams",
+    "Operation": "all_outputs root_axes",
+    "PassContext": "enables",
+    "PrimExpr": "type",
+    "PrimFunc": "arguments",
+    "Schedule": "cache_load loops_for original_of producers stored_indices",
+    "Shuffle": "positions",
+    "Stage": "name placing_stage refusal split_requirements stream vectorize_reduction why_absent",
+    "Storage": "element_type elements is_copy lanes share",
+    "Target": "fast_math machine on_this_cpu opt_level",
+    "Type": "field_slice map_sizes nbytes tensors",
+}
 INDEX, MARKER = "api.md", "<!-- modules -->"
 
 
@@ -86,7 +105,9 @@ def members_of(cls, described):
         if not base.__module__.startswith("tvmlite") or (base is not cls and id(base) in described):
             break
         members = dict.fromkeys(inspect.get_annotations(base)) | dict(vars(base)) | members
-    return {name: member for name, member in sorted(members.items()) if not name.startswith("_") or name == "__call__"}
+    hidden = {name for base in cls.__mro__ for name in INTERNAL.get(base.__name__, "").split()}
+    hidden |= {name for name in members if name.startswith("_") and name != "__call__"}
+    return {name: member for name, member in sorted(members.items()) if name not in hidden}
 
 
 def quoted(member):

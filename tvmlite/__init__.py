@@ -42,14 +42,11 @@ else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
+            **dict.fromkeys(["build", "lower"], "tvmlite._codegen.build"),
+            **dict.fromkeys(["cpu", "device"], "tvmlite._runtime.device"),
+            **dict.fromkeys(["get_global_func", "register_func"], "tvmlite._runtime.global_functions"),
             "IRModule": "tvmlite._core.ir.ir_module",
-            "build": "tvmlite._codegen.build",
             "compile": "tvmlite._frontends.entry",
-            "cpu": "tvmlite._runtime.device",
-            "device": "tvmlite._runtime.device",
-            "get_global_func": "tvmlite._runtime.global_functions",
             "load": "tvmlite._deploy.vm.model",
-            "lower": "tvmlite._codegen.build",
-            "register_func": "tvmlite._runtime.global_functions",
         },
     )

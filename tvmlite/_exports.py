@@ -13,3 +13,10 @@ def export_all(module: str, *lazy: str) -> None:
     """
     namespace = vars(sys.modules[module])
     namespace["__all__"] = sorted({name for name in (*namespace, *lazy) if not name.startswith("_")} - _TOOLS)
+
+
+def export_only(module: str) -> None:
+    """Drop the names that a module has imported with `*` and left out of its `__all__`."""
+    namespace = vars(sys.modules[module])
+    for name in [name for name in namespace if not name.startswith("_") and name not in namespace["__all__"]]:
+        del namespace[name]

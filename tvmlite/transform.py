@@ -1,13 +1,7 @@
 """Passes over modules, and their context."""
 
-from tvmlite._core.transform.passes import (
-    ModulePass,
-    Pass,
-    PassContext,
-    PassInfo,
-    Sequential,
-    module_pass,
-    pass_instrument,
-)
+from tvmlite._core.transform.passes import *
+from tvmlite._exports import export_only
 
 __all__ = ["ModulePass", "Pass", "PassContext", "PassInfo", "Sequential", "module_pass", "pass_instrument"]
+export_only(__name__)

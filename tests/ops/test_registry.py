@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.operators import check, refused, refused_when_called, run, sample
+from support.registry import library_operators
 
 import tvmlite as tvm
 from tvmlite import relay, te, topi
@@ -17,7 +18,6 @@ from tvmlite._ops.base.registry import (
     find_operator,
     get_operator,
     operator,
-    operator_names,
 )
 from tvmlite._ops.base.structure import Structure, structure_of
 
@@ -34,7 +34,7 @@ def test_a_dynamic_operator_names_its_parameters_as_the_static_one_does():
     def parameters(name):
         return {*get_operator(name).attributes, *(given.name for given in get_operator(name).inputs)}
 
-    dynamic = [name for name in operator_names() if name.startswith("dyn.")]
+    dynamic = [name for name in library_operators() if name.startswith("dyn.")]
     assert len(dynamic) > 10
     for name in dynamic:
         static = get_operator(name).static_form
@@ -117,7 +117,7 @@ def test_every_error_names_the_function_that_was_called():
 
 
 def test_properties_name_parameters_that_the_operator_has():
-    for entry in map(get_operator, operator_names()):
+    for entry in map(get_operator, library_operators()):
         inputs = {given.name for given in entry.inputs}
         assert set(entry.one_dtype) <= inputs and entry.updates in {None, *inputs}
         assert set(entry.scalars) <= inputs | set(entry.attributes)
@@ -143,4 +143,4 @@ def test_the_manual_has_a_row_for_each_published_operator():
     rows = [line.split("|") for line in hook["tables"]().splitlines() if line.startswith("| ")]
     in_topi, in_relay = ({path.strip("`") for row in rows for path in row[n].split()} for n in (1, 2))
     assert in_topi >= set(hook["functions_of"](topi))
-    assert in_relay >= set(hook["functions_of"](relay)) & set(operator_names())
+    assert in_relay >= set(hook["functions_of"](relay)) & set(library_operators())

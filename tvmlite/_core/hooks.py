@@ -6,15 +6,12 @@ from importlib import import_module
 from typing import Any
 
 HOOKS: dict[str, tuple[str, str]] = {
-    # Operators on whole tensors broadcast: f(operator_name, a, b).
-    "tensor_operator": ("tvmlite._ops.tensor.elementwise", "tensor_operator"),
-    "tensor_negative": ("tvmlite._ops.tensor.elementwise", "negative"),
-    "tensor_cast": ("tvmlite._ops.tensor.elementwise", "cast"),
+    # Python's operators on whole tensors are the library's.
+    "get_operator": ("tvmlite._ops.base.registry", "get_operator"),
     # The printer and the pickler know every node class, and so come after them.
     "print": ("tvmlite._core.ir.printer", "to_text"),
     "pickle_node": ("tvmlite._core.pickling.pickles", "reduce_node"),
     "pickle_value": ("tvmlite._core.pickling.pickles", "reduce_value"),
-    "seal_reduction": ("tvmlite._core.pickling.pickles", "seal_reduction"),
     "deep_copy": ("tvmlite._core.pickling.node_table", "deep_copy"),
     # A saved module is compiled again for another CPU, and its assembly is made on demand.
     "backend_of": ("tvmlite._codegen.backends", "backend_of"),

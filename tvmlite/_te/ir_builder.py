@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
+from tvmlite._core.ir import stmt as tir
 from tvmlite._core.ir.buffer import Buffer, decl_buffer
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import BufferLoad, IntImm, PrimExpr, SizeVar, Var
@@ -13,19 +14,7 @@ from tvmlite._core.ir.function import SupportsParameter
 from tvmlite._core.ir.intrinsics import likely
 from tvmlite._core.ir.operators import as_expr, as_index, const, implicit_cast, is_const
 from tvmlite._core.ir.protocols import ExprLike, IndicesLike, StmtLike, SupportsExpr
-from tvmlite._core.ir.stmt import (
-    Allocate,
-    AttrStmt,
-    BufferStore,
-    For,
-    ForKind,
-    IfThenElse,
-    LetStmt,
-    Stmt,
-    While,
-    as_stmt,
-    sequence,
-)
+from tvmlite._core.ir.stmt import ForKind, Stmt, as_stmt, sequence
 from tvmlite._core.ir.walk import rewrite
 
 LOOP_KINDS = {
@@ -98,7 +87,7 @@ class BufferVar(SupportsExpr, SupportsParameter):
             raise TVMValueError(f"buffer {buffer.name!r} holds {buffer.dtype}, got a value of {stored.dtype}")
         if stored.type.lanes == 1:
             stored = implicit_cast(stored, BufferLoad(buffer, indices).type)
-        self._builder.emit(BufferStore(buffer, stored, indices))
+        self._builder.emit(tir.BufferStore(buffer, stored, indices))
 
     def __iter__(self) -> Iterator[PrimExpr]:
         # Python would otherwise call __getitem__ for ever.
@@ -154,24 +143,24 @@ class IRBuilder:
         extent = as_index(end) - first
         is_wide = get_dtype(dtype or extent.dtype).bits == 64
         variable = Var(name, "int64" if is_wide else "int32")
-        return self._open(partial(For, variable, first, extent, LOOP_KINDS[kind]), variable)
+        return self._open(partial(tir.For, variable, first, extent, LOOP_KINDS[kind]), variable)
 
     def while_loop(self, condition: ExprLike) -> AbstractContextManager[None]:
         """Open a loop that evaluates `condition` before each iteration."""
-        return self._open(partial(While, _truth(condition)), None)
+        return self._open(partial(tir.While, _truth(condition)), None)
 
     def if_scope(self, cond: ExprLike) -> AbstractContextManager[None]:
         """Open a block that runs if `cond` holds."""
-        return self._open(partial(IfThenElse, _truth(cond)), None)
+        return self._open(partial(tir.IfThenElse, _truth(cond)), None)
 
     def else_scope(self) -> AbstractContextManager[None]:
         """Open the other branch of the `if_scope` that has just ended."""
         items = self._blocks[-1]
         branch = items[-1] if items else None
-        if not isinstance(branch, IfThenElse) or branch.else_case is not None:
+        if not isinstance(branch, tir.IfThenElse) or branch.else_case is not None:
             raise TVMError("else_scope must come straight after an if_scope")
         items.pop()
-        return self._open(partial(IfThenElse, branch.condition, branch.then_case), None)
+        return self._open(partial(tir.IfThenElse, branch.condition, branch.then_case), None)
 
     def new_scope(self) -> AbstractContextManager[None]:
         """Open a block at whose end its allocations, variables and attributes end."""
@@ -181,21 +170,22 @@ class IRBuilder:
         """Return a variable that holds, for the rest of the block, what `value` is now."""
         held = as_index(value) if type(value) is int else as_expr(value)
         variable = Var(var_name, held.type)
-        self.emit(partial(LetStmt, variable, held))
+        self.emit(partial(tir.LetStmt, variable, held))
         return variable
 
     def scope_attr(self, node: object, attr_key: str, value: ExprLike | str) -> None:
         """Put an attribute, such as a pragma, on the rest of the block."""
         if attr_key in ("thread_extent", "virtual_thread"):
             raise TVMError(f'{attr_key!r} binds a GPU thread, and tvmlite compiles for CPUs: use kind="parallel"')
-        self.emit(partial(AttrStmt, node.asobject() if isinstance(node, BufferVar) else node, attr_key, as_expr(value)))
+        subject = node.asobject() if isinstance(node, BufferVar) else node
+        self.emit(partial(tir.AttrStmt, subject, attr_key, as_expr(value)))
 
     def allocate(
         self, dtype: str, shape: IndicesLike, name: str = "buf", axis_separators: None = None, scope: str = ""
     ) -> BufferVar:
         """Return storage that lives for the rest of the block. Its first contents are unspecified."""
         buffer = decl_buffer(shape, dtype, name, scope=scope)
-        self.emit(partial(Allocate, buffer.data, buffer.dtype, buffer.shape, True, scope=buffer.scope()))
+        self.emit(partial(tir.Allocate, buffer.data, buffer.dtype, buffer.shape, True, scope=buffer.scope()))
         return BufferVar(self, buffer)
 
     def pointer(self, content_type: str, name: str = "ptr", scope: str = "") -> BufferVar:

@@ -100,17 +100,17 @@ class Operation(Structured, Immutable):
         return f"{type(self).__name__}({self.name!r})"
 
 
-def _whole_tensor_operator(name: str, reflected: bool = False) -> Callable[["Tensor", ExprLike], Any]:
-    scalar_method = f"__r{name}__" if reflected else f"__{name}__"
+def _on_tensors(method: str, name: str) -> tuple[Callable[["Tensor", ExprLike], Any], ...]:
+    """Return a Python operator, and its reflection, that apply the library's operator `name`."""
 
-    def operator(self: "Tensor", other: ExprLike) -> Any:
+    def apply(self: "Tensor", other: ExprLike, reflected: bool = False) -> Any:
         if self.ndim == 0 and isinstance(other, PrimExpr | ExprProxy) and not isinstance(other, Constant):
             # Inside a compute, a tensor of rank 0 stands for its element.
-            return getattr(self(), scalar_method)(other)
+            return getattr(self(), f"__r{method}__" if reflected else f"__{method}__")(other)
         operands = (other, self) if reflected else (self, other)
-        return hook("tensor_operator")(name, *operands)
+        return hook("get_operator")(name).define(*operands)
 
-    return operator
+    return apply, lambda self, other: apply(self, other, reflected=True)
 
 
 def _element_operator(name: str) -> Callable[["Tensor", ExprLike], PrimExpr]:
@@ -158,7 +158,7 @@ class Tensor(SupportsExpr, Structured, Immutable):
 
     def astype(self, dtype: DTypeLike, span: None = None) -> "Tensor":
         """Return the tensor of these elements converted to `dtype`."""
-        return hook("tensor_cast")(self, dtype)
+        return hook("get_operator")("cast").define(self, dtype)
 
     def same_as(self, other: object) -> bool:
         return self is other
@@ -184,14 +184,17 @@ class Tensor(SupportsExpr, Structured, Immutable):
     __hash__ = object.__hash__
 
     def __neg__(self) -> "Tensor":
-        return hook("tensor_negative")(self)
+        return hook("get_operator")("negative").define(self)
 
-    __add__, __radd__ = _whole_tensor_operator("add"), _whole_tensor_operator("add", True)
-    __sub__, __rsub__ = _whole_tensor_operator("sub"), _whole_tensor_operator("sub", True)
-    __mul__, __rmul__ = _whole_tensor_operator("mul"), _whole_tensor_operator("mul", True)
-    __truediv__, __rtruediv__ = _whole_tensor_operator("truediv"), _whole_tensor_operator("truediv", True)
-    __floordiv__, __rfloordiv__ = _whole_tensor_operator("floordiv"), _whole_tensor_operator("floordiv", True)
-    __mod__, __rmod__ = _whole_tensor_operator("mod"), _whole_tensor_operator("mod", True)
+    __add__, __radd__ = _on_tensors("add", "add")
+    __sub__, __rsub__ = _on_tensors("sub", "subtract")
+    __mul__, __rmul__ = _on_tensors("mul", "multiply")
+    __truediv__, __rtruediv__ = _on_tensors("truediv", "divide")
+    __floordiv__, __rfloordiv__ = (
+        _on_tensors("__floordiv__", "floor_divide"),
+        _on_tensors("__rfloordiv__", "floor_divide"),
+    )
+    __mod__, __rmod__ = _on_tensors("mod", "floor_mod")
     __lt__, __le__, __gt__, __ge__ = map(_element_operator, ("__lt__", "__le__", "__gt__", "__ge__"))
 
     def __repr__(self) -> str:

@@ -27,7 +27,7 @@ from tvmlite._graph.ir.types import scalar_type as scalar_type
 from tvmlite._graph.relay.functors import ExprFunctor as ExprFunctor
 from tvmlite._graph.relay.functors import ExprMutator as ExprMutator
 from tvmlite._graph.relay.functors import ExprVisitor as ExprVisitor
-from tvmlite.relay._operators import *  # noqa: F403
+from tvmlite.relay._operators import *
 
 if TYPE_CHECKING:
     from tvmlite._deploy.executors.create import build as build

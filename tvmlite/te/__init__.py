@@ -1,46 +1,8 @@
 """Tensor expressions: say what to compute with `compute`, and how with a schedule."""
 
-# ruff: noqa: F403, F405
-
 from typing import TYPE_CHECKING
 
-from tvmlite._core.ir.intrinsics import (
-    abs,
-    acos,
-    acosh,
-    asin,
-    asinh,
-    atan,
-    atanh,
-    ceil,
-    cos,
-    cosh,
-    erf,
-    exp,
-    floor,
-    fmod,
-    if_then_else,
-    isfinite,
-    isinf,
-    isnan,
-    log,
-    log2,
-    log10,
-    max_value,
-    min_value,
-    nearbyint,
-    popcount,
-    power,
-    round,
-    rsqrt,
-    sigmoid,
-    sin,
-    sinh,
-    sqrt,
-    tan,
-    tanh,
-    trunc,
-)
+from tvmlite._core.ir.intrinsics import *
 from tvmlite._core.ir.intrinsics import all_of as all
 from tvmlite._core.ir.intrinsics import any_of as any
 from tvmlite._core.ir.operators import const, floordiv, floormod, truncdiv, truncmod
@@ -48,6 +10,7 @@ from tvmlite._core.ir.operators import floordiv as indexdiv
 from tvmlite._core.ir.operators import floormod as indexmod
 from tvmlite._core.ir.operators import truncdiv as div
 from tvmlite._core.lazy import lazy_names
+from tvmlite._exports import export_only
 from tvmlite._te.declare import compute, extern, placeholder, reduce_axis, scan, size_var, thread_axis, var
 from tvmlite._te.layout import AXIS_SEPARATOR
 from tvmlite._te.reducers import comm_reducer, max, min, sum
@@ -74,3 +37,4 @@ if TYPE_CHECKING:
     from tvmlite.te import hybrid
 else:
     __getattr__, __dir__ = lazy_names(__name__, {"auto_schedule": "tvmlite._schedule.auto"})
+export_only(__name__)

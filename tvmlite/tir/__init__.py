@@ -1,70 +1,15 @@
 """Loop IR: expressions, statements and buffers, and the means to build, walk and rewrite them."""
 
-# ruff: noqa: F403, F405
-
 from tvmlite._core.ir.buffer import Buffer, call_packed, decl_buffer
 from tvmlite._core.ir.function import PrimFunc
-from tvmlite._core.ir.intrinsics import (
-    abs,
-    acos,
-    acosh,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    call_extern,
-    call_intrin,
-    call_llvm_intrin,
-    call_llvm_pure_intrin,
-    call_pure_extern,
-    ceil,
-    ceildiv,
-    clz,
-    copysign,
-    cos,
-    cosh,
-    erf,
-    exp,
-    exp2,
-    exp10,
-    expm1,
-    floor,
-    fmod,
-    hypot,
-    if_then_else,
-    infinity,
-    isfinite,
-    isinf,
-    isnan,
-    likely,
-    log,
-    log1p,
-    log2,
-    log10,
-    max_value,
-    min_value,
-    nearbyint,
-    nextafter,
-    popcount,
-    power,
-    reinterpret,
-    round,
-    rsqrt,
-    sigmoid,
-    sin,
-    sinh,
-    sqrt,
-    tan,
-    tanh,
-    trunc,
-)
+from tvmlite._core.ir.intrinsics import *
 from tvmlite._core.ir.intrinsics import all_of as all
 from tvmlite._core.ir.intrinsics import any_of as any
 from tvmlite._core.ir.operators import const, floordiv, floormod, truncdiv, truncmod
 from tvmlite._core.ir.operators import floordiv as indexdiv
 from tvmlite._core.ir.operators import floormod as indexmod
 from tvmlite._core.ir.operators import truncdiv as div
+from tvmlite._exports import export_only
 from tvmlite._te.reducers import comm_reducer, max, min, sum
 from tvmlite.tir import expr, ir_builder, stmt, stmt_functor, transform
 from tvmlite.tir.expr import *
@@ -84,3 +29,4 @@ __all__ = [
     "rsqrt", "sigmoid", "sin", "sinh", "sqrt", "stmt", "stmt_functor", "stmt_list", "stmt_seq", "sum", "tan", "tanh",
     "transform", "trunc", "truncdiv", "truncmod",
 ]  # fmt: skip
+export_only(__name__)

@@ -1,119 +1,35 @@
 """TVM's operator library: functions from tensors to tensors, on constant and symbolic shapes."""
 
-from tvmlite._exports import export_all
-from tvmlite._ops.sorting.search import searchsorted as searchsorted
-from tvmlite._ops.sorting.search import unique as unique
-from tvmlite._ops.sorting.sort import argsort as argsort
-from tvmlite._ops.sorting.sort import sort as sort
-from tvmlite._ops.sorting.sort import sort_by as sort_by
-from tvmlite._ops.sorting.topk import in_top_k as in_top_k
-from tvmlite._ops.tensor.create import arange as arange
-from tvmlite._ops.tensor.create import full_like as full_like
-from tvmlite._ops.tensor.create import one_hot as one_hot
-from tvmlite._ops.tensor.cumulative import cumprod as cumprod
-from tvmlite._ops.tensor.cumulative import cumsum as cumsum
-from tvmlite._ops.tensor.elementwise import abs as abs
-from tvmlite._ops.tensor.elementwise import acos as acos
-from tvmlite._ops.tensor.elementwise import acosh as acosh
-from tvmlite._ops.tensor.elementwise import add as add
-from tvmlite._ops.tensor.elementwise import asin as asin
-from tvmlite._ops.tensor.elementwise import asinh as asinh
-from tvmlite._ops.tensor.elementwise import atan as atan
-from tvmlite._ops.tensor.elementwise import atanh as atanh
-from tvmlite._ops.tensor.elementwise import bitwise_and as bitwise_and
-from tvmlite._ops.tensor.elementwise import bitwise_not as bitwise_not
-from tvmlite._ops.tensor.elementwise import bitwise_or as bitwise_or
-from tvmlite._ops.tensor.elementwise import bitwise_xor as bitwise_xor
-from tvmlite._ops.tensor.elementwise import cast as cast
-from tvmlite._ops.tensor.elementwise import ceil as ceil
-from tvmlite._ops.tensor.elementwise import clip as clip
-from tvmlite._ops.tensor.elementwise import cos as cos
-from tvmlite._ops.tensor.elementwise import cosh as cosh
-from tvmlite._ops.tensor.elementwise import divide as divide
-from tvmlite._ops.tensor.elementwise import equal as equal
-from tvmlite._ops.tensor.elementwise import erf as erf
-from tvmlite._ops.tensor.elementwise import exp as exp
-from tvmlite._ops.tensor.elementwise import floor as floor
-from tvmlite._ops.tensor.elementwise import floor_divide as floor_divide
-from tvmlite._ops.tensor.elementwise import floor_mod as floor_mod
-from tvmlite._ops.tensor.elementwise import greater as greater
-from tvmlite._ops.tensor.elementwise import greater_equal as greater_equal
-from tvmlite._ops.tensor.elementwise import identity as identity
-from tvmlite._ops.tensor.elementwise import isfinite as isfinite
-from tvmlite._ops.tensor.elementwise import isinf as isinf
-from tvmlite._ops.tensor.elementwise import isnan as isnan
-from tvmlite._ops.tensor.elementwise import left_shift as left_shift
-from tvmlite._ops.tensor.elementwise import less as less
-from tvmlite._ops.tensor.elementwise import less_equal as less_equal
-from tvmlite._ops.tensor.elementwise import log as log
-from tvmlite._ops.tensor.elementwise import log2 as log2
-from tvmlite._ops.tensor.elementwise import log10 as log10
-from tvmlite._ops.tensor.elementwise import logical_and as logical_and
-from tvmlite._ops.tensor.elementwise import logical_not as logical_not
-from tvmlite._ops.tensor.elementwise import logical_or as logical_or
-from tvmlite._ops.tensor.elementwise import logical_xor as logical_xor
-from tvmlite._ops.tensor.elementwise import maximum as maximum
-from tvmlite._ops.tensor.elementwise import minimum as minimum
-from tvmlite._ops.tensor.elementwise import mod as mod
-from tvmlite._ops.tensor.elementwise import multiply as multiply
-from tvmlite._ops.tensor.elementwise import nearbyint as nearbyint
-from tvmlite._ops.tensor.elementwise import negative as negative
-from tvmlite._ops.tensor.elementwise import not_equal as not_equal
-from tvmlite._ops.tensor.elementwise import popcount as popcount
-from tvmlite._ops.tensor.elementwise import power as power
-from tvmlite._ops.tensor.elementwise import reinterpret as reinterpret
-from tvmlite._ops.tensor.elementwise import right_shift as right_shift
-from tvmlite._ops.tensor.elementwise import round as round
-from tvmlite._ops.tensor.elementwise import rsqrt as rsqrt
-from tvmlite._ops.tensor.elementwise import sigmoid as sigmoid
-from tvmlite._ops.tensor.elementwise import sign as sign
-from tvmlite._ops.tensor.elementwise import sin as sin
-from tvmlite._ops.tensor.elementwise import sinh as sinh
-from tvmlite._ops.tensor.elementwise import sqrt as sqrt
-from tvmlite._ops.tensor.elementwise import subtract as subtract
-from tvmlite._ops.tensor.elementwise import tan as tan
-from tvmlite._ops.tensor.elementwise import tanh as tanh
-from tvmlite._ops.tensor.elementwise import trunc as trunc
-from tvmlite._ops.tensor.elementwise import trunc_divide as trunc_divide
-from tvmlite._ops.tensor.elementwise import trunc_mod as trunc_mod
-from tvmlite._ops.tensor.elementwise import where as where
-from tvmlite._ops.tensor.indexing import gather as gather
-from tvmlite._ops.tensor.indexing import gather_nd as gather_nd
-from tvmlite._ops.tensor.indexing import scatter_nd as scatter_nd
-from tvmlite._ops.tensor.indexing import take as take
-from tvmlite._ops.tensor.joining import concatenate as concatenate
-from tvmlite._ops.tensor.joining import split as split
-from tvmlite._ops.tensor.joining import stack as stack
-from tvmlite._ops.tensor.products import matmul as matmul
-from tvmlite._ops.tensor.products import tensordot as tensordot
-from tvmlite._ops.tensor.reduce import all as all
-from tvmlite._ops.tensor.reduce import any as any
-from tvmlite._ops.tensor.reduce import argmax as argmax
-from tvmlite._ops.tensor.reduce import argmin as argmin
-from tvmlite._ops.tensor.reduce import max as max
-from tvmlite._ops.tensor.reduce import min as min
-from tvmlite._ops.tensor.reduce import prod as prod
-from tvmlite._ops.tensor.reduce import sum as sum
-from tvmlite._ops.tensor.reshape import expand_dims as expand_dims
-from tvmlite._ops.tensor.reshape import squeeze as squeeze
-from tvmlite._ops.tensor.sizes import ndarray_size as ndarray_size
-from tvmlite._ops.tensor.slicing import strided_slice as strided_slice
-from tvmlite._ops.tensor.transform import broadcast_to as broadcast_to
-from tvmlite._ops.tensor.transform import repeat as repeat
-from tvmlite._ops.tensor.transform import tile as tile
-from tvmlite._ops.tensor.transform import transpose as transpose
-from tvmlite._ops.topi.signatures import einsum as einsum
-from tvmlite._ops.topi.signatures import flip as flip
-from tvmlite._ops.topi.signatures import fmod as fmod
-from tvmlite._ops.topi.signatures import full as full
-from tvmlite._ops.topi.signatures import reshape as reshape
-from tvmlite._ops.topi.signatures import shape as shape
-from tvmlite._ops.topi.signatures import topk as topk
-from tvmlite.topi import generic as generic
-from tvmlite.topi import image as image
-from tvmlite.topi import nn as nn
-from tvmlite.topi import tag as tag
-from tvmlite.topi import utils as utils
-from tvmlite.topi import x86 as x86
+# First, so that no helper of that file hides an operator.
+from tvmlite._ops.tensor.elementwise import *  # isort: skip
+from tvmlite._exports import export_only
+from tvmlite._ops.sorting.search import searchsorted, unique
+from tvmlite._ops.sorting.sort import argsort, sort, sort_by
+from tvmlite._ops.sorting.topk import in_top_k
+from tvmlite._ops.tensor.create import arange, full_like, one_hot
+from tvmlite._ops.tensor.cumulative import cumprod, cumsum
+from tvmlite._ops.tensor.indexing import gather, gather_nd, scatter_nd, take
+from tvmlite._ops.tensor.joining import concatenate, split, stack
+from tvmlite._ops.tensor.products import matmul, tensordot
+from tvmlite._ops.tensor.reduce import all, any, argmax, argmin, max, min, prod, sum
+from tvmlite._ops.tensor.reshape import expand_dims, squeeze
+from tvmlite._ops.tensor.sizes import ndarray_size
+from tvmlite._ops.tensor.slicing import strided_slice
+from tvmlite._ops.tensor.transform import broadcast_to, repeat, tile, transpose
+from tvmlite._ops.topi.signatures import einsum, flip, fmod, full, reshape, shape, topk
+from tvmlite.topi import generic, image, nn, tag, utils, x86
 
-export_all(__name__)
+__all__ = [
+    "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin", "argsort", "asin", "asinh", "atan",
+    "atanh", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "broadcast_to", "cast", "ceil", "clip",
+    "concatenate", "cos", "cosh", "cumprod", "cumsum", "divide", "einsum", "equal", "erf", "exp", "expand_dims", "flip",
+    "floor", "floor_divide", "floor_mod", "fmod", "full", "full_like", "gather", "gather_nd", "generic", "greater",
+    "greater_equal", "identity", "image", "in_top_k", "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal",
+    "log", "log10", "log2", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul", "max", "maximum",
+    "min", "minimum", "mod", "multiply", "ndarray_size", "nearbyint", "negative", "nn", "not_equal", "one_hot",
+    "popcount", "power", "prod", "reinterpret", "repeat", "reshape", "right_shift", "round", "rsqrt", "scatter_nd",
+    "searchsorted", "shape", "sigmoid", "sign", "sin", "sinh", "sort", "sort_by", "split", "sqrt", "squeeze", "stack",
+    "strided_slice", "subtract", "sum", "tag", "take", "tan", "tanh", "tensordot", "tile", "topk", "transpose", "trunc",
+    "trunc_divide", "trunc_mod", "unique", "utils", "where", "x86",
+]  # fmt: skip
+export_only(__name__)

@@ -558,6 +558,8 @@ cdef class BufferLoad(PrimExpr):
     """An element of a buffer, or a vector of them. A lane whose predicate is false reads nothing and is 0."""
 
     buffer = Child(0)
+    buffer_var = property(lambda self: self.buffer.data, doc="`buffer.data`, as TVM 0.6 called it.")
+    index = property(lambda self: self.buffer.flat_offset(self.indices), doc="The one index that TVM 0.6 had.")
 
     @staticmethod
     def _create(buffer, indices, predicate=None, span=None):
@@ -571,16 +573,6 @@ cdef class BufferLoad(PrimExpr):
     @property
     def predicate(self):
         return child(self, self.count - 1) if self._bits else None
-
-    @property
-    def buffer_var(self):
-        """`buffer.data`, as TVM 0.6 called it."""
-        return self.first.data
-
-    @property
-    def index(self):
-        """The flat index that TVM 0.6 had in place of `indices`."""
-        return self.first.flat_offset(self.indices)
 
 
 cdef class Reduce(PrimExpr):

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.calls import LANEWISE, MATH, get_op
@@ -26,6 +26,7 @@ from tvmlite._core.ir.operators import (
 )
 from tvmlite._core.ir.protocols import DTypeLike, ExprLike
 
+_Function = TypeVar("_Function", bound=Callable[..., object])
 # How many values a kernel can report with a failed check.
 MAX_MESSAGE_VALUES = 16
 
@@ -117,7 +118,8 @@ def _float_call(name: str, *operands: ExprLike) -> PrimExpr:
     return Call(values[0].type, f"tir.{name}", values)
 
 
-def _named(function: Callable[..., PrimExpr], name: str, doc: str) -> Callable[..., PrimExpr]:
+def named(function: _Function, name: str, doc: str) -> _Function:
+    """Return a function that another has made, with the name and the docstring that `help` shows."""
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
     return function
@@ -127,14 +129,14 @@ def _unary(name: str) -> Callable[..., PrimExpr]:
     def function(x: ExprLike, span: None = None) -> PrimExpr:
         return _float_call(name, x)
 
-    return _named(function, name, f"Return {name}(x) of a float expression.")
+    return named(function, name, f"Return {name}(x) of a float expression.")
 
 
 def _binary(name: str) -> Callable[..., PrimExpr]:
     def function(x: ExprLike, y: ExprLike, span: None = None) -> PrimExpr:
         return _float_call(name, x, y)
 
-    return _named(function, name, f"Return {name}(x, y) of two float expressions, as C defines it.")
+    return named(function, name, f"Return {name}(x, y) of two float expressions, as C defines it.")
 
 
 def _rounding(name: str, fold: Callable[[float], int], doc: str) -> Callable[..., PrimExpr]:
@@ -146,7 +148,7 @@ def _rounding(name: str, fold: Callable[[float], int], doc: str) -> Callable[...
             return const(math.copysign(fold(value.value), value.value), value.type)
         return _float_call(name, value)
 
-    return _named(function, name, doc)
+    return named(function, name, doc)
 
 
 def _round_away(x: float) -> int:

@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.hooks import hook
-from tvmlite._core.ir.expr import IntImm, PrimExpr, Var, as_value_of, check_access
+from tvmlite._core.ir.expr import BufferLoad, IntImm, PrimExpr, Var, as_value_of, check_access
 from tvmlite._core.ir.node import Child, Children, PayloadItem
 from tvmlite._core.ir.operators import implicit_cast
 
@@ -54,6 +54,7 @@ cdef class BufferStore(Stmt):
 
     buffer = Child(0)
     value = Child(1)
+    buffer_var, index = BufferLoad.buffer_var, BufferLoad.index
 
     @staticmethod
     def _create(buffer, value, indices, predicate=None, span=None):
@@ -73,16 +74,6 @@ cdef class BufferStore(Stmt):
     @property
     def predicate(self):
         return child(self, self.count - 1) if self._bits else None
-
-    @property
-    def buffer_var(self):
-        """`buffer.data`, as TVM 0.6 called it."""
-        return self.first.data
-
-    @property
-    def index(self):
-        """The flat index that TVM 0.6 had in place of `indices`."""
-        return self.first.flat_offset(self.indices)
 
 
 cdef class LetStmt(Stmt):

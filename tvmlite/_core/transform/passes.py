@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.function import PrimFunc
+from tvmlite._core.ir.intrinsics import named
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.ir.node import Record
 from tvmlite._core.portable import Portable
@@ -206,54 +207,34 @@ def _pass_class(user_class: type, base: Any, method: str, *arguments: object) ->
     return made
 
 
-def _decorate(
-    base: Any,
-    method: str,
-    extra: tuple[type, ...],
-    target: object,
-    opt_level: int | None,
-    name: str | None,
-    required: Sequence[str] | None,
-) -> Any:
-    """Return a pass of the class `base` from a function, a class of passes from a class, or a decorator from None."""
-    if not isinstance(opt_level, int):
-        raise TVMValueError(f"a pass needs an integer opt_level, got {opt_level!r}")
-    if target is None:
-        return partial(_decorate, base, method, extra, opt_level=opt_level, name=name, required=required)
-    if not callable(target):
-        raise TVMTypeError(f"a pass is made from a function or a class, got {type(target).__name__}")
-    info = PassInfo(opt_level, name or getattr(target, "__name__", None) or "pass", _as_list(required, "required"))
-    return _pass_class(target, base, method, info, *extra) if isinstance(target, type) else base(target, info, *extra)
+def pass_decorator(public_name: str, method: str, base: Any, *extra: type) -> Callable[..., Any]:
+    """Return a decorator that makes passes of the class `base`. A user's class does its work in `method`."""
+
+    def decorate(
+        pass_func: object = None,
+        opt_level: int | None = None,
+        name: str | None = None,
+        required: Sequence[str] | None = None,
+    ) -> Any:
+        if not isinstance(opt_level, int):
+            raise TVMValueError(f"a pass needs an integer opt_level, got {opt_level!r}")
+        if pass_func is None:
+            return partial(decorate, opt_level=opt_level, name=name, required=required)
+        if not callable(pass_func):
+            raise TVMTypeError(f"a pass is made from a function or a class, got {type(pass_func).__name__}")
+        label = name or getattr(pass_func, "__name__", None) or "pass"
+        info = PassInfo(opt_level, label, _as_list(required, "required"))
+        if isinstance(pass_func, type):
+            return _pass_class(pass_func, base, method, info, *extra)
+        return base(pass_func, info, *extra)
+
+    arguments = "mod, ctx" if base is ModulePass else "func, mod, ctx"
+    doc = f"Make a pass from `f({arguments})`, or a class of passes from one with `{method}`. It is a decorator."
+    return named(decorate, public_name, doc)
 
 
-def module_pass(
-    pass_func: object = None,
-    opt_level: int | None = None,
-    name: str | None = None,
-    required: Sequence[str] | None = None,
-) -> Any:
-    """Make a pass from `f(mod, ctx)`, or a class of passes from one with `transform_module`. It is a decorator."""
-    return _decorate(ModulePass, "transform_module", (), pass_func, opt_level, name, required)
-
-
-def function_pass_decorator(
-    applies_to: type, pass_func: object, opt_level: int | None, name: str | None, required: Sequence[str] | None
-) -> Any:
-    """Do what `prim_func_pass` does, for the functions of the class `applies_to`."""
-    return _decorate(FunctionPass, "transform_function", (applies_to,), pass_func, opt_level, name, required)
-
-
-def prim_func_pass(
-    pass_func: object = None,
-    opt_level: int | None = None,
-    name: str | None = None,
-    required: Sequence[str] | None = None,
-) -> Any:
-    """Make a pass from `f(func, mod, ctx)`, or a class of passes from one with `transform_function`.
-
-    It is a decorator.
-    """
-    return function_pass_decorator(PrimFunc, pass_func, opt_level, name, required)
+module_pass = pass_decorator("module_pass", "transform_module", ModulePass)
+prim_func_pass = pass_decorator("prim_func_pass", "transform_function", FunctionPass, PrimFunc)
 
 
 def pass_instrument(pi_cls: type | None = None) -> Any:

@@ -9,9 +9,9 @@ from types import ModuleType
 from typing import NamedTuple
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._core.hooks import hook
 from tvmlite._core.ir.expr import IntImm, SizeVar, Var
 from tvmlite._core.ir.ir_module import IRModule
+from tvmlite._core.pickling.pickles import seal_reduction
 from tvmlite._graph.ir.nodes import Function
 from tvmlite._graph.ir.types import TensorType, is_unknown
 from tvmlite._graph.passes.pipeline import bind_params_by_name
@@ -66,7 +66,7 @@ class UnsupportedOperators(TVMError):
         super().__init__("\n".join([f"the model uses {count}:", *lines]))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return hook("seal_reduction")((type(self), (self.operators,), {"args": self.args}))
+        return seal_reduction((type(self), (self.operators,), {"args": self.args}))
 
 
 class AmbiguousEntry(TVMValueError):
@@ -77,7 +77,7 @@ class AmbiguousEntry(TVMValueError):
         super().__init__(f"the module has several functions and no main; choose one with entry: {abridged(names)}")
 
     def __reduce__(self) -> tuple[object, ...]:
-        return hook("seal_reduction")((type(self), (self.names,), {"args": self.args}))
+        return seal_reduction((type(self), (self.names,), {"args": self.args}))
 
 
 class PlacedError(TVMValueError, TVMTypeError):

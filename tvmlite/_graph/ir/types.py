@@ -84,9 +84,6 @@ class Type(Record):
         """Return the tensor types that a value of this type holds, from left to right."""
         return []
 
-    def _tensors(self) -> list["TensorType"]:
-        return self.tensors()
-
     def map_sizes(self, change: Callable[[PrimExpr], Size]) -> "Type":
         """Return this type with each dimension passed through `change`. A function's stay as they are."""
         return self

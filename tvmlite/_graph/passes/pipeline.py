@@ -6,7 +6,8 @@ from typing import Any
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.ir_module import IRModule
-from tvmlite._core.transform.passes import ModulePass, Pass, PassContext, PassInfo, Sequential, function_pass_decorator
+from tvmlite._core.transform import passes
+from tvmlite._core.transform.passes import FunctionPass, ModulePass, Pass, PassContext, PassInfo
 from tvmlite._graph.ir.infer_types import graph_functions, infer_types, require_function, type_of, with_functions
 from tvmlite._graph.ir.nodes import Constant, Expr, Function, Var
 from tvmlite._graph.ir.traverse import replace_nodes
@@ -89,11 +90,7 @@ def FuseOps(fuse_opt_level: int = -1) -> Pass:
     return ModulePass(transform, FUSE_OPS)
 
 
-def function_pass(
-    pass_func: object = None, opt_level: int | None = None, name: str | None = None, required: list[str] | None = None
-) -> Any:
-    """Make a pass from `f(func, mod, ctx)`, or a class of passes from one with `transform_function`."""
-    return function_pass_decorator(Function, pass_func, opt_level, name, required)
+function_pass = passes.pass_decorator("function_pass", "transform_function", FunctionPass, Function)
 
 
 def is_fusion_on() -> bool:
@@ -138,8 +135,8 @@ def optimize(
     functions = graph_functions(mod)
     if params:
         functions[entries[0]] = bind_params_by_name(functions[entries[0]], params)
-    passes = [_function_pass("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]
-    passes += [EliminateCommonSubexpr(), FoldConstant(), DynamicToStatic()]
+    steps = [_function_pass("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]
+    steps += [EliminateCommonSubexpr(), FoldConstant(), DynamicToStatic()]
     if layouts:
-        passes += [_function_pass("AlterOpLayout", 2, partial(choose, target=target)) for choose in LAYOUT_PASSES]
-    return Sequential([*passes, FoldConstant()])(inline(IRModule(functions), entries))
+        steps += [_function_pass("AlterOpLayout", 2, partial(choose, target=target)) for choose in LAYOUT_PASSES]
+    return passes.Sequential([*steps, FoldConstant()])(inline(IRModule(functions), entries))

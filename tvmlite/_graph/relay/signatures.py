@@ -9,13 +9,13 @@ import numpy
 
 from tvmlite._core.array_types import exact_array
 from tvmlite._core.errors import TVMTypeError
+from tvmlite._core.ir.intrinsics import named
 from tvmlite._core.ir.operators import implicit_cast
 from tvmlite._graph.ir.build import untyped_call
 from tvmlite._graph.ir.nodes import Constant, Expr, TupleWrapper, const
 from tvmlite._graph.passes.simplify import as_attribute
 from tvmlite._ops.base.arguments import Axes
 from tvmlite._ops.base.registry import Arguments, Operator, Scalar, find_dynamic_form, get_operator
-from tvmlite._ops.base.requirements import named
 
 _OLD_FIRST_NAMES = ("x", "a", "ary", "a_tuple", "array")
 

@@ -4,29 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tvmlite._core.arith.indices import constant
+from tvmlite._core.ir import expr as tir
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.calls import LANEWISE
 from tvmlite._core.ir.dtype import BOOL
-from tvmlite._core.ir.expr import (
-    Add,
-    And,
-    BinaryOp,
-    Broadcast,
-    BufferLoad,
-    Call,
-    Cast,
-    Let,
-    Max,
-    Min,
-    Mul,
-    Not,
-    Or,
-    PrimExpr,
-    Ramp,
-    Select,
-    Sub,
-    Var,
-)
+from tvmlite._core.ir.expr import BinaryOp, Broadcast, BufferLoad, Call, Cast, Let, PrimExpr, Ramp, Select, Var
 from tvmlite._core.ir.intrinsics import all_of, if_then_else, is_call
 from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure, with_children
 from tvmlite._core.ir.operators import const
@@ -36,7 +18,7 @@ from tvmlite._core.trampoline import Steps, run
 from tvmlite._lower.guards import PADDING_GUARD, as_negative, conjuncts, is_guard, unmarked
 from tvmlite._lower.loops import serial
 
-_LANE_REDUCTIONS = {Add: "add", Mul: "mul", Min: "min", Max: "max", And: "and", Or: "or"}
+_LANE_REDUCTIONS = {tir.Add: "add", tir.Mul: "mul", tir.Min: "min", tir.Max: "max", tir.And: "and", tir.Or: "or"}
 # A node that several branches share is widened once for each mask. Beyond this, the loop stays serial.
 _FREE_VISITS, _VISITS_PER_NODE = 2000, 16
 
@@ -146,7 +128,7 @@ class _Vectorizer:
         value, total = store.value, BufferLoad(store.buffer, store.indices)
         if is_call(value, "tir.fma"):
             a, b, addend = children_of(value)
-            value = Add(addend, Mul(a, b))
+            value = tir.Add(addend, tir.Mul(a, b))
         if not isinstance(value, BinaryOp) or type(value) not in _LANE_REDUCTIONS:
             raise _MustStaySerial
         if value.a is not total or uses(value.b, store.buffer.data):
@@ -154,7 +136,7 @@ class _Vectorizer:
         term = self.wide((yield self.expression(value.b, lanes)))
         if lanes.reading is not None:
             lanes.of_scalars = lanes.reading
-            neutral = {Add: const(0, total.dtype), Mul: const(1, total.dtype)}.get(type(value), total)
+            neutral = {tir.Add: const(0, total.dtype), tir.Mul: const(1, total.dtype)}.get(type(value), total)
             term = Select(lanes.reading, term, self.wide(neutral))
         combined = Call(total.type, f"tir.vector_reduce_{_LANE_REDUCTIONS[type(value)]}", [term])
         return BufferStore(store.buffer, type(value)(total, combined), store.indices)
@@ -170,7 +152,7 @@ class _Vectorizer:
         # The mask must not change if the statements under it write what it read.
         mask = condition if is_pure(condition) else Var("mask", condition.type)
         results = []
-        for case, holds in zip(cases, (mask, Not(mask))):
+        for case, holds in zip(cases, (mask, tir.Not(mask))):
             inner = lanes.under(holds, is_call(node.condition, PADDING_GUARD))
             result = yield self.statement(case, inner)
             results.append(result if inner.of_scalars is None else IfThenElse(_any_lane(inner.of_scalars), result))
@@ -223,7 +205,7 @@ class _Vectorizer:
             return if_then_else(uniform, Select(mask, chosen, otherwise), otherwise)
         mask = mask & uniform
         chosen = yield self._masked(cases[0], lanes, mask)
-        return Select(mask, chosen, (yield self._masked(cases[1], lanes, Not(mask))))
+        return Select(mask, chosen, (yield self._masked(cases[1], lanes, tir.Not(mask))))
 
     def _masked(self, expr: PrimExpr, lanes: _Lanes, mask: PrimExpr) -> Steps[PrimExpr]:
         inner = lanes.under(mask)
@@ -247,15 +229,15 @@ class _Vectorizer:
         if isinstance(node, BufferLoad):
             mask = lanes.writing if node.buffer.data in self.written else lanes.reading
             return BufferLoad(node.buffer, operands[1:], mask)
-        if isinstance(node, Add | Sub | Mul) and (ramp := _ramp_of(type(node), *operands)) is not None:
+        if isinstance(node, tir.Add | tir.Sub | tir.Mul) and (ramp := _ramp_of(type(node), *operands)) is not None:
             return ramp
         dtype = node.type.with_lanes(self.count)
         if isinstance(node, BinaryOp):
             return type(node)(*_of_one_width(self.wide(operands[0]), self.wide(operands[1])))
         if isinstance(node, Cast):
             return Cast(dtype, operands[0])
-        if isinstance(node, Not):
-            return Not(operands[0])
+        if isinstance(node, tir.Not):
+            return tir.Not(operands[0])
         if isinstance(node, Select):
             return Select(operands[0], self.wide(operands[1]), self.wide(operands[2]))
         if is_guard(node):
@@ -263,7 +245,7 @@ class _Vectorizer:
         if not isinstance(node, Call):
             raise _MustStaySerial
         if is_call(node, "tir.checked"):
-            holds = self.wide(operands[0]) if lanes.reading is None else Not(lanes.reading) | operands[0]
+            holds = self.wide(operands[0]) if lanes.reading is None else tir.Not(lanes.reading) | operands[0]
             return Call(dtype, node.op, [holds, operands[1], self.wide(operands[2])])
         if node.op.name.removeprefix("tir.") in LANEWISE:
             return Call(dtype, node.op, [self.wide(operand) for operand in operands])
@@ -295,12 +277,12 @@ def _lane(vector: Ramp | Broadcast, lane: int) -> PrimExpr:
 def _ramp_of(operator: type, a: PrimExpr, b: PrimExpr) -> PrimExpr | None:
     """Return `operator` of ramps and scalars as a ramp, if it is one, so that the access is seen to be regular."""
     ramps = [operand for operand in (a, b) if _is_vector(operand)]
-    if not all(isinstance(ramp, Ramp) for ramp in ramps) or (operator is Mul and len(ramps) == 2):
+    if not all(isinstance(ramp, Ramp) for ramp in ramps) or (operator is tir.Mul and len(ramps) == 2):
         return None
     lanes = ramps[0].type.lanes
     (a_base, a_step), (b_base, b_step) = (children_of(x) if _is_vector(x) else (x, 0) for x in (a, b))
-    if operator is Mul:
+    if operator is tir.Mul:
         return Ramp(a_base * b_base, a_step * b_base + b_step * a_base, lanes)
-    if operator is Add:
+    if operator is tir.Add:
         return Ramp(a_base + b_base, a_step + b_step, lanes)
     return Ramp(a_base - b_base, a_step - b_step, lanes)

@@ -20,27 +20,10 @@ from typing import Any, NamedTuple
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.arith.indices import assuming
 from tvmlite._core.errors import TVMValueError
+from tvmlite._core.ir import expr as tir
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.dtype import INDEX, INT32
-from tvmlite._core.ir.expr import (
-    Add,
-    And,
-    BufferLoad,
-    Cast,
-    FloorDiv,
-    IntImm,
-    Let,
-    Max,
-    Min,
-    Mul,
-    Or,
-    PrimExpr,
-    ProducerLoad,
-    Ramp,
-    Select,
-    Sub,
-    Var,
-)
+from tvmlite._core.ir.expr import BufferLoad, Cast, IntImm, Let, PrimExpr, ProducerLoad, Ramp, Select, Var
 from tvmlite._core.ir.intrinsics import all_of, checked, if_then_else, is_call, message, quoted
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure, reads_memory, with_children
@@ -77,8 +60,8 @@ def _branches(node: PrimExpr) -> list[tuple[PrimExpr | None, PrimExpr]] | None:
     first, *others = children_of(node)
     if first.type.lanes > 1:
         return None
-    if isinstance(node, And | Or):
-        return [(None, first), (first if isinstance(node, And) else logical_not(first), others[0])]
+    if isinstance(node, tir.And | tir.Or):
+        return [(None, first), (first if isinstance(node, tir.And) else logical_not(first), others[0])]
     return [(None, first), (first, others[0]), (logical_not(first), others[1])]
 
 
@@ -89,17 +72,17 @@ def _is_size(value: PrimExpr, axes: Container[Var]) -> bool:
     """
 
     def may_be_in_size(node: Node) -> bool:
-        if isinstance(node, Mul):
+        if isinstance(node, tir.Mul):
             return not any(variable in axes for variable in collect(node, Var))
         if isinstance(node, IntImm):
             return abs(node.value) <= _SMALL_CONSTANT
-        return isinstance(node, Var | Add | Sub | FloorDiv | Min | Max)
+        return isinstance(node, Var | tir.Add | tir.Sub | tir.FloorDiv | tir.Min | tir.Max)
 
     return value.type is INDEX and all(map(may_be_in_size, post_order(value)))
 
 
 def _is_conditional(node: Node) -> bool:
-    return isinstance(node, Select | And | Or) or is_call(node, "tir.if_then_else")
+    return isinstance(node, Select | tir.And | tir.Or) or is_call(node, "tir.if_then_else")
 
 
 class BoundsChecker:
@@ -245,9 +228,9 @@ class BoundsChecker:
                 operands.append((yield self._visit(operand)))
         if branches is None or not any(operand in self._risky for _, operand in branches[1:]):
             return with_children(node, tuple(operands))
-        if isinstance(node, And):
+        if isinstance(node, tir.And):
             operands.append(False)
-        elif isinstance(node, Or):
+        elif isinstance(node, tir.Or):
             operands.insert(1, True)
         return if_then_else(*operands)
 

@@ -11,7 +11,7 @@ from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.operators import as_index, is_const
 from tvmlite._ops.base.registry import Operand, Size
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Index, proves, read, same_size, stage
+from tvmlite._ops.base.shapes import Index, proves, same_size, stage
 from tvmlite._ops.base.tags import BROADCAST, ELEMWISE
 from tvmlite._te.tensor import Tensor
 
@@ -102,11 +102,11 @@ def broadcast_index(extents: Sequence[PrimExpr], index: Sequence[PrimExpr], shap
 def read_broadcast(operand: Tensor, index: Sequence[PrimExpr], shape: Sequence[PrimExpr]) -> PrimExpr:
     """Return the element `index` of `operand` broadcast to `shape`."""
     if not operand.ndim:
-        return read(operand, [])
+        return operand()
     rows = broadcast_index(operand.shape[:-1], index[:-1], shape[:-1])
     # A select inside the last index would turn a vector load into a gather; a branch around the load does not.
     stretched = _is_stretched(operand.shape[-1], shape[-1])
-    return if_then_else(stretched, read(operand, [*rows, 0]), read(operand, [*rows, index[-1]]))
+    return if_then_else(stretched, operand(*rows, 0), operand(*rows, index[-1]))
 
 
 def map_elements(function: Callable[..., Any], *operands: Operand, name: str) -> Any:

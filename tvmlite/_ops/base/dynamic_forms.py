@@ -12,7 +12,7 @@ from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.registry import REQUIRED, Arguments, Size, get_operator, operator
 from tvmlite._ops.base.requirements import check, refuse, require
 from tvmlite._ops.base.scalars import vector_of
-from tvmlite._ops.base.shapes import HUGE, read
+from tvmlite._ops.base.shapes import HUGE
 from tvmlite._te.tensor import Tensor
 
 # A test, followed by the template and the values of its message, as `require` takes them.
@@ -25,7 +25,7 @@ def entries(vector: Tensor, what: str) -> list[PrimExpr]:
     count = constant(product(vector.shape))
     if vector.ndim > 1 or count is None:
         raise refuse("{0} must be a vector of constant length, since that decides the rank", what)
-    return [as_index(read(vector, [n] * vector.ndim)) for n in range(count)]
+    return [as_index(vector(*[n] * vector.ndim)) for n in range(count)]
 
 
 def size_vector(sizes: Sequence[Size], *conditions: Condition) -> Tensor:

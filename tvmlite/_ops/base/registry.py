@@ -140,10 +140,3 @@ def find_dynamic_form(name: str) -> Operator | None:
     """Return the operator whose `static_form` is `name`, if there is one. One module defines both."""
     get_operator(name)
     return _DYNAMIC_FORMS.get(name)
-
-
-def operator_names() -> list[str]:
-    """Return the names of the library's operators, in alphabetical order."""
-    for folder in _folders():
-        _load(folder)
-    return sorted(_OPERATORS)

@@ -75,13 +75,6 @@ def definition(name: str) -> Callable[[Decorated], Decorated]:
     return decorate
 
 
-def named(function: Decorated, name: str, doc: str) -> Decorated:
-    """Return a function that another has made, with the name and the docstring that `help` shows."""
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
-
-
 def _tensors_in(name: str, parameter: inspect.Parameter, value: object) -> list[Tensor]:
     """Return the tensors that an argument holds, and refuse anything else where only tensors will do."""
     kind, items = parameter.annotation, [value]

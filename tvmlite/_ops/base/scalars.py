@@ -10,7 +10,7 @@ from tvmlite._core.ir.operators import as_expr, cast
 from tvmlite._ops.base.dtypes import fits
 from tvmlite._ops.base.registry import Operand, Scalar, Size
 from tvmlite._ops.base.requirements import check, require
-from tvmlite._ops.base.shapes import Index, read, stage
+from tvmlite._ops.base.shapes import Index, stage
 from tvmlite._te.tensor import Tensor
 
 
@@ -19,7 +19,7 @@ def scalar_of(value: Operand, what: str) -> Scalar:
     if not isinstance(value, Tensor):
         return value
     require(product(value.shape) == 1, "{0} must be a scalar, got the shape {1}", what, value.shape)
-    return read(value, [0] * value.ndim)
+    return value(*[0] * value.ndim)
 
 
 def filler(value: Operand, dtype: str, what: str) -> PrimExpr:

@@ -36,11 +36,6 @@ def stage(shape: Sequence[Size], element: Callable[[Index], PrimExpr], name: str
     return result
 
 
-def read(tensor: Tensor, index: Sequence[Coordinate]) -> PrimExpr:
-    """Return an element of `tensor`, as an expression."""
-    return tensor(*index)
-
-
 def reduce_axes(extents: Iterable[Size], name: str = "k") -> list[IterVar]:
     """Return a reduction axis for each of the `extents`."""
     return [reduce_axis((0, extent), f"{name}{position}") for position, extent in enumerate(extents)]

@@ -14,7 +14,7 @@ from tvmlite._ops.base.dtypes import accumulator_dtype, position_dtype
 from tvmlite._ops.base.dynamic_forms import register_dynamic_form
 from tvmlite._ops.base.registry import Scalar, Size, operator
 from tvmlite._ops.base.requirements import choose, require
-from tvmlite._ops.base.shapes import Index, read, replaced, same_size, stage
+from tvmlite._ops.base.shapes import Index, replaced, same_size, stage
 from tvmlite._ops.nn.layouts import axes_of, permute_layout, spatial_letters
 from tvmlite._ops.tensor.elementwise import converted, identity
 from tvmlite._te.tensor import Tensor
@@ -163,7 +163,7 @@ class _Sampler:
             return table(lambda x: self.weight(x, neighbour, stretch.old), data.dtype, "resize_weight")
 
         def element(index: Index) -> PrimExpr:
-            values = [read(data, replaced(index, {axis: places(n)(index[axis])})) for n in neighbours]
+            values = [data(*replaced(index, {axis: places(n)(index[axis])})) for n in neighbours]
             if is_nearest:
                 return values[0]
             return blend(values, [weights(n)(index[axis]) for n in neighbours], self.are_integers)
@@ -177,7 +177,7 @@ def extrapolate(data: Tensor, stretches: dict[int, Stretch], value: float) -> Te
     def element(index: Index) -> PrimExpr:
         places = [(stretch.coordinate(index[axis], CROP), stretch.old) for axis, stretch in stretches.items()]
         inside = all_of(True, *((x >= 0) & (x <= old - 1) for x, old in places))
-        return select(inside, read(data, index), cast(value, data.dtype))
+        return select(inside, data(*index), cast(value, data.dtype))
 
     return stage(data.shape, element, "resize_extrapolate")
 

@@ -14,7 +14,7 @@ from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.arguments import agree, as_sizes, require_shape
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, require
-from tvmlite._ops.base.shapes import Index, clamp_position, read, reduce_axes, replaced, simplify, stage
+from tvmlite._ops.base.shapes import Index, clamp_position, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.image.resize import (
     CROP,
     Stretch,
@@ -106,7 +106,7 @@ def _filtered(
     shares = stage(table, lambda index: weights(*index) / totals(index[0]), "resize_share")
 
     def element(index: Index) -> PrimExpr:
-        value = read(data, replaced(index, {axis: places(index[axis], tap)}))
+        value = data(*replaced(index, {axis: places(index[axis], tap)}))
         return reducers.sum(weighted(value, shares(index[axis], tap)), tap)
 
     return stage(replaced(data.shape, {axis: new}), element, "resize")

@@ -13,7 +13,7 @@ from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype, require_floats
 from tvmlite._ops.base.registry import Arguments, Scalar, Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Index, read, simplify, stage
+from tvmlite._ops.base.shapes import Index, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
 from tvmlite._ops.tensor.elementwise import converted, identity
 from tvmlite._ops.tensor.reduce import log_sum_above, reduce_with, wide_mean, wide_variance
@@ -39,7 +39,7 @@ def _with_parameters(
 
     def element(index: Index) -> PrimExpr:
         along = [index[axis] for axis in axes]
-        return function(read(data, index), *(cast(read(p, along), data.dtype) for p in parameters.values()))
+        return function(data(*index), *(cast(p(*along), data.dtype) for p in parameters.values()))
 
     return stage(data.shape, element, name, BROADCAST)
 

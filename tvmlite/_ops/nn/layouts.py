@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._ops.base.registry import Arguments
 from tvmlite._ops.base.requirements import refuse, require
-from tvmlite._ops.base.shapes import read, stage
+from tvmlite._ops.base.shapes import stage
 from tvmlite._te.tensor import Tensor
 
 # A value for each axis, by the letter that layouts give it.
@@ -50,7 +50,7 @@ class NamedTensor(NamedTuple):
         return self.tensor.shape[self.layout.index(letter)]
 
     def at(self, index: ByAxis) -> PrimExpr:
-        return read(self.tensor, [index[letter] for letter in self.layout])
+        return self.tensor(*[index[letter] for letter in self.layout])
 
 
 def named_stage(

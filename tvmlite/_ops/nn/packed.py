@@ -7,7 +7,7 @@ import numpy
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._ops.base.registry import Size, get_operator, operator
-from tvmlite._ops.base.shapes import Index, read, stage
+from tvmlite._ops.base.shapes import Index, stage
 from tvmlite._te.tensor import Tensor
 
 LAYERS = ("nn.dense", "nn.matmul", "matmul", "nn.conv1d", "nn.conv2d", "nn.conv3d")
@@ -30,7 +30,7 @@ def _unpacked(panels: Tensor, order: Sequence[int], channels: int) -> Tensor:
 
     def element(index: Index) -> PrimExpr:
         channel, *others = (index[axis] for axis in order)
-        return read(panels, [channel // width, *others, channel % width])
+        return panels(channel // width, *others, channel % width)
 
     return stage([size_of[axis] for axis in range(len(order))], element, "weight")
 

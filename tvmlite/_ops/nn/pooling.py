@@ -12,7 +12,7 @@ from tvmlite._core.ir.operators import cast, const, maximum, minimum, truncdiv
 from tvmlite._ops.base.arguments import as_list, as_sizes
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, refuse, require
-from tvmlite._ops.base.shapes import Index, flatten_index, proves, read, reduce_axes, replaced, simplify, stage
+from tvmlite._ops.base.shapes import Index, flatten_index, proves, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.base.tags import ELEMWISE
 from tvmlite._ops.nn.layouts import axes_of, permute_layout, spatial_letters
 from tvmlite._ops.nn.windows import Padding, PerAxis, Window, make_windows, pad_for, spell_out_windows
@@ -52,7 +52,7 @@ def _combine(
     sums = stage(shape, lambda index: reducers.sum(cast(tap(index, loops), wide), axis=loops), "pool_sum", "pool_sum")
 
     def mean(index: Index) -> PrimExpr:
-        return cast(truncdiv(read(sums, index), cast(count(index), wide)), data.dtype)
+        return cast(truncdiv(sums(*index), cast(count(index), wide)), data.dtype)
 
     return stage(shape, mean, "pool_avg", ELEMWISE)
 
@@ -90,7 +90,7 @@ def pool(
 
     def tap(index: Index, offsets: list[IterVar]) -> PrimExpr:
         places = {axis: window.tap(index[axis], offset) for (axis, window), offset in zip(windows.items(), offsets)}
-        return read(padded, replaced(index, places))
+        return padded(*replaced(index, places))
 
     def counted(index: Index, axis: int, window: Window) -> PrimExpr:
         end = window.before + data.shape[axis]
@@ -131,7 +131,7 @@ def adaptive_pool(data: Tensor, output_size: Sequence[Size], pool_type: str, lay
         covers = {axis: (*cover(axis, index[axis]), offset) for axis, offset in zip(extents, offsets)}
         inside = all_of(*(even[axis] or offset < length for axis, (_, length, offset) in covers.items()))
         places = {axis: start + offset for axis, (start, _, offset) in covers.items()}
-        return if_then_else(inside, read(data, replaced(index, places)), _neutral(data, pool_type))
+        return if_then_else(inside, data(*replaced(index, places)), _neutral(data, pool_type))
 
     def divisor(index: Index) -> PrimExpr:
         return product(cover(axis, index[axis])[1] for axis in extents)

@@ -16,7 +16,6 @@ from tvmlite._ops.base.shapes import (
     Index,
     flatten_index,
     proves,
-    read,
     reduce_axes,
     replaced,
     simplify,
@@ -24,15 +23,8 @@ from tvmlite._ops.base.shapes import (
     unflatten_index,
 )
 from tvmlite._ops.base.tags import INJECTIVE
-from tvmlite._ops.nn.convolution import (
-    Filters,
-    as_declared,
-    convolve,
-    filters_shape,
-    group_count,
-    in_layouts,
-    windows_of,
-)
+from tvmlite._ops.nn import convolution
+from tvmlite._ops.nn.convolution import Filters
 from tvmlite._ops.nn.layouts import ByAxis, NamedTensor, named_stage, spatial_letters
 from tvmlite._ops.nn.windows import Padding, PerAxis, Window, per_axis, spell_out_windows
 from tvmlite._ops.tensor.padding import pad_to
@@ -91,7 +83,7 @@ class _Transposed:
 
         def repaired(index: ByAxis) -> PrimExpr:
             source = locate(index)
-            is_spoilt = isnan(read(peaks, [source[letter] for letter in rows]))
+            is_spoilt = isnan(peaks(*[source[letter] for letter in rows]))
             channel = reduce_axis((0, select(is_spoilt, self.inputs_per_group, 0)), "rc")
             term, exists = self._term(index, channel, taps, peaks.dtype)
             start = select(is_spoilt, const(0, peaks.dtype), by_phase.at(source))
@@ -134,7 +126,7 @@ class _Transposed:
             spacing=replaced([1] * rank, spacing),
         )
         filters = _transposed_filters(self.weight, self.groups, self.inputs_per_group, phases)
-        by_phase = convolve(NamedTensor(spread, data.layout), filters, plain, layout, dtype)
+        by_phase = convolution.convolve(NamedTensor(spread, data.layout), filters, plain, layout, dtype)
 
         def locate(index: ByAxis) -> ByAxis:
             places = {letter: index[letter] + windows[letter].before % count for letter, count in phases.items()}
@@ -150,7 +142,7 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
 
     @operator(
         f"nn.conv{rank}d_transpose",
-        weight_shape=partial(filters_shape, is_transposed=True),
+        weight_shape=partial(convolution.filters_shape, is_transposed=True),
         spell_out=partial(spell_out_windows, rank),
     )
     def transposed_convolution(
@@ -169,11 +161,11 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
         out_dtype: str | None = "",
     ) -> Tensor:
         """Return the transpose of a convolution. `padding` cuts the result, and `output_padding` lengthens its end."""
-        source, kernel, layout = in_layouts(data, weight, rank, data_layout, kernel_layout, out_layout)
-        windows, dtype = windows_of(kernel, strides, dilation, padding), out_dtype or data.dtype
+        source, kernel, layout = convolution.in_layouts(data, weight, rank, data_layout, kernel_layout, out_layout)
+        windows, dtype = convolution.windows_of(kernel, strides, dilation, padding), out_dtype or data.dtype
         extra = per_axis(output_padding, rank, "output_padding", least=0)
-        result = _Transposed(source, kernel, group_count(groups), windows, extra).result(layout, dtype)
-        return as_declared(result, windows, channels, kernel_size, dtype)
+        result = _Transposed(source, kernel, convolution.group_count(groups), windows, extra).result(layout, dtype)
+        return convolution.as_declared(result, windows, channels, kernel_size, dtype)
 
     return transposed_convolution
 

@@ -13,7 +13,7 @@ from tvmlite._ops.base.arguments import as_sizes, require_shape
 from tvmlite._ops.base.loops import Cell, Combine, at, loop_nest, loop_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Coordinate, Index, read, reduce_axes, replaced, simplify, stage
+from tvmlite._ops.base.shapes import Coordinate, Index, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.nn.windows import Window
 from tvmlite._ops.tensor.fold import fold_elements
 from tvmlite._ops.tensor.reduce import Reducer, with_reducer
@@ -49,7 +49,7 @@ def reduce_window(
 
     def over_windows(combine: Reducer) -> Tensor:
         def element(index: Index) -> PrimExpr:
-            return combine(read(data, _positions(windows, index, offset)), axis=loops)
+            return combine(data(*_positions(windows, index, offset)), axis=loops)
 
         return stage(_counts(windows, data.shape), element, "T_reduce_window")
 

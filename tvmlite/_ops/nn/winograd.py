@@ -19,7 +19,7 @@ from tvmlite._core.ir.operators import cast, const, maximum, minimum
 from tvmlite._ops.base.loops import Cell, loop_stage, share_of
 from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Index, read, reduce_axes, stage
+from tvmlite._ops.base.shapes import Index, reduce_axes, stage
 from tvmlite._ops.tensor.padding import pad_to
 from tvmlite._te import reducers
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
@@ -61,7 +61,7 @@ def winograd_filters(taps: Tensor) -> Tensor:
 
     def element(index: Index) -> PrimExpr:
         row, column, panel, *channels = index
-        return _in_both_axes(_filter_term, row, column, lambda y, x: read(taps, [panel, y, x, *channels]))
+        return _in_both_axes(_filter_term, row, column, lambda y, x: taps(panel, y, x, *channels))
 
     return stage([4, 4, taps.shape[0], *taps.shape[3:]], element, "filter_factors")
 
@@ -78,14 +78,14 @@ def winograd_products(
 
     def data_factor(index: Index) -> PrimExpr:
         n, i, row, column, j, c = index
-        return _in_both_axes(_data_term, row, column, lambda y, x: read(padded, [n, 2 * i + y, 2 * j + x, c]))
+        return _in_both_axes(_data_term, row, column, lambda y, x: padded(n, 2 * i + y, 2 * j + x, c))
 
     factors = stage([batch, down, 4, 4, across, depth], data_factor, "data_factors")
     (k,) = reduce_axes([depth])
 
     def element(index: Index) -> PrimExpr:
         *place, c = index
-        return reducers.sum(read(factors, [*place, k]) * read(filters, [*place[2:4], c // width, k, c % width]), axis=k)
+        return reducers.sum(factors(*place, k) * filters(*place[2:4], c // width, k, c % width), axis=k)
 
     return stage([batch, down, 4, 4, across, channels], element, "products")
 
@@ -97,7 +97,7 @@ def winograd_sums(products: Tensor, size: Sequence[int]) -> Tensor:
 
     def element(index: Index) -> PrimExpr:
         n, y, x, c = index
-        return _in_both_axes(_output_term, y % 2, x % 2, lambda i, j: read(products, [n, y // 2, i, j, x // 2, c]))
+        return _in_both_axes(_output_term, y % 2, x % 2, lambda i, j: products(n, y // 2, i, j, x // 2, c))
 
     return stage([products.shape[0], *size, products.shape[-1]], element, "conv2d_winograd")
 
@@ -170,7 +170,7 @@ def winograd_terms(result: Tensor) -> Tensor:
         n, i, row, column, j, c = index
         y, x = 2 * i + row // 3, 2 * j + column // 3
         is_corner = (row % 3 == 0) & (column % 3 == 0) & (y < rows) & (x < columns)
-        value = read(result, [n, y, x, c])
+        value = result(n, y, x, c)
         return if_then_else(is_corner, select(row == column, value, -value), const(0, result.dtype))
 
     return stage([batch, -(-rows // 2), 4, 4, -(-columns // 2), channels], element, "terms")

@@ -12,7 +12,7 @@ from tvmlite._ops.base.dynamic_forms import register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Operand, Scalar, Size, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.scalars import filler, scalar_of
-from tvmlite._ops.base.shapes import HUGE, Index, read, simplify, stage
+from tvmlite._ops.base.shapes import HUGE, Index, simplify, stage
 from tvmlite._ops.base.tags import ELEMWISE
 from tvmlite._te.tensor import Tensor
 
@@ -138,7 +138,7 @@ def one_hot(indices: Tensor, on_value: Operand, off_value: Operand, depth: Size,
     shape = [*indices.shape[:new], *as_sizes([depth], "depth"), *indices.shape[new:]]
 
     def element(index: Index) -> PrimExpr:
-        return select(as_index(read(indices, index[:new] + index[new + 1 :])) == index[new], on, off)
+        return select(as_index(indices(*index[:new] + index[new + 1 :])) == index[new], on, off)
 
     return stage(shape, element, "T_one_hot")
 

@@ -10,12 +10,12 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir import intrinsics, operators
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import FloatImm, PrimExpr
-from tvmlite._core.ir.intrinsics import select
+from tvmlite._core.ir.intrinsics import named, select
 from tvmlite._core.ir.operators import as_data, as_expr, as_index, const, promote
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import fits
 from tvmlite._ops.base.registry import Arguments, Operand, Scalar, operator
-from tvmlite._ops.base.requirements import named, require
+from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.scalars import filler
 from tvmlite._ops.base.shapes import Index, stage
 from tvmlite._ops.tensor.scalar_functions import signed_maximum, signed_minimum
@@ -142,21 +142,6 @@ bitwise_xor = _binary("bitwise_xor", xor, "lhs ^ rhs")
 logical_and = _binary("logical_and", lambda a, b: truth(a) & truth(b), "whether both are true")
 logical_or = _binary("logical_or", lambda a, b: truth(a) | truth(b), "whether either is true")
 logical_xor = _binary("logical_xor", lambda a, b: truth(a) ^ truth(b), "whether exactly one is true")
-
-
-_PYTHON_OPERATORS = {
-    "add": add,
-    "sub": subtract,
-    "mul": multiply,
-    "truediv": divide,
-    "floordiv": floor_divide,
-    "mod": floor_mod,
-}
-
-
-def tensor_operator(name: str, lhs: Operand, rhs: Operand) -> Tensor:
-    """Apply Python's binary operator `name` to whole tensors."""
-    return _PYTHON_OPERATORS[name](lhs, rhs)
 
 
 def _keeps_dtype(arguments: Arguments) -> bool:

@@ -15,7 +15,7 @@ from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.loops import Combine, at, loop_nest, update_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import check, choose, refuse, require
-from tvmlite._ops.base.shapes import Index, clamp_position, flatten_index, read, replaced, stage
+from tvmlite._ops.base.shapes import Index, clamp_position, flatten_index, replaced, stage
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._ops.tensor.reshape import flattened
 from tvmlite._ops.tensor.slicing import as_position, clamped, require_fit
@@ -87,8 +87,8 @@ def take(a: Tensor, indices: Tensor, axis: int | None = None, batch_dims: int = 
         require((extent > 0) | (product(shape) == 0), "axis {0} is empty, so there is no element to take", along)
 
     def element(index: Index) -> PrimExpr:
-        position = _TAKE_MODES[mode](read(indices, index[:shared] + index[along:after]), extent, along)
-        return read(source, [*index[:along], position, *index[after:]])
+        position = _TAKE_MODES[mode](indices(*index[:shared] + index[along:after]), extent, along)
+        return source(*index[:along], position, *index[after:])
 
     return stage(shape, element, "T_take")
 
@@ -103,7 +103,7 @@ def gather(data: Tensor, axis: int, indices: Tensor) -> Tensor:
         require(other == along or wanted <= extent, "on axis {0}, indices is longer than data", other)
 
     def element(index: Index) -> PrimExpr:
-        return read(data, replaced(index, {along: checked_position(read(indices, index), data.shape[along], along)}))
+        return data(*replaced(index, {along: checked_position(indices(*index), data.shape[along], along)}))
 
     return stage(indices.shape, element, "T_gather")
 
@@ -128,9 +128,9 @@ def gather_nd(a: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
 
     def element(index: Index) -> PrimExpr:
         coordinates = [
-            checked_position(read(indices, [n, *index[:outer]]), a.shape[shared + n], shared + n) for n in range(count)
+            checked_position(indices(n, *index[:outer]), a.shape[shared + n], shared + n) for n in range(count)
         ]
-        return read(a, [*index[:shared], *coordinates, *index[outer:]])
+        return a(*index[:shared], *coordinates, *index[outer:])
 
     return stage([*batch, *indices.shape[1 + shared :], *a.shape[shared + count :]], element, "T_gather_nd")
 
@@ -226,8 +226,8 @@ def gather_slices(data: Tensor, indices: Tensor, axes: Sequence[Any], sizes: Seq
     def element(index: Index) -> PrimExpr:
         places, starts = layout.locate(data, indices, index)
         for axis, source in starts.items():
-            places[axis] += clamped(read(indices, source), spans[axis], data.shape[axis])
-        return read(data, places)
+            places[axis] += clamped(indices(*source), spans[axis], data.shape[axis])
+        return data(*places)
 
     return stage(shape, element, "T_gather")
 

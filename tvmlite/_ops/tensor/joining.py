@@ -21,7 +21,7 @@ from tvmlite._ops.base.arguments import (
 )
 from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Index, read, replaced, simplify, stage
+from tvmlite._ops.base.shapes import Index, replaced, simplify, stage
 from tvmlite._ops.tensor import pieces
 from tvmlite._ops.tensor.slicing import Cut, cut_axis, simplified, take_cuts
 from tvmlite._te.tensor import Tensor
@@ -70,7 +70,7 @@ def concatenate(a_tuple: Sequence[Tensor], axis: int = 0) -> Tensor:
 
     def element(index: Index) -> PrimExpr:
         position = index[along]
-        return _piecewise(position, starts, lambda n: read(parts[n], replaced(index, {along: position - starts[n]})))
+        return _piecewise(position, starts, lambda n: parts[n](*replaced(index, {along: position - starts[n]})))
 
     return stage(shape, element, "T_concat")
 
@@ -89,7 +89,7 @@ def stack(a: Sequence[Tensor], axis: int) -> Tensor:
         require_shape(tensor, shape, "every tensor")
 
     def element(index: Index) -> PrimExpr:
-        return _piecewise(index[new], range(len(a)), lambda n: read(a[n], index[:new] + index[new + 1 :]))
+        return _piecewise(index[new], range(len(a)), lambda n: a[n](*index[:new] + index[new + 1 :]))
 
     return stage([*shape[:new], len(a), *shape[new:]], element, "T_stack")
 

@@ -11,7 +11,7 @@ from tvmlite._ops.base.dynamic_forms import size_vector
 from tvmlite._ops.base.registry import Arguments, Operand, Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.scalars import filler
-from tvmlite._ops.base.shapes import HUGE, Index, clamp_position, proves, read, simplify, stage
+from tvmlite._ops.base.shapes import HUGE, Index, clamp_position, proves, simplify, stage
 from tvmlite._te.tensor import Tensor
 
 PAD_TAG = "injective,pad"
@@ -54,13 +54,13 @@ def pad_to(
             if grows_after[axis]:
                 inside.append(place < data.shape[axis] * steps[axis])
             inside.append(place % steps[axis] == 0)
-        element = read(data, [place // step for place, step in zip(places, steps)])
+        element = data(*[place // step for place, step in zip(places, steps)])
         return if_then_else(all_of(True, *inside), element, filler(value, data.dtype, "pad_value"))
 
     def extended(index: Index) -> PrimExpr:
         places = [i - offset for i, offset in zip(index, offsets)]
         aligned = zip(places, data.shape, grows_before, grows_after)
-        return read(data, [_EXTENSIONS[mode](place, n) if any(grows) else place for place, n, *grows in aligned])
+        return data(*[_EXTENSIONS[mode](place, n) if any(grows) else place for place, n, *grows in aligned])
 
     if mode != "constant":
         for axis, (n, m) in enumerate(zip(data.shape, shape)):
@@ -136,4 +136,4 @@ def pad_interior(
     gaps = as_sizes(interior, "the interior padding")
     shape = [n + maximum(n - 1, 0) * gap + a + b for n, gap, a, b in zip(data.shape, gaps, low, high)]
     sizes = as_sizes(shape, "the padded shape")
-    return pad_to(data, low, sizes, read(value, []), spacing=[simplify(gap + 1) for gap in gaps])
+    return pad_to(data, low, sizes, value(), spacing=[simplify(gap + 1) for gap in gaps])

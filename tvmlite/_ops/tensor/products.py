@@ -24,7 +24,7 @@ from tvmlite._ops.base.broadcast import broadcast_extents, broadcast_index, map_
 from tvmlite._ops.base.dtypes import accumulator_dtype
 from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import refuse, require
-from tvmlite._ops.base.shapes import Index, read, reduce_axes, replaced, simplify, stage
+from tvmlite._ops.base.shapes import Index, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._te import reducers
@@ -62,7 +62,7 @@ def contract(terms: Sequence[Term], output: Sequence[Hashable], dtype: str, name
                 return coordinates[label]
             return 0 if label is None else broadcast_index([extent], [coordinates[label]], [extents[label]])[0]
 
-        factors = (read(tensor, list(map(position, labels, tensor.shape))) for tensor, labels in terms)
+        factors = (tensor(*list(map(position, labels, tensor.shape))) for tensor, labels in terms)
         value = reduce(mul, (cast(factor, accumulator_dtype(dtype)) for factor in factors))
         return reducers.sum(value, axis=loops) if loops else value
 
@@ -116,7 +116,7 @@ def dense(
     require_shape(bias, weight.shape[:1], "bias")
 
     def element(index: Index) -> PrimExpr:
-        return cast(read(result, index) + cast(read(bias, index[-1:]), result.dtype), dtype)
+        return cast(result(*index) + cast(bias(*index[-1:]), result.dtype), dtype)
 
     return stage(result.shape, element, "T_dense_bias", BROADCAST)
 
@@ -252,7 +252,7 @@ def binarize_pack(data: Tensor, axis: int | None = None, name: str = "PackedInpu
     (bit,) = reduce_axes([WORD_BITS], "bit")
 
     def element(index: Index) -> PrimExpr:
-        value = read(data, replaced(index, {along: index[along] * WORD_BITS + bit}))
+        value = data(*replaced(index, {along: index[along] * WORD_BITS + bit}))
         return reducers.sum(cast(value >= 0, "uint32") << cast(WORD_BITS - 1 - bit, "uint32"), axis=bit)
 
     return stage(replaced(data.shape, {along: simplify(extent // WORD_BITS)}), element, name, "binarize_pack")
@@ -269,7 +269,7 @@ def binary_dense(data: Tensor, weight: Tensor) -> Tensor:
     (k,) = reduce_axes([words])
 
     def element(index: Index) -> PrimExpr:
-        return reducers.sum(popcount(read(data, [index[0], k]) ^ read(weight, [index[1], k])), axis=k)
+        return reducers.sum(popcount(data(index[0], k) ^ weight(index[1], k)), axis=k)
 
     differences = stage([data.shape[0], weight.shape[0]], element, "T_binary_dense", "binary_dense")
     total = cast(words * WORD_BITS, "int32")

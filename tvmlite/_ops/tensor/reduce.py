@@ -6,15 +6,15 @@ from typing import Any
 
 from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import Constant, PrimExpr
-from tvmlite._core.ir.intrinsics import exp, isfinite, isnan, log1p, max_value, select
+from tvmlite._core.ir.intrinsics import exp, isfinite, isnan, log1p, max_value, named, select
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import cast, const, truncdiv
 from tvmlite._ops.base.arguments import Axes, as_list, normalize_axes
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype, position_dtype, require_holds, summing_dtype
 from tvmlite._ops.base.registry import Arguments, operator
-from tvmlite._ops.base.requirements import named, require
-from tvmlite._ops.base.shapes import Index, flatten_index, read, reduce_axes, stage
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import Index, flatten_index, reduce_axes, stage
 from tvmlite._ops.base.tags import COMM_REDUCE, COMM_REDUCE_IDX
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._ops.tensor.reshape import squeeze
@@ -78,7 +78,7 @@ def reduce_with(reducer: Reducer, data: Tensor, axes: Sequence[int], keepdims: b
     """Reduce exactly `axes`, in `dtype` if one is given. An empty axis gives the identity of `reducer`."""
 
     def combine(index: Index, loops: list[IterVar]) -> PrimExpr:
-        return reducer(cast(read(data, index), dtype or data.dtype), axis=loops)
+        return reducer(cast(data(*index), dtype or data.dtype), axis=loops)
 
     return _reduction(data.shape, axes, keepdims, combine, f"{data.name}_red")
 
@@ -229,7 +229,7 @@ def _position_of_extreme(data: Tensor, axes: Sequence[int], keepdims: bool, redu
 
     def combine(index: Index, loops: list[IterVar]) -> PrimExpr:
         flat = flatten_index([index[position] for position in axes], extents)
-        return reducer((cast(flat, counter), read(data, index)), axis=loops)
+        return reducer((cast(flat, counter), data(*index)), axis=loops)
 
     positions = _reduction(data.shape, axes, keepdims, combine, f"{data.name}_red_temp", COMM_REDUCE_IDX)
     return map_elements(lambda position: cast(position, dtype), positions, name=f"{data.name}_red")

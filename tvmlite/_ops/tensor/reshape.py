@@ -14,7 +14,7 @@ from tvmlite._ops.base.arguments import as_int, as_list, normalize_axes, normali
 from tvmlite._ops.base.dynamic_forms import entries, not_huge, register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import refuse, require
-from tvmlite._ops.base.shapes import Index, flatten_index, proves, read, simplify, stage, unflatten_index
+from tvmlite._ops.base.shapes import Index, flatten_index, proves, simplify, stage, unflatten_index
 from tvmlite._te.tensor import Tensor
 
 # The codes that a new shape may hold in place of sizes.
@@ -76,7 +76,7 @@ def _rearranged(a: Tensor, shape: Sequence[PrimExpr], name: str) -> Tensor:
     def element(index: Index) -> PrimExpr:
         moving = [0 if is_const(extent, 1) else position for position, extent in zip(index, shape)]
         runs = (unflatten_index(flatten_index(moving[new], shape[new]), a.shape[old]) for old, new in groups)
-        return read(a, [position for run in runs for position in run])
+        return a(*[position for run in runs for position in run])
 
     return stage(shape, element, name)
 
@@ -205,7 +205,7 @@ def squeeze(a: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
 
     def element(index: Index) -> PrimExpr:
         coordinates = dict(zip(kept, index))
-        return read(a, [coordinates.get(position, 0) for position in range(a.ndim)])
+        return a(*[coordinates.get(position, 0) for position in range(a.ndim)])
 
     return stage([a.shape[position] for position in kept], element, "T_squeeze")
 
@@ -225,4 +225,4 @@ def expand_dims(a: Tensor, axis: int, num_newaxis: int = 1) -> Tensor:
     first, count = normalize_axis(axis, a.ndim + 1), as_int(num_newaxis, "num_newaxis")
     require(count >= 0, "num_newaxis must not be negative, got {0}", count)
     shape = [*a.shape[:first], *[as_index(1)] * count, *a.shape[first:]]
-    return stage(shape, lambda index: read(a, index[:first] + index[first + count :]), "T_expand_dims")
+    return stage(shape, lambda index: a(*index[:first] + index[first + count :]), "T_expand_dims")

@@ -10,7 +10,7 @@ from tvmlite._ops.base.arguments import require_rank
 from tvmlite._ops.base.loops import update_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import read, stage
+from tvmlite._ops.base.shapes import stage
 from tvmlite._ops.tensor.indexing import checked_position
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
@@ -38,7 +38,7 @@ def make_room(rows: Tensor, row: Tensor, count: Size) -> Tensor:
     """Return `rows`, followed by zeros up to `count` rows. If there are none yet, `row` decides their shape."""
     _require_alike(rows, row, unless=rows.shape[0] == 0)
     zero = const(0, rows.dtype)
-    return stage([count, *row.shape], lambda i: if_then_else(i[0] < rows.shape[0], read(rows, i), zero), "T_room")
+    return stage([count, *row.shape], lambda i: if_then_else(i[0] < rows.shape[0], rows(*i), zero), "T_room")
 
 
 @operator("loop.set_row", updates="rows")
@@ -60,4 +60,4 @@ def set_row(rows: Tensor, row: Tensor, position: Tensor) -> Tensor:
 def first_rows(rows: Tensor, count: Size) -> Tensor:
     """Return the first `count` of `rows`."""
     require(count <= rows.shape[0], "there are fewer than {0} rows", count)
-    return stage([count, *rows.shape[1:]], lambda index: read(rows, index), "T_first_rows")
+    return stage([count, *rows.shape[1:]], lambda index: rows(*index), "T_first_rows")

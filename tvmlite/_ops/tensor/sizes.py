@@ -12,7 +12,7 @@ from tvmlite._ops.base.dynamic_forms import entries, size_vector
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import check, require
 from tvmlite._ops.base.scalars import vector_of
-from tvmlite._ops.base.shapes import flatten_index, read, stage
+from tvmlite._ops.base.shapes import flatten_index, stage
 from tvmlite._te.tensor import Tensor
 
 
@@ -29,7 +29,7 @@ def tensor_of_sizes(sizes: Sequence[Size], shape: Sequence[int], dtype: str, nam
             require(condition, template, size)
         else:
             vector.op.requirements.append((condition, message(template, size)))
-    return stage(shape, lambda index: read(vector, [flatten_index(index, shape)]), name)
+    return stage(shape, lambda index: vector(flatten_index(index, shape)), name)
 
 
 @operator("shape_of")
@@ -58,7 +58,7 @@ def check_shape(data: Tensor, shape: Sequence[Size | None], subject: str, assert
     wanted = [given if size is None else size for given, size in zip(data.shape, shape)]
     for given, size in zip(data.shape, wanted):
         require(given.equal(size), "{0} must have the shape {1}", subject, wanted)
-    return stage(wanted, lambda index: read(data, index), "T_checked")
+    return stage(wanted, lambda index: data(*index), "T_checked")
 
 
 @operator("sizes.from_values", sizes=lambda values: size_vector(entries(values, "sizes")))

@@ -13,7 +13,7 @@ from tvmlite._ops.base.dynamic_forms import entries, size_vector
 from tvmlite._ops.base.loops import at, loop_nest, update_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, require
-from tvmlite._ops.base.shapes import HUGE, Index, read, replaced, simplify, stage
+from tvmlite._ops.base.shapes import HUGE, Index, replaced, simplify, stage
 from tvmlite._ops.tensor.create import count_steps
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
@@ -71,7 +71,7 @@ def take_cuts(a: Tensor, cuts: dict[int, Cut], name: str = "T_strided_slice") ->
     """Return the part of `a` that `cuts` describes, which must lie inside it."""
 
     def element(index: Index) -> PrimExpr:
-        return read(a, replaced(index, {axis: cut.first + index[axis] * cut.step for axis, cut in cuts.items()}))
+        return a(*replaced(index, {axis: cut.first + index[axis] * cut.step for axis, cut in cuts.items()}))
 
     return stage(replaced(a.shape, {axis: cut.length for axis, cut in cuts.items()}), element, name)
 
@@ -175,7 +175,7 @@ def dynamic_slice(data: Tensor, starts: Sequence[Tensor], sizes: Sequence[Size],
     lengths, steps = as_sizes(sizes), as_sizes(strides, "the strides")
     spans = [simplify(maximum((length - 1) * step + 1, minimum(length, 1))) for length, step in zip(lengths, steps)]
     _require_starts(data, starts, spans)
-    firsts = [clamped(read(start, []), span, extent) for start, span, extent in zip(starts, spans, data.shape)]
+    firsts = [clamped(start(), span, extent) for start, span, extent in zip(starts, spans, data.shape)]
     cuts = map(Cut, firsts, steps, lengths)
     return take_cuts(data, dict(enumerate(cuts)), "T_dynamic_slice")
 

@@ -10,7 +10,7 @@ from tvmlite._ops.base.broadcast import broadcast_shapes, read_broadcast, requir
 from tvmlite._ops.base.dynamic_forms import entries, not_huge, register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Index, read, replaced, simplify, stage
+from tvmlite._ops.base.shapes import Index, replaced, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
 from tvmlite._ops.tensor.reshape import flattened
 from tvmlite._te.tensor import Tensor
@@ -32,7 +32,7 @@ def transpose(a: Tensor, axes: Sequence[int] | None = None) -> Tensor:
     order = _axis_order(a, axes)
     require(len(order) == a.ndim, "the axes {0} must name all {1} axes", order, a.ndim)
     source = [order.index(axis) for axis in range(a.ndim)]
-    return stage([a.shape[axis] for axis in order], lambda index: read(a, [index[i] for i in source]), "T_transpose")
+    return stage([a.shape[axis] for axis in order], lambda index: a(*[index[i] for i in source]), "T_transpose")
 
 
 @operator("reverse")
@@ -41,7 +41,7 @@ def flip(a: Tensor, axis: int | Sequence[int] | None = 0) -> Tensor:
     axes = range(a.ndim) if axis is None else normalize_axes(axis, a.ndim)
 
     def element(index: Index) -> PrimExpr:
-        return read(a, replaced(index, {axis: a.shape[axis] - 1 - index[axis] for axis in axes}))
+        return a(*replaced(index, {axis: a.shape[axis] - 1 - index[axis] for axis in axes}))
 
     return stage(a.shape, element, "T_reverse")
 
@@ -82,7 +82,7 @@ def tile_to(a: Tensor, shape: Sequence[PrimExpr]) -> Tensor:
 
     def element(index: Index) -> PrimExpr:
         aligned = zip(index[skipped:], a.shape, shape[skipped:])
-        return read(a, [position if extent is whole else position % extent for position, extent, whole in aligned])
+        return a(*[position if extent is whole else position % extent for position, extent, whole in aligned])
 
     return stage(shape, element, "T_tile")
 
@@ -112,4 +112,4 @@ def repeat(a: Tensor, repeats: Size, axis: int | None) -> Tensor:
     source = flattened(a) if axis is None or a.ndim == 0 else a
     along, (count,) = normalize_axis(axis or 0, source.ndim), as_sizes([repeats], "repeats")
     shape = replaced(source.shape, {along: simplify(source.shape[along] * count)})
-    return stage(shape, lambda index: read(source, replaced(index, {along: index[along] // count})), "T_repeat")
+    return stage(shape, lambda index: source(*replaced(index, {along: index[along] // count})), "T_repeat")

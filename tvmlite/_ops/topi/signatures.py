@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from tvmlite._core.ir.expr import PrimExpr, SizeVar
+from tvmlite._core.ir.intrinsics import named
 from tvmlite._ops.base.arguments import as_list
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import Operand, Size
-from tvmlite._ops.base.requirements import check, definition, named
+from tvmlite._ops.base.requirements import check, definition
 from tvmlite._ops.image import resize
 from tvmlite._ops.nn import convolution, pooling
 from tvmlite._ops.nn.layouts import NamedTensor, spatial_letters

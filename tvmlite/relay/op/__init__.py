@@ -3,7 +3,7 @@
 from tvmlite._exports import export_all
 from tvmlite.relay import image as image
 from tvmlite.relay import nn as nn
-from tvmlite.relay._operators import *  # noqa: F403
+from tvmlite.relay._operators import *
 from tvmlite.relay.op import op as op
 from tvmlite.relay.op.op import *  # noqa: F403
 
