@@ -66,6 +66,12 @@ def test_a_stored_graph_gives_what_it_gave(name):
         np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-5, strict=True)
 
 
+def test_a_stored_operator_or_function_of_expressions_is_todays():
+    for path, data in stored("functions")["format_1"].items():
+        module, _, name = path.rpartition(".")
+        assert pickle.loads(data) is getattr(import_module(module), name), path
+
+
 def test_each_stored_name_leads_to_its_class():
     assert [stored_name(find_class(name)) for name in CLASSES] == list(CLASSES)
     for module, names in MODULES_OF_FORMAT_1.items():

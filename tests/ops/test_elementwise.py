@@ -1,4 +1,5 @@
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -121,3 +122,11 @@ def test_cast_and_reinterpret():
     x = np.float32([-1.5, 0, 2.9, 100])
     expected = [x.astype("int8"), x.astype("bool"), x.astype("float16"), x.view("uint32")]
     check(lambda a: [*(a.astype(t) for t in ("int8", "bool", "float16")), topi.reinterpret(a, "uint32")], expected, x)
+
+
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "floordiv", "mod"])
+def test_python_operators_on_whole_tensors(name):
+    apply, x = getattr(operator, name), np.int32([7, -7, 3, 1])
+    check(lambda a: apply(a, 2), apply(x, 2), x)
+    check(lambda a: apply(20, a), apply(20, x), x)
+    check(lambda a, b: apply(a, b), apply(x, x[::-1]), x, x[::-1].copy())

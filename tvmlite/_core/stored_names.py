@@ -117,6 +117,16 @@ MODULES_OF_FORMAT_1 = {
     "tvmlite._deploy.aot": ("relay.ExportReport",),
     "tvmlite._frontends.imported": ("relay.UnsupportedOperators", "relay.AmbiguousEntry"),
 }
+# It named a function or a class itself by its module too. These had the ones that programs keep, such as an activation.
+PUBLIC_MODULES_OF_FORMAT_1 = {
+    "tvmlite._core": ("expr intrinsics operators stmt", "tir"),
+    "tvmlite._graph": ("nn_operators nodes operators types", "relay relay.nn"),
+    "tvmlite._ops": (
+        "create cumulative elementwise indexing nn padding products reduce reshape search sort topi_signatures topk "
+        "transform",
+        "topi topi.nn topi.image",
+    ),
+}
 
 
 class StoredOperator(NamedTuple):

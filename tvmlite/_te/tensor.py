@@ -190,10 +190,7 @@ class Tensor(SupportsExpr, Structured, Immutable):
     __sub__, __rsub__ = _on_tensors("sub", "subtract")
     __mul__, __rmul__ = _on_tensors("mul", "multiply")
     __truediv__, __rtruediv__ = _on_tensors("truediv", "divide")
-    __floordiv__, __rfloordiv__ = (
-        _on_tensors("__floordiv__", "floor_divide"),
-        _on_tensors("__rfloordiv__", "floor_divide"),
-    )
+    __floordiv__, __rfloordiv__ = _on_tensors("floordiv", "floor_divide")
     __mod__, __rmod__ = _on_tensors("mod", "floor_mod")
     __lt__, __le__, __gt__, __ge__ = map(_element_operator, ("__lt__", "__le__", "__gt__", "__ge__"))
 

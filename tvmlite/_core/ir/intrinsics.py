@@ -8,22 +8,12 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.ir import operators
 from tvmlite._core.ir.calls import LANEWISE, MATH, get_op
 from tvmlite._core.ir.dtype import BOOL, FLOAT32, HANDLE, get_dtype
 from tvmlite._core.ir.expr import Call, FloatImm, IntImm, Let, PrimExpr, Select, Var
 from tvmlite._core.ir.node import has_effects
-from tvmlite._core.ir.operators import (
-    as_condition,
-    as_data,
-    as_expr,
-    as_index,
-    cast,
-    const,
-    implicit_cast,
-    logical_and,
-    logical_or,
-    promote,
-)
+from tvmlite._core.ir.operators import as_condition, as_data, as_expr, as_index, cast, const, implicit_cast, promote
 from tvmlite._core.ir.protocols import DTypeLike, ExprLike
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -42,14 +32,14 @@ def all_of(*args: ExprLike, span: None = None) -> PrimExpr:
     """Return the condition that every argument holds."""
     if not args:
         raise TVMValueError("all needs at least one condition")
-    return reduce(logical_and, args[1:], as_condition(args[0]))
+    return reduce(operators.logical_and, args[1:], as_condition(args[0]))
 
 
 def any_of(*args: ExprLike, span: None = None) -> PrimExpr:
     """Return the condition that some argument holds."""
     if not args:
         raise TVMValueError("any needs at least one condition")
-    return reduce(logical_or, args[1:], as_condition(args[0]))
+    return reduce(operators.logical_or, args[1:], as_condition(args[0]))
 
 
 def if_then_else(cond: ExprLike, t: ExprLike, f: ExprLike, span: None = None) -> PrimExpr:

@@ -207,7 +207,7 @@ def _pass_class(user_class: type, base: Any, method: str, *arguments: object) ->
     return made
 
 
-def pass_decorator(public_name: str, method: str, base: Any, *extra: type) -> Callable[..., Any]:
+def pass_decorator(path: str, method: str, base: Any, *extra: type) -> Callable[..., Any]:
     """Return a decorator that makes passes of the class `base`. A user's class does its work in `method`."""
 
     def decorate(
@@ -230,11 +230,12 @@ def pass_decorator(public_name: str, method: str, base: Any, *extra: type) -> Ca
 
     arguments = "mod, ctx" if base is ModulePass else "func, mod, ctx"
     doc = f"Make a pass from `f({arguments})`, or a class of passes from one with `{method}`. It is a decorator."
-    return named(decorate, public_name, doc)
+    decorate.__module__, _, name = f"tvmlite.{path}".rpartition(".")
+    return named(decorate, name, doc)
 
 
-module_pass = pass_decorator("module_pass", "transform_module", ModulePass)
-prim_func_pass = pass_decorator("prim_func_pass", "transform_function", FunctionPass, PrimFunc)
+module_pass = pass_decorator("transform.module_pass", "transform_module", ModulePass)
+prim_func_pass = pass_decorator("tir.transform.prim_func_pass", "transform_function", FunctionPass, PrimFunc)
 
 
 def pass_instrument(pi_cls: type | None = None) -> Any:

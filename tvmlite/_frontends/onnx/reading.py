@@ -33,7 +33,7 @@ def parse_model(data: bytes) -> onnx.ModelProto:
     try:
         model = onnx.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError) as error:
-        raise TVMValueError(f"the ONNX file is damaged, cut short or nested too deeply ({error})") from None
+        raise TVMValueError(f"the ONNX file is cut short at {len(data):,} bytes, damaged, or too deep") from error
     if not model.HasField("graph"):
         raise TVMValueError("the file is a protobuf message with no ONNX graph: it is cut short, or of another format")
     return model

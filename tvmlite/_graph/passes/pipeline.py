@@ -90,7 +90,7 @@ def FuseOps(fuse_opt_level: int = -1) -> Pass:
     return ModulePass(transform, FUSE_OPS)
 
 
-function_pass = passes.pass_decorator("function_pass", "transform_function", FunctionPass, Function)
+function_pass = passes.pass_decorator("relay.transform.function_pass", "transform_function", FunctionPass, Function)
 
 
 def is_fusion_on() -> bool:

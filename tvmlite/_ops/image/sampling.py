@@ -15,16 +15,8 @@ from tvmlite._ops.base.arguments import agree, as_sizes, require_shape
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.shapes import Index, clamp_position, reduce_axes, replaced, simplify, stage
-from tvmlite._ops.image.resize import (
-    CROP,
-    Stretch,
-    blend,
-    blending_dtype,
-    cubic_weight,
-    extrapolate,
-    resize_axes,
-    weighted,
-)
+from tvmlite._ops.image import resize as resizing
+from tvmlite._ops.image.resize import CROP, Stretch
 from tvmlite._ops.tensor import elementwise
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._te import reducers
@@ -70,15 +62,15 @@ def resize(
         regions = {axis: (roi(number), roi(len(axes) + number)) for number, axis in enumerate(axes)}
     if not antialias or method not in _RADII:
         options = (method, mode, rounding, cubic_alpha, exclude_outside, extrapolation)
-        return resize_axes(data, sizes, *options, scales=factors, rois=regions)
-    weight = _triangle if method == "linear" else partial(cubic_weight, cubic_alpha)
-    result, stretches = converted(data, blending_dtype(data.dtype)), {}
+        return resizing.resize_axes(data, sizes, *options, scales=factors, rois=regions)
+    weight = _triangle if method == "linear" else partial(resizing.cubic_weight, cubic_alpha)
+    result, stretches = converted(data, resizing.blending_dtype(data.dtype)), {}
     for axis, new in sizes.items():
         stretch = stretches[axis] = Stretch.of(data.shape[axis], new, factors.get(axis), regions.get(axis, (0, 1)))
         result = _filtered(result, axis, new, stretch, mode, weight, _RADII[method], exclude_outside)
     if not get_dtype(data.dtype).is_float:
         result = elementwise.round(result)
-    return converted(extrapolate(result, stretches, extrapolation) if mode == CROP else result, data.dtype)
+    return converted(resizing.extrapolate(result, stretches, extrapolation) if mode == CROP else result, data.dtype)
 
 
 def _filtered(
@@ -107,7 +99,7 @@ def _filtered(
 
     def element(index: Index) -> PrimExpr:
         value = data(*replaced(index, {axis: places(index[axis], tap)}))
-        return reducers.sum(weighted(value, shares(index[axis], tap)), tap)
+        return reducers.sum(resizing.weighted(value, shares(index[axis], tap)), tap)
 
     return stage(replaced(data.shape, {axis: new}), element, "resize")
 
@@ -126,7 +118,7 @@ def grid_sample(data: Tensor, grid: Tensor, method: str, padding_mode: str, alig
     fits = grid.ndim == data.ndim and grid.shape[-1] == len(space)
     require(fits, "the grid must have the data's rank, and {0} coordinates in its last axis", len(space))
     require(all_of(*(extent > 0 for extent in space)), "the image must not be empty")
-    real = "float64" if grid.dtype == "float64" else blending_dtype(data.dtype)
+    real = "float64" if grid.dtype == "float64" else resizing.blending_dtype(data.dtype)
 
     def unnormalized(point: PrimExpr, extent: PrimExpr) -> PrimExpr:
         n = cast(extent, real)
@@ -137,7 +129,7 @@ def grid_sample(data: Tensor, grid: Tensor, method: str, padding_mode: str, alig
 
     def taps(x: PrimExpr) -> list[tuple[PrimExpr, PrimExpr]]:
         """Return the positions that one coordinate reads, each with its weight."""
-        weight, radius = _triangle if method == "linear" else partial(cubic_weight, -0.75), _RADII[method]
+        weight, radius = _triangle if method == "linear" else partial(resizing.cubic_weight, -0.75), _RADII[method]
         base = as_index(cast(floor(x), "int64"))
         return [(base + n, weight(intrinsics.abs(x - floor(x) - n))) for n in range(1 - radius, radius + 1)]
 
@@ -154,7 +146,7 @@ def grid_sample(data: Tensor, grid: Tensor, method: str, padding_mode: str, alig
         places, weights = zip(*(zip(*corner) for corner in itertools.product(*map(taps, point))))
         values = [cast(value(row, corner), real) for corner in places]
         shares = [reduce(mul, corner) for corner in weights]
-        return cast(blend(values, shares, not get_dtype(data.dtype).is_float), data.dtype)
+        return cast(resizing.blend(values, shares, not get_dtype(data.dtype).is_float), data.dtype)
 
     def element(index: Index) -> PrimExpr:
         given = [grid(index[0], *index[2:], number) for number in reversed(range(len(space)))]

@@ -9,19 +9,11 @@ from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, isnan, select
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index, cast, const
+from tvmlite._ops.base import shapes
 from tvmlite._ops.base.arguments import agree, as_sizes, require_rank
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import (
-    Index,
-    flatten_index,
-    proves,
-    reduce_axes,
-    replaced,
-    simplify,
-    stage,
-    unflatten_index,
-)
+from tvmlite._ops.base.shapes import Index, proves, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.base.tags import INJECTIVE
 from tvmlite._ops.nn import convolution
 from tvmlite._ops.nn.convolution import Filters
@@ -42,7 +34,7 @@ def _transposed_filters(
     outputs_per_group = simplify(weight.extent("O") * product(phases.values()))
 
     def element(index: ByAxis) -> PrimExpr:
-        group, channel, *phase = unflatten_index(index["O"], [groups, weight.extent("O"), *phases.values()])
+        group, channel, *phase = shapes.unflatten_index(index["O"], [groups, weight.extent("O"), *phases.values()])
         source = {letter: (taps[letter] - 1 - index[letter]) * phases[letter] + p for letter, p in zip(phases, phase)}
         tap = weight.at(source | {"I": group * inputs_per_group + index["I"], "O": channel})
         ragged = [letter for letter, count in phases.items() if not proves(weight.extent(letter) % count == 0)]
@@ -93,7 +85,7 @@ class _Transposed:
 
     def _term(self, index: ByAxis, channel: IterVar, taps: ByAxis, dtype: str) -> tuple[PrimExpr, PrimExpr]:
         """Return what one tap adds to an output, and whether some input lies under it."""
-        group, own = unflatten_index(index["C"], [self.groups, self.weight.extent("O")])
+        group, own = shapes.unflatten_index(index["C"], [self.groups, self.weight.extent("O")])
         source, exists = {"N": index["N"], "C": group * self.inputs_per_group + channel}, []
         for letter, window in self.windows.items():
             source[letter], is_inside = window.place_reading(index[letter], taps[letter], self.data.extent(letter))
@@ -131,7 +123,7 @@ class _Transposed:
         def locate(index: ByAxis) -> ByAxis:
             places = {letter: index[letter] + windows[letter].before % count for letter, count in phases.items()}
             phase: Index = [places[letter] % count for letter, count in phases.items()]
-            channel = flatten_index([index["C"], *phase], [self.extents["C"], *phases.values()])
+            channel = shapes.flatten_index([index["C"], *phase], [self.extents["C"], *phases.values()])
             return {c: places[c] // count for c, count in phases.items()} | {"N": index["N"], "C": channel}
 
         return by_phase, locate
@@ -196,7 +188,9 @@ def col2im(
         taps = reduce_axes(kernel)
         block, conditions = zip(*map(Window.place_reading, windows, index[2:], taps, blocks))
         exists = all_of(*(all_of(*of_axis) for of_axis in conditions))
-        entry = columns(index[0], index[1] * area + flatten_index(taps, kernel), flatten_index(block, blocks))
+        entry = columns(
+            index[0], index[1] * area + shapes.flatten_index(taps, kernel), shapes.flatten_index(block, blocks)
+        )
         return reducers.sum(if_then_else(exists, entry, const(0, columns.dtype)), taps)
 
     return stage([batch, simplify(rows // area), *image], element, "T_col2im")

@@ -11,15 +11,8 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import popcount
 from tvmlite._core.ir.operators import cast, const, is_const, promote
-from tvmlite._ops.base.arguments import (
-    agree,
-    as_int,
-    as_list,
-    normalize_axes,
-    normalize_axis,
-    require_rank,
-    require_shape,
-)
+from tvmlite._ops.base import arguments
+from tvmlite._ops.base.arguments import agree, as_int, as_list, require_rank, require_shape
 from tvmlite._ops.base.broadcast import broadcast_extents, broadcast_index, map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype
 from tvmlite._ops.base.registry import Arguments, Size, operator
@@ -172,7 +165,7 @@ def tensordot(a: Tensor, b: Tensor, axes: int | Sequence[int | Sequence[int]]) -
         require(0 <= count <= min(a.ndim, b.ndim), "cannot contract {0} axes", count)
         axes = (range(a.ndim - count, a.ndim), range(count))
     require(len(axes) == 2, "axes must be a number or a pair, got {0}", axes)
-    of_a, of_b = normalize_axes(axes[0], a.ndim), normalize_axes(axes[1], b.ndim)
+    of_a, of_b = arguments.normalize_axes(axes[0], a.ndim), arguments.normalize_axes(axes[1], b.ndim)
     require(len(of_a) == len(of_b), "the axes {0} and {1} differ in number", of_a, of_b)
     left = [f"a{axis}" for axis in range(a.ndim)]
     right = replaced([f"b{axis}" for axis in range(b.ndim)], {theirs: left[ours] for ours, theirs in zip(of_a, of_b)})
@@ -246,7 +239,7 @@ def einsum(data: Sequence[Tensor], equation: str) -> Tensor:
 @operator("nn.binarize_pack")
 def binarize_pack(data: Tensor, axis: int | None = None, name: str = "PackedInput") -> Tensor:
     """Return the signs along `axis` (None: the last), 32 to a uint32. x >= 0 is 1, and the first is the top bit."""
-    along = normalize_axis(-1 if axis is None else axis, data.ndim)
+    along = arguments.normalize_axis(-1 if axis is None else axis, data.ndim)
     extent = data.shape[along]
     require(extent % WORD_BITS == 0, "the size of axis {0} must be a multiple of 32, got {1}", along, extent)
     (bit,) = reduce_axes([WORD_BITS], "bit")
