@@ -37,6 +37,7 @@ def archive():
         (str(MODEL).encode(), "ONNX in a text format"),
         (b"\x08\x01\x12\x02ab", "no ONNX graph"),
         (bytes(100), "data that starts with"),
+        (b"\x28\0\0\0TF\xff3" + bytes(100), "data that starts with"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
