@@ -1,16 +1,25 @@
-"""The functions that work lane by lane: each is an instruction, a polynomial of ours, or a call to libm."""
+"""The functions that work lane by lane: each is an instruction, a formula of ours, or a call to libm."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tvmlite._codegen.llvm.arithmetic import Arithmetic
-from tvmlite._codegen.llvm.values import Value, constant, like, spell
-from tvmlite._codegen.llvm.vector_math import POLYNOMIALS, VectorMath
+from tvmlite._codegen.llvm.values import Value, constant, like
+from tvmlite._codegen.llvm.vector_math import circular, exponential, logarithmic
+from tvmlite._codegen.llvm.vector_math.number import Number, library_call
 from tvmlite._core.ir.calls import MATH
 from tvmlite._core.ir.dtype import BOOL
 from tvmlite._core.ir.expr import Add, Call, Div, FloatImm, Mul
 from tvmlite._targets.machine import Machine
 
 _INTRINSICS = ("sqrt", "floor", "ceil", "trunc", "round", "nearbyint", "fabs", "copysign")
+_FORMULAS: dict[str, Callable[..., Number]] = {
+    **{name: getattr(exponential, name) for name in ("exp", "exp2", "exp10", "expm1", "sigmoid", "erf")},
+    **{name: getattr(exponential, name) for name in ("sinh", "cosh", "tanh")},
+    **{name: getattr(logarithmic, name) for name in ("log", "log2", "log10", "log1p", "asinh", "acosh", "atanh")},
+    **{name: getattr(circular, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "hypot")},
+    "pow": logarithmic.power,
+}
+_NEEDS_FMA = ("sin", "cos", "tan", "pow", "exp10")
 _MULTIPLIED_POWERS = (2, 3)
 _OPCODES = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
 
@@ -18,11 +27,13 @@ _OPCODES = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
 def calls_library(call: Call, machine: Machine) -> bool:
     """Return whether `call` is math that may go to libm, one lane at a time."""
     name = call.op.name.removeprefix("tir.")
-    if name in POLYNOMIALS:
-        return call.type.bits == 64 or (name in ("sin", "cos") and not machine.has_fma)
-    if name == "pow":
-        return not (isinstance(call.args[1], FloatImm) and call.args[1].value in _MULTIPLIED_POWERS)
-    return name in MATH and name not in (*_INTRINSICS, "fma", "rsqrt")
+    if name == "pow" and isinstance(call.args[1], FloatImm) and call.args[1].value in _MULTIPLIED_POWERS:
+        return False
+    return name in MATH and name not in (*_INTRINSICS, "fma", "rsqrt") and not _has_formula(name, machine)
+
+
+def _has_formula(name: str, machine: Machine) -> bool:
+    return name in _FORMULAS and (machine.has_fma or name not in _NEEDS_FMA)
 
 
 class Lanewise:
@@ -49,17 +60,6 @@ class Lanewise:
             return function.intrinsic("ctpop", x)
         return arithmetic.shift(x, operands[1], left=name == "shift_left")
 
-    def _library_call(self, name: str, *operands: Value) -> Value:
-        """Call libm for each lane."""
-        function, element = self._function, operands[0].type.element
-        symbol = f"{name}f" if element.bits == 32 else name
-
-        def call(*scalars: Value) -> Value:
-            text = function.call_text(spell(element), symbol, scalars, " nounwind willreturn memory(none)")
-            return function.guarded(element, text, scalars)
-
-        return function.each_lane(call, *operands)
-
     def _float_function(self, name: str, operands: Sequence[Value]) -> Value:
         apply, x = self._arithmetic.apply, operands[0]
         if name == "fma":
@@ -68,19 +68,18 @@ class Lanewise:
             return apply(Add, apply(Mul, x, operands[1]), operands[2])
         if name in _INTRINSICS:
             return self._function.intrinsic(name, *operands)
-        if name in POLYNOMIALS and x.type.bits == 32:
-            return VectorMath(self._arithmetic, self._machine, self._library_call).evaluate(name, x)
-        one = constant(x.type, 1)
         if name == "rsqrt":
-            return apply(Div, one, self.apply("sqrt", x))
-        if name == "sigmoid":
-            return apply(Div, one, apply(Add, one, self.apply("exp", apply(Mul, x, constant(x.type, -1)))))
-        if name == "exp10":
-            return self._library_call("pow", constant(x.type, 10), x)
+            return apply(Div, constant(x.type, 1), self.apply("sqrt", x))
         if name == "pow" and operands[1].constant in _MULTIPLIED_POWERS:
             square = apply(Mul, x, x)
             return square if operands[1].constant == 2 else apply(Mul, square, x)
-        return self._library_call(name, *operands)
+        if _has_formula(name, self._machine):
+            # Fast math would cancel the very roundings that the formulas depend on.
+            strict = Arithmetic(self._function, fast_math=False)
+            return _FORMULAS[name](*[Number(strict, self._machine, operand) for operand in operands]).value
+        if name == "exp10":
+            return library_call(self._function, "pow", constant(x.type, 10), x)
+        return library_call(self._function, name, *operands)
 
     def _next_16_bits(self, x: Value, towards: Value) -> Value:
         arithmetic, select = self._arithmetic, self._function.select
