@@ -23,6 +23,20 @@ def test_topk_on_any_axis(data, shape, dtype, ascend):
     check(lambda a: topi.topk(a, k, axis, is_ascend=ascend), reference(x, k or shape[axis], axis, ascend), x)
 
 
+@pytest.mark.parametrize(("shape", "k", "axis"), [((3000,), 2000, 0), ((30, 100), 20, 0), ((300, 7), 2, 1)])
+def test_most_of_each_row_of_a_large_tensor(shape, k, axis):
+    x = sample(shape, "int32", spread=50)
+    check(lambda a: topi.topk(a, k, axis), reference(x, k, axis), x)
+
+
+def test_k_as_a_tensor_for_many_short_rows():
+    data, k, x = te.placeholder((500, 6)), te.placeholder((), "int32"), sample((500, 6))
+    values = topi.topk(data, k, ret_type="values")
+    kernel, result = tvm.build(te.auto_schedule(values), [data, k, values]), np.empty((500, 3), "float32")
+    kernel(x, np.array(3, "int32"), result)
+    assert_same(result, reference(x, 3)[0])
+
+
 def test_values_or_indices_alone():
     x = sample((3, 100))
     values, indices = reference(x, 4)

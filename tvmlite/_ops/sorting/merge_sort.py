@@ -1,4 +1,4 @@
-"""The one sort: a stable bottom-up merge sort in loop IR, whose inner loops have no branch that depends on data.
+"""The sort for any order: a stable bottom-up merge sort, whose inner loops have no branch that depends on data.
 
 Whatever the comparator answers, it ends, stays in bounds, and leaves a permutation of the records.
 """

@@ -22,6 +22,10 @@ class Order(NamedTuple):
     before: Callable[[Values, Values], PrimExpr]
     # Whether `before` reads tensors of its own, at places that need checks.
     reads_tensors: bool = False
+    # Whether there is one key, an integer, and the lesser comes first.
+    is_by_key: bool = False
+    # The direction, if it is the order of the first operand's values.
+    ascending: bool | None = None
 
 
 def sort_key(value: PrimExpr) -> PrimExpr:
@@ -35,9 +39,14 @@ def sort_key(value: PrimExpr) -> PrimExpr:
     return select(isnan(number), max_value(integer), select(bits < 0, -magnitude, magnitude))
 
 
+def by_key(key: Callable[[PrimExpr], PrimExpr]) -> Order:
+    """Return the order of the integers that `key` makes of the first operand's values."""
+    return Order(lambda values: [key(values[0])], lambda a, b: a[0] < b[0], is_by_key=True)
+
+
 def by_value(ascending: bool) -> Order:
     """Return the order of the first operand's values. Integer keys make every comparison one instruction."""
-    return Order(lambda values: [sort_key(values[0]) if ascending else ~sort_key(values[0])], lambda a, b: a[0] < b[0])
+    return by_key(lambda value: sort_key(value) if ascending else ~sort_key(value))._replace(ascending=ascending)
 
 
 def by_comparator(before: Comparator, dtypes: Sequence[str]) -> Order:

@@ -1,6 +1,7 @@
 """Puts each row of some tensors in order, wholly or just far enough to find its first k elements."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr, Var
@@ -8,10 +9,13 @@ from tvmlite._core.ir.intrinsics import clz
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.arguments import normalize_axis, require_shape
 from tvmlite._ops.base.dtypes import position_dtype, require_holds
-from tvmlite._ops.base.loops import Cell, Rows, loop_stage, share_of
-from tvmlite._ops.base.shapes import proves, replaced, simplify
+from tvmlite._ops.base.loops import Cell, Rows, Write, loop_stage, share_of
+from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.shapes import proves, replaced, same_size, simplify
 from tvmlite._ops.sorting.merge_sort import Records
 from tvmlite._ops.sorting.order import Order, Values
+from tvmlite._ops.sorting.plain_keys import MOST_POSITIONS, PositionKeys, ValueKeys
+from tvmlite._ops.sorting.vector_sort import sort_keys
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
@@ -19,6 +23,8 @@ from tvmlite._te.tensor import Tensor
 BLOCK = 32
 # Roughly the simple steps that sorting spends on one record.
 SORT_WORK = 32
+# A tensor with fewer elements, as firmware has them, is not worth the code and the memory of the vector sort.
+FEW_VALUES, FEW_POSITIONS = 256, 2048
 
 
 class _Row:
@@ -73,6 +79,66 @@ def _select(ib: IRBuilder, row: _Row, records: Records, length: PrimExpr, k: Pri
         is_sorted.set(count.value == k)
 
 
+class _Ranking:
+    """The ways to write the first `kept` elements of each row. Each is the `write` of a loop stage."""
+
+    def __init__(self, order: Order, rows: Rows, length: PrimExpr, kept: PrimExpr, with_values: bool) -> None:
+        self._order, self._rows, self._length, self._kept, self._with_values = order, rows, length, kept, with_values
+        self._batch = length if kept is length else simplify(minimum(length, maximum(2 * kept, 8)))
+        self._is_selection = not proves(self._batch >= length)
+
+    def choose(self, operands: Sequence[Tensor], with_positions: bool) -> Write:
+        if self._is_selection or not self._order.is_by_key:
+            return self._by_records
+        total = self._rows.total * self._length
+        is_values_alone = len(operands) == 1 and not with_positions and same_size(self._kept, self._length)
+        if is_values_alone and self._order.ascending is not None:
+            return self._by_records if proves(total < FEW_VALUES) else self._by_values
+        (key,) = self._order.keys([Var("value", get_dtype(operand.dtype)) for operand in operands])
+        if key.type.bits > 32 or proves(total < FEW_POSITIONS) or proves(self._length > MOST_POSITIONS):
+            return self._by_records
+        require(self._length <= MOST_POSITIONS, "a symbolic axis may have up to 2**32 elements, got {0}", self._length)
+        return self._by_positions
+
+    def _row(self, inputs: list[BufferVar], number: PrimExpr) -> _Row:
+        return _Row(inputs, self._order, self._rows.start(number, self._length), self._rows.stride)
+
+    def _put(
+        self, inputs: list[BufferVar], outputs: list[BufferVar], number: PrimExpr, rank: PrimExpr, position: PrimExpr
+    ) -> None:
+        values = self._row(inputs, number).values(position) if self._with_values else []
+        for output, value in zip(outputs, [*values, position]):
+            output[self._rows.start(number, self._kept) + rank * self._rows.stride] = cast(value, output.dtype)
+
+    def _by_values(self, ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
+        keys = ValueKeys(ib, inputs[0], outputs[0], self._rows, self._length, bool(self._order.ascending))
+        sort_keys(ib, keys, self._rows.total, self._length, self._length)
+
+    def _by_positions(self, ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
+        def integer_at(number: PrimExpr, position: PrimExpr) -> PrimExpr:
+            return self._row(inputs, number).keys(position)[0]
+
+        keys = PositionKeys(integer_at, partial(self._put, inputs, outputs))
+        sort_keys(ib, keys, self._rows.total, self._length, self._kept)
+
+    def _by_records(self, ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
+        length, batch = self._length, self._batch
+        capacity = simplify(minimum(length, batch + BLOCK)) if self._is_selection else length
+        keys = self._order.keys([Var("value", get_dtype(operand.dtype)) for operand in inputs])
+        with share_of(ib, self._rows.total, length // 4 + batch * SORT_WORK) as share:
+            records = Records(ib, self._order, [*(key.dtype for key in keys), position_dtype(length)], capacity)
+            with ib.for_range(*share, name="row") as number:
+                row = self._row(inputs, number)
+                with ib.for_range(0, batch, name="position") as position:
+                    records.put(position, row.record(position))
+                if self._is_selection:
+                    _select(ib, row, records, length, self._kept, batch)
+                else:
+                    records.sort(length)
+                with ib.for_range(0, self._kept, name="rank") as rank:
+                    self._put(inputs, outputs, number, rank, records.get(rank)[-1])
+
+
 def ranked(
     operands: Sequence[Tensor],
     order: Order,
@@ -93,30 +159,7 @@ def ranked(
     if positions_dtype:
         require_holds(positions_dtype, length - 1)
     kept = length if k is None else k
-    batch = simplify(minimum(length, maximum(2 * kept, 8))) if k is not None else length
-    is_selection = k is not None and not proves(batch >= length)
-    capacity = simplify(minimum(length, batch + BLOCK)) if is_selection else length
-    keys = order.keys([Var("value", get_dtype(operand.dtype)) for operand in operands])
-    fields = [*(key.dtype for key in keys), position_dtype(length)]
-
-    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
-        with share_of(ib, rows.total, length // 4 + batch * SORT_WORK) as share:
-            records = Records(ib, order, fields, capacity)
-            with ib.for_range(*share, name="row") as number:
-                row = _Row(inputs, order, ib.let("row_start", rows.start(number, length)), rows.stride)
-                with ib.for_range(0, batch, name="position") as position:
-                    records.put(position, row.record(position))
-                if is_selection:
-                    _select(ib, row, records, length, kept, batch)
-                else:
-                    records.sort(length)
-                start = ib.let("result_start", rows.start(number, kept))
-                with ib.for_range(0, kept, name="rank") as rank:
-                    source = records.get(rank)[-1]
-                    values = row.values(source) if with_values else []
-                    for output, value in zip(outputs, [*values, source]):
-                        output[start + rank * rows.stride] = cast(value, output.dtype)
-
+    write = _Ranking(order, rows, length, kept, with_values).choose(operands, bool(positions_dtype))
     dtypes = [operand.dtype for operand in operands] if with_values else []
     if positions_dtype:
         dtypes.append(positions_dtype)

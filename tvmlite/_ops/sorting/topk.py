@@ -14,7 +14,7 @@ from tvmlite._ops.base.registry import Arguments, Operand, Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.scalars import scalar_of
 from tvmlite._ops.base.shapes import Index, stage
-from tvmlite._ops.sorting.order import Comparator, Order, by_comparator, by_value
+from tvmlite._ops.sorting.order import Comparator, by_comparator, by_key, by_value
 from tvmlite._ops.sorting.ranking import ranked
 from tvmlite._ops.tensor import reduce
 from tvmlite._ops.tensor.scalar_functions import total_order_key
@@ -76,7 +76,7 @@ def top_k(data: Tensor, k: Size, axis: int, largest: bool) -> Tensor | list[Tens
 def hlo_top_k(data: Tensor, k: Size) -> list[Tensor]:
     """Return the k greatest values of each row in the total order, and their positions. Ties go to the earlier."""
     require(data.ndim > 0, "the operand needs at least one axis")
-    order = Order(lambda values: [~total_order_key(values[0])], lambda a, b: a[0] < b[0])
+    order = by_key(lambda value: ~total_order_key(value))
     return ranked([data], order, -1, _checked_k(data, k, -1), True, "int32")
 
 
