@@ -29,11 +29,18 @@ def test_searchsorted_row_by_row_and_for_a_scalar():
 @pytest.mark.parametrize("is_sorted", [True, False])
 def test_unique(is_sorted):
     kernel = Kernel(lambda a: topi.unique(a, is_sorted, return_counts=True), [POOL], symbolic=True)
-    for x in map(drawn, (0, 1, 2, 7, 100)):
+    for x in (*map(drawn, (0, 1, 2, 7, 100)), np.round(sample((5000,)) * 300)):
         values, firsts, inverse, counts = np.unique(x, True, True, True)
         order = np.arange(len(values)) if is_sorted else np.argsort(firsts)
         padded = [np.pad(a[order], (0, len(x) - len(values))) for a in (values, np.int32(firsts), np.int32(counts))]
         assert_same(kernel(x), [*padded[:2], np.int32(np.argsort(order)[inverse]), np.int32([len(values)]), padded[2]])
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_unique_values_alone_are_the_first_of_their_equals(is_sorted):
+    x = np.float32([-0.0, 0, 2, -np.nan, np.nan] * 100)
+    values, number = Kernel(lambda a: topi.unique(a, is_sorted)[::3], [x])(x)
+    assert number == 3 and values.tobytes() == np.pad(x[[0, 2, 3]], (0, 497)).tobytes()
 
 
 def test_unique_without_counts():
