@@ -1,4 +1,4 @@
-"""Sorting, top-k and searching beside torch, on the same arrays."""
+"""Sorting, top-k and searching beside NumPy and torch, on the same arrays."""
 
 import numpy as np
 import pytest
@@ -26,9 +26,14 @@ CASES = {
 }
 
 
+def on(threads):
+    return f"{threads} thread{'s' * (threads > 1)}"
+
+
 def prepared(op, array):
     data = te.placeholder(array.shape, array.dtype)
     outputs = op(data)
+    outputs = outputs if isinstance(outputs, list) else [outputs]
     kernel = tvm.build(te.auto_schedule(outputs), [data, *outputs])
     results = [np.empty(topi.utils.get_const_tuple(output.shape), output.dtype) for output in outputs]
     return lambda: kernel(array, *results), results
@@ -41,4 +46,55 @@ def test_sorting(compare, threads, work):
     (ours, results), tensor = prepared(op, array), torch.from_numpy(array)
     ours()
     np.testing.assert_array_equal(results[0], peer(tensor).values.numpy())
-    compare(TABLE, f"{work}, {threads} thread{'s' * (threads > 1)}", ours, {"torch": lambda: peer(tensor)}, rounds=5)
+    compare(TABLE, f"{work}, {on(threads)}", ours, {"torch": lambda: peer(tensor)}, rounds=5)
+
+
+# Each case is a shape, a dtype and an axis.
+SORTS = {
+    "one row of 10,000 float32": ((10_000,), "float32", 0),
+    "one row of 1,000,000 float32": ((1_000_000,), "float32", 0),
+    "one row of 1,000,000 int32": ((1_000_000,), "int32", 0),
+    "one row of 1,000,000 float64": ((1_000_000,), "float64", 0),
+    "one row of 1,000,000 int64": ((1_000_000,), "int64", 0),
+    "one row of 200,000 int16": ((200_000,), "int16", 0),
+    "256 rows of 1,000 float32": ((256, 1000), "float32", 1),
+    "256 columns of 1,000 float32": ((1000, 256), "float32", 0),
+    "4096 rows of 64 int32": ((4096, 64), "int32", 1),
+    "16,384 rows of 8 float32": ((16_384, 8), "float32", 1),
+}
+
+
+def random_keys(shape, dtype):
+    rng = np.random.default_rng(0)
+    if np.dtype(dtype).kind == "f":
+        return rng.standard_normal(shape, dtype)
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
+
+
+@pytest.mark.parametrize("work", SORTS)
+def test_sorting_values(compare, threads, work):
+    shape, dtype, axis = SORTS[work]
+    array = random_keys(shape, dtype)
+    (ours, results), tensor = prepared(lambda x: topi.sort(x, axis), array), torch.from_numpy(array)
+    ours()
+    np.testing.assert_array_equal(results[0], np.sort(array, axis))
+    peers = {"NumPy": lambda: np.sort(array, axis), "torch": lambda: torch.sort(tensor, axis)}
+    compare(TABLE, f"sort the values of {work}, {on(threads)}", ours, peers, floor=0.5, rounds=5)
+
+
+@pytest.mark.parametrize("wants_all", [False, True], ids=["values", "all"])
+def test_unique(compare, threads, wants_all):
+    def unique(x):
+        values, firsts, inverse, number, counts = topi.unique(x, return_counts=True)
+        return [values, number, firsts, inverse, counts] if wants_all else [values, number]
+
+    array = random_keys((200_000,), "int32") % 50_000
+    (ours, results), tensor = prepared(unique, array), torch.from_numpy(array)
+    ours()
+    np.testing.assert_array_equal(results[0][: results[1][0]], np.unique(array))
+    peers = {
+        "NumPy": lambda: np.unique(array, wants_all, wants_all, wants_all),
+        "torch": lambda: torch.unique(tensor, return_inverse=wants_all, return_counts=wants_all),
+    }
+    work = f"unique of 200,000 int32, {'with indices and counts' if wants_all else 'values alone'}"
+    compare(TABLE, f"{work}, {on(threads)}", ours, peers, floor=0.5, rounds=5)
