@@ -9,7 +9,7 @@ from functools import partial
 
 from tvmlite._codegen.backends import Backend
 from tvmlite._codegen.llvm import machine_code
-from tvmlite._codegen.llvm.imports import load_import
+from tvmlite._codegen.llvm.imports import Import, load_import
 from tvmlite._codegen.llvm.machine_code import Compilation, Job
 from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.plain_loops import vectorize_plain_loops
@@ -22,6 +22,7 @@ from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.phases import phase
 from tvmlite._core.run.thread_pool import num_threads
 from tvmlite._core.workers import Workers
+from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.exporting.manifest import Manifest
 from tvmlite._runtime.llvm import LOCK
@@ -154,7 +155,8 @@ class LlvmBackend(Backend):
     def render(self, program: Program, form: str) -> bytes:
         if form == "ll":
             return program.text().encode()
-        job = Job((program.text(),), (), as_target(program.target).machine.cpu, optimize=False, level=2)
+        target = as_target(program.target)
+        job = Job((program.text(),), (), target.machine.cpu, optimize=False, level=_usual_level(target))
         return machine_code.compile_job(job) if form == "o" else machine_code.assembly(job).encode()
 
     def with_manifest(self, program: Program) -> Program:
@@ -172,10 +174,9 @@ class LlvmBackend(Backend):
         with phase("emit"):
             sources = [source for kernel in kernels.values() for source in imported_sources(kernel.body, "import_llvm")]
             imports = [load_import(source) for source in dict.fromkeys(sources)]
-            modules = [emit_kernel(kernel, symbol, target, imports) for symbol, kernel in kernels.items()]
+            modules, optimize = _emit(kernels, target, imports)
             texts = tuple(module.text() for module in modules)
-            optimize, level = _effort(modules, target.opt_level, has_imports=bool(imports))
-            job = Job(texts, tuple(item.text for item in imports), cpu, optimize, level)
+            job = Job(texts, tuple(item.text for item in imports), cpu, optimize, _level(target, modules))
         signatures = {
             symbol: module.reports.complete(kernels[symbol].signature) for symbol, module in zip(kernels, modules)
         }
@@ -184,13 +185,38 @@ class LlvmBackend(Backend):
         return _Draft(functions, target, signatures, job, intrinsics, is_trusted)
 
 
-def _effort(modules: Sequence[ModuleText], opt_level: int | None, has_imports: bool) -> tuple[bool, int]:
-    """Return whether to run LLVM's optimiser, and the level of its code generator."""
-    if opt_level is not None:
-        return opt_level >= 2, opt_level
+def _emit(
+    kernels: dict[str, LoweredKernel], target: Target, imports: Sequence[Import]
+) -> tuple[list[ModuleText], bool]:
+    """Return a module for each kernel, and whether to run LLVM's optimiser on them."""
+
+    def emit(is_final: bool) -> list[ModuleText]:
+        return [emit_kernel(kernel, symbol, target, imports, is_final) for symbol, kernel in kernels.items()]
+
+    optimize = bool(imports) if target.opt_level is None else target.opt_level >= 2
+    # The emitter's counters suit x86's addresses.
+    is_final = not optimize and target.machine.is_x86
+    modules = emit(is_final)
+    if not optimize and target.opt_level is None and _is_worth_optimizing(modules):
+        return emit(is_final=False) if is_final else modules, True
+    return modules, optimize
+
+
+def _is_worth_optimizing(modules: Sequence[ModuleText]) -> bool:
     is_scalar = any(module.scalar_work > max(_MIN_SCALAR_WORK, module.other_work / 4) for module in modules)
-    optimize = has_imports or (is_scalar and sum(module.size for module in modules) <= _MAX_OPTIMIZED_SIZE)
-    return optimize, 2 if max(module.largest_function for module in modules) <= _MAX_SCHEDULED_SIZE else 0
+    return is_scalar and sum(module.size for module in modules) <= _MAX_OPTIMIZED_SIZE
+
+
+def _level(target: Target, modules: Sequence[ModuleText]) -> int:
+    """Return the level of LLVM's code generator."""
+    if target.opt_level is not None:
+        return target.opt_level
+    return _usual_level(target) if max(module.largest_function for module in modules) <= _MAX_SCHEDULED_SIZE else 0
+
+
+def _usual_level(target: Target) -> int:
+    # Level 2 orders the instructions once more, which an x86 does for itself.
+    return 1 if target.machine.is_x86 else 2
 
 
 BACKEND = LlvmBackend()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tvmlite._codegen.expression_walk import Evaluator, R, Walk
 from tvmlite._codegen.llvm.arithmetic import COMPARISONS, Arithmetic
 from tvmlite._codegen.llvm.calls import Calls
+from tvmlite._codegen.llvm.counters import Counters
 from tvmlite._codegen.llvm.function import FunctionText
 from tvmlite._codegen.llvm.lanewise import Lanewise
 from tvmlite._codegen.llvm.memory import Memory, Place
@@ -37,6 +38,7 @@ class Expressions(Evaluator[Value]):
         self.memory = Memory(self.arithmetic, module.machine, module.tags)
         self.calls = Calls(module, self.arithmetic, self.memory)
         self.registers: dict[Var, Parts] = {}
+        self.counters: Counters | None = None  # Those of an innermost loop, while its body is emitted.
         self._lanewise_calls = Lanewise(self.arithmetic, module.machine)
         self.vectors = Vectors(self.arithmetic, module.machine.lanes("float32"))
         # Values that depend on variables alone, and those that hold only until memory or a register changes.
@@ -98,6 +100,9 @@ class Expressions(Evaluator[Value]):
             narrow = yield cast(node, like("int32", a.type))
             return [self.arithmetic.cast(part, like("int64", part.type)) for part in narrow]
         left, right = (yield a), (yield b)
+        if kind is Mul and self.counters is not None and node.type.is_index and type(b) is not IntImm:
+            if multiple := self.counters.multiple(left[0], right[0]) or self.counters.multiple(right[0], left[0]):
+                return [multiple]
         return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
 
     def _compare(self, node: expr.Comparison) -> Evaluation:
@@ -206,6 +211,8 @@ class Expressions(Evaluator[Value]):
                 terms.append(((yield node)[0], scale))
         # The terms of outer loops come first, so that their sum leaves the inner ones.
         for value, scale in sorted(terms, key=lambda term: term[0].region.depth):
+            if self.counters is not None:
+                value, scale = self.counters.scaled(value, scale)
             pointer = self.memory.advance(pointer, value, scale)
         return pointer, displacement
 

@@ -194,16 +194,21 @@ class FunctionText:
         """Begin a loop that tests at its end. Return what stands for each `initial` value inside it."""
         region = self.open(RegionKind.LOOP)
         region.writes = writes
-        return [Value(value.type, f"%{region.label}.{place}", region) for place, value in enumerate(initial)]
+        return [self.carry(region, value) for value in initial]
 
-    def close_loop(self, initial: Sequence[Value], updated: Sequence[Value], again: Value) -> list[Value]:
-        """End a loop, and return the last of each `updated` value."""
+    def carry(self, loop: Region, initial: Value) -> Value:
+        """Let an open loop carry one more value, and return what stands for it there."""
+        loop.initial.append(initial)
+        return Value(initial.type, f"%{loop.label}.{len(loop.initial) - 1}", loop)
+
+    def close_loop(self, updated: Sequence[Value], again: Value) -> list[Value]:
+        """End a loop, given the next of each value that it carries. Return the last of each."""
         body = self.close()
         region, end, head = self.region, self._label(), body.label
         region.lines += [f"br label %{head}", f"{head}:"]
         region.lines += [
             f"%{head}.{place} = phi {spell(a.type)} [{a.name}, %{region.block}], [{b.name}, %{body.block}]"
-            for place, (a, b) in enumerate(zip(initial, updated))
+            for place, (a, b) in enumerate(zip(body.initial, updated))
         ]
         region.lines += body.lines
         region.lines.append(f"br {again.typed}, label %{head}, label %{end}, !llvm.loop !2")

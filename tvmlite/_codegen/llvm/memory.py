@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tvmlite._codegen.llvm.arithmetic import Arithmetic
-from tvmlite._codegen.llvm.values import Value, constant, constants, like, mangle, power_of_two, spell
+from tvmlite._codegen.llvm.values import Value, constant, constants, like, mangle, power_of_two, spell, wrapped
 from tvmlite._core.ir.dtype import BOOL, HANDLE, INT64, DType
 from tvmlite._core.ir.expr import And, Var
 from tvmlite._targets.machine import Machine
@@ -62,7 +62,7 @@ class Memory:
     def advance(self, pointer: Value, index: Value, scale: int) -> Value:
         """Return the address `index * scale` bytes after `pointer`."""
         if not 0 < scale < 2**31:
-            index, scale = self._arithmetic.with_constant("mul", index, _wrapped(scale)), 1
+            index, scale = self._arithmetic.with_constant("mul", index, wrapped(scale)), 1
         text = f"getelementptr [{scale} x i8], {pointer.typed}, {index.typed}"
         return self._function.pure(HANDLE.with_lanes(index.type.lanes), text, pointer, index)
 
@@ -70,7 +70,7 @@ class Memory:
         """Return the address `size` bytes after `pointer`."""
         if not size:
             return pointer
-        return self._function.pure(HANDLE, f"getelementptr i8, {pointer.typed}, i64 {_wrapped(size)}", pointer)
+        return self._function.pure(HANDLE, f"getelementptr i8, {pointer.typed}, i64 {wrapped(size)}", pointer)
 
     def load(self, place: Place, dtype: DType) -> Value:
         if not self._settle(place, dtype):
@@ -187,7 +187,7 @@ class Memory:
         offsets = place.offsets
         if offsets is None:
             kind = like("int32", dtype) if abs(place.stride) * dtype.lanes < 2**31 else INT64.with_lanes(dtype.lanes)
-            offsets = constants(kind, [_wrapped(lane * place.stride) for lane in range(dtype.lanes)])
+            offsets = constants(kind, [wrapped(lane * place.stride) for lane in range(dtype.lanes)])
         return self.advance(place.pointer, offsets, dtype.element.itemsize)
 
     def _live_lanes(self, place: Place) -> Value:
@@ -209,7 +209,3 @@ def _stored_type(dtype: DType) -> DType:
     if dtype.is_bool:
         return like("uint8", dtype)
     return like("uint16", dtype) if dtype.is_float and dtype.bits == 16 else dtype
-
-
-def _wrapped(number: int) -> int:
-    return (number + 2**63) % 2**64 - 2**63

@@ -25,10 +25,10 @@ _METADATA = (
 
 
 class ModuleText:
-    """A module of LLVM text in the making."""
+    """A module of LLVM text in the making. If it `is_final`, no optimiser will improve it, nor has to understand it."""
 
-    def __init__(self, kernel: LoweredKernel, target: Target, imports: Sequence[Import]) -> None:
-        self.target, self.machine = target, target.machine
+    def __init__(self, kernel: LoweredKernel, target: Target, imports: Sequence[Import], is_final: bool) -> None:
+        self.target, self.machine, self.is_final = target, target.machine, is_final
         self.ranges, self.reports = Ranges(kernel), Reports()
         self.imported = {name: signature for item in imports for name, signature in item.functions.items()}
         self.declarations: dict[str, str] = {}

@@ -1,7 +1,9 @@
 """Statements to LLVM text: loops, branches, storage, and the functions that hold them."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 
+from tvmlite._codegen.llvm.counters import Counters
 from tvmlite._codegen.llvm.expressions import Expressions
 from tvmlite._codegen.llvm.imports import Import
 from tvmlite._codegen.llvm.module import ModuleText
@@ -22,7 +24,7 @@ from tvmlite._runtime.abi import KERNEL_PREFIX, SLOT_BYTES
 from tvmlite._runtime.signature import ArrayParam
 from tvmlite._targets.target import Target
 
-_Outcome = tuple[list[Value], Value]  # Of an iteration: the next counter, if there is one, and whether to go on.
+_Outcome = tuple[list[Value], Value]  # Of an iteration: the next value of each counter, and whether to go on.
 
 _MAX_STACK_BUFFER_BYTES = 32 << 10
 _MAX_FRAME_BYTES = 64 << 10
@@ -32,9 +34,11 @@ _TYPICAL_EXTENT = 256
 _SHORT_EXTENT = 16  # LLVM unrolls such a loop whole, and may then vectorise the one around it.
 
 
-def emit_kernel(kernel: LoweredKernel, symbol: str, target: Target, imports: Sequence[Import]) -> ModuleText:
+def emit_kernel(
+    kernel: LoweredKernel, symbol: str, target: Target, imports: Sequence[Import], is_final: bool
+) -> ModuleText:
     """Return the module that defines `kernel` as the function `symbol`."""
-    module = ModuleText(kernel, target, imports)
+    module = ModuleText(kernel, target, imports, is_final)
     for var, param in zip(kernel.slots, kernel.signature.params):
         if isinstance(param, ArrayParam):
             module.tags[var] = module.new_tag()
@@ -42,7 +46,9 @@ def emit_kernel(kernel: LoweredKernel, symbol: str, target: Target, imports: Seq
     for position, var in enumerate(kernel.slots):
         entry.values.bind(var, [entry.values.calls.read_slot(Value(HANDLE, "%args"), position, machine_type(var.type))])
     trampoline.run(entry.visit(kernel.body))
-    entry.finish(f"define i32 @{symbol}(ptr %args, ptr %runtime) #0")
+    # An entry that only hands out its loops is not worth the code generator's effort.
+    is_idle = is_final and module.functions and not entry.has_loop
+    entry.finish(f"define i32 @{symbol}(ptr %args, ptr %runtime){' noinline optnone' if is_idle else ''} #0")
     return module
 
 
@@ -54,6 +60,7 @@ class _Statements(StatementEmitter[Value]):
     def __init__(self, module: ModuleText, aliases: set[Var], repeats: float = 1) -> None:
         self.module, self.aliases, self.values = module, aliases, Expressions(module)
         self.function, self.arithmetic = self.values.function, self.values.arithmetic
+        self.has_loop = False
         self._repeats = repeats  # How often the current statement runs, at a guess.
         self._frame_bytes = 0
         self._spare_buffers: dict[int, list[tuple[Value, str]]] = {}
@@ -94,11 +101,11 @@ class _Statements(StatementEmitter[Value]):
         self._set_registers(changed, self.function.branch(condition, regions[0], regions[1], pairs))
 
     def _while(self, node: stmt.While) -> Steps[None]:
-        def iterate(_: list[Value]) -> Steps[_Outcome]:
+        def iterate() -> Steps[_Outcome]:
             yield self.visit(node.body)
             return [], self.values.scalar(node.condition)
 
-        yield self._branch(self.values.scalar(node.condition), self._loop(node, [], iterate, _TYPICAL_EXTENT))
+        yield self._branch(self.values.scalar(node.condition), self._loop(node, iterate, _TYPICAL_EXTENT))
 
     def _for(self, node: For) -> Steps[None]:
         first, extent = self.values.scalar(node.min), self.values.scalar(node.extent)
@@ -115,38 +122,40 @@ class _Statements(StatementEmitter[Value]):
         return offset if first.constant == 0 else self.function.binary("add", first, offset)
 
     def _count(self, node: For, first: Value, end: Value, count: int) -> Steps[None]:
-        def iterate(counter: list[Value]) -> Steps[_Outcome]:
-            yield self._visit_with(node.loop_var, counter, node.body)
-            following = self.function.pinned(INT64, f"add nsw {counter[0].typed}, 1")
-            return [following], self.arithmetic.compare("ne", following, end)
+        iterate = self._final_iteration if self.module.is_final else self._plain_iteration
+        return self._loop(node, lambda: iterate(node, first, end), count)
 
-        return self._loop(node, [first], iterate, count)
+    def _plain_iteration(self, node: For, first: Value, end: Value) -> Steps[_Outcome]:
+        counter = self.function.carry(self.function.region, first)
+        yield self._visit_with(node.loop_var, [counter], node.body)
+        following = self.function.pinned(INT64, f"add nsw {counter.typed}, 1")
+        return [following], self.arithmetic.compare("ne", following, end)
 
-    def _loop(
-        self,
-        node: For | stmt.While,
-        counter: list[Value],
-        iterate: Callable[[list[Value]], Steps[_Outcome]],
-        count: int,
-    ) -> Steps[None]:
+    def _final_iteration(self, node: For, first: Value, end: Value) -> Steps[_Outcome]:
+        counters = Counters(self.arithmetic, first)
+        self.values.counters = counters if _is_innermost(node) else None
+        yield self._visit_with(node.loop_var, [counters.counter], node.body)
+        self.values.counters = None
+        return counters.advance(end)
+
+    def _loop(self, node: For | stmt.While, iterate: Callable[[], Steps[_Outcome]], count: int) -> Steps[None]:
         """Emit a loop that runs at least once."""
+        self.has_loop = True
         written = dict.fromkeys([store.buffer.data for store in collect(node, stmt.BufferStore)])
         carried = [var for var in written if var in self.values.registers]
         calls_out = has_effects(node) and any(map(is_opaque, collect(node, Call)))
         writes = None if calls_out or not self.aliases.isdisjoint(written) else written
         self.values.memory.overwrite(None if writes is None else [var for var in writes if var in self.module.tags])
-        initial = counter + self._get_registers(carried)
-        current = self.function.open_loop(initial, writes)
-        self._set_registers(carried, current[len(counter) :])
+        initial = self._get_registers(carried)
+        self._set_registers(carried, self.function.open_loop(initial, writes))
         repeats, size = self._repeats, self.function.size
         self._repeats = min(repeats * count, 1e30)
-        following, again = yield iterate(current[: len(counter)])
-        if not contains(node.body, (For, stmt.While)):
+        following, again = yield iterate()
+        if _is_innermost(node):
             carries_floats = any(value.type.is_float for value in initial)
             self._weigh(node, self._repeats * (self.function.size - size), carries_floats and count > _SHORT_EXTENT)
         self._repeats = repeats
-        final = self.function.close_loop(initial, following + self._get_registers(carried), again)
-        self._set_registers(carried, final[len(counter) :])
+        self._set_registers(carried, self.function.close_loop(self._get_registers(carried) + following, again))
 
     def _weigh(self, innermost: Stmt, work: float, is_float_reduction: bool) -> None:
         """Note whether LLVM's vectoriser could speed up a loop."""
@@ -238,12 +247,11 @@ class _Statements(StatementEmitter[Value]):
 
     def _from_arena(self, node: Allocate) -> Value:
         function = self.function
-        size = constant(INT64, get_dtype(node.dtype).itemsize)
-        for extent in (*node.extents, cast(node.condition, INT64)):
-            factor = self.values.scalar(extent)
-            if size.constant is not None and factor.constant is not None:
-                size = constant(INT64, min(size.constant * max(factor.constant, 0), 2**62))
-            elif factor.constant != 1:
+        factors = [self.values.scalar(extent) for extent in (*node.extents, cast(node.condition, INT64))]
+        known = prod(max(factor.constant, 0) for factor in factors if factor.constant is not None)
+        size = constant(INT64, min(known * get_dtype(node.dtype).itemsize, 2**62))
+        for factor in factors:
+            if factor.constant is None:
                 factor = function.intrinsic("smax", factor, constant(INT64, 0))
                 # A product that saturates is a request that fails; one that wrapped might succeed.
                 size = function.intrinsic("umul.fix.sat", size, factor, constant(INT32, 0))
@@ -251,3 +259,7 @@ class _Statements(StatementEmitter[Value]):
         pointer = self.values.calls.runtime("allocate", HANDLE, size)
         self.values.check(self.arithmetic.compare("ne", pointer, 0), out_of_memory(node))
         return pointer
+
+
+def _is_innermost(loop: For | stmt.While) -> bool:
+    return not contains(loop.body, (For, stmt.While))

@@ -33,6 +33,7 @@ class Region:
     is_open: bool = True
     has_check: bool = False
     writes: dict[Var, None] | None = None  # The storage that a loop writes; None if that may be any.
+    initial: list["Value"] = field(default_factory=list)  # Of each value that a loop carries.
 
 
 EVERYWHERE = Region(RegionKind.FUNCTION, 0, "", "")
@@ -114,6 +115,11 @@ def sign_letter(dtype: DType) -> str:
 def padded(lanes: int, width: int, filler: int = -1) -> list[int]:
     """Return the shuffle that widens `lanes` lanes to `width`."""
     return [*range(lanes), *[filler] * (width - lanes)]
+
+
+def wrapped(number: int) -> int:
+    """Return the int64 with the low bits of `number`."""
+    return (number + 2**63) % 2**64 - 2**63
 
 
 def power_of_two(count: int) -> int:
