@@ -6,13 +6,14 @@ its operands, as a lazy branch must, and depth costs no stack.
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from tvmlite._codegen.queries import DIVISIONS, REDUCTIONS
 from tvmlite._codegen.ranges import Ranges
-from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.emit.evaluation import drive
+from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir import expr
-from tvmlite._core.ir.calls import LANEWISE
+from tvmlite._core.ir.calls import LANEWISE, get_op
 from tvmlite._core.ir.expr import Call, Constant, Let, PrimExpr, Var
 from tvmlite._core.ir.intrinsics import is_call
 from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure
@@ -23,8 +24,7 @@ V = TypeVar("V")  # A back end's value: of one lane, or of several.
 R = TypeVar("R")
 Walk = Generator[PrimExpr, list[V], R]
 
-# The method of a back end for each class of node, and for each name of a call.
-_METHOD_NAMES: dict[type | str, str] = {
+_NODE_METHODS: dict[type, str] = {
     **dict.fromkeys((expr.Add, expr.Sub, expr.Mul, expr.Min, expr.Max, expr.And, expr.Or, *DIVISIONS), "_binary"),
     **dict.fromkeys((expr.EQ, expr.NE, expr.LT, expr.LE, expr.GT, expr.GE), "_compare"),
     expr.StringImm: "_string",
@@ -36,6 +36,8 @@ _METHOD_NAMES: dict[type | str, str] = {
     expr.Shuffle: "_shuffle",
     expr.Let: "_let",
     expr.BufferLoad: "_load",
+}
+_CALL_METHODS = {
     **dict.fromkeys(LANEWISE, "_lanewise"),
     **dict.fromkeys(("likely", "padding_guard"), "_hint"),
     **dict.fromkeys(REDUCTIONS, "_reduce"),
@@ -48,6 +50,8 @@ _METHOD_NAMES: dict[type | str, str] = {
     "prefetch": "_prefetch",
     "tvm_call_packed": "_call_packed",
 }
+# The method of a back end for each class of node, and for each callee.
+_METHOD_NAMES = _NODE_METHODS | {get_op(f"tir.{name}"): method for name, method in _CALL_METHODS.items()}
 
 
 class Evaluator(ABC, Generic[V]):
@@ -96,7 +100,7 @@ class Evaluator(ABC, Generic[V]):
     def _constant(self, node: Constant) -> list[V]: ...
 
     @abstractmethod
-    def _remember(self, node: PrimExpr, value: list[V]) -> list[V]:
+    def _remember(self, node: PrimExpr, value: list[V], /) -> list[V]:
         """Note the value of `node`, and return what its user gets."""
 
     @abstractmethod
@@ -108,34 +112,7 @@ class Evaluator(ABC, Generic[V]):
         """Drop all that was remembered."""
 
     def _drive(self, steps: Walk[V, R]) -> R:
-        waiting: list[tuple[PrimExpr, Walk[V, R]]] = []
-        value: Any = None  # A generator that has not started takes nothing else.
-        while True:
-            try:
-                node = steps.send(value)
-            except StopIteration as finished:
-                if not waiting:
-                    return finished.value
-                node, steps = waiting.pop()
-                value = self._remember(node, finished.value)
-                continue
-            if isinstance(node, Var):
-                value = self.variables.get(node)
-                if value is None:
-                    raise TVMValueError(
-                        f"the variable {node.name!r} is neither an argument nor defined where it is used"
-                    )
-            elif isinstance(node, Constant):
-                value = self._constant(node)
-            elif (value := self._remembered(node)) is None:
-                waiting.append((node, steps))
-                steps = self._start(node)
-
-    def _start(self, node: PrimExpr) -> Walk[V, Any]:
-        kind = node.op.name.removeprefix("tir.") if type(node) is Call else type(node)
-        if kind not in _METHOD_NAMES:
-            raise TVMTypeError(f"a lowered function cannot hold {getattr(kind, '__name__', kind)} here")
-        return getattr(self, _METHOD_NAMES[kind])(node)
+        return drive(self, steps, _METHOD_NAMES)
 
     def _operands(self, nodes: Sequence[PrimExpr]) -> Walk[V, list[list[V]]]:
         """Evaluate each node, and give the list of their values."""

@@ -10,14 +10,16 @@ from tvmlite._codegen.llvm.function import FunctionText
 from tvmlite._codegen.llvm.lanewise import Lanewise
 from tvmlite._codegen.llvm.memory import Memory, Place
 from tvmlite._codegen.llvm.module import ModuleText
-from tvmlite._codegen.llvm.values import Region, RegionKind, Value, constant, like, machine_type
+from tvmlite._codegen.llvm.values import RegionKind, Value, like, machine_type
 from tvmlite._codegen.llvm.vectors import Parts, Vectors
 from tvmlite._codegen.queries import DIVISIONS, REDUCTIONS, is_opaque, lanewise_arguments
+from tvmlite._core.emit.evaluation import KnownValues
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir import expr
+from tvmlite._core.ir.buffer import pointer_to
 from tvmlite._core.ir.dtype import INT32, DType, get_dtype
 from tvmlite._core.ir.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
-from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, is_pure, may_fail
+from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.operators import as_index, cast
 from tvmlite._core.ir.stmt import BufferStore
 
@@ -27,13 +29,13 @@ _MAX_ADDRESS_TERMS = 16
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
-class Expressions(Evaluator[Value]):
+class Expressions(KnownValues, Evaluator[Value]):
     """Emits the expressions of one function."""
 
     def __init__(self, module: ModuleText) -> None:
-        super().__init__(module.ranges)
-        self.module = module
-        self.function = FunctionText(module.declarations)
+        self.module, self.function = module, FunctionText(module.declarations)
+        KnownValues.__init__(self, self.function)
+        Evaluator.__init__(self, module.ranges)
         self.arithmetic = Arithmetic(self.function, module.target.fast_math)
         self.memory = Memory(self.arithmetic, module.machine, module.tags)
         self.calls = Calls(module, self.arithmetic, self.memory)
@@ -41,9 +43,6 @@ class Expressions(Evaluator[Value]):
         self.counters: Counters | None = None  # Those of an innermost loop, while its body is emitted.
         self._lanewise_calls = Lanewise(self.arithmetic, module.machine)
         self.vectors = Vectors(self.arithmetic, module.machine.lanes("float32"))
-        # Values that depend on variables alone, and those that hold only until memory or a register changes.
-        self._lasting: NodeMap[tuple[Parts, Region]] = NodeMap()
-        self._passing: NodeMap[tuple[Parts, Region]] = NodeMap()
 
     def evaluate(self, node: PrimExpr) -> Parts:
         return self._run(self._operands([node]))[0]
@@ -63,26 +62,8 @@ class Expressions(Evaluator[Value]):
         self._run(self._check([condition], 1, message))
 
     def _run(self, steps: Walk[Value, R]) -> R:
-        self._passing = NodeMap()
+        self._forget_loads()
         return self._drive(steps)
-
-    def _constant(self, node: expr.Constant) -> Parts:
-        return [constant(machine_type(node.type), node.value)]
-
-    def _forget(self) -> None:
-        self._lasting, self._passing = NodeMap(), NodeMap()
-
-    def _remembered(self, node: Node) -> Parts | None:
-        known = self._lasting.get(node) or self._passing.get(node)
-        return known[0] if known is not None and known[1].is_open else None
-
-    def _remember(self, node: PrimExpr, parts: Parts) -> Parts:
-        region = parts[0].region if len(parts) == 1 else max([part.region for part in parts], key=lambda r: r.depth)
-        if is_pure(node):
-            self._lasting[node] = parts, region
-        elif not has_effects(node):
-            self._passing[node] = parts, self.function.region if may_fail(node) else region
-        return parts
 
     def _whole(self, nodes: Sequence[PrimExpr]) -> Walk[Value, list[Value]]:
         values = yield from self._operands(nodes)
@@ -101,7 +82,8 @@ class Expressions(Evaluator[Value]):
             return [self.arithmetic.cast(part, like("int64", part.type)) for part in narrow]
         left, right = (yield a), (yield b)
         if kind is Mul and self.counters is not None and node.type.is_index and type(b) is not IntImm:
-            if multiple := self.counters.multiple(left[0], right[0]) or self.counters.multiple(right[0], left[0]):
+            multiple = self.counters.multiple(left[0], right[0]) or self.counters.multiple(right[0], left[0])
+            if multiple is not None:
                 return [multiple]
         return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
 
@@ -182,21 +164,23 @@ class Expressions(Evaluator[Value]):
             is_scalar = access.predicate.type.lanes < dtype.lanes
             masks = yield Broadcast(access.predicate, dtype.lanes) if is_scalar else access.predicate
         start, stride, scattered = _dissect(access.indices[0])
-        pointer, displacement = yield from self._address(data, start, size)
+        # Neighbours, which differ in a constant, share one pointer.
+        shared, own = _without_constant(start)
+        (pointer,) = yield data if shared is None else pointer_to(dtype.element.name, data, shared)
         offsets: Sequence[Value | None] = [None] * len(layout)
         if scattered is not None:
             offsets = yield cast(scattered, like("int32", dtype)) if self.ranges.fits_int32(scattered) else scattered
         places = []
         for part, offset, mask in zip(layout, offsets, masks):
-            first = self.memory.displace(pointer, displacement + part.start * stride * size)
+            first = self.memory.displace(pointer, (own + part.start * stride) * size)
             places.append(Place(data, first, min(len(part), dtype.lanes - part.start), len(part), stride, offset, mask))
         return places
 
-    def _address(self, data: PrimExpr, index: PrimExpr | None, size: int) -> Walk[Value, tuple[Value, int]]:
-        """Return an element's address as a pointer and a constant, so that neighbours share the pointer."""
+    def _pointer(self, access: expr.Call) -> Evaluation:
+        dtype, data, index = access.args
         (pointer,) = yield data
         displacement, budget = 0, _MAX_ADDRESS_TERMS
-        pending = [] if index is None else [(index, size)]
+        pending = [(index, get_dtype(dtype.value).itemsize)]
         terms = []
         while pending:
             node, scale = pending.pop()
@@ -214,7 +198,7 @@ class Expressions(Evaluator[Value]):
             if self.counters is not None:
                 value, scale = self.counters.scaled(value, scale)
             pointer = self.memory.advance(pointer, value, scale)
-        return pointer, displacement
+        return [self.memory.displace(pointer, displacement)]
 
     def _lanewise(self, node: expr.Call) -> Evaluation:
         arguments = yield from self._operands(lanewise_arguments(node))
@@ -253,10 +237,6 @@ class Expressions(Evaluator[Value]):
         values = [self.vectors.at_first_failure(conditions, parts) for parts in (yield from self._operands(nodes))]
         self.function.return_unless(holds, self.calls.report(number, values))
 
-    def _pointer(self, node: expr.Call) -> Evaluation:
-        dtype, data, offset = node.args
-        return [self.memory.displace(*(yield from self._address(data, offset, get_dtype(dtype.value).itemsize)))]
-
     def _prefetch(self, node: expr.Call) -> Evaluation:
         return [self.calls.prefetch((yield node.args[0])[0])]
 
@@ -278,8 +258,17 @@ class Expressions(Evaluator[Value]):
     def _after_call(self, node: expr.Call, result: Value) -> Parts:
         if is_opaque(node):
             self.memory.overwrite(None)
-            self._passing = NodeMap()
+            self._forget_loads()
         return self.vectors.split(result, result.type.lanes)
+
+
+def _without_constant(index: PrimExpr | None) -> tuple[PrimExpr | None, int]:
+    """Return an index as the sum of an expression and a number."""
+    if type(index) is IntImm:
+        return None, index.value
+    if isinstance(index, (Add, Sub)) and type(index.b) is IntImm:
+        return index.a, index.b.value if type(index) is Add else -index.b.value
+    return index, 0
 
 
 def _dissect(index: PrimExpr) -> tuple[PrimExpr | None, int, PrimExpr | None]:

@@ -1,0 +1,1 @@
+cdef object resume(object steps, object value, bint* is_done)
