@@ -13,6 +13,7 @@ from tvmlite._core.run.launch import Entry
 from tvmlite._runtime.cpu import Cpu
 from tvmlite._runtime.device import kind_of
 from tvmlite._runtime.global_functions import call_from_kernel
+from tvmlite._runtime.linking.mapped_code import map_object
 from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.signature import Signature
 
@@ -94,7 +95,7 @@ class Program:
         if self.code and not PLATFORM.object_format.is_shared_library(self.code):
             from tvmlite._runtime.linking.jit import link_object
 
-            return link_object(self.code, self.functions)
+            return map_object(self.code, self.functions) or link_object(self.code, self.functions)
         from tvmlite._runtime.linking.shared_library import SharedLibrary, compile_c
 
         return SharedLibrary(self.code) if self.code else compile_c(self.text(), self.options)
