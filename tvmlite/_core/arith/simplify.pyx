@@ -184,13 +184,20 @@ cdef class Simplifier(Folder):
 
     cdef Sum plain_index(self, Node node):
         cdef Sum total
+        cdef PyObject* known
         if node.count == 0:
             return constant(node._bits) if node.tag == INT_IMM and node._bits >= 0 else <Sum>self.leaf(node)
         self.steps_left -= 1
         if self.steps_left < 0:
             raise TooLarge
         if not is_linear(node):
-            return self.operate(node.tag, self.plain_index(node.first), self.plain_index(node.second))
+            # A division takes proofs, and the statements of a tile repeat it.
+            known = NULL if self.memo is None else self.memo.find(node)
+            if known != NULL:
+                return <Sum?>known
+            total = self.operate(node.tag, self.plain_index(node.first), self.plain_index(node.second))
+            self.remember(node, total)
+            return total
         total = blank()
         self.gather(total, node, 1)
         return total
