@@ -163,3 +163,32 @@ def test_any_string_is_a_name(name, target):
     with pytest.raises(TVMError) as error:
         kernel(np.float32([1, 2]), np.int32([1, 77]), z)
     assert repr(name) in str(error.value) and "77" in str(error.value)
+
+
+def test_each_copy_of_a_check_reports_its_own_values(target):
+    def gathered(place):
+        index = A[place].astype("int64")
+        return checked(tir.all(index >= 0, index < 8), message("{0} at {1}", index, place), index)
+
+    copies = [B.vstore(place, tir.BufferLoad(A, [gathered(place)])) for place in (0, 0, 1)]
+    run = kernel_of(target, tir.IfThenElse(n > 0, B.vstore(2, gathered(2).astype("int32")), None), *copies)
+    assert run(0, [1, 0, -5, 0, 0, 0, 0, 0])[:3] == [0, 1, 0]
+    for size, a, text in (0, [-1, 0, 0], "-1 at 0"), (0, [0, 8, 0], "8 at 1"), (1, [9, 9, -5], "-5 at 2"):
+        with pytest.raises(TVMError, match=text):
+            run(size, a + [0] * 5)
+
+
+def test_a_check_in_a_branch_does_not_serve_after_it(target):
+    check = tir.AssertStmt(n != 3, tir.StringImm("three"), tir.Evaluate(0))
+    run = kernel_of(target, tir.IfThenElse(A[1] > 5, check, None), check)
+    with pytest.raises(TVMError, match="three"):
+        run(3)
+
+
+def test_the_test_of_a_range_fails_on_both_sides(target):
+    def inside(limit):
+        return tir.And(tir.LE(tir.const(0, "int32"), A[i]), tir.LT(A[i], limit)).astype("int32")
+
+    a = np.int32([-(2**31), -3, -1, 0, 1, 4, 5, 2**31 - 1])
+    assert kernel_of(target, loop(i, 8, B.vstore(i, inside(tir.const(5)))))(0, a) == list((a >= 0) & (a < 5))
+    assert kernel_of(target, loop(i, 8, B.vstore(i, inside(A[1]))))(0, a) == [0] * 8

@@ -11,6 +11,7 @@ from typing import NamedTuple
 KERNEL_PREFIX = "tvmlite_kernel"
 
 SLOT_BYTES = 8
+# `parallel` hands its task only ranges that are not empty.
 SERVICES = ("parallel", "allocate", "release", "fail", "callback")
 C_DECLARATIONS = """\
 typedef union { void *p; int64_t i; double f; } Slot;

@@ -54,6 +54,10 @@ class Arithmetic:
             opcode = f"icmp {sign_letter(a.type)}{relation}"
         return self.function.pure(like("bool", a.type), f"{opcode} {a.typed}, {b.name}", a, b)
 
+    def is_below(self, value: Value, limit: Value | int) -> Value:
+        """Return whether `0 <= value < limit`. The limit is not negative."""
+        return self.compare("lt", self.reinterpret(value, like(f"uint{value.type.bits}", value.type)), limit)
+
     def with_constant(self, opcode: str, a: Value, number: float) -> Value:
         return self.function.binary(opcode, a, constant(a.type, number))
 
@@ -66,7 +70,7 @@ class Arithmetic:
             return function.binary(opcode, a, count)
         if opcode == "ashr":
             return function.binary(opcode, a, function.intrinsic("umin", count, constant(a.type, bits - 1)))
-        fits = self._is_below(count, bits)
+        fits = self.is_below(count, bits)
         return function.select(fits, function.binary(opcode, a, count), constant(a.type, 0))
 
     def reduce(self, kind: type, vector: Value) -> Value:
@@ -123,10 +127,6 @@ class Arithmetic:
     def in_float32(self, operation: Callable[..., Value], *operands: Value) -> Value:
         """Compute on 16-bit floats as NumPy does: in float32, rounding after each operation."""
         return self._narrow(operation(*map(self.widen, operands)), operands[0].type)
-
-    def _is_below(self, value: Value, limit: int) -> Value:
-        """Return whether `0 <= value < limit`."""
-        return self.compare("lt", self.reinterpret(value, like(f"uint{value.type.bits}", value.type)), limit)
 
     def _narrow(self, value: Value, dtype: DType) -> Value:
         function, single = self.function, like("float32", dtype)
@@ -195,7 +195,7 @@ class Arithmetic:
             quotient = function.binary("xor", function.binary("udiv", function.binary("xor", a, sign), b), sign)
             return quotient if wants_quotient else function.binary("sub", a, function.binary("mul", quotient, b))
         # 0 traps, and so does -1 under the least integer. Both give the quotient a * b and no remainder.
-        traps = self.compare("eq", b, 0) if unsigned else self._is_below(self.with_constant("add", b, 1), 2)
+        traps = self.compare("eq", b, 0) if unsigned else self.is_below(self.with_constant("add", b, 1), 2)
         safe = function.select(traps, constant(dtype, 1), b)
         result = function.binary(opcode, a, safe)
         if floors:

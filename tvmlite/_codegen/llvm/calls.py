@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tvmlite._codegen.llvm.arithmetic import Arithmetic
 from tvmlite._codegen.llvm.imports import is_generic
@@ -20,12 +21,19 @@ _RETURNS_NOTHING = re.compile(
 )
 
 
+class _Report(NamedTuple):
+    """The block that tells the runtime of a failed check, and the values that each block before it brings."""
+
+    label: str
+    values: dict[str, Sequence[Value]]
+
+
 class Calls:
     """Emits the calls of one function."""
 
     def __init__(self, module: ModuleText, arithmetic: Arithmetic, memory: Memory) -> None:
         self._module, self._arithmetic, self._function, self._memory = module, arithmetic, arithmetic.function, memory
-        self._report: Value | None = None
+        self._reports: dict[tuple[int, tuple[DType, ...]], _Report] = {}
 
     def runtime(self, name: str, result: DType | None, *arguments: Value) -> Value:
         """Call an entry of the runtime's table."""
@@ -39,13 +47,28 @@ class Calls:
     def return_if_failed(self, status: Value) -> None:
         succeeded = self._arithmetic.compare("eq", status, 0)
         self._function.open(RegionKind.FAILURE)
-        self._function.return_unless(succeeded, status)
+        self._function.require(succeeded, self._function.close_failure(f"ret {status.typed}"))
 
-    def report(self, check: int, values: Sequence[Value]) -> Value:
-        """Tell the runtime that a check failed, and return the status."""
-        self._report = self._report or self._function.allocate(MAX_MESSAGE_VALUES * SLOT_BYTES, SLOT_BYTES)
-        self._write_slots(self._report, values)
-        return self.runtime("fail", INT32, constant(INT32, check), self._report, constant(INT32, len(values)))
+    def report_unless(self, condition: Value, check: int, values: Sequence[Value]) -> None:
+        """Close the current region, a failure, which reports `values` unless `condition` holds."""
+        function, key = self._function, (check, tuple([value.type for value in values]))
+        if key not in self._reports:
+            self._reports[key] = _Report(function.new_label(), {})
+        self._reports[key].values[function.region.block] = values
+        function.require(condition, function.close_failure(f"br label %{self._reports[key].label}"))
+
+    def finish(self) -> None:
+        """Emit the reports. The copies of a check, of which a tile has many, share one."""
+        if not self._reports:
+            return
+        function = self._function
+        slots = function.allocate(MAX_MESSAGE_VALUES * SLOT_BYTES, SLOT_BYTES)
+        for (check, _), (label, values) in self._reports.items():
+            function.open(RegionKind.FAILURE, label)
+            merged = [function.phi(list(zip(choices, values))) for choices in zip(*values.values())]
+            self._write_slots(slots, merged)
+            status = self.runtime("fail", INT32, constant(INT32, check), slots, constant(INT32, len(merged)))
+            function.close_failure(f"ret {status.typed}")
 
     def callback(self, site: int, values: Sequence[Value], result: DType) -> Value:
         slots = self._function.allocate(max(len(values), 1) * SLOT_BYTES, SLOT_BYTES)

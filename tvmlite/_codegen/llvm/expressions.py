@@ -18,8 +18,24 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir import expr
 from tvmlite._core.ir.buffer import pointer_to
 from tvmlite._core.ir.dtype import INT32, DType, get_dtype
-from tvmlite._core.ir.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
-from tvmlite._core.ir.node import children_of
+from tvmlite._core.ir.expr import (
+    LE,
+    LT,
+    Add,
+    And,
+    Broadcast,
+    Cast,
+    IntImm,
+    Max,
+    Min,
+    Mul,
+    PrimExpr,
+    Ramp,
+    Select,
+    Sub,
+    Var,
+)
+from tvmlite._core.ir.node import children_of, has_effects
 from tvmlite._core.ir.operators import as_index, cast
 from tvmlite._core.ir.stmt import BufferStore
 
@@ -80,12 +96,21 @@ class Expressions(KnownValues, Evaluator[Value]):
             # No CPU multiplies 64-bit lanes to their high half, which a division by a constant needs.
             narrow = yield cast(node, like("int32", a.type))
             return [self.arithmetic.cast(part, like("int64", part.type)) for part in narrow]
+        if kind is And and self._is_range_test(a, b):
+            (value,), (limit,) = yield from self._operands(children_of(b))
+            return [self.arithmetic.is_below(value, limit)]
         left, right = (yield a), (yield b)
         if kind is Mul and self.counters is not None and node.type.is_index and type(b) is not IntImm:
             multiple = self.counters.multiple(left[0], right[0]) or self.counters.multiple(right[0], left[0])
             if multiple is not None:
                 return [multiple]
         return [self.arithmetic.apply(kind, x, y, natural) for x, y in zip(left, right)]
+
+    def _is_range_test(self, first: PrimExpr, second: PrimExpr) -> bool:
+        """Return whether two conditions are `0 <= x` and `x < size`. LLVM would give each a branch of its own."""
+        if type(first) is not LE or type(second) is not LT or first.b is not second.a or has_effects(first):
+            return False
+        return type(first.a) is IntImm and first.a.value == 0 and self.ranges.is_natural(second.b)
 
     def _compare(self, node: expr.Comparison) -> Evaluation:
         relation, a, b = COMPARISONS[type(node)], node.a, node.b
@@ -231,11 +256,13 @@ class Expressions(KnownValues, Evaluator[Value]):
         return [self.function.here(part) for part in (yield value)]
 
     def _check(self, conditions: Parts, lanes: int, message: PrimExpr) -> Walk[Value, None]:
-        holds = self.vectors.reduce(expr.And, conditions, lanes)
+        holds = self.vectors.reduce(And, conditions, lanes)
+        if self.function.is_checked(holds):
+            return
         number, nodes = self.module.reports.add_check(message)
         self.function.open(RegionKind.FAILURE)
         values = [self.vectors.at_first_failure(conditions, parts) for parts in (yield from self._operands(nodes))]
-        self.function.return_unless(holds, self.calls.report(number, values))
+        self.calls.report_unless(holds, number, values)
 
     def _prefetch(self, node: expr.Call) -> Evaluation:
         return [self.calls.prefetch((yield node.args[0])[0])]

@@ -15,6 +15,7 @@ class FunctionText(Instructions):
         super().__init__(declarations)
         self._frame: list[str] = []
         self._failures: list[str] = []
+        self._checked: dict[str, Region] = {}  # Where each condition was required.
 
     def text(self, header: str) -> str:
         lines = [*self._frame, *self.region.lines, "ret i32 0", *self._failures]
@@ -59,10 +60,12 @@ class FunctionText(Instructions):
         for side in filter(None, (yes, no)):
             region.lines.extend([f"{side.label}:", *side.lines, f"br label %{end}"])
         self._start_block(end)
-        return [
-            self.pinned(a.type, f"phi {spell(a.type)} [{a.name}, %{yes.block}], [{b.name}, %{other_block}]")
-            for a, b in pairs
-        ]
+        return [self.phi([(a, yes.block), (b, other_block)]) for a, b in pairs]
+
+    def phi(self, choices: Sequence[tuple[Value, str]]) -> Value:
+        """Return the value that is paired with the block that ran last."""
+        dtype, pairs = choices[0][0].type, ", ".join([f"[{value.name}, %{block}]" for value, block in choices])
+        return self.pinned(dtype, f"phi {spell(dtype)} {pairs}")
 
     def open_loop(self, initial: Sequence[Value], writes: dict[Var, None] | None) -> list[Value]:
         """Begin a loop that tests at its end. Return what stands for each `initial` value inside it."""
@@ -89,12 +92,22 @@ class FunctionText(Instructions):
         self._start_block(end)
         return [self._outside(value) for value in updated]
 
-    def return_unless(self, condition: Value, status: Value) -> None:
-        """Close the current region, a failure, and run it unless `condition` holds. It returns `status`."""
-        failure, onward = self.close(), self.new_label()
-        self._failures += [f"{failure.label}:", *failure.lines, f"ret {status.typed}"]
+    def is_checked(self, condition: Value) -> bool:
+        """Return whether no path gets here unless `condition` holds."""
+        return condition.name in self._checked and self._checked[condition.name].is_open
+
+    def close_failure(self, last_line: str) -> Region:
+        """Close the current region, a failure, which goes to the end of the function."""
+        failure = self.close()
+        self._failures += [f"{failure.label}:", *failure.lines, last_line]
+        return failure
+
+    def require(self, condition: Value, failure: Region) -> None:
+        """Go to a closed `failure` unless `condition` holds."""
+        onward = self.new_label()
         self.emit(f"br {condition.typed}, label %{onward}, label %{failure.label}, !prof !0")
         self._start_block(onward)
+        self._checked[condition.name] = self.region
         for region in reversed(self.regions):
             if region.has_check:
                 break

@@ -66,6 +66,7 @@ class _Statements(StatementEmitter[Value]):
         self._spare_buffers: dict[int, list[tuple[Value, str]]] = {}
 
     def finish(self, header: str) -> None:
+        self.values.calls.finish()
         self.module.functions.append(self.function.text(header))
         self.module.size += self.function.size
         self.module.largest_function = max(self.module.largest_function, self.function.size)
@@ -177,7 +178,7 @@ class _Statements(StatementEmitter[Value]):
     def _parallel(self, node: For, first: Value, extent: Value, count: int) -> Steps[None]:
         task, closure, (start,) = self._new_function(node.body, [first])
         begin, end = (task._sum(start, Value(INT64, name)) for name in ("%begin", "%end"))
-        yield task._branch(task.arithmetic.compare("lt", begin, end), task._count(node, begin, end, count))
+        yield task._count(node, begin, end, count)
         callee = task._finish_internal(", i64 %begin, i64 %end")
         self._after_call(self.values.calls.runtime("parallel", INT32, callee, closure, extent))
 

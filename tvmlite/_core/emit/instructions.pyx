@@ -36,8 +36,8 @@ cdef class Instructions:
         self.labels += 1
         return f"b{self.labels}"
 
-    def open(self, kind):
-        self.region = Region(kind, len(self.regions), self.new_label())
+    def open(self, kind, str label=None):
+        self.region = Region(kind, len(self.regions), label or self.new_label())
         self.regions.append(self.region)
         if kind is FAILURE and not self.floor:
             self.floor = self.region.depth
