@@ -167,7 +167,7 @@ def time_builds(compare, name, is_scheduled):
 
 def test_definition_to_first_call(compare, report):
     rows = [time_builds(compare, name, True) for name in KERNELS]
-    report.mean(TABLE, "Definition to first call: geometric mean", rows, floor=5, goal=10)
+    report.mean(TABLE, "Definition to first call: geometric mean", rows, floor=7, goal=10)
 
 
 def test_definition_to_first_call_without_a_schedule(compare):

@@ -139,7 +139,7 @@ class NDArray(Storage):
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         from tvmlite._core.pickling.pickles import seal_reduction
 
-        return seal_reduction((empty, (self.shape, self.dtype), (self.elements,)), protocol)
+        return seal_reduction((empty, (self.shape, self.dtype), (self.elements,)), int(protocol))
 
     def __setstate__(self, state: tuple[np.ndarray]) -> None:
         np.copyto(self.elements, state[0])
