@@ -193,13 +193,13 @@ def _emit(
     def emit(is_final: bool) -> list[ModuleText]:
         return [emit_kernel(kernel, symbol, target, imports, is_final) for symbol, kernel in kernels.items()]
 
-    optimize = bool(imports) if target.opt_level is None else target.opt_level >= 2
-    # The emitter's counters suit x86's addresses.
-    is_final = not optimize and target.machine.is_x86
-    modules = emit(is_final)
-    if not optimize and target.opt_level is None and _is_worth_optimizing(modules):
-        return emit(is_final=False) if is_final else modules, True
-    return modules, optimize
+    must_optimize = bool(imports) if target.opt_level is None else target.opt_level >= 2
+    if not must_optimize:
+        # The emitter's counters suit x86's addresses.
+        modules = emit(is_final=target.machine.is_x86)
+        if target.opt_level is not None or not _is_worth_optimizing(modules):
+            return modules, False
+    return emit(is_final=False), True
 
 
 def _is_worth_optimizing(modules: Sequence[ModuleText]) -> bool:

@@ -14,7 +14,7 @@ from tvmlite._core.ir.dtype import INT64
 
 _ADDRESS_SCALES = (1, 2, 4, 8)  # An address multiplies its index by these for free.
 _MAX_COUNTERS = 6  # Each takes a register.
-# A counter with such a step repeats no value in 2**52 iterations.
+# A counter with such a step repeats no value in 2**52 iterations, which no loop lives to run.
 _MAX_TESTED_STEP = 2**12
 
 

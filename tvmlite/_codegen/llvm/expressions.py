@@ -18,23 +18,7 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir import expr
 from tvmlite._core.ir.buffer import pointer_to
 from tvmlite._core.ir.dtype import INT32, DType, get_dtype
-from tvmlite._core.ir.expr import (
-    LE,
-    LT,
-    Add,
-    And,
-    Broadcast,
-    Cast,
-    IntImm,
-    Max,
-    Min,
-    Mul,
-    PrimExpr,
-    Ramp,
-    Select,
-    Sub,
-    Var,
-)
+from tvmlite._core.ir.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
 from tvmlite._core.ir.node import children_of, has_effects
 from tvmlite._core.ir.operators import as_index, cast
 from tvmlite._core.ir.stmt import BufferStore
@@ -96,7 +80,7 @@ class Expressions(KnownValues, Evaluator[Value]):
             # No CPU multiplies 64-bit lanes to their high half, which a division by a constant needs.
             narrow = yield cast(node, like("int32", a.type))
             return [self.arithmetic.cast(part, like("int64", part.type)) for part in narrow]
-        if kind is And and self._is_range_test(a, b):
+        if kind is expr.And and self._is_range_test(a, b):
             (value,), (limit,) = yield from self._operands(children_of(b))
             return [self.arithmetic.is_below(value, limit)]
         left, right = (yield a), (yield b)
@@ -108,9 +92,10 @@ class Expressions(KnownValues, Evaluator[Value]):
 
     def _is_range_test(self, first: PrimExpr, second: PrimExpr) -> bool:
         """Return whether two conditions are `0 <= x` and `x < size`. LLVM would give each a branch of its own."""
-        if type(first) is not LE or type(second) is not LT or first.b is not second.a or has_effects(first):
+        if type(first) is not expr.LE or type(second) is not expr.LT or first.b is not second.a:
             return False
-        return type(first.a) is IntImm and first.a.value == 0 and self.ranges.is_natural(second.b)
+        is_from_zero = type(first.a) is IntImm and first.a.value == 0
+        return is_from_zero and not has_effects(first) and self.ranges.is_natural(second.b)
 
     def _compare(self, node: expr.Comparison) -> Evaluation:
         relation, a, b = COMPARISONS[type(node)], node.a, node.b
@@ -256,7 +241,7 @@ class Expressions(KnownValues, Evaluator[Value]):
         return [self.function.here(part) for part in (yield value)]
 
     def _check(self, conditions: Parts, lanes: int, message: PrimExpr) -> Walk[Value, None]:
-        holds = self.vectors.reduce(And, conditions, lanes)
+        holds = self.vectors.reduce(expr.And, conditions, lanes)
         if self.function.is_checked(holds):
             return
         number, nodes = self.module.reports.add_check(message)

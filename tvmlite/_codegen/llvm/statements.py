@@ -47,8 +47,8 @@ def emit_kernel(
         entry.values.bind(var, [entry.values.calls.read_slot(Value(HANDLE, "%args"), position, machine_type(var.type))])
     trampoline.run(entry.visit(kernel.body))
     # An entry that only hands out its loops is not worth the code generator's effort.
-    is_idle = is_final and module.functions and not entry.has_loop
-    entry.finish(f"define i32 @{symbol}(ptr %args, ptr %runtime){' noinline optnone' if is_idle else ''} #0")
+    only_hands_out = is_final and module.functions and not entry.has_loop
+    entry.finish(f"define i32 @{symbol}(ptr %args, ptr %runtime){' noinline optnone' if only_hands_out else ''} #0")
     return module
 
 
