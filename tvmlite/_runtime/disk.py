@@ -49,12 +49,17 @@ def read_file(path: AnyPath) -> memoryview:
         raise TVMError(f"cannot read {name!r}: it is a folder or a device, not a regular file")
     try:
         with open(name, "rb") as file:
-            contents = aligned_empty([os.fstat(file.fileno()).st_size], np.dtype("uint8")).data
-            starts = range(0, len(contents), PIECE_BYTES)
-            counts = map_pieces(lambda at: os.preadv(file.fileno(), [contents[at : at + PIECE_BYTES]], at), starts)
-            return contents[: sum(counts)]
+            return read_open_file(file.fileno())
     except OSError as error:
         raise TVMError(f"cannot read {name!r}: {error.strerror}") from None
+
+
+def read_open_file(descriptor: int) -> memoryview:
+    """Return what `read_file` does, for a regular file that is open."""
+    contents = aligned_empty([os.fstat(descriptor).st_size], np.dtype("uint8")).data
+    starts = range(0, len(contents), PIECE_BYTES)
+    counts = map_pieces(lambda at: os.preadv(descriptor, [contents[at : at + PIECE_BYTES]], at), starts)
+    return contents[: sum(counts)]
 
 
 def map_pieces(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:

@@ -86,9 +86,13 @@ class FileFormat:
         if kind != self.kind:
             raise TVMError(f"{origin}: expected a tvmlite {self.kind} file, got a {kind} file")
 
+    def chunks(self, header: object, blobs: Sequence[Blob] = ()) -> list[Bytes]:
+        """Return an archive of a JSON `header` and some bytes or arrays, in chunks that share their memory."""
+        return self.seal(list(_archive(header, blobs)))
+
     def pack(self, header: object, blobs: Sequence[Blob] = ()) -> bytes:
-        """Return an archive of a JSON `header` and some bytes or arrays."""
-        return b"".join(self.seal(list(_archive(header, blobs))))
+        """Return an archive in one piece."""
+        return b"".join(self.chunks(header, blobs))
 
     def unpack(self, data: Bytes, origin: str) -> tuple[Any, list[memoryview]]:
         """Undo `pack`. Errors speak of `origin`."""
@@ -107,7 +111,7 @@ class FileFormat:
 
     def save(self, path: AnyPath, header: object, blobs: Sequence[Blob] = ()) -> None:
         """Write an archive to a file."""
-        write_atomically(path, *self.seal(list(_archive(header, blobs))))
+        write_atomically(path, *self.chunks(header, blobs))
 
     def load(self, path: AnyPath) -> tuple[Any, list[memoryview]]:
         """Undo `save`. The blobs are writable, and aligned to 64 bytes."""
