@@ -28,7 +28,10 @@ INTERNAL = {
     "Analyzer": "as_linear assume bind_range close_scope interval_of open_scope",
     "Buffer": "all_strides flat_offset view",
     "ComputeOp": "in_own_axes intrinsic_scalars is_reduction substitutions",
-    "Executable": "arrays exported kernel_results link messages programs routine routines words",
+    "Executable": (
+        "arrays exported from_archive kernel_results link link_if_native messages programs routine routines to_archive "
+        "words"
+    ),
     "Function": "declared_result with_body",
     "IterVarAttr": "site streams",
     "Operation": "all_outputs root_axes",

@@ -1,11 +1,14 @@
 """A tensor compiler with Apache TVM's classic API. Each part loads on first use."""
 
+import time as _time
 from typing import TYPE_CHECKING
 
 from tvmlite._core.errors import TVMError
 from tvmlite._core.lazy import lazy_names
 
 __version__ = "0.1.0"
+# The cache on disk trusts only the files of tvmlite that are older.
+_IMPORTED_AT = _time.time()
 
 __all__ = [
     "IRModule", "TVMError", "aot", "arith", "build", "compat", "compile", "contrib", "cpu", "device", "error",

@@ -29,7 +29,7 @@ def path(tmp_path, monkeypatch):
         "a factor",
         magic=rb"PK\x03\x04factor",
         resembles=lambda head, suffix: suffix == ".factor",
-        parse=lambda data: Fraction(data.split()[-1].decode()),
+        parse=lambda data: Fraction(bytes(data).split()[-1].decode()),
         convert=convert_factor,
         describe=lambda factor: Summary(f"the factor {factor}"),
         package="fractions",

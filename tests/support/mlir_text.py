@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tvmlite._deploy.vm.compile import compile_module
+import tvmlite
 from tvmlite._frontends.common.imported import Options
 from tvmlite._frontends.stablehlo.entry import import_stablehlo
 from tvmlite._graph.ir.nodes import is_operator_call
@@ -14,7 +14,7 @@ def imported(text, **options):
 
 
 def compiled(text, **options):
-    return compile_module(imported(text, **options))
+    return tvmlite.compile(imported(text, **options))
 
 
 def calls(text, name):

@@ -10,13 +10,10 @@ from tvmlite._commands.arrays import gather_inputs, made_up_inputs, read_arrays,
 from tvmlite._commands.progress import progress
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.run.thread_pool import num_threads, set_num_threads
-from tvmlite._deploy.vm.compile import compile_module
 from tvmlite._deploy.vm.interface import TensorInfo, leaves
 from tvmlite._deploy.vm.model import Model, load
 from tvmlite._frontends import entry
 from tvmlite._frontends.common.imported import AmbiguousEntry, Summary, UnsupportedOperators, abridged, shape_text
-from tvmlite._frontends.source import import_source
-from tvmlite._frontends.summary import summarize
 from tvmlite._runtime.file_format import MAGIC
 from tvmlite._runtime.timing import measure
 
@@ -51,6 +48,8 @@ def run(options: Namespace) -> None:
 
 
 def inspect(options: Namespace) -> None:
+    from tvmlite._frontends.summary import summarize
+
     error = None
     with progress(f"reading {options.model.name}"):
         if _is_saved(options.model):
@@ -113,12 +112,8 @@ def _is_saved(path: Path) -> bool:
 
 
 def _compiled(options: Namespace) -> Model:
-    with progress(f"reading {options.model.name}"):
-        imported = import_source(options.model, shapes=options.shapes, entry=options.entry)
     with progress("compiling kernels") as report:
-        return compile_module(
-            imported.module, None, options.target, output_names=imported.output_names, progress=report
-        )
+        return entry.compile_source(options.model, None, options.shapes, options.target, options.entry, report)
 
 
 def _opened(options: Namespace) -> Model:

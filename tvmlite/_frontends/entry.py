@@ -1,14 +1,14 @@
-"""Compile or export a model, from any source."""
+"""Compile or export a model, from any source. The compiler is imported when it is needed, and so not for the cache."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import IRModule
-from tvmlite._deploy.vm.compile import compile_module
+from tvmlite._deploy.store import Store
+from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.model import Model
-from tvmlite._frontends.common.imported import Params, Shapes, import_extra
-from tvmlite._frontends.source import import_source
+from tvmlite._frontends.common.extras import import_extra
 from tvmlite._runtime.disk import AnyPath
 from tvmlite._runtime.ndarray import NDArray
 from tvmlite._targets.target import TargetLike
@@ -16,14 +16,14 @@ from tvmlite._targets.target import TargetLike
 if TYPE_CHECKING:
     from tvmlite._deploy.firmware.export import ExportReport
     from tvmlite._deploy.firmware.offload import Accelerator
+    from tvmlite._frontends.common.imported import Params, Shapes
 
 
-@insulated
 def compile(
     source: object,
-    params: Params | None = None,
+    params: "Params | None" = None,
     *,
-    shapes: Shapes | None = None,
+    shapes: "Shapes | None" = None,
     target: TargetLike | None = None,
     entry: str | None = None,
 ) -> Model:
@@ -32,9 +32,36 @@ def compile(
     `source` is the path of an ONNX, TFLite or StableHLO file, an `onnx.ModelProto` or an `IRModule`. `params` binds
     inputs, by name, to constant arrays. `shapes` gives shapes for inputs, by name: each size is a number, the name of
     a size that is decided at the call, or None for what the model says. `entry` picks one of several functions.
+
+    If `TVMLITE_CACHE_DIR` names a folder, the result is kept there for later calls, also of other processes.
     """
-    module, output_names = import_source(source, params, shapes=shapes, entry=entry)
-    return compile_module(module, None, target, output_names=output_names)
+    return compile_source(source, params, shapes, target, entry)
+
+
+@insulated
+def compile_source(
+    source: object,
+    params: "Params | None",
+    shapes: "Shapes | None",
+    target: TargetLike | None,
+    entry: str | None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Model:
+    """Do what `compile` says. `progress` is told how many kernels are done, and how many there are."""
+
+    def compile_anew(source: object) -> Executable:
+        from tvmlite._deploy.vm.compile import compile_executable, without_garbage_collection
+        from tvmlite._frontends.source import import_source
+
+        with without_garbage_collection():
+            module, output_names = import_source(source, params, shapes=shapes, entry=entry)
+        return compile_executable(module, None, target, ["main"], output_names, progress)
+
+    if (store := Store.from_environment()) is None:
+        return Model(compile_anew(source), "main")
+    from tvmlite._frontends.cache import load_or_compile
+
+    return Model(load_or_compile(store, compile_anew, source, [params, shapes, entry], target), "main")
 
 
 @insulated
@@ -44,8 +71,8 @@ def export(
     name: str = "net",
     accelerators: Sequence["Accelerator"] = (),
     *,
-    params: Params | None = None,
-    shapes: Shapes | None = None,
+    params: "Params | None" = None,
+    shapes: "Shapes | None" = None,
     entry: str | None = None,
     sample_inputs: object = None,
 ) -> "ExportReport":
@@ -55,6 +82,7 @@ def export(
     they match. With `sample_inputs` a main.c is written too, which checks the model's results on them.
     """
     from tvmlite._deploy.firmware.export import export_module
+    from tvmlite._frontends.source import import_source
 
     module, output_names = import_source(source, params, shapes=shapes, entry=entry)
     return export_module(module, folder, name, accelerators, output_names=output_names, sample_inputs=sample_inputs)
@@ -63,7 +91,7 @@ def export(
 @insulated
 def from_onnx(
     model: object,
-    shape: Shapes | None = None,
+    shape: "Shapes | None" = None,
     dtype: str | Mapping[str, str] = "float32",
     opset: int | None = None,
     freeze_params: bool = True,

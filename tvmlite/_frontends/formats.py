@@ -3,15 +3,17 @@
 import codecs
 import pkgutil
 import re
-import stat
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._frontends.common.imported import Imported, Options, Summary, import_extra
-from tvmlite._runtime.disk import reason_of
+from tvmlite._frontends.common.extras import import_extra
+from tvmlite._frontends.common.files import ModelFile
+
+if TYPE_CHECKING:
+    from tvmlite._frontends.common.imported import Imported, Options, Summary
 
 
 class Format(NamedTuple):
@@ -22,14 +24,16 @@ class Format(NamedTuple):
     # Judges by its start and its suffix a file that no magic number places.
     resembles: Callable[[bytes, str], object]
     # Returns the graph of a parsed model, or raises UnsupportedOperators with all that the model needs and we lack.
-    convert: Callable[[Any, Options], Imported]
-    parse: Callable[[bytes], object] = bytes
+    convert: Callable[[Any, "Options"], "Imported"]
+    parse: Callable[[memoryview], object] = bytes
     # Returns what a parsed model says of itself, to be shown even if it cannot be converted.
-    describe: Callable[[Any], Summary] | None = None
+    describe: Callable[[Any], "Summary"] | None = None
     magic: bytes | None = None
     # The extra that it needs, and the class of that package in which users may pass a parsed model.
     package: str = ""
     model_class: str = ""
+    # Returns the bytes of such a model, for the key of the cache.
+    serialize: Callable[[Any], object] = lambda model: model
     has_entries: bool = False
 
 
@@ -53,6 +57,7 @@ FORMATS = [
         describe=_lazy("onnx.structure:summarize_onnx"),
         package="onnx",
         model_class="ModelProto",
+        serialize=_lazy("onnx.reading:serialize_model"),
     ),
     Format(
         "TFLite",
@@ -95,23 +100,25 @@ _OTHER_FORMATS = {
 }
 
 
-def read_model(path: Path) -> tuple[Format, object]:
+def read_model(file: ModelFile) -> tuple[Format, object]:
     """Return the format of a file, and the model in it, parsed."""
-    try:
-        mode = path.stat().st_mode
-        data = path.read_bytes() if stat.S_ISREG(mode) else None
-    except (OSError, ValueError) as error:
-        raise TVMValueError(f"cannot read the file: {reason_of(error)}") from None
-    if data is None:
-        raise TVMValueError(f"expected a model file, got {'a folder' if stat.S_ISDIR(mode) else 'a special file'}")
-    row = _recognise(data, path.suffix.lower())
+    data = file.read()
+    row = _recognise(bytes(data[: _HEAD_BYTES + 1]), file.path.suffix.lower())
     if row.package:
         import_extra(row.package, row.name)
     return row, row.parse(data)
 
 
+def format_of_file(path: Path) -> Format:
+    """Return the format of a regular file, of which this reads only the start."""
+    if not path.is_file():
+        raise TVMValueError(f"expected a model file, got {path}")
+    with path.open("rb") as file:
+        return _recognise(file.read(_HEAD_BYTES + 1), path.suffix.lower())
+
+
 def _recognise(data: bytes, suffix: str) -> Format:
-    """Return the format of a file. Its `suffix` only decides who reports on a file that its content does not place."""
+    """Judge a file by its start. Its `suffix` only decides who reports on a file that its content does not place."""
     *others, last = (row.noun for row in FORMATS)
     expected = f"expected {', '.join(others)} or {last}"
     head = data[:_HEAD_BYTES].removeprefix(codecs.BOM_UTF8)

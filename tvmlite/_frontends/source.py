@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir.ir_module import GlobalVar, IRModule
+from tvmlite._frontends.common.files import ModelFile
 from tvmlite._frontends.common.imported import Imported, Options, Params, Shapes, declared_sizes, input_shapes
 from tvmlite._frontends.formats import Format, format_of, read_model
 from tvmlite._graph.ir.infer_types import graph_functions, infer_types, type_of, with_functions
@@ -31,11 +32,12 @@ def import_source(
         if params:
             module = with_functions(module, {"main": bind_params_by_name(module["main"], params)})
         return Imported(module)
-    if not isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike):
+        source = ModelFile(Path(os.fsdecode(source)))
+    if not isinstance(source, ModelFile):
         return convert(format_of(source), source, Options(params, shapes, entry))
-    path = Path(os.fsdecode(source))
-    with naming(path):
-        return convert(*read_model(path), Options(params, shapes, entry, path))
+    with naming(source.path):
+        return convert(*read_model(source), Options(params, shapes, entry, source))
 
 
 def convert(row: Format, model: object, options: Options) -> Imported:

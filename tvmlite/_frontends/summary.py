@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from tvmlite._core.errors import TVMError
+from tvmlite._frontends.common.files import ModelFile
 from tvmlite._frontends.common.imported import Options, Shapes, Summary, declared_sizes, shape_text
 from tvmlite._frontends.formats import read_model
 from tvmlite._frontends.source import convert, naming
@@ -15,12 +16,13 @@ from tvmlite._graph.ir.types import TensorType, TupleType, Type
 
 def summarize(path: Path, shapes: Shapes | None, entry: str | None) -> tuple[Summary, TVMError | None]:
     """Return what can be said of a model, and the error that compiling it would meet on import, if any."""
+    file = ModelFile(path)
     with naming(path):
-        row, model = read_model(path)
+        row, model = read_model(file)
         declared = row.describe(model) if row.describe else Summary(row.name)
     try:
         with naming(path):
-            imported = convert(row, model, Options(None, shapes, entry, path))
+            imported = convert(row, model, Options(None, shapes, entry, file))
         main = infer_types(imported.module)["main"]
     except TVMError as error:
         return declared, error

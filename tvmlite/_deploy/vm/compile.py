@@ -10,7 +10,6 @@ from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._deploy.vm.bytecode import assemble
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.interface import InfoTree, Interface, TensorInfo, leaves, nest
-from tvmlite._deploy.vm.model import Model
 from tvmlite._deploy.vm.translate import ModuleCode
 from tvmlite._graph.ir.infer_types import graph_functions
 from tvmlite._graph.ir.nodes import Expr, Function
@@ -46,7 +45,7 @@ def as_module(source: object) -> IRModule:
 
 
 @contextmanager
-def _without_garbage_collection() -> Iterator[None]:
+def without_garbage_collection() -> Iterator[None]:
     """Work on graphs makes many objects and no cycles. Collecting would only make its time grow faster than they do."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -68,29 +67,15 @@ def compile_executable(
 ) -> Executable:
     """Compile the functions `entries` and what they call. `params` and `output_names` belong to the first."""
     target = as_target(target)
-    with _without_garbage_collection():
+    with without_garbage_collection():
         functions = graph_functions(optimize(mod, params, target, entries=entries))
         code = ModuleCode(functions, is_fusion_on())
     interfaces = {name: interface_of(functions[name], output_names if name == entries[0] else None) for name in entries}
     programs = compile_all(list(code.kernels), target, progress)
-    with _without_garbage_collection():
+    with without_garbage_collection():
         words, table = assemble(code.routines, [next(iter(program.functions.values())) for program in programs])
     exported = {name: (code.numbers[name], interface) for name, interface in interfaces.items()}
     arrays = [constant.array for constant in code.constants]
     executable = Executable(words, table, exported, programs, code.kernel_results, arrays, list(code.messages))
-    # Code for another CPU can still be saved.
-    if not any(program.cpu.obstacle() for program in programs[:1]):
-        executable.link()
+    executable.link_if_native()
     return executable
-
-
-def compile_module(
-    mod: IRModule,
-    params: Params | None = None,
-    target: TargetLike | None = None,
-    *,
-    output_names: Sequence[str] | None = None,
-    progress: Progress | None = None,
-) -> Model:
-    """Compile the function "main" of a module."""
-    return Model(compile_executable(as_module(mod), params, target, ["main"], output_names, progress), "main")

@@ -5,7 +5,7 @@ Its file has a JSON header and no pickle. Loading generates no code, and the wei
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy
 
@@ -13,7 +13,7 @@ from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.run.vm import Invoker, LinkedCode
 from tvmlite._deploy.vm.interface import InfoTree, Interface, leaves, numpy_dtype
 from tvmlite._runtime.disk import AnyPath, path_text
-from tvmlite._runtime.file_format import FileFormat
+from tvmlite._runtime.file_format import Blob, FileFormat
 from tvmlite._runtime.program import Program
 
 MODEL = FileFormat("model", 2)
@@ -63,6 +63,34 @@ class Executable:
             self._linked = LinkedCode(self.words, self.routines, entries, self.arrays, self.messages)
         return self._linked
 
+    def link_if_native(self) -> None:
+        """Link at once, unless the code is for another CPU. Such code can still be saved."""
+        if not any(program.cpu.obstacle() for program in self.programs[:1]):
+            self.link()
+
+    def to_archive(self) -> tuple[dict[str, object], list[Blob]]:
+        """Return a JSON header and blobs."""
+        objects = {code: number for number, code in enumerate(dict.fromkeys(p.code for p in self.programs))}
+        header = {
+            "functions": self.routines,
+            "exported": {name: [number, face.to_json()] for name, (number, face) in self.exported.items()},
+            "kernels": [[objects[program.code], program.describe()] for program in self.programs],
+            "kernel_results": self.kernel_results,
+            "messages": self.messages,
+            "object_count": len(objects),
+        }
+        return header, [self.words, *objects, *self.arrays]
+
+    @staticmethod
+    def from_archive(header: Mapping[str, Any], blobs: Sequence[memoryview]) -> "Executable":
+        """Undo `to_archive`."""
+        code, *blobs = blobs
+        programs = [Program.from_description(description, blobs[number]) for number, description in header["kernels"]]
+        words, results = numpy.frombuffer(code, "int64"), header["kernel_results"]
+        exported = {name: (number, Interface.from_json(face)) for name, (number, face) in header["exported"].items()}
+        arrays = [numpy.frombuffer(blob, "uint8") for blob in blobs[header["object_count"] :]]
+        return Executable(words, header["functions"], exported, programs, results, arrays, header["messages"])
+
     def routine(self, name: str) -> LinkedRoutine:
         if name not in self.exported:
             raise TVMValueError(f"there is no function {name!r}, only {list(self.exported)}")
@@ -86,28 +114,15 @@ class Executable:
 
 
 def write_model(path: AnyPath, executable: Executable, entry: str) -> None:
-    objects = {code: number for number, code in enumerate(dict.fromkeys(p.code for p in executable.programs))}
-    header = {
-        "entry": entry,
-        "functions": executable.routines,
-        "exported": {name: [number, face.to_json()] for name, (number, face) in executable.exported.items()},
-        "kernels": [[objects[program.code], program.describe()] for program in executable.programs],
-        "kernel_results": executable.kernel_results,
-        "messages": executable.messages,
-        "object_count": len(objects),
-    }
-    MODEL.save(path, header, [executable.words, *objects, *executable.arrays])
+    header, blobs = executable.to_archive()
+    MODEL.save(path, {"entry": entry, **header}, blobs)
 
 
 def read_model(path: AnyPath) -> tuple[Executable, str]:
-    header, (code, *blobs) = MODEL.load(path)
-    programs = [Program.from_description(description, blobs[number]) for number, description in header["kernels"]]
-    for cpu in dict.fromkeys(program.cpu for program in programs):
+    header, blobs = MODEL.load(path)
+    executable = Executable.from_archive(header, blobs)
+    for cpu in dict.fromkeys(program.cpu for program in executable.programs):
         if obstacle := cpu.obstacle():
             raise TVMError(f"cannot load {path_text(path)!r}: {obstacle}. Compile the model again on this machine")
-    words, results = numpy.frombuffer(code, "int64"), header["kernel_results"]
-    exported = {name: (number, Interface.from_json(face)) for name, (number, face) in header["exported"].items()}
-    arrays = [numpy.frombuffer(blob, "uint8") for blob in blobs[header["object_count"] :]]
-    executable = Executable(words, header["functions"], exported, programs, results, arrays, header["messages"])
     executable.link()
     return executable, header["entry"]

@@ -2,19 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from importlib import import_module
 from numbers import Integral
-from pathlib import Path
-from types import ModuleType
 from typing import NamedTuple
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import IntImm, SizeVar, Var
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.pickling.pickles import seal_reduction
+from tvmlite._frontends.common.files import ModelFile
 from tvmlite._graph.ir.nodes import Function
 from tvmlite._graph.ir.types import TensorType, is_unknown
-from tvmlite._graph.passes.pipeline import bind_params_by_name
 from tvmlite._ops.base.registry import Size
 
 # Along each axis a number, the name of a size, or None if nothing is known.
@@ -31,10 +28,12 @@ class Options(NamedTuple):
     params: Params | None = None
     shapes: Shapes | None = None
     entry: str | None = None
-    path: Path | None = None
+    file: ModelFile | None = None
 
     def bind(self, main: Function) -> IRModule:
         """Return the module of `main`, with constants for the inputs that `params` names."""
+        from tvmlite._graph.passes.pipeline import bind_params_by_name
+
         for name in self.params or ():
             _require_input("params", name, [param.name_hint for param in main.params])
         return IRModule.from_expr(bind_params_by_name(main, self.params) if self.params else main)
@@ -90,14 +89,6 @@ def placed(error: TVMError | str, place: str) -> PlacedError:
         return error
     # Later lines quote our own graph, which means nothing to the model's user.
     return PlacedError(f"{place}: " + str(error).partition("\n")[0])
-
-
-def import_extra(package: str, subject: str) -> ModuleType:
-    """Return the optional package that reads the format `subject`."""
-    try:
-        return import_module(package)
-    except ImportError as error:
-        raise TVMError(f"reading {subject} needs the {package} package: pip install 'tvmlite[{package}]'") from error
 
 
 def abridged(items: Sequence[str]) -> str:

@@ -22,7 +22,7 @@ from tvmlite._runtime.ndarray import NDArray, array
 
 def import_onnx(model: onnx.ModelProto, options: Options) -> Imported:
     """Return the graph of `model`. `params` replace inputs and initializers."""
-    importer = Importer(model, options.path, _opsets(model))
+    importer = Importer(model, options.file, _opsets(model))
     values = importer.initializers(model.graph)
     inputs = _inputs(model.graph, values, options.shapes, {})
     values |= inputs

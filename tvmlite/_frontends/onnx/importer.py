@@ -3,13 +3,13 @@
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import onnx
 
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.common.building import constant
+from tvmlite._frontends.common.files import ModelFile
 from tvmlite._frontends.common.imported import UnsupportedOperators, placed
 from tvmlite._frontends.onnx.converters.indexing import with_checked_indices
 from tvmlite._frontends.onnx.reading import Unsupported, read_sparse_tensor, read_tensor
@@ -51,8 +51,8 @@ class Scope(NamedTuple):
 class Importer:
     """Converts the nodes of one model, and gathers those that it cannot convert."""
 
-    def __init__(self, model: onnx.ModelProto, path: Path | None, opsets: Opsets) -> None:
-        self._model, self._path, self._opsets = model, path, opsets
+    def __init__(self, model: onnx.ModelProto, file: ModelFile | None, opsets: Opsets) -> None:
+        self._model, self._file, self._opsets = model, file, opsets
         self._functions = {(standard_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self._unsupported: dict[str, dict[str, None]] = {}
         self._expanded = 0
@@ -64,7 +64,7 @@ class Importer:
         values: dict[str, Value] = {}
         for name, read, tensor in tensors:
             try:
-                values[name] = constant(read(tensor, self._path))
+                values[name] = constant(read(tensor, self._file))
             except Unsupported as reason:
                 values[name] = Unavailable(str(reason))
         return values
@@ -178,9 +178,9 @@ class Importer:
             case attribute.STRINGS:
                 return [text.decode(errors="replace") for text in attribute.strings]
             case attribute.TENSOR:
-                return read_tensor(attribute.t, self._path)
+                return read_tensor(attribute.t, self._file)
             case attribute.SPARSE_TENSOR:
-                return read_sparse_tensor(attribute.sparse_tensor, self._path)
+                return read_sparse_tensor(attribute.sparse_tensor, self._file)
             case attribute.GRAPH:
                 captured = [x for x in map(scope.values.get, free_names(attribute.g)) if isinstance(x, Expr)]
                 return Subgraph(partial(self._convert_subgraph, attribute.g, scope), captured)

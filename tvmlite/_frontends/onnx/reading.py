@@ -2,13 +2,13 @@
 
 import math
 import os
-from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 
 from tvmlite._core.errors import TVMError, TVMValueError
+from tvmlite._frontends.common.files import ModelFile, Span
 from tvmlite._frontends.common.imported import DeclaredShape
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
@@ -28,7 +28,7 @@ class Unsupported(Exception):
     """A valid node that we cannot convert. The message completes the operator's name: "Cast" "on bfloat16"."""
 
 
-def parse_model(data: bytes) -> onnx.ModelProto:
+def parse_model(data: memoryview) -> onnx.ModelProto:
     """Return the model that `data` holds."""
     try:
         model = onnx.ModelProto.FromString(data)
@@ -37,6 +37,14 @@ def parse_model(data: bytes) -> onnx.ModelProto:
     if not model.HasField("graph"):
         raise TVMValueError("the file is a protobuf message with no ONNX graph: it is cut short, or of another format")
     return model
+
+
+def serialize_model(model: onnx.ModelProto) -> bytes:
+    """Return the bytes of `model`."""
+    try:
+        return model.SerializeToString()
+    except EncodeError as error:
+        raise TVMValueError(f"the ONNX model is too large for one message ({error})") from None
 
 
 def type_name(code: int) -> str:
@@ -72,14 +80,14 @@ def declared_shape(value: onnx.ValueInfoProto) -> DeclaredShape | None:
     return tuple(map(size, tensor_type.shape.dim)) if tensor_type.HasField("shape") else None
 
 
-def read_tensor(tensor: onnx.TensorProto, model_path: Path | None) -> np.ndarray:
-    """Return the values of `tensor`. External data is looked for beside `model_path`."""
+def read_tensor(tensor: onnx.TensorProto, model: ModelFile | None) -> np.ndarray:
+    """Return the values of `tensor`. External data is looked for beside `model`."""
     dtype, shape = np.dtype(element_type(tensor.data_type)), tuple(tensor.dims)
     try:
         if min(shape, default=0) < 0:
             raise ValueError("a size is negative")
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            return _read_external(tensor, dtype, math.prod(shape), model_path).reshape(shape)
+            return _read_external(tensor, dtype, math.prod(shape), model).reshape(shape)
         return onnx.numpy_helper.to_array(tensor)
     except TVMError:
         raise
@@ -87,9 +95,9 @@ def read_tensor(tensor: onnx.TensorProto, model_path: Path | None) -> np.ndarray
         raise TVMValueError(f"the tensor {tensor.name!r} of shape {shape} is damaged: {error}") from None
 
 
-def read_sparse_tensor(tensor: onnx.SparseTensorProto, model_path: Path | None) -> np.ndarray:
+def read_sparse_tensor(tensor: onnx.SparseTensorProto, model: ModelFile | None) -> np.ndarray:
     """Return the values of `tensor` as a dense array."""
-    values, indices = (read_tensor(part, model_path) for part in (tensor.values, tensor.indices))
+    values, indices = (read_tensor(part, model) for part in (tensor.values, tensor.indices))
     name, shape = tensor.values.name, tuple(tensor.dims)
     if math.prod(shape) > MAX_SPARSE_ELEMENTS:
         raise TVMValueError(f"the sparse tensor {name!r} of shape {shape} has over {MAX_SPARSE_ELEMENTS:,} elements")
@@ -101,13 +109,13 @@ def read_sparse_tensor(tensor: onnx.SparseTensorProto, model_path: Path | None) 
     return dense
 
 
-def _read_external(tensor: onnx.TensorProto, dtype: np.dtype, count: int, model_path: Path | None) -> np.ndarray:
+def _read_external(tensor: onnx.TensorProto, dtype: np.dtype, count: int, model: ModelFile | None) -> np.ndarray:
     fields = {entry.key: entry.value for entry in tensor.external_data}
     location, size = fields.get("location", ""), count * dtype.itemsize
     subject = f"the tensor {tensor.name!r} has its external data in {location!r}"
-    if model_path is None:
+    if model is None:
         raise TVMValueError(f"{subject}, and a ModelProto does not say in which folder: pass the model's path instead")
-    file = _confined(location, model_path)
+    file = model.locate(location)
     if file is None:
         raise TVMValueError(f"{subject}, which is outside the model's folder")
     if not os.path.isfile(file):
@@ -122,18 +130,8 @@ def _read_external(tensor: onnx.TensorProto, dtype: np.dtype, count: int, model_
             if (found := stream.seek(0, os.SEEK_END)) < (end := offset + size):
                 raise TVMValueError(f"{subject}, which is cut short: it has {found:,} bytes and needs {end:,}")
             stream.seek(offset)
-            return np.fromfile(stream, dtype, count)
+            values = np.fromfile(stream, dtype, count)
     except OSError as error:
         raise TVMValueError(f"{subject}, which cannot be read: {error.strerror}") from None
-
-
-def _confined(location: str, model_path: Path) -> Path | None:
-    """Return the file that `location` names, or None if it, or a link on the way, leads out of the model's folder."""
-    # This parser takes both kinds of slash, and models are written on Windows too.
-    relative = PureWindowsPath(location)
-    if relative.anchor or os.path.normpath(relative.as_posix()).split("/")[0] == "..":
-        return None
-    file = Path(os.path.realpath(model_path.parent / relative.as_posix()))
-    # In Hugging Face's cache the model and its data are both links into one other folder.
-    folders = os.path.realpath(model_path.parent), os.path.dirname(os.path.realpath(model_path))
-    return file if any(map(file.is_relative_to, folders)) else None
+    model.on_read(Span(location, offset, size), values.view("uint8").data)
+    return values

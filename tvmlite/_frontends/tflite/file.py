@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
-from tvmlite._frontends.common.imported import import_extra
+from tvmlite._frontends.common.extras import import_extra
 
 _SCHEMA_VERSION = 3
 _MAX_RANK = 16
