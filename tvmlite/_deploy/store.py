@@ -52,7 +52,7 @@ class Store:
         return None
 
     def put(self, key: str, header: object, blobs: Sequence[Blob] = ()) -> None:
-        """Keep a JSON `header` and some bytes or arrays, if there is room and leave to."""
+        """Keep a JSON `header` and some bytes or arrays, if the folder can take them."""
         chunks = _ENTRY.chunks([key, header], blobs)
         if sum(map(len, chunks)) <= MOST_BYTES:
             with suppress(OSError):

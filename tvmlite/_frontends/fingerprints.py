@@ -106,9 +106,10 @@ def own_fingerprint() -> str:
     """
     package = sys.modules["tvmlite"]
     (root,) = package.__path__
+    digest = _code_digest(root)
     if any(package._IMPORTED_AT <= os.stat(path).st_ctime <= time.time() for path in _code_files(root)):
         raise NoFingerprint("tvmlite has changed since it was imported")
-    return fingerprint([package.__version__, _code_digest(root)])
+    return fingerprint([package.__version__, digest])
 
 
 @cache

@@ -20,10 +20,10 @@ def outline(roots: Sequence[core.Node]) -> list[tuple[object, ...]]:
 
 
 def _head(node: core.Node) -> tuple[object, ...]:
-    kind, payload, bits, _ = core.head_of(node)
+    _, payload, bits, _ = core.head_of(node)
     if isinstance(node, Op) and (type(node) is not Op or node._unlisted):
         payload = node.operator(0)
     elif isinstance(payload, core.Op):
         payload = payload.name
     dtype = (node.type.name, node.type.is_index) if isinstance(node, PrimExpr) else None
-    return kind.__module__, kind.__qualname__, dtype, payload, bits
+    return type(node).__module__, type(node).__qualname__, dtype, payload, bits
