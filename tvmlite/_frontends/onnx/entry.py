@@ -12,6 +12,7 @@ from tvmlite._frontends.common.building import as_result
 from tvmlite._frontends.common.idioms import recognise_idioms
 from tvmlite._frontends.common.imported import Imported, Options, Shapes, UnsupportedOperators, input_shapes
 from tvmlite._frontends.onnx.importer import Importer, Unavailable, Value
+from tvmlite._frontends.onnx.parsing import ParsedFile
 from tvmlite._frontends.onnx.reading import Unsupported, declared_shape, element_type
 from tvmlite._frontends.onnx.schemas import Opsets, opsets_of
 from tvmlite._graph.ir.infer_types import type_of
@@ -20,10 +21,11 @@ from tvmlite._graph.ir.types import TensorType, may_fit
 from tvmlite._runtime.ndarray import NDArray, array
 
 
-def import_onnx(model: onnx.ModelProto, options: Options) -> Imported:
-    """Return the graph of `model`. `params` replace inputs and initializers."""
+def import_onnx(source: onnx.ModelProto | ParsedFile, options: Options) -> Imported:
+    """Return the graph of a model. `params` replace inputs and initializers."""
+    model, raw_data = source if isinstance(source, ParsedFile) else (source, {})
     importer = Importer(model, options.file, _opsets(model))
-    values = importer.initializers(model.graph)
+    values = importer.initializers(model.graph, raw_data)
     inputs = _inputs(model.graph, values, options.shapes, {})
     values |= inputs
     # Binding these before conversion lets them decide shapes and axes.

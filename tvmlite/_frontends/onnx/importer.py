@@ -1,10 +1,11 @@
 """Walk an ONNX graph, and convert each node through the table or by expanding the function that defines it."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 import onnx
 
 from tvmlite._core.errors import TVMError, TVMValueError
@@ -57,14 +58,17 @@ class Importer:
         self._unsupported: dict[str, dict[str, None]] = {}
         self._expanded = 0
 
-    def initializers(self, graph: onnx.GraphProto) -> dict[str, Value]:
-        """Return the constants of `graph`."""
-        tensors = [(tensor.name, read_tensor, tensor) for tensor in graph.initializer]
-        tensors += [(tensor.values.name, read_sparse_tensor, tensor) for tensor in graph.sparse_initializer]
+    def initializers(self, graph: onnx.GraphProto, raw_data: Mapping[int, np.ndarray] = {}) -> dict[str, Value]:
+        """Return the constants of `graph`. `raw_data` is that of a `ParsedFile`."""
+        readers = [
+            (tensor.name, partial(read_tensor, tensor, self._file, raw_data.get(position)))
+            for position, tensor in enumerate(graph.initializer)
+        ]
+        readers += [(t.values.name, partial(read_sparse_tensor, t, self._file)) for t in graph.sparse_initializer]
         values: dict[str, Value] = {}
-        for name, read, tensor in tensors:
+        for name, read in readers:
             try:
-                values[name] = constant(read(tensor, self._file))
+                values[name] = constant(read())
             except Unsupported as reason:
                 values[name] = Unavailable(str(reason))
         return values

@@ -1,11 +1,10 @@
-"""Read ONNX's messages: the model, element types, declared shapes, and tensors, which may lie in other files."""
+"""Read ONNX's messages: element types, declared shapes, and tensors, which may lie in other files."""
 
 import math
 import os
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError, EncodeError
 
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.common.files import ModelFile, Span
@@ -26,25 +25,6 @@ _NAMELESS = ("", "?", "None", "-1", "unk", "unknown")
 
 class Unsupported(Exception):
     """A valid node that we cannot convert. The message completes the operator's name: "Cast" "on bfloat16"."""
-
-
-def parse_model(data: memoryview) -> onnx.ModelProto:
-    """Return the model that `data` holds."""
-    try:
-        model = onnx.ModelProto.FromString(data)
-    except (DecodeError, UnicodeDecodeError) as error:
-        raise TVMValueError(f"the ONNX file is damaged, cut short or nested too deeply ({error})") from None
-    if not model.HasField("graph"):
-        raise TVMValueError("the file is a protobuf message with no ONNX graph: it is cut short, or of another format")
-    return model
-
-
-def serialize_model(model: onnx.ModelProto) -> bytes:
-    """Return the bytes of `model`."""
-    try:
-        return model.SerializeToString()
-    except EncodeError as error:
-        raise TVMValueError(f"the ONNX model is too large for one message ({error})") from None
 
 
 def type_name(code: int) -> str:
@@ -80,14 +60,16 @@ def declared_shape(value: onnx.ValueInfoProto) -> DeclaredShape | None:
     return tuple(map(size, tensor_type.shape.dim)) if tensor_type.HasField("shape") else None
 
 
-def read_tensor(tensor: onnx.TensorProto, model: ModelFile | None) -> np.ndarray:
-    """Return the values of `tensor`. External data is looked for beside `model`."""
+def read_tensor(tensor: onnx.TensorProto, model: ModelFile | None, raw_data: np.ndarray | None = None) -> np.ndarray:
+    """Return the values of `tensor`, whose `raw_data` may come apart. External data is looked for beside `model`."""
     dtype, shape = np.dtype(element_type(tensor.data_type)), tuple(tensor.dims)
     try:
         if min(shape, default=0) < 0:
             raise ValueError("a size is negative")
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             return _read_external(tensor, dtype, math.prod(shape), model).reshape(shape)
+        if raw_data is not None:
+            return raw_data.view(dtype.newbyteorder("<")).reshape(shape)
         return onnx.numpy_helper.to_array(tensor)
     except TVMError:
         raise

@@ -7,6 +7,7 @@ import onnx
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.imported import Summary, shape_text
+from tvmlite._frontends.onnx.parsing import ParsedFile
 from tvmlite._frontends.onnx.reading import declared_shape, type_name
 from tvmlite._frontends.onnx.schemas import opsets_of, standard_domain
 from tvmlite._te.tensor import producers_first
@@ -60,9 +61,9 @@ def free_names(graph: onnx.GraphProto) -> list[str]:
     return [name for name in dict.fromkeys(used) if name not in local]
 
 
-def summarize_onnx(model: onnx.ModelProto) -> Summary:
-    """Return the declared inputs and outputs of `model`, and how often it uses each operator."""
-    graph = model.graph
+def summarize_onnx(parsed: ParsedFile) -> Summary:
+    """Return the declared inputs and outputs of a model, and how often it uses each operator."""
+    model, graph = parsed.model, parsed.model.graph
     weights = {tensor.name for tensor in graph.initializer}
     opsets = [f"{domain or 'opset'} {version}" for domain, version in sorted(opsets_of(model.opset_import).items())]
     inputs = [(value.name, _type_text(value)) for value in graph.input if value.name not in weights]
