@@ -213,6 +213,9 @@ PRODUCTS = {
     "dense of depth 0": ((0,), (8, 0), nn.dense, lambda x, w: x @ w.T),
     "nn.matmul": ((6,), (6, 21), nn.matmul, np.matmul),
     "transposed": ((6,), (21, 6), lambda x, w: nn.matmul(x, w, transpose_b=True), lambda x, w: x @ w.T),
+    "dense of a transpose": ((6,), (6, 21), lambda x, w: nn.dense(x, relay.transpose(w)), np.matmul),
+    "too narrow to pack": ((6,), (6, 2), lambda x, w: nn.dense(x, relay.transpose(w, (1, 0))), np.matmul),
+    "axes in order": ((6,), (6, 6), lambda x, w: nn.dense(x, relay.transpose(w, (0, -1))), lambda x, w: x @ w.T),
     "matmul": ((6,), (6, 17), relay.matmul, np.matmul),
     "a square weight in two ways": (
         (9,),
@@ -232,6 +235,13 @@ def test_a_product_with_a_constant_equals_numpy(case):
     for batch in 13, 0, 1:
         data = numbers(batch, *row)
         np.testing.assert_array_equal(model(data), reference(data, numbers(*weight)))
+
+
+def test_a_transposed_weight_is_packed_without_a_kernel():
+    x = tensor("x", 4, 32)
+    with tvmlite.testing.record_phases() as seconds:
+        assert optimized_operators(module([x], nn.dense(x, relay.transpose(weights(32, 48))))) == ["nn.dense_packed"]
+    assert "emit" not in seconds
 
 
 def test_a_shared_weight_is_packed_once():

@@ -17,7 +17,7 @@ from tvmlite._graph.passes.fold_constants import fold_constants
 from tvmlite._graph.passes.fuse import fuse_ops
 from tvmlite._graph.passes.inline import inline
 from tvmlite._graph.passes.layouts.channels_last import channels_last
-from tvmlite._graph.passes.layouts.pack_weights import pack_weights
+from tvmlite._graph.passes.layouts.pack_weights import pack_transposed_weights, pack_weights
 from tvmlite._graph.passes.layouts.quantized import prepare_quantized
 from tvmlite._graph.passes.layouts.winograd import use_winograd
 from tvmlite._graph.passes.wide_calls import narrow_wide_calls
@@ -135,8 +135,11 @@ def optimize(
     functions = graph_functions(mod)
     if params:
         functions[entries[0]] = bind_params_by_name(functions[entries[0]], params)
+
+    def layout(*changes: Callable[..., Function]) -> list[Pass]:
+        return [_function_pass("AlterOpLayout", 2, partial(change, target=target)) for change in changes if layouts]
+
     steps = [_function_pass("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]
-    steps += [EliminateCommonSubexpr(), FoldConstant(), DynamicToStatic()]
-    if layouts:
-        steps += [_function_pass("AlterOpLayout", 2, partial(choose, target=target)) for choose in LAYOUT_PASSES]
-    return passes.Sequential([*steps, FoldConstant()])(inline(IRModule(functions), entries))
+    steps += [EliminateCommonSubexpr(), *layout(pack_transposed_weights), FoldConstant(), DynamicToStatic()]
+    steps += [*layout(*LAYOUT_PASSES), FoldConstant()]
+    return passes.Sequential(steps)(inline(IRModule(functions), entries))
