@@ -8,6 +8,7 @@ from tvmlite._graph.ir.traverse import graph_nodes
 
 n = te.size_var("n")
 x, w, b = tensor("x", n, 8), tensor("w", 8, 8), tensor("b", 8)
+ids = tensor("ids", n, dtype="int32")
 
 
 def fused(body, level=2):
@@ -48,6 +49,8 @@ def attention_scores():
             lambda: layer(standardize(layer(x))),
             ["nn.dense add", "mean subtract multiply mean sqrt divide multiply", "nn.dense add"],
         ),
+        (lambda: relay.nn.softmax(relay.take(w, ids, 0) + b), ["take add", "nn.softmax"]),
+        (lambda: relay.sum(relay.take(w, ids, 0) + b, 1), ["take add sum"]),
         (attention_scores, ["nn.dense add reshape", "transpose nn.batch_matmul"]),
         (lambda: relay.reshape(relay.transpose(layer(x)), [-1]), ["nn.dense add transpose reshape"]),
         (lambda: relay.squeeze(relay.exp(relay.expand_dims(x, 0))), ["expand_dims exp squeeze"]),

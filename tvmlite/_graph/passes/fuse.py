@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir import expr as tir
 from tvmlite._core.ir.node import children_of
-from tvmlite._core.ir.walk import collect
+from tvmlite._core.ir.walk import collect, contains
 from tvmlite._graph.ir.dataflow import Dataflow
 from tvmlite._graph.ir.definitions import Definition
 from tvmlite._graph.ir.infer_types import definition_of, type_of
@@ -75,6 +75,21 @@ def _is_stencil(definition: Definition) -> bool:
     return any(reads[tensor] > _MOST_LIGHT_READS for tensor in definition.inputs)
 
 
+def _looks_up(call: Call) -> bool:
+    """Return whether data decides which elements a call reads, as in `take`."""
+    if kind_of(call) is not Kind.INJECTIVE:
+        return False
+    loads = collect(definition_of(call).outputs[0].op.body, tir.ProducerLoad)
+    return any(contains(index, tir.ProducerLoad) for load in loads for index in load.indices)
+
+
+def _rereads_rows(call: Call) -> bool:
+    """Return whether a call makes several passes over its first input, as a normalization does."""
+    definition = definition_of(call)
+    ops = post_order_ops([output.op for output in definition.outputs])
+    return kind_of(call) is Kind.ROWS and sum(definition.inputs[0] in op.input_tensors for op in ops) > 1
+
+
 def _classify(definition: Definition) -> Kind:
     structure = structure_of(definition.outputs, definition.inputs)
     if structure is Structure.INJECTIVE and _is_stencil(definition):
@@ -127,13 +142,16 @@ class _Partition:
         # A kernel cannot be given its output until that has a size, so what decides a size comes from outside.
         self.sealed = {call for call in self.calls if kind_of(call) is Kind.OPAQUE or is_sized_by_values(call)}
         self.after_rows: set[Call] = set()
+        self.after_lookup: set[Call] = set()
 
     def run(self) -> dict[Expr, Group]:
         for call in self.calls:
             if kind_of(call) is Kind.ANCHOR:
                 self._start(Group(self._with_epilogue(call), call, {call}))
-            elif kind_of(call) is Kind.ROWS or (kind_of(call) is Kind.ELEMENTWISE and self._follows_rows(call)):
+            elif kind_of(call) is Kind.ROWS or self._follows(call, self.after_rows):
                 self.after_rows.add(call)
+            if _looks_up(call) or self._follows(call, self.after_lookup):
+                self.after_lookup.add(call)
         for call in reversed(self.calls):
             if call not in self.group_of:
                 self._join_readers(call)
@@ -148,8 +166,11 @@ class _Partition:
     def _producers(self, call: Call) -> list[Expr]:
         return [port.node for port in self.flow.inputs(call)]
 
-    def _follows_rows(self, call: Call) -> bool:
-        return any(node in self.after_rows and len(self.flow.readers[node]) == 1 for node in self._producers(call))
+    def _follows(self, call: Call, others: set[Call]) -> bool:
+        """Return whether `call` is elementwise, and the only reader of one of `others`."""
+        if kind_of(call) is not Kind.ELEMENTWISE:
+            return False
+        return any(node in others and len(self.flow.readers[node]) == 1 for node in self._producers(call))
 
     def _with_epilogue(self, anchor: Call) -> list[Call]:
         flow, members = self.flow, [anchor]
@@ -193,6 +214,9 @@ class _Partition:
         if kind is Kind.OPAQUE or group.is_view or len(group.calls) >= MAX_GROUP_SIZE:
             return False
         if not self.sealed.isdisjoint(readers) or any(_lengthens_sizes(call, reader) for reader in readers):
+            return False
+        # Each pass over the rows would look them up and check the indices again.
+        if call in self.after_lookup and any(map(_rereads_rows, readers)):
             return False
         # An anchor reads a view as it is, and what follows a reduction is cheapest inside that.
         return group.anchor is None or not (call in self.after_rows or (kind is Kind.VIEW and group.anchor in readers))
