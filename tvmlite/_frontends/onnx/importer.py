@@ -1,15 +1,16 @@
 """Walk an ONNX graph, and convert each node through the table or by expanding the function that defines it."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 import onnx
 
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.common.building import constant
+from tvmlite._frontends.common.files import ModelFile
 from tvmlite._frontends.common.imported import UnsupportedOperators, placed
 from tvmlite._frontends.onnx.converters.indexing import with_checked_indices
 from tvmlite._frontends.onnx.reading import Unsupported, read_sparse_tensor, read_tensor
@@ -51,20 +52,23 @@ class Scope(NamedTuple):
 class Importer:
     """Converts the nodes of one model, and gathers those that it cannot convert."""
 
-    def __init__(self, model: onnx.ModelProto, path: Path | None, opsets: Opsets) -> None:
-        self._model, self._path, self._opsets = model, path, opsets
+    def __init__(self, model: onnx.ModelProto, file: ModelFile | None, opsets: Opsets) -> None:
+        self._model, self._file, self._opsets = model, file, opsets
         self._functions = {(standard_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self._unsupported: dict[str, dict[str, None]] = {}
         self._expanded = 0
 
-    def initializers(self, graph: onnx.GraphProto) -> dict[str, Value]:
-        """Return the constants of `graph`."""
-        tensors = [(tensor.name, read_tensor, tensor) for tensor in graph.initializer]
-        tensors += [(tensor.values.name, read_sparse_tensor, tensor) for tensor in graph.sparse_initializer]
+    def initializers(self, graph: onnx.GraphProto, raw_data: Mapping[int, np.ndarray] = {}) -> dict[str, Value]:
+        """Return the constants of `graph`. `raw_data` is that of a `ParsedFile`."""
+        readers = [
+            (tensor.name, partial(read_tensor, tensor, self._file, raw_data.get(position)))
+            for position, tensor in enumerate(graph.initializer)
+        ]
+        readers += [(t.values.name, partial(read_sparse_tensor, t, self._file)) for t in graph.sparse_initializer]
         values: dict[str, Value] = {}
-        for name, read, tensor in tensors:
+        for name, read in readers:
             try:
-                values[name] = constant(read(tensor, self._path))
+                values[name] = constant(read())
             except Unsupported as reason:
                 values[name] = Unavailable(str(reason))
         return values
@@ -178,9 +182,9 @@ class Importer:
             case attribute.STRINGS:
                 return [text.decode(errors="replace") for text in attribute.strings]
             case attribute.TENSOR:
-                return read_tensor(attribute.t, self._path)
+                return read_tensor(attribute.t, self._file)
             case attribute.SPARSE_TENSOR:
-                return read_sparse_tensor(attribute.sparse_tensor, self._path)
+                return read_sparse_tensor(attribute.sparse_tensor, self._file)
             case attribute.GRAPH:
                 captured = [x for x in map(scope.values.get, free_names(attribute.g)) if isinstance(x, Expr)]
                 return Subgraph(partial(self._convert_subgraph, attribute.g, scope), captured)
