@@ -7,9 +7,9 @@ from enum import IntEnum
 
 import numpy
 
-from tvmlite._core.float_text import float32_text
 from tvmlite._core.ir.dtype import DType, get_dtype
 from tvmlite._core.ir.expr import Constant
+from tvmlite._core.ir.float_text import float32_text
 from tvmlite._core.ir.operators import const
 from tvmlite._runtime.abi import c_type_name
 

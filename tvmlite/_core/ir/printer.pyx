@@ -11,7 +11,7 @@ from tvmlite._core.ir.node cimport Node, NodeMap, child
 
 import json
 
-from tvmlite._core.float_text import float32_text
+from tvmlite._core.ir.float_text import float32_text
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.ir.iteration import CommReducer, IterVar, Range

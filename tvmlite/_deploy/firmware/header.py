@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tvmlite._codegen.c.statements import WORKSPACE_ALIGNMENT
 from tvmlite._codegen.c.syntax import KEYWORDS, c_literal, c_type
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.float_text import float32_text
+from tvmlite._core.ir.float_text import float32_text
 from tvmlite._graph.ir.dataflow import Dataflow, Port
 from tvmlite._graph.ir.nodes import Function
 from tvmlite._runtime.abi import OVERLAPS

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy
 
-from tvmlite._core.float_text import float32_text
 from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.float_text import float32_text
 from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.ir.node import children_of
 from tvmlite._core.trampoline import Steps, run
