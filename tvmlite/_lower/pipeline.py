@@ -21,6 +21,8 @@ from tvmlite._lower.loops import TILE_KINDS
 from tvmlite._lower.nests.arguments import Arguments
 from tvmlite._lower.nests.placement import loop_nests
 from tvmlite._lower.passes.callback_results import check_callback_results
+from tvmlite._lower.passes.edges import split_off_edges
+from tvmlite._lower.passes.equalities import solve_equalities
 from tvmlite._lower.passes.flatten import flatten_buffers, is_flat
 from tvmlite._lower.passes.partition import partition_loops, unmark_guards
 from tvmlite._lower.passes.registers import promote_to_registers
@@ -45,12 +47,15 @@ def _phases(analyzer: Analyzer, lanes: int, simple_mode: bool) -> list[list[Pass
     """Return the passes of TVM's four phases. The user's own run after each."""
     simplify = partial(simplify_stmt, analyzer=analyzer)
     partition = [] if simple_mode else [partial(partition_loops, analyzer=analyzer)]
+    # Code that has no vectors is for firmware, which cannot spare the room.
+    edges = [] if simple_mode or lanes == 1 else [partial(split_off_edges, analyzer=analyzer)]
     return [
         [],
-        [flatten_buffers, simplify],
+        [flatten_buffers, simplify, solve_equalities],
         [
             partial(fix_tile_sizes, lanes=lanes),  # After simplify, which finds more of them constant.
             *partition,  # Before vectorize, so that only edges need masks.
+            *edges,  # After partition, which would split each part again.
             vectorize_loops,
             unroll_loops,  # After vectorize, which then sees each statement once.
             unmark_guards,

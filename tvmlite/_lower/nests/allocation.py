@@ -62,11 +62,15 @@ class _Block:
 
 
 def with_attached(plan: KernelPlan, loop: Loop, body: Stmt) -> Stmt:
-    """Return `body` after the stages that are computed at `loop`, inside their storage."""
+    """Return `body` after the stages that are computed at `loop`, inside their storage unless that is a ring."""
     stages = plan.attached.get(loop)
     if not stages:
         return body
     body = sequence([*(stage.stmt for stage in reversed(stages)), body])
+    return with_storage([stage for stage in stages if stage.ring is None], body)
+
+
+def with_storage(stages: list[PlacedStage], body: Stmt) -> Stmt:
     for stage in stages:
         for buffer in stage.buffers:
             body = _Block.of(buffer).around(body)

@@ -13,12 +13,13 @@ from tvmlite._core.ir.stmt import BufferStore, ForKind, LetStmt, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute
 from tvmlite._lower.guards import PADDING_GUARD, conjuncts, guarded, in_range, unmarked
 from tvmlite._lower.loops import Loop, loops_down_to
-from tvmlite._lower.nests.allocation import with_attached
+from tvmlite._lower.nests.allocation import with_attached, with_storage
 from tvmlite._lower.nests.long_sums import with_sums_in_blocks
 from tvmlite._lower.nests.nest import Nest
 from tvmlite._lower.nests.plan import Element, KernelPlan, PlacedStage
 from tvmlite._lower.nests.prefetch import prefetches
 from tvmlite._lower.nests.region import Span
+from tvmlite._lower.nests.rolling import Ring
 from tvmlite._lower.nests.tensorize import Tensorized
 from tvmlite._te.stage import Stage
 
@@ -30,14 +31,19 @@ class ComputeStage(PlacedStage):
 
     nest: Nest
 
-    def __init__(self, plan: KernelPlan, stage: Stage, loop: Loop | None, regions: list[list[Span]]) -> None:
+    def __init__(
+        self, plan: KernelPlan, stage: Stage, loop: Loop | None, regions: list[list[Span]], ring: Ring | None
+    ) -> None:
         super().__init__(plan, stage, loop, regions)
+        self.ring = ring
         op, self.body = stage.op, plan.definitions.body(stage)
         reduction = self.reduction = self.body[0] if isinstance(self.body[0], Reduce) else None
         domains = {axis: Range.from_min_extent(span.min, span.extent) for axis, span in zip(op.axis, regions[0])}
         if reduction is not None:
             domains.update((axis, resolved.dom) for axis, resolved in zip(op.reduce_axis, reduction.axis))
         nest = self.nest = Nest(stage, domains, loop, self.analyzer)
+        if ring is not None:
+            nest.guard(ring.is_new(op.axis[ring.axis].var), lambda condition: condition)
         nest.keep_within(op.axis, op.predicate)
         intrinsics = ((depth, nest.attributes(depth).tensor_intrin) for depth in range(len(nest.loops)))
         self.tensorized = next(((depth, intrin) for depth, intrin in intrinsics if intrin is not None), None)
@@ -106,16 +112,19 @@ class ComputeStage(PlacedStage):
                 match = Tensorized(self.plan, nest, count, intrin, self.body)
                 first_values, update = match.statements(first_values, update)
         split = min(nest.first_reduction, count)
-        body = nest.around(update, split, count, self._iteration)
+        body = nest.around(update, split, count, self._iteration, self._with_rings)
         if self.reduction is not None and self.tensorized is None and not self.plan.simple_mode:
             body = with_sums_in_blocks(body, nest, self.reduction, results)
         if first_values is not None:
             body = sequence([nest.around_data_loops(first_values, split, count), body])
-        return guarded(nest.guards[0], nest.around(body, 0, split, self._iteration))
+        return guarded(nest.guards[0], nest.around(body, 0, split, self._iteration, self._with_rings))
 
     def _iteration(self, loop: Loop, body: Stmt) -> Stmt:
         hints = prefetches(self.plan, self.nest, loop)
         return with_attached(self.plan, loop, sequence([*hints, body]) if hints else body)
+
+    def _with_rings(self, loop: Loop, stmt: Stmt) -> Stmt:
+        return with_storage([stage for stage in self.plan.attached.get(loop, ()) if stage.ring is not None], stmt)
 
     def _combination(self, combiner: CommReducer, elements: list[Element]) -> Stmt:
         totals = [buffer.vload(indices) for buffer, indices in elements]

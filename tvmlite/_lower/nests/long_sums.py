@@ -22,7 +22,7 @@ from tvmlite._core.ir.buffer import decl_buffer
 from tvmlite._core.ir.expr import Add, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.intrinsics import ceildiv, isfinite, select
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.node import has_effects, is_pure
 from tvmlite._core.ir.operators import as_index, const, is_const, maximum, minimum
 from tvmlite._core.ir.stmt import Allocate, BufferStore, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite._core.ir.walk import collect, rewrite, uses
@@ -62,6 +62,10 @@ def with_sums_in_blocks(loops: Stmt, nest: Nest, reduction: Reduce, results: Seq
     body = sequence([before, rewrite(loops, For, lambda loop: cut.apply(loop, end_of_block, is_product)), after])
     for buffer in (buffer for each in totals for buffer in each.buffers):
         body = Allocate(buffer.data, buffer.dtype, buffer.shape, True, body)
+    extent = nest.loops[cut.depth].extent
+    if len(nest.reduction_depths) == 1 and not is_pure(extent) and not has_effects(extent):
+        # A range that data decides, as a sparse row's, is mostly short.
+        return IfThenElse(extent < cut.length, loops, body)
     return body
 
 
@@ -116,7 +120,7 @@ class _Cut(NamedTuple):
         steps = sequence([For(self.var, loop.min + done, count, loop.kind, loop.body), ending_after(count)])
         blocks = For(block, 0, ceildiv(loop.extent, self.length), ForKind.SERIAL, steps)
         # A loop with little to do would feel the cost of counting blocks, so a short run of it has its own copy.
-        if extent is not None or (is_product and is_const(self.earlier_runs, 0)):
+        if extent is not None or ((is_product or not is_pure(loop.extent)) and is_const(self.earlier_runs, 0)):
             return blocks
         return IfThenElse(loop.extent < self.length, sequence([loop, ending_after(loop.extent)]), blocks)
 

@@ -29,6 +29,13 @@ _NO_ATTRIBUTES = IterVarAttr()
 _LANES_PER_COPY = 16
 
 
+Wrap = Callable[[Loop, Stmt], Stmt]
+
+
+def _bare(loop: Loop, stmt: Stmt) -> Stmt:
+    return stmt
+
+
 def attributes_of(stage: Stage, axis: IterVar) -> IterVarAttr:
     return stage.iter_var_attrs.get(axis, _NO_ATTRIBUTES)
 
@@ -138,12 +145,12 @@ class Nest:
         for condition in self._reduction_guards:
             self.guard(condition, likely, self.first_reduction + 1)
 
-    def around(self, body: Stmt, start: int, stop: int, wrap: Callable[[Loop, Stmt], Stmt] | None = None) -> Stmt:
-        """Return `body` inside the loops from `start` up to `stop`. `wrap` adds what else each iteration runs."""
+    def around(self, body: Stmt, start: int, stop: int, inside: Wrap = _bare, outside: Wrap = _bare) -> Stmt:
+        """Return `body` in the loops from `start` up to `stop`, with `inside` and `outside` applied at each."""
         for depth in reversed(range(start, stop)):
             loop = self.loops[depth]
-            body = guarded(self.guards[depth + 1], wrap(loop, body) if wrap else body)
-            body = self._with_pragmas(depth, loop.around(body))
+            body = guarded(self.guards[depth + 1], inside(loop, body))
+            body = outside(loop, self._with_pragmas(depth, loop.around(body)))
         return body
 
     def data_depths(self, start: int, stop: int | None = None) -> list[int]:

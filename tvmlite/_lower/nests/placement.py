@@ -27,6 +27,7 @@ from tvmlite._lower.nests.arguments import Arguments
 from tvmlite._lower.nests.compute_stage import ComputeStage
 from tvmlite._lower.nests.plan import Demand, KernelPlan, PlacedStage
 from tvmlite._lower.nests.region import Span, Sweep, region, whole
+from tvmlite._lower.nests.rolling import Ring, ring_for
 from tvmlite._lower.nests.whole_stages import ExternStage, ScanStage
 from tvmlite._te.operations import ComputeOp, PlaceholderOp, ScanOp
 from tvmlite._te.schedule import Schedule
@@ -89,19 +90,27 @@ class _Placer:
             self._displaced.add(stage)
             host, loop = self._attachment(stage, is_argument, demands)
             regions = self._regions(stage, loop, demands)
-        placed = plan.placed[stage] = self._placed(stage, loop, regions)
+        placed = plan.placed[stage] = self._placed(stage, host, loop, regions)
         self.root_of[placed] = placed if host is None else self.root_of[host]
         if loop is not None:
             plan.attached.setdefault(loop, []).append(placed)
 
-    def _placed(self, stage: Stage, loop: Loop | None, regions: list[list[Span]]) -> PlacedStage:
+    def _placed(
+        self, stage: Stage, host: PlacedStage | None, loop: Loop | None, regions: list[list[Span]]
+    ) -> PlacedStage:
         if isinstance(stage.op, ComputeOp):
-            return ComputeStage(self.plan, stage, loop, regions)
+            return ComputeStage(self.plan, stage, loop, regions, self._ring(host, loop, regions[0]))
         if not isinstance(stage.op, ScanOp):
             return ExternStage(self.plan, stage, loop, regions)
         scan = ScanStage(self.plan, stage, loop, regions)
         self._scan_around.update(dict.fromkeys(stages_in_scan(self.plan.schedule, stage.op), scan))
         return scan
+
+    def _ring(self, host: PlacedStage | None, loop: Loop | None, box: list[Span]) -> Ring | None:
+        ring = ring_for(box, host.nest, loop) if isinstance(host, ComputeStage) and loop is not None else None
+        # An intrinsic takes rows that lie at fixed distances.
+        attributes = (each for stage in self.plan.stages for each in stage.iter_var_attrs.values())
+        return None if ring is None or any(each.tensor_intrin for each in attributes) else ring
 
     def _regions(self, stage: Stage, loop: Loop | None, demands: list[Demand]) -> list[list[Span]]:
         """Return what `stage` must compute of each output, in an iteration of `loop`."""

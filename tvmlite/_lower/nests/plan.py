@@ -15,6 +15,7 @@ from tvmlite._lower.loops import Loop
 from tvmlite._lower.nests.arguments import Arguments
 from tvmlite._lower.nests.nest import Nest, attributes_of
 from tvmlite._lower.nests.region import Span
+from tvmlite._lower.nests.rolling import Ring
 from tvmlite._te.operations import ComputeOp, PlaceholderOp
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
@@ -59,6 +60,7 @@ class PlacedStage:
     """A stage computed over `regions`, one for each output, in each iteration of `loop`, or once if that is None."""
 
     nest: Nest | None = None
+    ring: Ring | None = None
 
     def __init__(self, plan: KernelPlan, stage: Stage, loop: Loop | None, regions: list[list[Span]]) -> None:
         self.plan, self.stage, self.loop, self.regions = plan, stage, loop, regions
@@ -90,7 +92,10 @@ class PlacedStage:
 
     def element(self, output: int, indices: Sequence[PrimExpr]) -> Element:
         starts = (span.min for span in self.regions[output])
-        return self.buffers[output], [at if is_const(start, 0) else at - start for at, start in zip(indices, starts)]
+        places = [at if is_const(start, 0) else at - start for at, start in zip(indices, starts)]
+        if self.ring is not None:
+            places[self.ring.axis] = indices[self.ring.axis] % self.ring.span.capacity
+        return self.buffers[output], places
 
     def demand(self, values: Sequence[PrimExpr], loop: Loop | None) -> None:
         """Tell the producers that this stage evaluates `values` inside `loop`."""

@@ -1,12 +1,14 @@
 """Which part of a tensor a loop nest touches."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.arith.indices import constant, extreme
-from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.expr import Add, IntImm, Max, Min, PrimExpr, Sub
 from tvmlite._core.ir.operators import as_index, maximum, minimum
+from tvmlite._core.ir.walk import contains
 from tvmlite._lower.loops import Intervals, Loop, intervals
 
 # A tile of constant size may overhang its tensor, so that its loops and strides are constants too. These bound the
@@ -14,6 +16,7 @@ from tvmlite._lower.loops import Intervals, Loop, intervals
 _MAX_OVERHANGING_TILE = 64
 _MAX_TILE_OF_UNKNOWN_SIZE = 1024
 _MAX_RESERVED = 2**16
+_MOST_CASES = 300
 
 # The indices of a read, of which None is unknown, and the loops over which they vary.
 Sweep = tuple[Sequence[PrimExpr | None], list[Loop]]
@@ -50,6 +53,9 @@ def _span(size: PrimExpr, reads: list[tuple[PrimExpr | None, Intervals]], analyz
     low = extreme(analyzer, minimum, lows) if lows and len(lows) == len(reads) else as_index(0)
     high = extreme(analyzer, maximum, highs) if highs and len(highs) == len(reads) else size - 1
     extent = analyzer.simplify(high - low + 1)
+    if contains(low, (Min, Max)) and (width := _greatest_gap(high, low, analyzer) + 1) <= _MAX_OVERHANGING_TILE:
+        # A window that is clamped at the edges keeps the size that it has elsewhere.
+        extent = as_index(int(width))
     tile, known_size = constant(extent), constant(size)
     limit = _MAX_TILE_OF_UNKNOWN_SIZE if known_size is None else max(known_size, _MAX_OVERHANGING_TILE)
     if tile is not None and tile <= limit:
@@ -59,3 +65,29 @@ def _span(size: PrimExpr, reads: list[tuple[PrimExpr | None, Intervals]], analyz
     extent = analyzer.simplify(minimum(high + 1, size) - low)
     greatest = min(greatest, analyzer.const_int_bound(extent).max_value)
     return Span(low, extent, as_index(max(greatest, 0)) if greatest <= _MAX_RESERVED else extent)
+
+
+def _greatest_gap(high: PrimExpr, low: PrimExpr, analyzer: Analyzer) -> float:
+    """Return a bound on `high - low`, by cases on their minima and maxima. The analyzer would take each side alone."""
+    known: dict[tuple[int, int], float] = {}
+
+    def gap(a: PrimExpr, b: PrimExpr) -> float:
+        if (id(a), id(b)) not in known and len(known) < _MOST_CASES:
+            known[id(a), id(b)] = math.inf
+            known[id(a), id(b)] = by_cases(a, b)
+        return known.get((id(a), id(b)), math.inf)
+
+    def by_cases(a: PrimExpr, b: PrimExpr) -> float:
+        if isinstance(a, Add | Sub) and isinstance(a.b, IntImm):
+            return gap(a.a, b) + (a.b.value if isinstance(a, Add) else -a.b.value)
+        if isinstance(b, Add | Sub) and isinstance(b.b, IntImm):
+            return gap(a, b.a) - (b.b.value if isinstance(b, Add) else -b.b.value)
+        if isinstance(a, Max):
+            return max(gap(a.a, b), gap(a.b, b))
+        if isinstance(b, Min):
+            return max(gap(a, b.a), gap(a, b.b))
+        cases = [gap(a.a, b), gap(a.b, b)] if isinstance(a, Min) else []
+        cases += [gap(a, b.a), gap(a, b.b)] if isinstance(b, Max) else []
+        return min(cases) if cases else analyzer.const_int_bound(analyzer.simplify(a - b)).max_value
+
+    return gap(high, low)

@@ -150,7 +150,7 @@ def _promote_accumulators(body: Stmt, escaping: set[Var]) -> Stmt:
     def promote(loop: For) -> Stmt | None:
         inner = collect(loop.body, For, lambda node: isinstance(node, For))
         depth = depths[loop] = 1 + max((depths.get(nested, _MAX_LOOP_DEPTH) for nested in inner), default=0)
-        if loop.kind != ForKind.SERIAL or has_effects(loop) or not is_pure(loop.extent):
+        if loop.kind != ForKind.SERIAL or has_effects(loop):
             depths[loop] = _MAX_LOOP_DEPTH + 1
         if depths[loop] > _MAX_LOOP_DEPTH:
             return None
