@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib import import_module
 
+from tvmlite._codegen.dot_products import select_dot_products
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.phases import phase
@@ -18,7 +19,7 @@ Recipe = tuple[tuple[PrimFunc, ...], str]
 
 
 class Backend(Maker):
-    """Makes programs of lowered functions. `passes` are its own, and follow those that all back ends share.
+    """Makes programs of lowered functions. `passes` are its own, and follow those of lowering.
 
     Its limits are in its row of `_targets/kinds.py`, where scheduling and lowering can see them.
     """
@@ -42,7 +43,7 @@ class Backend(Maker):
         """Return the kernels to emit, by their symbols."""
         kernels = [prepare_kernel(function, target.machine.lanes("float32")) for function in functions]
         with phase("emit"):
-            for run_pass in self.passes:
+            for run_pass in (*self.passes, select_dot_products):
                 kernels = [run_pass(kernel, target) for kernel in kernels]
         return {f"{KERNEL_PREFIX}{number}": kernel for number, kernel in enumerate(kernels)}
 

@@ -70,6 +70,7 @@ CLASSES = {
     "te.CallSite": _class("_te.call_sites.CallSite"),
     "te.Split": _class("_te.relations.Split", "parent outer inner factor nparts"),
     "te.Fuse": _class("_te.relations.Fuse", "outer inner fused"),
+    "te.Merge": _class("_te.relations.Merge"),
     "te.Singleton": _class("_te.relations.Singleton", "iter"),
     "te.Replacement": _class("_te.relations.Replacement", "leaves relations op origins"),
     "te.IterVarAttr": _class(

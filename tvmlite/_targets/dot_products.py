@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.expr import Call, PrimExpr
 from tvmlite._core.ir.intrinsics import call_llvm_pure_intrin
 from tvmlite._targets.machine import Machine
 from tvmlite._targets.target import Target
@@ -24,6 +24,10 @@ class DotProduct:
         """The number of products in each lane's sum."""
         return 32 // get_dtype(self.operands[0]).bits
 
+    def on_words(self, a: PrimExpr, b: PrimExpr) -> PrimExpr:
+        """Return what one lane adds, for two int32 that hold its groups. It means the same on every target."""
+        return Call(a.type, f"tir.dot_{'_'.join(self.operands)}", [a, b])
+
     def accumulate(self, total: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
         """Return `total[lane] + sum(a[lane * group + k] * b[lane * group + k])`, which wraps and never saturates."""
         if self.accumulates:
@@ -32,6 +36,7 @@ class DotProduct:
 
 
 _BYTES, _WORDS = ("uint8", "int8"), ("int16", "int16")
+WORD_DOTS = {f"tir.dot_{a}_{b}": (a, b) for a, b in (_BYTES, _WORDS)}
 _VNNI_256 = ("avxvnni", "avx512vnni avx512vl")
 # By architecture. The best comes first.
 _INSTRUCTIONS = {

@@ -10,8 +10,10 @@ from functools import partial
 from tvmlite._codegen.backends import Backend
 from tvmlite._codegen.llvm import machine_code
 from tvmlite._codegen.llvm.imports import Import, load_import
+from tvmlite._codegen.llvm.known_lanes import use_known_lanes
 from tvmlite._codegen.llvm.machine_code import Compilation, Job
 from tvmlite._codegen.llvm.module import ModuleText
+from tvmlite._codegen.llvm.narrow_lanes import narrow_lanes
 from tvmlite._codegen.llvm.plain_loops import vectorize_plain_loops
 from tvmlite._codegen.llvm.statements import emit_kernel
 from tvmlite._codegen.llvm.values import quote
@@ -105,7 +107,7 @@ def _named_text(job: Job, names: list[str]) -> str:
 
 
 class LlvmBackend(Backend):
-    passes = (vectorize_plain_loops,)
+    passes = (vectorize_plain_loops, use_known_lanes, narrow_lanes)
     source_forms = ("ll", "asm", "s")
     file_forms = {"o": "", "ll": "; ", "s": "# "}
 

@@ -1,0 +1,46 @@
+"""Dot products of words, as the machine's instruction or else as plain arithmetic."""
+
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import Add, Call, PrimExpr, Shuffle
+from tvmlite._core.ir.intrinsics import reinterpret
+from tvmlite._core.ir.operators import cast, const
+from tvmlite._core.ir.walk import collect, rewrite
+from tvmlite._lower.kernel import LoweredKernel
+from tvmlite._targets.dot_products import WORD_DOTS, dot_products
+from tvmlite._targets.target import Target
+
+
+def select_dot_products(kernel: LoweredKernel, target: Target) -> LoweredKernel:
+    """Replace each call that `DotProduct.on_words` made, together with the addition to a total that takes it."""
+    if not any(map(_is_dot, collect(kernel.body, Call))):
+        return kernel
+    instructions = dot_products(target.machine)
+
+    def added(total: PrimExpr, call: Call) -> PrimExpr:
+        operands, lanes = WORD_DOTS[call.op.name], call.type.lanes
+        fitting = [found for found in instructions if found.operands == operands and lanes % found.lanes == 0]
+        if not fitting:
+            return total + _by_shifts(call.args[0], call.args[1], operands)
+        instruction, sums = fitting[0], []
+        for start in range(0, lanes, instruction.lanes):
+            part, a, b = (Shuffle([value], range(start, start + instruction.lanes)) for value in (total, *call.args))
+            narrow = get_dtype(operands[1]).with_lanes(instruction.lanes * instruction.group)
+            sums.append(instruction.accumulate(part, reinterpret(narrow, a), reinterpret(narrow, b)))
+        return Shuffle(sums, range(lanes))
+
+    body = rewrite(kernel.body, Add, lambda total: added(total.a, total.b) if _is_dot(total.b) else None)
+    body = rewrite(body, Call, lambda call: added(const(0, call.type), call) if _is_dot(call) else None)
+    return kernel._replace(body=body)
+
+
+def _is_dot(node: PrimExpr) -> bool:
+    return isinstance(node, Call) and node.op.name in WORD_DOTS
+
+
+def _by_shifts(a: PrimExpr, b: PrimExpr, operands: tuple[str, str]) -> PrimExpr:
+    def field(word: PrimExpr, dtype: str, shift: int) -> PrimExpr:
+        return cast(cast(word >> shift, get_dtype(dtype).with_lanes(word.type.lanes)), word.type)
+
+    shifts = range(0, 32, get_dtype(operands[0]).bits)
+    first, *others = (field(a, operands[0], shift) * field(b, operands[1], shift) for shift in shifts)
+    return sum(others, first)
