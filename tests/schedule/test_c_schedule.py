@@ -5,6 +5,7 @@ import pytest
 
 import tvmlite
 from tvmlite import te, tir, topi
+from tvmlite._lower.pipeline import lower_to_function
 from tvmlite._schedule.firmware import schedule_for_c
 
 X = te.placeholder((1, 6, 10, 10))
@@ -37,7 +38,7 @@ def test_scratch_and_result(define, sizes):
         if isinstance(node, tir.Allocate):
             found.append(int(np.prod([int(extent) for extent in node.extents])))
 
-    tir.stmt_functor.post_order_visit(tvmlite.lower(schedule, [X, W, output])["main"].body, visit)
+    tir.stmt_functor.post_order_visit(lower_to_function(schedule, [X, W, output], lanes=1).body, visit)
     assert sorted(found) == sizes
     rng = np.random.default_rng(0)
     x, w = (rng.random(topi.utils.get_const_tuple(tensor.shape), "float32") for tensor in (X, W))

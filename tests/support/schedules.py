@@ -1,6 +1,7 @@
 """Random chains of schedule primitives."""
 
 from tvmlite import te, tir
+from tvmlite._lower.nests.rolling import ROLLING
 
 DATA, REDUCTION = tir.IterVar.DataPar, tir.IterVar.CommReduce
 FACTORS = (1, 2, 2, 3, 4, 4, 5, 8, 16)
@@ -159,4 +160,7 @@ class Chain:
             # A reduction's first values are read outside its reduction loops.
             leaves = leaves[: [*(leaf.iter_type for leaf in leaves), REDUCTION].index(REDUCTION)]
         if leaves:
-            self.call(stage, "compute_at", host, self.random.choice(leaves))
+            loop = self.random.choice(leaves)
+            self.call(stage, "compute_at", host, loop)
+            if self.random.random() < 0.4:
+                self.call(host, "pragma", loop, ROLLING)

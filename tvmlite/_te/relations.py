@@ -40,6 +40,13 @@ class Fuse(Portable):
     fused: IterVar
 
 
+class Merge(Fuse):
+    """A fuse whose inner value is a difference, so that an address which runs across both axes needs no division.
+
+    The analyzer then knows no range for it, and so the automatic schedule uses this only where it needs none.
+    """
+
+
 @dataclass(eq=False)
 class Singleton(Portable):
     """`iter` is a loop of one iteration."""
@@ -78,8 +85,9 @@ def pass_up(relations: Sequence[Relation], extents: AxisValues, values: AxisValu
             values[relation.parent] = values[relation.outer] * extents[relation.inner] + values[relation.inner]
             split.append(relation.parent)
         elif isinstance(relation, Fuse) and relation.fused in values:
-            values[relation.outer] = values[relation.fused] // extents[relation.inner]
-            values[relation.inner] = values[relation.fused] % extents[relation.inner]
+            fused, extent = values[relation.fused], extents[relation.inner]
+            values[relation.outer] = outer = fused // extent
+            values[relation.inner] = fused - outer * extent if isinstance(relation, Merge) else fused % extent
     return split
 
 

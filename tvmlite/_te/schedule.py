@@ -108,6 +108,14 @@ class Schedule(Portable):
         self._redefine(reader, reader.op._with_loads(lambda other: copy(*load.indices) if other is load else None))
         return copy
 
+    def restate(self, stage: Stage, op: ComputeOp) -> None:
+        """Give `stage` another definition of the same values. A new input gets a stage, with no bounds checks."""
+        for source in dict.fromkeys(tensor.op for tensor in op.input_tensors if tensor.op not in self.stage_map):
+            self._add(source, stage, 0).defined_by = None
+        op._derive_from(stage.op, {})
+        stage._restart(op)
+        self.stage_map[op] = stage
+
     def _add_copy(self, tensor: Tensor, scope: str) -> Tensor:
         axes = [data_axis(f"ax{n}", size) for n, size in enumerate(tensor.shape)]
         copy = ComputeOp(f"{tensor.name}.{scope}", "", None, axes, [tensor(*axes)])

@@ -17,7 +17,7 @@ from tvmlite._core.portable import Portable
 from tvmlite._te.call_sites import CallSite, call_site
 from tvmlite._te.layout import Layout, transformed
 from tvmlite._te.operations import ComputeOp, PlaceholderOp, TensorComputeOp
-from tvmlite._te.relations import Fuse, Origins, Relation, Replacement, Singleton, Split
+from tvmlite._te.relations import Fuse, Merge, Origins, Relation, Replacement, Singleton, Split
 from tvmlite._te.tensor import Operation, Requirement, Tensor
 from tvmlite._te.tensor_intrinsics import TensorIntrin
 
@@ -228,6 +228,14 @@ class Stage(Portable):
             self.relations.append(Fuse(outer, inner, fused))
         self._leaves[first : first + len(axes)] = [fused]
         self.reordered_at = call_site()
+        return fused
+
+    def merge(self, *axes: IterVar) -> IterVar:
+        """Bring loops together, and fuse them as a `Merge`."""
+        first = self._position("merge", axes[0])
+        self.reorder(*axes, *(leaf for leaf in self._leaves[first:] if leaf not in axes))
+        count, fused = len(self.relations), self.fuse(*axes)
+        self.relations[count:] = [Merge(**vars(relation)) for relation in self.relations[count:]]
         return fused
 
     def reorder(self, *args: IterVar) -> None:

@@ -1,18 +1,19 @@
 """What the scheduler knows of a stage: what it reads, with which strides, and what an element costs."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.arith.indices import product
+from tvmlite._core.ir import expr as tir
 from tvmlite._core.ir.calls import MATH
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._core.ir.expr import Call, Constant, Div, FloorDiv, FloorMod, IntImm, PrimExpr, ProducerLoad, Reduce, Var
+from tvmlite._core.ir.expr import Call, Constant, IntImm, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import Node
-from tvmlite._core.ir.operators import as_index, is_const
-from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
+from tvmlite._core.ir.operators import as_data, as_index, cast, is_const
+from tvmlite._core.ir.walk import collect, contains, post_order, rewrite, substitute, uses
 from tvmlite._targets.machine import Machine
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import Schedule
@@ -26,6 +27,9 @@ _MATH_COST, _DIVISION_COST = 20, 8
 _CHEAP_MATH = {f"tir.{name}" for name in ("fabs", "floor", "ceil", "trunc", "nearbyint", "copysign", "fma")}
 # Portable C has no vectors, but its compiler may find them in loops of this many iterations.
 _PORTABLE_LANES = 4
+# The colours of a pixel, say.
+FEW_CHANNELS = 4
+_DEEPEST_LOOK = 4
 
 
 class Period(NamedTuple):
@@ -48,14 +52,14 @@ class Read(NamedTuple):
         return any(uses(index, axis.var) for index in self.indices)
 
     def period(self, axis: IterVar) -> Period:
-        cuts = collect(self.indices, (FloorDiv, FloorMod))
+        cuts = collect(self.indices, (tir.FloorDiv, tir.FloorMod))
         lengths = {cut.b.value for cut in cuts if cut.a is axis.var and isinstance(cut.b, IntImm)}
         if len(lengths) != 1:
             return Period()
         *others, last = self.indices
-        in_panels = isinstance(last, FloorMod) and last.a is axis.var
+        in_panels = isinstance(last, tir.FloorMod) and last.a is axis.var
         for index in others if in_panels else self.indices:
-            if uses(rewrite(index, FloorDiv, lambda cut: cut.b if cut.a is axis.var else None), axis.var):
+            if uses(rewrite(index, tir.FloorDiv, lambda cut: cut.b if cut.a is axis.var else None), axis.var):
                 return Period()
         return Period(lengths.pop(), in_panels)
 
@@ -120,7 +124,7 @@ def cost_of(nodes: Sequence[Node]) -> int:
         if isinstance(node, Call) and node.op.name.removeprefix("tir.") in MATH and node.op.name not in _CHEAP_MATH:
             total += _MATH_COST
         elif not isinstance(node, ProducerLoad | Var | Constant):
-            total += _DIVISION_COST if isinstance(node, Div) else 1
+            total += _DIVISION_COST if isinstance(node, tir.Div) else 1
     return total
 
 
@@ -133,7 +137,7 @@ class Context:
         self.has_few_rows = has_few_rows
         self.analyzer = Analyzer()
         self._summaries: dict[ComputeOp, Summary] = {}
-        self._known: set[Var] = set()
+        self._axes: set[Var] = set()
 
     def lanes(self, *dtypes: str) -> int:
         """Return how many elements of the widest of `dtypes` fill a vector."""
@@ -141,6 +145,10 @@ class Context:
             return _PORTABLE_LANES
         # 16-bit floats are computed as float32.
         return min(self.machine.lanes("float32" if "float16" in dtype else dtype) for dtype in dtypes)
+
+    def lanes_of(self, stage: Stage) -> int:
+        """Return the lanes for an elementwise stage, which follow from what it reads too."""
+        return self.lanes(*stage.op.dtypes, *(read.tensor.dtype for read in self.summary(stage).reads))
 
     def forget(self) -> None:
         """Drop what was worked out, after a change of layout or of inlining."""
@@ -183,19 +191,47 @@ class Context:
         computed_with = collect([values.get(variable, variable) for variable in inner.computed_with], Var)
         return Summary(reads, inner.cost, dict.fromkeys(computed_with))
 
+    def cost_without(self, op: ComputeOp, axis: IterVar) -> int:
+        """Return the cost of the part of a compute's arithmetic that does not change along `axis`."""
+        nodes = [node for node in own_nodes(op) if not uses(node, axis.var)]
+        return cost_of(nodes) + sum(self.expand(node).cost for node in nodes if isinstance(node, ProducerLoad))
+
+    def written_out(self, value: PrimExpr, through: Callable[[Stage], bool], depth: int = _DEEPEST_LOOK) -> PrimExpr:
+        """Return `value` with definitions in place of reads, for the nearest producers that pass `through`."""
+
+        def definition(load: ProducerLoad) -> PrimExpr | None:
+            stage = self.schedule[load.producer]
+            if not through(stage) or len(loads_of(stage.op)) > 2:
+                return None
+            indices = self.schedule.stored_indices(load.producer, load.indices)
+            values = {axis.var: index for axis, index in zip(stage.op.axis, indices)}
+            body = as_data(substitute(stage.op.body[load.producer.value_index], values))
+            return self.written_out(body, through, depth - 1)
+
+        return rewrite(value, ProducerLoad, definition) if depth else value
+
+    def unclamped(self, index: PrimExpr) -> PrimExpr:
+        """Return an index as it is away from the edges of its tensor."""
+
+        def inside(clamp: tir.Min | tir.Max) -> PrimExpr | None:
+            moving = [side for side in (clamp.a, clamp.b) if uses(side, self._axes)]
+            return cast(moving[0], clamp.type) if len(moving) == 1 and clamp.type.is_index else None
+
+        return rewrite(index, (tir.Min, tir.Max), inside)
+
     def _learn_axes(self, op: ComputeOp) -> None:
         for axis in op.root_axes():
-            if axis.var not in self._known and isinstance(axis.dom.extent, IntImm) and axis.dom.extent.value > 0:
-                self._known.add(axis.var)
+            if axis.var not in self._axes and isinstance(axis.dom.extent, IntImm) and axis.dom.extent.value > 0:
                 self.analyzer.bind(axis.var, axis.dom)
+            self._axes.add(axis.var)
 
     def stride(self, read: Read, axis: IterVar) -> PrimExpr | None:
-        """Return how many elements `read` moves for a step along `axis`, or None if that varies."""
+        """Return how many elements `read` moves for a step along `axis`, edges aside, or None if that varies."""
         if not read.uses(axis):
             return as_index(0)
         offset = as_index(0)
         for index, size in zip(read.indices, read.tensor.shape):
-            offset = offset * size + index
+            offset = offset * size + self.unclamped(index)
         line = self.analyzer.as_linear(self.analyzer.simplify(offset), axis.var)
         return None if line is None else line[0]
 
@@ -205,13 +241,28 @@ class Context:
 
     def are_contiguous(self, summary: Summary, outer: IterVar, inner: IterVar) -> bool:
         """Return whether every read treats two axes as one longer axis."""
-        if outer.var in summary.computed_with or inner.var in summary.computed_with:
+        if inner.var in summary.computed_with or self._is_clamped(summary, inner):
+            return False
+        # Edges are found best along an axis of their own, unless what lies inside it cannot fill a vector.
+        has_edges = outer.var in summary.computed_with or self._is_clamped(summary, outer)
+        if has_edges and (inner.iter_type != IterVar.DataPar or size_of(inner.dom.extent) > FEW_CHANNELS):
             return False
         for read in summary.reads:
             long, short = self.stride(read, outer), self.stride(read, inner)
             if long is None or short is None or not self.analyzer.can_prove_equal(long, short * inner.dom.extent):
                 return False
         return True
+
+    def _is_clamped(self, summary: Summary, axis: IterVar) -> bool:
+        indices = (index for read in summary.reads for index in read.indices if uses(index, axis.var))
+        return any(
+            contains(index, (tir.Min, tir.Max)) and self.analyzer.simplify(index) is not axis.var for index in indices
+        )
+
+    def columns(self, stage: Stage, axes: Sequence[IterVar]) -> list[IterVar]:
+        """Return the last of `axes` that one vector can run along."""
+        free = varying(axes)
+        return self.contiguous_axes(self.summary(stage), free, free[-1]) if free else []
 
     def contiguous_axes(self, summary: Summary, axes: Sequence[IterVar], last: IterVar) -> list[IterVar]:
         """Return the longest stretch of `axes`, up to `last`, that every read treats as one axis."""

@@ -14,6 +14,7 @@ from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.definitions.bodies import is_known_in_bounds
 from tvmlite._schedule.auto.analysis import (
+    FEW_CHANNELS,
     TYPICAL_SIZE,
     Context,
     Period,
@@ -25,8 +26,9 @@ from tvmlite._schedule.auto.analysis import (
     loads_of,
     varying,
 )
-from tvmlite._schedule.auto.decisions import Decision, Pieces, PlainLoops, Tiling, Transposition
+from tvmlite._schedule.auto.decisions import Decision, Merging, Pieces, PlainLoops, Tiling, Transposition
 from tvmlite._schedule.auto.elementwise import NEAR_STRIDE, lanes_for
+from tvmlite._schedule.auto.streaming import needs_pieces, scatter_for, sweep_for
 from tvmlite._schedule.auto.threads import ENOUGH_TASKS, GRAIN
 from tvmlite._schedule.auto.tile_model import LANE_SUM_CYCLES, Loads, Problem, ranked_tiles
 from tvmlite._te.stage import Stage
@@ -38,6 +40,10 @@ _COPY, _TRANSPOSE, _GATHER = 0.12, 0.35, 2.0
 FEW_ROWS, _TYPICAL_FEW_ROWS = 12, 3
 # A long reduction with fewer results than this is cut into as many pieces, so that threads can share it.
 _PIECES = 16
+# In a term of so few instructions, nothing that matters is computed once for several results.
+_FEW_OPERATIONS = 4
+# An axis of so many rows wastes little in its last tile.
+_MANY_ROWS = 24
 _BITWISE = ("tir.bitwise_and", "tir.bitwise_or", "tir.bitwise_xor")
 
 
@@ -87,10 +93,15 @@ class Ranking:
 
     def candidates(self) -> Iterator[Decision]:
         """Yield each decision that suits the stage, likeliest first. There is at least one."""
+        if short := self._short_columns() or self._short_rows():
+            yield Merging(tuple(map(self.op.axis.index, short)))
+        if streamed := scatter_for(self.context, self.stage) or sweep_for(self.context, self.stage):
+            if needs_pieces(self.stage, streamed) and not self.stage.is_added and may_reorder(self.stage):
+                yield self._pieces()
+            yield streamed
         for rank, estimate in enumerate(merge(*self._ways(), key=lambda estimate: estimate.cycles)):
             if rank == 0 and self._is_lopsided(estimate.cycles):
-                long_axis = max(self.op.reduce_axis, key=lambda axis: count_of([axis]) >= _PIECES)
-                yield Pieces(self.op.reduce_axis.index(long_axis), _PIECES)
+                yield self._pieces()
             column = estimate.tiling.column_axis
             if column is None or self.op.axis[column] is self.axes[-1]:
                 yield self._in_blocks(estimate)
@@ -116,6 +127,28 @@ class Ranking:
             others = [axis for axis in reversed(self.axes[-3:-1]) if isinstance(axis.dom.extent, IntImm)]
             ways += [islice(self._along_data(axis), 1) for axis in others]
         return ways
+
+    def _pieces(self) -> Pieces:
+        long_axis = max(self.op.reduce_axis, key=lambda axis: count_of([axis]) >= _PIECES)
+        return Pieces(self.op.reduce_axis.index(long_axis), _PIECES)
+
+    def _short_columns(self) -> list[IterVar]:
+        """Return axes that every read takes as one, if the last is too short for a vector."""
+        if self.stage.layouts or count_of(self.axes[-1:]) > FEW_CHANNELS:
+            return []
+        columns = self.context.columns(self.stage, self.axes)
+        return columns if len(columns) > 1 and count_of(columns) >= self.lanes else []
+
+    def _short_rows(self) -> list[IterVar]:
+        """Return axes that share an operand and that every read takes as one, if the last may be short."""
+        if len(self.axes) < 3 or self.stage.layouts or (constant(self.axes[-2].dom.extent) or 0) >= _MANY_ROWS:
+            return []
+        *_, row, column = self.axes
+        reads = self.summary.reads
+        if not any(read.uses(column) and not read.uses(row) for read in reads):
+            return []
+        rows = self.context.contiguous_axes(self.summary, self.axes, row)
+        return rows if len(rows) > 1 else []
 
     def _is_lopsided(self, cycles: float) -> bool:
         """Return whether the results are too few for threads to share, while the reduction is worth sharing."""
@@ -155,6 +188,9 @@ class Ranking:
         problem = self._problem(row, column, operands, self.steps, lanes)._replace(width_divides=width_divides)
         places = self._position(row), self._position(column)
         storing = 0 if column is self.axes[-1] else _TRANSPOSE + _COPY
+        if storing and all(read.uses(column) for read in self.summary.reads):
+            # Along a batch, each operand is taken apart too, in pieces that are too small to transpose well.
+            storing = _GATHER * (1 + len(packing)) / 2
         for tile in ranked_tiles(problem._replace(exact_width=exact_width), machine) or ranked_tiles(problem, machine):
             tiling = Tiling(*places, tile.rows, tile.vectors, lanes, packed=tuple(packing))
             yield _Estimate((tile.cycles + storing) * self.results + sum(packing.values()), tiling)
@@ -228,7 +264,11 @@ class Ranking:
         if rows is None and self.context.has_few_rows:
             rows = _TYPICAL_FEW_ROWS
         totals, values = Loads(per_row, per_vector, per_both), self.op.num_outputs
-        return Problem(rows, columns, steps, lanes, totals, self.operations, values, stride, rows_divide=rows_divide)
+        problem = Problem(rows, columns, steps, lanes, totals, self.operations, values, stride, rows_divide=rows_divide)
+        if self.operations <= _FEW_OPERATIONS:
+            return problem
+        shared = (0 if axis is None else self.context.cost_without(self.op, axis) for axis in (column, row))
+        return problem._replace(shared_operations=tuple(shared))
 
     def _is_grouped(self, period: Period) -> bool:
         """Return whether a read stays the same across a whole vector of columns, as a group's input does."""

@@ -28,6 +28,14 @@ class Tiling(NamedTuple):
         """The columns of a tile."""
         return self.vectors if self.along else self.vectors * self.lanes
 
+    def in_band(self, axis: int) -> "Tiling":
+        """Return this tiling for a stage that is computed a band of `axis` at a time. A block must not outgrow that."""
+        return self._replace(panels_per_block=1) if axis == self.column_axis else self
+
+    def extent_along(self, axis: int) -> int:
+        """Return how many results a tile has along a data axis."""
+        return {self.row_axis: self.rows, self.column_axis: self.width}.get(axis, 1)
+
 
 class Transposition(NamedTuple):
     """Store the results with the data axis `axis` last, so that vectors can lie along it. That stage decides anew."""
@@ -42,8 +50,29 @@ class Pieces(NamedTuple):
     pieces: int
 
 
+class Merging(NamedTuple):
+    """Make one axis of the data axes `axes`, so that a tile's rows can run across them. That stage decides anew."""
+
+    axes: tuple[int, ...]
+
+
+class Sweep(NamedTuple):
+    """Go along the input's rows, `rows` at a time in steps of `width`, and add to `columns` results in memory."""
+
+    columns: int
+    rows: int
+    width: int
+
+
+class Scatter(NamedTuple):
+    """Add each term to the one result along the data axis `axis` that it names, inside the data axes `outer`."""
+
+    axis: int
+    outer: tuple[int, ...]
+
+
 class PlainLoops(NamedTuple):
     """Leave the loops as the definition has them."""
 
 
-Decision = Tiling | Transposition | Pieces | PlainLoops
+Decision = Tiling | Transposition | Pieces | Merging | Sweep | Scatter | PlainLoops

@@ -26,15 +26,16 @@ def lanes_for(lanes: int, size: int) -> int:
     return min(lanes, 1 << max(size - 1, 0).bit_length())
 
 
-def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0, is_root: bool = True) -> None:
-    """Schedule all but the first `fixed` axes. Only a root stage uses threads."""
+def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0) -> None:
+    """Schedule all but the first `fixed` axes. If there are such, threads are left to them."""
+    is_root = not fixed and stage.attach_stage is None
     summary, free = context.summary(stage), stage.op.axis[fixed:]
     axes = varying(free)
     if not axes:
         return
     stage.reorder(*(axis for axis in free if axis not in axes), *axes)
-    lanes = context.lanes(*stage.op.dtypes, *(read.tensor.dtype for read in summary.reads))
-    columns = context.contiguous_axes(summary, axes, axes[-1])
+    lanes = context.lanes_of(stage)
+    columns = context.columns(stage, axes)
     others = axes[: -len(columns)]
     rows = _transposed_axes(context, summary, others, axes[-1])
     lanes = lanes_for(min(lanes, _WIDEST_TRANSPOSE) if rows else lanes, count_of(columns))

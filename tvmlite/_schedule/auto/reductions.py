@@ -1,6 +1,7 @@
 """Loops for a reduction: register tiles inside the loops of the stage that stores them, and packed operands."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
@@ -11,25 +12,34 @@ from tvmlite._core.ir.walk import uses
 from tvmlite._schedule.auto.analysis import Context, bytes_of, count_of, extent_of, loads_of, varying
 from tvmlite._schedule.auto.decisions import Tiling
 from tvmlite._schedule.auto.elementwise import lanes_for, schedule_elementwise
-from tvmlite._schedule.auto.threads import ENOUGH_TASKS, SizedLoop, iterations, share_among_threads, sized
+from tvmlite._schedule.auto.readers import HostAxes
+from tvmlite._schedule.auto.threads import ENOUGH_TASKS, SizedLoop, iterations, share_among_threads
 from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import as_list
 
 # A reduction loop this short is written out, up to so many accumulator updates.
 _SHORT_LOOP, _MOST_UPDATES = 7, 100
+_WINDOW_VECTORS, _SMALL_WINDOW = 4, 9
+
+
+class Band(NamedTuple):
+    """Where a stage runs in bands along its axis `rows`. What all bands read is packed at `around`, or at the root."""
+
+    rows: int
+    host: Stage
+    around: IterVar | None
 
 
 class TiledReduction:
     """Applies a tiling: `stage` is computed a register tile at a time inside `host`, whose axes are `host_axes`."""
 
-    def __init__(
-        self, context: Context, stage: Stage, tiling: Tiling, host: Stage, host_axes: dict[IterVar, IterVar]
-    ) -> None:
-        self.context, self.stage, self.tiling, self.host, self.host_axes = context, stage, tiling, host, host_axes
+    def __init__(self, context: Context, stage: Stage, tiling: Tiling, host: Stage, host_axes: HostAxes) -> None:
+        self.context, self.stage, self.tiling, self.host = context, stage, tiling, host
+        self.host_axes = {own: host.merge(*theirs) if theirs[1:] else theirs[0] for own, theirs in host_axes.items()}
         self.row, self.column = (None if n is None else stage.op.axis[n] for n in (tiling.row_axis, tiling.column_axis))
 
-    def apply(self, own_operands: dict[Stage, int]) -> list[Stage]:
+    def apply(self, own_operands: dict[Stage, int], band: Band | None) -> list[Stage]:
         """`own_operands` are the stages that only this one reads, with the leading axes that each has in common.
 
         Return those of them that are now computed inside the host too.
@@ -38,10 +48,12 @@ class TiledReduction:
         batch, outer, inner, in_block = self._split_host()
         cycles = extent_of(stage.op.reduce_axis) * tiling.pace[0] // tiling.pace[1] + 1
         shared = min(own_operands.values(), default=0)
-        leading = [self.host_axes[axis] for axis in stage.op.axis[:shared] if axis in self.host_axes]
+        own_leading = varying(stage.op.axis[:shared])
+        leading = [self.host_axes[axis] for axis in own_leading]
+        is_batch = leading == [axis for axis in batch if axis in self.host_axes.values()][: len(leading)]
         # Threads share the blocks, each packing its own, or else all the tiles, after packing everything.
         sliced, depth = [], None
-        if not tiling.packed and count_of(leading) >= ENOUGH_TASKS and leading == varying(batch)[: len(leading)]:
+        if not tiling.packed and count_of(own_leading) >= ENOUGH_TASKS and is_batch:
             # Each slice of such an operand, say one padded channel, is used up while it is still in the cache.
             sliced, depth = list(own_operands), batch.index(leading[-1]) + 1
         elif tiling.packed and (iterations(outer) >= ENOUGH_TASKS or iterations(inner) < ENOUGH_TASKS):
@@ -52,7 +64,7 @@ class TiledReduction:
         task = share_among_threads(host, tasks, product(loop.extent for loop in in_task) * cycles)
         for operand in sliced:
             operand.compute_at(host, task)
-            schedule_elementwise(self.context, operand, shared, is_root=False)
+            schedule_elementwise(self.context, operand, shared)
         innermost = in_task[-1].axis if in_task else task
         tile = innermost if in_block is None else in_block
         stage.compute_at(host, tile)
@@ -61,7 +73,10 @@ class TiledReduction:
         else:
             loads = loads_of(stage.op)
             for position in tiling.packed:
-                self._pack(loads[position], self.column, None if depth is None else task)
+                if band is None or uses(loads[position], stage.op.axis[band.rows].var):
+                    self._pack(loads[position], self.column, host, task if depth is not None or band else None)
+                else:
+                    self._pack(loads[position], self.column, band.host, band.around)
             self._along_columns(self.column)
         return sliced
 
@@ -79,17 +94,18 @@ class TiledReduction:
             for own, theirs in self.host_axes.items()
             if theirs not in (row, column) and not all(read.uses(own) for read in panel_reads)
         ]
-        batch = [axis for axis in host.op.axis if axis not in (row, column, *reusing)]
-        outer, inner = sized(batch), sized(reusing)
+        batch = [axis for axis in host.leaf_iter_vars if axis not in (row, column, *reusing)]
+        extents = {theirs: own.dom.extent for own, theirs in self.host_axes.items()}
+        outer, inner = ([SizedLoop(axis, extents.get(axis, as_index(1))) for axis in axes] for axes in (batch, reusing))
         in_block, in_tile = None, []
         if row is not None:
             bands, in_band = host.split(row, tiling.rows)
-            inner.append(SizedLoop(bands, ceildiv(row.dom.extent, tiling.rows)))
+            inner.append(SizedLoop(bands, ceildiv(extents[row], tiling.rows)))
             in_tile.append(in_band)
         if column is not None:
             panels, in_panel = host.split(column, tiling.width)
             blocks, in_block = host.split(panels, tiling.panels_per_block)
-            outer.append(SizedLoop(blocks, ceildiv(column.dom.extent, tiling.width * tiling.panels_per_block)))
+            outer.append(SizedLoop(blocks, ceildiv(extents[column], tiling.width * tiling.panels_per_block)))
             in_tile += [in_panel] if tiling.along else host.split(in_panel, tiling.lanes)
         outer = outer or [SizedLoop(host.fuse(), as_index(1))]
         order = [*(loop.axis for loop in (*outer, *inner)), in_block, *in_tile]
@@ -100,7 +116,7 @@ class TiledReduction:
             host.vectorize(in_tile[-1])
         return batch, outer, inner, in_block
 
-    def _pack(self, load: ProducerLoad, column: IterVar, loop: IterVar | None) -> None:
+    def _pack(self, load: ProducerLoad, column: IterVar, host: Stage, loop: IterVar | None) -> None:
         """Copy an operand into panels that the tile reads from start to end: inside `loop`, or else once for all."""
         schedule, width = self.context.schedule, self.tiling.width
         inside = {axis.var for axis in (*self.stage.op.reduce_axis, self.row) if axis is not None}
@@ -116,8 +132,8 @@ class TiledReduction:
         if loop is None:
             schedule_elementwise(self.context, copy)
         else:
-            copy.compute_at(self.host, loop)
-            schedule_elementwise(self.context, copy, len(before) + 1, is_root=False)
+            copy.compute_at(host, loop)
+            schedule_elementwise(self.context, copy, len(before) + 1)
 
     def _along_columns(self, column: IterVar) -> None:
         stage, op = self.stage, self.stage.op
@@ -182,12 +198,27 @@ def across_lanes(context: Context, stage: Stage, along: Sequence[IterVar], lanes
     return partial
 
 
-def schedule_in_order(context: Context, stage: Stage, fixed: int = 0) -> None:
+def schedule_in_order(context: Context, stage: Stage, fixed: int = 0, vectors: int = 2) -> None:
     """Vectorize the last data axis of a reduction, and keep its order. This suits any reduction."""
     op = stage.op
     axes = varying(op.axis[fixed:])
     if axes and not any(uses(axis.dom, axes[-1].var) for axis in op.reduce_axis):
-        _, lane = stage.split(axes[-1], lanes_for(2 * context.lanes(*op.dtypes), count_of(axes[-1:])))
+        _, lane = stage.split(axes[-1], lanes_for(vectors * context.lanes(*op.dtypes), count_of(axes[-1:])))
         # A range may depend on an axis of length 1 too.
         stage.reorder(*op.axis[op.axis.index(axes[-1]) + 1 :], *op.reduce_axis, lane)
         stage.vectorize(lane)
+
+
+def schedule_window(context: Context, stage: Stage, columns: Sequence[IterVar]) -> None:
+    """Sum a window in its own order, written out if it is small, for a few vectors along the loops `columns`."""
+    op = stage.op
+    if not columns:
+        return
+    steps, lane = stage.split(stage.fuse(*columns), _WINDOW_VECTORS * context.lanes(*op.dtypes))
+    leaves = stage.leaf_iter_vars
+    stage.reorder(*(leaf for leaf in leaves[leaves.index(steps) :] if leaf is not lane), lane)
+    stage.vectorize(lane)
+    if isinstance(extent_of(op.reduce_axis), IntImm):
+        for position, axis in enumerate(op.reduce_axis):
+            if count_of(op.reduce_axis[position:]) <= _SMALL_WINDOW:
+                stage.unroll(axis)

@@ -1,22 +1,35 @@
 """The automatic schedule. It looks at the structure of each stage, never at its name, and emits ordinary primitives."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from tvmlite._core.arith.indices import constant, distinct
-from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad, Reduce
+from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import has_effects, is_pure
 from tvmlite._core.ir.operators import is_const
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._core.phases import phase
 from tvmlite._lower.definitions.scans import stages_in_scan
-from tvmlite._schedule.auto.analysis import Context, Read, axes_reusing, count_of, extent_of, loads_of, varying
+from tvmlite._schedule.auto.analysis import Context, axes_reusing, count_of, extent_of, loads_of, varying
 from tvmlite._schedule.auto.candidates import FEW_ROWS, Ranking, may_reorder
-from tvmlite._schedule.auto.decisions import Decision, Pieces, PlainLoops, Tiling, Transposition
+from tvmlite._schedule.auto.decisions import (
+    Decision,
+    Merging,
+    Pieces,
+    PlainLoops,
+    Scatter,
+    Sweep,
+    Tiling,
+    Transposition,
+)
 from tvmlite._schedule.auto.elementwise import lanes_for, schedule_elementwise, vector_cycles
+from tvmlite._schedule.auto.groups import schedule_bands, schedule_pipeline
 from tvmlite._schedule.auto.inlining import inline_stages
-from tvmlite._schedule.auto.reductions import TiledReduction, across_lanes, schedule_in_order
+from tvmlite._schedule.auto.locality import Footprints
+from tvmlite._schedule.auto.narrow_products import restate_on_words
+from tvmlite._schedule.auto.readers import Readers
+from tvmlite._schedule.auto.reductions import Band, TiledReduction, across_lanes, schedule_in_order
+from tvmlite._schedule.auto.streaming import schedule_streamed
 from tvmlite._schedule.auto.threads import share_among_threads, sized
 from tvmlite._schedule.storing import read_whole
 from tvmlite._targets.machine import Machine
@@ -26,8 +39,8 @@ from tvmlite._te.schedule import Operations, Schedule, create_schedule
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import as_list
 
-# Stages run row by row together only if there are enough rows to share among threads, and not too many stages.
-_FEWEST_ROWS, _MOST_STAGES_BY_ROWS = 4, 32
+# Stages run row by row together only if there are enough rows to share among threads.
+_FEWEST_ROWS = 4
 
 # Picks one of the candidates for a reduction, which come likeliest first.
 Choose = Callable[[Iterator[Decision]], Decision]
@@ -58,9 +71,12 @@ class _Scheduler:
         self.context, self.schedule, self.choose = context, context.schedule, choose
         self.done: set[Stage] = set()
         self.tilings: dict[Stage, Tiling] = {}
-        self.readers: dict[Stage, list[tuple[Stage, Read | None]]] = defaultdict(list)
+        self.streamed: dict[Stage, Sweep | Scatter] = {}
+        self.bands: dict[Stage, Band] = {}
         # The numbers of rows, known only at run time, for which the operand of a matrix product is packed.
         self.unknown_rows: list[PrimExpr] = []
+        for stage in self._pending():
+            restate_on_words(context, stage)
         inline_stages(context)
         self._schedule_special_stages()
         # Decisions come first, since they may change layouts, and so the strides of readers.
@@ -68,7 +84,7 @@ class _Scheduler:
             if stage.op.is_reduction:
                 self._store_irregular_operands(stage)
                 self._decide(stage)
-        self._find_readers()
+        self.readers = Readers(context)
         for stage in reversed(self._pending()):
             if stage not in self.done:
                 self.done.add(stage)
@@ -91,7 +107,8 @@ class _Scheduler:
                 self.done.add(stage)
             elif any(not is_pure(axis) or uses(axis.dom, axes) for axis in op.reduce_axis):
                 self.done.add(stage)
-                schedule_in_order(self.context, stage)
+                # Each vector of columns reads the range's data again, so it is as wide as the registers allow.
+                schedule_in_order(self.context, stage, vectors=self.context.machine.vector_registers // 2)
                 outer = [axis for axis in op.axis[:1] if axis in stage.leaf_iter_vars]
                 if outer:
                     share_among_threads(stage, sized(outer), count_of(op.root_axes()[1:]))
@@ -108,20 +125,32 @@ class _Scheduler:
                     self.unknown_rows += [count for count in rows if not isinstance(count, IntImm)]
             case Transposition(axis):
                 # Whoever reads the results transposes whole tiles.
-                cache = schedule[schedule.cache_write(op.output(0), "global")]
+                cache = self._moved(stage)
                 cache.transform_layout(lambda *index: [*index[:axis], *index[axis + 1 :], index[axis]])
-                if not stage.is_output and stage not in read_whole(schedule):
-                    stage.compute_inline()
-                self.context.forget()
                 self._decide(cache)
+            case Merging(axes):
+                stage.merge(*(op.axis[position] for position in axes))
+                self._decide(self._moved(stage))
+            case Sweep() | Scatter() as streamed:
+                self.streamed[stage] = streamed
             case Pieces(axis, pieces):
                 piece, _ = stage.split(op.reduce_axis[axis], nparts=pieces)
                 self.done.add(stage)
                 by_piece = schedule[as_list(schedule.rfactor(op.output(0), piece))[0]]
+                if count_of(op.axis) >= self.context.lanes(*op.dtypes):
+                    schedule_in_order(self.context, stage)
                 self._store_irregular_operands(by_piece)
                 self._decide(by_piece)
             case PlainLoops():
                 self.done.add(stage)
+
+    def _moved(self, stage: Stage) -> Stage:
+        """Return a new stage with the definition of `stage`, which readers then reach directly if they can."""
+        cache = self.schedule[self.schedule.cache_write(stage.op.output(0), "global")]
+        if not stage.is_output and stage not in read_whole(self.schedule):
+            stage.compute_inline()
+        self.context.forget()
+        return cache
 
     def _store_irregular_operands(self, stage: Stage) -> None:
         """Store a reshaped operand that is read many times, if inlining it would divide in the innermost loop."""
@@ -136,105 +165,84 @@ class _Scheduler:
                     producer.compute_root()
                     context.forget()
 
-    def _find_readers(self) -> None:
-        for stage in self.schedule.stages:
-            if stage.is_inlined:
-                continue
-            reads = self.context.summary(stage).reads if isinstance(stage.op, ComputeOp) else []
-            for read in reads:
-                self.readers[self.schedule[read.tensor]].append((stage, read))
-            # Any other use, such as a reduction's init, keeps the producer whole.
-            for producer in self._other_producers(stage):
-                self.readers[producer].append((stage, None))
-
-    def _other_producers(self, stage: Stage) -> list[Stage]:
-        if not isinstance(stage.op, ComputeOp):
-            return self.schedule.producers(stage)
-        first = stage.op.body[0]
-        loads = collect([*first.init, *first.axis], ProducerLoad) if isinstance(first, Reduce) else []
-        return [self.schedule[read.tensor] for load in loads for read in self.context.expand(load).reads]
-
-    def _producers(self, stage: Stage) -> list[Stage]:
-        """Return the stored stages that `stage` reads, itself or through inlined ones."""
-        return list(dict.fromkeys(self.schedule[read.tensor] for read in self.context.summary(stage).reads))
-
     def _schedule_root(self, stage: Stage) -> None:
+        if stage in self.streamed:
+            schedule_streamed(self.context, stage, self.streamed[stage])
+            return
+        if stage.attach_stage is None and self._schedule_group(stage):
+            return
+        band = self.bands.get(stage)
         if stage in self.tilings:
             # The stage becomes a copy, and the host of its own reduction.
             axes, operands = stage.op.axis, self._own_operands(stage)
             cache = self.schedule[self.schedule.cache_write(stage.op.output(0), "local")]
-            host_axes = dict(zip(varying(cache.op.axis), varying(axes)))
-            self.done.update(TiledReduction(self.context, cache, self.tilings[stage], stage, host_axes).apply(operands))
+            host_axes = {own: [theirs] for own, theirs in zip(varying(cache.op.axis), varying(axes))}
+            tiled = TiledReduction(self.context, cache, self.tilings[stage], stage, host_axes)
+            self.done.update(tiled.apply(operands, band))
             return
-        for producer in self._producers(stage):
-            if (matched := self._host_axes(stage, producer)) is not None:
+        for producer in self.readers.producers(stage):
+            may_host = producer in self.tilings and self._may_move(producer)
+            if may_host and (matched := self.readers.host_axes(stage, producer)) is not None:
                 tiled = TiledReduction(self.context, producer, self.tilings[producer], stage, matched)
-                self.done.update([producer], tiled.apply(self._own_operands(producer)))
+                self.done.update([producer], tiled.apply(self._own_operands(producer), self.bands.get(producer)))
                 return
         if not self._schedule_by_rows(stage):
             schedule_elementwise(self.context, stage)
 
     def _may_move(self, stage: Stage) -> bool:
-        return type(stage.op) is ComputeOp and stage not in self.done and not stage.is_output
+        is_free = stage not in self.done and stage not in self.streamed
+        return type(stage.op) is ComputeOp and is_free and not stage.is_output
 
     def _own_operands(self, reduction: Stage) -> dict[Stage, int]:
         """Return the elementwise stages that only `reduction` reads, with the leading axes that they share."""
-        movable = (stage for stage in self._producers(reduction) if self._may_move(stage) and not stage.op.is_reduction)
-        return {stage: count for stage in movable if (count := self._shared_prefix(stage, [reduction]))}
+        readers = self.readers
+        movable = (stage for stage in readers.producers(reduction) if self._may_move(stage))
+        own = (stage for stage in movable if not stage.op.is_reduction and readers.are_among(stage, [reduction]))
+        return {stage: count for stage in own if (count := readers.shared_prefix(stage))}
 
-    def _host_axes(self, host: Stage, reduction: Stage) -> dict[IterVar, IterVar] | None:
-        """Return the axis of `host` for each of `reduction`'s, if `host` is its only reader and reads one to one."""
-        if reduction not in self.tilings or not self._may_move(reduction):
-            return None
-        by_variable: dict[PrimExpr, IterVar] = {axis.var: axis for axis in varying(host.op.axis)}
-        host_axes: dict[IterVar, IterVar] = {}
-        for reader, read in self.readers[reduction]:
-            if reader is not host or read is None:
-                return None
-            for axis, index in zip(reduction.op.axis, read.indices):
-                if is_const(axis.dom.extent, 1):
-                    continue
-                other = by_variable.get(index)
-                if other is None or other.dom.extent is not axis.dom.extent:
-                    return None
-                if host_axes.setdefault(axis, other) is not other:
-                    return None
-        own, theirs = varying(reduction.op.axis), list(by_variable.values())
-        is_one_to_one = len(set(host_axes.values())) == len(host_axes) == len(theirs)
-        return host_axes if is_one_to_one and [host_axes[axis] for axis in own[-1:]] == theirs[-1:] else None
-
-    def _shared_prefix(self, producer: Stage, members: list[Stage]) -> int:
-        """Return how many leading axes `producer` has in common with each reader, if all of those are `members`."""
-        count = len(producer.op.axis)
-        for reader, read in self.readers[producer]:
-            if read is None or reader not in members:
-                return 0
-            pairs = zip(read.indices, reader.op.axis, producer.op.axis)
-            same = [
-                index is theirs.var or (is_const(theirs.dom.extent, 1) and is_const(own.dom.extent, 1))
-                for index, theirs, own in pairs
-            ]
-            count = min(count, [*same, False].index(False))
-        return count
+    def _schedule_group(self, host: Stage) -> bool:
+        """Compute the large intermediates before `host` a part at a time, if there are any."""
+        footprints = Footprints(self.readers, host, self._may_move)
+        if group := footprints.band(self._is_product):
+            inner = self.schedule[self.schedule.cache_write(host.op.output(0), "band")]
+            if host in self.tilings:
+                self.tilings[inner] = self.tilings.pop(host)
+            rows = {inner: host.op.axis.index(group.axis), **group.members}
+            tiled = {stage: self.tilings[stage].in_band(rows[stage]) for stage in rows if stage in self.tilings}
+            self.tilings |= tiled
+            heights = [tiling.extent_along(rows[stage]) for stage, tiling in tiled.items()]
+            self.bands |= schedule_bands(self.context, host, group._replace(members=rows), heights)
+            self.readers = Readers(self.context)
+            self.done.add(inner)
+            self._schedule_root(inner)
+            return True
+        group = footprints.pipeline()
+        # Where no rows are shared, a reduction's own loops take its producers as well.
+        if group is None or (not group.overlap and any(stage.op.is_reduction for stage in (host, *group.members))):
+            return False
+        schedule_pipeline(self.context, host, group)
+        self.done.update(group.members)
+        return True
 
     def _schedule_by_rows(self, host: Stage) -> bool:
         """Compute the reductions over a row, and what lies between them, while the row is in cache."""
-        members, fixed = [host], len(host.op.axis) - 1
-        for member in members:
-            for producer in self._producers(member):
-                if producer in members or not self._may_move(producer) or len(members) > _MOST_STAGES_BY_ROWS:
-                    continue
-                prefix = self._shared_prefix(producer, members)
-                shares_operands = producer in self.tilings and self._is_contraction(producer)
-                if prefix and not shares_operands and (prefix >= fixed or len(members) == 1):
-                    members.append(producer)
-                    fixed = min(fixed, prefix)
+        fixed, is_first = len(host.op.axis) - 1, True
+
+        def admits(producer: Stage) -> bool:
+            nonlocal fixed, is_first
+            prefix = self.readers.shared_prefix(producer) if self._may_move(producer) else 0
+            if not prefix or self._is_product(producer) or (prefix < fixed and not is_first):
+                return False
+            fixed, is_first = min(fixed, prefix), False
+            return True
+
+        members = self.readers.group(host, admits)
         rows = host.op.axis[:fixed]
         if not any(member.op.is_reduction for member in members) or count_of(rows) < _FEWEST_ROWS or fixed < 1:
             return False
         vectors = extent_of(host.op.axis[fixed:]) // self.context.lanes(*host.op.dtypes)
         per_vector = sum(vector_cycles(self.context.summary(member)) for member in members)
-        schedule_elementwise(self.context, host, fixed, is_root=False)
+        schedule_elementwise(self.context, host, fixed)
         row = share_among_threads(host, sized(rows), (vectors + 4) * per_vector)
         for member in members[1:]:
             self.done.add(member)
@@ -246,7 +254,7 @@ class _Scheduler:
         context = self.context
         stage.compute_at(host, row)
         if stage not in self.tilings:
-            schedule_elementwise(context, stage, fixed, is_root=False)
+            schedule_elementwise(context, stage, fixed)
         elif varying(stage.op.axis[fixed:]) or not may_reorder(stage):
             schedule_in_order(context, stage, fixed)
         elif reduced := varying(stage.op.reduce_axis):
@@ -255,8 +263,10 @@ class _Scheduler:
             spread = 4 if (constant(extent_of(along)) or 0) >= 16 * lanes else 1
             across_lanes(context, stage, along, lanes_for(lanes * spread, count_of(along))).compute_at(host, row)
 
-    def _is_contraction(self, stage: Stage) -> bool:
-        """Return whether a reduction reads some operand again for each value of a data axis."""
+    def _is_product(self, stage: Stage) -> bool:
+        """Return whether a stage has a tiling, and reads some operand again for each value of a data axis."""
+        if stage not in self.tilings:
+            return False
         op, reads = stage.op, self.context.summary(stage).reads
         streamed = [read for read in reads if any(read.uses(axis) for axis in op.reduce_axis)]
         return len(streamed) > 1 and any(not read.uses(axis) for read in streamed for axis in varying(op.axis))

@@ -37,8 +37,10 @@ def iterations(loops: Sequence[SizedLoop]) -> int:
 def share_among_threads(stage: Stage, loops: Sequence[SizedLoop], cycles: PrimExpr | int) -> IterVar:
     """Run the outermost `loops` on threads, given the `cycles` of each innermost iteration, which may be symbolic.
 
-    Return the loop that is now the innermost of them.
+    Return the loop that is now the innermost of them. A stage inside another's loops is left to that one's threads.
     """
+    if stage.attach_stage is not None:
+        return loops[-1].axis
     depth = _depth_to_fuse(loops)
     is_worth_it = product(loop.extent for loop in loops) * cycles >= 2 * GRAIN
     if is_const(is_worth_it, 0) or all(is_const(loop.extent, 1) for loop in loops[:depth]):

@@ -50,6 +50,8 @@ class Problem(NamedTuple):
     width_divides: int = 0
     rows_divide: int = 0
     edge_cycles: int = _TILE_EDGE_CYCLES
+    # Of the operations, those that the results of one row of a tile share, and those that a column's share.
+    shared_operations: tuple[int, ...] = (0, 0)
 
 
 class Tile(NamedTuple):
@@ -98,7 +100,9 @@ def _cycles(problem: Problem, machine: Machine, rows: int, vectors: int) -> floa
     streaming = 0 if panel_bytes <= machine.l1_bytes / 2 else panel_bytes / max(problem.steps, 1) / speed
 
     def tile_cycles(height: int) -> float:
-        arithmetic = height * vectors * problem.operations
+        in_row, in_column = problem.shared_operations
+        saved = max(height * (vectors - 1) * in_row, (height - 1) * vectors * in_column)
+        arithmetic = height * vectors * problem.operations - saved
         reading = height * loads.per_row + vectors * loads.per_vector + height * vectors * loads.per_both
         # Nothing overlaps perfectly, so each load, and the loop itself, cost a little even when they are hidden.
         step = max(arithmetic / _PORTS, reading / _PORTS, _LATENCY, streaming) + 0.05 * (reading + streaming) + 0.3

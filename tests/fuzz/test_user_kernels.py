@@ -1,0 +1,68 @@
+"""Stencils, pipelines, narrow products and the like give NumPy's result, on ragged and symbolic sizes.
+
+The caches are made tiny, so that small cases are scheduled as large ones are. TVMLITE_FUZZ sets how many are drawn.
+"""
+
+import os
+from contextlib import ExitStack
+from dataclasses import asdict
+from random import Random
+
+import numpy as np
+from hypothesis import event, given, settings
+from hypothesis import strategies as st
+from support.guards import guarded_like
+from support.user_kernels import KINDS, Draw
+
+import tvmlite
+from tvmlite import te
+from tvmlite._schedule.auto.scheduler import schedule_by_choices
+from tvmlite._targets.machine import Machine
+from tvmlite.target import Target
+
+COUNT = int(os.environ.get("TVMLITE_FUZZ", 100))
+IS_X86 = Target("llvm").machine.is_x86
+# A schedule that was made for one target must be right on any other.
+PLANNED_FOR = ["llvm"] * 4 + ["llvm -mcpu=cascadelake", "llvm -mcpu=x86-64"] * IS_X86
+RUN_ON = ["llvm"] * 8 + ["llvm -mcpu=x86-64"] * IS_X86
+
+
+class SmallCaches(Machine):
+    l1_bytes, l2_bytes = 1024, 512
+
+
+def by_hand(result, random):
+    """Return a schedule with vectors, and at times threads, on the last axis of each stage."""
+    schedule = te.create_schedule(result.op)
+    for stage in (stage for stage in schedule.stages if isinstance(stage.op, te.ComputeOp)):
+        if random.random() < 0.8:
+            vectors, lane = stage.split(stage.op.axis[-1], random.choice([4, 8, 16]))
+            stage.reorder(*stage.op.reduce_axis, lane)
+            stage.vectorize(lane)
+            if random.random() < 0.3:
+                stage.parallel(vectors)
+    return schedule
+
+
+def check(seed):
+    """Run one drawn kernel against NumPy, and return its kind."""
+    random = Random(seed)
+    kind, draw = random.choice(KINDS), Draw(random)
+    result, expected = kind(draw)
+    machine = Target(random.choice(PLANNED_FOR)).machine
+    small = SmallCaches(**asdict(machine) | {"cpu": machine.cpu})
+    schedule = by_hand(result, random) if random.random() < 0.2 else schedule_by_choices(result, small, next)
+    kernel = tvmlite.build(schedule, [*draw.tensors, result], random.choice(RUN_ON))
+    with ExitStack() as guards:
+        arrays = [guards.enter_context(guarded_like(array)) for array in (*draw.arrays, expected)]
+        for array, values in zip(arrays, draw.arrays):
+            array[...] = values
+        kernel(*arrays)
+        np.testing.assert_array_equal(arrays[-1], expected, strict=True)
+    return kind.__name__
+
+
+@settings(max_examples=COUNT)
+@given(st.integers(0, 2**62))
+def test_a_users_kernel_gives_what_numpy_gives(seed):
+    event(check(seed))

@@ -1,0 +1,117 @@
+"""The shape of the schedules for kernels that no library has. tests/fuzz/test_user_kernels.py checks their results."""
+
+import math
+
+import numpy as np
+import pytest
+from support.back_ends import AVX2
+from support.kernels import integers, nodes, product, run
+
+import tvmlite
+from tvmlite import te, tir
+from tvmlite.target import Target
+
+VNNI = "llvm -mcpu=cascadelake"
+pytestmark = pytest.mark.skipif(not Target("llvm").machine.is_x86, reason="names x86 processors")
+
+
+def lowered(classes, *args):
+    return nodes(te.auto_schedule(args[-1], AVX2), list(args), classes)
+
+
+def scratch_bytes(*args):
+    sizes = [(node.dtype, map(int, node.extents)) for node in lowered(tir.Allocate, *args)]
+    return sum(np.dtype(dtype).itemsize * math.prod(extents) for dtype, extents in sizes)
+
+
+def source(target, *args, form="ll"):
+    return tvmlite.build(te.auto_schedule(args[-1], target), list(args), target).get_source(form)
+
+
+def test_a_pipeline_of_stencils_keeps_a_few_rows():
+    A = image = te.placeholder((2000, 2000))
+    for _ in range(3):
+        image = te.compute(
+            (image.shape[0] - 2, image.shape[1] - 2),
+            lambda y, x, T=image: sum(te.sqrt(T[y + i, x + j]) for i in range(3) for j in range(3)),
+        )
+    assert scratch_bytes(A, image) <= 8 * 2000 * 4
+
+
+def test_all_pairs_are_never_stored_whole():
+    n = 4096
+    X, V = te.placeholder((n, 32)), te.placeholder((n, 32))
+    d, k = te.reduce_axis((0, 32)), te.reduce_axis((0, n))
+    scores = te.compute((n, n), lambda i, j: te.sum(X[i, d] * X[j, d], axis=d))
+    weights = te.compute((n, n), lambda i, j: te.exp(scores[i, j]))
+    mixed = te.compute((n, 32), lambda i, e: te.sum(weights[i, k] * V[k, e], axis=k))
+    assert scratch_bytes(X, V, mixed) < n * n * 4 / 16
+
+
+def test_a_sum_down_columns_reads_along_rows():
+    A, k = te.placeholder((4096, 4096), name="A"), te.reduce_axis((0, 4096), "k")
+    B = te.compute((4096,), lambda j: te.sum(A[k, j], axis=k))
+    innermost = [loop for loop in lowered(tir.For, A, B) if "A[" in str(loop) and "for " not in str(loop.body)]
+    assert innermost and all(int(loop.extent) <= 8 for loop in innermost)
+
+
+def test_a_histogram_visits_one_bin_for_each_term():
+    A, k = te.placeholder((1000,), "int32", "A"), te.reduce_axis((0, 1000))
+    H = te.compute((300,), lambda b: te.sum((A[k] == b).astype("int32"), axis=k))
+    reading = [loop for loop in lowered(tir.For, A, H) if "A[" in str(loop)]
+    assert math.prod(int(loop.extent) for loop in reading) <= 1000
+    a = integers(1000) * 40
+    run(te.auto_schedule(H), [A, H], [a], (a == np.arange(300)[:, None]).sum(1))
+
+
+def test_a_sum_whose_range_is_data_stays_in_a_register():
+    V, starts = te.placeholder((1000,)), te.placeholder((11,), "int32")
+    S = te.compute((10,), lambda i: te.sum(V[k := te.reduce_axis((starts[i], starts[i + 1]))], axis=k))
+    assert "phi float" in source(AVX2, V, starts, S)
+
+
+@pytest.mark.parametrize("leading", [(32, 1), (16, 2), (1, 32), (te.var("batch"), te.var("length"))])
+def test_a_tile_has_many_rows_whichever_leading_axis_is_long(leading):
+    X, W, k = te.placeholder((*leading, 256)), te.placeholder((256, 256)), te.reduce_axis((0, 256))
+    Y = te.compute((*leading, 256), lambda *index: te.sum(X(*index[:-1], k) * W[k, index[-1]], axis=k))
+    assert source(AVX2, X, W, Y).count("phi <8 x float>") >= 8
+
+
+def narrow_product(a_dtype, b_dtype):
+    A, B, k = te.placeholder((64, 99), a_dtype), te.placeholder((99, 64), b_dtype), te.reduce_axis((0, 99))
+    return A, B, te.compute((64, 64), lambda i, j: te.sum(A[i, k].astype("int32") * B[k, j].astype("int32"), axis=k))
+
+
+@pytest.mark.parametrize(
+    "target, dtypes, instruction",
+    [
+        (AVX2, ("int8", "int8"), "vpmaddwd"),
+        (AVX2, ("int16", "int16"), "vpmaddwd"),
+        (VNNI, ("uint8", "int8"), "vpdpbusd"),
+        (VNNI, ("int8", "uint8"), "vpdpbusd"),
+        (VNNI, ("int16", "int8"), "vpdpwssd"),
+    ],
+)
+def test_narrow_products_use_a_dot_instruction(target, dtypes, instruction):
+    assert instruction in source(target, *narrow_product(*dtypes), form="asm")
+
+
+@pytest.mark.parametrize("target", ["llvm", "c"])
+@pytest.mark.parametrize("dtypes", [("uint8", "int8"), ("int16", "int16"), ("uint16", "int16")])
+def test_a_narrow_product_wraps_and_never_saturates(dtypes, target):
+    A, B, C = narrow_product(*dtypes)
+    a = np.full((64, 99), np.iinfo(dtypes[0]).min or np.iinfo(dtypes[0]).max, dtypes[0])
+    b = np.full((99, 64), np.iinfo(dtypes[1]).min, dtypes[1])
+    run(te.auto_schedule(C, VNNI), [A, B, C], [a, b], a.astype("int32") @ b.astype("int32"), target)
+
+
+def test_wide_products_are_left_as_they_are():
+    assert "pmadd" not in source(AVX2, *product(64, 64, 64))
+
+
+def test_bytes_are_widened_no_further_than_their_values_need():
+    A = te.placeholder((1025,), "uint8")
+    mean = te.compute((1024,), lambda i: ((A[i].astype("int32") + A[i + 1].astype("int32") + 1) >> 1).astype("uint8"))
+    assert "x i32> %" not in source(AVX2, A, mean)
+    a = np.random.default_rng(0).integers(0, 256, 1025).astype("uint8")
+    run(te.auto_schedule(mean), [A, mean], [a], (a[:-1].astype(int) + a[1:] + 1) >> 1)

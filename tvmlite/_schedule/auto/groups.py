@@ -1,0 +1,93 @@
+"""Loops for the groups that `locality.py` finds."""
+
+import math
+from collections.abc import Iterable
+
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.ir.intrinsics import ceildiv
+from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.operators import as_index
+from tvmlite._lower.nests.rolling import ROLLING
+from tvmlite._schedule.auto.analysis import Context, count_of, extent_of, varying
+from tvmlite._schedule.auto.elementwise import lanes_for, schedule_elementwise, vector_cycles
+from tvmlite._schedule.auto.locality import Group
+from tvmlite._schedule.auto.reductions import Band, schedule_window
+from tvmlite._schedule.auto.threads import ENOUGH_TASKS, SizedLoop, share_among_threads, sized
+from tvmlite._te.stage import Stage
+
+# Each strip of a pipeline computes the rows that it shares with the one before again, so it is this many times taller.
+_STRIP_PER_OVERLAP, _SHORTEST_STRIP = 12, 32
+# The elements of one axis that run together, if there are no rows.
+_STRETCH = 2048
+# A band has a whole number of every register tile if it can, and about this many rows.
+_BAND, _TALLEST_BAND = 48, 96
+
+
+def _cycles(context: Context, stages: Iterable[Stage]) -> PrimExpr:
+    """Return about how long some stages take in all."""
+    total = as_index(0)
+    for stage in stages:
+        axes = stage.op.root_axes()
+        total += extent_of(axes) * vector_cycles(context.summary(stage)) // context.lanes(*stage.op.dtypes)
+    return total
+
+
+def schedule_pipeline(context: Context, host: Stage, group: Group) -> None:
+    """Give `host` these loops, with the members computed at the last but one.
+
+    outer axes, strips | the rows of a strip | the rest
+    """
+    outer, axis, members, overlap = group
+    fixed, is_last = host.op.axis.index(axis) + 1, axis is varying(host.op.axis)[-1]
+    length = _STRETCH if is_last else max(_SHORTEST_STRIP, _STRIP_PER_OVERLAP * overlap) if overlap else 1
+    strips, row = host.split(axis, length)
+    tasks = [*sized(host.op.axis[: fixed - 1]), SizedLoop(strips, ceildiv(axis.dom.extent, length))]
+    each = _cycles(context, [host, *members]) * length // extent_of([*outer, axis])
+    strip = share_among_threads(host, tasks, each)
+    if is_last:
+        _schedule_row(context, host, [row])
+    else:
+        _schedule_rows(context, host, fixed)
+        host.pragma(row, ROLLING)
+    for stage, position in members.items():
+        stage.compute_at(host, strip if is_last else row)
+        if not is_last:
+            # A vector that lies across two cache lines costs twice.
+            stage.storage_align(stage.op.axis[position], context.lanes(*stage.op.dtypes), 0)
+        _schedule_rows(context, stage, 0 if is_last else position + 1)
+
+
+def _schedule_rows(context: Context, stage: Stage, fixed: int) -> None:
+    if stage.op.is_reduction:
+        schedule_window(context, stage, context.columns(stage, stage.op.axis[fixed:]))
+    else:
+        schedule_elementwise(context, stage, fixed)
+
+
+def _schedule_row(context: Context, stage: Stage, columns: list[IterVar]) -> None:
+    if stage.op.is_reduction:
+        schedule_window(context, stage, columns)
+    else:
+        stage.vectorize(stage.split(columns[0], context.lanes_of(stage))[1])
+
+
+def schedule_bands(context: Context, host: Stage, group: Group, tiles: Iterable[int]) -> dict[Stage, Band]:
+    """Let `host` copy a band at a time, and compute the members there. `tiles` has the heights of theirs."""
+    outer, axis, members, _ = group
+    unit = math.lcm(*tiles)
+    height = _BAND if unit > _TALLEST_BAND else -(-_BAND // unit) * unit
+    bands, row = host.split(axis, height)
+    rest = [row if other is axis else other for other in host.op.axis if other not in outer]
+    host.reorder(*outer, bands, *rest)
+    lanes = lanes_for(context.lanes(*host.op.dtypes), count_of(host.op.axis[-1:]))
+    host.vectorize(host.split(rest[-1], lanes)[1])
+    each_slice, count = _cycles(context, members) // extent_of(outer), ceildiv(axis.dom.extent, height)
+    around = outer[-1] if outer else None
+    # Threads that share the bands of one slice also share what is packed for it.
+    if count_of(outer) >= ENOUGH_TASKS and count_of([axis]) < 4 * ENOUGH_TASKS * height:
+        around = share_among_threads(host, sized(outer), each_slice)
+    else:
+        share_among_threads(host, [SizedLoop(bands, count)], each_slice // count)
+    for stage in members:
+        stage.compute_at(host, bands)
+    return {stage: Band(position, host, around) for stage, position in members.items()}

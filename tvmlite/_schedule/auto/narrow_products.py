@@ -1,0 +1,104 @@
+"""Sums of products of narrow integers, restated on 32-bit words so that one instruction takes a word's worth.
+
+    C[i, j] = sum(int32(A[i, k]) * int32(B[k, j]), k)       a[i, w] = the int16s A[i, 2 * w] and A[i, 2 * w + 1]
+                                                            b[w, j] = the int16s B[2 * w, j] and B[2 * w + 1, j]
+                                                            C[i, j] = sum(dot(a[i, w], b[w, j]), w)
+
+That is then scheduled as any other product is.
+"""
+
+from functools import reduce
+from itertools import permutations
+from operator import or_
+
+from tvmlite._core.arith.analyzer import Analyzer
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import Add, Mul, PrimExpr, ProducerLoad, Reduce, Var
+from tvmlite._core.ir.intrinsics import ceildiv, if_then_else, is_call
+from tvmlite._core.ir.iteration import IterVar, Range
+from tvmlite._core.ir.node import is_pure
+from tvmlite._core.ir.operators import as_data, cast, const, is_const
+from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
+from tvmlite._schedule.auto.analysis import Context, axes_reusing, count_of
+from tvmlite._schedule.storing import may_inline
+from tvmlite._targets.dot_products import DotProduct, dot_products
+from tvmlite._te.operations import ComputeOp, data_axis, like_reduction
+from tvmlite._te.stage import Stage
+
+# Making the words pays if each is used this often, in a sum at least this long.
+_FEWEST_USES, _SHORTEST_SUM = 8, 8
+
+
+def restate_on_words(context: Context, stage: Stage) -> None:
+    """Do so to `stage`, if it is such a sum and the machine has such an instruction."""
+    op = stage.op
+    reduction = op.body[0]
+    if not _is_sum_of_products(reduction) or not all(is_pure(axis) for axis in op.reduce_axis):
+        return
+    factors = reduction.source[0].a, reduction.source[0].b
+    axes = [axis for axis in op.reduce_axis if all(_operand(factor, axis, op) is not None for factor in factors)]
+    axis = max(axes, key=lambda axis: count_of([axis]), default=None)
+    if axis is None or count_of([axis]) < _SHORTEST_SUM:
+        return
+    for instruction in dot_products(context.machine):
+        for pair in permutations(factors):
+            if all(_fits(context, factor, dtype) for factor, dtype in zip(pair, instruction.operands)):
+                words = IterVar(Range(ceildiv(axis.dom.extent, instruction.group)), "word", IterVar.CommReduce)
+                term = instruction.on_words(*(_in_words(factor, axis, words, op, instruction) for factor in pair))
+                summed = [words if other is axis else other for other in op.reduce_axis]
+                body = like_reduction(op.body, [term], summed, None, reduction.init)
+                context.schedule.restate(stage, ComputeOp(op.name, op.tag, op.attrs, op.axis, body))
+                return
+
+
+def _is_sum_of_products(reduction: PrimExpr) -> bool:
+    if not isinstance(reduction, Reduce) or len(reduction.source) > 1 or reduction.dtype != "int32":
+        return False
+    combiner, term = reduction.combiner, reduction.source[0]
+    total = combiner.result[0]
+    is_sum = isinstance(total, Add) and {id(total.a), id(total.b)} == {id(*combiner.lhs), id(*combiner.rhs)}
+    return is_sum and isinstance(term, Mul) and is_const(reduction.condition, 1)
+
+
+def _operand(factor: PrimExpr, axis: IterVar, op: ComputeOp) -> ProducerLoad | None:
+    """Return the read along all of one dimension of which `factor` is a function, such as that less a zero point."""
+    loads = [load for load in collect(factor, ProducerLoad) if uses(load, axis.var)]
+    if len(loads) != 1 or not all(map(is_pure, loads[0].indices)) or not is_const(axis.dom.min, 0):
+        return None
+    (load,) = loads
+    places = [(index, size) for index, size in zip(load.indices, load.producer.shape) if uses(index, axis.var)]
+    if len(places) != 1 or places[0][0] is not axis.var or places[0][1] is not axis.dom.extent:
+        return None
+    others = [node for node in post_order(factor, lambda node: node is load) if node is not load]
+    # Every element of the operand is converted, so nothing else in the factor may vary, or guard the read.
+    if any(isinstance(node, Var) or is_call(node, "tir.if_then_else") for node in others):
+        return None
+    if any(isinstance(node, ProducerLoad) and node.indices for node in others):
+        return None
+    return load if count_of(axes_reusing(load, op)) >= _FEWEST_USES else None
+
+
+def _fits(context: Context, factor: PrimExpr, dtype: str) -> bool:
+    bound, kind = Analyzer().const_int_bound(context.written_out(factor, may_inline)), get_dtype(dtype)
+    return kind.min_value <= bound.min_value and bound.max_value <= kind.max_value
+
+
+def _in_words(factor: PrimExpr, axis: IterVar, words: IterVar, op: ComputeOp, instruction: DotProduct) -> PrimExpr:
+    """Return the read of a new stage that holds `factor` for each group of values of `axis`. Zeros fill the last."""
+    load = _operand(factor, axis, op)
+    assert load is not None
+    tensor, group = load.producer, instruction.group
+    along = next(position for position, index in enumerate(load.indices) if index is axis.var)
+    axes = [data_axis(f"ax{n}", words.dom.extent if n == along else size) for n, size in enumerate(tensor.shape)]
+    bits = 32 // group
+
+    def part(number: int) -> PrimExpr:
+        position = axes[along].var * group + number
+        element = tensor(*(position if n == along else other for n, other in enumerate(axes)))
+        value = rewrite(factor, ProducerLoad, None, lambda read: element if read is load else None)
+        value = cast(cast(as_data(value), f"uint{bits}"), "int32") << bits * number
+        is_whole = number == 0 or is_const(axis.dom.extent % group, 0)
+        return value if is_whole else if_then_else(position < axis.dom.extent, value, const(0, "int32"))
+
+    packed = ComputeOp(f"{tensor.name}.words", "", None, axes, [reduce(or_, map(part, range(group)))]).output(0)
+    return packed(*(substitute(index, {axis.var: words.var}) for index in load.indices))
