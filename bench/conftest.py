@@ -5,6 +5,7 @@ A ratio is the peer's figure over ours, so more is better. A run that misses a f
 
 import gc
 import math
+import os
 import statistics
 import sys
 import time
@@ -13,6 +14,9 @@ from contextlib import contextmanager
 
 import pytest
 from harness.results import RESULTS, Report, Row
+
+# No cache may answer a timed compile.
+os.environ.pop("TVMLITE_CACHE_DIR", None)
 
 SHORTEST_SAMPLE = 0.002
 # The idle workers of a thread pool spin for a while, and would take a core from the next side.

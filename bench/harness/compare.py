@@ -42,6 +42,7 @@ class Worker:
 def start_worker(tree: Path) -> Iterator[Worker]:
     paths = os.pathsep.join(map(str, (tree, Path(__file__).parents[1])))
     environment = {**os.environ, "PYTHONPATH": paths, "TVMLITE_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    environment.pop("TVMLITE_CACHE_DIR", None)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-P", "-m", "harness.worker"], env=environment, **pipes) as process:
         yield Worker(process, tree)

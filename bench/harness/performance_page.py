@@ -35,6 +35,8 @@ SECTIONS = {
         Line("Add, product and softmax, to the first call", "Compiling kernels", r"Definition.*: \w+$", True),
         Line("The same without a schedule", "Compiling kernels", r"Definition.*unscheduled"),
         Line("ResNet-18", "Models", "Compiling ResNet-18", True),
+        Line("ResNet-18 and MiniLM, from the file", "Models", "From the file"),
+        Line("The same from the cache, in a new process", "Models", "From the cache", True),
         Line("Importing `te`", "Core", "import tvmlite.te"),
     ],
     "Kernels": [
@@ -48,6 +50,18 @@ SECTIONS = {
         Line("Sorts and top-k", "Sorting", "", True),
         Line("A tiny call on NumPy arrays", "Calls", ".*three NumPy arrays$"),
         Line("A tiny call on torch tensors", "Calls", ".*three torch tensors"),
+    ],
+    "Users' own kernels, under `auto_schedule`": [
+        Line("All of them", "User kernels", "(?!Beside|Geometric|Memory)", True),
+        Line("Stencils", "User kernels", "Box|5×5|Jacobi|Heat|Game|Sharpen"),
+        Line("Pipelines of stencils", "User kernels", "Separable|Harris|RGB"),
+        Line("Sums down columns, sparse products and a histogram", "User kernels", "Column|Sparse|Histogram"),
+        Line("Tiny, integer and skinny products", "User kernels", "(?!Beside).*[Pp]roduct"),
+        Line("All pairs and attention", "User kernels", "N bodies|Nearest|Attention"),
+        Line("Math functions", "User kernels", "Black|Damped|tan"),
+        Line("A sort, and a strided depthwise convolution", "User kernels", "Sort|Depthwise"),
+        Line("The image kernels beside Halide", "User kernels", "Beside Halide", True),
+        Line("Memory of attention at length 4,096", "User kernels", "Memory"),
     ],
     "Models": [
         Line("MiniLM at three sizes, and ResNet-18", "Models", r"MiniLM \d|ResNet-18 batch", True),

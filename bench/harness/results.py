@@ -15,7 +15,9 @@ from harness.formatting import format_figure, format_ratio
 
 RESULTS = Path(__file__).parents[1] / "results"
 FORMAT_VERSION = 2
-PACKAGES = ("numpy", "llvmlite", "apache-tvm", "numba", "torch", "onnxruntime", "ai-edge-litert", "tflite-micro")
+PACKAGES = (
+    "numpy", "llvmlite", "apache-tvm", "numba", "halide", "torch", "onnxruntime", "ai-edge-litert", "tflite-micro",
+)  # fmt: skip
 PHASES = "Phases"
 
 
