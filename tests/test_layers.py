@@ -16,7 +16,7 @@ from tvmlite._core.hooks import HOOKS
 
 ROOT = Path(tvmlite.__file__).parent
 # From the bottom up. Everything else is on top: the public modules, and what is built on them.
-LAYERS = "_core _runtime _targets _te _lower _codegen _schedule _ops _graph _deploy _frontends".split()  # noqa: SIM905
+LAYERS = "_core _runtime _targets _te _lower _codegen _schedule _ops _graph _deploy _tuning _frontends".split()  # noqa: SIM905
 MOST_MODULES_IN_A_FOLDER = 21
 SOURCES = sorted(path for path in ROOT.rglob("*") if path.suffix in (".py", ".pyi", ".pyx", ".pxd"))
 FROM_IMPORT = re.compile(r"^\s*from (tvmlite[\w.]*) c?import (\([^)]*\)|.*)", re.MULTILINE)

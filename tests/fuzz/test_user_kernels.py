@@ -16,7 +16,7 @@ from support.user_kernels import KINDS, Draw
 
 import tvmlite
 from tvmlite import te
-from tvmlite._schedule.auto.scheduler import schedule_by_choices
+from tvmlite._schedule.auto import Chooser, schedule_by_choices
 from tvmlite._targets.machine import Machine
 from tvmlite.target import Target
 
@@ -29,6 +29,17 @@ RUN_ON = ["llvm"] * 8 + ["llvm -mcpu=x86-64"] * IS_X86
 
 class SmallCaches(Machine):
     l1_bytes, l2_bytes = 1024, 512
+
+
+class Whims(Chooser):
+    """Answers some of the scheduler's questions at random, as a tuner might."""
+
+    def __init__(self, random):
+        self.random, self.share = random, random.choice([0, 0, 0.2, 0.6])
+
+    def pick(self, topic, candidates):
+        candidates = list(candidates)
+        return self.random.choice(candidates) if self.random.random() < self.share else candidates[0]
 
 
 def by_hand(result, random):
@@ -51,7 +62,10 @@ def check(seed):
     result, expected = kind(draw)
     machine = Target(random.choice(PLANNED_FOR)).machine
     small = SmallCaches(**asdict(machine) | {"cpu": machine.cpu})
-    schedule = by_hand(result, random) if random.random() < 0.2 else schedule_by_choices(result, small, next)
+    if random.random() < 0.2:
+        schedule = by_hand(result, random)
+    else:
+        schedule = schedule_by_choices(te.create_schedule(result.op), small, Whims(random))
     kernel = tvmlite.build(schedule, [*draw.tensors, result], random.choice(RUN_ON))
     with ExitStack() as guards:
         arrays = [guards.enter_context(guarded_like(array)) for array in (*draw.arrays, expected)]

@@ -1,7 +1,5 @@
 """The model ranks decisions as plain data, the caller chooses, and every choice gives the right numbers."""
 
-import json
-
 import numpy as np
 import pytest
 from support.back_ends import AVX2
@@ -11,35 +9,39 @@ import tvmlite
 from tvmlite import te, topi
 from tvmlite._ops.base.registry import get_operator
 from tvmlite._ops.nn.packed import pack
-from tvmlite._schedule.auto import decisions, weight_panels
-from tvmlite._schedule.auto.decisions import Pieces, PlainLoops, Tiling, Transposition
+from tvmlite._schedule.auto import Chooser, Interviewer, weight_panels
+from tvmlite._schedule.auto.decisions import Pieces, PlainLoops, Tiling, Transposition, spelled
 from tvmlite._schedule.auto.scheduler import schedule_by_choices
-from tvmlite._schedule.auto.tile_model import ranked_tiles
 from tvmlite.target import Target
 
 pytestmark = pytest.mark.skipif(not Target("llvm").machine.is_x86, reason="names an x86 processor")
 
 
+class Spy(Chooser):
+    """Notes the ways that are offered for each reduction."""
+
+    def __init__(self):
+        super().__init__({})
+        self.ways = []
+
+    def pick(self, topic, candidates):
+        candidates = list(candidates)
+        self.ways += [candidates] * topic.endswith(".way")
+        return candidates[0]
+
+
 def offered(output):
     """Return the candidates for each reduction in turn, if the first is chosen each time."""
-    lists = []
-
-    def choose(candidates):
-        lists.append(list(candidates))
-        return lists[-1][0]
-
-    schedule_by_choices([output], Target(AVX2).machine, choose)
-    return lists
+    schedule_by_choices(te.create_schedule(output.op), Target(AVX2).machine, spy := Spy())
+    return spy.ways
 
 
-def scheduled(output, *answers):
-    """Return the schedule that starts with these answers, and goes on with the likeliest."""
-    waiting = list(answers)
-
-    def choose(candidates):
-        return waiting.pop(0) if waiting else next(candidates)
-
-    return schedule_by_choices([output], Target(AVX2).machine, choose)
+def scheduled(output, decision):
+    """Return the schedule whose first reduction runs as `decision` says."""
+    machine = Target(AVX2).machine
+    schedule_by_choices(te.create_schedule(output.op), machine, interviewer := Interviewer({}))
+    question = next(question for question in interviewer.questions if question.endswith(".way"))
+    return schedule_by_choices(te.create_schedule(output.op), machine, Chooser({question: spelled(decision)}))
 
 
 def one_of_each_kind(candidates):
@@ -103,24 +105,18 @@ def test_the_likeliest_candidate_is_the_default_and_a_tile_of_one_vector_comes_l
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_decision_survives_json_and_serves_another_copy_of_its_stage(case):
-    def as_tuples(value):
-        return tuple(map(as_tuples, value)) if isinstance(value, list) else value
-
-    def refuse(text):
-        raise AssertionError(f"{text} is no integer")
-
-    first, second = (offered(CASES[case]()[0][-1])[0] for _ in range(2))
-    loaded = json.loads(json.dumps([[type(one).__name__, one] for one in first]), parse_float=refuse)
-    assert [getattr(decisions, kind)(*as_tuples(fields)) for kind, fields in loaded] == second
+def test_each_decision_has_words_of_its_own_that_serve_another_copy_of_its_stage(case):
+    first, second = (list(map(spelled, offered(CASES[case]()[0][-1])[0])) for _ in range(2))
+    assert first == second and len(set(first)) == len(first)
 
 
-def test_applying_a_decision_asks_the_model_nothing():
-    Y = dense(64, 48, 32)[-1]
-    (candidates,) = offered(Y)
-    asked = ranked_tiles.cache_info()
-    scheduled(Y, candidates[0])
-    assert ranked_tiles.cache_info() == asked
+@pytest.mark.parametrize("answer", ["Tiling rows=999 vectors=2 lanes=8", "", "__import__('os')"])
+def test_an_answer_that_is_not_on_offer_changes_nothing(answer):
+    args, machine = list(dense(64, 48, 32)), Target(AVX2).machine
+    schedule_by_choices(te.create_schedule(args[-1].op), machine, interviewer := Interviewer({}))
+    chooser = Chooser(dict.fromkeys(interviewer.questions, answer))
+    schedule = schedule_by_choices(te.create_schedule(args[-1].op), machine, chooser)
+    assert str(tvmlite.lower(schedule, args)) == str(tvmlite.lower(te.auto_schedule(args[-1], AVX2), args))
 
 
 def test_one_decision_serves_the_packing_and_the_kernel():

@@ -3,11 +3,11 @@
 import statistics
 import time
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from tvmlite._commands.arrays import gather_inputs, made_up_inputs, read_arrays, write_arrays
-from tvmlite._commands.progress import progress
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.run.thread_pool import num_threads, set_num_threads
 from tvmlite._deploy.vm.interface import TensorInfo, leaves
@@ -15,7 +15,9 @@ from tvmlite._deploy.vm.model import Model, load
 from tvmlite._frontends import entry
 from tvmlite._frontends.common.imported import AmbiguousEntry, Summary, UnsupportedOperators, abridged, shape_text
 from tvmlite._runtime.file_format import MAGIC
-from tvmlite._runtime.timing import measure
+from tvmlite._runtime.measuring.progress import is_watched, progress
+from tvmlite._runtime.measuring.timing import measure
+from tvmlite._tuning.request import Request
 
 _SAMPLE_MILLISECONDS = 50
 
@@ -112,8 +114,26 @@ def _is_saved(path: Path) -> bool:
 
 
 def _compiled(options: Namespace) -> Model:
+    if options.command == "compile" and options.inputs and options.tune is None:
+        raise TVMValueError("--samples are for tuning: give --tune too")
     with progress("compiling kernels") as report:
-        return entry.compile_source(options.model, None, options.shapes, options.target, options.entry, report)
+        compile_ = partial(entry.compile_source, options.model, None, options.shapes, options.target, options.entry)
+        model = compile_(None, report) if options.tune is None else compile_(Request(options.tune, _samples(options)))
+    # A terminal has been shown this already.
+    if model.tuning and not is_watched():
+        print(model.tuning)
+    return model
+
+
+def _samples(options: Namespace) -> Mapping[str, object]:
+    """Return the inputs that the command line gives, by name."""
+    if not options.inputs:
+        return {}
+    from tvmlite._frontends.summary import summarize
+
+    names = [name for name, _ in summarize(options.model, options.shapes, options.entry)[0].inputs]
+    by_position, by_name = gather_inputs(options.inputs, names)
+    return dict(zip([name for name in names if name not in by_name], by_position)) | by_name
 
 
 def _opened(options: Namespace) -> Model:
@@ -121,8 +141,8 @@ def _opened(options: Namespace) -> Model:
         set_num_threads(options.threads)
     if not _is_saved(options.model):
         return _compiled(options)
-    if options.target or options.entry:
-        raise TVMValueError(f"--target and --entry apply to compiling, and {options.model} is compiled already")
+    if options.target or options.entry or options.tune is not None:
+        raise TVMValueError(f"--target, --entry and --tune apply to compiling, and {options.model} is compiled already")
     return load(options.model)
 
 

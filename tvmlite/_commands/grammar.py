@@ -12,6 +12,7 @@ from tvmlite._core.errors import TVMError
 
 _SHAPE_HELP = "the shape of an input, such as input=1,3,224,224; may be repeated"
 _INPUTS_HELP = "FILE.npy by position, NAME=FILE.npy, or FILE.npz with arrays named after the inputs"
+_SAMPLES_HELP = f"inputs to tune on, if sizes are open or data decides the work: {_INPUTS_HELP}"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     # Inputs may stand on both sides of an option, which a parser with subcommands leaves over.
     options, extra = parser.parse_known_args(argv)
-    if extra and (not hasattr(options, "inputs") or any(word.startswith("-") for word in extra)):
+    if extra and (options.command not in ("run", "bench") or any(word.startswith("-") for word in extra)):
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     options.inputs = [*getattr(options, "inputs", ()), *extra]
     options.shapes = dict(options.shape) or None
@@ -58,6 +59,12 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d*)?s?", text, re.ASCII):
+        raise argparse.ArgumentTypeError(f"expected a number of seconds, got {text!r}")
+    return float(text.removesuffix("s"))
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tvmlite", description="Compile and run ONNX, TFLite and StableHLO models.")
     parser.add_argument("--version", action="version", version=f"tvmlite {tvmlite.__version__}")
@@ -83,6 +90,8 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--threads", type=_positive, help="the number of threads (default: one for each core)")
     for sub in compile_, run, bench:
         sub.add_argument("--target", help='the CPU to compile for, such as "llvm -mcpu=haswell" (default: this one)')
+        sub.add_argument("--tune", type=_seconds, metavar="SECONDS", help="spend this long on timing other schedules")
+    compile_.add_argument("--samples", nargs="+", dest="inputs", default=[], metavar="INPUT", help=_SAMPLES_HELP)
     export = command("export", "write a model of fixed shapes as C")
     export.add_argument("folder", type=Path, help="where to write NAME.c and NAME.h")
     export.add_argument("--name", default="net", help="the prefix of the files and of the C names (default: net)")

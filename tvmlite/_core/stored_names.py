@@ -53,7 +53,7 @@ CLASSES = {
         "_core.transform.passes.PassContext", "opt_level required_pass disabled_pass instruments config _lower_passes"
     ),
     **_classes("arith", "_core.arith.analyzer", "ConstIntBound ModularSet"),
-    "runtime.BenchmarkResult": _class("_runtime.timing.BenchmarkResult", "results mean median min max std"),
+    "runtime.BenchmarkResult": _class("_runtime.measuring.timing.BenchmarkResult", "results mean median min max std"),
     "te.Tensor": _class("_te.tensor.Tensor", "op value_index dtype"),
     "te.TensorSlice": _class("_te.tensor.TensorSlice", "tensor indices"),
     "te.Operation": _class("_te.tensor.Operation", "name tag attrs _outputs", **_public("shapes dtypes requirements")),
@@ -85,7 +85,11 @@ CLASSES = {
         "_leaves _replacements",
         **_public("is_inlined is_added placed_at reordered_at defined_by layouts versions imports"),
     ),
-    "te.Schedule": _class("_te.schedule.Schedule", "outputs stage_map stages groups", _alternative="alternative"),
+    "runtime.KernelGain": _class("_runtime.measuring.tuning_report.KernelGain"),
+    "runtime.TuningReport": _class("_runtime.measuring.tuning_report.TuningReport", "kernels seconds history"),
+    "te.Schedule": _class(
+        "_te.schedule.Schedule", "outputs stage_map stages groups tuning", _alternative="alternative"
+    ),
     **_classes("relay", "_graph.ir.types", "TensorType TupleType FuncType"),
     **_classes("relay", "_graph.ir.attributes", "Attrs SourcedSize ScalarFunction _Array"),
     **_classes("relay", "_graph.ir.nodes", "Var Constant Call Tuple TupleGetItem If Let Function"),

@@ -16,6 +16,7 @@ import numpy
 from tvmlite._core.errors import TVMError
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.transform.passes import PassContext
+from tvmlite._deploy.records import applied_records
 from tvmlite._deploy.store import Store
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._frontends.common.extras import extra_version
@@ -117,6 +118,8 @@ def _context_facts() -> Mapping[str, object]:
     context = PassContext.current()
     if context.instruments or type(context) is not PassContext:
         raise NoFingerprint("a user's code watches the passes")
+    if applied_records():
+        raise NoFingerprint("a tuning log decides the kernels")
     return vars(context)
 
 

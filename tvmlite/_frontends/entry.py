@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import IRModule
+from tvmlite._core.run.thread_pool import num_threads
 from tvmlite._deploy.store import Store
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.model import Model
@@ -12,8 +13,11 @@ from tvmlite._frontends.common.extras import import_extra
 from tvmlite._runtime.disk import AnyPath
 from tvmlite._runtime.ndarray import NDArray
 from tvmlite._targets.target import TargetLike
+from tvmlite._tuning.request import Request, tuning_request
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from tvmlite._deploy.firmware.export import ExportReport
     from tvmlite._deploy.firmware.offload import Accelerator
     from tvmlite._frontends.common.imported import Params, Shapes
@@ -26,6 +30,9 @@ def compile(
     shapes: "Shapes | None" = None,
     target: TargetLike | None = None,
     entry: str | None = None,
+    tune: float | None = None,
+    samples: Mapping[str, object] | None = None,
+    executor: "Executor | None" = None,
 ) -> Model:
     """Compile a model into a function that takes arrays by position or name, and returns an array or a tuple.
 
@@ -33,9 +40,12 @@ def compile(
     inputs, by name, to constant arrays. `shapes` gives shapes for inputs, by name: each size is a number, the name of
     a size that is decided at the call, or None for what the model says. `entry` picks one of several functions.
 
+    `tune` is the seconds to spend on timing other schedules, on inputs like the `samples`, which are arrays by name.
+    An `executor` of `concurrent.futures` may share those trials among machines.
+
     If `TVMLITE_CACHE_DIR` names a folder, the result is kept there for later calls, also of other processes.
     """
-    return compile_source(source, params, shapes, target, entry)
+    return compile_source(source, params, shapes, target, entry, tuning_request(tune, samples, executor))
 
 
 @insulated
@@ -45,23 +55,29 @@ def compile_source(
     shapes: "Shapes | None",
     target: TargetLike | None,
     entry: str | None,
+    tuning: Request | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Model:
     """Do what `compile` says. `progress` is told how many kernels are done, and how many there are."""
 
     def compile_anew(source: object) -> Executable:
-        from tvmlite._deploy.vm.compile import compile_executable, without_garbage_collection
+        from tvmlite._deploy.vm.compile import Draft, compile_executable, without_garbage_collection
         from tvmlite._frontends.source import import_source
 
         with without_garbage_collection():
             module, output_names = import_source(source, params, shapes=shapes, entry=entry)
-        return compile_executable(module, None, target, ["main"], output_names, progress)
+        if tuning is None:
+            return compile_executable(module, None, target, ["main"], output_names, progress)
+        from tvmlite._tuning.models import tune_model
+
+        return tune_model(Draft(module, None, target, ["main"], output_names), tuning)
 
     if (store := Store.from_environment()) is None:
         return Model(compile_anew(source), "main")
     from tvmlite._frontends.cache import load_or_compile
 
-    return Model(load_or_compile(store, compile_anew, source, [params, shapes, entry], target), "main")
+    options = [params, shapes, entry, tuning and [tuning.seconds, tuning.samples, num_threads()]]
+    return Model(load_or_compile(store, compile_anew, source, options, target), "main")
 
 
 @insulated

@@ -11,8 +11,8 @@ from tvmlite._core.run.launch import Entry
 from tvmlite._runtime.device import Device, check_device
 from tvmlite._runtime.disk import AnyPath
 from tvmlite._runtime.file_format import FileFormat
+from tvmlite._runtime.measuring.timing import BenchmarkResult, check_counts, measure
 from tvmlite._runtime.program import Program
-from tvmlite._runtime.timing import BenchmarkResult, check_counts, measure
 
 PICKLE = FileFormat("pickled module", 1)
 # The name by which TVM knows a module's entry.

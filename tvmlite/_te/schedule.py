@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from typing import TYPE_CHECKING
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import PrimExpr, ProducerLoad
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import has_effects
+from tvmlite._core.ir.walk import collect
 from tvmlite._core.portable import Portable
 from tvmlite._te.derived_operations import cached, factored
 from tvmlite._te.operations import ComputeOp, ExternOp, ScanOp, data_axis
 from tvmlite._te.relations import innermost_part
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Operation, Results, Tensor, as_list, as_operation, post_order_ops, producers_first
+
+if TYPE_CHECKING:
+    from tvmlite._runtime.measuring.tuning_report import TuningReport
 
 Tensors = Tensor | Sequence[Tensor]
 # A tensor stands for its operation.
@@ -21,6 +26,9 @@ Operations = Operation | Tensor | Sequence[Operation | Tensor]
 
 class Schedule(Portable):
     """How and where each operation behind `outputs` runs. Make one with `create_schedule`."""
+
+    # What tuning gained, if `auto_schedule` was given time for it.
+    tuning: "TuningReport | None" = None
 
     def __init__(self, outputs: Sequence[Operation]) -> None:
         self.outputs = list(outputs)
@@ -102,8 +110,9 @@ class Schedule(Portable):
             self._redefine(stage, stage.op._with_inputs(lambda read: copy if is_source(read) else read))
         return copy
 
-    def cache_load(self, reader: Stage, load: ProducerLoad, scope: str) -> Tensor:
-        """Do as `cache_read` for just one read, since a product of a tensor with itself reads it in two orders."""
+    def cache_load(self, reader: Stage, position: int, scope: str) -> Tensor:
+        """Do as `cache_read` for one of the reads, since a product of a tensor with itself reads it in two orders."""
+        load = collect(reader.op.body, ProducerLoad)[position]
         copy = self._add_copy(load.producer, scope)
         self._redefine(reader, reader.op._with_loads(lambda other: copy(*load.indices) if other is load else None))
         return copy

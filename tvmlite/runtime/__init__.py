@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from tvmlite._core.run.thread_pool import num_threads, set_num_threads
     from tvmlite._runtime.data_type import DataType, DataTypeCode
     from tvmlite._runtime.device import Device, cpu, device
+    from tvmlite._runtime.measuring.timing import BenchmarkResult
     from tvmlite._runtime.module import Module, PackedFunc, load_module, restore_module
     from tvmlite._runtime.ndarray import NDArray
-    from tvmlite._runtime.timing import BenchmarkResult
     from tvmlite._targets.kinds import enabled
     from tvmlite.runtime import container, ndarray, vm
 else:
@@ -29,7 +29,7 @@ else:
             **dict.fromkeys(["num_threads", "set_num_threads"], "tvmlite._core.run.thread_pool"),
             **dict.fromkeys(["Device", "cpu", "device"], "tvmlite._runtime.device"),
             **dict.fromkeys(["Module", "PackedFunc", "load_module", "restore_module"], "tvmlite._runtime.module"),
-            "BenchmarkResult": "tvmlite._runtime.timing",
+            "BenchmarkResult": "tvmlite._runtime.measuring.timing",
             "NDArray": "tvmlite._runtime.ndarray",
             "const": "tvmlite._core.ir.operators",
             "convert": "tvmlite._core.ir.convert",

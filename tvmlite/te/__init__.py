@@ -33,8 +33,8 @@ __all__ = [
 ]  # fmt: skip
 
 if TYPE_CHECKING:
-    from tvmlite._schedule.auto import auto_schedule
+    from tvmlite._tuning.entry import auto_schedule
     from tvmlite.te import hybrid
 else:
-    __getattr__, __dir__ = lazy_names(__name__, {"auto_schedule": "tvmlite._schedule.auto"})
+    __getattr__, __dir__ = lazy_names(__name__, {"auto_schedule": "tvmlite._tuning.entry"})
 export_only(__name__)

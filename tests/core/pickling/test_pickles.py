@@ -18,7 +18,7 @@ from support.peers import require
 import tvmlite as tvm
 from tvmlite import relay, te, tir
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._runtime.timing import BenchmarkResult
+from tvmlite._runtime.measuring.timing import BenchmarkResult
 
 
 def schedule():

@@ -17,6 +17,7 @@ from llvmlite.binding import ffi, newpassmanagers
 from tvmlite._core.errors import TVMError
 from tvmlite._core.insulation import insulated
 from tvmlite._runtime.abi import KERNEL_PREFIX
+from tvmlite._runtime.children import python_child
 from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._runtime.llvm import LOCK, binding
 from tvmlite._targets.machine import known_features
@@ -169,8 +170,7 @@ def exporting_only(text: str, new_names: Mapping[str, str]) -> str:
 
 def compile_apart(job: Job) -> bytes:
     """Compile in another process, because LLVM aborts on an instruction that the target lacks."""
-    command = [sys.executable, "-c", f"import {__name__} as module; module._serve()"]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    command, environment = python_child(_serve)
     try:
         child = subprocess.run(command, input=pickle.dumps(job), capture_output=True, env=environment)
     except OSError as error:
@@ -182,9 +182,6 @@ def compile_apart(job: Job) -> bytes:
 
 
 def _serve() -> None:
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     job = pickle.load(sys.stdin.buffer)
     try:
         sys.stdout.buffer.write(compile_job(job, verifies=True))

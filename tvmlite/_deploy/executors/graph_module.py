@@ -13,8 +13,8 @@ from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.interface import TensorInfo, cast_to, convert, leaves, nest, numpy_dtype
 from tvmlite._graph.ir.nodes import Constant
 from tvmlite._runtime.device import Device, check_device
+from tvmlite._runtime.measuring.timing import BenchmarkResult, measure
 from tvmlite._runtime.ndarray import NDArray, array, as_numpy, wrap
-from tvmlite._runtime.timing import BenchmarkResult, measure
 
 
 def _digest(values: numpy.ndarray) -> bytes:

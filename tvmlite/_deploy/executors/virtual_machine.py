@@ -11,8 +11,8 @@ from tvmlite._core.portable import Portable
 from tvmlite._deploy.vm.executable import Executable, LinkedRoutine
 from tvmlite._deploy.vm.interface import InfoTree, TensorInfo, leaves, nest
 from tvmlite._runtime.device import Device, check_device
+from tvmlite._runtime.measuring.timing import BenchmarkResult, measure
 from tvmlite._runtime.ndarray import NDArray, empty, wrap
-from tvmlite._runtime.timing import BenchmarkResult, measure
 
 
 class ADT(Sequence[Any], Portable):

@@ -1,22 +1,29 @@
 """From a module of graphs to something that runs."""
 
 import gc
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+
+import numpy
 
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import IRModule
+from tvmlite._deploy.records import applied_records
 from tvmlite._deploy.vm.bytecode import assemble
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.interface import InfoTree, Interface, TensorInfo, leaves, nest
 from tvmlite._deploy.vm.translate import ModuleCode
+from tvmlite._deploy.vm.variants import KernelSpace, Tuned, kernel_spaces, recorded_choices
 from tvmlite._graph.ir.infer_types import graph_functions
-from tvmlite._graph.ir.nodes import Expr, Function
+from tvmlite._graph.ir.nodes import Constant, Expr, Function
 from tvmlite._graph.ir.types import TensorType, TupleType, Type, size_text
-from tvmlite._graph.passes.kernels import Progress, compile_all
+from tvmlite._graph.passes.kernels import Kernel, Progress, compile_all
 from tvmlite._graph.passes.pipeline import Params, is_fusion_on, optimize
-from tvmlite._targets.target import TargetLike, as_target
+from tvmlite._runtime.program import Program
+from tvmlite._targets.target import Target, TargetLike, as_target
 
 
 def _tree_of(kind: Type, name: str) -> InfoTree:
@@ -56,6 +63,58 @@ def without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
+class Draft:
+    """The functions `entries` of a module and what they call, optimized and cut into kernels that are yet to be built.
+
+    `params` and `output_names` belong to the first entry.
+    """
+
+    def __init__(
+        self,
+        mod: IRModule,
+        params: Params | None,
+        target: TargetLike | None,
+        entries: list[str],
+        output_names: Sequence[str] | None = None,
+    ) -> None:
+        self.target = as_target(target)
+        with without_garbage_collection():
+            self.functions = graph_functions(optimize(mod, params, self.target, entries=entries))
+            self.code = ModuleCode(self.functions, is_fusion_on())
+        self.exported = {
+            name: (self.code.numbers[name], interface_of(self.functions[name], None if position else output_names))
+            for position, name in enumerate(entries)
+        }
+        self._programs: dict[Target, dict[Kernel, Program]] = defaultdict(dict)
+
+    @cached_property
+    def spaces(self) -> dict[Kernel, KernelSpace]:
+        """The kernels that have choices to make."""
+        return kernel_spaces(self.code.launches, self.target.machine)
+
+    def finish(
+        self, tuned: Tuned | None = None, progress: Progress | None = None, target: Target | None = None
+    ) -> Executable:
+        """Build the kernels, as `tuned` says. Those that an earlier call has built serve again."""
+        code = self.code
+        variants: dict[Kernel, Kernel] = {}
+        weights: dict[Constant, numpy.ndarray] = {}
+        for kernel, choices in (tuned or {}).items():
+            variants[kernel] = self.spaces[kernel].variant(choices)
+            weights |= self.spaces[kernel].weights(choices)
+        kernels = [variants.get(kernel, kernel) for kernel in code.kernels]
+        built = self._programs[target or self.target]
+        missing = [kernel for kernel in kernels if kernel not in built]
+        built.update(zip(missing, compile_all(missing, target or self.target, progress)))
+        programs = [built[kernel] for kernel in kernels]
+        with without_garbage_collection():
+            words, table = assemble(code.routines, [next(iter(program.functions.values())) for program in programs])
+        arrays = [weights.get(constant, constant.array) for constant in code.constants]
+        executable = Executable(words, table, self.exported, programs, code.kernel_results, arrays, list(code.messages))
+        executable.link_if_native()
+        return executable
+
+
 @insulated
 def compile_executable(
     mod: IRModule,
@@ -65,17 +124,6 @@ def compile_executable(
     output_names: Sequence[str] | None = None,
     progress: Progress | None = None,
 ) -> Executable:
-    """Compile the functions `entries` and what they call. `params` and `output_names` belong to the first."""
-    target = as_target(target)
-    with without_garbage_collection():
-        functions = graph_functions(optimize(mod, params, target, entries=entries))
-        code = ModuleCode(functions, is_fusion_on())
-    interfaces = {name: interface_of(functions[name], output_names if name == entries[0] else None) for name in entries}
-    programs = compile_all(list(code.kernels), target, progress)
-    with without_garbage_collection():
-        words, table = assemble(code.routines, [next(iter(program.functions.values())) for program in programs])
-    exported = {name: (code.numbers[name], interface) for name, interface in interfaces.items()}
-    arrays = [constant.array for constant in code.constants]
-    executable = Executable(words, table, exported, programs, code.kernel_results, arrays, list(code.messages))
-    executable.link_if_native()
-    return executable
+    """Finish a `Draft`, with the choices of the tuning logs that are being applied."""
+    draft = Draft(mod, params, target, entries, output_names)
+    return draft.finish(recorded_choices(draft.spaces, draft.target) if applied_records() else None, progress)

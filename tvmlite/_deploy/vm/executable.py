@@ -14,6 +14,7 @@ from tvmlite._core.run.vm import Invoker, LinkedCode
 from tvmlite._deploy.vm.interface import InfoTree, Interface, leaves, numpy_dtype
 from tvmlite._runtime.disk import AnyPath, path_text
 from tvmlite._runtime.file_format import Blob, FileFormat
+from tvmlite._runtime.measuring.tuning_report import TuningReport
 from tvmlite._runtime.program import Program
 
 MODEL = FileFormat("model", 2)
@@ -55,6 +56,7 @@ class Executable:
     kernel_results: Sequence[str]
     arrays: Sequence[numpy.ndarray]
     messages: Sequence[str]
+    tuning: TuningReport | None = None
     _linked: LinkedCode | None = field(default=None, init=False)
 
     def link(self) -> LinkedCode:
@@ -78,6 +80,7 @@ class Executable:
             "kernel_results": self.kernel_results,
             "messages": self.messages,
             "object_count": len(objects),
+            "tuning": self.tuning and self.tuning.to_json(),
         }
         return header, [self.words, *objects, *self.arrays]
 
@@ -89,7 +92,8 @@ class Executable:
         words, results = numpy.frombuffer(code, "int64"), header["kernel_results"]
         exported = {name: (number, Interface.from_json(face)) for name, (number, face) in header["exported"].items()}
         arrays = [numpy.frombuffer(blob, "uint8") for blob in blobs[header["object_count"] :]]
-        return Executable(words, header["functions"], exported, programs, results, arrays, header["messages"])
+        tuning = TuningReport.from_json(header["tuning"]) if header.get("tuning") else None
+        return Executable(words, header["functions"], exported, programs, results, arrays, header["messages"], tuning)
 
     def routine(self, name: str) -> LinkedRoutine:
         if name not in self.exported:

@@ -11,6 +11,7 @@ from tvmlite._core.portable import Portable
 from tvmlite._deploy.vm.executable import Executable, LinkedRoutine, read_model, write_model
 from tvmlite._deploy.vm.interface import TensorInfo, leaves, nest
 from tvmlite._runtime.disk import AnyPath
+from tvmlite._runtime.measuring.tuning_report import TuningReport
 
 
 class KernelTime(NamedTuple):
@@ -61,6 +62,11 @@ class Model:
     def outputs(self) -> tuple[TensorInfo, ...]:
         """The name, the shape and the dtype of each output."""
         return tuple(leaves(self._interface.result))
+
+    @property
+    def tuning(self) -> TuningReport | None:
+        """What tuning gained for each kernel, if the model was compiled with `tune`."""
+        return self._executable.tuning
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         results, tree = self._routine(args, kwargs), self._interface.result

@@ -44,6 +44,7 @@ class ModuleCode:
         self.numbers = {name: position for position, name in enumerate(functions)}
         self.routines = [Routine() for _ in functions]
         self.kernels: dict[Kernel, int] = {}
+        self.launches: list[Launch] = []
         self.constants: dict[Constant, int] = {}
         self.messages: dict[str, int] = {}
         # For each kernel, the type of what it gives where it is first used.
@@ -287,7 +288,8 @@ class _RoutineCompiler:
             self._compute_sizes(requirements, extents)
             self.tensors[outputs[0]] = self._storage(self.flow.inputs(group.root)[0])
             return
-        kernel, inputs, _, sizes = self.module.launch_of(group, self.flow)
+        self.module.launches.append(self.module.launch_of(group, self.flow))
+        kernel, inputs, _, sizes = self.module.launches[-1]
         self._compute_sizes(requirements, [*extents, *sizes])
         updated = updated_by(group.root, self.flow)
         for port, source in zip(outputs, updated):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import numpy
 
@@ -22,10 +22,12 @@ from tvmlite._graph.ir.types import TensorType
 from tvmlite._graph.passes.fuse import Group, Kind, kind_of, partition
 from tvmlite._lower.pipeline import lower_to_function
 from tvmlite._ops.base.loops import updating_in_place
+from tvmlite._ops.nn.packed import PanelLayout
 from tvmlite._runtime.program import Program
-from tvmlite._schedule.auto import auto_schedule
+from tvmlite._schedule.auto import Chooser, schedule_by_choices
 from tvmlite._targets.target import Target
 from tvmlite._te.declare import compute, placeholder
+from tvmlite._te.schedule import create_schedule
 from tvmlite._te.tensor import Tensor, as_list
 
 _MAX_NAME_LENGTH = 60
@@ -41,8 +43,11 @@ class Kernel(Protocol):
     def lower(self, target: Target) -> PrimFunc: ...
 
 
-def _lower(name: str, inputs: list[Tensor], outputs: list[Tensor], symbols: Sequence[Var], target: Target) -> PrimFunc:
-    schedule = auto_schedule(outputs, target)
+def _lower(
+    name: str, inputs: list[Tensor], outputs: list[Tensor], symbols: Sequence[Var], target: Target,
+    chooser: Chooser | None = None,
+) -> PrimFunc:  # fmt: skip
+    schedule = schedule_by_choices(create_schedule(outputs), target.machine, chooser)
     return lower_to_function(schedule, [*inputs, *outputs, *symbols], name, lanes=target.machine.lanes("float32"))
 
 
@@ -74,6 +79,8 @@ class FusedKernel:
     members: tuple[_Member, ...]
     symbols: tuple[Var, ...]
     in_place: bool
+    # The answers to the scheduler's questions, where they are not its own.
+    choices: tuple[tuple[str, str], ...] = ()
 
     @property
     def name(self) -> str:
@@ -82,6 +89,23 @@ class FusedKernel:
     def without_scalars(self) -> "FusedKernel":
         """Return what kernels have in common that differ only in the scalars that are part of their code."""
         return replace(self, operands=tuple(operand._replace(scalar=None) for operand in self.operands))
+
+    @property
+    def panels(self) -> PanelLayout | None:
+        """The weight that the kernel reads in panels, if there is one."""
+        for member in self.members:
+            if (axis := member.definition.operator.panel_axis) is not None:
+                position = sum(operand.is_read for operand in self.operands[: cast(int, member.arguments[1])])
+                return PanelLayout(position, axis, cast(int, member.attributes["channels"]))
+        return None
+
+    def with_panels(self, width: int) -> "FusedKernel":
+        """Return the kernel that reads its `panels` in another width."""
+        layout, operands = cast(PanelLayout, self.panels), list(self.operands)
+        place = [number for number, operand in enumerate(operands) if operand.is_read][layout.position]
+        dtype, shape = operands[place].spec
+        operands[place] = operands[place]._replace(spec=(dtype, layout.shape(shape, width)))
+        return replace(self, operands=tuple(operands))
 
     def define(self) -> tuple[list[Tensor], list[Tensor]]:
         """Return the placeholders of the arrays that the kernel reads, and its outputs."""
@@ -95,7 +119,8 @@ class FusedKernel:
         return inputs, outputs
 
     def lower(self, target: Target) -> PrimFunc:
-        return _lower(self.name, *self.define(), self.symbols, target)
+        chooser = Chooser(dict(self.choices)) if self.choices else None
+        return _lower(self.name, *self.define(), self.symbols, target, chooser)
 
 
 def _declare(operand: _Operand, name: str) -> Tensor:

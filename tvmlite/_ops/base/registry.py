@@ -63,6 +63,9 @@ class Operator:
     permute: Callable[[Arguments, list[int]], Arguments | None] | None = None
     # Given the attributes and the shape of the first input, returns the shape of the others, if it follows.
     weight_shape: Callable[[Arguments, Sequence[Size]], Sequence[Size] | None] | None = None
+    # Its second input is a weight cut into panels: this axis counts them, and the last runs across one. Any width does,
+    # since the attribute `channels` says how many of them all count.
+    panel_axis: int | None = None
     # The operator with the same parameters, which has attributes in place of the inputs that decide the sizes.
     static_form: str | None = None
     # Whether the static form means the same for these arguments.

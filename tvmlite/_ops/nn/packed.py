@@ -1,7 +1,7 @@
 """Layers whose weight is stored in panels: a few output channels at a time, in the order that a tile reads them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy
 
@@ -9,6 +9,8 @@ from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._ops.base.registry import Size, get_operator, operator
 from tvmlite._ops.base.shapes import Index, stage
 from tvmlite._te.tensor import Tensor
+
+T = TypeVar("T")
 
 LAYERS = ("nn.dense", "nn.matmul", "matmul", "nn.conv1d", "nn.conv2d", "nn.conv3d")
 
@@ -21,6 +23,24 @@ def pack(weight: numpy.ndarray, order: Sequence[int], width: int) -> numpy.ndarr
         channels = moved[start : start + width]
         panel[..., : len(channels)] = numpy.moveaxis(channels, 0, -1)
     return panels
+
+
+class PanelLayout(NamedTuple):
+    """The array at `position` among a kernel's arguments holds `channels` in panels, which its `axis` counts."""
+
+    position: int
+    axis: int
+    channels: int
+
+    def shape(self, shape: Sequence[T], width: int) -> tuple[T | int, ...]:
+        """Return the `shape` of such an array, for panels of another `width`."""
+        return (*shape[: self.axis], -(-self.channels // width), *shape[self.axis + 1 : -1], width)
+
+    def recut(self, panels: numpy.ndarray, width: int) -> numpy.ndarray:
+        """Return the same weight in panels of another `width`."""
+        by_channel = numpy.moveaxis(panels, (self.axis, -1), (0, 1))
+        weight = by_channel.reshape(-1, *by_channel.shape[2:])[: self.channels]
+        return numpy.ascontiguousarray(numpy.moveaxis(pack(weight, range(weight.ndim), width), 0, self.axis))
 
 
 def _unpacked(panels: Tensor, order: Sequence[int], channels: int) -> Tensor:
@@ -36,7 +56,7 @@ def _unpacked(panels: Tensor, order: Sequence[int], channels: int) -> Tensor:
 
 
 def _register(name: str) -> None:
-    @operator(f"{name}_packed")
+    @operator(f"{name}_packed", panel_axis=0)
     def packed_layer(
         data: Tensor, panels: Tensor, bias: Tensor | None = None, order: Any = (), channels: int = 0, options: Any = ()
     ) -> Tensor:

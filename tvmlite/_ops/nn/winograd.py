@@ -66,7 +66,7 @@ def winograd_filters(taps: Tensor) -> Tensor:
     return stage([4, 4, taps.shape[0], *taps.shape[3:]], element, "filter_factors")
 
 
-@operator("nn.winograd_products")
+@operator("nn.winograd_products", panel_axis=2)
 def winograd_products(
     data: Tensor, filters: Tensor, channels: int, corner: Sequence[int], size: Sequence[int]
 ) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.arith.indices import product
@@ -14,11 +14,14 @@ from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import Node
 from tvmlite._core.ir.operators import as_data, as_index, cast, is_const
 from tvmlite._core.ir.walk import collect, contains, post_order, rewrite, substitute, uses
+from tvmlite._schedule.auto.choices import Chooser
 from tvmlite._targets.machine import Machine
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor, producers_first
+
+T = TypeVar("T")
 
 # What a size that is known only at run time is taken to be.
 TYPICAL_SIZE, _TYPICAL_WINDOW = 128, 3
@@ -131,13 +134,23 @@ def cost_of(nodes: Sequence[Node]) -> int:
 class Context:
     """A schedule in the making, the machine that it is for, and what has been worked out so far."""
 
-    def __init__(self, schedule: Schedule, machine: Machine, has_few_rows: bool = False) -> None:
-        self.schedule, self.machine = schedule, machine
+    def __init__(
+        self, schedule: Schedule, machine: Machine, chooser: Chooser | None = None, has_few_rows: bool = False
+    ) -> None:
+        self.schedule, self.machine, self._chooser = schedule, machine, chooser
+        self._numbers = {stage.op: number for number, stage in enumerate(schedule.stages)}
         # Whether to take an unknown number of rows to be small, and so not worth packing an operand for.
         self.has_few_rows = has_few_rows
         self.analyzer = Analyzer()
         self._summaries: dict[ComputeOp, Summary] = {}
         self._axes: set[Var] = set()
+
+    def pick(self, stage: Stage, topic: str, candidates: Iterable[T]) -> T:
+        """Return one of the ways to settle `topic` for a stage. The first is the model's."""
+        if self._chooser is None:
+            return next(iter(candidates))
+        number = self._numbers.get(stage.defined_by or stage.origin_op, "copy")
+        return self._chooser.pick(f"{number}.{topic}", candidates)
 
     def lanes(self, *dtypes: str) -> int:
         """Return how many elements of the widest of `dtypes` fill a vector."""

@@ -26,9 +26,9 @@ from tvmlite._schedule.auto.analysis import (
     loads_of,
     varying,
 )
-from tvmlite._schedule.auto.decisions import Decision, Merging, Pieces, PlainLoops, Tiling, Transposition
+from tvmlite._schedule.auto.decisions import Decision, Merging, Pieces, PlainLoops, Sweep, Tiling, Transposition
 from tvmlite._schedule.auto.elementwise import NEAR_STRIDE, lanes_for
-from tvmlite._schedule.auto.streaming import needs_pieces, scatter_for, sweep_for
+from tvmlite._schedule.auto.streaming import needs_pieces, scatter_for, sweep_for, variants_of
 from tvmlite._schedule.auto.threads import ENOUGH_TASKS, GRAIN
 from tvmlite._schedule.auto.tile_model import LANE_SUM_CYCLES, Loads, Problem, ranked_tiles
 from tvmlite._te.stage import Stage
@@ -98,7 +98,7 @@ class Ranking:
         if streamed := scatter_for(self.context, self.stage) or sweep_for(self.context, self.stage):
             if needs_pieces(self.stage, streamed) and not self.stage.is_added and may_reorder(self.stage):
                 yield self._pieces()
-            yield streamed
+            yield from variants_of(streamed) if isinstance(streamed, Sweep) else [streamed]
         for rank, estimate in enumerate(merge(*self._ways(), key=lambda estimate: estimate.cycles)):
             if rank == 0 and self._is_lopsided(estimate.cycles):
                 yield self._pieces()

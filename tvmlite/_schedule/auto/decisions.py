@@ -28,6 +28,12 @@ class Tiling(NamedTuple):
         """The columns of a tile."""
         return self.vectors if self.along else self.vectors * self.lanes
 
+    def in_blocks(self, panels: int) -> "Tiling":
+        """Return this tiling with another number of panels in a block."""
+        cycles, steps = self.pace
+        pace = self.pace if panels == self.panels_per_block else (cycles * panels, steps * self.panels_per_block)
+        return self._replace(panels_per_block=panels, pace=pace)
+
     def in_band(self, axis: int) -> "Tiling":
         """Return this tiling for a stage that is computed a band of `axis` at a time. A block must not outgrow that."""
         return self._replace(panels_per_block=1) if axis == self.column_axis else self
@@ -76,3 +82,10 @@ class PlainLoops(NamedTuple):
 
 
 Decision = Tiling | Transposition | Pieces | Merging | Sweep | Scatter | PlainLoops
+
+
+def spelled(decision: Decision) -> str:
+    """Return a decision as words. They leave out what follows from the sizes of the caches."""
+    fields = {name: value for name, value in decision._asdict().items() if name not in ("panels_per_block", "pace")}
+    words = (f"{name}={value}".replace(" ", "") for name, value in fields.items() if value not in (None, ()))
+    return " ".join([type(decision).__name__, *words])

@@ -1,5 +1,7 @@
 """Loops for a stage that is not a reduction: vectors along its last axis, and square tiles where it transposes."""
 
+from collections.abc import Sequence
+
 from tvmlite._core.ir.expr import IntImm
 from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
@@ -12,6 +14,7 @@ from tvmlite._te.stage import Stage
 NEAR_STRIDE = 4
 _WIDEST_TRANSPOSE = 16
 _MANY_ROWS = 16
+_FEWEST_LANES, _MOST_LANES = 4, 128
 # The vectors in one task of a long axis.
 _VECTORS_PER_TASK = 256
 
@@ -24,6 +27,12 @@ def vector_cycles(summary: Summary) -> int:
 def lanes_for(lanes: int, size: int) -> int:
     """Return `lanes`, or a smaller power of two if that covers `size`."""
     return min(lanes, 1 << max(size - 1, 0).bit_length())
+
+
+def pick_lanes(context: Context, stage: Stage, usual: int, columns: Sequence[IterVar]) -> int:
+    """Return how many elements along `columns` run as one vector. A wider one keeps more work in flight."""
+    others = (lanes for lanes in (2 * usual, 4 * usual, usual // 2) if _FEWEST_LANES <= lanes <= _MOST_LANES)
+    return context.pick(stage, "lanes", (usual, *(lanes for lanes in others if lanes <= count_of(columns))))
 
 
 def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0) -> None:
@@ -41,6 +50,8 @@ def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0) -> None
     lanes = lanes_for(min(lanes, _WIDEST_TRANSPOSE) if rows else lanes, count_of(columns))
     if rows and count_of(rows) < lanes:
         rows = []
+    if not rows:
+        lanes = pick_lanes(context, stage, lanes, columns)
     vectors, lane = stage.split(stage.fuse(*columns), lanes)
     stage.vectorize(lane)
     cycles = as_index(vector_cycles(summary))
@@ -55,6 +66,13 @@ def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0) -> None
     elif count_of(others) >= _MANY_ROWS:
         loops = sized(others)
         cycles = length * cycles
+        # Rows that run together share the loads of their neighbours.
+        together = context.pick(stage, "rows", (1, 2, 4) if _reads_other_rows(summary, others[-1]) else (1,))
+        if together > 1:
+            bands, row = stage.split(others[-1], together)
+            stage.reorder(bands, vectors, row, lane)
+            stage.unroll(row)
+            loops[-1], cycles = SizedLoop(bands, ceildiv(others[-1].dom.extent, together)), cycles * together
     else:
         # Few rows: threads must share each of them too.
         if not is_root or (isinstance(length, IntImm) and length.value <= _VECTORS_PER_TASK and not others):
@@ -63,7 +81,11 @@ def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0) -> None
         loops = [*sized(others), SizedLoop(tasks, ceildiv(length, _VECTORS_PER_TASK))]
         cycles = minimum(length, _VECTORS_PER_TASK) * cycles
     if is_root:
-        share_among_threads(stage, loops, cycles)
+        share_among_threads(context, stage, loops, cycles)
+
+
+def _reads_other_rows(summary: Summary, row: IterVar) -> bool:
+    return any(all(index is not row.var for index in read.indices) for read in summary.reads)
 
 
 def _transposed_axes(context: Context, summary: Summary, others: list[IterVar], last: IterVar) -> list[IterVar]:

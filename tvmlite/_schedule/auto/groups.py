@@ -9,7 +9,7 @@ from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index
 from tvmlite._lower.nests.rolling import ROLLING
 from tvmlite._schedule.auto.analysis import Context, count_of, extent_of, varying
-from tvmlite._schedule.auto.elementwise import lanes_for, schedule_elementwise, vector_cycles
+from tvmlite._schedule.auto.elementwise import lanes_for, pick_lanes, schedule_elementwise, vector_cycles
 from tvmlite._schedule.auto.locality import Group
 from tvmlite._schedule.auto.reductions import Band, schedule_window
 from tvmlite._schedule.auto.threads import ENOUGH_TASKS, SizedLoop, share_among_threads, sized
@@ -19,8 +19,8 @@ from tvmlite._te.stage import Stage
 _STRIP_PER_OVERLAP, _SHORTEST_STRIP = 12, 32
 # The elements of one axis that run together, if there are no rows.
 _STRETCH = 2048
-# A band has a whole number of every register tile if it can, and about this many rows.
-_BAND, _TALLEST_BAND = 48, 96
+# A band has a whole number of every register tile if it can, and about the first of these numbers of rows.
+_BANDS, _TALLEST_BAND = (48, 24, 96, 12, 192), 96
 
 
 def _cycles(context: Context, stages: Iterable[Stage]) -> PrimExpr:
@@ -40,10 +40,11 @@ def schedule_pipeline(context: Context, host: Stage, group: Group) -> None:
     outer, axis, members, overlap = group
     fixed, is_last = host.op.axis.index(axis) + 1, axis is varying(host.op.axis)[-1]
     length = _STRETCH if is_last else max(_SHORTEST_STRIP, _STRIP_PER_OVERLAP * overlap) if overlap else 1
+    length = context.pick(host, "strip", (length, 2 * length, 4 * length, length // 2) if length > 1 else (1,))
     strips, row = host.split(axis, length)
     tasks = [*sized(host.op.axis[: fixed - 1]), SizedLoop(strips, ceildiv(axis.dom.extent, length))]
     each = _cycles(context, [host, *members]) * length // extent_of([*outer, axis])
-    strip = share_among_threads(host, tasks, each)
+    strip = share_among_threads(context, host, tasks, each)
     if is_last:
         _schedule_row(context, host, [row])
     else:
@@ -68,14 +69,15 @@ def _schedule_row(context: Context, stage: Stage, columns: list[IterVar]) -> Non
     if stage.op.is_reduction:
         schedule_window(context, stage, columns)
     else:
-        stage.vectorize(stage.split(columns[0], context.lanes_of(stage))[1])
+        stage.vectorize(stage.split(columns[0], pick_lanes(context, stage, context.lanes_of(stage), columns))[1])
 
 
 def schedule_bands(context: Context, host: Stage, group: Group, tiles: Iterable[int]) -> dict[Stage, Band]:
     """Let `host` copy a band at a time, and compute the members there. `tiles` has the heights of theirs."""
     outer, axis, members, _ = group
     unit = math.lcm(*tiles)
-    height = _BAND if unit > _TALLEST_BAND else -(-_BAND // unit) * unit
+    heights = (rows if unit > _TALLEST_BAND else -(-rows // unit) * unit for rows in _BANDS)
+    height = context.pick(host, "band", heights)
     bands, row = host.split(axis, height)
     rest = [row if other is axis else other for other in host.op.axis if other not in outer]
     host.reorder(*outer, bands, *rest)
@@ -85,9 +87,9 @@ def schedule_bands(context: Context, host: Stage, group: Group, tiles: Iterable[
     around = outer[-1] if outer else None
     # Threads that share the bands of one slice also share what is packed for it.
     if count_of(outer) >= ENOUGH_TASKS and count_of([axis]) < 4 * ENOUGH_TASKS * height:
-        around = share_among_threads(host, sized(outer), each_slice)
+        around = share_among_threads(context, host, sized(outer), each_slice)
     else:
-        share_among_threads(host, [SizedLoop(bands, count)], each_slice // count)
+        share_among_threads(context, host, [SizedLoop(bands, count)], each_slice // count)
     for stage in members:
         stage.compute_at(host, bands)
     return {stage: Band(position, host, around) for stage, position in members.items()}

@@ -21,15 +21,20 @@ def inline_stages(context: Context) -> None:
     stored = read_whole(schedule)
 
     def should_inline(stage: Stage, sites: list[ReadSite]) -> bool:
-        return stage not in stored and may_inline(stage) and _should_inline(stage, sites)
+        if stage in stored or not may_inline(stage):
+            return False
+        if len(sites) > _FEW_SITES**2 or any(site.distance >= _LONGEST_CHAIN for site in sites):
+            return False
+        pays = _pays(stage, sites)
+        # What costs nothing to inline is not worth a trial.
+        is_plain = pays and len(sites) == 1 and not sites[0].host.op.is_reduction
+        return is_plain or context.pick(stage, "inline", (pays, not pays))
 
     for stage in choose_inlined(schedule, schedule.stages, should_inline):
         stage.compute_inline()
 
 
-def _should_inline(stage: Stage, sites: list[ReadSite]) -> bool:
-    if len(sites) > _FEW_SITES**2 or any(site.distance >= _LONGEST_CHAIN for site in sites):
-        return False
+def _pays(stage: Stage, sites: list[ReadSite]) -> bool:
     cost = cost_of(own_nodes(stage.op))
     repeats = list(filter(_repeats, sites))
     if cost == 0 or (len(sites) == 1 and not repeats):

@@ -22,14 +22,16 @@ from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
 from tvmlite._schedule.auto.analysis import Context, axes_reusing, count_of
 from tvmlite._schedule.storing import may_inline
 from tvmlite._targets.dot_products import DotProduct, dot_products
+from tvmlite._targets.machine import Machine
 from tvmlite._te.operations import ComputeOp, data_axis, like_reduction
+from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
 
 # Making the words pays if each is used this often, in a sum at least this long.
 _FEWEST_USES, _SHORTEST_SUM = 8, 8
 
 
-def restate_on_words(context: Context, stage: Stage) -> None:
+def restate_on_words(schedule: Schedule, stage: Stage, machine: Machine) -> None:
     """Do so to `stage`, if it is such a sum and the machine has such an instruction."""
     op = stage.op
     reduction = op.body[0]
@@ -40,14 +42,15 @@ def restate_on_words(context: Context, stage: Stage) -> None:
     axis = max(axes, key=lambda axis: count_of([axis]), default=None)
     if axis is None or count_of([axis]) < _SHORTEST_SUM:
         return
-    for instruction in dot_products(context.machine):
+    context = Context(schedule, machine)
+    for instruction in dot_products(machine):
         for pair in permutations(factors):
             if all(_fits(context, factor, dtype) for factor, dtype in zip(pair, instruction.operands)):
                 words = IterVar(Range(ceildiv(axis.dom.extent, instruction.group)), "word", IterVar.CommReduce)
                 term = instruction.on_words(*(_in_words(factor, axis, words, op, instruction) for factor in pair))
                 summed = [words if other is axis else other for other in op.reduce_axis]
                 body = like_reduction(op.body, [term], summed, None, reduction.init)
-                context.schedule.restate(stage, ComputeOp(op.name, op.tag, op.attrs, op.axis, body))
+                schedule.restate(stage, ComputeOp(op.name, op.tag, op.attrs, op.axis, body))
                 return
 
 

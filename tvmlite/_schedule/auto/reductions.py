@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tvmlite._core.arith.indices import product
+from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
 from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index
-from tvmlite._core.ir.walk import uses
+from tvmlite._core.ir.walk import collect, uses
 from tvmlite._schedule.auto.analysis import Context, bytes_of, count_of, extent_of, loads_of, varying
+from tvmlite._schedule.auto.candidates import may_reorder
 from tvmlite._schedule.auto.decisions import Tiling
-from tvmlite._schedule.auto.elementwise import lanes_for, schedule_elementwise
+from tvmlite._schedule.auto.elementwise import lanes_for, pick_lanes, schedule_elementwise
 from tvmlite._schedule.auto.readers import HostAxes
 from tvmlite._schedule.auto.threads import ENOUGH_TASKS, SizedLoop, iterations, share_among_threads
 from tvmlite._te.operations import PlaceholderOp
@@ -20,7 +21,7 @@ from tvmlite._te.tensor import as_list
 
 # A reduction loop this short is written out, up to so many accumulator updates.
 _SHORT_LOOP, _MOST_UPDATES = 7, 100
-_WINDOW_VECTORS, _SMALL_WINDOW = 4, 9
+_WINDOW_VECTORS, _SMALL_WINDOW, _LARGE_WINDOW = 4, 9, 49
 
 
 class Band(NamedTuple):
@@ -53,15 +54,17 @@ class TiledReduction:
         is_batch = leading == [axis for axis in batch if axis in self.host_axes.values()][: len(leading)]
         # Threads share the blocks, each packing its own, or else all the tiles, after packing everything.
         sliced, depth = [], None
-        if not tiling.packed and count_of(own_leading) >= ENOUGH_TASKS and is_batch:
+        may_slice = not tiling.packed and count_of(own_leading) >= ENOUGH_TASKS and is_batch
+        if may_slice and self.context.pick(stage, "operands in slices", (True, False)):
             # Each slice of such an operand, say one padded channel, is used up while it is still in the cache.
             sliced, depth = list(own_operands), batch.index(leading[-1]) + 1
-        elif tiling.packed and (iterations(outer) >= ENOUGH_TASKS or iterations(inner) < ENOUGH_TASKS):
-            depth = len(outer)
+        elif tiling.packed:
+            has_blocks = iterations(outer) >= ENOUGH_TASKS or iterations(inner) < ENOUGH_TASKS
+            depth = len(outer) if self.context.pick(stage, "packs in blocks", (has_blocks, not has_blocks)) else None
         loops = [*outer, *inner]
         tasks = loops[:depth]
         in_task = loops[len(tasks) :]
-        task = share_among_threads(host, tasks, product(loop.extent for loop in in_task) * cycles)
+        task = share_among_threads(self.context, host, tasks, product(loop.extent for loop in in_task) * cycles)
         for operand in sliced:
             operand.compute_at(host, task)
             schedule_elementwise(self.context, operand, shared)
@@ -127,7 +130,8 @@ class TiledReduction:
         def in_panels(*index: PrimExpr) -> list[PrimExpr]:
             return [*(index[n] for n in before), index[cut] // width, *(index[n] for n in after), index[cut] % width]
 
-        copy = schedule[schedule.cache_load(self.stage, load, "packed")]
+        position = next(n for n, other in enumerate(collect(self.stage.op.body, ProducerLoad)) if other is load)
+        copy = schedule[schedule.cache_load(self.stage, position, "packed")]
         copy.transform_layout(in_panels)
         if loop is None:
             schedule_elementwise(self.context, copy)
@@ -137,16 +141,33 @@ class TiledReduction:
 
     def _along_columns(self, column: IterVar) -> None:
         stage, op = self.stage, self.stage.op
-        rows = [] if self.row is None else [self.row]
+        rows, reduced = [] if self.row is None else [self.row], self._reduction_order()
         vector, lane = stage.split(column, self.tiling.lanes)
-        stage.reorder(*(axis for axis in op.axis if axis not in (*rows, column)), *op.reduce_axis, *rows, vector, lane)
+        stage.reorder(*(axis for axis in op.axis if axis not in (*rows, column)), *reduced, *rows, vector, lane)
         for loop in (*rows, vector):
             stage.unroll(loop)
         stage.vectorize(lane)
-        self._unroll_short_loops()
-        self._stream_panels(column)
+        self._unroll_short_loops(reduced)
+        if rolled := [axis for axis in varying(reduced) if axis not in stage.iter_var_attrs]:
+            self._stream_panels(column, self._unrolled_in_part(rolled[-1]))
 
-    def _unroll_short_loops(self) -> None:
+    def _reduction_order(self) -> list[IterVar]:
+        axes = list(self.stage.op.reduce_axis)
+        others = varying(axes)[1:] if may_reorder(self.stage) else []
+        first = self.context.pick(self.stage, "first reduction", (0, *map(axes.index, others)))
+        return [*axes[first:], *axes[:first]]
+
+    def _unrolled_in_part(self, axis: IterVar) -> IterVar:
+        """Write out a few steps of a reduction's loop, if that is chosen. Return the loop that is left."""
+        length = constant(axis.dom.extent) or 0
+        steps = self.context.pick(self.stage, "unroll", (n for n in (1, 2, 4) if n == 1 or length and not length % n))
+        if steps == 1:
+            return axis
+        outer, inner = self.stage.split(axis, steps)
+        self.stage.unroll(inner)
+        return outer
+
+    def _unroll_short_loops(self, reduced: list[IterVar]) -> None:
         stage, row = self.stage, self.row
         indices = [index for read in self.context.summary(stage).reads for index in read.indices]
         updates = self.tiling.rows * self.tiling.vectors
@@ -155,7 +176,9 @@ class TiledReduction:
         if not all(isinstance(axis.dom.extent, IntImm) for axis in stage.op.axis[1:]):
             # With unknown sizes, each copy has addresses and masks of its own, and takes LLVM much longer.
             most = updates * 3 if updates < 8 else 0
-        for axis in reversed(stage.op.reduce_axis):
+        if any(count_of([axis]) <= _SHORT_LOOP for axis in varying(reduced)[-1:]):
+            most = self.context.pick(stage, "short loops", (most, 0, 3 * _MOST_UPDATES))
+        for axis in reversed(reduced):
             updates *= count_of([axis])
             # The steps of a window that slides along the rows share loads, which would wait in registers between them.
             slides = row is not None and any(uses(index, axis.var) and uses(index, row.var) for index in indices)
@@ -163,24 +186,24 @@ class TiledReduction:
                 break
             stage.unroll(axis)
 
-    def _stream_panels(self, column: IterVar) -> None:
+    def _stream_panels(self, column: IterVar, loop: IterVar) -> None:
         """Fetch the next block of an input that is stored in panels, which the tiles read in order, during this one."""
         stage, tiling = self.stage, self.tiling
-        rolled = [axis for axis in varying(stage.op.reduce_axis) if axis not in stage.iter_var_attrs]
-        if not rolled or tiling.packed:
+        if tiling.packed:
             return
         for read in self.context.summary(stage).reads:
-            is_large = bytes_of(read.tensor) > self.context.machine.l2_bytes // 4
-            if is_large and isinstance(read.tensor.op, PlaceholderOp) and read.period(column).in_panels:
-                block = count_of(stage.op.reduce_axis) * tiling.width * tiling.panels_per_block
-                stage.stream(read.tensor, rolled[-1], block)
+            if isinstance(read.tensor.op, PlaceholderOp) and read.period(column).in_panels:
+                is_large = bytes_of(read.tensor) > self.context.machine.l2_bytes // 4
+                if self.context.pick(stage, "prefetch", (is_large, not is_large)):
+                    block = count_of(stage.op.reduce_axis) * tiling.width * tiling.panels_per_block
+                    stage.stream(read.tensor, loop, block)
 
     def _along_reduction(self, loop: IterVar) -> None:
         stage, tiling = self.stage, self.tiling
         along = [stage.op.reduce_axis[position] for position in tiling.along]
         # A tile of one result has only its own vectors to hide the latency of its additions.
         spread = 4 // min(tiling.rows * tiling.vectors, 4) if count_of(along) >= 16 * tiling.lanes else 1
-        lanes = across_lanes(self.context, stage, along, tiling.lanes * spread)
+        lanes = across_lanes(self.context, stage, along, pick_lanes(self.context, stage, tiling.lanes * spread, along))
         for member in stage, lanes:
             for position in {tiling.row_axis, tiling.column_axis} - {None}:
                 member.unroll(member.op.axis[position])
@@ -203,7 +226,8 @@ def schedule_in_order(context: Context, stage: Stage, fixed: int = 0, vectors: i
     op = stage.op
     axes = varying(op.axis[fixed:])
     if axes and not any(uses(axis.dom, axes[-1].var) for axis in op.reduce_axis):
-        _, lane = stage.split(axes[-1], lanes_for(vectors * context.lanes(*op.dtypes), count_of(axes[-1:])))
+        lanes = lanes_for(vectors * context.lanes(*op.dtypes), count_of(axes[-1:]))
+        _, lane = stage.split(axes[-1], pick_lanes(context, stage, lanes, axes[-1:]))
         # A range may depend on an axis of length 1 too.
         stage.reorder(*op.axis[op.axis.index(axes[-1]) + 1 :], *op.reduce_axis, lane)
         stage.vectorize(lane)
@@ -214,11 +238,14 @@ def schedule_window(context: Context, stage: Stage, columns: Sequence[IterVar]) 
     op = stage.op
     if not columns:
         return
-    steps, lane = stage.split(stage.fuse(*columns), _WINDOW_VECTORS * context.lanes(*op.dtypes))
+    lanes = pick_lanes(context, stage, _WINDOW_VECTORS * context.lanes(*op.dtypes), columns)
+    steps, lane = stage.split(stage.fuse(*columns), lanes)
     leaves = stage.leaf_iter_vars
     stage.reorder(*(leaf for leaf in leaves[leaves.index(steps) :] if leaf is not lane), lane)
     stage.vectorize(lane)
     if isinstance(extent_of(op.reduce_axis), IntImm):
+        is_large = count_of(op.reduce_axis) > _SMALL_WINDOW
+        most = context.pick(stage, "window", (_SMALL_WINDOW, _LARGE_WINDOW) if is_large else (_SMALL_WINDOW,))
         for position, axis in enumerate(op.reduce_axis):
-            if count_of(op.reduce_axis[position:]) <= _SMALL_WINDOW:
+            if count_of(op.reduce_axis[position:]) <= most:
                 stage.unroll(axis)

@@ -1,7 +1,5 @@
 """The automatic schedule. It looks at the structure of each stage, never at its name, and emits ordinary primitives."""
 
-from collections.abc import Callable, Iterator
-
 from tvmlite._core.arith.indices import constant, distinct
 from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
 from tvmlite._core.ir.iteration import IterVar
@@ -12,8 +10,8 @@ from tvmlite._core.phases import phase
 from tvmlite._lower.definitions.scans import stages_in_scan
 from tvmlite._schedule.auto.analysis import Context, axes_reusing, count_of, extent_of, loads_of, varying
 from tvmlite._schedule.auto.candidates import FEW_ROWS, Ranking, may_reorder
+from tvmlite._schedule.auto.choices import Chooser
 from tvmlite._schedule.auto.decisions import (
-    Decision,
     Merging,
     Pieces,
     PlainLoops,
@@ -22,7 +20,7 @@ from tvmlite._schedule.auto.decisions import (
     Tiling,
     Transposition,
 )
-from tvmlite._schedule.auto.elementwise import lanes_for, schedule_elementwise, vector_cycles
+from tvmlite._schedule.auto.elementwise import lanes_for, pick_lanes, schedule_elementwise, vector_cycles
 from tvmlite._schedule.auto.groups import schedule_bands, schedule_pipeline
 from tvmlite._schedule.auto.inlining import inline_stages
 from tvmlite._schedule.auto.locality import Footprints
@@ -41,34 +39,32 @@ from tvmlite._te.tensor import as_list
 
 # Stages run row by row together only if there are enough rows to share among threads.
 _FEWEST_ROWS = 4
-
-# Picks one of the candidates for a reduction, which come likeliest first.
-Choose = Callable[[Iterator[Decision]], Decision]
+_PANELS_PER_BLOCK = (1, 2, 4, 8, 16, 64)
 
 
 def auto_schedule(outputs: Operations, target: TargetLike | None = None) -> Schedule:
     """Return a fast schedule for the tensors or operations `outputs`, for `target` or else the current one."""
+    return schedule_by_choices(create_schedule(outputs), as_target(target).machine)
+
+
+def schedule_by_choices(schedule: Schedule, machine: Machine, chooser: Chooser | None = None) -> Schedule:
+    """Apply the answers of `chooser` to a new schedule, and return it. The same answers give the same schedule."""
     with phase("schedule"):
-        return schedule_by_choices(outputs, as_target(target).machine, choose=next)
-
-
-def schedule_by_choices(outputs: Operations, machine: Machine, choose: Choose) -> Schedule:
-    """Return the schedule that follows from the answers of `choose`. The same answers give the same schedule."""
-    usual = _Scheduler(Context(create_schedule(outputs), machine), choose)
-    rows = distinct(usual.unknown_rows)
-    if len(rows) == 1 and not machine.is_portable:
-        # Whether packing pays depends on a size, so the kernel holds both ways and picks one when it is called.
-        skinny = _Scheduler(Context(create_schedule(outputs), machine, has_few_rows=True), choose)
-        if not skinny.unknown_rows:
-            usual.schedule.alternative = rows[0] <= FEW_ROWS, skinny.schedule
-    return usual.schedule
+        usual = _Scheduler(Context(schedule, machine, chooser))
+        rows = distinct(usual.unknown_rows)
+        if len(rows) == 1 and not machine.is_portable:
+            # Whether packing pays depends on a size, so the kernel holds both ways and picks one when it is called.
+            skinny = _Scheduler(Context(create_schedule(schedule.outputs), machine, has_few_rows=True))
+            if not skinny.unknown_rows:
+                schedule.alternative = rows[0] <= FEW_ROWS, skinny.schedule
+        return schedule
 
 
 class _Scheduler:
     """Schedules the stages that are stored, each together with those that can be computed inside its loops."""
 
-    def __init__(self, context: Context, choose: Choose) -> None:
-        self.context, self.schedule, self.choose = context, context.schedule, choose
+    def __init__(self, context: Context) -> None:
+        self.context, self.schedule = context, context.schedule
         self.done: set[Stage] = set()
         self.tilings: dict[Stage, Tiling] = {}
         self.streamed: dict[Stage, Sweep | Scatter] = {}
@@ -76,7 +72,7 @@ class _Scheduler:
         # The numbers of rows, known only at run time, for which the operand of a matrix product is packed.
         self.unknown_rows: list[PrimExpr] = []
         for stage in self._pending():
-            restate_on_words(context, stage)
+            restate_on_words(self.schedule, stage, context.machine)
         inline_stages(context)
         self._schedule_special_stages()
         # Decisions come first, since they may change layouts, and so the strides of readers.
@@ -111,14 +107,14 @@ class _Scheduler:
                 schedule_in_order(self.context, stage, vectors=self.context.machine.vector_registers // 2)
                 outer = [axis for axis in op.axis[:1] if axis in stage.leaf_iter_vars]
                 if outer:
-                    share_among_threads(stage, sized(outer), count_of(op.root_axes()[1:]))
+                    share_among_threads(self.context, stage, sized(outer), count_of(op.root_axes()[1:]))
 
     def _decide(self, stage: Stage) -> None:
         """Have a reduction's decision chosen, and apply it. A tiling waits until its stage has a host."""
         op, schedule = stage.op, self.schedule
-        match self.choose(Ranking(self.context, stage).candidates()):
+        match self.context.pick(stage, "way", Ranking(self.context, stage).candidates()):
             case Tiling() as tiling:
-                self.tilings[stage] = tiling
+                self.tilings[stage] = self._in_blocks(stage, tiling)
                 if tiling.packed and len(op.reduce_axis) == 1:
                     loads = loads_of(op)
                     rows = (extent_of(axes_reusing(loads[position], op)) for position in tiling.packed)
@@ -143,6 +139,11 @@ class _Scheduler:
                 self._decide(by_piece)
             case PlainLoops():
                 self.done.add(stage)
+
+    def _in_blocks(self, stage: Stage, tiling: Tiling) -> Tiling:
+        panels = 1 if tiling.column_axis is None else -(-count_of([stage.op.axis[tiling.column_axis]]) // tiling.width)
+        counts = (tiling.panels_per_block, *(min(count, max(panels, 1)) for count in _PANELS_PER_BLOCK))
+        return tiling.in_blocks(self.context.pick(stage, "panels", counts))
 
     def _moved(self, stage: Stage) -> Stage:
         """Return a new stage with the definition of `stage`, which readers then reach directly if they can."""
@@ -182,7 +183,8 @@ class _Scheduler:
             return
         for producer in self.readers.producers(stage):
             may_host = producer in self.tilings and self._may_move(producer)
-            if may_host and (matched := self.readers.host_axes(stage, producer)) is not None:
+            matched = self.readers.host_axes(stage, producer) if may_host else None
+            if matched is not None and self.context.pick(stage, "epilogue", (True, False)):
                 tiled = TiledReduction(self.context, producer, self.tilings[producer], stage, matched)
                 self.done.update([producer], tiled.apply(self._own_operands(producer), self.bands.get(producer)))
                 return
@@ -203,7 +205,7 @@ class _Scheduler:
     def _schedule_group(self, host: Stage) -> bool:
         """Compute the large intermediates before `host` a part at a time, if there are any."""
         footprints = Footprints(self.readers, host, self._may_move)
-        if group := footprints.band(self._is_product):
+        if (group := footprints.band(self._is_product)) and self.context.pick(host, "in bands", (True, False)):
             inner = self.schedule[self.schedule.cache_write(host.op.output(0), "band")]
             if host in self.tilings:
                 self.tilings[inner] = self.tilings.pop(host)
@@ -219,6 +221,8 @@ class _Scheduler:
         group = footprints.pipeline()
         # Where no rows are shared, a reduction's own loops take its producers as well.
         if group is None or (not group.overlap and any(stage.op.is_reduction for stage in (host, *group.members))):
+            return False
+        if not self.context.pick(host, "pipeline", (True, False)):
             return False
         schedule_pipeline(self.context, host, group)
         self.done.update(group.members)
@@ -240,10 +244,12 @@ class _Scheduler:
         rows = host.op.axis[:fixed]
         if not any(member.op.is_reduction for member in members) or count_of(rows) < _FEWEST_ROWS or fixed < 1:
             return False
+        if not self.context.pick(host, "by rows", (True, False)):
+            return False
         vectors = extent_of(host.op.axis[fixed:]) // self.context.lanes(*host.op.dtypes)
         per_vector = sum(vector_cycles(self.context.summary(member)) for member in members)
         schedule_elementwise(self.context, host, fixed)
-        row = share_among_threads(host, sized(rows), (vectors + 4) * per_vector)
+        row = share_among_threads(self.context, host, sized(rows), (vectors + 4) * per_vector)
         for member in members[1:]:
             self.done.add(member)
             self._schedule_in_row(member, fixed, host, row)
@@ -261,7 +267,8 @@ class _Scheduler:
             along = context.contiguous_axes(context.summary(stage), reduced, reduced[-1])
             lanes = context.lanes(*stage.op.dtypes)
             spread = 4 if (constant(extent_of(along)) or 0) >= 16 * lanes else 1
-            across_lanes(context, stage, along, lanes_for(lanes * spread, count_of(along))).compute_at(host, row)
+            lanes = pick_lanes(context, stage, lanes_for(lanes * spread, count_of(along)), along)
+            across_lanes(context, stage, along, lanes).compute_at(host, row)
 
     def _is_product(self, stage: Stage) -> bool:
         """Return whether a stage has a tiling, and reads some operand again for each value of a data axis."""

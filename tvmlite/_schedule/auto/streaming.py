@@ -1,6 +1,8 @@
 """Reductions that read their input once, in the order in which it lies, while the results wait in the cache."""
 
 import math
+from collections.abc import Iterator
+from itertools import product
 
 from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.dtype import get_dtype
@@ -25,6 +27,12 @@ _ROWS, _VECTORS = 8, 4
 _FEWEST_ROWS, _WIDEST_TILE = 32, 8
 # Pieces pay if each sums at least so many terms for each of its partial results.
 _TERMS_PER_PIECE = 32
+
+
+def variants_of(sweep: Sweep) -> Iterator[Sweep]:
+    """Yield a sweep, and others with blocks and bands of other sizes."""
+    for factor, rows in product((1, 2, 4), (sweep.rows, sweep.rows // 2, sweep.rows * 2)):
+        yield sweep._replace(columns=sweep.columns * factor, rows=rows)
 
 
 def sweep_for(context: Context, stage: Stage) -> Sweep | None:
@@ -100,7 +108,8 @@ def _schedule_sweep(context: Context, stage: Stage, sweep: Sweep) -> None:
     stage.vectorize(lane)
     vectors = min(sweep.columns, constant(column.dom.extent) or sweep.columns) // lanes + 1
     cycles = extent_of(op.reduce_axis) * vectors * vector_cycles(context.summary(stage))
-    share_among_threads(stage, [*sized(others), SizedLoop(blocks, ceildiv(column.dom.extent, sweep.columns))], cycles)
+    loops = [*sized(others), SizedLoop(blocks, ceildiv(column.dom.extent, sweep.columns))]
+    share_among_threads(context, stage, loops, cycles)
 
 
 def _schedule_scatter(context: Context, stage: Stage, scatter: Scatter) -> None:
@@ -113,4 +122,4 @@ def _schedule_scatter(context: Context, stage: Stage, scatter: Scatter) -> None:
         stage.vectorize(stage.split(columns[0], context.lanes(*op.dtypes))[1])
     if outer:
         per_term = _CYCLES_PER_SCATTER + count_of(inner) // context.lanes(*op.dtypes)
-        share_among_threads(stage, sized(outer), extent_of(op.reduce_axis) * per_term)
+        share_among_threads(context, stage, sized(outer), extent_of(op.reduce_axis) * per_term)

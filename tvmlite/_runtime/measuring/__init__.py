@@ -1,0 +1,1 @@
+"""Timing calls, and showing how long work goes and what it gained."""
