@@ -8,7 +8,7 @@ from support.back_ends import AVX2
 from support.kernels import integers, nodes, product, run
 
 import tvmlite
-from tvmlite import te, tir
+from tvmlite import te, tir, topi
 from tvmlite.target import Target
 
 VNNI = "llvm -mcpu=cascadelake"
@@ -55,13 +55,100 @@ def test_a_sum_down_columns_reads_along_rows():
     assert innermost and all(int(loop.extent) <= 8 for loop in innermost)
 
 
-def test_a_histogram_visits_one_bin_for_each_term():
+def test_the_last_block_of_columns_ends_with_the_row():
+    A, k = te.placeholder((600, 2100), name="A"), te.reduce_axis((0, 600), "k")
+    B = te.compute((2100,), lambda j: te.sum(A[k, j], axis=k))
+    masked = [loop for loop in lowered(tir.For, A, B) if loop.loop_var.name == "j.inner.outer" and "where" in str(loop)]
+    ends = [tvmlite.arith.Analyzer().simplify(loop.min + loop.extent) for loop in masked]
+    assert ends and not any(isinstance(end, tir.IntImm) and end.value > 2 for end in ends)
+
+
+def test_narrow_columns_of_unknown_width_keep_their_sums_in_registers():
+    A = te.placeholder((te.var("m"), te.var("n")))
+    condition, _ = te.auto_schedule(topi.sum(A, axis=0), AVX2).alternative
+    assert "n <= 64" in str(condition)
+
+
+def attention(layout):
+    """`layout` has the places of the heads and of the rows."""
+    shape = [2, 0, 0, 64]
+    shape[layout[0]], shape[layout[1]] = 4, 1024
+    Q, K, V = (te.placeholder(shape) for _ in range(3))
+
+    def at(tensor, b, h, i, e):
+        return tensor[b, h, i, e] if layout == (1, 2) else tensor[b, i, h, e]
+
+    d, t = te.reduce_axis((0, 64)), te.reduce_axis((0, 1024))
+    S = te.compute((2, 4, 1024, 1024), lambda b, h, i, j: te.sum(at(Q, b, h, i, d) * at(K, b, h, j, d), axis=d))
+    P = topi.nn.softmax(S)
+
+    def mixed(*index):
+        b, h, i, e = (index[place] for place in (0, *layout, 3))
+        return te.sum(P[b, h, i, t] * at(V, b, h, t, e), axis=t)
+
+    return Q, K, V, te.compute(shape, mixed)
+
+
+def work(*args):
+    """Return about how many stores a call makes."""
+
+    def count(node):
+        if isinstance(node, tir.For):
+            return tvmlite.arith.Analyzer().const_int_bound(node.extent).max_value * count(node.body)
+        if isinstance(node, tir.SeqStmt):
+            return sum(map(count, node.seq))
+        return 1 if isinstance(node, tir.BufferStore) else count(getattr(node, "body", None) or node.then_case)
+
+    with Target(AVX2):
+        return count(tvmlite.lower(te.auto_schedule(args[-1]), list(args), simple_mode=True)["main"].body)
+
+
+def test_attention_takes_the_same_work_with_its_heads_after_its_rows():
+    assert scratch_bytes(*attention((2, 1))) < 2 << 20
+    assert work(*attention((2, 1))) < 1.2 * work(*attention((1, 2)))
+
+
+@pytest.mark.parametrize("axis", [1, 2, 3])
+def test_a_reduction_after_a_convolution_adds_little_work(axis):
+    X, W = te.placeholder((1, 16, 130, 130)), te.placeholder((128, 16, 3, 3))
+    Y = topi.nn.conv2d_nchw(X, W, 1, 0, 1)
+    assert work(X, W, topi.max(Y, axis)) < 1.5 * work(X, W, Y)
+
+
+TERMS = {
+    "a test": lambda a, b, w: (a == b).astype("int32") * 2,
+    "the other branch": lambda a, b, w: tir.Select(a != b, 0, 2),
+    "three factors": lambda a, b, w: (a == b).astype("int32") * (w * 0 + 1) * 2,
+    "an offset": lambda a, b, w: tir.Select(a + 3 == b + 3, 2, 0),
+    "a float": lambda a, b, w: tir.Select(a.astype("float32") == b, 2, 0),
+}
+
+
+@pytest.mark.parametrize("term", TERMS)
+def test_a_histogram_visits_one_bin_for_each_term(term):
     A, k = te.placeholder((1000,), "int32", "A"), te.reduce_axis((0, 1000))
-    H = te.compute((300,), lambda b: te.sum((A[k] == b).astype("int32"), axis=k))
+    H = te.compute((300,), lambda b: te.sum(TERMS[term](A[k], b, A[k]), axis=k))
     reading = [loop for loop in lowered(tir.For, A, H) if "A[" in str(loop)]
     assert math.prod(int(loop.extent) for loop in reading) <= 1000
     a = integers(1000) * 40
-    run(te.auto_schedule(H), [A, H], [a], (a == np.arange(300)[:, None]).sum(1))
+    run(te.auto_schedule(H), [A, H], [a], (a == np.arange(300)[:, None]).sum(1) * 2)
+
+
+def test_a_histogram_of_pairs_and_of_fractions():
+    A, B, k = te.placeholder((999,), "int32"), te.placeholder((999,)), te.reduce_axis((0, 999))
+    H = te.compute((7, 8), lambda i, j: te.sum(te.all(B[k] == j, A[k] == i).astype("int32"), axis=k))
+    assert work(A, B, H) < 2000
+    a, b = integers(999), integers(999, dtype="float32") / 2
+    b[:3] = np.nan, np.inf, -1e30
+    expected = ((a == np.arange(7)[:, None, None]) & (b == np.arange(8)[:, None])).sum(2)
+    run(te.auto_schedule(H), [A, B, H], [a, b], expected)
+
+
+def test_a_faulty_index_is_reported_even_where_its_term_is_in_no_bin():
+    (L, J, W), k = (te.placeholder((3,), "int32") for _ in range(3)), te.reduce_axis((0, 3))
+    H = te.compute((64,), lambda b: te.sum((L[k] == b).astype("int32") * W[J[k]], axis=k))
+    with pytest.raises(tvmlite.TVMError, match="out of range"):
+        run(te.auto_schedule(H), [L, J, W, H], np.int32([[1, 2, 999], [0, 1, 99], [1, 1, 1]]), np.zeros(64))
 
 
 def test_a_sum_whose_range_is_data_stays_in_a_register():
@@ -103,6 +190,20 @@ def test_a_narrow_product_wraps_and_never_saturates(dtypes, target):
     a = np.full((64, 99), np.iinfo(dtypes[0]).min or np.iinfo(dtypes[0]).max, dtypes[0])
     b = np.full((99, 64), np.iinfo(dtypes[1]).min, dtypes[1])
     run(te.auto_schedule(C, VNNI), [A, B, C], [a, b], a.astype("int32") @ b.astype("int32"), target)
+
+
+def test_a_narrow_product_converts_no_operand_of_which_it_reads_little():
+    A, B, k = te.placeholder((100_000, 64), "int8"), te.placeholder((64, 64), "int8"), te.reduce_axis((0, 64))
+    C = te.compute((100, 64), lambda i, j: te.sum(A[i + 9, k].astype("int32") * B[k, j].astype("int32"), axis=k))
+    assert scratch_bytes(A, B, C) < 100_000
+
+
+def test_a_narrow_product_with_a_range_that_depends_on_another():
+    A, B, k = te.placeholder((20, 33), "int8"), te.placeholder((33, 24), "int8"), te.reduce_axis((0, 33))
+    q = te.reduce_axis((0, k + 1))
+    C = te.compute((20, 24), lambda i, j: te.sum(A[i, k].astype("int32") * B[k, j].astype("int32"), axis=[k, q]))
+    a, b = integers(20, 33, dtype="int8"), integers(33, 24, dtype="int8")
+    run(te.auto_schedule(C), [A, B, C], [a, b], a * np.arange(1, 34) @ b)
 
 
 def test_wide_products_are_left_as_they_are():

@@ -68,6 +68,13 @@ def first_failure(analyzer: Analyzer, condition: PrimExpr, variable: Var) -> Pri
     return (slope - 1 - offset) // slope
 
 
+def ever(analyzer: Analyzer, condition: PrimExpr, ranges: Intervals) -> PrimExpr | None:
+    """Return a condition, free of the variables of `ranges`, that must hold if a comparison does for any value."""
+    gap = as_negative(unmarked(condition))
+    lowest = None if gap is None else analyzer.interval_of(gap, ranges)[0]
+    return None if lowest is None else lowest < 0
+
+
 def always(analyzer: Analyzer, condition: PrimExpr, ranges: Intervals) -> PrimExpr | None:
     """Return a condition, free of the variables of `ranges`, under which `condition` holds for all their values."""
     parts = []

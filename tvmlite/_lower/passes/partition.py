@@ -1,10 +1,10 @@
 """Full tiles run without guards, and only the tiles at an edge run with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
-from tvmlite._core.arith.indices import assuming, distinct
+from tvmlite._core.arith.indices import assuming, constant, distinct
 from tvmlite._core.ir.expr import Call, PrimExpr, Var
 from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.node import children_of, is_pure, with_children
@@ -12,7 +12,7 @@ from tvmlite._core.ir.operators import is_const, logical_not, maximum, minimum
 from tvmlite._core.ir.stmt import For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
 from tvmlite._core.ir.walk import contains, rewrite, uses
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._lower.guards import always, conjuncts, first_failure, guarded, is_guard, unmarked
+from tvmlite._lower.guards import always, conjuncts, ever, first_failure, guarded, is_guard, unmarked
 from tvmlite._lower.loops import TILE_KINDS, intervals
 
 
@@ -169,10 +169,25 @@ class _Partitioner:
             else:
                 kept.append(body.condition)
             body = body.then_case
+        # Only the inner part of a split can run far past the end of its axis, and that has a constant length.
+        for end in self._ends_of_tiles(body, loop) if (constant(loop.extent) or 0) > 1 else ():
+            stop = stop if self.analyzer.can_prove(stop <= end) else minimum(stop, end)
         if first is loop.min and stop is loop.min + loop.extent:
             return loop
         extent = self.analyzer.simplify(stop - first)
         return with_children(loop, (loop.loop_var, self.analyzer.simplify(first), extent, guarded(kept, body)))
+
+    def _ends_of_tiles(self, body: Stmt, loop: For) -> Iterator[PrimExpr]:
+        """Yield values of a loop's variable from which on the guards inside its inner loops let nothing through."""
+        inner: list[For] = []
+        while isinstance(body, For) or (isinstance(body, IfThenElse) and body.else_case is None):
+            if isinstance(body, For):
+                inner.append(body)
+            elif is_guard(body.condition) and is_pure(body.condition) and uses(body.condition, loop.loop_var):
+                some = ever(self.analyzer, body.condition, intervals(inner))
+                if some is not None and is_pure(some) and not uses(some, self.tile):
+                    yield from [end] if (end := self._stop(some, loop)) is not None else []
+            body = children_of(body)[-1]
 
 
 def _may_leave(condition: PrimExpr, stmt: Stmt) -> bool:

@@ -30,6 +30,8 @@ _MATH_COST, _DIVISION_COST = 20, 8
 _CHEAP_MATH = {f"tir.{name}" for name in ("fabs", "floor", "ceil", "trunc", "nearbyint", "copysign", "fma")}
 # Portable C has no vectors, but its compiler may find them in loops of this many iterations.
 _PORTABLE_LANES = 4
+# Up to this many rows, packing an operand costs about as much as it saves.
+FEW_ROWS = 12
 # The colours of a pixel, say.
 FEW_CHANNELS = 4
 _DEEPEST_LOOK = 4
@@ -135,12 +137,14 @@ class Context:
     """A schedule in the making, the machine that it is for, and what has been worked out so far."""
 
     def __init__(
-        self, schedule: Schedule, machine: Machine, chooser: Chooser | None = None, has_few_rows: bool = False
+        self, schedule: Schedule, machine: Machine, chooser: Chooser | None = None, expects_small: bool = False
     ) -> None:
         self.schedule, self.machine, self._chooser = schedule, machine, chooser
         self._numbers = {stage.op: number for number, stage in enumerate(schedule.stages)}
-        # Whether to take an unknown number of rows to be small, and so not worth packing an operand for.
-        self.has_few_rows = has_few_rows
+        # Whether to take unknown sizes to be small, and so not worth packing an operand or sweeping for.
+        self.expects_small = expects_small
+        # Conditions on those sizes, under which something that was done for large ones does not pay.
+        self.small_if: list[PrimExpr] = []
         self.analyzer = Analyzer()
         self._summaries: dict[ComputeOp, Summary] = {}
         self._axes: set[Var] = set()
@@ -151,6 +155,11 @@ class Context:
             return next(iter(candidates))
         number = self._numbers.get(stage.defined_by or stage.origin_op, "copy")
         return self._chooser.pick(f"{number}.{topic}", candidates)
+
+    def note_rows(self, axes: Iterable[IterVar]) -> None:
+        """Note that an operand is prepared for the sake of the rows along `axes`, whose number may be unknown."""
+        if not isinstance(rows := extent_of(axes), IntImm):
+            self.small_if.append(rows <= FEW_ROWS)
 
     def lanes(self, *dtypes: str) -> int:
         """Return how many elements of the widest of `dtypes` fill a vector."""
@@ -203,6 +212,12 @@ class Context:
         ]
         computed_with = collect([values.get(variable, variable) for variable in inner.computed_with], Var)
         return Summary(reads, inner.cost, dict.fromkeys(computed_with))
+
+    def sharing_axes(self, stage: Stage) -> list[IterVar]:
+        """Return the data axes of a product: those along which one of its operands is read again."""
+        op = stage.op
+        streamed = [read for read in self.summary(stage).reads if any(map(read.uses, op.reduce_axis))]
+        return [axis for axis in varying(op.axis) if len(streamed) > 1 and not all(r.uses(axis) for r in streamed)]
 
     def cost_without(self, op: ComputeOp, axis: IterVar) -> int:
         """Return the cost of the part of a compute's arithmetic that does not change along `axis`."""

@@ -15,6 +15,7 @@ from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.definitions.bodies import is_known_in_bounds
 from tvmlite._schedule.auto.analysis import (
     FEW_CHANNELS,
+    FEW_ROWS,
     TYPICAL_SIZE,
     Context,
     Period,
@@ -36,8 +37,7 @@ from tvmlite._te.tensor import Tensor
 
 # The cycles to move one element: by a copy, by a transposing copy, and by a gather.
 _COPY, _TRANSPOSE, _GATHER = 0.12, 0.35, 2.0
-# Up to this many rows, packing an operand costs about as much as it saves.
-FEW_ROWS, _TYPICAL_FEW_ROWS = 12, 3
+_TYPICAL_FEW_ROWS = 3
 # A long reduction with fewer results than this is cut into as many pieces, so that threads can share it.
 _PIECES = 16
 # In a term of so few instructions, nothing that matters is computed once for several results.
@@ -169,7 +169,7 @@ class Ranking:
             if any(read.tensor is in_panels for read in reads):
                 operands.append(_Operand(reads[0], 1.0, True))
             elif may_pack and (cycles := self._packing_cycles(load, reads, column)) is not None:
-                packing[position] = cycles * (TYPICAL_SIZE / _TYPICAL_FEW_ROWS if self.context.has_few_rows else 1)
+                packing[position] = cycles * (TYPICAL_SIZE / _TYPICAL_FEW_ROWS if self.context.expects_small else 1)
                 operands.append(_Operand(Read(load.producer, tuple(load.indices)), 1.0, True))
             else:
                 for read in reads:
@@ -261,7 +261,7 @@ class Ranking:
             elif by_column:
                 per_vector += loads
         rows, columns = (1 if axis is None else constant(axis.dom.extent) for axis in (row, column))
-        if rows is None and self.context.has_few_rows:
+        if rows is None and self.context.expects_small:
             rows = _TYPICAL_FEW_ROWS
         totals, values = Loads(per_row, per_vector, per_both), self.op.num_outputs
         problem = Problem(rows, columns, steps, lanes, totals, self.operations, values, stride, rows_divide=rows_divide)
@@ -301,7 +301,7 @@ class Ranking:
             return elements * _TRANSPOSE if uses_of_each >= 1 else None
         # Contiguous already: panels only help the caches, once rows of the operand are far apart and read many times.
         is_large = bytes_of(load.producer) > self.context.machine.l1_bytes and count_of([column]) > 4 * self.lanes
-        is_reread = uses_of_each > 2 * FEW_ROWS and not self.context.has_few_rows
+        is_reread = uses_of_each > 2 * FEW_ROWS and not self.context.expects_small
         return elements * _COPY if is_large and is_reread and axes_reusing(load, self.op) else None
 
     def _in_blocks(self, estimate: _Estimate) -> Tiling:

@@ -1,5 +1,6 @@
 """The ways to run a reduction, as plain data. Axes and loads are named by position, so a decision can be kept."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 
@@ -34,9 +35,10 @@ class Tiling(NamedTuple):
         pace = self.pace if panels == self.panels_per_block else (cycles * panels, steps * self.panels_per_block)
         return self._replace(panels_per_block=panels, pace=pace)
 
-    def in_band(self, axis: int) -> "Tiling":
-        """Return this tiling for a stage that is computed a band of `axis` at a time. A block must not outgrow that."""
-        return self._replace(panels_per_block=1) if axis == self.column_axis else self
+    def in_band(self, axis: int, fixed: Container[int]) -> "Tiling":
+        """Return this tiling for a band of `axis`, and one place on each `fixed` axis. It must not outgrow those."""
+        panels = 1 if axis == self.column_axis else self.panels_per_block
+        return self._replace(rows=1 if self.row_axis in fixed else self.rows, panels_per_block=panels)
 
     def extent_along(self, axis: int) -> int:
         """Return how many results a tile has along a data axis."""
@@ -71,9 +73,9 @@ class Sweep(NamedTuple):
 
 
 class Scatter(NamedTuple):
-    """Add each term to the one result along the data axis `axis` that it names, inside the data axes `outer`."""
+    """Add each term to the one result along the data axes `bins` that it names, inside the data axes `outer`."""
 
-    axis: int
+    bins: tuple[int, ...]
     outer: tuple[int, ...]
 
 

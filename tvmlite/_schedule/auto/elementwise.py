@@ -31,8 +31,9 @@ def lanes_for(lanes: int, size: int) -> int:
 
 def pick_lanes(context: Context, stage: Stage, usual: int, columns: Sequence[IterVar]) -> int:
     """Return how many elements along `columns` run as one vector. A wider one keeps more work in flight."""
-    others = (lanes for lanes in (2 * usual, 4 * usual, usual // 2) if _FEWEST_LANES <= lanes <= _MOST_LANES)
-    return context.pick(stage, "lanes", (usual, *(lanes for lanes in others if lanes <= count_of(columns))))
+    most = min(count_of(columns), _MOST_LANES) if all(axis.dom is not None for axis in columns) else _MOST_LANES
+    others = (lanes for lanes in (2 * usual, 4 * usual, usual // 2) if _FEWEST_LANES <= lanes <= most)
+    return context.pick(stage, "lanes", (usual, *others))
 
 
 def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0) -> None:

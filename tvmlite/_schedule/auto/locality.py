@@ -5,7 +5,8 @@ reductions, such as attention, runs in *bands* of rows that are tall enough for 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from tvmlite._core.arith.indices import constant
@@ -17,6 +18,7 @@ from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.loops import Loop
 from tvmlite._lower.nests.region import Span, region
 from tvmlite._schedule.auto.analysis import Context, varying
+from tvmlite._schedule.auto.decisions import Tiling
 from tvmlite._schedule.auto.readers import Readers
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor
@@ -127,27 +129,44 @@ class Footprints:
                 break
         return found
 
-    def band(self, is_product: Callable[[Stage], bool]) -> Group | None:
+    def band(self, tilings: Mapping[Stage, Tiling]) -> Group | None:
         """Return the stages around an intermediate that is larger than what it comes from, and is reduced away."""
         summed = (stage for stage in self.stages if any(reader.op.is_reduction for reader, _ in self.readers.of[stage]))
         large = [stage for stage in summed if _stored_bytes(stage) > self.context.machine.l2_bytes]
         for stage in sorted(large, key=_stored_bytes, reverse=True):
             followed = [axis for axis in self.axes if self._follows(stage, axis)]
-            is_reduced = any(large_size(span.extent) >= _LONG_REDUCTION for span in self._box(stage))
-            if followed and is_reduced:
-                *outer, axis = followed
-                group = self._group(outer, axis, lambda member: self._follows(member, axis), 1)  # noqa: B023
-                if stage in group.members and self._gains(group, stage, is_product):
+            if not any(large_size(span.extent) >= _LONG_REDUCTION for span in self._box(stage)):
+                continue
+            for axis in sorted(followed, key=lambda axis: large_size(axis.dom.extent))[::-1]:
+                outer = [other for other in followed if other is not axis]
+                group = self._group(outer, axis, partial(self._follows, axis=axis), 1)
+                if stage in group.members and self._gains(group, stage, tilings):
                     return group
         return None
 
-    def _gains(self, group: Group, intermediate: Stage, is_product: Callable[[Stage], bool]) -> bool:
+    def fixed_axes(self, stage: Stage, group: Group) -> set[int]:
+        """Return the dimensions of the host or a member that the outer loops of a group hold still."""
+        return {position for axis in group.outer if (position := self._dimension(stage, axis)) is not None}
+
+    def _gains(self, group: Group, intermediate: Stage, tilings: Mapping[Stage, Tiling]) -> bool:
         stages, size = [self.host, *group.members], _stored_bytes(intermediate)
-        if not any(map(is_product, stages)) and size < 4 * _stored_bytes(self.host):
+        if not any(map(self.context.sharing_axes, stages)) and size < 4 * _stored_bytes(self.host):
+            return False
+        if not all(self._keeps_its_pace(stage, tilings.get(stage), group) for stage in stages):
             return False
         # Every band reads the other operands of the products again.
         reads = (read for stage in stages for read in self.context.summary(stage).reads)
         return all(large_bytes(read.tensor) <= size for read in reads)
+
+    def _keeps_its_pace(self, stage: Stage, tiling: Tiling | None, group: Group) -> bool:
+        """Return whether one iteration of the outer loops leaves a stage its vectors, and a product its rows."""
+        axes, sharing = stage.op.axis, self.context.sharing_axes(stage)
+        fixed = {axes[position] for position in self.fixed_axes(stage, group)}
+        needed = varying(axes)[-1:]
+        if tiling is not None and sharing:
+            needed += [axes[position] for position in (tiling.row_axis, tiling.column_axis) if position is not None]
+        is_long = large_size(group.axis.dom.extent) >= _LONG_REDUCTION
+        return fixed.isdisjoint(needed) and (is_long or fixed.isdisjoint(sharing))
 
 
 def _stored_bytes(stage: Stage) -> int:

@@ -7,50 +7,55 @@
 That is then scheduled as any other product is.
 """
 
+import math
 from functools import reduce
 from itertools import permutations
 from operator import or_
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._core.ir.expr import Add, Mul, PrimExpr, ProducerLoad, Reduce, Var
+from tvmlite._core.ir.expr import Add, IntImm, Mul, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.intrinsics import ceildiv, if_then_else, is_call
 from tvmlite._core.ir.iteration import IterVar, Range
 from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_data, cast, const, is_const
 from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
-from tvmlite._schedule.auto.analysis import Context, axes_reusing, count_of
+from tvmlite._schedule.auto.analysis import Context, axes_reusing, count_of, extent_of, size_of
 from tvmlite._schedule.storing import may_inline
 from tvmlite._targets.dot_products import DotProduct, dot_products
-from tvmlite._targets.machine import Machine
 from tvmlite._te.operations import ComputeOp, data_axis, like_reduction
-from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
 
 # Making the words pays if each is used this often, in a sum at least this long.
 _FEWEST_USES, _SHORTEST_SUM = 8, 8
 
 
-def restate_on_words(schedule: Schedule, stage: Stage, machine: Machine) -> None:
+def restate_on_words(context: Context, stage: Stage) -> None:
     """Do so to `stage`, if it is such a sum and the machine has such an instruction."""
     op = stage.op
     reduction = op.body[0]
-    if not _is_sum_of_products(reduction) or not all(is_pure(axis) for axis in op.reduce_axis):
+    if not _is_sum_of_products(reduction):
+        return
+    if any(not is_pure(axis) or uses(axis.dom, {own.var for own in op.root_axes()}) for axis in op.reduce_axis):
         return
     factors = reduction.source[0].a, reduction.source[0].b
     axes = [axis for axis in op.reduce_axis if all(_operand(factor, axis, op) is not None for factor in factors)]
     axis = max(axes, key=lambda axis: count_of([axis]), default=None)
     if axis is None or count_of([axis]) < _SHORTEST_SUM:
         return
-    context = Context(schedule, machine)
-    for instruction in dot_products(machine):
+    sharing = [axes_reusing(load, op) for factor in factors if (load := _operand(factor, axis, op)) is not None]
+    if context.expects_small and not all(isinstance(extent_of(axes), IntImm) for axes in sharing):
+        return
+    for instruction in dot_products(context.machine):
         for pair in permutations(factors):
             if all(_fits(context, factor, dtype) for factor, dtype in zip(pair, instruction.operands)):
                 words = IterVar(Range(ceildiv(axis.dom.extent, instruction.group)), "word", IterVar.CommReduce)
                 term = instruction.on_words(*(_in_words(factor, axis, words, op, instruction) for factor in pair))
                 summed = [words if other is axis else other for other in op.reduce_axis]
                 body = like_reduction(op.body, [term], summed, None, reduction.init)
-                schedule.restate(stage, ComputeOp(op.name, op.tag, op.attrs, op.axis, body))
+                context.schedule.restate(stage, ComputeOp(op.name, op.tag, op.attrs, op.axis, body))
+                for rows in sharing:
+                    context.note_rows(rows)
                 return
 
 
@@ -78,7 +83,8 @@ def _operand(factor: PrimExpr, axis: IterVar, op: ComputeOp) -> ProducerLoad | N
         return None
     if any(isinstance(node, ProducerLoad) and node.indices for node in others):
         return None
-    return load if count_of(axes_reusing(load, op)) >= _FEWEST_USES else None
+    is_reused = count_of(op.root_axes()) >= _FEWEST_USES * math.prod(map(size_of, load.producer.shape))
+    return load if is_reused and count_of(axes_reusing(load, op)) >= _FEWEST_USES else None
 
 
 def _fits(context: Context, factor: PrimExpr, dtype: str) -> bool:

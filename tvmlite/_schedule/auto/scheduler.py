@@ -1,7 +1,7 @@
 """The automatic schedule. It looks at the structure of each stage, never at its name, and emits ordinary primitives."""
 
 from tvmlite._core.arith.indices import constant, distinct
-from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
+from tvmlite._core.ir.expr import ProducerLoad
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import has_effects, is_pure
 from tvmlite._core.ir.operators import is_const
@@ -9,7 +9,7 @@ from tvmlite._core.ir.walk import collect, uses
 from tvmlite._core.phases import phase
 from tvmlite._lower.definitions.scans import stages_in_scan
 from tvmlite._schedule.auto.analysis import Context, axes_reusing, count_of, extent_of, loads_of, varying
-from tvmlite._schedule.auto.candidates import FEW_ROWS, Ranking, may_reorder
+from tvmlite._schedule.auto.candidates import Ranking, may_reorder
 from tvmlite._schedule.auto.choices import Chooser
 from tvmlite._schedule.auto.decisions import (
     Merging,
@@ -23,7 +23,7 @@ from tvmlite._schedule.auto.decisions import (
 from tvmlite._schedule.auto.elementwise import lanes_for, pick_lanes, schedule_elementwise, vector_cycles
 from tvmlite._schedule.auto.groups import schedule_bands, schedule_pipeline
 from tvmlite._schedule.auto.inlining import inline_stages
-from tvmlite._schedule.auto.locality import Footprints
+from tvmlite._schedule.auto.locality import Footprints, Group
 from tvmlite._schedule.auto.narrow_products import restate_on_words
 from tvmlite._schedule.auto.readers import Readers
 from tvmlite._schedule.auto.reductions import Band, TiledReduction, across_lanes, schedule_in_order
@@ -50,13 +50,13 @@ def auto_schedule(outputs: Operations, target: TargetLike | None = None) -> Sche
 def schedule_by_choices(schedule: Schedule, machine: Machine, chooser: Chooser | None = None) -> Schedule:
     """Apply the answers of `chooser` to a new schedule, and return it. The same answers give the same schedule."""
     with phase("schedule"):
-        usual = _Scheduler(Context(schedule, machine, chooser))
-        rows = distinct(usual.unknown_rows)
-        if len(rows) == 1 and not machine.is_portable:
-            # Whether packing pays depends on a size, so the kernel holds both ways and picks one when it is called.
-            skinny = _Scheduler(Context(create_schedule(schedule.outputs), machine, has_few_rows=True))
-            if not skinny.unknown_rows:
-                schedule.alternative = rows[0] <= FEW_ROWS, skinny.schedule
+        _Scheduler(usual := Context(schedule, machine, chooser))
+        conditions = distinct(usual.small_if)
+        if len(conditions) == 1 and not machine.is_portable:
+            # What pays depends on a size, so the kernel holds both ways and picks one when it is called.
+            _Scheduler(small := Context(create_schedule(schedule.outputs), machine, expects_small=True))
+            if not small.small_if:
+                schedule.alternative = conditions[0], small.schedule
         return schedule
 
 
@@ -69,10 +69,8 @@ class _Scheduler:
         self.tilings: dict[Stage, Tiling] = {}
         self.streamed: dict[Stage, Sweep | Scatter] = {}
         self.bands: dict[Stage, Band] = {}
-        # The numbers of rows, known only at run time, for which the operand of a matrix product is packed.
-        self.unknown_rows: list[PrimExpr] = []
         for stage in self._pending():
-            restate_on_words(self.schedule, stage, context.machine)
+            restate_on_words(context, stage)
         inline_stages(context)
         self._schedule_special_stages()
         # Decisions come first, since they may change layouts, and so the strides of readers.
@@ -116,9 +114,8 @@ class _Scheduler:
             case Tiling() as tiling:
                 self.tilings[stage] = self._in_blocks(stage, tiling)
                 if tiling.packed and len(op.reduce_axis) == 1:
-                    loads = loads_of(op)
-                    rows = (extent_of(axes_reusing(loads[position], op)) for position in tiling.packed)
-                    self.unknown_rows += [count for count in rows if not isinstance(count, IntImm)]
+                    for position in tiling.packed:
+                        self.context.note_rows(axes_reusing(loads_of(op)[position], op))
             case Transposition(axis):
                 # Whoever reads the results transposes whole tiles.
                 cache = self._moved(stage)
@@ -205,18 +202,8 @@ class _Scheduler:
     def _schedule_group(self, host: Stage) -> bool:
         """Compute the large intermediates before `host` a part at a time, if there are any."""
         footprints = Footprints(self.readers, host, self._may_move)
-        if (group := footprints.band(self._is_product)) and self.context.pick(host, "in bands", (True, False)):
-            inner = self.schedule[self.schedule.cache_write(host.op.output(0), "band")]
-            if host in self.tilings:
-                self.tilings[inner] = self.tilings.pop(host)
-            rows = {inner: host.op.axis.index(group.axis), **group.members}
-            tiled = {stage: self.tilings[stage].in_band(rows[stage]) for stage in rows if stage in self.tilings}
-            self.tilings |= tiled
-            heights = [tiling.extent_along(rows[stage]) for stage, tiling in tiled.items()]
-            self.bands |= schedule_bands(self.context, host, group._replace(members=rows), heights)
-            self.readers = Readers(self.context)
-            self.done.add(inner)
-            self._schedule_root(inner)
+        if (group := footprints.band(self.tilings)) and self.context.pick(host, "in bands", (True, False)):
+            self._schedule_in_bands(host, group, footprints)
             return True
         group = footprints.pipeline()
         # Where no rows are shared, a reduction's own loops take its producers as well.
@@ -227,6 +214,21 @@ class _Scheduler:
         schedule_pipeline(self.context, host, group)
         self.done.update(group.members)
         return True
+
+    def _schedule_in_bands(self, host: Stage, group: Group, footprints: Footprints) -> None:
+        """The host becomes a copy, and its definition one more member."""
+        rows, heights = {host: host.op.axis.index(group.axis), **group.members}, []
+        for stage in (stage for stage in rows if stage in self.tilings):
+            self.tilings[stage] = self.tilings[stage].in_band(rows[stage], footprints.fixed_axes(stage, group))
+            heights.append(self.tilings[stage].extent_along(rows[stage]))
+        inner = self.schedule[self.schedule.cache_write(host.op.output(0), "band")]
+        if host in self.tilings:
+            self.tilings[inner] = self.tilings.pop(host)
+        members = {inner: rows[host], **group.members}
+        self.bands |= schedule_bands(self.context, host, group._replace(members=members), heights)
+        self.readers = Readers(self.context)
+        self.done.add(inner)
+        self._schedule_root(inner)
 
     def _schedule_by_rows(self, host: Stage) -> bool:
         """Compute the reductions over a row, and what lies between them, while the row is in cache."""
@@ -272,8 +274,4 @@ class _Scheduler:
 
     def _is_product(self, stage: Stage) -> bool:
         """Return whether a stage has a tiling, and reads some operand again for each value of a data axis."""
-        if stage not in self.tilings:
-            return False
-        op, reads = stage.op, self.context.summary(stage).reads
-        streamed = [read for read in reads if any(read.uses(axis) for axis in op.reduce_axis)]
-        return len(streamed) > 1 and any(not read.uses(axis) for read in streamed for axis in varying(op.axis))
+        return stage in self.tilings and bool(self.context.sharing_axes(stage))

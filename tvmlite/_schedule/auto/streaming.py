@@ -6,7 +6,7 @@ from itertools import product
 
 from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._core.ir.expr import EQ, Add, IntImm
+from tvmlite._core.ir.expr import EQ, NE, Add, IntImm, PrimExpr
 from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.walk import contains, uses
@@ -46,34 +46,41 @@ def sweep_for(context: Context, stage: Stage) -> Sweep | None:
     rows = math.prod(large_size(axis.dom.extent) for axis in reduced)
     if columns <= _WIDEST_TILE * lanes or rows * columns * itemsize <= machine.l2_bytes // 2:
         return None
+    if context.expects_small and not isinstance(column.dom.extent, IntImm):
+        return None
     streamed = [read for read in context.summary(stage).reads if read.uses(column) and read.uses(reduced[-1])]
     for read in streamed:
         is_down_columns = context.constant_stride(read, column) == 1 and context.constant_stride(read, reduced[-1]) != 1
         if not is_down_columns or not all(map(read.uses, axes)):
             return None
+    if not streamed:
+        return None
+    if not isinstance(column.dom.extent, IntImm):
+        all_rows = extent_of(axis for axis in (stage.defined_by or op).root_axes() if axis.iter_type == axis.CommReduce)
+        context.small_if.append((column.dom.extent <= _WIDEST_TILE * lanes) | (all_rows < _FEWEST_ROWS * _ROWS))
     # A narrow row is one vector, which needs no mask.
     is_narrow = isinstance(column.dom.extent, IntImm) and columns <= (machine.vector_registers - 2) * lanes
     width = columns if is_narrow else _VECTORS * lanes
-    return (
-        Sweep(min(machine.l1_bytes // 4 // itemsize, -(-columns // width) * width), _ROWS, width) if streamed else None
-    )
+    return Sweep(min(machine.l1_bytes // 4 // itemsize, -(-columns // width) * width), _ROWS, width)
 
 
 def scatter_for(context: Context, stage: Stage) -> Scatter | None:
     """Return a scatter, if each term counts only for the result whose position equals some datum."""
     op = stage.op
     reduction = op.body[0]
-    if op.num_outputs > 1 or not contains(context.written_out(reduction, lambda other: other.is_inlined), EQ):
+    if op.num_outputs > 1 or not contains(context.written_out(reduction, lambda other: other.is_inlined), (EQ, NE)):
         return None
     conditions = conjuncts(reduction.condition)
     if isinstance(reduction.combiner.result[0], Add):
         conditions += conditions_for_nonzero(context.written_out(reduction.source[0], lambda other: other.is_inlined))
-    for position, axis in enumerate(op.axis):
-        for condition in conditions:
-            datum = pinned_to(condition, axis.var, axis.dom.extent)
-            if datum is not None and count_of([axis]) >= _FEWEST_BINS:
-                return Scatter(position, tuple(n for n, other in enumerate(op.axis) if uses(datum, other.var)))
-    return None
+    data: dict[int, PrimExpr] = {}
+    for condition, (position, axis) in product(conditions, enumerate(op.axis)):
+        datum = pinned_to(condition, axis.var, axis.dom.extent)
+        if datum is not None and not any(uses(datum, op.axis[bins].var) for bins in data):
+            data.setdefault(position, datum)
+    outer = tuple(n for n, axis in enumerate(op.axis) if any(uses(datum, axis.var) for datum in data.values()))
+    bins = tuple(position for position in data if position not in outer)
+    return Scatter(bins, outer) if count_of(op.axis[position] for position in bins) >= _FEWEST_BINS else None
 
 
 def needs_pieces(stage: Stage, decision: Sweep | Scatter) -> bool:
@@ -82,7 +89,8 @@ def needs_pieces(stage: Stage, decision: Sweep | Scatter) -> bool:
     terms = math.prod(large_size(axis.dom.extent) for axis in op.reduce_axis) // (2 * ENOUGH_TASKS)
     if isinstance(decision, Scatter):
         tasks = count_of(op.axis[position] for position in decision.outer)
-        terms //= count_of([op.axis[decision.axis]]) // 4 if isinstance(extent_of(op.reduce_axis), IntImm) else 1
+        if isinstance(extent_of(op.reduce_axis), IntImm):
+            terms //= count_of(op.axis[position] for position in decision.bins) // 4
     else:
         tasks = -(-count_of(op.axis) // decision.columns)
     return tasks < ENOUGH_TASKS and terms >= _TERMS_PER_PIECE
@@ -113,11 +121,11 @@ def _schedule_sweep(context: Context, stage: Stage, sweep: Sweep) -> None:
 
 
 def _schedule_scatter(context: Context, stage: Stage, scatter: Scatter) -> None:
-    """The axis of the bins goes inside the reduction, where lowering finds the one iteration that counts."""
+    """The axes of the bins go inside the reduction, where lowering finds the one iteration that counts."""
     op = stage.op
-    bins, outer = op.axis[scatter.axis], [op.axis[position] for position in scatter.outer]
-    inner: list[IterVar] = [axis for axis in op.axis if axis is not bins and axis not in outer]
-    stage.reorder(*outer, *op.reduce_axis, bins, *inner)
+    bins, outer = ([op.axis[position] for position in positions] for positions in scatter)
+    inner: list[IterVar] = [axis for axis in op.axis if axis not in (*bins, *outer)]
+    stage.reorder(*outer, *op.reduce_axis, *bins, *inner)
     if columns := varying(inner)[-1:]:
         stage.vectorize(stage.split(columns[0], context.lanes(*op.dtypes))[1])
     if outer:
