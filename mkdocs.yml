@@ -30,6 +30,7 @@ nav:
       - expressions.md
       - schedules.md
       - auto-schedule.md
+      - tuning.md
       - operators.md
       - arrays.md
       - targets.md

@@ -70,6 +70,11 @@ SECTIONS = {
         Line("An MLP with an open batch size", "Graphs", r"MLP at batch \d+, \d threads?$"),
         Line("The same beside a fixed batch size", "Graphs", "MLP.*dynamic beside static"),
     ],
+    "Tuning": [
+        Line("Users' kernels after 5 s each", "Tuning", "After 5 s"),
+        Line("A product, a convolution and a stencil after 10 s", "Tuning", "After 10 s"),
+        Line("MiniLM and ResNet-18 after 60 s", "Tuning", "After 60 s"),
+    ],
     "TFLite models": [
         Line("Exported C, built with `cc -O2` for the host", "Embedded", ".*: C,", True),
         Line("Its workspace", "Embedded", ".*: workspace"),

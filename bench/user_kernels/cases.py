@@ -22,12 +22,13 @@ class Case(NamedTuple):
     torch: Callable | None = None
     loops: Callable | None = None
 
-    def built(self, inputs):
+    def built(self, inputs, tune=None):
         """Return a call of tvmlite's kernel, and the array that it fills."""
         tensors = [te.placeholder(array.shape, array.dtype) for array in inputs]
         result = self.define(*tensors)
         out = np.empty([size.value for size in result.shape], result.dtype)
-        return partial(tvmlite.build(te.auto_schedule(result), [*tensors, result]), *inputs, out), out
+        schedule = te.auto_schedule(result, tune=tune, samples=tune and dict(zip(tensors, inputs)))
+        return partial(tvmlite.build(schedule, [*tensors, result]), *inputs, out), out
 
 
 def floats(*shapes, dtype="float32"):

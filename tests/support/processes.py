@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -42,3 +43,9 @@ def float_mode(name):
         yield
     finally:
         _LIBM.fesetenv(before)
+
+
+def children(parent=None):
+    """Return the ids of the children of a process, by default of this one."""
+    lists = Path(f"/proc/{parent or os.getpid()}/task").glob("*/children")
+    return {int(word) for path in lists for word in path.read_text().split()}

@@ -17,7 +17,7 @@ from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._runtime.children import python_child
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite._targets.target import Target
-from tvmlite._tuning.trials import Fault, Outcome, Trial
+from tvmlite._tuning.trials import NAME_BYTES, Fault, Outcome, Trial, note_use
 from tvmlite._tuning.worker import kind_of, serve
 
 Tag = TypeVar("Tag")
@@ -35,6 +35,7 @@ class WorkerProcess:
     def __init__(self) -> None:
         self._name = uuid.uuid4().hex
         self._process: subprocess.Popen[bytes] | None = None
+        self._settings: dict[bytes, None] = {}
 
     def _start(self) -> "subprocess.Popen[bytes]":
         command, environment = python_child(serve)
@@ -51,6 +52,10 @@ class WorkerProcess:
         start, outcome, is_last = perf_counter(), None, False
         process = self._process = self._process or self._start()
         requests, answers = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
+        name = trial.setting[:NAME_BYTES]
+        if name in self._settings:
+            trial = trial._replace(setting=name)
+        note_use(self._settings, name, None)
         try:
             pickle.dump(trial, requests, 5)
             requests.flush()
@@ -74,7 +79,7 @@ class WorkerProcess:
         return foreseen._replace(message=f"its process {cause}")
 
     def close(self) -> None:
-        process, self._process = self._process, None
+        process, self._process, self._settings = self._process, None, {}
         if process is not None:
             process.kill()
             with suppress(BrokenPipeError), self._errors, process:
@@ -84,7 +89,12 @@ class WorkerProcess:
 _idle: dict[WorkerProcess, threading.Timer] = {}
 
 
-def run_trial(trial: Trial) -> Outcome:
+def _submit(executor: Executor, trial: Trial) -> "Future[Outcome]":
+    """Dask answers an equal call from memory, so each has a token of its own."""
+    return executor.submit(run_trial, trial, uuid.uuid4().hex)
+
+
+def run_trial(trial: Trial, token: str) -> Outcome:
     """What an executor calls. Even there a candidate runs in a process apart, which it may crash."""
     try:
         worker, timer = _idle.popitem()
@@ -148,7 +158,7 @@ class Bench:
             while (left := deadline - perf_counter() if self._workers else math.inf) > 0:
                 # An executor does not say how many workers it has. This finds out, and keeps them all busy.
                 while len(running) < min(len(self._workers) * 3 // 2 + 1, most_at_once) and (new := next(trials, None)):
-                    running[executor.submit(run_trial, new[1])] = new
+                    running[_submit(executor, new[1])] = new
                 if not running:
                     return
                 for future in wait(running, None if left == math.inf else left, FIRST_COMPLETED).done:
@@ -156,7 +166,7 @@ class Bench:
                     if self._counts(outcome := future.result()):
                         yield tag, outcome
                     else:
-                        running[executor.submit(run_trial, trial)] = tag, trial
+                        running[_submit(executor, trial)] = tag, trial
         finally:
             for future in running:
                 future.cancel()

@@ -50,7 +50,8 @@ def cannot_run(space: Space, failure: str) -> TVMValueError:
     """Return the error for a kernel whose default schedule fails in a trial."""
     _, args = space.make(Chooser({}))
     pairs = zip(args, space.arguments)
-    names = [arg.name for arg, value in pairs if isinstance(value, MadeUp) and isinstance(arg.op, PlaceholderOp)]
+    made_up = [arg for arg, value in pairs if isinstance(value, MadeUp) and isinstance(arg.op, PlaceholderOp)]
+    names = [tensor.name for tensor in [tensor for tensor in made_up if "int" in tensor.dtype] or made_up]
     hint = f". The values of {', '.join(map(repr, names))} were made up: pass them in samples" if names else ""
     return TVMValueError(f"cannot tune {space.name!r}, since it fails under the default schedule: {failure}{hint}")
 

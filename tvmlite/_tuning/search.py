@@ -42,7 +42,8 @@ class Point:
 
 
 def _features(choices: Choices) -> set[_Feature]:
-    return {(question, word) for question, answer in choices.items() for word in (answer, *answer.split())}
+    """The empty word stands for any answer but the first."""
+    return {(question, word) for question, answer in choices.items() for word in ("", answer, *answer.split())}
 
 
 class Search:
@@ -110,7 +111,7 @@ class Search:
                     del choices[question]
         own, new = _features(parent.choices), _features(choices)
         change = sum(self._weights[f] for f in sorted(new - own)) - sum(self._weights[f] for f in sorted(own - new))
-        doubt = statistics.fmean([(1 + self._counts[f]) ** -0.5 for f in new - own] or [0.5])
+        doubt = min([(1 + self._counts[feature]) ** -0.25 for feature in new - own], default=0.5)
         start = math.log(parent.cost) if parent.cost < math.inf else 0
         return start + change - _HOPE * doubt + _LOSS_PER_RANK * ranks, choices
 

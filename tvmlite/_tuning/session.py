@@ -31,7 +31,9 @@ from tvmlite._tuning.worker import kind_of
 _DUEL_SECONDS, _FINAL_SECONDS, _FINALISTS, _MARGIN = 0.012, 0.08, 3, 0.975
 # A worker prepares the arrays of each kernel anew, so it gets several trials of one in a row.
 _TRIALS_IN_A_ROW = 8
-_MOST_POINTS_TO_KEEP = 32
+_RECORD_FORMAT, _MOST_POINTS_TO_KEEP = "tuning 1", 32
+
+Made = tuple[Schedule, Sequence[Any]]
 
 
 class Space(NamedTuple):
@@ -39,17 +41,19 @@ class Space(NamedTuple):
 
     name: str
     key: str
-    make: Callable[[Chooser], tuple[Schedule, Sequence[Any]]]
+    make: Callable[[Chooser], Made]
     arguments: Sequence[Argument]
     target: Target
     panels: PanelLayout | None = None
 
     def questions(self, choices: Choices) -> Questions:
         """Return the questions that arise under `choices`, of those that trials here can answer."""
-        interviewer = Interviewer(choices)
-        self.make(interviewer)
-        is_serial = num_threads() == 1
-        return {text: answers for text, answers in interviewer.questions.items() if not (is_serial and THREADS in text)}
+        return self.interview(choices)[0]
+
+    def interview(self, choices: Choices) -> tuple[Questions, Made]:
+        """Return those questions, and what `make` gives."""
+        made, is_serial = self.make(interviewer := Interviewer(choices)), num_threads() == 1
+        return {text: own for text, own in interviewer.questions.items() if not (is_serial and THREADS in text)}, made
 
     def program(self, choices: Choices) -> bytes:
         return program(*self.make(Chooser(choices)))
@@ -73,10 +77,13 @@ class KernelTuner:
         self._reference_costs: list[float] = []
         self._codes: dict[Point, str] = {}
         self._repeated: set[Point] = set()
+        self._last_made: tuple[Choices, Made] | None = None
 
     def _questions(self, choices: Choices) -> Questions:
         try:
-            return self.space.questions(choices)
+            questions, made = self.space.interview(choices)
+            self._last_made = choices, made
+            return questions
         except TVMError:
             # Choices that are refused become those of the default, which has been tried.
             return {}
@@ -95,7 +102,9 @@ class KernelTuner:
         return min([1.0, *(point.cost for point in self.search.best(_FINALISTS) if len(point.costs) > 1)])
 
     def trial(self, point: Point, seconds: float = _DUEL_SECONDS) -> Trial:
-        return Trial(self._setting, self.space.program(point.choices), Duel(seconds))
+        choices, made = self._last_made or (None, None)
+        candidate = program(*made) if made and choices == point.choices else self.space.program(point.choices)
+        return Trial(self._setting, candidate, Duel(seconds))
 
     def next_point(self) -> Point | None:
         """A new leader is timed once more first, so that the search does not follow a lucky time."""
@@ -131,13 +140,19 @@ class KernelTuner:
         winner = min(ratios, key=ratios.__getitem__, default=None)
         self.choices, self.ratio = (winner.choices, ratios[winner]) if winner and ratios[winner] < _MARGIN else ({}, 1)
 
+    def crown_the_leader(self) -> None:
+        """Choose without finals, among the points that have been timed twice."""
+        for point in self.finalists():
+            if len(point.costs) > 1 and point.cost < self.ratio:
+                self.choices, self.ratio = point.choices, point.cost
+
     def gain(self) -> KernelGain:
         return KernelGain(self.space.name, self.trials, self.failed, self.time, self.time * self.ratio)
 
     def record_key(self) -> str:
         """Return the key of the store for this computation, on these arguments and this kind of machine."""
         space = self.space
-        digest = hashlib.sha256(json.dumps(["tuning", space.key, str(space.target), num_threads()]).encode())
+        digest = hashlib.sha256(json.dumps([_RECORD_FORMAT, space.key, str(space.target), num_threads()]).encode())
         digest.update(kind_of(space.target.machine.cpu).encode())
         for argument in space.arguments:
             digest.update(repr(argument.shape if isinstance(argument, numpy.ndarray) else argument).encode())
@@ -221,6 +236,8 @@ class Session:
         for tuner in tuners:
             if outcomes[tuner]:
                 tuner.crown(outcomes[tuner])
+            else:
+                tuner.crown_the_leader()
 
     @contextmanager
     def _keeping_records(self) -> Iterator[None]:
@@ -232,6 +249,8 @@ class Session:
         finally:
             total = sum(tuner.seconds for tuner in self._tuners)
             for tuner in self._tuners:
+                if not is_finished:
+                    tuner.crown_the_leader()
                 if self._store and tuner.trials and tuner.failure is None:
                     seconds = self._earlier[tuner] + is_finished * self.seconds * tuner.seconds / total
                     self._store.put(tuner.record_key(), tuner.to_json() | {"seconds": seconds})

@@ -1,16 +1,18 @@
 """What the tuner and its workers tell each other."""
 
+import os
 import pickle
 import statistics
-import uuid
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy
 
 from tvmlite._ops.nn.packed import PanelLayout
 from tvmlite._te.schedule import Schedule
+
+T = TypeVar("T")
 
 
 class Fault(IntEnum):
@@ -35,6 +37,9 @@ class MadeUp(NamedTuple):
     is_weight: bool = False
 
 
+# A worker keeps the last few settings, and knows each by the bytes of a name at its start.
+_SETTINGS_KEPT, NAME_BYTES = 4, 16
+
 Argument = MadeUp | numpy.ndarray | int | float
 
 
@@ -54,8 +59,16 @@ class Setting(NamedTuple):
     panels: PanelLayout | None = None
 
     def packed(self) -> bytes:
-        """Return it pickled, after a name by which a worker knows that it has prepared it before."""
-        return uuid.uuid4().bytes + pickle.dumps(self, 5)
+        """Return it pickled, after a new name."""
+        return os.urandom(NAME_BYTES) + pickle.dumps(self, 5)
+
+
+def note_use(settings: dict[bytes, T], name: bytes, new: T) -> T:
+    """Return what is kept under `name`, which is `new` if that is not among the last few. Both ends count alike."""
+    settings[name] = settings.pop(name, new)
+    if len(settings) > _SETTINGS_KEPT:
+        del settings[next(iter(settings))]
+    return settings[name]
 
 
 class Repeats(NamedTuple):

@@ -12,7 +12,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import cycle, islice
 from time import perf_counter
 from typing import Any, NamedTuple, cast
@@ -26,7 +26,7 @@ from tvmlite._runtime.measuring.timing import measure
 from tvmlite._runtime.module import Module
 from tvmlite._runtime.signature import ArrayParam
 from tvmlite._tuning.arrays import agree, aligned_copy, realized
-from tvmlite._tuning.trials import Duel, Fault, MadeUp, Outcome, Setting, Trial
+from tvmlite._tuning.trials import NAME_BYTES, Duel, Fault, MadeUp, Outcome, Setting, Trial, note_use
 
 # A step of a candidate may take this many times as long as the reference's, and at least so many seconds.
 _PATIENCE, _BUILD_SECONDS, _RUN_SECONDS = 10, 1.5, 0.5
@@ -130,14 +130,10 @@ class _Subject:
         return tuple(own), tuple(theirs)
 
 
-@lru_cache(maxsize=4)
-def _subject(packed: bytes) -> _Subject:
-    return _Subject(pickle.loads(packed[16:]))
-
-
 class _Worker:
     def __init__(self, tell: Callable[[Message], None]) -> None:
         self._tell = tell
+        self._subjects: dict[bytes, Callable[[], _Subject]] = {}
 
     @contextmanager
     def _step(self, fault: Fault, timeout: float, is_reference: bool = False) -> Iterator[None]:
@@ -154,7 +150,9 @@ class _Worker:
     def run(self, trial: Trial) -> Outcome:
         limit = (trial.build_timeout or 0) + (trial.run_timeout or 0)
         with self._step(Fault.RUN, limit, is_reference=True):
-            subject = _subject(trial.setting)
+            name, content = trial.setting[:NAME_BYTES], trial.setting[NAME_BYTES:]
+            prepare: Callable[[], _Subject] = cache(lambda: _Subject(pickle.loads(content)))
+            subject = note_use(self._subjects, name, prepare)()
             set_num_threads(subject.setting.threads)
         with self._step(Fault.BUILD, trial.build_timeout or max(_BUILD_SECONDS, _PATIENCE * subject.build_seconds)):
             kernel = _built(trial.candidate, subject.setting.target)

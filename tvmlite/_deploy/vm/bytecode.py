@@ -167,7 +167,6 @@ def assemble(routines: Sequence[Routine], signatures: Sequence[Signature]) -> tu
     words: list[object] = []
     table = []
     for routine in routines:
-        routine.plan_memory()
         table.append((len(words), routine.register_count))
         for opcode, fields, _, _ in routine.instructions:
             if opcode is None:

@@ -55,6 +55,8 @@ class ModuleCode:
             pending = [(function, Closure(self.numbers[name], [], []))]
             while pending:
                 pending.extend(_RoutineCompiler(self, order, *pending.pop()).compile())
+        for routine in self.routines:
+            routine.plan_memory()
 
     def launch_of(self, group: Group, flow: Dataflow) -> Launch:
         """Describe `group` with its scalars in the code, unless too many kernels differ in those alone."""

@@ -26,7 +26,7 @@ T = TypeVar("T")
 # What a size that is known only at run time is taken to be.
 TYPICAL_SIZE, _TYPICAL_WINDOW = 128, 3
 # Arithmetic is counted in simple vector instructions.
-_MATH_COST, _DIVISION_COST = 20, 8
+MATH_COST, _DIVISION_COST = 20, 8
 _CHEAP_MATH = {f"tir.{name}" for name in ("fabs", "floor", "ceil", "trunc", "nearbyint", "copysign", "fma")}
 # Portable C has no vectors, but its compiler may find them in loops of this many iterations.
 _PORTABLE_LANES = 4
@@ -127,7 +127,7 @@ def cost_of(nodes: Sequence[Node]) -> int:
     total = 0
     for node in nodes:
         if isinstance(node, Call) and node.op.name.removeprefix("tir.") in MATH and node.op.name not in _CHEAP_MATH:
-            total += _MATH_COST
+            total += MATH_COST
         elif not isinstance(node, ProducerLoad | Var | Constant):
             total += _DIVISION_COST if isinstance(node, tir.Div) else 1
     return total

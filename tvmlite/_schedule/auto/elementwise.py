@@ -6,14 +6,14 @@ from tvmlite._core.ir.expr import IntImm
 from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index, minimum
-from tvmlite._schedule.auto.analysis import Context, Summary, count_of, extent_of, varying
+from tvmlite._schedule.auto.analysis import MATH_COST, Context, Summary, count_of, extent_of, varying
 from tvmlite._schedule.auto.threads import SizedLoop, share_among_threads, sized
 from tvmlite._te.stage import Stage
 
 # A vector with a stride up to this is a few plain loads and a shuffle. A longer stride needs a gather.
 NEAR_STRIDE = 4
 _WIDEST_TRANSPOSE = 16
-_MANY_ROWS = 16
+_MANY_ROWS, _FEW_READS = 16, 4
 _FEWEST_LANES, _MOST_LANES = 4, 128
 # The vectors in one task of a long axis.
 _VECTORS_PER_TASK = 256
@@ -52,7 +52,10 @@ def schedule_elementwise(context: Context, stage: Stage, fixed: int = 0) -> None
     if rows and count_of(rows) < lanes:
         rows = []
     if not rows:
-        lanes = pick_lanes(context, stage, lanes, columns)
+        # A math function is a long chain, whose steps wait for each other. A second vector fills those gaps.
+        is_chain = is_root and summary.cost >= MATH_COST and len(summary.reads) <= _FEW_READS
+        is_long = count_of(columns) >= 8 * lanes and not context.machine.is_portable
+        lanes = pick_lanes(context, stage, 2 * lanes if is_chain and is_long else lanes, columns)
     vectors, lane = stage.split(stage.fuse(*columns), lanes)
     stage.vectorize(lane)
     cycles = as_index(vector_cycles(summary))
