@@ -99,7 +99,7 @@ def test_a_build_leaves_no_llvm_object_open():
 
 def test_a_rebuilt_program_suits_this_cpu_and_keeps_its_options():
     program = backend_of("llvm").rebuild(((scaling(7)["main"],), "llvm -mcpu=generic -fast-math"))
-    assert (program.cpu, program.target, factor_of(Module(program))) == (host_cpu(), "llvm -fast-math=1", 7)
+    assert (program.cpu.name, program.target, factor_of(Module(program))) == (host_cpu().name, "llvm -fast-math=1", 7)
 
 
 def test_each_phase_of_a_build_is_recorded():

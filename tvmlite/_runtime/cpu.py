@@ -1,9 +1,40 @@
 """The processor that some machine code needs, and whether this one will do."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cache
 
 from tvmlite._runtime.platform import PLATFORM
+
+# Generated code has no need of these. Most manage the system, or are for cryptography.
+_OPTIONAL = re.compile(
+    r"adx|aes|amx-.*|avx512vp2intersect|cldemote|clflushopt|clwb|clzero|cmpccxadd|crypto|enqcmd|fsgsbase|hreset|invpcid"
+    r"|(wide)?kl|lwp|movdir64b|movdiri|movrs|mwaitx|pclmul|pconfig|pku|prefetchi|prefetchwt1|prfchw|ptwrite|raoint"
+    r"|rdpid|rdpru|rdrnd|rdseed|rtm|serialize|sgx|sha|sha2|sha512|shstk|sm3|sm4|sse4a|tsxldtrk|uintr|usermsr|vaes"
+    r"|vpclmulqdq|waitpkg|wbnoinvd|xsavec|xsaveopt|xsaves"
+)
+# Those that an intrinsic needs, by the start of its name. The first match counts. Any other may need them all.
+_NEEDED_BY_INTRINSICS = {
+    r"x86\.(s?sse\d*\.|avx(?!512\.vp2)|bmi|fma|vcvtp|vgf2p8)|aarch64\.neon\.(?!pmull64)": (),
+    r"x86\.aesni\.\w+\.(256|512)": ("aes", "vaes"),
+    r"x86\.aesni": ("aes",),
+    r"x86\.pclmulqdq\.(256|512)": ("pclmul", "vpclmulqdq"),
+    r"x86\.pclmulqdq": ("pclmul",),
+    r"x86\.sha(1|256)": ("sha",),
+    r"x86\.sse4a": ("sse4a",),
+}
+# Those that compute, each with bytes that x86 code holds if it uses them. Given sse4a, LLVM uses it for shuffles.
+_OPCODES = {
+    "sse4a": rb"[\x66\xf2][\x40-\x4f]?\x0f[\x78\x79]|[\xf2\xf3][\x40-\x4f]?\x0f\x2b",
+    "sha": rb"\x0f\x38[\xc8-\xcd]|\x0f\x3a\xcc",
+    "rdseed": rb"\x0f\xc7[\xf8-\xff]",
+    # No CPU that has the other features of these in 512 bits lacks them, so the shorter forms are enough.
+    "vaes": rb"(?s)\xc4[\x02\x22\x42\x62\x82\xa2\xc2\xe2].[\xdc-\xdf]",
+    "vpclmulqdq": rb"(?s)\xc4[\x03\x23\x43\x63\x83\xa3\xc3\xe3].\x44",
+    # Nearly all CPUs have these, or nearly none. They count as used.
+    **dict.fromkeys(("aes", "pclmul", "rdrnd", "avx512vp2intersect", "sha512", "sm3", "sm4"), b""),
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +57,32 @@ class Cpu:
         if missing := self.features - host.features:
             return f"the code is for the CPU {self.name}, but this CPU ({host.name}) lacks {', '.join(sorted(missing))}"
         return None
+
+    def for_llvm_text(self, text: str, wanted: Iterable[str] = ()) -> "Cpu":
+        """Return this CPU without the optional features, but for those that `text` needs or that are `wanted`."""
+        if " asm " in text:
+            return self
+        kept = set(wanted)
+        for name in set(re.findall(r"llvm\.((?:x86|aarch64)\.[\w.]+)", text)):
+            rows = (needed for start, needed in _NEEDED_BY_INTRINSICS.items() if re.match(start, name))
+            kept.update(next(rows, self.features))
+        return self._keeping(kept)
+
+    def for_old_code(self, code: bytes) -> "Cpu":
+        """Return what `code` needs of this CPU, if LLVM was given all its features. It is machine code, or text."""
+        if not code or self.architecture != "x86_64":
+            return self
+        if not PLATFORM.object_format.is_machine_code(code):
+            return self.for_llvm_text(code.decode(errors="replace"))
+        return self._keeping(name for name in self.features & _OPCODES.keys() if re.search(_OPCODES[name], code))
+
+    def _keeping(self, optional: Iterable[str]) -> "Cpu":
+        return replace(self, features=self.features - _optional_among(self.features).difference(optional))
+
+
+@cache
+def _optional_among(features: frozenset[str]) -> frozenset[str]:
+    return frozenset(filter(_OPTIONAL.fullmatch, features))
 
 
 @cache

@@ -105,6 +105,7 @@ class Program:
         return {
             "functions": {symbol: signature.to_json() for symbol, signature in self.functions.items()},
             "cpu": {"triple": self.cpu.triple, "name": self.cpu.name, "features": sorted(self.cpu.features)},
+            "asks_only_for_needs": True,
             "target": self.target,
             "language": self.kind,
             "options": self.options,
@@ -114,12 +115,13 @@ class Program:
     @staticmethod
     def from_description(description: dict[str, Any], code: bytes | memoryview) -> "Program":
         """Undo `describe`."""
-        cpu = description["cpu"]
+        triple, name, features = (description["cpu"][key] for key in ("triple", "name", "features"))
+        cpu, code = Cpu(triple, name, frozenset(features)), bytes(code)
         return Program(
             functions={symbol: Signature.from_json(data) for symbol, data in description["functions"].items()},
-            cpu=Cpu(cpu["triple"], cpu["name"], frozenset(cpu["features"])),
+            cpu=cpu if description.get("asks_only_for_needs") else cpu.for_old_code(code),
             target=description["target"],
             source=description["source"],
-            code=bytes(code),
+            code=code,
             options=tuple(description["options"]),
         )

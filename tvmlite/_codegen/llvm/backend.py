@@ -25,7 +25,7 @@ from tvmlite._core.phases import phase
 from tvmlite._core.run.thread_pool import num_threads
 from tvmlite._core.workers import Workers
 from tvmlite._lower.kernel import LoweredKernel
-from tvmlite._runtime.cpu import host_cpu
+from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._runtime.exporting.manifest import Manifest
 from tvmlite._runtime.llvm import LOCK
 from tvmlite._runtime.program import Program
@@ -157,8 +157,7 @@ class LlvmBackend(Backend):
     def render(self, program: Program, form: str) -> bytes:
         if form == "ll":
             return program.text().encode()
-        target = as_target(program.target)
-        job = Job((program.text(),), (), target.machine.cpu, optimize=False, level=_usual_level(target))
+        job = Job((program.text(),), (), program.cpu, optimize=False, level=_usual_level(as_target(program.target)))
         return machine_code.compile_job(job) if form == "o" else machine_code.assembly(job).encode()
 
     def with_manifest(self, program: Program) -> Program:
@@ -172,19 +171,28 @@ class LlvmBackend(Backend):
         return replace(program, source=f"{machine_code.exporting_only(text, renamed)}\n{constant}\n")
 
     def _draft(self, functions: Sequence[PrimFunc], target: Target) -> _Draft:
-        kernels, cpu = self.prepare(functions, target), target.machine.cpu
+        kernels = self.prepare(functions, target)
         with phase("emit"):
             sources = [source for kernel in kernels.values() for source in imported_sources(kernel.body, "import_llvm")]
             imports = [load_import(source) for source in dict.fromkeys(sources)]
             modules, optimize = _emit(kernels, target, imports)
             texts = tuple(module.text() for module in modules)
-            job = Job(texts, tuple(item.text for item in imports), cpu, optimize, _level(target, modules))
+            imported = tuple(item.text for item in imports)
+            is_plain = all(module.is_trusted for module in modules)
+            cpu = _cpu_for(target, () if is_plain else texts + imported)
+            job = Job(texts, imported, cpu, optimize, _level(target, modules))
         signatures = {
             symbol: module.reports.complete(kernels[symbol].signature) for symbol, module in zip(kernels, modules)
         }
-        is_trusted = cpu.triple == host_cpu().triple and all(module.is_trusted for module in modules)
+        is_trusted = cpu.triple == host_cpu().triple and is_plain
         intrinsics = [call for module in modules for call in module.user_intrinsics]
         return _Draft(functions, target, signatures, job, intrinsics, is_trusted)
+
+
+def _cpu_for(target: Target, users_texts: Sequence[str]) -> Cpu:
+    """Return all that LLVM gets of the target's CPU. So the code holds no instruction that it does not ask for."""
+    wanted = [change.lstrip("+") for change in target.mattr]
+    return target.machine.cpu.for_llvm_text("\n".join(users_texts), wanted)
 
 
 def _emit(
