@@ -39,5 +39,5 @@ def find_manifests(image: bytes, origin: str) -> list[Manifest]:
         except ValueError:
             raise TVMError(f"{origin} is altered or corrupt: its list of kernels cannot be read") from None
         description, _ = KERNELS.unpack(archive, origin)
-        manifests.append(Manifest(Program.from_description(description, b""), description["exported"]))
+        manifests.append(Manifest(Program.from_description(description, image), description["exported"]))
     return manifests
