@@ -135,13 +135,11 @@ class _Kernel:
         return padded
 
     def _operand(self, position: PrimExpr, channel: PrimExpr) -> PrimExpr:
-        """Return the data for one instruction: the same group in every lane, or each lane's own element."""
+        """Return the words of data for one instruction: the same group in every lane, or each lane's own element."""
         lanes, group = self.instruction.lanes, self.instruction.group
         if self.packing.is_depthwise:
-            words = convert(self.padded[_span(position + channel, lanes)], "int32")
-        else:
-            words = Broadcast(reinterpret("int32", self.padded[_span(position, group)]), lanes)
-        return reinterpret(f"{self.instruction.operands[0]}x{lanes * group}", words)
+            return convert(self.padded[_span(position + channel, lanes)], "int32")
+        return Broadcast(reinterpret("int32", self.padded[_span(position, group)]), lanes)
 
     def _tile(self, pixels: Sequence[PrimExpr], channel: PrimExpr, count: int) -> None:
         """Compute `count` channels from `channel` on, for each of `pixels`."""
@@ -158,9 +156,10 @@ class _Kernel:
             ib.for_range(0, shape[3], name="step") as step,
         ):
             weights = self.weight[_span(flatten_index([channel // lanes, row, run, step, 0, 0], shape), lanes * group)]
+            words = reinterpret(f"int32x{lanes}", weights)
             tap = flatten_index([0, rows.tap(0, row), columns.tap(0, run), step * group], self.padded_shape)
             for total, corner in zip(sums, corners):
-                total[0] = self.instruction.accumulate(total[0], self._operand(corner + tap, channel), weights)
+                total[0] += self.instruction.on_words(self._operand(corner + tap, channel), words)
         bias, multiplier, shift = (ib.let("factor", operand[_span(channel, count)]) for operand in self.per_channel)
         for total, pixel in zip(sums, pixels):
             value = total[0] if count == lanes else Shuffle([total[0]], list(range(count)))
