@@ -18,8 +18,8 @@ from support.processes import output_of
 import tvmlite
 from tvmlite import TVMError, relay, te
 from tvmlite.__main__ import main
+from tvmlite._deploy import fingerprints
 from tvmlite._deploy.store import Store
-from tvmlite._frontends import fingerprints
 from tvmlite._runtime.disk import PIECE_BYTES
 from tvmlite._targets.machine import Machine
 from tvmlite.transform import PassContext

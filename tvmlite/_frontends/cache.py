@@ -16,12 +16,12 @@ import numpy
 from tvmlite._core.errors import TVMError
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.transform.passes import PassContext
+from tvmlite._deploy.fingerprints import FilePart, NoFingerprint, digests, fingerprint, own_fingerprint
 from tvmlite._deploy.records import applied_records
 from tvmlite._deploy.store import Store
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._frontends.common.extras import extra_version
 from tvmlite._frontends.common.files import ModelFile, Span
-from tvmlite._frontends.fingerprints import FilePart, NoFingerprint, digests, fingerprint, own_fingerprint
 from tvmlite._frontends.formats import Format, format_of, format_of_file
 from tvmlite._runtime.llvm import binding
 from tvmlite._targets.target import Target, TargetLike, as_target
