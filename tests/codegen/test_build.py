@@ -2,6 +2,7 @@ import gc
 import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -98,7 +99,8 @@ def test_a_build_leaves_no_llvm_object_open():
 
 
 def test_a_rebuilt_program_suits_this_cpu_and_keeps_its_options():
-    program = backend_of("llvm").rebuild(((scaling(7)["main"],), "llvm -mcpu=generic -fast-math"))
+    foreign = tvmlite.build(scaling(7), target="llvm -mcpu=generic -fast-math")._program
+    (program,) = backend_of("llvm").rebuild([replace(foreign, target="llvm -fast-math=1 -mcpu=unknown-here")])
     assert (program.cpu.name, program.target, factor_of(Module(program))) == (host_cpu().name, "llvm -fast-math=1", 7)
 
 

@@ -1,11 +1,14 @@
 """What a back end is, and where to find one: the kind of target "c" is served by `BACKEND` in `c/backend.py`."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 
 from tvmlite._codegen.dot_products import select_dot_products
+from tvmlite._core.errors import TVMValueError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.phases import phase
@@ -14,8 +17,8 @@ from tvmlite._runtime.abi import KERNEL_PREFIX
 from tvmlite._runtime.program import Maker, Program
 from tvmlite._targets.target import Target, as_target
 
-# The lowered functions of a program, and its target. Pickled modules hold it.
-Recipe = tuple[tuple[PrimFunc, ...], str]
+# This machine may not even accept what these say of another.
+_CPU_OPTION = re.compile(r" -(mcpu|mattr|mtriple)=\S*")
 
 
 class Backend(Maker):
@@ -34,10 +37,22 @@ class Backend(Maker):
         """Return a program for each function."""
         return [self.compile([function], target) for function in functions]
 
+    def recipe_of(self, functions: Sequence[PrimFunc]) -> bytes:
+        from tvmlite._codegen.recipes import write_recipe
+
+        return write_recipe(functions)
+
     @insulated
-    def rebuild(self, recipe: Recipe) -> Program:
-        functions, target = recipe
-        return self.compile(functions, as_target(target).on_this_cpu())
+    def rebuild(self, programs: Sequence[Program]) -> list[Program]:
+        from tvmlite._codegen.recipes import read_recipe
+
+        target = as_target(_CPU_OPTION.sub("", programs[0].target))
+        functions = [function for program in programs for function in read_recipe(program.loop_ir())]
+        results = self.compile_each(functions, target) if len(programs) > 1 else [self.compile(functions, target)]
+        # A model's bytecode passes the arguments as the old signatures say.
+        if list(map(_parameters, results)) != list(map(_parameters, programs)):
+            raise TVMValueError("the loop IR does not fit the parameters of its kernels")
+        return [replace(new, recipe=old.recipe) for new, old in zip(results, programs)]
 
     def prepare(self, functions: Sequence[PrimFunc], target: Target) -> dict[str, LoweredKernel]:
         """Return the kernels to emit, by their symbols."""
@@ -46,6 +61,10 @@ class Backend(Maker):
             for run_pass in (*self.passes, select_dot_products):
                 kernels = [run_pass(kernel, target) for kernel in kernels]
         return {f"{KERNEL_PREFIX}{number}": kernel for number, kernel in enumerate(kernels)}
+
+
+def _parameters(program: Program) -> list[object]:
+    return [signature.params for signature in program.functions.values()]
 
 
 @cache

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import llvmlite
 import numpy
 
 from tvmlite._core.array_types import refuse_masked
@@ -19,6 +20,7 @@ from tvmlite._core.errors import TVMError
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.ir.node import Node
 from tvmlite._runtime.disk import PIECE_BYTES, Bytes, map_pieces
+from tvmlite._runtime.llvm import binding
 from tvmlite._runtime.ndarray import as_numpy
 
 # A file is hashed through a buffer that stays in the processor's cache.
@@ -99,7 +101,12 @@ def _plain(value: object, contents: list[Bytes]) -> object:
     return "array", array.dtype.name, array.dtype.str, array.shape
 
 
-def own_fingerprint() -> str:
+def compiler_versions() -> list[object]:
+    """Return what tells this compiler from every other: its own code, and the versions of what it is built on."""
+    return [_own_fingerprint(), llvmlite.__version__, binding.llvm_version_info, numpy.__version__, sys.version]
+
+
+def _own_fingerprint() -> str:
     """Return the digest of tvmlite's version and code, since a working copy changes under one version.
 
     If a file changed while this process ran, there is no telling which of its forms was imported.

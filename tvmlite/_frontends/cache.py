@@ -5,25 +5,20 @@ compiled model, or a list of those spans, whose digests then complete the key.
 """
 
 import os
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import llvmlite
-import numpy
-
 from tvmlite._core.errors import TVMError
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.transform.passes import PassContext
-from tvmlite._deploy.fingerprints import FilePart, NoFingerprint, digests, fingerprint, own_fingerprint
+from tvmlite._deploy.fingerprints import FilePart, NoFingerprint, compiler_versions, digests, fingerprint
 from tvmlite._deploy.records import applied_records
 from tvmlite._deploy.store import Store
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._frontends.common.extras import extra_version
 from tvmlite._frontends.common.files import ModelFile, Span
 from tvmlite._frontends.formats import Format, format_of, format_of_file
-from tvmlite._runtime.llvm import binding
 from tvmlite._targets.target import Target, TargetLike, as_target
 
 # What a request may raise if it has no key. Compiling then reports whatever is wrong with it.
@@ -110,7 +105,7 @@ def _read(file: ModelFile, spans: list[Span]) -> _Reads:
 
 def _versions(row: Format | None) -> list[object]:
     reader = row and [row.name, row.package and extra_version(row.package, row.name)]
-    return [own_fingerprint(), llvmlite.__version__, binding.llvm_version_info, numpy.__version__, sys.version, reader]
+    return [*compiler_versions(), reader]
 
 
 def _context_facts() -> Mapping[str, object]:

@@ -4,6 +4,7 @@ import operator
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from tvmlite._core.errors import TVMAttributeError, TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.run.binder import Binder, fast_calls
@@ -14,7 +15,7 @@ from tvmlite._runtime.file_format import FileFormat
 from tvmlite._runtime.measuring.timing import BenchmarkResult, check_counts, measure
 from tvmlite._runtime.program import Program
 
-PICKLE = FileFormat("pickled module", 1)
+PICKLE = FileFormat("pickled module", 2)
 # The name by which TVM knows a module's entry.
 ENTRY_NAME = "__tvm_main__"
 
@@ -181,10 +182,8 @@ class Module(Binder):
 
     def _pack(self) -> bytes:
         program = self._program
-        # The recipe stays bytes until a CPU needs it, so most workers never import the compiler.
-        recipe = program.recipe if isinstance(program.recipe, bytes | None) else pickle.dumps(program.recipe, 5)
         source = None if program.source is None else program.text()
-        return PICKLE.pack(program.describe() | {"source": source}, [program.code, recipe or b""])
+        return PICKLE.pack(program.describe() | {"source": source}, [program.code, program.loop_ir()])
 
     def __reduce__(self) -> tuple[object, ...]:
         self._packed = self._packed or self._pack()
@@ -212,12 +211,20 @@ def load_module(path: AnyPath, fmt: str = "") -> Module:
 def restore_module(data: bytes) -> Module:
     """Return the module that a pickle holds, built again if this CPU cannot run its code. Pickles call this."""
     description, (code, recipe) = PICKLE.unpack(data, "the pickled module")
-    program = replace(Program.from_description(description, code), recipe=bytes(recipe) or None)
+    # The recipe stays bytes until a CPU needs it, so most workers never import the compiler.
+    program = replace(Program.from_description(description, code), recipe=bytes(recipe))
+    if recipe[:1] == pickle.PROTO:
+        program = replace(program, recipe=partial(_recipe_of_format_1, program, bytes(recipe)))
     if obstacle := program.cpu.obstacle():
         if not recipe:
             raise TVMError(f"cannot restore {program.name}: {obstacle}, and a module from a file cannot be rebuilt")
-        program = program.maker.rebuild(pickle.loads(recipe))
+        (program,) = program.maker.rebuild([program])
     return Module(program)
+
+
+def _recipe_of_format_1(program: Program, pickled: bytes) -> bytes:
+    functions, _ = pickle.loads(pickled)
+    return program.maker.recipe_of(functions)
 
 
 # Pickles name this function, so it goes by its public name.

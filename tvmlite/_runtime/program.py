@@ -1,7 +1,7 @@
 """Compiled kernels as data: what the code generator makes, what files hold, and what links into a process."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
@@ -33,8 +33,12 @@ class Maker(Protocol):
         """Return `program` with a source that describes itself, for a file that a user may link."""
 
     @abstractmethod
-    def rebuild(self, recipe: Any) -> "Program":
-        """Compile a program again, for this CPU."""
+    def recipe_of(self, functions: Sequence[Any]) -> bytes:
+        """Return lowered functions as data."""
+
+    @abstractmethod
+    def rebuild(self, programs: Sequence["Program"]) -> list["Program"]:
+        """Compile again, for this CPU, one program, or several of one target that have a function each."""
 
 
 class Library(Protocol):
@@ -48,7 +52,7 @@ class Program:
     """The code of some kernels. `functions` maps each one's symbol to its signature, the entry first.
 
     `code` is an object file or a shared library. A program in C has none: its `source` is compiled with `options`
-    when it is linked. `recipe` is whatever the back end needs to build the kernels again for another CPU.
+    when it is linked. `recipe` is the loop IR as data, from which another CPU builds the kernels again.
     """
 
     functions: dict[str, Signature]
@@ -57,7 +61,7 @@ class Program:
     source: str | Callable[[], str] | None = field(default=None, repr=False)
     code: bytes = field(default=b"", repr=False)
     options: tuple[str, ...] = ()
-    recipe: object = field(default=None, repr=False)
+    recipe: bytes | Callable[[], bytes] = field(default=b"", repr=False)
 
     @property
     def name(self) -> str:
@@ -79,6 +83,10 @@ class Program:
         if self.source is None:
             raise TVMError(f"{self.name}: the module was loaded from a file, which holds no source")
         return self.source if isinstance(self.source, str) else self.source()
+
+    def loop_ir(self) -> bytes:
+        """Return the recipe, which is empty if the program came from a file that has none."""
+        return self.recipe if isinstance(self.recipe, bytes) else self.recipe()
 
     def link(self) -> tuple[Entry, ...]:
         """Load the code into this process, and return the kernels in the order of `functions`."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from tvmlite._codegen.backends import Backend
 from tvmlite._codegen.c.kernels import KernelUnit
@@ -29,7 +30,7 @@ class CBackend(Backend):
             names = [re.sub(r"\W", "_", signature.name, flags=re.ASCII) for signature in signatures.values()]
             source = "".join(f"/* {symbol} is {name}. */\n" for symbol, name in zip(kernels, names)) + unit.text()
         cpu = replace(host_cpu(), name="generic", features=frozenset())
-        recipe = (tuple(functions), str(target))
+        recipe = partial(self.recipe_of, tuple(functions))
         return Program(signatures, cpu, str(target), source=source, options=_compiler_options(target), recipe=recipe)
 
     def render(self, program: Program, form: str) -> bytes:

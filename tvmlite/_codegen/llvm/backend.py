@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,7 +20,10 @@ from tvmlite._codegen.llvm.values import quote
 from tvmlite._codegen.queries import imported_sources
 from tvmlite._core.errors import TVMError
 from tvmlite._core.insulation import insulated
+from tvmlite._core.ir.expr import StringImm
 from tvmlite._core.ir.function import PrimFunc
+from tvmlite._core.ir.stmt import AttrStmt
+from tvmlite._core.ir.walk import rewrite
 from tvmlite._core.phases import phase
 from tvmlite._core.run.thread_pool import num_threads
 from tvmlite._core.workers import Workers
@@ -73,7 +76,7 @@ _cache = CodeCache(MAX_CACHE_BYTES)
 class _Draft:
     """A program that lacks only its code."""
 
-    functions: Sequence[PrimFunc]
+    recipe: Callable[[], bytes]
     target: Target
     signatures: dict[str, Signature]
     job: Job
@@ -94,10 +97,8 @@ class _Draft:
             raise TVMError(f"LLVM cannot compile {subject} for the target {str(self.target)!r}: {error}") from None
 
     def program(self, code: bytes) -> Program:
-        target = str(self.target)
         source = partial(_named_text, self.job, [signature.name for signature in self.signatures.values()])
-        recipe = (tuple(self.functions), target)
-        return Program(self.signatures, self.job.cpu, target, source=source, code=code, recipe=recipe)
+        return Program(self.signatures, self.job.cpu, str(self.target), source=source, code=code, recipe=self.recipe)
 
 
 def _named_text(job: Job, names: list[str]) -> str:
@@ -174,10 +175,10 @@ class LlvmBackend(Backend):
         kernels = self.prepare(functions, target)
         with phase("emit"):
             sources = [source for kernel in kernels.values() for source in imported_sources(kernel.body, "import_llvm")]
-            imports = [load_import(source) for source in dict.fromkeys(sources)]
-            modules, optimize = _emit(kernels, target, imports)
+            imports = {source: load_import(source) for source in dict.fromkeys(sources)}
+            modules, optimize = _emit(kernels, target, list(imports.values()))
             texts = tuple(module.text() for module in modules)
-            imported = tuple(item.text for item in imports)
+            imported = tuple(item.text for item in imports.values())
             is_plain = all(module.is_trusted for module in modules)
             cpu = _cpu_for(target, () if is_plain else texts + imported)
             job = Job(texts, imported, cpu, optimize, _level(target, modules))
@@ -186,7 +187,20 @@ class LlvmBackend(Backend):
         }
         is_trusted = cpu.triple == host_cpu().triple and is_plain
         intrinsics = [call for module in modules for call in module.user_intrinsics]
-        return _Draft(functions, target, signatures, job, intrinsics, is_trusted)
+        whole = [_holding(imports, function) if imports else function for function in functions]
+        return _Draft(partial(self.recipe_of, whole), target, signatures, job, intrinsics, is_trusted)
+
+
+def _holding(imports: Mapping[str, Import], function: PrimFunc) -> PrimFunc:
+    """Return `function` with the text of each import. On another machine its file may be missing, or differ."""
+
+    def with_text(note: AttrStmt) -> AttrStmt | None:
+        if note.attr_key != "pragma_import_llvm" or not isinstance(note.value, StringImm):
+            return None
+        found = imports.get(note.value.value)
+        return found and AttrStmt(note.node, note.attr_key, found.text, note.body)
+
+    return rewrite(function, AttrStmt, with_text)
 
 
 def _cpu_for(target: Target, users_texts: Sequence[str]) -> Cpu:

@@ -1,10 +1,10 @@
 """A compiled module as data: bytecode, machine code and constants. It needs no compiler to run.
 
-Its file has a JSON header and no pickle. Loading generates no code, and the weights stay in the buffer that was read.
+Its file has a JSON header and no pickle. Loading generates code only on a CPU that cannot run what the file holds.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy
@@ -67,16 +67,19 @@ class Executable:
 
     def link_if_native(self) -> None:
         """Link at once, unless the code is for another CPU. Such code can still be saved."""
-        if not any(program.cpu.obstacle() for program in self.programs[:1]):
+        if not any(program.cpu.obstacle() for program in self.programs):
             self.link()
 
-    def to_archive(self) -> tuple[dict[str, object], list[Blob]]:
-        """Return a JSON header and blobs."""
-        objects = {code: number for number, code in enumerate(dict.fromkeys(p.code for p in self.programs))}
+    def to_archive(self, with_loop_ir: bool = True) -> tuple[dict[str, object], list[Blob]]:
+        """Return a JSON header and blobs. Without the loop IR, no other CPU can rebuild the code."""
+        recipes = [program.loop_ir() for program in self.programs] if with_loop_ir else []
+        distinct = dict.fromkeys([*(program.code for program in self.programs), *recipes])
+        objects = {blob: number for number, blob in enumerate(distinct)}
         header = {
             "functions": self.routines,
             "exported": {name: [number, face.to_json()] for name, (number, face) in self.exported.items()},
             "kernels": [[objects[program.code], program.describe()] for program in self.programs],
+            "recipes": [objects[recipe] for recipe in recipes],
             "kernel_results": self.kernel_results,
             "messages": self.messages,
             "object_count": len(objects),
@@ -89,6 +92,8 @@ class Executable:
         """Undo `to_archive`."""
         code, *blobs = blobs
         programs = [Program.from_description(description, blobs[number]) for number, description in header["kernels"]]
+        for position, number in enumerate(header.get("recipes", ())):
+            programs[position] = replace(programs[position], recipe=bytes(blobs[number]))
         words, results = numpy.frombuffer(code, "int64"), header["kernel_results"]
         exported = {name: (number, Interface.from_json(face)) for name, (number, face) in header["exported"].items()}
         arrays = [numpy.frombuffer(blob, "uint8") for blob in blobs[header["object_count"] :]]
@@ -123,10 +128,26 @@ def write_model(path: AnyPath, executable: Executable, entry: str) -> None:
 
 
 def read_model(path: AnyPath) -> tuple[Executable, str]:
-    header, blobs = MODEL.load(path)
+    return _opened(*MODEL.load(path), repr(path_text(path)))
+
+
+def _opened(header: Mapping[str, Any], blobs: Sequence[memoryview], origin: str) -> tuple[Executable, str]:
     executable = Executable.from_archive(header, blobs)
-    for cpu in dict.fromkeys(program.cpu for program in executable.programs):
-        if obstacle := cpu.obstacle():
-            raise TVMError(f"cannot load {path_text(path)!r}: {obstacle}. Compile the model again on this machine")
+    if foreign := [program for program in executable.programs if program.cpu.obstacle()]:
+        native = dict(zip(foreign, _rebuilt(foreign, origin)))
+        executable.programs = [native.get(program, program) for program in executable.programs]
     executable.link()
     return executable, header["entry"]
+
+
+def _rebuilt(programs: Sequence[Program], origin: str) -> list[Program]:
+    from tvmlite._deploy.vm.rebuild import rebuilt
+
+    problem = f"cannot load {origin}: {programs[0].cpu.obstacle()}"
+    if not all(program.recipe for program in programs):
+        cause = "it holds no loop IR, as no library or file of format 1 does"
+        raise TVMError(f"{problem}. It cannot be rebuilt, since {cause}. Compile the model again")
+    try:
+        return rebuilt(programs)
+    except TVMError as error:
+        raise TVMError(f"{problem}. It cannot be rebuilt: {error}") from None
