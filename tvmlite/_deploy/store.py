@@ -7,6 +7,7 @@ time, and no fault of the folder is an error.
 import os
 import re
 import stat
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,13 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from tvmlite._core.errors import TVMError
-from tvmlite._runtime.disk import Bytes, read_open_file
+from tvmlite._runtime.disk import Bytes
 from tvmlite._runtime.file_format import Blob, FileFormat
 
 MOST_BYTES = 4 << 30
 # A small file counts as this large, which bounds the number of files too.
 _LEAST_BYTES = 1 << 20
-_ENTRY = FileFormat("cache entry", 1)
+_ENTRY = FileFormat("cache entry", 2, by_crc=True)
 _SUFFIX = ".tvmlite-cache"
 # An entry, or a draft of one, which a process that was killed may have left.
 _OUR_NAME = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]{16})?" + re.escape(_SUFFIX))
@@ -40,14 +41,16 @@ class Store:
 
     def get(self, key: str) -> tuple[Any, list[memoryview]] | None:
         """Return the header and the blobs that this user put under `key`, if they are still there and whole."""
-        with suppress(OSError, TVMError), open(self._folder / f"{key}{_SUFFIX}", "rb", opener=_open_plainly) as file:
+        path = self._folder / f"{key}{_SUFFIX}"
+        with suppress(OSError, TVMError), open(path, "rb", opener=_open_plainly) as file:
             # An entry may hold machine code.
             status = os.fstat(file.fileno())
             if not _is_own_file(status) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
                 return None
-            (own_key, header), blobs = _ENTRY.unpack(read_open_file(file.fileno()), key)
+            (own_key, header), blobs = _ENTRY.load_open_file(file.fileno(), repr(str(path)))
+            # A new time of writing would make all who have the entry mapped check it again.
             with suppress(OSError):
-                os.utime(file.fileno())
+                os.utime(file.fileno(), ns=(time.time_ns(), status.st_mtime_ns))
             return (header, blobs) if own_key == key else None
         return None
 
@@ -80,7 +83,7 @@ class Store:
         for name in filter(_OUR_NAME.fullmatch, os.listdir(self._folder)):
             with suppress(FileNotFoundError):
                 if _is_own_file(status := os.lstat(self._folder / name)):
-                    files.append((status.st_mtime_ns, max(status.st_size, _LEAST_BYTES), name))
+                    files.append((status.st_atime_ns, max(status.st_size, _LEAST_BYTES), name))
         total = 0
         for _, size, name in sorted(files, reverse=True):
             total += size

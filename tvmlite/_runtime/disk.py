@@ -3,8 +3,8 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -42,6 +42,13 @@ def reason_of(error: OSError | ValueError) -> str:
 
 def read_file(path: AnyPath) -> memoryview:
     """Return the contents of a file, in writable memory that is aligned to 64 bytes."""
+    with reading(path) as descriptor:
+        return read_open_file(descriptor)
+
+
+@contextmanager
+def reading(path: AnyPath) -> Iterator[int]:
+    """Open a regular file, and give its descriptor. An OSError becomes a TVMError that names the file."""
     name = path_text(path)
     if not os.path.exists(name):
         raise TVMFileNotFoundError(f"cannot read {name!r}: no such file")
@@ -49,7 +56,7 @@ def read_file(path: AnyPath) -> memoryview:
         raise TVMError(f"cannot read {name!r}: it is a folder or a device, not a regular file")
     try:
         with open(name, "rb") as file:
-            return read_open_file(file.fileno())
+            yield file.fileno()
     except OSError as error:
         raise TVMError(f"cannot read {name!r}: {error.strerror}") from None
 

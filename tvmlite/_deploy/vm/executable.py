@@ -1,10 +1,12 @@
 """A compiled module as data: bytecode, machine code and constants. It needs no compiler to run.
 
-Its file has a JSON header and no pickle. Loading generates code only on a CPU that cannot run what the file holds.
+Its file has a JSON header and no pickle. Loading leaves the weights in the file, and generates code only on a CPU that
+cannot run what the file holds.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy
@@ -13,22 +15,24 @@ from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.run.vm import Invoker, LinkedCode
 from tvmlite._deploy.vm.interface import InfoTree, Interface, leaves, numpy_dtype
 from tvmlite._runtime.disk import AnyPath, path_text
-from tvmlite._runtime.file_format import Blob, FileFormat
+from tvmlite._runtime.file_format import Blob, FileFormat, MappedFile
 from tvmlite._runtime.measuring.tuning_report import TuningReport
 from tvmlite._runtime.program import Program
 
-MODEL = FileFormat("model", 2)
+MODEL = FileFormat("model", 2, by_crc=True)
+Results = list[numpy.ndarray] | None
 
 
 class LinkedRoutine:
     """One routine of an executable. It takes a caller's arguments, and gives a flat list of arrays."""
 
-    def __init__(self, linked: LinkedCode, number: int, interface: Interface) -> None:
+    def __init__(self, linked: LinkedCode, number: int, interface: Interface, file: MappedFile | None) -> None:
         def formats(tree: InfoTree) -> list[tuple[numpy.dtype, int]]:
             return [(numpy_dtype(info.dtype), len(info.shape)) for info in leaves(tree)]
 
         self.interface = interface
-        self._run = Invoker(linked, number, formats(interface.params), formats(interface.result)).run
+        run = Invoker(linked, number, formats(interface.params), formats(interface.result)).run
+        self._run = run if file is None else partial(_run_if_unchanged, file, run)
         self._is_flat = not any(isinstance(param, tuple) for param in interface.params)
 
     def __call__(
@@ -41,6 +45,14 @@ class LinkedRoutine:
             results = self._run(self.interface.arrays(args), timings)
         assert results is not None
         return results
+
+
+def _run_if_unchanged(file: MappedFile, run: Callable[..., Results], *args: object) -> Results:
+    """No result comes from weights that another program wrote, before the call or during it."""
+    file.check_unchanged()
+    results = run(*args)
+    file.check_unchanged()
+    return results
 
 
 @dataclass(eq=False, repr=False)
@@ -57,6 +69,8 @@ class Executable:
     arrays: Sequence[numpy.ndarray]
     messages: Sequence[str]
     tuning: TuningReport | None = None
+    # The file that `arrays` lie in, if they are mapped.
+    file: MappedFile | None = None
     _linked: LinkedCode | None = field(default=None, init=False)
 
     def link(self) -> LinkedCode:
@@ -72,6 +86,8 @@ class Executable:
 
     def to_archive(self, with_loop_ir: bool = True) -> tuple[dict[str, object], list[Blob]]:
         """Return a JSON header and blobs. Without the loop IR, no other CPU can rebuild the code."""
+        if self.file is not None:
+            self.file.check_unchanged()
         recipes = [program.loop_ir() for program in self.programs] if with_loop_ir else []
         distinct = dict.fromkeys([*(program.code for program in self.programs), *recipes])
         objects = {blob: number for number, blob in enumerate(distinct)}
@@ -94,16 +110,18 @@ class Executable:
         programs = [Program.from_description(description, blobs[number]) for number, description in header["kernels"]]
         for position, number in enumerate(header.get("recipes", ())):
             programs[position] = replace(programs[position], recipe=bytes(blobs[number]))
-        words, results = numpy.frombuffer(code, "int64"), header["kernel_results"]
+        words, results = numpy.frombuffer(code, "int64").copy(), header["kernel_results"]
         exported = {name: (number, Interface.from_json(face)) for name, (number, face) in header["exported"].items()}
         arrays = [numpy.frombuffer(blob, "uint8") for blob in blobs[header["object_count"] :]]
         tuning = TuningReport.from_json(header["tuning"]) if header.get("tuning") else None
-        return Executable(words, header["functions"], exported, programs, results, arrays, header["messages"], tuning)
+        file = code.obj if isinstance(code.obj, MappedFile) else None
+        routines, messages = header["functions"], header["messages"]
+        return Executable(words, routines, exported, programs, results, arrays, messages, tuning, file)
 
     def routine(self, name: str) -> LinkedRoutine:
         if name not in self.exported:
             raise TVMValueError(f"there is no function {name!r}, only {list(self.exported)}")
-        return LinkedRoutine(self.link(), *self.exported[name])
+        return LinkedRoutine(self.link(), *self.exported[name], self.file)
 
     @property
     def globals(self) -> list[str]:
