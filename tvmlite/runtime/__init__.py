@@ -6,14 +6,15 @@ from tvmlite._core.lazy import lazy_names
 
 __all__ = [
     "BenchmarkResult", "DataType", "DataTypeCode", "Device", "Module", "NDArray", "PackedFunc", "const", "container",
-    "convert", "cpu", "device", "enabled", "load_module", "ndarray", "num_threads", "restore_module", "set_num_threads",
-    "vm",
+    "convert", "cpu", "device", "enabled", "load_module", "ndarray", "num_threads", "restore_model", "restore_module",
+    "set_num_threads", "vm",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from tvmlite._core.ir.convert import convert
     from tvmlite._core.ir.operators import const
     from tvmlite._core.run.thread_pool import num_threads, set_num_threads
+    from tvmlite._deploy.vm.model import restore_model
     from tvmlite._runtime.data_type import DataType, DataTypeCode
     from tvmlite._runtime.device import Device, cpu, device
     from tvmlite._runtime.measuring.timing import BenchmarkResult
@@ -34,5 +35,6 @@ else:
             "const": "tvmlite._core.ir.operators",
             "convert": "tvmlite._core.ir.convert",
             "enabled": "tvmlite._targets.kinds",
+            "restore_model": "tvmlite._deploy.vm.model",
         },
     )

@@ -12,9 +12,10 @@ from typing import Any, NoReturn
 import numpy
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
+from tvmlite._core.run.staging import aligned_empty
 from tvmlite._core.run.vm import Invoker, LinkedCode
 from tvmlite._deploy.vm.interface import InfoTree, Interface, leaves, numpy_dtype
-from tvmlite._runtime.disk import AnyPath, path_text
+from tvmlite._runtime.disk import AnyPath, Bytes, path_text
 from tvmlite._runtime.file_format import Blob, FileFormat, MappedFile
 from tvmlite._runtime.measuring.tuning_report import TuningReport
 from tvmlite._runtime.program import Program
@@ -134,15 +135,23 @@ class Executable:
         return [program.name for program in self.programs]
 
     def __reduce__(self) -> NoReturn:
-        raise TVMTypeError("a compiled graph cannot be pickled: use model.save(path) and tvmlite.load(path)")
+        raise TVMTypeError("an executable cannot be pickled: pickle or save the model that tvmlite.compile returns")
 
     def __repr__(self) -> str:
         return f"<Executable of {', '.join(self.exported)}: {len(self.programs)} kernels>"
 
 
-def write_model(path: AnyPath, executable: Executable, entry: str) -> None:
+def model_chunks(executable: Executable, entry: str) -> list[Bytes]:
+    """Return the contents of a model's file, in pieces that share the memory of the weights."""
     header, blobs = executable.to_archive()
-    MODEL.save(path, {"entry": entry, **header}, blobs)
+    return MODEL.chunks({"entry": entry, **header}, blobs)
+
+
+def model_from_chunks(chunks: Sequence[Bytes], origin: str) -> tuple[Executable, str]:
+    """Undo `model_chunks`. The weights are copied, to memory that is aligned and that nobody else can change."""
+    pieces = [numpy.frombuffer(chunk, "uint8") for chunk in chunks]
+    whole = numpy.concatenate(pieces, out=aligned_empty([sum(map(len, pieces))], numpy.dtype("uint8")))
+    return _opened(*MODEL.unpack(whole.data, origin), origin)
 
 
 def read_model(path: AnyPath) -> tuple[Executable, str]:

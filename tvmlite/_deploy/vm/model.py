@@ -1,16 +1,17 @@
-"""A compiled model: a function on NumPy arrays that can be saved and profiled."""
+"""A compiled model: a function on NumPy arrays that can be saved, pickled and profiled."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from pickle import PickleBuffer
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy
 
 from tvmlite._core.portable import Portable
-from tvmlite._deploy.vm.executable import Executable, LinkedRoutine, read_model, write_model
+from tvmlite._deploy.vm.executable import Executable, LinkedRoutine, model_chunks, model_from_chunks, read_model
 from tvmlite._deploy.vm.interface import TensorInfo, leaves, nest
-from tvmlite._runtime.disk import AnyPath
+from tvmlite._runtime.disk import AnyPath, Bytes, write_atomically
 from tvmlite._runtime.measuring.tuning_report import TuningReport
 
 
@@ -88,13 +89,35 @@ class Model:
         return Profile(tuple(sorted(kernels, key=lambda kernel: -kernel.seconds)), seconds)
 
     def save(self, path: AnyPath) -> None:
-        """Write the model, with its machine code and its weights, to a file for `tvmlite.load`."""
-        write_model(path, self._executable, self._entry)
+        """Write the model, with its machine code and its weights, to a file for `tvmlite.load` on any CPU."""
+        write_atomically(path, *model_chunks(self._executable, self._entry))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
+        chunks = model_chunks(self._executable, self._entry)
+        return restore_model, tuple(map(PickleBuffer if int(protocol) >= 5 else bytes, chunks))
+
+    def __copy__(self, memo: object = None) -> "Model":
+        # The code and the weights never change, so even a deep copy shares them.
+        return Model(self._executable, self._entry)
+
+    __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
         return f"<Model ({', '.join(map(str, self.inputs))}) -> ({', '.join(map(str, self.outputs))})>"
 
 
 def load(path: AnyPath) -> Model:
-    """Return the model that `Model.save` wrote. The file holds machine code, so load only one that you trust."""
+    """Return the model that `Model.save` wrote. The file holds machine code, so load only one that you trust.
+
+    The weights are mapped, so processes share them. Code that this CPU cannot run is built again.
+    """
     return Model(*read_model(path))
+
+
+def restore_model(*chunks: Bytes) -> Model:
+    """Return the model that a pickle holds, built again if this CPU cannot run its code. Pickles call this."""
+    return Model(*model_from_chunks(chunks, "the pickled model"))
+
+
+# Pickles name this function, so it goes by its public name.
+restore_model.__module__ = "tvmlite.runtime"
