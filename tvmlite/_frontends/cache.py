@@ -18,7 +18,7 @@ from tvmlite._deploy.store import Store
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._frontends.common.extras import extra_version
 from tvmlite._frontends.common.files import ModelFile, Span
-from tvmlite._frontends.formats import Format, format_of, format_of_file
+from tvmlite._frontends.formats import Format, format_of, format_of_contents, format_of_file
 from tvmlite._targets.target import Target, TargetLike, as_target
 
 # What a request may raise if it has no key. Compiling then reports whatever is wrong with it.
@@ -57,6 +57,10 @@ class _Request:
         elif isinstance(source, str | os.PathLike):
             self.source = ModelFile(Path(os.fsdecode(source)), self._note)
             self._format = format_of_file(self.source.path)
+        elif isinstance(source, bytes | bytearray | memoryview):
+            # The caller may change a buffer between the digest and the compiler's reading.
+            model = self.source = bytes(source)
+            self._format = format_of_contents(model)
         else:
             self._format = format_of(source)
             model = self._format.serialize(source)

@@ -36,9 +36,10 @@ def compile(
 ) -> Model:
     """Compile a model into a function that takes arrays by position or name, and returns an array or a tuple.
 
-    `source` is the path of an ONNX, TFLite or StableHLO file, an `onnx.ModelProto` or an `IRModule`. `params` binds
-    inputs, by name, to constant arrays. `shapes` gives shapes for inputs, by name: each size is a number, the name of
-    a size that is decided at the call, or None for what the model says. `entry` picks one of several functions.
+    `source` is the path of an ONNX, TFLite or StableHLO file, its bytes, an `onnx.ModelProto` or an `IRModule`.
+    `params` binds inputs, by name, to constant arrays. `shapes` gives shapes for inputs, by name: each size is a
+    number, the name of a size that is decided at the call, or None for what the model says. `entry` picks one of
+    several functions.
 
     `tune` is the seconds to spend on timing other schedules, on inputs like the `samples`, which are arrays by name.
     An `executor` of `concurrent.futures` may share those trials among machines.

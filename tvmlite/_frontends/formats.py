@@ -100,10 +100,10 @@ _OTHER_FORMATS = {
 }
 
 
-def read_model(file: ModelFile) -> tuple[Format, object]:
-    """Return the format of a file, and the model in it, parsed."""
-    data = file.read()
-    row = _recognise(bytes(data[: _HEAD_BYTES + 1]), file.path.suffix.lower())
+def read_model(source: ModelFile | bytes) -> tuple[Format, object]:
+    """Return the format of a file or of its contents, and the model in it, parsed."""
+    data, suffix = (memoryview(source), "") if isinstance(source, bytes) else (source.read(), source.path.suffix)
+    row = format_of_contents(data, suffix)
     if row.package:
         import_extra(row.package, row.name)
     return row, row.parse(data)
@@ -114,14 +114,14 @@ def format_of_file(path: Path) -> Format:
     if not path.is_file():
         raise TVMValueError(f"expected a model file, got {path}")
     with path.open("rb") as file:
-        return _recognise(file.read(_HEAD_BYTES + 1), path.suffix.lower())
+        return format_of_contents(file.read(_HEAD_BYTES + 1), path.suffix)
 
 
-def _recognise(data: bytes, suffix: str) -> Format:
+def format_of_contents(data: bytes | memoryview, suffix: str = "") -> Format:
     """Judge a file by its start. Its `suffix` only decides who reports on a file that its content does not place."""
     *others, last = (row.noun for row in FORMATS)
     expected = f"expected {', '.join(others)} or {last}"
-    head = data[:_HEAD_BYTES].removeprefix(codecs.BOM_UTF8)
+    head = bytes(data[:_HEAD_BYTES]).removeprefix(codecs.BOM_UTF8)
     if len(data) <= _HEAD_BYTES and not head.strip():
         raise TVMValueError(f"the file is empty; {expected}")
     for row in FORMATS:
@@ -134,7 +134,7 @@ def _recognise(data: bytes, suffix: str) -> Format:
         if re.match(pattern, head, re.DOTALL):
             raise TVMValueError(f"the file is {description}; {expected}")
     for row in FORMATS:
-        if row.resembles(head, suffix):
+        if row.resembles(head, suffix.lower()):
             return row
     kind = "data" if _BINARY.search(head) else "text"
     raise TVMValueError(f"the file is {kind} that starts with {head[:24]!r}; {expected}")
@@ -148,4 +148,6 @@ def format_of(model: object) -> Format:
         if (package := sys.modules.get(row.package)) and isinstance(model, getattr(package, row.model_class)):
             return row
     classes = ", ".join(f"an {row.package}.{row.model_class}" for row in rows)
-    raise TVMTypeError(f"a model must be a path, {classes} or an IRModule, got {type(model).__name__}")
+    raise TVMTypeError(
+        f"a model must be a path, the bytes of a file, {classes} or an IRModule, got {type(model).__name__}"
+    )

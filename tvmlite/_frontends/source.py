@@ -20,7 +20,7 @@ from tvmlite._graph.passes.pipeline import bind_params_by_name
 def import_source(
     source: object, params: Params | None = None, *, shapes: Shapes | None = None, entry: str | None = None
 ) -> Imported:
-    """Return the graph of an IRModule, a parsed model or a model file, with `params` bound as constants."""
+    """Return the graph of an IRModule, a parsed model, a model file or its bytes, with `params` bound as constants."""
     if params is not None and not isinstance(params, Mapping):
         raise TVMTypeError(f"params must be a dict from input names to arrays, got {type(params).__name__}")
     for name, value in (params or {}).items():
@@ -32,6 +32,9 @@ def import_source(
         if params:
             module = with_functions(module, {"main": bind_params_by_name(module["main"], params)})
         return Imported(module)
+    if isinstance(source, bytes | bytearray | memoryview):
+        with naming("the model's bytes"):
+            return convert(*read_model(bytes(source)), Options(params, shapes, entry))
     if isinstance(source, str | os.PathLike):
         source = ModelFile(Path(os.fsdecode(source)))
     if not isinstance(source, ModelFile):

@@ -96,7 +96,7 @@ def _read_external(tensor: onnx.TensorProto, dtype: np.dtype, count: int, model:
     location, size = fields.get("location", ""), count * dtype.itemsize
     subject = f"the tensor {tensor.name!r} has its external data in {location!r}"
     if model is None:
-        raise TVMValueError(f"{subject}, and a ModelProto does not say in which folder: pass the model's path instead")
+        raise TVMValueError(f"{subject}, and only a file says in which folder: pass the model's path instead")
     file = model.locate(location)
     if file is None:
         raise TVMValueError(f"{subject}, which is outside the model's folder")
