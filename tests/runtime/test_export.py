@@ -119,7 +119,8 @@ def test_a_library_that_is_cut_short_or_altered_is_refused(library, tmp_path):
 
 def test_a_later_version_and_another_cpu_are_refused(tmp_path, monkeypatch):
     program = build_lookup()._program
-    Module(replace(program, cpu=replace(program.cpu, features=frozenset(["warp-drive"])))).save(tmp_path / "cpu.o")
+    cpu = replace(program.cpu, features=program.cpu.features | {"warp-drive"})
+    Module(replace(program, cpu=cpu)).save(tmp_path / "cpu.o")
     with monkeypatch.context() as later:
         later.setattr(kernel_files, "KERNELS", FileFormat(kernel_files.KERNELS.kind, 99))
         Module(program).save(tmp_path / "later.o")
