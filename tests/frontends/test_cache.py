@@ -81,6 +81,7 @@ SOURCES = {
     "file": partial(write, 2),
     "external data": partial(write, 2, is_external=True),
     "proto": partial(scaling, 2),
+    "bytes": lambda: bytearray(scaling(2).SerializeToString()),
     "text": stablehlo,
     "module": lambda: graph(lambda x: relay.sum(x * relay.const(X[0]), axis=1), shape=(relay.Any(), 300)),
 }
@@ -174,6 +175,7 @@ def test_each_argument_and_context_has_an_entry_of_its_own():
         (nullcontext(), {"params": {"w": X[1]}}),
         (nullcontext(), {"shapes": {"x": (2, 300)}}),
         (nullcontext(), {"shapes": {"x": ("rows", 300)}}),
+        (nullcontext(), {"outputs": ["y", "x"]}),
         (nullcontext(), {"target": "llvm -fast-math"}),
         (tvmlite.target.Target("llvm -opt-level=1"), {}),
         (PassContext(opt_level=0), {}),

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from support.onnx_models import floats, parse
+from support.tflite_cases import simple
 
 import tvmlite
 from tvmlite import TVMError, relay
@@ -61,7 +62,7 @@ def test_an_onnx_file_cut_anywhere_is_named(tmp_path):
 def test_what_is_no_file_is_named(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     cases = {tmp_path / "absent": "absent: .*No such file", tmp_path: "a folder", tmp_path / "pipe": "special file"}
-    for source, message in {**cases, "a\0b": "null", b"model.onnx": "got bytes", None: "got NoneType"}.items():
+    for source, message in {**cases, "a\0b": "null", b"model.onnx": "bytes: .* is text", None: "got NoneType"}.items():
         with pytest.raises(TVMError, match=message):
             tvmlite.compile(source)
 
@@ -139,3 +140,16 @@ def test_params_must_name_an_input_of_a_file(tmp_path):
     path.write_text("func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }")
     with pytest.raises(TVMError, match="params names 'y'.* inputs are 'x'"):
         tvmlite.compile(path, {"y": floats(2)})
+
+
+def test_the_bytes_of_each_format_compile_from_any_buffer():
+    text = b"func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }"
+    contents = [
+        parse("(float[2] x) => (float[2] y) { y = Relu (x) }").SerializeToString(),
+        simple("RELU", "float32", [(2,)], (2,)).to_bytes(),
+        text,
+    ]
+    for content in contents:
+        strided = np.frombuffer(content, "int8").repeat(2)[::2].data
+        for source in content, bytearray(content), strided:
+            assert tvmlite.compile(source)(np.float32([1, 2])).tolist() == [1, 2]

@@ -30,6 +30,7 @@ def compile(
     shapes: "Shapes | None" = None,
     target: TargetLike | None = None,
     entry: str | None = None,
+    outputs: Sequence[str] | None = None,
     tune: float | None = None,
     samples: Mapping[str, object] | None = None,
     executor: "Executor | None" = None,
@@ -39,14 +40,15 @@ def compile(
     `source` is the path of an ONNX, TFLite or StableHLO file, its bytes, an `onnx.ModelProto` or an `IRModule`.
     `params` binds inputs, by name, to constant arrays. `shapes` gives shapes for inputs, by name: each size is a
     number, the name of a size that is decided at the call, or None for what the model says. `entry` picks one of
-    several functions.
+    several functions. `outputs` names the tensors of an ONNX or TFLite model to return, in place of its own outputs.
 
     `tune` is the seconds to spend on timing other schedules, on inputs like the `samples`, which are arrays by name.
     An `executor` of `concurrent.futures` may share those trials among machines.
 
     If `TVMLITE_CACHE_DIR` names a folder, the result is kept there for later calls, also of other processes.
     """
-    return compile_source(source, params, shapes, target, entry, tuning_request(tune, samples, executor))
+    tuning = tuning_request(tune, samples, executor)
+    return compile_source(source, params, shapes, target, entry, tuning, outputs=outputs)
 
 
 @insulated
@@ -58,6 +60,7 @@ def compile_source(
     entry: str | None,
     tuning: Request | None = None,
     progress: Callable[[int, int], object] | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> Model:
     """Do what `compile` says. `progress` is told how many kernels are done, and how many there are."""
 
@@ -66,7 +69,7 @@ def compile_source(
         from tvmlite._frontends.source import import_source
 
         with without_garbage_collection():
-            module, output_names = import_source(source, params, shapes=shapes, entry=entry)
+            module, output_names = import_source(source, params, shapes=shapes, entry=entry, outputs=outputs)
         if tuning is None:
             return compile_executable(module, None, target, ["main"], output_names, progress)
         from tvmlite._tuning.models import tune_model
@@ -77,7 +80,7 @@ def compile_source(
         return Model(compile_anew(source), "main")
     from tvmlite._frontends.cache import load_or_compile
 
-    options = [params, shapes, entry, tuning and [tuning.seconds, tuning.samples, num_threads()]]
+    options = [params, shapes, entry, outputs, tuning and [tuning.seconds, tuning.samples, num_threads()]]
     return Model(load_or_compile(store, compile_anew, source, options, target), "main")
 
 

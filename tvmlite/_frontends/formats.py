@@ -35,6 +35,8 @@ class Format(NamedTuple):
     # Returns the bytes of such a model, for the key of the cache.
     serialize: Callable[[Any], object] = lambda model: model
     has_entries: bool = False
+    # Whether its tensors have names, by which a user may choose other outputs.
+    names_tensors: bool = False
 
 
 def _lazy(path: str) -> Callable[..., Any]:
@@ -58,6 +60,7 @@ FORMATS = [
         package="onnx",
         model_class="ModelProto",
         serialize=_lazy("onnx.parsing:serialize_model"),
+        names_tensors=True,
     ),
     Format(
         "TFLite",
@@ -66,6 +69,7 @@ FORMATS = [
         resembles=lambda head, suffix: suffix == ".tflite" and len(head) < 8,  # Cut short before its magic number.
         convert=_lazy("tflite.entry:import_tflite"),
         package="tflite",
+        names_tensors=True,
     ),
     Format(
         "StableHLO",
@@ -148,6 +152,4 @@ def format_of(model: object) -> Format:
         if (package := sys.modules.get(row.package)) and isinstance(model, getattr(package, row.model_class)):
             return row
     classes = ", ".join(f"an {row.package}.{row.model_class}" for row in rows)
-    raise TVMTypeError(
-        f"a model must be a path, the bytes of a file, {classes} or an IRModule, got {type(model).__name__}"
-    )
+    raise TVMTypeError(f"a model must be a path, bytes, {classes} or an IRModule, got {type(model).__name__}")

@@ -1,7 +1,7 @@
 """Turn any source of a model into a graph."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,7 +18,12 @@ from tvmlite._graph.passes.pipeline import bind_params_by_name
 
 
 def import_source(
-    source: object, params: Params | None = None, *, shapes: Shapes | None = None, entry: str | None = None
+    source: object,
+    params: Params | None = None,
+    *,
+    shapes: Shapes | None = None,
+    entry: str | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> Imported:
     """Return the graph of an IRModule, a parsed model, a model file or its bytes, with `params` bound as constants."""
     if params is not None and not isinstance(params, Mapping):
@@ -27,26 +32,40 @@ def import_source(
         if not isinstance(value, Constant):
             with naming(f"params[{name!r}]"):
                 Constant(value)
+    if outputs is not None:
+        _check_outputs(outputs)
     if isinstance(source, IRModule):
+        if outputs:
+            raise TVMValueError("outputs names tensors, but those of an IRModule have no names: return them from main")
         module = _with_shapes(_with_entry(source, entry), shapes)
         if params:
             module = with_functions(module, {"main": bind_params_by_name(module["main"], params)})
         return Imported(module)
+    options = Options(params, shapes, entry, outputs=outputs)
     if isinstance(source, bytes | bytearray | memoryview):
         with naming("the model's bytes"):
-            return convert(*read_model(bytes(source)), Options(params, shapes, entry))
+            return convert(*read_model(bytes(source)), options)
     if isinstance(source, str | os.PathLike):
         source = ModelFile(Path(os.fsdecode(source)))
     if not isinstance(source, ModelFile):
-        return convert(format_of(source), source, Options(params, shapes, entry))
+        return convert(format_of(source), source, options)
     with naming(source.path):
-        return convert(*read_model(source), Options(params, shapes, entry, source))
+        return convert(*read_model(source), options._replace(file=source))
+
+
+def _check_outputs(outputs: object) -> None:
+    if not isinstance(outputs, list | tuple) or not all(isinstance(name, str) for name in outputs):
+        raise TVMTypeError(f"outputs must be a list of the names of tensors, got {outputs!r}")
+    if not outputs or len(set(outputs)) < len(outputs):
+        raise TVMValueError(f"outputs must name one or more tensors, each once, got {outputs!r}")
 
 
 def convert(row: Format, model: object, options: Options) -> Imported:
     """Return the graph of a parsed model in the format `row`."""
     if (entry := options.entry) not in (None, "main") and not row.has_entries:
         raise TVMValueError(f"entry picks one of several functions, but {row.name} has one graph; got {entry!r}")
+    if options.outputs and not row.names_tensors:
+        raise TVMValueError(f"outputs names tensors, but those of {row.name} have no names: return them from the model")
     return row.convert(model, options)
 
 

@@ -1,5 +1,6 @@
 """What a compiled function takes and gives, and the conversion of a caller's arguments to that."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -74,6 +75,13 @@ class Interface:
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in reversed(list(enumerate(self.names)))}
+
+    @cached_property
+    def output_keys(self) -> list[str]:
+        """The names of the outputs. Where several have one name, each gets its position after a colon."""
+        names = [info.name for info in leaves(self.result)]
+        counts = Counter(names)
+        return [name if counts[name] == 1 else f"{name}:{position}" for position, name in enumerate(names)]
 
     def _expected(self) -> str:
         return f"the inputs are {', '.join(map(str, leaves(self.params))) or 'none'}"

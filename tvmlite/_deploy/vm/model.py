@@ -73,6 +73,10 @@ class Model:
         results, tree = self._routine(args, kwargs), self._interface.result
         return nest(tree, iter(results)) if isinstance(tree, tuple) else results[0]
 
+    def run(self, /, *args: object, **kwargs: object) -> dict[str, numpy.ndarray]:
+        """Call the model, and return its outputs by name, in the order of `outputs`."""
+        return dict(zip(self._interface.output_keys, self._routine(args, kwargs)))
+
     def profile(self, /, *args: object, **kwargs: object) -> Profile:
         """Call the model once to warm it up, then again, and return the time of each kernel.
 

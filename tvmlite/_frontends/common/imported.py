@@ -1,6 +1,6 @@
 """What all front ends take and give: the user's options, the graph, and the errors."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from numbers import Integral
 from typing import NamedTuple
@@ -29,6 +29,7 @@ class Options(NamedTuple):
     shapes: Shapes | None = None
     entry: str | None = None
     file: ModelFile | None = None
+    outputs: Sequence[str] | None = None
 
     def bind(self, main: Function) -> IRModule:
         """Return the module of `main`, with constants for the inputs that `params` names."""
@@ -106,6 +107,20 @@ def _require_input(option: str, name: str, inputs: Iterable[str]) -> None:
     if name not in inputs:
         listed = abridged(list(map(repr, inputs))) or "none"
         raise TVMValueError(f"{option} names {name!r}, which is not an input of the model; its inputs are {listed}")
+
+
+def require_tensor(name: str, known: Collection[str]) -> None:
+    """Refuse a name in `outputs` that the model does not have, and suggest those that are like it."""
+    if name in known:
+        return
+    from difflib import get_close_matches
+
+    # Exporters make long paths, of which users recall a part.
+    holding = [other for other in known if name.lower() in other.lower()]
+    near = dict.fromkeys([*get_close_matches(name, known), *holding])
+    advice = "the nearest are" if near else "it has"
+    listed = abridged(list(map(repr, near or known)))
+    raise TVMValueError(f"outputs names {name!r}, which is not a tensor of the model; {advice} {listed}")
 
 
 def apply_shapes(declared: Mapping[str, DeclaredShape | None], shapes: Shapes | None) -> dict[str, DeclaredShape]:

@@ -1,7 +1,7 @@
 """Turn an ONNX model into a graph function: its opsets, its inputs and its outputs."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 
 import onnx
@@ -10,11 +10,19 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._frontends.common.building import as_result
 from tvmlite._frontends.common.idioms import recognise_idioms
-from tvmlite._frontends.common.imported import Imported, Options, Shapes, UnsupportedOperators, input_shapes
+from tvmlite._frontends.common.imported import (
+    Imported,
+    Options,
+    Shapes,
+    UnsupportedOperators,
+    input_shapes,
+    require_tensor,
+)
 from tvmlite._frontends.onnx.importer import Importer, Unavailable, Value
 from tvmlite._frontends.onnx.parsing import ParsedFile
 from tvmlite._frontends.onnx.reading import Unsupported, declared_shape, element_type
 from tvmlite._frontends.onnx.schemas import Opsets, opsets_of
+from tvmlite._frontends.onnx.structure import all_nodes, nodes_giving
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Constant, Expr, Function, Var
 from tvmlite._graph.ir.types import TensorType, may_fit
@@ -36,7 +44,7 @@ def import_onnx(source: onnx.ModelProto | ParsedFile, options: Options) -> Impor
         if not may_fit(type_of(new), type_of(old)):
             raise TVMTypeError(f"params gives {type_of(new)} for {name!r}, which is {type_of(old)}")
         values[name] = new
-    return _imported(model.graph, importer, values, list(inputs))
+    return _imported(model.graph, importer, values, list(inputs), options.outputs)
 
 
 def import_with_params(
@@ -102,9 +110,25 @@ def _element_type(value: onnx.ValueInfoProto) -> str:
     return element_type(value.type.tensor_type.elem_type)
 
 
-def _imported(graph: onnx.GraphProto, importer: Importer, values: dict[str, Value], inputs: list[str]) -> Imported:
-    names = tuple(str(output.name) for output in graph.output)
-    outputs = importer.convert(values)
+def _nodes_for(chosen: Sequence[str], graph: onnx.GraphProto, given: Iterable[str]) -> list[onnx.NodeProto]:
+    """Return the nodes that the outputs which a user has chosen need. The others may be of any operator."""
+    known = dict.fromkeys(map(str, [*(name for node in graph.node for name in node.output if name), *given]))
+    for name in chosen:
+        if name not in known and any(name in node.output for node in all_nodes(graph.node) if name):
+            raise TVMValueError(f"outputs names {name!r}, which has a value only inside a branch or a loop")
+        require_tensor(name, known)
+    return nodes_giving(chosen, graph.node)
+
+
+def _imported(
+    graph: onnx.GraphProto,
+    importer: Importer,
+    values: dict[str, Value],
+    inputs: list[str],
+    chosen: Sequence[str] | None = None,
+) -> Imported:
+    names = chosen or [output.name for output in graph.output]
+    outputs = importer.convert(_nodes_for(chosen, graph, values) if chosen else graph.node, names, values)
     unsupported = defaultdict(list)
     for role, named in ("Input", zip(inputs, map(values.get, inputs))), ("Output", zip(names, outputs)):
         for name, value in named:
@@ -115,4 +139,4 @@ def _imported(graph: onnx.GraphProto, importer: Importer, values: dict[str, Valu
         raise UnsupportedOperators(unsupported)
     params = [value for value in map(values.get, inputs) if isinstance(value, Var)]
     body = recognise_idioms(as_result([value for value in outputs if isinstance(value, Expr)]))
-    return Imported(IRModule.from_expr(Function(params, body)), names)
+    return Imported(IRModule.from_expr(Function(params, body)), tuple(map(str, names)))

@@ -53,7 +53,7 @@ class Importer:
     """Converts the nodes of one model, and gathers those that it cannot convert."""
 
     def __init__(self, model: onnx.ModelProto, file: ModelFile | None, opsets: Opsets) -> None:
-        self._model, self._file, self._opsets = model, file, opsets
+        self._file, self._opsets = file, opsets
         self._functions = {(standard_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self._unsupported: dict[str, dict[str, None]] = {}
         self._expanded = 0
@@ -73,12 +73,11 @@ class Importer:
                 values[name] = Unavailable(str(reason))
         return values
 
-    def convert(self, values: dict[str, Value]) -> list[Value]:
-        """Return the outputs of the model, given its inputs and initializers. Raise if any node is unsupported."""
-        graph, scope = self._model.graph, Scope(ChainMap({}, values), self._opsets)
-        self._report_unknown_operators()
+    def convert(self, nodes: Sequence[onnx.NodeProto], names: Iterable[str], values: dict[str, Value]) -> list[Value]:
+        """Return the values `names`, given the model's inputs and initializers. Raise if any node is unsupported."""
+        self._report_unknown_operators(nodes)
         try:
-            outputs = self._convert_nodes(graph.node, [output.name for output in graph.output], scope)
+            outputs = self._convert_nodes(nodes, names, Scope(ChainMap({}, values), self._opsets))
         except TVMError:
             # An error may follow from what we lack, and the list says more.
             if not self._unsupported:
@@ -90,9 +89,9 @@ class Importer:
     def _report(self, node: onnx.NodeProto, detail: str, caller: str = "") -> None:
         self._unsupported.setdefault(f"{operator_name(node)} {detail}".strip(), {})[_label(node, caller)] = None
 
-    def _report_unknown_operators(self) -> None:
+    def _report_unknown_operators(self, main: Sequence[onnx.NodeProto]) -> None:
         """Look at every node by name, also at those that conversion will not reach."""
-        bodies, seen = [(self._model.graph.node, self._opsets, "")], set()
+        bodies, seen = [(main, self._opsets, "")], set()
         for nodes, opsets, caller in bodies:
             for node in all_nodes(nodes):
                 function = self._local_function(node)

@@ -48,6 +48,16 @@ def in_dependency_order(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodePr
         yield nodes[index]
 
 
+def nodes_giving(names: Iterable[str], nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    """Return those of `nodes` that the values `names` depend on."""
+    wanted, needed = set(names), []
+    for node in reversed(list(in_dependency_order(nodes))):
+        if wanted.intersection(filter(None, node.output)):
+            needed.append(node)
+            wanted.update(_reads(node))
+    return needed[::-1]
+
+
 def _reads(node: onnx.NodeProto) -> list[str]:
     return [*node.input, *(name for graph in subgraphs(node) for name in free_names(graph))]
 

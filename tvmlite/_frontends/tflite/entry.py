@@ -2,14 +2,22 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._frontends.common.building import as_result
-from tvmlite._frontends.common.imported import Imported, Options, Shapes, UnsupportedOperators, input_shapes, placed
-from tvmlite._frontends.tflite.file import FileOperator, FileTensor, read_file
+from tvmlite._frontends.common.imported import (
+    Imported,
+    Options,
+    Shapes,
+    UnsupportedOperators,
+    input_shapes,
+    placed,
+    require_tensor,
+)
+from tvmlite._frontends.tflite.file import FileGraph, FileOperator, FileTensor, read_file
 from tvmlite._frontends.tflite.layer import Layer, known_dtype, value_of
 from tvmlite._frontends.tflite.operators import CONVERTERS
 from tvmlite._graph.ir import build
@@ -18,15 +26,24 @@ from tvmlite._graph.ir.types import TensorType
 from tvmlite._runtime.ndarray import NDArray
 
 
-def read_tflite(source: object, shapes: Shapes | None = None, dtypes: Mapping[str, str] | None = None) -> IRModule:
+def read_tflite(
+    source: object,
+    shapes: Shapes | None = None,
+    dtypes: Mapping[str, str] | None = None,
+    outputs: Sequence[str] | None = None,
+) -> IRModule:
     """Convert a TFLite model, given as bytes or as a parsed `tflite.Model`.
 
-    `shapes` replaces the shapes of inputs. The function's attributes hold the names of the outputs, and the
-    (scale, zero point) or None of each output and, by name, of each input.
+    `shapes` replaces the shapes of inputs, and `outputs` the outputs. The function's attributes hold the names of the
+    outputs, and the (scale, zero point) or None of each output and, by name, of each input.
     """
     graph = read_file(source)
+    operators = list(enumerate(graph.operators))
+    if outputs:
+        graph = graph._replace(outputs=[_tensor_named(name, graph) for name in outputs])
+        operators = _needed_operators(graph)
     unsupported = defaultdict(list)
-    for number, operator in enumerate(graph.operators):
+    for number, operator in operators:
         if operator.kind not in CONVERTERS:
             unsupported[operator.kind].append(f"operator {number}")
     if unsupported:
@@ -34,7 +51,7 @@ def read_tflite(source: object, shapes: Shapes | None = None, dtypes: Mapping[st
     params = _parameters(graph.inputs, shapes, dtypes or {})
     values: dict[FileTensor, Expr] = dict(zip(graph.inputs, params))
     is_resized = any(build.shape(values[tensor]) != tensor.shape for tensor in graph.inputs)
-    for number, operator in enumerate(graph.operators):
+    for number, operator in operators:
         try:
             _convert(operator, values, is_resized)
         except TVMError as error:
@@ -50,7 +67,7 @@ def read_tflite(source: object, shapes: Shapes | None = None, dtypes: Mapping[st
 
 
 def import_tflite(data: bytes, options: Options) -> Imported:
-    main = read_tflite(data, options.shapes)["main"]
+    main = read_tflite(data, options.shapes, outputs=options.outputs)["main"]
     return Imported(options.bind(main), tuple(main.attrs["output_names"]))
 
 
@@ -60,6 +77,27 @@ def from_tflite(
 ) -> tuple[IRModule, dict[str, NDArray]]:
     """Convert a parsed TFLite model. Return the module and no parameters, since the weights are constants."""
     return read_tflite(model, shape_dict, dtype_dict), {}
+
+
+def _tensor_named(name: str, graph: FileGraph) -> FileTensor:
+    used = (tensor for operator in graph.operators for tensor in (*operator.outputs, *operator.inputs) if tensor)
+    tensors = dict.fromkeys([*graph.outputs, *used, *graph.inputs])
+    require_tensor(name, dict.fromkeys(tensor.name for tensor in tensors))
+    found = [tensor for tensor in tensors if tensor.name == name]
+    if len(found) > 1:
+        raise TVMValueError(f"outputs names {name!r}, but {len(found)} tensors of the model have that name")
+    return found[0]
+
+
+def _needed_operators(graph: FileGraph) -> list[tuple[int, FileOperator]]:
+    """Return the operators that the outputs depend on, each after its number."""
+    wanted: set[FileTensor | None] = set(graph.outputs)
+    needed = []
+    for number, operator in reversed(list(enumerate(graph.operators))):
+        if wanted.intersection(operator.outputs):
+            needed.append((number, operator))
+            wanted.update(operator.inputs)
+    return needed[::-1]
 
 
 def _parameters(tensors: list[FileTensor], shapes: Shapes | None, dtypes: Mapping[str, str]) -> list[Var]:
