@@ -9,6 +9,7 @@ import pytest
 
 from tvmlite._deploy import store as module
 from tvmlite._deploy.store import Store
+from tvmlite._runtime.file_format import SMALLEST_MAPPED, MappedFile
 
 A, B, C, D = (letter * 64 for letter in "abcd")
 
@@ -26,6 +27,16 @@ def path_of(folder, key):
 
 def test_what_was_put_comes_back(store):
     assert (store.get(A), store.get(B)) == (({"n": 1}, [b"code"]), None)
+
+
+def test_a_large_entry_is_mapped_and_outlives_its_file(store, tmp_path):
+    store.put(B, None, [b"b" * SMALLEST_MAPPED])
+    written_at = path_of(tmp_path, B).stat().st_mtime_ns
+    _, (blob,) = store.get(B)
+    assert isinstance(blob.obj, MappedFile) and path_of(tmp_path, B).stat().st_mtime_ns == written_at
+    store.put(B, None)
+    blob.obj.check_unchanged()
+    assert blob == b"b" * SMALLEST_MAPPED
 
 
 def test_an_empty_variable_is_unset(monkeypatch):

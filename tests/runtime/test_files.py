@@ -40,7 +40,7 @@ def test_versions_and_kinds():
     with pytest.raises(tvm.TVMError, match="later version.*version 1 or earlier, got version 2"):
         FileFormat("sample", 1).unpack(DATA, "it")
     with pytest.raises(tvm.TVMError, match="expected a tvmlite model file, got a sample file"):
-        FileFormat("model", 1).unpack(DATA, "it")
+        FileFormat("model", 1, by_crc=True).unpack(DATA, "it")
     with pytest.raises(tvm.TVMError, match="not a tvmlite sample file"):
         FORMAT.unpack(b"hello", "it")
 
@@ -65,8 +65,9 @@ def test_paths_that_cannot_be_used(tmp_path):
                 use(path)
 
 
-def test_a_change_in_any_piece_of_a_large_file_is_noticed(tmp_path):
-    large, path = FileFormat("weights", 1), tmp_path / "large"
+@pytest.mark.parametrize("by_crc", [False, True])
+def test_a_change_in_any_piece_of_a_large_file_is_noticed(by_crc, tmp_path):
+    large, path = FileFormat("weights", 1, by_crc), tmp_path / "large"
     blobs = [np.arange(size, dtype="int32") for size in (1_500_001, 0, 1_100_000)]
     large.save(path, {}, blobs)
     assert [bytes(blob) for blob in large.load(path)[1]] == [blob.tobytes() for blob in blobs]

@@ -12,8 +12,9 @@ import pytest
 from support.shipped import build_lookup, lookup_schedule, offset_of
 
 import tvmlite as tvm
-from tvmlite._runtime import cpu, module, timing
+from tvmlite._runtime import cpu, module
 from tvmlite._runtime.file_format import FileFormat
+from tvmlite._runtime.measuring import timing
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +76,14 @@ def test_code_for_another_cpu_is_never_run_and_its_pickle_is_rebuilt(change):
         offset_of(foreign)
     rebuilt = pickle.loads(pickle.dumps(foreign))
     assert offset_of(rebuilt) == 1 and rebuilt._program.cpu.features <= cpu.host_cpu().features
+
+
+def test_a_pickle_of_format_1_is_rebuilt_too():
+    program = build_lookup()._program
+    foreign = replace(program, cpu=replace(program.cpu, features=frozenset(["warp-drive"])))
+    recipe = pickle.dumps(((tvm.lower(*lookup_schedule(), name="lookup")["lookup"],), "llvm"), 5)
+    old = FileFormat(module.PICKLE.kind, 1).pack(foreign.describe(), [b"not for this CPU", recipe])
+    assert offset_of(tvm.runtime.restore_module(old)) == 1
 
 
 def test_a_damaged_or_later_pickle_is_refused(monkeypatch):

@@ -114,7 +114,9 @@ def _node(cls: type, dtype: str | None, bits: int, payload: list[Any], children:
         raise TVMValueError(f"a {cls.__name__} cannot hold the number {bits!r}")
     name = dtype and dtype.removeprefix("index:")
     kind = name and restore_row("dtype", (name, name != dtype))
-    return restore_row("node", (cls, tuple(children), _payload(cls, payload), kind, bits))
+    node = restore_row("node", (cls, tuple(children), _payload(cls, payload), kind, bits))
+    # Passes know the empty statement by its identity.
+    return stmt.NOTHING if isinstance(node, stmt.Stmt) and stmt.is_nothing(node) else node
 
 
 def _letter(part: object) -> str:

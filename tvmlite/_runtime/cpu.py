@@ -8,11 +8,14 @@ from functools import cache
 from tvmlite._runtime.platform import PLATFORM
 
 # Generated code has no need of these. Most manage the system, or are for cryptography.
-_OPTIONAL = re.compile(
-    r"adx|aes|amx-.*|avx512vp2intersect|cldemote|clflushopt|clwb|clzero|cmpccxadd|crypto|enqcmd|fsgsbase|hreset|invpcid"
-    r"|(wide)?kl|lwp|movdir64b|movdiri|movrs|mwaitx|pclmul|pconfig|pku|prefetchi|prefetchwt1|prfchw|ptwrite|raoint"
-    r"|rdpid|rdpru|rdrnd|rdseed|rtm|serialize|sgx|sha|sha2|sha512|shstk|sm3|sm4|sse4a|tsxldtrk|uintr|usermsr|vaes"
-    r"|vpclmulqdq|waitpkg|wbnoinvd|xsavec|xsaveopt|xsaves"
+_OPTIONAL = frozenset(
+    """
+    adx aes amx-avx512 amx-bf16 amx-complex amx-fp16 amx-fp8 amx-int8 amx-movrs amx-tf32 amx-tile amx-transpose
+    avx512vp2intersect cldemote clflushopt clwb clzero cmpccxadd crypto enqcmd fsgsbase hreset invpcid kl lwp movdir64b
+    movdiri movrs mwaitx pclmul pconfig pku prefetchi prefetchwt1 prfchw ptwrite raoint rdpid rdpru rdrnd rdseed rtm
+    serialize sgx sha sha2 sha512 shstk sm3 sm4 sse4a tsxldtrk uintr usermsr vaes vpclmulqdq waitpkg wbnoinvd widekl
+    xsavec xsaveopt xsaves
+    """.split()  # noqa: SIM905
 )
 # Those that an intrinsic needs, by the start of its name. The first match counts. Any other may need them all.
 _NEEDED_BY_INTRINSICS = {
@@ -24,14 +27,21 @@ _NEEDED_BY_INTRINSICS = {
     r"x86\.sha(1|256)": ("sha",),
     r"x86\.sse4a": ("sse4a",),
 }
+
+
+def _vex_256(opcode_map: int) -> bytes:
+    """Return a pattern for the prefix of an integer instruction on 256 bits, whatever its registers are."""
+    return rb"\xc4[%b][%b]" % (re.escape(bytes(range(opcode_map, 256, 32))), re.escape(bytes(range(5, 256, 8))))
+
+
 # Those that compute, each with bytes that x86 code holds if it uses them. Given sse4a, LLVM uses it for shuffles.
 _OPCODES = {
     "sse4a": rb"[\x66\xf2][\x40-\x4f]?\x0f[\x78\x79]|[\xf2\xf3][\x40-\x4f]?\x0f\x2b",
     "sha": rb"\x0f\x38[\xc8-\xcd]|\x0f\x3a\xcc",
     "rdseed": rb"\x0f\xc7[\xf8-\xff]",
-    # No CPU that has the other features of these in 512 bits lacks them, so the shorter forms are enough.
-    "vaes": rb"(?s)\xc4[\x02\x22\x42\x62\x82\xa2\xc2\xe2].[\xdc-\xdf]",
-    "vpclmulqdq": rb"(?s)\xc4[\x03\x23\x43\x63\x83\xa3\xc3\xe3].\x44",
+    # Their forms of 512 bits go unseen, but a CPU without these two lacks some of the AVX-512 of one that has them.
+    "vaes": _vex_256(2) + rb"[\xdc-\xdf]",
+    "vpclmulqdq": _vex_256(3) + rb"\x44",
     # Nearly all CPUs have these, or nearly none. They count as used.
     **dict.fromkeys(("aes", "pclmul", "rdrnd", "avx512vp2intersect", "sha512", "sm3", "sm4"), b""),
 }
@@ -77,12 +87,7 @@ class Cpu:
         return self._keeping(name for name in self.features & _OPCODES.keys() if re.search(_OPCODES[name], code))
 
     def _keeping(self, optional: Iterable[str]) -> "Cpu":
-        return replace(self, features=self.features - _optional_among(self.features).difference(optional))
-
-
-@cache
-def _optional_among(features: frozenset[str]) -> frozenset[str]:
-    return frozenset(filter(_OPTIONAL.fullmatch, features))
+        return replace(self, features=self.features - _OPTIONAL.difference(optional))
 
 
 @cache

@@ -103,7 +103,7 @@ class MappedFile(mmap.mmap):
         self._seal = _seal_of(memoryview(self))
 
     def check_unchanged(self) -> None:
-        """Raise if the contents are not those that were mapped. That takes one system call, unless they were touched."""
+        """Raise if the contents are not those that were mapped. That is one system call, unless the time is new."""
         try:
             status = os.fstat(self._descriptor)
         except OSError as error:

@@ -1,7 +1,10 @@
+import copy
+import os
 import pickle
 import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ from support.graphs import ANY, module, numbers, runner, tensor
 
 import tvmlite
 from tvmlite import relay, te
-from tvmlite._deploy.vm.executable import MODEL
+from tvmlite._runtime.file_format import SMALLEST_MAPPED
 from tvmlite.relay.loops import while_loop
 
 weight = numbers(8, 8)
@@ -124,15 +127,81 @@ def test_a_damaged_file_is_refused(model, tmp_path, damage):
         tvmlite.load(path)
 
 
-def test_pickling_points_to_saving(model):
-    with pytest.raises(tvmlite.TVMError, match="model.save"):
-        pickle.dumps(model)
+@pytest.mark.parametrize("protocol", [0, 2, 4, 5])
+def test_a_model_pickles_under_a_public_name(model, protocol):
+    data = pickle.dumps(model, protocol)
+    with tvmlite.testing.record_phases() as phases:
+        restored = pickle.loads(data)
+    assert set(phases) == {"link"} and b"tvmlite._" not in data
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(restored))(numbers(3, 8)), expected(numbers(3, 8)))
 
 
-def test_code_for_another_cpu_is_refused(model, tmp_path):
-    model.save(tmp_path / "foreign")
-    header, blobs = MODEL.load(tmp_path / "foreign")
-    header["kernels"][-1][1]["cpu"]["triple"] = "riscv64-unknown-linux-gnu"
-    MODEL.save(tmp_path / "foreign", header, blobs)
-    with pytest.raises(tvmlite.TVMError, match="foreign.*riscv64"):
-        tvmlite.load(tmp_path / "foreign")
+def test_buffers_out_of_band_are_checked_and_then_not_needed(model):
+    buffers = []
+    data = pickle.dumps(model, 5, buffer_callback=buffers.append)
+    received = [bytearray(buffer) for buffer in buffers]
+    restored = pickle.loads(data, buffers=received)
+    (weights,) = (buffer for buffer in received if len(buffer) == weight.nbytes)
+    weights[:] = bytes(len(weights))
+    np.testing.assert_array_equal(restored(numbers(3, 8)), expected(numbers(3, 8)))
+    with pytest.raises(tvmlite.TVMError, match="pickled model is altered"):
+        pickle.loads(data, buffers=received)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_is_another_model_on_the_same_weights(model, duplicate):
+    twin = duplicate(model)
+    assert twin is not model and twin._executable is model._executable
+    np.testing.assert_array_equal(twin(numbers(3, 8)), expected(numbers(3, 8)))
+
+
+def test_outputs_come_by_name(model):
+    x = tensor("x", 2)
+    nested = tvmlite.compile(module([x], relay.Tuple([-x, relay.Tuple([x + x])])))
+    results = {name: array.tolist() for name, array in nested.run(x=np.float32([1, 2])).items()}
+    assert results == {"output.0": [-1, -2], "output.1.0": [2, 4]}
+    assert list(model.run(numbers(2, 8))) == ["output"]
+
+
+TABLE_SIZE = SMALLEST_MAPPED // 4
+
+
+def lookup(value):
+    """Return a model that is large enough to be mapped, and gives `value` for any index."""
+    index = tensor("index", 1, dtype="int32")
+    return tvmlite.compile(module([index], relay.take(relay.const(np.full(TABLE_SIZE, value, "float32")), index)))
+
+
+@pytest.fixture
+def path(tmp_path):
+    lookup(1).save(tmp_path / "table")
+    return tmp_path / "table"
+
+
+def test_the_weights_are_mapped_for_as_long_as_the_model_lives(path):
+    descriptors, loaded = os.listdir("/proc/self/fd"), tvmlite.load(path)
+    assert loaded([7]) == 1 and str(path) in Path("/proc/self/maps").read_text()
+    del loaded
+    assert str(path) not in Path("/proc/self/maps").read_text() and len(os.listdir("/proc/self/fd")) <= len(descriptors)
+
+
+def test_saving_over_a_file_touching_it_and_deleting_it_disturb_nobody(path):
+    loaded = tvmlite.load(path)
+    os.utime(path, (1, 1))
+    assert loaded([7]) == 1
+    loaded.save(path)
+    lookup(2).save(path)
+    assert (loaded([7]), tvmlite.load(path)([7])) == (1, 2)
+    path.unlink()
+    assert pickle.loads(pickle.dumps(loaded))([7]) == 1
+
+
+@pytest.mark.parametrize("size", [0, 5000, None])
+def test_a_file_that_is_overwritten_in_place_gives_an_error_and_no_number(path, size):
+    os.utime(path, (1, 1))
+    loaded = tvmlite.load(path)
+    lookup(2).save(path.with_name("other"))
+    path.write_bytes(path.with_name("other").read_bytes()[:size])
+    for use in lambda: loaded([TABLE_SIZE - 1]), lambda: loaded.save(path), lambda: pickle.dumps(loaded):
+        with pytest.raises(tvmlite.TVMError, match="table' was overwritten"):
+            use()

@@ -195,10 +195,9 @@ def _holding(imports: Mapping[str, Import], function: PrimFunc) -> PrimFunc:
     """Return `function` with the text of each import. On another machine its file may be missing, or differ."""
 
     def with_text(note: AttrStmt) -> AttrStmt | None:
-        if note.attr_key != "pragma_import_llvm" or not isinstance(note.value, StringImm):
-            return None
-        found = imports.get(note.value.value)
-        return found and AttrStmt(note.node, note.attr_key, found.text, note.body)
+        if note.attr_key == "pragma_import_llvm" and isinstance(note.value, StringImm):
+            return AttrStmt(note.node, note.attr_key, imports[note.value.value].text, note.body)
+        return None
 
     return rewrite(function, AttrStmt, with_text)
 

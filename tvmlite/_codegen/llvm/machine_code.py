@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -222,6 +222,9 @@ def _new_machine(cpu: Cpu, level: int) -> binding.TargetMachine:
     else:
         binding.initialize_all_targets()
         binding.initialize_all_asmprinters()
+        # Here nothing lists the features to turn off, so take the name that implies none.
+        if cpu.architecture == "x86_64":
+            cpu = replace(cpu, name="x86-64")
     with _as_tvm_error():
         target = binding.Target.from_triple(cpu.triple)
         return target.create_target_machine(cpu.name, ",".join(features), level, "pic", "small")

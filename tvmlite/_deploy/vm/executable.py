@@ -172,8 +172,8 @@ def _rebuilt(programs: Sequence[Program], origin: str) -> list[Program]:
 
     problem = f"cannot load {origin}: {programs[0].cpu.obstacle()}"
     if not all(program.recipe for program in programs):
-        cause = "it holds no loop IR, as no library or file of format 1 does"
-        raise TVMError(f"{problem}. It cannot be rebuilt, since {cause}. Compile the model again")
+        cause = "a model from a library or from a file of format 1 has no loop IR"
+        raise TVMError(f"{problem}. It cannot be rebuilt: {cause}. Compile the model again")
     try:
         return rebuilt(programs)
     except TVMError as error:
