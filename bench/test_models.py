@@ -138,7 +138,8 @@ def test_the_cache(report, name, files, tmp_path):
 @pytest.mark.parametrize("name", CALLS)
 def test_loading(compare, name, files, saved):
     peers = {"ONNX Runtime": partial(session, files[name], 0)}
-    compare(TABLE, f"Loading {name}", partial(tvmlite.load, saved[name]), peers, floor=1, rounds=5)
+    floor = 1.5 if name == "ResNet-18" else 1
+    compare(TABLE, f"Loading {name}", partial(tvmlite.load, saved[name]), peers, floor=floor, rounds=5)
 
 
 @pytest.mark.parametrize("name", CALLS)
