@@ -18,8 +18,8 @@ from support.processes import output_of
 import tvmlite
 from tvmlite import TVMError, relay, te
 from tvmlite.__main__ import main
+from tvmlite._deploy import fingerprints
 from tvmlite._deploy.store import Store
-from tvmlite._frontends import fingerprints
 from tvmlite._runtime.disk import PIECE_BYTES
 from tvmlite._targets.machine import Machine
 from tvmlite.transform import PassContext
@@ -81,6 +81,7 @@ SOURCES = {
     "file": partial(write, 2),
     "external data": partial(write, 2, is_external=True),
     "proto": partial(scaling, 2),
+    "bytes": lambda: bytearray(scaling(2).SerializeToString()),
     "text": stablehlo,
     "module": lambda: graph(lambda x: relay.sum(x * relay.const(X[0]), axis=1), shape=(relay.Any(), 300)),
 }
@@ -174,6 +175,7 @@ def test_each_argument_and_context_has_an_entry_of_its_own():
         (nullcontext(), {"params": {"w": X[1]}}),
         (nullcontext(), {"shapes": {"x": (2, 300)}}),
         (nullcontext(), {"shapes": {"x": ("rows", 300)}}),
+        (nullcontext(), {"outputs": ["y", "x"]}),
         (nullcontext(), {"target": "llvm -fast-math"}),
         (tvmlite.target.Target("llvm -opt-level=1"), {}),
         (PassContext(opt_level=0), {}),

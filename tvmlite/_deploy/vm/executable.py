@@ -1,34 +1,39 @@
 """A compiled module as data: bytecode, machine code and constants. It needs no compiler to run.
 
-Its file has a JSON header and no pickle. Loading generates no code, and the weights stay in the buffer that was read.
+Its file has a JSON header and no pickle. Loading leaves the weights in the file, and generates code only on a CPU that
+cannot run what the file holds.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
+from tvmlite._core.run.staging import aligned_empty
 from tvmlite._core.run.vm import Invoker, LinkedCode
 from tvmlite._deploy.vm.interface import InfoTree, Interface, leaves, numpy_dtype
-from tvmlite._runtime.disk import AnyPath, path_text
-from tvmlite._runtime.file_format import Blob, FileFormat
+from tvmlite._runtime.disk import AnyPath, Bytes, path_text
+from tvmlite._runtime.file_format import Blob, FileFormat, MappedFile
 from tvmlite._runtime.measuring.tuning_report import TuningReport
 from tvmlite._runtime.program import Program
 
-MODEL = FileFormat("model", 2)
+MODEL = FileFormat("model", 2, by_crc=True)
+Results = list[numpy.ndarray] | None
 
 
 class LinkedRoutine:
     """One routine of an executable. It takes a caller's arguments, and gives a flat list of arrays."""
 
-    def __init__(self, linked: LinkedCode, number: int, interface: Interface) -> None:
+    def __init__(self, linked: LinkedCode, number: int, interface: Interface, file: MappedFile | None) -> None:
         def formats(tree: InfoTree) -> list[tuple[numpy.dtype, int]]:
             return [(numpy_dtype(info.dtype), len(info.shape)) for info in leaves(tree)]
 
         self.interface = interface
-        self._run = Invoker(linked, number, formats(interface.params), formats(interface.result)).run
+        run = Invoker(linked, number, formats(interface.params), formats(interface.result)).run
+        self._run = run if file is None else partial(_run_if_unchanged, file, run)
         self._is_flat = not any(isinstance(param, tuple) for param in interface.params)
 
     def __call__(
@@ -41,6 +46,14 @@ class LinkedRoutine:
             results = self._run(self.interface.arrays(args), timings)
         assert results is not None
         return results
+
+
+def _run_if_unchanged(file: MappedFile, run: Callable[..., Results], *args: object) -> Results:
+    """No result comes from weights that another program wrote, before the call or during it."""
+    file.check_unchanged()
+    results = run(*args)
+    file.check_unchanged()
+    return results
 
 
 @dataclass(eq=False, repr=False)
@@ -57,6 +70,8 @@ class Executable:
     arrays: Sequence[numpy.ndarray]
     messages: Sequence[str]
     tuning: TuningReport | None = None
+    # The file that `arrays` lie in, if they are mapped.
+    file: MappedFile | None = None
     _linked: LinkedCode | None = field(default=None, init=False)
 
     def link(self) -> LinkedCode:
@@ -67,16 +82,21 @@ class Executable:
 
     def link_if_native(self) -> None:
         """Link at once, unless the code is for another CPU. Such code can still be saved."""
-        if not any(program.cpu.obstacle() for program in self.programs[:1]):
+        if not any(program.cpu.obstacle() for program in self.programs):
             self.link()
 
-    def to_archive(self) -> tuple[dict[str, object], list[Blob]]:
-        """Return a JSON header and blobs."""
-        objects = {code: number for number, code in enumerate(dict.fromkeys(p.code for p in self.programs))}
+    def to_archive(self, with_loop_ir: bool = True) -> tuple[dict[str, object], list[Blob]]:
+        """Return a JSON header and blobs. Without the loop IR, no other CPU can rebuild the code."""
+        if self.file is not None:
+            self.file.check_unchanged()
+        recipes = [program.loop_ir() for program in self.programs] if with_loop_ir else []
+        distinct = dict.fromkeys([*(program.code for program in self.programs), *recipes])
+        objects = {blob: number for number, blob in enumerate(distinct)}
         header = {
             "functions": self.routines,
             "exported": {name: [number, face.to_json()] for name, (number, face) in self.exported.items()},
             "kernels": [[objects[program.code], program.describe()] for program in self.programs],
+            "recipes": [objects[recipe] for recipe in recipes],
             "kernel_results": self.kernel_results,
             "messages": self.messages,
             "object_count": len(objects),
@@ -89,16 +109,20 @@ class Executable:
         """Undo `to_archive`."""
         code, *blobs = blobs
         programs = [Program.from_description(description, blobs[number]) for number, description in header["kernels"]]
-        words, results = numpy.frombuffer(code, "int64"), header["kernel_results"]
+        for position, number in enumerate(header.get("recipes", ())):
+            programs[position] = replace(programs[position], recipe=bytes(blobs[number]))
+        words, results = numpy.frombuffer(code, "int64").copy(), header["kernel_results"]
         exported = {name: (number, Interface.from_json(face)) for name, (number, face) in header["exported"].items()}
         arrays = [numpy.frombuffer(blob, "uint8") for blob in blobs[header["object_count"] :]]
         tuning = TuningReport.from_json(header["tuning"]) if header.get("tuning") else None
-        return Executable(words, header["functions"], exported, programs, results, arrays, header["messages"], tuning)
+        file = code.obj if isinstance(code.obj, MappedFile) else None
+        routines, messages = header["functions"], header["messages"]
+        return Executable(words, routines, exported, programs, results, arrays, messages, tuning, file)
 
     def routine(self, name: str) -> LinkedRoutine:
         if name not in self.exported:
             raise TVMValueError(f"there is no function {name!r}, only {list(self.exported)}")
-        return LinkedRoutine(self.link(), *self.exported[name])
+        return LinkedRoutine(self.link(), *self.exported[name], self.file)
 
     @property
     def globals(self) -> list[str]:
@@ -111,22 +135,46 @@ class Executable:
         return [program.name for program in self.programs]
 
     def __reduce__(self) -> NoReturn:
-        raise TVMTypeError("a compiled graph cannot be pickled: use model.save(path) and tvmlite.load(path)")
+        raise TVMTypeError("an executable cannot be pickled: pickle or save the model that tvmlite.compile returns")
 
     def __repr__(self) -> str:
         return f"<Executable of {', '.join(self.exported)}: {len(self.programs)} kernels>"
 
 
-def write_model(path: AnyPath, executable: Executable, entry: str) -> None:
+def model_chunks(executable: Executable, entry: str) -> list[Bytes]:
+    """Return the contents of a model's file, in pieces that share the memory of the weights."""
     header, blobs = executable.to_archive()
-    MODEL.save(path, {"entry": entry, **header}, blobs)
+    return MODEL.chunks({"entry": entry, **header}, blobs)
+
+
+def model_from_chunks(chunks: Sequence[Bytes], origin: str) -> tuple[Executable, str]:
+    """Undo `model_chunks`. The weights are copied, to memory that is aligned and that nobody else can change."""
+    pieces = [numpy.frombuffer(chunk, "uint8") for chunk in chunks]
+    whole = numpy.concatenate(pieces, out=aligned_empty([sum(map(len, pieces))], numpy.dtype("uint8")))
+    return _opened(*MODEL.unpack(whole.data, origin), origin)
 
 
 def read_model(path: AnyPath) -> tuple[Executable, str]:
-    header, blobs = MODEL.load(path)
+    return _opened(*MODEL.load(path), repr(path_text(path)))
+
+
+def _opened(header: Mapping[str, Any], blobs: Sequence[memoryview], origin: str) -> tuple[Executable, str]:
     executable = Executable.from_archive(header, blobs)
-    for cpu in dict.fromkeys(program.cpu for program in executable.programs):
-        if obstacle := cpu.obstacle():
-            raise TVMError(f"cannot load {path_text(path)!r}: {obstacle}. Compile the model again on this machine")
+    if foreign := [program for program in executable.programs if program.cpu.obstacle()]:
+        native = dict(zip(foreign, _rebuilt(foreign, origin)))
+        executable.programs = [native.get(program, program) for program in executable.programs]
     executable.link()
     return executable, header["entry"]
+
+
+def _rebuilt(programs: Sequence[Program], origin: str) -> list[Program]:
+    from tvmlite._deploy.vm.rebuild import rebuilt
+
+    problem = f"cannot load {origin}: {programs[0].cpu.obstacle()}"
+    if not all(program.recipe for program in programs):
+        cause = "a model from a library or from a file of format 1 has no loop IR"
+        raise TVMError(f"{problem}. It cannot be rebuilt: {cause}. Compile the model again")
+    try:
+        return rebuilt(programs)
+    except TVMError as error:
+        raise TVMError(f"{problem}. It cannot be rebuilt: {error}") from None
