@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tvmlite._runtime.arm_features import CAPABILITIES
 from tvmlite._runtime.cpu import Cpu
 
 _EAX, _EBX, _ECX, _EDX = range(4)
@@ -48,13 +49,6 @@ _X86: dict[_Word, dict[str, int]] = {
     _Word(0x24, 0, _EBX, _ZMM): {"avx10.2": 1},
     _Word(0x80000001, 0, _ECX): {"sahf": 0, "lzcnt": 5, "sse4a": 6, "tbm": 21},
     _Word(0x80000001, 0, _ECX, _YMM): {"xop": 11, "fma4": 16},
-}
-_AARCH64: dict[str, dict[str, int]] = {
-    "AT_HWCAP": {
-        **{"fp-armv8": 0, "neon": 1, "aes": 3, "sha2": 6, "crc": 7, "lse": 8, "fullfp16": 9, "rdm": 12, "jsconv": 13},
-        **{"complxnum": 14, "rcpc": 15, "sha3": 17, "sm4": 19, "dotprod": 20, "sve": 22, "fp16fml": 23},
-    },
-    "AT_HWCAP2": {"sve2": 1, "i8mm": 13, "bf16": 14, "sme": 23},
 }
 
 # PORTABLE marks a function that runs before the verdict, whatever options the compiler is given.
@@ -113,7 +107,7 @@ def _x86_tests(cpu: Cpu, is_compiled_with_code: bool) -> str:
 def _aarch64_tests(cpu: Cpu) -> str:
     return "".join(
         f"  if (!(getauxval({word}) >> {bit} & 1)) return 0; /* {feature} */\n"
-        for word, bits in _AARCH64.items()
+        for word, bits in CAPABILITIES.items()
         for feature, bit in bits.items()
         if feature in cpu.features
     )
