@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
+from tvmlite._runtime import arm_features
 from tvmlite._runtime.platform import PLATFORM
 
 
@@ -34,4 +35,5 @@ def host_cpu() -> Cpu:
     from tvmlite._runtime.llvm import binding
 
     features = frozenset(name for name, present in binding.get_host_cpu_features().items() if present)
-    return Cpu(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+    triple = binding.get_process_triple()
+    return Cpu(triple, binding.get_host_cpu_name(), features | arm_features.host_features(triple))
