@@ -1,6 +1,7 @@
 """The processor that code is made for: its instructions, its registers and its caches."""
 
 import math
+import re
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,6 +10,7 @@ from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._runtime.platform import PLATFORM
 
 _TYPICAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10}
+_TESTED_TRIPLES = re.compile(r"(x86_64|aarch64)(-unknown|-none|-pc)?-linux(-gnu|-musl)?")
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Machine:
     vector_bytes: int = 16
     vector_registers: int = 32
     has_fma: bool = False
+    multiplies_by_lane: bool = False  # A factor may be any one lane of a register.
     masked_bits: float = math.inf  # A masked access is one instruction if its elements have this many bits, or more.
     is_portable: bool = False
 
@@ -29,6 +32,15 @@ class Machine:
     @property
     def is_x86(self) -> bool:
         return self.architecture == "x86"
+
+    @property
+    def is_arm(self) -> bool:
+        return self.architecture == "aarch64"
+
+    @property
+    def is_familiar(self) -> bool:
+        """Whether LLVM is known to compile all our own instructions for it. Elsewhere it might end the process."""
+        return self.cpu.triple == host_cpu().triple or _TESTED_TRIPLES.fullmatch(self.cpu.triple) is not None
 
     def lanes(self, dtype: DType | str) -> int:
         """Return how many elements of `dtype` fill a vector register."""

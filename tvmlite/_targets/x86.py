@@ -1,54 +1,47 @@
 """x86-64, and the features of each CPU. llvmlite cannot list them, and LLVM aborts on a name that it does not know."""
 
-from collections.abc import Iterable
 from functools import partial
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._runtime.cpu import Cpu
-from tvmlite._targets.architecture import Architecture, Features
+from tvmlite._targets.architecture import Architecture, Features, plus
 from tvmlite._targets.machine import Machine
 
 BASELINE = frozenset(("64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"))
 
-
-def _plus(base: Features, names: str) -> Features:
-    return base.union(names.split())
-
-
 # Only what a compiler may use unasked, or a kernel may want, is listed.
-_CORE2 = _plus(BASELINE, "sse3 ssse3 cx16 sahf")
-_NEHALEM = _plus(_CORE2, "sse4.1 sse4.2 popcnt crc32")
-_SANDY_BRIDGE = _plus(_NEHALEM, "avx xsave")
-_HASWELL = _plus(_SANDY_BRIDGE, "avx2 fma f16c bmi bmi2 lzcnt movbe")
-_SKYLAKE_SERVER = _plus(_HASWELL, "avx512f avx512bw avx512cd avx512dq avx512vl")
-_CASCADE_LAKE = _plus(_SKYLAKE_SERVER, "avx512vnni")
-_ICE_LAKE = _plus(_CASCADE_LAKE, "avx512vbmi avx512vbmi2 avx512ifma avx512bitalg avx512vpopcntdq gfni")
+_CORE2 = plus(BASELINE, "sse3 ssse3 cx16 sahf")
+_NEHALEM = plus(_CORE2, "sse4.1 sse4.2 popcnt crc32")
+_SANDY_BRIDGE = plus(_NEHALEM, "avx xsave")
+_HASWELL = plus(_SANDY_BRIDGE, "avx2 fma f16c bmi bmi2 lzcnt movbe")
+_SKYLAKE_SERVER = plus(_HASWELL, "avx512f avx512bw avx512cd avx512dq avx512vl")
+_CASCADE_LAKE = plus(_SKYLAKE_SERVER, "avx512vnni")
+_ICE_LAKE = plus(_CASCADE_LAKE, "avx512vbmi avx512vbmi2 avx512ifma avx512bitalg avx512vpopcntdq gfni")
 
 CPUS: dict[str, Features] = {
     name: features
     for names, features in (
         ("x86-64 generic k8 opteron nocona", BASELINE),
         ("core2 atom bonnell", _CORE2),
-        ("penryn", _plus(_CORE2, "sse4.1")),
+        ("penryn", plus(_CORE2, "sse4.1")),
         ("x86-64-v2 nehalem corei7 westmere silvermont goldmont goldmont-plus tremont", _NEHALEM),
         ("sandybridge corei7-avx bdver1", _SANDY_BRIDGE),
-        ("ivybridge core-avx-i btver2", _plus(_SANDY_BRIDGE, "f16c")),
-        ("bdver2 bdver3", _plus(_SANDY_BRIDGE, "f16c fma")),
+        ("ivybridge core-avx-i btver2", plus(_SANDY_BRIDGE, "f16c")),
+        ("bdver2 bdver3", plus(_SANDY_BRIDGE, "f16c fma")),
         ("x86-64-v3 haswell core-avx2 broadwell skylake bdver4 znver1 znver2 znver3", _HASWELL),
-        ("alderlake raptorlake meteorlake arrowlake lunarlake sierraforest", _plus(_HASWELL, "avxvnni gfni")),
+        ("alderlake raptorlake meteorlake arrowlake lunarlake sierraforest", plus(_HASWELL, "avxvnni gfni")),
         ("x86-64-v4 skylake-avx512 skx", _SKYLAKE_SERVER),
-        ("cannonlake", _plus(_SKYLAKE_SERVER, "avx512vbmi avx512ifma")),
+        ("cannonlake", plus(_SKYLAKE_SERVER, "avx512vbmi avx512ifma")),
         ("cascadelake", _CASCADE_LAKE),
-        ("cooperlake", _plus(_CASCADE_LAKE, "avx512bf16")),
+        ("cooperlake", plus(_CASCADE_LAKE, "avx512bf16")),
         ("icelake-client icelake-server tigerlake rocketlake", _ICE_LAKE),
-        ("znver4", _plus(_ICE_LAKE, "avx512bf16")),
-        ("znver5", _plus(_ICE_LAKE, "avx512bf16 avxvnni")),
-        ("sapphirerapids emeraldrapids graniterapids", _plus(_ICE_LAKE, "avx512bf16 avx512fp16 avxvnni")),
+        ("znver4", plus(_ICE_LAKE, "avx512bf16")),
+        ("znver5", plus(_ICE_LAKE, "avx512bf16 avxvnni")),
+        ("sapphirerapids emeraldrapids graniterapids", plus(_ICE_LAKE, "avx512bf16 avx512fp16 avxvnni")),
     )
     for name in names.split()
 }
 
-# LLVM turns on what a feature needs, and turns off what needs a feature that is off.
 _NEEDS: dict[str, tuple[str, ...]] = {
     "ssse3": ("sse3",),
     "sse4.1": ("ssse3",),
@@ -68,19 +61,13 @@ _NEEDS: dict[str, tuple[str, ...]] = {
 
 
 class X86(Architecture):
+    baseline, prerequisites = BASELINE, _NEEDS
+
     def named_cpu(self, name: str, is_native: bool) -> tuple[str, Features]:
         name = "x86-64" if name in ("", "generic") else name
         if name not in CPUS:
             raise TVMValueError(f"unknown -mcpu={name}: expected one of {', '.join(sorted(CPUS))}")
         return name, CPUS[name]
-
-    def turn_on(self, features: Features, feature: str) -> Features:
-        return _with_prerequisites(features | {feature})
-
-    def turn_off(self, features: Features, feature: str) -> Features:
-        if feature in BASELINE:
-            raise TVMValueError(f"-mattr cannot turn off {feature}, which all x86-64 code needs")
-        return frozenset(kept for kept in features if feature not in _with_prerequisites([kept]))
 
     def machine(self, cpu: Cpu) -> Machine:
         x86 = partial(Machine, cpu, "x86", has_fma="fma" in cpu.features)
@@ -89,11 +76,3 @@ class X86(Architecture):
         if "avx" in cpu.features:
             return x86(vector_bytes=32, vector_registers=16, masked_bits=32)
         return x86(vector_bytes=16, vector_registers=16)
-
-
-def _with_prerequisites(features: Iterable[str]) -> Features:
-    """Return `features` and all that they need."""
-    found = list(features)
-    for feature in found:
-        found.extend(needed for needed in _NEEDS.get(feature, ()) if needed not in found)
-    return frozenset(found)

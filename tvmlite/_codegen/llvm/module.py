@@ -11,10 +11,10 @@ from tvmlite._core.ir.expr import Var
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._lower.safety.escapes import lent_to_python
 from tvmlite._runtime.abi import KERNEL_PREFIX
+from tvmlite._targets.aarch64 import tuned_as
+from tvmlite._targets.machine import Machine
 from tvmlite._targets.target import Target
 
-# Vectors of 512 bits are split in two unless a function asks for them.
-_ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
 _METADATA = (
     '!0 = !{!"branch_weights", i32 2000, i32 1}',
     '!1 = !{!"storage"}',
@@ -58,4 +58,13 @@ class ModuleText:
             f"{name} = private constant [{len(text.encode(errors='surrogatepass')) + 1} x i8] c{quote(text + chr(0))}"
             for text, name in self._strings.items()
         ]
-        return "\n".join([*strings, *self.functions, *self.declarations.values(), _ATTRIBUTES, *self._metadata, ""])
+        attributes = f"attributes #0 = {{ nounwind {_attributes(self.machine)} }}"
+        return "\n".join([*strings, *self.functions, *self.declarations.values(), attributes, *self._metadata, ""])
+
+
+def _attributes(machine: Machine) -> str:
+    if machine.is_arm:
+        # A CPU's name would turn on features beyond those that the code records.
+        return f'"target-cpu"="generic" "tune-cpu"="{tuned_as(machine.cpu.name)}"'
+    # Vectors of 512 bits are split in two unless a function asks for them.
+    return '"min-legal-vector-width"="512" "prefer-vector-width"="512"'
