@@ -13,8 +13,8 @@ from tvmlite._graph.passes.layouts import quantized as quantized_layouts
 from tvmlite._targets.dot_products import dot_products
 from tvmlite._targets.target import as_target
 
-# None leaves the layer to its definition.
-INSTRUCTIONS = [None, *dot_products(as_target("llvm").machine)]
+# None leaves the layer to its definition. The weights are signed.
+INSTRUCTIONS = [None, *(found for found in dot_products(as_target("llvm").machine) if found.operands[1] != "uint8")]
 
 
 def requantize(sums, multiplier, shift, zero_point):

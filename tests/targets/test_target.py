@@ -11,6 +11,7 @@ from tvmlite._targets.machine import known_features
 from tvmlite._targets.target import as_target
 from tvmlite.target import Target
 
+ARM = "llvm -mtriple=aarch64-linux-gnu"
 on_x86 = pytest.mark.skipif(not Target("llvm").machine.is_x86, reason="names x86 CPUs")
 
 
@@ -53,6 +54,10 @@ def test_with_sets_the_default_target():
         ("llvm -mcpu=pentium9", "pentium9"),
         ("llvm -mattr=+avx9", "avx9"),
         ("llvm -mattr=-sse2", "sse2"),
+        (f"{ARM} -mcpu=haswell", "haswell.*cortex-a53"),
+        (f"{ARM} -mattr=+avx2", "avx2.*dotprod"),
+        (f"{ARM} -mattr=-neon", "cannot turn off neon"),
+        (f"{ARM} -mattr=-v8.2a", "cannot turn off v8.2a"),
         ("llvm -colour=red", "-colour"),
         ("llvm -opt-level=7", "0 to 3"),
         ('llvm -mtriple=a"b', "takes a name"),
@@ -99,7 +104,9 @@ def test_code_for_another_cpu_is_made_but_never_run(target, words):
         ("llvm -mcpu=haswell -mattr=+avx512f", 16, 32, True, ["float32"], 2),
         ("llvm -mcpu=sandybridge", 8, 16, False, ["float32"], 1),
         ("llvm -mcpu=x86-64", 4, 16, False, [], 1),
-        ("llvm -mtriple=aarch64-linux-gnu", 4, 32, True, [], 0),
+        (ARM, 4, 32, True, [], 0),
+        (f"{ARM} -mcpu=cortex-a76", 4, 32, True, [], 3),
+        (f"{ARM} -mcpu=apple-m2", 4, 32, True, [], 4),
         ("llvm -mtriple=riscv64-linux-gnu", 4, 32, False, [], 0),
         ("c", 1, 16, False, [], 0),
     ],
@@ -109,6 +116,25 @@ def test_each_architecture_describes_its_vectors(target, lanes, registers, has_f
     assert (machine.lanes("float32"), machine.vector_registers, machine.has_fma) == (lanes, registers, has_fma)
     assert list(filter(machine.masks, ["bool", "int16", "float32"])) == masked
     assert len(dot_products(machine)) == dot_product_count
+
+
+@pytest.mark.parametrize(
+    "options, features",
+    [
+        ("-mcpu=cortex-a72", ""),
+        ("-mcpu=cortex-a55", "rdm dotprod fullfp16"),
+        ("-mcpu=generic -mattr=+neon,+v8.2a,+dotprod", "rdm dotprod"),
+        ("-mcpu=generic -mattr=+sve2", "sve2 sve fullfp16"),
+        ("-mcpu=neoverse-v2 -mattr=-fullfp16", "rdm dotprod bf16 i8mm"),
+    ],
+)
+def test_an_arm_cpu_has_the_features_of_its_name(options, features):
+    assert Target(f"{ARM} {options}").features == {"fp-armv8", "neon", *features.split()}
+
+
+@pytest.mark.skipif(not Target("llvm").machine.is_arm, reason="asks an Arm CPU")
+def test_an_arm_host_knows_its_features():
+    assert Target("llvm").features >= Target("llvm -mcpu=generic").features == {"fp-armv8", "neon"}
 
 
 def test_fast_math_is_only_by_request():

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._core.ir.expr import Call, PrimExpr
-from tvmlite._core.ir.intrinsics import call_llvm_pure_intrin
+from tvmlite._core.ir.expr import Broadcast, Call, PrimExpr
+from tvmlite._core.ir.intrinsics import call_llvm_pure_intrin, reinterpret
+from tvmlite._core.ir.operators import const
+from tvmlite._core.ir.walk import contains
 from tvmlite._targets.machine import Machine
 from tvmlite._targets.target import Target
 
@@ -30,13 +32,26 @@ class DotProduct:
 
     def accumulate(self, total: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
         """Return `total[lane] + sum(a[lane * group + k] * b[lane * group + k])`, which wraps and never saturates."""
+        if self.operands in (_SIGNED_BYTES, _UNSIGNED_BYTES) and contains(a, Broadcast):
+            # Only the last operand may be one lane of a register.
+            a, b = b, a
         if self.accumulates:
             return call_llvm_pure_intrin(total.dtype, self.intrinsic, 0, total, a, b)
         return total + call_llvm_pure_intrin(total.dtype, self.intrinsic, 0, a, b)
 
 
+class _Recentred(DotProduct):
+    """An instruction for signed bytes, on unsigned ones: a * b is (a - 128) * b + 128 * b. Rows share that last sum."""
+
+    def accumulate(self, total: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
+        signed, least = DotProduct(self.intrinsic, _SIGNED_BYTES, self.lanes, True, ()), const(-128, b.type)
+        excess = signed.accumulate(const(0, total.type), b, least)
+        return signed.accumulate(total, reinterpret(b.type, a) ^ least, b) - excess
+
+
 _BYTES, _WORDS = ("uint8", "int8"), ("int16", "int16")
-WORD_DOTS = {f"tir.dot_{a}_{b}": (a, b) for a, b in (_BYTES, _WORDS)}
+_SIGNED_BYTES, _UNSIGNED_BYTES = ("int8", "int8"), ("uint8", "uint8")
+WORD_DOTS = {f"tir.dot_{a}_{b}": (a, b) for a, b in (_BYTES, _SIGNED_BYTES, _UNSIGNED_BYTES, _WORDS)}
 _VNNI_256 = ("avxvnni", "avx512vnni avx512vl")
 # By architecture. The best comes first.
 _INSTRUCTIONS = {
@@ -48,6 +63,12 @@ _INSTRUCTIONS = {
         DotProduct("llvm.x86.avx512.vpdpwssd.256", _WORDS, 8, True, _VNNI_256),
         DotProduct("llvm.x86.avx2.pmadd.wd", _WORDS, 8, False, ("avx2",)),
         DotProduct("llvm.x86.sse2.pmadd.wd", _WORDS, 4, False, ("sse2",)),
+    ),
+    "aarch64": (
+        DotProduct("llvm.aarch64.neon.sdot", _SIGNED_BYTES, 4, True, ("dotprod",)),
+        DotProduct("llvm.aarch64.neon.udot", _UNSIGNED_BYTES, 4, True, ("dotprod",)),
+        DotProduct("llvm.aarch64.neon.usdot", _BYTES, 4, True, ("i8mm",)),
+        _Recentred("llvm.aarch64.neon.sdot", _BYTES, 4, True, ("dotprod",)),
     ),
 }
 

@@ -13,7 +13,7 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.dtype import HANDLE, INT32, DType, get_dtype
 from tvmlite._core.ir.intrinsics import MAX_MESSAGE_VALUES
 from tvmlite._runtime.abi import KERNEL_PREFIX, SERVICES, SLOT_BYTES, slot_member
-from tvmlite._targets.dot_products import dot_products
+from tvmlite._targets.dot_products import DotProduct, dot_products
 
 _RUNTIME = Value(HANDLE, "%runtime")
 _RETURNS_NOTHING = re.compile(
@@ -109,7 +109,7 @@ class Calls:
         if not re.fullmatch(r"llvm(\.\w+)+", name, re.ASCII):
             raise TVMValueError(f'expected the name of an LLVM intrinsic, such as "llvm.ctpop", got {name!r}')
         dot_product = next((found for found in dot_products(module.machine) if found.intrinsic == name), None)
-        if dot_product is not None and all(value.type.itemsize == 4 * dot_product.lanes for value in arguments):
+        if dot_product is not None and _fit(dot_product, result, arguments):
             # Older LLVMs took these operands as 32-bit lanes, and scripts still pass them so.
             packed = get_dtype(dot_product.operands[1]).with_lanes(dot_product.lanes * dot_product.group)
             arguments = [*arguments[:-2], *(self._arithmetic.reinterpret(value, packed) for value in arguments[-2:])]
@@ -137,6 +137,12 @@ class Calls:
             stored = self._arithmetic.cast(value, _slot_type(value.type))
             address = self._memory.displace(slots, position * SLOT_BYTES)
             self._function.emit(f"store {stored.typed}, {address.typed}")
+
+
+def _fit(instruction: DotProduct, result: DType, arguments: Sequence[Value]) -> bool:
+    """Return whether the types suit the instruction. LLVM lets any vectors pass for Arm's, and then aborts."""
+    is_sum = result.is_integer and (result.bits, result.lanes) == (32, instruction.lanes)
+    return is_sum and all(value.type.itemsize == result.itemsize for value in arguments)
 
 
 def _slot_type(dtype: DType) -> DType:

@@ -18,12 +18,13 @@ from tvmlite._targets.target import Target
 
 _LAYERS = ("qnn.conv2d", "qnn.depthwise_conv2d", "qnn.dense")
 _CURVES = ("qnn.sigmoid", "qnn.tanh")
+_OPERAND_TYPES = (("int8", "int8"), ("uint8", "int8"), ("int16", "int16"))  # The best comes first.
 _SCALES = ("input_scale", "kernel_scale", "output_scale")
 
 
 def prepare_quantized(function: Function, target: Target) -> Function:
     """Tabulate curves, fold zero points into biases, and pack weights if `target` has a dot-product instruction."""
-    instruction = dot_product(target, "uint8", "int8") or dot_product(target, "int16", "int16")
+    instruction = next(filter(None, (dot_product(target, *types) for types in _OPERAND_TYPES)), None)
 
     def prepare(node: Expr) -> Expr | None:
         if is_operator_call(node, *_CURVES) and dtype(node.args[0]) == "int8":
