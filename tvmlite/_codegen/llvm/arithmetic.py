@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 
 from tvmlite._codegen.llvm.function import FunctionText
-from tvmlite._codegen.llvm.values import BFLOAT16, Value, constant, like, sign_letter
+from tvmlite._codegen.llvm.values import BFLOAT16, Value, constant, like, mangle, sign_letter
 from tvmlite._core.ir.dtype import DType
 from tvmlite._core.ir.expr import EQ, GE, GT, LE, LT, NE, Add, And, Div, FloorDiv, FloorMod, Max, Min, Mod, Mul, Or, Sub
+from tvmlite._targets.machine import Machine
 
 COMPARISONS: dict[type, str] = {EQ: "eq", NE: "ne", LT: "lt", LE: "le", GT: "gt", GE: "ge"}
 _INTEGER_OPCODES: dict[type, str] = {Add: "add", Sub: "sub", Mul: "mul", And: "and", Or: "or"}
@@ -18,8 +19,8 @@ _FAST_MATH_FLAGS = " reassoc contract arcp nsz afn"
 class Arithmetic:
     """Emits the operators of the IR."""
 
-    def __init__(self, function: FunctionText, fast_math: bool) -> None:
-        self.function = function
+    def __init__(self, function: FunctionText, machine: Machine, fast_math: bool) -> None:
+        self.function, self.machine = function, machine
         self._flags = _FAST_MATH_FLAGS if fast_math else ""
 
     def apply(self, kind: type, a: Value, b: Value, natural: bool = False) -> Value:
@@ -30,7 +31,7 @@ class Arithmetic:
             if a.type.bits == 16:
                 return self.in_float32(lambda x, y: self.apply(kind, x, y), a, b)
             if kind is Min or kind is Max:
-                return self._float_extreme("lt" if kind is Min else "gt", a, b)
+                return self._float_extreme(kind, a, b)
             if kind is Mul and b.constant == -1:
                 return self.function.pure(a.type, f"fneg {a.typed}", a)
             return self.function.binary(_FLOAT_OPCODES[kind] + self._flags, a, b)
@@ -153,8 +154,11 @@ class Arithmetic:
         return self.reinterpret(function.binary("or", truncated, inexact), nearest.type)
 
     def _saturate(self, value: Value, dtype: DType) -> Value:
-        # llvm.fptosi.sat would do, but on x86 it takes vectors apart.
         function, least = self.function, constant(value.type, dtype.min_value)
+        # This is how Arm converts. On x86 it would take vectors apart.
+        if self.machine.is_arm:
+            name = f"fpto{sign_letter(dtype)}i.sat.{mangle(dtype)}"
+            return function.intrinsic(name, value, result=dtype)
         bounded = function.select(self.compare("gt", value, least), value, least)
         if dtype.bits <= 16:
             greatest = constant(value.type, dtype.max_value)
@@ -168,11 +172,15 @@ class Arithmetic:
             return result
         return function.select(self.compare("ne", value, value), constant(dtype, 0), result)
 
-    def _float_extreme(self, beats: str, a: Value, b: Value) -> Value:
+    def _float_extreme(self, kind: type, a: Value, b: Value) -> Value:
         """Return `b` if it beats `a` or is NaN, and else `a`. The first select is x86's max or min instruction."""
         if a.constant and not math.isnan(a.constant):
             a, b = b, a
-        result = self.function.select(self.compare(beats, b, a), b, a)
+        if self.machine.is_arm and b.constant != 0:
+            result = self.function.intrinsic("minimum" if kind is Min else "maximum", a, b)
+            # Arm's instruction keeps a NaN, but takes -0.0 for less than 0.0.
+            return result if self._flags or b.constant else self.function.select(self.compare("eq", a, b), a, result)
+        result = self.function.select(self.compare("lt" if kind is Min else "gt", b, a), b, a)
         if self._flags or (b.constant is not None and not math.isnan(b.constant)):
             return result
         return self.function.select(self.compare("ne", b, b), b, result)

@@ -1,6 +1,7 @@
 """Expressions to LLVM values. A value is a list of parts, as `vectors.py` describes."""
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 from tvmlite._codegen.expression_walk import Evaluator, R, Walk
 from tvmlite._codegen.llvm.arithmetic import COMPARISONS, Arithmetic
@@ -19,8 +20,9 @@ from tvmlite._core.ir import expr
 from tvmlite._core.ir.buffer import pointer_to
 from tvmlite._core.ir.dtype import INT32, DType, get_dtype
 from tvmlite._core.ir.expr import Add, Broadcast, Cast, IntImm, Max, Min, Mul, PrimExpr, Ramp, Select, Sub, Var
+from tvmlite._core.ir.intrinsics import is_call
 from tvmlite._core.ir.node import children_of, has_effects
-from tvmlite._core.ir.operators import as_index, cast
+from tvmlite._core.ir.operators import as_index, cast, is_const, maximum, minimum
 from tvmlite._core.ir.stmt import BufferStore
 
 Evaluation = Walk[Value, Parts]
@@ -36,12 +38,12 @@ class Expressions(KnownValues, Evaluator[Value]):
         self.module, self.function = module, FunctionText(module.declarations)
         KnownValues.__init__(self, self.function)
         Evaluator.__init__(self, module.ranges)
-        self.arithmetic = Arithmetic(self.function, module.target.fast_math)
-        self.memory = Memory(self.arithmetic, module.machine, module.tags)
+        self.arithmetic = Arithmetic(self.function, module.machine, module.target.fast_math)
+        self.memory = Memory(self.arithmetic, module.tags)
         self.calls = Calls(module, self.arithmetic, self.memory)
         self.registers: dict[Var, Parts] = {}
         self.counters: Counters | None = None  # Those of an innermost loop, while its body is emitted.
-        self._lanewise_calls = Lanewise(self.arithmetic, module.machine)
+        self._lanewise_calls = Lanewise(self.arithmetic)
         self.vectors = Vectors(self.arithmetic, module.machine.lanes("float32"))
 
     def evaluate(self, node: PrimExpr) -> Parts:
@@ -144,6 +146,8 @@ class Expressions(KnownValues, Evaluator[Value]):
 
     def _broadcast(self, node: Broadcast) -> Evaluation:
         (scalar,) = yield node.value
+        if self.module.machine.multiplies_by_lane and _is_loaded_word(node.value):
+            return self.vectors.broadcast_lane(scalar, node.lanes)
         return self.vectors.broadcast(scalar, node.lanes)
 
     def _ramp(self, node: Ramp) -> Evaluation:
@@ -170,10 +174,13 @@ class Expressions(KnownValues, Evaluator[Value]):
         """Return the place of each part of an access."""
         data, size, layout = access.buffer.data, dtype.element.itemsize, self.vectors.layout(dtype.lanes)
         masks: Sequence[Value | None] = [None] * len(layout)
-        if access.predicate is not None:
+        start, stride, scattered = _dissect(access.indices[0])
+        lengths: Sequence[Value | None] = [None] * len(layout)
+        if self.memory.takes_length(stride, type(access) is BufferStore) and _is_leading(access.predicate):
+            lengths = yield from self._whole([_lanes_on(access.predicate, part) for part in layout])
+        elif access.predicate is not None:
             is_scalar = access.predicate.type.lanes < dtype.lanes
             masks = yield Broadcast(access.predicate, dtype.lanes) if is_scalar else access.predicate
-        start, stride, scattered = _dissect(access.indices[0])
         # Neighbours, which differ in a constant, share one pointer.
         shared, own = _without_constant(start)
         (pointer,) = yield data if shared is None else pointer_to(dtype.element.name, data, shared)
@@ -181,9 +188,10 @@ class Expressions(KnownValues, Evaluator[Value]):
         if scattered is not None:
             offsets = yield cast(scattered, like("int32", dtype)) if self.ranges.fits_int32(scattered) else scattered
         places = []
-        for part, offset, mask in zip(layout, offsets, masks):
+        for part, offset, mask, length in zip(layout, offsets, masks, lengths):
             first = self.memory.displace(pointer, (own + part.start * stride) * size)
-            places.append(Place(data, first, min(len(part), dtype.lanes - part.start), len(part), stride, offset, mask))
+            count = min(len(part), dtype.lanes - part.start)
+            places.append(Place(data, first, size, count, len(part), stride, offset, mask, length))
         return places
 
     def _pointer(self, access: expr.Call) -> Evaluation:
@@ -272,6 +280,25 @@ class Expressions(KnownValues, Evaluator[Value]):
             self.memory.overwrite(None)
             self._forget_loads()
         return self.vectors.split(result, result.type.lanes)
+
+
+def _is_loaded_word(node: PrimExpr) -> bool:
+    source = children_of(node)[0] if is_call(node, "tir.reinterpret") else node
+    return type(source) is expr.BufferLoad and node.type.bits >= 32
+
+
+def _is_leading(mask: PrimExpr | None) -> TypeGuard[expr.LT]:
+    """Return whether a mask is `(i, i + 1, ...) < n`, in which only the first lanes are on."""
+    if type(mask) is not expr.LT or type(mask.a) is not Ramp or type(mask.b) is not Broadcast:
+        return False
+    return mask.a.type.is_index and is_const(mask.a.stride, 1) and not has_effects(mask)
+
+
+def _lanes_on(mask: expr.LT, part: range) -> PrimExpr:
+    """Return how many lanes of one part are on. The limit is clamped first, so that nothing overflows."""
+    base, limit = children_of(mask.a)[0], children_of(mask.b)[0]
+    first, end = base + part.start, base + min(part.stop, mask.type.lanes)
+    return minimum(maximum(limit, first), end) - first
 
 
 def _without_constant(index: PrimExpr | None) -> tuple[PrimExpr | None, int]:

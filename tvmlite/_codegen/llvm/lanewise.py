@@ -39,8 +39,8 @@ def _has_formula(name: str, machine: Machine) -> bool:
 class Lanewise:
     """Emits the calls that `calls.LANEWISE` lists."""
 
-    def __init__(self, arithmetic: Arithmetic, machine: Machine) -> None:
-        self._arithmetic, self._function, self._machine = arithmetic, arithmetic.function, machine
+    def __init__(self, arithmetic: Arithmetic) -> None:
+        self._arithmetic, self._function, self._machine = arithmetic, arithmetic.function, arithmetic.machine
 
     def apply(self, name: str, *operands: Value) -> Value:
         arithmetic, function, x = self._arithmetic, self._function, operands[0]
@@ -75,8 +75,8 @@ class Lanewise:
             return square if operands[1].constant == 2 else apply(Mul, square, x)
         if _has_formula(name, self._machine):
             # Fast math would cancel the very roundings that the formulas depend on.
-            strict = Arithmetic(self._function, fast_math=False)
-            return _FORMULAS[name](*[Number(strict, self._machine, operand) for operand in operands]).value
+            strict = Arithmetic(self._function, self._machine, fast_math=False)
+            return _FORMULAS[name](*[Number(strict, operand) for operand in operands]).value
         if name == "exp10":
             return library_call(self._function, "pow", constant(x.type, 10), x)
         return library_call(self._function, name, *operands)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from tvmlite._codegen.llvm.arithmetic import Arithmetic
+from tvmlite._codegen.llvm.leading_bytes import LeadingBytes
 from tvmlite._codegen.llvm.values import Value, constant, constants, like, mangle, power_of_two, spell, wrapped
 from tvmlite._core.ir.dtype import BOOL, HANDLE, INT64, DType
 from tvmlite._core.ir.expr import And, Var
-from tvmlite._targets.machine import Machine
 
 # Up to this stride, reading all that lies between the lanes is quicker than a gather.
 _MAX_DENSE_STRIDE = 4
@@ -17,21 +18,25 @@ _MAX_DENSE_STRIDE = 4
 class Place:
     """Where the lanes of one part lie: `stride` elements apart from `pointer` on, or else at `offsets` from it.
 
-    Of its `width` lanes, the first `count` are not padding.
+    Of its `width` lanes, the first `count` are not padding. In place of a `mask` it may have a `length`: the
+    number of its first lanes that are on.
     """
 
     data: Var
     pointer: Value
+    size: int  # Of an element.
     count: int
     width: int
     stride: int
     offsets: Value | None
     mask: Value | None
+    length: Value | None
 
     @property
     def is_plain(self) -> bool:
         """Whether one load or store does it, with no shuffle. LLVM can mask only vectors."""
-        return self.stride == 1 and self.count == self.width and (self.width > 1 or self.mask is None)
+        is_whole = self.stride == 1 and self.count == self.width and self.length is None
+        return is_whole and (self.width > 1 or self.mask is None)
 
 
 class Memory:
@@ -40,9 +45,10 @@ class Memory:
     `tags` has the alias tag of each storage that is distinct from all others. A pointer without one may point anywhere.
     """
 
-    def __init__(self, arithmetic: Arithmetic, machine: Machine, tags: dict[Var, str]) -> None:
-        self._arithmetic, self._function, self._machine, self._tags = arithmetic, arithmetic.function, machine, tags
-        self._has_quick_masks = machine.has("avx512bw")
+    def __init__(self, arithmetic: Arithmetic, tags: dict[Var, str]) -> None:
+        self._arithmetic, self._function, self._tags = arithmetic, arithmetic.function, tags
+        self._machine = arithmetic.machine
+        self._has_quick_masks = self._machine.has("avx512bw")
         self._clock = 0
         self._all_written = 0
         self._written: dict[str, int] = {}
@@ -72,6 +78,10 @@ class Memory:
             return pointer
         return self._function.pure(HANDLE, f"getelementptr i8, {pointer.typed}, i64 {wrapped(size)}", pointer)
 
+    def takes_length(self, stride: int, is_store: bool) -> bool:
+        """Return whether such an access is quicker with a length than with a mask."""
+        return self._machine.is_arm and 0 < stride <= (1 if is_store else _MAX_DENSE_STRIDE)
+
     def load(self, place: Place, dtype: DType) -> Value:
         if not self._settle(place, dtype):
             return constant(dtype, 0)
@@ -89,6 +99,8 @@ class Memory:
         if place.width == 1:
             if place.offsets is not None:
                 place.pointer = self.advance(place.pointer, place.offsets, dtype.itemsize)
+            if place.length is not None:
+                place.mask, place.length = self._arithmetic.compare("ne", place.length, 0), None
             place.stride, place.offsets = 1, None
         if place.mask is None or place.mask.constant is None:
             return True
@@ -96,7 +108,7 @@ class Memory:
         return is_on
 
     def _load(self, place: Place, dtype: DType) -> Value:
-        function, size, stride = self._function, dtype.element.itemsize, place.stride
+        function, size, stride = self._function, place.size, place.stride
         if place.is_plain:
             return self._read(place, place.pointer, dtype, place.mask)
         if place.offsets is None and stride == 0 and place.mask is None:
@@ -106,6 +118,10 @@ class Memory:
         start, order = self._span(place, size)
         wanted = [order.index(min(lane, place.count - 1)) for lane in range(place.width)]
         span, width = len(order), max(power_of_two(len(order)), 2)
+        if place.length is not None:
+            read = partial(self._read, place, mask=None)
+            loaded = self._leading(place, place.length).load(dtype.with_lanes(width), read)
+            return function.shuffle(loaded, range(place.width) if stride == 1 else wanted)
         if place.mask is not None or (stride == 1 and self._has_quick_masks):
             loaded = self._read(place, start, dtype.with_lanes(width), self._spread_mask(place.mask, order, width))
             return function.shuffle(loaded, range(place.width) if stride == 1 else wanted)
@@ -118,9 +134,11 @@ class Memory:
         return function.shuffle(low, [at if at < half else at + width - span for at in wanted], high)
 
     def _store(self, place: Place, value: Value) -> None:
-        function, size, stride = self._function, value.type.element.itemsize, place.stride
+        function, size, stride = self._function, place.size, place.stride
         if place.is_plain:
             return self._write(place, place.pointer, value, place.mask)
+        if place.length is not None:
+            return self._leading(place, place.length).store(value, partial(self._write, place, mask=None))
         if not 0 < abs(stride) <= (_MAX_DENSE_STRIDE if self._has_quick_masks else 1):
             return self._write(place, self._addresses(place, value.type), value, self._live_lanes(place))
         start, order = self._span(place, size)
@@ -133,6 +151,13 @@ class Memory:
             self._write(place, start, function.shuffle(value, order[:count]), None)
             start, order = self.displace(start, count * size), order[count:]
 
+    def _leading(self, place: Place, length: Value) -> LeadingBytes:
+        """Return the bytes up to the end of the last lane that is on."""
+        span = self._arithmetic.with_constant("mul", length, place.stride * place.size)
+        if place.stride > 1:
+            span = self._function.intrinsic("usub.sat", span, constant(INT64, (place.stride - 1) * place.size))
+        return LeadingBytes(self._arithmetic, place.pointer, span)
+
     def _span(self, place: Place, size: int) -> tuple[Value, list[int]]:
         """Return the lowest address of an access, and the lane of each element up to its highest, or else -1."""
         reach = place.stride * (place.count - 1)
@@ -142,7 +167,7 @@ class Memory:
 
     def _write(self, place: Place, pointer: Value, value: Value, mask: Value | None) -> None:
         if mask is None:
-            text = f"store {value.typed}, {pointer.typed}, align {value.type.element.itemsize}"
+            text = f"store {value.typed}, {pointer.typed}, align {place.size}"
         elif pointer.type.lanes > 1:
             text = self._masked("scatter", value.type, [value, pointer, mask], 1)
         else:
@@ -166,7 +191,7 @@ class Memory:
     def _read(self, place: Place, pointer: Value, dtype: DType, mask: Value | None) -> Value:
         if mask is None:
             operands = [pointer]
-            text = f"load {spell(dtype)}, {pointer.typed}, align {dtype.element.itemsize}"
+            text = f"load {spell(dtype)}, {pointer.typed}, align {place.size}"
         else:
             operands = [pointer, mask, constant(dtype, 0)]
             text = self._masked("load" if pointer.type.lanes == 1 else "gather", dtype, operands, 0)

@@ -35,6 +35,16 @@ class Vectors:
     def broadcast(self, scalar: Value, lanes: int) -> Parts:
         return [self._function.splat(scalar, len(part)) for part in self.layout(lanes)]
 
+    def broadcast_lane(self, scalar: Value, lanes: int) -> Parts:
+        """Broadcast through a lane of a register, from which a multiplication can read at no cost.
+
+        The freeze keeps LLVM from loading into all lanes instead, which takes a vector unit.
+        """
+        function, register = self._function, scalar.type.with_lanes(self._native_lanes * 32 // scalar.type.bits)
+        vector = function.insert(Value(register, "poison"), scalar, 0)
+        vector = function.pure(register, f"freeze {vector.typed}", vector)
+        return [function.shuffle(vector, [0] * len(part)) for part in self.layout(lanes)]
+
     def ramp(self, base: Value, stride: Value, lanes: int) -> Parts:
         function, parts = self._function, []
         for part in self.layout(lanes):

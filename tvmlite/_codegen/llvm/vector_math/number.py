@@ -7,8 +7,7 @@ from tvmlite._codegen.llvm.arithmetic import Arithmetic
 from tvmlite._codegen.llvm.function import FunctionText
 from tvmlite._codegen.llvm.values import Value, constant, like, spell
 from tvmlite._codegen.llvm.vector_math.constants import FORMATS, Format, Real
-from tvmlite._core.ir.expr import Add, Div, Mul, Sub
-from tvmlite._targets.machine import Machine
+from tvmlite._core.ir.expr import Add, Div, Max, Min, Mul, Sub
 
 _MAX_HORNER_TERMS = 8
 _MULTIPLIER_BITS = 13
@@ -19,15 +18,15 @@ class Number:
 
     __slots__ = ("arithmetic", "machine", "value")
 
-    def __init__(self, arithmetic: Arithmetic, machine: Machine, value: Value) -> None:
-        self.arithmetic, self.machine, self.value = arithmetic, machine, value
+    def __init__(self, arithmetic: Arithmetic, value: Value) -> None:
+        self.arithmetic, self.machine, self.value = arithmetic, arithmetic.machine, value
 
     @property
     def format(self) -> Format:
         return FORMATS[self.value.type.bits]
 
     def new(self, value: Value) -> "Number":
-        return Number(self.arithmetic, self.machine, value)
+        return Number(self.arithmetic, value)
 
     def of(self, other: "Operand") -> "Number":
         """Return a Number, or a Python number, as one of this type."""
@@ -57,10 +56,10 @@ class Number:
         return self.new(self.arithmetic.reinterpret(self.value, like(f"float{self.format.bits}", self.value.type)))
 
     def at_most(self, limit: float) -> "Number":
-        return self.unless(self > limit, limit)
+        return self.apply(Min, limit) if self.machine.is_arm else self.unless(self > limit, limit)
 
     def at_least(self, limit: float) -> "Number":
-        return self.unless(self < limit, limit)
+        return self.apply(Max, limit) if self.machine.is_arm else self.unless(self < limit, limit)
 
     def with_sign_of(self, other: "Number") -> "Number":
         return self.intrinsic("copysign", other)
