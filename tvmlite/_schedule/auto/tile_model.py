@@ -84,10 +84,17 @@ def ranked_tiles(problem: Problem, machine: Machine) -> tuple[Tile, ...]:
     return tuple(sorted(tiles, key=drawback))
 
 
+def _reads_lanes(problem: Problem, machine: Machine) -> bool:
+    return machine.multiplies_by_lane and problem.lanes > 1 and problem.loads.per_row > 0
+
+
 def _fits(problem: Problem, machine: Machine, rows: int, vectors: int) -> bool:
     # One side of the tile is held while the other streams past.
     held = vectors if rows > 1 and problem.loads.per_vector else 0
     temporaries = 1 if problem.operations == 1 and machine.has_fma else min(problem.operations + 1, 8)
+    if _reads_lanes(problem, machine):
+        # So is the other side, whose registers hold the factors of several steps.
+        held, temporaries = held + rows, temporaries - 1
     fits = rows * vectors * problem.values + held + temporaries <= machine.vector_registers
     stride = problem.row_stride_bytes
     return (fits or rows == vectors == 1) and (rows <= _CACHE_WAYS or bool(stride and stride % _PAGE_BYTES))
@@ -98,12 +105,13 @@ def _cycles(problem: Problem, machine: Machine, rows: int, vectors: int) -> floa
     panel_bytes = problem.steps * vectors * machine.vector_bytes * loads.per_vector
     speed = _BYTES_PER_CYCLE_FROM_L2 if panel_bytes <= machine.l2_bytes * 0.6 else _BYTES_PER_CYCLE_FROM_L3
     streaming = 0 if panel_bytes <= machine.l1_bytes / 2 else panel_bytes / max(problem.steps, 1) / speed
+    per_row_loads = loads.per_row / problem.lanes if _reads_lanes(problem, machine) else loads.per_row
 
     def tile_cycles(height: int) -> float:
         in_row, in_column = problem.shared_operations
         saved = max(height * (vectors - 1) * in_row, (height - 1) * vectors * in_column)
         arithmetic = height * vectors * problem.operations - saved
-        reading = height * loads.per_row + vectors * loads.per_vector + height * vectors * loads.per_both
+        reading = height * per_row_loads + vectors * loads.per_vector + height * vectors * loads.per_both
         # Nothing overlaps perfectly, so each load, and the loop itself, cost a little even when they are hidden.
         step = max(arithmetic / _PORTS, reading / _PORTS, _LATENCY, streaming) + 0.05 * (reading + streaming) + 0.3
         return problem.steps * step + height * vectors * problem.edge_cycles + 2 * _LATENCY
