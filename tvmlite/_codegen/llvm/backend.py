@@ -25,7 +25,6 @@ from tvmlite._core.phases import phase
 from tvmlite._core.run.thread_pool import num_threads
 from tvmlite._core.workers import Workers
 from tvmlite._lower.kernel import LoweredKernel
-from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.exporting.manifest import Manifest
 from tvmlite._runtime.llvm import LOCK
 from tvmlite._runtime.program import Program
@@ -182,7 +181,7 @@ class LlvmBackend(Backend):
         signatures = {
             symbol: module.reports.complete(kernels[symbol].signature) for symbol, module in zip(kernels, modules)
         }
-        is_trusted = cpu.triple == host_cpu().triple and all(module.is_trusted for module in modules)
+        is_trusted = target.machine.is_familiar and all(module.is_trusted for module in modules)
         intrinsics = [call for module in modules for call in module.user_intrinsics]
         return _Draft(functions, target, signatures, job, intrinsics, is_trusted)
 
