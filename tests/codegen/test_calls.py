@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.back_ends import AVX2, SSE2, build, map_lanes
+from support.emulated_arm import V2
 
 import tvmlite
 from tvmlite import TVMError, te, tir
@@ -118,7 +119,7 @@ def test_an_intrinsic_that_llvm_cannot_compile_is_an_error(name):
         map_lanes([lambda x: tir.call_llvm_pure_intrin(x.dtype, name, 1, x)], [np.float32([1])], SSE2, 4)
 
 
-@pytest.mark.parametrize("target", ["llvm", AVX2])
+@pytest.mark.parametrize("target", ["llvm", AVX2, V2])
 def test_each_dot_product_instruction_is_exact(target):
     rng = np.random.default_rng(0)
     for instruction in dot_products(Target(target).machine):

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from support.back_ends import AVX2, as_written, before_a_guard_page, build
+from support.emulated_arm import A53
 
 import tvmlite
 from tvmlite import te, tir
 
-TARGETS = ["llvm", AVX2, "c"]
+TARGETS = ["llvm", AVX2, A53, "c"]
 SHAPES = [("float32", 16), ("float32", 7), ("float32", 33), ("float16", 4), ("int8", 12), ("float64", 4), ("bool", 8)]
 
 

@@ -5,12 +5,16 @@ import operator
 import numpy as np
 import pytest
 from support.back_ends import AVX2, SCALAR, SSE2, cast, map_lanes
+from support.emulated_arm import A53, N1, V2
 
 from tvmlite import te, tir
 
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 FLOATS = ["float16", "float32", "float64"]
-FORMS = {"folded": None, "scalar": (SCALAR, 1), "vector": ("llvm", 16), "avx2": (AVX2, 4), "c": ("c", 1)}
+FORMS = {
+    **{"folded": None, "scalar": (SCALAR, 1), "vector": ("llvm", 16), "avx2": (AVX2, 4), "c": ("c", 1)},
+    "neon": (N1, 8),
+}
 COMPARISONS = {name: (getattr(operator, name),) * 2 for name in ("lt", "le", "gt", "ge", "eq", "ne")}
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -108,7 +112,7 @@ def test_integer_operators_wrap_and_never_trap(dtype, form):
     check(form, cases, *all_pairs(dtype))
 
 
-@pytest.mark.parametrize("form", [*FORMS, (SSE2, 4)], ids=str)
+@pytest.mark.parametrize("form", [*FORMS, (SSE2, 4), (A53, 1), (V2, 4)], ids=str)
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_float_operators_are_strict_and_keep_nan(dtype, form):
     def of_first(ours, theirs):
@@ -129,6 +133,26 @@ def test_float_operators_are_strict_and_keep_nan(dtype, form):
         "no contraction": (lambda a, b: a * b - a * b,) * 2,
     }
     check(form, cases, *all_pairs(dtype))
+
+
+@pytest.mark.parametrize("form", [*list(FORMS)[1:], (A53, 1)], ids=str)
+def test_of_two_zeros_min_and_max_give_the_first(form):
+    def of_sign(function):
+        return lambda a, b: tir.copysign(tir.const(1, a.dtype), function(a, b))
+
+    cases = {}
+    for extreme in te.min, te.max:
+        cases[extreme.__name__] = of_sign(extreme), lambda a, b: np.copysign(1, a)
+        for zero in 0.0, -0.0:
+            second = of_sign(lambda a, b, extreme=extreme, zero=zero: extreme(a, tir.const(zero, a.dtype)))
+            cases[f"{extreme.__name__} with {zero}"] = second, lambda a, b: np.copysign(1, a)
+    check(form, cases, np.float32([0.0, 0.0, -0.0, -0.0]), np.float32([0.0, -0.0, 0.0, -0.0]))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_long_integer_is_rounded_once_to_float32(form):
+    cases = {"cast": (lambda a: cast(a, "float32"), lambda a: np.float32([2**60 + 2**37]))}
+    check(form, cases, np.int64([2**60 + 2**36 + 1]))
 
 
 def converted(array, dtype):

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 from support.back_ends import AVX2, SCALAR, SSE2, map_lanes
+from support.emulated_arm import N1
 from support.math_errors import BINARY, EXACT, arguments, exact, special_values, ulp_errors
 
 import tvmlite
@@ -48,7 +49,9 @@ def apply(name, dtype, target, *operands):
 
 
 @both_widths
-@pytest.mark.parametrize("target, lanes", [("llvm", 16), (AVX2, 8), (SSE2, 4), ("llvm -fast-math", 8), ("c", 1)])
+@pytest.mark.parametrize(
+    "target, lanes", [("llvm", 16), (AVX2, 8), (SSE2, 4), (N1, 4), ("llvm -fast-math", 8), ("c", 1)]
+)
 def test_each_function_is_within_4_ulp(dtype, target, lanes):
     for name, result in evaluate(dtype, target, lanes).items():
         limit = 4 if target == "c" or name in ("tanh", "sigmoid", "erf") else 2.5
@@ -70,6 +73,14 @@ def test_the_angles_nearest_to_a_quarter_turn_keep_their_accuracy(name, dtype):
 def test_vectors_agree_with_scalars(dtype, lanes):
     for name, vector in evaluate(dtype, "llvm", lanes).items():
         np.testing.assert_array_equal(vector, evaluate(dtype, SCALAR, 1)[name], name)
+
+
+@both_widths
+def test_arm_agrees_with_x86(dtype):
+    for name, result in evaluate(dtype, N1, 4).items():
+        # Their huge angles go to different builds of libm.
+        if name not in ("sin", "cos", "tan"):
+            np.testing.assert_array_equal(result, evaluate(dtype, AVX2, 8)[name], name)
 
 
 @both_widths

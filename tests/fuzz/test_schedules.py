@@ -7,7 +7,9 @@ from random import Random
 import numpy as np
 from hypothesis import event, example, given, note, settings
 from hypothesis import strategies as st
+from support.back_ends import build
 from support.computations import Computation
+from support.emulated_arm import A53, N1, V2
 from support.guards import guarded_like
 from support.schedules import Chain
 
@@ -19,10 +21,10 @@ COUNT = int(os.environ.get("TVMLITE_FUZZ", 300))
 TARGETS = ["llvm"] * 3 + ["llvm -mcpu=haswell"] * ("avx2" in host_cpu().features)
 
 
-def check(seed, log=note):
+def check(seed, log=note, targets=TARGETS):
     """Run one drawn schedule against NumPy, and return what became of it."""
     random = Random(seed)
-    computation, target = Computation(random), random.choice(TARGETS)
+    computation, target = Computation(random), random.choice(targets)
     chain = Chain(computation, random, is_wild=random.random() < 0.2)
     is_automatic = not chain.is_wild and random.random() < 0.15
     args = [value.tensor for value in (*computation.inputs, *computation.outputs)]
@@ -31,7 +33,7 @@ def check(seed, log=note):
         schedule = (
             te.auto_schedule([value.tensor for value in computation.outputs], target) if is_automatic else chain.apply()
         )
-        kernel = tvmlite.build(schedule, args, target)
+        kernel = build(schedule, args, target)
     except tvmlite.TVMError as error:
         if not chain.is_wild or "stage " not in str(error):
             raise
@@ -56,3 +58,9 @@ def check(seed, log=note):
 @example(17276)  # a loop that LLVM would peel
 def test_a_schedule_gives_the_unscheduled_result_or_is_refused(seed):
     event(check(seed))
+
+
+@settings(max_examples=COUNT // 15 + 1)
+@given(st.integers(0, 2**62))
+def test_on_arm_too(seed):
+    event(check(seed, targets=[A53, N1, V2]))

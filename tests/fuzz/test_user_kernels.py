@@ -11,10 +11,11 @@ from random import Random
 import numpy as np
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
+from support.back_ends import build
+from support.emulated_arm import A53, N1, V2
 from support.guards import guarded_like
 from support.user_kernels import KINDS, Draw
 
-import tvmlite
 from tvmlite import te
 from tvmlite._schedule.auto import Chooser, schedule_by_choices
 from tvmlite._targets.machine import Machine
@@ -55,18 +56,18 @@ def by_hand(result, random):
     return schedule
 
 
-def check(seed):
+def check(seed, planned_for=PLANNED_FOR, run_on=RUN_ON):
     """Run one drawn kernel against NumPy, and return its kind."""
     random = Random(seed)
     kind, draw = random.choice(KINDS), Draw(random)
     result, expected = kind(draw)
-    machine = Target(random.choice(PLANNED_FOR)).machine
+    machine = Target(random.choice(planned_for)).machine
     small = SmallCaches(**asdict(machine) | {"cpu": machine.cpu})
     if random.random() < 0.2:
         schedule = by_hand(result, random)
     else:
         schedule = schedule_by_choices(te.create_schedule(result.op), small, Whims(random))
-    kernel = tvmlite.build(schedule, [*draw.tensors, result], random.choice(RUN_ON))
+    kernel = build(schedule, [*draw.tensors, result], random.choice(run_on))
     with ExitStack() as guards:
         arrays = [guards.enter_context(guarded_like(array)) for array in (*draw.arrays, expected)]
         for array, values in zip(arrays, draw.arrays):
@@ -80,3 +81,9 @@ def check(seed):
 @given(st.integers(0, 2**62))
 def test_a_users_kernel_gives_what_numpy_gives(seed):
     event(check(seed))
+
+
+@settings(max_examples=COUNT // 5 + 1)
+@given(st.integers(0, 2**62))
+def test_on_arm_too(seed):
+    event(check(seed, planned_for=[A53, N1, V2], run_on=[A53, N1, V2]))

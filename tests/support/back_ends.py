@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tvmlite
+from support.emulated_arm import A53, N1, V2, Emulated
 from tvmlite import tir
 from tvmlite._runtime.module import Module
 from tvmlite.target import Target
@@ -19,10 +20,12 @@ TRAP_UNDEFINED = ("-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefi
 
 
 def build(inputs, args=None, target="llvm", **options):
-    """Like `tvmlite.build`. Skips the test if this CPU cannot run the code."""
+    """Like `tvmlite.build`. Code for Arm is emulated. Skips the test if this CPU cannot run code for x86."""
     if target in (AVX2, SSE2) and (not Target("llvm").machine.is_x86 or Target(target).machine.cpu.obstacle()):
         pytest.skip(f"this CPU cannot run {target}")
     module = tvmlite.build(inputs, args, target, **options)
+    if target in (A53, N1, V2):
+        return Emulated(module)
     if target != "c":
         return module
     program = module._program
