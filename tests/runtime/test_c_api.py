@@ -109,6 +109,7 @@ def test_strided_arrays_overlap_just_where_numpy_says_so(tmp_path):
 
 
 ON_A_SMALL_STACK = """
+#include <limits.h>
 #include <pthread.h>
 #include "f.h"
 static float x[8000], y[8000];
@@ -118,7 +119,7 @@ int main(void) {
   pthread_attr_t attributes;
   int32_t status = 9;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, 24 << 10);
+  pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN + (8 << 10));
   pthread_create(&thread, &attributes, call, &status);
   pthread_join(thread, 0);
   return status || y[0] != 1 || y[7999] != 1;

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from support.native import object_code
 
+from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.linking.jit import link_object
 from tvmlite._runtime.linking.mapped_code import map_object
 
@@ -28,9 +29,10 @@ define double @shifted(i64 %i) nounwind {
   ret double %y
 }"""
 SYMBOLS = ["scaled", "shifted"]
+on_x86 = pytest.mark.skipif(host_cpu().architecture != "x86_64", reason="other code always takes the linker")
 
 
-@pytest.mark.parametrize("load", [map_object, link_object])
+@pytest.mark.parametrize("load", [pytest.param(map_object, marks=on_x86), link_object])
 def test_functions_find_their_constants_and_each_other(load):
     library = load(object_code(ALONE), SYMBOLS)
     scaled, shifted = (ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)(library[name]) for name in SYMBOLS)
@@ -54,6 +56,7 @@ def test_a_missing_symbol_is_left_to_the_linker_to_report():
     assert map_object(object_code(ALONE), ["entry"]) is None
 
 
+@on_x86
 def test_the_pages_cannot_be_written_and_go_with_the_last_reference():
     library = map_object(object_code(ALONE), SYMBOLS)
     lines = [line.replace("-", " ", 1).split() for line in Path("/proc/self/maps").read_text().splitlines()]

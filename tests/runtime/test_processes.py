@@ -1,5 +1,7 @@
 """Results depend neither on the thread that asks nor on the state of its process."""
 
+import os
+
 import numpy as np
 import pytest
 from support.graphs import module, tensor
@@ -9,9 +11,11 @@ import tvmlite as tvm
 from tvmlite import relay, te, tir
 
 DEFINITIONS = """
-    import atexit, resource, threading
+    import atexit, os, resource, threading
     import numpy as np
     import tvmlite as tvm
+
+    SMALL_STACK = max(32 << 10, os.sysconf("SC_THREAD_STACK_MIN"))
 
     def model_of(body, size=3):
         x = tvm.relay.var("x", shape=(size,))
@@ -21,7 +25,7 @@ DEFINITIONS = """
         print(*model_of(lambda x: tvm.relay.sort(-x) * x)(np.float32([1, 2, 3])))
 
     def on_small_stack(function):
-        threading.stack_size(32 << 10)
+        threading.stack_size(SMALL_STACK)
         thread = threading.Thread(target=function)
         thread.start()
         thread.join()
@@ -49,7 +53,7 @@ RESULT = ["-3.0", "-4.0", "-3.0"]
         "threading.Thread(target=lambda: threading.main_thread().join() or compile_and_print()).start()",
         "atexit.register(compile_and_print)",
         "threading.stack_size(1 << 50); compile_and_print()",
-        "threading.stack_size(32 << 10); compile_and_print()",
+        "threading.stack_size(SMALL_STACK); compile_and_print()",
         "on_small_stack(compile_and_print)",
     ],
     ids=["after the main thread", "at exit", "with no thread to be had", "with small workers", "on a small stack"],
@@ -94,6 +98,7 @@ def test_callbacks_nest_deeper_than_any_one_stack_holds():
     assert output_of(DEFINITIONS, script) == ["2400.0"]
 
 
+@pytest.mark.skipif("QEMU_LD_PREFIX" in os.environ, reason="QEMU ignores a limit on memory")
 def test_a_small_stack_without_memory_for_another_is_an_error():
     script = """
         run = kernel_with_a_large_frame()
