@@ -6,13 +6,14 @@ BIN = $(VENV)/bin
 # Some of the tools start others by name.
 RUN = PATH="$$PWD/$(BIN):$$PATH"
 PIP = $(BIN)/python -m pip --quiet
+EMULATED_PYTHON = PYTHONPATH="$$PWD" "$$PWD/$(VENV)-aarch64/usr/bin/python"
 ON_ALL_CORES = --numprocesses logical --maxprocesses 8 --dist worksteal
 CORE := $(shell find tvmlite/_core -name '*.pyx' -o -name '*.pxd')
 
 # Without bytecode each process would compile the package's Python anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-mxnet test-arm fuzz lint docs dist check-dist peers bench-compare bench-peers bench-page clean
+.PHONY: help demo test test-mxnet test-arm test-aarch64 fuzz lint docs dist check-dist peers bench-compare bench-peers bench-page clean
 # All targets share one environment and one build folder.
 .NOTPARALLEL:
 
@@ -41,6 +42,12 @@ test-mxnet: $(VENV)/has-core $(VENV)-mxnet/has-mxnet ## Test the wheel against M
 test-arm: MODELS ?= $(if $(TVMLITE_TEST_DATA),$(wildcard $(TVMLITE_TEST_DATA)/tflite/*.tflite),build/residual.tflite)
 test-arm: $(VENV)/has-test build/residual.tflite ## Run the .tflite MODELS on an emulated Cortex-M4
 	$(RUN) python examples/cortex_m/run.py $(MODELS)
+
+# The core is built in place, beside this machine's, from the same C. z3 would prove the same rules, much more slowly.
+test-aarch64: TESTS ?= tests/core tests/lower tests/runtime tests/targets
+test-aarch64: $(VENV)/has-core $(VENV)-aarch64/has-python ## Cross-compile the core, and test it on an emulated Arm Python
+	$(EMULATED_PYTHON) setup.py --quiet build_ext --inplace
+	$(EMULATED_PYTHON) -m pytest -q -rfEs $(ON_ALL_CORES) --ignore=tests/core/arith/test_rules.py $(TESTS)
 
 lint: $(VENV)/has-lint ## Run ruff, cython-lint and mypy
 	$(RUN) ruff check .
@@ -76,7 +83,7 @@ bench-page: $(VENV)/has-core ## Write docs/performance.md from the last results
 	PYTHONPATH=bench $(RUN) python -m harness.performance_page
 
 clean: ## Remove the environments and all that was built
-	rm -rf $(VENV) $(VENV)-mxnet build dist site tvmlite.egg-info tvmlite/_core/*.so tvmlite/_core/*/*.so
+	rm -rf $(VENV) $(VENV)-mxnet $(VENV)-aarch64 build dist site tvmlite.egg-info tvmlite/_core/*.so tvmlite/_core/*/*.so
 
 # $(call requirements,KEYS) is a list from pyproject.toml, quoted for the shell.
 requirements = $(shell $(PYTHON) -c 'import shlex, tomllib; print(shlex.join(tomllib.load(open("pyproject.toml", "rb"))$(1)))')
@@ -102,6 +109,10 @@ $(VENV)/has-%: pyproject.toml | $(VENV)/has-core
 
 $(VENV)-mxnet/has-mxnet: | $(VENV)-mxnet/pyvenv.cfg
 	$(@D)/bin/python -m pip --quiet install mxnet==1.9.1 numpy==1.23.5 llvmlite hypothesis pytest
+	@touch $@
+
+$(VENV)-aarch64/has-python: $(wildcard tools/aarch64/*) $(VENV)/has-tools
+	tools/aarch64/install $(@D) $(BIN)/python setuptools Cython numpy llvmlite hypothesis ml_dtypes pytest pytest-xdist
 	@touch $@
 
 build/residual.tflite: | $(VENV)/has-test
