@@ -75,6 +75,7 @@ SECTIONS = {
         Line("Its workspace", "Embedded", ".*: workspace"),
         Line("`tvmlite.compile`", "Embedded", ".*: JIT"),
     ],
+    "Arm, by `llvm-mca`": [Line("The inner loop of float32 products on Neoverse N1", "Arm", "")],
 }
 
 INTRODUCTION = f"""\
