@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
+from tvmlite._runtime import arm_features
 from tvmlite._runtime.platform import PLATFORM
 
 # Generated code has no need of these. Most manage the system, or are for cryptography.
@@ -96,4 +97,5 @@ def host_cpu() -> Cpu:
     from tvmlite._runtime.llvm import binding
 
     features = frozenset(name for name, present in binding.get_host_cpu_features().items() if present)
-    return Cpu(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+    triple = binding.get_process_triple()
+    return Cpu(triple, binding.get_host_cpu_name(), features | arm_features.host_features(triple))

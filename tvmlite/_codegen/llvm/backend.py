@@ -11,6 +11,7 @@ from tvmlite._codegen.backends import Backend
 from tvmlite._codegen.llvm import machine_code
 from tvmlite._codegen.llvm.imports import Import, load_import
 from tvmlite._codegen.llvm.known_lanes import use_known_lanes
+from tvmlite._codegen.llvm.lane_factors import take_factors_from_lanes
 from tvmlite._codegen.llvm.machine_code import Compilation, Job
 from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.narrow_lanes import narrow_lanes
@@ -28,7 +29,7 @@ from tvmlite._core.phases import phase
 from tvmlite._core.run.thread_pool import num_threads
 from tvmlite._core.workers import Workers
 from tvmlite._lower.kernel import LoweredKernel
-from tvmlite._runtime.cpu import Cpu, host_cpu
+from tvmlite._runtime.cpu import Cpu
 from tvmlite._runtime.exporting.manifest import Manifest
 from tvmlite._runtime.llvm import LOCK
 from tvmlite._runtime.program import Program
@@ -108,7 +109,7 @@ def _named_text(job: Job, names: list[str]) -> str:
 
 
 class LlvmBackend(Backend):
-    passes = (vectorize_plain_loops, use_known_lanes, narrow_lanes)
+    passes = (vectorize_plain_loops, use_known_lanes, narrow_lanes, take_factors_from_lanes)
     source_forms = ("ll", "asm", "s")
     file_forms = {"o": "", "ll": "; ", "s": "# "}
 
@@ -185,7 +186,7 @@ class LlvmBackend(Backend):
         signatures = {
             symbol: module.reports.complete(kernels[symbol].signature) for symbol, module in zip(kernels, modules)
         }
-        is_trusted = cpu.triple == host_cpu().triple and is_plain
+        is_trusted = target.machine.is_familiar and is_plain
         intrinsics = [call for module in modules for call in module.user_intrinsics]
         whole = [_holding(imports, function) if imports else function for function in functions]
         return _Draft(partial(self.recipe_of, whole), target, signatures, job, intrinsics, is_trusted)
