@@ -11,6 +11,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 CORE = Path("tvmlite", "_core")
+RUNTIME = CORE / "c"
 DIRECTIVES = {"language_level": 3, "annotation_typing": False, "auto_pickle": False}
 # Cython's C has unused helpers, and leaves out some casts between object types. GCC 14 would refuse the latter.
 WARNINGS = ["-Wno-unused-function", "-Wno-incompatible-pointer-types"]
@@ -35,11 +36,13 @@ class BuildCore(build_ext):
 
 
 def extension_of(source):
+    # Any extension may include the runtime's headers, and one includes its code.
+    included = RUNTIME.glob("*.[ch]" if source.stem == "native" else "*.h")
     return Extension(
         ".".join(source.with_suffix("").parts),
         [str(source)],
-        include_dirs=[numpy.get_include()],
-        depends=["setup.py"],
+        include_dirs=[numpy.get_include(), str(RUNTIME)],
+        depends=["setup.py", *map(str, included)],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         extra_compile_args=["-O2", "-g0", "-fwrapv", "-pthread", *WARNINGS],
         extra_link_args=["-pthread"],

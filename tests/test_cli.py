@@ -77,6 +77,13 @@ def test_an_array_with_a_damaged_header_is_named(cli):
     assert "cannot read arrays from bad.npy" in cli("run one.onnx bad.npy", status=1)
 
 
+def test_compile_links_a_library_also_of_a_saved_model(cli):
+    cli("compile one.onnx")
+    assert cli("compile one.tvmlite -o libone.so.1 --name one --cc cc") == "wrote libone.so.1 and one.h\n"
+    assert "one_run" in Path("one.h").read_text()
+    assert str(-X) in cli("run libone.so.1 x.npy") and "x  float32 (n, 3)" in cli("inspect libone.so.1")
+
+
 def test_export_writes_c(cli):
     cli("export one.onnx out --name tiny --shape x=2,3 --samples x.npy")
     assert {"tiny.c", "tiny.h", "main.c"} <= {path.name for path in Path("out").iterdir()}
@@ -89,6 +96,9 @@ def test_export_writes_c(cli):
         ("compile x.npy", "x.npy: the file is a NumPy array"),
         ("compile one.onnx -o one.onnx", "it is the model itself"),
         ("compile one.onnx -o absent/model", "no such folder"),
+        ("compile one.onnx --name one", "apply to a library"),
+        ("compile one.onnx -o one.so --name 1", "C identifier"),
+        ("export one.onnx one.so", "compile -o one.so"),
         ("run one.onnx absent.npy", "cannot read arrays from absent.npy"),
         ("run one.onnx one.onnx", "got another format"),
         pytest.param(f"run one.onnx {'x' * 300}.npy", "name too long", id="long name"),

@@ -15,8 +15,9 @@ ROOT = Path(__file__).parents[1]
 EXAMPLES = ("demo.py", "gemm.py", "binary_network.py", "int8_dot.py")
 
 
-def check_typing(package):
-    wanted = ["py.typed", *(str(stub.relative_to(ROOT / "tvmlite")) for stub in ROOT.glob("tvmlite/**/*.pyi"))]
+def check_package_data(package):
+    files = [path for pattern in ("*.pyi", "*.[ch]") for path in (ROOT / "tvmlite").rglob(pattern)]
+    wanted = ["py.typed", *(str(path.relative_to(ROOT / "tvmlite")) for path in files)]
     if missing := [name for name in wanted if not (package / name).exists()]:
         sys.exit(f"the installed package lacks {', '.join(missing)}")
 
@@ -25,7 +26,7 @@ def check(source, folder):
     programs = folder / "env" / "bin"
     venv.create(programs.parent, with_pip=True, symlinks=True)
     subprocess.run([programs / "python", "-I", "-m", "pip", "--quiet", "install", source], check=True)
-    check_typing(next(programs.parent.glob("lib/*/site-packages/tvmlite")))
+    check_package_data(next(programs.parent.glob("lib/*/site-packages/tvmlite")))
     shutil.copytree(ROOT / "examples", folder / "examples")
     for command in ["tvmlite", "--help"], *(["python", f"examples/{name}"] for name in EXAMPLES):
         print("$", *command, flush=True)

@@ -41,8 +41,8 @@ def test_each_feature_is_found_where_llvm_finds_it(tmp_path):
     features = [feature for feature in CHECKED if feature in known_features()]
     rows = [(word, bits[feature]) for feature in features for word, bits in cpu_check._X86.items() if feature in bits]
     prints = "".join(f'printf("%d ", has({", ".join(map(str, word))}, {bit}));\n' for word, bit in rows)
-    check = cpu_check.cpu_check(host_cpu(), False)
-    text = f"#include <stdint.h>\n#include <stdio.h>\n{check}int main(void) {{\n{prints}return !cpu_will_do(); }}"
+    check = cpu_check.cpu_check(host_cpu())
+    text = f"#include <stdio.h>\n{check}int main(void) {{\n{prints}return cpu_obstacle() != 0; }}"
     (tmp_path / "main.c").write_text(text)
     subprocess.check_call(["cc", "-Wall", "-Werror", "main.c", "-o", "main"], cwd=tmp_path)
     found = subprocess.check_output(tmp_path / "main").split()
@@ -68,14 +68,14 @@ def test_a_cpu_that_lacks_the_instructions_gives_a_status(target, options, tmp_p
 def test_features_that_no_kernel_uses_are_not_demanded():
     cpu = Cpu("x86_64-unknown-linux-gnu", "znver3", frozenset(["avx2"]))
     with_system_features = replace(cpu, features=cpu.features | {"clzero", "mwaitx", "pku"})
-    assert cpu_check.cpu_check(with_system_features, False) == cpu_check.cpu_check(cpu, False)
+    assert cpu_check.cpu_check(with_system_features) == cpu_check.cpu_check(cpu)
 
 
 @pytest.mark.parametrize(("capabilities", "status"), [(1 << 20 | 1 << 22, 0), (1 << 20, 1), (1 << 22, 1)])
 def test_aarch64_asks_the_kernel(capabilities, status, tmp_path):
-    check = cpu_check.cpu_check(Cpu("aarch64-linux-gnu", "generic", frozenset(["dotprod", "sve"])), False)
+    check = cpu_check.cpu_check(Cpu("aarch64-linux-gnu", "generic", frozenset(["dotprod", "sve"])))
     stand_in = f"unsigned long getauxval(unsigned long word) {{ return word == AT_HWCAP ? {capabilities} : 0; }}"
-    (tmp_path / "main.c").write_text(f"{check}{stand_in}\nint main(void) {{ return !cpu_will_do(); }}")
+    (tmp_path / "main.c").write_text(f"{check}{stand_in}\nint main(void) {{ return cpu_obstacle() != 0; }}")
     subprocess.check_call(["cc", "main.c", "-o", "main"], cwd=tmp_path)
     assert subprocess.run(tmp_path / "main").returncode == status
 
@@ -143,3 +143,38 @@ def test_a_thread_with_a_small_stack_gets_the_result(target, tmp_path):
 def test_the_wrappers_compile_without_a_warning(cc, tmp_path):
     build_lookup().export_library(tmp_path / "f.so", cc=cc, options=["-std=c99", "-Wall", "-Werror", "-O2"])
     assert tvm.runtime.load_module(tmp_path / "f.so").type_key == "library"
+
+
+COUNTING_THREADS = """
+#include <dirent.h>
+#include <stdio.h>
+#include "lookup.h"
+static float a[1000], out[1000];
+static int32_t indices[1000];
+int main(void) {
+  for (int i = 0; i < 1000; ++i) a[i] = i, indices[i] = 999 - i;
+  int wrong = tvmlite_lookup(a, indices, 2, out, 1000), threads = 0;
+  for (int i = 0; i < 1000; ++i) wrong |= out[i] != 2 * (999 - i) + 1;
+  for (DIR *tasks = opendir("/proc/self/task"); readdir(tasks);) ++threads;
+  printf("%d", threads);
+  return wrong;
+}
+"""
+
+
+def test_parallel_loops_get_the_threads_that_the_environment_asks_for(tmp_path):
+    kernel = build_lookup()
+    kernel.export_library(tmp_path / "libf.so")
+    kernel.save(tmp_path / "lookup.h")
+    (tmp_path / "main.c").write_text(COUNTING_THREADS)
+    subprocess.check_call(["cc", "main.c", "-L.", "-lf", "-Wl,-rpath,$ORIGIN", "-o", "main"], cwd=tmp_path)
+    one, four = (subprocess.check_output(tmp_path / "main", env={"TVMLITE_NUM_THREADS": count}) for count in "14")
+    assert int(four) - int(one) == 3
+
+
+@on_x86
+def test_a_missing_cross_compiler_is_named_with_its_package(tmp_path, monkeypatch):
+    kernel = build_lookup("llvm -mtriple=aarch64-unknown-linux-gnu")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(tvm.TVMError, match="'aarch64-linux-gnu-gcc'.* package gcc-aarch64-linux-gnu"):
+        kernel.export_library(tmp_path / "f.so")

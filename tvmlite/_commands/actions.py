@@ -1,5 +1,6 @@
 """The commands: each takes the parsed options, and raises a TVMError if it fails."""
 
+import re
 import statistics
 import time
 from argparse import Namespace
@@ -17,25 +18,43 @@ from tvmlite._frontends.common.imported import AmbiguousEntry, Summary, Unsuppor
 from tvmlite._runtime.file_format import MAGIC
 from tvmlite._runtime.measuring.progress import is_watched, progress
 from tvmlite._runtime.measuring.timing import measure
+from tvmlite._runtime.platform import PLATFORM
 from tvmlite._tuning.request import Request
 
 _SAMPLE_MILLISECONDS = 50
+_HEAD_BYTES = 64
 
 
 def compile_and_save(options: Namespace) -> None:
     output = _writable(options.output or Path(f"{options.model.stem}.tvmlite"), options)
-    if not options.output and output.exists() and not _is_saved(output):
+    if _names_a_library(output):
+        _export_library(output, options)
+        return
+    if options.name or options.cc:
+        raise TVMValueError(f"--name and --cc apply to a library, whose name ends in .so, but the output is {output}")
+    if not options.output and output.exists() and not _head_of(output).startswith(MAGIC):
         raise TVMValueError(f"cannot write {output}: it is not a compiled model. To replace it, name it with -o")
     _compiled(options).save(output)
     print(f"wrote {output}")
+
+
+def _export_library(library: Path, options: Namespace) -> None:
+    from tvmlite._deploy.vm.library.export import header_beside
+
+    name = "net" if options.name is None else options.name
+    header = header_beside(library, name)
+    _refuse_shapes_of_saved(options)
+    model = _opened(options)
+    with progress(f"linking {library.name}"):
+        model.export_library(library, name, options.cc)
+    print(f"wrote {library} and {header}")
 
 
 def run(options: Namespace) -> None:
     output = options.output and _writable(options.output, options)
     if output and output.suffix not in (".npy", ".npz"):
         raise TVMValueError(f"the output file must end in .npy or .npz, got {output}")
-    if options.shapes and _is_saved(options.model):
-        raise TVMValueError(f"--shape applies to compiling, and {options.model} is compiled already")
+    _refuse_shapes_of_saved(options)
     model = _opened(options)
     names = [info.name for info in model.outputs]
     if output and output.suffix == ".npy" and len(names) != 1:
@@ -95,6 +114,8 @@ def bench(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
+    if _names_a_library(options.folder) and not options.folder.is_dir():
+        raise TVMValueError(f"export writes a folder of C. For a shared library, use compile -o {options.folder}")
     samples = options.samples and read_arrays(options.samples)
     if isinstance(samples, dict) and "inputs" in samples:
         samples = samples["inputs"]
@@ -104,13 +125,27 @@ def export(options: Namespace) -> None:
     print(report)
 
 
-def _is_saved(path: Path) -> bool:
+def _names_a_library(path: Path) -> bool:
+    return re.search(r"\.so(\.\d+)*$", path.name) is not None
+
+
+def _head_of(path: Path) -> bytes:
     try:
         with path.open("rb") as stream:
-            return stream.read(len(MAGIC)) == MAGIC
+            return stream.read(_HEAD_BYTES)
     except OSError:
         # Reading it as a model file says what is wrong.
-        return False
+        return b""
+
+
+def _is_saved(path: Path) -> bool:
+    head = _head_of(path)
+    return head.startswith(MAGIC) or PLATFORM.object_format.is_shared_library(head)
+
+
+def _refuse_shapes_of_saved(options: Namespace) -> None:
+    if options.shapes and _is_saved(options.model):
+        raise TVMValueError(f"--shape applies to compiling, and {options.model} is compiled already")
 
 
 def _compiled(options: Namespace) -> Model:
@@ -137,7 +172,7 @@ def _samples(options: Namespace) -> Mapping[str, object]:
 
 
 def _opened(options: Namespace) -> Model:
-    if options.threads:
+    if getattr(options, "threads", None):
         set_num_threads(options.threads)
     if not _is_saved(options.model):
         return _compiled(options)

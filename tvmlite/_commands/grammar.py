@@ -12,6 +12,7 @@ from tvmlite._core.errors import TVMError
 
 _SHAPE_HELP = "the shape of an input, such as input=1,3,224,224; may be repeated"
 _INPUTS_HELP = "FILE.npy by position, NAME=FILE.npy, or FILE.npz with arrays named after the inputs"
+_OUTPUT_HELP = "the file to write; one that ends in .so is a library (default: the model's name + .tvmlite)"
 _SAMPLES_HELP = f"inputs to tune on, if sizes are open or data decides the work: {_INPUTS_HELP}"
 
 
@@ -77,8 +78,10 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--entry", help="the function to take from a StableHLO file")
         return sub
 
-    compile_ = command("compile", "compile a model and save it")
-    compile_.add_argument("-o", "--output", type=Path, help="the file to write (default: the model's name + .tvmlite)")
+    compile_ = command("compile", "compile a model, and save it or link it into a library for C programs")
+    compile_.add_argument("-o", "--output", type=Path, help=_OUTPUT_HELP)
+    compile_.add_argument("--name", help="the prefix of a library's functions, and its header's name (default: net)")
+    compile_.add_argument("--cc", help="the C compiler that links a library (default: the usual one for the target)")
     run = command("run", "run a model, or a saved one, on arrays from files")
     run.add_argument("-o", "--output", type=Path, help="a .npy file for one output, or a .npz file (default: print)")
     command("inspect", "show a model's inputs, outputs and operators, and those that tvmlite lacks")

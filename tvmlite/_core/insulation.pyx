@@ -3,7 +3,7 @@
 from libc.stdint cimport uint64_t
 
 from tvmlite._core.float_mode cimport STANDARD_FLOAT_MODE, set_float_mode
-from tvmlite._core.stacks cimport has_room, run_on_spare_stack
+from tvmlite._core.native cimport call_on_spare_stack, has_room
 
 from functools import wraps
 
@@ -27,10 +27,10 @@ cdef void serve(void* data) noexcept with gil:
         request.error = error
 
 
-cdef object call_on_spare_stack(function, tuple args, dict keywords):
+cdef object serve_on_spare_stack(function, tuple args, dict keywords):
     cdef Request request = Request()
     request.function, request.args, request.keywords = function, args, keywords
-    if not run_on_spare_stack(serve, <void*>request):
+    if not call_on_spare_stack(serve, <void*>request):
         raise TVMError("the thread's stack is too small, and no other fits in memory")
     if request.error is not None:
         raise request.error
@@ -46,7 +46,7 @@ def insulated(function):
         try:
             if has_room(NEEDED_STACK_BYTES):
                 return function(*args, **keywords)
-            return call_on_spare_stack(function, args, keywords)
+            return serve_on_spare_stack(function, args, keywords)
         finally:
             set_float_mode(callers_mode)
 

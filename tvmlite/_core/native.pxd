@@ -1,65 +1,92 @@
-# Atomics, POSIX threads and the time, which Cython does not declare.
+# The runtime in `c/`, whose files describe all of this.
 
-from libc.stdint cimport int64_t
-from posix.signal cimport sigset_t
-from posix.time cimport clock_gettime, timespec
-from posix.types cimport clockid_t
+from libc.stdint cimport int32_t, int64_t, uintptr_t
 
 
-cdef extern from * nogil:
-    """
-    #include <sched.h>
+cdef extern from "runtime.h" nogil:
+    ctypedef bint c_bool "bool"
 
-    #define tvmlite_load(place) __atomic_load_n(place, __ATOMIC_SEQ_CST)
-    #define tvmlite_store(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
-    #define tvmlite_add(place, value) __atomic_add_fetch(place, value, __ATOMIC_SEQ_CST)
-    #define tvmlite_replace(place, old, value) __sync_bool_compare_and_swap(place, old, value)
+    enum:
+        MAX_MESSAGE_VALUES, MAX_THREADS, PYTHON_RAISED, NO_MEMORY
 
-    #if defined(__x86_64__)
-    #define tvmlite_pause() __builtin_ia32_pause()
-    #elif defined(__aarch64__)
-    #define tvmlite_pause() __asm__ volatile("yield")
-    #else
-    #define tvmlite_pause() ((void)0)
-    #endif
-    """
-    int64_t atomic_load "tvmlite_load"(int64_t* place)
-    void atomic_store "tvmlite_store"(int64_t* place, int64_t value)
-    int64_t atomic_add "tvmlite_add"(int64_t* place, int64_t value)
-    bint atomic_replace "tvmlite_replace"(int64_t* place, int64_t old, int64_t value)
-    void cpu_pause "tvmlite_pause"()
-    int sched_yield()
+    ctypedef union Slot:
+        void* p
+        int64_t i
+        double f
+
+    ctypedef struct Runtime
+    ctypedef struct Arena
+    ctypedef struct Region
+    ctypedef struct Block
+    ctypedef struct BlockPool
+    ctypedef struct ThreadPool
+    ctypedef void (*Work)(void* data) noexcept nogil
+    ctypedef int32_t (*Kernel)(Slot* args, Runtime* runtime) noexcept nogil
+
+    ctypedef struct Launch:
+        Kernel kernel
+        Slot* args
+        void* hosts_data
+        int32_t failure
+        int64_t values[MAX_MESSAGE_VALUES]
+
+    ctypedef struct Host:
+        Arena* (*find_arena)() noexcept nogil
+        int32_t (*callback)(Launch*, Runtime*, int32_t site, Slot* slots) noexcept nogil
+        size_t stack_bytes
+        int64_t pause_nanoseconds
+
+    void prepare_launch(Launch* launch, const Host* host, void* hosts_data, ThreadPool* threads)
+
+    ctypedef struct LinkedKernel:
+        Kernel function
+        int32_t (*launch_by_host)(Launch*, void*) noexcept nogil
+        void* hosts_entry
+
+    ctypedef struct Code:
+        const int64_t* words
+        const int64_t* routines
+        const void** constants
+        const LinkedKernel* kernels
+        int64_t kernel_count
+        int64_t most_slots
+
+    ctypedef enum Outcome:
+        FINISHED, PAUSED, KERNEL_FAILED, CHECK_FAILED
+
+    ctypedef struct Run:
+        const Code* code
+        BlockPool* memory
+        int64_t* timings
+        Launch launch
+        int64_t culprit
 
 
-cdef extern from "<pthread.h>" nogil:
-    ctypedef unsigned long pthread_t
-    ctypedef unsigned int pthread_key_t
-    ctypedef struct pthread_attr_t:
-        pass
-    ctypedef struct pthread_mutex_t:
-        pass
-    ctypedef struct pthread_cond_t:
-        pass
+cdef c_bool has_room(size_t size) noexcept nogil
+cdef c_bool call_on_spare_stack(Work work, void* data) noexcept nogil
 
-    int pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*) noexcept nogil, void*)
-    int pthread_join(pthread_t, void**)
-    int pthread_attr_init(pthread_attr_t*)
-    int pthread_attr_setstacksize(pthread_attr_t*, size_t)
-    int pthread_attr_destroy(pthread_attr_t*)
-    int pthread_sigmask(int, const sigset_t*, sigset_t*)
-    int pthread_atfork(void (*)() noexcept nogil, void (*)() noexcept nogil, void (*)() noexcept nogil)
-    int pthread_mutex_init(pthread_mutex_t*, const void*)
-    int pthread_mutex_lock(pthread_mutex_t*)
-    int pthread_mutex_unlock(pthread_mutex_t*)
-    int pthread_cond_init(pthread_cond_t*, const void*)
-    int pthread_cond_wait(pthread_cond_t*, pthread_mutex_t*)
-    int pthread_cond_broadcast(pthread_cond_t*)
-    int pthread_key_create(pthread_key_t*, void (*)(void*) noexcept nogil)
-    void* pthread_getspecific(pthread_key_t)
-    int pthread_setspecific(pthread_key_t, const void*)
+cdef Arena* arena_new() noexcept nogil
+cdef void arena_delete(Arena* arena) noexcept nogil
+cdef int64_t arena_reserved(Arena* arena) noexcept nogil
+cdef void region_pin(Region* region, uintptr_t end) noexcept nogil
+cdef void region_unpin(Region* region) noexcept nogil
 
+cdef int64_t threads_in_environment() noexcept nogil
+cdef ThreadPool* thread_pool_new() noexcept nogil
+cdef void thread_pool_delete(ThreadPool* pool) noexcept nogil
+cdef int64_t thread_pool_size(ThreadPool* pool) noexcept nogil
+cdef void thread_pool_resize(ThreadPool* pool, int64_t size) noexcept nogil
 
-cdef inline int64_t nanoseconds(clockid_t clock) noexcept nogil:
-    cdef timespec now
-    clock_gettime(clock, &now)
-    return <int64_t>now.tv_sec * 1_000_000_000 + now.tv_nsec
+cdef int32_t launch_kernel(Launch* launch) noexcept nogil
+cdef c_bool report_failure(Launch* launch, int32_t status, const int64_t* values, int32_t count) noexcept nogil
+cdef Region* scratch_holding(Runtime* runtime, uintptr_t start, uintptr_t end) noexcept nogil
+
+cdef BlockPool* block_pool_new() noexcept nogil
+cdef void block_pool_delete(BlockPool* pool) noexcept nogil
+
+cdef Slot* vm_begin(Run* run, int64_t routine, int64_t result_registers) noexcept nogil
+cdef Outcome vm_continue(Run* run) noexcept nogil
+cdef void vm_explain(const Run* run, char* text, size_t size) noexcept nogil
+cdef Slot* vm_results(Run* run) noexcept nogil
+cdef Block* vm_take_result(Run* run, const Slot* result, int64_t size) noexcept nogil
+cdef void vm_end(Run* run) noexcept nogil

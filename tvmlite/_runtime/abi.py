@@ -1,7 +1,7 @@
 """How a kernel is called, whichever back end made it. Saved files and exported libraries depend on all of this.
 
 A kernel is `int32_t f(Slot *args, Runtime *runtime)`. `args` has a slot for each parameter of its signature, then one
-for each size symbol, and `runtime` is a table of services. `_core/run/kernel_abi.pxd` declares the same for Cython.
+for each size symbol, and `runtime` is a table of services. `_core/c/abi.h` declares the same for the runtime.
 """
 
 import ctypes
@@ -29,7 +29,7 @@ PYTHON_RAISED = -1  # Or there is no Python to call.
 LACKS_INSTRUCTIONS = -2
 OVERLAPS = -3
 OUT_OF_RANGE = -4
-NO_STACK = -5
+NO_MEMORY = -5
 
 _C_TYPE_NAMES = {
     "bool": "uint8_t",

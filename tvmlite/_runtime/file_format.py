@@ -22,6 +22,7 @@ import numpy as np
 from tvmlite._core.errors import TVMError
 from tvmlite._core.run.staging import ALIGNMENT
 from tvmlite._runtime.disk import PIECE_BYTES, AnyPath, Bytes, map_pieces, path_text, read_file, write_atomically
+from tvmlite._runtime.platform import PLATFORM
 
 Blob = Bytes | np.ndarray
 
@@ -95,11 +96,14 @@ class FileFormat:
         return b"".join(self.chunks(header, blobs))
 
     def unpack(self, data: Bytes, origin: str) -> tuple[Any, list[memoryview]]:
-        """Undo `pack`. Errors speak of `origin`."""
+        """Undo `pack`, or find the archive in a sealed library. Errors speak of `origin`."""
         data = memoryview(data)
-        if not (MAGIC.startswith(data[: len(MAGIC)]) or is_sealed(data)):
+        is_library = PLATFORM.object_format.is_shared_library(data)
+        if not (is_library or MAGIC.startswith(data[: len(MAGIC)]) or is_sealed(data)):
             raise TVMError(f"{origin} is not a tvmlite {self.kind} file: it starts with {bytes(data[:8])!r}")
         self.check_seal(data, origin)
+        if is_library:
+            data = PLATFORM.object_format.section_starting_with(data, MAGIC)
         end = _HEAD.size + _HEAD.unpack_from(data)[1]
         index = json.loads(bytes(data[_HEAD.size : end]))
         blobs = []

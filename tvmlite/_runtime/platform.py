@@ -1,4 +1,4 @@
-"""All that tvmlite assumes of the operating system beyond POSIX. `_core/platform.pxd` does the same for Cython."""
+"""All that tvmlite assumes of the operating system beyond POSIX. `_core/c/platform.h` does the same for the core."""
 
 import os
 from collections.abc import Callable
@@ -10,13 +10,15 @@ from tvmlite._runtime import elf
 
 
 class ObjectFormat(Protocol):
-    """A module that reads object files and shared libraries."""
+    """A module that reads and changes object files and shared libraries."""
 
-    def is_machine_code(self, image: bytes) -> bool: ...
-    def is_shared_library(self, image: bytes) -> bool: ...
+    def is_machine_code(self, image: bytes | memoryview) -> bool: ...
+    def is_shared_library(self, image: bytes | memoryview) -> bool: ...
     def is_whole(self, image: bytes) -> bool: ...
     def needed_symbols(self, image: bytes) -> list[str]: ...
     def link_alone(self, image: bytes) -> tuple[bytearray, dict[str, int]] | None: ...
+    def with_private_symbols(self, image: bytes, suffix: str) -> bytes | None: ...
+    def section_starting_with(self, image: memoryview, start: bytes) -> memoryview: ...
 
 
 class Platform(NamedTuple):
@@ -26,6 +28,8 @@ class Platform(NamedTuple):
     object_format: ObjectFormat
     symbol_prefix: str  # What an object file puts before a C name.
     link_flags: tuple[str, ...]  # They make a library that calls its own functions, even if the process has namesakes.
+    no_undefined_flag: str  # It makes the link of a library fail if that calls what nothing defines.
+    embedding: str  # Assembly that puts a quoted {file} in a section of its own, as a hidden {symbol} with {alignment}.
     system_libraries: tuple[str, ...]  # Those that a kernel may call, and the process may not have loaded.
     stream_folders: str  # A pattern for the folders whose entries stand for open streams.
     access_list: str  # The extended attribute that holds a file's permissions beyond its mode.
@@ -46,11 +50,22 @@ def _linux_cache_bytes() -> dict[int, int]:
     return sizes
 
 
+# On x86-64 this section goes last, where no size of it can put the variables out of the code's reach.
+_LINUX_EMBEDDING = """\
+.pushsection .lrodata, "a"
+.balign {alignment}
+.globl {symbol}
+.hidden {symbol}
+{symbol}: .incbin {file}
+.popsection
+"""
 _LINUX = Platform(
     name="linux",
     object_format=elf,
     symbol_prefix="",
-    link_flags=("-shared", "-fPIC", "-Wl,-Bsymbolic"),
+    link_flags=("-shared", "-fPIC", "-pthread", "-Wl,-Bsymbolic"),
+    no_undefined_flag="-Wl,-z,defs",
+    embedding=_LINUX_EMBEDDING,
     system_libraries=("libm.so.6", "libgcc_s.so.1"),
     stream_folders=r"/proc/\d+(/task/\d+)?/fd",
     access_list="system.posix_acl_access",

@@ -11,10 +11,10 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int64_t
 
+from tvmlite._core.native cimport Slot
 from tvmlite._core.run.binding cimport NO_SYMBOL, UNBOUND, Call, Param, Size, View, bind, is_aligned, suggest, value_of
 from tvmlite._core.run.dlpack cimport exchange_api, import_array
 from tvmlite._core.run.dlpack_abi cimport DL_CPU, DLPackExchangeAPI, DLTensor
-from tvmlite._core.run.kernel_abi cimport Slot
 from tvmlite._core.run.launch cimport Entry
 from tvmlite._core.run.layouts cimport bind_strides, copy_for, has_layout, may_overlap
 from tvmlite._core.run.scalars cimport read_scalar, scalar_type

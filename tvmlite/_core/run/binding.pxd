@@ -3,7 +3,7 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uintptr_t
 
-from tvmlite._core.run.kernel_abi cimport Slot
+from tvmlite._core.native cimport Slot
 from tvmlite._core.run.scalars cimport ScalarType
 
 

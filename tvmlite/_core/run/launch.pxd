@@ -1,26 +1,26 @@
 from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, int64_t
 
-from tvmlite._core.run.kernel_abi cimport MAX_VALUES, KernelFunction, Slot
+from tvmlite._core.native cimport Kernel, Launch, LinkedKernel, Slot, ThreadPool
 
 
-# The first failure of one launch, whichever thread met it.
-cdef struct Report:
-    int64_t status
-    int64_t values[MAX_VALUES]
-    PyObject* exception
+# What Python adds to a Launch.
+cdef struct Request:
+    PyObject* entry
+    PyObject* arrays  # A list of the arrays that the arguments point to, or None.
+    PyObject* exception  # Owned, if a callback raised it.
 
 
 cdef class Entry:
-    cdef KernelFunction function
+    cdef Kernel function
     cdef readonly object signature
     cdef bint is_tiny
     cdef bint calls_python
     cdef tuple callbacks
     cdef object owner
 
+    cdef LinkedKernel linked(self) noexcept
     cdef int run(self, Slot* args, list arrays) except -1
-    cdef int fail(self, int32_t status, Report* report) except -1
+    cdef int fail(self, Launch* launch) except -1
 
 
-cdef int32_t launch(KernelFunction function, PyObject* entry, Slot* args, Report* report) noexcept nogil
+cdef void prepare(Launch* launch, Request* request, ThreadPool* threads) noexcept

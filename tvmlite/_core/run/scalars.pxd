@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from tvmlite._core.run.kernel_abi cimport Slot
+from tvmlite._core.native cimport Slot
 
 
 cdef enum ScalarKind:

@@ -4,7 +4,7 @@ from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t, uintptr_t
 
-from tvmlite._core.run.kernel_abi cimport Slot
+from tvmlite._core.native cimport Slot
 
 import ctypes
 from numbers import Real

@@ -4,6 +4,7 @@ from enum import IntEnum
 import numpy as np
 
 from tvmlite._core.run.launch import Entry
+from tvmlite._core.run.thread_pool import OwnThreads
 
 class Opcode(IntEnum):
     ALLOCATE = 0
@@ -25,7 +26,6 @@ class Opcode(IntEnum):
 ZERO_REGISTER: int
 ADDRESS_REGISTER: int
 FIRST_ARGUMENT: int
-MAX_CALL_DEPTH: int
 
 class LinkedCode:
     def __init__(
@@ -45,4 +45,6 @@ class Invoker:
         inputs: Iterable[tuple[np.dtype, int]],
         outputs: Iterable[tuple[np.dtype, int]],
     ) -> None: ...
-    def run(self, arrays: tuple[object, ...], timings: np.ndarray | None = None) -> list[np.ndarray] | None: ...
+    def run(
+        self, arrays: tuple[object, ...], timings: np.ndarray | None = None, threads: OwnThreads | None = None
+    ) -> list[np.ndarray] | None: ...

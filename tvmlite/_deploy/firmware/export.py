@@ -9,8 +9,8 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.ir_module import GlobalVar, IRModule
 from tvmlite._core.portable import Portable
 from tvmlite._core.transform.passes import PassContext
-from tvmlite._deploy.firmware.files import require_replaceable, write_sources
-from tvmlite._deploy.firmware.header import Header, check_name
+from tvmlite._deploy.c_sources import check_name, require_replaceable, write_sources
+from tvmlite._deploy.firmware.header import Header
 from tvmlite._deploy.firmware.offload import Accelerator, Offload, offload
 from tvmlite._deploy.firmware.program import CProgram
 from tvmlite._deploy.firmware.self_test import self_test

@@ -6,22 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tvmlite._codegen.c.statements import WORKSPACE_ALIGNMENT
-from tvmlite._codegen.c.syntax import KEYWORDS, c_literal, c_type
-from tvmlite._core.errors import TVMValueError
+from tvmlite._codegen.c.syntax import c_literal, c_type
 from tvmlite._core.ir.float_text import float32_text
 from tvmlite._graph.ir.dataflow import Dataflow, Port
 from tvmlite._graph.ir.nodes import Function
 from tvmlite._runtime.abi import OVERLAPS
-
-# The export's own test has the first of these files, and the others would hide headers that it includes.
-_TAKEN_NAMES = ("main", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
-
-
-def check_name(name: object) -> None:
-    if not isinstance(name, str) or not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) or name in KEYWORDS:
-        raise TVMValueError(f"the name of an export must be a C identifier, got {name!r}")
-    if name.lower() in _TAKEN_NAMES:
-        raise TVMValueError(f"the name of an export must differ from main and from C's own headers, got {name!r}")
 
 
 def comment_text(text: str) -> str:

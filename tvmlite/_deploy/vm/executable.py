@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
+from tvmlite._core.run.thread_pool import OwnThreads
 from tvmlite._core.run.vm import Invoker, LinkedCode
 from tvmlite._deploy.vm.interface import InfoTree, Interface, leaves, numpy_dtype
 from tvmlite._runtime.disk import AnyPath, path_text
@@ -32,13 +33,17 @@ class LinkedRoutine:
         self._is_flat = not any(isinstance(param, tuple) for param in interface.params)
 
     def __call__(
-        self, args: tuple[object, ...], named: Mapping[str, object], timings: numpy.ndarray | None = None
+        self,
+        args: tuple[object, ...],
+        named: Mapping[str, object],
+        timings: numpy.ndarray | None = None,
+        threads: OwnThreads | None = None,
     ) -> list[numpy.ndarray]:
         if named or len(args) != len(self.interface.names):
             args = self.interface.in_order(args, named)
-        results = self._run(args, timings) if self._is_flat else None
+        results = self._run(args, timings, threads) if self._is_flat else None
         if results is None:
-            results = self._run(self.interface.arrays(args), timings)
+            results = self._run(self.interface.arrays(args), timings, threads)
         assert results is not None
         return results
 

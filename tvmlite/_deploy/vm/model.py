@@ -1,5 +1,6 @@
 """A compiled model: a function on NumPy arrays that can be saved and profiled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from time import perf_counter
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from tvmlite._core.portable import Portable
+from tvmlite._core.run.thread_pool import OwnThreads
 from tvmlite._deploy.vm.executable import Executable, LinkedRoutine, read_model, write_model
 from tvmlite._deploy.vm.interface import TensorInfo, leaves, nest
 from tvmlite._runtime.disk import AnyPath
@@ -48,6 +50,7 @@ class Model:
     def __init__(self, executable: Executable, entry: str) -> None:
         self._executable, self._entry = executable, entry
         _, self._interface = executable.exported[entry]
+        self._threads: OwnThreads | None = None
 
     @cached_property
     def _routine(self) -> LinkedRoutine:
@@ -68,8 +71,17 @@ class Model:
         """What tuning gained for each kernel, if the model was compiled with `tune`."""
         return self._executable.tuning
 
+    @property
+    def num_threads(self) -> int | None:
+        """Set it, and this model's calls get so many threads of their own. With None they use those of the process."""
+        return None if self._threads is None else self._threads.count
+
+    @num_threads.setter
+    def num_threads(self, count: int | None) -> None:
+        self._threads = None if count is None else OwnThreads(count)
+
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
-        results, tree = self._routine(args, kwargs), self._interface.result
+        results, tree = self._routine(args, kwargs, None, self._threads), self._interface.result
         return nest(tree, iter(results)) if isinstance(tree, tuple) else results[0]
 
     def profile(self, /, *args: object, **kwargs: object) -> Profile:
@@ -79,13 +91,24 @@ class Model:
         """
         executable = self._executable
         timings = numpy.zeros((len(executable.programs) + 1, 2), "int64")
-        self._routine(args, kwargs)
+        self._routine(args, kwargs, None, self._threads)
         start = perf_counter()
-        self._routine(args, kwargs, timings)
+        self._routine(args, kwargs, timings, self._threads)
         seconds = max(perf_counter() - start, 1e-9)
         rows = zip([*executable.primitive_ops, "copy"], timings.tolist(), [*executable.kernel_results, ""])
         kernels = [KernelTime(name, calls, time * 1e-9, result) for name, (calls, time), result in rows if calls]
         return Profile(tuple(sorted(kernels, key=lambda kernel: -kernel.seconds)), seconds)
+
+    def export_library(
+        self, path: AnyPath, name: str = "net", cc: AnyPath | None = None, options: Sequence[str] | None = None
+    ) -> None:
+        """Write the model as a shared library for C programs and `tvmlite.load`, and `name`.h beside it.
+
+        `name` starts the names of its functions. `cc` is the C compiler that links it, and `options` are for that.
+        """
+        from tvmlite._deploy.vm.library.export import export_library
+
+        export_library(self._executable, self._entry, path, name, cc, options)
 
     def save(self, path: AnyPath) -> None:
         """Write the model, with its machine code and its weights, to a file for `tvmlite.load`."""

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from tvmlite._core.array_types import STORED_AS, split_lanes
 from tvmlite._runtime import abi
-from tvmlite._runtime.exporting.c_runtime import C_RUNTIME
+from tvmlite._runtime.exporting.c_runtime import self_contained
 from tvmlite._runtime.exporting.cpu_check import cpu_check
 from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.program import Program
@@ -35,8 +36,13 @@ _REFUSALS = {
     abi.LACKS_INSTRUCTIONS: "this CPU lacks instructions that the code needs",
     abi.OVERLAPS: "an output overlaps another array",
     abi.OUT_OF_RANGE: "a size is negative, or an integer does not fit its type",
-    abi.NO_STACK: "the thread's stack is too small, and there is no memory for another",
+    abi.NO_MEMORY: "the thread's stack is too small, and there is no memory for another",
 }
+
+
+def in_comment(text: str) -> str:
+    """Return `text` as one line of ASCII that cannot end a comment, start one or form a trigraph."""
+    return re.sub(r"[^ -~]|\*(?=/)|/(?=\*)|\?(?=\?)", " ", text)
 
 
 def header(program: Program) -> str:
@@ -48,7 +54,7 @@ def header(program: Program) -> str:
         notes += [f"status {number}: {check}" for number, check in enumerate(signature.checks, 1)]
         if signature.callbacks:
             notes.append(f"status {abi.PYTHON_RAISED}: the kernel needs Python, for call_packed")
-        comment = "\n   ".join(re.sub(r"[^ -~]|\*(?=/)|/(?=\*)|\?(?=\?)", " ", note) for note in notes)
+        comment = "\n   ".join(map(in_comment, notes))
         declarations.append(f"/* {comment} */\n{_prototype(name, signature)};")
     refusals = "\n   ".join(f"status {status}: {reason}" for status, reason in _REFUSALS.items())
     return _HEADER.format(refusals=refusals, declarations="\n\n".join(declarations))
@@ -56,16 +62,16 @@ def header(program: Program) -> str:
 
 def wrappers(program: Program) -> str:
     """Return C text that defines the functions of `header`."""
-    parts = [C_RUNTIME, cpu_check(program.cpu, is_compiled_with_code=not program.code)]
+    parts = [self_contained(Path(__file__).with_name("kernel_library.c")), cpu_check(program.cpu)]
     for name, (symbol, signature) in zip(_function_names(program), program.functions.items()):
         arguments = [f"a{index}" for index in range(len(signature.params))]
         arguments += [f"n{index}" for index in _free_symbols(signature)]
         body = "".join(f"  {statement}\n" for statement in _checked_call(f"code_of_{name}", signature))
         parts.append(
-            f'extern Kernel code_of_{name} __asm__("{PLATFORM.symbol_prefix}{symbol}");\n'
+            f'int32_t code_of_{name}(Slot *, Runtime *) __asm__("{PLATFORM.symbol_prefix}{symbol}");\n'
             f"__attribute__((noinline)) static {_prototype(f'call_{name}', signature)} {{\n{body}}}\n"
             f"PORTABLE {_prototype(name, signature)} {{\n"
-            f"  return cpu_will_do() ? call_{name}({', '.join(arguments)}) : {abi.LACKS_INSTRUCTIONS};\n"
+            f"  return cpu_obstacle() ? {abi.LACKS_INSTRUCTIONS} : call_{name}({', '.join(arguments)});\n"
             "}\n"
         )
     return "\n".join(parts)
@@ -83,7 +89,7 @@ def _checked_call(code: str, signature: Signature) -> Iterator[str]:
         yield f"if (any_overlap(arrays, {len(arrays)})) return {abi.OVERLAPS};"
     slots = [*(_slot(index, param) for index, param in params), *(f"{{.i = {symbol}}}" for symbol in symbols)]
     yield f"Slot args[] = {{{', '.join(slots) or '{0}'}}};"
-    yield f"return run_with_enough_stack({code}, args);"
+    yield f"return launch_from_c({code}, args);"
 
 
 def _range_faults(signature: Signature, symbols: Sequence[str]) -> Iterator[str]:

@@ -58,7 +58,10 @@ _AARCH64: dict[str, dict[str, int]] = {
 }
 
 # PORTABLE marks a function that runs before the verdict, whatever options the compiler is given.
-_X86_PROBE = """\
+_PROBES = """\
+#include <stdint.h>
+
+#ifdef __x86_64__
 #define PORTABLE __attribute__((target("no-sse3,no-bmi,no-bmi2,no-lzcnt,no-movbe,no-popcnt,no-tbm")))
 
 PORTABLE static uint32_t cpuid(uint32_t leaf, uint32_t subleaf, int word) {
@@ -73,46 +76,56 @@ PORTABLE __attribute__((unused)) static int has(uint32_t leaf, uint32_t subleaf,
   if (cpuid(1, 0, 2) >> 27 & 1) __asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
   return (saved & state) == state && cpuid(leaf, subleaf, word) >> bit & 1;
 }
+#else
+#define PORTABLE
+#endif
+
+#ifdef __linux__
+#include <sys/auxv.h>
+#endif
 """
 _VERDICT = """
-PORTABLE static int cpu_has_features(void) {{
-{tests}  return 1;
+PORTABLE static const char *test_features(void) {{
+#ifdef __x86_64__
+{x86_tests}#endif
+#ifdef __linux__
+{aarch64_tests}#endif
+  return "";
 }}
 
-PORTABLE static int cpu_will_do(void) {{
-  static int known; /* 0 until the first call, then 1 or -1. */
-  int verdict = __atomic_load_n(&known, __ATOMIC_RELAXED);
-  if (!verdict) __atomic_store_n(&known, verdict = cpu_has_features() ? 1 : -1, __ATOMIC_RELAXED);
-  return verdict > 0;
+PORTABLE static const char *cpu_obstacle(void) {{
+  static const char *known;
+  const char *verdict = __atomic_load_n(&known, __ATOMIC_RELAXED);
+  if (!verdict) __atomic_store_n(&known, verdict = test_features(), __ATOMIC_RELAXED);
+  return *verdict ? verdict : 0;
 }}
 """
 
 
-def cpu_check(cpu: Cpu, is_compiled_with_code: bool) -> str:
-    """Define `cpu_will_do()` and `PORTABLE`. Code in C needs whatever the options of its compiler turn on."""
-    if cpu.triple.startswith("x86_64"):
-        return _X86_PROBE + _VERDICT.format(tests=_x86_tests(cpu, is_compiled_with_code))
-    if cpu.triple.startswith(("aarch64", "arm64")) and "linux" in cpu.triple:
-        return "#include <sys/auxv.h>\n#define PORTABLE\n" + _VERDICT.format(tests=_aarch64_tests(cpu))
-    return "#define PORTABLE\n" + _VERDICT.format(tests="")
+def cpu_check(cpu: Cpu) -> str:
+    """Define `PORTABLE`, and `cpu_obstacle()`, which says what this CPU lacks, or gives null."""
+    aarch64_tests = _aarch64_tests(cpu) if cpu.triple.startswith(("aarch64", "arm64")) else ""
+    return _PROBES + _VERDICT.format(x86_tests=_x86_tests(cpu), aarch64_tests=aarch64_tests)
 
 
-def _x86_tests(cpu: Cpu, is_compiled_with_code: bool) -> str:
+def _test(condition: str, feature: str) -> str:
+    return f'  if (!({condition})) return "the code needs {feature}, which this CPU lacks";\n'
+
+
+def _x86_tests(cpu: Cpu) -> str:
+    """The library's C also needs whatever the options of its compiler turn on."""
     tests = []
     for word, bits in _X86.items():
         for feature, bit in bits.items():
-            test = f"  if (!has({', '.join(map(hex, word))}, {bit})) return 0; /* {feature} */\n"
-            if feature in cpu.features:
-                tests.append(test)
-            elif is_compiled_with_code:
-                macro = feature.upper().replace(".", "_").replace("-", "_")
-                tests.append(f"#ifdef __{macro}__\n{test}#endif\n")
+            test = _test(f"has({', '.join(map(hex, word))}, {bit})", feature)
+            macro = feature.upper().replace(".", "_").replace("-", "_")
+            tests.append(test if feature in cpu.features else f"#ifdef __{macro}__\n{test}#endif\n")
     return "".join(tests)
 
 
 def _aarch64_tests(cpu: Cpu) -> str:
     return "".join(
-        f"  if (!(getauxval({word}) >> {bit} & 1)) return 0; /* {feature} */\n"
+        _test(f"getauxval({word}) >> {bit} & 1", feature)
         for word, bits in _AARCH64.items()
         for feature, bit in bits.items()
         if feature in cpu.features

@@ -13,7 +13,7 @@ from tvmlite._runtime.exporting.manifest import KERNELS, Manifest, find_manifest
 from tvmlite._runtime.file_format import MAGIC, is_sealed
 from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.program import Program
-from tvmlite._runtime.toolchain import create_shared
+from tvmlite._runtime.toolchain import compiler_for, create_shared
 
 Linker = Callable[..., object]
 
@@ -53,6 +53,8 @@ def export_library(
 def _link(program: Program, link: Linker | None, addons: Sequence[AnyPath], settings: dict[str, Any]) -> bytes:
     if program.options:
         settings = settings | {"options": [*program.options, *(settings.get("options") or ())]}
+    if link is None and not settings.get("cc"):
+        settings = settings | {"cc": compiler_for(program.cpu, settings.get("options") or ())}
     with tempfile.TemporaryDirectory() as folder:
         kernels = Path(folder, "kernels.o" if program.code else "kernels.c")
         kernels.write_bytes(program.code or program.text().encode())

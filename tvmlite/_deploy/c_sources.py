@@ -1,4 +1,4 @@
-"""The files of an export. tvmlite chooses their names, so it replaces only those that it wrote and nobody changed."""
+"""The C files of an export. tvmlite chooses their names, so it replaces only those that it wrote and nobody edited."""
 
 import os
 import re
@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from tvmlite._core.errors import TVMError
-from tvmlite._runtime.disk import read_file, reason_of, replace_files
+from tvmlite._codegen.c.syntax import KEYWORDS
+from tvmlite._core.errors import TVMError, TVMValueError
+from tvmlite._runtime.disk import Bytes, read_file, reason_of, replace_files
 from tvmlite._runtime.file_format import FileFormat, is_sealed
 
 SOURCES = FileFormat("exported C", 2)
@@ -19,6 +20,20 @@ _VERSION_1 = re.compile(
     rb"    for [^\n]*\n    printf[^\n]*\n    return passed != \d+;\n\}\n",
     re.DOTALL,
 )
+# Firmware's own test has the first of these files, and the others would hide headers that it includes.
+_TAKEN_NAMES = ("main", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
+
+
+def check_name(name: object) -> None:
+    if not isinstance(name, str) or not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) or name in KEYWORDS:
+        raise TVMValueError(f"the name of an export must be a C identifier, got {name!r}")
+    if name.lower() in _TAKEN_NAMES:
+        raise TVMValueError(f"the name of an export must differ from main and from C's own headers, got {name!r}")
+
+
+def sealed_source(text: str) -> list[Bytes]:
+    """Return the contents of a file that a later export will know for its own."""
+    return SOURCES.seal([(_BANNER + text).encode()], "// ")
 
 
 def require_replaceable(folder: Path, names: Iterable[str]) -> None:
@@ -34,7 +49,7 @@ def write_sources(folder: Path, texts: Mapping[str, str]) -> tuple[Path, ...]:
     new_folders = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        replace_files({str(folder / name): SOURCES.seal([(_BANNER + texts[name]).encode()], "// ") for name in texts})
+        replace_files({str(folder / name): sealed_source(text) for name, text in texts.items()})
     except (OSError, ValueError) as error:
         for path in new_folders:
             with suppress(OSError, ValueError):

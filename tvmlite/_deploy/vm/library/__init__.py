@@ -1,0 +1,1 @@
+"""A model as one shared library, for C programs."""

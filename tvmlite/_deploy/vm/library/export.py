@@ -1,0 +1,145 @@
+"""Links a model into one shared library.
+
+The library holds the kernels' object code as it is, the runtime, and in a section of its own the file that `save` would
+write. The runtime finds the bytecode and the weights in that file, where the loader has mapped it, and `tvmlite.load`
+reads the same.
+"""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+
+from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
+from tvmlite._deploy.c_sources import check_name, require_replaceable, sealed_source
+from tvmlite._deploy.vm.executable import MODEL, Executable
+from tvmlite._deploy.vm.library.header import header_text
+from tvmlite._deploy.vm.library.tables import Archive, source_text
+from tvmlite._runtime.disk import AnyPath, path_text, read_file, reason_of, replace_files
+from tvmlite._runtime.file_format import MAGIC
+from tvmlite._runtime.platform import PLATFORM
+from tvmlite._runtime.program import Program
+from tvmlite._runtime.toolchain import check_compiler, compiler_for, run_compiler
+
+
+def export_library(
+    executable: Executable, entry: str, path: AnyPath, name: str, cc: AnyPath | None, options: Sequence[str] | None
+) -> None:
+    """Write the library, and `name`.h beside it. On an error, write neither."""
+    library = Path(path_text(path))
+    header = header_beside(library, name)
+    options = _checked_options(options)
+    _refuse_callbacks(executable.programs)
+    cc = _compiler(executable.programs, cc and path_text(cc), options)
+    declarations = header_text(name, executable.exported[entry][1])
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            linker = _Linker(Path(folder), cc, options)
+            symbols = [linker.add_kernel(program) for program in executable.programs]
+            archive = _write_archive(executable, entry, Path(folder, "model.tvmlite"))
+            image = linker.link(source_text(executable, entry, name, declarations, archive, symbols))
+        # The link may have been long.
+        require_replaceable(header.parent, [header.name])
+        is_new = not library.exists()
+        replace_files({str(header): sealed_source(declarations), str(library): MODEL.seal([image])})
+        if is_new:
+            _make_executable(library)
+    except OSError as error:
+        raise TVMError(f"cannot write {str(library)!r} and its header: {reason_of(error)}") from None
+
+
+def header_beside(library: Path, name: str) -> Path:
+    """Return the path of the header, after the checks that should not wait for long work."""
+    check_name(name)
+    header = library.parent / f"{name}.h"
+    if not os.path.isdir(library.parent) or "\0" in library.name:
+        raise TVMValueError(f"cannot write {str(library)!r}: no such folder")
+    if os.path.realpath(library) == os.path.realpath(header):
+        raise TVMValueError(f"cannot write {str(library)!r}: that is where the library's header goes")
+    require_replaceable(header.parent, [header.name])
+    return header
+
+
+def _checked_options(options: object) -> list[str]:
+    if options is not None and not isinstance(options, list | tuple):
+        raise TVMTypeError(f"export_library: expected a list of options for the C compiler, got {options!r}")
+    return list(map(path_text, options or ()))
+
+
+def _refuse_callbacks(programs: Sequence[Program]) -> None:
+    for program in programs:
+        if callbacks := next(iter(program.functions.values())).callbacks:
+            raise TVMValueError(
+                f"a library cannot hold the kernel {program.name!r}: it calls the Python function {callbacks[0].name!r}"
+            )
+
+
+def _compiler(programs: Sequence[Program], cc: AnyPath | None, options: Sequence[str]) -> AnyPath | None:
+    """Machine code decides which compiler will do. For C, the compiler decides which CPU the library is for."""
+    if not programs or not programs[0].code:
+        return cc
+    if not cc:
+        return compiler_for(programs[0].cpu, options)
+    check_compiler(cc, programs[0].cpu, options)
+    return cc
+
+
+def _write_archive(executable: Executable, entry: str, path: Path) -> Archive:
+    header, blobs = executable.to_archive()
+    chunks = MODEL.chunks({"entry": entry, **header}, blobs)
+    with path.open("wb") as file:
+        file.writelines(chunks)
+    # After the index, each blob follows its padding. The first is the code, and the last are the constants.
+    starts = list(accumulate(map(len, chunks)))[1::2][: len(blobs)]
+    return Archive(path, starts[0], starts[len(blobs) - len(executable.arrays) :])
+
+
+def _make_executable(path: Path) -> None:
+    """Let those who can read a file run it, as a linker would."""
+    mode = path.stat().st_mode
+    path.chmod(mode | (mode & 0o444) >> 2)
+
+
+class _Linker:
+    """The files of a library, in a temporary folder."""
+
+    def __init__(self, folder: Path, cc: AnyPath | None, options: Sequence[str]) -> None:
+        self._folder, self._cc, self._options = folder, cc, options
+        self._objects: list[Path] = []
+
+    def add_kernel(self, program: Program) -> str:
+        """Return the kernel's symbol in the library. In their own programs, all have the same."""
+        suffix = f"_{len(self._objects)}"
+        code = PLATFORM.object_format.with_private_symbols(program.code or self._compile(program), suffix)
+        if code is None:
+            raise TVMValueError(
+                f"a model's library is for 64-bit little-endian {PLATFORM.name}, got code for {program.cpu.triple}"
+            )
+        self._objects.append(self._folder / f"kernel{suffix}.o")
+        self._objects[-1].write_bytes(code)
+        return next(iter(program.functions)) + suffix
+
+    def link(self, source: str) -> memoryview:
+        library = self._folder / "library.so"
+        # Clang leaves a sanitizer's own functions for the program to define.
+        is_sanitized = any(option.startswith("-fsanitize") for option in self._options)
+        flags = [*PLATFORM.link_flags, "-O2", *([] if is_sanitized else [PLATFORM.no_undefined_flag])]
+        run_compiler([*flags, "-o", library, *self._as_c(source), *self._objects, *self._options, "-lm"], self._cc)
+        image = read_file(library)
+        objects = PLATFORM.object_format
+        if not (objects.is_shared_library(image) and objects.section_starting_with(image, MAGIC)):
+            raise TVMError(f"expected a shared library with a section for the model, but got none with {self._options}")
+        return image
+
+    def _compile(self, program: Program) -> bytes:
+        compiled = self._folder / "compiled.o"
+        flags = ["-c", "-fPIC", *program.options, *self._options, "-fno-lto"]
+        run_compiler([*flags, "-o", compiled, *self._as_c(program.text())], self._cc)
+        return compiled.read_bytes()
+
+    def _as_c(self, text: str) -> list[AnyPath]:
+        """Return the arguments that make even a compiler of C++ take `text` as C."""
+        path = self._folder / "source.c"
+        path.write_text(text, "utf-8")
+        return ["-xc", path, "-xnone"]

@@ -1,0 +1,76 @@
+"""The header of an exported model."""
+
+from collections.abc import Iterator, Sequence
+
+from tvmlite._deploy.vm.interface import Interface, TensorInfo, leaves
+from tvmlite._runtime import abi
+from tvmlite._runtime.exporting.c_api import in_comment
+
+_HEADER = """\
+#ifndef TVMLITE_{prefix}_H
+#define TVMLITE_{prefix}_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+/*
+{tensors} */
+#define {prefix}_INPUT_COUNT {input_count}
+#define {prefix}_OUTPUT_COUNT {output_count}
+#define {prefix}_MAX_RANK {max_rank}
+
+/* Elements in row-major order, with no gaps. Of `shape`, only as many sizes count as the tensor has axes. */
+typedef struct {{
+  void *data;
+  int64_t shape[{prefix}_MAX_RANK];
+}} {name}_tensor;
+
+/*
+ * Runs the model, which only reads the inputs, and allocates the outputs. Any number of threads may call at once.
+ *
+ * Returns 0, or one of these, and then the data of each output is NULL:
+ *    1: a check failed, as when the sizes of an input do not suit the model, or an index is out of range
+ *   {abi.LACKS_INSTRUCTIONS}: this CPU lacks instructions that the code needs
+ *   {abi.OUT_OF_RANGE}: a pointer is NULL or not aligned, a size is impossible, or TVMLITE_NUM_THREADS is no count
+ *   {abi.NO_MEMORY}: there is no memory for a tensor or a stack
+ */
+int32_t {name}_run(const {name}_tensor *inputs, {name}_tensor *outputs);
+
+/* Frees the data of an output, or does nothing with NULL. */
+void {name}_free(void *data);
+
+/* Describes the calling thread's last failure. The text is valid until its next. */
+const char *{name}_error(void);
+
+/* Sets how many threads share the loops of a call. With 0, TVMLITE_NUM_THREADS or the number of CPUs decides.
+   Returns 0, or {abi.OUT_OF_RANGE} if the count is out of range. */
+int32_t {name}_set_num_threads(int32_t count);
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+
+def header_text(name: str, interface: Interface) -> str:
+    inputs, outputs = leaves(interface.params), leaves(interface.result)
+    return _HEADER.format(
+        abi=abi,
+        name=name,
+        prefix=name.upper(),
+        tensors="".join([*_described("inputs", inputs), *_described("outputs", outputs)]),
+        input_count=len(inputs),
+        output_count=len(outputs),
+        # C has no arrays of length 0.
+        max_rank=max([1, *(len(info.shape) for info in inputs + outputs)]),
+    )
+
+
+def _described(array: str, tensors: Sequence[TensorInfo]) -> Iterator[str]:
+    for position, info in enumerate(tensors):
+        yield f" * {array}[{position}] is {in_comment(str(info))}, held as {abi.c_type_name(info.dtype)}\n"

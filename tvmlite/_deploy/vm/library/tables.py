@@ -1,0 +1,110 @@
+"""The C of an exported model: `model_library.c`, with the tables that describe this one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+from tvmlite._codegen.c.syntax import string_literal
+from tvmlite._core.array_types import STORED_AS
+from tvmlite._core.run.staging import ALIGNMENT
+from tvmlite._deploy.vm.executable import Executable
+from tvmlite._deploy.vm.interface import TensorInfo, leaves
+from tvmlite._runtime.cpu import host_cpu
+from tvmlite._runtime.exporting.c_runtime import self_contained
+from tvmlite._runtime.exporting.cpu_check import cpu_check
+from tvmlite._runtime.platform import PLATFORM
+from tvmlite._runtime.signature import Signature
+
+_HUGE_PAGE = 2 << 20
+_TABLES = """\
+{header}
+#define PUBLIC(name) {name}_##name
+
+{cpu_check}
+__asm__({embedding});
+
+#pragma GCC visibility push(hidden)
+extern const char tvmlite_archive[];
+{prototypes}
+#pragma GCC visibility pop
+
+static const Model model = {{
+  .code.words = (const int64_t *)(tvmlite_archive + {words}),
+  .code.routines = {routines},
+  .code.constants = {constants},
+  .code.kernels = {kernels},
+  .code.kernel_count = {kernel_count},
+  .code.most_slots = {most_slots},
+  .entry = {entry},
+  .result_registers = {result_registers},
+  .inputs = {inputs},
+  .outputs = {outputs},
+  .input_count = {input_count},
+  .output_count = {output_count},
+  .messages = {messages},
+  .first_messages = {first_messages},
+}};
+"""
+
+
+class Archive(NamedTuple):
+    """The file of a saved model, and where in it the words of the code and each constant start."""
+
+    path: Path
+    words: int
+    constants: Sequence[int]
+
+
+def source_text(
+    executable: Executable, entry: str, name: str, header: str, archive: Archive, symbols: Sequence[str]
+) -> str:
+    """Return all the C of a library, whose kernels have these `symbols`."""
+    routine, interface = executable.exported[entry]
+    inputs, outputs = leaves(interface.params), leaves(interface.result)
+    signatures = [next(iter(program.functions.values())) for program in executable.programs]
+    cpus = [program.cpu for program in executable.programs] or [replace(host_cpu(), features=frozenset())]
+    templates = [executable.messages, *map(_templates, signatures)]
+    tables = _TABLES.format(
+        header=header,
+        name=name,
+        cpu_check=cpu_check(replace(cpus[0], features=frozenset().union(*(cpu.features for cpu in cpus)))),
+        embedding=string_literal(_embedding(archive.path)),
+        prototypes="\n".join(f"int32_t {symbol}(Slot *, Runtime *);" for symbol in symbols),
+        words=archive.words,
+        routines=_array("int64_t", (number for row in executable.routines for number in row)),
+        constants=_array("void *const", (f"tvmlite_archive + {start}" for start in archive.constants)),
+        kernels=_array("LinkedKernel", (f"{{.function = {symbol}}}" for symbol in symbols)),
+        kernel_count=len(symbols),
+        most_slots=max((len(signature.params) + len(signature.symbols) for signature in signatures), default=0),
+        entry=routine,
+        result_registers=sum(1 + len(info.shape) for info in outputs),
+        inputs=_array("Port", map(_port, inputs)),
+        outputs=_array("Port", map(_port, outputs)),
+        input_count=len(inputs),
+        output_count=len(outputs),
+        messages=_array("char *const", (string_literal(template) for group in templates for template in group)),
+        first_messages=_array("int", accumulate(map(len, templates))),
+    )
+    return self_contained(Path(__file__).with_name("model_library.c")).replace("#include <tables.h>", tables)
+
+
+def _embedding(path: Path) -> str:
+    # The system can then map large weights in huge pages, which is worth the padding.
+    alignment = _HUGE_PAGE if path.stat().st_size >= 8 * _HUGE_PAGE else ALIGNMENT
+    return PLATFORM.embedding.format(symbol="tvmlite_archive", file=string_literal(str(path)), alignment=alignment)
+
+
+def _templates(signature: Signature) -> list[str]:
+    name = signature.name.replace("{", "{{").replace("}", "}}")
+    return [f"{name}: {check}" for check in signature.checks]
+
+
+def _port(info: TensorInfo) -> str:
+    return f"{{{string_literal(repr(info.name))}, {len(info.shape)}, {STORED_AS[info.dtype].itemsize}}}"
+
+
+def _array(element_type: str, items: Iterable[object]) -> str:
+    lines = "".join(f"    {item},\n" for item in items)
+    return f"(const {element_type}[]){{\n{lines}  }}" if lines else "NULL"
