@@ -1,5 +1,6 @@
 """The commands: each takes the parsed options, and raises a TVMError if it fails."""
 
+import re
 import statistics
 import time
 from argparse import Namespace
@@ -10,39 +11,57 @@ from pathlib import Path
 from tvmlite._commands.arrays import gather_inputs, made_up_inputs, read_arrays, write_arrays
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.run.thread_pool import num_threads, set_num_threads
-from tvmlite._deploy.vm.interface import TensorInfo, leaves
+from tvmlite._deploy.vm.interface import TensorInfo
 from tvmlite._deploy.vm.model import Model, load
 from tvmlite._frontends import entry
 from tvmlite._frontends.common.imported import AmbiguousEntry, Summary, UnsupportedOperators, abridged, shape_text
 from tvmlite._runtime.file_format import MAGIC
 from tvmlite._runtime.measuring.progress import is_watched, progress
 from tvmlite._runtime.measuring.timing import measure
+from tvmlite._runtime.platform import PLATFORM
 from tvmlite._tuning.request import Request
 
 _SAMPLE_MILLISECONDS = 50
+_HEAD_BYTES = 64
 
 
 def compile_and_save(options: Namespace) -> None:
     output = _writable(options.output or Path(f"{options.model.stem}.tvmlite"), options)
-    if not options.output and output.exists() and not _is_saved(output):
+    if _names_a_library(output):
+        _export_library(output, options)
+        return
+    if options.name or options.cc:
+        raise TVMValueError(f"--name and --cc apply to a library, whose name ends in .so, but the output is {output}")
+    if not options.output and output.exists() and not _head_of(output).startswith(MAGIC):
         raise TVMValueError(f"cannot write {output}: it is not a compiled model. To replace it, name it with -o")
     _compiled(options).save(output)
     print(f"wrote {output}")
+
+
+def _export_library(library: Path, options: Namespace) -> None:
+    from tvmlite._deploy.vm.library.export import header_beside
+
+    name = "net" if options.name is None else options.name
+    header = header_beside(library, name)
+    _refuse_shapes_of_saved(options)
+    model = _opened(options)
+    with progress(f"linking {library.name}"):
+        model.export_library(library, name, options.cc)
+    print(f"wrote {library} and {header}")
 
 
 def run(options: Namespace) -> None:
     output = options.output and _writable(options.output, options)
     if output and output.suffix not in (".npy", ".npz"):
         raise TVMValueError(f"the output file must end in .npy or .npz, got {output}")
-    if options.shapes and _is_saved(options.model):
-        raise TVMValueError(f"--shape applies to compiling, and {options.model} is compiled already")
+    _refuse_shapes_of_saved(options)
     model = _opened(options)
     names = [info.name for info in model.outputs]
     if output and output.suffix == ".npy" and len(names) != 1:
         raise TVMValueError(f"a .npy file holds one array, but the model has the outputs {names}: write a .npz file")
     by_position, by_name = gather_inputs(options.inputs, [info.name for info in model.inputs])
     with progress("running"):
-        results = dict(zip(names, leaves(model(*by_position, **by_name))))
+        results = model.run(*by_position, **by_name)
     for name, array in results.items():
         print(f"{name}: {array.dtype} {shape_text(array.shape)}" + ("" if output else f"\n{array}"))
     if output:
@@ -95,6 +114,8 @@ def bench(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
+    if _names_a_library(options.folder) and not options.folder.is_dir():
+        raise TVMValueError(f"export writes a folder of C. For a shared library, use compile -o {options.folder}")
     samples = options.samples and read_arrays(options.samples)
     if isinstance(samples, dict) and "inputs" in samples:
         samples = samples["inputs"]
@@ -104,21 +125,38 @@ def export(options: Namespace) -> None:
     print(report)
 
 
-def _is_saved(path: Path) -> bool:
+def _names_a_library(path: Path) -> bool:
+    return re.search(r"\.so(\.\d+)*$", path.name) is not None
+
+
+def _head_of(path: Path) -> bytes:
     try:
         with path.open("rb") as stream:
-            return stream.read(len(MAGIC)) == MAGIC
+            return stream.read(_HEAD_BYTES)
     except OSError:
         # Reading it as a model file says what is wrong.
-        return False
+        return b""
+
+
+def _is_saved(path: Path) -> bool:
+    head = _head_of(path)
+    return head.startswith(MAGIC) or PLATFORM.object_format.is_shared_library(head)
+
+
+def _refuse_shapes_of_saved(options: Namespace) -> None:
+    if options.shapes and _is_saved(options.model):
+        raise TVMValueError(f"--shape applies to compiling, and {options.model} is compiled already")
 
 
 def _compiled(options: Namespace) -> Model:
     if options.command == "compile" and options.inputs and options.tune is None:
         raise TVMValueError("--samples are for tuning: give --tune too")
+    compile_ = partial(entry.compile_source, options.model, None, options.shapes, options.target, options.entry)
     with progress("compiling kernels") as report:
-        compile_ = partial(entry.compile_source, options.model, None, options.shapes, options.target, options.entry)
-        model = compile_(None, report) if options.tune is None else compile_(Request(options.tune, _samples(options)))
+        if options.tune is None:
+            model = compile_(None, report, options.tensors)
+        else:
+            model = compile_(Request(options.tune, _samples(options)), None, options.tensors)
     # A terminal has been shown this already.
     if model.tuning and not is_watched():
         print(model.tuning)
@@ -137,12 +175,14 @@ def _samples(options: Namespace) -> Mapping[str, object]:
 
 
 def _opened(options: Namespace) -> Model:
-    if options.threads:
+    if getattr(options, "threads", None):
         set_num_threads(options.threads)
     if not _is_saved(options.model):
         return _compiled(options)
-    if options.target or options.entry or options.tune is not None:
-        raise TVMValueError(f"--target, --entry and --tune apply to compiling, and {options.model} is compiled already")
+    settings = {"--target": options.target, "--entry": options.entry, "--tune": options.tune, "--give": options.tensors}
+    for flag, value in settings.items():
+        if value is not None:
+            raise TVMValueError(f"{flag} applies to compiling, and {options.model} is compiled already")
     return load(options.model)
 
 

@@ -36,6 +36,7 @@ from tvmlite._runtime.disk import (
     reading,
     write_atomically,
 )
+from tvmlite._runtime.platform import PLATFORM
 
 Blob = Bytes | np.ndarray
 
@@ -158,19 +159,16 @@ class FileFormat:
         return b"".join(self.chunks(header, blobs))
 
     def unpack(self, data: Bytes, origin: str) -> tuple[Any, list[memoryview]]:
-        """Undo `pack`. Errors speak of `origin`."""
+        """Undo `pack`, or find the archive in a sealed library. Errors speak of `origin`."""
         data = memoryview(data)
-        if not (MAGIC.startswith(data[: len(MAGIC)]) or is_sealed(data)):
+        is_library = PLATFORM.object_format.is_shared_library(data)
+        if not (is_library or MAGIC.startswith(data[: len(MAGIC)]) or is_sealed(data)):
             raise TVMError(f"{origin} is not a tvmlite {self.kind} file: it starts with {bytes(data[:8])!r}")
         self.check_seal(data, origin)
-        end = _HEAD.size + _HEAD.unpack_from(data)[1]
-        index = json.loads(bytes(data[_HEAD.size : end]))
-        blobs = []
-        for size in index["sizes"]:
-            start = end + -end % ALIGNMENT
-            end = start + size
-            blobs.append(data[start:end])
-        return index["header"], blobs
+        if is_library:
+            data = PLATFORM.object_format.section_starting_with(data, MAGIC)
+        header, places = _read_index(data)
+        return header, [data[place] for place in places]
 
     def save(self, path: AnyPath, header: object, blobs: Sequence[Blob] = ()) -> None:
         """Write an archive to a file."""
@@ -186,6 +184,22 @@ class FileFormat:
         if os.fstat(descriptor).st_size < SMALLEST_MAPPED:
             return self.unpack(read_open_file(descriptor), origin)
         return self.unpack(memoryview(MappedFile(descriptor, origin)), origin)
+
+
+def _read_index(archive: Bytes) -> tuple[Any, list[slice]]:
+    """Return the header, and the place of each blob."""
+    end = _HEAD.size + _HEAD.unpack_from(archive)[1]
+    index, places = json.loads(bytes(archive[_HEAD.size : end])), []
+    for size in index["sizes"]:
+        start = end + -end % ALIGNMENT
+        end = start + size
+        places.append(slice(start, end))
+    return index["header"], places
+
+
+def blob_starts(chunks: Sequence[Bytes]) -> list[int]:
+    """Return where each blob starts in the file that the `chunks` of an archive make."""
+    return [place.start for place in _read_index(chunks[0])[1]]
 
 
 def _archive(header: object, blobs: Sequence[Blob]) -> Iterator[Bytes]:

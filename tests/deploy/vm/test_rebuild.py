@@ -78,8 +78,8 @@ def test_the_cache_keeps_rebuilt_code(foreign, tmp_path, monkeypatch):
 
 
 def test_a_file_without_loop_ir_is_refused_with_the_cause(foreign, tmp_path):
-    header, blobs = foreign._executable.to_archive(with_loop_ir=False)
-    MODEL.save(tmp_path / "bare", header | {"entry": "main"}, blobs)
+    header, blobs = foreign._executable.to_archive()
+    MODEL.save(tmp_path / "bare", header | {"entry": "main", "recipes": []}, blobs)
     with pytest.raises(TVMError, match="bare': the code is for .* no loop IR"):
         tvmlite.load(tmp_path / "bare")
 

@@ -13,6 +13,7 @@ import numpy
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.run.staging import aligned_empty
+from tvmlite._core.run.thread_pool import OwnThreads
 from tvmlite._core.run.vm import Invoker, LinkedCode
 from tvmlite._deploy.vm.interface import InfoTree, Interface, leaves, numpy_dtype
 from tvmlite._runtime.disk import AnyPath, Bytes, path_text
@@ -37,13 +38,17 @@ class LinkedRoutine:
         self._is_flat = not any(isinstance(param, tuple) for param in interface.params)
 
     def __call__(
-        self, args: tuple[object, ...], named: Mapping[str, object], timings: numpy.ndarray | None = None
+        self,
+        args: tuple[object, ...],
+        named: Mapping[str, object],
+        timings: numpy.ndarray | None = None,
+        threads: OwnThreads | None = None,
     ) -> list[numpy.ndarray]:
         if named or len(args) != len(self.interface.names):
             args = self.interface.in_order(args, named)
-        results = self._run(args, timings) if self._is_flat else None
+        results = self._run(args, timings, threads) if self._is_flat else None
         if results is None:
-            results = self._run(self.interface.arrays(args), timings)
+            results = self._run(self.interface.arrays(args), timings, threads)
         assert results is not None
         return results
 
@@ -85,11 +90,11 @@ class Executable:
         if not any(program.cpu.obstacle() for program in self.programs):
             self.link()
 
-    def to_archive(self, with_loop_ir: bool = True) -> tuple[dict[str, object], list[Blob]]:
-        """Return a JSON header and blobs. Without the loop IR, no other CPU can rebuild the code."""
+    def to_archive(self) -> tuple[dict[str, object], list[Blob]]:
+        """Return a JSON header and blobs. They hold the loop IR too, from which another CPU can rebuild the code."""
         if self.file is not None:
             self.file.check_unchanged()
-        recipes = [program.loop_ir() for program in self.programs] if with_loop_ir else []
+        recipes = [program.loop_ir() for program in self.programs]
         distinct = dict.fromkeys([*(program.code for program in self.programs), *recipes])
         objects = {blob: number for number, blob in enumerate(distinct)}
         header = {
@@ -172,7 +177,7 @@ def _rebuilt(programs: Sequence[Program], origin: str) -> list[Program]:
 
     problem = f"cannot load {origin}: {programs[0].cpu.obstacle()}"
     if not all(program.recipe for program in programs):
-        cause = "a model from a library or from a file of format 1 has no loop IR"
+        cause = "a file of format 1 has no loop IR"
         raise TVMError(f"{problem}. It cannot be rebuilt: {cause}. Compile the model again")
     try:
         return rebuilt(programs)

@@ -1,5 +1,6 @@
 """A compiled model: a function on NumPy arrays that can be saved, pickled and profiled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pickle import PickleBuffer
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy
 
 from tvmlite._core.portable import Portable
+from tvmlite._core.run.thread_pool import OwnThreads
 from tvmlite._deploy.vm.executable import Executable, LinkedRoutine, model_chunks, model_from_chunks, read_model
 from tvmlite._deploy.vm.interface import TensorInfo, leaves, nest
 from tvmlite._runtime.disk import AnyPath, Bytes, write_atomically
@@ -49,6 +51,7 @@ class Model:
     def __init__(self, executable: Executable, entry: str) -> None:
         self._executable, self._entry = executable, entry
         _, self._interface = executable.exported[entry]
+        self._threads: OwnThreads | None = None
 
     @cached_property
     def _routine(self) -> LinkedRoutine:
@@ -69,13 +72,22 @@ class Model:
         """What tuning gained for each kernel, if the model was compiled with `tune`."""
         return self._executable.tuning
 
+    @property
+    def num_threads(self) -> int | None:
+        """Set it, and this model's calls get so many threads of their own. With None they use those of the process."""
+        return None if self._threads is None else self._threads.count
+
+    @num_threads.setter
+    def num_threads(self, count: int | None) -> None:
+        self._threads = None if count is None else OwnThreads(count)
+
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
-        results, tree = self._routine(args, kwargs), self._interface.result
+        results, tree = self._routine(args, kwargs, None, self._threads), self._interface.result
         return nest(tree, iter(results)) if isinstance(tree, tuple) else results[0]
 
     def run(self, /, *args: object, **kwargs: object) -> dict[str, numpy.ndarray]:
         """Call the model, and return its outputs by name, in the order of `outputs`."""
-        return dict(zip(self._interface.output_keys, self._routine(args, kwargs)))
+        return dict(zip(self._interface.output_keys, self._routine(args, kwargs, None, self._threads)))
 
     def profile(self, /, *args: object, **kwargs: object) -> Profile:
         """Call the model once to warm it up, then again, and return the time of each kernel.
@@ -84,13 +96,24 @@ class Model:
         """
         executable = self._executable
         timings = numpy.zeros((len(executable.programs) + 1, 2), "int64")
-        self._routine(args, kwargs)
+        self._routine(args, kwargs, None, self._threads)
         start = perf_counter()
-        self._routine(args, kwargs, timings)
+        self._routine(args, kwargs, timings, self._threads)
         seconds = max(perf_counter() - start, 1e-9)
         rows = zip([*executable.primitive_ops, "copy"], timings.tolist(), [*executable.kernel_results, ""])
         kernels = [KernelTime(name, calls, time * 1e-9, result) for name, (calls, time), result in rows if calls]
         return Profile(tuple(sorted(kernels, key=lambda kernel: -kernel.seconds)), seconds)
+
+    def export_library(
+        self, path: AnyPath, name: str = "net", cc: AnyPath | None = None, options: Sequence[str] | None = None
+    ) -> None:
+        """Write the model as a shared library for C programs and `tvmlite.load`, and `name`.h beside it.
+
+        `name` starts the names of its functions. `cc` is the C compiler that links it, and `options` are for that.
+        """
+        from tvmlite._deploy.vm.library.export import export_library
+
+        export_library(self._executable, self._entry, path, name, cc, options)
 
     def save(self, path: AnyPath) -> None:
         """Write the model, with its machine code and its weights, to a file for `tvmlite.load` on any CPU."""
@@ -98,11 +121,14 @@ class Model:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         chunks = model_chunks(self._executable, self._entry)
-        return restore_model, tuple(map(PickleBuffer if int(protocol) >= 5 else bytes, chunks))
+        attributes = None, {"num_threads": self.num_threads}
+        return restore_model, tuple(map(PickleBuffer if int(protocol) >= 5 else bytes, chunks)), attributes
 
     def __copy__(self, memo: object = None) -> "Model":
         # The code and the weights never change, so even a deep copy shares them.
-        return Model(self._executable, self._entry)
+        copy = Model(self._executable, self._entry)
+        copy.num_threads = self.num_threads
+        return copy
 
     __deepcopy__ = __copy__
 
@@ -111,7 +137,7 @@ class Model:
 
 
 def load(path: AnyPath) -> Model:
-    """Return the model that `Model.save` wrote. The file holds machine code, so load only one that you trust.
+    """Return the model that `save` or `export_library` wrote. That is machine code, so load only what you trust.
 
     The weights are mapped, so processes share them. Code that this CPU cannot run is built again.
     """
