@@ -11,15 +11,17 @@ __version__ = "0.1.0"
 _IMPORTED_AT = _time.time()
 
 __all__ = [
-    "IRModule", "TVMError", "aot", "arith", "build", "compat", "compile", "contrib", "cpu", "device", "error",
-    "get_global_func", "ir", "load", "lower", "nd", "register_func", "relay", "runtime", "target", "te", "testing",
-    "tir", "topi", "transform", "uma",
+    "IRModule", "TVMError", "aot", "arith", "auto_scheduler", "autotvm", "build", "compat", "compile", "contrib", "cpu",
+    "device", "error", "get_global_func", "ir", "load", "lower", "nd", "register_func", "relay", "runtime", "target",
+    "te", "testing", "tir", "topi", "transform", "uma",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from tvmlite import (
         aot,
         arith,
+        auto_scheduler,
+        autotvm,
         compat,
         contrib,
         error,

@@ -49,6 +49,15 @@ ALIASES: dict[str, str] = {
     **{f"tvm.topi.x86.{part}": "tvm.topi.x86" for part in ("binarize_pack", "binary_dense", "injective", "nn")},
     **{f"tvm.relay.{part}": "tvm.relay" for part in ("backend", "function")},
     "tvm.relay.op.nn": "tvm.relay.nn",
+    "tvm.autotvm.env": "tvm.autotvm",
+    **{f"tvm.autotvm.measure.{part}": "tvm.autotvm.measure" for part in ("measure", "measure_methods")},
+    **{f"tvm.autotvm.task.{part}": "tvm.autotvm.task" for part in ("dispatcher", "relay_integration")},
+    **{f"tvm.autotvm.tuner.{kind}tuner": "tvm.autotvm.tuner" for kind in ("", "ga_", "index_based_", "xgboost_")},
+    **{
+        f"tvm.auto_scheduler.{part}": "tvm.auto_scheduler"
+        for part in ("compute_dag", "cost_model", "dispatcher", "relay_integration", "search_policy", "search_task")
+    },
+    "tvm.auto_scheduler.xgb_model": "tvm.auto_scheduler",
 }
 
 # Modules that give way to a function of their own name. Each has the names of its package.
@@ -99,6 +108,7 @@ ADDITIONS: dict[str, list[Source]] = {
         _from(_OLD_TESTING, "exclude_targets known_failing_targets"),
         _from(_OLD_TESTING, **{f"requires_{kind}": "requires_gpu" for kind in _GPUS.split()}),
     ],
+    "tvm.testing.autotvm": ["tvmlite._compat.autotvm_testing"],
     "tvm.ir": [_from(_OLD_IR, "Op") | _from(_OLD_API, "Array Map") | _from("relay", "FuncType TensorType TupleType")],
     "tvm.ir.container": [_from(_OLD_API, "Array Map") | _from("ir", "Range")],
     "tvm.runtime": [_DEVICES],
