@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from support.onnx_models import floats, minilm_file, minilm_inputs, resnet18_fil
 from user_kernels.cases import CASES
 
 import tvmlite
-from tvmlite import te
+from tvmlite import autotvm, te
 
 TABLE = "Tuning"
 PLOT = Path(__file__).parents[1] / "docs/tuning.svg"
@@ -38,9 +39,36 @@ def test_user_kernels(compare, report, threads):
     report.mean(TABLE, f"Geometric mean of {len(rows)} kernels after 5 s", rows, floor=1.1)
 
 
-def product(te):
-    A, B, k = te.placeholder((1024, 1024)), te.placeholder((1024, 1024)), te.reduce_axis((0, 1024))
-    return [A, B, te.compute((1024, 1024), lambda i, j: te.sum(A[i, k] * B[k, j], axis=k), name="C")]
+@autotvm.template("bench/product")
+def tiled_product(n):
+    A, B, C = product(te, n)
+    schedule, config, (i, j) = te.create_schedule(C.op), autotvm.get_config(), C.op.axis
+    config.define_split("rows", i, num_outputs=2)
+    config.define_split("columns", j, num_outputs=2)
+    (i_outer, i_inner), (j_outer, j_inner) = (
+        config["rows"].apply(schedule, C, i),
+        config["columns"].apply(schedule, C, j),
+    )
+    schedule[C].reorder(i_outer, j_outer, *C.op.reduce_axis, i_inner, j_inner)
+    return schedule, [A, B, C]
+
+
+@on_one_thread
+def test_trials_of_a_template(report, threads):
+    """The worker inherits the one core, and its start counts too."""
+    task, cores = autotvm.task.create(tiled_product, (128,), "llvm"), os.sched_getaffinity(0)
+    option, count = autotvm.measure_option(runner=autotvm.LocalRunner(cooldown_interval=0)), len(task.config_space)
+    os.sched_setaffinity(0, [min(cores)])
+    start = time.perf_counter()
+    autotvm.tuner.XGBTuner(task).tune(count, option)
+    seconds = time.perf_counter() - start
+    os.sched_setaffinity(0, cores)
+    report.record(TABLE, "A trial of a 128³ product's template", seconds / count, 0.1, "10 a second", floor=1)
+
+
+def product(te, n=1024):
+    A, B, k = te.placeholder((n, n)), te.placeholder((n, n)), te.reduce_axis((0, n))
+    return [A, B, te.compute((n, n), lambda i, j: te.sum(A[i, k] * B[k, j], axis=k), name="C")]
 
 
 def convolution(te):

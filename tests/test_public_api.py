@@ -38,8 +38,8 @@ def test_a_star_imports_the_names_of_the_snapshot(module_name):
 
 
 def test_a_missing_name_points_to_the_porting_page():
-    with pytest.raises(AttributeError, match="autotvm.*porting.md"):
-        tvmlite.autotvm  # noqa: B018
+    with pytest.raises(AttributeError, match="meta_schedule.*porting.md"):
+        tvmlite.meta_schedule  # noqa: B018
 
 
 if __name__ == "__main__":

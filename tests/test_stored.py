@@ -108,5 +108,7 @@ def test_the_table_has_each_class_that_is_written():
     classes = [Record, Portable]
     for cls in classes:
         classes += [subclass for subclass in cls.__subclasses__() if subclass.__module__.startswith("tvmlite.")]
-    concrete = [cls for cls in classes if not cls.__subclasses__() and "._compat." not in cls.__module__]
+    # Those of these packages are never handed to a user's pickler.
+    classes = [cls for cls in classes if cls.__module__.split(".")[1] not in ("_compat", "_tuning")]
+    concrete = [cls for cls in classes if not set(cls.__subclasses__()) & set(classes)]
     assert [cls for cls in concrete if not stored_name(cls)] == []

@@ -134,8 +134,8 @@ def test_the_objects_are_tvmlites_and_its_modules_stay_as_they_are(tvm):
 @pytest.mark.parametrize(
     "code, error, name",
     [
-        ("import tvm.autotvm", ImportError, "tvm.autotvm"),
-        ("from tvm import auto_scheduler", ImportError, "tvm.auto_scheduler"),
+        ("import tvm.meta_schedule", ImportError, "tvm.meta_schedule"),
+        ("from tvm import relax", ImportError, "tvm.relax"),
         ("from tvm.te import create_prim_func", ImportError, "tvm.te.create_prim_func"),
         ("import topi.cuda.dense", ImportError, "topi.cuda"),
         ("tvm.tir.Schedule", AttributeError, "tvm.tir.Schedule"),

@@ -16,7 +16,7 @@ import tvmlite
 from tvmlite import relay, te, topi
 from tvmlite._commands.grammar import main
 from tvmlite._deploy.vm.compile import Draft
-from tvmlite._tuning import bench, kernels, models, session
+from tvmlite._tuning import bench, budget, kernel_tuner, kernels, models
 from tvmlite._tuning.trials import Fault, Outcome
 
 
@@ -25,7 +25,7 @@ class Scripted:
 
     def __init__(self, monkeypatch, *ratios):
         self.now, self.ratios, self.programs = 0.0, list(ratios), []
-        for module in bench, kernels, session:
+        for module in bench, kernels, budget:
             monkeypatch.setattr(module, "perf_counter", lambda: self.now)
         monkeypatch.setattr(bench.WorkerProcess, "run", self.run)
 
@@ -94,7 +94,7 @@ def test_ctrl_c_keeps_the_trials_so_far(monkeypatch, tmp_path):
 
 UNGUARDED = """
 from tvmlite import te, topi
-from tvmlite._tuning.session import KernelTuner
+from tvmlite._tuning.kernel_tuner import KernelTuner
 learn = KernelTuner.learn
 KernelTuner.learn = lambda *args: (learn(*args), print("tried", flush=True))
 A = te.placeholder((200, 200))
@@ -178,7 +178,7 @@ def test_a_model_is_tuned_on_its_samples_and_saves_its_report(monkeypatch, tmp_p
     with pytest.raises(tvmlite.TVMError, match=r"sample of 'x', whose shape is \(\?, 48, 12, 12\)"):
         tvmlite.compile(network(relay.Any()), tune=1)
     # Whatever the times are, the last candidate that is right wins.
-    monkeypatch.setattr(session, "_MARGIN", 9)
+    monkeypatch.setattr(kernel_tuner, "MARGIN", 9)
     monkeypatch.setattr(models, "_MARGIN", 9)
     model = tvmlite.compile(network(relay.Any()), tune=3, samples={"x": x})
     np.testing.assert_allclose(model(x[:1]), tvmlite.compile(network(1))(x[:1]), rtol=1e-4, atol=1e-2)

@@ -41,7 +41,7 @@ class WorkerProcess:
         command, environment = python_child(serve)
         self._errors, pipe = tempfile.TemporaryFile(), subprocess.PIPE  # noqa: SIM115
         try:
-            # In a session of its own, it leaves Ctrl-C to us.
+            # In a process group of its own, it leaves Ctrl-C to us.
             return subprocess.Popen(
                 command, stdin=pipe, stdout=pipe, stderr=self._errors, env=environment, start_new_session=True
             )

@@ -17,9 +17,11 @@ from tvmlite._te.operations import PlaceholderOp, ScanOp
 from tvmlite._te.schedule import Operations, Schedule, create_schedule
 from tvmlite._te.tensor import Tensor
 from tvmlite._tuning.bench import Bench
+from tvmlite._tuning.budget import Budget
+from tvmlite._tuning.kernel_tuner import KernelTuner
 from tvmlite._tuning.request import Request
 from tvmlite._tuning.samples import arguments_for
-from tvmlite._tuning.session import KernelTuner, Session, Space
+from tvmlite._tuning.space import Space
 from tvmlite._tuning.trials import MadeUp
 
 
@@ -60,11 +62,11 @@ def cannot_run(space: Space, failure: str) -> TVMValueError:
 def tune_schedule(outputs: Operations, target: Target, request: Request) -> Schedule:
     start, space = perf_counter(), space_of(outputs, target, request.samples)
     tuner = KernelTuner(space)
-    session = Session([tuner], request.seconds, start)
+    budget = Budget([tuner], request.seconds, start)
     with Bench(target, request.executor) as bench:
-        session.run(bench)
+        budget.run(bench)
     if tuner.failure is not None:
         raise cannot_run(space, tuner.failure)
     schedule, _ = space.make(Chooser(tuner.choices))
-    schedule.tuning = session.report([tuner.gain()])
+    schedule.tuning = budget.report([tuner.gain()])
     return schedule

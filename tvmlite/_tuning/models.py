@@ -23,9 +23,11 @@ from tvmlite._targets.target import Target
 from tvmlite._te.schedule import Schedule, create_schedule
 from tvmlite._tuning.arrays import realized
 from tvmlite._tuning.bench import Bench
+from tvmlite._tuning.budget import Budget
+from tvmlite._tuning.kernel_tuner import KernelTuner
 from tvmlite._tuning.request import Request
 from tvmlite._tuning.samples import Sizes, ask_for, bind_sizes, deciding_inputs, evaluated
-from tvmlite._tuning.session import KernelTuner, Session, Space
+from tvmlite._tuning.space import Space
 from tvmlite._tuning.trials import Argument, MadeUp
 
 # A kernel with less than this share of the model's time is left as it is.
@@ -136,9 +138,9 @@ def tune_model(draft: Draft, request: Request) -> Executable:
         profile = numpy.median(_kernel_times([local], args, request.seconds * _CHECKING / 4), axis=0)[0]
         times = dict(zip(draft.code.kernels, profile.tolist()))
         tuners = _tuners(draft, times, args)
-        session = Session(list(tuners.values()), request.seconds, start)
-        checking = max(session.seconds * _CHECKING, 2 * (_FEWEST_CALLS + 1) * profile.sum())
-        session.run(bench, reserve=building + checking)
+        budget = Budget(list(tuners.values()), request.seconds, start)
+        checking = max(budget.seconds * _CHECKING, 2 * (_FEWEST_CALLS + 1) * profile.sum())
+        budget.run(bench, reserve=building + checking)
     winners = {kernel: tuner for kernel, tuner in tuners.items() if tuner.choices}
     if winners and is_native:
         tuned = draft.finish({kernel: tuner.choices for kernel, tuner in winners.items()})
@@ -153,5 +155,5 @@ def tune_model(draft: Draft, request: Request) -> Executable:
         for name, (kernel, time) in zip(executable.primitive_ops, times.items())
         if time
     ]
-    executable.tuning = session.report(gains)
+    executable.tuning = budget.report(gains)
     return executable

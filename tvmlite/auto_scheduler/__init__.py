@@ -1,5 +1,6 @@
 """TVM's auto_scheduler: search for the schedule of a computation, or of each kernel of a graph."""
 
+from tvmlite._schedule.auto import use_dot_products
 from tvmlite._tuning.auto_scheduler.options import LocalBuilder, LocalRPCMeasureContext, LocalRunner, TuningOptions
 from tvmlite._tuning.auto_scheduler.policy import PreloadMeasuredStates, RandomModel, SketchPolicy, XGBModel
 from tvmlite._tuning.auto_scheduler.records import (
@@ -29,5 +30,5 @@ __all__ = [
     "LocalRunner", "MeasureInput", "MeasureResult", "PreloadMeasuredStates", "RPCRunner", "RandomModel", "RecordReader",
     "RecordToFile", "SearchTask", "SketchPolicy", "TaskScheduler", "TuningOptions", "XGBModel", "extract_tasks",
     "load_best_record", "load_records", "make_workload_key", "measure", "measure_record", "register_workload",
-    "save_records", "task_scheduler", "workload_registry",
+    "save_records", "task_scheduler", "use_dot_products", "workload_registry",
 ]  # fmt: skip

@@ -23,11 +23,18 @@ from tvmlite._core.ir.walk import collect, post_order, rewrite, substitute, uses
 from tvmlite._schedule.auto.analysis import Context, axes_reusing, count_of, extent_of, size_of
 from tvmlite._schedule.storing import may_inline
 from tvmlite._targets.dot_products import DotProduct, dot_products
+from tvmlite._targets.target import TargetLike, as_target
 from tvmlite._te.operations import ComputeOp, data_axis, like_reduction
+from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
 
 # Making the words pays if each is used this often, in a sum at least this long.
 _FEWEST_USES, _SHORTEST_SUM = 8, 8
+
+
+def use_dot_products(schedule: Schedule, stage: Stage, target: TargetLike) -> None:
+    """Have a sum of products of narrow integers use the dot instruction of `target`, if there is one that fits."""
+    restate_on_words(Context(schedule, as_target(target).machine), stage)
 
 
 def restate_on_words(context: Context, stage: Stage) -> None:

@@ -22,8 +22,8 @@ from tvmlite._tuning.auto_scheduler.workloads import Workload
 from tvmlite._tuning.bench import Bench
 from tvmlite._tuning.common.logs import NO_COST, Log, Notes, comparable, cost_of
 from tvmlite._tuning.common.measuring import Duels, Timeouts, refusal
+from tvmlite._tuning.kernel_tuner import KernelTuner
 from tvmlite._tuning.search import Point
-from tvmlite._tuning.session import KernelTuner
 from tvmlite._tuning.trials import Outcome, Trial
 
 

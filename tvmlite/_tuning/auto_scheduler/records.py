@@ -63,11 +63,11 @@ RecordSource = Log | Iterable["Record | RecordSource"] | None
 
 def dump_record_to_string(inp: MeasureInput, res: MeasureResult) -> str:
     """Return a record as a line of a log."""
-    hardware = [int(number or 0) for number in inp.task.hardware_params[:_HARDWARE_NUMBERS]]
+    hardware = [number or 0 for number in inp.task.hardware_params[:_HARDWARE_NUMBERS]]
     task = [inp.task.workload_key, str(inp.task.target), hardware, "", 0, []]
     steps = [*inp.state.transform_steps, *([[_NOTES, res.notes._asdict()]] if res.notes.cpu else [])]
     result = [res.costs, int(res.error_no), res.all_cost, int(res.timestamp)]
-    return json.dumps({"i": [task, [[], steps]], "r": result, "v": _VERSION})
+    return json.dumps({"i": [task, [[], steps]], "r": result, "v": _VERSION}, default=int)
 
 
 def load_record_from_string(record: str) -> Record:

@@ -104,7 +104,7 @@ class TaskScheduler:
         search_policy_params: object = None, adaptive_training: bool = False,
         per_task_early_stopping: float | None = None, *, executor: Executor | None = None,
     ) -> None:  # fmt: skip
-        """Run the trials of `tune_option`, or as many as the tasks have. An `executor` may share them among machines."""
+        """Run the trials of `tune_option`, or as many as the tasks have. An `executor` may share them."""
         if not isinstance(tune_option, TuningOptions):
             raise TVMTypeError(f"expected TuningOptions, got {type(tune_option).__name__}")
         total, patience = tune_option.num_measure_trials, patience_of(per_task_early_stopping)

@@ -25,7 +25,7 @@ from tvmlite._tuning.auto_scheduler.workloads import (
 from tvmlite._tuning.common.graphs import GraphKernel, graph_kernels
 from tvmlite._tuning.common.logs import best_first
 from tvmlite._tuning.common.workloads import plain
-from tvmlite._tuning.session import Space
+from tvmlite._tuning.space import Space
 
 
 class SearchTask(Workload):

@@ -16,7 +16,7 @@ from typing import Any
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import IntImm, Var
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._schedule.auto.narrow_products import restate_on_words
+from tvmlite._schedule.auto import use_dot_products
 from tvmlite._targets.target import Target
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import Schedule
@@ -29,7 +29,7 @@ _OF_A_STAGE = (
     "vectorize_reduction",
 )  # fmt: skip
 _OF_A_SCHEDULE = ("cache_load", "cache_read", "cache_write", "rfactor")
-_RESERVED = {"s", "te", "tvm", "tvmlite", "Target", restate_on_words.__name__, *keyword.kwlist, *vars(builtins)}
+_RESERVED = {"s", "te", "tvm", "tvmlite", use_dot_products.__name__, *keyword.kwlist, *vars(builtins)}
 
 
 class Transcript(Schedule):
@@ -81,10 +81,10 @@ class Transcript(Schedule):
             self._is_in_primitive = False
 
     def restate(self, stage: Stage, op: ComputeOp) -> None:
-        function, subject = restate_on_words.__name__, self._spell(stage, None)
-        imports = ["from tvmlite.target import Target", f"from {restate_on_words.__module__} import {function}"]
-        self.lines[:0] = [line for line in imports if line not in self.lines]
-        self.lines.append(f"{function}(s, {subject}, Target({str(self._target)!r}).machine)")
+        function, subject = use_dot_products.__name__, self._spell(stage, None)
+        if (line := f"from tvmlite.auto_scheduler import {function}") not in self.lines:
+            self.lines.insert(0, line)
+        self.lines.append(f"{function}(s, {subject}, {str(self._target)!r})")
         super().restate(stage, op)
 
     def _spell(self, value: Any, owner: "Stage | Transcript | None") -> str:

@@ -16,7 +16,7 @@ from tvmlite._tuning.auto_scheduler.steps import State, apply_steps
 from tvmlite._tuning.auto_scheduler.transcript import Transcript
 from tvmlite._tuning.common.logs import parsed
 from tvmlite._tuning.common.workloads import Registry, count_flop, plain, trial_arguments, with_placeholders
-from tvmlite._tuning.session import Space
+from tvmlite._tuning.space import Space
 
 Function = TypeVar("Function", bound=Callable[..., Sequence[Tensor]])
 
@@ -28,7 +28,7 @@ def register_workload(func_name: str, f: None = None, override: bool = False) ->
 @overload
 def register_workload(func_name: str | Function, f: Function | None = None, override: bool = False) -> Function: ...
 def register_workload(func_name: Any, f: Any = None, override: bool = False) -> Any:
-    """Mark a function of plain arguments that returns its input and output tensors. A decorator, with a name or bare."""
+    """Mark a function of plain arguments that returns its input and output tensors. The name is optional."""
     if callable(func_name):
         return register_workload(getattr(func_name, "__name__", ""), func_name, override)
     if f is None:
@@ -59,7 +59,7 @@ def workload_key_to_tensors(workload_key: str) -> Sequence[Tensor]:
 
 
 class LayoutRewriteOption:
-    """TVM's ways to lay out constant inputs anew. Each is accepted, and the arguments of a workload keep their layout."""
+    """TVM's ways to lay out constant inputs anew. Under each, the arguments of a workload keep their layout."""
 
     NO_REWRITE, INSERT_TRANSFORM_STAGE, REWRITE_FOR_PRE_TRANSFORMED = range(3)
 
@@ -142,7 +142,7 @@ class HardwareParams(NamedTuple):
 
 
 class Workload:
-    """A task as a record knows it. Its `compute_dag` is made on first use, so its function must be registered by then."""
+    """A task as a record knows it. Its function must be registered before `compute_dag` is first used."""
 
     def __init__(self, workload_key: str, target: Target | str, hardware_params: HardwareParams | None = None) -> None:
         self.name, args = name_and_arguments(workload_key)

@@ -14,7 +14,7 @@ from tvmlite._tuning.autotvm.task import Instance, Task
 from tvmlite._tuning.common.graphs import graph_kernels
 from tvmlite._tuning.common.logs import parsed
 from tvmlite._tuning.common.workloads import Plain, count_flop
-from tvmlite._tuning.session import Space
+from tvmlite._tuning.space import Space
 
 # TVM's own tasks have names such as "conv2d_NCHWc.x86".
 _SUFFIX = ".tvmlite"

@@ -39,8 +39,10 @@ class VirtualAxis:
             self.length = var.length
         elif isinstance(var, Integral):
             self.length = int(var)
-        elif (extent := var.dom and var.dom.extent if isinstance(var, IterVar) else var) is not None:
-            self.length = constant(extent) or -1
+        elif isinstance(var, IterVar):
+            self.length = (var.dom and constant(var.dom.extent)) or -1
+        elif var is not None:
+            self.length = constant(var) or -1
 
 
 AxisLike = VirtualAxis | IterVar | PrimExpr | int
@@ -197,7 +199,7 @@ def split_knob(
             _sizes(length, policy, num_outputs, max_factor, policy == "factors" if no_tail is None else no_tail)
         )
     title = f"Split(policy={policy}, product={length}, num_outputs={num_outputs})"
-    return Knob(title, list(filter(keep, map(SplitEntity, sizes))), length)
+    return Knob(title, [split for split in map(SplitEntity, sizes) if keep is None or keep(split)], length)
 
 
 def _sizes(length: int, policy: str, parts: int, max_factor: float, no_tail: bool) -> Iterator[list[int]]:

@@ -51,8 +51,8 @@ def decode(row: str, protocol: str = "json") -> Record:
     _check_protocol(protocol)
     line = logs.parsed(row)
     match line:
-        case {"i": [*task, {"i": index, "e": entities}], "r": result}:
-            line = {"input": task, "config": {"index": index, "entity": entities}, "result": result}
+        case {"i": [*subject, {"i": index, "e": entities}], "r": result}:
+            line = {"input": subject, "config": {"index": index, "entity": entities}, "result": result}
     match line:
         case {
             "input": [str(target), str(name), list(args), *_],

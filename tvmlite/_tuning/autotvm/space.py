@@ -213,9 +213,9 @@ class ConfigEntity(ConfigSpace):
     def from_json_dict(json_dict: object) -> "ConfigEntity":
         """Undo `to_json_dict`."""
         match json_dict:
-            case {"index": int(index), "entity": list(rows), **rest} if all(map(_is_row, rows)):
+            case {"index": int(index), "entity": list(rows)} if all(map(_is_row, rows)):
                 entities = {name: knobs.entity_from_json(kind, value) for name, kind, value in rows}
-                return ConfigEntity(index, rest.get("code_hash"), entities)
+                return ConfigEntity(index, None, entities)
         raise TVMValueError(f"expected a configuration with an index and entities, got {json_dict!r}")
 
     def __repr__(self) -> str:

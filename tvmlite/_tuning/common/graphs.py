@@ -9,7 +9,7 @@ from tvmlite._deploy.vm.compile import Draft, as_module
 from tvmlite._deploy.vm.variants import KernelSpace
 from tvmlite._targets.target import TargetLike
 from tvmlite._tuning.models import model_space
-from tvmlite._tuning.session import Space
+from tvmlite._tuning.space import Space
 
 # The kernel that stands by for the rare data that does not suit Winograd's convolution ends in this.
 _STANDBY = "nn.winograd_terms"

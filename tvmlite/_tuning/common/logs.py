@@ -105,17 +105,18 @@ def append_lines(log: Log, lines: Iterable[str]) -> None:
         if not hasattr(log, "write"):
             with open(path_text(log), "a", encoding="utf-8") as file:
                 return append_lines(file, lines)
-        log.flush()
+        stream = cast(IO[str], log)
+        stream.flush()
         start = "\n" if _ends_within_a_line(getattr(log, "name", None)) else ""
-        log.write(start + "".join(f"{line}\n" for line in lines))
-        log.flush()
+        stream.write(start + "".join(f"{line}\n" for line in lines))
+        stream.flush()
     except OSError as error:
         raise TVMError(f"cannot write the log {getattr(log, 'name', log)!r}: {reason_of(error)}") from None
 
 
 def records_in(source: object, load: Callable[[Log], Iterable[T]]) -> list[T]:
     """Return the records of a log, of an iterable of records, or of an iterable of those."""
-    records, pending = [], [] if source is None else [source]
+    records, pending = list[T](), [] if source is None else [source]
     while pending:
         item = pending.pop()
         if is_log(item):
@@ -149,7 +150,7 @@ def _kinds_of_cpu(records: Iterable[Record], target: Target) -> list[str]:
 
 
 def by_cost(records: Sequence[Record]) -> list[Record]:
-    """Sort records of one CPU. A machine's speed drifts between sessions, so ratios are the better guide."""
+    """Sort records of one CPU. A machine's speed drifts between runs, so ratios are the better guide."""
     if all(result.notes.default_cost for _, result in records):
         return sorted(records, key=lambda record: cost_of(record[1]) / record[1].notes.default_cost)
     return sorted(records, key=lambda record: cost_of(record[1]))

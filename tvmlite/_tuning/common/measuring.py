@@ -12,15 +12,16 @@ from tvmlite._runtime.measuring.timing import check_counts
 from tvmlite._schedule.auto import Choices
 from tvmlite._targets.target import Target
 from tvmlite._tuning.bench import Bench
+from tvmlite._tuning.budget import FINAL_SECONDS
+from tvmlite._tuning.kernel_tuner import DUEL_SECONDS, MARGIN
 from tvmlite._tuning.request import tuning_request
-from tvmlite._tuning.session import Space
+from tvmlite._tuning.space import Space
 from tvmlite._tuning.trials import Duel, Fault, Outcome, Trial
 
 T = TypeVar("T")
 
-# A candidate counts as faster than the default only below this ratio. One that is not loses to it, if only just.
-_MARGIN, _JUST_SLOWER = 0.975, 1.001
-_SHORT_DUEL, _LONG_DUEL = Duel(0.012), Duel(0.08)
+# A candidate that does not beat the default by the margin loses to it, if only just.
+_JUST_SLOWER = 1.001
 _LONGEST_TIMEOUT = 1e8
 
 
@@ -121,19 +122,19 @@ class Duels:
 
     def __init__(self, space: Space, default_costs: dict[str, float], timeouts: Timeouts) -> None:
         self._space, self._default_costs, self._timeouts = space, default_costs, timeouts
-        self._to_beat = _MARGIN
+        self._to_beat = MARGIN
 
     @cached_property
     def _setting(self) -> bytes:
         return self._space.setting()
 
     def trial(self, choices: Choices) -> Trial:
-        return Trial(self._setting, self._space.program(choices), _SHORT_DUEL, *self._timeouts)
+        return Trial(self._setting, self._space.program(choices), Duel(DUEL_SECONDS), *self._timeouts)
 
     def settle(self, bench: Bench, trial: Trial, outcome: Outcome) -> Outcome:
         """Return the outcome to record. A new leader's is that of a longer duel, since its first was likely lucky."""
         if not outcome.fault and (outcome.cpu not in self._default_costs or _ratio(outcome) < self._to_beat):
-            outcome = run_again(bench, trial._replace(timing=_LONG_DUEL), outcome)
+            outcome = run_again(bench, trial._replace(timing=Duel(FINAL_SECONDS)), outcome)
         if outcome.fault:
             return outcome
         self._to_beat = min(self._to_beat, _ratio(outcome))
@@ -144,4 +145,4 @@ class Duels:
 def _ratio(outcome: Outcome) -> float:
     if not outcome.code:
         return 1.0
-    return outcome.ratio if outcome.ratio < _MARGIN else max(outcome.ratio, _JUST_SLOWER)
+    return outcome.ratio if outcome.ratio < MARGIN else max(outcome.ratio, _JUST_SLOWER)
