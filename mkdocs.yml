@@ -31,6 +31,7 @@ nav:
       - schedules.md
       - auto-schedule.md
       - tuning.md
+      - tvm-tuners.md
       - operators.md
       - arrays.md
       - targets.md
@@ -39,6 +40,7 @@ nav:
       - shipping.md
   - Models:
       - models.md
+      - libraries.md
       - graphs.md
       - onnx-operators.md
       - stablehlo.md

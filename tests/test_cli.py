@@ -84,6 +84,12 @@ def test_compile_links_a_library_also_of_a_saved_model(cli):
     assert str(-X) in cli("run libone.so.1 x.npy") and "x  float32 (n, 3)" in cli("inspect libone.so.1")
 
 
+def test_the_tensors_to_give_are_named_when_compiling(cli):
+    assert cli("run one.onnx x.npy --tensor x").startswith("x: float32")
+    cli("compile one.onnx")
+    assert "--tensor applies to compiling" in cli("run one.tvmlite x.npy --tensor x", status=1)
+
+
 def test_export_writes_c(cli):
     cli("export one.onnx out --name tiny --shape x=2,3 --samples x.npy")
     assert {"tiny.c", "tiny.h", "main.c"} <= {path.name for path in Path("out").iterdir()}

@@ -65,12 +65,14 @@ SECTIONS = {
     ],
     "Models": [
         Line("MiniLM at three sizes, and ResNet-18", "Models", r"MiniLM \d|ResNet-18 batch", True),
+        Line("The same from C, through their libraries", "Libraries", ""),
         Line("Loading them", "Models", "Loading"),
         Line("Their peak memory", "Models", "Peak memory"),
         Line("An MLP with an open batch size", "Graphs", r"MLP at batch \d+, \d threads?$"),
         Line("The same beside a fixed batch size", "Graphs", "MLP.*dynamic beside static"),
     ],
     "Tuning": [
+        Line("A trial of an AutoTVM template, on one core", "Tuning", "A trial"),
         Line("Users' kernels after 5 s each", "Tuning", "After 5 s"),
         Line("A product, a convolution and a stencil after 10 s", "Tuning", "After 10 s"),
         Line("MiniLM and ResNet-18 after 60 s", "Tuning", "After 60 s"),

@@ -179,7 +179,12 @@ def _opened(options: Namespace) -> Model:
         set_num_threads(options.threads)
     if not _is_saved(options.model):
         return _compiled(options)
-    settings = {"--target": options.target, "--entry": options.entry, "--tune": options.tune, "--give": options.tensors}
+    settings = {
+        "--target": options.target,
+        "--entry": options.entry,
+        "--tune": options.tune,
+        "--tensor": options.tensors,
+    }
     for flag, value in settings.items():
         if value is not None:
             raise TVMValueError(f"{flag} applies to compiling, and {options.model} is compiled already")

@@ -13,7 +13,7 @@ from tvmlite._core.errors import TVMError
 _SHAPE_HELP = "the shape of an input, such as input=1,3,224,224; may be repeated"
 _INPUTS_HELP = "FILE.npy by position, NAME=FILE.npy, or FILE.npz with arrays named after the inputs"
 _OUTPUT_HELP = "the file to write; one that ends in .so is a library (default: the model's name + .tvmlite)"
-_GIVE_HELP = "an output or an inner tensor to give, in place of the model's outputs; may be repeated"
+_TENSOR_HELP = "an output or an inner tensor to give, in place of the model's outputs; may be repeated"
 _SAMPLES_HELP = f"inputs to tune on, if sizes are open or data decides the work: {_INPUTS_HELP}"
 
 
@@ -95,7 +95,7 @@ def _parser() -> argparse.ArgumentParser:
     for sub in compile_, run, bench:
         sub.add_argument("--target", help='the CPU to compile for, such as "llvm -mcpu=haswell" (default: this one)')
         sub.add_argument("--tune", type=_seconds, metavar="SECONDS", help="spend this long on timing other schedules")
-        sub.add_argument("--give", action="append", dest="tensors", metavar="NAME", help=_GIVE_HELP)
+        sub.add_argument("--tensor", action="append", dest="tensors", metavar="NAME", help=_TENSOR_HELP)
     compile_.add_argument("--samples", nargs="+", dest="inputs", default=[], metavar="INPUT", help=_SAMPLES_HELP)
     export = command("export", "write a model of fixed shapes as C")
     export.add_argument("folder", type=Path, help="where to write NAME.c and NAME.h")

@@ -12,7 +12,7 @@
 
 #include "net.h"
 
-enum { ROWS = 200, COLUMNS = 24, WIDTH = 40, CALLERS = 4 };
+enum { ROWS = 2000, COLUMNS = 24, WIDTH = 40, CALLERS = 4 };
 
 static const char *path;
 static void *library;
@@ -43,7 +43,7 @@ static int32_t call(int64_t columns, int64_t pick, float *kept) {
 
 /* Each caller fails in a way of its own, before the work and after it. */
 static void *call_and_fail(void *number) {
-  const int64_t own = 1000 + (intptr_t)number;
+  const int64_t own = 2 * ROWS + (intptr_t)number;
   char text[32];
   sprintf(text, "%d", (int)own);
   for (int round = 0; round < 8; ++round) {

@@ -147,7 +147,7 @@ def run_user(library, folder, scenarios, cc="cc", flags=(), emulator=()):
     subprocess.run([cc, *flags, "-pthread", f"-I{library.parent}", source, "-o", folder / "user", "-ldl"], check=True)
     done = subprocess.run([*emulator, folder / "user", library, *scenarios.split()], capture_output=True, timeout=100)
     assert (done.returncode, done.stderr.decode()) == (0, "")
-    wanted = expected(*arguments(200, rounds=3))[0]
+    wanted = expected(*arguments(2000, rounds=3))[0]
     np.testing.assert_allclose(np.frombuffer(done.stdout, "float32"), wanted.ravel(), atol=1e-4)
 
 

@@ -1,6 +1,8 @@
 """A model's own number of threads."""
 
+import copy
 import os
+import pickle
 import threading
 
 import numpy as np
@@ -61,6 +63,14 @@ def test_the_number_may_change_during_calls_and_holds_after_a_fork():
     done.set()
     caller.join()
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2 and not any(wrong)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_copies_and_pickles_keep_the_number_for_calls_by_name_too(duplicate):
+    model = negation()
+    model.num_threads = 3
+    other = duplicate(model)
+    assert other.num_threads == 3 and threads_started_by(lambda data: other.run(data)["output"]) == 2
 
 
 @pytest.mark.parametrize("count", [0, -1, 1.5, "2", 10**6])
