@@ -1,6 +1,7 @@
 """The shape of the schedules for kernels that no library has. tests/fuzz/test_user_kernels.py checks their results."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -164,6 +165,37 @@ def test_a_tile_has_many_rows_whichever_leading_axis_is_long(leading):
     assert source(AVX2, X, W, Y).count("phi <8 x float>") >= 8
 
 
+@pytest.mark.parametrize("width", [41, 104, 250])
+@pytest.mark.parametrize("is_reduction", [False, True])
+def test_the_maximum_of_clamped_bytes_takes_no_gather_and_no_shuffle_that_llvm_never_finishes(width, is_reduction):
+    X, k, steps = te.placeholder((20, width), "uint8"), te.reduce_axis((-1, 2)), (-1, 0, 1)
+
+    def at(y, x):
+        return X[y, te.min(te.max(x, 0), width - 1)]
+
+    def element(y, x):
+        return te.max(at(y, x + k), axis=k) if is_reduction else te.max(at(y, x + 1), at(y + 1, x + 1))
+
+    Y, x = te.compute((19, width), element), np.random.default_rng(0).integers(0, 256, (20, width), "uint8")
+    assert "gather" not in source(VNNI, X, Y)
+    shifted = {step: np.pad(x, [(0, 0), (1, 1)], "edge")[:, 1 + step :][:, :width] for step in steps}
+    terms = [shifted[step][:-1] for step in steps] if is_reduction else [shifted[1][:-1], shifted[1][1:]]
+    run(te.auto_schedule(Y), [X, Y], [x], np.max(terms, axis=0))
+
+
+def test_the_rows_of_a_window_share_their_loads():
+    X, W, i, j = te.placeholder((260, 260)), te.placeholder((5, 5)), te.reduce_axis((0, 5)), te.reduce_axis((0, 5))
+    Y = te.compute((256, 256), lambda y, x: te.sum(X[y + i, x + j] * W[i, j], axis=[i, j]))
+    text = source(AVX2, X, W, Y)
+    assert 2 * text.count("load <8 x float>") < text.count("call <8 x float> @llvm.fm")
+
+
+def test_a_window_reads_no_stale_bytes_in_its_padding_lanes():
+    X, W = te.placeholder((1, 64, 14, 14)), te.placeholder((64, 1, 3, 3))
+    Y = tvmlite.topi.nn.depthwise_conv2d_nchw(X, W, 1, 1, 1)
+    assert re.search(r"pad_temp\[ramp\(.*\] = broadcast\(0.0", str(tvmlite.lower(te.auto_schedule(Y, VNNI), [X, W, Y])))
+
+
 def narrow_product(a_dtype, b_dtype):
     A, B, k = te.placeholder((64, 99), a_dtype), te.placeholder((99, 64), b_dtype), te.reduce_axis((0, 99))
     return A, B, te.compute((64, 64), lambda i, j: te.sum(A[i, k].astype("int32") * B[k, j].astype("int32"), axis=k))
@@ -176,6 +208,9 @@ def narrow_product(a_dtype, b_dtype):
         (AVX2, ("int16", "int16"), "vpmaddwd"),
         (VNNI, ("uint8", "int8"), "vpdpbusd"),
         (VNNI, ("int8", "uint8"), "vpdpbusd"),
+        (VNNI, ("int8", "int8"), "vpdpbusd"),
+        (VNNI, ("uint8", "uint8"), "vpdpbusd"),
+        (AVX2, ("uint16", "int8"), "vpmaddwd"),
         (VNNI, ("int16", "int8"), "vpdpwssd"),
     ],
 )
@@ -204,6 +239,23 @@ def test_a_narrow_product_with_a_range_that_depends_on_another():
     C = te.compute((20, 24), lambda i, j: te.sum(A[i, k].astype("int32") * B[k, j].astype("int32"), axis=[k, q]))
     a, b = integers(20, 33, dtype="int8"), integers(33, 24, dtype="int8")
     run(te.auto_schedule(C), [A, B, C], [a, b], a * np.arange(1, 34) @ b)
+
+
+@pytest.mark.parametrize("dtypes", [("uint16", "int16"), ("int8", "uint16"), ("int8", "int8"), ("uint8", "uint8")])
+@pytest.mark.parametrize("zero_point", [0, 3])
+def test_a_factor_that_is_shifted_to_fit_an_instruction_gives_the_exact_sum(dtypes, zero_point):
+    x, w = (
+        np.random.default_rng(0).choice([np.iinfo(dtype).min, 1, np.iinfo(dtype).max], shape).astype(dtype)
+        for dtype, shape in zip(dtypes, [(42, 37), (20, 3, 37)])
+    )
+    X, W, r, c = *(te.placeholder(a.shape, a.dtype) for a in (x, w)), te.reduce_axis((0, 3)), te.reduce_axis((0, 37))
+
+    def element(i, f):
+        return te.sum((X[i + r, c].astype("int32") - zero_point) * W[f, r, c].astype("int32"), axis=[r, c], init=7)
+
+    Y = te.compute((40, 20), element)
+    expected = sum((x[r : r + 40].astype("int64") - zero_point) @ w[:, r].T for r in range(3)) + 7
+    run(te.auto_schedule(Y), [X, W, Y], [x, w], expected.astype("int32"))
 
 
 def test_wide_products_are_left_as_they_are():

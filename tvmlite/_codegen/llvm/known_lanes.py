@@ -1,11 +1,28 @@
-"""At the edge of a tensor of constant size, a vector's mask and its lanes' distances are known, and need no gather."""
+"""At the edge of a tensor, a vector needs no gather if its lanes' distances are known, or it is only clamped."""
 
 from itertools import pairwise
 
 from tvmlite._core.arith.analyzer import Analyzer
-from tvmlite._core.ir.expr import Add, Broadcast, BufferLoad, Call, Cast, IntImm, PrimExpr, Ramp, Shuffle, Var
-from tvmlite._core.ir.node import NodeMap, children_of
-from tvmlite._core.ir.operators import as_index, cast, const
+from tvmlite._core.ir.dtype import BOOL
+from tvmlite._core.ir.expr import (
+    Add,
+    Broadcast,
+    BufferLoad,
+    Call,
+    Cast,
+    IntImm,
+    Max,
+    Min,
+    PrimExpr,
+    Ramp,
+    Select,
+    Shuffle,
+    Sub,
+    Var,
+)
+from tvmlite._core.ir.intrinsics import if_then_else
+from tvmlite._core.ir.node import NodeMap, children_of, is_pure
+from tvmlite._core.ir.operators import as_index, cast, const, is_const
 from tvmlite._core.ir.stmt import BufferStore
 from tvmlite._core.ir.walk import contains, post_order, rewrite
 from tvmlite._lower.kernel import LoweredKernel
@@ -31,6 +48,9 @@ def use_known_lanes(kernel: LoweredKernel, target: Target) -> LoweredKernel:
         # With masks for bytes, all masks are quick.
         if is_regular and machine.masks(access.buffer.dtype if is_load else "uint8"):
             return None
+        # This comes first, since LLVM never finishes the maximum of 64 bytes that are shuffled to repeat a lane.
+        if isinstance(access, BufferLoad) and machine.masks("uint8") and (clamped := _clamped_load(access)) is not None:
+            return clamped
         is_on = [1] * index.type.lanes if mask is None else _known(mask, index.type.lanes)
         start, offsets = _start_and_offsets(index)
         if is_on is None or offsets is None or not any(is_on):
@@ -77,11 +97,21 @@ def _start_and_offsets(index: PrimExpr) -> tuple[PrimExpr, list[int] | None]:
     count = index.type.lanes
     if isinstance(index, Ramp) and isinstance(index.stride, IntImm):
         return index.base, [lane * index.stride.value for lane in range(count)]
-    if isinstance(index, Add):
-        for uniform, rest in (index.a, index.b), (index.b, index.a):
-            if isinstance(uniform, Broadcast):
-                return uniform.value, _known(rest, count)
-    return as_index(0), _known(index, count)
+    start, rest = _without_uniform(index)
+    return start, _known(rest, count)
+
+
+def _without_uniform(index: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
+    """Return the sum of the terms of an index that all lanes share, and the rest."""
+    start = as_index(0)
+    while isinstance(index, Add | Sub) and index.type.is_index:
+        if isinstance(index.b, Broadcast):
+            start, index = start + index.b.value if isinstance(index, Add) else start - index.b.value, index.a
+        elif isinstance(index, Add) and isinstance(index.a, Broadcast):
+            start, index = start + index.a.value, index.b
+        else:
+            break
+    return start, index
 
 
 def _stretch(first: PrimExpr, count: int) -> list[PrimExpr]:
@@ -96,6 +126,29 @@ def _load(load: BufferLoad, start: PrimExpr, offsets: dict[int, int]) -> PrimExp
     runs = [BufferLoad(load.buffer, _stretch(start + wanted[a], b - a)) for a, b in pairwise(cuts)]
     places = [wanted.index(offsets[lane]) if lane in offsets else len(wanted) for lane in range(load.type.lanes)]
     return Shuffle([*runs, const(0, load.type.element)], places)
+
+
+def _clamped_load(load: BufferLoad) -> PrimExpr | None:
+    """Return a load along a clamped row as a masked one, whose lanes beyond an edge repeat the element there."""
+    start, clamped = _without_uniform(load.indices[0])
+    line, count, mask = clamped, load.type.lanes, load.predicate
+    while isinstance(line, Min | Max) and isinstance(line.a, Broadcast) != isinstance(line.b, Broadcast):
+        line = line.a if isinstance(line.b, Broadcast) else line.b
+    if line is clamped or not isinstance(line, Ramp) or not is_const(line.stride, 1):
+        return None
+    if not line.type.is_index or not is_pure(clamped):
+        return None
+    ends = _lane(clamped, 0), _lane(clamped, count - 1)
+    beyond = [line < Broadcast(ends[0], count), line > Broadcast(ends[1], count)]
+    is_inside = ~(beyond[0] | beyond[1]) if mask is None else mask & ~(beyond[0] | beyond[1])
+    value: PrimExpr = BufferLoad(load.buffer, _stretch(start + line.base, count), is_inside)
+    for end, is_beyond in zip(ends, beyond):
+        edge: PrimExpr = BufferLoad(load.buffer, [start + end])
+        if mask is not None:
+            is_read = Call(BOOL, "tir.vector_reduce_or", [mask & is_beyond])
+            edge = if_then_else(is_read, edge, const(0, edge.type))
+        value = Select(is_beyond, Broadcast(edge, count), value)
+    return value
 
 
 def _store(store: BufferStore, start: PrimExpr, offsets: dict[int, int]) -> BufferStore | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from tvmlite._core.arith.analyzer import Analyzer
-from tvmlite._core.arith.indices import product
+from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir import expr as tir
 from tvmlite._core.ir.calls import MATH
 from tvmlite._core.ir.dtype import get_dtype
@@ -34,6 +34,8 @@ _PORTABLE_LANES = 4
 FEW_ROWS = 12
 # The colours of a pixel, say.
 FEW_CHANNELS = 4
+# A reduction loop this short is written out.
+SHORT_LOOP = 7
 _DEEPEST_LOOK = 4
 
 
@@ -218,6 +220,18 @@ class Context:
         op = stage.op
         streamed = [read for read in self.summary(stage).reads if any(map(read.uses, op.reduce_axis))]
         return [axis for axis in varying(op.axis) if len(streamed) > 1 and not all(r.uses(axis) for r in streamed)]
+
+    def sliding_window(self, stage: Stage, row: IterVar | None) -> list[IterVar]:
+        """Return the axis of a small window, if it has one along which a step reads what the next `row` does."""
+        reduced, reads = varying(stage.op.reduce_axis), self.summary(stage).reads
+        if row is None or not all((constant(axis.dom.extent) or math.inf) <= SHORT_LOOP for axis in reduced):
+            return []
+        # At an edge, a step along the columns that is not written out takes a gather, and narrow types have none.
+        narrow = [index for read in reads if get_dtype(read.tensor.dtype).bits < 32 for index in read.indices]
+        if collect(narrow, (tir.Min, tir.Max, tir.FloorMod)):
+            return []
+        moving = [(read, stride) for read in reads if read.uses(row) and (stride := self.stride(read, row)) is not None]
+        return [axis for axis in reduced for read, stride in moving if self.stride(read, axis) is stride][-1:]
 
     def cost_without(self, op: ComputeOp, axis: IterVar) -> int:
         """Return the cost of the part of a compute's arithmetic that does not change along `axis`."""

@@ -265,6 +265,8 @@ class Ranking:
             rows = _TYPICAL_FEW_ROWS
         totals, values = Loads(per_row, per_vector, per_both), self.op.num_outputs
         problem = Problem(rows, columns, steps, lanes, totals, self.operations, values, stride, rows_divide=rows_divide)
+        if per_both and may_reorder(self.stage):
+            problem = problem._replace(window=count_of(self.context.sliding_window(self.stage, row)))
         if self.operations <= _FEW_OPERATIONS:
             return problem
         shared = (0 if axis is None else self.context.cost_without(self.op, axis) for axis in (column, row))
@@ -315,7 +317,9 @@ class Ranking:
         reads, room = self.summary.reads, self.context.machine.l2_bytes // 2
         panels = -(-count_of([column]) // tiling.width)
         streamed = sum(bytes_of(read.tensor) for read in reads if not read.uses(column))
-        if not streamed and not tiling.packed and count_of(self.op.axis) > count_of([column]):
+        shares_panels = any(read.uses(column) and not all(map(read.uses, self.axes)) for read in reads)
+        is_reused = streamed and (shares_panels or streamed > self.context.machine.l1_bytes)
+        if not is_reused and not tiling.packed and count_of(self.op.axis) > count_of([column]):
             # Nothing is reused between panels, so go along the rows as they lie in memory.
             return max(panels, 1) if isinstance(column.dom.extent, IntImm) else 16
         if streamed <= room:

@@ -4,13 +4,17 @@
                                                             b[w, j] = the int16s B[2 * w, j] and B[2 * w + 1, j]
                                                             C[i, j] = sum(dot(a[i, w], b[w, j]), w)
 
-That is then scheduled as any other product is.
+That is then scheduled as any other product is. Bytes of the wrong sign for an instruction are shifted into its range:
+
+    sum(a * b) = sum((a + 128) * b) - 128 * sum(b)
 """
 
 import math
+from collections.abc import Iterator
 from functools import reduce
 from itertools import permutations
 from operator import or_
+from typing import NamedTuple
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir.dtype import get_dtype
@@ -24,12 +28,21 @@ from tvmlite._schedule.auto.analysis import Context, axes_reusing, count_of, ext
 from tvmlite._schedule.storing import may_inline
 from tvmlite._targets.dot_products import DotProduct, dot_products
 from tvmlite._targets.target import TargetLike, as_target
+from tvmlite._te import reducers
 from tvmlite._te.operations import ComputeOp, data_axis, like_reduction
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
 
 # Making the words pays if each is used this often, in a sum at least this long.
 _FEWEST_USES, _SHORTEST_SUM = 8, 8
+
+
+class _Way(NamedTuple):
+    """An instruction, the factors in its order, and what is added to each so that it fits."""
+
+    instruction: DotProduct
+    factors: tuple[PrimExpr, ...]
+    shifts: tuple[int, ...]
 
 
 def use_dot_products(schedule: Schedule, stage: Stage, target: TargetLike) -> None:
@@ -53,17 +66,21 @@ def restate_on_words(context: Context, stage: Stage) -> None:
     sharing = [axes_reusing(load, op) for factor in factors if (load := _operand(factor, axis, op)) is not None]
     if context.expects_small and not all(isinstance(extent_of(axes), IntImm) for axes in sharing):
         return
-    for instruction in dot_products(context.machine):
-        for pair in permutations(factors):
-            if all(_fits(context, factor, dtype) for factor, dtype in zip(pair, instruction.operands)):
-                words = IterVar(Range(ceildiv(axis.dom.extent, instruction.group)), "word", IterVar.CommReduce)
-                term = instruction.on_words(*(_in_words(factor, axis, words, op, instruction) for factor in pair))
-                summed = [words if other is axis else other for other in op.reduce_axis]
-                body = like_reduction(op.body, [term], summed, None, reduction.init)
-                context.schedule.restate(stage, ComputeOp(op.name, op.tag, op.attrs, op.axis, body))
-                for rows in sharing:
-                    context.note_rows(rows)
-                return
+    way = min(_ways(context, op, factors), key=lambda way: (-way.instruction.group, any(way.shifts)), default=None)
+    if way is None:
+        return
+    instruction, init = way.instruction, reduction.init
+    words = IterVar(Range(ceildiv(axis.dom.extent, instruction.group)), "word", IterVar.CommReduce)
+    operands = []
+    for factor, shift, other in zip(way.factors, way.shifts, reversed(way.factors)):
+        operands.append(_in_words(factor + shift, axis, words, op, instruction))
+        if shift:
+            init = [(init or reduction.combiner.identity_element)[0] - _total(other, axis, op) * shift]
+    summed = [words if other is axis else other for other in op.reduce_axis]
+    body = like_reduction(op.body, [instruction.on_words(*operands)], summed, None, init)
+    context.schedule.restate(stage, ComputeOp(op.name, op.tag, op.attrs, op.axis, body))
+    for rows in sharing:
+        context.note_rows(rows)
 
 
 def _is_sum_of_products(reduction: PrimExpr) -> bool:
@@ -94,9 +111,43 @@ def _operand(factor: PrimExpr, axis: IterVar, op: ComputeOp) -> ProducerLoad | N
     return load if is_reused and count_of(axes_reusing(load, op)) >= _FEWEST_USES else None
 
 
-def _fits(context: Context, factor: PrimExpr, dtype: str) -> bool:
-    bound, kind = Analyzer().const_int_bound(context.written_out(factor, may_inline)), get_dtype(dtype)
-    return kind.min_value <= bound.min_value and bound.max_value <= kind.max_value
+def _ways(context: Context, op: ComputeOp, factors: tuple[PrimExpr, PrimExpr]) -> Iterator[_Way]:
+    bounds = {id(one): Analyzer().const_int_bound(context.written_out(one, may_inline)) for one in factors}
+
+    def shift_for(factor: PrimExpr, dtype: str) -> int | None:
+        bound, kind = bounds[id(factor)], get_dtype(dtype)
+        shift = max(kind.min_value - bound.min_value, min(kind.max_value - bound.max_value, 0))
+        return shift if bound.max_value + shift <= kind.max_value else None
+
+    for instruction in dot_products(context.machine):
+        for a, b in permutations(factors):
+            match shift_for(a, instruction.operands[0]), shift_for(b, instruction.operands[1]):
+                case 0, 0:
+                    yield _Way(instruction, (a, b), (0, 0))
+                case int(shift), 0 if _has_total(b, op):
+                    yield _Way(instruction, (a, b), (shift, 0))
+                case 0, int(shift) if _has_total(a, op):
+                    yield _Way(instruction, (a, b), (0, shift))
+
+
+def _has_total(factor: PrimExpr, op: ComputeOp) -> bool:
+    """Return whether the reduction runs over whole dimensions of a factor, as it does for weights."""
+    loads = [_operand(factor, axis, op) for axis in op.reduce_axis]
+    return all(load is not None and load is loads[0] for load in loads)
+
+
+def _total(factor: PrimExpr, axis: IterVar, op: ComputeOp) -> PrimExpr:
+    """Return the read of a new stage that holds the sum of such a factor."""
+    load = _operand(factor, axis, op)
+    assert load is not None
+    tensor = load.producer
+    summed = {id(own.var): IterVar(own.dom, own.var.name, own.iter_type) for own in op.reduce_axis}
+    axes = [summed.get(id(index), data_axis(f"ax{n}", tensor.shape[n])) for n, index in enumerate(load.indices)]
+    kept = [(own, index) for own, index in zip(axes, load.indices) if id(index) not in summed]
+    term = rewrite(factor, ProducerLoad, None, lambda read: tensor(*axes) if read is load else None)
+    body = reducers.sum(term, axis=[*summed.values()])
+    total = ComputeOp(f"{tensor.name}.total", "", None, [own for own, _ in kept], [body])
+    return total.output(0)(*(index for _, index in kept))
 
 
 def _in_words(factor: PrimExpr, axis: IterVar, words: IterVar, op: ComputeOp, instruction: DotProduct) -> PrimExpr:

@@ -9,18 +9,19 @@ from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index
 from tvmlite._core.ir.walk import collect, uses
-from tvmlite._schedule.auto.analysis import Context, bytes_of, count_of, extent_of, loads_of, varying
+from tvmlite._schedule.auto.analysis import SHORT_LOOP, Context, bytes_of, count_of, extent_of, loads_of, varying
 from tvmlite._schedule.auto.candidates import may_reorder
 from tvmlite._schedule.auto.decisions import Tiling
 from tvmlite._schedule.auto.elementwise import lanes_for, pick_lanes, schedule_elementwise
 from tvmlite._schedule.auto.readers import HostAxes
 from tvmlite._schedule.auto.threads import ENOUGH_TASKS, SizedLoop, iterations, share_among_threads
+from tvmlite._schedule.auto.tile_model import holds_a_window
 from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import as_list
 
-# A reduction loop this short is written out, up to so many accumulator updates.
-_SHORT_LOOP, _MOST_UPDATES = 7, 100
+# Short loops of a reduction are written out, up to so many accumulator updates.
+_MOST_UPDATES = 100
 _WINDOW_VECTORS, _SMALL_WINDOW, _LARGE_WINDOW = 4, 9, 49
 
 
@@ -154,6 +155,9 @@ class TiledReduction:
     def _reduction_order(self) -> list[IterVar]:
         axes = list(self.stage.op.reduce_axis)
         others = varying(axes)[1:] if may_reorder(self.stage) else []
+        if others and (window := self.context.sliding_window(self.stage, self.row)):
+            axes.sort(key=lambda axis: axis in window)
+            others = varying(axes)[1:]
         first = self.context.pick(self.stage, "first reduction", (0, *map(axes.index, others)))
         return [*axes[first:], *axes[:first]]
 
@@ -171,18 +175,18 @@ class TiledReduction:
         stage, row = self.stage, self.row
         indices = [index for read in self.context.summary(stage).reads for index in read.indices]
         updates = self.tiling.rows * self.tiling.vectors
-        is_crowded = 2 * updates > self.context.machine.vector_registers
+        is_crowded = not holds_a_window(updates, self.context.machine)
         most = _MOST_UPDATES
         if not all(isinstance(axis.dom.extent, IntImm) for axis in stage.op.axis[1:]):
             # With unknown sizes, each copy has addresses and masks of its own, and takes LLVM much longer.
             most = updates * 3 if updates < 8 else 0
-        if any(count_of([axis]) <= _SHORT_LOOP for axis in varying(reduced)[-1:]):
+        if any(count_of([axis]) <= SHORT_LOOP for axis in varying(reduced)[-1:]):
             most = self.context.pick(stage, "short loops", (most, 0, 3 * _MOST_UPDATES))
         for axis in reversed(reduced):
             updates *= count_of([axis])
             # The steps of a window that slides along the rows share loads, which would wait in registers between them.
             slides = row is not None and any(uses(index, axis.var) and uses(index, row.var) for index in indices)
-            if count_of([axis]) > _SHORT_LOOP or updates > most or (slides and is_crowded):
+            if count_of([axis]) > SHORT_LOOP or updates > most or (slides and is_crowded):
                 break
             stage.unroll(axis)
 

@@ -44,7 +44,7 @@ def sweep_for(context: Context, stage: Stage) -> Sweep | None:
     column, lanes = axes[-1], context.lanes(*op.dtypes)
     columns, itemsize = large_size(column.dom.extent), get_dtype(op.dtypes[0]).itemsize
     rows = math.prod(large_size(axis.dom.extent) for axis in reduced)
-    if columns <= _WIDEST_TILE * lanes or rows * columns * itemsize <= machine.l2_bytes // 2:
+    if columns <= lanes or rows * columns * itemsize <= machine.l2_bytes // 2:
         return None
     if context.expects_small and not isinstance(column.dom.extent, IntImm):
         return None

@@ -52,6 +52,8 @@ class Problem(NamedTuple):
     edge_cycles: int = _TILE_EDGE_CYCLES
     # Of the operations, those that the results of one row of a tile share, and those that a column's share.
     shared_operations: tuple[int, ...] = (0, 0)
+    # The steps of a window that slides along the rows. Those of a tile then share their loads, if registers hold them.
+    window: int = 1
 
 
 class Tile(NamedTuple):
@@ -84,6 +86,11 @@ def ranked_tiles(problem: Problem, machine: Machine) -> tuple[Tile, ...]:
     return tuple(sorted(tiles, key=drawback))
 
 
+def holds_a_window(accumulators: int, machine: Machine) -> bool:
+    """Return whether each accumulator can have a load beside it, which waits for the next step of a sliding window."""
+    return 2 * accumulators < machine.vector_registers
+
+
 def _reads_lanes(problem: Problem, machine: Machine) -> bool:
     return machine.multiplies_by_lane and problem.lanes > 1 and problem.loads.per_row > 0
 
@@ -106,12 +113,14 @@ def _cycles(problem: Problem, machine: Machine, rows: int, vectors: int) -> floa
     speed = _BYTES_PER_CYCLE_FROM_L2 if panel_bytes <= machine.l2_bytes * 0.6 else _BYTES_PER_CYCLE_FROM_L3
     streaming = 0 if panel_bytes <= machine.l1_bytes / 2 else panel_bytes / max(problem.steps, 1) / speed
     per_row_loads = loads.per_row / problem.lanes if _reads_lanes(problem, machine) else loads.per_row
+    window = problem.window if holds_a_window(rows * vectors, machine) else 1
 
     def tile_cycles(height: int) -> float:
         in_row, in_column = problem.shared_operations
         saved = max(height * (vectors - 1) * in_row, (height - 1) * vectors * in_column)
         arithmetic = height * vectors * problem.operations - saved
-        reading = height * per_row_loads + vectors * loads.per_vector + height * vectors * loads.per_both
+        lines = (height + window - 1) / window
+        reading = height * per_row_loads + vectors * loads.per_vector + lines * vectors * loads.per_both
         # Nothing overlaps perfectly, so each load, and the loop itself, cost a little even when they are hidden.
         step = max(arithmetic / _PORTS, reading / _PORTS, _LATENCY, streaming) + 0.05 * (reading + streaming) + 0.3
         return problem.steps * step + height * vectors * problem.edge_cycles + 2 * _LATENCY
