@@ -100,6 +100,16 @@ def test_the_best_of_tvms_records_that_replays_is_applied():
     assert text(replayed(task.print_best(io.StringIO(log)), tensors[-1].op), tensors) == text(schedule, tensors)
 
 
+def test_records_for_another_cpu_are_kept_apart(tmp_path):
+    log, targets = tmp_path / "log", ["llvm -mcpu=generic", "llvm"]
+    for target in targets:
+        SearchTask(func=shifted_product, args=(24, "float32"), target=target).tune(options(1, log))
+    first, second = (result.notes for _, result in auto_scheduler.load_records(log))
+    assert first.cpu != second.cpu and first.default_cost != second.default_cost
+    best = [auto_scheduler.load_best_record(log, target=target)[1].notes for target in targets]
+    assert best == [first, second]
+
+
 def test_a_log_with_no_record_of_the_task_is_a_runtime_error(tmp_path):
     for log in io.StringIO(tvms_line([], key='["shifted_product", 25, "float32"]')), tmp_path / "absent":
         with pytest.raises(RuntimeError, match="Cannot find any valid schedule"):

@@ -12,7 +12,7 @@ from support.kernels import integers, product, run
 from support.processes import children
 
 import tvmlite
-from tvmlite import TVMError, autotvm, relay, te, tir
+from tvmlite import TVMError, autotvm, relay, te, tir, topi
 from tvmlite.autotvm.measure import MeasureErrorNo, MeasureInput, MeasureResult
 from tvmlite.autotvm.task.space import ConfigSpace, FallbackConfigEntity, SplitEntity
 
@@ -247,3 +247,49 @@ def test_a_graphs_tasks_are_its_distinct_layers_and_their_records_change_its_ker
         result, codes = built()
     np.testing.assert_allclose(result, expected, rtol=1e-5)
     assert sum(code != other for code, other in zip(codes, untuned)) == 1
+
+
+@autotvm.template("tests/variants")
+def variants(kind, dtype, length):
+    config, A, k = autotvm.get_config(), te.placeholder((64, length), dtype), te.reduce_axis((0, length))
+    config.define_knob("varies", [False, True])
+    varies = config["varies"].val
+    mean = topi.sum(A, 1) / length if kind == "cancels" else None
+    terms = {
+        "drops a term": lambda i: te.sum(A[i, k], k, k < length - varies),
+        "lacks a ReLU": lambda i: te.sum(A[i, k] if varies else te.max(A[i, k], 0), k),
+        "has no sign": lambda i: te.sum(A[i, k].astype("uint8" if varies else "int8").astype("int32"), k),
+        "cancels": lambda i: te.sum(A[i, k] - mean[i], k),
+        "is rounded": lambda i: te.sum(A[i, k] * 0.3, k),
+    }
+    B = te.compute((64,), terms[kind])
+    out = te.compute((64,), lambda i: (B[i] * 1000).astype("int32")) if kind == "is rounded" else B
+    return te.create_schedule(out.op), [A, out]
+
+
+@pytest.mark.parametrize(
+    "args, is_wrong",
+    [
+        (("drops a term", "float32", 16385), True),
+        (("drops a term", "float16", 129), True),
+        (("lacks a ReLU", "float32", 8), True),
+        (("has no sign", "int8", 8), True),
+        (("cancels", "float32", 4096), False),
+        (("is rounded", "float32", 4096), False),
+    ],
+    ids=str,
+)
+def test_a_small_fault_is_told_from_rounding(args, is_wrong, caplog):
+    records = tuned(TUNERS[0](autotvm.task.create(variants, args, "llvm")), 2)
+    assert [result.error_no for _, result in records] == [0, MeasureErrorNo.WRONG_ANSWER * is_wrong]
+    assert ("1 of 2 configurations" in caplog.text) == is_wrong
+
+
+def test_joined_logs_apply_and_one_with_no_record_is_named_and_never_replaced(tmp_path, caplog):
+    joined = lines(record(1, 0.1))[:50] + lines(record(2, 1.0)).replace("\n", "\r") + "# " + lines(record(3, 0.1))
+    assert chosen(io.StringIO(joined)) == 2
+    (log := tmp_path / "log").write_text(lines(record(2, 1.0)), "utf-16")
+    assert chosen(log) is None and "holds no record of autotvm in UTF-8" in caplog.text
+    with pytest.raises(TVMError, match="would replace"):
+        autotvm.record.pick_best(log, log)
+    assert log.read_text("utf-16") == lines(record(2, 1.0))

@@ -1,5 +1,6 @@
 """A candidate that misbehaves costs one trial, in our own worker and in an executor's."""
 
+import time
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +9,7 @@ from support.processes import children
 
 import tvmlite
 from tvmlite import te, tir
-from tvmlite._tuning.arrays import agree
+from tvmlite._tuning.arrays import discrepancy
 from tvmlite._tuning.bench import Bench
 from tvmlite._tuning.trials import Duel, Fault, MadeUp, Outcome, Repeats, Setting, Trial, program
 from tvmlite._tuning.worker import kind_of
@@ -65,6 +66,21 @@ def test_a_fault_of_the_reference_is_not_the_candidates():
     assert first.is_reference and first.fault == Fault.RUN and len(second.costs) == 3
 
 
+def test_a_worker_that_is_killed_between_trials_is_replaced():
+    with Bench(HOST) as bench:
+        for _, outcome in bench.run((None, trial(computing(lambda a: a * 2))) for _ in range(2)):
+            assert not outcome.fault
+            bench._own._process.kill()
+            bench._own._process.wait()
+
+
+def test_a_reference_that_hangs_in_an_executor_ends_with_the_budget():
+    before, endless = children(), trial(calling("pause"), calling("pause"))
+    with ThreadPoolExecutor(1) as pool, Bench(HOST, pool) as bench:
+        assert list(bench.run(iter([(None, endless)]), deadline=time.perf_counter())) == []
+    assert children() <= before
+
+
 class Cluster(Executor):
     """Answers each trial from the next of some kinds of CPU."""
 
@@ -83,7 +99,7 @@ def test_times_from_unlike_cpus_are_never_mixed(target):
         outcomes = dict(bench.run((number, None) for number in range(10)))
     assert sorted(outcomes) == list(range(10))
     expected = kind_of(HOST.machine.cpu) if target == "llvm" else "another"
-    assert {outcome.cpu for outcome in outcomes.values()} == {expected}
+    assert {outcome.cpu.partition(" as ")[0] for outcome in outcomes.values()} == {expected}
 
 
 def test_a_cluster_with_no_such_cpu_is_named():
@@ -106,4 +122,4 @@ def test_code_that_cannot_run_here_needs_an_executor():
     ],
 )
 def test_results_may_differ_by_rounding_alone(result, expected, is_right):
-    assert agree([np.float32(result)], [np.float32(expected)], ["float32"]) == is_right
+    assert (discrepancy(np.float32(result), np.float32(expected), "float32").elements == 0) == is_right

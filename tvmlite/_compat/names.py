@@ -50,6 +50,7 @@ ALIASES: dict[str, str] = {
     **{f"tvm.relay.{part}": "tvm.relay" for part in ("backend", "function")},
     "tvm.relay.op.nn": "tvm.relay.nn",
     "tvm.autotvm.env": "tvm.autotvm",
+    **dict.fromkeys(("tvm.autotvm.util", "tvm.autotvm.utils", "tvm.auto_scheduler.utils"), "tvm.topi.utils"),
     **{f"tvm.autotvm.measure.{part}": "tvm.autotvm.measure" for part in ("measure", "measure_methods")},
     **{f"tvm.autotvm.task.{part}": "tvm.autotvm.task" for part in ("dispatcher", "relay_integration")},
     **{f"tvm.autotvm.tuner.{kind}tuner": "tvm.autotvm.tuner" for kind in ("", "ga_", "index_based_", "xgboost_")},

@@ -76,7 +76,8 @@ def compile_source(
 
         return tune_model(Draft(module, None, target, ["main"], output_names), tuning)
 
-    if (store := Store.from_environment()) is None:
+    # With no time to tune, a model takes what is known by now, so an earlier result is stale.
+    if (store := Store.from_environment()) is None or (tuning and not tuning.seconds):
         return Model(compile_anew(source), "main")
     from tvmlite._frontends.cache import load_or_compile
 

@@ -1,7 +1,6 @@
 """The arguments of a worker's kernels, and the comparison of their results."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -31,29 +30,55 @@ def realized(argument: Argument, dtype: str, random: numpy.random.Generator) -> 
         array[...] = random.integers(0, 2 if argument.is_index or kind.is_bool else 100, array.shape, "uint8")
         return array
     # Positive numbers suit every function, and their sums do not cancel.
-    values = random.random(array.shape, "float32") + 0.1
-    if kind.element.name == "bfloat16":
-        array.view("uint16")[...] = values.view("uint32") >> 16
-    else:
-        array[...] = values
+    _fill(array, random.random(array.shape, "float32") + 0.1, dtype)
     return array
 
 
-def agree(results: Sequence[numpy.ndarray], expected: Sequence[numpy.ndarray], dtypes: Sequence[str]) -> bool:
-    """Return whether a candidate has given the reference's results."""
-    return all(map(_agrees, results, expected, dtypes))
+def _fill(array: numpy.ndarray, values: numpy.ndarray, dtype: str) -> None:
+    if get_dtype(dtype).element.name == "bfloat16":
+        array.view("uint16")[...] = values.view("uint32") >> 16
+    else:
+        array[...] = values
 
 
-def _agrees(result: numpy.ndarray, expected: numpy.ndarray, dtype: str) -> bool:
+def signed(array: numpy.ndarray, dtype: str, random: numpy.random.Generator) -> numpy.ndarray:
+    """Return made-up values of both signs. Floats are small whole numbers, whose sums are exact in any order."""
+    kind, other = get_dtype(dtype), aligned_copy(array, dtype)
+    if kind.is_float:
+        _fill(other, random.integers(-4, 5, array.shape).astype("float32"), dtype)
+    elif not kind.is_bool and kind.bits <= 16:
+        other[...] = random.integers(kind.min_value, kind.max_value + 1, array.shape)
+    return other
+
+
+def jittered(value: Any, dtype: str, random: numpy.random.Generator) -> Any:
+    """Return an argument with each float moved by about its last place."""
+    if not isinstance(value, numpy.ndarray) or value.dtype.kind != "f":
+        return value
+    steps = random.integers(-1, 2, value.shape, "int8") * numpy.finfo(value.dtype).eps
+    return aligned_copy(value + value * steps, dtype)
+
+
+class Discrepancy(NamedTuple):
+    """How many elements of a result differ by more than a sum in another order would, and the most that any does."""
+
+    elements: int = 0
+    largest: float = 0.0
+
+
+def discrepancy(result: numpy.ndarray, expected: numpy.ndarray, dtype: str) -> Discrepancy:
     kind = get_dtype(dtype)
     if kind.element.name == "bfloat16":
         result, expected = ((bits.view("uint16").astype("uint32") << 16).view("float32") for bits in (result, expected))
-    is_equal = numpy.array_equal(result, expected)
-    if is_equal or not kind.is_float:
-        return is_equal
+    if numpy.array_equal(result, expected):
+        return Discrepancy()
     with numpy.errstate(all="ignore"):
-        sizes, tolerance = numpy.abs(expected), _TOLERANCES[kind.bits]
-        is_finite = numpy.isfinite(expected)
-        typical = sizes.sum(where=is_finite, dtype="float64") / max(numpy.count_nonzero(is_finite), 1)
-        is_close = is_finite & (numpy.abs(result - expected) <= tolerance * (sizes + sizes.dtype.type(typical)))
-        return bool((is_close | (result == expected) | (numpy.isnan(result) & numpy.isnan(expected))).all())
+        is_right = result == expected
+        if kind.is_float:
+            sizes, is_finite = numpy.abs(expected), numpy.isfinite(expected)
+            typical = sizes.sum(where=is_finite, dtype="float64") / max(numpy.count_nonzero(is_finite), 1)
+            allowed = _TOLERANCES[kind.bits] * (sizes + sizes.dtype.type(typical))
+            is_right |= is_finite & (numpy.abs(result - expected) <= allowed)
+            is_right |= numpy.isnan(result) & numpy.isnan(expected)
+        errors = numpy.abs(result[~is_right].astype("float64") - expected[~is_right])
+    return Discrepancy(errors.size, float(numpy.nan_to_num(errors, nan=numpy.inf).max(initial=0)))

@@ -25,6 +25,8 @@ Tag = TypeVar("Tag")
 _TIMEOUTS = {Fault.BUILD: Fault.BUILD_TIMEOUT, Fault.RUN: Fault.RUN_TIMEOUT}
 # A process that an executor's worker has started waits this long for its next trial.
 _IDLE_SECONDS = 2.0
+# An executor's first outcome may come this late, since its workers have to start.
+_STARTING_SECONDS = 1.0
 # After so many trials on CPUs of other kinds, and none on the right one, there is taken to be none.
 _MOST_ON_OTHER_CPUS = 32
 
@@ -50,6 +52,9 @@ class WorkerProcess:
 
     def run(self, trial: Trial) -> Outcome:
         start, outcome, is_last = perf_counter(), None, False
+        if self._process is not None and self._process.poll() is not None:
+            # The system has ended it between trials, perhaps for want of memory.
+            self.close()
         process = self._process = self._process or self._start()
         requests, answers = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
         name = trial.setting[:NAME_BYTES]
@@ -78,6 +83,11 @@ class WorkerProcess:
             return foreseen._replace(fault=_TIMEOUTS[foreseen.fault], message="it took too long")
         return foreseen._replace(message=f"its process {cause}")
 
+    def interrupt(self) -> None:
+        """End the trial that another thread is waiting for."""
+        if (process := self._process) is not None:
+            process.kill()
+
     def close(self) -> None:
         process, self._process, self._settings = self._process, None, {}
         if process is not None:
@@ -86,12 +96,9 @@ class WorkerProcess:
                 pass
 
 
+# The processes that an executor's workers have started in this one. A busy one has the token of its trial.
 _idle: dict[WorkerProcess, threading.Timer] = {}
-
-
-def _submit(executor: Executor, trial: Trial) -> "Future[Outcome]":
-    """Dask answers an equal call from memory, so each has a token of its own."""
-    return executor.submit(run_trial, trial, uuid.uuid4().hex)
+_busy: dict[WorkerProcess, str] = {}
 
 
 def run_trial(trial: Trial, token: str) -> Outcome:
@@ -101,11 +108,14 @@ def run_trial(trial: Trial, token: str) -> Outcome:
         timer.cancel()
     except KeyError:
         worker = WorkerProcess()
+    _busy[worker] = token
     try:
         outcome = worker.run(trial)
     except BaseException:
         worker.close()
         raise
+    finally:
+        del _busy[worker]
     timer = _idle[worker] = threading.Timer(_IDLE_SECONDS, _retire, [worker])
     timer.daemon = True
     timer.start()
@@ -128,6 +138,7 @@ class Bench:
         self._executor, self._own = executor, WorkerProcess()
         # For a target other than this machine, it is the kind of the first worker that can run the code.
         self._cpu = kind_of(cpu) if cpu == host_cpu() else None
+        self._target_cpu, self._name = kind_of(cpu), uuid.uuid4().hex
         self._workers: set[str] = set()
         self._on_other_cpus: list[Outcome] = []
 
@@ -136,6 +147,9 @@ class Bench:
 
     def __exit__(self, *exception: object) -> None:
         self._own.close()
+        for worker, token in list(_busy.items()):
+            if token.startswith(self._name):
+                worker.interrupt()
         for worker in list(_idle):
             _retire(worker)
 
@@ -147,26 +161,35 @@ class Bench:
             yield from self._share(self._executor, trials, deadline, most_at_once)
             return
         while perf_counter() < deadline and (tagged := next(trials, None)):
-            yield tagged[0], self._own.run(tagged[1])
+            yield tagged[0], self._labelled(self._own.run(tagged[1]))
+
+    def _labelled(self, outcome: Outcome) -> Outcome:
+        """Code for another CPU has other times too."""
+        return (
+            outcome if outcome.cpu == self._target_cpu else outcome._replace(cpu=f"{outcome.cpu} as {self._target_cpu}")
+        )
+
+    def _submit(self, executor: Executor, trial: Trial) -> "Future[Outcome]":
+        """Dask answers an equal call from memory, so each has a token of its own."""
+        return executor.submit(run_trial, trial, self._name + uuid.uuid4().hex)
 
     def _share(
         self, executor: Executor, trials: Iterator[tuple[Tag, Trial]], deadline: float, most_at_once: float
     ) -> Iterator[tuple[Tag, Outcome]]:
         running: dict[Future[Outcome], tuple[Tag, Trial]] = {}
         try:
-            # The first outcome is waited for, however long it takes.
-            while (left := deadline - perf_counter() if self._workers else math.inf) > 0:
+            while (left := deadline + _STARTING_SECONDS * (not self._workers) - perf_counter()) > 0:
                 # An executor does not say how many workers it has. This finds out, and keeps them all busy.
                 while len(running) < min(len(self._workers) * 3 // 2 + 1, most_at_once) and (new := next(trials, None)):
-                    running[_submit(executor, new[1])] = new
+                    running[self._submit(executor, new[1])] = new
                 if not running:
                     return
                 for future in wait(running, None if left == math.inf else left, FIRST_COMPLETED).done:
                     tag, trial = running.pop(future)
                     if self._counts(outcome := future.result()):
-                        yield tag, outcome
+                        yield tag, self._labelled(outcome)
                     else:
-                        running[_submit(executor, trial)] = tag, trial
+                        running[self._submit(executor, trial)] = tag, trial
         finally:
             for future in running:
                 future.cancel()

@@ -24,6 +24,11 @@ FINALISTS, MARGIN = 3, 0.975
 _RECORD_FORMAT, _MOST_POINTS_TO_KEEP = "tuning 1", 32
 
 
+def _outline(sample: numpy.ndarray) -> object:
+    """Return what like samples share: the shape, and for integers, which may decide the work, their magnitude."""
+    return sample.shape, int(sample.max(initial=0)).bit_length() if sample.dtype.kind in "iu" else None
+
+
 class KernelTuner:
     """The search for one kernel, whose costs are times over the default schedule's. `time` is that, if it is known."""
 
@@ -117,7 +122,7 @@ class KernelTuner:
         digest = hashlib.sha256(json.dumps([_RECORD_FORMAT, space.key, str(space.target), num_threads()]).encode())
         digest.update(kind_of(space.target.machine.cpu).encode())
         for argument in space.arguments:
-            digest.update(repr(argument.shape if isinstance(argument, numpy.ndarray) else argument).encode())
+            digest.update(repr(_outline(argument) if isinstance(argument, numpy.ndarray) else argument).encode())
         return digest.hexdigest()
 
     def to_json(self) -> dict[str, Any]:

@@ -54,7 +54,12 @@ def cannot_run(space: Space, failure: str) -> TVMValueError:
     pairs = zip(args, space.arguments)
     made_up = [arg for arg, value in pairs if isinstance(value, MadeUp) and isinstance(arg.op, PlaceholderOp)]
     names = [tensor.name for tensor in [tensor for tensor in made_up if "int" in tensor.dtype] or made_up]
-    hint = f". The values of {', '.join(map(repr, names))} were made up: pass them in samples" if names else ""
+    calls_python = "calls Python" in failure
+    hint = (
+        f". The values of {', '.join(map(repr, names))} were made up: if they are the cause, pass samples"
+        if names and not calls_python
+        else ""
+    )
     return TVMValueError(f"cannot tune {space.name!r}, since it fails under the default schedule: {failure}{hint}")
 
 

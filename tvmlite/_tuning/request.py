@@ -19,6 +19,15 @@ class Request(NamedTuple):
     executor: "Executor | None" = None
 
 
+class MissingSamples(TVMValueError):
+    """Tuning cannot make up some inputs."""
+
+    @property
+    def wanted(self) -> str:
+        """The message, without how to pass them in Python."""
+        return str(self).rpartition(". Pass samples=")[0]
+
+
 def tuning_request(tune: object, samples: object, executor: Any) -> Request | None:
     """Check the arguments of `auto_schedule` and `compile`. Return None if they ask for no tuning."""
     if tune is None:

@@ -13,6 +13,7 @@ from tvmlite._core.ir.walk import collect, substitute
 from tvmlite._deploy.vm.interface import TensorInfo, convert
 from tvmlite._te.operations import ComputeOp, PlaceholderOp
 from tvmlite._te.tensor import Tensor, post_order_ops
+from tvmlite._tuning.request import MissingSamples
 from tvmlite._tuning.trials import Argument, MadeUp
 
 # The value of each size or scalar that is known.
@@ -23,7 +24,7 @@ def ask_for(reasons: Mapping[str, str]) -> TVMValueError:
     """Return the error that names the inputs that need a sample, each with its reason."""
     wanted = "; ".join(f"{name!r}, {reason}" for name, reason in reasons.items())
     example = ", ".join(f"{name!r}: ..." for name in reasons)
-    return TVMValueError(f"tuning needs a sample of {wanted}. Pass samples={{{example}}}")
+    return MissingSamples(f"tuning needs a sample of {wanted}. Pass samples={{{example}}}")
 
 
 def deciding_inputs(outputs: Sequence[Tensor]) -> set[Tensor]:

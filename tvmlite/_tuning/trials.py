@@ -57,6 +57,8 @@ class Setting(NamedTuple):
     arguments: Sequence[Argument]
     # A candidate may read this argument in panels of another width.
     panels: PanelLayout | None = None
+    # A template may compute anything, so its results are checked on negative data too.
+    is_by_hand: bool = False
 
     def packed(self) -> bytes:
         """Return it pickled, after a new name."""

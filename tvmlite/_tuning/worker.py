@@ -1,7 +1,7 @@
 """The process that builds, checks and times candidates. It lives across trials, since a build is quicker than a start.
 
 It reads pickled trials. Before each step it writes the `Outcome` that holds if it dies there, and last the real one.
-An alarm ends a step that takes too long, so a kernel that hangs cannot outlive a tuner that was killed.
+An alarm ends a step that takes too long.
 """
 
 import hashlib
@@ -10,22 +10,25 @@ import os
 import pickle
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import cycle, islice
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any, NamedTuple, cast
 
 import numpy
 
 from tvmlite._codegen.build import build
+from tvmlite._core.errors import TVMError
 from tvmlite._core.run.thread_pool import set_num_threads
 from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._runtime.measuring.timing import measure
 from tvmlite._runtime.module import Module
 from tvmlite._runtime.signature import ArrayParam
-from tvmlite._tuning.arrays import agree, aligned_copy, realized
+from tvmlite._tuning.arrays import aligned_copy, realized, signed
+from tvmlite._tuning.oracle import Oracle
 from tvmlite._tuning.trials import NAME_BYTES, Duel, Fault, MadeUp, Outcome, Setting, Trial, note_use
 
 # A step of a candidate may take this many times as long as the reference's, and at least so many seconds.
@@ -33,6 +36,9 @@ _PATIENCE, _BUILD_SECONDS, _RUN_SECONDS = 10, 1.5, 0.5
 # A candidate that is this many times slower than the reference is not timed further.
 _HOPELESS = 2.0
 _SHORTEST_ROUND, _FEWEST_ROUNDS = 5e-4, 3
+# One call of a kernel that takes so long is a fair time, though it is the first.
+_LONG_RUN = 0.1
+_SECONDS_BETWEEN_LOOKS = 0.5
 # A model's other layers push a weight out of the caches. So a kernel takes turns among copies of it.
 _WEIGHT_BYTES, _MOST_COPIES = 32 << 20, 64
 
@@ -75,14 +81,16 @@ class _Subject:
         set_num_threads(setting.threads)
         self.reference = _built(setting.reference, setting.target)
         self.build_seconds, self.code = perf_counter() - start, _digest(self.reference)
+        if self.reference._signatures[0].callbacks:
+            raise TVMError("it calls Python, and the process that runs trials lacks your functions")
         self.params, random = self.reference._signatures[0].params, numpy.random.default_rng(0)
         self.values = [realized(given, param.dtype, random) for given, param in zip(setting.arguments, self.params)]
         self._calls = lru_cache(maxsize=2)(self._arguments_for)
-        # A candidate starts from the same bytes in its outputs, which shows an element that it leaves out.
-        self.written = [n for n, param in enumerate(self.params) if isinstance(param, ArrayParam) and param.writes]
-        self.initial = [self.values[n].copy() for n in self.written]
-        self.expected = [result.copy() for result in self._results_of(self.reference)]
-        self.run_seconds = _seconds(lambda: self.reference(*self.values))
+        start = perf_counter()
+        self._oracle = Oracle(self.reference, self.reference._signatures[0], self.values)
+        self.run_seconds = perf_counter() - start
+        if self.run_seconds < _LONG_RUN:
+            self.run_seconds = _seconds(lambda: self.reference(*self.values))
 
     def _width_of(self, kernel: Module) -> object:
         panels = self.setting.panels
@@ -102,14 +110,21 @@ class _Subject:
 
         return [values, *(with_other_weights() for _ in range(copies - 1))]
 
-    def _results_of(self, kernel: Module) -> list[numpy.ndarray]:
-        for position, initial in zip(self.written, self.initial):
-            self.values[position][...] = initial
-        kernel(*self._calls(self._width_of(kernel))[0])
-        return [self.values[position] for position in self.written]
+    @cached_property
+    def _signed_oracle(self) -> Oracle | None:
+        random, values = numpy.random.default_rng(0), list(self.values)
+        for position, (given, param) in enumerate(zip(self.setting.arguments, self.params)):
+            if isinstance(given, MadeUp) and not given.is_index:
+                values[position] = signed(values[position], param.dtype, random)
+        with suppress(TVMError):
+            return Oracle(self.reference, self.reference._signatures[0], values)
+        return None
 
     def is_right(self, kernel: Module) -> bool:
-        return agree(self._results_of(kernel), self.expected, [self.params[n].dtype for n in self.written])
+        if not self._oracle.accepts(kernel, self._calls(self._width_of(kernel))[0]):
+            return False
+        oracle = self._signed_oracle if self.setting.is_by_hand else None
+        return oracle is None or oracle.accepts(kernel)
 
     def duel(self, kernel: Module, seconds: float) -> tuple[tuple[float, ...], ...]:
         """Return the seconds of a call in each round, of `kernel` and of the reference."""
@@ -158,6 +173,8 @@ class _Worker:
             kernel = _built(trial.candidate, subject.setting.target)
         code = "" if _digest(kernel) == subject.code else _digest(kernel)
         timing, patience = trial.timing, max(_RUN_SECONDS, _PATIENCE * subject.run_seconds)
+        if not code and isinstance(timing, Duel) and subject.run_seconds >= _LONG_RUN:
+            return Outcome((subject.run_seconds,), (subject.run_seconds,))
         with self._step(Fault.RUN, trial.run_timeout or patience):
             if not subject.is_right(kernel):
                 return Outcome(fault=Fault.WRONG_ANSWER, message="its results differ from the default schedule's")
@@ -168,6 +185,13 @@ class _Worker:
         return Outcome(costs, reference_costs, code=code)
 
 
+def _end_with(parent: int) -> None:
+    """The reference may run for as long as it needs, but not beyond the life of a tuner that was killed."""
+    while os.getppid() == parent:
+        sleep(_SECONDS_BETWEEN_LOOKS)
+    os._exit(1)
+
+
 def serve() -> None:
     """Answer trials until the tuner closes its end."""
     # What a kernel prints must not get among the answers.
@@ -175,6 +199,7 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
 
     def tell(message: Message) -> None:
         outcome = message.outcome._replace(cpu=kind_of(host_cpu()))

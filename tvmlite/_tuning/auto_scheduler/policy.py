@@ -14,11 +14,10 @@ from tvmlite._tuning.auto_scheduler.records import (
     Record,
     dump_record_to_string,
     load_records,
-    logger,
     records_of,
 )
 from tvmlite._tuning.auto_scheduler.steps import CHOICES, State
-from tvmlite._tuning.auto_scheduler.workloads import Workload
+from tvmlite._tuning.auto_scheduler.workloads import Workload, logger
 from tvmlite._tuning.bench import Bench
 from tvmlite._tuning.common.logs import NO_COST, Log, Notes, comparable, cost_of
 from tvmlite._tuning.common.measuring import Duels, Timeouts, refusal

@@ -1,7 +1,6 @@
 """The auto_scheduler's logs, and the context that applies their best records to graphs."""
 
 import json
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,11 +15,9 @@ from tvmlite._runtime.disk import AnyPath, TVMFileNotFoundError, path_text
 from tvmlite._schedule.auto import Choices
 from tvmlite._targets.target import Target, TargetLike, as_target
 from tvmlite._tuning.auto_scheduler.steps import State
-from tvmlite._tuning.auto_scheduler.workloads import HardwareParams, Workload
+from tvmlite._tuning.auto_scheduler.workloads import HardwareParams, Workload, logger
 from tvmlite._tuning.common import logs
 from tvmlite._tuning.common.logs import Log, Notes
-
-logger = logging.getLogger("auto_scheduler")
 
 _VERSION, _HARDWARE_NUMBERS = "v0.6", 8
 # TVM reads no other keys in a line, so the notes are a last step.
@@ -97,7 +94,7 @@ def _hardware(fields: list[object]) -> HardwareParams | None:
 def load_records(filename: Log) -> Iterator[Record]:
     """Yield the `(input, result)` of each record in a log. One that does not exist has none, and gets a warning."""
     try:
-        yield from logs.read_log(filename, load_record_from_string)
+        yield from logs.read_log(filename, load_record_from_string, logger)
     except TVMFileNotFoundError as error:
         logger.warning("%s", error)
 

@@ -26,6 +26,10 @@ _STRATEGIES, _POLICIES = ("gradient", "round-robin"), ("default", "sketch.xgb", 
 _GAIN = 0.1
 
 
+def _subject(policy: object) -> object:
+    return policy.search_task._identity if isinstance(policy, SketchPolicy) else None
+
+
 class TaskSchedulerCallback:
     """The base of what a `TaskScheduler` takes as `callbacks`."""
 
@@ -86,7 +90,7 @@ class TaskScheduler:
     def _policies(self, given: str | Sequence[SketchPolicy], options: TuningOptions) -> list[SketchPolicy]:
         if given in _POLICIES:
             policies = self.search_policies or list(map(SketchPolicy, self.tasks))
-        elif isinstance(given, Sequence) and [getattr(one, "search_task", None) for one in given] == self.tasks:
+        elif isinstance(given, Sequence) and list(map(_subject, given)) == [task._identity for task in self.tasks]:
             policies = [policy for policy in given if isinstance(policy, SketchPolicy)]
         else:
             raise TVMValueError(f'expected the search policy "default", or a SketchPolicy of each task, got {given!r}')

@@ -44,7 +44,7 @@ def apply_steps(schedule: Schedule, state: State) -> Schedule:
             _replay(schedule, step, state.transform_steps)
         except TVMError:
             raise
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, OverflowError, TypeError, ValueError):
             raise TVMValueError(f"the step {step} does not fit this computation") from None
     return schedule
 

@@ -1,6 +1,7 @@
 """What a task computes: a function that is registered, with its arguments; or a kernel of a graph."""
 
 import json
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, overload
@@ -16,9 +17,12 @@ from tvmlite._tuning.auto_scheduler.steps import State, apply_steps
 from tvmlite._tuning.auto_scheduler.transcript import Transcript
 from tvmlite._tuning.common.logs import parsed
 from tvmlite._tuning.common.workloads import Registry, count_flop, plain, trial_arguments, with_placeholders
+from tvmlite._tuning.samples import deciding_inputs
 from tvmlite._tuning.space import Space
 
 Function = TypeVar("Function", bound=Callable[..., Sequence[Tensor]])
+
+logger = logging.getLogger("auto_scheduler")
 
 _WORKLOADS = Registry[Sequence[Tensor]]("workload", "auto_scheduler.register_workload")
 
@@ -111,6 +115,8 @@ class ComputeDAG:
         for unknown in samples.keys() - set(names):
             raise TVMValueError(f"task_inputs has {unknown!r}, which is not among the inputs {names}")
         given = {tensor: samples[tensor.name] for tensor in self.tensors if tensor.name in samples}
+        if made_up := sorted(tensor.name for tensor in deciding_inputs(self.tensors) if tensor not in given):
+            logger.warning("The values of %s decide the work of %s, and are made up: give task_inputs.", made_up, name)
         return Space(name, name, make, trial_arguments(self.tensors, given), target)
 
     def __str__(self) -> str:

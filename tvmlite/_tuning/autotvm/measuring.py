@@ -85,7 +85,8 @@ class _TemplateAttempts:
         stored = [stages[one.op].op.output(one.value_index) if one.op in stages else one for one in tensors]
         given = self._runner.ref_input
         arguments = trial_arguments(stored, {} if given is None else dict(zip(stored, given)))
-        return Setting(program(schedule, tensors), str(self._task.target), num_threads(), arguments).packed()
+        target = str(self._task.target)
+        return Setting(program(schedule, tensors), target, num_threads(), arguments, is_by_hand=True).packed()
 
     def _automatic(self, tensors: Sequence[Tensor]) -> bytes:
         key = computation_key(tensors)

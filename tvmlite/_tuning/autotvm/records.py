@@ -69,7 +69,7 @@ def decode(row: str, protocol: str = "json") -> Record:
 
 def load_from_file(filename: Log) -> Iterator[Record]:
     """Yield the `(input, result)` of each record in a log. Other lines are passed over."""
-    return logs.read_log(filename, decode)
+    return logs.read_log(filename, decode, logger)
 
 
 def measure_str_key(inp: MeasureInput, include_config: bool = True) -> str:
@@ -107,8 +107,12 @@ def write_records(records: Iterable[Record], log: Log) -> None:
 
 def pick_best(in_file: RecordSource, out_file: Log) -> None:
     """Write the best record of each workload. Those that `out_file` has already compete too."""
-    has_records = not hasattr(out_file, "write") and os.path.exists(cast(AnyPath, out_file))
-    write_records(best_records(logs.records_in([out_file if has_records else [], in_file], load_from_file)), out_file)
+    path = cast(AnyPath, out_file)
+    has_lines = not hasattr(out_file, "write") and os.path.isfile(path) and os.path.getsize(path) > 0
+    earlier = list(load_from_file(path)) if has_lines else []
+    if has_lines and not earlier:
+        raise TVMValueError(f"pick_best would replace {os.fspath(path)!r}, which holds no record of AutoTVM")
+    write_records(best_records([*earlier, *logs.records_in(in_file, load_from_file)]), out_file)
 
 
 class ApplyHistoryBest(DispatchContext):

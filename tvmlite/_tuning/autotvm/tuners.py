@@ -17,6 +17,7 @@ from tvmlite._tuning.autotvm.task import Task
 from tvmlite._tuning.common.logs import comparable, cost_of
 from tvmlite._tuning.common.measuring import checked_count, patience_of
 from tvmlite._tuning.search import Point, Search
+from tvmlite._tuning.trials import Fault
 
 Callback = Callable[["Tuner", list[MeasureInput], list[MeasureResult]], object]
 
@@ -99,6 +100,9 @@ class Tuner:
             measure(self.task, measure_option, configs(), report, executor)
         finally:
             GLOBAL_SCOPE.in_tuning = was_tuning
+        if wrong := sum(result.error_no == Fault.WRONG_ANSWER for result in results):
+            message = "%d of %d configurations of %s compute other results than its first choices do. Check both."
+            logger.warning(message, wrong, len(results), self.task)
         if results and self.best_config is None:
             logger.warning("Every trial of %s failed. The first gave %s", self.task, results[0])
 

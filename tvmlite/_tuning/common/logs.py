@@ -1,8 +1,10 @@
 """Tuning logs: a line of JSON for each trial. A line is only ever parsed, and one that is no record is passed over."""
 
 import json
+import logging
 import math
 import os
+import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,6 +22,8 @@ from tvmlite._tuning.worker import kind_of
 Log = AnyPath | IO[str]
 # TVM writes this as the cost of a trial that failed.
 NO_COST = 1e9
+# Where logs were joined, a record may follow one that was cut short.
+_START_OF_A_RECORD = re.compile(r'(?=\{"(?:input|i)": *\[)')
 
 
 class Notes(NamedTuple):
@@ -83,12 +87,17 @@ def is_log(source: object) -> bool:
     return isinstance(source, str | bytes | os.PathLike | IOBase)
 
 
-def read_log(log: Log, decode: Callable[[str], T]) -> Iterator[T]:
-    """Yield the record of each line that `decode` accepts."""
+def read_log(log: Log, decode: Callable[[str], T], logger: logging.Logger) -> Iterator[T]:
+    """Yield the record of each line that `decode` accepts. `logger` hears of a log that has lines but no record."""
     contents = log.read() if hasattr(log, "read") else bytes(read_file(log))
-    for line in (contents if isinstance(contents, str) else contents.decode(errors="replace")).split("\n"):
+    text = contents if isinstance(contents, str) else contents.decode("utf-8-sig", "replace")
+    lines, count = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")], 0
+    for part in (part for line in lines for part in _START_OF_A_RECORD.split(line)):
         with suppress(TVMError):
-            yield decode(line)
+            yield decode(part)
+            count += 1
+    if lines and not count:
+        logger.warning("%s holds no record of %s in UTF-8: it starts with %r", log, logger.name, lines[0][:40])
 
 
 def _ends_within_a_line(path: object) -> bool:
@@ -146,7 +155,7 @@ def _kinds_of_cpu(records: Iterable[Record], target: Target) -> list[str]:
     """Return those that the records name: the target's, then this machine's, then the commonest."""
     counts = Counter(result.notes.cpu for _, result in records if result.notes.cpu)
     wanted, host = kind_of(target.machine.cpu), kind_of(host_cpu())
-    return sorted(counts, key=lambda kind: (kind != wanted, kind != host, -counts[kind]))
+    return sorted(counts, key=lambda kind: (kind != wanted, not kind.endswith(wanted), kind != host, -counts[kind]))
 
 
 def by_cost(records: Sequence[Record]) -> list[Record]:
@@ -167,5 +176,6 @@ def best_first(records: Iterable[Record], target: Target) -> list[Record]:
 def comparable(records: Sequence[Record], target: Target) -> list[Record]:
     """Return the records whose times compare with those of new trials for `target`."""
     cpu = target.machine.cpu
-    kinds = [kind_of(cpu)] if cpu == host_cpu() else _kinds_of_cpu(records, target)[:1]
+    others = [kind for kind in _kinds_of_cpu(records, target) if kind.endswith(kind_of(cpu))]
+    kinds = [kind_of(cpu)] if cpu == host_cpu() else others[:1]
     return [record for record in records if record[1].notes.cpu in ("", *kinds)]
