@@ -79,3 +79,13 @@ def test_what_is_not_known_may_need_any_feature(text):
 
 def test_a_default_build_asks_for_no_feature_of_the_system():
     assert build_lookup()._program.cpu.features.isdisjoint(EXTRAS | {"invpcid", "fsgsbase", "pku", "xsaves"})
+
+
+@pytest.mark.parametrize("dtype, lacking", [("float32", set()), ("uint8", {"avx512vbmi", "avx512vbmi2", "gfni"})])
+def test_a_kernel_asks_for_an_extension_only_if_its_types_can_gain_from_it(dtype, lacking):
+    A, target = te.placeholder((256,), dtype), "llvm -mtriple=x86_64-linux-gnu -mcpu={}"
+    B = te.compute(A.shape, lambda i: A[i] + A[i])
+    kernel = tvmlite.build(
+        te.auto_schedule(B, target.format("sapphirerapids")), [A, B], target.format("sapphirerapids")
+    )
+    assert kernel._program.cpu.features - Target(target.format("skylake-avx512")).features == lacking

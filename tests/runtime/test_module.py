@@ -1,5 +1,6 @@
 import copy
 import multiprocessing
+import os
 import pickle
 import pickletools
 import sys
@@ -113,6 +114,7 @@ def test_a_spawned_process_runs_a_kernel(pair):
         assert pool.apply_async(offset_of, [pair['t "w']]).get(60) == 2
 
 
+@pytest.mark.skipif("QEMU_LD_PREFIX" in os.environ, reason="QEMU itself aborts in a fork beside threads")
 def test_a_fork_can_build_while_a_thread_of_its_parent_is_building():
     done = threading.Event()
     builder = threading.Thread(target=lambda: [build_and_run(n) for n, _ in enumerate(iter(done.is_set, True))])

@@ -4,13 +4,14 @@ import re
 import statistics
 import time
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from tvmlite._commands.arrays import gather_inputs, made_up_inputs, read_arrays, write_arrays
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.run.thread_pool import num_threads, set_num_threads
+from tvmlite._deploy.vm.executable import read_model_as_it_is
 from tvmlite._deploy.vm.interface import TensorInfo
 from tvmlite._deploy.vm.model import Model, load
 from tvmlite._frontends import entry
@@ -19,7 +20,7 @@ from tvmlite._runtime.file_format import MAGIC
 from tvmlite._runtime.measuring.progress import is_watched, progress
 from tvmlite._runtime.measuring.timing import measure
 from tvmlite._runtime.platform import PLATFORM
-from tvmlite._tuning.request import Request
+from tvmlite._tuning.request import MissingSamples, Request
 
 _SAMPLE_MILLISECONDS = 50
 _HEAD_BYTES = 64
@@ -44,7 +45,7 @@ def _export_library(library: Path, options: Namespace) -> None:
     name = "net" if options.name is None else options.name
     header = header_beside(library, name)
     _refuse_shapes_of_saved(options)
-    model = _opened(options)
+    model = _opened(options, lambda path: Model(*read_model_as_it_is(path)))
     with progress(f"linking {library.name}"):
         model.export_library(library, name, options.cc)
     print(f"wrote {library} and {header}")
@@ -156,7 +157,12 @@ def _compiled(options: Namespace) -> Model:
         if options.tune is None:
             model = compile_(None, report, options.tensors)
         else:
-            model = compile_(Request(options.tune, _samples(options)), None, options.tensors)
+            try:
+                model = compile_(Request(options.tune, _samples(options)), None, options.tensors)
+            except MissingSamples as error:
+                raise TVMValueError(
+                    f"{error.wanted}. Give {'--samples' if options.command == 'compile' else 'inputs'}"
+                ) from None
     # A terminal has been shown this already.
     if model.tuning and not is_watched():
         print(model.tuning)
@@ -174,7 +180,7 @@ def _samples(options: Namespace) -> Mapping[str, object]:
     return dict(zip([name for name in names if name not in by_name], by_position)) | by_name
 
 
-def _opened(options: Namespace) -> Model:
+def _opened(options: Namespace, read: Callable[[Path], Model] = load) -> Model:
     if getattr(options, "threads", None):
         set_num_threads(options.threads)
     if not _is_saved(options.model):
@@ -188,7 +194,7 @@ def _opened(options: Namespace) -> Model:
     for flag, value in settings.items():
         if value is not None:
             raise TVMValueError(f"{flag} applies to compiling, and {options.model} is compiled already")
-    return load(options.model)
+    return read(options.model)
 
 
 def _writable(output: Path, options: Namespace) -> Path:

@@ -28,6 +28,15 @@ _NEEDED_BY_INTRINSICS = {
     r"x86\.sha(1|256)": ("sha",),
     r"x86\.sse4a": ("sse4a",),
 }
+# Features that many CPUs with the same vectors lack, by what LLVM text holds if it can gain from them.
+_FOR_SOME_CODE = {
+    "vpdp": "avx512vnni avxvnni avxvnniint8 avxvnniint16",
+    "x i8>": "avx512vbmi avx512vbmi2 gfni",
+    "ctpop": "avx512bitalg avx512vpopcntdq",
+    "half": "avx512fp16",
+    "bfloat": "avx512bf16 avxneconvert",
+    "vpmadd52": "avx512ifma avxifma",
+}
 
 
 def _vex_256(opcode_map: int) -> bytes:
@@ -78,6 +87,15 @@ class Cpu:
             rows = (needed for start, needed in _NEEDED_BY_INTRINSICS.items() if re.match(start, name))
             kept.update(next(rows, self.features))
         return self._keeping(kept)
+
+    def for_own_text(self, text: str, wanted: Iterable[str] = ()) -> "Cpu":
+        """Do as `for_llvm_text` for text with no part that a user wrote. Its types tell what else it can spare."""
+        cpu = self._keeping(wanted)
+        # AVX10 stands for all of these together.
+        if any(name.startswith("avx10") for name in cpu.features):
+            return cpu
+        spared = {name for mark, names in _FOR_SOME_CODE.items() if mark not in text for name in names.split()}
+        return replace(cpu, features=cpu.features - spared.difference(wanted))
 
     def for_old_code(self, code: bytes) -> "Cpu":
         """Return what `code` needs of this CPU, if LLVM was given all its features. It is machine code, or text."""

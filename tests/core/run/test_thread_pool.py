@@ -145,6 +145,7 @@ def in_child():
     return counts_each_once()
 
 
+@pytest.mark.skipif("QEMU_LD_PREFIX" in os.environ, reason="QEMU itself aborts in a fork beside threads")
 def test_the_child_of_a_fork_gets_a_pool_even_while_the_parent_uses_its_own():
     tvm.runtime.set_num_threads(3)
     done = threading.Event()

@@ -17,6 +17,7 @@ from support.shipped import build_lookup
 
 import tvmlite
 from tvmlite import relay, te, tir
+from tvmlite._commands.grammar import main
 from tvmlite._deploy.vm.library import tables
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.exporting.c_runtime import self_contained
@@ -170,8 +171,8 @@ def test_a_program_with_the_thread_sanitizer_takes_a_library_without_it(library,
 def test_arm_runs_the_same_and_an_older_arm_is_told(tmp_path):
     library = exported(tvmlite.compile(NETWORK, target=ARM), tmp_path, options=STRICT)
     run_user(library, tmp_path, "stacks reload", ARM_CC, emulator=QEMU)
-    main = '#include <stdio.h>\n#include "net.h"\nint main(void) { printf("%d ", net_run(0, 0)); puts(net_error()); }'
-    subprocess.run([ARM_CC, "-xc", "-", "-xnone", library], input=main, text=True, cwd=tmp_path, check=True)
+    text = '#include <stdio.h>\n#include "net.h"\nint main(void) { printf("%d ", net_run(0, 0)); puts(net_error()); }'
+    subprocess.run([ARM_CC, "-xc", "-", "-xnone", library], input=text, text=True, cwd=tmp_path, check=True)
     said = subprocess.check_output([*QEMU, "-cpu", "cortex-a53", tmp_path / "a.out"], text=True)
     assert said == "-2 the code needs dotprod, which this CPU lacks\n"
 
@@ -271,6 +272,44 @@ def test_an_export_replaces_its_own_header_and_no_other(library, tmp_path):
         with pytest.raises(tvmlite.TVMError, match="net.h is there, and tvmlite did not write it or it was edited"):
             negation().export_library(tmp_path / "new.so")
         assert header.read_text() == own and not (tmp_path / "new.so").exists()
+
+
+def test_the_header_of_another_library_with_other_tensors_is_kept(model, tmp_path):
+    negation().export_library(tmp_path / "one.so")
+    negation().export_library(tmp_path / "alike.so")
+    with pytest.raises(tvmlite.TVMError, match="net.h is the header of alike.so"):
+        model.export_library(tmp_path / "two.so")
+    model.export_library(tmp_path / "alike.so")
+    assert "features" in (tmp_path / "net.h").read_text() and not (tmp_path / "two.so").exists()
+
+
+def test_options_neither_hide_the_functions_nor_change_the_callers_floats(tmp_path):
+    net, tiny = (
+        Library(exported(negation("c"), tmp_path, options=["-Ofast", "-fvisibility=hidden"])),
+        np.float32([1e-20]),
+    )
+    assert net(tiny, like=[tiny])[0] == -tiny and (tiny * tiny).view("int32") != 0
+
+
+@with_arm_tools
+def test_a_library_is_for_the_target_also_without_machine_code_and_from_a_saved_file(tmp_path):
+    tvmlite.compile(module([x := tensor("x", 2)], x), target=ARM).export_library(tmp_path / "a.so", "a")
+    negation("c").export_library(tmp_path / "b.so", "b", ARM_CC)
+    negation(ARM).save(tmp_path / "saved")
+    assert main(["compile", str(tmp_path / "saved"), "-o", str(tmp_path / "c.so")]) == 0
+    assert all("AArch64" in subprocess.check_output(["readelf", "-h", tmp_path / f"{n}.so"], text=True) for n in "abc")
+
+
+def test_no_memory_inside_a_kernel_is_the_status_for_that(tmp_path):
+    def hungry(x):
+        huge = te.extern(
+            (2**58,), [x], lambda ins, outs: tir.call_extern("int32", "abs", outs[0].data), dtype="float32"
+        )
+        return te.compute(x.shape, lambda i: huge[i])
+
+    net, x = Library(exported(user_operator("test.hungry", hungry), tmp_path)), numbers(4)
+    status, message = net.failure(net.inputs(x))
+    assert status == -5 and "out of memory" in message
 
 
 @pytest.mark.parametrize(

@@ -181,7 +181,7 @@ class LlvmBackend(Backend):
             texts = tuple(module.text() for module in modules)
             imported = tuple(item.text for item in imports.values())
             is_plain = all(module.is_trusted for module in modules)
-            cpu = _cpu_for(target, () if is_plain else texts + imported)
+            cpu = _cpu_for(target, texts + imported, is_plain and not imported)
             job = Job(texts, imported, cpu, optimize, _level(target, modules))
         signatures = {
             symbol: module.reports.complete(kernels[symbol].signature) for symbol, module in zip(kernels, modules)
@@ -203,10 +203,11 @@ def _holding(imports: Mapping[str, Import], function: PrimFunc) -> PrimFunc:
     return rewrite(function, AttrStmt, with_text)
 
 
-def _cpu_for(target: Target, users_texts: Sequence[str]) -> Cpu:
+def _cpu_for(target: Target, texts: Sequence[str], is_all_ours: bool) -> Cpu:
     """Return all that LLVM gets of the target's CPU. So the code holds no instruction that it does not ask for."""
     wanted = [change.lstrip("+") for change in target.mattr]
-    return target.machine.cpu.for_llvm_text("\n".join(users_texts), wanted)
+    narrowed = target.machine.cpu.for_own_text if is_all_ours else target.machine.cpu.for_llvm_text
+    return narrowed("\n".join(texts), wanted)
 
 
 def _emit(

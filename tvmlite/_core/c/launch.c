@@ -82,12 +82,10 @@ static Arena *arena_of(const Context *context) {
 
 static void *serve_allocate(Runtime *runtime, int64_t size) {
   Context *context = (Context *)runtime;
-  if (!context->scratch) {
-    context->scratch = arena_of(context);
-    if (!context->scratch) return NULL;
-    context->start = arena_mark(context->scratch);
-  }
-  return arena_allocate(context->scratch, size);
+  if (!context->scratch && (context->scratch = arena_of(context))) context->start = arena_mark(context->scratch);
+  void *memory = context->scratch ? arena_allocate(context->scratch, size) : NULL;
+  if (!memory) context->launch->lacked_memory = true;
+  return memory;
 }
 
 static void serve_release(Runtime *runtime, void *memory) { arena_release(((Context *)runtime)->scratch, memory); }

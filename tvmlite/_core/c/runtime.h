@@ -46,6 +46,7 @@ struct Launch {
   Arena *arena;        /* Null until the first allocation, so that most kernels never look for it. */
   /* The status of the first failure, whichever thread met it, and the values for its message. */
   _Atomic int32_t failure;
+  _Atomic bool lacked_memory;
   int64_t values[MAX_MESSAGE_VALUES];
 };
 
@@ -55,6 +56,7 @@ static inline void prepare_launch(Launch *launch, const Host *host, void *hosts_
   launch->threads = threads;
   launch->arena = NULL;
   atomic_init(&launch->failure, 0);
+  atomic_init(&launch->lacked_memory, false);
 }
 
 /* Saved models hold these numbers. */

@@ -307,6 +307,7 @@ static void thread_pool_stop(ThreadPool *pool) {
   stop_holding(pool);
 }
 
+/* No loop may be running on it. */
 static void thread_pool_delete(ThreadPool *pool) {
   thread_pool_stop(pool);
   free(pool);

@@ -110,7 +110,8 @@ class Draft:
         with without_garbage_collection():
             words, table = assemble(code.routines, [next(iter(program.functions.values())) for program in programs])
         arrays = [weights.get(constant, constant.array) for constant in code.constants]
-        executable = Executable(words, table, self.exported, programs, code.kernel_results, arrays, list(code.messages))
+        messages, triple = list(code.messages), (target or self.target).machine.cpu.triple
+        executable = Executable(words, table, self.exported, programs, code.kernel_results, arrays, messages, triple)
         executable.link_if_native()
         return executable
 

@@ -16,6 +16,7 @@ from tvmlite._core.run.staging import aligned_empty
 from tvmlite._core.run.thread_pool import OwnThreads
 from tvmlite._core.run.vm import Invoker, LinkedCode
 from tvmlite._deploy.vm.interface import InfoTree, Interface, leaves, numpy_dtype
+from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._runtime.disk import AnyPath, Bytes, path_text
 from tvmlite._runtime.file_format import Blob, FileFormat, MappedFile
 from tvmlite._runtime.measuring.tuning_report import TuningReport
@@ -74,10 +75,18 @@ class Executable:
     kernel_results: Sequence[str]
     arrays: Sequence[numpy.ndarray]
     messages: Sequence[str]
+    # The system that it is for. Its kernels say so too, if it has any.
+    triple: str
     tuning: TuningReport | None = None
     # The file that `arrays` lie in, if they are mapped.
     file: MappedFile | None = None
     _linked: LinkedCode | None = field(default=None, init=False)
+
+    @property
+    def cpu(self) -> Cpu:
+        """What all its kernels together need."""
+        cpus = [program.cpu for program in self.programs] or [Cpu(self.triple, "generic", frozenset())]
+        return replace(cpus[0], features=frozenset().union(*(cpu.features for cpu in cpus)))
 
     def link(self) -> LinkedCode:
         if self._linked is None:
@@ -104,6 +113,7 @@ class Executable:
             "recipes": [objects[recipe] for recipe in recipes],
             "kernel_results": self.kernel_results,
             "messages": self.messages,
+            "triple": self.triple,
             "object_count": len(objects),
             "tuning": self.tuning and self.tuning.to_json(),
         }
@@ -121,8 +131,8 @@ class Executable:
         arrays = [numpy.frombuffer(blob, "uint8") for blob in blobs[header["object_count"] :]]
         tuning = TuningReport.from_json(header["tuning"]) if header.get("tuning") else None
         file = code.obj if isinstance(code.obj, MappedFile) else None
-        routines, messages = header["functions"], header["messages"]
-        return Executable(words, routines, exported, programs, results, arrays, messages, tuning, file)
+        routines, messages, triple = header["functions"], header["messages"], header.get("triple", host_cpu().triple)
+        return Executable(words, routines, exported, programs, results, arrays, messages, triple, tuning, file)
 
     def routine(self, name: str) -> LinkedRoutine:
         if name not in self.exported:
@@ -161,6 +171,12 @@ def model_from_chunks(chunks: Sequence[Bytes], origin: str) -> tuple[Executable,
 
 def read_model(path: AnyPath) -> tuple[Executable, str]:
     return _opened(*MODEL.load(path), repr(path_text(path)))
+
+
+def read_model_as_it_is(path: AnyPath) -> tuple[Executable, str]:
+    """Return a saved model with the code that its file holds, which this CPU may be unable to run."""
+    header, blobs = MODEL.load(path)
+    return Executable.from_archive(header, blobs), header["entry"]
 
 
 def _opened(header: Mapping[str, Any], blobs: Sequence[memoryview], origin: str) -> tuple[Executable, str]:

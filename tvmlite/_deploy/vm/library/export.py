@@ -13,13 +13,16 @@ from pathlib import Path
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._deploy.c_sources import check_name, require_replaceable, sealed_source
 from tvmlite._deploy.vm.executable import MODEL, Executable, model_chunks
-from tvmlite._deploy.vm.library.header import header_text
+from tvmlite._deploy.vm.library.header import header_text, library_and_layout
 from tvmlite._deploy.vm.library.tables import Archive, source_text
 from tvmlite._runtime.disk import AnyPath, path_text, read_file, reason_of, replace_files
 from tvmlite._runtime.file_format import MAGIC, blob_starts
 from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.program import Program
 from tvmlite._runtime.toolchain import check_compiler, compiler_for, run_compiler
+
+# With these, a link adds code that makes the whole calling program take subnormal floats for zero.
+_FLUSHING = ("-Ofast", "-ffast-math", "-funsafe-math-optimizations")
 
 
 def export_library(
@@ -30,8 +33,9 @@ def export_library(
     header = header_beside(library, name)
     options = _checked_options(options)
     _refuse_callbacks(executable.programs)
-    cc = _compiler(executable.programs, cc and path_text(cc), options)
-    declarations = header_text(name, executable.exported[entry][1])
+    cc = _compiler(executable, cc and path_text(cc), options)
+    declarations = header_text(name, executable.exported[entry][1], library.name)
+    _spare_other_library(header, declarations, library)
     try:
         with tempfile.TemporaryDirectory() as folder:
             linker = _Linker(Path(folder), cc, options)
@@ -60,6 +64,18 @@ def header_beside(library: Path, name: str) -> Path:
     return header
 
 
+def _spare_other_library(header: Path, declarations: str, library: Path) -> None:
+    """A program that took this header for another library would read and write its tensors at the wrong places."""
+    if not header.exists():
+        return
+    (other, layout), (own, new_layout) = map(library_and_layout, (header.read_text("utf-8"), declarations))
+    if other != own and layout != new_layout and (header.parent / other).is_file():
+        raise TVMValueError(
+            f"cannot write {str(library)!r}: {header.name} is the header of {other}, which has other tensors. "
+            "Give this library another name for its functions, or another folder"
+        )
+
+
 def _checked_options(options: object) -> list[str]:
     if options is not None and not isinstance(options, list | tuple):
         raise TVMTypeError(f"export_library: expected a list of options for the C compiler, got {options!r}")
@@ -74,13 +90,12 @@ def _refuse_callbacks(programs: Sequence[Program]) -> None:
             )
 
 
-def _compiler(programs: Sequence[Program], cc: AnyPath | None, options: Sequence[str]) -> AnyPath | None:
-    """Machine code decides which compiler will do. For C, the compiler decides which CPU the library is for."""
-    if not programs or not programs[0].code:
-        return cc
+def _compiler(executable: Executable, cc: AnyPath | None, options: Sequence[str]) -> AnyPath | None:
+    """Machine code decides which compiler will do. For C, one that the user names decides what the library is for."""
     if not cc:
-        return compiler_for(programs[0].cpu, options)
-    check_compiler(cc, programs[0].cpu, options)
+        return compiler_for(executable.cpu, options)
+    if any(program.code for program in executable.programs):
+        check_compiler(cc, executable.cpu, options)
     return cc
 
 
@@ -123,7 +138,8 @@ class _Linker:
         # Clang leaves a sanitizer's own functions for the program to define.
         is_sanitized = any(option.startswith("-fsanitize") for option in self._options)
         flags = [*PLATFORM.link_flags, "-O2", *([] if is_sanitized else [PLATFORM.no_undefined_flag])]
-        run_compiler([*flags, "-o", library, *self._as_c(source), *self._objects, *self._options, "-lm"], self._cc)
+        options = [option for option in self._options if option not in _FLUSHING]
+        run_compiler([*flags, "-o", library, *self._as_c(source), *self._objects, *options, "-lm"], self._cc)
         image = read_file(library)
         objects = PLATFORM.object_format
         if not (objects.is_shared_library(image) and objects.section_starting_with(image, MAGIC)):

@@ -1,5 +1,6 @@
 """The header of an exported model."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from tvmlite._deploy.vm.interface import Interface, TensorInfo, leaves
@@ -16,7 +17,8 @@ _HEADER = """\
 extern "C" {{
 #endif
 
-/*
+/* For {library}
+ *
 {tensors} */
 #define {prefix}_INPUT_COUNT {input_count}
 #define {prefix}_OUTPUT_COUNT {output_count}
@@ -57,11 +59,12 @@ int32_t {name}_set_num_threads(int32_t count);
 """
 
 
-def header_text(name: str, interface: Interface) -> str:
+def header_text(name: str, interface: Interface, library: str) -> str:
     inputs, outputs = leaves(interface.params), leaves(interface.result)
     return _HEADER.format(
         abi=abi,
         name=name,
+        library=in_comment(library),
         prefix=name.upper(),
         tensors="".join([*_described("inputs", inputs), *_described("outputs", outputs)]),
         input_count=len(inputs),
@@ -69,6 +72,12 @@ def header_text(name: str, interface: Interface) -> str:
         # C has no arrays of length 0.
         max_rank=max([1, *(len(info.shape) for info in inputs + outputs)]),
     )
+
+
+def library_and_layout(header: str) -> tuple[str, list[str]]:
+    """Return the file that a header was written for, and the numbers that a program's arrays of tensors follow."""
+    found = re.search(r"(?m)^/\* For (.*)$", header)
+    return found[1] if found else "", re.findall(r"(?m)^#define \w+_(?:COUNT|RANK) (\d+)$", header)
 
 
 def _described(array: str, tensors: Sequence[TensorInfo]) -> Iterator[str]:

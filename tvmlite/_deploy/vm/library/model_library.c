@@ -64,7 +64,7 @@ static int32_t report_outcome(const Run *run, Outcome outcome) {
   int64_t message = run->culprit;
   if (outcome == KERNEL_FAILED) message = model.first_messages[run->culprit] + run->launch.failure - 1;
   fill_in(model.messages[message], run->launch.values, written_message, sizeof written_message);
-  return A_CHECK_FAILED;
+  return run->launch.lacked_memory ? NO_MEMORY : A_CHECK_FAILED;
 }
 
 static int32_t check_environment(void) {

@@ -1,7 +1,6 @@
 """The C of an exported model: `model_library.c`, with the tables that describe this one."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from tvmlite._core.array_types import STORED_AS
 from tvmlite._core.run.staging import ALIGNMENT
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.interface import TensorInfo, leaves
-from tvmlite._runtime.cpu import host_cpu
 from tvmlite._runtime.exporting.c_runtime import self_contained
 from tvmlite._runtime.exporting.cpu_check import cpu_check
 from tvmlite._runtime.platform import PLATFORM
@@ -19,7 +17,9 @@ from tvmlite._runtime.signature import Signature
 
 _HUGE_PAGE = 2 << 20
 _TABLES = """\
+#pragma GCC visibility push(default)
 {header}
+#pragma GCC visibility pop
 #define PUBLIC(name) {name}_##name
 
 {cpu_check}
@@ -64,12 +64,11 @@ def source_text(
     routine, interface = executable.exported[entry]
     inputs, outputs = leaves(interface.params), leaves(interface.result)
     signatures = [next(iter(program.functions.values())) for program in executable.programs]
-    cpus = [program.cpu for program in executable.programs] or [replace(host_cpu(), features=frozenset())]
     templates = [executable.messages, *map(_templates, signatures)]
     tables = _TABLES.format(
         header=header,
         name=name,
-        cpu_check=cpu_check(replace(cpus[0], features=frozenset().union(*(cpu.features for cpu in cpus)))),
+        cpu_check=cpu_check(executable.cpu),
         embedding=string_literal(_embedding(archive.path)),
         prototypes="\n".join(f"int32_t {symbol}(Slot *, Runtime *);" for symbol in symbols),
         words=archive.words,
