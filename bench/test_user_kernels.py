@@ -6,6 +6,7 @@ Halide's autoschedulers have rows of their own.
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def test_beside_the_fastest_peer(compare, report, threads):
 
 
 def test_beside_halide(compare, threads):
-    halide_peers = pytest.importorskip("user_kernels.halide_peers")
+    halide, halide_peers = map(pytest.importorskip, ("halide", "user_kernels.halide_peers"))
     # Halide reads this once. On one thread it is given no parallel loop to run.
     os.environ["HL_NUM_THREADS"] = str(threads)
     for name, case in CASES.items():
@@ -63,9 +64,11 @@ def test_beside_halide(compare, threads):
             for autoscheduler in halide_peers.AUTOSCHEDULERS:
                 theirs = np.zeros_like(out)
                 peer = halide_peers.scheduled(define, autoscheduler, inputs, theirs, threads)
-                peers[f"Halide {autoscheduler}"] = peer
-                peer()
-                check(theirs, out)
+                # On some CPUs an autoscheduler makes a kernel that refuses its own input.
+                with suppress(halide.HalideError):
+                    peer()
+                    check(theirs, out)
+                    peers[f"Halide {autoscheduler}"] = peer
             compare(TABLE, f"Beside Halide: {name}, {threads} thread{'s' * (threads > 1)}", call, peers, rounds=5)
 
 
