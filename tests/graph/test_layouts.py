@@ -248,3 +248,9 @@ def test_a_shared_weight_is_packed_once():
     x, w = tensor("x", 4, 32), weights(32, 32)
     outer = optimize(module([x], nn.dense(nn.dense(x, w), w)), None, tvmlite.target.Target("llvm"))["main"].body
     assert outer.op.name == "nn.dense_packed" and outer.args[1] is outer.args[0].args[1]
+
+
+def test_weights_start_on_a_cache_line():
+    x, bias = relay.var("x", shape=(8, 600)), relay.const(np.ones(603, "float32")[3:])
+    model = tvmlite.compile(tvmlite.IRModule.from_expr(relay.nn.dense(x, weights(600, 600)) + bias))
+    assert [array.ctypes.data % 64 for array in model._executable.arrays] == [0, 0]

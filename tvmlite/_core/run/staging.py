@@ -24,6 +24,15 @@ def aligned_empty(shape: Sequence[int], dtype: np.dtype, strides: Sequence[int] 
         raise TVMError(f"cannot allocate {size} bytes for an array of shape {tuple(shape)}: {error}") from None
 
 
+def aligned(array: np.ndarray) -> np.ndarray:
+    """Return `array`, or a copy, that is contiguous and starts on a cache line. A wide vector then spans only one."""
+    if array.flags.c_contiguous and array.ctypes.data % ALIGNMENT == 0:
+        return array
+    copy = aligned_empty(array.shape, array.dtype)
+    np.copyto(copy, array)
+    return copy
+
+
 def copy_with_strides(array: np.ndarray, strides: Sequence[int | None]) -> np.ndarray:
     """Copy `array` to a layout with the given byte strides. Where one is None, it is as small as it can be."""
     fixed = [(stride, extent) for stride, extent in zip(strides, array.shape) if stride is not None and extent > 1]

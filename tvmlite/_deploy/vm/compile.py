@@ -11,6 +11,7 @@ import numpy
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import IRModule
+from tvmlite._core.run.staging import aligned
 from tvmlite._deploy.records import applied_records
 from tvmlite._deploy.vm.bytecode import assemble
 from tvmlite._deploy.vm.executable import Executable
@@ -24,6 +25,9 @@ from tvmlite._graph.passes.kernels import Kernel, Progress, compile_all
 from tvmlite._graph.passes.pipeline import Params, is_fusion_on, optimize
 from tvmlite._runtime.program import Program
 from tvmlite._targets.target import Target, TargetLike, as_target
+
+# A larger constant is packed, and so aligned already, or it is read too rarely to be worth a copy.
+_MOST_BYTES_TO_ALIGN = 1 << 20
 
 
 def _tree_of(kind: Type, name: str) -> InfoTree:
@@ -110,6 +114,7 @@ class Draft:
         with without_garbage_collection():
             words, table = assemble(code.routines, [next(iter(program.functions.values())) for program in programs])
         arrays = [weights.get(constant, constant.array) for constant in code.constants]
+        arrays = [aligned(array) if array.nbytes <= _MOST_BYTES_TO_ALIGN else array for array in arrays]
         messages, triple = list(code.messages), (target or self.target).machine.cpu.triple
         executable = Executable(words, table, self.exported, programs, code.kernel_results, arrays, messages, triple)
         executable.link_if_native()

@@ -10,12 +10,13 @@ from tvmlite._core.ir.iteration import CommReducer, Range
 from tvmlite._core.ir.node import has_effects, is_pure, may_fail
 from tvmlite._core.ir.operators import as_data, const
 from tvmlite._core.ir.stmt import BufferStore, ForKind, LetStmt, Stmt, sequence
-from tvmlite._core.ir.walk import collect, substitute, uses
+from tvmlite._core.ir.walk import collect, substitute
 from tvmlite._lower.guards import PADDING_GUARD, conjuncts, guarded, in_range, unmarked
 from tvmlite._lower.loops import Loop, loops_down_to
 from tvmlite._lower.nests.allocation import with_attached, with_storage
 from tvmlite._lower.nests.long_sums import with_sums_in_blocks
 from tvmlite._lower.nests.nest import Nest
+from tvmlite._lower.nests.padding import over_padding_vectors
 from tvmlite._lower.nests.plan import Element, KernelPlan, PlacedStage
 from tvmlite._lower.nests.prefetch import prefetches
 from tvmlite._lower.nests.region import Span
@@ -118,7 +119,10 @@ class ComputeStage(PlacedStage):
         if first_values is not None:
             body = sequence([nest.around_data_loops(first_values, split, count), body])
         body = nest.around(body, 0, split, self._iteration, self._with_rings)
-        return guarded(nest.guards[0], sequence([body, *self._cleared_padding(results)]))
+        if self.reduction is None and not self.stage.is_output and all(value.type.is_float for value in self.values):
+            zeros = _stores(results, [const(0, value.type) for value in self.values])
+            body = sequence([over_padding_vectors(nest, zeros), body])
+        return guarded(nest.guards[0], body)
 
     def _iteration(self, loop: Loop, body: Stmt) -> Stmt:
         hints = prefetches(self.plan, self.nest, loop)
@@ -156,26 +160,6 @@ class ComputeStage(PlacedStage):
             if self._loads_have_room([*nest.guards[:depth], kept, *nest.guards[depth + 1 :]]):
                 nest.guards[depth] = kept
                 nest.data_guards[depth] = _without_padding(nest.data_guards[depth])
-
-    def _cleared_padding(self, results: list[Element]) -> list[Stmt]:
-        """Return loops that put zeros in the vectors at the end of a row that are only padding, if there are any.
-
-        A window reads them for its own padding lanes, and stale bytes may be subnormal, which is slow on some CPUs.
-        """
-        nest, loops = self.nest, self.nest.loops
-        if self.reduction is not None or len(loops) < 2 or loops[-1].kind != ForKind.VECTORIZED or self.stage.layouts:
-            return []
-        *outer, in_row, in_vector = nest.guards
-        padding = [guard for guard in in_row if is_call(guard, PADDING_GUARD)]
-        column = nest.roots[self.stage.op.axis[-1].var]
-        is_along_row = all(uses(column, loop.var) for loop in loops[-2:])
-        if len(padding) != 1 or not is_along_row or not all(value.type.is_float for value in self.values):
-            return []
-        zeros = _stores(results, [const(0, value.type) for value in self.values])
-        body = loops[-1].around(guarded(in_vector, zeros))
-        for loop, guards in zip(loops[-2::-1], [[*_without_padding(in_row), ~unmarked(padding[0])], *outer[:0:-1]]):
-            body = loop.around(guarded(guards, body))
-        return [body]
 
     def _loads_have_room(self, guards: list[list[PrimExpr]]) -> bool:
         nodes = [*self.values, *self.where]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy
 
 from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._core.run.staging import aligned, aligned_empty
 from tvmlite._ops.base.registry import Size, get_operator, operator
 from tvmlite._ops.base.shapes import Index, stage
 from tvmlite._te.tensor import Tensor
@@ -18,7 +19,8 @@ LAYERS = ("nn.dense", "nn.matmul", "matmul", "nn.conv1d", "nn.conv2d", "nn.conv3
 def pack(weight: numpy.ndarray, order: Sequence[int], width: int) -> numpy.ndarray:
     """Cut the axis `order[0]` into panels of `width`, with the other axes in `order` between. Zeros fill the last."""
     moved = weight.transpose(order)
-    panels = numpy.zeros((-(-len(moved) // width), *moved.shape[1:], width), weight.dtype)
+    panels = aligned_empty((-(-len(moved) // width), *moved.shape[1:], width), weight.dtype)
+    panels[-1:] = 0
     for panel, start in zip(panels, range(0, len(moved), width)):
         channels = moved[start : start + width]
         panel[..., : len(channels)] = numpy.moveaxis(channels, 0, -1)
@@ -40,7 +42,7 @@ class PanelLayout(NamedTuple):
         """Return the same weight in panels of another `width`."""
         by_channel = numpy.moveaxis(panels, (self.axis, -1), (0, 1))
         weight = by_channel.reshape(-1, *by_channel.shape[2:])[: self.channels]
-        return numpy.ascontiguousarray(numpy.moveaxis(pack(weight, range(weight.ndim), width), 0, self.axis))
+        return aligned(numpy.moveaxis(pack(weight, range(weight.ndim), width), 0, self.axis))
 
 
 def _unpacked(panels: Tensor, order: Sequence[int], channels: int) -> Tensor:

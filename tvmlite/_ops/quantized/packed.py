@@ -14,6 +14,7 @@ from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.expr import Broadcast, PrimExpr, Ramp, Shuffle
 from tvmlite._core.ir.intrinsics import reinterpret
 from tvmlite._core.ir.operators import as_index, cast, const
+from tvmlite._core.run.staging import aligned
 from tvmlite._ops.base.arguments import as_int
 from tvmlite._ops.base.loops import loop_stage, share_of
 from tvmlite._ops.base.registry import Size, operator
@@ -63,7 +64,7 @@ class Packing:
         blocks, rows, runs, groups, lanes, group = self.weight_shape
         padded = np.zeros((blocks * lanes, rows, runs, groups * group), self.instruction.operands[1])
         padded[: self.channels, ..., : self.run_length] = weight.reshape(self.channels, rows, runs, self.run_length)
-        return np.ascontiguousarray(np.moveaxis(padded.reshape(blocks, lanes, rows, runs, groups, group), 1, 4))
+        return aligned(np.moveaxis(padded.reshape(blocks, lanes, rows, runs, groups, group), 1, 4))
 
 
 def _span(start: Size, lanes: int) -> PrimExpr:
