@@ -112,10 +112,14 @@ def tuned_by_meta_schedule(name, folder):
         command = [sys.executable, "-c", script + "test_tuning.search_with_meta_schedule(*sys.argv[1:])", name, folder]
         with subprocess.Popen(command, start_new_session=True) as search:
             try:
+                # Its start takes up to a minute, which does not count.
+                while search.poll() is None and not (folder / "database_workload.json").exists():
+                    time.sleep(1)
                 with suppress(subprocess.TimeoutExpired):
                     assert search.wait(300) == 0
             finally:
-                os.killpg(search.pid, signal.SIGKILL)
+                with suppress(ProcessLookupError):
+                    os.killpg(search.pid, signal.SIGKILL)
         (folder / "searched").touch()
     function, target = in_tvm(name)
     database = meta_schedule.database.JSONDatabase(work_dir=str(folder))

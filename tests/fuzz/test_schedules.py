@@ -55,6 +55,8 @@ def check(seed, log=note, targets=TARGETS):
 @settings(max_examples=COUNT)
 @given(st.integers(0, 2**62))
 @example(4888)  # rfactor of a range with a negative extent
+@example(100199)  # constant masks, on whose blends LLVM aborted
+@example(400272)
 @example(17276)  # a loop that LLVM would peel
 def test_a_schedule_gives_the_unscheduled_result_or_is_refused(seed):
     event(check(seed))

@@ -38,10 +38,23 @@ class Arithmetic:
         if kind in _INTEGER_OPCODES:
             if kind is And and (a.constant is not None or b.constant is not None):
                 return self.function.select(a, b, a) if a.constant is not None else self.function.select(b, a, b)
+            if kind is And and a.type.is_bool and a.type.lanes == 8 and self._lacks_mask_registers:
+                return self._both_masks(a, b)
             return self.function.binary(_INTEGER_OPCODES[kind], a, b)
         if kind is Min or kind is Max:
             return self.function.intrinsic(sign_letter(a.type) + kind.__name__.lower(), a, b)
         return self._divide(kind, a, b, natural or not a.type.is_signed)
+
+    @property
+    def _lacks_mask_registers(self) -> bool:
+        return self.machine.has("avx2") and not self.machine.has("avx512f")
+
+    def _both_masks(self, a: Value, b: Value) -> Value:
+        """LLVM holds 8 flags in 16-bit lanes, and may abort on its own blend of those with a constant. So widen them."""
+        if not any(mask.name.startswith("<") for mask in (a, b)):
+            return self.function.binary("and", a, b)
+        wide = (self.function.convert("sext", mask, like("int32", mask.type)) for mask in (a, b))
+        return self.compare("lt", self.function.binary("and", *wide), 0)
 
     def compare(self, relation: str, a: Value, b: Value | float) -> Value:
         """Compare by "eq", "lt" and so on. With a NaN, only "ne" holds."""

@@ -157,6 +157,8 @@ class Expressions(KnownValues, Evaluator[Value]):
     def _select(self, node: Select) -> Evaluation:
         conditions, yes, no = yield from self._operands(children_of(node))
         conditions = conditions * len(yes) if node.condition.type.lanes == 1 else conditions
+        if node.type.is_bool and node.condition.type.lanes > 1 and all(part.constant == 0 for part in no):
+            return [self.arithmetic.apply(expr.And, *values) for values in zip(conditions, yes)]
         return [self.function.select(*values) for values in zip(conditions, yes, no)]
 
     def _shuffle(self, node: expr.Shuffle) -> Evaluation:
