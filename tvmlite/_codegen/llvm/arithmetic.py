@@ -50,7 +50,7 @@ class Arithmetic:
         return self.machine.has("avx2") and not self.machine.has("avx512f")
 
     def _both_masks(self, a: Value, b: Value) -> Value:
-        """LLVM holds 8 flags in 16-bit lanes, and may abort on its own blend of those with a constant. So widen them."""
+        """LLVM holds 8 flags in 16-bit lanes, and may abort on its own blend of those with a constant."""
         if not any(mask.name.startswith("<") for mask in (a, b)):
             return self.function.binary("and", a, b)
         wide = (self.function.convert("sext", mask, like("int32", mask.type)) for mask in (a, b))

@@ -43,7 +43,8 @@ def sweep_for(context: Context, stage: Stage) -> Sweep | None:
         return None
     column, lanes = axes[-1], context.lanes(*op.dtypes)
     columns, itemsize = large_size(column.dom.extent), get_dtype(op.dtypes[0]).itemsize
-    rows = math.prod(large_size(axis.dom.extent) for axis in reduced)
+    # A tile would take the rows of several pieces of a reduction at once.
+    rows = math.prod(large_size(axis.dom.extent) for axis in (*reduced, *(axes[:-1] if stage.is_added else ())))
     if columns <= lanes or rows * columns * itemsize <= machine.l2_bytes // 2:
         return None
     if context.expects_small and not isinstance(column.dom.extent, IntImm):
