@@ -100,7 +100,14 @@ def in_tvm(name):
 def search_with_meta_schedule(name, folder):
     from tvm.s_tir import meta_schedule
 
-    meta_schedule.tune_tir(*in_tvm(name), folder, max_trials_global=10**6, num_trials_per_iter=16, seed=0)
+    # Its own build function loads every GPU's intrinsics in each new process, which takes longer than its timeout.
+    def build(mod, target, params):
+        import tvm
+
+        return tvm.tirx.build(tvm.s_tir.transform.RemoveWeightLayoutRewriteBlock(True)(mod), target)
+
+    builder = meta_schedule.builder.LocalBuilder(f_build=build)
+    meta_schedule.tune_tir(*in_tvm(name), folder, 10**6, num_trials_per_iter=32, builder=builder, seed=0)
 
 
 def tuned_by_meta_schedule(name, folder):
