@@ -190,6 +190,15 @@ def test_the_rows_of_a_window_share_their_loads():
     assert 2 * text.count("load <8 x float>") < text.count("call <8 x float> @llvm.fm")
 
 
+def test_threads_share_one_image_of_a_batch_of_unknown_size():
+    X, W = te.placeholder((te.size_var("n"), 7, 7, 256)), te.placeholder((3, 3, 256, 32))
+    Y = tvmlite.topi.nn.relu(tvmlite.topi.nn.conv2d_nhwc(X, W, 1, 1, 1))
+    loops = nodes(te.auto_schedule(Y, VNNI), [X, W, Y], tvmlite.tir.For)
+    extents = [loop.extent for loop in loops if loop.kind == tvmlite.tir.ForKind.PARALLEL]
+    for_one = [tvmlite.tir.stmt_functor.substitute(extent, {X.shape[0]: 1}) for extent in extents]
+    assert max(int(tvmlite.arith.Analyzer().simplify(extent)) for extent in for_one) > 1
+
+
 def test_a_window_reads_no_stale_bytes_in_its_padding_lanes():
     X, W = te.placeholder((1, 64, 14, 14)), te.placeholder((64, 1, 3, 3))
     Y = tvmlite.topi.nn.depthwise_conv2d_nchw(X, W, 1, 1, 1)

@@ -164,7 +164,11 @@ class Footprints:
         fixed = {axes[position] for position in self.fixed_axes(stage, group)}
         needed = varying(axes)[-1:]
         if tiling is not None and sharing:
-            needed += [axes[position] for position in (tiling.row_axis, tiling.column_axis) if position is not None]
+            in_tile = [position for position in (tiling.row_axis, tiling.column_axis) if position is not None]
+            # Bands of a batch would leave a small one to a single thread.
+            if self._dimension(stage, group.axis) not in in_tile:
+                return False
+            needed += [axes[position] for position in in_tile]
         is_long = large_size(group.axis.dom.extent) >= _LONG_REDUCTION
         return fixed.isdisjoint(needed) and (is_long or fixed.isdisjoint(sharing))
 
