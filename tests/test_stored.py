@@ -1,5 +1,6 @@
 """What a release pickled opens whole. Each folder of tests/stored was written by the release that began its format."""
 
+import copyreg
 import lzma
 import pickle
 import subprocess
@@ -96,6 +97,9 @@ def test_the_table_has_each_field_that_is_written(monkeypatch):
         return state
 
     monkeypatch.setattr(Portable, "__getstate__", note_fields)
+    # Dask, once it is imported, has each error pickled with its traceback.
+    for error_class in [cls for cls in copyreg.dispatch_table if issubclass(cls, BaseException)]:
+        monkeypatch.delitem(copyreg.dispatch_table, error_class)
     for make in [*SCHEDULES, *VALUES.values()]:
         if make is not VALUES["error"]:
             assert b"tvmlite._" not in pickle.dumps(make())

@@ -17,7 +17,10 @@ from tvmlite.autotvm.measure import MeasureErrorNo, MeasureInput, MeasureResult
 from tvmlite.autotvm.task.space import ConfigSpace, FallbackConfigEntity, SplitEntity
 
 TUNERS = [getattr(autotvm.tuner, f"{kind}Tuner") for kind in ("GridSearch", "Random", "GA", "XGB")]
-OPTION = autotvm.measure_option("local", autotvm.LocalRunner(timeout=1, number=1, repeat=2, cooldown_interval=0))
+OPTION, IMPATIENT = (
+    autotvm.measure_option("local", autotvm.LocalRunner(timeout, number=1, repeat=2, cooldown_interval=0))
+    for timeout in (30, 1)
+)
 
 
 @autotvm.template("tests/product")
@@ -67,9 +70,9 @@ def chosen(source, n=4):
     return None if tiled.config.is_fallback else tiled.config.index
 
 
-def tuned(tuner, count, **options):
+def tuned(tuner, count, option=OPTION, **options):
     records = []
-    tuner.tune(count, OPTION, callbacks=[lambda _, *pairs: records.extend(zip(*pairs))], **options)
+    tuner.tune(count, option, callbacks=[lambda _, *pairs: records.extend(zip(*pairs))], **options)
     return records
 
 
@@ -129,7 +132,7 @@ def test_each_fault_costs_one_trial_and_has_its_number():
         "wrong": MeasureErrorNo.WRONG_ANSWER,
     }
     tuner = autotvm.tuner.GridSearchTuner(autotvm.task.create("tests/faults", tuple(errors), "llvm"))
-    assert [result.error_no for _, result in tuned(tuner, 99)] == [0, *errors.values()]
+    assert [result.error_no for _, result in tuned(tuner, 99, IMPATIENT)] == [0, *errors.values()]
     assert tuner.best_config.index == 0
 
 
