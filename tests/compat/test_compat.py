@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tvmlite
-from tvmlite._compat import importer, names
+from tvmlite._compat import names
 
 SCRIPTS = Path(__file__).parent / "scripts"
 
@@ -19,24 +19,6 @@ def python(*arguments, cwd):
 def run_script(tmp_path, text, *arguments):
     (tmp_path / "script.py").write_text(text)
     return python("-m", "tvmlite.compat", tmp_path / "script.py", *arguments, cwd=tmp_path)
-
-
-@pytest.fixture
-def tvm(monkeypatch):
-    """Install the stand-ins for one test."""
-
-    def ours():
-        return [name for name in sys.modules if name.partition(".")[0] in importer.ROOTS]
-
-    for name in ours():
-        monkeypatch.delitem(sys.modules, name)
-    for attribute in "path", "meta_path":
-        monkeypatch.setattr(sys, attribute, list(getattr(sys, attribute)))
-    tvmlite.compat.install()
-    tvmlite.compat.install()
-    yield importlib.import_module("tvm")
-    for name in ours():
-        del sys.modules[name]
 
 
 @pytest.mark.parametrize("name", ["tutorial_0_6.py", "models_0_6.py"])

@@ -1,0 +1,16 @@
+"""`tvm.testing`."""
+
+from tvmlite._compat.names.runtime import GPUS
+from tvmlite._compat.names.sources import Source, parts_of, taken_from
+
+ALIASES = parts_of("tvm.testing", "utils")
+
+_OLD_TESTING = "_compat.old_testing"
+
+ADDITIONS: dict[str, list[Source]] = {
+    "tvm.testing": [
+        taken_from(_OLD_TESTING, "assert_prim_expr_equal fixture parameters uses_gpu requires_gpu"),
+        taken_from(_OLD_TESTING, "exclude_targets known_failing_targets"),
+        taken_from(_OLD_TESTING, **{f"requires_{kind}": "requires_gpu" for kind in GPUS.split()}),
+    ],
+}
