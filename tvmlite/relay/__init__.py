@@ -52,10 +52,11 @@ else:
         "bind": "tvmlite._graph.passes.pipeline",
         "build": "tvmlite._deploy.executors.create",
         "create_executor": "tvmlite._deploy.executors.create",
+        **dict.fromkeys(["load_param_dict", "save_param_dict"], "tvmlite.runtime"),
     }
     _MODULES = (
         *("analysis", "build_module", "dataflow_pattern", "expr", "expr_functor", "frontend", "image", "loops", "nn"),
-        *("op", "scope_builder", "transform", "ty", "vm"),
+        *("annotation", "op", "qnn", "scope_builder", "transform", "ty", "vision", "vm"),
     )
     export_all(__name__, *_HOMES, *_MODULES)
     __getattr__, __dir__ = lazy_names(__name__, _HOMES)
