@@ -34,7 +34,7 @@ mean, variance, cumsum, cumprod = map(publish, ("mean", "variance", "cumsum", "c
 reshape, reshape_like, squeeze, expand_dims = map(publish, ("reshape", "reshape_like", "squeeze", "expand_dims"))
 transpose, concatenate, stack, tile, repeat = map(publish, ("transpose", "concatenate", "stack", "tile", "repeat"))
 broadcast_to, broadcast_to_like, strided_slice = map(publish, ("broadcast_to", "broadcast_to_like", "strided_slice"))
-split = publish("split")
+split, layout_transform = map(publish, ("split", "layout_transform"))
 flip = reverse = publish("reverse")
 take, gather, gather_nd, scatter_nd = map(publish, ("take", "gather", "gather_nd", "scatter_nd"))
 matmul, tensordot, einsum = publish("matmul", {"a": "a"}), publish("tensordot", {"a": "a"}), publish("einsum")

@@ -10,6 +10,7 @@ from tvmlite._ops.tensor.create import arange, full_like, one_hot
 from tvmlite._ops.tensor.cumulative import cumprod, cumsum
 from tvmlite._ops.tensor.indexing import gather, gather_nd, scatter_nd, take
 from tvmlite._ops.tensor.joining import concatenate, split, stack
+from tvmlite._ops.tensor.layouts import layout_transform
 from tvmlite._ops.tensor.products import matmul, tensordot
 from tvmlite._ops.tensor.reduce import all, any, argmax, argmin, max, min, prod, sum
 from tvmlite._ops.tensor.reshape import expand_dims, squeeze
@@ -25,6 +26,7 @@ __all__ = [
     "concatenate", "cos", "cosh", "cumprod", "cumsum", "divide", "einsum", "equal", "erf", "exp", "expand_dims", "flip",
     "floor", "floor_divide", "floor_mod", "fmod", "full", "full_like", "gather", "gather_nd", "generic", "greater",
     "greater_equal", "identity", "image", "in_top_k", "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal",
+    "layout_transform",
     "log", "log10", "log2", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul", "max", "maximum",
     "min", "minimum", "mod", "multiply", "ndarray_size", "nearbyint", "negative", "nn", "not_equal", "one_hot",
     "popcount", "power", "prod", "reinterpret", "repeat", "reshape", "right_shift", "round", "rsqrt", "scatter_nd",
