@@ -1,5 +1,6 @@
 """NDArray, TVM's array type: a view of memory that tvmlite or any other library owns."""
 
+import math
 import operator
 from contextlib import suppress
 from typing import Any, SupportsIndex
@@ -15,6 +16,7 @@ from tvmlite._core.run.storage import Storage
 from tvmlite._runtime.device import Device, check_device, cpu
 
 CPU = cpu(0)
+_MOST_DIMENSIONS = 64
 
 
 class NDArray(Storage):
@@ -186,6 +188,18 @@ empty.__module__ = "tvmlite.nd"
 def wrap(values: object) -> NDArray:
     """Return an NDArray of the memory that an array lends. It is read-only if that is a copy."""
     return _view(import_array(values))
+
+
+def from_bytes(data: bytes | memoryview, shape: Any, dtype: str, what: str) -> NDArray:
+    """Return a copy of stored elements, which errors call `what`."""
+    element_type, lanes = split_lanes(dtype)
+    extents, stored_as = _extents(shape), STORED_AS[element_type]
+    if len(extents) > _MOST_DIMENSIONS or math.prod(extents) * lanes * stored_as.itemsize != len(data):
+        raise TVMValueError(f"{what} has {len(data)} bytes, which do not fit {element_type} of shape {extents!s:.80}")
+    result = empty(extents, dtype)
+    # The cast makes any byte a valid bool.
+    result.elements.reshape(-1)[:] = np.frombuffer(data, "uint8" if element_type == "bool" else stored_as)
+    return result
 
 
 def as_numpy(source: object) -> np.ndarray:
