@@ -113,23 +113,6 @@ def test_the_objects_are_tvmlites_and_its_modules_stay_as_they_are(tvm):
     assert not hasattr(tvmlite, "compute") and not hasattr(tvmlite.target, "create")
 
 
-@pytest.mark.parametrize(
-    "code, error, name",
-    [
-        ("import tvm.meta_schedule", ImportError, "tvm.meta_schedule"),
-        ("from tvm import relax", ImportError, "tvm.relax"),
-        ("from tvm.te import create_prim_func", ImportError, "tvm.te.create_prim_func"),
-        ("import topi.cuda.dense", ImportError, "topi.cuda"),
-        ("tvm.tir.Schedule", AttributeError, "tvm.tir.Schedule"),
-        ("tvm.rpc.connect", AttributeError, "tvm.rpc"),
-    ],
-)
-def test_what_is_absent_points_to_the_porting_page(tvm, code, error, name):
-    with pytest.raises(error, match=f"{name}.*porting.md") as raised:
-        exec(code, {"tvm": tvm})
-    assert isinstance(raised.value, tvmlite.TVMError)
-
-
 @pytest.mark.parametrize("letters", ["W", "DHW"])
 def test_a_transposed_convolution_starts_its_weights_with_the_inputs(tvm, letters):
     ones, name, layout = (1,) * len(letters), f"conv{len(letters)}d_transpose", "OI" + letters

@@ -8,22 +8,12 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from tvmlite._compat.absent import Absent, MissingModuleError, absence, fetch_absent, is_only_fetched
 from tvmlite._compat.names import ADDITIONS, ALIASES, NAMED_AFTER_A_FUNCTION
-from tvmlite._core.errors import TVMAttributeError, TVMError
+from tvmlite._core.errors import TVMError
 
 ROOTS = ("tvm", "topi")
 SHIMS = os.path.join(os.path.dirname(__file__), "shims")
-
-
-class MissingModuleError(TVMError, ModuleNotFoundError):
-    """A script imports a part of TVM that tvmlite lacks."""
-
-
-def _absence(name: str) -> str:
-    return (
-        f"tvmlite, which stands in for TVM here, has no {name!r}. The porting page, docs/porting.md, lists what is "
-        "absent and what to use in its place"
-    )
 
 
 def _canonical(name: str) -> str:
@@ -81,12 +71,12 @@ class StandIn(ModuleType):
             return vars(self)[name]
         # A module may answer to more names than it lists, as `topi.generic` does to any `schedule_*`.
         if counterpart is None or name.startswith("_") or not hasattr(counterpart, name):
-            raise TVMAttributeError(_absence(qualified))
+            return fetch_absent(qualified, _canonical(qualified))
         return getattr(counterpart, name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        # Importing the module `topi.nn.pad` must not hide the function.
-        if not (isinstance(value, StandIn) and self._has_function(name)):
+        # Importing the module `topi.nn.pad` must not hide the function, and importing an absent one must not add it.
+        if not (isinstance(value, Absent) or (isinstance(value, StandIn) and self._has_function(name))):
             super().__setattr__(name, value)
 
     def _has_function(self, name: str) -> bool:
@@ -100,14 +90,14 @@ class _Importer(MetaPathFinder, Loader):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name.partition(".")[0] not in ROOTS:
             return None
-        if not _exists(name):
+        if not _exists(name) and not is_only_fetched(_canonical(name)):
             # With a `name`, `from tvm import x` would replace this error with Python's own.
-            raise MissingModuleError(_absence(name))
+            raise MissingModuleError(absence(name, _canonical(name)))
         # As a package, each module gets this error for `from module import x` too.
         return ModuleSpec(name, self, is_package=True)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return StandIn(spec.name)
+        return StandIn(spec.name) if _exists(spec.name) else Absent(spec.name, _canonical(spec.name))
 
     def exec_module(self, module: ModuleType) -> None:
         pass
