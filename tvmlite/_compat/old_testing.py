@@ -1,7 +1,9 @@
 """The parts of `tvm.testing` that only TVM's own style of tests needs."""
 
+import platform
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -21,6 +23,28 @@ def requires_gpu(func: Any = None) -> Any:
 def uses_gpu(func: Any = None) -> Any:
     """Keep a test that would also cover GPUs if there were any."""
     return uses_gpu if func is None else func
+
+
+def _skip_unless(is_met: bool, reason: str) -> Any:
+    import pytest
+
+    return pytest.mark.skipif(not is_met, reason=reason)
+
+
+def requires_package(*packages: str) -> Any:
+    return _skip_unless(all(map(find_spec, packages)), f"the test needs {', '.join(packages)}")
+
+
+def requires_x86(func: Any) -> Any:
+    return _skip_unless(platform.machine() == "x86_64", "the test needs an x86 CPU")(func)
+
+
+def skip_if_32bit(reason: str) -> Any:
+    return _skip_unless(sys.maxsize > 1 << 32, reason)
+
+
+def install_request_hook(depth: int) -> None:
+    """Do nothing, as TVM does outside its own CI, where this redirected the downloads of a tutorial."""
 
 
 def fixture(func: Any = None, *, cache_return_value: bool = False) -> Any:
@@ -51,9 +75,7 @@ def parameters(*value_sets: Sequence[object], ids: Any = None) -> list[Any]:
 
 def exclude_targets(*targets: str) -> Any:
     """Skip a test if "llvm", the one target that is enabled, is among `targets`."""
-    import pytest
-
-    return pytest.mark.skipif("llvm" in targets, reason="the test excludes llvm")
+    return _skip_unless("llvm" not in targets, "the test excludes llvm")
 
 
 def known_failing_targets(*targets: str) -> Any:

@@ -6,11 +6,13 @@ from tvmlite._compat.names.sources import Source, parts_of, taken_from
 ALIASES = parts_of("tvm.testing", "utils")
 
 _OLD_TESTING = "_compat.old_testing"
+_LIBRARIES = "cublas cudagraph cudnn hexagon nvptx tensorcore"
 
 ADDITIONS: dict[str, list[Source]] = {
     "tvm.testing": [
         taken_from(_OLD_TESTING, "assert_prim_expr_equal fixture parameters uses_gpu requires_gpu"),
-        taken_from(_OLD_TESTING, "exclude_targets known_failing_targets"),
-        taken_from(_OLD_TESTING, **{f"requires_{kind}": "requires_gpu" for kind in GPUS.split()}),
+        taken_from(_OLD_TESTING, "exclude_targets install_request_hook known_failing_targets skip_if_32bit"),
+        taken_from(_OLD_TESTING, "requires_package requires_x86", skip_if_wheel_test="uses_gpu", slow="uses_gpu"),
+        taken_from(_OLD_TESTING, **{f"requires_{kind}": "requires_gpu" for kind in f"{GPUS} {_LIBRARIES}".split()}),
     ],
 }

@@ -42,6 +42,36 @@ class Op(Record):
         """Return the definition, for a call with this many arguments and with these attributes."""
         return self._unlisted or get_operator(self.name)
 
+    @property
+    def shape_data_dependant(self) -> bool | Sequence[bool]:
+        """Whether the values of the inputs decide the shape of the result. A user's operator may say so of each."""
+        # TVM has one `arange`, whose bounds are inputs.
+        return self.operator(0).sizes is not None or self.name == "arange"
+
+    def get_attr(self, attr_name: str) -> Any:
+        """Return what `set_attr` has stored, or None. "TShapeDataDependent" is `shape_data_dependant`."""
+        if attr_name in ("TShapeDataDependent", "TShapeDataDependant"):
+            return self.shape_data_dependant
+        return _OP_ATTRIBUTES.get((self.name, attr_name), (0, None))[1]
+
+    def has_attr(self, attr_name: str) -> bool:
+        """Return whether `get_attr` has a value."""
+        return self.get_attr(attr_name) is not None
+
+    def set_attr(self, attr_name: str, value: object, plevel: int = 10) -> None:
+        """Store a value for passes to find, such as a rule of `Legalize`, unless one of a higher level is there."""
+        if attr_name in _DEFINING_ATTRIBUTES:
+            raise TVMValueError(
+                f"{attr_name} of {self.name} cannot be set: register an operator of your own, and define it with "
+                "register_compute and register_shape_func"
+            )
+        if plevel >= _OP_ATTRIBUTES.get((self.name, attr_name), (plevel, None))[0]:
+            _OP_ATTRIBUTES[self.name, attr_name] = plevel, value
+
+    def reset_attr(self, attr_name: str) -> None:
+        """Forget what `set_attr` has stored."""
+        _OP_ATTRIBUTES.pop((self.name, attr_name), None)
+
     def _restore(self, children: tuple[()], payload: str) -> None:
         # A user may register an operator under a name that the library has given up.
         today = OPERATORS.get(payload) if type(self) is Op else None
@@ -64,6 +94,10 @@ class Op(Record):
 
 
 USER_OPERATORS: dict[str, Op] = {}
+# A level and a value, by the names of an operator and an attribute.
+_OP_ATTRIBUTES: dict[tuple[str, str], tuple[int, object]] = {}
+# In TVM these would change what an operator computes. No pass here reads them.
+_DEFINING_ATTRIBUTES = ("FTVMCompute", "FTVMStrategy", "FShapeFunc", "TShapeDataDependent", "TShapeDataDependant")
 
 
 @cache
@@ -345,6 +379,10 @@ class TupleWrapper(Immutable):
     def astuple(self) -> Expr:
         """Return the results as one expression of tuple type."""
         return self.tuple_value
+
+    def astext(self, show_meta_data: bool = True) -> str:
+        """Return the text of the call that gives the results."""
+        return self.tuple_value.astext()
 
     def __getitem__(self, index: int) -> TupleGetItem:
         if not -self.size <= index < self.size:

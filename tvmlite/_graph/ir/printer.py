@@ -21,6 +21,8 @@ from tvmlite._ops.base.registry import Arguments, find_operator
 # Deeper nesting is not indented further, so that the text stays linear in the graph.
 MAX_INDENT = 40
 MAX_SHOWN_ELEMENTS = 8
+# A reader would not guess the default of these.
+_ALWAYS_SHOWN = ("pool_size",)
 
 
 def _identifier(name: str) -> str:
@@ -109,7 +111,7 @@ class _Printer:
         values = node.attrs.as_dict(lambda source: defaultdict(lambda: ANY))
         texts = {name: _attribute(value) for name, value in values.items()}
         usual = {name for name in texts.keys() & defaults.keys() if texts[name] == _attribute(defaults[name])}
-        return [f"{name}={text}" for name, text in texts.items() if name not in usual]
+        return [f"{name}={text}" for name, text in texts.items() if name not in usual or name in _ALWAYS_SHOWN]
 
     def expression(self, node: Any) -> str:
         if isinstance(node, Tuple):

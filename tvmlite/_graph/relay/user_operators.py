@@ -41,6 +41,10 @@ class UserOp(Op):
 
     __slots__ = ()
 
+    @property
+    def shape_data_dependant(self) -> bool | Sequence[bool]:
+        return _rules(self.name).data_dependent
+
     def set_num_inputs(self, n: int) -> None:
         """Refuse calls with another number of arguments."""
         _update(self.name, input_count=n)
@@ -187,13 +191,22 @@ def register_compute(op_name: str, compute: _UserFunction | None = None, level: 
 
 
 def register_shape_func(
-    op_name: str, data_dependent: bool | Sequence[bool], shape_func: _UserFunction | None = None, level: int = 10
+    op_name: str,
+    data_dependent: bool | Sequence[bool] | None = None,
+    shape_func: _UserFunction | None = None,
+    level: int = 10,
+    *,
+    data_dependant: bool | Sequence[bool] | None = None,
 ) -> Any:
     """Size an operator's outputs by `shape_func(attrs, inputs, out_ndims)`, which returns a list of int64 vectors.
 
-    Its inputs are shapes as int64 vectors, or the tensors themselves if `data_dependent`. Also a decorator.
+    Its inputs are shapes as int64 vectors, or the tensors themselves if `data_dependent`, which TVM 0.6 spelt
+    `data_dependant`. Also a decorator.
     """
-    return _registrar(op_name, "shape_func", shape_func, data_dependent=data_dependent)
+    if (data_dependent is None) == (data_dependant is None):
+        raise TVMTypeError("register_shape_func needs data_dependent, in just one of its two spellings")
+    flags = data_dependant if data_dependent is None else data_dependent
+    return _registrar(op_name, "shape_func", shape_func, data_dependent=flags)
 
 
 def register_pattern(op_name: str, pattern: int, level: int = 10) -> None:
