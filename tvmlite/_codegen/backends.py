@@ -70,4 +70,7 @@ def _parameters(program: Program) -> list[object]:
 @cache
 def backend_of(kind: str) -> Backend:
     """Return the back end of a kind of target. Each loads when it is first used: llvmlite is slow to import."""
-    return insulated(import_module)(f"tvmlite._codegen.{as_target(kind).kind}.backend").BACKEND
+    found = as_target(kind).kind
+    if found.is_accelerator:
+        raise TVMValueError(f"{found} is an accelerator, whose code only tvm.testing.aot builds: see docs/tvm-uma.md")
+    return insulated(import_module)(f"tvmlite._codegen.{found}.backend").BACKEND

@@ -1,5 +1,6 @@
 """The kinds of target. Each has a row here, and a back end in the folder of `_codegen` that has its name."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tvmlite._runtime.device import kind_of
@@ -12,6 +13,9 @@ class TargetKind:
     name: str
     is_portable: bool = field(default=False, repr=False)
     needs_c_compiler: bool = field(default=False, repr=False)
+    # A user's accelerator has no back end, and may have options of its own. These are their defaults.
+    is_accelerator: bool = field(default=False, repr=False)
+    options: Mapping[str, object] = field(default_factory=dict, repr=False, compare=False)
 
     def __str__(self) -> str:
         return self.name

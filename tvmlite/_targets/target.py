@@ -41,7 +41,8 @@ class Target:
         kind, options = _parse(target)
         self.kind = _kind_named(kind)
         self.host = None if host is None else Target(host)
-        self._options = {name: _option(name, options[name]) for name in sorted(options)}
+        options = {**self.kind.options, **options}
+        self._options = {name: _option(name, options[name], self.kind.options) for name in sorted(options)}
         if self.opt_level not in (None, 0, 1, 2, 3):
             raise TVMValueError(f"-opt-level must be 0 to 3, got {self.opt_level}")
         if any(name in self._options for name in _CPU_OPTIONS):
@@ -173,16 +174,17 @@ def _parse(target: object) -> tuple[str, dict[str, object]]:
     return kind, options
 
 
-def _option(name: str, value: object) -> Any:
-    """Return the value of an option in the option's type."""
-    if name not in _OPTIONS:
-        raise TVMValueError(f"unknown target option -{name}: expected one of {', '.join(_OPTIONS)}")
-    kind, text = _OPTIONS[name], _spell(value)
+def _option(name: str, value: object, own: Mapping[str, object]) -> Any:
+    """Return the value of an option in the option's type. One of the kind's `own` has that of its default."""
+    types = {key: type(default) for key, default in own.items()} | _OPTIONS
+    if name not in types:
+        raise TVMValueError(f"unknown target option -{name}: expected one of {', '.join(types)}")
+    kind, text = types[name], _spell(value)
     if kind is bool and text.lower() in ("", "0", "1", "true", "false"):
         return text.lower() not in ("0", "false")
-    if kind is int and text.isdecimal():
+    if kind is int and (text.removeprefix("-") if name in own else text).isdecimal():
         return int(text)
-    if kind is str and _WORD.fullmatch(text):
+    if kind is str and re.fullmatch(r"\S*" if name in own else _WORD, text):
         return text
     if kind is list and all(_WORD.fullmatch(item) for item in text.split(",") if text):
         return tuple(filter(None, text.split(",")))
