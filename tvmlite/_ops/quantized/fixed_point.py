@@ -1,4 +1,4 @@
-"""Fixed-point arithmetic on int32 expressions, rounded exactly as TFLite Micro rounds.
+"""Fixed-point arithmetic on int32 expressions. But for `rescale_once`, it rounds exactly as TFLite Micro does.
 
 Qn is the format with n integer bits and 31 - n fraction bits. Every function also works on vectors.
 """
@@ -60,6 +60,18 @@ def rescale(x: PrimExpr, multiplier: Size, shift: Size) -> PrimExpr:
     """Return x times a factor from `split_factor`. It rounds twice: after the product, and after the shift."""
     product = multiply(x << (maximum(shift, 0) & 31), multiplier)
     return select(shift < 0, shift_right(product, -shift), product)
+
+
+def rescale_once(x: PrimExpr, multiplier: Size, shift: Size, halves_away: bool = False) -> PrimExpr:
+    """Return the same product as an int64, rounded once. Halves go up, or away from zero.
+
+    x has a magnitude below 2**32, and the shift is at most 30.
+    """
+    product = convert(x, "int64") * convert(multiplier, "int64")
+    if halves_away:
+        product += product >> 63
+    # Adding the half before the shift could overflow.
+    return ((product >> (convert(minimum(30 - shift, 63), "int64") & 63)) + 1) >> 1
 
 
 def exp(x: PrimExpr, integer_bits: int) -> PrimExpr:
