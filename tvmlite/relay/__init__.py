@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tvmlite._deploy.executors.create import build as build
     from tvmlite._deploy.executors.create import create_executor as create_executor
     from tvmlite._graph.passes.pipeline import bind as bind
+    from tvmlite._graph.relay.optional_passes import optimize as optimize
     from tvmlite.relay import analysis as analysis
     from tvmlite.relay import build_module as build_module
     from tvmlite.relay import dataflow_pattern as dataflow_pattern
@@ -52,6 +53,7 @@ else:
         "bind": "tvmlite._graph.passes.pipeline",
         "build": "tvmlite._deploy.executors.create",
         "create_executor": "tvmlite._deploy.executors.create",
+        "optimize": "tvmlite._graph.relay.optional_passes",
         **dict.fromkeys(["load_param_dict", "save_param_dict"], "tvmlite.runtime"),
     }
     _MODULES = (

@@ -31,7 +31,7 @@ ADDITIONS: dict[str, list[Source]] = {
     ],
     "tvm.relay.analysis": [taken_from("ir", "structural_hash", alpha_equal="structural_equal")],
     "tvm.relay.backend": [taken_from("relay", "vm")],
-    "tvm.relay.build_module": [_CONFIG],
+    "tvm.relay.build_module": [_CONFIG | taken_from("relay", "optimize")],
     "tvm.relay.nn": [taken_from("_compat.old_layouts", "conv1d_transpose conv3d_transpose")],
     "tvm.relay.op": [_OP],
     "tvm.relay.testing": [

@@ -68,13 +68,38 @@ class PassContext(Portable):
         return _entered.get()[-1]
 
     def __enter__(self) -> "PassContext":
-        self._notify("enter_pass_ctx")
+        self._start_instruments()
         _entered.set((*_entered.get(), self))
         return self
 
     def __exit__(self, *exception: object) -> None:
         _entered.set(_entered.get()[:-1])
-        self._notify("exit_pass_ctx")
+        self._stop_instruments()
+
+    def override_instruments(self, instruments: Iterable[object]) -> None:
+        """Make the present instruments leave this context, and others enter it."""
+        others = _as_list(instruments, "instruments")
+        self._stop_instruments()
+        self.instruments = others
+        self._start_instruments()
+
+    def _start_instruments(self) -> None:
+        """If one fails to enter, those before it leave, and the context keeps none."""
+        watchers, self.instruments = self.instruments, []
+        try:
+            for watcher in watchers:
+                _tell([watcher], "enter_pass_ctx")
+                self.instruments.append(watcher)
+        except BaseException:
+            entered, self.instruments = self.instruments, []
+            _tell(entered, "exit_pass_ctx")
+            raise
+
+    def _stop_instruments(self) -> None:
+        """If one fails to leave, the context keeps none."""
+        watchers, self.instruments = self.instruments, []
+        _tell(watchers, "exit_pass_ctx")
+        self.instruments = watchers
 
     def enables(self, info: PassInfo) -> bool:
         """Return whether a `Sequential` runs the pass that `info` describes."""
@@ -82,11 +107,12 @@ class PassContext(Portable):
             return False
         return info.name in self.required_pass or info.opt_level <= self.opt_level
 
-    def _notify(self, event: str, *arguments: object) -> list[object]:
-        return [getattr(watcher, event)(*arguments) for watcher in self.instruments if hasattr(watcher, event)]
-
     def __repr__(self) -> str:
         return f"PassContext(opt_level={self.opt_level}, config={self.config})"
+
+
+def _tell(instruments: Iterable[object], event: str, *arguments: object) -> list[object]:
+    return [getattr(watcher, event)(*arguments) for watcher in instruments if hasattr(watcher, event)]
 
 
 def _as_list(values: Iterable[T] | None, name: str) -> list[T]:
@@ -123,13 +149,14 @@ class Pass:
         if not isinstance(mod, IRModule):
             raise TVMTypeError(f"pass {self.info.name!r} takes an IRModule, got {type(mod).__name__}")
         context = PassContext.current()
-        if self.info.name not in context.required_pass and not all(context._notify("should_run", mod, self.info)):
+        watchers = context.instruments
+        if self.info.name not in context.required_pass and not all(_tell(watchers, "should_run", mod, self.info)):
             return mod
-        context._notify("run_before_pass", mod, self.info)
+        _tell(watchers, "run_before_pass", mod, self.info)
         result = self._transform(copy.copy(mod), context)
         if not isinstance(result, IRModule):
             raise TVMTypeError(f"pass {self.info.name!r} must return an IRModule, got {type(result).__name__}")
-        context._notify("run_after_pass", result, self.info)
+        _tell(watchers, "run_after_pass", result, self.info)
         return result
 
     def __repr__(self) -> str:

@@ -31,15 +31,15 @@ FUSE_OPS = PassInfo(0, "FuseOps")
 Params = Mapping[Any, object]
 
 
-def _each_function(change: Callable[[Function], Function], mod: IRModule) -> IRModule:
+def each_function(change: Callable[[Function], Function], mod: IRModule) -> IRModule:
     typed = infer_types(mod)
     changed = {name: change(function) for name, function in graph_functions(typed).items()}
     is_same = all(function is typed[name] for name, function in changed.items())
     return typed if is_same else infer_types(with_functions(typed, changed))
 
 
-def _function_pass(name: str, opt_level: int, change: Callable[[Function], Function]) -> Pass:
-    return ModulePass(lambda mod, context: _each_function(change, mod), PassInfo(opt_level, name))
+def pass_of(name: str, opt_level: int, change: Callable[[Function], Function]) -> Pass:
+    return ModulePass(lambda mod, context: each_function(change, mod), PassInfo(opt_level, name))
 
 
 def InferType() -> Pass:
@@ -49,32 +49,27 @@ def InferType() -> Pass:
 
 def SimplifyInference() -> Pass:
     """Drop dropout, and write batch norm as elementwise arithmetic."""
-    return _function_pass("SimplifyInference", 0, simplify.simplify_inference)
+    return pass_of("SimplifyInference", 0, simplify.simplify_inference)
 
 
 def DeadCodeElimination(inline_once: bool = False, ignore_impurity: bool = False) -> Pass:
     """Remove the lets that nothing uses."""
-    return _function_pass("DeadCodeElimination", 1, simplify.eliminate_dead_code)
+    return pass_of("DeadCodeElimination", 1, simplify.eliminate_dead_code)
 
 
 def DynamicToStatic() -> Pass:
     """Make attributes of constant tensor arguments, such as the shape of a reshape."""
-    return _function_pass("DynamicToStatic", 2, simplify.dynamic_to_static)
+    return pass_of("DynamicToStatic", 2, simplify.dynamic_to_static)
 
 
 def FoldConstant(fold_qnn: bool = False) -> Pass:
     """Compute the calls whose arguments are constants."""
-    return _function_pass("FoldConstant", 2, fold_constants)
-
-
-def FoldScaleAxis() -> Pass:
-    """Change nothing. A scale after a product is free in that kernel, and would round differently in the weights."""
-    return _function_pass("FoldScaleAxis", 2, lambda function: function)
+    return pass_of("FoldConstant", 2, fold_constants)
 
 
 def EliminateCommonSubexpr() -> Pass:
     """Compute equal calls once."""
-    return _function_pass("EliminateCommonSubexpr", 3, simplify.eliminate_common_subexpressions)
+    return pass_of("EliminateCommonSubexpr", 3, simplify.eliminate_common_subexpressions)
 
 
 def FuseOps(fuse_opt_level: int = -1) -> Pass:
@@ -85,7 +80,7 @@ def FuseOps(fuse_opt_level: int = -1) -> Pass:
 
     def transform(mod: IRModule, context: PassContext) -> IRModule:
         level = context.opt_level if fuse_opt_level == -1 else fuse_opt_level
-        return _each_function(partial(fuse_ops, fuse=level > 0), mod)
+        return each_function(partial(fuse_ops, fuse=level > 0), mod)
 
     return ModulePass(transform, FUSE_OPS)
 
@@ -137,9 +132,9 @@ def optimize(
         functions[entries[0]] = bind_params_by_name(functions[entries[0]], params)
 
     def layout(*changes: Callable[..., Function]) -> list[Pass]:
-        return [_function_pass("AlterOpLayout", 2, partial(change, target=target)) for change in changes if layouts]
+        return [pass_of("AlterOpLayout", 2, partial(change, target=target)) for change in changes if layouts]
 
-    steps = [_function_pass("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]
+    steps = [pass_of("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]
     steps += [EliminateCommonSubexpr(), *layout(pack_transposed_weights), FoldConstant(), DynamicToStatic()]
     steps += [*layout(*LAYOUT_PASSES), FoldConstant()]
     return passes.Sequential(steps)(inline(IRModule(functions), entries))
