@@ -168,3 +168,12 @@ def test_no_door_drops_a_mask(tmp_path):
         with pytest.raises(tvmlite.TVMError, match="masked elements"):
             door(np.ma.array(weight, mask=[False, True], copy=True))
         door(np.ma.array(weight, mask=False, copy=True))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_evaluate_converts_what_tvm_did(kind):
+    n, executor = tensor("n", dtype="int32"), relay.create_executor(kind)
+    function = executor.evaluate(relay.Function([w, n], w * n.astype("float32")))
+    given = weight.astype("float64") if kind == "graph" else weight
+    assert function(given, np.int64(2)).numpy().tolist() == [4, 6]
+    assert executor.evaluate(-w, {w: weight}).numpy().tolist() == [-2, -3]

@@ -21,6 +21,9 @@ HOOKS: dict[str, tuple[str, str]] = {
     # A graph node infers its type when first asked for it, and prints with all that it is made from.
     "type_of": ("tvmlite._graph.ir.infer_types", "type_of"),
     "print_graph": ("tvmlite._graph.ir.printer", "to_text"),
+    # TVM's scripts load kernels and graphs with one function, and get a module from an executable.
+    "load_graph": ("tvmlite._deploy.executors.graph_factory", "load_graph"),
+    "graph_factory": ("tvmlite._deploy.executors.graph_factory", "GraphFactory"),
 }
 
 

@@ -91,6 +91,13 @@ def is_sealed(data: Bytes) -> bool:
     return _seal_of(data) is not None
 
 
+def sealed_kind(path: AnyPath) -> str | None:
+    """Return the kind of thing that a file says it is, or None if it ends in no seal."""
+    with reading(path) as descriptor:
+        seal = _seal_of(os.pread(descriptor, _LONGEST_SEAL, max(os.fstat(descriptor).st_size - _LONGEST_SEAL, 0)))
+    return seal[2].decode() if seal else None
+
+
 class MappedFile(mmap.mmap):
     """A sealed file in pages that all its readers share. They show what another program writes there in place."""
 

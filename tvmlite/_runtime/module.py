@@ -5,14 +5,15 @@ import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from tvmlite._core.errors import TVMAttributeError, TVMError, TVMTypeError, TVMValueError
+from tvmlite._core.hooks import hook
 from tvmlite._core.run.binder import Binder, fast_calls
 from tvmlite._core.run.launch import Entry
-from tvmlite._runtime.device import Device, check_device
 from tvmlite._runtime.disk import AnyPath
-from tvmlite._runtime.file_format import FileFormat
-from tvmlite._runtime.measuring.timing import BenchmarkResult, check_counts, measure
+from tvmlite._runtime.file_format import FileFormat, sealed_kind
+from tvmlite._runtime.measuring.timing import Timed
 from tvmlite._runtime.program import Program
 
 PICKLE = FileFormat("pickled module", 2)
@@ -62,7 +63,7 @@ class PackedFunc(Binder):
 
 
 @fast_calls
-class Module(Binder):
+class Module(Binder, Timed):
     """Compiled kernels. Calling the module calls the first; `module[name]` is any of them.
 
     Arguments are the kernel's arrays and scalars, in order. An array is a NumPy array, an NDArray, or anything with
@@ -136,25 +137,6 @@ class Module(Binder):
             raise TVMValueError(f"get_source: expected one of the formats {(*forms, 'h')}, got {fmt!r}")
         return program.maker.render(program, fmt).decode()
 
-    def time_evaluator(
-        self,
-        func_name: str,
-        dev: Device | None = None,
-        number: int = 10,
-        repeat: int = 1,
-        min_repeat_ms: float = 0,
-        *,
-        ctx: Device | None = None,
-    ) -> Callable[..., BenchmarkResult]:
-        """Return a function of a kernel's arguments that times `repeat` rounds of `number` calls.
-
-        `number` grows until a round takes `min_repeat_ms`. `ctx` is the old name of `dev`.
-        """
-        function = self.get_function(func_name)
-        check_device(ctx or dev)
-        check_counts(number, repeat, min_repeat_ms)
-        return lambda *args: measure(function, number, repeat, min_repeat_ms, args)
-
     def save(self, file_name: AnyPath, fmt: str = "") -> None:
         """Write an object file ("o"), LLVM text ("ll"), assembly ("s"), C ("c") or the C header ("h").
 
@@ -174,7 +156,7 @@ class Module(Binder):
         """Write a shared library, for `runtime.load_module` or a C program.
 
         It is linked by `fcompile(output, files, **kwargs)`, by default `contrib.cc.create_shared`, which takes `cc` and
-        `options`. `addons` are further files to link.
+        `options`. `addons` are further files to link. A name that ends in ".tar" gets a tar file of the unlinked code.
         """
         from tvmlite._runtime.exporting.kernel_files import export_library
 
@@ -198,14 +180,16 @@ class Module(Binder):
         return f"Module({self.type_key}, {', '.join(repr(signature.name) for signature in self._signatures)})"
 
 
-def load_module(path: AnyPath, fmt: str = "") -> Module:
+def load_module(path: AnyPath, fmt: str = "") -> Any:
     """Load what `export_library` wrote, an object file or LLVM text from `save`, or a library linked from those.
 
-    The contents decide the format, so `fmt` is not needed. A file holds machine code: load only those that you trust.
+    Kernels give a `Module`, and a graph gives what `relay.build` does. The contents decide the format, so `fmt` is not
+    needed. A file holds machine code: load only those that you trust.
     """
-    from tvmlite._runtime.exporting.kernel_files import load
+    from tvmlite._runtime.exporting.kernel_files import load, unpacked
 
-    return Module(load(path))
+    with unpacked(path) as file:
+        return hook("load_graph")(file) if sealed_kind(file) == "model" else Module(load(file))
 
 
 def restore_module(data: bytes) -> Module:

@@ -1,5 +1,5 @@
 """Compiling for the virtual machine."""
 
-from tvmlite._deploy.executors.create import compile
+from tvmlite._deploy.executors.create import VMCompiler, compile
 
-__all__ = ["compile"]
+__all__ = ["VMCompiler", "compile"]

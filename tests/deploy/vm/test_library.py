@@ -259,8 +259,6 @@ def test_a_library_that_is_damaged_or_of_the_other_kind_is_refused(library, tmp_
     build_lookup().export_library(path)
     with pytest.raises(tvmlite.TVMError, match="expected a tvmlite model file, got a kernels file"):
         tvmlite.load(path)
-    with pytest.raises(tvmlite.TVMError, match="expected a tvmlite kernels file, got a model file"):
-        tvmlite.runtime.load_module(library)
 
 
 def test_an_export_replaces_its_own_header_and_no_other(library, tmp_path):

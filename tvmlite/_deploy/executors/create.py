@@ -5,21 +5,22 @@ from typing import Any
 
 import numpy
 
-from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir.ir_module import GlobalVar, IRModule
-from tvmlite._deploy.executors.graph_module import BuiltInWeight, GraphFactory
+from tvmlite._deploy.executors.graph_factory import GraphFactory
 from tvmlite._deploy.executors.virtual_machine import as_result, tuple_object
+from tvmlite._deploy.executors.weights import built_in_weights
 from tvmlite._deploy.vm.compile import as_module, compile_executable, interface_of
 from tvmlite._deploy.vm.executable import Executable
-from tvmlite._deploy.vm.interface import Interface
+from tvmlite._deploy.vm.interface import InfoTree, Interface, cast_to
 from tvmlite._graph.ir.infer_types import graph_functions, require_function
-from tvmlite._graph.ir.nodes import Constant, Expr, Function, Tuple, Var
+from tvmlite._graph.ir.nodes import Constant, Expr, Function, Tuple, Var, const
 from tvmlite._graph.ir.traverse import as_function
 from tvmlite._graph.ir.types import FuncType
 from tvmlite._graph.passes.interpreter import Interpreter, arrays_in
-from tvmlite._graph.passes.pipeline import Params, bind, bind_params_by_name, by_name
+from tvmlite._graph.passes.pipeline import Params, bind, bind_params_by_name, by_name, optimize
 from tvmlite._runtime.device import Device, check_device
-from tvmlite._targets.target import TargetLike
+from tvmlite._targets.target import TargetLike, as_target
 
 _Target = TargetLike | None
 _Params = Params | None
@@ -38,29 +39,83 @@ def compile(mod: IRModule, target: _Target = None, target_host: object = None, p
     return compile_executable(module, params, target, sorted(names, key=lambda name: name != "main") or ["main"])
 
 
+class VMCompiler:
+    """`compile`, in TVM's steps: `set_params`, `lower`, `codegen` and `get_exec`."""
+
+    def __init__(self) -> None:
+        self._params: dict[str, object] = {}
+        self._executable: Executable | None = None
+
+    def set_params(self, params: Params) -> None:
+        """Keep arrays that become constants of "main"."""
+        self._params |= by_name(params)
+
+    def get_params(self) -> dict[str, object]:
+        """Return the arrays of `set_params`."""
+        return dict(self._params)
+
+    def optimize(
+        self, mod: IRModule, target: _Target = None, target_host: object = None, params: _Params = None
+    ) -> tuple[IRModule, dict[str, object]]:
+        """Return the module as it is before its kernels are cut, and the parameters."""
+        self.set_params(params or {})
+        return optimize(as_module(mod), self._params, as_target(target)), self.get_params()
+
+    def lower(self, mod: IRModule, target: _Target = None, target_host: object = None) -> None:
+        """Compile a module."""
+        self._executable = compile(mod, target, target_host, self._params)
+
+    def codegen(self) -> None:
+        """Check that `lower` has run. That generated the code too."""
+        self.get_exec()
+
+    def get_exec(self) -> Executable:
+        """Return what `lower` compiled."""
+        if self._executable is None:
+            raise TVMError("nothing is compiled yet: call lower first")
+        return self._executable
+
+
 def build(
     ir_mod: IRModule,
     target: _Target = None,
     target_host: object = None,
     params: _Params = None,
     mod_name: str = "default",
+    *,
+    executor: object = "graph",
+    runtime: object = "cpp",
 ) -> GraphFactory:
     """Compile "main" for `contrib.graph_executor`. `params` become constants."""
+    if (str(executor), str(runtime)) != ("graph", "cpp"):
+        raise TVMValueError(
+            f'relay.build: expected the executor "graph" and the runtime "cpp", got "{executor}" and "{runtime}". '
+            "For C that needs no runtime, use tvmlite.aot.export"
+        )
     if params is None and isinstance(target_host, Mapping) and "kind" not in target_host:
         params = target_host
     module = as_module(ir_mod)
     executable = compile_executable(module, params, target, ["main"])
-    # As in TVM, `params` may hold more than the function takes.
-    used, given = {param.name_hint for param in module["main"].params}, by_name(params or {})
-    weights = {name: BuiltInWeight(name, value) if name in used else None for name, value in given.items()}
-    return GraphFactory(executable, mod_name, weights)
+    weights = built_in_weights(by_name(params or {}), {param.name_hint for param in module["main"].params})
+    executable.notes = {"name": mod_name, "weights": weights}
+    return GraphFactory(executable, "main")
 
 
-def _as_value(argument: object) -> object:
-    """Return the value of a constant expression, which TVM's executors accept as an argument."""
-    if isinstance(argument, Tuple):
-        return tuple(map(_as_value, argument.fields))
-    return argument.array if isinstance(argument, Constant) else argument
+def _as_argument(tree: InfoTree, value: object, casts_arrays: bool) -> object:
+    """Convert what TVM's executors accept beyond the machine: constant expressions, and numbers of any type."""
+    if isinstance(tree, tuple):
+        parts = value.fields if isinstance(value, Tuple) else value
+        if not isinstance(parts, list | tuple) or len(parts) != len(tree):
+            return parts
+        return tuple(_as_argument(*pair, casts_arrays) for pair in zip(tree, parts))
+    value = value.array if isinstance(value, Constant) else value
+    return cast_to(tree, value) if casts_arrays or isinstance(value, numpy.generic) else value
+
+
+def _as_expression(value: object) -> Expr:
+    if isinstance(value, Expr):
+        return value
+    return const(value, value.dtype.name if isinstance(value, numpy.ndarray) else None)
 
 
 class Executor:
@@ -85,22 +140,24 @@ class Executor:
 
         return interface, interpret
 
-    def evaluate(self, expr: Expr | GlobalVar | None = None, binds: Mapping[Var, Expr] | None = None) -> Any:
+    def evaluate(self, expr: Expr | GlobalVar | None = None, binds: Mapping[Var, object] | None = None) -> Any:
         """Return a Python function for a `Function`, a `GlobalVar`, or by default "main"; else the value of `expr`."""
         mod, is_function = IRModule(self.mod.functions), isinstance(expr, GlobalVar | Function | None)
         if expr is None or isinstance(expr, GlobalVar):
             name = "main" if expr is None else expr.name_hint
         else:
             name = "evaluated" + "_" * max((len(other) for other in graph_functions(mod)), default=0)
-            mod[name] = bind(as_function(expr), binds or {})
+            mod[name] = bind(as_function(expr), {var: _as_expression(value) for var, value in (binds or {}).items()})
             if not is_function and mod[name].params:
                 free = [param.name_hint for param in mod[name].params]
                 raise TVMTypeError(f"the expression has the free variables {free}: make it a relay.Function of them")
         interface, run = self._prepare(mod, name)
+        is_graph = self._kind == "graph"
 
         def function(*args: object, **kwargs: object) -> object:
-            results = run(tuple(map(_as_value, args)), {key: _as_value(value) for key, value in kwargs.items()})
-            return as_result(interface.result, results, list if self._kind == "graph" else tuple_object)
+            pairs = zip(interface.params, interface.in_order(args, kwargs))
+            results = run(tuple(_as_argument(tree, value, is_graph) for tree, value in pairs), {})
+            return as_result(interface.result, results, list if is_graph else tuple_object)
 
         return function if is_function else function()
 
@@ -114,7 +171,10 @@ def create_executor(
     *,
     ctx: Device | None = None,
 ) -> Executor:
-    """Return an executor. "debug" interprets operator by operator; "vm" and "graph" use the virtual machine."""
+    """Return an executor. "debug" interprets operator by operator; "vm" and "graph" use the virtual machine.
+
+    "graph" converts arrays to the dtypes of the parameters, as `GraphModule.set_input` does.
+    """
     if kind not in ("debug", "vm", "graph"):
         raise TVMValueError(f'the kind of an executor is "debug", "vm" or "graph", got {kind!r}')
     if (ctx or device) is not None:

@@ -1,105 +1,100 @@
 """TVM's graph executor: the virtual machine behind an interface that keeps its inputs and outputs."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy
 
-from tvmlite._core.errors import TVMError, TVMIndexError, TVMKeyError, TVMTypeError, TVMValueError
+from tvmlite._core.errors import TVMError, TVMIndexError, TVMTypeError, TVMValueError
+from tvmlite._deploy.executors.functions import NamedFunctions, methods_of
 from tvmlite._deploy.executors.virtual_machine import as_ndarray
+from tvmlite._deploy.executors.weights import BuiltInWeight
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.interface import TensorInfo, cast_to, convert, leaves, nest, numpy_dtype
-from tvmlite._graph.ir.nodes import Constant
-from tvmlite._runtime.device import Device, check_device
-from tvmlite._runtime.measuring.timing import BenchmarkResult, measure
-from tvmlite._runtime.ndarray import NDArray, array, as_numpy, wrap
+from tvmlite._runtime.device import Device
+from tvmlite._runtime.exporting.param_dict import load_param_dict
+from tvmlite._runtime.measuring.timing import BenchmarkResult
+from tvmlite._runtime.ndarray import NDArray, array, as_numpy
+
+_FUNCTIONS = (
+    "run set_input load_params share_params get_input get_output get_num_inputs get_num_outputs get_input_index "
+    "get_input_info"
+)
 
 
-def _digest(values: numpy.ndarray) -> bytes:
-    return hashlib.sha256(numpy.ascontiguousarray(values).reshape(-1).view("uint8").data).digest()
+class GraphInstance(NamedFunctions):
+    """What `lib["default"](device)` gives: the tensors of one executor, and `GraphModule`'s methods by name."""
+
+    def __init__(self, executable: Executable, entry: str, weights: Mapping[str, BuiltInWeight | None]) -> None:
+        self.executable, self.entry, self.weights = executable, entry, weights
+        self.routine = executable.routine(entry)
+        self.input_infos: list[TensorInfo] = leaves(self.routine.interface.params)
+        self.output_infos: list[TensorInfo] = leaves(self.routine.interface.result)
+        self.inputs: dict[int, numpy.ndarray] = {}
+        self.outputs: list[numpy.ndarray] | None = None
+        # The outputs that each run also writes to an array that the user holds.
+        self.views: dict[int, numpy.ndarray] = {}
+
+    def input_at(self, place: int) -> numpy.ndarray:
+        if place not in self.inputs:
+            info = self.input_infos[place]
+            if (zeros := zeros_of(info)) is None:
+                raise TVMTypeError(f"missing input {info}, which has no shape yet: call set_input first")
+            self.inputs[place] = zeros
+        return self.inputs[place]
+
+    def arguments(self) -> tuple[object, ...]:
+        return nest(self.routine.interface.params, map(self.input_at, range(len(self.input_infos))))
+
+    def compute(self) -> None:
+        self.outputs = self.routine(self.arguments(), {})
+        for index in self.views:
+            _store(self.views, index, self.outputs[index])
+
+    def _functions(self) -> Mapping[str, Callable[..., Any]]:
+        return methods_of(GraphModule(self), _FUNCTIONS)
 
 
-class BuiltInWeight:
-    """A weight that became a constant. A copy would double a model's memory, so only its digest is kept."""
-
-    def __init__(self, name: str, value: object) -> None:
-        given = wrap(value.data if isinstance(value, Constant) else value)
-        self._info, self._digest = TensorInfo(name, given.shape, given.dtype), _digest(given.elements)
-
-    def check_unchanged(self, value: object) -> None:
-        values = cast_to(self._info, value.data if isinstance(value, Constant) else value)
-        if values.shape != self._info.shape or _digest(values) != self._digest:
-            raise TVMValueError(
-                f"the weight {self._info.name!r} is built into the model, and cannot take another value: build again, "
-                "or leave it out of the params of relay.build, so that it stays an input"
-            )
+def zeros_of(info: TensorInfo) -> numpy.ndarray | None:
+    """Return a tensor of zeros, or None if its shape is not static."""
+    shape = [size for size in info.shape if isinstance(size, int)]
+    return numpy.zeros(shape, numpy_dtype(info.dtype)) if len(shape) == len(info.shape) else None
 
 
-class GraphFactory:
-    """What `relay.build` returns. `lib["default"](device)` gives what a `GraphModule` takes.
-
-    As in TVM 0.6, it also unpacks to `graph, lib, params`. The parameters are inside `lib`, so the last is empty.
-    """
-
-    def __init__(self, executable: Executable, name: str, weights: Mapping[str, BuiltInWeight | None]) -> None:
-        self._executable, self._name, self._weights = executable, name, weights
-
-    def get_graph_json(self) -> str:
-        """Return a stand-in for TVM's description of the graph, which `graph_executor.create` accepts."""
-        return "{}"
-
-    def get_lib(self) -> "GraphFactory":
-        """Return the compiled code."""
-        return self
-
-    def get_params(self) -> dict[str, NDArray]:
-        """Return the parameters that are left to set: none."""
-        return {}
-
-    def export_library(self, file_name: str, *args: object, **kwargs: object) -> None:
-        """Refuse: a graph is saved as a model, not as a shared library."""
-        raise TVMError("a graph has no shared library: use tvmlite.compile(mod, params).save(path) and tvmlite.load")
-
-    def _instantiate(self, *devices: Device) -> "GraphFactory":
-        for device in devices:
-            check_device(device)
-        return self
-
-    def __getitem__(self, name: str) -> Callable[..., "GraphFactory"]:
-        if name != self._name:
-            raise TVMKeyError(f"the library has the module {self._name!r}, got the name {name!r}")
-        return self._instantiate
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.get_graph_json(), self.get_lib(), self.get_params()))
+def _store(tensors: dict[int, numpy.ndarray], place: int, values: numpy.ndarray) -> None:
+    """Copy values in. Whoever holds the tensor sees them, unless its shape changes."""
+    if place in tensors and tensors[place].shape == values.shape:
+        numpy.copyto(tensors[place], values)
+    else:
+        tensors[place] = as_numpy(array(values))
 
 
-def _copy_for(info: TensorInfo, value: object) -> numpy.ndarray:
+def _converted(info: TensorInfo, value: object) -> numpy.ndarray:
     (values,) = convert(info.name, info, cast_to(info, value))
     if any(isinstance(size, int) and size != extent for size, extent in zip(info.shape, values.shape)):
         raise TVMValueError(f"the input {info} got the shape {values.shape}")
-    return as_numpy(array(values))
+    return values
 
 
 class GraphModule:
-    """Set the inputs, `run`, and get the outputs. Tuples are flattened. The shapes may change between runs."""
+    """Set the inputs, `run`, and get the outputs. Tuples are flattened. The shapes may change between runs.
 
-    def __init__(self, module: GraphFactory) -> None:
-        if not isinstance(module, GraphFactory):
+    An input of static shape starts as zeros. `module` has the methods by name, and a `time_evaluator` for them.
+    """
+
+    def __init__(self, module: GraphInstance) -> None:
+        if not isinstance(module, GraphInstance):
             raise TVMTypeError(f'expected lib["default"](device) of a relay.build, got {type(module).__name__}')
-        self._routine, self._weights = module._executable.routine("main"), module._weights
-        self._interface = self._routine.interface
-        self._input_infos: list[TensorInfo] = leaves(self._interface.params)
-        self._output_infos: list[TensorInfo] = leaves(self._interface.result)
-        self._inputs: dict[int, numpy.ndarray] = {}
-        self._outputs: list[numpy.ndarray] | None = None
+        self.module = module
+
+    def __getitem__(self, key: str) -> Callable[..., Any]:
+        return getattr(self, key) if key in _FUNCTIONS.split() else self.module[key]
 
     def _place(self, key: int | str) -> int:
-        place = self.get_input_index(key) if isinstance(key, str) else key
-        if not isinstance(place, Integral) or not 0 <= place < len(self._input_infos):
-            raise TVMValueError(f"there is no input {key!r}; the inputs are {', '.join(map(str, self._input_infos))}")
+        place, infos = self.get_input_index(key) if isinstance(key, str) else key, self.module.input_infos
+        if not isinstance(place, Integral) or not 0 <= place < len(infos):
+            raise TVMValueError(f"there is no input {key!r}; the inputs are {', '.join(map(str, infos)) or 'none'}")
         return place
 
     def set_input(self, /, key: object = None, value: object = None, **params: object) -> None:
@@ -112,64 +107,78 @@ class GraphModule:
             self._set_inputs(named | params)
 
     def _set_inputs(self, inputs: Mapping[Any, object]) -> None:
-        interface = self._interface
-        copies: dict[int, numpy.ndarray] = {}
+        for place, values in self._checked(inputs).items():
+            _store(self.module.inputs, place, values)
+
+    def _checked(self, inputs: Mapping[Any, object]) -> dict[int, numpy.ndarray]:
+        """Return the tensors by their places, without the weights that are built in."""
+        module, interface = self.module, self.module.routine.interface
+        tensors: dict[int, numpy.ndarray] = {}
         for name, given in inputs.items():
             tree = interface.params[interface.position_of(name)] if name in interface.names else None
             if isinstance(tree, tuple):
                 for info, part in zip(leaves(tree), convert(name, tree, given)):
-                    copies[self._place(info.name)] = _copy_for(info, part)
-            elif name in self._weights:
-                if weight := self._weights[name]:
+                    tensors[self._place(info.name)] = _converted(info, part)
+            elif name in module.weights:
+                if weight := module.weights[name]:
                     weight.check_unchanged(given)
             else:
                 place = self._place(name)
-                copies[place] = _copy_for(self._input_infos[place], given)
-        self._inputs |= copies
+                tensors[place] = _converted(module.input_infos[place], given)
+        return tensors
 
-    def _arguments(self) -> tuple[object, ...]:
-        missing = [str(info) for place, info in enumerate(self._input_infos) if place not in self._inputs]
-        if missing:
-            raise TVMTypeError(f"missing input {', '.join(missing)}: call set_input first")
-        return nest(self._interface.params, map(self._inputs.__getitem__, range(len(self._input_infos))))
+    def load_params(self, params_bytes: bytes | bytearray) -> None:
+        """Set the inputs in the bytes of `save_param_dict`, by the rules of `set_input`."""
+        self._set_inputs(load_param_dict(params_bytes))
+
+    def share_params(self, other: "GraphModule | GraphInstance", params_bytes: bytes | bytearray) -> None:
+        """Use the very tensors of `other` for the inputs that the bytes of `save_param_dict` name."""
+        source = other if isinstance(other, GraphModule) else GraphModule(other)
+        ours, theirs = self.module.weights, source.module.weights
+        names = [name for name in load_param_dict(params_bytes) if name not in ours or ours[name] != theirs.get(name)]
+        self.module.inputs |= self._checked({name: source.get_input(name) for name in names})
 
     def run(self, /, **input_dict: object) -> None:
         """Set these inputs, and compute the outputs."""
-        self._set_inputs(input_dict)
-        self._outputs = self._routine(self._arguments(), {})
+        if input_dict:
+            self._set_inputs(input_dict)
+        self.module.compute()
 
     def get_num_inputs(self) -> int:
         """Return the number of input tensors."""
-        return len(self._input_infos)
+        return len(self.module.input_infos)
 
     def get_num_outputs(self) -> int:
         """Return the number of output tensors."""
-        return len(self._output_infos)
+        return len(self.module.output_infos)
 
     def get_input_index(self, name: str) -> int:
         """Return the place of an input, or -1 if there is none of that name."""
-        return next((place for place, info in enumerate(self._input_infos) if info.name == name), -1)
+        return next((place for place, info in enumerate(self.module.input_infos) if info.name == name), -1)
+
+    def get_input_info(self) -> tuple[dict[str, tuple[int | str, ...]], dict[str, str]]:
+        """Return the shape of each input by its name, and likewise the dtypes."""
+        infos = self.module.input_infos
+        return {info.name: info.shape for info in infos}, {info.name: info.dtype for info in infos}
 
     def get_input(self, index: int | str, out: NDArray | None = None) -> NDArray:
         """Return an input. Writing to the result changes it."""
         place = self._place(index)
-        info = self._input_infos[place]
-        if place not in self._inputs:
-            shape = [size for size in info.shape if isinstance(size, int)]
-            if len(shape) < len(info.shape):
-                raise TVMError(f"the input {info} has no shape yet: call set_input first")
-            self._inputs[place] = numpy.zeros(shape, numpy_dtype(info.dtype))
-        result = as_ndarray(self._inputs[place], info)
+        result = as_ndarray(self.module.input_at(place), self.module.input_infos[place])
         return result if out is None else result.copyto(out)
 
     def get_output(self, index: int, out: NDArray | None = None) -> NDArray:
         """Return an output of the last run, copied into `out` if that is given."""
-        if not isinstance(index, Integral) or not 0 <= index < len(self._output_infos):
-            raise TVMIndexError(f"the graph has {len(self._output_infos)} outputs, got the index {index!r}")
-        if self._outputs is None:
-            raise TVMError("there are no outputs yet: call run first")
-        result = as_ndarray(self._outputs[index], self._output_infos[index])
+        infos = self.module.output_infos
+        if not isinstance(index, Integral) or not 0 <= index < len(infos):
+            raise TVMIndexError(f"the graph has {len(infos)} outputs, got the index {index!r}")
+        result = as_ndarray(self._output_at(index), infos[index])
         return result if out is None else result.copyto(out)
+
+    def _output_at(self, index: int) -> numpy.ndarray:
+        if self.module.outputs is None:
+            raise TVMError("there are no outputs yet: call run first")
+        return self.module.outputs[index]
 
     def benchmark(
         self,
@@ -181,15 +190,7 @@ class GraphModule:
         end_to_end: bool = False,
         **kwargs: object,
     ) -> BenchmarkResult:
-        """Time `run`, as `time_evaluator` does. An input of static shape that was never set is zeros."""
-        check_device(device)
+        """Set these inputs, and time `run` as `time_evaluator` does."""
+        timer = self.module.time_evaluator(func_name, device, number, repeat, min_repeat_ms or 0)
         self._set_inputs(kwargs)
-        for place in range(self.get_num_inputs()):
-            self.get_input(place)
-        return measure(self._routine, number, repeat, min_repeat_ms or 0, (self._arguments(), {}))
-
-
-def create(graph_json_str: str, libmod: GraphFactory, device: object = None, *, ctx: object = None) -> GraphModule:
-    """Return the `GraphModule` for the first two results of `relay.build`. `ctx` is the old name of `device`."""
-    check_device(ctx or device)
-    return GraphModule(libmod)
+        return timer()

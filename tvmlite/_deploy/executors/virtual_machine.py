@@ -1,15 +1,16 @@
 """TVM's interface to the virtual machine: NDArrays in and out, and ADTs for tuples."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
 import numpy
 
-from tvmlite._core.errors import TVMError, TVMIndexError, TVMTypeError
+from tvmlite._core.errors import TVMError, TVMIndexError, TVMTypeError, TVMValueError
 from tvmlite._core.portable import Portable
+from tvmlite._deploy.executors.functions import NamedFunctions, methods_of
 from tvmlite._deploy.vm.executable import Executable, LinkedRoutine
-from tvmlite._deploy.vm.interface import InfoTree, TensorInfo, leaves, nest
+from tvmlite._deploy.vm.interface import InfoTree, TensorInfo, convert, leaves, nest
 from tvmlite._runtime.device import Device, check_device
 from tvmlite._runtime.measuring.timing import BenchmarkResult, measure
 from tvmlite._runtime.ndarray import NDArray, empty, wrap
@@ -47,18 +48,28 @@ def as_result(tree: InfoTree, arrays: Iterable[numpy.ndarray], make_tuple: Calla
     return nest(tree, map(as_ndarray, arrays, leaves(tree)), make_tuple)
 
 
-class VirtualMachine:
-    """Runs an executable. Any number of threads can `run` and `invoke` at once."""
+class VirtualMachine(NamedFunctions):
+    """Runs an executable, or the module of one. Any number of threads can `run` and `invoke` at once."""
 
-    def __init__(self, exe: Executable, device: Device | Sequence[Device], memory_cfg: object = None) -> None:
-        if not isinstance(exe, Executable):
+    def __init__(self, exe: Any, device: Device | Sequence[Device], memory_cfg: object = None) -> None:
+        executable = getattr(exe, "executable", exe)
+        if not isinstance(executable, Executable):
             raise TVMTypeError(f"expected the result of relay.vm.compile, got {type(exe).__name__}")
         for item in device if isinstance(device, list | tuple) else [device]:
             check_device(item)
-        self._executable = exe
+        self._executable = executable
         self._routines: dict[str, LinkedRoutine] = {}
-        self._inputs: dict[str, tuple[object, ...]] = {}
+        # For each function, the arguments that are kept, by their positions.
+        self._inputs: dict[str, dict[int, object]] = {}
         self._outputs: list[Any] | None = None
+
+    @property
+    def module(self) -> "VirtualMachine":
+        """The machine itself, which has its methods by name and a `time_evaluator` for them."""
+        return self
+
+    def _functions(self) -> Mapping[str, Callable[..., Any]]:
+        return methods_of(self, "invoke invoke_stateful set_input set_one_input get_input_index")
 
     def _routine(self, name: str) -> LinkedRoutine:
         name = getattr(name, "name_hint", name)  # TVM also takes a GlobalVar.
@@ -66,14 +77,38 @@ class VirtualMachine:
             self._routines[name] = self._executable.routine(name)
         return self._routines[name]
 
+    def get_input_index(self, input_name: str, func_name: str = "main") -> int:
+        """Return the position of a function's parameter, or -1 if it has none of that name."""
+        names = self._routine(func_name).interface.names
+        return names.index(input_name) if input_name in names else -1
+
     def set_input(self, func_name: str, /, *args: object, **kwargs: object) -> None:
         """Keep the arguments for calls of `func_name` that give none."""
-        self._inputs[func_name] = deepcopy(self._routine(func_name).interface.checked(args, kwargs))
+        self._inputs[func_name] = dict(enumerate(deepcopy(self._routine(func_name).interface.checked(args, kwargs))))
+
+    def set_one_input(self, func_name: str, /, *args: Any, **kwargs: object) -> None:
+        """Keep one argument: give its name or its position and then its value, or one keyword."""
+        pairs = [*kwargs.items(), *([args] if args else [])]
+        if len(pairs) != 1 or len(pairs[0]) != 2:
+            raise TVMTypeError("set_one_input: expected a name or a position and then a value, or one keyword")
+        (key, value), interface = pairs[0], self._routine(func_name).interface
+        position = interface.position_of(key) if isinstance(key, str) else key
+        if position not in range(len(interface.names)):
+            raise TVMValueError(f"{func_name!r} has {len(interface.names)} inputs, got the position {key!r}")
+        tree = interface.params[position]
+        arrays = convert(interface.names[position], tree, value)
+        self._inputs.setdefault(func_name, {})[position] = nest(tree, iter(deepcopy(arrays)))
+
+    def _kept_arguments(self, func_name: str) -> tuple[object, ...]:
+        kept, names = self._inputs.get(func_name, {}), self._routine(func_name).interface.names
+        if missing := [repr(name) for position, name in enumerate(names) if position not in kept]:
+            raise TVMTypeError(f"missing input {', '.join(missing)}: pass arguments, or call set_input first")
+        return tuple(kept[position] for position in range(len(names)))
 
     def invoke(self, func_name: str, /, *args: object, **kwargs: object) -> Any:
         """Call a function with arrays, scalars and tuples, by position or by name."""
         routine = self._routine(func_name)
-        results = routine(args if args or kwargs else self._inputs.get(func_name, ()), kwargs)
+        results = routine(args if args or kwargs else self._kept_arguments(func_name), kwargs)
         return as_result(routine.interface.result, results)
 
     def run(self, /, *args: object, **kwargs: object) -> Any:
@@ -106,5 +141,5 @@ class VirtualMachine:
         check_device(device)
         if args or kwargs:
             self.set_input(func_name, *args, **kwargs)
-        arguments: tuple[object, ...] = (self._inputs.get(func_name, ()), {})
+        arguments: tuple[object, ...] = (self._kept_arguments(func_name), {})
         return measure(self._routine(func_name), number, repeat, min_repeat_ms or 0, arguments)

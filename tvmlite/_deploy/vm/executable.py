@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import numpy
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
+from tvmlite._core.hooks import hook
 from tvmlite._core.run.staging import aligned_empty
 from tvmlite._core.run.thread_pool import OwnThreads
 from tvmlite._core.run.vm import Invoker, LinkedCode
@@ -80,6 +81,8 @@ class Executable:
     tuning: TuningReport | None = None
     # The file that `arrays` lie in, if they are mapped.
     file: MappedFile | None = None
+    # JSON for the graph executor: the name of the module, and the digests of the weights that are built in.
+    notes: Mapping[str, Any] = field(default_factory=dict)
     _linked: LinkedCode | None = field(default=None, init=False)
 
     @property
@@ -116,6 +119,7 @@ class Executable:
             "triple": self.triple,
             "object_count": len(objects),
             "tuning": self.tuning and self.tuning.to_json(),
+            "notes": self.notes,
         }
         return header, [self.words, *objects, *self.arrays]
 
@@ -132,12 +136,17 @@ class Executable:
         tuning = TuningReport.from_json(header["tuning"]) if header.get("tuning") else None
         file = code.obj if isinstance(code.obj, MappedFile) else None
         routines, messages, triple = header["functions"], header["messages"], header.get("triple", host_cpu().triple)
-        return Executable(words, routines, exported, programs, results, arrays, messages, triple, tuning, file)
+        notes = header.get("notes", {})
+        return Executable(words, routines, exported, programs, results, arrays, messages, triple, tuning, file, notes)
 
-    def routine(self, name: str) -> LinkedRoutine:
+    def _exported_as(self, name: str) -> tuple[int, Interface]:
         if name not in self.exported:
             raise TVMValueError(f"there is no function {name!r}, only {list(self.exported)}")
-        return LinkedRoutine(self.link(), *self.exported[name], self.file)
+        return self.exported[name]
+
+    def routine(self, name: str) -> LinkedRoutine:
+        number, interface = self._exported_as(name)
+        return LinkedRoutine(self.link(), number, interface, self.file)
 
     @property
     def globals(self) -> list[str]:
@@ -148,6 +157,28 @@ class Executable:
     def primitive_ops(self) -> list[str]:
         """The names of the kernels, shape functions included."""
         return [program.name for program in self.programs]
+
+    def get_function_params(self, func_name: str) -> list[str]:
+        """Return the names of a function's parameters."""
+        return list(self._exported_as(func_name)[1].names)
+
+    @property
+    def mod(self) -> Any:
+        """The whole executable as a module, with `export_library`. `VirtualMachine` takes it, also once loaded."""
+        return hook("graph_factory")(self, next(iter(self.exported)))
+
+    lib = mod
+
+    def save(self) -> tuple[bytearray, Any]:
+        """Return the bytes and the module that `load_exec` takes. Each of them holds everything."""
+        return bytearray().join(model_chunks(self, next(iter(self.exported)))), self.mod
+
+    @staticmethod
+    def load_exec(bytecode: bytes | bytearray, lib: object = None) -> "Executable":
+        """Undo `save`. The bytes hold machine code: load only those that you trust."""
+        if not isinstance(bytecode, bytes | bytearray):
+            raise TVMTypeError(f"load_exec: expected the bytes that `save` gave, got {type(bytecode).__name__}")
+        return model_from_chunks([memoryview(bytecode)], "the executable")[0]
 
     def __reduce__(self) -> NoReturn:
         raise TVMTypeError("an executable cannot be pickled: pickle or save the model that tvmlite.compile returns")

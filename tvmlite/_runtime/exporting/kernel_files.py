@@ -1,15 +1,17 @@
 """Programs as files that other tools understand, and the way back."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMValueError
-from tvmlite._runtime.disk import AnyPath, path_text, read_file, write_atomically
+from tvmlite._runtime.disk import AnyPath, Bytes, path_text, read_file, write_atomically
 from tvmlite._runtime.exporting import c_api
 from tvmlite._runtime.exporting.manifest import KERNELS, Manifest, find_manifests
+from tvmlite._runtime.exporting.tar_files import is_tar, untar, wants_tar, write_tar
 from tvmlite._runtime.file_format import MAGIC, is_sealed
 from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.program import Program
@@ -32,22 +34,42 @@ def save(program: Program, path: AnyPath, fmt: str = "") -> None:
         raise TVMValueError(
             f"save: expected one of the formats {forms}, got {given!r}. For a shared library, use export_library."
         )
-    if fmt == "h":
-        contents = c_api.header(program).encode()
-    else:
-        contents = program.maker.render(program.maker.with_manifest(program), fmt)
+    contents = c_api.header(program).encode() if fmt == "h" else _described(program, fmt)
     write_atomically(path, *KERNELS.seal([contents], comments[fmt]))
+
+
+def _described(program: Program, form: str) -> bytes:
+    return program.maker.render(program.maker.with_manifest(program), form)
+
+
+def _sealed(image: bytes) -> list[Bytes]:
+    return [image] if is_sealed(image) else KERNELS.seal([image])
+
+
+def check_settings(settings: dict[str, Any]) -> None:
+    """Refuse the keywords of `export_library` that the default linker does not take."""
+    if unknown := settings.keys() - {"cc", "options"}:
+        raise TVMValueError(f"export_library: expected the settings cc and options, got {', '.join(sorted(unknown))}")
 
 
 def export_library(
     program: Program, path: AnyPath, link: Linker | None, addons: Sequence[AnyPath], settings: dict[str, Any]
 ) -> None:
-    """Write the kernels as a shared library, with a C function for each."""
-    if link is None and (unknown := settings.keys() - {"cc", "options"}):
-        raise TVMValueError(f"export_library: expected the settings cc and options, got {', '.join(sorted(unknown))}")
-    path = path_text(path)
+    """Write the kernels as a shared library, with a C function for each, or unlinked in a tar file."""
+    if link is None:
+        check_settings(settings)
+    if wants_tar(path, link):
+        return write_tar(path, _unlinked(program), addons)
     image = program.code if _OBJECTS.is_shared_library(program.code) else _link(program, link, addons, settings)
-    write_atomically(path, *([image] if is_sealed(image) else KERNELS.seal([image])), executable=True)
+    write_atomically(path, *_sealed(image), executable=True)
+
+
+def _unlinked(program: Program) -> dict[str, list[Bytes]]:
+    if program.source is None:
+        # It came from a file, so its code describes itself.
+        return {"lib0.so" if _OBJECTS.is_shared_library(program.code) else "lib0.o": _sealed(program.code)}
+    form = "o" if program.code else "c"
+    return {f"lib0.{form}": KERNELS.seal([_described(program, form)], program.maker.file_forms[form])}
 
 
 def _link(program: Program, link: Linker | None, addons: Sequence[AnyPath], settings: dict[str, Any]) -> bytes:
@@ -64,6 +86,36 @@ def _link(program: Program, link: Linker | None, addons: Sequence[AnyPath], sett
         inputs = [path_text(path) for path in (kernels, interface, *addons)]
         (link or create_shared)(str(library), inputs, **settings)
         return bytes(read_file(library))
+
+
+@contextmanager
+def unpacked(path: AnyPath) -> Iterator[AnyPath]:
+    """Give the file to load for `path`: itself, the one file in a tar, or a library linked from what a tar holds."""
+    if not is_tar(path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        untar(path, folder)
+        files = sorted(Path(folder).iterdir())
+        try:
+            yield files[0] if len(files) == 1 and files[0].suffix != ".c" else _linked(files, Path(folder, "linked.so"))
+        except TVMError as error:
+            raise TVMError(str(error).replace(folder, path_text(path))) from None
+
+
+def _linked(files: Sequence[Path], library: Path) -> Path:
+    options: list[str] | None = None
+    for file in files:
+        image, origin = bytes(read_file(file)), repr(str(file))
+        for manifest in find_manifests(image, origin):
+            KERNELS.check_seal(image, origin)
+            options = list(manifest.program.options)
+    if options is None:
+        raise TVMError(
+            f"{str(library.parent)!r} holds no tvmlite kernels: it is cut short, or tvmlite did not write it"
+        )
+    create_shared(library, files, options)
+    return library
 
 
 def load(path: AnyPath) -> Program:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.portable import Portable
+from tvmlite._runtime.device import Device, check_device
 
 
 class BenchmarkResult(Portable):
@@ -63,3 +64,29 @@ def measure(
         else:
             number = math.ceil(number * max(1.1 * min_repeat_ms / (seconds * 1e3), 1.5))
     return BenchmarkResult(results)
+
+
+class Timed:
+    """A module whose functions can be timed by name."""
+
+    def get_function(self, name: str, query_imports: bool = False) -> Callable[..., object]:
+        raise NotImplementedError
+
+    def time_evaluator(
+        self,
+        func_name: str,
+        dev: Device | None = None,
+        number: int = 10,
+        repeat: int = 1,
+        min_repeat_ms: float = 0,
+        *,
+        ctx: Device | None = None,
+    ) -> Callable[..., BenchmarkResult]:
+        """Return a function that takes the arguments of `func_name`, and times `repeat` rounds of `number` calls.
+
+        `number` grows until a round takes `min_repeat_ms`. `ctx` is the old name of `dev`.
+        """
+        function = self.get_function(func_name)
+        check_device(ctx or dev)
+        check_counts(number, repeat, min_repeat_ms)
+        return lambda *args: measure(function, number, repeat, min_repeat_ms, args)

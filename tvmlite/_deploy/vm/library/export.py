@@ -8,14 +8,18 @@ reads the same.
 import os
 import tempfile
 from collections.abc import Sequence
+from functools import partial
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._deploy.c_sources import check_name, require_replaceable, sealed_source
 from tvmlite._deploy.vm.executable import MODEL, Executable, model_chunks
 from tvmlite._deploy.vm.library.header import header_text, library_and_layout
 from tvmlite._deploy.vm.library.tables import Archive, source_text
-from tvmlite._runtime.disk import AnyPath, path_text, read_file, reason_of, replace_files
+from tvmlite._runtime.disk import AnyPath, path_text, read_file, reason_of, replace_files, write_atomically
+from tvmlite._runtime.exporting.kernel_files import Linker, check_settings
 from tvmlite._runtime.file_format import MAGIC, blob_starts
 from tvmlite._runtime.platform import PLATFORM
 from tvmlite._runtime.program import Program
@@ -31,17 +35,11 @@ def export_library(
     """Write the library, and `name`.h beside it. On an error, write neither."""
     library = Path(path_text(path))
     header = header_beside(library, name)
-    options = _checked_options(options)
-    _refuse_callbacks(executable.programs)
-    cc = _compiler(executable, cc and path_text(cc), options)
+    linker = _Linker(executable, cc, _checked_options(options))
     declarations = header_text(name, executable.exported[entry][1], library.name)
     _spare_other_library(header, declarations, library)
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            linker = _Linker(Path(folder), cc, options)
-            symbols = [linker.add_kernel(program) for program in executable.programs]
-            archive = _write_archive(executable, entry, Path(folder, "model.tvmlite"))
-            image = linker.link(source_text(executable, entry, name, declarations, archive, symbols))
+        image = linker.link(entry, name, declarations)
         # The link may have been long.
         require_replaceable(header.parent, [header.name])
         is_new = not library.exists()
@@ -50,6 +48,28 @@ def export_library(
             _make_executable(library)
     except OSError as error:
         raise TVMError(f"cannot write {str(library)!r} and its header: {reason_of(error)}") from None
+
+
+def export_without_header(
+    executable: Executable,
+    entry: str,
+    path: AnyPath,
+    link: Linker | None,
+    addons: Sequence[AnyPath],
+    settings: dict[str, Any],
+) -> None:
+    """Write the library alone, given the arguments of TVM's `export_library`."""
+    if link:
+        linker = _Linker(executable, None, [], addons, partial(link, **settings))
+    else:
+        check_settings(settings)
+        linker = _Linker(executable, settings.get("cc"), _checked_options(settings.get("options")), addons)
+    declarations = header_text("net", executable.exported[entry][1], Path(path_text(path)).name)
+    try:
+        image = linker.link(entry, "net", declarations)
+    except OSError as error:
+        raise TVMError(f"cannot write {path_text(path)!r}: {reason_of(error)}") from None
+    write_atomically(path, *MODEL.seal([image]), executable=True)
 
 
 def header_beside(library: Path, name: str) -> Path:
@@ -115,45 +135,64 @@ def _make_executable(path: Path) -> None:
 
 
 class _Linker:
-    """The files of a library, in a temporary folder."""
+    """Makes a library's bytes in a temporary folder. `users_link(output, inputs)` takes the compiler's place."""
 
-    def __init__(self, folder: Path, cc: AnyPath | None, options: Sequence[str]) -> None:
-        self._folder, self._cc, self._options = folder, cc, options
-        self._objects: list[Path] = []
+    def __init__(
+        self,
+        executable: Executable,
+        cc: AnyPath | None,
+        options: Sequence[str],
+        addons: Sequence[AnyPath] = (),
+        users_link: Linker | None = None,
+    ) -> None:
+        _refuse_callbacks(executable.programs)
+        self._executable, self._options, self._addons, self._users_link = executable, options, addons, users_link
+        self._cc = None if users_link else _compiler(executable, cc and path_text(cc), options)
 
-    def add_kernel(self, program: Program) -> str:
+    def link(self, entry: str, name: str, declarations: str) -> memoryview:
+        executable = self._executable
+        with tempfile.TemporaryDirectory() as folder:
+            objects = [Path(folder, f"kernel_{number}.o") for number in range(len(executable.programs))]
+            symbols = list(map(self._write_kernel, executable.programs, objects, count()))
+            archive = _write_archive(executable, entry, Path(folder, "model.tvmlite"))
+            source, library = Path(folder, "source.c"), Path(folder, "library.so")
+            source.write_text(source_text(executable, entry, name, declarations, archive, symbols), "utf-8")
+            self._link_files(str(library), list(map(path_text, [*_as_c(source), *objects, *self._addons])))
+            image = read_file(library)
+        files = PLATFORM.object_format
+        if not (files.is_shared_library(image) and files.section_starting_with(image, MAGIC)):
+            raise TVMError(f"expected a shared library with a section for the model, but got none with {self._options}")
+        return image
+
+    def _write_kernel(self, program: Program, path: Path, number: int) -> str:
         """Return the kernel's symbol in the library. In their own programs, all have the same."""
-        suffix = f"_{len(self._objects)}"
-        code = PLATFORM.object_format.with_private_symbols(program.code or self._compile(program), suffix)
+        suffix = f"_{number}"
+        code = PLATFORM.object_format.with_private_symbols(program.code or self._compile(program, path), suffix)
         if code is None:
             raise TVMValueError(
                 f"a model's library is for 64-bit little-endian {PLATFORM.name}, got code for {program.cpu.triple}"
             )
-        self._objects.append(self._folder / f"kernel{suffix}.o")
-        self._objects[-1].write_bytes(code)
+        path.write_bytes(code)
         return next(iter(program.functions)) + suffix
 
-    def link(self, source: str) -> memoryview:
-        library = self._folder / "library.so"
+    def _link_files(self, library: str, inputs: list[str]) -> None:
+        if self._users_link:
+            self._users_link(library, inputs)
+            return
         # Clang leaves a sanitizer's own functions for the program to define.
         is_sanitized = any(option.startswith("-fsanitize") for option in self._options)
         flags = [*PLATFORM.link_flags, "-O2", *([] if is_sanitized else [PLATFORM.no_undefined_flag])]
         options = [option for option in self._options if option not in _FLUSHING]
-        run_compiler([*flags, "-o", library, *self._as_c(source), *self._objects, *options, "-lm"], self._cc)
-        image = read_file(library)
-        objects = PLATFORM.object_format
-        if not (objects.is_shared_library(image) and objects.section_starting_with(image, MAGIC)):
-            raise TVMError(f"expected a shared library with a section for the model, but got none with {self._options}")
-        return image
+        run_compiler([*flags, "-o", library, *inputs, *options, "-lm"], self._cc)
 
-    def _compile(self, program: Program) -> bytes:
-        compiled = self._folder / "compiled.o"
+    def _compile(self, program: Program, path: Path) -> bytes:
+        source = path.with_suffix(".c")
+        source.write_text(program.text(), "utf-8")
         flags = ["-c", "-fPIC", *program.options, *self._options, "-fno-lto"]
-        run_compiler([*flags, "-o", compiled, *self._as_c(program.text())], self._cc)
-        return compiled.read_bytes()
+        run_compiler([*flags, "-o", path, *_as_c(source)], self._cc)
+        return path.read_bytes()
 
-    def _as_c(self, text: str) -> list[AnyPath]:
-        """Return the arguments that make even a compiler of C++ take `text` as C."""
-        path = self._folder / "source.c"
-        path.write_text(text, "utf-8")
-        return ["-xc", path, "-xnone"]
+
+def _as_c(source: Path) -> list[AnyPath]:
+    """Return the arguments that make even a compiler of C++ take a file as C."""
+    return ["-xc", source, "-xnone"]
