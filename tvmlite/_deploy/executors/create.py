@@ -18,9 +18,10 @@ from tvmlite._graph.ir.nodes import Constant, Expr, Function, Tuple, Var, const
 from tvmlite._graph.ir.traverse import as_function
 from tvmlite._graph.ir.types import FuncType
 from tvmlite._graph.passes.interpreter import Interpreter, arrays_in
-from tvmlite._graph.passes.pipeline import Params, bind, bind_params_by_name, by_name, optimize
+from tvmlite._graph.passes.pipeline import Params, bind, bind_params_by_name, by_name
+from tvmlite._graph.relay.optional_passes import optimize
 from tvmlite._runtime.device import Device, check_device
-from tvmlite._targets.target import TargetLike, as_target
+from tvmlite._targets.target import TargetLike
 
 _Target = TargetLike | None
 _Params = Params | None
@@ -56,10 +57,10 @@ class VMCompiler:
 
     def optimize(
         self, mod: IRModule, target: _Target = None, target_host: object = None, params: _Params = None
-    ) -> tuple[IRModule, dict[str, object]]:
-        """Return the module as it is before its kernels are cut, and the parameters."""
+    ) -> tuple[IRModule, Mapping[str, object]]:
+        """Keep `params` too, and return what `relay.optimize` does."""
         self.set_params(params or {})
-        return optimize(as_module(mod), self._params, as_target(target)), self.get_params()
+        return optimize(mod, target, self._params)
 
     def lower(self, mod: IRModule, target: _Target = None, target_host: object = None) -> None:
         """Compile a module."""
