@@ -24,6 +24,8 @@ HOOKS: dict[str, tuple[str, str]] = {
     # TVM's scripts load kernels and graphs with one function, and get a module from an executable.
     "load_graph": ("tvmlite._deploy.executors.graph_factory", "load_graph"),
     "graph_factory": ("tvmlite._deploy.executors.graph_factory", "GraphFactory"),
+    # Their kernels call BLAS by names that TVM had registered from the start.
+    "cblas_function": ("tvmlite._compat.contrib.cblas", "packed_function"),
 }
 
 

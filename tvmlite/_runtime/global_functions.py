@@ -13,6 +13,7 @@ import numpy as np
 
 from tvmlite._core.array_types import STORED_AS, split_lanes
 from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._core.hooks import hook
 from tvmlite._core.run.launch import Lender
 from tvmlite._core.run.storage import Storage
 from tvmlite._runtime.abi import Slot
@@ -43,9 +44,12 @@ def register_func(func_name: object, f: Callable[..., object] | None = None, ove
 
 def get_global_func(name: str, allow_missing: bool = False) -> Any:
     """Return the function registered as `name`. If there is none, raise, or with `allow_missing` return None."""
-    if name not in _functions and not allow_missing:
+    function = _functions.get(name)
+    if function is None and str(name).startswith("tvm.contrib.cblas."):
+        function = hook("cblas_function")(name)
+    if function is None and not allow_missing:
         raise TVMValueError(f"cannot find the global function {name!r}: register it in this process with register_func")
-    return _functions.get(name)
+    return function
 
 
 def call_from_kernel(callback: Callback, address: int, lender: Lender) -> None:

@@ -11,9 +11,9 @@ from tvmlite._runtime.disk import AnyPath
 
 
 class TempDirectory:
-    """A new folder that is removed by `remove`, with the last reference, or at exit."""
+    """A new folder that is removed by `remove`, with the last reference, or at exit, unless `keep_for_debug`."""
 
-    def __init__(self, custom_path: AnyPath | None = None) -> None:
+    def __init__(self, custom_path: AnyPath | None = None, keep_for_debug: bool | None = None) -> None:
         try:
             if custom_path is not None:
                 os.mkdir(custom_path)
@@ -21,6 +21,8 @@ class TempDirectory:
         except OSError as error:
             raise TVMError(f"tempdir: cannot create {error.filename!r}: {error.strerror}") from None
         self._remove = weakref.finalize(self, _remove_if_ours, self.temp_dir, os.getpid())
+        if keep_for_debug:
+            self._remove.detach()
 
     @property
     def path(self) -> Path:
@@ -55,6 +57,6 @@ def _remove_if_ours(folder: str, creator: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def tempdir(custom_path: AnyPath | None = None) -> TempDirectory:
+def tempdir(custom_path: AnyPath | None = None, keep_for_debug: bool | None = None) -> TempDirectory:
     """Create a temporary folder, at `custom_path` if that is given."""
-    return TempDirectory(custom_path)
+    return TempDirectory(custom_path, keep_for_debug)

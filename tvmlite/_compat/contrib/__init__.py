@@ -1,0 +1,1 @@
+"""The parts of `tvm.contrib` that only TVM's scripts need."""
