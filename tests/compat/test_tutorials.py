@@ -1,0 +1,18 @@
+"""A script for each topic of TVM's tutorials, written as its users wrote them. Each checks its own results."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.peers import require_tool
+
+SCRIPTS = sorted(Path(__file__).with_name("tutorials").glob("*.py"))
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
+def test_a_tutorial_runs(script, tmp_path):
+    if "clang" in script.read_text():
+        require_tool("clang")
+    done = subprocess.run([sys.executable, "-m", "tvmlite.compat", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
