@@ -125,3 +125,9 @@ def test_shape_arithmetic_is_known_without_running():
     ]
     assert known_values(relay.prod(relay.const([2, 3, 4]))) == [24]
     assert known_values(tensor("y", 2, dtype="int64")) is None
+
+
+def test_types_are_equal_however_their_sizes_are_spelt():
+    n, m = tvmlite.te.size_var("n"), tvmlite.te.size_var("m")
+    spellings = {relay.TensorType((size,)) for size in (n * 6, 2 * n * 3, n + n * 5)}
+    assert len(spellings) == 1 and not spellings & {relay.TensorType((size,)) for size in (m * 6, n, 6, relay.Any())}

@@ -168,3 +168,10 @@ def test_the_flag_of_a_shape_function_has_its_old_names():
         assert [op.get(name).shape_data_dependant, *spellings] == [flag] * 3
     with pytest.raises(tvmlite.TVMError, match="needs data_dependent"):
         op.register_shape_func("sized_by_values")
+
+
+def test_common_subexpressions_that_a_user_skips_stay_apart():
+    x = relay.var("x", shape=(2,))
+    mod = tvmlite.IRModule.from_expr(relay.Tuple([relay.exp(x), relay.exp(x), -x, -x]))
+    merged = relay.transform.EliminateCommonSubexpr(lambda call: call.op.name == "exp")(mod)
+    assert [len(calls(merged, name)) for name in ("exp", "negative")] == [2, 1]

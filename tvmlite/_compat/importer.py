@@ -88,7 +88,8 @@ class StandIn(ModuleType):
 
 class _Importer(MetaPathFinder, Loader):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name.partition(".")[0] not in ROOTS:
+        # A package that has a path is real: a script has put a part of TVM there.
+        if name.partition(".")[0] not in ROOTS or path:
             return None
         if not _exists(name) and not is_only_fetched(_canonical(name)):
             # With a `name`, `from tvm import x` would replace this error with Python's own.

@@ -13,6 +13,7 @@ ADDITIONS: dict[str, list[Source]] = {
         taken_from(_OLD_TESTING, "assert_prim_expr_equal fixture parameters uses_gpu requires_gpu"),
         taken_from(_OLD_TESTING, "exclude_targets install_request_hook known_failing_targets skip_if_32bit"),
         taken_from(_OLD_TESTING, "requires_package requires_x86", skip_if_wheel_test="uses_gpu", slow="uses_gpu"),
+        taken_from("testing", requires_cpu="requires_llvm"),
         taken_from(_OLD_TESTING, **{f"requires_{kind}": "requires_gpu" for kind in f"{GPUS} {_LIBRARIES}".split()}),
     ],
 }

@@ -142,6 +142,8 @@ class Attrs(Record):
     def get(self, name: str, default: object = None) -> Any:
         return self.as_dict().get(name, default)
 
+    get_int = get_str = get_int_tuple = get
+
     def __contains__(self, name: str) -> bool:
         return name in self.keys()
 

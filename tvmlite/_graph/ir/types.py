@@ -7,6 +7,7 @@ from typing import Any as Anything
 
 import numpy
 
+from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import IntImm, PrimExpr, SizeVar, Var
@@ -145,14 +146,16 @@ class TensorType(Type):
     def _compared(self) -> tuple[PrimExpr, ...]:
         return tuple(map(_any_if_unknown, self.shape))
 
-    def _comparable(self) -> tuple[object, ...]:
-        return (self.dtype, *(None if is_unknown(size) else plain(size) for size in self.shape))
+    def _known(self) -> tuple[object, ...]:
+        return (self.dtype, *(size.value if isinstance(size, IntImm) else None for size in self.shape))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, TensorType) and self._comparable() == other._comparable()
+        if not isinstance(other, TensorType) or self._known() != other._known():
+            return False
+        return all(a is b or Analyzer().can_prove_equal(a, b) for a, b in zip(self._compared(), other._compared()))
 
     def __hash__(self) -> int:
-        return hash(self._comparable())
+        return hash(self._known())
 
     def __repr__(self) -> str:
         return f"Tensor[({', '.join(map(size_text, self.shape))}), {self.dtype}]" if self.shape else self.dtype

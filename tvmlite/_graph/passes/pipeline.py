@@ -67,9 +67,9 @@ def FoldConstant(fold_qnn: bool = False) -> Pass:
     return pass_of("FoldConstant", 2, fold_constants)
 
 
-def EliminateCommonSubexpr() -> Pass:
-    """Compute equal calls once."""
-    return pass_of("EliminateCommonSubexpr", 3, simplify.eliminate_common_subexpressions)
+def EliminateCommonSubexpr(fskip: Callable[[Expr], bool] | None = None) -> Pass:
+    """Compute equal calls once, except those for which `fskip` is true."""
+    return pass_of("EliminateCommonSubexpr", 3, partial(simplify.eliminate_common_subexpressions, skips=fskip))
 
 
 def FuseOps(fuse_opt_level: int = -1) -> Pass:

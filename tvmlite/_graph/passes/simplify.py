@@ -1,7 +1,7 @@
 """Local rewrites of typed graphs: inference-only forms, static forms, common subexpressions and dead lets."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy
 
@@ -101,7 +101,7 @@ def _identity(node: Expr) -> object:
     return (head_of(node), *children_of(node)) if isinstance(node, Tuple | TupleGetItem) else None
 
 
-def eliminate_common_subexpressions(function: Function) -> Function:
+def eliminate_common_subexpressions(function: Function, skips: Callable[[Expr], bool] | None = None) -> Function:
     """Make one node of equal calls that run in one branch or function, and of small equal constants."""
     scopes = Scopes(function)
     first: dict[object, Expr] = {}
@@ -109,7 +109,7 @@ def eliminate_common_subexpressions(function: Function) -> Function:
     for node in graph_nodes(function):
         done[node] = rebuilt = with_operands(node, done)
         key = _identity(rebuilt)
-        if key is not None:
+        if key is not None and not (skips and isinstance(node, Call) and skips(node)):
             # Merging across branches would run a call that both of them guard.
             done[node] = first.setdefault((key, None if isinstance(node, Constant) else scopes.of[node]), rebuilt)
     return done[function]
