@@ -10,7 +10,7 @@ from tvmlite._frontends.tflite.file import DTYPES, FileOperator, FileTensor, Qua
 from tvmlite._graph.ir import build
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Constant, Expr
-from tvmlite._ops.quantized.operators import limits_of
+from tvmlite._ops.quantized.scheme import limits_of
 
 _ACTIVATION_RANGES = {
     "NONE": (-math.inf, math.inf),

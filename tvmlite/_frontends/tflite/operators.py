@@ -16,7 +16,7 @@ from tvmlite._graph.ir.build import call
 from tvmlite._graph.ir.nodes import Constant, Expr
 from tvmlite._ops.nn.windows import Window, window_attributes
 from tvmlite._ops.quantized.fixed_point import split_factor
-from tvmlite._ops.quantized.operators import limits_of
+from tvmlite._ops.quantized.scheme import limits_of
 
 
 def _windows(layer: Layer, size: Sequence[int], dilation: Sequence[int] = (1, 1)) -> dict[str, object]:

@@ -16,16 +16,12 @@ from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, reduce_axes, stage
 from tvmlite._ops.nn.windows import make_windows
 from tvmlite._ops.quantized.fixed_point import clamp, convert, rescale
+from tvmlite._ops.quantized.scheme import centered
 from tvmlite._te import reducers
 from tvmlite._te.declare import reduce_axis
 from tvmlite._te.tensor import Tensor
 
 Pair = Sequence[int]
-
-
-def centered(value: PrimExpr, zero_point: int) -> PrimExpr:
-    """Return a quantized value as an int32 multiple of its scale."""
-    return convert(value, "int32") - zero_point
 
 
 def requantized(value: PrimExpr, multiplier: Size, shift: Size, zero_point: int, limits: Pair) -> PrimExpr:

@@ -1,4 +1,4 @@
-"""TFLite's quantized operators without weights. An integer q stands for (q - zero_point) * scale."""
+"""TFLite's quantized operators without weights. Their scales and zero points are attributes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from tvmlite._core.arith.indices import constant, product
-from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import clz, select
 from tvmlite._core.ir.operators import as_data, as_index, const, maximum, minimum, truncdiv
@@ -18,7 +17,8 @@ from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, stage
 from tvmlite._ops.quantized import fixed_point
 from tvmlite._ops.quantized.fixed_point import clamp, convert, rescale, shift_right, split_factor
-from tvmlite._ops.quantized.layers import NhwcWindows, Pair, centered, requantized
+from tvmlite._ops.quantized.layers import NhwcWindows, Pair, requantized
+from tvmlite._ops.quantized.scheme import ROUNDINGS, centered, dequantized, limits_of, saturated
 from tvmlite._ops.tensor import reduce
 from tvmlite._te.tensor import Tensor
 
@@ -26,11 +26,6 @@ from tvmlite._te.tensor import Tensor
 _SUM_HEADROOM = 20
 # The integer bits of softmax's differences and of its sums, and of the argument of sigmoid and tanh.
 _DIFFERENCE_BITS, _SUM_BITS, _CURVE_BITS = 5, 12, 4
-
-
-def limits_of(dtype: str) -> tuple[int, int]:
-    """Return the least and the greatest value of an integer type."""
-    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
 
 
 def _require_int8(*tensors: Tensor) -> None:
@@ -48,23 +43,22 @@ def _radius(integer_bits: int, shift: int) -> int:
     return math.floor((2**integer_bits - 1) * 2.0 ** (31 - integer_bits - shift))
 
 
+def _nearest(steps: PrimExpr, zero_point: int, dtype: str) -> PrimExpr:
+    return saturated(convert(ROUNDINGS["away"](steps), "int32"), zero_point, dtype)
+
+
 @operator("qnn.quantize")
 def quantize(data: Tensor, output_scale: float, output_zero_point: int, out_dtype: str = "int8") -> Tensor:
     """Round floats to the nearest quantized values. Halves go away from zero."""
-    low, high = (limit - output_zero_point for limit in limits_of(out_dtype))
-
-    def element(x: PrimExpr) -> PrimExpr:
-        steps = convert(intrinsics.round(x / const(output_scale, data.dtype)), "int32")
-        return convert(clamp(steps, low, high) + output_zero_point, out_dtype)
-
-    return map_elements(element, data, name="quantize")
+    scale = const(output_scale, data.dtype)
+    return map_elements(lambda x: _nearest(x / scale, output_zero_point, out_dtype), data, name="quantize")
 
 
 @operator("qnn.dequantize")
 def dequantize(data: Tensor, input_scale: float, input_zero_point: int) -> Tensor:
     """Return the float32 numbers that quantized values stand for."""
     scale = const(input_scale, "float32")
-    return map_elements(lambda q: convert(centered(q, input_zero_point), "float32") * scale, data, name="dequantize")
+    return map_elements(lambda q: dequantized(q, scale, input_zero_point), data, name="dequantize")
 
 
 @operator("qnn.requantize")
@@ -90,11 +84,9 @@ def requantize_in_floats(
     with np.errstate(over="ignore"):
         factor = np.float32(input_scale) * (np.float32(1) / np.float32(output_scale))
         offset = np.float32(-input_zero_point) * factor
-    low, high = (limit - output_zero_point for limit in limits_of(data.dtype))
 
     def element(q: PrimExpr) -> PrimExpr:
-        steps = intrinsics.round(convert(q, "float32") * float(factor) + float(offset))
-        return convert(clamp(convert(steps, "int32"), low, high) + output_zero_point, data.dtype)
+        return _nearest(convert(q, "float32") * float(factor) + float(offset), output_zero_point, data.dtype)
 
     return map_elements(element, data, name="requantize")
 

@@ -1,14 +1,218 @@
-"""The one quantization scheme: an integer q stands for (q - zero_point) * scale."""
+"""The one quantization scheme: an integer q stands for (q - zero_point) * scale.
 
+A quantized layer is an ordinary contraction between the operators here, which fuse into it:
+
+    %0 = quantized.center(%x, %zero)
+    %1 = nn.dense(%0, %w, out_dtype="int32")
+    quantized.requantize(%1, quantized.factor(%sum_scale, %scale), %zero)
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.operators import cast
-from tvmlite._ops.base.arguments import as_int
-from tvmlite._ops.base.broadcast import map_elements
-from tvmlite._ops.base.registry import operator
-from tvmlite._ops.base.requirements import require
+from tvmlite._core.ir.intrinsics import any_of, ceildiv, floor, reinterpret
+from tvmlite._core.ir.operators import cast, const, is_const
+from tvmlite._ops.base.arguments import as_int, normalize_axis, permute_axis, require_shape
+from tvmlite._ops.base.broadcast import map_elements, read_broadcast, require_broadcasts_to
+from tvmlite._ops.base.dtypes import require_floats, require_integers
+from tvmlite._ops.base.registry import Arguments, Size, operator
+from tvmlite._ops.base.requirements import check, choose, require
+from tvmlite._ops.base.shapes import Index, replaced, same_size, simplify, stage
+from tvmlite._ops.base.tags import BROADCAST
 from tvmlite._ops.quantized.fixed_point import clamp, rescale_once
 from tvmlite._te.tensor import Tensor
+
+# Where a half goes, and the function that rounds a float so.
+ROUNDINGS: dict[str, Callable[[PrimExpr], PrimExpr]] = {
+    "even": intrinsics.nearbyint,
+    "away": intrinsics.round,
+    "up": lambda x: floor(x) + cast(x - floor(x) >= 0.5, x.dtype),
+}
+# The bits that a float64's significand has beyond those of a fixed-point multiplier.
+_SPARE_BITS = 53 - 31
+
+
+class Quantization(NamedTuple):
+    """The scales and zero points of a tensor. One that is None is left out of the arithmetic.
+
+    Each has one element for the whole tensor, or one for each position along `axis`. With a `block_size` it has the
+    tensor's shape, but one position along `axis` for each block. Without an axis it broadcasts.
+    """
+
+    scale: Tensor | None
+    zero_point: Tensor | None
+    axis: int | None = None
+    block_size: int = 0
+
+    def reader(self, parameter: Tensor, data: Tensor, what: str) -> Callable[[Index], PrimExpr]:
+        """Return the function that gives the value of `parameter` for an element of `data`."""
+        if all(is_const(size, 1) for size in parameter.shape):
+            return lambda index: parameter(*[0] * parameter.ndim)
+        if self.axis is None:
+            require_broadcasts_to(parameter.shape, data.shape)
+            return lambda index: read_broadcast(parameter, index, data.shape)
+        axis, block = normalize_axis(self.axis, data.ndim), as_int(self.block_size, "block_size")
+        extent = data.shape[axis]
+        require(block >= 0, "block_size must not be negative, got {0}", block)
+        if block:
+            require_shape(parameter, replaced(data.shape, {axis: simplify(ceildiv(extent, block))}), what)
+            return lambda index: parameter(*replaced(index, {axis: index[axis] // block}))
+        fits = parameter.ndim == 1 and any_of(parameter.shape[0] == extent, parameter.shape[0] == 1)
+        require(fits, "{0} must be one number, or a vector of {1} for axis {2}", what, extent, axis)
+        return lambda index: read_broadcast(parameter, [index[axis]], [extent])
+
+    def map(self, function: Callable[..., PrimExpr], data: Tensor, name: str) -> Tensor:
+        """Return `function(value, scale, zero_point)` for each element of `data`."""
+        scale, zero_point = (lambda index: None), (lambda index: 0)
+        if self.scale is not None:
+            require(get_dtype(self.scale.dtype).is_float, "the scale must be floats, got {0}", self.scale.dtype)
+            scale = self.reader(self.scale, data, "the scale")
+        if self.zero_point is not None:
+            require_integers(self.zero_point, "the zero point")
+            zero_point = self.reader(self.zero_point, data, "the zero point")
+        return stage(data.shape, lambda index: function(data(*index), scale(index), zero_point(index)), name, BROADCAST)
+
+
+def limits_of(dtype: str) -> tuple[int, int]:
+    """Return the least and the greatest value of an integer type."""
+    kind = get_dtype(dtype)
+    require(kind.is_integer, "expected an integer type, got {0}", dtype)
+    return kind.min_value, kind.max_value
+
+
+def centered(value: PrimExpr, zero_point: Size, dtype: str | None = None) -> PrimExpr:
+    """Return a quantized value as a multiple of its scale: by default an int32, unless that could overflow."""
+    dtype = dtype or ("int32" if value.type.bits < 32 else "int64")
+    return cast(value, dtype) - cast(zero_point, dtype)
+
+
+def dequantized(value: PrimExpr, scale: PrimExpr, zero_point: Size) -> PrimExpr:
+    """Return the float32 that a quantized value stands for."""
+    steps = value if isinstance(zero_point, int) and not zero_point else centered(value, zero_point)
+    return cast(steps, "float32") * cast(scale, "float32")
+
+
+def saturated(steps: PrimExpr, zero_point: Size, dtype: str) -> PrimExpr:
+    """Return the value of `dtype` that is nearest to a whole number of `steps` from the zero point."""
+    least, greatest = limits_of(dtype)
+    if steps.type.is_float:
+        exact = "float32" if greatest < 2**24 else "float64"
+        return cast(clamp(cast(steps, exact) + cast(zero_point, exact), float(least), float(greatest)), dtype)
+    zero = cast(zero_point, steps.dtype)
+    if dtype == steps.dtype:
+        return steps + zero
+    return cast(clamp(steps, least - zero, greatest - zero) + zero, dtype)
+
+
+def _permute(attributes: Arguments, order: list[int]) -> Arguments | None:
+    return None if attributes["axis"] is None or attributes.get("block_size") else permute_axis(attributes, order)
+
+
+@operator("quantized.quantize", permute=_permute)
+def quantize(
+    data: Tensor, scale: Tensor, zero_point: Tensor | None = None, axis: int | None = None, block_size: int = 0,
+    rounding: str = "even", out_dtype: str = "int8",
+) -> Tensor:  # fmt: skip
+    """Return the quantized values that are nearest to floats. `rounding` says where a half goes."""
+    require_floats(data)
+    choose("rounding", rounding, ROUNDINGS)
+
+    def element(x: PrimExpr, step: PrimExpr, zero: Size) -> PrimExpr:
+        return saturated(ROUNDINGS[rounding](x / step), zero, out_dtype)
+
+    return Quantization(scale, zero_point, axis, block_size).map(element, data, "quantize")
+
+
+@operator("quantized.dequantize", permute=_permute)
+def dequantize(
+    data: Tensor, scale: Tensor, zero_point: Tensor | None = None, axis: int | None = None, block_size: int = 0
+) -> Tensor:
+    """Return the float32 numbers that quantized values stand for."""
+    require_integers(data, "the data")
+    return Quantization(scale, zero_point, axis, block_size).map(dequantized, data, "dequantize")
+
+
+@operator("quantized.center", permute=_permute)
+def center(data: Tensor, zero_point: Tensor | None = None, axis: int | None = None, dtype: str = "int32") -> Tensor:
+    """Return quantized values less their zero points."""
+    require_integers(data, "the data")
+    return Quantization(None, zero_point, axis).map(lambda q, _, zero: centered(q, zero, dtype), data, "center")
+
+
+@operator("quantized.factor", is_elementwise=True)
+def factor(input_scale: Tensor, output_scale: Tensor) -> Tensor:
+    """Return the float64 ratio of two scales, for `requantize`."""
+
+    def element(old: PrimExpr, new: PrimExpr) -> PrimExpr:
+        ratio = cast(old, "float64") / cast(new, "float64")
+        return check(ratio, (ratio >= 0) & (ratio <= 2**29), "the ratio of the scales must be from 0 to 2**29")
+
+    return map_elements(element, input_scale, output_scale, name="factor")
+
+
+def _fixed_point_product(q: PrimExpr, ratio: PrimExpr, zero_point: Size, rounding: str) -> PrimExpr:
+    """Return a whole number of steps, from a ratio that is first rounded to 31 bits."""
+    # The carry of that rounding goes into the exponent by itself.
+    bits = (reinterpret("int64", cast(ratio, "float64")) + 2 ** (_SPARE_BITS - 1)) >> _SPARE_BITS
+    steps = centered(q, zero_point)
+    if q.type.bits > 32:
+        # No integer type holds this product.
+        return ROUNDINGS[rounding](cast(steps, "float64") * reinterpret("float64", bits << _SPARE_BITS))
+    multiplier, exponent = (cast(bits, "int32") & (2**30 - 1)) | 2**30, cast(bits >> 30, "int32") & 0x7FF
+    return rescale_once(steps, multiplier, exponent - 1022, halves_away=rounding == "away")
+
+
+@operator("quantized.requantize", permute=_permute)
+def requantize(
+    data: Tensor, factor: Tensor | None = None, output_zero_point: Tensor | None = None,
+    input_zero_point: Tensor | None = None, axis: int | None = None, rounding: str = "even",
+    compute_dtype: str = "float32", out_dtype: str = "int8",
+) -> Tensor:  # fmt: skip
+    """Move quantized values to a scale that is `factor` times finer, and to another zero point.
+
+    The product is taken in `compute_dtype`. "int64" is fixed point, with a multiplier of 31 bits.
+    """
+    require_integers(data, "the data")
+    choose("compute_dtype", compute_dtype, ("int64", "float32", "float64"))
+    choose("rounding", rounding, ("up", "away") if compute_dtype == "int64" else ROUNDINGS)
+
+    def rescaled(q: PrimExpr, ratio: PrimExpr | None, zero: Size) -> PrimExpr:
+        if ratio is None:
+            return centered(q, zero, "int64")
+        if compute_dtype == "int64":
+            return _fixed_point_product(q, ratio, zero, rounding)
+        steps = q if input_zero_point is None else centered(q, zero)
+        return ROUNDINGS[rounding](cast(steps, compute_dtype) * cast(ratio, compute_dtype))
+
+    steps = Quantization(factor, input_zero_point, axis).map(rescaled, data, "rescale")
+    target = Quantization(None, output_zero_point, axis)
+    return target.map(lambda step, _, zero: saturated(step, zero, out_dtype), steps, "requantize")
+
+
+@operator("quantized.center_sums")
+def center_sums(sums: Tensor, totals: Tensor, zero_point: Tensor, axis: int) -> Tensor:
+    """Return the sums that a layer would give if its weight were centered, which would widen that.
+
+        sum(x * (w - zero_point)) = sum(x * w) - zero_point * sum(x)
+
+    `totals` has sum(x) for each group of the channels along `axis`. Zero points are for channels or for groups.
+    """
+    along = normalize_axis(axis, sums.ndim)
+    channels, groups = sums.shape[along], totals.shape[along]
+    is_by_group = zero_point.ndim == 1 and same_size(zero_point.shape[0], groups)
+    require_integers(zero_point, "the zero point")
+    zero_at = Quantization(None, zero_point, axis).reader(zero_point, totals if is_by_group else sums, "the zero point")
+
+    def element(index: Index) -> PrimExpr:
+        group = replaced(
+            index, {along: const(0) if is_const(groups, 1) else simplify(index[along] // (channels // groups))}
+        )
+        return sums(*index) - cast(zero_at(group if is_by_group else index), sums.dtype) * totals(*group)
+
+    return stage(sums.shape, element, "center_sums", BROADCAST)
 
 
 @operator("fixed_point_multiply", is_elementwise=True)
@@ -18,9 +222,4 @@ def fixed_point_multiply(data: Tensor, multiplier: int, shift: int) -> Tensor:
     require(data.dtype == "int32", "the data must be int32, got {0}", data.dtype)
     require(-(2**31) <= multiplier < 2**31, "the multiplier must fit in int32, got {0}", multiplier)
     require(shift <= 30, "the shift must be at most 30, got {0}", shift)
-    limits = get_dtype("int32")
-
-    def element(x: PrimExpr) -> PrimExpr:
-        return cast(clamp(rescale_once(x, multiplier, shift), limits.min_value, limits.max_value), "int32")
-
-    return map_elements(element, data, name="fixed_point_multiply")
+    return map_elements(lambda x: saturated(rescale_once(x, multiplier, shift), 0, "int32"), data, name="rescale")

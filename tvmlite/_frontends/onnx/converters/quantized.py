@@ -1,36 +1,27 @@
 """Operators on quantized integers, which stand for (value - zero point) * scale."""
 
-import numpy as np
-
-from tvmlite._frontends.common.axes import along, axis_of, flat, pick, positions, scalar
+from tvmlite._frontends.common.axes import along, flat
 from tvmlite._frontends.common.building import apply, cast, rank, where
 from tvmlite._frontends.onnx.converters.products import matmul
 from tvmlite._frontends.onnx.converters.windows import conv
 from tvmlite._frontends.onnx.reading import element_type
 from tvmlite._frontends.onnx.view import Maybe, NodeView, Table
-from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.build import call, dtype
 from tvmlite._graph.ir.nodes import Expr
+from tvmlite._ops.base.registry import Arguments
 
 
-def _per_element(node: NodeView, parameter: Expr, x: Expr) -> Expr:
-    """Return a scale or a zero point, which is given for the tensor, for an axis or for blocks, shaped to fit `x`."""
-    if shape(parameter) in ((), (1,)):
-        return scalar(parameter)
-    axis = axis_of(node.get("axis", 1), rank(x))
-    if not node["block_size"]:
-        return along(parameter, axis, rank(x))
-    return pick(parameter, apply("floor_divide", positions(shape(x)[axis]), node["block_size"]), axis)
+def _grouping(node: NodeView) -> Arguments:
+    """Return which elements share a scale and a zero point."""
+    return {"axis": node.get("axis", 1), "block_size": node["block_size"] or 0}
 
 
 def _centred(x: Expr, zero_point: Maybe) -> Expr:
-    return cast(x, "int32") if zero_point is None else cast(x, "int32") - cast(zero_point, "int32")
+    return call("quantized.center", x, zero_point)
 
 
-def _rounded(x: Expr, zero_point: Maybe, element: str) -> Expr:
-    """Return the floats `x` as integers, shifted by `zero_point` and saturated."""
-    whole, limits = cast(apply("nearbyint", x), "float32"), np.iinfo(element)
-    shifted = whole if zero_point is None else whole + cast(zero_point, "float32")
-    return cast(apply("clip", shifted, a_min=float(limits.min), a_max=float(limits.max)), element)
+def _requantized(sums: Expr, factor: Expr, zero_point: Expr) -> Expr:
+    return call("quantized.requantize", sums, factor, zero_point, out_dtype=dtype(zero_point))
 
 
 def quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -> Expr:
@@ -38,15 +29,15 @@ def quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -> 
     precision = element_type(node["precision"]) if node["precision"] else dtype(scale)
     # A quotient of integers is rounded to the nearest like any other, so it must not be cut first.
     precision = precision if precision.startswith("float") else "float64"
-    quotient = cast(x, precision) / cast(_per_element(node, scale, x), precision)
-    if zero_point is None:
-        return _rounded(quotient, None, stated)
-    return _rounded(quotient, _per_element(node, zero_point, x), dtype(zero_point))
+    operands, element = (
+        (cast(x, precision), cast(scale, precision)),
+        stated if zero_point is None else dtype(zero_point),
+    )
+    return call("quantized.quantize", *operands, zero_point, out_dtype=element, **_grouping(node))
 
 
 def dequantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -> Expr:
-    centred = _centred(x, None if zero_point is None else _per_element(node, zero_point, x))
-    result = cast(centred, "float32") * cast(_per_element(node, scale, x), "float32")
+    result = call("quantized.dequantize", x, scale, zero_point, **_grouping(node))
     return cast(result, element_type(node["output_dtype"]) if node["output_dtype"] else dtype(scale))
 
 
@@ -55,8 +46,8 @@ def dynamic_quantize(node: NodeView, x: Expr) -> tuple[Expr, Expr, Expr]:
     least, most = apply("minimum", least, 0), apply("maximum", most, 0)
     # The standard's own definition divides by zero on a tensor of zeros.
     scale = where(apply("equal", least, most), 1, apply("divide", most - least, 255))
-    zero_point = _rounded(-least / scale, None, "uint8")
-    return _rounded(x / scale, zero_point, "uint8"), scale, zero_point
+    zero_point = call("quantized.quantize", -least, scale, out_dtype="uint8")
+    return call("quantized.quantize", x, scale, zero_point, out_dtype="uint8"), scale, zero_point
 
 
 def matmul_integer(node: NodeView, a: Expr, b: Expr, a_zero: Maybe = None, b_zero: Maybe = None) -> Expr:
@@ -69,7 +60,7 @@ def qlinear_matmul(node: NodeView, *inputs: Expr) -> Expr:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero_point = inputs
     row_scale = along(a_scale, 0, 2) if rank(a_scale) == 1 else a_scale
     factor = cast(row_scale, "float32") * cast(b_scale, "float32") / cast(scale, "float32")
-    return _rounded(cast(matmul_integer(node, a, b, a_zero, b_zero), "float32") * factor, zero_point, dtype(zero_point))
+    return _requantized(matmul_integer(node, a, b, a_zero, b_zero), factor, zero_point)
 
 
 def conv_integer(node: NodeView, x: Expr, w: Expr, x_zero: Maybe = None, w_zero: Maybe = None) -> Expr:
@@ -81,8 +72,7 @@ def qlinear_conv(node: NodeView, *inputs: Expr) -> Expr:
     sums = conv_integer(node, x, w, x_zero, w_zero)
     if bias and bias[0] is not None:
         sums = sums + along(bias[0], 1, rank(x))
-    factor = x_scale * along(w_scale, 1, rank(x)) / scale
-    return _rounded(cast(sums, "float32") * factor, zero_point, dtype(zero_point))
+    return _requantized(sums, x_scale * along(w_scale, 1, rank(x)) / scale, zero_point)
 
 
 CONVERTERS: Table = {
