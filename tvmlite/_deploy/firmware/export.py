@@ -12,7 +12,7 @@ from tvmlite._core.transform.passes import PassContext
 from tvmlite._deploy.c_sources import check_name, require_replaceable, write_sources
 from tvmlite._deploy.firmware.header import Header
 from tvmlite._deploy.firmware.offload import Accelerator, Offload, offload
-from tvmlite._deploy.firmware.program import CProgram
+from tvmlite._deploy.firmware.program import CProgram, Drivers
 from tvmlite._deploy.firmware.self_test import self_test
 from tvmlite._graph.ir.dataflow import Dataflow
 from tvmlite._graph.ir.infer_types import type_of
@@ -65,22 +65,31 @@ def export_module(
         raise TVMTypeError(f"accelerators must be a list of uma.Accelerator, got {accelerators!r}")
     # Writing checks this too, but only after the long work.
     require_replaceable(Path(folder), [f"{name}.h", f"{name}.c", *([] if sample_inputs is None else ["main.c"])])
-    target = as_target("c")
-    # Patterns see the operators and the weights that the model has.
-    with PassContext(disabled_pass=["SimplifyInference"]):
-        plain = optimize(mod, None, target, layouts=False)
-    _require_static(plain["main"])
+    plain = static_module(mod)
     function, offloads = offload(plain["main"], accelerators)
+    program = c_program(function, name, output_names, Drivers([item.source for item in accelerators], offloads))
+    texts = program.texts()
+    if sample_inputs is not None:
+        texts["main.c"] = self_test(program.header, plain, sample_inputs)
+    files = write_sources(Path(folder), texts)
+    return ExportReport(files, program.workspace_bytes, program.constant_bytes, tuple(offloads.values()))
+
+
+def static_module(mod: IRModule) -> IRModule:
+    """Return "main" as one static graph, in which patterns see the operators and the weights that the model has."""
+    with PassContext(disabled_pass=["SimplifyInference"]):
+        plain = optimize(mod, None, as_target("c"), layouts=False)
+    _require_static(plain["main"])
+    return plain
+
+
+def c_program(function: Function, name: str, output_names: Sequence[str] | None, drivers: Drivers) -> CProgram:
+    """Return the C of a static graph, after offloading."""
+    target = as_target("c")
     function = optimize(IRModule.from_expr(prepare_quantized(function, target)), None, target, layouts=False)["main"]
     _require_static(function)
     flow = Dataflow(function)
-    header, line = Header(name, function, flow, output_names), StraightLine(flow, is_fusion_on())
-    program = CProgram(header, line, offloads, [accelerator.source for accelerator in accelerators])
-    texts = {f"{name}.h": header.text(program.workspace_bytes, program.failures), f"{name}.c": program.text()}
-    if sample_inputs is not None:
-        texts["main.c"] = self_test(header, plain, sample_inputs)
-    files = write_sources(Path(folder), texts)
-    return ExportReport(files, program.workspace_bytes, program.constant_bytes, tuple(offloads.values()))
+    return CProgram(Header(name, function, flow, output_names), StraightLine(flow, is_fusion_on()), drivers)
 
 
 def _require_static(function: Function) -> None:

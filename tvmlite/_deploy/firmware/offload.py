@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.buffer import Buffer, decl_buffer
@@ -11,17 +11,12 @@ from tvmlite._core.ir.expr import IntImm
 from tvmlite._core.ir.stmt import BufferStore, Stmt, as_stmt
 from tvmlite._core.ir.walk import collect
 from tvmlite._core.portable import Portable
-from tvmlite._graph.ir import build
-from tvmlite._graph.ir.infer_types import definition_of
-from tvmlite._graph.ir.nodes import Call, Expr, Function, Op, Tuple, TupleGetItem, is_operator_call
-from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, operands, replace_parts, use_counts
-from tvmlite._graph.ir.types import TupleType
+from tvmlite._deploy.firmware.pieces import Piece, default_loops, depending_on_inputs, running
+from tvmlite._graph.ir.nodes import Expr, Function, Op, is_operator_call
+from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, replace_parts, use_counts
+from tvmlite._graph.ir.types import TensorType
 from tvmlite._graph.relay.patterns import DFPattern, Occurrence, occurrence_at
-from tvmlite._lower.pipeline import lower_to_function
-from tvmlite._ops.base.registry import Input, Operator, Size
-from tvmlite._schedule.firmware import schedule_for_c
-from tvmlite._te.declare import extern, placeholder
-from tvmlite._te.tensor import Tensor, as_list
+from tvmlite._ops.base.registry import Size
 
 Handler = TypeVar("Handler", bound=Callable[..., object])
 
@@ -66,15 +61,8 @@ class Accelerator(Portable):
         return f"Accelerator({self.name!r})"
 
 
-def _tensors(node: Expr) -> list[Expr]:
-    """Return a tensor alone, or the tensors in a tuple."""
-    if not isinstance(node.checked_type, TupleType):
-        return [node]
-    return [tensor for field in build.fields_of(node) for tensor in _tensors(field)]
-
-
-def _buffers(nodes: Sequence[Expr], name: str) -> list[Buffer]:
-    return [decl_buffer(build.shape(node), build.dtype(node), f"{name}{n}") for n, node in enumerate(nodes)]
+def _buffers(types: Sequence[TensorType], name: str) -> list[Buffer]:
+    return [decl_buffer(kind.sizes, kind.dtype, f"{name}{n}") for n, kind in enumerate(types)]
 
 
 class Match:
@@ -82,9 +70,9 @@ class Match:
 
     def __init__(self, found: Occurrence) -> None:
         self.calls = [node for node in found.covered if is_operator_call(node)]
-        self._found = found
-        inputs = [tensor for node in found.operands for tensor in _tensors(node)]
-        self._ins, self._outs = _buffers(inputs, "in"), _buffers(_tensors(found.root), "out")
+        self._piece = Piece(found.operands, found.covered, found.root)
+        self._ins = _buffers(self._piece.input_types, "in")
+        self._outs = _buffers(found.root.checked_type.tensors(), "out")
         self._scratch: list[Buffer] = []
 
     def scratch(self, shape: Sequence[Size], dtype: str = "int8") -> Buffer:
@@ -97,37 +85,13 @@ class Match:
 
     def default_loops(self) -> Stmt:
         """Return a loop nest that computes the match on the handler's buffers. Its indices are flat."""
-        inputs = [placeholder(buffer.shape, buffer.dtype, buffer.name) for buffer in self._ins]
-        remaining = iter(inputs)
-        values: dict[Expr, object] = {}
-        for node in self._found.operands:
-            tensors = [next(remaining) for _ in _tensors(node)]
-            values.setdefault(node, tensors if isinstance(node.checked_type, TupleType) else tensors[0])
-        for node in self._found.covered:
-            values[node] = _define(node, [values[operand] for operand in operands(node)])
-        outputs = as_list(values[self._found.root])
-        binds = dict(zip([*inputs, *outputs], [*self._ins, *self._outs]))
-        return lower_to_function(schedule_for_c(outputs), list(binds), "default", binds, simple_mode=True, lanes=1).body
+        inputs = self._piece.placeholders("in")
+        return default_loops(inputs, self._piece.define(inputs), [*self._ins, *self._outs])
 
     def _replacement(self, name: str, body: Stmt, done: Rebuilt) -> tuple[Op, Expr]:
         """Return an operator that runs `body`, and its use. The scratch is among its results, so it gets planned."""
-        outs = [*self._outs, *self._scratch]
-
-        def define(**tensors: Tensor) -> list[Tensor]:
-            shapes, inputs = [buffer.shape for buffer in outs], list(tensors.values())
-            return as_list(extern(shapes, inputs, lambda *_: body, name, in_buffers=self._ins, out_buffers=outs))
-
-        parameters = tuple(Input(buffer.name, is_list=False, optional=False) for buffer in self._ins)
-        op = Op(name, Operator(name, define, parameters, {}))
-        result = build.call(op, *(tensor for node in self._found.operands for tensor in _tensors(done[node])))
-        fields = [TupleGetItem(result, n) for n in range(len(self._outs))]
-        return op, Tuple(fields) if isinstance(self._found.root.checked_type, TupleType) else fields[0]
-
-
-def _define(node: Expr, arguments: list[Any]) -> object:
-    if isinstance(node, Call):
-        return definition_of(node).apply(arguments, node.attrs.as_dict(), ())
-    return arguments[0][node.index] if isinstance(node, TupleGetItem) else arguments
+        define = running(name, body, self._ins, [*self._outs, *self._scratch])
+        return self._piece.replacement(name, define, [done[node] for node in self._piece.operands])
 
 
 class _Rule:
@@ -165,11 +129,7 @@ def offload(function: Function, accelerators: Sequence[Accelerator]) -> tuple[Fu
     rules = [rule for accelerator in accelerators for rule in accelerator._rules]
     nodes, uses = graph_nodes(function.body), use_counts(function.body)
     taken: dict[Expr, tuple[_Rule, Match, Stmt]] = {}
-    # What depends on no input is left to constant folding, which cannot call a driver.
-    available: set[Expr] = set(function.params)
-    for node in nodes:
-        if not available.isdisjoint(operands(node)):
-            available.add(node)
+    available = depending_on_inputs(function)
     # Going back from the outputs, a pattern of several operators is tried before a pattern of its first.
     for node in reversed(nodes):
         for rule in rules:

@@ -2,8 +2,9 @@
 
 import re
 import textwrap
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,17 +42,25 @@ def constant_array(identifier: str, array: np.ndarray) -> str:
     return f"static const {c_type(dtype)} {identifier}[{len(texts)}] = {{\n{lines}}};"
 
 
+class Drivers(NamedTuple):
+    """Users' C, and the operators that call it: those that stop at a driver's status, and those of a given name."""
+
+    sources: Sequence[str]
+    with_status: Collection[Op] = ()
+    symbols: Mapping[Op, str] = {}
+
+
 class CProgram:
     """A straight line of launches as C. Status n, unless a driver gave it, means `failures[n - 1]`."""
 
-    def __init__(self, header: Header, line: StraightLine, offloaded: Collection[Op], sources: Sequence[str]) -> None:
-        self._header, self._line, self._unit = header, line, KernelUnit(prefix=f"{header.name}_")
+    def __init__(self, header: Header, line: StraightLine, drivers: Drivers) -> None:
+        self.header, self._line, self._unit = header, line, KernelUnit(prefix=f"{header.name}_")
         self.failures: list[str] = []
-        for source in dict.fromkeys(sources):
+        for source in dict.fromkeys(drivers.sources):
             self._unit.add_source(source)
         self._kernels: dict[FusedKernel, tuple[StaticKernel, int]] = {}
         for kernel in dict.fromkeys(launch.kernel for launch in line.launches):
-            self._add_kernel(kernel, is_offloaded=kernel.members[-1].op in offloaded)
+            self._add_kernel(kernel, drivers)
         self._constants: dict[tuple[str, bytes], tuple[str, np.ndarray]] = {}
         self._arguments: dict[Port, str] = {}
         for argument in (*header.inputs, *header.outputs):
@@ -63,12 +72,14 @@ class CProgram:
         self._statements = [*starmap(self._call, enumerate(line.launches)), *self._copies()]
         self.constant_bytes = sum(array.nbytes for _, array in self._constants.values())
 
-    def _add_kernel(self, fused: FusedKernel, is_offloaded: bool) -> None:
+    def _add_kernel(self, fused: FusedKernel, drivers: Drivers) -> None:
+        op = fused.members[-1].op
+        is_offloaded = op in drivers.with_status
         inputs, outputs = fused.define()
         function = lower_to_function(schedule_for_c(outputs), [*inputs, *outputs], fused.name, lanes=1)
         # The names of an accelerator and its handler are the user's text.
         operators = "offloaded" if is_offloaded else re.sub(r"\W", "_", fused.name, flags=re.ASCII)
-        name = f"{self._header.name}_kernel{len(self._kernels)}_{operators}"
+        name = drivers.symbols.get(op) or f"{self.header.name}_kernel{len(self._kernels)}_{operators}"
         kernel = self._unit.add_static(function, name, returns_status=is_offloaded)
         self._kernels[fused] = kernel, 0 if is_offloaded else len(self.failures)
         if not is_offloaded:
@@ -88,7 +99,7 @@ class CProgram:
     def _pointer(self, port: Port) -> str:
         owner = self._line.owner(port)
         if isinstance(owner.node, Constant):
-            new = f"{self._header.name}_constant{len(self._constants)}", owner.node.array
+            new = f"{self.header.name}_constant{len(self._constants)}", owner.node.array
             return self._constants.setdefault((owner.type.dtype, owner.node.array.tobytes()), new)[0]
         return self._arguments.get(owner) or f"({c_type(port.type.dtype)} *)(void *)(memory + {self._offsets[owner]})"
 
@@ -102,16 +113,16 @@ class CProgram:
 
     def _copies(self) -> Iterator[str]:
         """Fill the outputs that no kernel writes: an input, a constant, or another output again."""
-        for output in self._header.outputs:
+        for output in self.header.outputs:
             if output.size and (source := self._pointer(output.port)) != output.identifier:
                 yield f"for (long i = 0; i < {output.size}; ++i) {output.identifier}[i] = {source}[i];"
 
     def _overlap_check(self, uses_workspace: bool) -> Iterator[str]:
         """Compare each array that is written with each that follows it. The differences wrap."""
-        written = {a.identifier: a.port.type.nbytes for a in self._header.outputs if a.size}
+        written = {a.identifier: a.port.type.nbytes for a in self.header.outputs if a.size}
         if uses_workspace:
             written["workspace"] = self.workspace_bytes
-        sizes = written | {a.identifier: a.port.type.nbytes for a in self._header.inputs if a.size}
+        sizes = written | {a.identifier: a.port.type.nbytes for a in self.header.inputs if a.size}
         if written and len(sizes) > 1:
             yield f"const uintptr_t starts[] = {{{', '.join(f'(uintptr_t){name}' for name in sizes)}}};"
             yield f"static const uintptr_t bytes[] = {{{', '.join(map(str, sizes.values()))}}};"
@@ -120,8 +131,13 @@ class CProgram:
             yield "        if (starts[j] - starts[i] < bytes[i] || starts[i] - starts[j] < bytes[j])"
             yield f"            return {OVERLAPS};"
 
-    def text(self) -> str:
-        header = self._header
+    def texts(self) -> dict[str, str]:
+        """Return the header and the source, by the names of their files."""
+        name = self.header.name
+        return {f"{name}.h": self.header.text(self.workspace_bytes, self.failures), f"{name}.c": self._source()}
+
+    def _source(self) -> str:
+        header = self.header
         words = set(re.findall(r"\w+", " ".join(self._statements)))
         parameters = [argument.identifier for argument in (*header.inputs, *header.outputs)]
         statements = [

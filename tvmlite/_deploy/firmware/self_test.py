@@ -1,6 +1,6 @@
 """The main.c that runs an exported model on samples, and compares it with what the JIT gives on this machine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -26,20 +26,40 @@ def self_test(header: Header, mod: IRModule, sample_inputs: object) -> str:
     run = compile_executable(mod, None, "llvm", ["main"]).routine("main")
     results = [run(nest(run.interface.params, (sample[n] for sample in samples)), {}) for n in range(count)]
     expected = [np.stack(arrays) for arrays in zip(*results)]
+    return main_text(header, samples, expected, list(map(tolerance_for, expected)))
+
+
+def tolerance_for(expected: np.ndarray) -> float:
+    """Return by how much rounding may move an element."""
+    magnitudes = np.abs(expected.astype("float64"))
+    return float(_TOLERANCES.get(expected.dtype.name, 0) * magnitudes[np.isfinite(magnitudes)].max(initial=0))
+
+
+def main_text(
+    header: Header, samples: list[np.ndarray], expected: list[np.ndarray], tolerances: Sequence[float],
+    includes: str = "", prologue: str = "", epilogue: str = "",
+) -> str:  # fmt: skip
+    """Return a main.c that compares each output with its `expected` samples. The last three are a user's lines of C."""
     dtypes = {argument.dtype for argument in header.outputs}
     definitions = [constant_array(a.identifier, array) for a, array in zip(header.inputs, samples)]
     definitions += [constant_array(f"expected_{a.identifier}", array) for a, array in zip(header.outputs, expected)]
     definitions += [f"static {c_type(a.dtype)} {a.identifier}[{max(a.size, 1)}];" for a in header.outputs]
-    definitions += [text for text, users in ((_IS_CLOSE, _TOLERANCES), (_WIDEN, _HALVES)) if dtypes & users.keys()]
+    if any(tolerances) or dtypes & _TOLERANCES.keys():
+        definitions.append(_IS_CLOSE)
+    if dtypes & _HALVES.keys():
+        definitions.append(_WIDEN)
     inputs = [f"{a.identifier} + sample * {a.size}" for a in header.inputs]
     return _MAIN.format(
         name=header.name,
         prefix=header.name.upper(),
-        count=count,
+        count=len(samples[0]) if samples else 1,
         headers=headers_for([*samples, *expected]),
         definitions="\n".join(definitions),
         arguments=", ".join([*inputs, *(a.identifier for a in header.outputs), "workspace"]),
-        comparisons="".join(map(_comparison, header.outputs, expected)),
+        comparisons="".join(map(_comparison, header.outputs, tolerances)),
+        includes=includes,
+        prologue=prologue,
+        epilogue=epilogue,
     )
 
 
@@ -68,16 +88,14 @@ def _samples(header: Header, given: object) -> list[np.ndarray]:
     return samples
 
 
-def _comparison(argument: Argument, expected: np.ndarray) -> str:
+def _comparison(argument: Argument, tolerance: float) -> str:
     dtype, name = argument.dtype, argument.identifier
     actual, wanted = f"{name}[i]", f"expected_{name}[sample * {argument.size} + i]"
     if dtype in _HALVES:
         actual, wanted = (f"widen({bits}, {_HALVES[dtype][0]}, {_HALVES[dtype][1]})" for bits in (actual, wanted))
     test = f"{actual} != {wanted}"
-    if dtype in _TOLERANCES:
-        magnitudes = np.abs(expected.astype("float64"))
-        largest = magnitudes[np.isfinite(magnitudes)].max(initial=0)
-        test = f"!is_close({actual}, {wanted}, {c_literal(float(_TOLERANCES[dtype] * largest), 'float64')})"
+    if tolerance or dtype in _TOLERANCES:
+        test = f"!is_close({actual}, {wanted}, {c_literal(tolerance, 'float64')})"
     return _COMPARISON.format(size=argument.size, test=test, name=name)
 
 
@@ -111,7 +129,7 @@ _MAIN = """\
 #include <stdio.h>
 
 #include "{name}.h"
-
+{includes}
 static uint8_t memory[{prefix}_WORKSPACE_BYTES + {prefix}_WORKSPACE_ALIGNMENT];
 {definitions}
 
@@ -126,9 +144,9 @@ static int passes(long sample) {{
 }}
 
 int main(void) {{
-    long passed = 0;
+{prologue}    long passed = 0;
     for (long sample = 0; sample < {count}; ++sample) passed += passes(sample);
     printf("{name}: %ld of {count} samples match\\n", passed);
-    return passed != {count};
+{epilogue}    return passed != {count};
 }}
 """
