@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.operators import sample
+from support.operators import check, sample
 
 import tvmlite as tvm
 from tvmlite import te, topi
@@ -34,3 +34,28 @@ def test_every_schedule_is_the_automatic_one(module):
     np.testing.assert_array_equal(result, a.max((2, 3), keepdims=True))
     assert {getattr(module, name) for name in module.__all__} == {module.schedule_anything_else}
     assert not hasattr(module, "conv2d")
+
+
+def test_layouts_by_name():
+    utils, layouts = topi.utils, ["NCHW", "NCHW16c", "NCHW4n4c", "NCW8c", "NCW1n16c"]
+    for test, expected in zip(
+        (utils.nchw_xc_layout, utils.nchw_pack_layout, utils.ncw_xc_layout, utils.ncw_pack_layout), layouts[1:]
+    ):
+        assert list(filter(test, layouts)) == [expected]
+    assert utils.get_shape((3, 2, 5, 6, 16), "NCHW16c", "NC8cWH") == (3, 4, 8, 6, 5)
+    assert utils.is_empty_shape((te.var("n"), 0)) and not utils.is_empty_shape(())
+
+
+def test_constant_matrices():
+    x, matrix = sample((2, 3)), sample((2, 3), seed=1)
+    check(lambda a: a * topi.utils.const_matrix(matrix) + topi.utils.const_vector(matrix[0]) * 0, x * matrix, x)
+
+
+def test_the_sum_of_one_tensor_is_a_new_one():
+    x = sample((2, 3), "int32")
+    check(lambda a: [topi.elemwise_sum([a]), topi.elemwise_sum([a, a, a])], [x, 3 * x], x, symbolic=True)
+
+
+def test_a_scan_with_any_function():
+    x = sample((2, 5))
+    check(lambda a: topi.scanop(a, te.max, -np.inf, "peak", axis=1), np.maximum.accumulate(x, 1), x)

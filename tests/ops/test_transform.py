@@ -136,3 +136,25 @@ def test_a_concatenation_may_have_many_unknown_sizes(count):
     assert_same(kernel(*parts), np.concatenate(parts, 1))
     with pytest.raises(TVMError, match=r"axis 2 must be equal, got 3 and 5; the inputs have shapes \(1, 2, 3, 3\)"):
         kernel(*parts[:4], sample((1, 2, 5, 3)), *parts[5:])
+
+
+@both_ways
+@pytest.mark.parametrize("indexing", ["ij", "xy"])
+def test_meshgrid(indexing, symbolic):
+    arrays = sample((2,)), sample((3,), "int8"), sample(())
+    check(lambda *t: topi.meshgrid(t, indexing), np.meshgrid(*arrays, indexing=indexing), *arrays, symbolic=symbolic)
+
+
+@both_ways
+def test_sliding_window(symbolic):
+    x = sample((2, 7, 6))
+    expected = np.lib.stride_tricks.sliding_window_view(x, (3, 2), (1, 2))[:, ::2, ::3]
+    check(lambda a: topi.sliding_window(a, -2, (3, 2), (2, 3)), expected, x, symbolic=symbolic)
+    refused("does not fit", lambda a: topi.sliding_window(a, 0, [4], [1]), (3,))
+    refused("strides must be positive", lambda a: topi.sliding_window(a, 0, [2], [0]), (3,))
+
+
+@both_ways
+def test_expand_like(symbolic):
+    x, like = sample((2, 4)), sample((2, 3, 4))
+    check(lambda a, b: topi.expand_like(a, b, [1]), x[:, None] + 0 * like, x, like, symbolic=symbolic)

@@ -4,7 +4,11 @@ from tvmlite._exports import export_all
 from tvmlite._graph.relay.signatures import arange as arange
 from tvmlite._graph.relay.signatures import argmax as argmax
 from tvmlite._graph.relay.signatures import argmin as argmin
+from tvmlite._graph.relay.signatures import mean_std as mean_std
+from tvmlite._graph.relay.signatures import mean_variance as mean_variance
 from tvmlite._graph.relay.signatures import publish
+from tvmlite._graph.relay.signatures import segment_sum as segment_sum
+from tvmlite._graph.relay.signatures import std as std
 
 abs, negative, sign, copy, popcount = map(publish, ("abs", "negative", "sign", "copy", "popcount"))
 exp, exp2, expm1, erf, sigmoid = map(publish, ("exp", "exp2", "expm1", "erf", "sigmoid"))
@@ -21,6 +25,7 @@ greater, greater_equal = map(publish, ("greater", "greater_equal"))
 logical_not, logical_and, logical_or, logical_xor = (publish(f"logical_{name}") for name in ("not", "and", "or", "xor"))
 bitwise_not, bitwise_and, bitwise_or, bitwise_xor = (publish(f"bitwise_{name}") for name in ("not", "and", "or", "xor"))
 left_shift, right_shift = map(publish, ("left_shift", "right_shift"))
+fixed_point_multiply = publish("fixed_point_multiply")
 cast, cast_like, reinterpret, where = map(publish, ("cast", "cast_like", "reinterpret", "where"))
 clip = publish("clip", rename={"x": "a"})
 
@@ -29,15 +34,25 @@ full_like, zeros_like, ones_like = map(publish, ("full_like", "zeros_like", "one
 shape_of, ndarray_size = map(publish, ("shape_of", "ndarray_size"))
 
 sum, prod, min, max, all, any = map(publish, ("sum", "prod", "min", "max", "all", "any"))
-mean, variance, cumsum, cumprod = map(publish, ("mean", "variance", "cumsum", "cumprod"))
+mean, variance, logsumexp, cumsum, cumprod = map(publish, ("mean", "variance", "logsumexp", "cumsum", "cumprod"))
+collapse_sum_to, collapse_sum_like = map(publish, ("collapse_sum_to", "collapse_sum_like"))
 
 reshape, reshape_like, squeeze, expand_dims = map(publish, ("reshape", "reshape_like", "squeeze", "expand_dims"))
 transpose, concatenate, stack, tile, repeat = map(publish, ("transpose", "concatenate", "stack", "tile", "repeat"))
 broadcast_to, broadcast_to_like, strided_slice = map(publish, ("broadcast_to", "broadcast_to_like", "strided_slice"))
-split, layout_transform = map(publish, ("split", "layout_transform"))
+split, slice_like, strided_set = map(publish, ("split", "slice_like", "strided_set"))
+layout_transform, meshgrid, sliding_window = map(publish, ("layout_transform", "meshgrid", "sliding_window"))
+reverse_reshape = publish("contrib_reverse_reshape")
 flip = reverse = publish("reverse")
 take, gather, gather_nd, scatter_nd = map(publish, ("take", "gather", "gather_nd", "scatter_nd"))
 matmul, tensordot, einsum = publish("matmul", {"a": "a"}), publish("tensordot", {"a": "a"}), publish("einsum")
+stft = publish("stft")
+
+trilu, sequence_mask, matrix_set_diag = map(publish, ("trilu", "sequence_mask", "matrix_set_diag"))
+adv_index, reverse_sequence, unravel_index = map(publish, ("adv_index", "reverse_sequence", "unravel_index"))
+scatter, scatter_add, invert_permutation = map(publish, ("scatter", "scatter_add", "invert_permutation"))
+sparse_to_dense, sparse_reshape = map(publish, ("sparse_to_dense", "sparse_reshape"))
+sparse_fill_empty_rows = publish("sparse_fill_empty_rows")
 
 sort, sort_by, unique, argwhere, in_top_k = map(publish, ("sort", "sort_by", "unique", "argwhere", "in_top_k"))
 argsort = publish("argsort", omit=("valid_count",), dtype="int32")

@@ -12,7 +12,7 @@ from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.intrinsics import named
 from tvmlite._core.ir.operators import implicit_cast
 from tvmlite._graph.ir.build import untyped_call
-from tvmlite._graph.ir.nodes import Constant, Expr, TupleWrapper, const
+from tvmlite._graph.ir.nodes import Constant, Expr, Tuple, TupleWrapper, const
 from tvmlite._graph.passes.simplify import as_attribute
 from tvmlite._ops.base.arguments import Axes
 from tvmlite._ops.base.registry import Arguments, Operator, Scalar, find_dynamic_form, get_operator
@@ -99,10 +99,11 @@ def _static_or_dynamic(operator: Operator, keywords: Arguments) -> Expr:
     return untyped_call(dynamic.name, **keywords)
 
 
-# These have other parameters than their definitions, or another order.
+# These have other parameters than their definitions, or are made of several operators.
 _arange = publish("arange")
 _argmax, _argmin = map(publish, ("argmax", "argmin"))
 _dense = publish("nn.dense")
+_max, _mean, _segment_sum, _sqrt, _variance = map(publish, ("max", "mean", "segment_sum", "sqrt", "variance"))
 
 
 def arange(
@@ -134,3 +135,29 @@ def argmin(
 def dense(data: Expr, weight: Expr, units: int | None = None, out_dtype: str = "", span: None = None) -> Expr:
     """Return `data` times the transpose of `weight`, which has the shape (units, inputs)."""
     return _dense(data, weight, units=units, out_dtype=out_dtype or None)
+
+
+def std(data: Expr, axis: Axes = None, keepdims: bool = False, exclude: bool = False, unbiased: bool = False) -> Expr:
+    """Return the square root of `variance`."""
+    return _sqrt(_variance(data, axis, keepdims, exclude, unbiased))
+
+
+def mean_variance(
+    data: Expr, axis: Axes = None, keepdims: bool = False, exclude: bool = False, unbiased: bool = False
+) -> TupleWrapper:
+    """Return `mean` and `variance`."""
+    options = (axis, keepdims, exclude)
+    return TupleWrapper(Tuple([_mean(data, *options), _variance(data, *options, unbiased)]), 2)
+
+
+def mean_std(data: Expr, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> TupleWrapper:
+    """Return `mean` and `std`."""
+    options = (axis, keepdims, exclude)
+    return TupleWrapper(Tuple([_mean(data, *options), std(data, *options)]), 2)
+
+
+def segment_sum(data: Expr, segment_ids: Expr, num_segments: Expr | int | None = None) -> Expr:
+    """Return the sum of the rows of each segment. By default the greatest of `segment_ids` is the last segment."""
+    if num_segments is None:
+        num_segments = _max(segment_ids).astype("int64") + const(1, "int64")
+    return _segment_sum(data, segment_ids, num_segments)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tvmlite._core.arith.indices import constant, product
+from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, select
-from tvmlite._core.ir.operators import as_index, const
-from tvmlite._ops.base.dtypes import require_integers
-from tvmlite._ops.base.registry import REQUIRED, Arguments, Size, get_operator, operator
+from tvmlite._core.ir.operators import as_expr, as_index, cast, const
+from tvmlite._ops.base.registry import REQUIRED, Arguments, Scalar, Size, get_operator, operator
 from tvmlite._ops.base.requirements import check, refuse, require
 from tvmlite._ops.base.scalars import vector_of
 from tvmlite._ops.base.shapes import HUGE
@@ -19,13 +19,23 @@ from tvmlite._te.tensor import Tensor
 Condition = tuple[Any, ...]
 
 
+def as_size(value: Scalar, what: str) -> PrimExpr:
+    """Return an element of a tensor as an index. As in TVM it may be a float, which must be whole."""
+    number = as_expr(value)
+    if number.type.is_bool:
+        raise TVMTypeError(f"{what} must be integers, got bool")
+    if not number.type.is_float:
+        return as_index(number)
+    whole = cast(number, "int64")
+    return check(as_index(whole), cast(whole, "float64") == cast(number, "float64"), "{0} must be whole", what)
+
+
 def entries(vector: Tensor, what: str) -> list[PrimExpr]:
-    """Return the integers of a vector or a scalar, as indices."""
-    require_integers(vector, what)
+    """Return the whole numbers of a vector or a scalar, as indices."""
     count = constant(product(vector.shape))
     if vector.ndim > 1 or count is None:
         raise refuse("{0} must be a vector of constant length, since that decides the rank", what)
-    return [as_index(vector(*[n] * vector.ndim)) for n in range(count)]
+    return [as_size(vector(*[n] * vector.ndim), what) for n in range(count)]
 
 
 def size_vector(sizes: Sequence[Size], *conditions: Condition) -> Tensor:

@@ -10,7 +10,7 @@ from tvmlite._core.ir.operators import as_expr, cast
 from tvmlite._ops.base.dtypes import fits
 from tvmlite._ops.base.registry import Operand, Scalar, Size
 from tvmlite._ops.base.requirements import check, require
-from tvmlite._ops.base.shapes import Index, stage
+from tvmlite._ops.base.shapes import stage
 from tvmlite._te.tensor import Tensor
 
 
@@ -38,13 +38,14 @@ def _shown(scalar: Scalar) -> Scalar | str:
     return str(scalar) if as_expr(scalar).type.is_float else scalar
 
 
+def one_of(values: Sequence[Size], position: PrimExpr, dtype: str) -> PrimExpr:
+    """Return `values[position]` in `dtype`, for a few scalar expressions."""
+    result = cast(values[-1] if values else 0, dtype)
+    for number, value in enumerate(values[:-1]):
+        result = select(position == number, cast(value, dtype), result)
+    return result
+
+
 def vector_of(values: Sequence[Size], dtype: str, name: str) -> Tensor:
     """Return a vector of a few scalar expressions."""
-
-    def element(index: Index) -> PrimExpr:
-        result = cast(values[-1] if values else 0, dtype)
-        for position, value in enumerate(values[:-1]):
-            result = select(index[0] == position, cast(value, dtype), result)
-        return result
-
-    return stage([len(values)], element, name)
+    return stage([len(values)], lambda index: one_of(values, index[0], dtype), name)

@@ -173,12 +173,12 @@ def unique(data: Tensor, is_sorted: bool = True, return_counts: bool = False) ->
     return results
 
 
-def _count_true(condition: Tensor) -> Tensor:
+def count_true(condition: Tensor) -> Tensor:
     ones = map_elements(lambda value: cast(truth(value), "int64"), condition, name="T_is_true")
     return reshape_exactly(reduce_with(reducers.sum, ones, range(condition.ndim)), [1])
 
 
-@operator("argwhere", sizes=_count_true)
+@operator("argwhere", sizes=count_true)
 def argwhere(condition: Tensor, *, sizes: Sequence[Size]) -> Tensor:
     """Return the int32 coordinates of the elements that are not zero, one row for each, in row-major order."""
     (count,), rank = sizes, condition.ndim

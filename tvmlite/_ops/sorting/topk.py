@@ -9,7 +9,7 @@ from tvmlite._core.ir.operators import as_index, cast, const
 from tvmlite._ops.base.arguments import agree, normalize_axis, require_rank
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import position_dtype, require_integers
-from tvmlite._ops.base.dynamic_forms import register_dynamic_form, size_vector
+from tvmlite._ops.base.dynamic_forms import as_size, register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Arguments, Operand, Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.scalars import scalar_of
@@ -53,7 +53,7 @@ def topk(
 
 
 def topk_sizes(data: Tensor, k: Tensor, axis: int = -1, *options: object, **named_options: object) -> Tensor:
-    along, count = normalize_axis(axis, data.ndim), as_index(scalar_of(k, "k"))
+    along, count = normalize_axis(axis, data.ndim), as_size(scalar_of(k, "k"), "k")
     extent = data.shape[along]
     return size_vector([select(count < 1, extent, count)], (count <= extent, _K_RANGE, extent, along, count))
 

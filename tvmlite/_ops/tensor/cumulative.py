@@ -12,7 +12,7 @@ from tvmlite._lower.nests.long_sums import rounded_away
 from tvmlite._ops.base.arguments import normalize_axis
 from tvmlite._ops.base.dtypes import accumulator_dtype
 from tvmlite._ops.base.loops import Cell, Rows, loop_stage, share_of
-from tvmlite._ops.base.registry import operator
+from tvmlite._ops.base.registry import Scalar, operator
 from tvmlite._ops.base.shapes import simplify
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._ops.tensor.reduce import REDUCERS, identity_of
@@ -24,8 +24,14 @@ from tvmlite._te.tensor import Tensor
 _BLOCK = 256
 
 
-def _running(
-    data: Tensor, axis: int | None, dtype: str | None, exclusive: bool, combine: Callable[..., PrimExpr], identity: int
+def running(
+    data: Tensor,
+    axis: int | None,
+    dtype: str | None,
+    exclusive: bool,
+    combine: Callable[..., PrimExpr],
+    identity: Scalar,
+    name: str = "T_cumulative",
 ) -> Tensor:
     source = flattened(data) if axis is None or data.ndim == 0 else data
     along = normalize_axis(axis or 0, source.ndim)
@@ -43,7 +49,7 @@ def _running(
                 return cast(values[here - inner if exclusive else here], wide)
 
             with ib.for_range(0, inner) as i:
-                totals[start + i] = const(identity, wide) if exclusive else term(start + i)
+                totals[start + i] = cast(identity, wide) if exclusive else term(start + i)
             with ib.for_range(1, in_order) as step, ib.for_range(0, inner) as i:
                 here = start + step * inner + i
                 totals[here] = combine(totals[here - inner], term(here))
@@ -51,7 +57,7 @@ def _running(
                 with ib.if_scope(length > _BLOCK):
                     _add_in_blocks(ib, totals, term, start, length, inner)
 
-    (totals,) = loop_stage([source], [(source.shape, wide)], write, "T_cumulative")
+    (totals,) = loop_stage([source], [(source.shape, wide)], write, name)
     return converted(totals, result_dtype)
 
 
@@ -81,19 +87,19 @@ def _add_in_blocks(
 @operator("cumsum")
 def cumsum(data: Tensor, axis: int | None = None, dtype: str | None = None, exclusive: bool | None = None) -> Tensor:
     """Return the running sum along `axis`; None flattens first. An `exclusive` sum leaves out its own element."""
-    return _running(data, axis, dtype, bool(exclusive), add, 0)
+    return running(data, axis, dtype, bool(exclusive), add, 0)
 
 
 @operator("cumprod")
 def cumprod(data: Tensor, axis: int | None = None, dtype: str | None = None, exclusive: bool | None = None) -> Tensor:
     """Return the running product along `axis`, with the options of `cumsum`."""
-    return _running(data, axis, dtype, bool(exclusive), mul, 1)
+    return running(data, axis, dtype, bool(exclusive), mul, 1)
 
 
 @operator("reduce.running")
 def scan(data: Tensor, reducer: str, axis: int) -> Tensor:
     """Return, for each element, the reduction of those up to it along `axis` with one of the `REDUCERS`."""
-    # Row by row, since the long latency of a maximum of floats makes `_running` slower on narrow tensors.
+    # Row by row, since the long latency of a maximum of floats makes `running` slower on narrow tensors.
     rows, length = Rows.along(data.shape, axis), data.shape[axis]
 
     def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:

@@ -6,10 +6,13 @@ from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import cos, if_then_else, select, sin
 from tvmlite._core.ir.operators import as_index, cast, const, minimum
+from tvmlite._ops.base.arguments import as_int, require_shape
+from tvmlite._ops.base.dtypes import require_floats
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, reduce_axes, simplify, stage
 from tvmlite._ops.tensor.elementwise import converted
+from tvmlite._ops.tensor.transform import sliding_window
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
 
@@ -48,3 +51,41 @@ def dft(signal: Tensor, length: Size, inverse: bool, onesided: bool) -> Tensor:
 
     shape = [*batch, half if onesided and not inverse else n, 1 if is_from_half else 2]
     return converted(stage(shape, element, "T_dft"), signal.dtype)
+
+
+@operator("stft")
+def stft(
+    data: Tensor,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: Tensor | None = None,
+    normalized: bool = False,
+    onesided: bool = True,
+) -> Tensor:
+    """Return the Fourier transform of each frame of a signal, in the shape (..., frequency, frame, 2 parts).
+
+    The arguments are those of `torch.stft` with `center=False`. A window shorter than a frame lies in its middle.
+    """
+    require_floats(data)
+    width = as_int(n_fft, "n_fft")
+    used = width if win_length is None else as_int(win_length, "win_length")
+    require(0 < used <= width, "win_length must be from 1 to n_fft, got {0} and {1}", used, width)
+    if window is not None:
+        require_shape(window, [used], "window")
+    frames = sliding_window(data, -1, [width], [width // 4 if hop_length is None else hop_length])
+    scale = const(width**-0.5 if normalized else 1, "float64")
+
+    def weighted(index: Index) -> PrimExpr:
+        place = index[-2] - (width - used) // 2
+        weight = scale if window is None else scale * cast(window(place), "float64")
+        return cast(frames(*index[:-1]), "float64") * if_then_else((place >= 0) & (place < used), weight, 0)
+
+    spectra = dft(stage([*frames.shape, 1], weighted, "T_frames"), width, inverse=False, onesided=onesided)
+    *batch, count, frequencies, _ = spectra.shape
+
+    def element(index: Index) -> PrimExpr:
+        *row, frequency, frame, part = index
+        return cast(spectra(*row, frame, frequency, part), data.dtype)
+
+    return stage([*batch, frequencies, count, 2], element, "T_stft")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.intrinsics import all_of
+from tvmlite._core.ir.intrinsics import all_of, select
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.arguments import agree, as_int, as_sizes, normalize_axis, require_shape
 from tvmlite._ops.base.broadcast import map_elements
@@ -31,11 +31,17 @@ _SCATTER_MODES: dict[str, Callable[[PrimExpr, PrimExpr], PrimExpr]] = {
 }
 
 
-def checked_position(value: PrimExpr, extent: PrimExpr, axis: int) -> PrimExpr:
+def checked_position(value: PrimExpr, extent: PrimExpr, axis: Size) -> PrimExpr:
     """Return `value` as an index into an axis of `extent`, or stop the kernel if it is none."""
     position = as_index(value)
     inside = (position >= 0) & (position < extent)
     return check(position, inside, "the index {0} is out of range for axis {1} of size {2}", position, axis, extent)
+
+
+def from_start(value: PrimExpr, extent: PrimExpr) -> PrimExpr:
+    """Return an index that may count from the end, counted from the start. One out of range stays so."""
+    position = as_position(value)
+    return select((position < 0) & (position >= -extent), position + extent, position)
 
 
 @operator("indexing.within")
@@ -93,14 +99,19 @@ def take(a: Tensor, indices: Tensor, axis: int | None = None, batch_dims: int = 
     return stage(shape, element, "T_take")
 
 
+def require_like_data(indices: Tensor, data: Tensor, along: int) -> None:
+    """Require that each element of `indices` has its own coordinates in `data`, but for that on the axis `along`."""
+    require_integers(indices, "indices")
+    require(indices.ndim == data.ndim, "data and indices must have one rank")
+    for other, (wanted, extent) in enumerate(zip(indices.shape, data.shape)):
+        require(other == along or wanted <= extent, "on axis {0}, indices is longer than data", other)
+
+
 @operator("gather")
 def gather(data: Tensor, axis: int, indices: Tensor) -> Tensor:
     """Return, for each element of `indices`, the element of `data` that has it as its coordinate on `axis`."""
-    require_integers(indices, "indices")
-    require(indices.ndim == data.ndim, "data and indices must have one rank")
     along = normalize_axis(axis, data.ndim)
-    for other, (wanted, extent) in enumerate(zip(indices.shape, data.shape)):
-        require(other == along or wanted <= extent, "on axis {0}, indices is longer than data", other)
+    require_like_data(indices, data, along)
 
     def element(index: Index) -> PrimExpr:
         return data(*replaced(index, {along: checked_position(indices(*index), data.shape[along], along)}))
@@ -108,21 +119,27 @@ def gather(data: Tensor, axis: int, indices: Tensor) -> Tensor:
     return stage(indices.shape, element, "T_gather")
 
 
-def _coordinate_count(indices: Tensor, available: int) -> int:
+def _coordinate_count(indices: Tensor, available: int, index_rank: int | None = None) -> int:
     require_integers(indices, "indices")
     count = constant(indices.shape[0]) if indices.ndim else None
-    if count is None or count > available:
+    if indices.ndim and index_rank is not None:
+        count = as_int(index_rank, "index_rank")
+        agree(indices.shape[0], count, "the first size of indices and index_rank")
+    if count is None or not 0 <= count <= available:
         raise refuse("the first axis of indices holds coordinates, so its size must be a constant up to {0}", available)
     return count
 
 
 @operator("gather_nd")
-def gather_nd(a: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
-    """Return the slices of `a` whose leading coordinates lie along the first axis of `indices`."""
+def gather_nd(a: Tensor, indices: Tensor, batch_dims: int = 0, index_rank: int | None = None) -> Tensor:
+    """Return the slices of `a` whose leading coordinates lie along the first axis of `indices`.
+
+    `index_rank` is the size of that axis, for where it is symbolic.
+    """
     # TVM takes coordinates that are floats here.
     indices = converted(indices, "int64") if get_dtype(indices.dtype).is_float else indices
     shared = as_int(batch_dims, "batch_dims")
-    count = _coordinate_count(indices, a.ndim - shared)
+    count = _coordinate_count(indices, a.ndim - shared, index_rank)
     batch = _batch_shape(a, list(indices.shape[1:]), shared, a.ndim)
     outer = indices.ndim - 1
 

@@ -8,13 +8,13 @@ from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import Constant, PrimExpr
 from tvmlite._core.ir.intrinsics import exp, isfinite, isnan, log1p, max_value, named, select
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.operators import cast, const, truncdiv
-from tvmlite._ops.base.arguments import Axes, as_list, normalize_axes
-from tvmlite._ops.base.broadcast import map_elements
-from tvmlite._ops.base.dtypes import accumulator_dtype, position_dtype, require_holds, summing_dtype
-from tvmlite._ops.base.registry import Arguments, operator
+from tvmlite._core.ir.operators import cast, const, is_const, maximum, truncdiv
+from tvmlite._ops.base.arguments import Axes, as_list, as_sizes, normalize_axes
+from tvmlite._ops.base.broadcast import map_elements, require_broadcasts_to
+from tvmlite._ops.base.dtypes import accumulator_dtype, position_dtype, require_floats, require_holds, summing_dtype
+from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Index, flatten_index, reduce_axes, stage
+from tvmlite._ops.base.shapes import Index, flatten_index, reduce_axes, replaced, simplify, stage
 from tvmlite._ops.base.tags import COMM_REDUCE, COMM_REDUCE_IDX
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._ops.tensor.reshape import squeeze
@@ -180,18 +180,52 @@ def log_sum_exp(data: Tensor, axis: Sequence[int], keepdims: bool) -> Tensor:
     return result if keepdims else squeeze(result, axis)
 
 
-def wide_mean(data: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
-    """Return the mean along exactly `axes`, in the dtype in which it was summed."""
+@operator("logsumexp", spell_out=_axis_as_tuple)
+def logsumexp(data: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Return log(sum(exp(data))) along `axis`, in a form that does not overflow."""
+    require_floats(data)
+    wide = converted(data, accumulator_dtype(data.dtype))
+    return converted(log_sum_exp(wide, reduced_axes(data, axis), keepdims), data.dtype)
+
+
+@operator("collapse_sum_to")
+def collapse_sum_to(data: Tensor, shape: Sequence[Size]) -> Tensor:
+    """Return `data` summed over the axes along which `shape` would broadcast to it."""
+    target = as_sizes(shape)
+    require_broadcasts_to(target, data.shape)
+    leading = data.ndim - len(target)
+    # Whether a symbolic size is 1 shows only at run time. Either its loop or its reduction then has one step.
+    spans = [simplify(select(size == 1, whole, 1)) for size, whole in zip(target, data.shape[leading:])]
+    summed = {axis: span for axis, span in enumerate([*data.shape[:leading], *spans]) if not is_const(span, 1)}
+    loops = reduce_axes(summed.values() or [1])
+
+    def element(index: Index) -> PrimExpr:
+        own = [0] * leading + [0 if is_const(size, 1) else position for position, size in zip(index, target)]
+        value = data(*replaced(own, {axis: loop.var + own[axis] for axis, loop in zip(summed, loops)}))
+        return reducers.sum(cast(value, accumulator_dtype(data.dtype)), axis=loops)
+
+    return converted(stage(target, element, "T_collapse_sum", COMM_REDUCE), data.dtype)
+
+
+@operator("collapse_sum_like")
+def collapse_sum_like(data: Tensor, collapse_type: Tensor) -> Tensor:
+    """Return `data` summed to the shape of `collapse_type`, as `collapse_sum_to` does."""
+    return collapse_sum_to(data, collapse_type.shape)
+
+
+def wide_mean(data: Tensor, axes: Sequence[int], keepdims: bool, unbiased: bool = False) -> Tensor:
+    """Return the mean along exactly `axes`, in the dtype in which it was summed. `unbiased` counts one term less."""
     total = reduce_with(reducers.sum, data, axes, keepdims, summing_dtype(data.dtype))
-    count = cast(product(data.shape[position] for position in axes), total.dtype)
+    terms = product(data.shape[position] for position in axes)
+    count = cast(maximum(terms - 1, 0) if unbiased else terms, total.dtype)
     return map_elements(lambda value: truncdiv(value, count), total, name="T_mean")
 
 
-def wide_variance(data: Tensor, centre: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+def wide_variance(data: Tensor, centre: Tensor, axes: Sequence[int], keepdims: bool, unbiased: bool = False) -> Tensor:
     """Return the mean square of the distance from `centre`, which is a `wide_mean` with its dimensions kept."""
     # The mean of the squares less the square of the mean would take one pass, and lose digits far from zero.
     squares = map_elements(lambda x, m: (cast(x, m.dtype) - m) * (cast(x, m.dtype) - m), data, centre, name="T_square")
-    return wide_mean(squares, axes, keepdims)
+    return wide_mean(squares, axes, keepdims, unbiased)
 
 
 @operator("mean", permute=_permute_axes, spell_out=_axis_as_tuple)
@@ -201,10 +235,23 @@ def mean(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool 
 
 
 @operator("variance", spell_out=_axis_as_tuple)
-def variance(data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
-    """Return the mean square of the distance from the mean along `axis`."""
+def variance(
+    data: Tensor,
+    axis: Axes = None,
+    keepdims: bool = False,
+    exclude: bool = False,
+    unbiased: bool = False,
+    with_mean: Tensor | None = None,
+) -> Tensor:
+    """Return the mean square of the distance from the mean along `axis`. `unbiased` divides by one less.
+
+    `with_mean` is the mean with its dimensions kept, if that is at hand.
+    """
     axes = reduced_axes(data, axis, exclude)
-    return converted(wide_variance(data, wide_mean(data, axes, True), axes, keepdims), data.dtype)
+    centre = wide_mean(data, axes, True) if with_mean is None else converted(with_mean, summing_dtype(data.dtype))
+    if with_mean is not None:
+        require_broadcasts_to(with_mean.shape, data.shape)
+    return converted(wide_variance(data, centre, axes, keepdims, unbiased), data.dtype)
 
 
 def _position_reducer(largest: bool, last: bool) -> Reducer:

@@ -8,13 +8,15 @@ from itertools import pairwise
 
 from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.expr import IntImm, Mul, PrimExpr
-from tvmlite._core.ir.intrinsics import all_of, select
+from tvmlite._core.ir.intrinsics import all_of, any_of, select
 from tvmlite._core.ir.operators import as_index, const, is_const
 from tvmlite._ops.base.arguments import as_int, as_list, normalize_axes, normalize_axis
-from tvmlite._ops.base.dynamic_forms import entries, not_huge, register_dynamic_form, size_vector
+from tvmlite._ops.base.dynamic_forms import as_size, entries, not_huge, register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import refuse, require
+from tvmlite._ops.base.scalars import one_of, scalar_of, vector_of
 from tvmlite._ops.base.shapes import Index, flatten_index, proves, simplify, stage, unflatten_index
+from tvmlite._ops.tensor.sizes import drop_sizes
 from tvmlite._te.tensor import Tensor
 
 # The codes that a new shape may hold in place of sizes.
@@ -176,10 +178,32 @@ def _has_no_hidden_codes(arguments: Arguments) -> bool:
 register_dynamic_form("reshape", "newshape", _reshape_sizes, can_be_static=_has_no_hidden_codes, is_view=True)
 
 
+@operator("contrib_reverse_reshape", is_view=True)
+def reverse_reshape(data: Tensor, newshape: Sequence[Size]) -> Tensor:
+    """Return what `reshape` does, with the codes of `newshape` read from the last axis to the first."""
+    return reshape_exactly(data, _decode(data.shape[::-1], as_list(newshape)[::-1], allowzero=False)[::-1])
+
+
+def _run_of_axes(tensor: Tensor, begin: int, end: int | None) -> slice:
+    bounds = [as_int(bound, "an axis") for bound in (begin, tensor.ndim if end is None else end)]
+    first, stop = (bound + tensor.ndim if bound < 0 else bound for bound in bounds)
+    require(0 <= first <= stop <= tensor.ndim, "rank {0} has no axes from {1} to {2}", tensor.ndim, *bounds)
+    return slice(first, stop)
+
+
 @operator("reshape_like", is_view=True)
-def reshape_like(data: Tensor, shape_like: Tensor) -> Tensor:
-    """Return the elements of `data` in the shape of `shape_like`."""
-    return reshape_exactly(data, shape_like.shape)
+def reshape_like(
+    data: Tensor,
+    shape_like: Tensor,
+    lhs_begin: int = 0,
+    lhs_end: int | None = None,
+    rhs_begin: int = 0,
+    rhs_end: int | None = None,
+) -> Tensor:
+    """Return `data` with shape_like.shape[rhs_begin:rhs_end] in place of its own shape[lhs_begin:lhs_end]."""
+    shape = list(data.shape)
+    shape[_run_of_axes(data, lhs_begin, lhs_end)] = shape_like.shape[_run_of_axes(shape_like, rhs_begin, rhs_end)]
+    return reshape_exactly(data, shape)
 
 
 def flattened(a: Tensor) -> Tensor:
@@ -210,6 +234,21 @@ def squeeze(a: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
     return stage([a.shape[position] for position in kept], element, "T_squeeze")
 
 
+def _squeezed_sizes(a: Tensor, axis: Tensor) -> Tensor:
+    given = entries(axis, "axis")
+    require(len(given) <= a.ndim, "there are only {0} axes to drop", a.ndim)
+    marks = [any_of(False, *((one == n) | (one == n - a.ndim) for one in given)) for n in range(a.ndim)]
+    units = sum((select(mark & (extent == 1), 1, 0) for mark, extent in zip(marks, a.shape)), start=as_index(0))
+    kept = drop_sizes(vector_of(a.shape, "int64", "T_shape"), vector_of(marks, "bool", "T_marks"), len(given))
+    return size_vector(entries(kept, "sizes"), (units == len(given), "{0} are not distinct axes of length 1", given))
+
+
+@operator("dyn.squeeze", sizes=_squeezed_sizes, static_form="squeeze", is_view=True)
+def dyn_squeeze(a: Tensor, axis: Tensor, *, sizes: Sequence[Size]) -> Tensor:
+    """Return `squeeze` for axes that are a tensor."""
+    return reshape_exactly(a, sizes)
+
+
 @operator("reshape.squeeze_all")
 def squeeze_all(data: Tensor) -> Tensor:
     """Return `data` without its axes of length 1. The rank is fixed now, so no symbolic size may turn out to be 1."""
@@ -219,10 +258,23 @@ def squeeze_all(data: Tensor) -> Tensor:
     return reshape_exactly(data, kept)
 
 
-@operator("expand_dims", is_view=True)
+@operator("expand_dims", is_view=True, scalars=("axis",))
 def expand_dims(a: Tensor, axis: int, num_newaxis: int = 1) -> Tensor:
     """Return `a` with `num_newaxis` axes of length 1 put in at `axis`."""
     first, count = normalize_axis(axis, a.ndim + 1), as_int(num_newaxis, "num_newaxis")
     require(count >= 0, "num_newaxis must not be negative, got {0}", count)
     shape = [*a.shape[:first], *[as_index(1)] * count, *a.shape[first:]]
     return stage(shape, lambda index: a(*index[:first] + index[first + count :]), "T_expand_dims")
+
+
+def _expanded_sizes(a: Tensor, axis: Tensor, num_newaxis: int = 1) -> Tensor:
+    given, rank = as_size(scalar_of(axis, "axis"), "axis"), a.ndim + 1
+    shapes = [expand_dims(a, first, num_newaxis).shape for first in range(rank)]
+    sizes = [as_index(one_of(choices, given % rank, "int64")) for choices in zip(*shapes)]
+    return size_vector(sizes, ((given >= -rank) & (given < rank), "axis {0} is out of range for rank {1}", given, rank))
+
+
+@operator("dyn.expand_dims", sizes=_expanded_sizes, static_form="expand_dims", is_view=True)
+def dyn_expand_dims(a: Tensor, axis: Tensor, num_newaxis: int = 1, *, sizes: Sequence[Size]) -> Tensor:
+    """Return `expand_dims` for an axis that is a scalar tensor."""
+    return reshape_exactly(a, sizes)

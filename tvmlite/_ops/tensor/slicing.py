@@ -7,12 +7,13 @@ from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, select
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
-from tvmlite._ops.base.arguments import Axes, as_list, as_sizes, normalize_axes, require_shape
+from tvmlite._ops.base.arguments import Axes, as_list, as_sizes, normalize_axes, require_rank, require_shape
 from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.dynamic_forms import entries, size_vector
 from tvmlite._ops.base.loops import at, loop_nest, update_stage
 from tvmlite._ops.base.registry import Size, operator
-from tvmlite._ops.base.requirements import choose, require
+from tvmlite._ops.base.requirements import check, choose, require
+from tvmlite._ops.base.scalars import vector_of
 from tvmlite._ops.base.shapes import HUGE, Index, replaced, simplify, stage
 from tvmlite._ops.tensor.create import count_steps
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
@@ -80,6 +81,13 @@ def simplified(cut: Cut) -> Cut:
     return Cut(*map(simplify, cut))
 
 
+def of_length(cut: Cut, length: PrimExpr, axis: int) -> Cut:
+    """Return a cut whose bounds are data, with the length that it must turn out to have."""
+    template = "on axis {0} the slice has length {1}, but its tensor has {2}"
+    first = check(cut.first, cut.length == length, template, axis, cut.length, length)
+    return Cut(check(first, cut.step != 0, STRIDE_RULE, axis), cut.step, length)
+
+
 @operator("strided_slice")
 def strided_slice(
     a: Tensor,
@@ -126,6 +134,36 @@ def dyn_strided_slice(
     """Return `strided_slice` for bounds that are tensors."""
     cuts = _cuts(a, begin, end, strides, axes, slice_mode).items()
     return take_cuts(a, {axis: cut._replace(length=as_index(size)) for (axis, cut), size in zip(cuts, sizes)})
+
+
+@operator("strided_set", updates="data", one_dtype=("data", "v"))
+def strided_set(data: Tensor, v: Tensor, begin: Tensor, end: Tensor, strides: Tensor | None = None) -> Tensor:
+    """Return `data` with `v` in place of data[begin:end:strides], whose shape it must have. The bounds are vectors."""
+    require_rank(v, data.ndim, "v")
+    named = _cuts(data, begin, end, strides, None, "end")
+    whole = {axis: cut_axis(extent, None, None) for axis, extent in enumerate(data.shape)}
+    cuts = [of_length(cut, v.shape[axis], axis) for axis, cut in (whole | named).items()]
+    bounds = vector_of([size for cut in cuts for size in (cut.first, cut.step)], "int64", "T_bounds")
+
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
+        (block, numbers), (result,) = inputs, outputs
+        pairs = [[ib.let("bound", as_index(numbers[2 * axis + n])) for n in (0, 1)] for axis in range(data.ndim)]
+        with loop_nest(ib, v.shape) as index:
+            place = [first + position * step for position, (first, step) in zip(index, pairs)]
+            result[at(place, data)] = cast(block[at(index, v)], data.dtype)
+
+    return update_stage([data], [v, bounds], write, "T_strided_set")[0]
+
+
+@operator("slice_like")
+def slice_like(data: Tensor, shape_like: Tensor, axes: Sequence[int] | None = None) -> Tensor:
+    """Return the start of `data`, as long as `shape_like` is on `axes`, or on all the axes that both have."""
+    named = range(min(data.ndim, shape_like.ndim)) if axes is None else normalize_axes(axes, data.ndim)
+    for axis in named:
+        require(axis < shape_like.ndim, "shape_like has no axis {0}", axis)
+    shape = replaced(data.shape, {axis: shape_like.shape[axis] for axis in named})
+    require_fit(shape, data)
+    return stage(shape, lambda index: data(*index), "T_slice_like")
 
 
 @operator("slicing.exact")

@@ -9,7 +9,7 @@ from tvmlite._ops.base.arguments import as_list, as_sizes, normalize_axes, norma
 from tvmlite._ops.base.broadcast import broadcast_shapes, read_broadcast, require_broadcasts_to
 from tvmlite._ops.base.dynamic_forms import entries, not_huge, register_dynamic_form, size_vector
 from tvmlite._ops.base.registry import Arguments, Size, operator
-from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.shapes import Index, replaced, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
 from tvmlite._ops.tensor.reshape import flattened
@@ -113,3 +113,38 @@ def repeat(a: Tensor, repeats: Size, axis: int | None) -> Tensor:
     along, (count,) = normalize_axis(axis or 0, source.ndim), as_sizes([repeats], "repeats")
     shape = replaced(source.shape, {along: simplify(source.shape[along] * count)})
     return stage(shape, lambda index: source(*replaced(index, {along: index[along] // count})), "T_repeat")
+
+
+@operator("meshgrid", count_results=lambda arguments: len(arguments["a_tuple"]))
+def meshgrid(a_tuple: Sequence[Tensor], indexing: str = "ij") -> list[Tensor]:
+    """Return each vector or scalar repeated over a grid that has an axis for each. "xy" swaps the first two axes."""
+    choose("indexing", indexing, ("ij", "xy"))
+    require(all(tensor.ndim <= 1 for tensor in a_tuple), "the inputs must be vectors or scalars")
+    axes = list(range(len(a_tuple)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    vectors = [flattened(tensor) for tensor in a_tuple]
+    shape = [vectors[axis].shape[0] for axis in axes]
+
+    def grid(vector: Tensor, axis: int) -> Tensor:
+        return stage(shape, lambda index: vector(index[axis]), "T_meshgrid", BROADCAST)
+
+    return list(map(grid, vectors, axes))
+
+
+@operator("sliding_window")
+def sliding_window(data: Tensor, axis: int, window_shape: Sequence[Size], strides: Sequence[Size]) -> Tensor:
+    """Return each place of a window that slides over the axes from `axis` on. The window's own axes come last."""
+    first, spans, steps = normalize_axis(axis, data.ndim), as_sizes(window_shape), as_sizes(strides, "strides")
+    extents = data.shape[first:]
+    require(len(spans) == len(steps) == len(extents), "there must be a size and a stride for {0} axes", len(extents))
+    for extent, span, step in zip(extents, spans, steps):
+        require(step > 0, "strides must be positive, got {0}", steps)
+        require(span <= extent, "a window of {0} does not fit in {1}", spans, extents)
+    counts = [simplify((extent - span) // step + 1) for extent, span, step in zip(extents, spans, steps)]
+
+    def element(index: Index) -> PrimExpr:
+        moving = zip(index[first : data.ndim], steps, index[data.ndim :])
+        return data(*index[:first], *[place * step + offset for place, step, offset in moving])
+
+    return stage([*data.shape[:first], *counts, *spans], element, "T_sliding_window")
