@@ -33,15 +33,18 @@ def _sums(
     sizes, groups = dict(zip(of_weight, build.shape(weight))), attributes.get("groups", 1)
     sizes |= {"O": 1} if "output_padding" in attributes else {"O": groups, "I": build.shape(data)[data_axis] // groups}
     terms = constant(product(size for letter, size in sizes.items() if letter not in "NO"))
-    largest_term = reach(build, data, data_zero) * reach(build, weight, weight_zero)
-    dtype = "int64" if terms is None else holding(largest_term * terms)
+    data_reach, weight_reach = reach(build, data, data_zero), reach(build, weight, weight_zero)
+    dtype = "int64" if terms is None else holding(data_reach * weight_reach * terms)
 
-    if unless_zero(build, data_zero) is not None:
-        data = build("quantized.center", data, data_zero, axis=data_axis, dtype=dtype)
-    contract = partial(build, name, data, out_dtype=dtype, **attributes)
-    sums = contract(weight, **units)
+    center = partial(build, "quantized.center", data, unless_zero(build, data_zero), axis=data_axis)
+    contract = partial(build, name, out_dtype=dtype, **attributes)
+    # Layers that share their data may store it centered, and dot-product instructions take 16 bits at most.
+    sums = contract(center(dtype="int16" if data_reach < 2**15 else dtype), weight, **units)
     if unless_zero(build, weight_zero) is not None:
-        totals = contract(build("ones", shape=list(sizes.values()), dtype="int8"))
+        values = center(dtype=dtype)
+        if groups == 1:
+            values, sizes["I"] = build("sum", values, axis=data_axis, keepdims=True), 1
+        totals = contract(values, build("ones", shape=list(sizes.values()), dtype="int8"))
         sums = build("quantized.center_sums", sums, totals, weight_zero, axis=result_axis)
     return sums if dtype == out_dtype else build("quantized.requantize", sums, out_dtype=out_dtype)
 
