@@ -100,6 +100,8 @@ def test_the_debug_executor_prints_its_kernels(tvm, capsys):
     graph = tvm.contrib.debugger.debug_runtime.create(text, lib, tvm.cpu())
     graph.run(x=data)
     assert "negative" in capsys.readouterr().out and graph.get_output(0).numpy().tolist() == list(-data)
+    profiler = tvm.runtime.profiler_vm.VirtualMachineProfiler(relay.vm.compile(module([x], -x)), tvm.cpu())
+    assert "negative" in str(profiler.profile(data))
 
 
 def test_a_local_session_runs_what_is_uploaded(tvm, tmp_path):

@@ -15,7 +15,7 @@ import json
 import math
 import re
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from copy import copy
 from enum import Enum
 from typing import Any
@@ -34,7 +34,7 @@ from tvmlite._runtime.ndarray import NDArray, as_numpy, from_bytes, wrap
 from tvmlite._targets.target import Target
 
 _FORMAT, _VERSION = "tvmlite IR", 1
-_CONTAINERS: dict[type, str] = {list: "list", tuple: "tuple", set: "set", frozenset: "frozenset"}
+_CONTAINERS: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 # The rows of the node table that name a class, and the kinds of class that each may name.
 _CLASS_ROWS: dict[str, Any] = {"node": Node, "empty": Portable, "value": (tuple, Enum)}
 # A recipe's letters for the children of each node, and those of the nodes that lowering removes.
@@ -127,10 +127,11 @@ class _Writer:
     def _row_of(self, value: Any) -> tuple[Any, ...]:
         if isinstance(value, IRModule) and type(value) is not IRModule:
             return "same", copy(value)
-        if (reduction := self._table.reduce(value)) is not NotImplemented:
+        reduction: Any = self._table.reduce(value)
+        if reduction is not NotImplemented:
             return reduction[1][1:]
-        if type(value) in _CONTAINERS:
-            return _CONTAINERS[type(value)], *value
+        if type(value) in _CONTAINERS.values():
+            return type(value).__name__, *value
         if type(value) in (dict, OrderedDict):
             return "dict", *(part for pair in value.items() for part in pair)
         if isinstance(value, NDArray | numpy.ndarray):
@@ -161,12 +162,7 @@ def _array(text: str, dtype: str, *shape: int) -> NDArray:
     return from_bytes(base64.b64decode(text), shape, dtype, "an array")
 
 
-def _of_fields(container: Callable[[Iterable[object]], object]) -> Callable[..., object]:
-    return lambda *fields: container(fields)
-
-
 _READERS: dict[str, Callable[..., object]] = {
-    **{form: _of_fields(container) for container, form in _CONTAINERS.items()},
     "dict": lambda *fields: dict(zip(fields[::2], fields[1::2], strict=True)),
     "NDArray": _array,
     "ndarray": lambda *fields: as_numpy(_array(*fields)),
@@ -178,6 +174,8 @@ _READERS: dict[str, Callable[..., object]] = {
 
 
 def _restored(form: str, fields: list[Any]) -> object:
+    if form in _CONTAINERS:
+        return _CONTAINERS[form](fields)
     if form in _READERS:
         return _READERS[form](*fields)
     if form not in (*_CLASS_ROWS, "dtype", "op", "table"):

@@ -61,7 +61,7 @@ def download_testdata(
     """Return the path of `relpath` in the folder `module` of the cache, after a `download` to it."""
     if not isinstance(module, str | None):
         raise TVMValueError(f"download_testdata: expected the name of a folder as the module, got {module!r}")
-    parts = relpath if isinstance(relpath, list | tuple) else [relpath]
+    parts: Sequence[Any] = relpath if isinstance(relpath, list | tuple) else [relpath]
     path = os.path.join(TEST_DATA_ROOT_PATH, module or "", *map(path_text, parts))
     download(url, path, overwrite)
     return path

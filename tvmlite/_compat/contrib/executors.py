@@ -10,6 +10,7 @@ from tvmlite._deploy.executors import graph_module
 from tvmlite._deploy.executors.create import create_executor
 from tvmlite._deploy.executors.graph_factory import GraphFactory, instance_of
 from tvmlite._deploy.executors.graph_module import GraphInstance, zeros_of
+from tvmlite._deploy.executors.virtual_machine import VirtualMachine
 from tvmlite._deploy.vm.model import Model, Profile
 from tvmlite._runtime.ndarray import array, as_numpy
 
@@ -53,6 +54,13 @@ def create_debug(
     graph_json_str: str, libmod: GraphFactory, device: object = None, dump_root: object = None, *, ctx: object = None
 ) -> GraphModuleDebug:
     return GraphModuleDebug(instance_of(graph_json_str, libmod, ctx or device), device, graph_json_str, dump_root)
+
+
+class VirtualMachineProfiler(VirtualMachine):
+    def profile(self, /, *args: object, func_name: str = "main", collectors: None = None, **kwargs: object) -> Profile:
+        if args or kwargs:
+            self.set_input(func_name, *args, **kwargs)
+        return Model(self._executable, func_name).profile(*self._kept_arguments(func_name))
 
 
 @dataclass

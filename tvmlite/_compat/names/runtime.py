@@ -19,8 +19,10 @@ ALIASES = {
 }
 
 _EXECUTORS, _GPUS, _TOOLS = (f"_compat.contrib.{name}" for name in ("executors", "gpus", "tools"))
+_CONTAINERS = {"String": "builtins:str", "ShapeTuple": "builtins:tuple"}
 
 ADDITIONS: dict[str, list[Source]] = {
+    "tvm": [taken_from("ir", "load_json save_json")],
     "tvm.contrib.cblas": [taken_from("_compat.contrib.cblas", "batch_matmul matmul")],
     "tvm.contrib.cc": [taken_from(_TOOLS, "cross_compiler")],
     "tvm.contrib.cudnn": [taken_from(_GPUS, "exists")],
@@ -38,5 +40,7 @@ ADDITIONS: dict[str, list[Source]] = {
     "tvm.relay.build_module": [taken_from(_EXECUTORS, "GraphExecutor")],
     "tvm.relay.vm": [taken_from(_EXECUTORS, "VMExecutor")],
     "tvm.rpc": [taken_from("_compat.rpc", "LocalSession")],
-    "tvm.runtime": [DEVICES],
+    "tvm.runtime": [DEVICES | _CONTAINERS],
+    "tvm.runtime.container": [_CONTAINERS],
+    "tvm.runtime.profiler_vm": [taken_from(_EXECUTORS, "VirtualMachineProfiler")],
 }
