@@ -75,7 +75,7 @@ def test_a_tensor_of_more_than_two_billion_elements():
 def test_an_allocation_that_fails_is_an_error(size):
     n = te.var("n", "int64")
     huge = te.compute((n, n), lambda i, j: (i + j).astype("int32"), "huge")
-    B = te.compute((1,), lambda _: huge[n - 1, n - 1])
+    B = te.compute((1,), lambda _: huge[0, 0] + huge[n - 1, n - 1])
     kernel = run(None, [n, B], [3], np.int32([4]))
     with pytest.raises(tvmlite.TVMError, match="huge"):
         kernel(size, np.empty(1, "int32"))

@@ -89,7 +89,20 @@ def test_an_impossible_placement_is_refused(mistake, words):
     tensors = chain((8,), 3, lambda T, i: T[i] + 1)
     s = te.create_schedule(tensors[-1].op)
     with pytest.raises(tvmlite.TVMError, match=words):
-        tvmlite.lower(s, mistake(s, *tensors)[-1])
+        tvmlite.build(s, mistake(s, *tensors)[-1])
+
+
+@pytest.mark.parametrize("target", ["llvm", "c"])
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_schedule_that_leaves_an_argument_unwritten_can_be_shown_but_not_built(inline, target):
+    A, B, C = chain((8,), 2, lambda T, i: T[i] + 1)
+    s = te.create_schedule(C.op)
+    s[B].compute_inline() if inline else s[B].compute_at(s[C], C.op.axis[0])
+    module = tvmlite.lower(s, [A, B, C])
+    assert str(module).count("for ") == 1
+    for inputs in module, module["main"], pickle.loads(pickle.dumps(module)):
+        with pytest.raises(tvmlite.TVMError, match="(?s)'T0'.*in args.*test_placement.py"):
+            tvmlite.build(inputs, target=target)
 
 
 @pytest.mark.parametrize("primitive", ["unroll", "vectorize"])

@@ -43,11 +43,18 @@ def test_with_sets_the_default_target():
         Target.current(allow_none=False)
 
 
+def test_a_gpu_can_be_named_and_entered_but_not_built_for():
+    with Target("cuda -arch=sm_80 -max_num_threads=512", host="llvm") as cuda:
+        assert (cuda.keys, cuda.max_num_threads, cuda.thread_warp_size) == (["cuda", "gpu"], 512, 32)
+        for target in None, cuda, "opencl":
+            with pytest.raises(TVMError, match="CPUs only"):
+                doubling(target)
+
+
 @on_x86
 @pytest.mark.parametrize(
     "target, words",
     [
-        ("cuda -arch=sm_80", "CPUs only"),
         ("nvidia/geforce-rtx-3080", "CPUs only"),
         ("lvm", "unknown target 'lvm'"),
         ("", "unknown target"),

@@ -172,7 +172,7 @@ BROKEN = {
     "for i in range(4): break": "Break",
     "for i in range(0, 4, 2): pass": "one or two arguments",
     "for i in [1, 2]: pass": "one of range",
-    "for i in bind('threadIdx.x', 4): pass": "GPU",
+    "for i in bind('thread', 4): pass": "GPU",
     "for i in range(4): i = 2": "loop variable",
     "for i in range(4): t = a[i]\n    out[0] = t": "'t' has no value",
     "for i in range(4): out[i] = a.shape[i]": "const_range",

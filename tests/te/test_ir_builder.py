@@ -90,7 +90,7 @@ def test_new_scope_ends_an_allocation_and_loops_name_themselves():
         (lambda ib, p: p[0, 0, 0], "2 indices, got 3"),
         (lambda ib, p: ib.for_range(0, 1, kind="fast"), "fast"),
         (lambda ib, p: ib.else_scope(), "if_scope"),
-        (lambda ib, p: ib.scope_attr(te.thread_axis("threadIdx.x"), "thread_extent", 4), "GPU"),
+        (lambda ib, p: ib.scope_attr(te.thread_axis("thread"), "thread_extent", 4), "GPU"),
         (lambda ib, p: list(p), "for_range"),
     ],
 )

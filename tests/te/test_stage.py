@@ -61,9 +61,7 @@ MISTAKES = {
     "data axis": lambda s, C, i, j, k: s.rfactor(C, i),
     "factor_axis from -3 to 2": lambda s, C, i, j, k: s.rfactor(C, k, 3),
     "reader of 'C'": lambda s, C, i, j, k: s.cache_read(C, "local", [C]),
-    "GPU": lambda s, C, i, j, k: s[C].bind(i, te.thread_axis("threadIdx.x")),
-    "env_threads.*porting": lambda s, C, i, j, k: s[C].env_threads([]),
-    "set_store_predicate.*porting": lambda s, C, i, j, k: s[C].set_store_predicate(i.var > 0),
+    "tag of a GPU thread": lambda s, C, i, j, k: s[C].bind(i, j),
     "one to one": lambda s, C, i, j, k: s[C].transform_layout(lambda i, j: [i + j]),
     "decl_tensor_intrin": lambda s, C, i, j, k: s[C].tensorize(i, None),
 }

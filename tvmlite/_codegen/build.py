@@ -25,7 +25,7 @@ def lower(
     `simple_mode` keeps the guards of ragged loops in place. `inp` may also be a `PrimFunc` or an `IRModule`.
     """
     current = Target.current()
-    lanes = DEFAULT_LANES if current is None else current.machine.lanes("float32")
+    lanes = DEFAULT_LANES if current is None or current.is_gpu else current.machine.lanes("float32")
     functions = _lowered_functions(inp, args, name, binds, simple_mode, lanes)
     return IRModule({function.attrs["global_symbol"]: function for function in functions})
 

@@ -125,7 +125,7 @@ def _letter(part: object) -> str:
 
 def _is_valid_number(cls: type, bits: int) -> bool:
     if cls is stmt.For:
-        return bits in list(stmt.ForKind)
+        return bits in list(stmt.ForKind) and bits != stmt.ForKind.THREAD_BINDING
     if cls in (expr.BufferLoad, stmt.BufferStore):
         return bits in (False, True)
     return bits == 0 or cls in (expr.IntImm, expr.FloatImm)

@@ -13,6 +13,8 @@ HOOKS: dict[str, tuple[str, str]] = {
     "pickle_node": ("tvmlite._core.pickling.pickles", "reduce_node"),
     "pickle_value": ("tvmlite._core.pickling.pickles", "reduce_value"),
     "deep_copy": ("tvmlite._core.pickling.node_table", "deep_copy"),
+    # A loop gives its GPU thread as an axis.
+    "IterVar": ("tvmlite._core.ir.iteration", "IterVar"),
     # A saved module is compiled again for another CPU, and its assembly is made on demand.
     "backend_of": ("tvmlite._codegen.backends", "backend_of"),
     # A module holds graph functions too, and calling one of its names makes a graph call.

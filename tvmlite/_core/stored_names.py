@@ -76,13 +76,13 @@ CLASSES = {
     "te.IterVarAttr": _class(
         "_te.stage.IterVarAttr",
         "iter_type tensor_intrin pragma_keys pragma_values prefetch_data prefetch_offset dim_align_factor "
-        "dim_align_offset",
+        "dim_align_offset bind_thread",
         **_public("site streams"),
     ),
     "te.Stage": _class(
         "_te.stage.Stage",
         "op origin_op scope is_output group attach_stage attach_ivar all_iter_vars relations iter_var_attrs "
-        "_leaves _replacements",
+        "_leaves _replacements store_predicate predicated_at launched_threads",
         **_public("is_inlined is_added placed_at reordered_at defined_by layouts versions imports"),
     ),
     "runtime.KernelGain": _class("_runtime.measuring.tuning_report.KernelGain"),

@@ -20,6 +20,7 @@ LOOP_KINDS = {
     IterVar.Unrolled: ForKind.UNROLLED,
     IterVar.Vectorized: ForKind.VECTORIZED,
     IterVar.Parallelized: ForKind.PARALLEL,
+    IterVar.ThreadIndex: ForKind.THREAD_BINDING,
 }
 # The loops that become straight code. Together they are a tile.
 TILE_KINDS = (ForKind.UNROLLED, ForKind.VECTORIZED)
@@ -42,7 +43,8 @@ class Loop:
     copies: int = 1
 
     def around(self, body: Stmt) -> Stmt:
-        return For(self.var, self.min, self.extent, self.kind, body)
+        # The loop of a GPU thread goes around its whole kernel: see `Launch`.
+        return body if self.kind == ForKind.THREAD_BINDING else For(self.var, self.min, self.extent, self.kind, body)
 
 
 def nested(loops: Sequence[Loop], body: Stmt) -> Stmt:

@@ -10,6 +10,7 @@ from functools import partial
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.arith.indices import distinct
 from tvmlite._core.arith.simplify_stmt import simplify_stmt
+from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import BufferLoad, IntImm, Var
 from tvmlite._core.ir.function import PrimFunc
@@ -37,6 +38,8 @@ from tvmlite._te.tensor import Tensor
 
 # Attributes of a lowered function: that it is one, and the places of the arguments that are its inputs.
 LOWERED, INPUTS = "tir.is_lowered", "tir.inputs"
+# Why a function cannot be built, if its schedule leaves an argument unwritten.
+_UNWRITTEN = "tir.unwritten_argument"
 # The lanes of a vector loop of unknown length, where no target says.
 DEFAULT_LANES = 16
 
@@ -88,6 +91,8 @@ def lower_to_function(
         body = loop_nests(schedule, arguments, _knowing_sizes(arguments.params), simple_mode)
         body = _with_alternative(body, schedule, args, arguments)
         attrs = {"global_symbol": name, INPUTS: tuple(arguments.inputs)}
+        if arguments.unwritten:
+            attrs[_UNWRITTEN] = arguments.unwritten[0]
         return _run_phases(PrimFunc(arguments.params, body, attrs=attrs), simple_mode, lanes)
 
 
@@ -104,13 +109,31 @@ def lower_function(function: PrimFunc, simple_mode: bool = False, lanes: int = D
 def ready_to_emit(function: PrimFunc, lanes: int) -> PrimFunc:
     """Return `function`, lowered or not, after all the passes that it has not had."""
     function = lower_function(function, lanes=lanes)
+    _check_buildable(function)
     is_flat_already = all(is_flat(access.buffer) for access in collect(function.body, (BufferLoad, BufferStore)))
     if not is_flat_already or any(loop.kind in TILE_KINDS for loop in collect(function.body, For)):
         function = _run_passes(_catching_up(lanes), function)
     return _run_passes(_LAST_PASSES, function)
 
 
+def _check_buildable(function: PrimFunc) -> None:
+    if _UNWRITTEN in function.attrs:
+        raise TVMValueError(function.attrs[_UNWRITTEN])
+    if threads := _threads_of(function):
+        raise TVMValueError(
+            f"kernel {function.attrs.get('global_symbol', 'main')!r} has loops that are bound to the GPU threads "
+            f"{threads}. tvmlite can lower and print it, but builds only for CPUs: use parallel and vectorize."
+        )
+
+
+def _threads_of(function: PrimFunc) -> list[str]:
+    threads = (loop.thread_binding for loop in collect(function.body, For))
+    return sorted({thread.thread_tag for thread in threads if thread is not None})
+
+
 def _run_phases(function: PrimFunc, simple_mode: bool, lanes: int) -> PrimFunc:
+    # A guard that left its place could make threads part ways around a barrier.
+    simple_mode = simple_mode or bool(_threads_of(function))
     for number, passes in enumerate(_phases(_knowing_sizes(function.arguments), lanes, simple_mode)):
         function = run_user_passes(number, _run_passes(passes, function))
     return function.with_attr(LOWERED, True)

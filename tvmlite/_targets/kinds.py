@@ -16,6 +16,7 @@ class TargetKind:
     # A user's accelerator has no back end, and may have options of its own. These are their defaults.
     is_accelerator: bool = field(default=False, repr=False)
     options: Mapping[str, object] = field(default_factory=dict, repr=False, compare=False)
+    keys: tuple[str, ...] = field(default=("cpu",), repr=False)
 
     def __str__(self) -> str:
         return self.name
@@ -24,6 +25,16 @@ class TargetKind:
 KINDS = {
     "llvm": TargetKind("llvm"),
     "c": TargetKind("c", is_portable=True, needs_c_compiler=True),
+}
+# These have no back end. A script can name one, and lower a schedule for it.
+GPU_KINDS = {
+    name: TargetKind(name, keys=(family, "gpu"), options={"max_num_threads": threads, "thread_warp_size": warp})
+    for name, family, threads, warp in [
+        ("cuda", "cuda", 1024, 32),
+        ("nvptx", "cuda", 1024, 32),
+        ("rocm", "rocm", 256, 64),
+        *((name, name, 256, 1) for name in ("opencl", "metal", "vulkan", "webgpu")),
+    ]
 }
 
 

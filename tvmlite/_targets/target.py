@@ -10,10 +10,10 @@ from typing import Any
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._runtime.cpu import host_cpu
 from tvmlite._targets.describe import describe_machine
-from tvmlite._targets.kinds import KINDS, TargetKind
+from tvmlite._targets.kinds import GPU_KINDS, KINDS, TargetKind
 from tvmlite._targets.machine import Machine
 
-_GPU_KINDS = ("cuda", "nvptx", "opencl", "metal", "vulkan", "rocm", "webgpu", "opengl", "hexagon", "nvidia")
+_OTHER_DEVICES = ("opengl", "hexagon", "nvidia")
 _CPU_OPTIONS = ("mcpu", "mattr", "mtriple")
 _OPTIONS: dict[str, type] = {
     "mcpu": str,
@@ -27,6 +27,8 @@ _OPTIONS: dict[str, type] = {
     **dict.fromkeys(("system-lib", "link-params"), bool),
     "num-cores": int,
 }
+# A GPU may also have these, which have no default.
+_GPU_OPTIONS = {"arch": "", "max_threads_per_block": 0, "max_shared_memory_per_block": 0, "registers_per_block": 0}
 _WORD = re.compile(r"[\w.+-]+", re.ASCII)
 _entered: ContextVar[tuple["Target", ...]] = ContextVar("targets", default=())
 
@@ -34,7 +36,8 @@ _entered: ContextVar[tuple["Target", ...]] = ContextVar("targets", default=())
 class Target:
     """What to compile for, such as "llvm", "llvm -mcpu=haswell -fast-math" or "c".
 
-    Plain "llvm" is this CPU with all its features. Inside `with target:`, it is the default target.
+    Plain "llvm" is this CPU with all its features. Inside `with target:`, it is the default target. A GPU's, such as
+    "cuda", can be named and entered, but nothing can be built for it.
     """
 
     def __init__(self, target: "TargetLike", host: "TargetLike | None" = None) -> None:
@@ -42,10 +45,11 @@ class Target:
         self.kind = _kind_named(kind)
         self.host = None if host is None else Target(host)
         options = {**self.kind.options, **options}
-        self._options = {name: _option(name, options[name], self.kind.options) for name in sorted(options)}
+        own = {**self.kind.options, **(_GPU_OPTIONS if self.is_gpu else {})}
+        self._options = {name: _option(name, options[name], own) for name in sorted(options)}
         if self.opt_level not in (None, 0, 1, 2, 3):
             raise TVMValueError(f"-opt-level must be 0 to 3, got {self.opt_level}")
-        if any(name in self._options for name in _CPU_OPTIONS):
+        if not self.is_gpu and any(name in self._options for name in _CPU_OPTIONS):
             _ = self.machine  # A wrong CPU is an error now, not at the first build.
 
     @property
@@ -56,7 +60,21 @@ class Target:
     @property
     def keys(self) -> list[str]:
         """The families that this target belongs to."""
-        return list(self._options.get("keys", ("cpu",)))
+        return list(self._options.get("keys", self.kind.keys))
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.kind.name in GPU_KINDS
+
+    @property
+    def max_num_threads(self) -> int:
+        """The most threads that a block of a GPU has."""
+        return self._options.get("max_num_threads", 1)
+
+    @property
+    def thread_warp_size(self) -> int:
+        """The threads in a warp of a GPU."""
+        return self._options.get("thread_warp_size", 1)
 
     @property
     def mcpu(self) -> str:
@@ -83,6 +101,8 @@ class Target:
 
     @cached_property
     def machine(self) -> Machine:
+        if self.is_gpu:
+            raise _not_a_cpu(self.kind.name)
         if self.kind.is_portable:
             return Machine(host_cpu(), vector_bytes=0, vector_registers=16, is_portable=True)
         return describe_machine(self._options.get("mtriple", ""), self.mcpu, self.mattr)
@@ -134,21 +154,30 @@ _from_text = lru_cache(maxsize=64)(Target)
 
 
 def as_target(target: TargetLike | None) -> Target:
-    """Return `target` as a Target. None is the current one, or else "llvm"."""
+    """Return `target` as a Target to build for. None is the current one, or else "llvm"."""
     if target is None:
-        return Target.current() or _from_text("llvm")
-    if isinstance(target, Target):
-        return target
-    return _from_text(target) if isinstance(target, str) else Target(target)
+        target = Target.current() or "llvm"
+    if not isinstance(target, Target):
+        target = _from_text(target) if isinstance(target, str) else Target(target)
+    if target.is_gpu:
+        raise _not_a_cpu(target.kind.name)
+    return target
 
 
 def _kind_named(name: str) -> TargetKind:
-    if name in KINDS:
-        return KINDS[name]
-    expected = " or ".join(f'"{known}"' for known in KINDS)
-    if name.partition("/")[0] in _GPU_KINDS:
-        raise TVMValueError(f"tvmlite compiles for CPUs only: expected the target {expected}, got {name!r}")
-    raise TVMValueError(f"unknown target {name!r}: expected {expected}")
+    if name in KINDS or name in GPU_KINDS:
+        return KINDS.get(name) or GPU_KINDS[name]
+    if name.partition("/")[0] in _OTHER_DEVICES:
+        raise _not_a_cpu(name)
+    raise TVMValueError(f"unknown target {name!r}: expected {_buildable_kinds()}")
+
+
+def _not_a_cpu(name: str) -> TVMValueError:
+    return TVMValueError(f"tvmlite compiles for CPUs only: expected the target {_buildable_kinds()}, got {name!r}")
+
+
+def _buildable_kinds() -> str:
+    return " or ".join(f'"{known}"' for known in KINDS)
 
 
 def _parse(target: object) -> tuple[str, dict[str, object]]:

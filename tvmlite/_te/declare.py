@@ -1,6 +1,7 @@
 """The functions that declare variables, axes and tensors."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
@@ -37,7 +38,7 @@ def reduce_axis(dom: Domain, name: str = "rv", thread_tag: str = "", span: None 
 
 
 def thread_axis(dom: Domain | str | None = None, tag: str = "", name: str = "", span: None = None) -> IterVar:
-    """Name a GPU thread. No stage can be bound to one: tvmlite compiles for CPUs."""
+    """Name a GPU thread for `Stage.bind`, by a tag such as "blockIdx.x", "threadIdx.y" or "vthread"."""
     if isinstance(dom, str):
         tag, dom = dom, None
     return IterVar(dom, name or tag, IterVar.ThreadIndex, tag)
@@ -57,7 +58,7 @@ def compute(
     varargs_names: Sequence[str] | None = None,
 ) -> Results:
     """Declare the tensor whose element at (i, j, ...) is `fcompute(i, j, ...)`. A tuple gives a tuple of tensors."""
-    tag, extents = current_tag(tag), as_shape(shape, name)
+    tag, extents = current_tag(tag), as_shape(_truncated(shape), name)
     names = _axis_names(name, fcompute, len(extents), varargs_names)
     axes = [data_axis(axis_name, extent) for axis_name, extent in zip(names, extents)]
     body = fcompute(*(axis.var for axis in axes))
@@ -71,6 +72,13 @@ def compute(
             f"compute {name!r} has {len(extents)} dimensions, but its function takes {len(axes)} indices"
         )
     return op.output(0) if op.num_outputs == 1 else tuple(op.all_outputs())
+
+
+def _truncated(shape: Any) -> Any:
+    """Apply `int` to each float of a shape, as TVM does, since scripts write a size as `n / 32`."""
+    if not isinstance(shape, list | tuple | float):
+        return shape
+    return [int(size) if isinstance(size, float) and math.isfinite(size) else size for size in as_list(shape)]
 
 
 def _axis_names(

@@ -86,6 +86,8 @@ def factored(stage: Stage, axis: IterVar, factor_axis: int) -> tuple[ComputeOp, 
         raise stage.refusal(
             f"rfactor of {axis.var.name!r} needs reduction axes whose ranges do not depend on each other"
         )
+    if uses(reduction.combiner, {root.var for root in op.reduce_axis}):
+        raise stage.refusal(f"rfactor of {axis.var.name!r} needs a reducer that does not use the reduction axes")
 
     # The partial results keep the data axes, so that ranges which depend on them stay valid.
     leaves = {
@@ -106,7 +108,8 @@ def factored(stage: Stage, axis: IterVar, factor_axis: int) -> tuple[ComputeOp, 
     across = IterVar(lane.dom, f"{axis.var.name}.v", IterVar.CommReduce)
     position = [*fresh[:factor_axis], across, *fresh[factor_axis:]]
     partials = [tensor(*position) for tensor in partial.all_outputs()]
-    total = like_reduction(op.body, partials, [across], None, [substitute(value, renamed) for value in reduction.init])
+    init = [substitute(value, renamed) for value in reduction.init]
+    total = like_reduction(op.body, partials, [across], None, init, substitute(reduction.combiner, renamed))
     predicate = None if op.predicate is None else substitute(op.predicate, renamed)
     rest = ComputeOp(f"{op.name}.repl", op.tag, op.attrs, fresh, total, predicate)
     _record_origins(stage, rest, [*op.axis, axis], renamed)

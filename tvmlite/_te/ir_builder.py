@@ -16,6 +16,7 @@ from tvmlite._core.ir.operators import as_expr, as_index, const, implicit_cast, 
 from tvmlite._core.ir.protocols import ExprLike, IndicesLike, StmtLike, SupportsExpr
 from tvmlite._core.ir.stmt import ForKind, Stmt, as_stmt, sequence
 from tvmlite._core.ir.walk import rewrite
+from tvmlite._te.threads import as_thread
 
 LOOP_KINDS = {
     "serial": ForKind.SERIAL,
@@ -174,9 +175,11 @@ class IRBuilder:
         return variable
 
     def scope_attr(self, node: object, attr_key: str, value: ExprLike | str) -> None:
-        """Put an attribute, such as a pragma, on the rest of the block."""
+        """Put an attribute, such as a pragma, on the rest of the block. "thread_extent" makes that a GPU's thread."""
         if attr_key in ("thread_extent", "virtual_thread"):
-            raise TVMError(f'{attr_key!r} binds a GPU thread, and tvmlite compiles for CPUs: use kind="parallel"')
+            thread = as_thread(node)
+            kind = ForKind.THREAD_BINDING
+            return self.emit(partial(tir.For, thread.var, 0, as_index(value), kind, thread_binding=thread))
         subject = node.asobject() if isinstance(node, BufferVar) else node
         self.emit(partial(tir.AttrStmt, subject, attr_key, as_expr(value)))
 

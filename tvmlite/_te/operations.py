@@ -7,7 +7,7 @@ from typing import Any
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import PrimExpr, ProducerLoad, Reduce, Var
-from tvmlite._core.ir.iteration import IterVar, Range
+from tvmlite._core.ir.iteration import CommReducer, IterVar, Range
 from tvmlite._core.ir.node import Node, children_of
 from tvmlite._core.ir.stmt import Stmt
 from tvmlite._core.ir.walk import collect, contains, rewrite, substitute
@@ -114,7 +114,7 @@ def substitute_body(body: Sequence[PrimExpr], values: dict[Var, PrimExpr]) -> li
     first = substitute(body[0], values)
     if not isinstance(first, Reduce):
         return [first, *(substitute(value, values) for value in body[1:])]
-    return like_reduction(body, first.source, first.axis, first.condition, first.init)
+    return like_reduction(body, first.source, first.axis, first.condition, first.init, first.combiner)
 
 
 def like_reduction(
@@ -123,9 +123,10 @@ def like_reduction(
     axis: Sequence[IterVar],
     where: PrimExpr | None,
     init: Sequence[PrimExpr],
+    combiner: CommReducer | None = None,
 ) -> list[PrimExpr]:
-    """Return the results that `body` takes from its reducer, for other operands."""
-    return [Reduce(body[0].combiner, source, axis, where, value.value_index, init) for value in body]
+    """Return the results that `body` takes from its reducer, for other operands, and perhaps another `combiner`."""
+    return [Reduce(combiner or body[0].combiner, source, axis, where, value.value_index, init) for value in body]
 
 
 def _check_body(name: str, body: Sequence[PrimExpr]) -> None:

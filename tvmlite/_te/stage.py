@@ -1,6 +1,6 @@
 """A stage: the loops of one operation, and where they run. Each primitive checks its arguments, then records them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -10,16 +10,17 @@ from tvmlite._core.ir.expr import IntImm, PrimExpr, Var
 from tvmlite._core.ir.intrinsics import message, quoted
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import is_pure
-from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.operators import as_condition, as_index
 from tvmlite._core.ir.protocols import ExprLike
 from tvmlite._core.ir.walk import uses
 from tvmlite._core.portable import Portable
 from tvmlite._te.call_sites import CallSite, call_site
 from tvmlite._te.layout import Layout, transformed
-from tvmlite._te.operations import ComputeOp, PlaceholderOp, TensorComputeOp
+from tvmlite._te.operations import ComputeOp, PlaceholderOp, ScanOp, TensorComputeOp
 from tvmlite._te.relations import Fuse, Merge, Origins, Relation, Replacement, Singleton, Split
-from tvmlite._te.tensor import Operation, Requirement, Tensor
+from tvmlite._te.tensor import Operation, Requirement, Tensor, as_list
 from tvmlite._te.tensor_intrinsics import TensorIntrin
+from tvmlite._te.threads import THREADS, as_thread, identity_of
 
 _KIND_NAMES = {IterVar.DataPar: "a data axis", IterVar.CommReduce: "a reduction axis", IterVar.Ordered: "a scan axis"}
 
@@ -40,6 +41,7 @@ class IterVarAttr(Portable):
     site: CallSite | None = None
     # The tensors that `Stage.stream` prefetches over this loop, each with its lead.
     streams: list[tuple[Tensor, PrimExpr]] = field(default_factory=list)
+    bind_thread: IterVar | None = None
 
 
 class Stage(Portable):
@@ -47,6 +49,10 @@ class Stage(Portable):
 
     # What became of the loops that primitives replaced, for the stages that are computed at them.
     _replacements: tuple[Replacement, ...] = ()
+    # What `set_store_predicate` and `env_threads` record.
+    store_predicate: PrimExpr | None = None
+    predicated_at: CallSite | None = None
+    launched_threads: tuple[IterVar, ...] = ()
 
     def __init__(self, op: Operation | None) -> None:
         # `op` is the present definition, and `origin_op` the first. Both are None for a group. Neither is typed as an
@@ -269,9 +275,10 @@ class Stage(Portable):
 
     def _annotate(self, primitive: str, axis: IterVar, kind: int) -> IterVarAttr:
         self._position(primitive, axis)
-        self._check_not_tensorized(primitive, axis)
+        if kind != IterVar.Tensorized:
+            self._check_not_tensorized(primitive, axis)
         attributes = self._attributes(axis)
-        attributes.iter_type, attributes.site = kind, call_site()
+        attributes.iter_type, attributes.site, attributes.bind_thread = kind, call_site(), None
         return attributes
 
     def _check_independent(self, primitive: str, axis: IterVar) -> None:
@@ -310,20 +317,36 @@ class Stage(Portable):
         self._annotate("tensorize", var, IterVar.Tensorized).tensor_intrin = tensor_intrin
 
     def bind(self, ivar: IterVar, thread_ivar: IterVar) -> None:
-        """Refuse to bind a loop to a GPU thread."""
+        """Make each iteration of a loop a thread of a GPU. Such a schedule can be lowered, but not built."""
         self._position("bind", ivar)
-        raise self.refusal(
-            f"cannot bind {ivar.var.name!r} to {getattr(thread_ivar, 'thread_tag', thread_ivar)!r}: "
-            "tvmlite compiles for CPUs and has no GPU threads. Use parallel and vectorize."
-        )
+        thread = self._thread("bind", thread_ivar)
+        if ivar.iter_type != IterVar.CommReduce or thread.thread_tag not in THREADS:
+            self._check_independent(f"bind to {thread.thread_tag!r}", ivar)
+        for leaf, other in self.bound_threads().items():
+            if leaf is not ivar and identity_of(other) == identity_of(thread):
+                raise self.refusal(f"cannot bind both {leaf.var.name!r} and {ivar.var.name!r} to {thread.var.name!r}")
+        self._annotate("bind", ivar, IterVar.ThreadIndex).bind_thread = thread
 
-    def env_threads(self, threads: object) -> None:
-        """Refuse to launch GPU threads."""
-        raise self.refusal("env_threads is for GPU threads, which tvmlite lacks: see docs/porting.md")
+    def _thread(self, primitive: str, value: object) -> IterVar:
+        try:
+            return as_thread(value)
+        except TVMError as error:
+            raise type(error)(str(self.refusal(f"{primitive}: {error}"))) from None
 
-    def set_store_predicate(self, predicate: object) -> None:
-        """Refuse to choose the GPU thread that stores."""
-        raise self.refusal("set_store_predicate is for GPU threads, which tvmlite lacks: see docs/porting.md")
+    def bound_threads(self) -> dict[IterVar, IterVar]:
+        """Return the thread of each loop that is bound to one."""
+        loops = ((axis, attributes) for axis, attributes in self.iter_var_attrs.items() if axis in self._leaves)
+        return {axis: own.bind_thread for axis, own in loops if own.bind_thread is not None}
+
+    def env_threads(self, threads: IterVar | Sequence[IterVar]) -> None:
+        """Name the threads of a scan's steps, so that `compute_at` can put a stage before all of those steps."""
+        if not isinstance(self.op, ScanOp):
+            raise self.refusal("env_threads needs a stage that te.scan defines")
+        self.launched_threads = tuple(self._thread("env_threads", thread) for thread in as_list(threads))
+
+    def set_store_predicate(self, predicate: ExprLike) -> None:
+        """Pick the GPU thread that stores each result, from those that all have it. The default is the first."""
+        self.store_predicate, self.predicated_at = as_condition(predicate), call_site()
 
     def pragma(self, var: IterVar, pragma_type: str, pragma_value: object = None) -> None:
         """Attach a hint to a loop, such as "import_llvm" or "auto_unroll_max_step". Unknown ones are ignored."""
@@ -364,11 +387,11 @@ class Stage(Portable):
         attributes.dim_align_factor, attributes.dim_align_offset = factor, offset
 
     def set_scope(self, scope: str) -> None:
-        """Name the storage scope of this stage. On a CPU, size decides where storage goes, so this is a label."""
+        """Name the storage scope of this stage. Only among GPU threads is it more than a label."""
         self.scope = scope
 
     def double_buffer(self) -> None:
-        """Do nothing: a CPU's caches already overlap loads with arithmetic."""
+        """Take a hint to overlap loads with arithmetic. It changes no result, and is ignored."""
 
     def transform_layout(self, mapping_function: Callable[..., object]) -> list[IterVar] | None:
         """Store the element (i, j, ...) at `mapping_function(i, j, ...)`. Return the loops over the new layout."""
@@ -396,6 +419,9 @@ class Stage(Portable):
         """Compute, in each iteration of `parent`'s loop `scope`, just the part that the iteration reads."""
         if not isinstance(parent, Stage):
             raise self._wrong_type(f"compute_at needs a stage such as s[C], got {type(parent).__name__}")
+        if scope in parent.launched_threads:
+            # Blocks cannot wait for each other, so each step is a launch of its own, and no thread outlives it.
+            return self.compute_root()
         parent._position(f"compute_at of {self.name!r}", scope)
         impossible = f"compute_at the axis {scope.var.name!r} is not possible for"
         if parent is self:

@@ -83,7 +83,7 @@ cdef class StatementSimplifier:
         cdef Sum first = simplifier.evaluate(stmt.second), extent = simplifier.evaluate(child(stmt, 2))
         cdef tuple limits = (simplifier.node_of(first), simplifier.node_of(extent))
         cdef list inner = []
-        if is_int(limits[1], 1):
+        if is_int(limits[1], 1) and stmt.thread_binding is None:
             yield self.binding(stmt.first, first, child(stmt, 3), output)
             return
         if are_droppable(limits) and simplifier.prove(times(extent, -1)):
@@ -148,8 +148,8 @@ cdef class StatementSimplifier:
 def simplify_stmt(Node stmt not None, Simplifier analyzer not None):
     """Return `stmt` with its expressions simplified, and without what cannot run or does nothing.
 
-    A loop of extent 1 becomes a binding, and a binding of a pure index is inlined. Of the conditions around a
-    statement, only those that no store can change are assumed.
+    A loop of extent 1 becomes a binding, unless it is a GPU's thread, and a binding of a pure index is inlined. Of the
+    conditions around a statement, only those that no store can change are assumed.
     """
     cdef StatementSimplifier visitor = StatementSimplifier.__new__(StatementSimplifier)
     cdef Py_ssize_t depth = len(analyzer.scopes)

@@ -26,7 +26,7 @@ _OTHER_PURE = (
     # A guard whose failing iterations only compute elements that nothing reads.
     "padding_guard",
 )
-_OPAQUE = ("call_extern", "call_llvm_intrin", "tvm_call_packed", "prefetch")
+_OPAQUE = ("call_extern", "call_llvm_intrin", "tvm_call_packed", "prefetch", "tvm_storage_sync")
 
 OPS: dict[str, Op] = {
     op.name: op

@@ -41,7 +41,7 @@ cdef dict FUNCTIONS = {
     kinds.RAMP: "ramp", kinds.BROADCAST: "broadcast",
 }
 cdef dict REDUCTIONS = {kinds.ADD: "sum", kinds.MUL: "product", kinds.MIN: "min", kinds.MAX: "max"}
-cdef tuple LOOPS = ("range", "parallel", "vectorized", "unrolled")
+cdef tuple LOOPS = ("range", "parallel", "vectorized", "unrolled", "thread_extent")
 # The result type of these does not follow from their arguments.
 cdef frozenset TYPED_CALLS = frozenset(
     ["reinterpret", "call_extern", "call_pure_extern", "call_llvm_intrin", "call_llvm_pure_intrin"]
@@ -296,6 +296,8 @@ cdef class Printer:
             return [(item, depth) for item in node._children]
         if tag == kinds.FOR:
             header = self.interval(LOOPS[node._bits], node.second, node.extent)
+            if node.thread_binding is not None:
+                header[-1:-1] = [", ", quote(node.thread_binding.thread_tag)]
             notes = [f"  # {key}={value!r}" for key, value in node.annotations.items()]
             scoped = [] if id(node.first) in self.names else [(node.first, depth)]
             self.line(depth, ["for ", node.first, " in ", *header, ":", *notes])

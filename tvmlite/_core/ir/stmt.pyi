@@ -4,6 +4,7 @@ from typing import Any, Final, Self
 
 from tvmlite._core.ir.buffer import Buffer
 from tvmlite._core.ir.expr import PrimExpr, Var
+from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import Node
 from tvmlite._core.ir.protocols import DTypeLike, ExprLike, StmtLike
 
@@ -12,6 +13,7 @@ class ForKind(IntEnum):
     PARALLEL = 1
     VECTORIZED = 2
     UNROLLED = 3
+    THREAD_BINDING = 4
 
 class Stmt(Node): ...
 
@@ -45,7 +47,7 @@ class For(Stmt):
     kind: Final[ForKind]
     for_type: Final[ForKind]
     annotations: Final[dict[str, Any]]
-    thread_binding: Final[None]
+    thread_binding: Final[IterVar | None]
     def __new__(
         cls,
         loop_var: Var,
@@ -53,7 +55,7 @@ class For(Stmt):
         extent: ExprLike,
         kind: int,
         body: StmtLike,
-        thread_binding: None = None,
+        thread_binding: IterVar | None = None,
         annotations: Mapping[str, object] | None = None,
         span: None = None,
     ) -> Self: ...

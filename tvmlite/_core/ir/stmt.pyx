@@ -21,12 +21,15 @@ class ForKind(IntEnum):
     PARALLEL = 1
     VECTORIZED = 2
     UNROLLED = 3
+    THREAD_BINDING = 4
 
     def __reduce_ex__(self, protocol):
         return hook("pickle_value")(self)
 
 
 cdef tuple FOR_KINDS = tuple(ForKind)
+# The annotation that holds the tag of a loop's GPU thread.
+cdef str THREAD = "tir.thread_tag"
 
 
 cdef class Stmt(Node):
@@ -95,14 +98,19 @@ cdef class For(Stmt):
     min = Child(1)
     extent = Child(2)
     body = Child(3)
-    thread_binding = None
 
     @staticmethod
     def _create(loop_var, min_val, extent, kind, body, thread_binding=None, annotations=None, span=None):
         if not isinstance(loop_var, Var) or not (<Node>loop_var)._type.is_index:
             raise TVMTypeError(f"a loop variable must be an int32 or int64 Var, got {loop_var!r}")
-        if thread_binding is not None or kind not in FOR_KINDS:
-            raise TVMValueError(f"a loop is serial, parallel, vectorized or unrolled, never on a GPU; got kind {kind}")
+        if kind not in FOR_KINDS:
+            raise TVMValueError(f"a loop is serial, parallel, vectorized, unrolled or a GPU's thread; got kind {kind}")
+        if kind == ForKind.THREAD_BINDING and getattr(thread_binding, "thread_tag", ""):
+            annotations = {**(annotations or {}), THREAD: thread_binding.thread_tag}
+        elif kind == ForKind.THREAD_BINDING or thread_binding is not None:
+            raise TVMValueError(
+                f"a loop on a GPU has the kind THREAD_BINDING and a thread_axis; got kind {kind} and {thread_binding!r}"
+            )
         children = (loop_var, as_index(min_val), as_index(extent), as_stmt(body))
         return make(kinds.FOR, None, children, tuple(annotations.items()) if annotations else None, kind)
 
@@ -112,7 +120,16 @@ cdef class For(Stmt):
 
     @property
     def annotations(self):
-        return dict(self._payload or ())
+        return {key: value for key, value in self._payload or () if key != THREAD}
+
+    @property
+    def thread_binding(self):
+        """The GPU thread that each iteration is, or None."""
+        tag = dict(self._payload or ()).get(THREAD)
+        if tag is None:
+            return None
+        axis = hook("IterVar")
+        return axis(None, self.first, axis.ThreadIndex, tag)
 
     @property
     def for_type(self):

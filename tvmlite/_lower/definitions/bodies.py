@@ -8,12 +8,13 @@ from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import IntImm, Let, PrimExpr, ProducerLoad, Reduce, Var
 from tvmlite._core.ir.intrinsics import if_then_else
-from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, may_fail, reads_memory
-from tvmlite._core.ir.operators import as_data, maximum
+from tvmlite._core.ir.node import Node, NodeMap, children_of, has_effects, may_fail, reads_memory, with_children
+from tvmlite._core.ir.operators import as_data, const, maximum
 from tvmlite._core.ir.stmt import NOTHING, AssertStmt, Stmt
 from tvmlite._core.ir.walk import collect, rewrite, substitute, uses
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._lower.definitions.inlining import cuts_in_chains
+from tvmlite._lower.definitions.parts import is_inside, is_known_in_bounds, parts_read
 from tvmlite._lower.definitions.scans import Time, check_enclosed, time_axes
 from tvmlite._lower.definitions.speculation import speculated, untangled
 from tvmlite._lower.safety.bounds import BoundsChecker, Limit
@@ -25,17 +26,13 @@ from tvmlite._te.tensor import Operation, Tensor, as_list
 _N = TypeVar("_N", bound=Node)
 
 
-def is_known_in_bounds(op: Operation) -> bool:
-    """Return whether the operator library promises that `op` stays in bounds."""
-    return bool(op.attrs.get("in_bounds"))
-
-
 class Definitions:
     """The checked definitions of a schedule's stages, and the `preconditions` that must run before any of them."""
 
     def __init__(
-        self, schedule: Schedule, stages: Sequence[Stage], broadcast: Collection[Tensor], analyzer: Analyzer
-    ) -> None:
+        self, schedule: Schedule, stages: Sequence[Stage], arguments: Collection[Tensor],
+        broadcast: Collection[Tensor], analyzer: Analyzer,
+    ) -> None:  # fmt: skip
         self.schedule, self.broadcast, self.analyzer = schedule, broadcast, analyzer
         self.preconditions: list[Stmt] = []
         self._times: dict[Operation, tuple[ScanOp, Time | None]] = {}
@@ -54,9 +51,14 @@ class Definitions:
             self._add_requirements(stage)
             if isinstance(stage.op, ScanOp):
                 self._add_scan(stage, stages)
+        whole = self.effectful.union(stage for stage in stages if stage.is_output or _is_among(stage, arguments))
+        originals = [stage for stage in stages if not stage.is_added]
+        self._parts = parts_read(
+            [stage.origin_op for stage in originals], {stage.origin_op for stage in whole}, analyzer
+        )
         # A stage that a primitive added comes before the one whose definition it took.
-        for stage in stages:
-            if not stage.is_added and isinstance(stage.origin_op, ComputeOp):
+        for stage in originals:
+            if isinstance(stage.origin_op, ComputeOp):
                 self._check_original(stage)
 
     def _needs_stored(self, reader: Stage) -> list[Stage]:
@@ -71,6 +73,11 @@ class Definitions:
         if stage in self._stored or stage.is_output or type(stage.op) is not ComputeOp or stage.op.is_reduction:
             return False
         return stage.placing_stage().is_inlined
+
+    def is_read_at(self, stage: Stage) -> PrimExpr | None:
+        """Return the condition on the axes of `stage` outside which it is not checked, or None if all of it is."""
+        part = self._parts.get(stage.defined_by or stage.origin_op)
+        return None if part is None else stage.op.in_own_axes(is_inside(part))
 
     def _add_requirements(self, stage: Stage) -> None:
         for condition, text in (*stage.origin_op.requirements, *stage.split_requirements()):
@@ -124,21 +131,29 @@ class Definitions:
 
     def _checked_body(self, checker: BoundsChecker, op: ComputeOp, original: Operation) -> list[PrimExpr]:
         scan, time = self._times.get(original, (None, None))
+        part = self._parts.get(original, {})
         with ExitStack() as inside:
             for axis in op.axis:
-                dom = time.domain(scan.scan_axis.dom) if scan and time and axis is time.axis else axis.dom
+                dom = part.get(axis, axis.dom)
+                if scan and time and axis is time.axis:
+                    dom = time.domain(scan.scan_axis.dom)
                 inside.enter_context(checker.loop(axis.var, dom.min, dom.extent))
+            if part and op.substitutions:
+                inside.enter_context(checker.condition(op.in_own_axes(is_inside(part))))
             reduction = op.body[0]
             if not isinstance(reduction, Reduce):
                 return [checker.stored(value) for value in op.body]
             init = [checker.expression(value) for value in reduction.init]
-            axes = []
+            combiner, axes = reduction.combiner, []
+            identity = [checker.expression(value) for value in combiner.identity_element]
             for axis in reduction.axis:
                 axes.append(checker.axis(axis))
                 inside.enter_context(checker.loop(axis.var, axis.dom.min, axis.dom.extent))
             where = checker.expression(reduction.condition)
             inside.enter_context(checker.condition(reduction.condition))
-            return like_reduction(op.body, [checker.expression(value) for value in reduction.source], axes, where, init)
+            source, result = (list(map(checker.expression, values)) for values in (reduction.source, combiner.result))
+            combiner = with_children(combiner, (*combiner.lhs, *combiner.rhs, *result, *identity))
+            return like_reduction(op.body, source, axes, where, init, combiner)
 
     def _checked(self, stage: Stage) -> list[PrimExpr]:
         if stage not in self._bodies:
@@ -148,15 +163,27 @@ class Definitions:
                 body = speculated(body)
             elif original in self._is_unconditional:
                 body = self._checked_body(self._checker(stage.op, original, checks_sizes=False), stage.op, original)
+            if stage.defined_by is None and self._parts:
+                body = [rewrite(value, ProducerLoad, self._within_checked_part) for value in body]
             self._bodies[stage] = body
         return self._bodies[stage]
+
+    def _within_checked_part(self, load: ProducerLoad) -> PrimExpr | None:
+        """A copy that a primitive made may take more of an inlined stage than the user's own readers do."""
+        stage = self.schedule[load.producer]
+        is_read = self.is_read_at(stage) if self.is_inlined(stage) else None
+        if is_read is None:
+            return None
+        indices = self.schedule.stored_indices(load.producer, load.indices)
+        is_read = substitute(is_read, {axis.var: index for axis, index in zip(stage.op.axis, indices)})
+        return if_then_else(is_read, load, const(0, load.dtype))
 
     def body(self, stage: Stage) -> list[PrimExpr]:
         """Return the values of a compute stage, reading only tensors that have storage."""
         body = self._checked(stage)
         first = self._expanded(body[0])
         if isinstance(first, Reduce):
-            return like_reduction(body, first.source, first.axis, first.condition, first.init)
+            return like_reduction(body, first.source, first.axis, first.condition, first.init, first.combiner)
         return [first, *map(self._expanded, body[1:])]
 
     def _expanded(self, value: PrimExpr) -> PrimExpr:
@@ -199,6 +226,10 @@ class Definitions:
             if may_fail(index) and not uses(body, variable):
                 value = Let(Var("checked", index.type), index, value)
         return value
+
+
+def _is_among(stage: Stage, tensors: Collection[Tensor]) -> bool:
+    return any(tensor in tensors for tensor in stage.op.all_outputs())
 
 
 def _check_shapes(op: Operation) -> None:

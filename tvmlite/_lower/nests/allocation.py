@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tvmlite._core.arith.analyzer import Analyzer
@@ -70,10 +71,15 @@ def with_attached(plan: KernelPlan, loop: Loop, body: Stmt) -> Stmt:
     return with_storage([stage for stage in stages if stage.ring is None], body)
 
 
-def with_storage(stages: list[PlacedStage], body: Stmt) -> Stmt:
+def with_buffer(buffer: Buffer) -> Callable[[Stmt], Stmt]:
+    """Return the function that puts a statement inside the storage of `buffer`."""
+    return _Block.of(buffer).around
+
+
+def with_storage(stages: Sequence[PlacedStage], body: Stmt) -> Stmt:
     for stage in stages:
         for buffer in stage.buffers:
-            body = _Block.of(buffer).around(body)
+            body = with_buffer(buffer)(body)
     return body
 
 

@@ -25,6 +25,8 @@ class Arguments:
         self.buffers: dict[Tensor, Buffer] = {}
         # The places of the arguments that the kernel only reads, unless it plainly stores to them.
         self.inputs: list[int] = []
+        # Why the schedule does not write some of them. Such a function can be shown, but not built.
+        self.unwritten: list[str] = []
         binds = as_binds(binds)
         check_distinct_storage(binds.items(), "binds")
         tensor_of: dict[object, Tensor] = {buffer: tensor for tensor, buffer in binds.items()}

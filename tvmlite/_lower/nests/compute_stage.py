@@ -42,13 +42,14 @@ class ComputeStage(PlacedStage):
         domains = {axis: Range.from_min_extent(span.min, span.extent) for axis, span in zip(op.axis, regions[0])}
         if reduction is not None:
             domains.update((axis, resolved.dom) for axis, resolved in zip(op.reduce_axis, reduction.axis))
-        nest = self.nest = Nest(stage, domains, loop, self.analyzer)
+        nest = self.nest = Nest(stage, domains, loop, self.analyzer, self.launch)
         if ring is not None:
             nest.guard(ring.is_new(op.axis[ring.axis].var), lambda condition: condition)
-        nest.keep_within(op.axis, op.predicate)
+        nest.keep_within(op.axis, [op.predicate, plan.definitions.is_read_at(stage)])
         intrinsics = ((depth, nest.attributes(depth).tensor_intrin) for depth in range(len(nest.loops)))
         self.tensorized = next(((depth, intrin) for depth, intrin in intrinsics if intrin is not None), None)
         self.values = list(map(nest.in_loops, self.body if reduction is None else reduction.source))
+        self.combiner = None if reduction is None else substitute(reduction.combiner, nest.roots)
         self.init = [] if reduction is None else list(map(nest.in_loops, reduction.init))
         self.where = [] if reduction is None else conjuncts(nest.in_loops(reduction.condition))
         if self.tensorized is None:
@@ -77,16 +78,20 @@ class ComputeStage(PlacedStage):
 
     def _demand_reads(self) -> None:
         nest = self.nest
-        self.demand([*self.values, *self.where], nest.innermost())
+        self.demand(self._terms(), nest.innermost())
         for depth, loop in enumerate(nest.loops):
             self.demand([loop.min, loop.extent, *nest.guards[depth]], nest.innermost(depth))
         self.demand(nest.guards[-1], nest.innermost())
-        if self.init:
+        if self.combiner is not None:
             # The first values have loops of their own, outside the reduction's.
             inner = nest.innermost(nest.first_reduction)
             for loop in nest.data_loops(nest.first_reduction):
                 inner = Loop(loop.var, loop.min, loop.extent, parent=inner)
-            self.demand(self.init, inner)
+            self.demand(self.init or self.combiner.identity_element, inner)
+
+    def _terms(self) -> list[PrimExpr]:
+        """Return all that the innermost statement evaluates."""
+        return [*self.values, *self.where, *(self.combiner.result if self.combiner else ())]
 
     def assemble(self) -> Stmt:
         """Return the loops. A reduction first sets all the results that it has under way together.
@@ -97,21 +102,10 @@ class ComputeStage(PlacedStage):
                                             for i in 0..n:
                                                 C[i] = C[i] + A[k, i]
         """
-        nest, count = self.nest, len(self.nest.loops)
-        position = [nest.roots[axis.var] for axis in self.stage.op.axis]
-        results = [self.element(output, position) for output in range(len(self.buffers))]
-        if self.reduction is None:
-            first_values, update = None, _stores(results, self.values)
-        else:
-            first_values = _stores(results, self.init or self.reduction.combiner.identity_element)
-            update = self._combination(self.reduction.combiner, results)
+        nest, results = self.nest, self._results()
+        first_values, update, count = self._statements(results)
         if self.tensorized is None:
             self._drop_free_guards()
-        else:
-            count, intrin = self.tensorized
-            with assuming(self.analyzer):
-                match = Tensorized(self.plan, nest, count, intrin, self.body)
-                first_values, update = match.statements(first_values, update)
         split = min(nest.first_reduction, count)
         body = nest.around(update, split, count, self._iteration, self._with_rings)
         if self.reduction is not None and self.tensorized is None and not self.plan.simple_mode:
@@ -120,9 +114,26 @@ class ComputeStage(PlacedStage):
             body = sequence([nest.around_data_loops(first_values, split, count), body])
         body = nest.around(body, 0, split, self._iteration, self._with_rings)
         if self.reduction is None and not self.stage.is_output and all(value.type.is_float for value in self.values):
-            zeros = _stores(results, [const(0, value.type) for value in self.values])
+            zeros = stores(results, [const(0, value.type) for value in self.values])
             body = sequence([over_padding_vectors(nest, zeros), body])
         return guarded(nest.guards[0], body)
+
+    def _results(self) -> list[Element]:
+        position = [self.nest.roots[axis.var] for axis in self.stage.op.axis]
+        return [self.element(output, position) for output in range(len(self.buffers))]
+
+    def _statements(self, results: list[Element]) -> tuple[Stmt | None, Stmt, int]:
+        """Return a reduction's first values, the innermost statement, and how many of the loops go around that."""
+        if self.combiner is None:
+            first_values, update = None, stores(results, self.values)
+        else:
+            first_values = stores(results, self.init or self.combiner.identity_element)
+            update = self._update(self.combiner, results)
+        if self.tensorized is None:
+            return first_values, update, len(self.nest.loops)
+        count, intrin = self.tensorized
+        with assuming(self.analyzer):
+            return *Tensorized(self.plan, self.nest, count, intrin, self.body).statements(first_values, update), count
 
     def _iteration(self, loop: Loop, body: Stmt) -> Stmt:
         hints = prefetches(self.plan, self.nest, loop)
@@ -131,22 +142,26 @@ class ComputeStage(PlacedStage):
     def _with_rings(self, loop: Loop, stmt: Stmt) -> Stmt:
         return with_storage([stage for stage in self.plan.attached.get(loop, ()) if stage.ring is not None], stmt)
 
-    def _combination(self, combiner: CommReducer, elements: list[Element]) -> Stmt:
+    def _update(self, combiner: CommReducer, elements: list[Element]) -> Stmt:
+        return guarded(self.where, self._combination(combiner, elements, self.values))
+
+    @staticmethod
+    def _combination(combiner: CommReducer, elements: list[Element], values: list[PrimExpr]) -> Stmt:
         totals = [buffer.vload(indices) for buffer, indices in elements]
         # A reducer may name its operand several times, or not at all; its effects happen once.
-        terms = [Var("term", value.type) if has_effects(value) else value for value in self.values]
+        terms = [Var("term", value.type) if has_effects(value) else value for value in values]
         operands = dict(zip((*combiner.lhs, *combiner.rhs), (*totals, *terms)))
         results = [_contracted(substitute(result, operands), total) for result, total in zip(combiner.result, totals)]
-        lets = [(term, value) for term, value in zip(terms, self.values) if isinstance(term, Var) and term is not value]
+        lets = [(term, value) for term, value in zip(terms, values) if isinstance(term, Var) and term is not value]
         stored: Sequence[PrimExpr] = results
         if len(results) > 1:
             # Each result reads all the old totals, so none is stored until all are known.
             stored = names = [Var(buffer.name, result.type) for (buffer, _), result in zip(elements, results)]
             lets += zip(names, results)
-        update = _stores(elements, stored)
+        update = stores(elements, stored)
         for name, value in reversed(lets):
             update = LetStmt(name, value, update)
-        return guarded(self.where, update)
+        return update
 
     def _drop_free_guards(self) -> None:
         """Compute the padding lanes of a vector too, if all their accesses have room. They then need no mask."""
@@ -162,7 +177,7 @@ class ComputeStage(PlacedStage):
                 nest.data_guards[depth] = _without_padding(nest.data_guards[depth])
 
     def _loads_have_room(self, guards: list[list[PrimExpr]]) -> bool:
-        nodes = [*self.values, *self.where]
+        nodes = [*self._terms(), *(self.combiner.identity_element if self.combiner else ())]
         if any(may_fail(node) or has_effects(node) for node in nodes):
             return False
         with assuming(self.analyzer):
@@ -183,7 +198,7 @@ def _without_padding(guards: list[PrimExpr]) -> list[PrimExpr]:
     return [guard for guard in guards if not is_call(guard, PADDING_GUARD)]
 
 
-def _stores(elements: list[Element], values: Sequence[PrimExpr]) -> Stmt:
+def stores(elements: list[Element], values: Sequence[PrimExpr]) -> Stmt:
     return sequence(BufferStore(buffer, as_data(value), indices) for (buffer, indices), value in zip(elements, values))
 
 

@@ -16,7 +16,7 @@ from tvmlite._lower.safety.dependences import ANY_SIGN, Accesses, Dependence
 from tvmlite._te.relations import Fuse, Relation, Split, pass_down, pass_up
 from tvmlite._te.stage import Stage
 
-_CONCURRENT = {ForKind.PARALLEL: "parallel", ForKind.VECTORIZED: "vectorize"}
+_CONCURRENT = {ForKind.PARALLEL: "parallel", ForKind.VECTORIZED: "vectorize", ForKind.THREAD_BINDING: "bind"}
 
 
 class _ScriptNest:
@@ -106,7 +106,9 @@ class _ScriptNest:
         body = substitute(body, solved)
         for position, leaf in reversed(list(enumerate(self.leaves))):
             start = substitute(leaf.dom.min, solved) if leaf in self.roots else 0
-            body = For(leaf.var, start, substitute(extents[leaf], solved), self.kinds[leaf], body)
+            kind = self.kinds[leaf]
+            thread = self.stage.bound_threads().get(leaf, leaf) if kind == ForKind.THREAD_BINDING else None
+            body = For(leaf.var, start, substitute(extents[leaf], solved), kind, body, thread)
             self.check_bounds(body, self.leaves[position:])
             body = self.with_pragmas(leaf, body)
         return body

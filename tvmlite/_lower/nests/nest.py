@@ -21,6 +21,7 @@ from tvmlite._core.ir.stmt import NOTHING, AttrStmt, ForKind, Stmt
 from tvmlite._core.ir.walk import collect, substitute, uses
 from tvmlite._lower.guards import conjuncts, guarded, in_range, padding_guard
 from tvmlite._lower.loops import LOOP_KINDS, MAX_COPIES, MAX_LANES, TILE_KINDS, WIDEST_VECTOR, Loop
+from tvmlite._lower.nests.launch import Launch
 from tvmlite._te.relations import AxisValues, pass_down, pass_up
 from tvmlite._te.stage import IterVarAttr, Stage
 
@@ -43,10 +44,14 @@ def attributes_of(stage: Stage, axis: IterVar) -> IterVarAttr:
 class Nest:
     """A stage's loops, the value of each root axis in them, and the guards that keep those values in range.
 
-    `guards[n]` are tested inside the first n loops, which is as early as they can be.
+    `guards[n]` are tested inside the first n loops, which is as early as they can be. The loops from
+    `first_in_launch` on are inside the `launch` of a GPU kernel, if there is one.
     """
 
-    def __init__(self, stage: Stage, domains: dict[IterVar, Range], parent: Loop | None, analyzer: Analyzer) -> None:
+    def __init__(
+        self, stage: Stage, domains: dict[IterVar, Range], parent: Loop | None, analyzer: Analyzer,
+        launch: Launch | None = None,
+    ) -> None:  # fmt: skip
         self.stage, self.domains, self.parent, self.analyzer = stage, domains, parent, analyzer
         self.leaves = stage.leaf_iter_vars
         self.loops: list[Loop] = []
@@ -54,16 +59,23 @@ class Nest:
         self.data_guards: list[list[PrimExpr]] = []
         self.roots: dict[Var, PrimExpr] = {}
         self._depths: dict[Var, int] = {}
+        self.reduction_depths = [n for n, leaf in enumerate(self.leaves) if leaf.iter_type == IterVar.CommReduce]
+        self.first_reduction = min(self.reduction_depths, default=len(self.leaves))
+        self.launch, threads = launch, stage.bound_threads()
+        is_inside = launch is not None and bool(launch.inside)
+        self.first_in_launch = 0 if is_inside else min([self.first_reduction, *map(self.leaves.index, threads)])
 
         extents: AxisValues = {axis: domain.extent for axis, domain in domains.items()}
         pass_down(stage.relations, extents, analyzer)
         variables = {leaf: Var(leaf.var.name, leaf.var.type) for leaf in self.leaves}
+        if launch is not None:
+            variables.update((leaf, launch.variable(thread)) for leaf, thread in threads.items())
         # A loop over a whole reduction or scan axis runs over its own range. Every other counts from 0.
-        offsets = {
-            leaf: domains[leaf].min for leaf in self.leaves if leaf in domains and leaf.iter_type != IterVar.DataPar
-        }
+        ranged = (leaf for leaf in self.leaves if leaf.iter_type != IterVar.DataPar and leaf not in threads)
+        offsets = {leaf: domains[leaf].min for leaf in ranged if leaf in domains}
         values: AxisValues = dict(variables)
-        split = pass_up(stage.relations, extents, values)
+        # These may run past their extents.
+        ragged = [*pass_up(stage.relations, extents, values), *threads]
         for axis, domain in domains.items():
             self.roots[axis.var] = self.in_loops(values[axis] + (0 if axis in offsets else domain.min))
         for leaf, variable in variables.items():
@@ -72,10 +84,8 @@ class Nest:
         for variable, value in self.roots.items():
             self.roots[variable] = value if isinstance(value, Var) else analyzer.simplify(value)
         # A guard on a reduction axis may read its extent at an element, so those on data axes come first.
-        self._reduction_guards = [values[a] < extents[a] for a in split if a.iter_type == IterVar.CommReduce]
-        self.reduction_depths = [n for n, leaf in enumerate(self.leaves) if leaf.iter_type == IterVar.CommReduce]
-        self.first_reduction = min(self.reduction_depths, default=len(self.leaves))
-        for axis in split:
+        self._reduction_guards = [values[a] < extents[a] for a in ragged if a.iter_type == IterVar.CommReduce]
+        for axis in ragged:
             if axis.iter_type != IterVar.CommReduce:
                 self.guard(values[axis] < extents[axis], likely)
 
@@ -101,6 +111,9 @@ class Nest:
                     )
             first, extent = self.analyzer.simplify(first), self.analyzer.simplify(extent)
         attributes, parent = self.attributes(len(self.loops)), self.innermost()
+        if self.launch is not None and len(self.loops) >= self.first_in_launch:
+            self.launch.inside.add(variable)
+            extent = self._extent_in(self.launch, extent, attributes)
         kind = LOOP_KINDS.get(attributes.iter_type, ForKind.SERIAL)
         loop = Loop(variable, first, extent, kind, parent, parent.copies if parent else 1)
         self._check_size(loop, attributes)
@@ -110,6 +123,21 @@ class Nest:
         if is_pure(first) and is_pure(extent):
             at_least_one = extent if (constant(extent) or 0) > 0 else self.analyzer.simplify(maximum(extent, 1))
             self.analyzer.bind_range(variable, first, at_least_one)
+
+    def _extent_in(self, launch: Launch, extent: PrimExpr, attributes: IterVarAttr) -> PrimExpr:
+        """Return the extent of the next loop in a GPU kernel. A bound one runs over all the threads of its tag."""
+        thread = attributes.bind_thread
+        if thread is None:
+            return extent
+        count = launch.extent(thread, extent)
+        if not is_pure(count) or uses(count, launch.inside):
+            reason = f"its extent {count} must be known when the kernel starts"
+        elif count is not extent and not self.analyzer.can_prove(extent <= count):
+            reason = f"it has {extent} iterations, and there are {count} such threads. Split it first."
+        else:
+            return count
+        name = self.leaves[len(self.loops)].var.name
+        raise self.stage.refusal(f"cannot bind {name!r} to {thread.var.name!r}: {reason}", attributes.site)
 
     def _check_size(self, loop: Loop, attributes: IterVarAttr) -> None:
         count = constant(loop.extent)
@@ -133,14 +161,15 @@ class Nest:
         for part in conjuncts(self.analyzer.simplify(self.in_loops(condition))):
             self.guards[max(self.depth_of(part), least_depth)].append(mark(part) if is_pure(part) else part)
 
-    def keep_within(self, axes: Sequence[IterVar], predicate: PrimExpr | None) -> None:
+    def keep_within(self, axes: Sequence[IterVar], predicates: Iterable[PrimExpr | None]) -> None:
         """Guard the data `axes` against the declared shape, which a tile may overhang, then the reduction axes."""
         for axis in axes:
             domain = self.domains[axis]
             if not (is_const(domain.min, 0) and domain.extent is axis.dom.extent):
                 self.guard(in_range(axis.var, axis.dom.extent), padding_guard)
-        if predicate is not None:
-            self.guard(predicate, padding_guard)
+        for predicate in predicates:
+            if predicate is not None:
+                self.guard(predicate, padding_guard)
         self.data_guards = [list(guards) for guards in self.guards]
         for condition in self._reduction_guards:
             self.guard(condition, likely, self.first_reduction + 1)

@@ -12,13 +12,15 @@ once simplified:
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.ir.expr import BufferLoad, ProducerLoad
 from tvmlite._core.ir.iteration import IterVar
+from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.stmt import AttrStmt, Stmt, sequence
-from tvmlite._core.ir.walk import rewrite
+from tvmlite._core.ir.walk import rewrite, uses
 from tvmlite._lower.definitions.inlining import written_size
 from tvmlite._lower.definitions.scans import stages_in_scan
 from tvmlite._lower.loops import Loop, loops_between, loops_down_to
@@ -28,6 +30,7 @@ from tvmlite._lower.nests.compute_stage import ComputeStage
 from tvmlite._lower.nests.plan import Demand, KernelPlan, PlacedStage
 from tvmlite._lower.nests.region import Span, Sweep, region, whole
 from tvmlite._lower.nests.rolling import Ring, ring_for
+from tvmlite._lower.nests.threaded_stage import ThreadedStage
 from tvmlite._lower.nests.whole_stages import ExternStage, ScanStage
 from tvmlite._te.operations import ComputeOp, PlaceholderOp, ScanOp
 from tvmlite._te.schedule import Schedule
@@ -69,6 +72,9 @@ class _Placer:
         # The stages that are stored whole to cut a chain, and those that had to leave their loops to feed them.
         self._displaced = set(plan.definitions.cuts)
         self._scan_around: dict[Stage, ScanStage] = {}
+        # An intrinsic counts on the sizes and the strides that the schedule plainly gives.
+        attributes = (each for stage in plan.stages for each in stage.iter_var_attrs.values())
+        self._has_intrinsics = any(each.tensor_intrin for each in attributes)
 
     def place(self, stage: Stage) -> None:
         """Add `stage` to the plan, which has all its consumers."""
@@ -81,8 +87,7 @@ class _Placer:
             return
         if plan.definitions.is_inlined(stage):
             if is_argument:
-                reason = "cannot inline a tensor that is in args, which must be stored"
-                raise stage.refusal(reason, stage.placing_stage().placed_at)
+                self._leave_unwritten(stage, "cannot inline a tensor that is in args, which must be stored")
             return
         host, loop = self._attachment(stage, is_argument, demands)
         regions = self._regions(stage, loop, demands)
@@ -90,14 +95,27 @@ class _Placer:
             self._displaced.add(stage)
             host, loop = self._attachment(stage, is_argument, demands)
             regions = self._regions(stage, loop, demands)
+        if is_argument and host is not None:
+            self._leave_unwritten(stage, f"{_cannot_attach(stage)}: a tensor that is in args must be stored whole")
         placed = plan.placed[stage] = self._placed(stage, host, loop, regions)
         self.root_of[placed] = placed if host is None else self.root_of[host]
         if loop is not None:
             plan.attached.setdefault(loop, []).append(placed)
 
+    def _leave_unwritten(self, stage: Stage, reason: str) -> None:
+        self.plan.arguments.unwritten.append(str(stage.refusal(reason, stage.placing_stage().placed_at)))
+
     def _placed(
         self, stage: Stage, host: PlacedStage | None, loop: Loop | None, regions: list[list[Span]]
     ) -> PlacedStage:
+        is_threaded = loop in self.plan.launches or bool(stage.bound_threads())
+        if isinstance(stage.op, ComputeOp) and is_threaded:
+            return ThreadedStage(self.plan, stage, loop, regions)
+        if loop in self.plan.launches:
+            reason = f"{_cannot_attach(stage)}: among GPU threads, a stage must be one that te.compute defines"
+            raise stage.refusal(reason, stage.placing_stage().placed_at)
+        if stage.store_predicate is not None:
+            raise stage.refusal("a store predicate picks a GPU thread, but this stage has none", stage.predicated_at)
         if isinstance(stage.op, ComputeOp):
             return ComputeStage(self.plan, stage, loop, regions, self._ring(host, loop, regions[0]))
         if not isinstance(stage.op, ScanOp):
@@ -108,28 +126,39 @@ class _Placer:
 
     def _ring(self, host: PlacedStage | None, loop: Loop | None, box: list[Span]) -> Ring | None:
         ring = ring_for(box, host.nest, loop) if isinstance(host, ComputeStage) and loop is not None else None
-        # An intrinsic takes rows that lie at fixed distances.
-        attributes = (each for stage in self.plan.stages for each in stage.iter_var_attrs.values())
-        return None if ring is None or any(each.tensor_intrin for each in attributes) else ring
+        return None if self._has_intrinsics else ring
 
     def _regions(self, stage: Stage, loop: Loop | None, demands: list[Demand]) -> list[list[Span]]:
         """Return what `stage` must compute of each output, in an iteration of `loop`."""
         shapes = stage.op.shapes
         sweeps = [] if loop is None else [self._sweep(stage, loop, demand) for demand in demands]
-        if loop is None or not isinstance(stage.op, ComputeOp):
+        if not isinstance(stage.op, ComputeOp):
             return [whole(shape) for shape in shapes]
-        return [region(shapes[0], sweeps, self.plan.analyzer)] * len(shapes)
+        box = self._root_region(stage, demands) if loop is None else region(shapes[0], sweeps, self.plan.analyzer)
+        return [box] * len(shapes)
 
-    def _sweep(self, stage: Stage, loop: Loop, demand: Demand) -> Sweep:
-        between = loops_between(loop, demand.loop)
-        if between is None:
+    def _root_region(self, stage: Stage, demands: list[Demand]) -> list[Span]:
+        """Return the whole of a stage that is computed once, unless sizes alone show that less of it is read."""
+        shape = stage.op.shapes[0]
+        if self._has_intrinsics or self.plan.definitions.is_read_at(stage) is None:
+            return whole(shape)
+        sweeps = [self._sweep(stage, None, demand) for demand in demands]
+        box = region(shape, sweeps, self.plan.analyzer)
+        variables = {loop.var for _, loops in sweeps for loop in loops}
+        is_fixed = all(is_pure(bound) and not uses(bound, variables) for span in box for bound in span)
+        return box if is_fixed else whole(shape)
+
+    def _sweep(self, stage: Stage, loop: Loop | None, demand: Demand) -> Sweep:
+        sweep = self.plan.sweep(stage, loop, demand)
+        if sweep is None:
+            assert loop is not None
             host = stage.placing_stage().attach_stage or self._scan_around[stage].stage
             raise stage.refusal(
                 f"cannot compute_at {loop.var.name!r} of {host.name!r}: its consumer {demand.reader.stage.name!r} "
                 "reads it outside that loop, where the data cannot be seen",
                 stage.placing_stage().placed_at,
             )
-        return demand.indices, between
+        return sweep
 
     def _attachment(self, stage: Stage, is_argument: bool, demands: list[Demand]) -> _Attachment:
         placing, scan = stage.placing_stage(), self._scan_around.get(stage)
@@ -144,11 +173,8 @@ class _Placer:
             return scan, None if scan is None else scan.nest.innermost()
 
         def refusal(reason: str) -> TVMError:
-            where = f"cannot compute_at {axis.var.name!r} of {parent.name!r}"
-            return stage.refusal(f"{where}: {reason}", placing.placed_at)
+            return stage.refusal(f"{_cannot_attach(stage)}: {reason}", placing.placed_at)
 
-        if is_argument:
-            raise refusal("a tensor that is in args must be stored whole")
         places = self._loops_for(parent, axis)
         if not places:
             raise refusal(self._why_no_loop(parent, axis))
@@ -171,6 +197,11 @@ class _Placer:
         if host is not None:
             return "the loops of a hybrid script take no other stage" if host.nest is None else parent.why_absent(axis)
         return "that stage is inlined" if self.plan.definitions.is_inlined(parent) else "that stage does not read it"
+
+
+def _cannot_attach(stage: Stage) -> str:
+    placing: Any = stage.placing_stage()
+    return f"cannot compute_at {placing.attach_ivar.var.name!r} of {placing.attach_stage.name!r}"
 
 
 def _encloses(loop: Loop, demands: list[Demand]) -> bool:

@@ -8,7 +8,7 @@ from tvmlite._core.ir.expr import PrimExpr, ProducerLoad, Var
 from tvmlite._core.ir.operators import as_index, minimum
 from tvmlite._core.ir.stmt import BufferStore, Stmt, sequence
 from tvmlite._core.ir.walk import collect, substitute
-from tvmlite._lower.definitions.bodies import is_known_in_bounds
+from tvmlite._lower.definitions.parts import is_known_in_bounds
 from tvmlite._lower.guards import guarded
 from tvmlite._lower.loops import Loop, nested
 from tvmlite._lower.nests.allocation import with_attached

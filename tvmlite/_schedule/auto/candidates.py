@@ -12,7 +12,7 @@ from tvmlite._core.ir.expr import Add, And, Call, IntImm, Max, Min, Mul, Or, Pri
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import collect, uses
-from tvmlite._lower.definitions.bodies import is_known_in_bounds
+from tvmlite._lower.definitions.parts import is_known_in_bounds
 from tvmlite._schedule.auto.analysis import (
     FEW_CHANNELS,
     FEW_ROWS,

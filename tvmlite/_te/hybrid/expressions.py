@@ -15,8 +15,9 @@ from tvmlite._core.ir.expr import BufferLoad, Constant, IntImm, PrimExpr, String
 from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import as_expr, as_index, cast, logical_and, logical_not, logical_or, maximum, minimum
 from tvmlite._core.ir.protocols import ExprProxy
+from tvmlite._targets.target import Target
 
-LOOPS = ("range", "unroll", "parallel", "vectorize", "const_range")
+LOOPS = ("range", "unroll", "parallel", "vectorize", "const_range", "bind")
 CASTS = (
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *("float16", "float32", "float64", "bool"),
@@ -108,6 +109,11 @@ def _extreme(plain: Callable[..., Scalar], symbolic: Callable[[Scalar, Scalar], 
     return reduce(symbolic, values) if any(isinstance(value, PrimExpr) for value in values) else plain(values)
 
 
+def max_num_threads(allow_none: bool = True) -> int:
+    """Return the most threads that a block of the current target has."""
+    return (Target.current(allow_none) or Target("llvm")).max_num_threads
+
+
 def _float_function(name: str) -> Callable[[Scalar], PrimExpr]:
     return lambda x: getattr(intrinsics, name)(_as_float(x))
 
@@ -122,6 +128,7 @@ _FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     "popcount": intrinsics.popcount,
     "round": intrinsics.round,
     "ceil_div": intrinsics.ceildiv,
+    "max_num_threads": max_num_threads,
     "likely": lambda condition: intrinsics.likely(truth(condition)),
 }
 _OPERATORS: dict[type, Callable[..., Any]] = {

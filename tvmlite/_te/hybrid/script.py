@@ -12,7 +12,7 @@ import numpy
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.protocols import ExprProxy
-from tvmlite._te.hybrid.expressions import CASTS, LOOPS
+from tvmlite._te.hybrid.expressions import CASTS, LOOPS, max_num_threads
 from tvmlite._te.hybrid.statements import declare_operation
 from tvmlite._te.tensor import Tensor
 
@@ -53,8 +53,10 @@ def _cast(dtype: str) -> Callable[[Any], Any]:
 
 
 # What the built-in names of a script mean when it runs as Python.
-_PYTHON_NAMES: dict[str, object] = {
+PYTHON_NAMES: dict[str, object] = {
     **dict.fromkeys(LOOPS, range),
+    "bind": lambda tag, extent: range(extent),
+    "max_num_threads": max_num_threads,
     **{dtype: _cast(dtype) for dtype in CASTS},
     **{name: getattr(numpy, name) for name in ("sqrt", "log", "exp", "tanh", "power")},
     "output_tensor": _zeros,
@@ -84,7 +86,8 @@ def script(pyfunc: Callable[..., object]) -> Callable[..., Any]:
     """Make a function of loops run as Python on NumPy arrays, and declare its result on tensors.
 
     The function may use these without importing them: `output_tensor(shape, dtype)`, `allocate(shape, dtype)`; the
-    loops `range`, `unroll`, `parallel`, `vectorize` and `const_range`; `sqrt` and other math; casts such as `int64`.
+    loops `range`, `unroll`, `parallel`, `vectorize`, `const_range` and `bind`; `sqrt` and other math; casts such as
+    `int64`.
     """
     if not isinstance(pyfunc, FunctionType):
         raise TVMTypeError(f"hybrid.script decorates a function, got {type(pyfunc).__name__}")
@@ -100,7 +103,7 @@ def script(pyfunc: Callable[..., object]) -> Callable[..., Any]:
         values = list(_leaves([*bound.arguments.values()]))
         if not any(isinstance(value, Tensor | PrimExpr | ExprProxy) for value in values):
             # A copy with other globals, since changing the module's own would show in other threads.
-            names = {**pyfunc.__globals__, **_PYTHON_NAMES}
+            names = {**pyfunc.__globals__, **PYTHON_NAMES}
             return FunctionType(pyfunc.__code__, names, closure=pyfunc.__closure__)(*bound.args, **bound.kwargs)
         if any(isinstance(value, numpy.ndarray) for value in values):
             raise TVMValueError(f"hybrid script {pyfunc.__name__!r} takes either arrays or tensors, got both")

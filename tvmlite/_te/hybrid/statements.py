@@ -28,6 +28,7 @@ from tvmlite._te.ir_builder import Block, IRBuilder
 from tvmlite._te.operations import HybridOp, PlaceholderOp
 from tvmlite._te.tags import current_tag
 from tvmlite._te.tensor import Results, Tensor
+from tvmlite._te.threads import as_thread
 
 MAX_CALL_DEPTH = 20
 MAX_CONST_RANGE = 100_000
@@ -312,13 +313,13 @@ class _Function(Evaluator):
     def visit_For(self, node: ast.For) -> None:
         loop = node.iter
         kind = ast.unparse(loop.func) if isinstance(loop, ast.Call) else ""
-        if kind == "bind":
-            raise TVMValueError("bind runs a loop on GPU threads, and tvmlite compiles for CPUs: use parallel")
         if not isinstance(loop, ast.Call) or kind not in LOOPS or len(loop.args) not in (1, 2) or loop.keywords:
             raise TVMValueError(f"a loop runs over one of {', '.join(LOOPS)}, with one or two arguments")
         if not isinstance(node.target, ast.Name) or self.owner(node.target.id) or node.orelse:
             raise TVMValueError("a loop needs one variable that is not in use, and has no else")
         name = node.target.id
+        if kind == "bind":
+            return self.bound_loop(name, node, *map(self.visit, loop.args))
         bounds = [scalar(self.visit(bound)) for bound in loop.args]
         begin, end = bounds if len(bounds) == 2 else (0, bounds[0])
         if kind == "const_range":
@@ -337,6 +338,15 @@ class _Function(Evaluator):
         with self.builder.for_range(begin, end, name, kind="serial" if kind == "range" else kind) as variable:
             self.kernel.axes.append(IterVar(Range(begin, end), variable, IterVar.DataPar))
             self.iteration(name, variable, node.body)
+
+    def bound_loop(self, name: str, node: ast.For, tag: str, extent: object = None) -> None:
+        count = self.kernel.hold("end", as_index(scalar(extent)))
+        thread = as_thread(IterVar(Range(count), name, IterVar.DataPar, tag))
+        self.move_to_cells(node)
+        with self.builder.new_scope():
+            self.builder.scope_attr(thread, "thread_extent", count)
+            self.kernel.axes.append(thread)
+            self.iteration(name, thread.var, node.body)
 
     def iteration(self, name: str, value: Scalar, body: Sequence[ast.stmt]) -> None:
         with self.frame() as frame:
