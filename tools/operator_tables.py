@@ -8,11 +8,12 @@ from tvmlite import relay, topi
 from tvmlite._ops.base.registry import find_operator
 
 MARKER = "<!-- operators -->"
+PARTS = ("nn", "image", "vision")
 
 
 def functions_of(package):
     """Return the functions of `topi` or `relay` by their paths, such as "nn.relu"."""
-    modules = {"": package, "nn.": package.nn, "image.": package.image}
+    modules = {"": package} | {f"{part}.": import_module(f"{package.__name__}.{part}") for part in PARTS}
     values = {prefix + name: getattr(module, name) for prefix, module in modules.items() for name in module.__all__}
     return {path: value for path, value in values.items() if inspect.isfunction(value)}
 

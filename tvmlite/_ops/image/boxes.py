@@ -1,18 +1,26 @@
-"""Operators of object detectors: pooling within boxes, and dropping boxes that overlap better ones."""
+"""Operators of object detectors that pool or resample within boxes."""
 
 from dataclasses import dataclass
 from functools import reduce
+from operator import add
 
 from tvmlite._core.arith.indices import product
+from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.intrinsics import ceil, floor, select
-from tvmlite._core.ir.operators import as_index, cast, maximum, minimum
-from tvmlite._ops.base.arguments import require_rank, require_shape
-from tvmlite._ops.base.loops import Cell, loop_stage
+from tvmlite._core.ir.intrinsics import all_of, ceil, ceildiv, floor, select
+from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
+from tvmlite._ops.base.arguments import as_int, as_sizes, require_rank, require_shape
+from tvmlite._ops.base.dtypes import accumulator_dtype, require_floats, require_integers
+from tvmlite._ops.base.loops import Cell, at, loop_stage
 from tvmlite._ops.base.registry import operator
-from tvmlite._ops.base.requirements import check, require
-from tvmlite._ops.base.shapes import HUGE, flatten_index, unflatten_index
-from tvmlite._ops.image.resize import weighted
+from tvmlite._ops.base.requirements import check, choose, require
+from tvmlite._ops.base.shapes import HUGE, Index, reduce_axes, stage, unflatten_index
+from tvmlite._ops.base.tags import INJECTIVE
+from tvmlite._ops.image.resize import CROP, Stretch, blending_dtype, weighted
+from tvmlite._ops.image.sampling import interpolate
+from tvmlite._ops.nn.layouts import ByAxis, NamedTensor, named_stage
+from tvmlite._ops.nn.windows import PerAxis
+from tvmlite._te import reducers
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
@@ -41,8 +49,80 @@ class _Samples:
         return [(low, (1 - share) * is_near), (minimum(low + 1, extent - 1), share * is_near)]
 
 
+def _owner(number: PrimExpr, batch: PrimExpr) -> PrimExpr:
+    """Return the number of the image that a box lies in, which must be one of the `batch`."""
+    owner = as_index(cast(number, "int64"))
+    return check(owner, (number >= 0) & (owner < batch), "there is no image {0}", owner)
+
+
+def _per_box(data: NamedTensor, count: PrimExpr, size: PerAxis, what: str) -> ByAxis:
+    """Return the extents of a result that has an image of `size` for each of `count` boxes."""
+    sizes = as_sizes(size, what)
+    require(len(sizes) in (1, 2), "{0} must be one number or 2, got {1}", what, sizes)
+    require((data.extent("H") > 0) & (data.extent("W") > 0), "the image must not be empty")
+    return {"N": count, "C": data.extent("C"), "H": sizes[0], "W": sizes[-1]}
+
+
+def _aligned(
+    data: NamedTensor,
+    rois: Tensor,
+    images: Tensor,
+    size: PerAxis,
+    scale: float,
+    samples: int,
+    half_pixel: bool,
+    mode: str,
+) -> Tensor:
+    """Pool boxes from bilinear samples: their "avg", their "max", or the greatest of their weighted "terms"."""
+    require_rank(images, 1, "the batch indices")
+    (count,), space, real = images.shape, list(map(data.extent, "HW")), accumulator_dtype(data.tensor.dtype)
+    require_shape(rois, [count, 4], "the boxes")
+    require_floats(data.tensor)
+    extents = _per_box(data, count, size, "the pooled size")
+    shape = [extents[letter] for letter in data.layout]
+
+    def samples_of(ib: IRBuilder, first: PrimExpr, last: PrimExpr, place: PrimExpr, bins: PrimExpr) -> _Samples:
+        """Return the points at which the bin number `place` of a box's side is sampled."""
+        begin, end = (cast(edge, real) * scale - (0.5 if half_pixel else 0) for edge in (first, last))
+        width = ib.let("width", (end - begin if half_pixel else maximum(end - begin, 1)) / cast(bins, real))
+        count = as_index(samples) if samples > 0 else minimum(as_index(cast(ceil(width), "int64")), HUGE)
+        return _Samples(begin + cast(place, real) * width, width / cast(count, real), count)
+
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
+        (pixels, corners, owners), (pooled,) = inputs, outputs
+
+        def pixel(index: ByAxis) -> PrimExpr:
+            return cast(pixels[at([index[letter] for letter in data.layout], data.tensor)], real)
+
+        with ib.for_range(0, product(shape), kind="parallel") as flat:
+            cell = dict(zip(data.layout, unflatten_index(flat, shape)))
+            box = cell["N"]
+            plane = {"N": ib.let("image", _owner(owners[box], data.extent("N"))), "C": cell["C"]}
+            down = samples_of(ib, corners[box * 4 + 1], corners[box * 4 + 3], cell["H"], extents["H"])
+            across = samples_of(ib, corners[box * 4], corners[box * 4 + 2], cell["W"], extents["W"])
+            total = Cell(ib, "total", 0, real)
+            # A box of any size takes no longer than the image does.
+            top, bottom = (0, samples) if samples > 0 else down.near(space[0])
+            left, right = (0, samples) if samples > 0 else across.near(space[1])
+            with ib.for_range(top, bottom, "row") as row, ib.for_range(left, right, "column") as column:
+                terms = [
+                    weighted(pixel(plane | {"H": i, "W": j}), a * b)
+                    for i, a in down.neighbours(row, space[0])
+                    for j, b in across.neighbours(column, space[1])
+                ]
+                value = reduce(maximum if mode == "terms" else add, terms)
+                if mode == "avg":
+                    total.add(value)
+                else:
+                    total.set(select((row == top) & (column == left), value, maximum(total.value, value)))
+            points = cast(maximum(down.count, 1), real) * cast(maximum(across.count, 1), real)
+            pooled[flat] = cast(total.value / points if mode == "avg" else total.value, pooled.dtype)
+
+    return loop_stage([data.tensor, rois, images], [(shape, data.tensor.dtype)], write, "T_roi_align")[0]
+
+
 @operator("boxes.roi_align")
-def roi_align(
+def align_boxes(
     data: Tensor,
     rois: Tensor,
     images: Tensor,
@@ -54,88 +134,102 @@ def roi_align(
     is_max: bool,
 ) -> Tensor:
     """Return each box (x1, y1, x2, y2) of the given images, pooled from bilinear samples into `size` bins."""
-    require_rank(data, 4, "the data")
-    require_rank(images, 1, "the batch indices")
-    (batch, channels, *space), (count,), real = data.shape, images.shape, data.dtype
-    require_shape(rois, [count, 4], "the boxes")
-    require((space[0] > 0) & (space[1] > 0), "the image must not be empty")
-    shape = [count, channels, *map(as_index, size)]
-
-    def samples_of(ib: IRBuilder, first: PrimExpr, last: PrimExpr, place: PrimExpr, bins: int) -> _Samples:
-        """Return the points at which the bin number `place` of a box's side is sampled."""
-        begin, end = (edge * scale - (0.5 if half_pixel else 0) for edge in (first, last))
-        width = ib.let("width", (end - begin if half_pixel else maximum(end - begin, 1)) / bins)
-        count = as_index(samples) if samples > 0 else minimum(as_index(cast(ceil(width), "int64")), HUGE)
-        return _Samples(begin + cast(place, real) * width, width / cast(count, real), count)
-
-    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
-        (pixels, corners, owners), (pooled,) = inputs, outputs
-        with ib.for_range(0, product(shape), kind="parallel") as flat:
-            box, channel, *cell = unflatten_index(flat, shape)
-            owner = as_index(owners[box])
-            image = ib.let("image", check(owner, (owner >= 0) & (owner < batch), "there is no image {0}", owner))
-            down = samples_of(ib, corners[box * 4 + 1], corners[box * 4 + 3], cell[0], size[0])
-            across = samples_of(ib, corners[box * 4], corners[box * 4 + 2], cell[1], size[1])
-            total = Cell(ib, "total", 0, real)
-            # A box of any size takes no longer than the image does.
-            top, bottom = (0, samples) if samples > 0 else down.near(space[0])
-            left, right = (0, samples) if samples > 0 else across.near(space[1])
-            with ib.for_range(top, bottom, "row") as row, ib.for_range(left, right, "column") as column:
-                terms = [
-                    weighted(pixels[flatten_index([image, channel, i, j], data.shape)], a * b)
-                    for i, a in down.neighbours(row, space[0])
-                    for j, b in across.neighbours(column, space[1])
-                ]
-                if is_max:
-                    best = reduce(maximum, terms)
-                    total.set(select((row == top) & (column == left), best, maximum(total.value, best)))
-                else:
-                    total.add(sum(terms))
-            points = cast(maximum(down.count, 1), real) * cast(maximum(across.count, 1), real)
-            pooled[flat] = total.value if is_max else total.value / points
-
-    return loop_stage([data, rois, images], [(shape, real)], write, "T_roi_align")[0]
+    source = NamedTensor.checked(data, "NCHW", "NCHW", "the data")
+    return _aligned(source, rois, images, size, scale, samples, half_pixel, "terms" if is_max else "avg")
 
 
-def _span(boxes: BufferVar, box: PrimExpr, axis: int, centred: bool) -> tuple[PrimExpr, PrimExpr]:
-    a, b = boxes[box * 4 + axis], boxes[box * 4 + axis + 2]
-    return (a - b / 2, a + b / 2) if centred else (minimum(a, b), maximum(a, b))
+def _count_rois(rois: Tensor) -> PrimExpr:
+    require_rank(rois, 2, "rois")
+    require_floats(rois)
+    require_shape(rois, [rois.shape[0], 5], "rois")
+    return rois.shape[0]
 
 
-def _overlaps(boxes: BufferVar, first: PrimExpr, second: PrimExpr, centred: bool, threshold: PrimExpr) -> PrimExpr:
-    """Return whether the intersection of two boxes is more than the share `threshold` of their union."""
-    these, those = ([_span(boxes, box, axis, centred) for axis in (0, 1)] for box in (first, second))
-    height, width = (maximum(minimum(a[1], b[1]) - maximum(a[0], b[0]), 0) for a, b in zip(these, those))
-    areas = [(rows[1] - rows[0]) * (columns[1] - columns[0]) for rows, columns in (these, those)]
-    return (height * width > 0) & (height * width / (sum(areas) - height * width) > threshold)
-
-
-@operator("boxes.suppress")
-def suppress_boxes(
-    boxes: Tensor, order: Tensor, eligible: Tensor, most: Tensor, threshold: Tensor, centred: bool
+@operator("vision.roi_align")
+def roi_align(
+    data: Tensor,
+    rois: Tensor,
+    pooled_size: PerAxis,
+    spatial_scale: float,
+    sample_ratio: int = -1,
+    layout: str = "NCHW",
+    mode: str = "avg",
 ) -> Tensor:
-    """Return which entries of `order` are kept: up to `most` eligible ones that overlap no kept one before them.
+    """Return each region (image, x1, y1, x2, y2) in bins that hold the "avg" or the "max" of bilinear samples."""
+    choose("mode", mode, ("avg", "max"))
+    source, count = NamedTensor.checked(data, layout, "NCHW", "data"), _count_rois(rois)
+    images = stage([count], lambda index: rois(*index, 0), "T_images")
+    corners = stage([count, 4], lambda index: rois(index[0], index[1] + 1), "T_corners")
+    samples = as_int(sample_ratio, "sample_ratio")
+    return _aligned(source, corners, images, pooled_size, spatial_scale, samples, False, mode)
 
-    `boxes` has the shape (batch, boxes, 4). `order` ranks them for each class, in the shape (batch, classes, boxes).
-    """
-    require_rank(order, 3, "the scores")
-    batch, classes, count = order.shape
-    require_shape(boxes, [batch, count, 4], "the boxes")
 
-    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
-        (corners, ranked, allowed, limit, overlap), (kept,) = inputs, outputs
-        with ib.for_range(0, batch * classes, "row", kind="parallel") as row:
-            chosen, found = ib.allocate("int64", (count,), "chosen"), Cell(ib, "found", 0)
-            with ib.for_range(0, count, "rank") as rank:
-                box = ib.let("box", row // classes * count + as_index(ranked[row * count + rank]))
-                keep = Cell(ib, "keep", allowed[row * count + rank] & (found.value < limit[0]), "bool")
-                other = Cell(ib, "other", 0)
-                with ib.while_loop(keep.value & (other.value < found.value)):
-                    keep.set(~_overlaps(corners, box, as_index(chosen[other.value]), centred, overlap[0]))
-                    other.add(1)
-                kept[row * count + rank] = keep.value
-                with ib.if_scope(keep.value):
-                    chosen[found.value] = cast(box, "int64")
-                    found.add(1)
+@operator("vision.roi_pool")
+def roi_pool(data: Tensor, rois: Tensor, pooled_size: PerAxis, spatial_scale: float, layout: str = "NCHW") -> Tensor:
+    """Return each region (image, x1, y1, x2, y2) in bins that hold the maximum of whole pixels, or 0 if of none."""
+    source = NamedTensor.checked(data, layout, "NCHW", "data")
+    extents = _per_box(source, _count_rois(rois), pooled_size, "pooled_size")
 
-    return loop_stage([boxes, order, eligible, most, threshold], [(order.shape, "bool")], write, "T_suppress")[0]
+    def pixel_at(box: PrimExpr, field: int) -> PrimExpr:
+        # Far outside any image, and yet the products below do not overflow.
+        edge = cast(rois(box, field), accumulator_dtype(rois.dtype)) * spatial_scale
+        return as_index(cast(intrinsics.round(edge), "int32"))
+
+    def cover(index: ByAxis, letter: str, field: int) -> tuple[PrimExpr, PrimExpr]:
+        """Return the first pixel of a bin along one axis, and how many it has."""
+        first, place, bins = pixel_at(index["N"], field), index[letter], extents[letter]
+        length = maximum(pixel_at(index["N"], field + 2) - first + 1, 1)
+        edges = first + place * length // bins, first + ceildiv((place + 1) * length, bins)
+        begin, end = (minimum(maximum(edge, 0), source.extent(letter)) for edge in edges)
+        return begin, end - begin
+
+    def element(index: ByAxis) -> PrimExpr:
+        (top, height), (left, width) = cover(index, "H", 2), cover(index, "W", 1)
+        y, x = reduce_axes([height, width])
+        image = _owner(rois(index["N"], 0), source.extent("N"))
+        start = select((height > 0) & (width > 0), reducers.least(data.dtype), const(0, data.dtype))
+        return reducers.max(source.at(index | {"N": image, "H": top + y, "W": left + x}), axis=[y, x], init=start)
+
+    return named_stage(layout, extents, element, "T_roi_pool", "pool,roi_pool").tensor
+
+
+@operator("image.crop_and_resize")
+def crop_and_resize(
+    data: Tensor,
+    boxes: Tensor,
+    box_indices: Tensor,
+    crop_size: PerAxis,
+    layout: str = "NCHW",
+    method: str = "bilinear",
+    extrapolation_value: float | None = 0,
+    out_dtype: str | None = None,
+) -> Tensor:
+    """Return each box (y1, x1, y2, x2), in fractions of its image, resized by "bilinear" or "nearest_neighbor"."""
+    choose("method", method, ("bilinear", "linear", "nearest_neighbor"))
+    require_rank(box_indices, 1, "box_indices")
+    require_integers(box_indices, "box_indices")
+    source, (count,) = NamedTensor.checked(data, layout, "NCHW", "data"), box_indices.shape
+    require_shape(boxes, [count, 4], "boxes")
+    extents, space = _per_box(source, count, crop_size, "crop_size"), list(map(source.extent, "HW"))
+    real, dtype = blending_dtype(data.dtype), out_dtype or data.dtype
+
+    def places(axis: int, size: PrimExpr) -> Tensor:
+        def place(index: Index) -> PrimExpr:
+            stretch = Stretch.of(space[axis], size, roi=(boxes(index[0], axis), boxes(index[0], axis + 2)))
+            return cast(stretch.coordinate(index[1], CROP), real)
+
+        return stage([count, size], place, "T_crop_place")
+
+    rows, columns = places(0, extents["H"]), places(1, extents["W"])
+
+    def element(index: ByAxis) -> PrimExpr:
+        plane = {"N": _owner(box_indices(index["N"]), source.extent("N")), "C": index["C"]}
+        point = [rows(index["N"], index["H"]), columns(index["N"], index["W"])]
+        inside = all_of(*((x >= 0) & (x <= cast(extent - 1, real)) for x, extent in zip(point, space)))
+        kind = "nearest" if method == "nearest_neighbor" else "linear"
+        # TensorFlow rounds a tie up.
+        point = [intrinsics.round(x) for x in point] if kind == "nearest" else point
+        value = interpolate(lambda y, x: cast(source.at(plane | {"H": y, "W": x}), real), space, point, kind, "border")
+        return select(inside | (extrapolation_value is None), cast(value, dtype), cast(extrapolation_value or 0, dtype))
+
+    return named_stage(layout, extents, element, "T_crop_and_resize", INJECTIVE).tensor

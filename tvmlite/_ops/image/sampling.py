@@ -1,4 +1,4 @@
-"""Reading images between their elements: ONNX's Resize, which may filter, and GridSample."""
+"""Reading images between their elements: ONNX's Resize, which may filter, and sampling at a grid of points."""
 
 import itertools
 import math
@@ -11,7 +11,8 @@ from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of, any_of, floor, isnan, nearbyint, select
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
-from tvmlite._ops.base.arguments import agree, as_sizes, require_shape
+from tvmlite._ops.base.arguments import agree, as_sizes, require_rank, require_shape
+from tvmlite._ops.base.dtypes import accumulator_dtype, require_floats
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.shapes import Index, clamp_position, reduce_axes, replaced, simplify, stage
@@ -19,12 +20,14 @@ from tvmlite._ops.image import resize as resizing
 from tvmlite._ops.image.resize import CROP, Stretch
 from tvmlite._ops.tensor import elementwise
 from tvmlite._ops.tensor.elementwise import converted
+from tvmlite._ops.tensor.transform import transpose
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
 
 # The weight of an element, by its distance.
 Filter = Callable[[PrimExpr], PrimExpr]
 _RADII = {"linear": 1, "cubic": 2}
+GRID_METHODS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic", "bicubic": "cubic"}
 
 
 def _triangle(distance: PrimExpr) -> PrimExpr:
@@ -110,21 +113,21 @@ def _reflected(place: PrimExpr, extent: PrimExpr, align_corners: bool) -> PrimEx
     return minimum(place % period, period - (0 if align_corners else 1) - place % period)
 
 
-@operator("sampling.grid")
-def grid_sample(data: Tensor, grid: Tensor, method: str, padding_mode: str, align_corners: bool) -> Tensor:
-    """Return `data` read at the points of `grid`, whose coordinates go from -1 to 1 and list the last axis first."""
-    space = data.shape[2:]
-    choose("padding_mode", padding_mode, ("zeros", "border", "reflection"))
-    fits = grid.ndim == data.ndim and grid.shape[-1] == len(space)
-    require(fits, "the grid must have the data's rank, and {0} coordinates in its last axis", len(space))
+def interpolate(
+    read: Callable[..., PrimExpr],
+    space: Sequence[PrimExpr],
+    point: Sequence[PrimExpr],
+    method: str,
+    padding_mode: str,
+    align_corners: bool = True,
+) -> PrimExpr:
+    """Return the value at `point`, which counts in pixels, of an image of the sizes `space` that `read` gives."""
+    real, dtype = point[0].dtype, read(*[0] * len(space)).dtype
     require(all_of(*(extent > 0 for extent in space)), "the image must not be empty")
-    real = "float64" if grid.dtype == "float64" else resizing.blending_dtype(data.dtype)
 
-    def unnormalized(point: PrimExpr, extent: PrimExpr) -> PrimExpr:
-        n = cast(extent, real)
-        x = (cast(point, real) + 1) / 2 * (n - 1) if align_corners else ((cast(point, real) + 1) * n - 1) / 2
+    def bounded(x: PrimExpr, extent: PrimExpr) -> PrimExpr:
         # Points far outside all read the same, and an infinite one has no fraction to weigh by.
-        far = const(2**40, real) if padding_mode == "reflection" else n + 4
+        far = const(2**40, real) if padding_mode == "reflection" else cast(extent, real) + 4
         return maximum(minimum(x, far), -far)
 
     def taps(x: PrimExpr) -> list[tuple[PrimExpr, PrimExpr]]:
@@ -133,25 +136,81 @@ def grid_sample(data: Tensor, grid: Tensor, method: str, padding_mode: str, alig
         base = as_index(cast(floor(x), "int64"))
         return [(base + n, weight(intrinsics.abs(x - floor(x) - n))) for n in range(1 - radius, radius + 1)]
 
-    def value(row: Index, places: Sequence[PrimExpr]) -> PrimExpr:
+    def value(places: Sequence[PrimExpr]) -> PrimExpr:
         if padding_mode == "reflection":
             places = [_reflected(place, extent, align_corners) for place, extent in zip(places, space)]
-        found = data(*row, *map(clamp_position, places, space))
+        found = read(*map(clamp_position, places, space))
         inside = all_of(*((place >= 0) & (place < extent) for place, extent in zip(places, space)))
-        return select(inside, found, const(0, data.dtype)) if padding_mode == "zeros" else found
+        return select(inside, found, const(0, dtype)) if padding_mode == "zeros" else found
 
-    def sample(row: Index, point: Sequence[PrimExpr]) -> PrimExpr:
+    def sample(point: Sequence[PrimExpr]) -> PrimExpr:
         if method == "nearest":
-            return value(row, [as_index(cast(nearbyint(x), "int64")) for x in point])
+            return value([as_index(cast(nearbyint(x), "int64")) for x in point])
         places, weights = zip(*(zip(*corner) for corner in itertools.product(*map(taps, point))))
-        values = [cast(value(row, corner), real) for corner in places]
+        values = [cast(value(corner), real) for corner in places]
         shares = [reduce(mul, corner) for corner in weights]
-        return cast(resizing.blend(values, shares, not get_dtype(data.dtype).is_float), data.dtype)
+        return cast(resizing.blend(values, shares, not get_dtype(dtype).is_float), dtype)
+
+    near = list(map(bounded, point, space))
+    return select(any_of(*map(isnan, near)), cast(math.nan, dtype), sample(near))
+
+
+@operator("sampling.grid")
+def sample_grid(data: Tensor, grid: Tensor, method: str, padding_mode: str, align_corners: bool) -> Tensor:
+    """Return `data` read at the points of `grid`, whose coordinates go from -1 to 1 and list the last axis first."""
+    space = data.shape[2:]
+    choose("padding_mode", padding_mode, ("zeros", "border", "reflection"))
+    fits = grid.ndim == data.ndim > 2 and grid.shape[-1] == len(space)
+    require(fits, "the grid must have the data's rank, and {0} coordinates in its last axis", len(space))
+    real = "float64" if grid.dtype == "float64" else resizing.blending_dtype(data.dtype)
+
+    def unnormalized(point: PrimExpr, extent: PrimExpr) -> PrimExpr:
+        n = cast(extent, real)
+        return (cast(point, real) + 1) / 2 * (n - 1) if align_corners else ((cast(point, real) + 1) * n - 1) / 2
 
     def element(index: Index) -> PrimExpr:
         given = [grid(index[0], *index[2:], number) for number in reversed(range(len(space)))]
         point = list(map(unnormalized, given, space))
-        return select(any_of(*map(isnan, point)), cast(math.nan, data.dtype), sample(index[:2], point))
+        return interpolate(partial(data, *index[:2]), space, point, method, padding_mode, align_corners)
 
     batch = agree(data.shape[0], grid.shape[0], "the batch sizes of the data and the grid")
     return stage([batch, data.shape[1], *grid.shape[1:-1]], element, "T_grid_sample")
+
+
+@operator("image.grid_sample")
+def grid_sample(
+    data: Tensor,
+    grid: Tensor,
+    method: str = "bilinear",
+    layout: str = "NCHW",
+    padding_mode: str = "zeros",
+    align_corners: bool = True,
+) -> Tensor:
+    """Return `data` read at the points of `grid`, whose second axis holds x, y and for a volume z, from -1 to 1."""
+    choose("method", method, GRID_METHODS)
+    choose("layout", layout, ("NCHW", "NCDHW"))
+    require_rank(data, len(layout), "data")
+    require_rank(grid, len(layout), "grid")
+    require(grid.shape[1] == grid.ndim - 2, "the grid must have {0} coordinates in its second axis", grid.ndim - 2)
+    points = transpose(grid, [0, *range(2, grid.ndim), 1])
+    return sample_grid(data, points, GRID_METHODS[method], padding_mode, align_corners)
+
+
+@operator("image.affine_grid")
+def affine_grid(data: Tensor, target_shape: Sequence[Size], align_corners: bool = True) -> Tensor:
+    """Return the grid for `grid_sample` to which each 2 by 3 matrix of `data` maps an image of `target_shape`."""
+    space, wide = as_sizes(target_shape, "target_shape"), accumulator_dtype(data.dtype)
+    require_floats(data)
+    require_rank(data, 3, "the matrices")
+    require_shape(data, [data.shape[0], len(space), len(space) + 1], "the matrices")
+
+    def centre(position: PrimExpr, extent: PrimExpr) -> PrimExpr:
+        """Return the coordinate of a pixel. As in PyTorch, a single one lies in the middle."""
+        return cast(2 * position - extent + 1, wide) / cast(maximum(extent - 1, 1) if align_corners else extent, wide)
+
+    def element(index: Index) -> PrimExpr:
+        *factors, shift = (cast(data(*index[:2], column), wide) for column in range(len(space) + 1))
+        point = list(map(centre, index[2:], space))
+        return cast(sum(map(mul, factors, reversed(point)), start=shift), data.dtype)
+
+    return stage([data.shape[0], len(space), *space], element, "T_affine_grid")

@@ -1,5 +1,6 @@
 """Convolutions of one to three dimensions, in any layout: plain, grouped and depthwise."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -13,9 +14,10 @@ from tvmlite._ops.base.loops import Cell, at, loop_nest, update_stage
 from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import refuse, require
 from tvmlite._ops.base.shapes import same_size, simplify
-from tvmlite._ops.nn.layouts import ByAxis, NamedTensor, named_stage, spatial_letters
+from tvmlite._ops.nn.layouts import ByAxis, NamedTensor, block_length, named_stage, spatial_letters, without_blocks
 from tvmlite._ops.nn.windows import Padding, PerAxis, Window, make_windows, pad_for, per_axis, spell_out_windows
 from tvmlite._ops.tensor.elementwise import converted
+from tvmlite._ops.tensor.layouts import parse_layout
 from tvmlite._te import reducers
 from tvmlite._te.declare import reduce_axis
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
@@ -49,12 +51,16 @@ def depthwise_filters(data: NamedTensor, weight: NamedTensor) -> Filters:
     return Filters(channels, as_index(1), multiplier, at)
 
 
+def zero_padded(data: NamedTensor, windows: dict[str, Window]) -> NamedTensor:
+    by_axis = {data.layout.index(letter): window for letter, window in windows.items()}
+    return NamedTensor(pad_for(data.tensor, by_axis, 0), data.layout)
+
+
 def convolve(data: NamedTensor, filters: Filters, windows: dict[str, Window], layout: str, dtype: str) -> NamedTensor:
     """Return the sum over the channels of a group and the taps of `windows`, in an accumulator's dtype."""
     extents = {"N": data.extent("N"), "C": simplify(filters.groups * filters.outputs_per_group)}
     extents |= {letter: window.count(data.extent(letter)) for letter, window in windows.items()}
-    by_axis = {data.layout.index(letter): window for letter, window in windows.items()}
-    padded = NamedTensor(pad_for(data.tensor, by_axis, 0), data.layout)
+    padded = zero_padded(data, windows)
     is_grouped = not is_const(filters.groups, 1)
     is_depthwise = is_grouped and is_const(filters.inputs_per_group, 1)
     sizes = {letter: window.size for letter, window in windows.items()}
@@ -83,12 +89,13 @@ def windows_of(weight: NamedTensor, strides: PerAxis, dilation: PerAxis, padding
 
 
 def in_layouts(data: Tensor, weight: Tensor, rank: int, *layouts: str) -> tuple[NamedTensor, NamedTensor, str]:
-    """Return the operands under the layouts of the data and the kernel, and the layout of the result."""
+    """Return the operands under the layouts of the data and the kernel, and that of the result, all without blocks."""
     letters, (data_layout, kernel_layout, out_layout) = spatial_letters(rank), layouts
-    named_data = NamedTensor.checked(data, data_layout, "NC" + letters, "data")
-    if out_layout and sorted(out_layout) != sorted(data_layout):
+    named_data = NamedTensor.joined(data, data_layout, "NC" + letters, "data")
+    layout = without_blocks(out_layout or data_layout)
+    if sorted(layout) != sorted(named_data.layout):
         raise refuse("out_layout must have the axes of {0}, got {1}", data_layout, repr(out_layout))
-    return named_data, NamedTensor.checked(weight, kernel_layout, "OI" + letters, "weight"), out_layout or data_layout
+    return named_data, NamedTensor.joined(weight, kernel_layout, "OI" + letters, "weight"), layout
 
 
 def group_count(groups: int) -> int:
@@ -98,15 +105,20 @@ def group_count(groups: int) -> int:
 
 
 def as_declared(
-    result: NamedTensor, windows: dict[str, Window], channels: Size | None, kernel_size: PerAxis | None, dtype: str
+    result: NamedTensor,
+    windows: dict[str, Window],
+    channels: Size | None,
+    kernel_size: PerAxis | None,
+    layout: str,
+    dtype: str,
 ) -> Tensor:
-    """Return the result in `dtype`, and require that the attributes which describe the weight are true."""
+    """Return the result in `layout` and `dtype`, and require that the attributes which describe the weight are true."""
     if channels is not None:
         agree(result.extent("C"), channels, "the number of filters and channels")
     if kernel_size is not None and as_list(kernel_size):
         for window, size in zip(windows.values(), per_axis(kernel_size, len(windows), "kernel_size")):
             agree(window.size, size, "the weight's window and kernel_size")
-    return converted(result.tensor, dtype)
+    return converted(result.laid_out(layout), dtype)
 
 
 def filters_shape(attributes: Arguments, shape: Sequence[Size], is_transposed: bool = False) -> list[Size] | None:
@@ -114,10 +126,12 @@ def filters_shape(attributes: Arguments, shape: Sequence[Size], is_transposed: b
     outputs, window, groups = attributes.get("channels"), attributes.get("kernel_size"), attributes.get("groups", 1)
     if outputs is None or window is None:
         return None
-    letters, inputs = spatial_letters(len(shape) - 2), shape[attributes["data_layout"].index("C")]
+    data_layout, layout = attributes["data_layout"], attributes["kernel_layout"]
+    letters = spatial_letters(len(without_blocks(data_layout)) - 2)
+    inputs = math.prod(size for axis, size in zip(parse_layout(data_layout), shape) if axis.letter == "C")
     sizes = dict(zip(letters, window if isinstance(window, tuple) else (window,) * len(letters)))
     sizes |= {"I": inputs, "O": outputs // groups} if is_transposed else {"I": inputs // groups, "O": outputs}
-    return [sizes[letter] for letter in attributes["kernel_layout"]]
+    return [factor or sizes[letter] // block_length(layout, letter) for letter, factor in parse_layout(layout)]
 
 
 def _convolution(rank: int) -> Callable[..., Tensor]:
@@ -145,7 +159,8 @@ def _convolution(rank: int) -> Callable[..., Tensor]:
         is_depthwise = count > 1 and same_size(source.extent("C"), count) and same_size(kernel.extent("O"), count)
         filters = depthwise_filters(source, kernel) if is_depthwise else grouped_filters(source, kernel, count)
         windows = windows_of(kernel, strides, dilation, padding)
-        return as_declared(convolve(source, filters, windows, layout, dtype), windows, channels, kernel_size, dtype)
+        result = convolve(source, filters, windows, layout, dtype)
+        return as_declared(result, windows, channels, kernel_size, out_layout or data_layout, dtype)
 
     return convolution
 

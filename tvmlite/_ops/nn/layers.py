@@ -1,4 +1,4 @@
-"""Activations and normalisations."""
+"""Activations, normalisations and other small layers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,17 +6,28 @@ from collections.abc import Callable, Sequence
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.intrinsics import abs, erf, exp, log1p, select, sigmoid, sqrt, tanh
+from tvmlite._core.ir.intrinsics import abs, erf, exp, log1p, power, select, sigmoid, sqrt, tanh
 from tvmlite._core.ir.operators import cast, const, maximum
-from tvmlite._ops.base.arguments import as_int, as_list, normalize_axes, normalize_axis, permute_axis, require_shape
+from tvmlite._ops.base.arguments import (
+    Axes,
+    as_int,
+    as_list,
+    normalize_axes,
+    normalize_axis,
+    permute_axis,
+    require_shape,
+)
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype, require_floats
 from tvmlite._ops.base.registry import Arguments, Scalar, Size, operator
-from tvmlite._ops.base.requirements import require
+from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.shapes import Index, simplify, stage
 from tvmlite._ops.base.tags import BROADCAST
+from tvmlite._ops.nn.pooling import pool
+from tvmlite._ops.nn.windows import Window
 from tvmlite._ops.tensor.elementwise import converted, identity
-from tvmlite._ops.tensor.reduce import log_sum_above, reduce_with, wide_mean, wide_variance
+from tvmlite._ops.tensor.padding import pad
+from tvmlite._ops.tensor.reduce import log_sum_above, reduce_with, reduced_axes, wide_mean, wide_variance
 from tvmlite._ops.tensor.reshape import reshape_exactly
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
@@ -232,3 +243,39 @@ def batch_norm(
     result = _with_parameters(lambda x, mean, factor: (x - mean) * factor, data, axes, statistics, "T_standardize")
     result = _affine(result, axes, gamma if scale else None, beta if center else None, data.dtype)
     return [result, identity(moving_mean), identity(moving_var)]
+
+
+@operator("nn.lrn")
+def lrn(data: Tensor, size: int = 5, axis: int = 1, bias: float = 2, alpha: float = 1e-5, beta: float = 0.75) -> Tensor:
+    """Return x / (bias + alpha * m) ** beta, where m is the mean of x * x over `size` neighbours along `axis`."""
+    require_floats(data)
+    require(as_int(size, "size") > 0, "size must be positive, got {0}", size)
+    wide = converted(data, accumulator_dtype(data.dtype))
+    windows = {normalize_axis(axis, data.ndim): Window(size).padded_by(size - 1, odd_cell_last=True)}
+    means = pool(map_elements(lambda x: x * x, wide, name="T_square"), windows, "avg", count_include_pad=True)
+    gain, offset, exponent = (const(number, wide.dtype) for number in (alpha, bias, -beta))
+    result = map_elements(lambda x, mean: x * power(mean * gain + offset, exponent), wide, means, name="T_lrn")
+    return converted(result, data.dtype)
+
+
+@operator("nn.l2_normalize")
+def l2_normalize(data: Tensor, eps: float, axis: Axes = None) -> Tensor:
+    """Return x / sqrt(max(s, eps)), where s is the sum of x * x along `axis`."""
+    require_floats(data)
+    wide = converted(data, accumulator_dtype(data.dtype))
+    squares = map_elements(lambda x: x * x, wide, name="T_square")
+    sums = reduce_with(reducers.sum, squares, reduced_axes(data, axis), keepdims=True)
+    norms = map_elements(lambda total: sqrt(maximum(total, const(eps, wide.dtype))), sums, name="T_norm")
+    return map_elements(lambda x, norm: cast(x / norm, data.dtype), wide, norms, name="T_l2_normalize")
+
+
+def scale_shift(data: Tensor, scale: Tensor, shift: Tensor, axes: Sequence[int]) -> Tensor:
+    """Return data * scale + shift, in one stage, for parameters that span `axes`."""
+    return _with_parameters(lambda x, a, b: x * a + b, data, axes, {"Scale": scale, "Shift": shift}, "ScaleShift")
+
+
+@operator("nn.mirror_pad")
+def mirror_pad(data: Tensor, pad_width: Sequence[Sequence[Size]], mode: str = "SYMMETRIC") -> Tensor:
+    """Return `data` between mirror images of itself. "SYMMETRIC" repeats the edge, and "REFLECT" does not."""
+    choose("mode", mode, ("SYMMETRIC", "REFLECT"))
+    return pad(data, pad_width, pad_mode=mode.lower())

@@ -6,7 +6,7 @@ from functools import partial
 
 from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import IntImm, PrimExpr
-from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, isnan, max_value, select
+from tvmlite._core.ir.intrinsics import all_of, ceildiv, if_then_else, isnan, max_value, min_value, select
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import cast, const, maximum, minimum, truncdiv
 from tvmlite._ops.base.arguments import as_list, as_sizes
@@ -57,9 +57,11 @@ def _combine(
     return stage(shape, mean, "pool_avg", ELEMWISE)
 
 
-def _count_rounding_up(window: Window, extent: PrimExpr) -> PrimExpr:
-    """Return the number of windows if a last one may overhang the padding. It must not begin past the data."""
+def _count_rounding_up(window: Window, extent: PrimExpr, empty_windows: bool) -> PrimExpr:
+    """Return the number of windows if a last one may overhang the padding. One that begins past the data is empty."""
     window.require_fit(extent, overhang=window.stride - 1)
+    if empty_windows:
+        return window.places(extent + window.stride - 1)
     whole = window.places(extent)
     adds_one = (window.slack(extent) % window.stride != 0) & (whole * window.stride < extent + window.before)
     return simplify(select(adds_one, whole + 1, whole))
@@ -75,18 +77,29 @@ def _taps_within(window: Window, place: PrimExpr, count: PrimExpr, low: Size, hi
 
 
 def pool(
-    data: Tensor, windows: dict[int, Window], pool_type: str, ceil_mode: bool = False, count_include_pad: bool = False
+    data: Tensor,
+    windows: dict[int, Window],
+    pool_type: str,
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
+    empty_windows: bool = False,
 ) -> Tensor:
-    """Return the maximum or the mean over a window that slides along each of some axes."""
+    """Return the maximum or the mean over a window that slides along each of some axes.
+
+    `empty_windows` treats those that hold no data as TVM did: `ceil_mode` keeps one, and their maximum is finite.
+    """
     choose("pool_type", pool_type, POOL_TYPES)
-    count = _count_rounding_up if ceil_mode else Window.count
-    extents = {axis: count(window, data.shape[axis]) for axis, window in windows.items()}
+    extents = {
+        axis: _count_rounding_up(w, data.shape[axis], empty_windows) if ceil_mode else w.count(data.shape[axis])
+        for axis, w in windows.items()
+    }
 
     def with_overhang(axis: int, window: Window) -> Window:
         needed = window.reach(extents[axis]) - data.shape[axis] - window.before
         return replace(window, after=simplify(maximum(needed, window.after))) if ceil_mode else window
 
-    padded = pad_for(data, {axis: with_overhang(axis, w) for axis, w in windows.items()}, _neutral(data, pool_type))
+    filler = min_value(data.dtype) if empty_windows and pool_type == "max" else _neutral(data, pool_type)
+    padded = pad_for(data, {axis: with_overhang(axis, w) for axis, w in windows.items()}, filler)
 
     def tap(index: Index, offsets: list[IterVar]) -> PrimExpr:
         places = {axis: window.tap(index[axis], offset) for (axis, window), offset in zip(windows.items(), offsets)}
@@ -159,11 +172,12 @@ def _register(pool_type: str, rank: int) -> None:
         out_layout: str = "",
         ceil_mode: bool = False,
         count_include_pad: bool = False,
+        empty_windows: bool = False,
     ) -> Tensor:
         """Return the maximum or the mean over a sliding window."""
         _require_same_layout(layout, out_layout)
         windows = sliding_windows(data, rank, layout, pool_size, strides, dilation, padding)
-        return pool(data, windows, pool_type, ceil_mode, count_include_pad)
+        return pool(data, windows, pool_type, ceil_mode, count_include_pad, empty_windows)
 
     @operator(f"nn.adaptive_{pool_type}_pool{rank}d", permute=permute_layout)
     def adaptive(

@@ -157,7 +157,7 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
         windows, dtype = convolution.windows_of(kernel, strides, dilation, padding), out_dtype or data.dtype
         extra = per_axis(output_padding, rank, "output_padding", least=0)
         result = _Transposed(source, kernel, convolution.group_count(groups), windows, extra).result(layout, dtype)
-        return convolution.as_declared(result, windows, channels, kernel_size, dtype)
+        return convolution.as_declared(result, windows, channels, kernel_size, out_layout or data_layout, dtype)
 
     return transposed_convolution
 

@@ -4,16 +4,16 @@ import math
 from dataclasses import replace
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import along, pick, positions, reshape, scalar, section, transpose
+from tvmlite._frontends.common.axes import move_axis, pick, reshape, scalar, section, transpose
 from tvmlite._frontends.common.building import apply, cast, constant, full, numbers, rank, size, where
 from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, from_attributes, in_float32, is_given
-from tvmlite._graph.ir.build import dtype, fields_of, shape, size_tensor
+from tvmlite._graph.ir.build import fields_of, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
 from tvmlite._ops.image.resize import CROP
+from tvmlite._ops.image.sampling import GRID_METHODS
 
 _RESIZE_METHODS = {"nearest": "nearest_neighbor", "linear": "linear", "bilinear": "linear", "cubic": "cubic"}
-_GRID_METHODS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic", "bicubic": "cubic"}
 _ASPECT_POLICIES = {"stretch": None, "not_larger": "min", "not_smaller": "max"}
 
 
@@ -79,7 +79,7 @@ def upsample(node: NodeView, x: Expr, scales: Expr) -> Expr:
 
 def grid_sample(node: NodeView, x: Expr, grid: Expr) -> Expr:
     options = {"padding_mode": node["padding_mode"], **node.flags("align_corners")}
-    return apply("sampling.grid", x, grid, method=node.choice("mode", _GRID_METHODS), **options)
+    return apply("sampling.grid", x, grid, method=node.choice("mode", GRID_METHODS), **options)
 
 
 def affine_grid(node: NodeView, theta: Expr, sizes: Expr) -> Expr:
@@ -87,17 +87,9 @@ def affine_grid(node: NodeView, theta: Expr, sizes: Expr) -> Expr:
     count = len(space)
     if count not in (2, 3) or rank(theta) != 3:
         raise TVMValueError(f"it needs 4 or 5 sizes, and a theta of rank 3, got {count + 2} and {rank(theta)}")
-
-    def centres(axis: int) -> Expr:
-        """Return the coordinates of the pixels along `axis`. As in PyTorch, a single pixel lies in the middle."""
-        last = size_tensor([size(space[axis] - 1)], shape=())
-        span = apply("maximum", last, 1) if node["align_corners"] else apply("add", last, 1)
-        twice = apply("multiply", positions(space[axis]), 2)
-        return along(cast(twice - last, dtype(theta)) / cast(span, dtype(theta)), axis, count + 1)
-
-    matrices = reshape(theta, (batch, *[1] * count, count, count + 1))
-    terms = (pick(matrices, column, axis=-1) * centres(count - 1 - column) for column in range(count))
-    return sum(terms, start=pick(matrices, count, axis=-1))
+    matrices = reshape(theta, (batch, count, count + 1))
+    grid = apply("image.affine_grid", matrices, target_shape=tuple(space), **node.flags("align_corners"))
+    return move_axis(grid, 1, count + 1)
 
 
 def roi_align(node: NodeView, x: Expr, rois: Expr, images: Expr) -> Expr:

@@ -11,7 +11,7 @@ from tvmlite._frontends.common.axes import flat, reshape
 from tvmlite._frontends.common.building import apply, at_least, cast, constant, full, is_same, rank, size
 from tvmlite._frontends.onnx.converters.reductions import lp_norm, reduced
 from tvmlite._frontends.onnx.reading import Unsupported
-from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, in_float32
+from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, direct, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
@@ -137,14 +137,6 @@ def col2im(node: NodeView, columns: Expr, image_shape: Expr, block_shape: Expr) 
     return apply("windows.col2im", columns, image=tuple(node.sizes(image_shape)), kernel=kernel, **options)
 
 
-def local_response(node: NodeView, x: Expr) -> Expr:
-    batch, channels, *space = shape(x)
-    squares, count = reshape(x * x, (batch, channels, size(product(space)))), node["size"]
-    window = Window(count).padded_by(count - 1, odd_cell_last=True)
-    means = reshape(_pool("avg", squares, [window], layout="NWC", count_include_pad=True), shape(x))
-    return x * apply("power", apply("add", apply("multiply", means, node["alpha"]), node["bias"]), -node["beta"])
-
-
 CONVERTERS: Table = {
     "AveragePool": in_float32(average_pool),
     "Col2Im": in_float32(col2im),
@@ -154,7 +146,7 @@ CONVERTERS: Table = {
     "GlobalLpPool": in_float32(lambda node, x: lp_norm(range(2, rank(x)), x, node["p"])),
     "GlobalMaxPool": in_float32(partial(global_pool, "max", "max")),
     "LpPool": in_float32(lp_pool),
-    "LRN": in_float32(local_response),
+    "LRN": in_float32(direct("nn.lrn", "size", "bias", "alpha", "beta")),
     "MaxPool": max_pool,
     "MaxUnpool": max_unpool,
 }
