@@ -268,6 +268,19 @@ def test_the_dense_layers_of_a_tflite_model_get_their_pointers_in_order(name, bi
     assert capsys.readouterr().out.count("dense") == 3
 
 
+def test_a_pattern_takes_the_operator_of_relay_qnn_by_its_name_in_tvm():
+    x, w = np.int8([[1, -2, 3]]), np.int8([[4, 5, 6], [-7, 8, 9]])
+    numbers = map(relay.const, (1, 0, 0.5, 0.5))
+    mod = module_of(relay.qnn.op.dense(relay.var("x", shape=x.shape, dtype="int8"), relay.const(w), *numbers, units=2))
+    source = """
+    void dot(int8_t* x, int8_t* w, int32_t* x_zero, int32_t* w_zero, float* x_scale, float* w_scale, int32_t* y) {
+      for (int j = 0; j < 2; ++j) y[j] = (x[0] - *x_zero) * (w[3 * j] - *w_zero);
+    }"""
+    pattern = is_op("qnn.dense")(wildcard(), *(is_constant() for _ in range(5)))
+    run(Npu(pattern), mod, {"x": x}, (x - 1).astype("int32") @ w.T)
+    run(Npu(pattern, change=driver("dot"), source=source), mod, {"x": x - 2}, (x[0, 0] - 3) * w[:, 0])
+
+
 def test_a_partition_is_a_typed_module_that_runs_anywhere():
     x, w = var("x", 2, 4), var("w", 4, 4)
     mod = module_of(relay.exp(relay.nn.relu(relay.nn.dense(relay.nn.relu(relay.nn.dense(x, w)), w))))

@@ -10,7 +10,7 @@ import numpy as np
 
 from tvmlite._codegen.c.kernels import KernelUnit, StaticKernel
 from tvmlite._codegen.c.statements import WORKSPACE_ALIGNMENT
-from tvmlite._codegen.c.syntax import c_literal, c_type
+from tvmlite._codegen.c.syntax import c_type, literal
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._deploy.firmware.header import Header
 from tvmlite._deploy.planner import Block, lifetimes, place
@@ -35,8 +35,8 @@ def constant_array(identifier: str, array: np.ndarray) -> str:
     dtype, flat = array.dtype.name, array.reshape(-1)
     if dtype in ("float16", "bfloat16", "bool"):
         flat = flat.view(f"uint{8 * flat.itemsize}")
-    is_plain = flat.dtype.kind in "iu" and flat.itemsize <= 2
-    texts = [str(value) if is_plain else c_literal(value, dtype) for value in flat.tolist()] or ["0"]
+    is_plain, kind = flat.dtype.kind in "iu" and flat.itemsize <= 2, get_dtype(dtype)
+    texts = [str(value) if is_plain else literal(value, kind).text for value in flat.tolist()] or ["0"]
     step = _VALUES_PER_LINE[flat.itemsize]
     lines = "".join(f"    {', '.join(texts[n : n + step])},\n" for n in range(0, len(texts), step))
     return f"static const {c_type(dtype)} {identifier}[{len(texts)}] = {{\n{lines}}};"
