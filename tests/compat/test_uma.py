@@ -98,6 +98,12 @@ def test_a_script_like_the_template_calls_its_driver(is_broken, tmp_path):
     assert "void tvmgen_default_conv_accelerator_main_0(" in source and source.count("same_conv2d((") == 2
 
 
+def test_the_script_in_the_manual_runs(tmp_path):
+    page = (SCRIPTS.parents[2] / "docs/tvm-uma.md").read_text()
+    (tmp_path / "mac.py").write_text(page.split("```")[1].removeprefix("py"))
+    subprocess.run([sys.executable, "-m", "tvmlite.compat", "mac.py"], cwd=tmp_path, check=True)
+
+
 def var(name, *shape):
     return relay.var(name, shape=shape)
 
@@ -339,6 +345,16 @@ def test_relay_passes_run_in_their_phases():
     inputs = samples(mod)
     run(backend, mod, inputs, inputs["b"] - inputs["a"] + 1)
     assert seen == [("PRE_PARTITIONING", 0), ("POST_PARTITIONING_0", 1), ("POST_PARTITIONING_1", 1)]
+
+
+def test_an_operator_that_a_pass_adds_to_a_region_is_lowered_there():
+    def negate(function, mod, ctx):
+        return function.with_body(-function.body) if "Compiler" in function.attrs else function
+
+    backend, mod = Npu(any_call("add")), module_of(var("a", 3) + var("b", 3))
+    backend._register_relay_pass(PassPhase.POST_PARTITIONING_1, relay.transform.function_pass(negate, 0))
+    inputs = samples(mod)
+    run(backend, mod, inputs, -inputs["a"] - inputs["b"])
 
 
 def test_strategies_and_passes_see_the_attributes_of_the_target(tvm):

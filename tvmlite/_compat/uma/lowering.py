@@ -1,6 +1,7 @@
 """Turns the functions of a partition into operators that the firmware export can place."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tvmlite._compat.uma.block_nests import function_of_blocks, tvm_definition
@@ -38,7 +39,7 @@ def offload_partition(mod: IRModule, targets: Sequence[Target]) -> tuple[IRModul
     accelerators: dict[str, _Accelerator] = {}
     symbols: dict[Op, str] = {}
 
-    def replace(call: Call, done: Rebuilt) -> Expr:
+    def replace(call: Any, done: Rebuilt) -> Expr:
         region = mod[call.op]
         compiler = region.attrs["Compiler"]
         if compiler not in REGISTERED:
@@ -85,17 +86,19 @@ class _Accelerator:
     def region(self, symbol: str, region: Function, arguments: list[Expr]) -> tuple[Op, Expr]:
         """Return the operator that runs the matches of a region one after another, and its use."""
         calls = collect(region.body, Call, stop=lambda node: isinstance(node, Function))
-        body = replace_parts(region.body, dict(zip(calls, calls)), lambda c, done: self._match(symbol, region, c, done))
-        piece, given = _piece_of(body, symbol), dict(zip(region.params, arguments))
+        body = replace_parts(region.body, {call: call for call in calls}, partial(self._match, symbol, region))
+        piece, given = _piece_of(body, symbol), dict[Expr, Expr](zip(region.params, arguments))
         return piece.replacement(symbol, piece.define, [given.get(node, node) for node in piece.operands])
 
     def _match(self, symbol: str, region: Function, call: Call, done: Rebuilt) -> Expr:
         """Return the use of an operator that runs the loops of one match, as the passes have left them."""
         attrs = region.attrs.as_dict()
+        given: Rebuilt
         if isinstance(call.op, Function):
             piece, given = self._in_pattern_order(call.op, symbol), dict(zip(call.op.params, done[call].args))
             attrs |= call.op.attrs.as_dict()
         else:
+            # A pass has put an operator beside the matches.
             piece, given = Piece(call.args, [call], call), dict(zip(call.args, done[call].args))
         with self._target:
             inputs = piece.placeholders("p")

@@ -42,8 +42,8 @@ def partition_module(mod: IRModule, compiler: str, backend: Description) -> IRMo
 
 
 def _is_match(node: Expr, compiler: str) -> bool:
-    is_lifted = isinstance(node, Call) and isinstance(node.op, Function)
-    return is_lifted and str(node.op.attrs.get("Composite")).startswith(f"{compiler}.")
+    callee = node.op if isinstance(node, Call) else None
+    return isinstance(callee, Function) and str(callee.attrs.get("Composite")).startswith(f"{compiler}.")
 
 
 def _opens_scope(node: Expr) -> bool:

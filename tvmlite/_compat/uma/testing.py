@@ -2,7 +2,7 @@
 
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -103,7 +103,7 @@ def compile_and_run(
     There is one calling convention and one planner of memory, so the arguments that chose among TVM's change nothing.
     """
     listed = [models] if isinstance(models, AOTTestModel) else models
-    if not isinstance(listed, Iterable) or not all(isinstance(model, AOTTestModel) for model in listed):
+    if not isinstance(listed, Sequence) or not all(isinstance(model, AOTTestModel) for model in listed):
         raise TVMTypeError(f"compile_and_run takes an AOTTestModel or a list of them, got {type(models).__name__}")
     if interface_api not in ("c", "packed"):
         raise TVMValueError(f'interface_api is "c" or "packed", got {interface_api!r}')
