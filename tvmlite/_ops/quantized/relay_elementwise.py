@@ -4,6 +4,7 @@ Those whose names TFLite's operators have are registered under "relay.".
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from tvmlite._te.tensor import Tensor
 # "None" leaves the choice to `requantize_config`.
 ROUNDINGS = {"None": "up", "UPWARD": "up", "TONEAREST": "away"}
 COMPUTE_DTYPES = {"None": "int64", "int64": "int64", "float32": "float32", "float64": "float64"}
+_Sides = Sequence[tuple[Tensor, Quantization]]
 
 
 def unless_zero(build: Builder, zero_point: Tensor | None) -> Tensor | None:
@@ -29,7 +31,7 @@ def unless_zero(build: Builder, zero_point: Tensor | None) -> Tensor | None:
     return zero_point if values is None or values.any() else None
 
 
-def reach(build: Builder, data: Tensor, zero_point: Tensor) -> int:
+def reach(build: Builder, data: Tensor, zero_point: Any) -> int:
     """Return how far an element of `data` can be from its zero point."""
     (least, greatest), values = limits_of(build.dtype(data)), build.known(zero_point)
     zeros = limits_of(build.dtype(zero_point)) if values is None else values.ravel().tolist()
@@ -45,6 +47,10 @@ def require_bits(build: Builder, most: int, *operands: Tensor) -> None:
     for dtype in map(build.dtype, operands):
         kind = get_dtype(dtype)
         require(kind.is_integer and kind.bits <= most, "expected integers of at most {0} bits, got {1}", most, dtype)
+
+
+def _is_single(build: Builder, parameter: Any) -> bool:
+    return constant(product(build.shape(parameter))) == 1
 
 
 def _are_same(build: Builder, a: Any, b: Any) -> bool:
@@ -93,60 +99,44 @@ def requantize(
     return _moved(build, data, old, new, out_dtype, _arithmetic(rounding, compute_dtype))
 
 
-def _binary(name: str, doc: str, combine: Callable[..., Tensor]) -> None:
-    """Register an operator. `combine` gets the builder, each operand with its quantization, and those of the result."""
+def _sum(name: str, build: Builder, sides: _Sides, output: Quantization, how: Arguments) -> Tensor:
+    steps = [_moved(build, x, own, Quantization(output.scale, None), "int64", how) for x, own in sides]
+    zero_point, dtype = unless_zero(build, output.zero_point), build.dtype(sides[0][0])
+    return build("quantized.requantize", build(name, *steps), None, zero_point, out_dtype=dtype)
 
+
+def _product(build: Builder, sides: _Sides, output: Quantization, how: Arguments) -> Tensor:
+    (lhs, left), (rhs, right) = sides
+    wide = holding(reach(build, lhs, left.zero_point) * reach(build, rhs, right.zero_point))
+    steps = [build("quantized.center", x, own.zero_point, axis=own.axis, dtype=wide) for x, own in sides]
+    # Counted from the end, an axis stays the same under broadcasting.
+    ranks = [(len(build.shape(x)), own.axis) for x, own in sides if not _is_single(build, own.scale)]
+    axes = {normalize_axis(axis, rank) - rank for rank, axis in ranks}
+    require(len(axes) <= 1, "the scales of both sides must run along the same axis")
+    exact = Quantization(build("multiply", left.scale, right.scale), None, min(axes, default=-1))
+    return _moved(build, build("multiply", *steps), exact, output, build.dtype(lhs), how)
+
+
+def _binary(name: str, combine: Callable[[Builder, _Sides, Quantization, Arguments], Tensor], doc: str) -> None:
     def define(
         build: Builder, lhs: Tensor, rhs: Tensor, lhs_scale: Tensor, lhs_zero_point: Tensor, rhs_scale: Tensor,
         rhs_zero_point: Tensor, output_scale: Tensor, output_zero_point: Tensor, lhs_axis: int = -1,
         rhs_axis: int = -1, rounding: str = "None", compute_dtype: str = "None",
     ) -> Tensor:  # fmt: skip
         require_bits(build, 32, lhs, rhs)
-        for parameter in output_scale, output_zero_point:
-            require(_is_single(build, parameter), "the output has one scale and one zero point")
-        left, right = (
-            Quantization(lhs_scale, lhs_zero_point, lhs_axis),
-            Quantization(rhs_scale, rhs_zero_point, rhs_axis),
-        )
+        is_whole = _is_single(build, output_scale) and _is_single(build, output_zero_point)
+        require(is_whole, "the output must have one scale and one zero point")
+        left = Quantization(lhs_scale, lhs_zero_point, lhs_axis)
+        right = Quantization(rhs_scale, rhs_zero_point, rhs_axis)
         output = Quantization(output_scale, output_zero_point)
-        return combine(
-            build, [(lhs, left), (rhs, right)], output, build.dtype(lhs), _arithmetic(rounding, compute_dtype)
-        )
+        return combine(build, [(lhs, left), (rhs, right)], output, _arithmetic(rounding, compute_dtype))
 
     composed(f"relay.qnn.{name}", one_dtype=("lhs", "rhs"))(named(define, name, doc))
 
 
-def _is_single(build: Builder, parameter: Any) -> bool:
-    return constant(product(build.shape(parameter))) == 1
-
-
-_Sides = list[tuple[Tensor, Any]]
-
-
-def _sum(name: str) -> Callable[..., Tensor]:
-    def combine(build: Builder, sides: _Sides, output: Quantization, dtype: str, how: Arguments) -> Tensor:
-        steps = [_moved(build, x, own, Quantization(output.scale, None), "int64", how) for x, own in sides]
-        zero_point = unless_zero(build, output.zero_point)
-        return build("quantized.requantize", build(name, *steps), None, zero_point, axis=-1, out_dtype=dtype)
-
-    return combine
-
-
-def _product(build: Builder, sides: _Sides, output: Quantization, dtype: str, how: Arguments) -> Tensor:
-    (lhs, left), (rhs, right) = sides
-    wide = holding(reach(build, lhs, left.zero_point) * reach(build, rhs, right.zero_point))
-    steps = [build("quantized.center", x, own.zero_point, axis=own.axis, dtype=wide) for x, own in sides]
-    # Counted from the end, an axis stays the same under broadcasting.
-    ranks = [(len(build.shape(x)), own) for x, own in sides if not _is_single(build, own.scale)]
-    axes = {normalize_axis(own.axis, rank) - rank for rank, own in ranks}
-    require(len(axes) <= 1, "the scales of both sides must run along the same axis")
-    exact = Quantization(build("multiply", left.scale, right.scale), None, min(axes, default=-1))
-    return _moved(build, build("multiply", *steps), exact, output, dtype, how)
-
-
-_binary("add", "Return lhs + rhs, each of which is first rounded to the output's scale.", _sum("add"))
-_binary("subtract", "Return lhs - rhs, each of which is first rounded to the output's scale.", _sum("subtract"))
-_binary("mul", "Return lhs * rhs, rounded to the output's scale.", _product)
+_binary("add", partial(_sum, "add"), "Return lhs + rhs. Each is first rounded to the output's scale.")
+_binary("subtract", partial(_sum, "subtract"), "Return lhs - rhs. Each is first rounded to the output's scale.")
+_binary("mul", _product, "Return lhs * rhs, rounded to the output's scale.")
 
 
 @composed("qnn.concatenate", one_dtype=("data",))

@@ -31,7 +31,7 @@ def _sums(
 
     # The sizes of a weight that has one output channel for each group.
     sizes, groups = dict(zip(of_weight, build.shape(weight))), attributes.get("groups", 1)
-    sizes |= {"O": 1} if "output_padding" in attributes else {"O": groups, "I": build.shape(data)[data_axis] // groups}
+    sizes |= {"O": 1} if name.endswith("transpose") else {"O": groups, "I": build.shape(data)[data_axis] // groups}
     terms = constant(product(size for letter, size in sizes.items() if letter not in "NO"))
     data_reach, weight_reach = reach(build, data, data_zero), reach(build, weight, weight_zero)
     dtype = "int64" if terms is None else holding(data_reach * weight_reach * terms)

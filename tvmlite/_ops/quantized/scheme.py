@@ -14,7 +14,7 @@ from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import any_of, ceildiv, floor, reinterpret
-from tvmlite._core.ir.operators import cast, const, is_const
+from tvmlite._core.ir.operators import as_expr, as_index, cast, is_const
 from tvmlite._ops.base.arguments import as_int, normalize_axis, permute_axis, require_shape
 from tvmlite._ops.base.broadcast import map_elements, read_broadcast, require_broadcasts_to
 from tvmlite._ops.base.dtypes import require_floats, require_integers
@@ -85,14 +85,14 @@ def limits_of(dtype: str) -> tuple[int, int]:
 
 def centered(value: PrimExpr, zero_point: Size, dtype: str | None = None) -> PrimExpr:
     """Return a quantized value as a multiple of its scale: by default an int32, unless that could overflow."""
-    dtype = dtype or ("int32" if value.type.bits < 32 else "int64")
+    is_unchanged = value.dtype == "int32" and is_const(as_expr(zero_point), 0)
+    dtype = dtype or ("int32" if value.type.bits < 32 or is_unchanged else "int64")
     return cast(value, dtype) - cast(zero_point, dtype)
 
 
 def dequantized(value: PrimExpr, scale: PrimExpr, zero_point: Size) -> PrimExpr:
     """Return the float32 that a quantized value stands for."""
-    steps = value if isinstance(zero_point, int) and not zero_point else centered(value, zero_point)
-    return cast(steps, "float32") * cast(scale, "float32")
+    return cast(centered(value, zero_point), "float32") * cast(scale, "float32")
 
 
 def saturated(steps: PrimExpr, zero_point: Size, dtype: str) -> PrimExpr:
@@ -184,8 +184,7 @@ def requantize(
             return centered(q, zero, "int64")
         if compute_dtype == "int64":
             return _fixed_point_product(q, ratio, zero, rounding)
-        steps = q if input_zero_point is None else centered(q, zero)
-        return ROUNDINGS[rounding](cast(steps, compute_dtype) * cast(ratio, compute_dtype))
+        return ROUNDINGS[rounding](cast(centered(q, zero), compute_dtype) * cast(ratio, compute_dtype))
 
     steps = Quantization(factor, input_zero_point, axis).map(rescaled, data, "rescale")
     target = Quantization(None, output_zero_point, axis)
@@ -207,9 +206,8 @@ def center_sums(sums: Tensor, totals: Tensor, zero_point: Tensor, axis: int) -> 
     zero_at = Quantization(None, zero_point, axis).reader(zero_point, totals if is_by_group else sums, "the zero point")
 
     def element(index: Index) -> PrimExpr:
-        group = replaced(
-            index, {along: const(0) if is_const(groups, 1) else simplify(index[along] // (channels // groups))}
-        )
+        number = as_index(0) if is_const(groups, 1) else simplify(index[along] // (channels // groups))
+        group = replaced(index, {along: number})
         return sums(*index) - cast(zero_at(group if is_by_group else index), sums.dtype) * totals(*group)
 
     return stage(sums.shape, element, "center_sums", BROADCAST)
