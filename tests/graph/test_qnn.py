@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import subprocess
 from fractions import Fraction
 
 import numpy as np
@@ -294,3 +295,14 @@ def test_refusals(make, message):
     q = integers("int8", 2, 3)
     with pytest.raises(tvmlite.TVMError, match=message):
         runner("graph", graph_of(make, q))(q)
+
+
+def test_a_layer_exports_as_c(tmp_path):
+    def layer(x):
+        sums = qnn.dense(x, relay.const(w), *layer_operands(3, -2), units=4)
+        return qnn.requantize(sums, *constants([1, 2, 3, 4], 0, 999, 1))
+
+    x, w = integers("int8", 2, 16), integers("int8", 4, 16)
+    tvmlite.aot.export(graph_of(layer, x), tmp_path, "net", sample_inputs=[x])
+    subprocess.run(["cc", "main.c", "net.c", "-lm"], cwd=tmp_path, check=True)
+    assert "1 of 1 samples match" in subprocess.check_output(tmp_path / "a.out", text=True)

@@ -22,7 +22,7 @@ def publish(name: str) -> Callable[..., Any]:
     """Return the function that builds a call of TVM's operator "qnn.NAME"."""
     operator = find_operator(f"relay.qnn.{name}") or get_operator(f"qnn.{name}")
     omit = () if name == "requantize" else ("rounding", "compute_dtype")
-    build = signatures.publish(operator.name, rename={"x": "x"}, omit=omit)
+    build = signatures.publish(operator.name, {"weight": "kernel"} if name == "conv2d" else {"x": "x"}, omit)
 
     @wraps(build)
     def function(*args: object, **kwargs: object) -> Call:

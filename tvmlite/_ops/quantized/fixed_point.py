@@ -8,7 +8,7 @@ import math
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import select
 from tvmlite._core.ir.operators import as_expr, cast, maximum, minimum
-from tvmlite._ops.base.registry import Size
+from tvmlite._ops.base.registry import Scalar, Size
 
 # The greatest Q0 number stands for 1.
 ONE = 2**31 - 1
@@ -24,7 +24,7 @@ def convert(value: Size, element: str) -> PrimExpr:
     return cast(value, element if lanes == 1 else f"{element}x{lanes}")
 
 
-def clamp(value: PrimExpr, low: Size, high: Size) -> PrimExpr:
+def clamp(value: PrimExpr, low: Scalar, high: Scalar) -> PrimExpr:
     return minimum(maximum(value, low), high)
 
 

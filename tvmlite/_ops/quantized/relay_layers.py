@@ -70,14 +70,14 @@ def batch_matmul(
 
 @composed("relay.qnn.conv2d", weight_shape=filters_shape, spell_out=partial(spell_out_windows, 2))
 def conv2d(
-    build: Builder, data: Tensor, kernel: Tensor, input_zero_point: Tensor, kernel_zero_point: Tensor,
+    build: Builder, data: Tensor, weight: Tensor, input_zero_point: Tensor, kernel_zero_point: Tensor,
     input_scale: Tensor, kernel_scale: Tensor, kernel_size: PerAxis | None, channels: Size | None,
     strides: PerAxis = (1, 1), padding: Padding = (0, 0), dilation: PerAxis = (1, 1), groups: int = 1,
     data_layout: str = "NCHW", kernel_layout: str = "OIHW", out_layout: str = "", out_dtype: str = "int32",
 ) -> Tensor:  # fmt: skip
     """Return `nn.conv2d` of the operands, each less its zero point. So padding stands for the data's zero point."""
     return _sums(
-        build, "nn.conv2d", (data, kernel, input_zero_point, kernel_zero_point),
+        build, "nn.conv2d", (data, weight, input_zero_point, kernel_zero_point),
         (data_layout, kernel_layout, out_layout or data_layout), out_dtype, {"channels": channels},
         strides=strides, padding=padding, dilation=dilation, groups=groups, kernel_size=kernel_size,
         data_layout=data_layout, kernel_layout=kernel_layout, out_layout=out_layout,

@@ -14,7 +14,7 @@ from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import any_of, ceildiv, floor, reinterpret
-from tvmlite._core.ir.operators import as_expr, as_index, cast, is_const
+from tvmlite._core.ir.operators import as_expr, as_index, cast, const, is_const
 from tvmlite._ops.base.arguments import as_int, normalize_axis, permute_axis, require_shape
 from tvmlite._ops.base.broadcast import map_elements, read_broadcast, require_broadcasts_to
 from tvmlite._ops.base.dtypes import require_floats, require_integers
@@ -47,8 +47,10 @@ class Quantization(NamedTuple):
     axis: int | None = None
     block_size: int = 0
 
-    def reader(self, parameter: Tensor, data: Tensor, what: str) -> Callable[[Index], PrimExpr]:
-        """Return the function that gives the value of `parameter` for an element of `data`."""
+    def reader(self, parameter: Tensor | None, data: Tensor, what: str) -> Callable[[Index], PrimExpr]:
+        """Return the function that gives the value of `parameter` for an element of `data`: 0 if there is none."""
+        if parameter is None:
+            return lambda index: const(0)
         if all(is_const(size, 1) for size in parameter.shape):
             return lambda index: parameter(*[0] * parameter.ndim)
         if self.axis is None:
@@ -66,13 +68,12 @@ class Quantization(NamedTuple):
 
     def map(self, function: Callable[..., PrimExpr], data: Tensor, name: str) -> Tensor:
         """Return `function(value, scale, zero_point)` for each element of `data`."""
-        scale, zero_point = (lambda index: None), (lambda index: 0)
         if self.scale is not None:
             require(get_dtype(self.scale.dtype).is_float, "the scale must be floats, got {0}", self.scale.dtype)
-            scale = self.reader(self.scale, data, "the scale")
         if self.zero_point is not None:
             require_integers(self.zero_point, "the zero point")
-            zero_point = self.reader(self.zero_point, data, "the zero point")
+        scale = self.reader(self.scale, data, "the scale")
+        zero_point = self.reader(self.zero_point, data, "the zero point")
         return stage(data.shape, lambda index: function(data(*index), scale(index), zero_point(index)), name, BROADCAST)
 
 
@@ -84,7 +85,7 @@ def limits_of(dtype: str) -> tuple[int, int]:
 
 
 def centered(value: PrimExpr, zero_point: Size, dtype: str | None = None) -> PrimExpr:
-    """Return a quantized value as a multiple of its scale: by default an int32, unless that could overflow."""
+    """Return a quantized value as a multiple of its scale: by default an int32, or an int64 for wide values."""
     is_unchanged = value.dtype == "int32" and is_const(as_expr(zero_point), 0)
     dtype = dtype or ("int32" if value.type.bits < 32 or is_unchanged else "int64")
     return cast(value, dtype) - cast(zero_point, dtype)
@@ -120,7 +121,7 @@ def quantize(
     require_floats(data)
     choose("rounding", rounding, ROUNDINGS)
 
-    def element(x: PrimExpr, step: PrimExpr, zero: Size) -> PrimExpr:
+    def element(x: PrimExpr, step: PrimExpr, zero: PrimExpr) -> PrimExpr:
         return saturated(ROUNDINGS[rounding](x / step), zero, out_dtype)
 
     return Quantization(scale, zero_point, axis, block_size).map(element, data, "quantize")
@@ -179,8 +180,8 @@ def requantize(
     choose("compute_dtype", compute_dtype, ("int64", "float32", "float64"))
     choose("rounding", rounding, ("up", "away") if compute_dtype == "int64" else ROUNDINGS)
 
-    def rescaled(q: PrimExpr, ratio: PrimExpr | None, zero: Size) -> PrimExpr:
-        if ratio is None:
+    def rescaled(q: PrimExpr, ratio: PrimExpr, zero: PrimExpr) -> PrimExpr:
+        if factor is None:
             return centered(q, zero, "int64")
         if compute_dtype == "int64":
             return _fixed_point_product(q, ratio, zero, rounding)
