@@ -43,6 +43,11 @@ CASES = {
         image.reshape(1, 4, 2, 4),
     ),
     "index_rank": (lambda x, i: relay.gather_nd(x, i, index_rank=2), [matrix, indices], matrix[2, 0]),
+    "scatter_nd": (
+        lambda x, i: relay.scatter_nd(x, i, relay.const(9.0)),
+        [matrix, indices],
+        np.where(np.eye(3, 4, -2), 9, matrix),
+    ),
     "adv_index": (lambda x, i: relay.adv_index([x, i, i]), [matrix, indices], matrix[indices, indices]),
     "meshgrid": (lambda x, i: relay.meshgrid([x, i])[1], [a, indices], np.tile(indices, (4, 1))),
     "trilu": (lambda x: relay.trilu(x, 1, upper=False), [matrix], np.tril(matrix, 1)),
@@ -132,3 +137,7 @@ def test_the_rows_of_a_sparse_tensor_are_checked(rows, text):
     filled = relay.sparse_fill_empty_rows(given, *map(relay.const, ([1, 2], [2], 0)))
     with pytest.raises(tvmlite.TVMError, match=text):
         runner("vm", module([given], filled))(np.int32(rows)[:, None])
+
+
+def test_the_text_of_a_transpose_shows_its_axes():
+    assert "transpose(%x, axes=None)" in relay.transpose(relay.var("x")).astext()

@@ -38,7 +38,9 @@ mean, variance, logsumexp, cumsum, cumprod = map(publish, ("mean", "variance", "
 collapse_sum_to, collapse_sum_like = map(publish, ("collapse_sum_to", "collapse_sum_like"))
 
 reshape, reshape_like, squeeze, expand_dims = map(publish, ("reshape", "reshape_like", "squeeze", "expand_dims"))
-transpose, concatenate, stack, tile, repeat = map(publish, ("transpose", "concatenate", "stack", "tile", "repeat"))
+# With a default of its own, the text of a call always shows the axes, as TVM's did.
+transpose = publish("transpose", axes=None)
+concatenate, stack, tile, repeat = map(publish, ("concatenate", "stack", "tile", "repeat"))
 broadcast_to, broadcast_to_like, strided_slice = map(publish, ("broadcast_to", "broadcast_to_like", "strided_slice"))
 split, slice_like, strided_set = map(publish, ("split", "slice_like", "strided_set"))
 layout_transform, meshgrid, sliding_window = map(publish, ("layout_transform", "meshgrid", "sliding_window"))

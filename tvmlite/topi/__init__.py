@@ -35,7 +35,7 @@ from tvmlite._ops.topi.tensors import (
     stft,
     strided_slice,
 )
-from tvmlite.topi import generic, image, nn, tag, utils, x86
+from tvmlite.topi import generic, image, nn, tag, utils, vision, x86
 
 __all__ = [
     "abs", "acos", "acosh", "add", "adv_index", "all", "any", "arange", "argmax", "argmin", "argsort", "argwhere",
@@ -51,6 +51,6 @@ __all__ = [
     "scatter_add", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "sin", "sinh",
     "sliding_window", "sort", "sort_by", "sparse_to_dense", "split", "sqrt", "squeeze", "stack", "stft", "strided_set",
     "strided_slice", "subtract", "sum", "tag", "take", "tan", "tanh", "tensordot", "tile", "topk", "transpose", "trilu",
-    "trunc", "trunc_divide", "trunc_mod", "unique", "unravel_index", "utils", "where", "x86",
+    "trunc", "trunc_divide", "trunc_mod", "unique", "unravel_index", "utils", "vision", "where", "x86",
 ]  # fmt: skip
 export_only(__name__)

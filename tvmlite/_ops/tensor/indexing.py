@@ -124,7 +124,7 @@ def _coordinate_count(indices: Tensor, available: int, index_rank: int | None = 
     count = constant(indices.shape[0]) if indices.ndim else None
     if indices.ndim and index_rank is not None:
         count = as_int(index_rank, "index_rank")
-        agree(indices.shape[0], count, "the first size of indices and index_rank")
+        agree(indices.shape[0], count, "the first size of indices and the number of coordinates")
     if count is None or not 0 <= count <= available:
         raise refuse("the first axis of indices holds coordinates, so its size must be a constant up to {0}", available)
     return count
@@ -159,7 +159,8 @@ def scatter_nd(data: Tensor, indices: Tensor, updates: Tensor, mode: str = "upda
     The modes "add", "mul", "min" and "max" combine an update with what is there.
     """
     choose("mode", mode, _SCATTER_MODES)
-    count = _coordinate_count(indices, data.ndim)
+    is_symbolic = indices.ndim > 0 and constant(indices.shape[0]) is None
+    count = _coordinate_count(indices, data.ndim, data.ndim + indices.ndim - 1 - updates.ndim if is_symbolic else None)
     require_shape(updates, [*indices.shape[1:], *data.shape[count:]], "updates")
     slices, width = product(indices.shape[1:]), product(data.shape[count:])
 

@@ -136,23 +136,23 @@ def dyn_strided_slice(
     return take_cuts(a, {axis: cut._replace(length=as_index(size)) for (axis, cut), size in zip(cuts, sizes)})
 
 
-@operator("strided_set", updates="data", one_dtype=("data", "v"))
-def strided_set(data: Tensor, v: Tensor, begin: Tensor, end: Tensor, strides: Tensor | None = None) -> Tensor:
-    """Return `data` with `v` in place of data[begin:end:strides], whose shape it must have. The bounds are vectors."""
-    require_rank(v, data.ndim, "v")
-    named = _cuts(data, begin, end, strides, None, "end")
-    whole = {axis: cut_axis(extent, None, None) for axis, extent in enumerate(data.shape)}
+@operator("strided_set", updates="a", one_dtype=("a", "v"))
+def strided_set(a: Tensor, v: Tensor, begin: Tensor, end: Tensor, strides: Tensor | None = None) -> Tensor:
+    """Return `a` with `v` in place of a[begin:end:strides], whose shape it must have. The bounds are vectors."""
+    require_rank(v, a.ndim, "v")
+    named = _cuts(a, begin, end, strides, None, "end")
+    whole = {axis: cut_axis(extent, None, None) for axis, extent in enumerate(a.shape)}
     cuts = [of_length(cut, v.shape[axis], axis) for axis, cut in (whole | named).items()]
     bounds = vector_of([size for cut in cuts for size in (cut.first, cut.step)], "int64", "T_bounds")
 
     def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (block, numbers), (result,) = inputs, outputs
-        pairs = [[ib.let("bound", as_index(numbers[2 * axis + n])) for n in (0, 1)] for axis in range(data.ndim)]
+        pairs = [[ib.let("bound", as_index(numbers[2 * axis + n])) for n in (0, 1)] for axis in range(a.ndim)]
         with loop_nest(ib, v.shape) as index:
             place = [first + position * step for position, (first, step) in zip(index, pairs)]
-            result[at(place, data)] = cast(block[at(index, v)], data.dtype)
+            result[at(place, a)] = cast(block[at(index, v)], a.dtype)
 
-    return update_stage([data], [v, bounds], write, "T_strided_set")[0]
+    return update_stage([a], [v, bounds], write, "T_strided_set")[0]
 
 
 @operator("slice_like")

@@ -27,7 +27,7 @@ def _moves_only_unit_axes(arguments: Arguments) -> bool:
 
 
 @operator("transpose", is_view=_moves_only_unit_axes)
-def transpose(a: Tensor, axes: Sequence[int] | None = None) -> Tensor:
+def transpose(a: Tensor, axes: Sequence[int] | None = ()) -> Tensor:
     """Return `a` with its axes in the order `axes`, or reversed."""
     order = _axis_order(a, axes)
     require(len(order) == a.ndim, "the axes {0} must name all {1} axes", order, a.ndim)
