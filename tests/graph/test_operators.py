@@ -27,7 +27,7 @@ CASES = {
     "zeros": (lambda x: relay.zeros(relay.shape_of(x), "bool"), [a], np.zeros(4, "bool")),
     "arange": (lambda x: relay.arange(relay.max(x), step=relay.const(0.7)), [a], np.arange(0, 3, 0.7, "float32")),
     "std": (lambda x: relay.std(x, 1, unbiased=True), [matrix], matrix.std(1, ddof=1)),
-    "with_mean": (lambda x: relay.variance(x, with_mean=relay.const(0.0)), [a], (a * a).mean()),
+    "with_mean": (lambda x: relay.variance(x, with_mean=relay.const([0.0])), [a], (a * a).mean()),
     "mean_variance": (lambda x: relay.mean_variance(x, 0).astuple(), [matrix], (matrix.mean(0), matrix.var(0))),
     "mean_std": (lambda x: relay.mean_std(x, 1, exclude=True)[1], [matrix], matrix.std(0)),
     "logsumexp": (lambda x: relay.logsumexp(x, -1), [matrix * 50], np.logaddexp.reduce(matrix * 50, -1)),

@@ -57,7 +57,7 @@ def strided_set_python(data: np.ndarray, v: np.ndarray, begin: Any, end: Any, st
 
 
 def gather_python(data: np.ndarray, axis: int, indices: np.ndarray) -> np.ndarray:
-    coordinates = list(np.indices(indices.shape))
+    coordinates: list[Any] = list(np.indices(indices.shape))
     coordinates[axis] = indices
     return data[tuple(coordinates)]
 
@@ -82,7 +82,7 @@ def matrix_set_diag(input_np: np.ndarray, diagonal: np.ndarray, k: Any = 0, alig
     low, high = np.broadcast_to(k, 2)
     result, rows = input_np.copy(), diagonal if low < high else diagonal[..., None, :]
     for number in range(low, high + 1):
-        down, across = np.nonzero(np.eye(*input_np.shape[-2:], number))
+        down, across = np.nonzero(np.eye(input_np.shape[-2], input_np.shape[-1], number))
         is_right = align.startswith("RIGHT") if number >= 0 else align.endswith("RIGHT")
         first = rows.shape[-1] - len(down) if is_right else 0
         result[..., down, across] = rows[..., high - number, first : first + len(down)]

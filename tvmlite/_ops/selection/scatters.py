@@ -34,13 +34,13 @@ def _scatter_along(data: Tensor, indices: Tensor, updates: Tensor, axis: int, mo
     return scatter_nd(data, stage([data.ndim, *indices.shape], coordinate, "T_coordinates"), used, mode)
 
 
-@operator("scatter", updates="data")
+@operator("scatter", updates="data", one_dtype=("data", "updates"))
 def scatter(data: Tensor, indices: Tensor, updates: Tensor, axis: int = 0) -> Tensor:
     """Return `data` with `updates` written, in order, where `gather` would read. An index may count from the end."""
     return _scatter_along(data, indices, updates, axis, "update")
 
 
-@operator("scatter_add", updates="data")
+@operator("scatter_add", updates="data", one_dtype=("data", "updates"))
 def scatter_add(data: Tensor, indices: Tensor, updates: Tensor, axis: int = 0) -> Tensor:
     """Return `data` with `updates` added where `scatter` would write them."""
     return _scatter_along(data, indices, updates, axis, "add")

@@ -9,7 +9,7 @@ from tvmlite._core.ir.expr import Constant, PrimExpr
 from tvmlite._core.ir.intrinsics import exp, isfinite, isnan, log1p, max_value, named, select
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import cast, const, is_const, maximum, truncdiv
-from tvmlite._ops.base.arguments import Axes, as_list, as_sizes, normalize_axes
+from tvmlite._ops.base.arguments import Axes, as_list, as_sizes, normalize_axes, require_shape
 from tvmlite._ops.base.broadcast import map_elements, require_broadcasts_to
 from tvmlite._ops.base.dtypes import accumulator_dtype, position_dtype, require_floats, require_holds, summing_dtype
 from tvmlite._ops.base.registry import Arguments, Size, operator
@@ -248,9 +248,10 @@ def variance(
     `with_mean` is the mean with its dimensions kept, if that is at hand.
     """
     axes = reduced_axes(data, axis, exclude)
-    centre = wide_mean(data, axes, True) if with_mean is None else converted(with_mean, summing_dtype(data.dtype))
+    centre = wide_mean(data, axes, True)
     if with_mean is not None:
-        require_broadcasts_to(with_mean.shape, data.shape)
+        require_shape(with_mean, centre.shape, "with_mean")
+        centre = converted(with_mean, centre.dtype)
     return converted(wide_variance(data, centre, axes, keepdims, unbiased), data.dtype)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
+from typing import Any
 
 from tvmlite._core.ir.expr import PrimExpr, SizeVar
 from tvmlite._core.ir.operators import as_index
@@ -55,10 +56,11 @@ def strided_slice(
     With `slice_mode="size"`, `end` holds lengths, -1 meaning the rest, and `strides` is ignored. The bounds may be
     tensors; the array passed for the result must then have the shape that they give.
     """
-    if not any(isinstance(bounds, Tensor) for bounds in (begin, end, strides)):
-        return slicing.strided_slice(a, begin, end, strides, axes, slice_mode)
-    begin, end, strides = (entries(b, "a bound") if isinstance(b, Tensor) else b for b in (begin, end, strides))
-    cuts = slicing.cut_axes(a, begin, end, strides, axes, slice_mode)
+    given: tuple[Any, ...] = (begin, end, strides)
+    firsts, stops, steps = (entries(bounds, "a bound") if isinstance(bounds, Tensor) else bounds for bounds in given)
+    if not any(isinstance(bounds, Tensor) for bounds in given):
+        return slicing.strided_slice(a, firsts, stops, steps, axes, slice_mode)
+    cuts = slicing.cut_axes(a, firsts, stops, steps, axes, slice_mode)
     confirmed = {axis: slicing.of_length(cut, SizeVar(f"dim{axis}", "int32"), axis) for axis, cut in cuts.items()}
     return slicing.take_cuts(a, confirmed)
 
