@@ -156,7 +156,7 @@ def test_bad_input():
     refused("padding must be", conv(padding="FULL"), x, w)
     refused("padding must be", conv(padding=(1, 1, 1)), x, w)
     refused("padding must not be negative", conv(padding=-1), x, w)
-    refused("the layout of data", conv(data_layout="NCHW4c"), x, w)
+    refused("rank 5 for the layout NCHW4c", conv(data_layout="NCHW4c"), x, w)
     refused("data must have rank 4", conv(), x[1:], w)
     refused("3 filters do not divide into 2", lambda a, b: topi.nn.group_conv2d_nchw(a, b, 1, 0, 1, 2), x, (3, 1, 3, 3))
     refused_when_called("a window of 3 is larger", conv(), sample((1, 2, 2, 4)), sample(w), symbolic=[True, False])

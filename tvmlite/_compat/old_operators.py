@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import reduce
 from typing import Any
 
 from tvmlite import te, tir, topi
@@ -85,10 +84,6 @@ pool1d, pool2d, pool3d = (sliding_pool(rank, empty_windows=True) for rank in (1,
 def pool(data: te.Tensor, kernel: Any, stride: Any, *args: Any, **options: Any) -> te.Tensor:
     """Pool in two dimensions, without dilation."""
     return pool2d(data, kernel, stride, (1, 1), *args, **options)
-
-
-def elemwise_sum(xs: Sequence[te.Tensor]) -> te.Tensor:
-    return reduce(topi.add, xs)
 
 
 def prod(x: Iterable[Any]) -> tir.PrimExpr:

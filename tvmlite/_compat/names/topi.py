@@ -41,7 +41,7 @@ ADDITIONS: dict[str, list[Source]] = {
         taken_from("_compat.old_layouts", "contrib_conv2d_nchwc"),
         taken_from("relay.nn", fast_softmax="softmax"),
     ],
-    "tvm.topi": [taken_from(_OLD_OPERATORS, "elemwise_sum take")],
+    "tvm.topi": [taken_from(_OLD_OPERATORS, "take")],
     "tvm.topi.generic": [taken_from(_OLD_OPERATORS, "default_schedule")],
     "tvm.topi.nn": [
         taken_from(_OLD_OPERATORS, "conv2d conv2d_transpose_nchw pool pool1d pool2d pool3d") | _BLOCKED | _PADDING,

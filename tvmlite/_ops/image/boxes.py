@@ -16,7 +16,7 @@ from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.requirements import check, choose, require
 from tvmlite._ops.base.shapes import HUGE, Index, reduce_axes, stage, unflatten_index
 from tvmlite._ops.base.tags import INJECTIVE
-from tvmlite._ops.image.resize import CROP, Stretch, blending_dtype, weighted
+from tvmlite._ops.image.resize import blending_dtype, weighted
 from tvmlite._ops.image.sampling import interpolate
 from tvmlite._ops.nn.layouts import ByAxis, NamedTensor, named_stage
 from tvmlite._ops.nn.windows import PerAxis
@@ -214,9 +214,13 @@ def crop_and_resize(
     real, dtype = blending_dtype(data.dtype), out_dtype or data.dtype
 
     def places(axis: int, size: PrimExpr) -> Tensor:
+        """Return where each box is sampled. These are TensorFlow's steps, whose rounding decides what is outside."""
+
         def place(index: Index) -> PrimExpr:
-            stretch = Stretch.of(space[axis], size, roi=(boxes(index[0], axis), boxes(index[0], axis + 2)))
-            return cast(stretch.coordinate(index[1], CROP), real)
+            start, end = (cast(boxes(index[0], field), real) for field in (axis, axis + 2))
+            last = cast(space[axis] - 1, real)
+            step = (end - start) * last / cast(size - 1, real)
+            return select(size > 1, start * last + cast(index[1], real) * step, (start + end) / 2 * last)
 
         return stage([count, size], place, "T_crop_place")
 

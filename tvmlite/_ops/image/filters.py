@@ -57,7 +57,19 @@ def _deformed_patches(
     return named_stage(data.layout, extents | {"N": data.extent("N"), "C": channels}, element, "T_deformed", INJECTIVE)
 
 
-@operator("nn.deformable_conv2d", spell_out=partial(spell_out_windows, 2))
+def _operand_shapes(attributes: Arguments, shape: Sequence[Size]) -> dict[str, list[Size]] | None:
+    """The `weight_shape` of a deformable convolution, whose offsets have another shape than its weight."""
+    weight, layout = convolution.filters_shape(attributes, shape), attributes["data_layout"]
+    if weight is None:
+        return None
+    (height, width), extents = attributes["kernel_size"], dict(zip(layout, shape))
+    windows = make_windows([height, width], attributes["strides"], attributes["dilation"], attributes["padding"])
+    extents |= {letter: window.places(extents[letter]) for letter, window in zip("HW", windows)}
+    extents["C"] = 2 * attributes["deformable_groups"] * height * width
+    return {"offset": [extents[letter] for letter in layout], "weight": weight}
+
+
+@operator("nn.deformable_conv2d", weight_shape=_operand_shapes, spell_out=partial(spell_out_windows, 2))
 def deformable_conv2d(
     data: Tensor,
     offset: Tensor,

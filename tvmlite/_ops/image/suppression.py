@@ -10,7 +10,7 @@ from tvmlite._ops.base.arguments import as_int, require_rank, require_shape
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype, require_floats, require_holds, require_integers
 from tvmlite._ops.base.loops import Cell, loop_stage, share_of
-from tvmlite._ops.base.registry import Arguments, Operand, operator
+from tvmlite._ops.base.registry import Arguments, Operand, Scalar, operator
 from tvmlite._ops.base.requirements import check, choose, require
 from tvmlite._ops.base.scalars import scalar_of
 from tvmlite._ops.base.shapes import HUGE, Index, stage, unflatten_index
@@ -163,17 +163,21 @@ def _limits(most: PrimExpr, threshold: PrimExpr) -> list[Tensor]:
 
 
 @operator("vision.get_valid_counts", scalars=("score_threshold",), count_results=lambda arguments: 3)
-def get_valid_counts(
-    data: Tensor, score_threshold: Operand = 0, id_index: int = 0, score_index: int = 1
-) -> list[Tensor]:
+def get_valid_counts(data: Tensor, score_threshold: Scalar, id_index: int = 0, score_index: int = 1) -> list[Tensor]:
     """Return the number of boxes with a class and a score above the threshold, those boxes, and their positions.
 
     `data` has the shape (batch, boxes, fields). The last two results are filled up with -1.
     """
     score, has_class = _field(data, score_index, "score_index"), _has_class(data, id_index)
-    least = cast(scalar_of(score_threshold, "score_threshold"), accumulator_dtype(data.dtype))
+    least = cast(score_threshold, accumulator_dtype(data.dtype))
     positions, counts = _positions(stage(data.shape[:2], lambda i: (score(i) > least) & has_class(i), "T_is_valid"))
     return [counts, _looked_up(positions, data, data.shape[2]), positions]
+
+
+@operator("dyn.vision.get_valid_counts", static_form="vision.get_valid_counts")
+def dyn_valid_counts(data: Tensor, score_threshold: Tensor, id_index: int = 0, score_index: int = 1) -> list[Tensor]:
+    """Return `vision.get_valid_counts` for a threshold that is a tensor."""
+    return get_valid_counts(data, scalar_of(score_threshold, "score_threshold"), id_index, score_index)
 
 
 @operator(

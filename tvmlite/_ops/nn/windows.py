@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.iteration import IterVar
@@ -134,9 +135,9 @@ def spell_out_windows(rank: int, arguments: Arguments) -> Arguments:
     """The `spell_out` of an operator with windows: a number for each axis, and padding for each side."""
     changed = {}
     for key in arguments.keys() & {"strides", "dilation", "padding", "output_padding", "pool_size", "kernel_size"}:
-        value = (arguments[key],) * rank if isinstance(arguments[key], int) else arguments[key]
-        is_short = key == "padding" and isinstance(value, list | tuple) and len(value) == rank
-        changed[key] = value * 2 if is_short else value
+        values, length = as_list(arguments[key]), 2 * rank if key == "padding" else rank
+        if len(values) in (1, rank, length) and all(isinstance(value, Integral | PrimExpr) for value in values):
+            changed[key] = values * (length // len(values))
     return changed
 
 

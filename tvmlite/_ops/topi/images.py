@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from tvmlite._core.ir.intrinsics import named
-from tvmlite._ops.base.registry import Size, get_operator
-from tvmlite._ops.image import boxes, filters
+from tvmlite._ops.base.registry import Operand, Size, get_operator
+from tvmlite._ops.base.requirements import definition
+from tvmlite._ops.base.scalars import scalar_of
+from tvmlite._ops.image import boxes, filters, suppression
 from tvmlite._ops.nn.layouts import spatial_letters
 from tvmlite._ops.nn.windows import Padding, PerAxis
 from tvmlite._te.tensor import Tensor
@@ -77,3 +79,11 @@ def _roi_align(layout: str) -> Callable[..., Tensor]:
 
 
 roi_align_nchw, roi_align_nhwc = map(_roi_align, ("NCHW", "NHWC"))
+
+
+@definition("vision.get_valid_counts")
+def get_valid_counts(
+    data: Tensor, score_threshold: Operand = 0, id_index: int = 0, score_index: int = 1
+) -> list[Tensor]:
+    """Return the number of boxes with a class and a score above the threshold, those boxes, and their positions."""
+    return suppression.get_valid_counts(data, scalar_of(score_threshold, "score_threshold"), id_index, score_index)
