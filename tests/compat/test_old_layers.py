@@ -31,3 +31,12 @@ def test_x86_convolves_channels_in_blocks(tvm):
     check(lambda *a: tvm.topi.x86.conv2d_NCHWc(*a, 1, 0, 1, "NCHW4c", "NCHW2c"), expected, x, plain, tolerance=1e-5)
     expected = x.reshape(1, 2, 3, 3, 2, 2).transpose(0, 1, 4, 2, 3, 5).reshape(1, 4, 3, 3, 2) * depthwise[:, 0, 0]
     check(lambda *a: tvm.topi.x86.depthwise_conv2d_NCHWc(*a, 1, 0, 1, "NCHW4c", "NCHW2c"), expected, x, depthwise)
+
+
+def test_transposed_filters_have_their_inputs_first_under_the_old_name(tvm):
+    x, w = tvm.relay.var("x", shape=(1, 3, 5)), tvm.relay.var("w")
+    y = tvm.relay.nn.conv1d_transpose(
+        x, w, strides=np.array([2]), channels=4, kernel_size=np.array([2]), kernel_layout="OIW"
+    )
+    main = tvm.relay.transform.InferType()(tvm.IRModule.from_expr(y))["main"]
+    assert (main.params[1].checked_type.concrete_shape, main.ret_type.concrete_shape) == ((3, 4, 2), (1, 4, 10))

@@ -163,13 +163,15 @@ def test_products_and_scales_with_a_term_for_each_channel():
     check(lambda *m: nn.matmul(*m, transpose_a=True), x[0, 0].T @ x[1, 0] + b, x[0, 0], x[1, 0], b, tolerance=1e-5)
 
 
-def test_channels_in_blocks(torch):
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_channels_in_blocks(torch, is_bound):
     data, weight = sample((2, 8, 5, 5)), sample((6, 8, 3, 3))
     x, w = relay.var("x", shape=(-1, 2, 5, 5, 4)), relay.var("w")
     layouts = {"data_layout": "NCHW4c", "kernel_layout": "OIHW4i3o", "out_layout": "NCHW2c"}
     y = relay.nn.max_pool2d(relay.nn.conv2d(x, w, channels=6, kernel_size=3, **layouts), 2, layout="NCHW2c")
     panels = weight.reshape(2, 3, 2, 4, 3, 3).transpose(0, 2, 4, 5, 3, 1).copy()
-    result = relay.create_executor("vm").evaluate(relay.Function([x, w], y))(blocked(data, 4), panels)
+    function = relay.Function([x], relay.bind(y, {w: relay.const(panels)})) if is_bound else relay.Function([x, w], y)
+    result = relay.create_executor("vm").evaluate(function)(blocked(data, 4), *([] if is_bound else [panels]))
     expected = torch.max_pool2d(torch.conv2d(torch.tensor(data), torch.tensor(weight)), 2, 1).numpy()
     np.testing.assert_allclose(result.numpy(), blocked(expected, 2), 1e-4, 1e-4)
     refused("axes HW once", lambda a: nn.global_pool(a, "max", "NCHW4h"), (1, 2, 3, 3, 4))

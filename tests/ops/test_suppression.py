@@ -102,3 +102,10 @@ def test_fields_and_counts_out_of_range_are_refused():
     refused_when_called(
         "valid_count is 25, of 24", vision.non_max_suppression, data, counts * 0 + 25, places, symbolic=False
     )
+
+
+def test_the_threshold_of_valid_boxes_may_come_at_run_time():
+    data, x, least = detections(), relay.var("x", shape=(-1, 24, 7)), relay.var("least", "float32")
+    counts = relay.Tuple([relay.vision.get_valid_counts(x, threshold)[0] for threshold in (least, relay.const(0.5))])
+    results = relay.create_executor("vm").evaluate(relay.Function([x, least], counts))(data, np.float32(0.25))
+    assert [result.numpy().tolist() for result in results] == [valid_boxes(data, t)[0].tolist() for t in (0.25, 0.5)]

@@ -1,1 +1,1 @@
-"""Operators that resample images, and those of object detectors."""
+"""Operators that resample or filter images, and those of object detectors."""

@@ -103,7 +103,7 @@ def _positions(wanted: Tensor) -> list[Tensor]:
     return loop_stage([wanted], [(wanted.shape, "int32"), (rows, "int32")], write, "T_positions")
 
 
-def best_first(scores: Tensor, wanted: Tensor) -> Tensor:
+def _best_first(scores: Tensor, wanted: Tensor) -> Tensor:
     """Return the positions in each row at which `wanted` holds, by falling score, followed by `ABSENT`."""
     (*rows, length), order = scores.shape, by_value(ascending=False)
 
@@ -154,12 +154,12 @@ def _has_class(data: Tensor, id_index: int) -> Callable[[Index], PrimExpr]:
     return lambda index: label(index) >= 0
 
 
-def _limits(most: PrimExpr, threshold: PrimExpr) -> list[Tensor]:
+def _limits(most: PrimExpr, threshold: PrimExpr) -> tuple[Tensor, Tensor]:
     """Return TVM's limits for `suppress_boxes`. A negative count is no limit, and a threshold of 0 drops no box."""
-    return [
+    return (
         stage([], lambda _: cast(select(most < 0, HUGE, most), "int64"), "T_most"),
         stage([], lambda _: select(threshold > 0, threshold, 2), "T_threshold"),
-    ]
+    )
 
 
 @operator("vision.get_valid_counts", scalars=("score_threshold",), count_results=lambda arguments: 3)
@@ -223,7 +223,7 @@ def non_max_suppression(
         return if_then_else((box != ABSENT) & (index[1] < considered), has_class([index[0], box]), False)
 
     scores = stage([batch, count], lambda index: select(threshold > 0, score(index), const(0, data.dtype)), "T_score")
-    order = best_first(scores, stage([batch, count], is_valid, "T_is_valid"))
+    order = _best_first(scores, stage([batch, count], is_valid, "T_is_valid"))
     kept = suppress_boxes(
         stage([batch, count, 4], lambda index: cast(data(*index[:2], edge + index[2]), real), "T_corners"),
         reshape_exactly(order, [batch, 1, count]),
@@ -275,7 +275,7 @@ def all_class_non_max_suppression(
     most = as_index(scalar_of(max_output_boxes_per_class, "max_output_boxes_per_class"))
     corners = converted(boxes, accumulator_dtype(boxes.dtype))
     least = cast(scalar_of(score_threshold, "score_threshold"), accumulator_dtype(scores.dtype))
-    order = best_first(scores, map_elements(lambda score: score > least, scores, name="T_is_valid"))
+    order = _best_first(scores, map_elements(lambda score: score > least, scores, name="T_is_valid"))
     eligible = map_elements(lambda box: box != ABSENT, order, name="T_is_eligible")
     limits = _limits(select(most > 0, most, -1), cast(scalar_of(iou_threshold, "iou_threshold"), corners.dtype))
     kept = suppress_boxes(corners, order, eligible, *limits, centred=False, inclusive=True)

@@ -4,7 +4,7 @@ from functools import partial
 
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.operators import cast
+from tvmlite._core.ir.operators import as_index, cast
 from tvmlite._ops.base.arguments import as_int, normalize_axis
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import require_integers
@@ -45,8 +45,8 @@ def bitpack(
         bit = cast(value, "uint64") >> cast(plane, "uint64") & 1
         return reducers.sum(cast(bit << cast(width - 1 - place, "uint64"), pack_type), axis=place)
 
-    shape: list[Size] = replaced(data.shape, {along: simplify(extent // width)})
-    shape.insert(planes, _bit_count(data, bits))
+    shape = replaced(data.shape, {along: simplify(extent // width)})
+    shape.insert(planes, as_index(_bit_count(data, bits)))
     return stage(shape, element, name, "bitpack")
 
 

@@ -33,7 +33,8 @@ def depth_to_space(data: Tensor, block_size: int, layout: str = "NCHW", mode: st
     """Return an image whose square blocks are made of channels. In the mode "CRD", those of a block are adjacent."""
     choose("mode", mode, _MODES)
     source, block = NamedTensor.checked(data, layout, "NCHW", "data"), _block_size(block_size, "block_size")
-    radices = {"H": block, "W": block, "C": _divided(source.extent("C"), block * block, "the number of channels")}
+    channels = _divided(source.extent("C"), block * block, "the number of channels")
+    radices: ByAxis = {"H": block, "W": block, "C": channels}
 
     def element(index: ByAxis) -> PrimExpr:
         digits = index | {letter: index[letter] % block for letter in "HW"}
@@ -41,7 +42,7 @@ def depth_to_space(data: Tensor, block_size: int, layout: str = "NCHW", mode: st
         return source.at(index | {letter: index[letter] // block for letter in "HW"} | {"C": channel})
 
     extents = {letter: simplify(source.extent(letter) * block) for letter in "HW"}
-    extents |= {"N": source.extent("N"), "C": radices["C"]}
+    extents |= {"N": source.extent("N"), "C": channels}
     return named_stage(layout, extents, element, "depth_to_space", INJECTIVE).tensor
 
 
@@ -50,7 +51,7 @@ def space_to_depth(data: Tensor, block_size: int, layout: str = "NCHW", mode: st
     """Return an image whose channels are made of square blocks. It undoes `depth_to_space`."""
     choose("mode", mode, _MODES)
     source, block = NamedTensor.checked(data, layout, "NCHW", "data"), _block_size(block_size, "block_size")
-    radices: dict[str, Size] = {"H": block, "W": block, "C": source.extent("C")}
+    radices: ByAxis = {"H": block, "W": block, "C": source.extent("C")}
 
     def element(index: ByAxis) -> PrimExpr:
         digits = dict(zip(_MODES[mode], unflatten_index(index["C"], [radices[letter] for letter in _MODES[mode]])))

@@ -186,7 +186,7 @@ def conv3d_transpose_ncdhw(
     return conv3d_transpose(Input, Filter, strides, padding, output_padding=output_padding, out_dtype=out_dtype)
 
 
-def _deformable(layout: str) -> Callable[..., Tensor]:
+def _deformable(layout: str, kernel_layout: str) -> Callable[..., Tensor]:
     def apply(
         data: Tensor,
         offset: Tensor,
@@ -198,17 +198,17 @@ def _deformable(layout: str) -> Callable[..., Tensor]:
         groups: int,
         out_dtype: str | None,
     ) -> Tensor:
-        options = strides, padding, dilation, deformable_groups, groups
-        return filters.deformable_conv2d(data, offset, kernel, *options, out_dtype=out_dtype, **_layouts(layout, "", 2))
+        options = strides, padding, dilation, deformable_groups, groups, None, None
+        return filters.deformable_conv2d(data, offset, kernel, *options, layout, kernel_layout, out_dtype=out_dtype)
 
     doc = f"Return `conv2d` of {layout} data, with each tap moved by (y, x) from the channels of `offset`."
     return _published(apply, f"deformable_conv2d_{layout.lower()}", doc)
 
 
-deformable_conv2d_nchw, deformable_conv2d_nhwc = map(_deformable, ("NCHW", "NHWC"))
+deformable_conv2d_nchw, deformable_conv2d_nhwc = _deformable("NCHW", "OIHW"), _deformable("NHWC", "HWIO")
 
 
-def _bitserial(layout: str) -> Callable[..., Tensor]:
+def _bitserial(layout: str, kernel_layout: str) -> Callable[..., Tensor]:
     def apply(
         data: Tensor,
         kernel: Tensor,
@@ -220,11 +220,11 @@ def _bitserial(layout: str) -> Callable[..., Tensor]:
         out_dtype: str = "int16",
         unipolar: bool = True,
     ) -> Tensor:
-        options = activation_bits, weight_bits, *_layouts(layout, "", 2).values(), pack_dtype, out_dtype, unipolar
+        options = activation_bits, weight_bits, layout, kernel_layout, pack_dtype, out_dtype, unipolar
         return bitserial.bitserial_conv2d(data, kernel, stride, padding, None, None, *options)
 
     doc = f"Return `conv2d` of the lowest bits of {layout} data. With `unipolar`, a weight's bits stand for 1 and -1."
     return _published(apply, f"bitserial_conv2d_{layout.lower()}", doc)
 
 
-bitserial_conv2d_nchw, bitserial_conv2d_nhwc = map(_bitserial, ("NCHW", "NHWC"))
+bitserial_conv2d_nchw, bitserial_conv2d_nhwc = _bitserial("NCHW", "OIHW"), _bitserial("NHWC", "HWIO")

@@ -13,7 +13,7 @@ from tvmlite._te.tensor import Tensor
 
 roi_pool_nchw = boxes.roi_pool
 # TOPI gets the mode of `roi_align` as bytes or as a number.
-_ROI_MODES = {b"avg": "avg", 0: "avg", b"max": "max", 1: "max"}
+_ROI_MODES: dict[object, str] = {b"avg": "avg", 0: "avg", b"max": "max", 1: "max"}
 
 
 def _resize(rank: int) -> Callable[..., Tensor]:
@@ -72,7 +72,9 @@ def _roi_align(layout: str) -> Callable[..., Tensor]:
         mode: str | bytes | int = "avg",
         sample_ratio: int = -1,
     ) -> Tensor:
-        return boxes.roi_align(data, rois, pooled_size, spatial_scale, sample_ratio, layout, _ROI_MODES.get(mode, mode))
+        return boxes.roi_align(
+            data, rois, pooled_size, spatial_scale, sample_ratio, layout, _ROI_MODES.get(mode, str(mode))
+        )
 
     doc = 'Return each region (image, x1, y1, x2, y2) in bins that hold the "avg" or the "max" of bilinear samples.'
     return named(apply, f"roi_align_{layout.lower()}", doc)
