@@ -15,7 +15,9 @@ import tvmlite
 from tvmlite import relay
 from tvmlite._graph.ir.traverse import graph_nodes
 from tvmlite._graph.passes.pipeline import optimize
+from tvmlite.relay.dataflow_pattern import is_op
 from tvmlite.relay.qnn import op as qnn
+from tvmlite.transform import PassContext
 
 HALF = Fraction(1, 2)
 ROUND = {
@@ -105,13 +107,14 @@ def test_requantize_in_floats(rounding, compute_dtype):
     check(lambda q: qnn.requantize(q, *constants(scales, 16, 6, 1), 0, rounding, compute_dtype), expected, q)
 
 
-def test_requantize_config_holds_where_a_call_is_made_or_else_where_it_is_compiled():
+@pytest.mark.parametrize("opt_level", [0, 2])
+def test_requantize_config_holds_where_a_call_is_made_or_else_where_it_is_compiled(opt_level):
     def halved(**options):
         return graph_of(lambda q: qnn.requantize(q, *constants(1, 0, 2, 0), **options), q)
 
     q = np.int8([-1])
     open_, upward = halved(), halved(rounding="UPWARD")
-    with qnn.requantize_config(rounding="TONEAREST", compute_dtype="float32"):
+    with qnn.requantize_config(rounding="TONEAREST", compute_dtype="float32"), PassContext(opt_level):
         chosen = halved()
         assert [runner("graph", mod)(q) for mod in (open_, upward, halved(rounding="UPWARD"))] == [-1, 0, 0]
     assert [runner("graph", mod)(q) for mod in (open_, chosen)] == [0, -1]
@@ -306,3 +309,13 @@ def test_a_layer_exports_as_c(tmp_path):
     tvmlite.aot.export(graph_of(layer, x), tmp_path, "net", sample_inputs=[x])
     subprocess.run(["cc", "main.c", "net.c", "-lm"], cwd=tmp_path, check=True)
     assert "1 of 1 samples match" in subprocess.check_output(tmp_path / "a.out", text=True)
+
+
+def test_a_call_has_the_name_that_tvm_gave_it():
+    x, w = integers("int8", 1, 2, 4, 5), integers("int8", 3, 2, 2, 1)
+    mod = graph_of(lambda x: qnn.conv2d(x, relay.const(w), *layer_operands(1, 2), (2, 1), 3), x)
+    call = mod["main"].body
+    assert call.op.name == "qnn.conv2d" and is_op("qnn.conv2d")(None).match(call)
+    converted = relay.transform.ConvertLayout({"qnn.conv2d": ["NHWC", "default"]})(mod)
+    assert "HWIO" in converted.astext()
+    assert_same(runner("graph", converted)(x), runner("graph", mod)(x))

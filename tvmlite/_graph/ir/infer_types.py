@@ -149,7 +149,7 @@ def _variables_typed_by(node: Expr) -> list[Var]:
 
 def _weight_type(call: Call, data: Type) -> TensorType | None:
     """Return the type of the arguments after `data`, or None if the call does not determine it."""
-    operator = find_operator(call.op.name)
+    operator = find_operator(call.op.name, len(call.args))
     if operator is None or operator.weight_shape is None or not isinstance(data, TensorType):
         return None
     try:

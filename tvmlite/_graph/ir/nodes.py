@@ -40,7 +40,7 @@ class Op(Record):
 
     def operator(self, argument_count: int, attributes: Sequence[str] = ()) -> Operator:
         """Return the definition, for a call with this many arguments and with these attributes."""
-        return self._unlisted or get_operator(self.name)
+        return self._unlisted or get_operator(self.name, argument_count)
 
     @property
     def shape_data_dependant(self) -> bool | Sequence[bool]:

@@ -119,7 +119,7 @@ class _Printer:
         if isinstance(node, TupleGetItem):
             return f"{self.name(node.tuple_value)}.{node.index}"
         callee = node.op.name if isinstance(node.op, Op) else self.name(node.op)
-        operator = find_operator(callee)
+        operator = find_operator(callee, len(node.args))
         defaults = {} if operator is None else operator.attributes
         return f"{callee}({', '.join([*map(self.name, node.args), *self.attributes(node, defaults)])})"
 

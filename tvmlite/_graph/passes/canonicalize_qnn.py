@@ -1,6 +1,6 @@
 """Replaces the operators of `relay.qnn` with their parts. Known zeros and equal scales then cost nothing.
 
-relay.qnn.dense(%x, %w, 3, 0, %s, %t)       nn.dense(quantized.center(%x, 3), %w, out_dtype="int32")
+qnn.dense(%x, %w, 3, 0, %s, %t)     nn.dense(quantized.center(%x, 3), %w, out_dtype="int32")
 """
 
 from collections.abc import Iterator, Sequence

@@ -13,6 +13,7 @@ from tvmlite._graph.ir.nodes import Constant, Expr, Function, Var
 from tvmlite._graph.ir.traverse import replace_nodes
 from tvmlite._graph.ir.types import may_fit
 from tvmlite._graph.passes import simplify
+from tvmlite._graph.passes.canonicalize_qnn import canonicalize_qnn
 from tvmlite._graph.passes.fold_constants import fold_constants
 from tvmlite._graph.passes.fuse import fuse_ops
 from tvmlite._graph.passes.inline import inline
@@ -135,6 +136,8 @@ def optimize(
         return [pass_of("AlterOpLayout", 2, partial(change, target=target)) for change in changes if layouts]
 
     steps = [pass_of("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]
-    steps += [EliminateCommonSubexpr(), *layout(pack_transposed_weights), FoldConstant(), DynamicToStatic()]
+    # Without `layouts`, offload patterns are yet to see the qnn operators.
+    steps += [EliminateCommonSubexpr(), *([pass_of("QnnCanonicalize", 0, canonicalize_qnn)] if layouts else [])]
+    steps += [*layout(pack_transposed_weights), FoldConstant(), DynamicToStatic()]
     steps += [*layout(*LAYOUT_PASSES), FoldConstant()]
     return passes.Sequential(steps)(inline(IRModule(functions), entries))

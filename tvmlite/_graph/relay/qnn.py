@@ -9,7 +9,7 @@ import numpy
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.transform.passes import Pass
 from tvmlite._graph.ir.build import untyped_call
-from tvmlite._graph.ir.nodes import Call, Constant, Expr, Tuple, const
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Op, Tuple, const
 from tvmlite._graph.passes.canonicalize_qnn import canonicalize_qnn, configured
 from tvmlite._graph.passes.pipeline import pass_of
 from tvmlite._graph.relay import optional_passes, signatures
@@ -30,7 +30,7 @@ def publish(name: str) -> Callable[..., Any]:
         for parameter, argument in zip(operator.inputs, call.args):
             if "scale" in parameter.name:
                 _check_scales(f"qnn.{name}", parameter.name, argument)
-        return configured(call)
+        return configured(Call(Op.get(f"qnn.{name}"), call.args, call.attrs))
 
     return function
 

@@ -122,18 +122,22 @@ def _load(folder: str) -> None:
         import_module(f"{folder}.{module.name}")
 
 
-def find_operator(name: str) -> Operator | None:
-    """Return the library's operator `name`, if there is one."""
+def find_operator(name: str, argument_count: int = 0) -> Operator | None:
+    """Return the library's operator `name`, if there is one: the one that a call of so many arguments means."""
     for folder in _folders():
         if name in _OPERATORS:
             break
         _load(folder)
-    return _OPERATORS.get(name)
+    found = _OPERATORS.get(name)
+    # TVM's qnn operators have the names of TFLite's, and more operands.
+    if found is not None and argument_count > len(found.inputs):
+        return find_operator(f"relay.{name}") or found
+    return found
 
 
-def get_operator(name: str) -> Operator:
+def get_operator(name: str, argument_count: int = 0) -> Operator:
     """Return the library's operator `name`."""
-    found = find_operator(name)
+    found = find_operator(name, argument_count)
     if found is None:
         raise TVMValueError(f'unknown operator {name!r}: expected a name such as "add" or "nn.dense"')
     return found

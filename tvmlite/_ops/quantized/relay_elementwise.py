@@ -1,6 +1,6 @@
 """The operators of `relay.qnn` that have no weights, on the one scheme and with TVM's rounding.
 
-Those whose names TFLite's operators have are registered under "relay.".
+Those whose names TFLite's operators have are registered under "relay.", and a call finds them by its operands.
 """
 
 from collections.abc import Callable, Sequence
