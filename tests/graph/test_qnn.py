@@ -319,3 +319,8 @@ def test_a_call_has_the_name_that_tvm_gave_it():
     converted = relay.transform.ConvertLayout({"qnn.conv2d": ["NHWC", "default"]})(mod)
     assert "HWIO" in converted.astext()
     assert_same(runner("graph", converted)(x), runner("graph", mod)(x))
+
+
+def test_a_zero_point_that_would_wrap_is_refused():
+    with pytest.raises(tvmlite.TVMError, match="input_zero_point must be within"):
+        qnn.dequantize(relay.var("q", "int8"), relay.const(1.0), relay.const(-(2**31)))

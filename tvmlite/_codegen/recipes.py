@@ -27,7 +27,7 @@ from tvmlite._lower.pipeline import INPUTS, LOWERED
 
 # What each class is made of. In the payload, t is text and n a number. Of the children, e is an expression, v one that
 # is a variable, s a statement and b a buffer.
-_PARTS: dict[type, str] = {
+PARTS: dict[type, str] = {
     **dict.fromkeys((expr.IntImm, expr.FloatImm), ""),
     **dict.fromkeys((expr.StringImm, expr.Var, expr.SizeVar), "t"),
     **dict.fromkeys((expr.Not, expr.Cast, expr.Broadcast), "e"),
@@ -51,9 +51,9 @@ _PARTS: dict[type, str] = {
     stmt.Allocate: "ttvese*",
     Buffer: "ttntnntve+",
 }
-_NAMES = {cls: stored_name(cls) for cls in _PARTS}
+_NAMES = {cls: stored_name(cls) for cls in PARTS}
 _CLASSES = {name: cls for cls, name in _NAMES.items()}
-_PATTERNS = {cls: re.compile(parts.replace("e", "[ev]")) for cls, parts in _PARTS.items()}
+_PATTERNS = {cls: re.compile(parts.replace("e", "[ev]")) for cls, parts in PARTS.items()}
 _LETTERS = {str: "t", int: "n", expr.Var: "v", PrimExpr: "e", stmt.Stmt: "s", Buffer: "b"}
 
 
@@ -107,9 +107,9 @@ def read_recipe(recipe: bytes) -> list[PrimFunc]:
 
 def _node(cls: type, dtype: str | None, bits: int, payload: list[Any], children: list[Node]) -> object:
     """The core makes a node of any parts, and then trusts them."""
-    letters = "".join(map(_letter, [*payload, *children]))
+    letters = "".join(map(letter_of, [*payload, *children]))
     if not _PATTERNS[cls].fullmatch(letters) or issubclass(cls, PrimExpr) == (dtype is None):
-        raise TVMValueError(f"a {cls.__name__} has the parts {_PARTS[cls]!r}, got {letters!r} and the type {dtype}")
+        raise TVMValueError(f"a {cls.__name__} has the parts {PARTS[cls]!r}, got {letters!r} and the type {dtype}")
     if not _is_valid_number(cls, bits):
         raise TVMValueError(f"a {cls.__name__} cannot hold the number {bits!r}")
     name = dtype and dtype.removeprefix("index:")
@@ -119,7 +119,7 @@ def _node(cls: type, dtype: str | None, bits: int, payload: list[Any], children:
     return stmt.NOTHING if isinstance(node, stmt.Stmt) and stmt.is_nothing(node) else node
 
 
-def _letter(part: object) -> str:
+def letter_of(part: object) -> str:
     return next((letter for cls, letter in _LETTERS.items() if isinstance(part, cls)), "?")
 
 
@@ -136,6 +136,6 @@ def _payload(cls: type, items: list[Any]) -> object:
         return get_op(*items)
     if cls is stmt.AttrStmt:
         return *items, None
-    if _PARTS[cls] == "t":
+    if PARTS[cls] == "t":
         return items[0]
     return tuple(items) or None

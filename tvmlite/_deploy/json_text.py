@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy
 
-from tvmlite._codegen.recipes import _PARTS, _letter
+from tvmlite._codegen.recipes import PARTS, letter_of
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir import expr, stmt
 from tvmlite._core.ir.ir_module import IRModule
@@ -38,7 +38,7 @@ _CONTAINERS: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "froze
 # The rows of the node table that name a class, and the kinds of class that each may name.
 _CLASS_ROWS: dict[str, Any] = {"node": Node, "empty": Portable, "value": (tuple, Enum)}
 # A recipe's letters for the children of each node, and those of the nodes that lowering removes.
-_CHILDREN = {cls: re.sub(r"[tn]\+?", "", parts).replace("e", "[ev]") for cls, parts in _PARTS.items()}
+_CHILDREN = {cls: re.sub(r"[tn]\+?", "", parts).replace("e", "[ev]") for cls, parts in PARTS.items()}
 _CHILDREN |= {expr.ProducerLoad: "[ev]*", expr.Reduce: r"\?[ev]{2,}\?*[ev]*", stmt.AttrStmt: "[ev]s.?"}
 
 
@@ -191,7 +191,7 @@ def _check_node(cls: type, children: tuple[object, ...], payload: object, dtype:
     """The core makes a node of any parts, and then trusts them."""
     if issubclass(cls, Record):
         return
-    has_children = re.fullmatch(_CHILDREN[cls], "".join(map(_letter, children)))
+    has_children = re.fullmatch(_CHILDREN[cls], "".join(map(letter_of, children)))
     has_callee = cls is not expr.Call or isinstance(payload, Op)
     if not (has_children and has_callee) or issubclass(cls, expr.PrimExpr) == (dtype is None):
         raise TVMValueError(f"a {cls.__name__} cannot have these parts")

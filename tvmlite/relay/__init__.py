@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from tvmlite._graph.passes.pipeline import bind as bind
     from tvmlite._graph.relay.optional_passes import optimize as optimize
     from tvmlite.relay import analysis as analysis
+    from tvmlite.relay import annotation as annotation
     from tvmlite.relay import build_module as build_module
     from tvmlite.relay import dataflow_pattern as dataflow_pattern
     from tvmlite.relay import expr as expr
@@ -44,10 +45,14 @@ if TYPE_CHECKING:
     from tvmlite.relay import loops as loops
     from tvmlite.relay import nn as nn
     from tvmlite.relay import op as op
+    from tvmlite.relay import qnn as qnn
     from tvmlite.relay import scope_builder as scope_builder
     from tvmlite.relay import transform as transform
     from tvmlite.relay import ty as ty
+    from tvmlite.relay import vision as vision
     from tvmlite.relay import vm as vm
+    from tvmlite.runtime import load_param_dict as load_param_dict
+    from tvmlite.runtime import save_param_dict as save_param_dict
 else:
     _HOMES = {
         "bind": "tvmlite._graph.passes.pipeline",

@@ -7,7 +7,6 @@ from typing import Any
 from tvmlite._compat.uma.block_nests import function_of_blocks, tvm_definition
 from tvmlite._compat.uma.blocks import without_blocks
 from tvmlite._compat.uma.description import REGISTERED, TIR_PHASES
-from tvmlite._compat.uma.partition import host_functions
 from tvmlite._compat.uma.strategies import define_by_strategy
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir import expr
@@ -24,6 +23,7 @@ from tvmlite._graph.ir.infer_types import infer_types, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Op, Tuple, TupleGetItem, Var, is_operator_call
 from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, replace_parts, use_counts
 from tvmlite._graph.ir.types import is_dynamic
+from tvmlite._graph.passes.pipeline import host_functions
 from tvmlite._graph.relay.patterns import occurrence_at
 from tvmlite._lower.pipeline import lower_function
 from tvmlite._lower.safety.escapes import escaping_storage

@@ -14,18 +14,14 @@ from itertools import count
 
 from tvmlite._compat.uma.description import Description
 from tvmlite._core.ir.ir_module import GlobalVar, IRModule
-from tvmlite._graph.ir.infer_types import graph_functions, infer_types, type_of
+from tvmlite._graph.ir.infer_types import infer_types, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, If, Let, Tuple, TupleGetItem, Var
 from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, operands, with_operands
 from tvmlite._graph.ir.types import erased
+from tvmlite._graph.passes.pipeline import host_functions
 
 # A node and one that reads it.
 _Edge = tuple[Expr, Expr]
-
-
-def host_functions(mod: IRModule) -> dict[str, Function]:
-    """Return the functions that no accelerator has taken."""
-    return {name: function for name, function in graph_functions(mod).items() if "Compiler" not in function.attrs}
 
 
 def partition_module(mod: IRModule, compiler: str, backend: Description) -> IRModule:

@@ -19,6 +19,7 @@ from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Function, If, Let, is_operator_call
 from tvmlite._graph.ir.traverse import graph_nodes
 from tvmlite._graph.ir.types import is_dynamic
+from tvmlite._graph.passes.canonicalize_qnn import canonicalize_qnn
 from tvmlite._graph.passes.fuse import is_sized_by_values
 from tvmlite._graph.passes.kernels import StraightLine
 from tvmlite._graph.passes.layouts.quantized import prepare_quantized
@@ -86,7 +87,8 @@ def static_module(mod: IRModule) -> IRModule:
 def c_program(function: Function, name: str, output_names: Sequence[str] | None, drivers: Drivers) -> CProgram:
     """Return the C of a static graph, after offloading."""
     target = as_target("c")
-    function = optimize(IRModule.from_expr(prepare_quantized(function, target)), None, target, layouts=False)["main"]
+    function = prepare_quantized(canonicalize_qnn(function), target)
+    function = optimize(IRModule.from_expr(function), None, target, layouts=False)["main"]
     _require_static(function)
     flow = Dataflow(function)
     return CProgram(Header(name, function, flow, output_names), StraightLine(flow, is_fusion_on()), drivers)

@@ -32,9 +32,14 @@ FUSE_OPS = PassInfo(0, "FuseOps")
 Params = Mapping[Any, object]
 
 
+def host_functions(mod: IRModule) -> dict[str, Function]:
+    """Return the functions that no accelerator has taken."""
+    return {name: function for name, function in graph_functions(mod).items() if "Compiler" not in function.attrs}
+
+
 def each_function(change: Callable[[Function], Function], mod: IRModule) -> IRModule:
     typed = infer_types(mod)
-    changed = {name: change(function) for name, function in graph_functions(typed).items()}
+    changed = {name: change(function) for name, function in host_functions(typed).items()}
     is_same = all(function is typed[name] for name, function in changed.items())
     return typed if is_same else infer_types(with_functions(typed, changed))
 

@@ -12,7 +12,7 @@ from tvmlite._graph.ir.infer_types import infer_expr, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Op, Tuple, TupleGetItem, Var, as_expr, unwrapped
 from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, operands, replace_nodes, replace_parts, use_counts
 from tvmlite._graph.ir.types import TensorType, Type, erased
-from tvmlite._ops.base.registry import Size, find_operator
+from tvmlite._ops.base.registry import Size
 
 # The node that each pattern has matched so far.
 Bindings = dict["DFPattern", Expr]
@@ -183,10 +183,7 @@ def wildcard() -> DFPattern:
 
 def is_op(op_name: str) -> DFPattern:
     """Match an operator. Call the result on patterns for the arguments, or on None for any arguments."""
-    # Where TFLite's operator has the name of one of `relay.qnn`, that one has a prefix.
-    has_twin = op_name.startswith("qnn.") and find_operator(f"relay.{op_name}")
-    wanted = [Op.get(op_name), Op.get(f"relay.{op_name}")] if has_twin else [Op.get(op_name)]
-    return _Condition(wanted.__contains__)
+    return _Condition(Op.get(op_name).__eq__)
 
 
 def is_var(name: str = "") -> DFPattern:

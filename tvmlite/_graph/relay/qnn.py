@@ -30,15 +30,28 @@ def publish(name: str) -> Callable[..., Any]:
         for parameter, argument in zip(operator.inputs, call.args):
             if "scale" in parameter.name:
                 _check_scales(f"qnn.{name}", parameter.name, argument)
+            elif "zero_point" in parameter.name:
+                _check_zero_points(f"qnn.{name}", parameter.name, argument)
         return configured(Call(Op.get(f"qnn.{name}"), call.args, call.attrs))
 
     return function
 
 
+def _constants_in(argument: Expr) -> list[numpy.ndarray]:
+    given = argument.fields if isinstance(argument, Tuple) else [argument]
+    return [node.array for node in given if isinstance(node, Constant)]
+
+
+def _check_zero_points(operator: str, name: str, argument: Expr) -> None:
+    """Refuse a constant so large that subtracting it could wrap."""
+    for points in _constants_in(argument):
+        if (wrong := points[abs(points.astype("float64")) > 2**30]).size:
+            raise TVMValueError(f"{operator}: {name} must be within ±2**30, got {wrong[0]}")
+
+
 def _check_scales(operator: str, name: str, argument: Expr) -> None:
     """Refuse a constant that is no scale. An input's may be 0, as that of a filter of zeros often is."""
-    given = argument.fields if isinstance(argument, Tuple) else [argument]
-    for scales in (node.array for node in given if isinstance(node, Constant)):
+    for scales in _constants_in(argument):
         wrong = scales[~numpy.isfinite(scales) | (scales <= 0 if name == "output_scale" else scales < 0)]
         if wrong.size:
             raise TVMValueError(f"{operator}: {name} must be positive and finite, got {wrong[0]}")

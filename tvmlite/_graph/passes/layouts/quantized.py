@@ -11,7 +11,6 @@ import numpy as np
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
-from tvmlite._graph.passes.canonicalize_qnn import canonicalize_qnn
 from tvmlite._ops.base.registry import Arguments
 from tvmlite._ops.quantized.packed import Packing
 from tvmlite._targets.dot_products import DotProduct, dot_product
@@ -35,7 +34,7 @@ def prepare_quantized(function: Function, target: Target) -> Function:
             return (instruction and _packed(node, instruction)) or _folded(node)
         return None
 
-    return rewrite_graph(canonicalize_qnn(function), prepare)
+    return rewrite_graph(function, prepare)
 
 
 def _filters(layer: Call) -> np.ndarray:
