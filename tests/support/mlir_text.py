@@ -1,12 +1,14 @@
-"""Helpers for tests that write StableHLO by hand."""
+"""Helpers for tests that write MLIR by hand."""
 
 import numpy as np
 
 import tvmlite
+from support.peers import require
 from tvmlite._frontends.common.imported import Options
 from tvmlite._frontends.stablehlo.entry import import_stablehlo
 from tvmlite._graph.ir.nodes import is_operator_call
 from tvmlite._graph.ir.traverse import graph_nodes
+from tvmlite.ir import structural_equal
 
 
 def imported(text, **options):
@@ -26,6 +28,24 @@ def function(arguments, body, result):
     """Return a main that takes %a, %b and so on, of the tensor types `arguments`, and returns the tensor %r."""
     params = ", ".join(f"%{name}: tensor<{kind}>" for name, kind in zip("abcdefg", arguments.split()))
     return f"func.func @main({params}) -> tensor<{result}> {{\n{body}\nreturn %r : tensor<{result}>\n}}\n"
+
+
+def main(params, body, **results):
+    """Return a main that returns each of `results`: the name of a value, and its type."""
+    names, kinds = ", ".join(f"%{name}" for name in results), ", ".join(results.values())
+    return f"func.func @main({params}) -> ({kinds}) {{\n{body}\nreturn {names} : {kinds}\n}}\n"
+
+
+def reprinted(text, generic):
+    """Return `text` as MLIR itself prints it, once it has found it valid. jaxlib has each dialect but linalg."""
+    ir = require("jaxlib.mlir.ir")
+    with require("jax.interpreters.mlir").make_ir_context():
+        return ir.Module.parse(text).operation.get_asm(print_generic_op_form=generic)
+
+
+def assert_mlir_reads_the_same(text):
+    for generic in False, True:
+        assert structural_equal(imported(reprinted(text, generic))["main"], imported(text)["main"], True)
 
 
 def assert_same(got, expected):

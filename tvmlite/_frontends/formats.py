@@ -47,7 +47,7 @@ def _lazy(path: str) -> Callable[..., Any]:
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 # ONNX has no magic number, but a file starts with the key of one of ModelProto's fields, and no key is 0.
 _ONNX = re.compile(rb"[\x08\x12\x1a\x22\x28\x32\x3a\x42\x72\xa2\xca\xd2](?!\0\0)")
-_MLIR = re.compile(rb'(?m)^\s*"?(?:builtin\.)?(?:module|func)\b|\b(?:stablehlo|mhlo|chlo)\.')
+_MLIR = re.compile(rb'(?m)^\s*"?(?:builtin\.|util\.)?(?:module|func)\b|\b(?:stablehlo|mhlo|chlo)\.')
 
 FORMATS = [
     Format(

@@ -11,6 +11,7 @@ from support.mlir_text import NEW_MODULE, OLD_MODULE, assert_same, calls, compil
 import tvmlite
 from tvmlite import TVMError
 from tvmlite._frontends.common.imported import UnsupportedOperators
+from tvmlite._frontends.mlir.parser import BRANCHES
 from tvmlite._frontends.stablehlo.table import CONVERTERS
 
 X = np.float32([[1, 5, 2], [4, 3, 6]])
@@ -220,15 +221,15 @@ def test_entry_picks_a_function(tmp_path):
 
 def test_all_unsupported_operations_come_in_one_error():
     body = """%0 = stablehlo.cholesky %a, lower = true : tensor<2x2xf32>
-%1 = linalg.generic {indexing_maps = [affine_map<(d) -> (d)>]}
-   ins(%a : tensor<2x2xf32>) { ^bb0(%e: f32): linalg.yield %e : f32 } -> tensor<2x2xf32>
+%1 = iree_linalg_ext.sort dimension(0) {maps = [affine_map<(d) -> (d)>]}
+   outs(%a : tensor<2x2xf32>) { ^bb0(%e: f32): linalg.yield %e : f32 } -> tensor<2x2xf32>
 %2 = stablehlo.custom_call @mine(%1) : (tensor<2x2xf32>) -> tensor<2x2xf32>
 %3 = stablehlo.constant dense<(1.0, 2.0)> : tensor<complex<f32>>
 %r = "stablehlo.cholesky"(%2) : (tensor<2x2xf32>) -> tensor<2x2xf32>"""
     with pytest.raises(UnsupportedOperators) as caught:
         imported(function("2x2xf32", body, "2x2xf32"))
     assert caught.value.operators == {
-        "linalg.generic": ["line 3, column 6"],
+        "iree_linalg_ext.sort": ["line 3, column 6"],
         "stablehlo.cholesky": ["line 2, column 6", "line 7, column 6"],
         "stablehlo.constant on tensor<complex<f32>>": ["line 6, column 6"],
         "stablehlo.custom_call @mine": ["line 5, column 6"],
@@ -266,7 +267,9 @@ def call_chain(depth, width):
 def test_the_manual_lists_each_operation():
     page = (Path(__file__).parents[3] / "docs" / "stablehlo.md").read_text()
     listed = set(re.findall(r"`([@\w.]+)`", page.partition("## Operations")[2].partition("\n## ")[0]))
-    assert {name for name in CONVERTERS if not name.startswith("chlo.broadcast_")} == listed
+    for dialect, names in re.findall(r"(?m)^\| `(\w+)` \| (.*) \|$", page.partition("## After lowering")[2]):
+        listed |= {f"{dialect}.{name}" for name in re.findall(r"`([\w.]+)`", names)}
+    assert {name for name in (*CONVERTERS, *BRANCHES) if not name.startswith("chlo.broadcast_")} == listed
 
 
 def test_calls_have_limits():

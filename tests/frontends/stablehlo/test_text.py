@@ -67,7 +67,7 @@ def test_a_constant_from_a_resource():
         ('%r = "stablehlo.abs"(%a) : (tensor<f16>) -> tensor<f32>', 6, "%a is tensor<f32>, but is used as tensor<f16>"),
         ('%r:2 = "stablehlo.abs"(%a) : (tensor<f32>) -> tensor<f32>', 8, "1 result types, but 2 results"),
         ('%r = "stablehlo.abs(%a)', 6, "this string has no end"),
-        ("^next:", 1, "expected an operation|one block"),
+        ("cf.br ^next", 7, "the region has no block .next"),
         ("%r = mhlo.constant dense<[1, 2]> : tensor<3xi8>", 20, "needs 3 elements, got 2"),
         ("%r = mhlo.constant dense<[[1, 2, 3], [4]]> : tensor<2x2xi8>", 20, "do not nest"),
         ("%r = mhlo.constant dense<300> : tensor<i8>", 20, "a value of i8 in the constant, got '300'"),

@@ -1,1 +1,1 @@
-"""A reader for the text form of MLIR, as far as StableHLO and MHLO files use it."""
+"""A reader for the text form of MLIR, as far as StableHLO, MHLO and the dialects that they are lowered to use it."""

@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from tvmlite._core.errors import TVMError
+from tvmlite._frontends.mlir.affine import read_affine_map
 from tvmlite._frontends.mlir.elements import Elements, from_hexadecimal, from_lists
 from tvmlite._frontends.mlir.scanner import MAX_NESTING, WORD, Scanner
-from tvmlite._frontends.mlir.syntax import DTYPES, Opaque, Ranked, Tupled, Type
+from tvmlite._frontends.mlir.syntax import DTYPES, Opaque, Ranked, Scalar, Tupled, Type
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**48
@@ -17,6 +18,8 @@ MAX_TUPLE_FIELDS = 10_000
 
 _DIMENSION = re.compile(r"(?:(\?)|([0-9]{1,40}))\s*x")
 _TYPE_NAME = re.compile(r"![\w$.-]+|(?:[su]?i|b?f|tf)[0-9]\w*|(?:index|none|complex|tensor|tuple|vector|memref)\b")
+_SCALAR = re.compile(r"(?:[su]?i|b?f|tf)[0-9]\w*|index")
+_INTEGER_VECTOR = re.compile(r"vector<([0-9]{1,6})x(i8|i16|i32|i64|i1)>")
 _ALIAS = re.compile(r"[#!][\w$.-]+")
 _FLOAT = re.compile(r"-?[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)")
 _LABEL = re.compile(r"\w+")
@@ -55,6 +58,8 @@ class AttributeParser(Scanner):
             return self._tuple_type(start)
         if name == "tensor" and not self.at("<*"):
             return self._tensor_type(start)
+        if _SCALAR.fullmatch(name):
+            return Scalar((), name)
         return Opaque(name + self.skip_brackets() if self.at("<") else name)
 
     def _tuple_type(self, start: int) -> Tupled:
@@ -84,9 +89,9 @@ class AttributeParser(Scanner):
             raise self.error(f"a tensor may have at most {MAX_RANK} axes, got {len(shape)}", start)
         if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
             raise self.error(f"a tensor may have at most {MAX_ELEMENTS:,} elements", start)
-        if not isinstance(element, Opaque):
+        if not isinstance(element, Opaque | Scalar):
             raise self.error("the elements of a tensor must be numbers", start)
-        return Ranked(tuple(shape), element.text)
+        return Ranked(tuple(shape), str(element))
 
     def types(self) -> tuple[Type, ...]:
         """Read a list of types, with or without parentheses."""
@@ -146,6 +151,8 @@ class AttributeParser(Scanner):
         start, word = self.offset, self.take(WORD, "an attribute")
         if word in ("dense", "dense_resource", "opaque"):
             return self._elements(word, start)
+        if word == "affine_map":
+            return read_affine_map(self)
         if word == "array":
             self.expect("<")
             self.type()
@@ -188,11 +195,13 @@ class AttributeParser(Scanner):
             fields[f"{operand}_spatial_dimensions"] = list(map(labels.index, spatial))
         return fields
 
-    def _elements(self, form: str, start: int) -> Elements | Opaque:
+    def _elements(self, form: str, start: int) -> Elements | Opaque | list[int]:
         self.expect("<")
         literal = self.take(_LITERAL, "a constant").strip()
         self.expect(">", ":")
-        kind = self.type()
+        # A vector is how some attributes hold a list of integers.
+        vector = self.match(_INTEGER_VECTOR)
+        kind = Ranked((int(vector[1]),), vector[2]) if vector else self.type()
         if not isinstance(kind, Ranked) or kind.element not in DTYPES:
             return Opaque(str(kind))
         if form != "dense" and literal.strip('"') not in self._resources:
@@ -200,7 +209,8 @@ class AttributeParser(Scanner):
         try:
             if form != "dense":
                 return from_hexadecimal(self._resources[literal.strip('"')], kind)
-            return from_hexadecimal(literal[3:-1], kind) if literal.startswith('"0x') else from_lists(literal, kind)
+            dense = from_hexadecimal(literal[3:-1], kind) if literal.startswith('"0x') else from_lists(literal, kind)
+            return dense.whole().tolist() if vector else dense
         except TVMError as error:
             raise self.error(str(error), start) from None
 

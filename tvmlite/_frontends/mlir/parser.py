@@ -1,27 +1,49 @@
-"""Reads operations and regions, and links each use of a value to its definition."""
+"""Reads operations, blocks and regions, and links each use of a value to its definition."""
 
 import re
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
 
 from tvmlite._frontends.mlir.attributes import AttributeParser
 from tvmlite._frontends.mlir.scanner import WORD
-from tvmlite._frontends.mlir.syntax import Opaque, Operation, Region, Type, Value
+from tvmlite._frontends.mlir.syntax import Block, Opaque, Operation, Region, Successor, Type, Value, operations_in
 
 _VALUE = re.compile(r"%[\w$.-]+", re.ASCII)
 _USE = re.compile(r"(%[\w$.-]+)(?:#([0-9]{1,9}))?", re.ASCII)
 _BLOCK = re.compile(r"\^[\w$.-]+", re.ASCII)
-# The names that need no dialect, today or in 2022.
+# The names that need no dialect, and those that 2022 or IREE spells otherwise.
 _FULL_NAMES = {
     "module": "builtin.module",
-    **dict.fromkeys(("func", "builtin.func"), "func.func"),
-    **dict.fromkeys(("return", "std.return"), "func.return"),
-    **dict.fromkeys(("call", "std.call"), "func.call"),
+    **dict.fromkeys(("func", "builtin.func", "util.func"), "func.func"),
+    **dict.fromkeys(("return", "std.return", "util.return"), "func.return"),
+    **dict.fromkeys(("call", "std.call", "util.call"), "func.call"),
     **dict.fromkeys(("constant", "std.constant"), "arith.constant"),
+    **dict.fromkeys(("select", "std.select"), "arith.select"),
+    **dict.fromkeys(("splat", "std.splat"), "tensor.splat"),
+    **{f"{prefix}{name}": f"cf.{name}" for prefix in ("", "std.") for name in ("assert", "br", "cond_br", "switch")},
+    **{f"linalg.tensor_{name}": f"tensor.{name}" for name in ("collapse_shape", "expand_shape")},
+    "linalg.pad_tensor": "tensor.pad",
 }
+BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
 MAX_RESULTS = 100_000
 # It reads what follows the name of an operation with some number of results, and returns their types.
 Form = Callable[["Parser", Operation, int], Sequence[Type]]
+
+
+@dataclass
+class _Scope:
+    """What is known of the region being read. Its values and its blocks may be named before they are defined."""
+
+    values: ChainMap[str, Sequence[Value]]
+    blocks: dict[str, Block] = field(default_factory=dict)
+    # Where each block that has not come yet is first named.
+    missing_blocks: dict[str, int] = field(default_factory=dict)
+    # For each name that has not come yet, its uses: the offset, the number of the result, and what stands in for it.
+    early_uses: dict[str, list[tuple[int, int, Value]]] = field(default_factory=dict)
+    block_start: int = 0
 
 
 class Parser(AttributeParser):
@@ -30,7 +52,8 @@ class Parser(AttributeParser):
     def __init__(self, text: str, read_pretty: Form) -> None:
         super().__init__(text)
         self._read_pretty = read_pretty
-        self._values: ChainMap[str, Sequence[Value]] = ChainMap()
+        self._scope = _Scope(ChainMap())
+        self._defined_later: dict[Value, Value] = {}
 
     def file(self) -> list[Operation]:
         """Return the outermost operations."""
@@ -42,6 +65,10 @@ class Parser(AttributeParser):
                 self.skip_brackets()
             else:
                 operations.append(self._operation())
+        self._require_defined()
+        for operation in operations_in(Region([], operations)) if self._defined_later else ():
+            for holder in operation, *operation.successors:
+                holder.operands = [self._defined_later.get(operand, operand) for operand in holder.operands]
         return operations
 
     def _operation(self) -> Operation:
@@ -74,14 +101,26 @@ class Parser(AttributeParser):
         return offset, name, size
 
     def _define(self, name: str, values: Sequence[Value], offset: int) -> None:
-        if name in self._values.maps[0]:
+        scope = self._scope
+        if name in scope.values.maps[0]:
             raise self.error(f"{name} is defined twice", offset)
-        self._values[name] = values
+        scope.values[name] = values
+        for use, number, stand_in in scope.early_uses.pop(name, ()):
+            if number >= len(values):
+                raise self.error(f"{stand_in.name} is not defined", use)
+            if use > scope.block_start:
+                raise self.error(f"the definition of {stand_in.name} does not dominate this use", use)
+            self._defined_later[stand_in] = values[number]
         for number, value in enumerate(values):
             value.name = f"{name}#{number}" if len(values) > 1 else name
 
+    def _require_defined(self) -> None:
+        for (use, _, stand_in), *_ in self._scope.early_uses.values():
+            raise self.error(f"{stand_in.name} is not defined", use)
+
     def _generic(self, operation: Operation) -> Sequence[Type]:
         operation.operands = self.enclosed("(", self.operand)
+        blocks = self.enclosed("[", self.successor) if self.at("[") else []
         if self.accept("<"):
             operation.attributes |= self.dictionary()
             self.expect(">")
@@ -89,8 +128,24 @@ class Parser(AttributeParser):
             operation.regions = self.separated(lambda: self.region(isolated=operation.name == "func.func"))
             self.expect(")")
         operation.attributes |= self.optional_dictionary()
+        if operation.name in BRANCHES:
+            self._share_operands(operation, blocks)
         self.expect(":")
         return self.signature_of(operation)
+
+    def _share_operands(self, operation: Operation, blocks: Sequence[Block]) -> None:
+        """Give each successor of a generic branch its operands, which follow the one that is tested."""
+        attributes: dict[str, Any] = operation.attributes
+        counts = attributes.get("operandSegmentSizes", attributes.get("operand_segment_sizes"))
+        if operation.name == "cf.br":
+            counts = [0, len(operation.operands)]
+        elif isinstance(counts, list) and isinstance(cases := attributes.get("case_operand_segments"), list):
+            counts = counts[:2] + cases
+        is_valid = isinstance(counts, list) and all(isinstance(count, int) and count >= 0 for count in counts)
+        if not is_valid or len(counts) != 1 + len(blocks) or sum(counts) != len(operation.operands):
+            raise self.error(f"the segment sizes of {operation.name} do not fit its operands", operation.offset)
+        operands = iter(operation.operands[counts[0] :])
+        operation.successors = [Successor(block, list(islice(operands, n))) for block, n in zip(blocks, counts[1:])]
 
     def signature_of(self, operation: Operation) -> Sequence[Type]:
         """Read a signature, check the operands against it, and return the types of the results."""
@@ -111,10 +166,33 @@ class Parser(AttributeParser):
         start, use = self.offset, self.match(_USE)
         if use is None:
             raise self.expected("a value")
-        values, number = self._values.get(use[1], ()), int(use[2] or 0)
+        values, number = self._scope.values.get(use[1]), int(use[2] or 0)
+        if values is None:
+            stand_in = Value(use[0], Opaque("a type that comes later"))
+            self._scope.early_uses.setdefault(use[1], []).append((start, number, stand_in))
+            return stand_in
         if number >= len(values):
             raise self.error(f"{use[0]} is not defined", start)
         return values[number]
+
+    def successor(self) -> Block:
+        start, name = self.offset, self.take(_BLOCK, "a block")
+        if name not in self._scope.blocks:
+            self._scope.blocks[name], self._scope.missing_blocks[name] = Block([], [], name), start
+        if isinstance(self._scope.blocks[name], Region):
+            raise self.error(f"{name} begins its region, so no branch may go to it", start)
+        return self._scope.blocks[name]
+
+    def bindings(self, operation: Operation) -> list[str]:
+        """Read `(%name = %operand, ...)`, and return the names."""
+
+        def binding() -> str:
+            name = self.value_name()
+            self.expect("=")
+            operation.operands.append(self.operand())
+            return name
+
+        return self.enclosed("(", binding)
 
     def value_name(self) -> str:
         return self.take(_VALUE, "a value")
@@ -133,19 +211,39 @@ class Parser(AttributeParser):
 
     def region(self, arguments: Sequence[Value] = (), isolated: bool = False) -> Region:
         """Read `{...}`. The `arguments` are those that the operation has named already."""
-        outer, start = self._values, self.offset
-        self._values = ChainMap() if isolated else outer.new_child()
+        outer, region = self._scope, Region(list(arguments), [])
+        scope = self._scope = _Scope(ChainMap() if isolated else outer.values.new_child())
         with self.nested():
             self.expect("{")
-            if self.match(_BLOCK):
-                arguments = self.enclosed("(", self.argument) if self.at("(") else arguments
-                self.expect(":")
-            for argument in arguments:
-                self._define(argument.name, [argument], start)
-            operations = []
+            if label := self.match(_BLOCK):
+                scope.blocks[label[0]] = region
+            self._block(region, is_labelled=label is not None)
             while not self.accept("}"):
-                if self.at("^"):
-                    raise self.error("a region must have one block; write branches with stablehlo.while and .if")
-                operations.append(self._operation())
-        self._values = outer
-        return Region(list(arguments), operations)
+                region.later.append(self._label())
+                self._block(region.later[-1], is_labelled=True)
+        for name, offset in scope.missing_blocks.items():
+            raise self.error(f"the region has no block {name}", offset)
+        if isolated:
+            self._require_defined()
+        for name, uses in scope.early_uses.items():
+            outer.early_uses.setdefault(name, []).extend(uses)
+        self._scope = outer
+        return region
+
+    def _label(self) -> Block:
+        scope, start, name = self._scope, self.offset, self.take(_BLOCK, "a block")
+        if name in scope.blocks and scope.missing_blocks.pop(name, None) is None:
+            raise self.error(f"{name} is defined twice", start)
+        return scope.blocks.setdefault(name, Block([], [], name))
+
+    def _block(self, block: Block, is_labelled: bool) -> None:
+        start = self._scope.block_start = self.offset - 1
+        if is_labelled:
+            block.arguments = self.enclosed("(", self.argument) if self.at("(") else block.arguments
+            self.expect(":")
+        for argument in block.arguments:
+            self._define(argument.name, [argument], start)
+        while not self.at("}", "^"):
+            block.operations.append(self._operation())
+        if not block.operations and (block.name or self.at("^")):
+            raise self.expected("an operation")

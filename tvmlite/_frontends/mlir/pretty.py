@@ -1,17 +1,18 @@
 """Reads the pretty forms of operations into the operands, attributes and regions of their generic forms."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
+from tvmlite._frontends.mlir import lowered
 from tvmlite._frontends.mlir.elements import Elements
 from tvmlite._frontends.mlir.parser import Form, Parser
 from tvmlite._frontends.mlir.scanner import STRING, WORD
 from tvmlite._frontends.mlir.syntax import Opaque, Operation, Ranked, Region, Type, Value
 
 _DIALECTS = ("stablehlo", "mhlo", "chlo", "func", "builtin")
-_OTHER_KNOWN = re.compile(r"arith\.constant|iree_input\.cast\.\w+|tensor\.cast|sdy\.sharding_constraint")
 _RESULTS = r"%[\w$.-]++(?::[0-9]++)?+(?:\s*+,\s*+%[\w$.-]++(?::[0-9]++)?+)*+\s*+="
-_OPERATION_START = re.compile(rf'{_RESULTS}|[}}^]|[#!][\w$.-]+\s*=|"?(?:[a-z_]\w*\.\w|return\b|func\b|call\b)|\Z')
+_UNPREFIXED = r"(?:return|func|call|br|cond_br|switch|assert)\b"
+_OPERATION_START = re.compile(rf'{_RESULTS}|[}}^]|[#!][\w$.-]+\s*=|"?(?:[a-z_]\w*\.\w|{_UNPREFIXED})|\Z')
 _HEADER_END = re.compile(rf"{_RESULTS}|[:}}]|loc\s*\(|\Z")
 _KEY = re.compile(r"(\w+)\s*=")
 _TOKEN = re.compile(STRING.pattern + r"|->|[\w$.%#@!^]+|.")
@@ -45,11 +46,16 @@ _WINDOW = {
 }
 
 
-def read_pretty(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
-    """Read what follows the name of `operation`, which has `count` results, and return their types."""
+def read_pretty(parser: Parser, operation: Operation, count: int, wanted: Container[str] = ()) -> Sequence[Type]:
+    """Read what follows the name of `operation`, which has `count` results, and return their types.
+
+    Other dialects than StableHLO's have no common syntax, so only their `wanted` operations are read.
+    """
     dialect, _, name = operation.name.partition(".")
-    is_known = dialect in _DIALECTS or _OTHER_KNOWN.fullmatch(operation.name)
-    return (_FORMS.get(name, _ordinary) if is_known else _foreign)(parser, operation, count)
+    if dialect not in _DIALECTS and operation.name not in wanted:
+        return _foreign(parser, operation, count)
+    form = lowered.FORMS.get(operation.name) or lowered.FORMS.get(dialect) or _FORMS.get(name, _ordinary)
+    return form(parser, operation, count)
 
 
 def _foreign(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
@@ -153,6 +159,8 @@ def _iree_cast(parser: Parser, operation: Operation, count: int) -> Sequence[Typ
         return kind
 
     operation.operands = [parser.operand()]
+    if parser.at('"'):
+        parser.string()  # A name for debuggers.
     parser.expect(":")
     parser.check_operands(operation, [sized_type()])
     parser.expect("->")
@@ -191,13 +199,7 @@ def _function(parser: Parser, operation: Operation, count: int) -> Sequence[Type
 
 
 def _while(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
-    def binding() -> str:
-        name = parser.value_name()
-        parser.expect("=")
-        operation.operands.append(parser.operand())
-        return name
-
-    names = parser.enclosed("(", binding)
+    names = parser.bindings(operation)
     kinds = parser.types() if parser.accept(":") else ()
     parser.check_operands(operation, kinds)
     _keyword_attributes(parser, operation)
@@ -247,8 +249,8 @@ def _reducer(parser: Parser) -> Region:
 
 
 _FORMS: dict[str, Form] = {
-    "cast.buffer_view_to_tensor": _iree_cast,
-    "cast.tensor_to_buffer_view": _iree_cast,
+    **dict.fromkeys(("cast.buffer_view_to_tensor", "cast.tensor_to_buffer_view"), _iree_cast),
+    **dict.fromkeys(("tensor.cast", "tensor.export", "tensor.import"), _iree_cast),
     "constant": _constant,
     "func": _function,
     "module": _module,

@@ -5,24 +5,19 @@ from collections.abc import Iterator, Sequence
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._frontends.common.building import apply, as_result
 from tvmlite._frontends.common.carried import convert_loop
-from tvmlite._frontends.mlir.syntax import Region, operations_in
-from tvmlite._frontends.stablehlo.types import items_of
+from tvmlite._frontends.mlir.syntax import Region, outer_values
+from tvmlite._frontends.stablehlo.types import items_of, require_scalar
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import dtype, fields_of, shape
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr, If, Tuple
-from tvmlite._graph.ir.types import TensorType, TupleType, same_structure
+from tvmlite._graph.ir.types import TupleType, same_structure
 
 
 def _call(op: OpView, *arguments: Expr) -> list[Expr]:
     callee = op.importer.function(op.text("callee"))
     return op.importer.run(callee, op.importer.assertions.guard_inputs(arguments), {})
-
-
-def _require_scalar(value: Expr, element: str, subject: str) -> None:
-    if type_of(value) != TensorType((), element):
-        raise TVMTypeError(f"{subject} must be a scalar of {element}, got {type_of(value)}")
 
 
 def _branches(op: OpView, regions: Sequence[Region], given: Sequence[Expr]) -> list[Expr]:
@@ -33,14 +28,14 @@ def _branches(op: OpView, regions: Sequence[Region], given: Sequence[Expr]) -> l
 
 
 def _if(op: OpView, condition: Expr, *given: Expr) -> Sequence[Expr]:
-    _require_scalar(condition, "bool", "the condition")
+    require_scalar(condition, "bool", "the condition")
     if_true, if_false = _branches(op, op.regions(2), given)
     return items_of(If(condition, if_true, if_false))
 
 
 def _case(op: OpView, index: Expr, *given: Expr) -> Sequence[Expr]:
     """An index out of range takes the last branch."""
-    _require_scalar(index, "int32", "the index")
+    require_scalar(index, "int32", "the index")
     *others, result = _branches(op, op.operation.regions or op.regions(1), given)
     for number, branch in reversed(list(enumerate(others))):
         result = If(apply("equal", index, number), branch, result)
@@ -67,14 +62,11 @@ def _while(op: OpView, *operands: Expr) -> Sequence[Expr]:
         following, verdict = Tuple(op.run(step, state)), as_result(op.run(test, state))
         if not same_structure(type_of(following), type_of(start)):
             raise TVMTypeError(f"the body must return {type_of(start)}, got {type_of(following)}")
-        _require_scalar(verdict, "bool", "the condition's result")
+        require_scalar(verdict, "bool", "the condition's result")
         return verdict, _leaves(following)
 
     loop = convert_loop(step, _leaves(start), trip)
-    inner = [*operations_in(test), *operations_in(step)]
-    regions = [test, step, *(region for operation in inner for region in operation.regions)]
-    own = {*(value for region in regions for value in region.arguments), *(v for each in inner for v in each.results)}
-    outer = [op.values[value] for operation in inner for value in operation.operands if value not in own]
+    outer = [op.values[value] for value in outer_values([*test.blocks, *step.blocks])]
     return fields_of(_nested_like(start, iter(loop.run(outer))))
 
 
@@ -86,7 +78,7 @@ def _get_tuple_element(op: OpView, value: Expr) -> Expr:
 
 
 def _shape_assertion(op: OpView, condition: Expr, *values: Expr) -> list[Expr]:
-    _require_scalar(condition, "bool", "the condition")
+    require_scalar(condition, "bool", "the condition")
     known = [None if shape(x) or "float" in dtype(x) else known_values(x) for x in (condition, *values)]
     scalars = [items[0] for items in known if items is not None]
     if len(scalars) < len(known):
@@ -96,12 +88,13 @@ def _shape_assertion(op: OpView, condition: Expr, *values: Expr) -> list[Expr]:
 
 
 # These say something to another compiler or to its runtime, and leave the value as it is.
-_ANNOTATIONS = (
-    *("copy", "tensor.cast", "tf.Identity", "sdy.sharding_constraint", "@Sharding", "@LayoutConstraint"),
-    *("iree_input.cast.buffer_view_to_tensor", "iree_input.cast.tensor_to_buffer_view"),
-)
+_ANNOTATIONS = ("copy", "tensor.cast", "tf.Identity", "sdy.sharding_constraint", "@Sharding", "@LayoutConstraint")
+# IREE's casts from a buffer view and to one. Further operands repeat the tensor's dynamic sizes.
+IMPORTS = ("hal.tensor.cast", "hal.tensor.import", "iree_input.cast.buffer_view_to_tensor", "iree_input.tensor.import")
+_EXPORTS = ("hal.tensor.export", "iree_input.cast.tensor_to_buffer_view", "iree_input.tensor.export")
 CONVERTERS: Table = {
     **dict.fromkeys(_ANNOTATIONS, lambda op, x: x),
+    **dict.fromkeys((*IMPORTS, *_EXPORTS), lambda op, x, *sizes: x),
     "@shape_assertion": _shape_assertion,
     "case": _case,
     "func.call": _call,

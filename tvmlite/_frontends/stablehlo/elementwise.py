@@ -24,7 +24,7 @@ Rule = str | Callable[..., PrimExpr]
 _TESTS = {"EQ": "equal", "NE": "not_equal", "LT": "less", "LE": "less_equal", "GT": "greater", "GE": "greater_equal"}
 
 
-def _apply(rule: Rule, *operands: Expr) -> Expr:
+def apply_rule(rule: Rule, *operands: Expr) -> Expr:
     if isinstance(rule, str):
         return call(rule, *operands)
     return call("elementwise.map", operands, function=ScalarFunction.trace(rule, *map(dtype, operands)))
@@ -38,14 +38,14 @@ def _unbroadcast(x: Expr) -> Expr:
     return x.args[0] if all(is_same(a, 1) or is_same(a, b) for a, b in pairs) else x
 
 
-def _aligned(operands: Sequence[Expr]) -> list[Expr]:
+def aligned(operands: Sequence[Expr]) -> list[Expr]:
     """Return operands of one shape, without their broadcasts if one has none: passes then see a bias as a bias."""
     whole = of_one_shape(operands)
     bare = list(map(_unbroadcast, whole))
     return bare if any(a is b for a, b in zip(whole, bare)) else [whole[0], *bare[1:]]
 
 
-def _rules(floats: Rule | None = None, integers: Rule | None = None, bools: Rule | None = None) -> Callable[..., Expr]:
+def rules(floats: Rule | None = None, integers: Rule | None = None, bools: Rule | None = None) -> Callable[..., Expr]:
     """Return the function that applies the rule for the element type of its operands."""
 
     def apply(*operands: Expr) -> Expr:
@@ -55,58 +55,58 @@ def _rules(floats: Rule | None = None, integers: Rule | None = None, bools: Rule
         rule = floats if element.is_float else exact
         if rule is None:
             raise TVMTypeError(f"it is not defined on {element.name}")
-        return _apply(rule, *operands)
+        return apply_rule(rule, *operands)
 
     return apply
 
 
 _UNARY = {
-    **{name: _rules(name) for name in ("ceil", "floor", "log", "rsqrt", "sqrt", "tan", "tanh")},
-    **{f"chlo.{name}": _rules(name) for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")},
-    **{f"chlo.{name}": _rules(name) for name in ("cosh", "erf", "sinh", "tan")},
-    "abs": _rules("abs", "abs"),
-    "cbrt": _rules(scalars.cube_root),
-    "cosine": _rules("cos"),
-    "count_leading_zeros": _rules(integers=scalars.leading_zeros),
-    "erf": _rules("erf"),
-    "exponential": _rules("exp"),
-    "exponential_minus_one": _rules("expm1"),
-    "is_finite": _rules("isfinite"),
-    "log_plus_one": _rules("log1p"),
-    "logistic": _rules("sigmoid"),
-    "negate": _rules("negative", "negative"),
-    "not": _rules(None, "bitwise_not", "logical_not"),
-    "popcnt": _rules(integers="popcount"),
-    "round_nearest_afz": _rules("round"),
-    "round_nearest_even": _rules("nearbyint"),
-    "sign": _rules("sign", "sign"),
-    "sine": _rules("sin"),
-    "chlo.digamma": _rules(special_functions.digamma),
-    "chlo.erf_inv": _rules(special_functions.erf_inv),
-    "chlo.erfc": _rules(special_functions.erfc),
-    "chlo.is_inf": _rules("isinf"),
-    "chlo.is_neg_inf": _rules(lambda x: intrinsics.isinf(x) & (x < 0)),
-    "chlo.is_pos_inf": _rules(lambda x: intrinsics.isinf(x) & (x > 0)),
-    "chlo.lgamma": _rules(special_functions.log_gamma),
-    "chlo.square": _rules(lambda x: x * x, lambda x: x * x),
+    **{name: rules(name) for name in ("ceil", "floor", "log", "rsqrt", "sqrt", "tan", "tanh")},
+    **{f"chlo.{name}": rules(name) for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")},
+    **{f"chlo.{name}": rules(name) for name in ("cosh", "erf", "sinh", "tan")},
+    "abs": rules("abs", "abs"),
+    "cbrt": rules(scalars.cube_root),
+    "cosine": rules("cos"),
+    "count_leading_zeros": rules(integers=scalars.leading_zeros),
+    "erf": rules("erf"),
+    "exponential": rules("exp"),
+    "exponential_minus_one": rules("expm1"),
+    "is_finite": rules("isfinite"),
+    "log_plus_one": rules("log1p"),
+    "logistic": rules("sigmoid"),
+    "negate": rules("negative", "negative"),
+    "not": rules(None, "bitwise_not", "logical_not"),
+    "popcnt": rules(integers="popcount"),
+    "round_nearest_afz": rules("round"),
+    "round_nearest_even": rules("nearbyint"),
+    "sign": rules("sign", "sign"),
+    "sine": rules("sin"),
+    "chlo.digamma": rules(special_functions.digamma),
+    "chlo.erf_inv": rules(special_functions.erf_inv),
+    "chlo.erfc": rules(special_functions.erfc),
+    "chlo.is_inf": rules("isinf"),
+    "chlo.is_neg_inf": rules(lambda x: intrinsics.isinf(x) & (x < 0)),
+    "chlo.is_pos_inf": rules(lambda x: intrinsics.isinf(x) & (x > 0)),
+    "chlo.lgamma": rules(special_functions.log_gamma),
+    "chlo.square": rules(lambda x: x * x, lambda x: x * x),
 }
 _BINARY = {
-    "add": _rules("add", "add", "bitwise_or"),
-    "and": _rules(None, "bitwise_and", "bitwise_and"),
-    "atan2": _rules("atan2"),
-    "divide": _rules("divide", scalars.divide_integers),
-    "maximum": _rules("hlo.maximum", "maximum", "bitwise_or"),
-    "minimum": _rules("hlo.minimum", "minimum", "bitwise_and"),
-    "multiply": _rules("multiply", "multiply", "bitwise_and"),
-    "or": _rules(None, "bitwise_or", "bitwise_or"),
-    "power": _rules("power", "power"),
-    "remainder": _rules("mod", scalars.remainder_of_integers),
-    "shift_left": _rules(integers="left_shift"),
-    "shift_right_arithmetic": _rules(integers=scalars.shift_right("int")),
-    "shift_right_logical": _rules(integers=scalars.shift_right("uint")),
-    "subtract": _rules("subtract", "subtract"),
-    "xor": _rules(None, "bitwise_xor", "bitwise_xor"),
-    "chlo.next_after": _rules(intrinsics.nextafter),
+    "add": rules("add", "add", "bitwise_or"),
+    "and": rules(None, "bitwise_and", "bitwise_and"),
+    "atan2": rules("atan2"),
+    "divide": rules("divide", scalars.divide_integers),
+    "maximum": rules("hlo.maximum", "maximum", "bitwise_or"),
+    "minimum": rules("hlo.minimum", "minimum", "bitwise_and"),
+    "multiply": rules("multiply", "multiply", "bitwise_and"),
+    "or": rules(None, "bitwise_or", "bitwise_or"),
+    "power": rules("power", "power"),
+    "remainder": rules("mod", scalars.remainder_of_integers),
+    "shift_left": rules(integers="left_shift"),
+    "shift_right_arithmetic": rules(integers=scalars.shift_right("int")),
+    "shift_right_logical": rules(integers=scalars.shift_right("uint")),
+    "subtract": rules("subtract", "subtract"),
+    "xor": rules(None, "bitwise_xor", "bitwise_xor"),
+    "chlo.next_after": rules(intrinsics.nextafter),
 }
 _BROADCASTING = {f"chlo.broadcast_{name.removeprefix('chlo.')}": rules for name, rules in _BINARY.items()}
 
@@ -126,21 +126,25 @@ def _compare(op: OpView, *operands: Expr) -> Expr:
     if direction not in _TESTS or order not in ("NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"):
         raise TVMValueError(f"expected a direction such as LT and a type such as FLOAT, got {direction} and {order}")
     if order == "TOTALORDER":
-        operands = tuple(_apply(scalars.total_order_key, x) for x in operands)
+        operands = tuple(apply_rule(scalars.total_order_key, x) for x in operands)
     return call(_TESTS[direction], *(cast(x, "uint8") if dtype(x) == "bool" else x for x in operands))
 
 
 def _with_scalars(operands: Sequence[Expr], optional: Sequence[int]) -> list[Expr]:
     """Return operands of one shape, of which those at the positions `optional` may be scalars instead."""
     whole = [position for position, x in enumerate(operands) if position not in optional or rank(x)]
-    aligned = dict(zip(whole, _aligned([operands[position] for position in whole])))
-    return [aligned.get(position, x) for position, x in enumerate(operands)]
+    matched = dict(zip(whole, aligned([operands[position] for position in whole])))
+    return [matched.get(position, x) for position, x in enumerate(operands)]
 
 
 def _select(condition: Expr, a: Expr, b: Expr) -> Expr:
     if dtype(condition) != "bool":
         raise TVMTypeError(f"the condition must be of i1, got {dtype(condition)}")
     return call("where", condition, a, b)
+
+
+def choose(op: OpView, condition: Expr, a: Expr, b: Expr) -> Expr:
+    return _select(*_with_scalars([condition, a, b], [0]))
 
 
 def _clamp(op: OpView, low: Expr, x: Expr, high: Expr) -> Expr:
@@ -157,7 +161,7 @@ def _reduce_precision(op: OpView, x: Expr) -> Expr:
     exponent, mantissa = op.integer("exponent_bits"), op.integer("mantissa_bits")
     if exponent < 1 or mantissa < 0:
         raise TVMValueError(f"a format needs at least 1 bit of exponent, got e{exponent}m{mantissa}")
-    return _rules(partial(scalars.reduce_precision, exponent_bits=exponent, mantissa_bits=mantissa))(x)
+    return rules(partial(scalars.reduce_precision, exponent_bits=exponent, mantissa_bits=mantissa))(x)
 
 
 def _map(op: OpView, first: Expr, *others: Expr) -> Expr:
@@ -169,15 +173,15 @@ def _map(op: OpView, first: Expr, *others: Expr) -> Expr:
 
 CONVERTERS: Table = {
     **{name: lambda op, x, *, rules=rules: rules(x) for name, rules in _UNARY.items()},
-    **{name: lambda op, a, b, *, rules=rules: rules(*_aligned([a, b])) for name, rules in _BINARY.items()},
+    **{name: lambda op, a, b, *, rules=rules: rules(*aligned([a, b])) for name, rules in _BINARY.items()},
     **{name: lambda op, a, b, *, rules=rules: rules(*_spread(op, a, b)) for name, rules in _BROADCASTING.items()},
     "bitcast_convert": _bitcast,
     "chlo.broadcast_compare": lambda op, a, b: _compare(op, *_spread(op, a, b)),
     "chlo.broadcast_select": lambda op, condition, a, b: _select(condition, a, b),
     "clamp": _clamp,
-    "compare": lambda op, a, b: _compare(op, *_aligned([a, b])),
+    "compare": lambda op, a, b: _compare(op, *aligned([a, b])),
     "convert": lambda op, x: cast(x, op.dtype),
     "map": _map,
     "reduce_precision": _reduce_precision,
-    "select": lambda op, condition, a, b: _select(*_with_scalars([condition, a, b], [0])),
+    "select": choose,
 }

@@ -1,6 +1,7 @@
 """From the bytes of a StableHLO or MHLO file to a module."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
@@ -10,8 +11,9 @@ from tvmlite._frontends.mlir.parser import Parser
 from tvmlite._frontends.mlir.pretty import read_pretty
 from tvmlite._frontends.mlir.scanner import decode
 from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Tupled, Type, operations_in
+from tvmlite._frontends.stablehlo.control_flow import IMPORTS
 from tvmlite._frontends.stablehlo.importer import Importer
-from tvmlite._frontends.stablehlo.table import survey
+from tvmlite._frontends.stablehlo.table import CONVERTERS, TERMINATORS, survey
 from tvmlite._frontends.stablehlo.types import unsupported_parts
 from tvmlite._graph.ir.nodes import Function, Var
 from tvmlite._graph.ir.types import TensorType, TupleType
@@ -20,7 +22,7 @@ from tvmlite._ops.base.registry import Size
 
 def import_stablehlo(data: bytes, options: Options) -> Imported:
     """Return the function `entry` as a graph. By default that is "main", or the only public function."""
-    parser = Parser(decode(data), read_pretty)
+    parser = Parser(decode(data), partial(read_pretty, wanted={*CONVERTERS, *TERMINATORS}))
     functions = _functions(parser)
     bodies = {name: function.regions[0] for name, function in functions.items()}
     name = _entry_name(functions, options.entry)
@@ -30,7 +32,7 @@ def import_stablehlo(data: bytes, options: Options) -> Imported:
         kinds = _input_types(bodies[name])
     params = _parameters(kinds, options)
     with importer.at(functions[name]):
-        results = importer.run(bodies[name], params, {})
+        results = importer.run_whole(bodies[name], params, {})
         if not results:
             raise TVMValueError(f"@{name} returns nothing")
         result = importer.assertions.guard_result(as_result(results))
@@ -68,8 +70,9 @@ def _input_types(body: Region) -> dict[str, Type]:
     casts = {
         operand: result.type
         for operation in operations_in(body)
-        if operation.name == "iree_input.cast.buffer_view_to_tensor"
+        if operation.name in IMPORTS
         for operand, result in zip(operation.operands, operation.results)
+        if not isinstance(operand.type, Ranked)
     }
     kinds = {argument.name.removeprefix("%"): casts.get(argument, argument.type) for argument in body.arguments}
     for name, kind in kinds.items():

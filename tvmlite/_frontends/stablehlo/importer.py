@@ -6,13 +6,16 @@ from contextlib import contextmanager
 from functools import cache
 
 from tvmlite._core.errors import TVMError, TVMValueError
+from tvmlite._frontends.common.building import constant
 from tvmlite._frontends.common.imported import placed
-from tvmlite._frontends.mlir.syntax import Operation, Region, Value
+from tvmlite._frontends.mlir.syntax import Block, Operation, Region, Value
 from tvmlite._frontends.stablehlo.assertions import Assertions
-from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, require_few_operations, resolve
-from tvmlite._frontends.stablehlo.types import conformed
+from tvmlite._frontends.stablehlo.lowered.branches import Branches
+from tvmlite._frontends.stablehlo.reads import Reads
+from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, TERMINATORS, require_few_operations, resolve
+from tvmlite._frontends.stablehlo.types import conformed, items_of
 from tvmlite._frontends.stablehlo.view import Converter, OpView
-from tvmlite._graph.ir.nodes import Expr, Tuple
+from tvmlite._graph.ir.nodes import Expr, If, Tuple
 from tvmlite._ops.base.registry import Size
 
 # Converting recurses into calls and regions, and this keeps it far from Python's limit.
@@ -26,7 +29,9 @@ class Importer:
         self.assertions = Assertions()
         self.selections: dict[Expr, dict[Size, Expr]] = {}
         self.givers: list[Expr] = []
-        self._functions, self._place = functions, place
+        self.asserted: Expr = constant(True)
+        self.reads = Reads()
+        self._functions, self.place = functions, place
         self._running: list[Region] = []
         self._converted = 0
 
@@ -41,7 +46,18 @@ class Importer:
         try:
             yield
         except TVMError as error:
-            raise placed(error, f"{self._place(operation.offset)}: {operation.name}") from None
+            raise self.error(error, operation) from None
+
+    def error(self, text: TVMError | str, operation: Operation) -> Exception:
+        return placed(text, f"{self.place(operation.offset)}: {operation.name}")
+
+    def run_whole(self, region: Region, arguments: Sequence[Expr], values: dict[Value, Expr]) -> list[Expr]:
+        """Return the results of `region`, such that its assertions are made before they are computed."""
+        outer, start = self.asserted, constant(True)
+        self.asserted = start
+        results = Tuple(self.run(region, arguments, values))
+        asserted, self.asserted = self.asserted, outer
+        return list(items_of(results if asserted is start else If(asserted, results, results)))
 
     def run(self, region: Region, arguments: Sequence[Expr], values: dict[Value, Expr]) -> list[Expr]:
         """Return the results of `region`. `values` has the graphs of the outer values, and gains the region's own."""
@@ -51,25 +67,32 @@ class Importer:
             raise TVMValueError(f"calls and regions nest more than {MAX_DEPTH} deep, which is the limit")
         if len(arguments) != len(region.arguments):
             raise TVMValueError(f"the function or region takes {len(region.arguments)} values, got {len(arguments)}")
-        if not region.operations or resolve(region.operations[-1])[0] not in RETURNS:
+        if not region.operations:
             raise TVMValueError("a function or region must end with a return")
-        for parameter, argument in zip(region.arguments, arguments):
-            values[parameter] = conformed(argument, parameter.type, parameter.name)
+        for *_, last in (block.operations for block in region.blocks):
+            if resolve(last)[0] not in RETURNS and not last.successors:
+                raise self.error("a block must end with a return or a branch", last)
         self._running.append(region)
-        for operation in region.operations[:-1]:
-            with self.at(operation):
-                values.update(zip(operation.results, self._convert(operation, values)))
+        results = Branches(self, region, values).results(arguments)
         self._running.pop()
-        return [values[operand] for operand in region.operations[-1].operands]
+        return results
 
-    def _convert(self, operation: Operation, values: dict[Value, Expr]) -> list[Expr]:
+    def convert(self, block: Block, values: dict[Value, Expr]) -> None:
+        """Add to `values` the results of a block's operations. The last one only says what follows."""
+        for operation in block.operations[:-1]:
+            with self.at(operation):
+                values.update(zip(operation.results, self._results_of(operation, values)))
+
+    def _results_of(self, operation: Operation, values: dict[Value, Expr]) -> list[Expr]:
         # The body of a loop may be converted more than once, which the survey does not count.
         self._converted += 1
         require_few_operations(self._converted)
         key, attributes = resolve(operation)
         operands = [values[operand] for operand in operation.operands]
-        if key in RETURNS:
-            raise TVMValueError("a return must be the last operation of its region")
+        if key in TERMINATORS:
+            raise TVMValueError("a return or a branch must be the last operation of its block")
+        if key not in CONVERTERS:
+            raise TVMValueError("this operation is not supported")
         fewest, takes_more = _arity(CONVERTERS[key])
         if len(operands) < fewest or (len(operands) > fewest and not takes_more):
             expected = f"{fewest} or more" if takes_more else fewest

@@ -6,7 +6,7 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.axes import reshape, reverse, transpose
 from tvmlite._frontends.common.building import cast, is_same, rank
 from tvmlite._frontends.mlir.elements import Elements, from_lists
-from tvmlite._frontends.mlir.syntax import DTYPES, Ranked
+from tvmlite._frontends.mlir.syntax import DTYPES, Ranked, Scalar
 from tvmlite._frontends.stablehlo.types import require_one_dtype
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, shape, size_tensor
@@ -39,17 +39,19 @@ def _literal(literal: Elements, sizes: Sequence[Size]) -> Expr:
 
 
 def _constant(op: OpView) -> Expr:
+    if isinstance(op.result, Scalar) and not isinstance(op.attributes.get("value"), Elements):
+        return _filled(op, ())
     literal = op.get("value", Elements, "a dense constant")
     return _literal(literal, literal.whole().shape)
 
 
-def _constant_like(op: OpView, x: Expr) -> Expr:
+def _filled(op: OpView, sizes: Sequence[Size]) -> Expr:
     value = op.attributes.get("value")
     if not isinstance(value, int | float):
         raise TVMValueError("the attribute value must be a number")
     # An infinity or a NaN is written as its bits.
     text = hex(value) if isinstance(value, int) else repr(value)
-    return _literal(from_lists(text, Ranked((), op.result.element)), shape(x))
+    return _literal(from_lists(text, Ranked((), op.result.element)), sizes)
 
 
 def _iota(op: OpView, sizes: Sequence[Size]) -> Expr:
@@ -62,7 +64,7 @@ def _output_shape(op: OpView, sizes: Expr) -> list[Size]:
     return [size if stated is None or isinstance(size, int) else stated for size, stated in pairs]
 
 
-def _dynamic_reshape(op: OpView, x: Expr, output_shape: Expr) -> Expr:
+def dynamic_reshape(op: OpView, x: Expr, output_shape: Expr) -> Expr:
     sizes = _output_shape(op, output_shape)
     if any(isinstance(size, int) and size < 0 for size in sizes):
         raise TVMValueError(f"sizes must not be negative, got {sizes}")
@@ -85,12 +87,12 @@ CONVERTERS: Table = {
     **dict.fromkeys(("constant", "arith.constant", "chlo.constant", "tf.Const"), _constant),
     "broadcast": lambda op, x: broadcast_to(x, [*op.integers("broadcast_sizes"), *shape(x)]),
     "broadcast_in_dim": lambda op, x: _broadcast_in_dim(op, x, op.static_shape),
-    "chlo.constant_like": _constant_like,
+    "chlo.constant_like": lambda op, x: _filled(op, shape(x)),
     "concatenate": _concatenate,
     "dynamic_broadcast_in_dim": lambda op, x, sizes: _broadcast_in_dim(op, x, _output_shape(op, sizes)),
     "dynamic_iota": lambda op, sizes: _iota(op, _output_shape(op, sizes)),
     "dynamic_pad": lambda op, x, value, a, b, c: pad(x, value, *(op.sizes(widths, rank(x)) for widths in (a, b, c))),
-    "dynamic_reshape": _dynamic_reshape,
+    "dynamic_reshape": dynamic_reshape,
     "get_dimension_size": lambda op, x: size_tensor([shape(x)[op.axis("dimension", rank(x))]], "int32", ()),
     "iota": lambda op: _iota(op, op.static_shape),
     "pad": lambda op, x, value: pad(x, value, *(op.integers(name, rank(x)) for name in _PAD_WIDTHS)),

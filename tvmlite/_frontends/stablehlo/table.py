@@ -5,17 +5,23 @@ from collections.abc import Callable, Mapping
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._frontends.common.imported import UnsupportedOperators
+from tvmlite._frontends.mlir.parser import BRANCHES
 from tvmlite._frontends.mlir.syntax import Operation, Region, operations_in
 from tvmlite._frontends.stablehlo import control_flow, elementwise, indexing, products, reductions, shapes, sorting
+from tvmlite._frontends.stablehlo.lowered import arithmetic, linalg, named_forms, structured, tensors
 from tvmlite._frontends.stablehlo.types import unsupported_parts
 from tvmlite._frontends.stablehlo.view import Table
 
 _FAMILIES = (control_flow, elementwise, indexing, products, reductions, shapes, sorting)
+_LOWERED = (arithmetic, linalg, named_forms, structured, tensors)
 # An operation of StableHLO or MHLO stands here without its dialect, and a custom call as @target.
-CONVERTERS: Table = {name: converter for family in _FAMILIES for name, converter in family.CONVERTERS.items()}
+CONVERTERS: Table = {
+    name: converter for family in _FAMILIES + _LOWERED for name, converter in family.CONVERTERS.items()
+}
 CONVERTERS |= {f"@mhlo.{name}": CONVERTERS[f"chlo.{name}"] for name in ("acos", "acosh", "asin", "asinh", "atanh")}
 CONVERTERS |= {f"@mhlo.{name}": CONVERTERS[f"chlo.{name}"] for name in ("cosh", "erf", "sinh", "tan")}
-RETURNS = ("return", "func.return")
+RETURNS = ("return", "func.return", "linalg.yield", "scf.yield", "tensor.yield")
+TERMINATORS = (*RETURNS, *BRANCHES, "scf.condition")
 
 
 # A few functions that each call the next twice would otherwise take for ever to convert.
@@ -71,8 +77,9 @@ def survey(entry: Region, functions: Mapping[str, Region], place: Callable[[int]
 
 def _lacking(operation: Operation, key: str) -> list[str]:
     name = f"{operation.name} {key}" if key.startswith("@") else operation.name
-    if key not in CONVERTERS:
-        return [] if key in RETURNS else [name]
-    values = [*operation.results, *(argument for region in operation.regions for argument in region.arguments)]
+    if key not in CONVERTERS and key not in TERMINATORS:
+        return [name]
+    blocks = [*operation.regions, *(way.block for way in operation.successors)]
+    values = [*operation.results, *(argument for block in blocks for argument in block.arguments)]
     parts = dict.fromkeys(part for value in values for part in unsupported_parts(value.type))
     return [f"{name} on {part}" for part in parts]

@@ -72,3 +72,16 @@ def require_one_dtype(*operands: Expr) -> None:
     dtypes = list(dict.fromkeys(map(dtype, operands)))
     if len(dtypes) > 1:
         raise TVMTypeError(f"the operands must have one element type, got {' and '.join(dtypes)}")
+
+
+def require_scalar(value: Expr, element: str, subject: str) -> Expr:
+    if type_of(value) != TensorType((), element):
+        raise TVMTypeError(f"{subject} must be a scalar of {element}, got {type_of(value)}")
+    return value
+
+
+def require_indices(operands: Sequence[Expr], count: int) -> None:
+    if len(operands) != count:
+        raise TVMTypeError(f"the number of index operands must be {count}, got {len(operands)}")
+    for operand in operands:
+        require_scalar(operand, "int64", "an index")

@@ -1,6 +1,7 @@
 """What a converter sees of an operation: checked attributes, declared types, and the means to run its regions."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -8,8 +9,9 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.axes import axis_of, flat
 from tvmlite._frontends.common.building import run_time_sizes
 from tvmlite._frontends.mlir.elements import Elements
-from tvmlite._frontends.mlir.syntax import DTYPES, Operation, Ranked, Region, Value
+from tvmlite._frontends.mlir.syntax import DTYPES, Block, Operation, Ranked, Region, Value
 from tvmlite._frontends.stablehlo.assertions import Assertions
+from tvmlite._frontends.stablehlo.reads import Reads
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr
@@ -80,10 +82,22 @@ class Conversion(Protocol):
     selections: dict[Expr, dict[Size, Expr]]
     # The nodes whose sizes are in use, held until another node holds them.
     givers: list[Expr]
+    # A graph has no effects. To compute this scalar is to make each cf.assert on the path so far.
+    asserted: Expr
+    reads: Reads
+    place: Callable[[int], str]
+
+    def at(self, operation: Operation) -> AbstractContextManager[None]: ...
+
+    def error(self, text: str, operation: Operation) -> Exception: ...
+
+    def convert(self, block: Block, values: dict[Value, Expr]) -> None: ...
 
     def function(self, name: object) -> Region: ...
 
     def run(self, region: Region, arguments: Sequence[Expr], values: dict[Value, Expr]) -> list[Expr]: ...
+
+    def run_whole(self, region: Region, arguments: Sequence[Expr], values: dict[Value, Expr]) -> list[Expr]: ...
 
 
 @dataclass
@@ -120,7 +134,7 @@ class OpView(Attributes):
 
     def run(self, region: Region, arguments: Sequence[Expr] = ()) -> list[Expr]:
         """Return the results of a region for these arguments."""
-        return self.importer.run(region, arguments, self.values)
+        return self.importer.run_whole(region, arguments, self.values)
 
     def body(self) -> Region:
         """Return the operation's one region, or the function that a custom call has in its place."""
