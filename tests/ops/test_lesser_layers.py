@@ -77,7 +77,7 @@ def test_likelihood_loss(torch, shape, reduction):
     check(
         lambda *a: nn.nll_loss(*a, reduction, 5), expected.numpy(), x, targets, weights, symbolic=True, tolerance=1e-5
     )
-    refused_when_called("a target is 5, of 5", nn.nll_loss, x, np.full_like(targets, 5), weights)
+    refused_when_called("from 0 to 4, got 5", nn.nll_loss, x, np.full_like(targets, 5), weights)
 
 
 @pytest.mark.parametrize("projected, symbolic", [(0, True), (2, False)])

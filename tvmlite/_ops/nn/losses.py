@@ -30,7 +30,8 @@ def nll_loss(
 
     def weighted(index: Index, is_loss: bool) -> PrimExpr:
         given = as_index(targets(*index))
-        target = check(given, (given >= 0) & (given < classes), "a target is {0}, of {1} classes", given, classes)
+        is_class = (given >= 0) & (given < classes)
+        target = check(given, is_class, "each target must be from 0 to {0}, got {1}", classes - 1, given)
         share = cast(weights(target), wide)
         value = -cast(predictions(*index[:axis], target, *index[axis:]), wide) * share if is_loss else share
         counts = ignore_index is None or given != as_int(ignore_index, "ignore_index")
