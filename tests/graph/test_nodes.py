@@ -125,3 +125,11 @@ def test_a_mutator_keeps_sharing_and_what_it_does_not_change():
     total = kept + kept
     result = AddToMultiply().visit(relay.Tuple([total, total]))
     assert result[0] is result[1] and result[0].op.name == "multiply" and result[0].args == [kept, kept]
+
+
+def test_an_integer_attribute_has_a_value_and_is_stored_plain():
+    x = relay.var("x", shape=(1, 1, 4, 4))
+    call = relay.nn.conv2d(x, x, strides=(2, 3), channels=1)
+    assert [stride.value for stride in call.attrs.strides] == [2, 3] and call.attrs["channels"].value == 1
+    again = relay.nn.conv2d(x, x, **dict(call.attrs))
+    assert tvmlite.ir.structural_equal(again, call) and type(again.attrs.as_dict()["channels"]) is int

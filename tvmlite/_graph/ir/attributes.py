@@ -103,6 +103,22 @@ def _flattened(arguments: Sequence[object]) -> list[Any]:
     return [item for argument in arguments for item in as_list(argument)]
 
 
+class _Integer(int):
+    """TVM's attributes held `IntImm`s, so scripts write `attrs.strides[0].value`."""
+
+    __slots__ = ()
+    value = property(int)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return int, (int(self),)
+
+
+def _with_values(value: object) -> object:
+    if type(value) is tuple:
+        return tuple(map(_with_values, value))
+    return _Integer(value) if type(value) is int else value
+
+
 class Attrs(Record):
     """Named values, read as fields or as items."""
 
@@ -140,7 +156,7 @@ class Attrs(Record):
         return list(self.as_dict().items())
 
     def get(self, name: str, default: object = None) -> Any:
-        return self.as_dict().get(name, default)
+        return _with_values(self.as_dict().get(name, default))
 
     get_int = get_str = get_int_tuple = get
 
@@ -169,7 +185,7 @@ def _freeze(value: object, children: list[Node]) -> object:
         return value.item()
     if isinstance(value, numpy.dtype):
         return value.name
-    if isinstance(value, IntImm | FloatImm | StringImm):
+    if isinstance(value, IntImm | FloatImm | StringImm | _Integer):
         return value.value
     if value is ANY:
         return -1

@@ -215,10 +215,10 @@ def center_sums(sums: Tensor, totals: Tensor, zero_point: Tensor, axis: int) -> 
 
 
 @operator("fixed_point_multiply", is_elementwise=True)
-def fixed_point_multiply(data: Tensor, multiplier: int, shift: int) -> Tensor:
-    """Return data * multiplier * 2**(shift - 31) for int32 data, rounded once with halves going up, and saturated."""
+def fixed_point_multiply(x: Tensor, multiplier: int, shift: int) -> Tensor:
+    """Return x * multiplier * 2**(shift - 31) for int32 data, rounded once with halves going up, and saturated."""
     multiplier, shift = as_int(multiplier, "the multiplier"), as_int(shift, "the shift")
-    require(data.dtype == "int32", "the data must be int32, got {0}", data.dtype)
+    require(x.dtype == "int32", "the data must be int32, got {0}", x.dtype)
     require(-(2**31) <= multiplier < 2**31, "the multiplier must fit in int32, got {0}", multiplier)
     require(shift <= 30, "the shift must be at most 30, got {0}", shift)
-    return map_elements(lambda x: saturated(rescale_once(x, multiplier, shift), 0, "int32"), data, name="rescale")
+    return map_elements(lambda q: saturated(rescale_once(q, multiplier, shift), 0, "int32"), x, name="rescale")

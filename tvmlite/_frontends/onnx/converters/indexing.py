@@ -170,18 +170,13 @@ def one_hot(node: NodeView, indices: Expr, depth: Expr, values: Expr) -> Expr:
 
 
 def triangle(node: NodeView, x: Expr, k: Maybe = None) -> Expr:
-    *_, rows, columns = shape(x)
-    diagonal = positions(columns) - positions(rows, 0, 2)
-    is_kept = apply("greater_equal" if node["upper"] else "less_equal", diagonal, 0 if k is None else scalar(k))
-    return where(is_kept, x, 0)
+    return apply("trilu", x, constant(0, "int64") if k is None else scalar(k), upper=bool(node["upper"]))
 
 
 def reverse_sequence(node: NodeView, x: Expr, lengths: Expr) -> Expr:
     time, batch = node["time_axis"], node["batch_axis"]
-    ends = along(sequence_lengths(lengths, shape(x)[time], shape(x)[batch]), batch, rank(x))
-    steps = positions(shape(x)[time], time, rank(x))
-    sources = where(steps < ends, apply("subtract", ends, 1) - steps, steps)
-    return apply("gather", x, indices=apply("broadcast_to", sources, shape=shape(x)), axis=time)
+    checked = sequence_lengths(lengths, shape(x)[time], shape(x)[batch])
+    return apply("reverse_sequence", x, checked, seq_axis=time, batch_axis=batch)
 
 
 def non_zero(node: NodeView, x: Expr) -> Expr:
