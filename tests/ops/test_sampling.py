@@ -7,7 +7,7 @@ from onnx import TensorProto, helper
 from support.operators import both_ways, check, refused, refused_when_called, sample
 from support.peers import require
 
-from tvmlite import TVMError, relay, topi
+from tvmlite import IRModule, TVMError, relay, topi
 from tvmlite._ops.image.filters import deformable_conv2d
 from tvmlite.topi import vision
 
@@ -190,3 +190,10 @@ def test_dilation_and_correlation_match_numpy(symbolic):
         return [topi.image.dilation2d_nchw(first, w, 2, (2, 1), (2, 1)), *both]
 
     check(filters, [dilated, *correlations], x, y, weight, symbolic=symbolic, tolerance=1e-5)
+
+
+def test_the_offsets_and_the_weight_of_a_deformable_convolution_are_inferred():
+    x = relay.var("x", shape=(1, 4, 9, 9))
+    y = relay.nn.deformable_conv2d(x, relay.var("offset"), relay.var("w"), 2, channels=6, kernel_size=3)
+    _, offset, weight = relay.transform.InferType()(IRModule.from_expr(y))["main"].params
+    assert (offset.checked_type.concrete_shape, weight.checked_type.concrete_shape) == ((1, 18, 4, 4), (6, 4, 3, 3))

@@ -147,16 +147,18 @@ def _variables_typed_by(node: Expr) -> list[Var]:
     return [x for x in (*params, *node.args) if isinstance(x, Var) and x.type_annotation is None]
 
 
-def _weight_type(call: Call, data: Type) -> TensorType | None:
-    """Return the type of the arguments after `data`, or None if the call does not determine it."""
+def _weight_type(call: Call, weight: Var, data: Type) -> Type | None:
+    """Return the type of an argument after `data`, or None if the call does not determine it."""
     operator = find_operator(call.op.name, len(call.args))
     if operator is None or operator.weight_shape is None or not isinstance(data, TensorType):
         return None
     try:
         shape = operator.weight_shape(call.attrs.as_dict(), data.sizes)
+        if isinstance(shape, dict):
+            shape = shape[operator.inputs[call.args.index(weight)].name]
     except (LookupError, ValueError):
         return None
-    return None if shape is None else TensorType([size if isinstance(size, int) else -1 for size in shape], data.dtype)
+    return None if shape is None else _keeping(TensorType(shape, data.dtype), lambda symbol: not is_anonymous(symbol))
 
 
 class _Inference:
@@ -210,7 +212,7 @@ class _Inference:
         if weight in self.done or weight.type_annotation is not None or known_type(weight) is not None:
             return
         data = self.done.get(call.args[0]) if call.args else None
-        if data is not None and (kind := _weight_type(call, known_type(data))) is not None:
+        if data is not None and (kind := _weight_type(call, weight, known_type(data))) is not None:
             self._bind(weight, Var(weight.name_hint, kind), kind)
 
     def _infer_params(self, function: Function, call: Call) -> None:

@@ -61,8 +61,9 @@ class Operator:
     # Given the attributes and a new order of the axes, returns the attributes that do the same on data in that order,
     # and give the result in it; or None if there are none.
     permute: Callable[[Arguments, list[int]], Arguments | None] | None = None
-    # Given the attributes and the shape of the first input, returns the shape of the others, if it follows.
-    weight_shape: Callable[[Arguments, Sequence[Size]], Sequence[Size] | None] | None = None
+    # Given the attributes and the shape of the first input, returns the shape of the others, if it follows; or a dict
+    # of them by name.
+    weight_shape: Callable[[Arguments, Sequence[Size]], Sequence[Size] | Arguments | None] | None = None
     # Its second input is a weight cut into panels: this axis counts them, and the last runs across one. Any width does,
     # since the attribute `channels` says how many of them all count.
     panel_axis: int | None = None

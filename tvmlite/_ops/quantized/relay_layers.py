@@ -9,6 +9,7 @@ from typing import Any
 
 from tvmlite._core.arith.indices import constant, product
 from tvmlite._ops.base.registry import Size, get_operator
+from tvmlite._ops.base.requirements import require
 from tvmlite._ops.nn.convolution import filters_shape
 from tvmlite._ops.nn.windows import Padding, PerAxis, spell_out_windows
 from tvmlite._ops.quantized.composing import Builder, composed
@@ -27,6 +28,7 @@ def _sums(
     (data, weight, data_zero, weight_zero), (of_data, of_weight, of_result) = operands, layouts
     require_bits(build, 16, data, weight)
     build(name, data, weight, **units, **attributes)  # It refuses the layouts and shapes that do not fit.
+    require(all(map(str.isupper, layouts)), "the layouts {0} must have no blocks; use layout_transform", layouts)
     data_axis, result_axis = (layout.index("C") - len(layout) for layout in (of_data, of_result))
 
     # The sizes of a weight that has one output channel for each group.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from tvmlite._core.arith.indices import product
-from tvmlite._frontends.common.axes import axis_of, distinct_axes, pick, positions, reshape, reverse
+from tvmlite._frontends.common.axes import axis_of, distinct_axes, positions, reshape, reverse
 from tvmlite._frontends.common.building import apply, cast, full, is_float, numbers, rank, size, where
 from tvmlite._frontends.onnx.converters.shapes import axis_mask, on_axis, without_axes
 from tvmlite._frontends.onnx.view import Converter, Maybe, NodeView, Table, from_attributes, in_float32, is_given
@@ -16,9 +16,6 @@ from tvmlite._ops.tensor.reduce import REDUCERS
 
 # It reduces some axes of a tensor, and keeps them.
 Formula = Callable[[Sequence[int], Expr], Expr]
-
-
-_REDUCTIONS = {name: name for name in ("none", "sum", "mean")}
 
 
 def reduction(formula: Formula, axes_are_input_from: int = 18) -> dict[int, Converter]:
@@ -116,19 +113,9 @@ def top_k(node: NodeView, x: Expr, k: Expr) -> tuple[Expr, ...]:
 
 def likelihood_loss(node: NodeView, scores: Expr, targets: Expr, weights: Maybe = None) -> Expr:
     batch, classes, *space = shape(scores)
-    reduction = node.choice("reduction", _REDUCTIONS)
-    targets = reshape(cast(targets, "int64"), (batch, *space))
-    ignored = node["ignore_index"]
-    counts = full(shape(targets), True, "bool") if ignored is None else apply("not_equal", targets, ignored)
-    targets = apply("indexing.within", where(counts, targets, 0), most=size(classes - 1), what="each target")
-    chosen = apply("gather", scores, indices=apply("expand_dims", targets, axis=1), axis=1)
-    shares = cast(counts, dtype(scores))
-    if weights is not None:
-        shares = where(counts, pick(reshape(weights, (classes,)), targets), 0)
-    losses = where(counts, -apply("squeeze", chosen, axis=(1,)) * shares, 0)
-    if reduction == "none":
-        return losses
-    return apply("sum", losses) if reduction == "sum" else apply("sum", losses) / apply("sum", shares)
+    shares = full((classes,), 1, dtype(scores)) if weights is None else reshape(weights, (classes,))
+    options = {"reduction": node["reduction"], "ignore_index": node["ignore_index"]}
+    return apply("nn.nll_loss", scores, reshape(cast(targets, "int64"), (batch, *space)), shares, **options)
 
 
 def cross_entropy_loss(node: NodeView, scores: Expr, *others: Expr) -> tuple[Expr, Expr]:

@@ -1,6 +1,7 @@
 """Operators that make tensors, report shapes, or lay out the same elements in another way."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from tvmlite._core.arith.indices import product
 from tvmlite._core.errors import TVMValueError
@@ -195,27 +196,15 @@ def tile(node: NodeView, x: Expr, repeats: Expr) -> Expr:
     return apply("tile", x, reps=tuple(node.sizes(repeats)))
 
 
-def depth_to_space(node: NodeView, x: Expr) -> Expr:
-    (batch, channels, height, width), block = shape(x), node["blocksize"]
-    depth = channels // block**2
-    modes = {"DCR": ((block, block, depth), (3, 4, 1, 5, 2)), "CRD": ((depth, block, block), (1, 4, 2, 5, 3))}
-    parts, order = node.choice("mode", modes, "DCR")
-    moved = transpose(reshape(x, (batch, *parts, height, width)), 0, *order)
-    return reshape(moved, (batch, depth, height * block, width * block))
-
-
-def space_to_depth(node: NodeView, x: Expr) -> Expr:
-    (batch, channels, height, width), block = shape(x), node["blocksize"]
-    blocks = reshape(x, (batch, channels, height // block, block, width // block, block))
-    moved = transpose(blocks, 0, *node.choice("mode", {"DCR": (3, 5, 1), "CRD": (1, 3, 5)}, "DCR"), 2, 4)
-    return reshape(moved, (batch, channels * block**2, height // block, width // block))
+def moving_blocks(name: str, node: NodeView, x: Expr) -> Expr:
+    return apply(name, x, block_size=node["blocksize"], mode=node.get("mode", "DCR"))
 
 
 CONVERTERS: Table = {
     "Concat": concat,
     "Constant": literal,
     "ConstantOfShape": constant_of_shape,
-    "DepthToSpace": depth_to_space,
+    "DepthToSpace": partial(moving_blocks, "nn.depth_to_space"),
     "Expand": lambda node, x, sizes: apply("broadcast.expand", x, shape=tuple(node.sizes(sizes))),
     "EyeLike": eye_like,
     "Flatten": flatten,
@@ -223,7 +212,7 @@ CONVERTERS: Table = {
     "Reshape": reshape_by_codes,
     "Shape": lambda node, x: size_tensor(shape(x)[node["start"] : node["end"]]),
     "Size": lambda node, x: size_tensor([size(product(shape(x)))], shape=()),
-    "SpaceToDepth": space_to_depth,
+    "SpaceToDepth": partial(moving_blocks, "nn.space_to_depth"),
     "Split": {1: from_attributes(split, "split"), 13: split},
     "Squeeze": {1: from_attributes(squeeze, "axes"), 13: squeeze},
     "Tile": tile,
