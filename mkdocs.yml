@@ -44,7 +44,9 @@ nav:
       - graphs.md
       - onnx-operators.md
       - stablehlo.md
+      - quantization.md
       - embedded.md
+      - tvm-uma.md
       - command-line.md
   - Reference:
       - semantics.md

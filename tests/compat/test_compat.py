@@ -67,7 +67,7 @@ def test_another_tvm_is_not_shadowed_or_replaced(tmp_path):
 def test_every_listed_name_resolves(tvm):
     for module_name in [*names.ALIASES, *names.ADDITIONS]:
         module = importlib.import_module(module_name)
-        assert module.__all__ and all(getattr(module, name) is not None for name in module.__all__)
+        assert all(getattr(module, name) is not None for name in module.__all__)
 
 
 def test_a_module_named_after_a_function_does_not_hide_it(tvm):

@@ -8,7 +8,7 @@ ALIASES = {
     "tvm.topi.util": "tvm.topi.utils",
     "tvm.topi.nn.util": "tvm.topi.nn.utils",
     # TVM 0.10
-    **parts_of("tvm.topi", "broadcast math reduction tensor transform"),
+    **parts_of("tvm.topi", "broadcast math reduction scan tensor transform"),
     **parts_of("tvm.topi.image", "dilation2d resize"),
     **parts_of("tvm.topi.nn", "bitserial_conv2d bitserial_util bnn correlation deformable_conv2d depthwise_conv2d"),
     **parts_of("tvm.topi.nn", "conv1d_transpose conv2d_transpose conv3d conv3d_transpose"),
@@ -20,7 +20,7 @@ ALIASES = {
 
 # Modules that give way to a function of their own name. Each has the names of its package.
 NAMED_AFTER_A_FUNCTION = frozenset(
-    parts_of("tvm.topi", "einsum searchsorted sort unique")
+    parts_of("tvm.topi", "argwhere einsum scatter scatter_add searchsorted sort stft unique")
     | parts_of("tvm.topi.image", "grid_sample")
     | parts_of("tvm.topi.nn", "batch_matmul batch_norm bitserial_dense conv1d conv2d dense dilate flatten lstm pad")
     | parts_of("tvm.topi.nn", "batch_to_space_nd depth_to_space softmax space_to_batch_nd space_to_depth upsampling")
@@ -48,7 +48,7 @@ ADDITIONS: dict[str, list[Source]] = {
         taken_from("topi.nn", fast_softmax="softmax"),
     ],
     "tvm.topi.nn.utils": [_PADDING | taken_from("topi.utils", "get_const_int")],
-    "tvm.topi.testing": ["tvmlite._compat.topi_testing"],
+    "tvm.topi.testing": ["tvmlite._compat.topi_testing", "tvmlite._compat.topi_references"],
     "tvm.topi.utils": [
         taken_from(_OLD_OPERATORS, "get_const_float prod"),
         taken_from("_ops.base.shapes", ravel_index="flatten_index", unravel_index="unflatten_index"),

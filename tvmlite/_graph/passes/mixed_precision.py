@@ -45,7 +45,7 @@ class _Narrower:
 
     def _narrowed(self, node: Expr) -> Expr:
         if node in self.narrow or not _is_wide(node):
-            return self.narrow.get(node, self.done[node])
+            return self.narrow.get(node) or self.done[node]
         if isinstance(node, Tuple):
             return Tuple(map(self._narrowed, node.fields))
         return self._casts.setdefault(node, _cast(self.done[node], [self.dtype] * len(type_of(node).tensors())))
@@ -80,7 +80,7 @@ class _Narrower:
         """Return a node without the casts back."""
         if isinstance(node, Tuple):
             return Tuple(map(self.result, node.fields))
-        return self.narrow.get(node, self.done[node])
+        return self.narrow.get(node) or self.done[node]
 
 
 def to_mixed_precision(function: Function, dtype: str, keeps_result: bool) -> Function:
