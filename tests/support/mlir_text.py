@@ -125,3 +125,39 @@ module @new {
   } loc(#loc1)
 } loc(unknown)
 """
+
+# What is left once StableHLO is lowered: the first row of x times w whose sum is positive, or else zeros.
+LOWERED_MODULE = """
+#row = affine_map<(d0, d1) -> (d0)>
+func.func @main(%x: tensor<?x4xf32>, %w: tensor<4x2xf32>) -> tensor<2xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zero = arith.constant 0.000000e+00 : f32
+  %n = tensor.dim %x, %c0 : tensor<?x4xf32>
+  %empty = tensor.empty(%n) : tensor<?x2xf32>
+  %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<?x2xf32>) -> tensor<?x2xf32>
+  %y = linalg.matmul ins(%x, %w : tensor<?x4xf32>, tensor<4x2xf32>) outs(%zeros : tensor<?x2xf32>) -> tensor<?x2xf32>
+  %start = tensor.splat %zero[%n] : tensor<?xf32>
+  %sums = linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0, d1)>, #row],
+      iterator_types = ["parallel", "reduction"]} ins(%y : tensor<?x2xf32>) outs(%start : tensor<?xf32>) {
+  ^bb0(%in: f32, %out: f32):
+    %0 = arith.addf %in, %out : f32
+    linalg.yield %0 : f32
+  } -> tensor<?xf32>
+  cf.br ^next(%c0 : index)
+^found:
+  %row = tensor.extract_slice %y[%i, 0] [1, 2] [1, 1] : tensor<?x2xf32> to tensor<2xf32>
+  return %row : tensor<2xf32>
+^next(%i: index):
+  %more = arith.cmpi slt, %i, %n : index
+  cf.cond_br %more, ^look, ^none
+^look:
+  %sum = tensor.extract %sums[%i] : tensor<?xf32>
+  %positive = arith.cmpf ogt, %sum, %zero : f32
+  %j = arith.addi %i, %c1 : index
+  cf.cond_br %positive, ^found, ^next(%j : index)
+^none:
+  %nothing = tensor.from_elements %zero, %zero : tensor<2xf32>
+  return %nothing : tensor<2xf32>
+}
+"""

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 import pytest
-from support.mlir_text import NEW_MODULE, OLD_MODULE, imported
+from support.mlir_text import LOWERED_MODULE, NEW_MODULE, OLD_MODULE, imported
 
 from tvmlite import TVMError
 from tvmlite._frontends.stablehlo.table import CONVERTERS
@@ -20,9 +20,10 @@ _ELEMENTS = ["i1", "i8", "ui64", "i32", "f16", "bf16", "f32", "complex<f32>"]
 _CHANGES = [
     (r"(?<![\w%#])-?\d+(?=[,\]>:]| :)", _NUMBERS),
     (r"(?<=[<x])\d+(?=x)", _NUMBERS),
-    (r"(?:stablehlo|mhlo|chlo)\.\w+(?=[\" (])", _NAMES),
+    (r"(?:stablehlo|mhlo|chlo|arith|tensor|linalg|cf|scf)\.\w+(?=[\" (])", _NAMES),
     (r"(?<=[<x])(?:[fi]32|i1)", _ELEMENTS),
     (r"%\w+(?:#\d)?", None),
+    (r"\^\w+", None),
     (r"tensor<[\w?]+>", None),
     (r"\[[\d, ]*\]", None),
     (r"\w+ = [^,>}\n]+,", ["", " "]),
@@ -53,6 +54,10 @@ def fuzz(texts, rounds):
 
 def test_text_written_by_hand():
     fuzz([OLD_MODULE, NEW_MODULE], ROUNDS)
+
+
+def test_lowered_text():
+    fuzz([LOWERED_MODULE], ROUNDS)
 
 
 @pytest.mark.parametrize("generic", [False, True])

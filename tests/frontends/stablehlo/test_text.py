@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from support.mlir_text import NEW_MODULE, OLD_MODULE, assert_same, compiled, function, imported
+from support.mlir_text import LOWERED_MODULE, NEW_MODULE, OLD_MODULE, assert_same, compiled, function, imported
 
 from tvmlite import TVMError
 from tvmlite._frontends.mlir.parser import Parser
@@ -24,7 +24,7 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize("text", [OLD_MODULE, NEW_MODULE], ids=["old", "new"])
+@pytest.mark.parametrize("text", [OLD_MODULE, NEW_MODULE, LOWERED_MODULE], ids=["old", "new", "lowered"])
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_spelling_changes_nothing(text, spelling):
     assert structural_equal(imported(SPELLINGS[spelling](text))["main"], imported(text)["main"], True)

@@ -1,7 +1,7 @@
 """How control moves among the blocks of a region: its loops, its dominators, and the values that cross blocks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import reduce
 from itertools import islice
 
@@ -61,7 +61,8 @@ class Flow:
 
     def _find_loops(self) -> list[Block]:
         """Order the blocks and find the loops. Stop at one with several entries, and return those."""
-        self.order = producers_first([self._region], lambda block: [way.block for way in _successors(block)])[::-1]
+        first: list[Block] = [self._region]
+        self.order = producers_first(first, lambda block: [way.block for way in _successors(block)])[::-1]
         self._numbers = {block: number for number, block in enumerate(self.order)}
         self._sources: dict[Block, list[Block]] = defaultdict(list)
         for block in self.order:
@@ -118,7 +119,7 @@ class Flow:
 
         for block in islice(self.order, 1, None):
             # From the last source to the first, a long chain is climbed only once.
-            sources: Iterable[Block] = reversed(self._sources[block])
+            sources = reversed(self._sources[block])
             nearest[block] = reduce(common, (s for s in sources if self._numbers[s] < self._numbers[block]))
         return nearest
 

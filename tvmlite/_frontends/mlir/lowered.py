@@ -59,7 +59,7 @@ def _constant(parser: Parser, operation: Operation, count: int) -> Sequence[Type
         value = operation.attributes["value"] = parser.attribute()
         if isinstance(value, Elements):
             return [value.type]
-        return [value if isinstance(value, Opaque) else Opaque("a constant that is no tensor or number")]
+        return [value if isinstance(value, Opaque) else Opaque("a vector or a list")]
     kind = parser.type() if parser.accept(":") else Scalar((), "i1")
     if isinstance(kind, Scalar) and kind.element in DTYPES:
         try:
@@ -299,7 +299,7 @@ def _poison(parser: Parser, operation: Operation, count: int) -> Sequence[Type]:
 
 # By the name of an operation, or of its dialect.
 FORMS: dict[str, Form] = {
-    **dict.fromkeys(("arith", "math"), _arithmetic),
+    **dict.fromkeys(("arith", "math", "builtin.unrealized_conversion_cast"), _arithmetic),
     **dict.fromkeys(("tensor", "linalg.init_tensor"), _tensor),
     **dict.fromkeys(("cf.br", "cf.cond_br"), _branch),
     **dict.fromkeys(("linalg.yield", "scf.condition", "scf.yield", "tensor.yield"), _yield),

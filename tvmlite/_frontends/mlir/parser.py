@@ -5,9 +5,9 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 from tvmlite._frontends.mlir.attributes import AttributeParser
+from tvmlite._frontends.mlir.elements import Elements
 from tvmlite._frontends.mlir.scanner import WORD
 from tvmlite._frontends.mlir.syntax import Block, Opaque, Operation, Region, Successor, Type, Value, operations_in
 
@@ -66,9 +66,9 @@ class Parser(AttributeParser):
             else:
                 operations.append(self._operation())
         self._require_defined()
-        for operation in operations_in(Region([], operations)) if self._defined_later else ():
-            for holder in operation, *operation.successors:
-                holder.operands = [self._defined_later.get(operand, operand) for operand in holder.operands]
+        for operation in operations_in(Region([], operations)):
+            for operands in operation.operands, *(way.operands for way in operation.successors):
+                operands[:] = [self._defined_later.get(operand, operand) for operand in operands]
         return operations
 
     def _operation(self) -> Operation:
@@ -135,14 +135,13 @@ class Parser(AttributeParser):
 
     def _share_operands(self, operation: Operation, blocks: Sequence[Block]) -> None:
         """Give each successor of a generic branch its operands, which follow the one that is tested."""
-        attributes: dict[str, Any] = operation.attributes
-        counts = attributes.get("operandSegmentSizes", attributes.get("operand_segment_sizes"))
+        attributes = operation.attributes
+        counts = _counts(attributes.get("operandSegmentSizes", attributes.get("operand_segment_sizes")))
         if operation.name == "cf.br":
             counts = [0, len(operation.operands)]
-        elif isinstance(counts, list) and isinstance(cases := attributes.get("case_operand_segments"), list):
-            counts = counts[:2] + cases
-        is_valid = isinstance(counts, list) and all(isinstance(count, int) and count >= 0 for count in counts)
-        if not is_valid or len(counts) != 1 + len(blocks) or sum(counts) != len(operation.operands):
+        elif operation.name == "cf.switch":
+            counts[2:] = _counts(attributes.get("case_operand_segments"))
+        if len(counts) != 1 + len(blocks) or sum(counts) != len(operation.operands):
             raise self.error(f"the segment sizes of {operation.name} do not fit its operands", operation.offset)
         operands = iter(operation.operands[counts[0] :])
         operation.successors = [Successor(block, list(islice(operands, n))) for block, n in zip(blocks, counts[1:])]
@@ -247,3 +246,9 @@ class Parser(AttributeParser):
             block.operations.append(self._operation())
         if not block.operations and (block.name or self.at("^")):
             raise self.expected("an operation")
+
+
+def _counts(attribute: object) -> list[int]:
+    """Return the numbers in a list or a tensor, or none unless they can all count something."""
+    items = attribute.whole().flat[:MAX_RESULTS].tolist() if isinstance(attribute, Elements) else attribute
+    return list(items) if isinstance(items, list) and all(isinstance(n, int) and n >= 0 for n in items) else []

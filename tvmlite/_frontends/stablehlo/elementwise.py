@@ -108,7 +108,7 @@ _BINARY = {
     "xor": rules(None, "bitwise_xor", "bitwise_xor"),
     "chlo.next_after": rules(intrinsics.nextafter),
 }
-_BROADCASTING = {f"chlo.broadcast_{name.removeprefix('chlo.')}": rules for name, rules in _BINARY.items()}
+_BROADCASTING = {f"chlo.broadcast_{name.removeprefix('chlo.')}": apply for name, apply in _BINARY.items()}
 
 
 def _spread(op: OpView, a: Expr, b: Expr) -> list[Expr]:
@@ -172,9 +172,9 @@ def _map(op: OpView, first: Expr, *others: Expr) -> Expr:
 
 
 CONVERTERS: Table = {
-    **{name: lambda op, x, *, rules=rules: rules(x) for name, rules in _UNARY.items()},
-    **{name: lambda op, a, b, *, rules=rules: rules(*aligned([a, b])) for name, rules in _BINARY.items()},
-    **{name: lambda op, a, b, *, rules=rules: rules(*_spread(op, a, b)) for name, rules in _BROADCASTING.items()},
+    **{name: lambda op, x, *, apply=apply: apply(x) for name, apply in _UNARY.items()},
+    **{name: lambda op, a, b, *, apply=apply: apply(*aligned([a, b])) for name, apply in _BINARY.items()},
+    **{name: lambda op, a, b, *, apply=apply: apply(*_spread(op, a, b)) for name, apply in _BROADCASTING.items()},
     "bitcast_convert": _bitcast,
     "chlo.broadcast_compare": lambda op, a, b: _compare(op, *_spread(op, a, b)),
     "chlo.broadcast_select": lambda op, condition, a, b: _select(condition, a, b),

@@ -73,7 +73,14 @@ class Importer:
             if resolve(last)[0] not in RETURNS and not last.successors:
                 raise self.error("a block must end with a return or a branch", last)
         self._running.append(region)
-        results = Branches(self, region, values).results(arguments)
+        if region.later:
+            results = Branches(self, region, values).results(arguments)
+        else:
+            for parameter, argument in zip(region.arguments, arguments):
+                values[parameter] = conformed(argument, parameter.type, parameter.name)
+            with self.reads.scope():
+                self.convert(region, values)
+            results = [values[operand] for operand in region.operations[-1].operands]
         self._running.pop()
         return results
 

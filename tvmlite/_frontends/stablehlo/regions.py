@@ -20,7 +20,7 @@ from tvmlite._graph.ir.attributes import ScalarFunction, SourcedSize
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.infer_types import application_of, operator_of, type_of
 from tvmlite._graph.ir.known_values import known_array
-from tvmlite._graph.ir.nodes import Call, Expr, If, Tuple, TupleGetItem, Var, is_operator_call
+from tvmlite._graph.ir.nodes import Call, Expr, Function, If, Tuple, TupleGetItem, Var, is_operator_call
 from tvmlite._graph.ir.traverse import operands
 from tvmlite._graph.ir.types import TensorType
 
@@ -35,22 +35,14 @@ class Body:
             raise TVMTypeError(f"a region's arguments must be real scalars, got {', '.join(map(str, kinds))}")
         self.params = [Var("element", TensorType((), DTYPES[element])) for element in elements]
         self.results = op.run(region, self.params)
-        # The steps are the nodes that depend on the parameters, and the lookups, which a branch may guard.
-        own: set[Expr] = {*self.params, *implicit}
         around = {op.values[value] for value in outer_values(region.blocks)}
-        steps: dict[Expr, None] = {}
-        self.lookups: list[Call] = []
-        for node in collect(self.results, Expr, stop=lambda node: node in around or isinstance(node, SourcedSize)):
-            is_lookup = is_operator_call(node, "slices.element") and node not in around
-            if is_lookup or not own.isdisjoint(operands(node)):
-                # A tuple of outer scalars, such as the results of a branch, is made here.
-                steps |= dict.fromkeys([*(part for part in operands(node) if isinstance(part, Tuple)), node])
-                own.add(node)
-                self.lookups += [node] if isinstance(node, Call) and is_lookup else []
-        self._steps = list(steps)
-        parts = [operands(step)[is_operator_call(step, "slices.element") :] for step in steps]
+        self._steps = _steps(self.results, {*self.params, *implicit}, around)
+        # The reads of single elements from outer tensors. Those tensors are no scalars, and so not among the captured.
+        self.lookups = [step for step in self._steps if is_operator_call(step, "slices.element")]
+        parts = (step.args[1:] if is_operator_call(step, "slices.element") else operands(step) for step in self._steps)
         read = dict.fromkeys([*(operand for part in parts for operand in part), *self.results])
-        self._outer = [value for value in read if value not in own and value not in steps]
+        own = {*self.params, *implicit, *self._steps}
+        self._outer = [value for value in read if value not in own]
         self.used = [param in read for param in self.params]
 
     def expect(self, params: Sequence[str], results: Sequence[str]) -> "Body":
@@ -106,6 +98,25 @@ class Combiner(Body):
         return list(map(cast, operands, self._dtypes))
 
 
+def _steps(results: Sequence[Expr], params: set[Expr], around: set[Expr]) -> list[Expr]:
+    """Return the nodes of a region that depend on `params`, or that may fail and so must stay under their guards."""
+    own, steps = set(params), dict[Expr, None]()
+    for node in collect(results, Expr, stop=lambda node: node in around or isinstance(node, SourcedSize)):
+        if isinstance(node, Function):
+            raise TVMValueError("the region may not hold a loop")
+        if not own.isdisjoint(operands(node)) or (node not in around and _has_check(node)):
+            own.add(node)
+            # A tuple is made anew even of outer scalars, as the results of a branch may be.
+            steps |= dict.fromkeys([*(part for part in operands(node) if isinstance(part, Tuple)), node])
+    return list(steps)
+
+
+def _has_check(node: Expr) -> bool:
+    if is_operator_call(node, "elementwise.map"):
+        return may_fail(node.attrs.function)
+    return is_operator_call(node, "slices.element")
+
+
 def known_scalar(value: Expr) -> Any:
     """Return the scalar that a node is known to hold, or a list of them for a tuple, or None."""
     if isinstance(value, Tuple):
@@ -124,11 +135,10 @@ def _applied(step: Expr, arguments: list[Any], has_lookups: bool) -> Any:
     if isinstance(step, TupleGetItem):
         return arguments[0][step.index]
     if isinstance(step, If):
-        pairs = zip(arguments[1], arguments[2])
-        return [
-            (if_then_else if has_lookups or may_fail(a) or may_fail(b) else select)(arguments[0], a, b)
-            for a, b in pairs
-        ]
+        condition, if_true, if_false = arguments
+        # A select computes both sides.
+        is_guard = has_lookups or any(map(may_fail, [*if_true, *if_false]))
+        return [(if_then_else if is_guard else select)(condition, a, b) for a, b in zip(if_true, if_false)]
     if isinstance(step, Call) and is_operator_call(step, "elementwise.map") and not shape(step):
         return step.attrs.function(*arguments[0])
     if isinstance(step, Call) and is_operator_call(step) and operator_of(step).is_elementwise and not shape(step):

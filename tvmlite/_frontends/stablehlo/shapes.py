@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.axes import reshape, reverse, transpose
-from tvmlite._frontends.common.building import cast, is_same, rank
+from tvmlite._frontends.common.building import cast, constant, is_same, rank
 from tvmlite._frontends.mlir.elements import Elements, from_lists
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked, Scalar
 from tvmlite._frontends.stablehlo.types import require_one_dtype
@@ -22,6 +22,10 @@ def _has_shape(x: Expr, sizes: Sequence[Size]) -> bool:
 
 def broadcast_to(x: Expr, sizes: Sequence[Size]) -> Expr:
     return x if _has_shape(x, sizes) else call("broadcast_to", x, shape=tuple(sizes))
+
+
+def zeros(sizes: Sequence[Size], element: str) -> Expr:
+    return broadcast_to(cast(constant(False), element), sizes)
 
 
 def _broadcast_in_dim(op: OpView, x: Expr, sizes: Sequence[Size]) -> Expr:

@@ -15,9 +15,7 @@ from tvmlite._frontends.stablehlo.view import Table
 _FAMILIES = (control_flow, elementwise, indexing, products, reductions, shapes, sorting)
 _LOWERED = (arithmetic, linalg, named_forms, structured, tensors)
 # An operation of StableHLO or MHLO stands here without its dialect, and a custom call as @target.
-CONVERTERS: Table = {
-    name: converter for family in _FAMILIES + _LOWERED for name, converter in family.CONVERTERS.items()
-}
+CONVERTERS: Table = {name: convert for family in _FAMILIES + _LOWERED for name, convert in family.CONVERTERS.items()}
 CONVERTERS |= {f"@mhlo.{name}": CONVERTERS[f"chlo.{name}"] for name in ("acos", "acosh", "asin", "asinh", "atanh")}
 CONVERTERS |= {f"@mhlo.{name}": CONVERTERS[f"chlo.{name}"] for name in ("cosh", "erf", "sinh", "tan")}
 RETURNS = ("return", "func.return", "linalg.yield", "scf.yield", "tensor.yield")

@@ -30,6 +30,7 @@ _DIVISIONS: dict[str, _Function] = {"floordiv": arithmetic.floordiv, "ceildiv": 
 _DIVISIONS["mod"] = arithmetic.mod
 # With larger coefficients, the proof that an index is in range could overflow.
 _LARGEST_COEFFICIENT = 2**31
+_OUT_OF_RANGE = "a map gives the index {0}, which is out of range for axis {1} of size {2}"
 
 
 def evaluate(formula: Affine, point: Sequence[Size]) -> Any:
@@ -56,9 +57,7 @@ def _position(formula: Affine, point: Index, extents: Sequence[Size], tensor: Te
         corner = [as_index(extent) - 1 if (slope >= 0) == is_highest else 0 for extent, slope in zip(extents, slopes)]
         reach = simplify(evaluate(formula, corner))
         is_valid = any_of((reach >= 0) & (reach < size), *(as_index(extent) == 0 for extent in extents))
-        require(
-            is_valid, "a map gives the index {0}, which is out of range for axis {1} of size {2}", reach, axis, size
-        )
+        require(is_valid, _OUT_OF_RANGE, reach, axis, size)
     position = as_index(evaluate(formula, point))
     return position if _DIVISIONS.keys().isdisjoint(formula) else checked_position(position, size, axis)
 

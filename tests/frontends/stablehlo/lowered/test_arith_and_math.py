@@ -150,6 +150,7 @@ def test_mlir_prints_the_same_operations():
 @pytest.mark.parametrize(
     ("kind", "argument", "line", "expected"),
     [
+        ("ui8", np.uint8(200), "builtin.unrealized_conversion_cast %a : ui8 to i8", np.int8(-56)),
         ("i8", np.int8(-1), "arith.uitofp %a : i8 to f32", np.float32(255)),
         ("i1", np.True_, "arith.sitofp %a : i1 to f32", np.float32(-1)),
         ("i1", np.True_, "arith.uitofp %a : i1 to f32", np.float32(1)),

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 from support.graphs import calls_of
-from support.mlir_text import assert_mlir_reads_the_same, compiled, imported, main, reprinted
+from support.mlir_text import LOWERED_MODULE, assert_mlir_reads_the_same, compiled, imported, main, reprinted
 from support.peers import data_file
 
 import tvmlite
@@ -190,6 +190,30 @@ def test_structured_loops_update_in_place_and_in_constant_stack():
         model(values, 0)
 
 
+def test_a_read_before_a_loop_does_not_make_the_loop_copy():
+    body = f"""{NUMBERS}
+    %r = scf.for %i = %c0 to %c5 step %c1 iter_args(%t = %a) -> tensor<3xindex> {{
+      %first = tensor.extract %t[%c0] : tensor<3xindex>
+      %shifted = scf.for %j = %c1 to %c3 step %c1 iter_args(%u = %t) -> tensor<3xindex> {{
+        %e = tensor.extract %u[%j] : tensor<3xindex>
+        %k = arith.subi %j, %c1 : index
+        %v = tensor.insert %e into %u[%k] : tensor<3xindex>
+        scf.yield %v : tensor<3xindex>
+      }}
+      %early = arith.cmpi slt, %i, %c4 : index
+      %turned = scf.if %early -> tensor<3xindex> {{
+        %w = tensor.insert %first into %shifted[%c2] : tensor<3xindex>
+        scf.yield %w : tensor<3xindex>
+      }} else {{
+        scf.yield %shifted : tensor<3xindex>
+      }}
+      scf.yield %turned : tensor<3xindex>
+    }}"""
+    model = compiled(main("%a: tensor<3xindex>", body, r="tensor<3xindex>"))
+    assert model(np.arange(3)).tolist() == [2, 0, 0]
+    assert calls_of(model, "copy", np.arange(3)) == 1
+
+
 def test_mlir_prints_the_same_loops():
     assert_mlir_reads_the_same(INSERTION_SORT)
 
@@ -233,6 +257,36 @@ def test_an_assertion_is_made_where_it_is_reached():
     assert [model(3, True), model(6, True), model(4, False)] == [3, 6, 4]
     with pytest.raises(TVMError, match=r"hit \{0\}"):
         model(4, True)
+
+
+def test_an_assertion_comes_before_what_it_guards():
+    body = f"""{NUMBERS}
+    %r = scf.for %i = %c0 to %c5 step %c1 iter_args(%sum = %c0) -> index {{
+      %ok = arith.cmpi slt, %i, %c3 : index
+      cf.assert %ok, "too far"
+      %e = tensor.extract %a[%i] : tensor<3xindex>
+      %large = arith.cmpi sgt, %e, %sum : index
+      %next = scf.if %large -> index {{ scf.yield %e : index }} else {{ scf.yield %sum : index }}
+      scf.yield %next : index
+    }}"""
+    with pytest.raises(TVMError, match="line 10, column 7: too far"):
+        compiled(main("%a: tensor<3xindex>", body, r="index"))(np.arange(3))
+
+
+def test_the_cases_of_a_switch_have_no_sign_and_may_fall_through():
+    cases = "".join(f", {number}: ^b{n}(%x : i8)" for n, number in enumerate([255, -2, *range(38)]))
+    blocks = "".join(
+        f"^b{n}(%a{n}: i8): %y{n} = arith.addi %a{n}, %one : i8 br ^b{n + 1}(%y{n} : i8)" for n in range(40)
+    )
+    body = f"%one = arith.constant 1 : i8\ncf.switch %x : i8, [default: ^b40(%x : i8){cases}]\n{blocks}^b40(%r: i8):"
+    model = compiled(main("%x: i8", body, r="i8"))
+    assert [model(x) for x in (-1, -2, 5, 99)] == [39, 37, 38, 99]
+
+
+@pytest.mark.parametrize(("rows", "expected"), [([-1, 0, 2, 3], [8, 8]), ([-1], [0, 0]), ([], [0, 0])])
+def test_a_loop_with_two_returns_among_tensor_operations(rows, expected):
+    x = np.float32(rows)[:, None].repeat(4, 1)
+    assert compiled(LOWERED_MODULE)(x, np.ones((4, 2), "float32")).tolist() == expected
 
 
 def test_a_lowered_top_k_is_saved_and_pickled(tmp_path):

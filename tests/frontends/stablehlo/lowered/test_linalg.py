@@ -166,6 +166,33 @@ def test_a_body_may_assert_and_mix_with_stablehlo():
         model(np.int32([1, -2]), np.int32([0, 10]))
 
 
+def test_a_check_in_a_body_stays_under_its_guard():
+    body = """%zero = arith.constant 0; %never = arith.constant false : i1; %bad = arith.cmpi slt, %a, %zero;
+        %far = arith.constant 9 : index; %v = scf.if %bad -> i32 {; cf.assert %never, "bad: one";
+        %e = tensor.extract %t0[%far] : T0; scf.yield %e; } else {; scf.yield %a; }; linalg.yield %v"""
+    model = compiled(generic("i", ["i", "i"], body, [sample(2)] * 2))
+    assert model(np.int32([1, 2]), sample(2)).tolist() == [1, 2]
+    with pytest.raises(TVMError, match="bad: one"):
+        model(np.int32([1, -2]), sample(2))
+
+
+def test_one_tensor_may_be_the_input_and_each_output():
+    x = sample(5)
+    body = "%s = arith.subi %b, %c; %p = arith.muli %s, %d; linalg.yield %s, %p : i32, i32"
+    loops, maps = {"i": 3, "k": 3}, ["i, k", "4 - i", "i + k", "k + 1"]
+    text = generic(loops, maps, body, [sample(3, 3), x, x, x], 2)
+    text = re.sub(r"%t[123](?!:)", "%y", text)
+    text = text.replace("%r0, %r1 =", "%y = arith.addi %t1, %t2 : tensor<5xi32>\n%r0, %r1 =")
+    expected = by_loops(loops, maps[1:], lambda a, b, c, *_: (a - b, (a - b) * c), [2 * x] * 3, 2)
+    np.testing.assert_array_equal(compiled(text)(sample(3, 3), x, x, x), expected)
+
+
+def test_a_loop_in_a_body_is_refused():
+    body = """%s = scf.for %k = %a to %b step %b iter_args(%t = %a) -> i32 : i32 {; scf.yield %k; }; linalg.yield %s"""
+    with pytest.raises(TVMError, match="line 2, column 7: linalg.generic: the region may not hold a loop"):
+        imported(generic("i", ["i", "i"], body, [sample(2)] * 2))
+
+
 def test_the_generic_syntax_with_aliases():
     text = """#rows = affine_map<(d0, d1) -> (d0)>
     "func.func"() <{function_type = (tensor<2x3xf32>, tensor<2xf32>) -> tensor<2xf32>, sym_name = "f"}> ({

@@ -76,10 +76,13 @@ def _high_product(reading: _Function, a: PrimExpr, b: PrimExpr) -> PrimExpr:
     return cast((x >> half) * (y >> half) + (middle >> half) + (carried >> half), a.dtype)
 
 
-_SAME_NAMES = ("acos", "acosh", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "erf", "exp", "exp2", "expm1")
-_SAME_NAMES += ("floor", "isfinite", "isinf", "isnan", "log", "log10", "log1p", "log2", "round", "rsqrt", "sin", "sinh")
+_SAME_NAMES = (
+    *("acos", "acosh", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "erf", "exp", "exp2", "expm1", "floor"),
+    *("isfinite", "isinf", "isnan", "log", "log10", "log1p", "log2", "round", "rsqrt", "sin", "sinh", "sqrt", "tan"),
+    *("tanh", "trunc"),
+)
 _UNARY = {
-    **{f"math.{name}": rules(name) for name in (*_SAME_NAMES, "sqrt", "tan", "tanh", "trunc")},
+    **{f"math.{name}": rules(name) for name in _SAME_NAMES},
     **dict.fromkeys(("math.abs", "math.absf"), rules("abs")),
     "arith.negf": rules("negative"),
     "math.absi": _on_bits(_signed, intrinsics.abs),
@@ -187,18 +190,20 @@ _CASTS: dict[str, tuple[bool, bool, _Function]] = {
 }
 
 
-def convert(name: str, x: Expr, element: str) -> Expr:
-    """Return `x` in the dtype `element`, by the cast of arith that has this name."""
-    *kinds, function = _CASTS[name]
-    if kinds != ["float" in dtype(x), "float" in element]:
-        raise TVMTypeError(f"it cannot convert {dtype(x)} to {element}")
-    return x if dtype(x) == element else apply_rule(lambda value: function(value, element), x)
-
-
 def _cast(op: OpView, x: Expr) -> Expr:
+    *kinds, function = _CASTS[op.operation.name.removeprefix("arith.")]
+    if kinds != ["float" in dtype(x), "float" in op.dtype]:
+        raise TVMTypeError(f"it cannot convert {dtype(x)} to {op.dtype}")
     if op.attributes.get("roundingmode", 0) not in (0, "to_nearest_even"):
         raise TVMValueError("the only rounding mode is to_nearest_even")
-    return convert(op.operation.name.removeprefix("arith."), x, op.dtype)
+    return x if dtype(x) == op.dtype else apply_rule(lambda value: function(value, op.dtype), x)
+
+
+def _with_other_sign(op: OpView, x: Expr) -> Expr:
+    """This is how a lowering passes unsigned tensors to arith, and back."""
+    if dtype(x).removeprefix("u") != op.dtype.removeprefix("u"):
+        raise TVMTypeError(f"it may only change the sign of integers, got {dtype(x)} and {op.dtype}")
+    return call("cast", x, dtype=op.dtype)
 
 
 def _add_with_carry(op: OpView, a: Expr, b: Expr) -> Sequence[Expr]:
@@ -231,9 +236,9 @@ def _affine(op: OpView, operands: Sequence[Expr], pick: _Function | None = None)
 
 
 CONVERTERS: Table = {
-    **{name: lambda op, x, *, rules=rules: rules(x) for name, rules in _UNARY.items()},
-    **{name: lambda op, a, b, *, rules=rules: rules(*aligned([a, b])) for name, rules in _BINARY.items()},
-    **{name: lambda op, a, b, c, *, rules=rules: rules(*aligned([a, b, c])) for name, rules in _TERNARY.items()},
+    **{name: lambda op, x, *, apply=apply: apply(x) for name, apply in _UNARY.items()},
+    **{name: lambda op, a, b, *, apply=apply: apply(*aligned([a, b])) for name, apply in _BINARY.items()},
+    **{name: lambda op, a, b, c, *, apply=apply: apply(*aligned([a, b, c])) for name, apply in _TERNARY.items()},
     **{f"arith.{name}": _cast for name in _CASTS},
     **dict.fromkeys(("arith.bitcast", "tensor.bitcast"), lambda op, x: call("reinterpret", x, dtype=op.dtype)),
     "affine.apply": lambda op, *operands: _affine(op, operands),
@@ -245,5 +250,6 @@ CONVERTERS: Table = {
     "arith.mulsi_extended": lambda op, a, b: _multiply_in_full(_signed, a, b),
     "arith.mului_extended": lambda op, a, b: _multiply_in_full(_unsigned, a, b),
     "arith.select": choose,
+    "builtin.unrealized_conversion_cast": _with_other_sign,
     "math.fpowi": lambda op, base, exponent: apply_rule(_whole_power, *aligned([base, exponent])),
 }

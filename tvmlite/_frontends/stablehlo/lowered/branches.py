@@ -5,16 +5,17 @@ several leaves wait for it, they first become one: an If that gives the block's 
 to go to if others wait too. In a loop, the leaves that wait for its first block become calls of the loop.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.trampoline import Steps, run
-from tvmlite._frontends.common.building import apply, cast, constant, rank
+from tvmlite._frontends.common.building import apply, constant, rank
 from tvmlite._frontends.mlir.flow import Flow
 from tvmlite._frontends.mlir.syntax import (
     DTYPES,
@@ -24,18 +25,20 @@ from tvmlite._frontends.mlir.syntax import (
     Region,
     Scalar,
     Successor,
+    Type,
     Value,
     outer_values,
 )
+from tvmlite._frontends.stablehlo.shapes import zeros
 from tvmlite._frontends.stablehlo.types import conformed, require_scalar
 from tvmlite._frontends.stablehlo.view import Attributes, Conversion
 from tvmlite._graph.ir.build import dtype
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.loops import computed_before
-from tvmlite._graph.ir.nodes import Constant, Expr, Function, If, Let, Tuple, TupleGetItem, Var
+from tvmlite._graph.ir.nodes import Constant, Expr, Function, If, Let, Tuple, TupleGetItem, Var, is_operator_call
 from tvmlite._graph.ir.types import TensorType, erased
 
-# The importer's `asserted` travels along each branch, as one more argument.
+# The importer's `asserted` travels along each branch, as one more argument. It is the first, and so computed first.
 _ASSERTED = Value("", Scalar((), "i1"))
 # A block, and what it is given: its arguments, and the values of any loop that is left for it.
 _Jump = tuple[Block, dict[Value, Expr]]
@@ -55,11 +58,6 @@ class _Path:
         for path in paths:
             paths.extend(path.arms)
         return paths
-
-
-def nothing(count: int, element: str) -> Expr:
-    """Return what stands for a tensor of rank `count` on a path that has none. It is empty, so as to cost nothing."""
-    return cast(constant(np.zeros((0,) * count, "uint8")), element)
 
 
 class Branches:
@@ -98,9 +96,14 @@ class Branches:
             self._importer.convert(block, self._values)
             with self._importer.at(last):
                 ways = last.successors or [Successor(self._end, last.operands)]
-                jumps = [self._jump(block, way) for way in ways]
+                jumps, conditions = [self._jump(block, way) for way in ways], self._conditions(last)
+                if len(jumps) != len(conditions) + 1:
+                    raise TVMValueError(f"expected {len(conditions) + 1} successors, got {len(jumps)}")
+                if conditions and is_operator_call(asserted := self._importer.asserted):
+                    # An assertion may guard what follows it, so it cannot wait until the end.
+                    conditions[0] = apply("logical_and", asserted, conditions[0])
                 # A switch lists its default first.
-                self._fork(path, self._conditions(last), [*jumps[1:], jumps[0]] if last.name == "cf.switch" else jumps)
+                self._fork(path, conditions, [*jumps[1:], jumps[0]] if last.name == "cf.switch" else jumps)
             for following in self._flow.under[block]:
                 yield self._visit(self._only_leaf(path, following))
 
@@ -115,27 +118,22 @@ class Branches:
             raise TVMValueError(f"{target.name} takes {len(target.arguments)} values, got {len(way.operands)}")
         given = {new: conformed(values[old], new.type, new.name) for new, old in zip(target.arguments, way.operands)}
         escaping = {value: values[value] for value in self._flow.escaping(source, target)}
-        return target, {**given, **escaping, _ASSERTED: self._importer.asserted}
+        return target, {_ASSERTED: self._importer.asserted, **given, **escaping}
 
     def _conditions(self, last: Operation) -> list[Expr]:
         """Return the test for each way on from a block, but for the one that is taken if all fail."""
-        conditions = []
-        if last.name in ("cf.cond_br", "cf.switch") and not last.operands:
+        if last.name not in ("cf.cond_br", "cf.switch"):
+            return []
+        if not last.operands:
             raise TVMValueError("there is no operand to test")
+        flag = self._values[last.operands[0]]
         if last.name == "cf.cond_br":
-            conditions = [require_scalar(self._values[last.operands[0]], "bool", "the condition")]
-        elif last.name == "cf.switch":
-            flag, cases = (
-                self._values[last.operands[0]],
-                Attributes(last.attributes).get("case_values", list, "a list", []),
-            )
-            if rank(flag) or "float" in dtype(flag) or not all(isinstance(case, int) for case in cases):
-                raise TVMValueError("a switch compares a scalar integer with integers")
-            # The cases have no sign, so -1 may be written as 255.
-            conditions = [apply("equal", flag, constant(np.uint64(case % 2**64), dtype(flag))) for case in cases]
-        if last.successors and len(last.successors) != len(conditions) + 1:
-            raise TVMValueError(f"expected {len(conditions) + 1} successors, got {len(last.successors)}")
-        return conditions
+            return [require_scalar(flag, "bool", "the condition")]
+        cases = Attributes(last.attributes).get("case_values", list, "a list", [])
+        if rank(flag) or "float" in dtype(flag) or not all(isinstance(case, int) for case in cases):
+            raise TVMValueError("a switch compares a scalar integer with integers")
+        # The cases have no sign, so -1 may be written as 255.
+        return [apply("equal", flag, constant(np.uint64(case % 2**64), dtype(flag))) for case in cases]
 
     def _fork(self, path: _Path, conditions: Sequence[Expr], jumps: Sequence[_Jump]) -> None:
         """Make `path` take the first jump whose condition holds, or else the last."""
@@ -171,30 +169,32 @@ class Branches:
         for leaf in leaves:
             del self._waiting[leaf.target][leaf]
             targets[leaf.target] |= leaf.given
-        slots = {key: x for given in targets.values() for key, x in given.items() if key not in shared}
+        slots = _slots([[key for key in given if key not in shared] for given in targets.values()])
+        models = {slots[key]: x for given in targets.values() for key, x in given.items() if key in slots}
+        # A path that has nothing for a slot gives an empty tensor, which costs nothing.
+        filler = cache(lambda slot: zeros([0] * rank(models[slot]), dtype(models[slot])))
         numbers = {target: constant(number, "int32") for number, target in enumerate(targets)}
 
-        def fields(leaf: _Path) -> Iterator[Expr]:
-            yield from (
-                leaf.given[key] if key in leaf.given else nothing(rank(x), dtype(x)) for key, x in slots.items()
-            )
-            if len(targets) > 1:
-                yield numbers[leaf.target]
+        def end(leaf: _Path) -> Expr:
+            own = {slots[key]: x for key, x in leaf.given.items() if key in slots}
+            fields = [own[slot] if slot in own else filler(slot) for slot in models]
+            return Tuple([*fields, numbers[leaf.target]] if len(targets) > 1 else fields)
 
-        joined = reach({leaf: Tuple(list(fields(leaf))) for leaf in leaves})
-        found: dict[Value, Expr] = shared | {key: TupleGetItem(joined, position) for position, key in enumerate(slots)}
-        conditions = [
-            apply("equal", TupleGetItem(joined, len(slots)), number) for number in list(numbers.values())[:-1]
-        ]
-        self._fork(
-            path, conditions, [(target, {key: found[key] for key in given}) for target, given in targets.items()]
-        )
+        joined = reach({leaf: end(leaf) for leaf in leaves})
+        items = {slot: TupleGetItem(joined, position) for position, slot in enumerate(models)}
+        found = shared | {key: items[slot] for key, slot in slots.items()}
+        conditions = [apply("equal", TupleGetItem(joined, len(items)), n) for n in list(numbers.values())[:-1]]
+        jumps = [(target, {key: found[key] for key in given}) for target, given in targets.items()]
+        self._fork(path, conditions, jumps)
         return found
 
     def _loop(self, path: _Path) -> Steps[None]:
         header, start = path.target, path.given
         outer = [self._values[value] for value in outer_values(self._flow.loops[header])]
-        params = {value: _parameter(value, start[value]) for value in (*header.arguments, _ASSERTED)}
+        params = {value: _parameter(value, start[value]) for value in (_ASSERTED, *header.arguments)}
+        # The loop may update what it is given, so the reads of that come first.
+        for value, param in params.items():
+            outer += [self._importer.reads.add(param, part) for part in self._importer.reads.of(start[value])]
         trip, loop = _Path(header, dict(params)), Var("loop")
         yield self._block(trip)
         leaves = [leaf for leaf in trip.tree() if not leaf.arms]
@@ -202,7 +202,8 @@ class Branches:
         if not exits:
             raise self._importer.error("no branch leaves this loop", header.operations[-1])
         shared = {}
-        if all(leaf.given[_ASSERTED] is params[_ASSERTED] for leaf in leaves):
+        asserts = any(leaf.given[_ASSERTED] is not params[_ASSERTED] for leaf in leaves)
+        if not asserts and not is_operator_call(start[_ASSERTED]):
             shared[_ASSERTED] = start[_ASSERTED]
             del params[_ASSERTED]
         again = {leaf: loop(*(leaf.given[value] for value in params)) for leaf in self._waiting.pop(header)}
@@ -216,6 +217,17 @@ class Branches:
         self._values |= {value: x for value, x in found.items() if self._flow.is_made_in(value, header)}
 
 
+def _slots(keys: Sequence[Sequence[Value]]) -> dict[Value, Hashable]:
+    """Name a field of a tuple for each value, given those of each target. Those of one target alone share fields."""
+    users, slots = Counter(key for own in keys for key in own), dict[Value, Hashable]()
+    for own in keys:
+        taken: Counter[Type] = Counter()
+        for key in own:
+            taken[key.type] += 1
+            slots[key] = key if users[key] > 1 else (key.type, taken[key.type])
+    return slots
+
+
 def _parameter(value: Value, start: Expr) -> Var:
     kind = value.type
     if not isinstance(kind, Ranked):
@@ -226,5 +238,5 @@ def _parameter(value: Value, start: Expr) -> Var:
 def _as_ifs(root: _Path, ends: dict[_Path, Expr]) -> Expr:
     for path in reversed(root.tree()):
         if path.arms:
-            ends[path] = If(path.condition, *(ends[arm] for arm in path.arms))
+            ends[path] = If(path.condition, ends[path.arms[0]], ends[path.arms[1]])
     return ends[root]

@@ -34,7 +34,7 @@ class _Read(NamedTuple):
     variable: tir.Var
     tensor: Expr
     layout: Map | None = None
-    index: Sequence[tir.PrimExpr] = ()
+    position: Sequence[tir.PrimExpr] = ()
 
 
 def _variable(value: Expr) -> tir.Var:
@@ -47,7 +47,7 @@ def _loop_of(formula: Affine) -> int | None:
 
 
 class _Nest:
-    """A body as expressions over `point` and over what it reads. `elements` are its parameters, in order."""
+    """A body as expressions over `point` and over what it reads. `elements` has a parameter, tensor and map each."""
 
     def __init__(
         self, body: Body, counters: Sequence[Expr], extents: Sequence[Size], elements: Sequence[tuple[Expr, Expr, Map]]
@@ -57,27 +57,28 @@ class _Nest:
         variables = {value: _variable(value) for value in (*(row[0] for row in mapped), *body.lookups)}
         self.scalars = body.scalars(variables | dict(zip(counters, self._point)))
         self.reads = [_Read(variables[value], tensor, layout) for value, tensor, layout in mapped]
-        self.reads += [_Read(variables[x], x.args[0], index=self.scalars[x.args[1]]) for x in body.lookups]
+        self.reads += [_Read(variables[x], x.args[0], position=self.scalars[x.args[1]]) for x in body.lookups]
 
     def reads_of(self, results: Sequence[Expr]) -> list[_Read]:
         """Return the reads that some nodes of the body need."""
         needed = set(collect([self.scalars[result] for result in results], tir.Var))
         for read in reversed(self.reads):
             if read.variable in needed:
-                needed.update(collect(read.index, tir.Var))
+                needed.update(collect(read.position, tir.Var))
         # A tensor whose shape is being checked must stay, or the check would go with it.
         is_checked = [read.layout is not None and is_operator_call(read.tensor, "check_shape") for read in self.reads]
         return [read for read, checked in zip(self.reads, is_checked) if checked or read.variable in needed]
 
     def uses(self, result: Expr, reads: Sequence[_Read]) -> bool:
         """Return whether a node of the body depends on any of `reads`."""
-        indices = [position for read in self.reads_of([result]) for position in read.index]
+        indices = [position for read in self.reads_of([result]) for position in read.position]
         return not {read.variable for read in reads}.isdisjoint(collect([self.scalars[result], *indices], tir.Var))
 
     def _attributes(self, reads: Sequence[_Read], results: Sequence[Expr]) -> dict[str, Any]:
         params, maps = [*self._point], [read.layout for read in reads if read.layout is not None]
         params += [read.variable for read in reads]
-        lookups = [ScalarFunction(params[: len(self._point) + n], reads[n].index) for n in range(len(maps), len(reads))]
+        numbered = enumerate(reads, len(self._point))
+        lookups = [ScalarFunction(params[:n], read.position) for n, read in numbered if read.layout is None]
         body = ScalarFunction(params, [self.scalars[result] for result in results])
         return {"extents": self._extents, "maps": maps, "lookups": lookups, "body": body}
 
@@ -125,10 +126,11 @@ def _own_loops(output: _Read) -> list[int] | None:
     return kept if len(set(kept)) == len(loops) else None
 
 
-def _term(result: Expr, total: Expr) -> Expr | None:
-    """Return what `result` combines `total` with, if it does so by one of the common reducers."""
+def _as_reduction(result: Expr, total: Expr) -> tuple[str, Expr] | None:
+    """Return the reducer and the term, if `result` combines `total` with a term by one of the common reducers."""
     if isinstance(result, Call) and is_operator_call(result, *REDUCERS) and total in result.args:
-        return result.args[result.args[0] is total]
+        a, b = result.args
+        return result.op.name, b if a is total else a
     return None
 
 
@@ -146,18 +148,18 @@ def run_nest(op: OpView, operands: Sequence[Expr], maps: Sequence[Map], count: i
     body = Body(op, region, counters).expect(list(map(dtype, operands)), list(map(dtype, operands[first:])))
     op.values.pop(_POINT, None)
     nest = _Nest(body, counters, extents, list(zip(body.params, tensors, maps)))
-    outputs, plans = nest.reads[first : len(operands)], []
+    outputs = nest.reads[first : len(operands)]
+    # An output that several points write. What one of them reads there depends on the order.
     totals = [output for output in outputs if len(_own_loops(output) or ()) < count]
+    results: list[Expr] = []
     for output, param, result in zip(outputs, body.params[first:], body.results):
         kept = _own_loops(output)
-        term = result if kept is None or len(kept) == count else _term(result, param)
-        if kept is None or term is None or nest.uses(term, totals):
+        step = (None, result) if kept is None or len(kept) == count else _as_reduction(result, param)
+        if kept is None or step is None or nest.uses(step[1], totals):
             return nest.update(outputs, body.results)
-        plans.append((output.tensor, term, kept, None if term is result else result.op.name))
-    results = []
-    for start, term, kept, reducer in plans:
-        computed = reshape(nest.compute(term, kept, reducer), shape(start))
-        results.append(call(reducer, start, computed) if reducer else computed)
+        reducer, term = step
+        computed = reshape(nest.compute(term, kept, reducer), shape(output.tensor))
+        results.append(call(reducer, output.tensor, computed) if reducer else computed)
     return results
 
 

@@ -50,8 +50,7 @@ class _Writer:
 
     def converted(self, value: Value) -> Value:
         """Return an element in the type of the result."""
-        is_unsigned = "cast_unsigned" in str(self._op.attributes.get("cast"))
-        sign = "u" if is_unsigned or value.type == Scalar((), "i1") else "s"
+        sign = "u" if "cast_unsigned" in str(self._op.attributes.get("cast")) else "s"
         casts = [[f"ext{sign}i", f"{sign}itofp"], [f"fpto{sign}i", "extf"]]
         return self.add(f"arith.{casts['float' in DTYPES[str(value.type)]]['float' in self._op.dtype]}", [value])
 

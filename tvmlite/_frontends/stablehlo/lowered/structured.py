@@ -9,8 +9,7 @@ from tvmlite._core.ir.intrinsics import checked, message
 from tvmlite._frontends.common.building import numbers
 from tvmlite._frontends.mlir.syntax import Block, Operation, Region, Scalar, Successor, Type, Value, branch
 from tvmlite._frontends.stablehlo.elementwise import apply_rule
-from tvmlite._frontends.stablehlo.lowered.branches import nothing
-from tvmlite._frontends.stablehlo.shapes import broadcast_to
+from tvmlite._frontends.stablehlo.shapes import zeros
 from tvmlite._frontends.stablehlo.types import require_scalar
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.nodes import Expr
@@ -19,7 +18,7 @@ _BOOL = Scalar((), "i1")
 
 
 def _assert(op: OpView, condition: Expr) -> list[Expr]:
-    text = op.text("msg").replace("{", "{{").replace("}", "}}")
+    text = f"{op.importer.place(op.operation.offset)}: {op.text('msg')}".replace("{", "{{").replace("}", "}}")
 
     def holds(earlier: PrimExpr, value: PrimExpr) -> PrimExpr:
         return checked(earlier & value, message(text), True)
@@ -95,11 +94,10 @@ def _for(op: OpView, first: Expr, limit: Expr, stride: Expr, *starts: Expr) -> S
         return blocks.add(block, "arith.cmpi", [a, b], _BOOL, predicate=f"{reading}lt")
 
     advances = less(blocks.start, blocks.add(blocks.start, "arith.constant", [], step.type, value=0), step)
-    failure = {"msg": f"{op.importer.place(op.operation.offset)}: the step of scf.for must be positive"}
-    blocks.start.operations.append(Operation("cf.assert", op.operation.offset, [advances], dict(failure)))
-    blocks.fork(
-        blocks.start, less(blocks.start, low, high), Successor(body, [low, *state]), Successor(blocks.end, state)
-    )
+    check = Operation("cf.assert", op.operation.offset, [advances], {"msg": "the step of scf.for must be positive"})
+    blocks.start.operations.append(check)
+    begins = less(blocks.start, low, high)
+    blocks.fork(blocks.start, begins, Successor(body, [low, *state]), Successor(blocks.end, state))
     # The distance that is left cannot overflow, as the next position may.
     counter = body.arguments[0]
     goes_on = less(body, step, blocks.add(body, "arith.subi", [high, counter], step.type), "u")
@@ -113,5 +111,5 @@ CONVERTERS: Table = {
     "scf.for": _for,
     "scf.if": _if,
     "scf.while": _while,
-    "ub.poison": lambda op: broadcast_to(nothing(0, op.dtype), [size or 0 for size in op.result.shape]),
+    "ub.poison": lambda op: zeros([size or 0 for size in op.result.shape], op.dtype),
 }

@@ -1,16 +1,15 @@
 """Converters of the tensor dialect."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._frontends.common.axes import pick, reshape
-from tvmlite._frontends.common.building import numbers, rank, size
+from tvmlite._frontends.common.building import as_result, numbers, rank, size
 from tvmlite._frontends.common.imported import shape_text
-from tvmlite._frontends.mlir.syntax import DYNAMIC, Block, outer_values
-from tvmlite._frontends.stablehlo.lowered.branches import nothing
+from tvmlite._frontends.mlir.syntax import DYNAMIC, Block, Ranked, outer_values
 from tvmlite._frontends.stablehlo.lowered.linalg import generate
-from tvmlite._frontends.stablehlo.shapes import broadcast_to, dynamic_reshape, pad
+from tvmlite._frontends.stablehlo.shapes import broadcast_to, dynamic_reshape, pad, zeros
 from tvmlite._frontends.stablehlo.types import require_indices, require_one_dtype, require_scalar, with_shape
 from tvmlite._frontends.stablehlo.view import Attributes, OpView, Table
 from tvmlite._graph.ir.build import call, dtype, shape, size_tensor
@@ -22,19 +21,18 @@ _SLICE = ("static_offsets", "static_sizes", "static_strides")
 
 def _lists(op: OpView, names: Sequence[str], count: int, operands: Sequence[Expr]) -> list[list[int | Expr]]:
     """Return some attributes of `count` integers, with the operands in the places that are left open."""
-    # In 2022, a size was left open by -1.
-    marks = {name: (DYNAMIC, -1) if name == "static_sizes" else (DYNAMIC,) for name in names}
-    given = {name: op.get(name, list, "a list of integers") for name in names}
-    closed = Attributes({name: [0 if item in marks[name] else item for item in given[name]] for name in names})
-    require_indices(operands, sum(item in marks[name] for name in names for item in given[name]))
-    rest: Iterator[Expr] = iter(operands)
-    return [
-        [
-            next(rest) if item in marks[name] else number
-            for item, number in zip(given[name], closed.integers(name, count))
-        ]
-        for name in names
-    ]
+    lists: list[list[int | Expr]] = []
+    gaps = []
+    for name in names:
+        # In 2022, a size or a width was left open by -1.
+        marks = (DYNAMIC,) if name in ("static_offsets", "static_strides") else (DYNAMIC, -1)
+        items = op.get(name, list, "a list of integers")
+        lists.append([*Attributes({name: [0 if item in marks else item for item in items]}).integers(name, count)])
+        gaps += [(lists[-1], axis) for axis, item in enumerate(items[:count]) if item in marks]
+    require_indices(operands, len(gaps))
+    for (entries, axis), operand in zip(gaps, operands):
+        entries[axis] = operand
+    return lists
 
 
 def _sizes(op: OpView, items: Sequence[int | Expr]) -> list[Size]:
@@ -76,7 +74,7 @@ def _from_elements(op: OpView, *elements: Expr) -> Expr:
         raise TVMValueError(f"{op.result} needs {math.prod(op.static_shape)} elements, got {len(elements)}")
     scalars = [require_scalar(element, op.dtype, "each element") for element in elements]
     if len(scalars) <= 1:
-        return broadcast_to(scalars[0] if scalars else nothing(0, op.dtype), op.static_shape)
+        return reshape(scalars[0], op.static_shape) if scalars else zeros(op.static_shape, op.dtype)
     return reshape(call("stack", scalars, axis=0), op.static_shape)
 
 
@@ -97,7 +95,7 @@ def _kept_axes(sizes: Sequence[int | Expr], reduced: Sequence[Size | None]) -> l
 def _extract_slice(op: OpView, x: Expr, *operands: Expr) -> Expr:
     offsets, stated, steps = _lists(op, _SLICE, rank(x), operands)
     sizes, strides = _sizes(op, stated), _sizes(op, steps)
-    if all(isinstance(item, int) and item > 0 for item in (*stated, *steps)) and not operands:
+    if not operands and all(number > 0 for number in (*sizes, *strides)):
         starts = _sizes(op, offsets)
         limits = [start + (length - 1) * stride + 1 for start, length, stride in zip(starts, sizes, strides)]
         part = call("slicing.exact", x, starts=starts, limits=limits, strides=strides)
@@ -109,7 +107,8 @@ def _extract_slice(op: OpView, x: Expr, *operands: Expr) -> Expr:
 def _insert_slice(op: OpView, update: Expr, x: Expr, *operands: Expr) -> Expr:
     require_one_dtype(x, update)
     offsets, stated, steps = _lists(op, _SLICE, rank(x), operands)
-    kept = _kept_axes(stated, getattr(op.operation.operands[0].type, "shape", ()))
+    declared = op.operation.operands[0].type
+    kept = _kept_axes(stated, declared.shape if isinstance(declared, Ranked) else shape(update))
     sizes = _sizes(op, stated)
     block = reshape(with_shape(update, [sizes[axis] for axis in kept], "the source"), sizes)
     if not rank(x):
@@ -149,7 +148,7 @@ def _pad(op: OpView, x: Expr, *operands: Expr) -> Expr:
     low, high = (_sizes(op, widths) for widths in _lists(op, ("static_low", "static_high"), rank(x), operands))
     (region,) = op.regions(1)
     if set(region.arguments).isdisjoint(outer_values([Block([], region.operations), *region.later])):
-        (value, *_) = op.run(region, _scalars([0] * rank(x))) or [x]
+        value = as_result(op.run(region, _scalars([0] * rank(x))))
         return pad(x, require_scalar(value, dtype(x), "the padding"), low, high, [0] * rank(x))
     background = generate(op, [size(a + length + b) for a, length, b in zip(low, shape(x), high)])
     return call("slices.insert", background, x, _scalars(low), strides=[1] * rank(x))
@@ -158,10 +157,6 @@ def _pad(op: OpView, x: Expr, *operands: Expr) -> Expr:
 def _concat(op: OpView, first: Expr, *others: Expr) -> Expr:
     require_one_dtype(first, *others)
     return call("concatenate", [first, *others], axis=op.axis("dim", rank(first)))
-
-
-def _empty(op: OpView, *sizes: Expr) -> Expr:
-    return broadcast_to(nothing(0, op.dtype), _result_shape(op, sizes))
 
 
 def _splat(op: OpView, value: Expr, *sizes: Expr) -> Expr:
@@ -173,7 +168,9 @@ def _buffer_size(op: OpView, x: Expr) -> Expr:
 
 
 CONVERTERS: Table = {
-    **dict.fromkeys(("tensor.empty", "linalg.init_tensor"), _empty),
+    **dict.fromkeys(
+        ("tensor.empty", "linalg.init_tensor"), lambda op, *sizes: zeros(_result_shape(op, sizes), op.dtype)
+    ),
     "hal.buffer_view.dim": _buffer_size,
     "tensor.collapse_shape": _collapse_shape,
     "tensor.concat": _concat,
