@@ -134,3 +134,17 @@ def test_each_dot_product_instruction_is_exact(target):
         C, c = te.extern((lanes,), [A, B], body, dtype="int32"), np.zeros(lanes, "int32")
         build(te.create_schedule(C.op), [A, B, C], target)(a, b, c)
         np.testing.assert_array_equal(c, (a.astype("int32") * b).reshape(lanes, -1).sum(1, "int32") + 5)
+
+
+def test_two_imports_may_define_a_function_alike():
+    def kernel_with(second):
+        A = te.compute((1,), lambda _: tir.call_extern("int32", "one"))
+        s = te.create_schedule(A.op)
+        for text in "define i32 @one() { ret i32 1 }", "define i32 @two() { ret i32 2 }\n" + second:
+            s[A].pragma(A.op.axis[0], "import_llvm", text)
+        return tvmlite.build(s, [A])
+
+    kernel_with("define i32 @one() { ret i32 1 }")(result := np.zeros(1, "int32"))
+    assert result[0] == 1
+    with pytest.raises(TVMError, match="'one'.*multiply defined"):
+        kernel_with("define i32 @one() { ret i32 3 }")

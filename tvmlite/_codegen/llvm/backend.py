@@ -9,7 +9,7 @@ from functools import partial
 
 from tvmlite._codegen.backends import Backend
 from tvmlite._codegen.llvm import machine_code
-from tvmlite._codegen.llvm.imports import Import, load_import
+from tvmlite._codegen.llvm.imports import Import, load_import, texts_to_link
 from tvmlite._codegen.llvm.known_lanes import use_known_lanes
 from tvmlite._codegen.llvm.lane_factors import take_factors_from_lanes
 from tvmlite._codegen.llvm.machine_code import Compilation, Job
@@ -179,7 +179,7 @@ class LlvmBackend(Backend):
             imports = {source: load_import(source) for source in dict.fromkeys(sources)}
             modules, optimize = _emit(kernels, target, list(imports.values()))
             texts = tuple(module.text() for module in modules)
-            imported = tuple(item.text for item in imports.values())
+            imported = texts_to_link(imports.values())
             is_plain = all(module.is_trusted for module in modules)
             cpu = _cpu_for(target, texts + imported, is_plain and not imported)
             job = Job(texts, imported, cpu, optimize, _level(target, modules))
