@@ -18,6 +18,7 @@ from tvmlite._core.transform.stmt_functor import Callback
 from tvmlite._te.ir_builder import view_of_pointer
 
 add, subtract, multiply = operator.add, operator.sub, operator.mul
+divide, floordiv = operator.truediv, operator.floordiv
 range_by_min_extent = ir.Range.from_min_extent
 
 
@@ -133,6 +134,10 @@ def Simplify(node: object, vrange: Mapping[Any, Any] | None = None) -> Any:
 
 def simplify_pass() -> tir.transform.PrimFuncPass:
     return tir.transform.prim_func_pass(lambda func, mod, ctx: func.with_body(Simplify(func.body)), 0, "tir.Simplify")
+
+
+def Apply(ftransform: Callable[[tir.PrimFunc], tir.PrimFunc]) -> tir.transform.PrimFuncPass:
+    return tir.transform.prim_func_pass(lambda func, mod, ctx: ftransform(func), 0, "Apply")
 
 
 def Equal(lhs: object, rhs: object) -> bool:

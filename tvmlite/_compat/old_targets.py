@@ -25,6 +25,19 @@ class Target(target.Target):
         return self.attrs.get("device", "")
 
 
+def _gpu(kind: str, model: str, options: str | Sequence[str] | None) -> Target:
+    words = options.split() if isinstance(options, str) else options or ()
+    return Target(" ".join([kind, f"-model={model}", *words]))
+
+
+def cuda(model: str = "unknown", arch: str | None = None, options: str | Sequence[str] | None = None) -> Target:
+    return _gpu("cuda" if arch is None else f"cuda -arch={arch}", model, options)
+
+
+def rocm(model: str = "unknown", options: str | Sequence[str] | None = None) -> Target:
+    return _gpu("rocm", model, options)
+
+
 def current_target(allow_none: bool = True) -> Target | None:
     current = Target.current(allow_none)
     return current if current is None or isinstance(current, Target) else Target(str(current), current.host)

@@ -109,7 +109,7 @@ def _extreme(plain: Callable[..., Scalar], symbolic: Callable[[Scalar, Scalar], 
     return reduce(symbolic, values) if any(isinstance(value, PrimExpr) for value in values) else plain(values)
 
 
-def max_num_threads(allow_none: bool = True) -> int:
+def threads_of_block(allow_none: bool = True) -> int:
     """Return the most threads that a block of the current target has."""
     return (Target.current(allow_none) or Target("llvm")).max_num_threads
 
@@ -128,7 +128,7 @@ _FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     "popcount": intrinsics.popcount,
     "round": intrinsics.round,
     "ceil_div": intrinsics.ceildiv,
-    "max_num_threads": max_num_threads,
+    "max_num_threads": threads_of_block,
     "likely": lambda condition: intrinsics.likely(truth(condition)),
 }
 _OPERATORS: dict[type, Callable[..., Any]] = {

@@ -12,7 +12,7 @@ import numpy
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.protocols import ExprProxy
-from tvmlite._te.hybrid.expressions import CASTS, LOOPS, max_num_threads
+from tvmlite._te.hybrid.expressions import CASTS, LOOPS, threads_of_block
 from tvmlite._te.hybrid.statements import declare_operation
 from tvmlite._te.tensor import Tensor
 
@@ -56,7 +56,7 @@ def _cast(dtype: str) -> Callable[[Any], Any]:
 PYTHON_NAMES: dict[str, object] = {
     **dict.fromkeys(LOOPS, range),
     "bind": lambda tag, extent: range(extent),
-    "max_num_threads": max_num_threads,
+    "max_num_threads": threads_of_block,
     **{dtype: _cast(dtype) for dtype in CASTS},
     **{name: getattr(numpy, name) for name in ("sqrt", "log", "exp", "tanh", "power")},
     "output_tensor": _zeros,
