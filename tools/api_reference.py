@@ -40,9 +40,12 @@ INTERNAL = {
     "PrimFunc": "arguments",
     "Schedule": "cache_load loops_for original_of producers restate stored_indices",
     "Shuffle": "positions",
-    "Stage": "merge name placing_stage refusal split_requirements stream vectorize_reduction why_absent",
+    "Stage": (
+        "bound_threads launched_threads merge name placing_stage predicated_at refusal split_requirements stream "
+        "vectorize_reduction why_absent"
+    ),
     "Storage": "element_type elements is_copy lanes share",
-    "Target": "fast_math machine on_this_cpu opt_level",
+    "Target": "fast_math is_gpu machine on_this_cpu opt_level",
     "Type": "field_slice map_sizes nbytes tensors",
 }
 INDEX, MARKER = "api.md", "<!-- modules -->"

@@ -101,3 +101,29 @@ def test_a_shape_that_is_read_from_a_tensor_is_refused():
     first = te.compute((1,), lambda i: counts[0])
     with pytest.raises(tvmlite.TVMError, match="'counts' is read from a tensor"):
         tvmlite.lower(te.create_schedule(first.op), [N, first])
+
+
+@pytest.mark.parametrize("how", ["plain", "rfactor", "cache_write", "automatic"])
+def test_a_reducer_may_depend_on_the_element(how):
+    A, floors, k = te.placeholder((5, 40), "int32"), te.placeholder((5,), "int32"), te.reduce_axis((0, 40))
+    doubled, a, f = te.compute((5,), lambda i: floors[i] * 2), abs(integers(5, 40)), abs(integers(5))
+
+    def row(i):
+        capped_sum = te.comm_reducer(lambda x, y: te.min(x + y, doubled[i] * 20 + i), lambda dtype: te.min(i, 0))
+        return capped_sum(A[i, k], axis=k)
+
+    B = te.compute((5,), row)
+    s = te.auto_schedule(B) if how == "automatic" else te.create_schedule(B.op)
+    if how == "rfactor":
+        s.rfactor(B, s[B].split(k, 3)[1])
+    if how == "cache_write":
+        s[B].split(B.op.axis[0], 2)
+        s.cache_write(B, "local")
+        s[doubled].compute_inline()
+    run(s, [A, floors, B], [a, f], np.minimum(a.sum(1), f * 40 + np.arange(5)))
+
+
+def test_a_float_in_the_shape_of_a_compute_is_truncated():
+    assert [int(size) for size in te.compute((25 / 8, 2), lambda i, j: i + j).shape] == [3, 2]
+    with pytest.raises(tvmlite.TVMError, match="shape"):
+        te.compute((float("nan"),), lambda i: i)

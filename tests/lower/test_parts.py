@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.kernels import integers, nodes, run
+from support.kernels import chain, integers, nodes, run
 from support.lowered import check_lowered
 from support.schedules import Chain
 
@@ -58,6 +58,15 @@ def test_the_need_passes_through_the_operator_library_and_saves_the_memory():
     B = topi.strided_slice(te.compute((2**40,), lambda i: A[i - 3]) + 1, [3], [11])
     run(None, [A, B], [a], a + 1)
     assert [int(block.extents[0]) for block in nodes(te.create_schedule(B.op), [A, B], tir.Allocate)] == [8, 8]
+
+
+def test_the_bounds_do_not_grow_along_a_chain():
+    def length_of_text(links):
+        n = te.var("n")
+        tensors = chain((n,), links, lambda T, i: T[te.min(i + 1, n - 1)])
+        return len(str(tvmlite.lower(te.create_schedule(tensors[-1].op), [tensors[0], tensors[-1]])))
+
+    assert length_of_text(80) < 2.5 * length_of_text(40)
 
 
 def test_an_index_from_data_is_checked_only_where_it_is_read():

@@ -188,3 +188,12 @@ def test_a_pointer_to_a_view_starts_at_the_view(pointer):
     a = integers(3, 4)
     a.flags.writeable = False
     run(s, [A, B], [a], a[::-1])
+
+
+def test_a_second_tensorize_of_an_axis_replaces_the_first():
+    A, V = te.placeholder((4,)), te.placeholder((4,))
+    B, pattern = te.compute((4,), lambda i: A[i] + 1), te.compute((4,), lambda i: V[i] + 1)
+    s = te.create_schedule(B.op)
+    for code in (lambda *_: tir.call_extern("int32", "first")), (lambda *_: tir.call_extern("int32", "second")):
+        s[B].tensorize(B.op.axis[0], te.decl_tensor_intrin(pattern.op, code))
+    assert [call.name for call in nodes(s, [A, B], tir.Call)] == ["second"]

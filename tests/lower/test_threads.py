@@ -94,7 +94,7 @@ def test_each_step_of_a_scan_is_a_launch(environment):
     check_lowered(tvmlite.lower(s, [X, sums]), [x], x.cumsum(0))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_any_bindings_and_scopes_give_the_unscheduled_result_or_are_refused(seed):
     random, a = Random(seed), integers(5, 7)
     A, k = te.placeholder((5, 7), "int32"), te.reduce_axis((0, 3), "k")

@@ -120,3 +120,11 @@ def test_auto_inline_leaves_outputs_reductions_and_scheduled_stages():
     te.schedule.AutoInlineInjective(s)
     text = str(tvmlite.lower(s, [A, E]))
     assert [name in text for name in ("T0", "T1", "T2", "R[")] == [False, True, False, True]
+
+
+def test_a_group_counts_what_it_holds_directly():
+    _, first, second, last = chain((4,), 3, lambda T, i: T[i] + 1)
+    s = te.create_schedule(last.op)
+    inner, outer = s.create_group(second, first), s.create_group(second, first, include_inputs=True)
+    s.cache_write(second, "local")
+    assert (inner.num_child_stages, outer.num_child_stages) == (2, 2)

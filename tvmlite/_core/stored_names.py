@@ -82,7 +82,7 @@ CLASSES = {
     "te.Stage": _class(
         "_te.stage.Stage",
         "op origin_op scope is_output group attach_stage attach_ivar all_iter_vars relations iter_var_attrs "
-        "_leaves _replacements store_predicate predicated_at launched_threads",
+        "_leaves _replacements store_predicate predicated_at launched_threads num_child_stages",
         **_public("is_inlined is_added placed_at reordered_at defined_by layouts versions imports"),
     ),
     "runtime.KernelGain": _class("_runtime.measuring.tuning_report.KernelGain"),

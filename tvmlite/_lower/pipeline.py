@@ -109,14 +109,15 @@ def lower_function(function: PrimFunc, simple_mode: bool = False, lanes: int = D
 def ready_to_emit(function: PrimFunc, lanes: int) -> PrimFunc:
     """Return `function`, lowered or not, after all the passes that it has not had."""
     function = lower_function(function, lanes=lanes)
-    _check_buildable(function)
+    check_buildable(function)
     is_flat_already = all(is_flat(access.buffer) for access in collect(function.body, (BufferLoad, BufferStore)))
     if not is_flat_already or any(loop.kind in TILE_KINDS for loop in collect(function.body, For)):
         function = _run_passes(_catching_up(lanes), function)
     return _run_passes(_LAST_PASSES, function)
 
 
-def _check_buildable(function: PrimFunc) -> None:
+def check_buildable(function: PrimFunc) -> None:
+    """Refuse a lowered function that can only be shown."""
     if _UNWRITTEN in function.attrs:
         raise TVMValueError(function.attrs[_UNWRITTEN])
     if threads := _threads_of(function):
@@ -159,7 +160,9 @@ def _with_alternative(body: Stmt, schedule: Schedule, args: Sequence[object], ar
         if tensor.op in schedule.stage_map
     }
     same = Arguments(other, args, binds)
-    return IfThenElse(condition, loop_nests(other, same, _knowing_sizes(same.params)), body)
+    instead = loop_nests(other, same, _knowing_sizes(same.params))
+    arguments.unwritten += same.unwritten
+    return IfThenElse(condition, instead, body)
 
 
 def _knowing_sizes(params: Sequence[Var | Buffer]) -> Analyzer:

@@ -61,6 +61,8 @@ class Schedule(Portable):
         stage = self.stage_map[op] = Stage(op)
         stage.group, stage.is_added = beside.group, True
         self.stages.insert(self.stages.index(beside) + offset, stage)
+        if stage.group is not None:
+            stage.group.num_child_stages += 1
         return stage
 
     def producers(self, stage: Stage) -> list[Stage]:
@@ -202,6 +204,8 @@ class Schedule(Portable):
         group = Stage(None)
         group.group = self._adopt_into(group, members)
         self.groups.append(group)
+        for around in group, *group._groups()[:1]:
+            around.num_child_stages = sum(member.group is around for member in (*self.stages, *self.groups))
         return group
 
     def _adopt_into(self, group: Stage, members: list[Stage]) -> Stage | None:

@@ -49,6 +49,8 @@ class Stage(Portable):
 
     # What became of the loops that primitives replaced, for the stages that are computed at them.
     _replacements: tuple[Replacement, ...] = ()
+    # The stages and groups that a group holds directly.
+    num_child_stages = 0
     # What `set_store_predicate` and `env_threads` record.
     store_predicate: PrimExpr | None = None
     predicated_at: CallSite | None = None

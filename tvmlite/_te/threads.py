@@ -3,7 +3,8 @@
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.iteration import IterVar
 
-BLOCKS = ("blockIdx.z", "blockIdx.y", "blockIdx.x")
+# An FPGA's pipeline is to its kernel what a block is.
+BLOCKS = ("pipeline", "blockIdx.z", "blockIdx.y", "blockIdx.x")
 # A kernel may have any number of these. They act as threads, though one real thread runs them all.
 VIRTUAL = ("vthread", "vthread.z", "vthread.y", "vthread.x", "cthread")
 THREADS = ("threadIdx.z", "threadIdx.y", "threadIdx.x")

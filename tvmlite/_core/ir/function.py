@@ -76,6 +76,10 @@ class PrimFunc(Record):
     def _structure(self) -> object:
         return self.attrs
 
+    def script(self, tir_prefix: str = "T", show_meta: bool = False) -> str:
+        """Return the function as text. It is for reading: nothing parses it."""
+        return str(self)
+
     def with_body(self, new_body: Stmt, span: None = None) -> "PrimFunc":
         """Return this function with another body."""
         return self._with(new_body, self.attrs)

@@ -7,7 +7,7 @@ With an A of 8 elements:
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.arith.indices import extreme
@@ -16,7 +16,7 @@ from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.iteration import IterVar, Range
 from tvmlite._core.ir.node import is_pure, reads_memory
 from tvmlite._core.ir.operators import as_index, maximum, minimum
-from tvmlite._core.ir.walk import collect, uses
+from tvmlite._core.ir.walk import collect, post_order, uses
 from tvmlite._lower.guards import in_range
 from tvmlite._te.operations import ComputeOp, ScanOp
 from tvmlite._te.tensor import Operation
@@ -27,11 +27,17 @@ Part = dict[IterVar, Range]
 _Ends = tuple[PrimExpr | None, PrimExpr | None]
 _Read = dict[int, _Ends]
 _UNKNOWN: _Ends = (None, None)
+_MOST_NODES = 32
 
 
 def is_known_in_bounds(op: Operation) -> bool:
     """Return whether the operator library promises that `op` stays in bounds."""
     return bool(op.attrs.get("in_bounds"))
+
+
+def is_plain_bound(bound: PrimExpr, variables: Collection[Var]) -> bool:
+    """Return whether sizes alone give a bound, by a short formula. One may grow at each link of a chain."""
+    return is_pure(bound) and not uses(bound, variables) and len(post_order(bound)) <= _MOST_NODES
 
 
 def is_inside(part: Part) -> PrimExpr:
@@ -86,7 +92,7 @@ def _ends(dom: Range) -> _Ends:
 
 def _ends_of(index: PrimExpr, ranges: dict[Var, _Ends], analyzer: Analyzer) -> _Ends:
     ends = analyzer.interval_of(index, ranges) if is_pure(index) else _UNKNOWN
-    first, last = (None if end is None or uses(end, ranges) else end for end in ends)
+    first, last = (end if end is not None and is_plain_bound(end, ranges) else None for end in ends)
     return first, last
 
 

@@ -18,10 +18,10 @@ from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._core.ir.expr import BufferLoad, ProducerLoad
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.stmt import AttrStmt, Stmt, sequence
-from tvmlite._core.ir.walk import rewrite, uses
+from tvmlite._core.ir.walk import rewrite
 from tvmlite._lower.definitions.inlining import written_size
+from tvmlite._lower.definitions.parts import is_plain_bound
 from tvmlite._lower.definitions.scans import stages_in_scan
 from tvmlite._lower.loops import Loop, loops_between, loops_down_to
 from tvmlite._lower.nests.allocation import with_shared_storage
@@ -145,8 +145,7 @@ class _Placer:
         sweeps = [self._sweep(stage, None, demand) for demand in demands]
         box = region(shape, sweeps, self.plan.analyzer)
         variables = {loop.var for _, loops in sweeps for loop in loops}
-        is_fixed = all(is_pure(bound) and not uses(bound, variables) for span in box for bound in span)
-        return box if is_fixed else whole(shape)
+        return box if all(is_plain_bound(bound, variables) for span in box for bound in span) else whole(shape)
 
     def _sweep(self, stage: Stage, loop: Loop | None, demand: Demand) -> Sweep:
         sweep = self.plan.sweep(stage, loop, demand)

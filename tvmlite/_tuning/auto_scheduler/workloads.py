@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, overload
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._lower.pipeline import lower_to_function
+from tvmlite._lower.pipeline import check_buildable, lower_to_function
 from tvmlite._schedule.auto import Chooser, schedule_by_choices
 from tvmlite._targets.target import Target, as_target
 from tvmlite._te.operations import ComputeOp, PlaceholderOp
@@ -99,7 +99,7 @@ class ComputeDAG:
         schedule = apply_steps(create_schedule(self._outputs), state)
         if state.choices is None:
             # Some of what TVM lets pass is refused only here.
-            lower_to_function(schedule, self.tensors)
+            check_buildable(lower_to_function(schedule, self.tensors))
         return schedule, list(self.tensors)
 
     def print_python_code_from_state(self, state: State) -> str:
