@@ -60,6 +60,6 @@ def test_a_script_that_expects_an_import_to_fail_sees_it_fail(tvm, line):
 
 
 def test_a_script_that_asks_is_told_the_truth(script, tvm):
-    assert not hasattr(tvm, "meta_schedule") and not hasattr(tvm.topi, "cuda") and not hasattr(tvm.topi.nn, "no_such")
+    assert not hasattr(tvm, "meta_schedule") and not hasattr(tvm.topi, "mali") and not hasattr(tvm.topi.nn, "no_such")
     with pytest.raises(ImportError, match="tvm.dlight"):
         importlib.import_module("tvm.dlight")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.kernels import integers, run
+from support.lowered import check_lowered
 
 from tvmlite import TVMError, te, tir
 from tvmlite._codegen.backends import backend_of
@@ -88,3 +89,12 @@ def test_a_script_can_ask_about_a_gpu(tvm):
     with tvm.target.cuda(arch="sm_80", options="-libs=cudnn") as cuda:
         assert tvm.target.Target.current().max_num_threads == 1024 and cuda.libs == ["cudnn"]
     assert not tvm.runtime.enabled("cuda") and not tvm.device(cuda.kind.name).exist
+
+
+def test_a_schedule_of_topi_for_a_gpu_binds_threads(tvm):
+    A, a = te.placeholder((3, 5), "int32"), integers(3, 5)
+    total = tvm.topi.sum(tvm.topi.max(A + 1, axis=0) * 2)
+    with tvm.target.cuda(options="-max_num_threads=4"):
+        module = tvm.lower(tvm.topi.cuda.schedule_reduce(total), [A, total])
+    assert str(module).count('thread_extent(4, "threadIdx.x")') == 2
+    check_lowered(module, [a], 2 * (a + 1).max(0).sum())

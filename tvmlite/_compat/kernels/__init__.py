@@ -1,1 +1,1 @@
-"""What only TVM's scripts need of kernels: schedules as hybrid scripts, and intrinsics of their own."""
+"""What only TVM's scripts need of kernels: schedules as hybrid scripts or for a GPU, and their own intrinsics."""

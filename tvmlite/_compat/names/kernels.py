@@ -32,6 +32,10 @@ _BASES |= taken_from("tir", PrimExprWithOp="PrimExpr")
 _EXPRESSIONS |= _BASES
 _ARITHMETIC = taken_from(_OLD_IR, "add subtract multiply divide floordiv cast")
 _STATEMENTS = taken_from(_OLD_IR, "For Block Store")
+_GPU_SCHEDULES = {
+    f"schedule_{name}": "schedule_for_gpu"
+    for name in ["broadcast", "conv2d_nchw", "elemwise", "injective", "reduce", "softmax"]
+}
 
 ADDITIONS: dict[str, list[Source]] = {
     "tvm": [
@@ -63,6 +67,10 @@ ADDITIONS: dict[str, list[Source]] = {
     "tvm.te.tensor": [taken_from("_te.tensor_intrinsics", "TensorIntrinCall")],
     "tvm.te.hybrid": [taken_from("_compat.kernels.hybrid_module", "HybridModule build")],
     "tvm.te.hybrid.runtime": [taken_from("_te.hybrid.script", HYBRID_GLOBALS="PYTHON_NAMES")],
+    "tvm.topi.cuda": [
+        taken_from("_compat.kernels.gpu_schedules", **_GPU_SCHEDULES),
+        taken_from("topi.nn", "conv2d_nchw"),
+    ],
     "tvm.ir": [
         taken_from(_INTRINSICS, "register_intrin_lowering register_op_attr"),
         taken_from(_OLD_IR, "Op") | taken_from(_OLD_API, "Array Map"),
