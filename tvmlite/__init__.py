@@ -12,8 +12,8 @@ _IMPORTED_AT = _time.time()
 
 __all__ = [
     "IRModule", "TVMError", "aot", "arith", "auto_scheduler", "autotvm", "build", "compat", "compile", "contrib", "cpu",
-    "device", "error", "get_global_func", "instrument", "ir", "load", "lower", "nd", "register_func", "relay",
-    "runtime", "target", "te", "testing", "tir", "topi", "transform", "uma",
+    "device", "error", "get_global_func", "ir", "load", "lower", "nd", "register_func", "relay", "runtime", "target",
+    "te", "testing", "tir", "topi", "transform", "uma",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
         compat,
         contrib,
         error,
-        instrument,
         ir,
         nd,
         relay,

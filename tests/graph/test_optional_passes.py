@@ -5,7 +5,7 @@ import pytest
 
 import tvmlite
 from tvmlite import relay, transform
-from tvmlite.instrument import PassTimingInstrument
+from tvmlite.ir.instrument import PassTimingInstrument
 from tvmlite.relay import nn
 
 RNG = np.random.default_rng(0)

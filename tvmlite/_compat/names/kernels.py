@@ -15,7 +15,8 @@ ALIASES = {
     "tvm.codegen": "tvm.target.codegen",
     # TVM 0.10
     **parts_of("tvm", "driver _ffi base"),
-    **dict.fromkeys(("tvm.instrument", "tvm.ir.instrument", "tvm.ir.transform"), "tvm.transform"),
+    "tvm.instrument": "tvm.ir.instrument",
+    "tvm.ir.transform": "tvm.transform",
     **parts_of("tvm.ir", "base expr module op"),
     **parts_of("tvm.target", "target"),
     **parts_of("tvm.te.hybrid", "module"),

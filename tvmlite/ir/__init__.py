@@ -9,10 +9,11 @@ from tvmlite._core.ir.iteration import Range
 from tvmlite._core.ir.structural import assert_structural_equal, structural_equal, structural_hash
 from tvmlite._core.lazy import lazy_names
 from tvmlite._core.pickling.pickles import restore
+from tvmlite.ir import instrument
 
 __all__ = [
-    "GlobalVar", "IRModule", "PrimExpr", "Range", "assert_structural_equal", "load_json", "restore", "save_json",
-    "structural_equal", "structural_hash", "transform",
+    "GlobalVar", "IRModule", "PrimExpr", "Range", "assert_structural_equal", "instrument", "load_json", "restore",
+    "save_json", "structural_equal", "structural_hash", "transform",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
