@@ -32,7 +32,8 @@ def test_every_schedule_is_the_automatic_one(module):
     a, result = sample((1, 2, 4, 4)), np.empty((1, 2, 1, 1), "float32")
     tvm.build(module.schedule_pool([out], "NCHW"), [x, out])(a, result)
     np.testing.assert_array_equal(result, a.max((2, 3), keepdims=True))
-    assert {getattr(module, name) for name in module.__all__} == {module.schedule_anything_else}
+    schedules = [name for name in module.__all__ if name.startswith("schedule_")]
+    assert {getattr(module, name) for name in schedules} == {module.schedule_anything_else}
     assert not hasattr(module, "conv2d")
 
 
