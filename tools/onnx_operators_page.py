@@ -5,7 +5,7 @@ import textwrap
 import onnx
 
 from tvmlite._frontends.onnx.schemas import NEWEST_OPSET, OLDEST_OPSET, find_schema
-from tvmlite._frontends.onnx.table import CONVERTERS, LIMITS, is_expanded
+from tvmlite._frontends.onnx.table import CONVERTERS, EXTENSIONS, LIMITS, is_expanded
 
 TEMPLATE = """\
 # ONNX operators
@@ -28,6 +28,13 @@ These run as the functions by which the standard defines them, as do a model's o
 
 {expanded}
 
+## ONNX Runtime's operators
+
+Its optimizers and quantizers write these. A model that it saved with `ORT_ENABLE_ALL` may also hold operators of
+`com.microsoft.nchwc`, a layout that is private to one machine and is refused: save it with `ORT_ENABLE_EXTENDED`.
+
+{extensions}
+
 ## Limits
 
 | Operator | Limit |
@@ -36,7 +43,7 @@ These run as the functions by which the standard defines them, as do a model's o
 
 ## Not supported
 
-Operators of other domains, such as `ai.onnx.ml` and `com.microsoft`, are refused unless they are functions. So are:
+Other operators of other domains, such as `ai.onnx.ml`, are refused unless they are functions. So are:
 
 {lacking}
 """
@@ -55,6 +62,7 @@ def page():
         newest=NEWEST_OPSET,
         converted=listed(CONVERTERS),
         expanded=listed(expanded),
+        extensions="\n".join(f"- `{name}`" for name in sorted(EXTENSIONS)),
         limits="\n".join(f"| `{name}` | {text} |" for name, text in sorted(LIMITS.items())),
         lacking=listed(set(schemas) - expanded),
     )

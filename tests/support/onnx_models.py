@@ -16,7 +16,7 @@ MINILM = "Xenova/all-MiniLM-L6-v2"
 
 def parse(graph, opset=18, functions="", **weights):
     """Return a model from ONNX's text syntax for a graph, with `weights` as its initializers."""
-    header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1]>'
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1, "com.microsoft" : 1]>'
     model = onnx.parser.parse_model(f"{header} graph {graph} {functions}")
     model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in weights.items())
     return model

@@ -16,7 +16,7 @@ from tvmlite._frontends.onnx.converters.indexing import with_checked_indices
 from tvmlite._frontends.onnx.reading import Unsupported, read_sparse_tensor, read_tensor
 from tvmlite._frontends.onnx.schemas import Attributes, Opsets, opsets_of, standard_domain
 from tvmlite._frontends.onnx.structure import all_nodes, free_names, in_dependency_order, operator_name
-from tvmlite._frontends.onnx.table import TAKE_SEQUENCES, find_converter, supported_schema
+from tvmlite._frontends.onnx.table import TAKE_SEQUENCES, find_operator
 from tvmlite._frontends.onnx.view import NodeView, Subgraph
 from tvmlite._graph.ir.nodes import Expr
 
@@ -97,7 +97,7 @@ class Importer:
                 function = self._local_function(node)
                 if function is None:
                     try:
-                        supported_schema(node, opsets)
+                        find_operator(node, opsets)
                     except Unsupported as detail:
                         self._report(node, str(detail), caller)
                 elif id(function) not in seen:
@@ -144,18 +144,17 @@ class Importer:
         if (function := self._local_function(node)) is not None:
             _require_available(inputs)
             return self._expand(function, node, inputs, attributes, scope)
-        schema = supported_schema(node, scope.opsets)
+        schema, convert = find_operator(node, scope.opsets)
         _require_available(inputs)
         schema.check(inputs, attributes)
         if node.op_type not in TAKE_SEQUENCES and any(isinstance(value, list) for value in inputs):
             raise Unsupported("on a sequence")
-        domain = standard_domain(node.domain)
         complete = schema.defaults | attributes
-        if convert := find_converter(domain, node.op_type, scope.opsets[domain]):
+        if convert:
             decoded = {name: self._decode(attribute, scope) for name, attribute in complete.items()}
             result = convert(NodeView(decoded, node.output), *inputs)
             return result if isinstance(result, tuple) else (result,)
-        function = schema.function(node, inputs, attributes, scope.opsets[domain])
+        function = schema.function(node, inputs, attributes, scope.opsets[standard_domain(node.domain)])
         return self._expand(function, node, with_checked_indices(node.op_type, inputs), complete, scope)
 
     def _expand(

@@ -2,22 +2,38 @@
 
 import pkgutil
 from importlib import import_module
+from types import ModuleType
+from typing import Any
 
 import onnx
 
-from tvmlite._frontends.onnx import converters
+from tvmlite._frontends.onnx import converters, extensions
 from tvmlite._frontends.onnx.converters import sequences
+from tvmlite._frontends.onnx.extension import Extensions
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._frontends.onnx.schemas import OLDEST_OPSET, Opsets, Schema, find_schema, standard_domain
+from tvmlite._frontends.onnx.structure import operator_name
 from tvmlite._frontends.onnx.view import Converter, Table
 
-_FAMILIES = [import_module(f"{converters.__name__}.{file.name}") for file in pkgutil.iter_modules(converters.__path__)]
-CONVERTERS: Table = {name: versions for family in _FAMILIES for name, versions in family.CONVERTERS.items()}
+
+def _merged(table: str, *folders: ModuleType) -> dict[str, Any]:
+    """Return the rows of the dicts named `table` in all files of `folders`."""
+    files = [f"{folder.__name__}.{file.name}" for folder in folders for file in pkgutil.iter_modules(folder.__path__)]
+    return {name: row for file in files for name, row in getattr(import_module(file), table, {}).items()}
+
+
+CONVERTERS: Table = _merged("CONVERTERS", converters)
+EXTENSIONS: Extensions = _merged("EXTENSIONS", extensions)
 # What a converter refuses, for the manual.
-LIMITS: dict[str, str] = {name: text for family in _FAMILIES for name, text in getattr(family, "LIMITS", {}).items()}
+LIMITS: dict[str, str] = _merged("LIMITS", converters, extensions)
 TAKE_SEQUENCES = frozenset(sequences.CONVERTERS)
 # The standard defines these as functions, but of operators that we lack.
 _NOT_EXPANDED = ("Bernoulli", "SequenceMap")
+# ONNX Runtime's highest level of optimization writes these domains.
+_ADVICE = dict.fromkeys(
+    ("com.microsoft.nchwc", "com.ms.internal.nhwc"),
+    "in one machine's private layout (use the original model, or optimize it with ORT_ENABLE_EXTENDED)",
+)
 
 
 def is_expanded(schema: Schema) -> bool:
@@ -25,26 +41,28 @@ def is_expanded(schema: Schema) -> bool:
     return schema.is_function and schema.standard.name not in _NOT_EXPANDED
 
 
-def find_converter(domain: str, op_type: str, opset: int) -> Converter | None:
-    """Return the converter that serves `opset`, if there is one."""
-    versions = None if domain else CONVERTERS.get(op_type)
+def find_converter(op_type: str, opset: int) -> Converter | None:
+    """Return the converter of a standard operator that serves `opset`, if there is one."""
+    versions = CONVERTERS.get(op_type)
     if not isinstance(versions, dict):
         return versions
     return versions[max((first for first in versions if first <= opset), default=min(versions))]
 
 
-def supported_schema(node: onnx.NodeProto, opsets: Opsets) -> Schema:
-    """Return the schema of the operator of `node`, if we convert or expand that."""
+def find_operator(node: onnx.NodeProto, opsets: Opsets) -> tuple[Schema, Converter | None]:
+    """Return the schema of the operator of `node`, and its converter unless it is expanded. Raise if we lack it."""
     domain = standard_domain(node.domain)
     opset = opsets.get(domain, 0)
     schema = find_schema(domain, node.op_type, opset)
-    has_converter = find_converter(domain, node.op_type, opset) is not None
+    if schema is None and (extension := EXTENSIONS.get(operator_name(node))):
+        return extension.schema, extension.convert
+    convert = None if domain else find_converter(node.op_type, opset)
     if schema is None:
-        raise Unsupported(f"of opset {opset}" if has_converter else "")
+        raise Unsupported(f"of opset {opset}" if convert else _ADVICE.get(domain, ""))
     # A model of an older opset is fine as long as its operators have not changed since.
     oldest = find_schema(domain, node.op_type, OLDEST_OPSET)
     if not domain and opset < OLDEST_OPSET and (oldest is None or oldest.since != schema.since):
         raise Unsupported(f"of opset {opset}, older than {OLDEST_OPSET}")
-    if not has_converter and not is_expanded(schema):
+    if not convert and not is_expanded(schema):
         raise Unsupported
-    return schema
+    return schema, convert

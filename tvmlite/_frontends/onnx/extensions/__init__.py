@@ -1,0 +1,1 @@
+"""The operators that ONNX Runtime adds to the standard. Each file has a table `EXTENSIONS`, and may have `LIMITS`."""
