@@ -5,6 +5,7 @@ add(%x, %0)                         add(%x, const([[1], [2]]))
 """
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy
 
@@ -21,6 +22,7 @@ from tvmlite._graph.passes.fuse import is_sized_by_values
 from tvmlite._graph.passes.inline import forward_fields
 from tvmlite._graph.passes.interpreter import apply_operator, arrays_in
 from tvmlite._graph.passes.kernels import StraightLine, compile_all
+from tvmlite._graph.passes.widening import is_narrow, widen_last, widens
 from tvmlite._runtime.module import CompiledFunction
 from tvmlite._runtime.ndarray import as_numpy, empty
 from tvmlite._targets.target import as_target
@@ -67,30 +69,43 @@ def _as_constant(call: Expr, arrays: list[numpy.ndarray]) -> Expr:
     return Constant(arrays[0]) if isinstance(type_of(call), TensorType) else Tuple(map(Constant, arrays))
 
 
-def _constant_weights(root: Expr) -> dict[Expr, int]:
-    """Return the nodes that depend on constants alone, each with the bytes of those constants."""
-    weights: dict[Expr, int] = {}
+class _Sources(NamedTuple):
+    """The constants that a node is made from: their bytes, and whether the largest part has a narrow type."""
+
+    nbytes: int
+    is_narrow: bool
+
+    def allow(self, result: Expr) -> bool:
+        """Return whether `result` is small enough to be stored in their place."""
+        size = sum(tensor.nbytes for tensor in type_of(result).tensors())
+        is_larger = size > MAX_EXPANSION * self.nbytes or (self.is_narrow and widens(result, self.nbytes))
+        return size <= SMALL_BYTES or not is_larger
+
+
+def _constant_sources(root: Expr) -> dict[Expr, _Sources]:
+    """Return the nodes that depend on constants alone."""
+    sources: dict[Expr, _Sources] = {}
     for node in graph_nodes(root):
         if isinstance(node, Constant):
-            weights[node] = node.array.nbytes
+            sources[node] = _Sources(node.array.nbytes, is_narrow(node))
         elif is_operator_call(node) or isinstance(node, Tuple | TupleGetItem):
             parts = dict.fromkeys(operands(node))
             is_sized = not (is_operator_call(node) and (application_of(node).originals or is_sized_by_values(node)))
-            if is_sized and all(part in weights for part in parts):
-                weights[node] = min(sum(weights[part] for part in parts), 1 << 60)
-    return weights
+            if is_sized and all(part in sources for part in parts):
+                own = [sources[part] for part in parts]
+                sources[node] = _Sources(min(sum(one.nbytes for one in own), 1 << 60), bool(own) and max(own).is_narrow)
+    return sources
 
 
 def _fold_static(root: Function) -> Function:
-    weights = _constant_weights(root)
-    pending = [part for node in graph_nodes(root) if node not in weights for part in operands(node) if part in weights]
+    sources = _constant_sources(root)
+    pending = [part for node in graph_nodes(root) if node not in sources for part in operands(node) if part in sources]
     seen = set()
     chosen: list[Expr] = []
     for node in pending:
         if node not in seen:
             seen.add(node)
-            size = sum(tensor.nbytes for tensor in type_of(node).tensors())
-            if is_operator_call(node) and size <= max(SMALL_BYTES, MAX_EXPANSION * weights[node]):
+            if is_operator_call(node) and sources[node].allow(node):
                 chosen.append(node)
             else:
                 pending.extend(operands(node))
@@ -113,7 +128,7 @@ def _fold_node(node: Expr) -> Expr | None:
         except TVMError:
             return None
     array = None if is_dynamic(type_of(node)) else known_array(node)
-    return None if array is None else Constant(array)
+    return widen_last(node) if array is None else Constant(array)
 
 
 def _fold_nodes(root: Function) -> Function:
@@ -135,7 +150,7 @@ def _fold_nodes(root: Function) -> Function:
 def fold_constants(root: Function) -> Function:
     """Return a typed graph with constants in place of the calls that depend on constants alone.
 
-    A result far larger than its inputs, such as a broadcast, stays a computation.
+    A result far larger than its inputs, such as a broadcast, stays a computation. So does a widened weight.
     """
     while True:
         simplified = _fold_nodes(root)

@@ -1,0 +1,39 @@
+"""Folding never widens a weight."""
+
+import numpy as np
+import pytest
+
+import tvmlite
+from tvmlite import relay
+
+rng = np.random.default_rng(0)
+
+
+def constant_bytes(function):
+    folded, found = relay.transform.FoldConstant()(tvmlite.IRModule.from_expr(function)), []
+    relay.analysis.post_order_visit(folded["main"], found.append)
+    return sum(node.data.numpy().nbytes for node in found if isinstance(node, relay.Constant))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "float16"])
+def test_a_widened_matrix_stays_narrow(dtype):
+    weight, x = rng.integers(0, 100, (64, 96)).astype(dtype), relay.var("x", shape=(3, 96))
+    product = relay.nn.dense(x, relay.const(weight).astype("float32") * relay.const(0.5))
+    assert constant_bytes(product) < 1.1 * weight.nbytes
+    data = rng.standard_normal((3, 96), "float32")
+    got = tvmlite.compile(tvmlite.IRModule.from_expr(product))(data)
+    np.testing.assert_allclose(got, data @ weight.T.astype("float32") / 2, atol=1e-3)
+
+
+def test_what_only_rearranges_halves_is_folded_before_they_are_widened():
+    weight, x = rng.standard_normal((2, 64, 96)).astype("float16"), relay.var("x", shape=(96, 64))
+    first, _ = relay.split(relay.const(weight).astype("float32"), 2)
+    total = x + relay.transpose(relay.squeeze(first))
+    assert constant_bytes(total) == weight.nbytes // 2
+    got = tvmlite.compile(tvmlite.IRModule.from_expr(total))(np.zeros((96, 64), "float32"))
+    np.testing.assert_array_equal(got, weight[0].T.astype("float32"))
+
+
+def test_a_vector_is_folded_whatever_its_type():
+    bias, x = rng.standard_normal(4096).astype("float16"), relay.var("x", shape=(4096,))
+    assert constant_bytes(x + relay.const(bias).astype("float32")) == 2 * bias.nbytes

@@ -1,0 +1,66 @@
+"""Keeps narrow weights narrow. What would widen one stays a computation, which fuses into the layer that reads it."""
+
+from tvmlite._core.ir import expr as tir
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.intrinsics import is_call
+from tvmlite._core.ir.walk import post_order
+from tvmlite._graph.ir.build import call, dtype, fields_of
+from tvmlite._graph.ir.infer_types import definition_of, type_of
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Tuple, is_operator_call
+from tvmlite._graph.ir.types import TensorType, is_dynamic
+from tvmlite._graph.passes.fuse import Kind, kind_of
+
+HALVES = ("float16", "bfloat16")
+# Padding adds less than this to a weight, and any wider integer more.
+_MOST_GROWTH = 1.5
+
+
+def is_narrow(constant: Constant) -> bool:
+    return constant.array.itemsize < 4 and constant.array.dtype != bool
+
+
+def widens(result: Expr, source_bytes: int) -> bool:
+    """Return whether `result` is a wide form of narrow constants. Vectors, such as biases, are too small to count."""
+    tensors = list(type_of(result).tensors())
+    has_matrix = any(sum(size > 1 for size in tensor.sizes) > 1 for tensor in tensors)
+    has_floats = any(tensor.dtype in ("float32", "float64") for tensor in tensors)
+    return has_matrix and (has_floats or sum(tensor.nbytes for tensor in tensors) > _MOST_GROWTH * source_bytes)
+
+
+def halves_of(value: Expr) -> Expr | None:
+    """Return the 16-bit floats that `value` is a wider cast of."""
+    is_cast = is_operator_call(value, "cast") and dtype(value) == "float32"
+    return value.args[0] if is_cast and dtype(value.args[0]) in HALVES else None
+
+
+def _only_moves(node: Call) -> bool:
+    """Return whether each float that a call gives is one that it got."""
+    if kind_of(node) not in (Kind.VIEW, Kind.INJECTIVE, Kind.ELEMENTWISE):
+        return False
+    definition = definition_of(node)
+    for output in definition.outputs:
+        for part in post_order(getattr(output.op, "body", [])):
+            if isinstance(part, tir.ProducerLoad):
+                if part.producer not in definition.inputs:
+                    return False
+            elif part.type.is_float and not (isinstance(part, tir.Select) or is_call(part, "tir.if_then_else")):
+                return False
+    return True
+
+
+def widen_last(node: Call) -> Expr | None:
+    """Return a call that rearranges widened constants as one that rearranges them first, and so can be folded.
+
+    transpose(cast(%halves, "float32"))         cast(transpose(%halves), "float32")
+    """
+    data, *others = node.args or [node]
+    halves = [halves_of(part) for part in (data.fields if isinstance(data, Tuple) else [data])]
+    if not halves or not all(isinstance(x, Constant) for x in (*halves, *others)) or is_dynamic(type_of(node)):
+        return None
+    floats = {dtype(x) for x in (*halves, *others) if get_dtype(dtype(x)).is_float}
+    if len(floats) > 1 or node.attrs.size_sources or is_operator_call(node, "cast") or not _only_moves(node):
+        return None
+    moved = call(node.op, halves if isinstance(data, Tuple) else halves[0], *others, **node.attrs.as_dict())
+    if isinstance(type_of(moved), TensorType):
+        return call("cast", moved, dtype="float32")
+    return Tuple(call("cast", field, dtype="float32") for field in fields_of(moved))
