@@ -1,22 +1,23 @@
 """Non-maximum suppression: dropping the boxes that overlap better ones. Only boxes above a threshold are sorted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.intrinsics import all_of, if_then_else, select
+from tvmlite._core.ir.intrinsics import all_of, if_then_else, max_value, select
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.arguments import as_int, require_rank, require_shape
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.dtypes import accumulator_dtype, require_floats, require_holds, require_integers
-from tvmlite._ops.base.loops import Cell, loop_stage, share_of
-from tvmlite._ops.base.registry import Arguments, Operand, Scalar, operator
+from tvmlite._ops.base.loops import Cell, loop_nest, loop_stage, share_of
+from tvmlite._ops.base.registry import Arguments, Operand, Scalar, Size, operator
 from tvmlite._ops.base.requirements import check, choose, require
 from tvmlite._ops.base.scalars import scalar_of
-from tvmlite._ops.base.shapes import HUGE, Index, stage, unflatten_index
+from tvmlite._ops.base.shapes import HUGE, Index, simplify, stage, unflatten_index
 from tvmlite._ops.sorting.merge_sort import Records
 from tvmlite._ops.sorting.order import by_value
-from tvmlite._ops.sorting.ranking import SORT_WORK
+from tvmlite._ops.sorting.ranking import SORT_WORK, Row, select_before
+from tvmlite._ops.tensor import reduce
 from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._ops.tensor.reshape import reshape_exactly
 from tvmlite._te.ir_builder import BufferVar, IRBuilder
@@ -24,18 +25,77 @@ from tvmlite._te.tensor import Tensor
 
 # What stands for no box, in a list of positions and in each field of a row.
 ABSENT = -1
+# A box is compared with this many kept ones at once.
+_LANES = 16
+# At first, twice as many boxes as may be kept are put in order. If they run out, this many times more are.
+_GROWTH = 8
 
 
-def _span(boxes: BufferVar, box: PrimExpr, axis: int, centred: bool) -> tuple[PrimExpr, PrimExpr]:
-    a, b = boxes[box * 4 + axis], boxes[box * 4 + axis + 2]
-    return (a - b / 2, a + b / 2) if centred else (minimum(a, b), maximum(a, b))
+class _Kept:
+    """The boxes of one class that are kept so far, stored field by field."""
+
+    def __init__(
+        self, ib: IRBuilder, boxes: BufferVar, room: PrimExpr, centred: bool, labels: Sequence[BufferVar] = ()
+    ) -> None:
+        self._ib, self._boxes, self._centred, self._labels = ib, boxes, centred, labels
+        self._fields = [ib.allocate(value.dtype, (room + _LANES,), "kept") for value in self._describe(as_index(0))]
+        self.count = Cell(ib, "count", 0)
+
+    def _describe(self, box: PrimExpr) -> list[PrimExpr]:
+        """Return the top, bottom, left and right edges of a box, its area, and any label."""
+        edges = []
+        for axis in (0, 1):
+            a, b = self._boxes[box * 4 + axis], self._boxes[box * 4 + axis + 2]
+            edges += [a - b / 2, a + b / 2] if self._centred else [minimum(a, b), maximum(a, b)]
+        return [*edges, (edges[1] - edges[0]) * (edges[3] - edges[2]), *(label[box] for label in self._labels)]
+
+    def offer(self, box: PrimExpr, threshold: PrimExpr, inclusive: bool) -> PrimExpr:
+        """Keep `box` unless it overlaps a kept one, and return whether it is kept."""
+        ib, count = self._ib, as_index(self.count.snapshot())
+        new = [ib.let("field", value) for value in self._describe(box)]
+        overlaps, seen = Cell(ib, "overlaps", False, "bool"), Cell(ib, "seen", 0)
+        with ib.while_loop(~overlaps.value & (seen.value < count)):
+            first = as_index(seen.snapshot())
+            with ib.for_range(0, _LANES, name="lane", kind="vectorize") as lane, ib.if_scope(first + lane < count):
+                old = [field[first + lane] for field in self._fields]
+                height, width = (minimum(new[n + 1], old[n + 1]) - maximum(new[n], old[n]) for n in (0, 2))
+                shared = height * width
+                ratio = shared / (new[4] + old[4] - shared)
+                is_enough = ratio >= threshold if inclusive else ratio > threshold
+                is_alike = [a == b for a, b in zip(new[5:], old[5:])]
+                overlaps.set(overlaps.value | all_of(height > 0, shared > 0, is_enough, *is_alike))
+            seen.add(_LANES)
+        with ib.if_scope(~overlaps.value):
+            for field, value in zip(self._fields, new):
+                field[count] = value
+            self.count.add(1)
+        return ~overlaps.value
 
 
-def _shared_and_joint_areas(boxes: BufferVar, first: PrimExpr, second: PrimExpr, centred: bool) -> list[PrimExpr]:
-    these, those = ([_span(boxes, box, axis, centred) for axis in (0, 1)] for box in (first, second))
-    height, width = (maximum(minimum(a[1], b[1]) - maximum(a[0], b[0]), 0) for a, b in zip(these, those))
-    areas = [(rows[1] - rows[0]) * (columns[1] - columns[0]) for rows, columns in (these, those)]
-    return [height * width, sum(areas) - height * width]
+class _BestFirst:
+    """Puts the wanted boxes of a row in order of falling score. The others are never sorted.
+
+    `is_wanted` takes an element of each of `operands`, of which the first holds the scores.
+    """
+
+    def __init__(
+        self, ib: IRBuilder, operands: Sequence[BufferVar], length: PrimExpr, is_wanted: Callable[..., PrimExpr]
+    ) -> None:
+        falling = by_value(ascending=False)
+        key_dtype = falling.keys([operands[0][0]])[0].dtype
+        # No float has this key.
+        self._last = last = max_value(key_dtype)
+        self._order = falling._replace(keys=lambda values: [select(is_wanted(*values), *falling.keys(values), last)])
+        self._ib, self._operands, self._length = ib, operands, length
+        self._records = Records(ib, self._order, [key_dtype, "int32"], length)
+
+    def find(self, row: PrimExpr, most: PrimExpr) -> PrimExpr:
+        """Order the `most` best boxes of a row, and return how many there are."""
+        elements = Row(self._operands, self._order, row * self._length, as_index(1))
+        return select_before(self._ib, elements, self._records, self._length, most, [self._last])
+
+    def position(self, rank: Size) -> PrimExpr:
+        return self._records.get(rank)[-1]
 
 
 @operator("boxes.suppress")
@@ -61,27 +121,84 @@ def suppress_boxes(
     def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
         (corners, ranked, allowed, limit, overlap, *kinds), (kept,) = inputs, outputs
 
-        def overlaps(first: PrimExpr, second: PrimExpr) -> PrimExpr:
-            shared, joint = _shared_and_joint_areas(corners, first, second, centred)
-            is_enough = shared / joint >= overlap[0] if inclusive else shared / joint > overlap[0]
-            return all_of(shared > 0, is_enough, *(kind[first] == kind[second] for kind in kinds))
-
         with ib.for_range(0, batch * classes, "row", kind="parallel") as row:
-            chosen, found = ib.allocate("int64", (count,), "chosen"), Cell(ib, "found", 0)
-            with ib.for_range(0, count, "rank") as rank:
-                box = ib.let("box", row // classes * count + as_index(ranked[row * count + rank]))
-                keep = Cell(ib, "keep", allowed[row * count + rank] & (found.value < limit[0]), "bool")
-                other = Cell(ib, "other", 0)
-                with ib.while_loop(keep.value & (other.value < found.value)):
-                    keep.set(~overlaps(box, as_index(chosen[other.value])))
-                    other.add(1)
-                kept[row * count + rank] = keep.value
-                with ib.if_scope(keep.value):
-                    chosen[found.value] = cast(box, "int64")
-                    found.add(1)
+            chosen = _Kept(ib, corners, count, centred, kinds)
+            with ib.for_range(row * count, (row + 1) * count, "place") as place:
+                kept[place] = const(False)
+                with ib.if_scope(allowed[place] & (chosen.count.value < limit[0])):
+                    box = ib.let("box", row // classes * count + as_index(ranked[place]))
+                    kept[place] = chosen.offer(box, overlap[0], inclusive)
 
     inputs = [boxes, order, eligible, most, threshold, *([] if labels is None else [labels])]
     return loop_stage(inputs, [(order.shape, "bool")], write, "T_suppress")[0]
+
+
+@operator("boxes.select")
+def select_boxes(
+    boxes: Tensor,
+    scores: Tensor,
+    most: Tensor,
+    threshold: Tensor,
+    least: Tensor | None = None,
+    centred: bool = False,
+    inclusive: bool = False,
+    room: Size | None = None,
+) -> list[Tensor]:
+    """Return for each class the positions of the boxes that `suppress_boxes` would keep, best first, and their number.
+
+    `scores` is (batch, classes, boxes), and only those above `least` count. `ABSENT` fills each list up to `room`.
+    """
+    require_rank(scores, 3, "the scores")
+    require_floats(scores)
+    batch, classes, count = scores.shape
+    require_shape(boxes, [batch, count, 4], "the boxes")
+    require_holds("int32", count)
+    width = count if room is None else simplify(minimum(count, as_index(room)))
+
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
+        (corners, values, limits, overlap, *bars), (positions, counts) = inputs, outputs
+        limit = ib.let("limit", maximum(minimum(as_index(limits[0]), width), 0))
+        with share_of(ib, batch * classes, count) as share:
+            best = _BestFirst(ib, [values], count, lambda score: all_of(True, *(score > bar[0] for bar in bars)))
+            kept = _Kept(ib, corners, width, centred)
+            with ib.for_range(*share, name="row") as row:
+                kept.count.set(0)
+                rank, asked = Cell(ib, "rank", 0), Cell(ib, "asked", 0)
+                with ib.while_loop((kept.count.value < limit) & (rank.value == asked.value)):
+                    asked.set(maximum(asked.value * _GROWTH, 2 * limit))
+                    found = best.find(row, as_index(asked.snapshot()))
+                    with ib.while_loop((kept.count.value < limit) & (rank.value < found)):
+                        position = best.position(rank.value)
+                        positions[row * width + kept.count.value] = position
+                        kept.offer(row // classes * count + as_index(position), overlap[0], inclusive)
+                        rank.add(1)
+                counts[row] = kept.count.value
+                with ib.for_range(as_index(kept.count.snapshot()), width) as i:
+                    positions[row * width + i] = ABSENT
+
+    inputs = [boxes, scores, most, threshold, *([] if least is None else [least])]
+    return loop_stage(inputs, [([batch, classes, width], "int32"), ([batch, classes], "int64")], write, "T_select")
+
+
+def _count_selected(positions: Tensor, counts: Tensor) -> Tensor:
+    return reshape_exactly(reduce.sum(counts), [1])
+
+
+@operator("boxes.list_selected", sizes=_count_selected)
+def list_selected(positions: Tensor, counts: Tensor, *, sizes: Sequence[Size]) -> Tensor:
+    """Return the results of `select_boxes` as rows of (image, class, box)."""
+    batch, classes, width = positions.shape
+
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
+        (boxes, lengths), (rows,), listed = inputs, outputs, Cell(ib, "listed", 0)
+        with loop_nest(ib, [batch, classes]) as (image, label):
+            row = image * classes + label
+            with ib.for_range(0, as_index(lengths[row]), name="rank") as rank:
+                for field, value in enumerate([image, label, boxes[row * width + rank]]):
+                    rows[3 * listed.value + field] = cast(value, "int64")
+                listed.add(1)
+
+    return loop_stage([positions, counts], [([sizes[0], 3], "int64")], write, "T_listed", in_bounds=False)[0]
 
 
 def _positions(wanted: Tensor) -> list[Tensor]:
@@ -105,22 +222,18 @@ def _positions(wanted: Tensor) -> list[Tensor]:
 
 def _best_first(scores: Tensor, wanted: Tensor) -> Tensor:
     """Return the positions in each row at which `wanted` holds, by falling score, followed by `ABSENT`."""
-    (*rows, length), order = scores.shape, by_value(ascending=False)
+    *rows, length = scores.shape
 
     def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
-        (values, is_wanted), (positions,) = inputs, outputs
+        (positions,) = outputs
         with share_of(ib, product(rows), length * SORT_WORK) as share:
-            records = Records(ib, order, [order.keys([values[0]])[0].dtype, "int32"], length)
+            best = _BestFirst(ib, inputs, length, lambda score, is_wanted: is_wanted)
             with ib.for_range(*share, name="row") as row:
-                found = Cell(ib, "found", 0)
-                with ib.for_range(0, length) as i, ib.if_scope(is_wanted[row * length + i]):
-                    records.put(found.value, [*order.keys([values[row * length + i]]), i])
-                    found.add(1)
-                records.sort(found.value)
-                with ib.for_range(0, length) as i:
+                found = best.find(row, length)
+                with ib.for_range(0, found) as i:
+                    positions[row * length + i] = best.position(i)
+                with ib.for_range(found, length) as i:
                     positions[row * length + i] = ABSENT
-                with ib.for_range(0, as_index(found.snapshot())) as i:
-                    positions[row * length + i] = records.get(i)[-1]
 
     require_holds("int32", length)
     return loop_stage([scores, wanted], [(scores.shape, "int32")], write, "T_best_first")[0]
@@ -275,10 +388,9 @@ def all_class_non_max_suppression(
     most = as_index(scalar_of(max_output_boxes_per_class, "max_output_boxes_per_class"))
     corners = converted(boxes, accumulator_dtype(boxes.dtype))
     least = cast(scalar_of(score_threshold, "score_threshold"), accumulator_dtype(scores.dtype))
-    order = _best_first(scores, map_elements(lambda score: score > least, scores, name="T_is_valid"))
-    eligible = map_elements(lambda box: box != ABSENT, order, name="T_is_eligible")
     limits = _limits(select(most > 0, most, -1), cast(scalar_of(iou_threshold, "iou_threshold"), corners.dtype))
-    kept = suppress_boxes(corners, order, eligible, *limits, centred=False, inclusive=True)
+    order, _ = select_boxes(corners, scores, *limits, stage([], lambda _: least, "T_least"), inclusive=True)
+    kept = map_elements(lambda box: box != ABSENT, order, name="T_is_kept")
     is_joined = output_format == "onnx"
     listed = list(scores.shape if is_joined else scores.shape[1:])
     places, found = _positions(reshape_exactly(kept, [1 if is_joined else scores.shape[0], product(listed)]))

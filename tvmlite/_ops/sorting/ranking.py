@@ -10,6 +10,7 @@ from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.arguments import normalize_axis, require_shape
 from tvmlite._ops.base.dtypes import position_dtype, require_holds
 from tvmlite._ops.base.loops import Cell, Rows, Write, loop_stage, share_of
+from tvmlite._ops.base.registry import Size
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import proves, replaced, same_size, simplify
 from tvmlite._ops.sorting.merge_sort import Records
@@ -27,7 +28,7 @@ SORT_WORK = 32
 FEW_VALUES, FEW_POSITIONS = 256, 2048
 
 
-class _Row:
+class Row:
     """Reads the records of one row."""
 
     def __init__(self, operands: Sequence[BufferVar], order: Order, start: PrimExpr, stride: PrimExpr) -> None:
@@ -46,7 +47,7 @@ class _Row:
         return self._order.before(self.keys(position), keys)
 
 
-def _collect_block(ib: IRBuilder, row: _Row, records: Records, first: PrimExpr, bar: Values, count: Cell) -> None:
+def _collect_block(ib: IRBuilder, row: Row, records: Records, first: PrimExpr, bar: Values, count: Cell) -> None:
     """Append the records of the block at `first` that come before `bar`. Most blocks have none."""
     hits, top = Cell(ib, "hits", 0, "uint32"), const(1 << BLOCK - 1, "uint32")
     with ib.for_range(0, BLOCK, name="lane", kind="vectorize") as lane:
@@ -58,25 +59,50 @@ def _collect_block(ib: IRBuilder, row: _Row, records: Records, first: PrimExpr, 
         hits.set(hits.value ^ top >> cast(skipped, "uint32"))
 
 
-def _select(ib: IRBuilder, row: _Row, records: Records, length: PrimExpr, k: PrimExpr, batch: PrimExpr) -> None:
-    """Leave the first k records of the row in order, given its first `batch` records, which are at least k.
+class _Selection:
+    """Goes once through a row, to leave its first k records in order. `seen` of them are in `records` already.
 
     Only an element that comes before the k-th so far can matter. Those are collected behind the best k, and sorted in
-    when there are enough of them. They arrive in the row's order and the sort is stable, so ties go to the earlier.
+    when there are `batch` in all. They arrive in the row's order and the sort is stable, so ties go to the earlier.
     """
-    count, seen, is_sorted = Cell(ib, "count", batch), Cell(ib, "seen", batch), Cell(ib, "is_sorted", k == 0, "bool")
-    with ib.while_loop(~is_sorted.value):
-        records.sort(count.value)
-        count.set(k)
-        bar = records.get(k - 1)[:-1]
-        with ib.while_loop((count.value < batch) & (seen.value + BLOCK <= length)):
+
+    def __init__(
+        self, ib: IRBuilder, row: Row, records: Records, length: PrimExpr, batch: PrimExpr, seen: Size
+    ) -> None:
+        self._ib, self._row, self._records, self._length, self._batch = ib, row, records, length, batch
+        self.count, self._seen = Cell(ib, "count", seen), Cell(ib, "seen", seen)
+
+    def collect(self, bar: Values) -> None:
+        """Append the next records that come before `bar`, until there is a batch or the row ends."""
+        ib, row, records, count, seen = self._ib, self._row, self._records, self.count, self._seen
+        with ib.while_loop((count.value < self._batch) & (seen.value + BLOCK <= self._length)):
             _collect_block(ib, row, records, ib.let("first", as_index(seen.value)), bar, count)
             seen.add(BLOCK)
-        with ib.while_loop((count.value < batch) & (seen.value < length)):
+        with ib.while_loop((count.value < self._batch) & (seen.value < self._length)):
             records.put(count.value, row.record(seen.value))
             count.add(row.precedes(seen.value, bar))
             seen.add(1)
-        is_sorted.set(count.value == k)
+
+    def finish(self, k: PrimExpr) -> None:
+        """There must be at least k records so far."""
+        is_sorted = Cell(self._ib, "is_sorted", k == 0, "bool")
+        with self._ib.while_loop(~is_sorted.value):
+            self._records.sort(self.count.value)
+            self.count.set(k)
+            self.collect(self._records.get(k - 1)[:-1])
+            is_sorted.set(self.count.value == k)
+
+
+def select_before(ib: IRBuilder, row: Row, records: Records, length: PrimExpr, k: PrimExpr, bar: Values) -> PrimExpr:
+    """Leave in order the first k of those records of a row that come before `bar`, and return how many that is.
+
+    `records` must have room for the row.
+    """
+    selection = _Selection(ib, row, records, length, 2 * k, 0)
+    selection.collect(bar)
+    found = ib.let("found", minimum(as_index(selection.count.value), k))
+    selection.finish(found)
+    return found
 
 
 class _Ranking:
@@ -100,8 +126,8 @@ class _Ranking:
         require(self._length <= MOST_POSITIONS, "a symbolic axis may have up to 2**32 elements, got {0}", self._length)
         return self._by_positions
 
-    def _row(self, inputs: list[BufferVar], number: PrimExpr) -> _Row:
-        return _Row(inputs, self._order, self._rows.start(number, self._length), self._rows.stride)
+    def _row(self, inputs: list[BufferVar], number: PrimExpr) -> Row:
+        return Row(inputs, self._order, self._rows.start(number, self._length), self._rows.stride)
 
     def _put(
         self, inputs: list[BufferVar], outputs: list[BufferVar], number: PrimExpr, rank: PrimExpr, position: PrimExpr
@@ -132,7 +158,7 @@ class _Ranking:
                 with ib.for_range(0, batch, name="position") as position:
                     records.put(position, row.record(position))
                 if self._is_selection:
-                    _select(ib, row, records, length, self._kept, batch)
+                    _Selection(ib, row, records, length, batch, batch).finish(self._kept)
                 else:
                     records.sort(length)
                 with ib.for_range(0, self._kept, name="rank") as rank:

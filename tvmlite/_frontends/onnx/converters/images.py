@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import move_axis, pick, reshape, scalar, section, transpose
-from tvmlite._frontends.common.building import apply, cast, constant, full, numbers, rank, size, where
+from tvmlite._frontends.common.axes import move_axis, pick, reshape, scalar
+from tvmlite._frontends.common.building import apply, cast, constant, numbers, rank, size, where
 from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, from_attributes, in_float32, is_given
 from tvmlite._graph.ir.build import fields_of, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
@@ -108,13 +108,11 @@ def roi_align(node: NodeView, x: Expr, rois: Expr, images: Expr) -> Expr:
 def non_max_suppression(
     node: NodeView, boxes: Expr, scores: Expr, most: Maybe = None, overlap: Maybe = None, least: Maybe = None
 ) -> Expr:
-    ranked, order = fields_of(apply("sorting.top_k", scores, k=shape(scores)[-1], axis=-1, largest=True))
-    eligible = full(shape(scores), True, "bool") if least is None else ranked > scalar(least)
     limits = constant(0, "int64") if most is None else most, constant(0, "float32") if overlap is None else overlap
-    kept = apply("boxes.suppress", boxes, order, eligible, *map(scalar, limits), centred=bool(node["center_point_box"]))
-    places = cast(apply("argwhere", kept), "int64")
-    chosen = apply("expand_dims", apply("gather_nd", order, transpose(places, 1, 0)), axis=1)
-    return apply("concatenate", [section(places, 1, 0, 2), chosen], axis=1)
+    known, bar = numbers(limits[0]), None if least is None else scalar(least)
+    options = {"centred": bool(node["center_point_box"]), "room": max(known[0], 0) if known else None}
+    selected = apply("boxes.select", boxes, scores, *map(scalar, limits), bar, **options)
+    return apply("boxes.list_selected", *fields_of(selected))
 
 
 CONVERTERS: Table = {
