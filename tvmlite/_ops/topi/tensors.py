@@ -15,8 +15,9 @@ from tvmlite._ops.base.requirements import check, definition, require
 from tvmlite._ops.base.shapes import stage
 from tvmlite._ops.base.tags import BROADCAST
 from tvmlite._ops.selection import lookups
+from tvmlite._ops.signals import fourier
 from tvmlite._ops.sorting import search
-from tvmlite._ops.tensor import fourier, slicing
+from tvmlite._ops.tensor import slicing
 from tvmlite._ops.tensor.cumulative import running
 from tvmlite._ops.tensor.elementwise import erf, exp, tanh
 from tvmlite._ops.tensor.reshape import reshape_exactly

@@ -26,6 +26,8 @@ def dft(node: NodeView, x: Expr, length: Maybe = None, axis: Maybe = None) -> Ex
 
 
 def stft(node: NodeView, x: Expr, step: Expr, window: Maybe = None, length: Maybe = None) -> Expr:
+    # The standard asks for an axis of parts, which torch leaves out of a real signal.
+    x = apply("expand_dims", x, axis=2) if rank(x) == 2 else x
     (hop,) = node.sizes(step)
     whole = shape(x)[1] if window is None else shape(window)[0]
     width = whole if length is None else node.sizes(length)[0]
@@ -52,4 +54,3 @@ CONVERTERS: Table = {
     "HannWindow": lambda node, length: cosine_window(node, length, 0.5, -0.5),
     "STFT": stft,
 }
-LIMITS = dict.fromkeys(("DFT", "STFT"), "A direct sum, whose time grows with the square of the length.")

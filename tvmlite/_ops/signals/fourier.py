@@ -1,19 +1,18 @@
-"""The discrete Fourier transform, as a direct sum in float64."""
+"""The discrete Fourier transform, of whole signals and of their frames. It is computed in float64."""
 
-import math
-
-from tvmlite._core.arith.indices import constant
+from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.intrinsics import cos, if_then_else, select, sin
+from tvmlite._core.ir.intrinsics import if_then_else, select
 from tvmlite._core.ir.operators import as_index, cast, const, minimum
 from tvmlite._ops.base.arguments import as_int, require_shape
 from tvmlite._ops.base.dtypes import require_floats
+from tvmlite._ops.base.loops import loop_stage
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
-from tvmlite._ops.base.shapes import Index, reduce_axes, simplify, stage
-from tvmlite._ops.tensor.elementwise import converted
+from tvmlite._ops.base.shapes import Index, simplify, stage
+from tvmlite._ops.signals.fft import REAL, ZERO, Complex, transform_rows
 from tvmlite._ops.tensor.transform import sliding_window
-from tvmlite._te import reducers
+from tvmlite._te.ir_builder import BufferVar, IRBuilder
 from tvmlite._te.tensor import Tensor
 
 
@@ -28,29 +27,39 @@ def dft(signal: Tensor, length: Size, inverse: bool, onesided: bool) -> Tensor:
     n, is_from_half = as_index(length), inverse and onesided
     require(n >= 0, "the length must not be negative, got {0}", n)
     half = simplify(n // 2 + 1)
-
-    def root(index: Index) -> PrimExpr:
-        turn, (step, part) = const(2 * math.pi if inverse else -2 * math.pi, "float64"), index
-        angle = turn * cast(step, "float64") / cast(n, "float64")
-        value = select(part == 0, cos(angle), sin(angle))
-        # Quarter turns have a part that is exactly zero, which rounding the angle would miss.
-        value = select((4 * step + (1 - part) * n) % (2 * n) == 0, const(0, "float64"), value)
-        return value / cast(n, "float64") if inverse else value
-
-    roots = stage([n, 2], root, "T_roots")
-
-    def element(index: Index) -> PrimExpr:
-        *row, frequency, part = index
-        (time,) = reduce_axes([simplify(minimum(given, half if is_from_half else n))])
-        step = time * frequency % n
-        term = cast(signal(*row, time, 0), "float64") * roots(step, part)
-        if constant(parts) != 1:
-            crossed = cast(signal(*row, time, 1), "float64") * roots(step, 1 - part)
-            term += if_then_else(parts == 2, select(part == 0, -crossed, crossed), const(0, "float64"))
-        return reducers.sum(select(2 * time % n == 0, term, 2 * term) if is_from_half else term, time)
-
     shape = [*batch, half if onesided and not inverse else n, 1 if is_from_half else 2]
-    return converted(stage(shape, element, "T_dft"), signal.dtype)
+
+    def write(ib: IRBuilder, inputs: list[BufferVar], outputs: list[BufferVar]) -> None:
+        (source,), (result,) = inputs, outputs
+
+        def is_own_mirror(frequency: PrimExpr) -> PrimExpr:
+            return (frequency == 0) | (2 * frequency == n)
+
+        # The inverse is the transform of the conjugate, conjugated and divided by the length.
+        def read(row: PrimExpr, time: PrimExpr) -> Complex:
+            place = (row * given + time) * parts
+            imag = if_then_else(parts == 2, cast(source[place + 1], REAL), ZERO.imag)
+            value = Complex(cast(source[place], REAL), -imag if inverse else imag)
+            if is_from_half:
+                # A number and its mirror image add up to twice its share of the real part.
+                return Complex(value.real, ZERO.imag).where(is_own_mirror(time), value.scaled(2))
+            return value
+
+        def put(row: PrimExpr, frequency: PrimExpr, value: Complex) -> None:
+            # Rounding would leave noise, and so a phase, where the transform of a real signal is real.
+            imag = select((parts == 1) & is_own_mirror(frequency), ZERO.imag, -value.imag if inverse else value.imag)
+            for part, number in enumerate([value.real] if is_from_half else [value.real, imag]):
+                scaled = number / cast(n, REAL) if inverse else number
+                result[(row * shape[-2] + frequency) * shape[-1] + part] = cast(scaled, result.dtype)
+
+        used = simplify(minimum(given, half if is_from_half else n))
+        with ib.if_scope(n > 0):
+            transform_rows(ib, product(batch), n, read, used, put, shape[-2])
+        if onesided and not inverse:
+            with ib.if_scope(n == 0), ib.for_range(0, 2 * product(batch)) as i:
+                result[i] = 0
+
+    return loop_stage([signal], [(shape, signal.dtype)], write, "T_dft")[0]
 
 
 @operator("stft")
