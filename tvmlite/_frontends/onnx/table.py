@@ -13,7 +13,7 @@ from tvmlite._frontends.onnx.extension import Extensions
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._frontends.onnx.schemas import OLDEST_OPSET, Opsets, Schema, find_schema, standard_domain
 from tvmlite._frontends.onnx.structure import operator_name
-from tvmlite._frontends.onnx.view import Converter, Table
+from tvmlite._frontends.onnx.view import Converter, Table, in_opset
 
 
 def _merged(table: str, *folders: ModuleType) -> dict[str, Any]:
@@ -41,14 +41,6 @@ def is_expanded(schema: Schema) -> bool:
     return schema.is_function and schema.standard.name not in _NOT_EXPANDED
 
 
-def find_converter(op_type: str, opset: int) -> Converter | None:
-    """Return the converter of a standard operator that serves `opset`, if there is one."""
-    versions = CONVERTERS.get(op_type)
-    if not isinstance(versions, dict):
-        return versions
-    return versions[max((first for first in versions if first <= opset), default=min(versions))]
-
-
 def find_operator(node: onnx.NodeProto, opsets: Opsets) -> tuple[Schema, Converter | None]:
     """Return the schema of the operator of `node`, and its converter unless it is expanded. Raise if we lack it."""
     domain = standard_domain(node.domain)
@@ -56,7 +48,7 @@ def find_operator(node: onnx.NodeProto, opsets: Opsets) -> tuple[Schema, Convert
     schema = find_schema(domain, node.op_type, opset)
     if schema is None and (extension := EXTENSIONS.get(operator_name(node))):
         return extension.schema, extension.convert
-    convert = None if domain else find_converter(node.op_type, opset)
+    convert = in_opset(CONVERTERS[node.op_type], opset) if not domain and node.op_type in CONVERTERS else None
     if schema is None:
         raise Unsupported(f"of opset {opset}" if convert else _ADVICE.get(domain, ""))
     # A model of an older opset is fine as long as its operators have not changed since.

@@ -86,6 +86,13 @@ Converter = Callable[..., Any]
 Table = dict[str, Converter | dict[int, Converter]]
 
 
+def in_opset(versions: Converter | dict[int, Converter], opset: int) -> Converter:
+    """Return the converter of a row of a `Table` that serves `opset`."""
+    if not isinstance(versions, dict):
+        return versions
+    return versions[max((first for first in versions if first <= opset), default=min(versions))]
+
+
 def is_given(x: Maybe) -> TypeGuard[Expr]:
     """Return whether an optional input is there. Some exporters leave one out by passing a tensor of no elements."""
     return x is not None and 0 not in shape(x)

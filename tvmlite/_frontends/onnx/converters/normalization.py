@@ -56,23 +56,24 @@ def layer_normalization(node: NodeView, x: Expr, scale: Expr, bias: Maybe = None
     axes, wide = _last_axes(node, x), _stashed(node, x)
     sizes = shape(x)[axes[0] :]
     bias = full(sizes, 0, dtype(x)) if bias is None else bias
-    if not any(node.outputs[1:]) and shape(scale) == shape(bias) == sizes:
-        return (apply("nn.layer_norm", wide, scale, bias, axis=axes, epsilon=node["epsilon"]),)
     # The standard's function takes the mean of the squares less the square of the mean, which cancels far from zero.
     mean = reduced(axes, "mean", wide)
     centred = wide - mean
     factor = _reciprocal_rms(node, centred, axes)
+    if not any(node.outputs[1:]) and shape(scale) == shape(bias) == sizes:
+        return apply("nn.layer_norm", wide, scale, bias, axis=axes, epsilon=node["epsilon"]), mean, factor
     return centred * factor * _spread(scale, wide) + _spread(bias, wide), mean, factor
 
 
-def _layer_dtypes(node: NodeView, x: Expr, *parameters: Expr) -> list[str]:
+def layer_dtypes(node: NodeView, x: Expr, *parameters: Expr) -> list[str]:
     return [dtype(x), *(element_type(node["stash_type"]) if node.wants(index) else "float32" for index in (1, 2))]
 
 
-def rms_normalization(node: NodeView, x: Expr, scale: Expr) -> Expr:
+def rms_normalization(node: NodeView, x: Expr, scale: Expr) -> tuple[Expr, Expr]:
     wide = _stashed(node, x)
-    result = cast(wide * _reciprocal_rms(node, wide, _last_axes(node, x)), dtype(scale))
-    return result * _spread(scale, result)
+    factor = _reciprocal_rms(node, wide, _last_axes(node, x))
+    result = cast(wide * factor, dtype(scale))
+    return result * _spread(scale, result), factor
 
 
 def group_normalization(node: NodeView, x: Expr, scale: Expr, bias: Expr) -> Expr:
@@ -108,7 +109,7 @@ CONVERTERS: Table = {
     "BatchNormalization": in_float32(batch_normalization, lambda node, *inputs: [dtype(inputs[n]) for n in (0, 3, 4)]),
     "GroupNormalization": {18: in_float32(group_normalization_18), 21: in_float32(group_normalization)},
     "InstanceNormalization": in_float32(direct("nn.instance_norm", "epsilon")),
-    "LayerNormalization": in_float32(layer_normalization, _layer_dtypes),
+    "LayerNormalization": in_float32(layer_normalization, layer_dtypes),
     "LpNormalization": in_float32(lp_normalization),
     "MeanVarianceNormalization": in_float32(mean_variance_normalization),
     "RMSNormalization": in_float32(rms_normalization, lambda node, x, scale: [dtype(scale)]),
