@@ -9,7 +9,7 @@ from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.transform import passes
 from tvmlite._core.transform.passes import FunctionPass, ModulePass, Pass, PassContext, PassInfo
 from tvmlite._graph.ir.infer_types import graph_functions, infer_types, require_function, type_of, with_functions
-from tvmlite._graph.ir.nodes import Constant, Expr, Function, Var
+from tvmlite._graph.ir.nodes import USER_OPERATORS, Constant, Expr, Function, Var, is_operator_call
 from tvmlite._graph.ir.traverse import replace_nodes
 from tvmlite._graph.ir.types import may_fit
 from tvmlite._graph.passes import simplify
@@ -21,6 +21,7 @@ from tvmlite._graph.passes.layouts.channels_last import channels_last
 from tvmlite._graph.passes.layouts.pack_weights import pack_transposed_weights, pack_weights
 from tvmlite._graph.passes.layouts.quantized import prepare_quantized
 from tvmlite._graph.passes.layouts.winograd import use_winograd
+from tvmlite._graph.passes.sharing import share_weights
 from tvmlite._graph.passes.wide_calls import narrow_wide_calls
 from tvmlite._targets.target import Target
 
@@ -76,6 +77,16 @@ def FoldConstant(fold_qnn: bool = False) -> Pass:
 def EliminateCommonSubexpr(fskip: Callable[[Expr], bool] | None = None) -> Pass:
     """Compute equal calls once, except those for which `fskip` is true."""
     return pass_of("EliminateCommonSubexpr", 3, partial(simplify.eliminate_common_subexpressions, skips=fskip))
+
+
+def _merge_library_calls() -> Pass:
+    """Return that pass as compiling runs it: from level 2, but for users' operators, which may have effects."""
+
+    def is_users(node: Expr) -> bool:
+        return is_operator_call(node) and node.op.name in USER_OPERATORS
+
+    skips = is_users if PassContext.current().opt_level < 3 else None
+    return pass_of("EliminateCommonSubexpr", 2, partial(simplify.eliminate_common_subexpressions, skips=skips))
 
 
 def FuseOps(fuse_opt_level: int = -1) -> Pass:
@@ -142,7 +153,8 @@ def optimize(
 
     steps = [pass_of("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]
     # Without `layouts`, offload patterns are yet to see the qnn operators.
-    steps += [EliminateCommonSubexpr(), *([pass_of("QnnCanonicalize", 0, canonicalize_qnn)] if layouts else [])]
+    steps += [_merge_library_calls(), *([pass_of("QnnCanonicalize", 0, canonicalize_qnn)] if layouts else [])]
     steps += [*layout(pack_transposed_weights), FoldConstant(), DynamicToStatic()]
     steps += [*layout(*LAYOUT_PASSES), FoldConstant()]
+    steps += [pass_of("ShareWeights", 2, share_weights)] if layouts else []
     return passes.Sequential(steps)(inline(IRModule(functions), entries))

@@ -10,12 +10,13 @@ from tvmlite._core.ir.node import children_of, head_of
 from tvmlite._graph.ir.attributes import value_key
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.infer_types import definition_of, type_of
-from tvmlite._graph.ir.known_values import MAX_ELEMENTS, known_values
+from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Let, Tuple, TupleGetItem, is_operator_call
 from tvmlite._graph.ir.scopes import Scopes
 from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, operands, rewrite_graph, use_counts, with_operands
 from tvmlite._graph.ir.types import erased, may_fit
 from tvmlite._graph.passes.inline import forward_fields
+from tvmlite._graph.passes.sharing import equal_constants
 from tvmlite._ops.base.registry import find_operator, get_operator
 
 
@@ -94,24 +95,23 @@ def dynamic_to_static(function: Function) -> Function:
 
 def _identity(node: Expr) -> object:
     """Return a key that nodes of one value share, or None."""
-    if isinstance(node, Constant):
-        return value_key(node.array) if node.array.size <= MAX_ELEMENTS else None
     if is_operator_call(node):
         return node.op, value_key(tuple(node.attrs.items())), *node.args
     return (head_of(node), *children_of(node)) if isinstance(node, Tuple | TupleGetItem) else None
 
 
 def eliminate_common_subexpressions(function: Function, skips: Callable[[Expr], bool] | None = None) -> Function:
-    """Make one node of equal calls that run in one branch or function, and of small equal constants."""
+    """Make one node of equal calls that run in one branch or function, and of equal constants."""
     scopes = Scopes(function)
     first: dict[object, Expr] = {}
     done: Rebuilt = {}
+    earlier = equal_constants(function)
     for node in graph_nodes(function):
-        done[node] = rebuilt = with_operands(node, done)
+        done[node] = rebuilt = earlier.get(node) or with_operands(node, done)
         key = _identity(rebuilt)
         if key is not None and not (skips and isinstance(node, Call) and skips(node)):
             # Merging across branches would run a call that both of them guard.
-            done[node] = first.setdefault((key, None if isinstance(node, Constant) else scopes.of[node]), rebuilt)
+            done[node] = first.setdefault((key, scopes.of[node]), rebuilt)
     return done[function]
 
 

@@ -27,6 +27,15 @@ def pack(weight: numpy.ndarray, order: Sequence[int], width: int) -> numpy.ndarr
     return panels
 
 
+def holds_rows(panels: numpy.ndarray, matrix: numpy.ndarray) -> bool:
+    """Return whether `panels` are what `pack` makes of the rows of `matrix`."""
+    count, length, width = panels.shape
+    if panels.dtype != matrix.dtype or length != matrix.shape[1] or not 0 <= count * width - len(matrix) < width:
+        return False
+    pieces = (matrix[start : start + width] for start in range(0, len(matrix), width))
+    return all(panel.T[: len(rows)].tobytes() == rows.tobytes() for panel, rows in zip(panels, pieces))
+
+
 class PanelLayout(NamedTuple):
     """The array at `position` among a kernel's arguments holds `channels` in panels, which its `axis` counts."""
 
@@ -55,6 +64,12 @@ def _unpacked(panels: Tensor, order: Sequence[int], channels: int) -> Tensor:
         return panels(channel // width, *others, channel % width)
 
     return stage([size_of[axis] for axis in range(len(order))], element, "weight")
+
+
+@operator("take_packed")
+def take_packed(panels: Tensor, indices: Tensor, channels: int, options: Any) -> Tensor:
+    """Apply `take` to a matrix whose rows `pack` has cut into panels. `options` are its attributes, as pairs."""
+    return get_operator("take").define(_unpacked(panels, (0, 1), channels), indices, **dict(options))
 
 
 def _register(name: str) -> None:

@@ -3,12 +3,10 @@
 nn.dense(%x, const(64 × 10))        nn.dense_packed(%x, const(4 × 10 × 16), channels=64)
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
-import numpy
-
-from tvmlite._graph.ir.build import call
+from tvmlite._graph.ir.build import call, shape
 from tvmlite._graph.ir.definitions import Definition
 from tvmlite._graph.ir.infer_types import definition_of
 from tvmlite._graph.ir.nodes import Constant, Expr, Function, is_operator_call
@@ -20,39 +18,44 @@ from tvmlite._targets.target import Target
 
 def pack_weights(function: Function, target: Target) -> Function:
     """Pack once, now, what each run of a layer would otherwise pack again."""
-    return _pack(function, target, LAYERS, lambda weight: weight.array if isinstance(weight, Constant) else None)
+    return _pack(function, target, LAYERS)
 
 
 def pack_transposed_weights(function: Function, target: Target) -> Function:
-    """Pack the weights that `nn.dense` reads transposed, before folding would compile a kernel to copy each."""
-
-    def values_of(weight: Expr) -> numpy.ndarray | None:
-        if is_operator_call(weight, "transpose") and isinstance(matrix := weight.args[0], Constant):
-            return matrix.array.transpose(weight.attrs.get("axes") or None)
-        return None
-
-    return _pack(function, target, ["nn.dense"], values_of)
+    """Pack the weights that `nn.dense` reads, before folding would compile a kernel to copy each transposed one."""
+    return _pack(function, target, ["nn.dense"])
 
 
-def _pack(
-    function: Function, target: Target, layers: Sequence[str], values_of: Callable[[Expr], numpy.ndarray | None]
-) -> Function:
+def _untransposed(weight: Expr) -> tuple[Expr, list[int]]:
+    """Return what `weight` is a transpose of, and for each axis of the weight, the axis of that."""
+    axes = list(range(len(shape(weight))))
+    while is_operator_call(weight, "transpose"):
+        order = weight.attrs.get("axes") or range(len(axes))[::-1]
+        weight, axes = weight.args[0], [order[axis] % len(axes) for axis in axes]
+    return weight, axes
+
+
+def _pack(function: Function, target: Target, layers: Sequence[str]) -> Function:
     @cache
     def panels_for(layer: Definition) -> Panels | None:
         return next(weight_panels(layer.outputs, layer.inputs[1], target.machine), None)
 
-    packed: dict[tuple[Expr, tuple[int, ...], int], Constant] = {}
+    # A weight's first layer decides its panels, and the others read those: the panels, and the order of the axes.
+    packed: dict[Expr, tuple[Constant, list[int]]] = {}
 
     def repack(node: Expr) -> Expr | None:
         if not is_operator_call(node, *layers) or node.attrs.size_sources:
             return None
         data, weight, *bias = node.args
-        if (values := values_of(weight)) is None or (panels := panels_for(definition_of(node))) is None:
+        source, axes = _untransposed(weight)
+        if not isinstance(source, Constant) or (wanted := panels_for(definition_of(node))) is None:
             return None
-        order, width = panels.order, panels.tiling.width
-        if (weight, order, width) not in packed:
-            packed[weight, order, width] = Constant(pack(values, order, width))
-        attributes = {"order": order, "channels": values.shape[order[0]], "options": node.attrs.items()}
-        return call(f"{node.op.name}_packed", data, packed[weight, order, width], *bias, **attributes)
+        if source not in packed:
+            stored = [axes[axis] for axis in wanted.order]
+            packed[source] = Constant(pack(source.array, stored, wanted.tiling.width)), stored
+        panels, stored = packed[source]
+        order = tuple(map(axes.index, stored))
+        attributes = {"order": order, "channels": source.array.shape[stored[0]], "options": node.attrs.items()}
+        return call(f"{node.op.name}_packed", data, panels, *bias, **attributes)
 
     return function if target.machine.is_portable else rewrite_graph(function, repack)
