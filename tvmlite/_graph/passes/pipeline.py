@@ -13,6 +13,7 @@ from tvmlite._graph.ir.nodes import USER_OPERATORS, Constant, Expr, Function, Va
 from tvmlite._graph.ir.traverse import replace_nodes
 from tvmlite._graph.ir.types import may_fit
 from tvmlite._graph.passes import simplify
+from tvmlite._graph.passes.attention import fuse_attention
 from tvmlite._graph.passes.canonicalize_qnn import canonicalize_qnn
 from tvmlite._graph.passes.fold_constants import fold_constants
 from tvmlite._graph.passes.fuse import fuse_ops
@@ -155,6 +156,7 @@ def optimize(
     # Without `layouts`, offload patterns are yet to see the qnn operators.
     steps += [_merge_library_calls(), *([pass_of("QnnCanonicalize", 0, canonicalize_qnn)] if layouts else [])]
     steps += [*layout(pack_transposed_weights), FoldConstant(), DynamicToStatic()]
+    steps += [pass_of("FuseAttention", 2, fuse_attention)] if layouts else []
     steps += [*layout(*LAYOUT_PASSES), FoldConstant()]
     steps += [pass_of("ShareWeights", 2, share_weights)] if layouts else []
     return passes.Sequential(steps)(inline(IRModule(functions), entries))
