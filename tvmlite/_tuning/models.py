@@ -94,7 +94,8 @@ def _values_of(ports: list[Port], main: Function, args: tuple[object, ...]) -> d
     values = {}
     for port in ports:
         try:
-            probe = compile_executable(IRModule.from_expr(Function(main.params, port.node)), None, "llvm", ["main"])
+            function = Function(main.params, port.node, attrs=main.attrs)
+            probe = compile_executable(IRModule.from_expr(function), None, "llvm", ["main"])
             values[port] = probe.routine("main")(args, {})[port.position]
         except TVMError:
             continue

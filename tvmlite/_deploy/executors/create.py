@@ -12,11 +12,12 @@ from tvmlite._deploy.executors.virtual_machine import as_result, tuple_object
 from tvmlite._deploy.executors.weights import built_in_weights
 from tvmlite._deploy.vm.compile import as_module, compile_executable, interface_of
 from tvmlite._deploy.vm.executable import Executable
-from tvmlite._deploy.vm.interface import InfoTree, Interface, cast_to
+from tvmlite._deploy.vm.interface import InfoTree, Interface, call_seeds, cast_to
 from tvmlite._graph.ir.infer_types import graph_functions, require_function
 from tvmlite._graph.ir.nodes import Constant, Expr, Function, Tuple, Var, const
 from tvmlite._graph.ir.traverse import as_function
 from tvmlite._graph.ir.types import FuncType
+from tvmlite._graph.passes.call_seeds import with_call_seeds
 from tvmlite._graph.passes.interpreter import Interpreter, arrays_in
 from tvmlite._graph.passes.pipeline import Params, bind, bind_params_by_name, by_name
 from tvmlite._graph.relay.optional_passes import optimize
@@ -132,12 +133,14 @@ class Executor:
         if self._kind != "debug":
             routine = compile_executable(mod, None, self._target, [name]).routine(name)
             return routine.interface, routine
-        interpreter = Interpreter(mod, name, self._target)
+        interpreter = Interpreter(with_call_seeds(mod, [name]), name, self._target)
         interface = interface_of(interpreter.functions[name])
+        seeds = call_seeds()
 
         def interpret(args: tuple[object, ...], named: Mapping[str, object]) -> list[numpy.ndarray]:
+            values = [*interface.checked(args, named), *([next(seeds)] if interface.takes_seeds else [])]
             # A result may be an argument or a constant.
-            return [array.copy() for array in arrays_in(interpreter.invoke(name, interface.checked(args, named)))]
+            return [array.copy() for array in arrays_in(interpreter.invoke(name, values))]
 
         return interface, interpret
 

@@ -19,6 +19,7 @@ from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Function, If, Let, is_operator_call
 from tvmlite._graph.ir.traverse import graph_nodes
 from tvmlite._graph.ir.types import is_dynamic
+from tvmlite._graph.passes.call_seeds import seed_sources
 from tvmlite._graph.passes.canonicalize_qnn import canonicalize_qnn
 from tvmlite._graph.passes.fuse import is_sized_by_values
 from tvmlite._graph.passes.kernels import StraightLine
@@ -96,6 +97,8 @@ def c_program(function: Function, name: str, output_names: Sequence[str] | None,
 
 def _require_static(function: Function) -> None:
     """Refuse a typed function unless all its shapes and all its steps are known before it runs."""
+    if seed_sources(function):
+        raise TVMValueError("firmware has no source of seeds, but the model draws random numbers: make them an input")
     for param in function.params:
         if is_dynamic(kind := type_of(param)):
             raise TVMValueError(f"expected static shapes, but the input {param.name_hint!r} is dynamic: {kind}")

@@ -21,6 +21,7 @@ from tvmlite._deploy.vm.variants import KernelSpace, Tuned, kernel_spaces, recor
 from tvmlite._graph.ir.infer_types import graph_functions
 from tvmlite._graph.ir.nodes import Constant, Expr, Function
 from tvmlite._graph.ir.types import TensorType, TupleType, Type, size_text
+from tvmlite._graph.passes.call_seeds import TAKES_SEEDS, with_call_seeds
 from tvmlite._graph.passes.kernels import Kernel, Progress, compile_all
 from tvmlite._graph.passes.pipeline import Params, is_fusion_on, optimize
 from tvmlite._runtime.program import Program
@@ -40,13 +41,15 @@ def _tree_of(kind: Type, name: str) -> InfoTree:
 
 
 def interface_of(function: Function, output_names: Sequence[str] | None = None) -> Interface:
-    names = tuple(param.name_hint for param in function.params)
-    params = tuple(_tree_of(param.checked_type, param.name_hint) for param in function.params)
+    takes_seeds = TAKES_SEEDS in function.attrs
+    visible = function.params[:-1] if takes_seeds else function.params
+    names = tuple(param.name_hint for param in visible)
+    params = tuple(_tree_of(param.checked_type, param.name_hint) for param in visible)
     result = _tree_of(function.checked_type.ret_type, "output")
     if output_names is not None:
         renamed = (TensorInfo(name, item.shape, item.dtype) for name, item in zip(output_names, leaves(result)))
         result = nest(result, renamed)
-    return Interface(names, params, result)
+    return Interface(names, params, result, takes_seeds)
 
 
 def as_module(source: object) -> IRModule:
@@ -83,7 +86,8 @@ class Draft:
     ) -> None:
         self.target = as_target(target)
         with without_garbage_collection():
-            self.functions = graph_functions(optimize(mod, params, self.target, entries=entries))
+            seeded = with_call_seeds(mod, entries)
+            self.functions = graph_functions(optimize(seeded, params, self.target, entries=entries))
             self.code = ModuleCode(self.functions, is_fusion_on())
         self.exported = {
             name: (self.code.numbers[name], interface_of(self.functions[name], None if position else output_names))

@@ -16,7 +16,7 @@ from tvmlite._core.hooks import hook
 from tvmlite._core.run.staging import aligned_empty
 from tvmlite._core.run.thread_pool import OwnThreads
 from tvmlite._core.run.vm import Invoker, LinkedCode
-from tvmlite._deploy.vm.interface import InfoTree, Interface, leaves, numpy_dtype
+from tvmlite._deploy.vm.interface import SEEDS, InfoTree, Interface, call_seeds, leaves, numpy_dtype
 from tvmlite._runtime.cpu import Cpu, host_cpu
 from tvmlite._runtime.disk import AnyPath, Bytes, path_text
 from tvmlite._runtime.file_format import Blob, FileFormat, MappedFile
@@ -35,9 +35,11 @@ class LinkedRoutine:
             return [(numpy_dtype(info.dtype), len(info.shape)) for info in leaves(tree)]
 
         self.interface = interface
-        run = Invoker(linked, number, formats(interface.params), formats(interface.result)).run
+        params = (*interface.params, SEEDS) if interface.takes_seeds else interface.params
+        run = Invoker(linked, number, formats(params), formats(interface.result)).run
         self._run = run if file is None else partial(_run_if_unchanged, file, run)
-        self._is_flat = not any(isinstance(param, tuple) for param in interface.params)
+        self._seeds = call_seeds() if interface.takes_seeds else None
+        self._is_flat = not interface.takes_seeds and not any(isinstance(param, tuple) for param in interface.params)
 
     def __call__(
         self,
@@ -50,7 +52,8 @@ class LinkedRoutine:
             args = self.interface.in_order(args, named)
         results = self._run(args, timings, threads) if self._is_flat else None
         if results is None:
-            results = self._run(self.interface.arrays(args), timings, threads)
+            arrays = self.interface.arrays(args)
+            results = self._run(arrays if self._seeds is None else (*arrays, next(self._seeds)), timings, threads)
         assert results is not None
         return results
 

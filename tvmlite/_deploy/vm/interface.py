@@ -1,10 +1,11 @@
 """What a compiled function takes and gives, and the conversion of a caller's arguments to that."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy
@@ -28,6 +29,12 @@ class TensorInfo(Portable):
 
 
 InfoTree = TensorInfo | tuple["InfoTree", ...]
+SEEDS = TensorInfo("seeds", (2,), "uint64")
+
+
+def call_seeds() -> Iterator[numpy.ndarray]:
+    """Return the `SEEDS` of one call after another, as `random.of_call` defines them. Threads may share it."""
+    return map(lambda calls: numpy.array([int.from_bytes(os.urandom(8)), calls], "uint64"), count())  # noqa: C417
 
 
 def numpy_dtype(name: str) -> numpy.dtype:
@@ -64,13 +71,15 @@ class Interface:
     names: tuple[str, ...]
     params: tuple[InfoTree, ...]
     result: InfoTree
+    # Whether it draws random numbers. Then `SEEDS` follow the parameters, and no caller sees them.
+    takes_seeds: bool = False
 
     def to_json(self) -> object:
-        return [self.names, _encode(self.params), _encode(self.result)]
+        return [self.names, _encode(self.params), _encode(self.result), self.takes_seeds]
 
     @staticmethod
     def from_json(data: Any) -> "Interface":
-        return Interface(tuple(data[0]), _decode(data[1]), _decode(data[2]))
+        return Interface(tuple(data[0]), _decode(data[1]), _decode(data[2]), *data[3:])
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -55,7 +55,8 @@ class Model:
 
     @cached_property
     def _routine(self) -> LinkedRoutine:
-        return self._executable.routine(self._entry)
+        # Threads that come first together must get one routine, since that counts the calls.
+        return vars(self).setdefault("_routine", self._executable.routine(self._entry))
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:

@@ -3,6 +3,7 @@
 #include "../../../_runtime/exporting/without_python.c"
 
 #include <stdarg.h>
+#include <sys/random.h>
 
 /* An input or an output. */
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
   int64_t entry, result_registers;
   const Port *inputs, *outputs;
   int input_count, output_count;
+  bool takes_seeds; /* As one more input: fresh bits, and the number of calls before. */
   /* Templates for Python's `str.format`: those of the code's own checks, and then those of each kernel. */
   const char *const *messages;
   const int *first_messages; /* For each kernel. */
@@ -105,11 +107,12 @@ static int32_t check_arguments(const Tensor *inputs, const Tensor *outputs) {
   return status;
 }
 
-static void pass_inputs(const Tensor *inputs, Slot *slot) {
+static void pass_inputs(const Tensor *inputs, uint64_t *seeds, Slot *slot) {
   for (int i = 0; i < model.input_count; ++i) {
     slot++->p = inputs[i].data;
     for (int axis = 0; axis < model.inputs[i].rank; ++axis) slot++->i = inputs[i].shape[axis];
   }
+  if (model.takes_seeds) slot[0].p = seeds, slot[1].i = 2;
 }
 
 /* Gives an output a block of its own, or returns false if there is no memory. */
@@ -143,9 +146,13 @@ static int32_t take_outputs(Run *run, Tensor *outputs) {
 }
 
 static int32_t run_to_the_end(Run *run, const Tensor *inputs, Tensor *outputs) {
+  static _Atomic uint64_t calls;
+  uint64_t seeds[2] = {0, model.takes_seeds ? calls++ : 0};
+  if (model.takes_seeds && getentropy(seeds, sizeof *seeds))
+    return refuse(A_CHECK_FAILED, "the system gives no random bits");
   Slot *arguments = vm_begin(run, model.entry, model.result_registers);
   if (!arguments) return refuse(NO_MEMORY, "out of memory");
-  pass_inputs(inputs, arguments);
+  pass_inputs(inputs, seeds, arguments);
   const Outcome outcome = vm_continue(run);
   return outcome == FINISHED ? take_outputs(run, outputs) : report_outcome(run, outcome);
 }

@@ -43,6 +43,7 @@ static const Model model = {{
   .outputs = {outputs},
   .input_count = {input_count},
   .output_count = {output_count},
+  .takes_seeds = {takes_seeds},
   .messages = {messages},
   .first_messages = {first_messages},
 }};
@@ -83,6 +84,7 @@ def source_text(
         outputs=_array("Port", map(_port, outputs)),
         input_count=len(inputs),
         output_count=len(outputs),
+        takes_seeds=int(interface.takes_seeds),
         messages=_array("char *const", (string_literal(template) for group in templates for template in group)),
         first_messages=_array("int", accumulate(map(len, templates))),
     )
