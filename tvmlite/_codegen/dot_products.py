@@ -6,19 +6,18 @@ from tvmlite._core.ir.intrinsics import reinterpret
 from tvmlite._core.ir.operators import cast, const
 from tvmlite._core.ir.walk import collect, rewrite
 from tvmlite._lower.kernel import LoweredKernel
-from tvmlite._targets.dot_products import WORD_DOTS, dot_products
+from tvmlite._targets.dot_products import WORD_DOTS, is_dot, ways_to_dot
 from tvmlite._targets.target import Target
 
 
 def select_dot_products(kernel: LoweredKernel, target: Target) -> LoweredKernel:
-    """Replace each call that `DotProduct.on_words` made, together with the addition to a total that takes it."""
-    if not any(map(_is_dot, collect(kernel.body, Call))):
+    """Replace each call that `dot_on_words` made, together with the addition to a total that takes it."""
+    if not any(map(is_dot, collect(kernel.body, Call))):
         return kernel
-    instructions = dot_products(target.machine)
 
     def added(total: PrimExpr, call: Call) -> PrimExpr:
         operands, lanes = WORD_DOTS[call.op.name], call.type.lanes
-        fitting = [found for found in instructions if found.operands == operands and lanes % found.lanes == 0]
+        fitting = [found for found in ways_to_dot(call.op.name, target.machine) if lanes % found.lanes == 0]
         if not fitting:
             return total + _by_shifts(call.args[0], call.args[1], operands)
         instruction, sums = fitting[0], []
@@ -28,13 +27,9 @@ def select_dot_products(kernel: LoweredKernel, target: Target) -> LoweredKernel:
             sums.append(instruction.accumulate(part, reinterpret(narrow, a), reinterpret(narrow, b)))
         return Shuffle(sums, range(lanes))
 
-    body = rewrite(kernel.body, Add, lambda total: added(total.a, total.b) if _is_dot(total.b) else None)
-    body = rewrite(body, Call, lambda call: added(const(0, call.type), call) if _is_dot(call) else None)
+    body = rewrite(kernel.body, Add, lambda total: added(total.a, total.b) if is_dot(total.b) else None)
+    body = rewrite(body, Call, lambda call: added(const(0, call.type), call) if is_dot(call) else None)
     return kernel._replace(body=body)
-
-
-def _is_dot(node: PrimExpr) -> bool:
-    return isinstance(node, Call) and node.op.name in WORD_DOTS
 
 
 def _by_shifts(a: PrimExpr, b: PrimExpr, operands: tuple[str, str]) -> PrimExpr:

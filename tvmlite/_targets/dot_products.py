@@ -1,5 +1,6 @@
 """The instructions that multiply groups of narrow integers and sum each group into a lane of 32 bits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tvmlite._core.ir.dtype import get_dtype
@@ -26,9 +27,14 @@ class DotProduct:
         """The number of products in each lane's sum."""
         return 32 // get_dtype(self.operands[0]).bits
 
+    @property
+    def cost(self) -> int:
+        """The instructions that add to one total."""
+        return 1 if self.accumulates else 2
+
     def on_words(self, a: PrimExpr, b: PrimExpr) -> PrimExpr:
-        """Return what one lane adds, for two int32 that hold its groups. It means the same on every target."""
-        return Call(a.type, f"tir.dot_{'_'.join(self.operands)}", [a, b])
+        """Return `dot_on_words` for this instruction's operands."""
+        return dot_on_words(a, b, self.operands)
 
     def accumulate(self, total: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
         """Return `total[lane] + sum(a[lane * group + k] * b[lane * group + k])`, which wraps and never saturates."""
@@ -49,9 +55,37 @@ class _Recentred(DotProduct):
         return signed.accumulate(total, reinterpret(b.type, a) ^ least, b) - excess
 
 
+class _ByHalves(DotProduct):
+    """Bytes on an instruction for 16 bits: the even ones, and then the odd ones. Rows and columns share the shifts."""
+
+    cost = 4
+
+    def accumulate(self, total: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
+        halves, lanes = DotProduct(self.intrinsic, _WORDS, self.lanes, False, ()), 2 * self.lanes
+        a, b = reinterpret(f"uint16x{lanes}", a), reinterpret(f"int16x{lanes}", b)
+        mask, byte = const(0xFF, a.type), const(8, b.type)
+        for x, y in (a & mask, b << byte >> byte), (a >> const(8, a.type), b >> byte):
+            total = halves.accumulate(total, reinterpret(y.type, x), y)
+        return total
+
+
+@dataclass(frozen=True)
+class _ByPairs(DotProduct):
+    """Bytes on an instruction that first sums pairs of products in 16 bits. That saturates unless they are small."""
+
+    pairs_intrinsic: str
+    cost = 3
+
+    def accumulate(self, total: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
+        pairs = call_llvm_pure_intrin(f"int16x{2 * self.lanes}", self.pairs_intrinsic, 0, a, b)
+        return super().accumulate(total, pairs, const(1, pairs.type))
+
+
 _BYTES, _WORDS = ("uint8", "int8"), ("int16", "int16")
 _SIGNED_BYTES, _UNSIGNED_BYTES = ("int8", "int8"), ("uint8", "uint8")
 WORD_DOTS = {f"tir.dot_{a}_{b}": (a, b) for a, b in (_BYTES, _SIGNED_BYTES, _UNSIGNED_BYTES, _WORDS)}
+_SMALL_BYTES = "tir.dot_small_uint8_int8"
+WORD_DOTS[_SMALL_BYTES] = _BYTES
 _VNNI_256 = ("avxvnni", "avx512vnni avx512vl")
 # By architecture. The best comes first.
 _INSTRUCTIONS = {
@@ -71,15 +105,47 @@ _INSTRUCTIONS = {
         _Recentred("llvm.aarch64.neon.sdot", _BYTES, 4, True, ("dotprod",)),
     ),
 }
+# What x86 does with bytes if it lacks VNNI.
+_BY_PAIRS = (
+    _ByPairs("llvm.x86.avx512.pmaddw.d.512", _BYTES, 16, False, ("avx512bw",), "llvm.x86.avx512.pmaddubs.w.512"),
+    _ByPairs("llvm.x86.avx2.pmadd.wd", _BYTES, 8, False, ("avx2",), "llvm.x86.avx2.pmadd.ub.sw"),
+    _ByPairs("llvm.x86.sse2.pmadd.wd", _BYTES, 4, False, ("ssse3",), "llvm.x86.ssse3.pmadd.ub.sw.128"),
+)
+_BY_HALVES = tuple(
+    _ByHalves(row.intrinsic, _BYTES, row.lanes, False, row.needs) for row in _INSTRUCTIONS["x86"] if not row.accumulates
+)
+
+
+def dot_name(fields: Sequence[str], is_small: bool = False) -> str:
+    """Return the name of the dot product of words with these `fields`. `is_small`: any two products fit in int16."""
+    return _SMALL_BYTES if is_small and tuple(fields) == _BYTES else f"tir.dot_{'_'.join(fields)}"
+
+
+def dot_on_words(a: PrimExpr, b: PrimExpr, fields: Sequence[str], is_small: bool = False) -> PrimExpr:
+    """Return what one lane adds, for two int32 that hold its groups. It means the same on every target."""
+    return Call(a.type, dot_name(fields, is_small), [a, b])
+
+
+def is_dot(node: PrimExpr) -> bool:
+    """Return whether `node` is what `dot_on_words` gives."""
+    return isinstance(node, Call) and node.op.name in WORD_DOTS
+
+
+def _available(rows: Sequence[DotProduct], machine: Machine) -> list[DotProduct]:
+    return [row for row in rows if any(all(map(machine.has, features.split())) for features in row.needs)]
 
 
 def dot_products(machine: Machine) -> list[DotProduct]:
     """Return the instructions that `machine` has."""
-    return [
-        instruction
-        for instruction in _INSTRUCTIONS.get(machine.architecture, ())
-        if any(all(map(machine.has, features.split())) for features in instruction.needs)
-    ]
+    return _available(_INSTRUCTIONS.get(machine.architecture, ()), machine)
+
+
+def ways_to_dot(name: str, machine: Machine) -> list[DotProduct]:
+    """Return the instructions, and the exact sequences of them, for the dot product `name`. The best comes first."""
+    rows = dot_products(machine) + _available(
+        (*_BY_PAIRS, *_BY_HALVES) if name == _SMALL_BYTES else _BY_HALVES, machine
+    )
+    return [row for row in rows if row.operands == WORD_DOTS.get(name)]
 
 
 def dot_product(target: Target, a_dtype: str, b_dtype: str) -> DotProduct | None:

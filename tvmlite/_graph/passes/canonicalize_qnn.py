@@ -47,7 +47,9 @@ def configured(call: Call) -> Call:
     return Call(call.op, call.args, call.attrs.as_dict() | chosen) if chosen else call
 
 
-class _GraphBuilder(Builder):
+class GraphBuilder(Builder):
+    """Writes a composition as calls."""
+
     def __call__(self, name: str, *inputs: Any, **attributes: object) -> Expr:
         return build.call(name, *inputs, **attributes)
 
@@ -71,6 +73,6 @@ def canonicalize_qnn(function: Function) -> Function:
         if not is_operator_call(node) or (operator := operator_of(node)).name not in COMPOSITIONS:
             return None
         inputs = {own.name: build.fields_of(x) if own.is_list else x for own, x in zip(operator.inputs, node.args)}
-        return COMPOSITIONS[operator.name](_GraphBuilder(), **inputs, **configured(node).attrs.as_dict())
+        return COMPOSITIONS[operator.name](GraphBuilder(), **inputs, **configured(node).attrs.as_dict())
 
     return rewrite_graph(function, expand)

@@ -46,7 +46,7 @@ def _evaluate(roots: list[Expr]) -> dict[Expr, Expr]:
     def arrays_of(ports: list[Port]) -> list[numpy.ndarray] | None:
         if not all(line.owner(port) in values for port in ports):
             return None
-        return [values[line.owner(port)].reshape(port.type.sizes) for port in ports]
+        return [values[line.owner(port)].view(port.type.dtype).reshape(port.type.sizes) for port in ports]
 
     last_readers = {line.owner(port): launch for launch in line.launches for port in launch.inputs}
     wanted = set(map(line.owner, flow.all_ports(roots)))

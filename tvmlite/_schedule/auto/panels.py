@@ -10,6 +10,7 @@ from tvmlite._schedule.auto.candidates import Ranking
 from tvmlite._schedule.auto.decisions import Tiling
 from tvmlite._schedule.auto.inlining import inline_stages
 from tvmlite._schedule.auto.tile_model import Loads, Problem, ranked_tiles
+from tvmlite._targets.dot_products import is_dot
 from tvmlite._targets.machine import Machine
 from tvmlite._te.operations import ComputeOp
 from tvmlite._te.schedule import create_schedule
@@ -34,10 +35,12 @@ def weight_panels(outputs: Sequence[Tensor], weight: Tensor, machine: Machine) -
     context = Context(create_schedule(outputs), machine)
     inline_stages(context)
     stages = [stage for stage in context.schedule.stages if isinstance(stage.op, ComputeOp) and stage.op.is_reduction]
-    if len(stages) != 1 or not get_dtype(weight.dtype).is_float:
+    if len(stages) != 1:
         return
     (stage,) = stages
     op = stage.op
+    if not get_dtype(weight.dtype).is_float and not is_dot(op.body[0].source[0]):
+        return
     if not count_of(op.root_axes()) or count_of(op.axis[-1:]) < _FEWEST_CHANNELS:
         return
     reads = [read for read in context.summary(stage).reads if read.tensor is weight]
