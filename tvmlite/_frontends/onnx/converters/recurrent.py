@@ -17,6 +17,8 @@ from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 
 Activation = Callable[[Expr], Expr]
+# Multiplies like `nn.dense`. First come the number of the direction, and whether the weight is the recurrent one.
+Product = Callable[[int, bool, Expr, Expr], Expr]
 
 # Each takes its parameters, whose defaults follow it, and then the tensor.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Expr], tuple[float, ...]]] = {
@@ -39,15 +41,20 @@ class Cell(NamedTuple):
 
     node: NodeView
     weight: Expr
-    bias: Expr
+    # The rest of the bias has been added to the inputs of all steps at once.
+    late_bias: Maybe
     peepholes: Maybe
     activations: Sequence[Activation]
+    product: Callable[[Expr, Expr], Expr]
+
+    def gates(self, x: Expr, first: int, count: int = 1, axis: int = 1) -> Expr:
+        """Return the part of `x` for `count` gates, from `first` on. Unlike a split, it fuses with its readers."""
+        hidden = shape(self.weight)[1]
+        return section(x, axis, first * hidden, (first + count) * hidden)
 
     def recur(self, state: Expr, first: int, count: int) -> Expr:
         """Return what `state` adds to `count` gates, from `first` on."""
-        hidden = shape(self.weight)[1]
-        weight, bias = (section(x, 0, first * hidden, (first + count) * hidden) for x in (self.weight, self.bias))
-        return apply("nn.dense", state, weight) + bias
+        return self.product(state, self.gates(self.weight, first, count, axis=0))
 
     def gate(self, number: int, x: Expr) -> Expr:
         """Return activation `number` of `x`, which is clipped first if the node says so."""
@@ -56,15 +63,20 @@ class Cell(NamedTuple):
 
 
 def gru_step(cell: Cell, x: Expr, hidden: Expr) -> list[Expr]:
-    *given, candidate = equal_parts(x, 3)
-    update, reset = (cell.gate(0, a + b) for a, b in zip(given, equal_parts(cell.recur(hidden, 0, 2), 2)))
-    resets_last = cell.node["linear_before_reset"]
-    recalled = reset * cell.recur(hidden, 2, 1) if resets_last else cell.recur(reset * hidden, 2, 1)
-    return [apply("subtract", 1, update) * cell.gate(1, candidate + recalled) + update * hidden]
+    if cell.node["linear_before_reset"]:
+        recalled = cell.recur(hidden, 0, 3)
+        update, reset = (cell.gate(0, cell.gates(x, n) + cell.gates(recalled, n)) for n in (0, 1))
+        last = cell.gates(recalled, 2)
+        addend = reset * (last if cell.late_bias is None else last + cell.late_bias)
+    else:
+        both = cell.gate(0, cell.gates(x, 0, 2) + cell.recur(hidden, 0, 2))
+        update, addend = cell.gates(both, 0), cell.recur(cell.gates(both, 1) * hidden, 2, 1)
+    return [apply("subtract", 1, update) * cell.gate(1, cell.gates(x, 2) + addend) + update * hidden]
 
 
 def lstm_step(cell: Cell, x: Expr, hidden: Expr, memory: Expr) -> list[Expr]:
-    *gates, candidate = equal_parts(x + cell.recur(hidden, 0, 4), 4)
+    totals = x + cell.recur(hidden, 0, 4)
+    *gates, candidate = (cell.gates(totals, number) for number in range(4))
 
     def opened(number: int, seen: Expr) -> Expr:
         total = gates[number] + equal_parts(cell.peepholes, 3)[number] * seen if cell.peepholes else gates[number]
@@ -89,24 +101,39 @@ def _run(cell: Cell, step: Step, inputs: Expr, start: list[Expr], lengths: Maybe
     """Return the outputs of all steps in one direction, and then the last states."""
 
     def advance(*values: Expr) -> list[Expr]:
-        states, (x, *is_within) = values[: len(start)], values[len(start) :]
-        following = step(cell, x, *states)
-        if not is_within:
+        *states, time = values
+        following = step(cell, pick(inputs, time), *states)
+        if lengths is None:
             return [*following, following[0]]
-        return [*map(partial(where, is_within[0]), following, states), where(is_within[0], following[0], 0)]
+        is_within = time < lengths
+        return [*map(partial(where, is_within), following, states), where(is_within, following[0], 0)]
 
     turned = [0] if backwards else []
-    rows = [inputs] if lengths is None else [inputs, positions(shape(inputs)[0], 0, 3) < lengths]
-    rows = [reverse(x, turned) for x in rows]
-    last, (outputs,) = scan_rows(cell.node, start, rows, advance, [cell.weight, cell.bias])
+    outer = [x for x in (inputs, lengths, cell.weight, cell.late_bias) if x is not None]
+    last, (outputs,) = scan_rows(cell.node, start, [reverse(positions(shape(inputs)[0]), turned)], advance, outer)
     if lengths is not None:
         # The last state is the last output. As in ONNX Runtime, a sequence that has none gives zeros.
         last = [where(lengths, state, 0) for state in last]
     return [reverse(outputs, turned), *last]
 
 
+def _biases(node: NodeView, both: Expr) -> tuple[Expr, Maybe]:
+    """Return the sum of a direction's two biases, but for the part that a GRU's reset gate multiplies; and that."""
+    given, recurrent = equal_parts(both, 2)
+    if not node.get("linear_before_reset", 0):
+        return given + recurrent, None
+    update, reset, late = equal_parts(recurrent, 3)
+    return given + apply("concatenate", [update, reset, apply("zeros_like", late)], axis=0), late
+
+
+def _dense(side: int, is_recurrent: bool, x: Expr, weight: Expr) -> Expr:
+    return apply("nn.dense", x, weight)
+
+
 def layer(step: Step, state_count: int, *default_activations: str) -> Converter:
-    def convert(node: NodeView, x: Expr, w: Expr, r: Expr, *optional: Maybe) -> tuple[Expr, ...]:
+    def convert(
+        node: NodeView, x: Expr, w: Expr, r: Expr, *optional: Maybe, product: Product = _dense
+    ) -> tuple[Expr, ...]:
         bias, lengths, *given_states, peepholes = (*optional, *[None] * 5)[:5]
         directions = node.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]})
         each = len(default_activations)
@@ -124,11 +151,14 @@ def layer(step: Step, state_count: int, *default_activations: str) -> Converter:
             lengths = along(sequence_lengths(lengths, steps=shape(x)[0], batch=shape(x)[1]), 0, 2)
         zeros, results = full((shape(x)[1], hidden), 0, dtype(x)), []
         for side, backwards in enumerate(directions):
-            biases = equal_parts(full([2 * width], 0, dtype(x)) if bias is None else pick(bias, side), 2)
+            early, late = _biases(node, full([2 * width], 0, dtype(x)) if bias is None else pick(bias, side))
             own_peepholes = None if peepholes is None else pick(peepholes, side)
-            cell = Cell(node, pick(r, side), biases[1], own_peepholes, activations[side * each :])
+            cell = Cell(
+                node, pick(r, side), late, own_peepholes, activations[side * each :], partial(product, side, True)
+            )
             start = [zeros if state is None else pick(in_layout(state), side) for state in given_states[:state_count]]
-            results.append(_run(cell, step, apply("nn.dense", x, pick(w, side)) + biases[0], start, lengths, backwards))
+            inputs = product(side, False, x, pick(w, side)) + early
+            results.append(_run(cell, step, inputs, start, lengths, backwards))
         outputs, *states = zip(*results)
         steps = move_axis(apply("stack", outputs, axis=1), 2, 0 if node["layout"] else 2)
         return steps, *(in_layout(apply("stack", state, axis=0)) for state in states)
