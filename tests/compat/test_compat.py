@@ -31,7 +31,7 @@ def test_old_scripts(name, tmp_path):
 def test_old_tests(runner, tmp_path):
     (tmp_path / "test_old.py").write_text((SCRIPTS / "tests_0_10.py").read_text())
     result = python("-m", "tvmlite.compat", *runner, "test_old.py", "-q", cwd=tmp_path)
-    assert "6 passed, 2 skipped" in result.stdout, result.stdout + result.stderr
+    assert "7 passed, 3 skipped" in result.stdout, result.stdout + result.stderr
 
 
 SPAWNING = """

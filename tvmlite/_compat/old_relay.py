@@ -25,6 +25,10 @@ def infer_shape(inputs: relay.Expr) -> tuple[Size, ...]:
     return run_infer_type(inputs).checked_type.sizes
 
 
+def get_renderer() -> None:
+    """Return what prints diagnostics, which is nothing here: an error carries its own text."""
+
+
 def compile_engine() -> SimpleNamespace:
     """Return what scripts clear between builds. No kernel outlives its build here, only operators' definitions."""
     return SimpleNamespace(clear=define.cache_clear)

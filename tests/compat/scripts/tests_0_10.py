@@ -8,9 +8,11 @@ import tvm.topi.utils
 from tvm import te, topi
 from tvm._ffi.base import TVMError
 from tvm.contrib.pickle_memoize import memoize
+from tvm.ir.diagnostics import get_renderer
 from tvm.te.hybrid import script  # noqa: F401
 from tvm.tir import stmt_functor
 
+RENDERER = get_renderer()
 size = tvm.testing.parameter(3, 16)
 
 
@@ -54,6 +56,25 @@ class TestConvolution:
         tvm.testing.assert_allclose(y, tvm.topi.testing.depthwise_conv2d_python_nhwc(x, dilated, stride, padding), 1e-5)
 
 
+class Sizes:
+    rows, columns = tvm.testing.parameters((1, 2))
+
+
+class TestInheritedTables(Sizes):
+    low, high = tvm.testing.parameters((3, 4))
+    step = tvm.testing.parameter(by_dict={"five": 5})
+
+    def test_each_keeps_its_values(self, rows, columns, low, high, step):
+        assert (rows, columns, low, high, step) == (1, 2, 3, 4, 5)
+
+
+@tvm.testing.requires_arm_dot
+@tvm.testing.requires_cascadelake
+def test_on_two_cpus_at_once():
+    raise TVMError("no CPU has both")
+
+
+@tvm.testing.requires_nvcc_version(11, 2)
 @tvm.testing.requires_cuda
 def test_on_a_gpu():
     raise TVMError("a test that needs a GPU must be skipped")

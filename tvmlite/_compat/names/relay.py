@@ -27,6 +27,7 @@ _NETWORKS = {
 
 ADDITIONS: dict[str, list[Source]] = {
     "tvm.error": [taken_from("_core.errors", DiagnosticError="TVMTypeError")],
+    "tvm.ir.diagnostics": [taken_from("_compat.old_relay", "get_renderer")],
     "tvm.relay": [
         _CONFIG | _OP | _TYPES | taken_from("ir", Module="IRModule"),
         taken_from("transform", "PassContext Sequential module_pass"),
