@@ -5,6 +5,7 @@ import pytest
 
 import tvmlite
 from tvmlite import relay, transform
+from tvmlite._graph.ir.build import untyped_call
 from tvmlite.ir.instrument import PassTimingInstrument
 from tvmlite.relay import nn
 
@@ -47,6 +48,27 @@ def test_converted_layouts_last_from_one_convolution_to_the_next(batch):
     assert_same(converted, mod)
     back = relay.transform.ConvertLayout({"nn.conv2d": ["NCHW", "OHWI"], "nn.max_pool2d": ["NCHW"]})
     assert_same(back(converted), mod)
+
+
+def deformed(x):
+    weight, offset, mask = weights(4, 8, 3, 3), weights(2, 18, 4, 5), weights(2, 9, 4, 5)
+    return untyped_call("nn.deformable_conv2d", x, offset, weight, mask=mask)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        deformed,
+        lambda x: nn.correlation(x, weights(2, 8, 6, 7), 1, 1, 1, 1, 1, True, "NCHW"),
+        lambda x: relay.image.dilation2d(x, weights(8, 2, 3)),
+    ],
+)
+def test_every_image_of_a_layer_is_converted(layer):
+    result = layer(relay.var("x", shape=X.shape))
+    mod = tvmlite.IRModule.from_expr(result)
+    converted = relay.transform.ConvertLayout({result.op.name: ["NHWC", "default"]})(mod)
+    assert calls(converted, "transpose")
+    assert_same(converted, mod)
 
 
 @pytest.mark.parametrize(
@@ -112,6 +134,12 @@ def test_a_narrow_result_stays_narrow_unless_asked(keep, dtype):
     with transform.PassContext(config={"relay.ToMixedPrecision.keep_orig_output_dtype": keep}):
         mod = relay.transform.ToMixedPrecision()(tvmlite.IRModule.from_expr(relay.Tuple([halves[0], relay.exp(x)])))
     assert [field.dtype for field in mod["main"].ret_type.fields] == [dtype, "float32"]
+
+
+def test_a_tensor_stays_wide_if_only_its_new_shape_comes_from_a_narrow_one():
+    x = relay.var("x", shape=X.shape)
+    mod = tvmlite.IRModule.from_expr(relay.reshape_like(x, nn.dense(x, weights(7, 7))))
+    np.testing.assert_array_equal(tvmlite.compile(relay.transform.ToMixedPrecision()(mod))(X), X)
 
 
 def test_unused_functions_go():

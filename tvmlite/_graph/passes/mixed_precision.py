@@ -54,7 +54,8 @@ class _Narrower:
         """Return whether the call is harmless, and all that it gets from other calls is narrow already."""
         if node.op.name not in _HARMLESS and (kind_of(node) is not Kind.VIEW or "dtype" in node.attrs):
             return False
-        values = [x for argument in node.args for x in (argument.fields if isinstance(argument, Tuple) else [argument])]
+        read = node.args if node.op.name in _HARMLESS else node.args[:1]  # A view takes only sizes from the others.
+        values = [x for argument in read for x in (argument.fields if isinstance(argument, Tuple) else [argument])]
         computed = [x for x in values if _is_wide(x) and not isinstance(x, Var | Constant)]
         return bool(computed) and all(x in self.narrow for x in computed)
 

@@ -17,7 +17,7 @@ from tvmlite._graph.passes.layouts.twins import Twins
 from tvmlite._ops.base.registry import Arguments
 
 # The inputs that have a layout, besides the first: which of the attributes describes each.
-_LAID_OUT_INPUTS = {"weight": "kernel_layout", "offset": "data_layout"}
+_LAID_OUT_INPUTS = {"weight": "kernel_layout", "offset": "data_layout", "mask": "data_layout", "data2": "layout"}
 
 
 def _data_attribute(attributes: Arguments) -> str:
@@ -69,8 +69,11 @@ def change_layouts(function: Function, replace: Callable[[Call], Expr | None]) -
 
 def _usual_kernel_layout(node: Call, data_layout: str) -> str:
     window = "".join(letter for letter in "DHW" if letter in data_layout)
+    if "O" not in node.attrs.kernel_layout:
+        return node.attrs.kernel_layout
     if data_layout.endswith("C"):
-        is_depthwise = 1 < node.attrs.groups == shape(node.args[0])[node.attrs.data_layout.index("C")]
+        groups = node.attrs.groups if "groups" in node.attrs else 1
+        is_depthwise = 1 < groups == shape(node.args[0])[node.attrs.data_layout.index("C")]
         return window + ("OI" if is_depthwise else "IO")
     return ("IO" if "output_padding" in node.attrs else "OI") + window
 
