@@ -48,6 +48,7 @@ def test_blocks_move_between_space_and_channels(torch, symbolic):
         return nn.depth_to_space(first, 2, mode="CRD"), spread, nn.space_to_depth(spread, 2, "NHWC")
 
     check(moves, [torch.pixel_shuffle(torch.tensor(x), 2).numpy(), by_depth, last(x)], x, last(x), symbolic=symbolic)
+    check(lambda a: nn.depth_to_space(a, 2, mode="CDR"), torch.pixel_shuffle(torch.tensor(x), 2).numpy(), x)
     refused("the height is 3, which is no multiple of 2", lambda a: nn.space_to_depth(a, 2), x.shape)
 
 

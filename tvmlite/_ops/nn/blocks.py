@@ -14,7 +14,8 @@ from tvmlite._ops.tensor.padding import pad
 from tvmlite._te.tensor import Tensor
 
 # The digits of a channel's number: the row and the column in the block, and the channel of the larger image.
-_MODES = {"DCR": "HWC", "CRD": "CHW"}
+# ONNX's "CRD" is "CDR" in TVM's manual.
+_MODES = {"DCR": "HWC", "CRD": "CHW", "CDR": "CHW"}
 
 
 def _block_size(size: object, what: str) -> int:
