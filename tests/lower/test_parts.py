@@ -85,3 +85,24 @@ def test_a_scan_cell_may_read_the_previous_row_of_a_shorter_input():
     for place in lambda s: None, lambda s: s[doubled].compute_at(s[sums], sums.op.scan_axis):
         place(s := te.create_schedule(sums.op))
         check_lowered(tvmlite.lower(s, [X, sums]), [x], expected)
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+@pytest.mark.parametrize("is_guarded", [True, False])
+def test_padding_to_whole_tiles_keeps_its_intrinsic_where_it_is_in_range(is_guarded, is_cached):
+    x = te.placeholder((4,), "int32")
+    plus_one = te.decl_tensor_intrin(
+        te.compute((4,), lambda i: x[i] + 1).op,
+        lambda ins, outs: outs[0].vstore([0], ins[0].vload([0], "int32x4") + 1),
+        default_buffer_params={"offset_factor": 1},
+    )
+    A, a = te.placeholder((6,), "int32"), integers(6)
+    padded = te.compute((8,), lambda i: te.if_then_else(i < 6, A[i], 0) if is_guarded else A[i])
+    B = te.compute((8,), lambda i: padded[i] + 1, "B")
+    C = te.compute((6,), lambda i: B[i])
+    s = te.create_schedule(C.op)
+    tiled = s[s.cache_write(B, "local") if is_cached else B]
+    tiled.tensorize(tiled.split(tiled.op.axis[0], 4)[1], plus_one)
+    check_lowered(tvmlite.lower(s, [A, C]), [a], a + 1, {})
+    sums = [store.value for store in nodes(s, [A, C], tir.BufferStore) if isinstance(store.value, tir.Add)]
+    assert {value.dtype for value in sums} == ({"int32x4"} if is_guarded else {"int32x4", "int32"})

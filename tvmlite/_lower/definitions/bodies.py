@@ -14,14 +14,14 @@ from tvmlite._core.ir.stmt import NOTHING, AssertStmt, Stmt
 from tvmlite._core.ir.walk import collect, rewrite, substitute, uses
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._lower.definitions.inlining import cuts_in_chains
-from tvmlite._lower.definitions.parts import is_inside, is_known_in_bounds, parts_read
+from tvmlite._lower.definitions.parts import Part, is_inside, is_known_in_bounds, parts_read
 from tvmlite._lower.definitions.scans import Time, check_enclosed, time_axes
 from tvmlite._lower.definitions.speculation import speculated, untangled
 from tvmlite._lower.safety.bounds import BoundsChecker, Limit
 from tvmlite._te.operations import ComputeOp, ExternOp, ScanOp, like_reduction
 from tvmlite._te.schedule import Schedule
 from tvmlite._te.stage import Stage
-from tvmlite._te.tensor import Operation, Tensor, as_list
+from tvmlite._te.tensor import Operation, Tensor, as_list, post_order_ops
 
 _N = TypeVar("_N", bound=Node)
 
@@ -53,9 +53,13 @@ class Definitions:
                 self._add_scan(stage, stages)
         whole = self.effectful.union(stage for stage in stages if stage.is_output or _is_among(stage, arguments))
         originals = [stage for stage in stages if not stage.is_added]
-        self._parts = parts_read(
-            [stage.origin_op for stage in originals], {stage.origin_op for stage in whole}, analyzer
-        )
+        ops, whole_ops = [stage.origin_op for stage in originals], {stage.origin_op for stage in whole}
+        self._parts = parts_read(ops, whole_ops, analyzer)
+        # A tile that a part cuts cannot use its intrinsic, so padding to whole tiles stays where it is safe.
+        tensorized = {stage.defined_by for stage in stages if _is_tensorized(stage)}
+        if cut := [op for op in self._parts if op in tensorized]:
+            proved = set(filter(self._is_all_in_bounds, post_order_ops(cut)))
+            self._parts = parts_read(ops, whole_ops, analyzer, proved)
         # A stage that a primitive added comes before the one whose definition it took.
         for stage in originals:
             if isinstance(stage.origin_op, ComputeOp):
@@ -100,12 +104,22 @@ class Definitions:
         for op, time in times.items():
             self._times.setdefault(op, (scan, time))
 
+    def _is_all_in_bounds(self, op: Operation) -> bool:
+        if type(op) is not ComputeOp:
+            return False
+        checker = self._checker(op, op, checks_sizes=True)
+        try:
+            body = self._checked_body(checker, op, op, {})
+        except TVMValueError:
+            return False
+        return not checker.preconditions and not any(map(may_fail, body))
+
     def _check_original(self, stage: Stage) -> None:
         op = stage.origin_op
         if is_known_in_bounds(op):
             return
         checker = self._checker(op, op, checks_sizes=True)
-        body = self._checked_body(checker, op, op)
+        body = self._checked_body(checker, op, op, self._parts.get(op, {}))
         self.preconditions += checker.preconditions
         self._is_unconditional[op] = checker.is_unconditional
         if stage.op is op:
@@ -129,9 +143,8 @@ class Definitions:
 
         return BoundsChecker(original.name, self.analyzer, limit_of if scan or self.broadcast else None, checks_sizes)
 
-    def _checked_body(self, checker: BoundsChecker, op: ComputeOp, original: Operation) -> list[PrimExpr]:
+    def _checked_body(self, checker: BoundsChecker, op: ComputeOp, original: Operation, part: Part) -> list[PrimExpr]:
         scan, time = self._times.get(original, (None, None))
-        part = self._parts.get(original, {})
         with ExitStack() as inside:
             for axis in op.axis:
                 dom = part.get(axis, axis.dom)
@@ -162,7 +175,8 @@ class Definitions:
             if self._is_unconditional.get(original):
                 body = speculated(body)
             elif original in self._is_unconditional:
-                body = self._checked_body(self._checker(stage.op, original, checks_sizes=False), stage.op, original)
+                checker = self._checker(stage.op, original, checks_sizes=False)
+                body = self._checked_body(checker, stage.op, original, self._parts.get(original, {}))
             if stage.defined_by is None and self._parts:
                 body = [rewrite(value, ProducerLoad, self._within_checked_part) for value in body]
             self._bodies[stage] = body
@@ -226,6 +240,10 @@ class Definitions:
             if may_fail(index) and not uses(body, variable):
                 value = Let(Var("checked", index.type), index, value)
         return value
+
+
+def _is_tensorized(stage: Stage) -> bool:
+    return any(attributes.tensor_intrin for attributes in stage.iter_var_attrs.values())
 
 
 def _is_among(stage: Stage, tensors: Collection[Tensor]) -> bool:

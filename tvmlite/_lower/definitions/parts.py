@@ -44,12 +44,15 @@ def is_inside(part: Part) -> PrimExpr:
     return all_of(*(in_range(axis.var - dom.min, dom.extent) for axis, dom in part.items()))
 
 
-def parts_read(ops: Sequence[Operation], whole: Container[Operation], analyzer: Analyzer) -> dict[Operation, Part]:
+def parts_read(
+    ops: Sequence[Operation], whole: Container[Operation], analyzer: Analyzer, proved: Container[Operation] = ()
+) -> dict[Operation, Part]:
     """Return the parts of those `ops`, which come producers first, that are neither `whole` nor all read."""
     candidates: set[Operation] = set()
     for op in ops:
-        # The library's operators need no check, so one is narrowed only for the sake of what it reads.
-        is_checked = not is_known_in_bounds(op) or any(tensor.op in candidates for tensor in op.input_tensors)
+        # The library's operators and the `proved` need no check, so one is narrowed only for the sake of what it reads.
+        is_safe = is_known_in_bounds(op) or op in proved
+        is_checked = not is_safe or any(tensor.op in candidates for tensor in op.input_tensors)
         if isinstance(op, ComputeOp) and op not in whole and is_checked and not _starts_from_data(op):
             candidates.add(op)
     parts: dict[Operation, Part] = {}
