@@ -1,6 +1,7 @@
 """The public names change only on purpose. After adding one, run `python tests/test_public_api.py`."""
 
 import importlib
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -37,9 +38,21 @@ def test_a_star_imports_the_names_of_the_snapshot(module_name):
     assert set(namespace) == {name for module, _, name in paths if module == module_name}
 
 
-def test_a_missing_name_points_to_the_porting_page():
-    with pytest.raises(AttributeError, match="meta_schedule.*porting.md"):
-        tvmlite.meta_schedule  # noqa: B018
+@pytest.mark.parametrize(
+    "path, advice",
+    [
+        ("meta_schedule", "tune=seconds"),
+        ("te.gradient", "te.compute"),
+        ("tir.Schedule", "te schedule"),
+        ("relay.frontend.from_keras", "ONNX"),
+        ("relay.PatternWildcard", "algebraic"),
+        ("te.no_such", ""),
+    ],
+)
+def test_a_missing_name_is_refused_with_advice(path, advice):
+    with pytest.raises(tvmlite.TVMError, match=f"{path.rpartition('.')[2]}.*{advice}.*porting.md") as caught:
+        attrgetter(path)(tvmlite)
+    assert isinstance(caught.value, AttributeError)
 
 
 if __name__ == "__main__":

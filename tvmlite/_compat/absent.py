@@ -9,33 +9,10 @@ import sys
 from types import ModuleType
 from typing import NoReturn
 
+from tvmlite._core.advice import advice_for
 from tvmlite._core.errors import TVMAttributeError, TVMError
 
 _IMPORTS = ("IMPORT_NAME", "IMPORT_FROM")
-_SCHEDULES = "the primitives of a te schedule, or te.auto_schedule"
-_ONE_MACHINE = "rpc.LocalSession(), or copy the file of export_library to the other machine"
-_NO_ADTS = "tuples, relay.If and relay.loops.while_loop, since there are no algebraic data types"
-_OWN_GRADIENTS = "a gradient that you write with te.compute, or one from JAX as StableHLO"
-
-# What to use in place of a name and of all below it. The longest name that fits counts.
-_ADVICE = {
-    "tvm.script": "te.hybrid.script or tir.ir_builder, since there is no TVMScript",
-    "tvm.te.create_prim_func": "tvm.lower(te.create_schedule(op), tensors)",
-    "tvm.tir.schedule": _SCHEDULES,
-    "tvm.meta_schedule": "te.auto_schedule(outputs, tune=seconds)",
-    **dict.fromkeys(["tvm.te.gradient", "tvm.te.autodiff", "tvm.relay.transform.gradient"], _OWN_GRADIENTS),
-    "tvm.relay.testing.check_grad": _OWN_GRADIENTS,
-    "tvm.tvmc": "the commands of `python -m tvmlite`, or tvmlite.compile",
-    "tvm.relay.quantize": "relay.qnn, or a model that ONNX Runtime or TensorFlow Lite has quantized",
-    **dict.fromkeys(["tvm.rpc", "tvm.exec", "tvm.autotvm.RPCRunner", "tvm.auto_scheduler.RPCRunner"], _ONE_MACHINE),
-    **dict.fromkeys([f"tvm.relay.{name}" for name in ("adt", "prelude", "Prelude", "Constructor", "Match")], _NO_ADTS),
-    **dict.fromkeys([f"tvm.relay.{name}" for name in ("TypeData", "TypeCall", "GlobalTypeVar", "Clause")], _NO_ADTS),
-    "tvm.relay.frontend": "an export to ONNX, and from_onnx",
-    "tvm.parser": "relay's functions to build a graph, and ir.save_json to store it",
-    "tvm.relax": "relay, or tvmlite.compile",
-    "tvm.micro": "tvmlite.aot.export, which writes plain C",
-    "tvm.topi": "the operators that docs/operators.md lists, and te.auto_schedule",
-}
 
 
 class MissingModuleError(TVMError, ModuleNotFoundError):
@@ -44,11 +21,9 @@ class MissingModuleError(TVMError, ModuleNotFoundError):
 
 def absence(name: str, canonical: str) -> str:
     """Return the message about `name`. `canonical` is its usual spelling."""
-    known = [key for key in _ADVICE if f"{canonical}.".startswith(f"{key}.")]
-    advice = f"Use {_ADVICE[max(known, key=len)]}. " if known else ""
     return (
-        f"tvmlite, which stands in for TVM here, has no {name!r}. {advice}The porting page, docs/porting.md, lists "
-        "what is absent and what to use in its place"
+        f"tvmlite, which stands in for TVM here, has no {name!r}. {advice_for(canonical)}The porting page, "
+        "docs/porting.md, lists what is absent and what to use in its place"
     )
 
 
@@ -89,6 +64,7 @@ class Absent(ModuleType):
 
     __call__ = __bool__ = __getitem__ = __iter__ = __enter__ = __exit__ = _refuse
     __instancecheck__ = __subclasscheck__ = __mro_entries__ = _refuse
+    __len__ = __index__ = __float__ = __lt__ = __gt__ = __add__ = __radd__ = __mul__ = __rmul__ = _refuse
 
     def __repr__(self) -> str:
         return f"<{self.__name__}, which tvmlite lacks>"

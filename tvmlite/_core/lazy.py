@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from types import ModuleType
 
+from tvmlite._core.advice import advice_for
 from tvmlite._core.errors import TVMAttributeError
 
 
@@ -29,8 +30,8 @@ def lazy_names(module: str, homes: Mapping[str, str]) -> tuple[Callable[[str], o
         if name in namespace["__all__"]:
             return _import(f"{module}.{name}")
         raise TVMAttributeError(
-            f"module {module!r} has no attribute {name!r}. If TVM has it, tvmlite does not: docs/porting.md lists what "
-            "is absent, and what to use in its place"
+            f"module {module!r} has no attribute {name!r}. {advice_for(f'{module}.{name}')}If TVM has it, "
+            "docs/porting.md says whether tvmlite.compat does, or what to use in its place"
         )
 
     return load, lambda: sorted({*namespace, *namespace["__all__"]})

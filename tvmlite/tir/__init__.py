@@ -1,5 +1,7 @@
 """Loop IR: expressions, statements and buffers, and the means to build, walk and rewrite them."""
 
+from typing import TYPE_CHECKING
+
 from tvmlite._core.ir.buffer import Buffer, call_packed, decl_buffer
 from tvmlite._core.ir.function import PrimFunc
 from tvmlite._core.ir.intrinsics import *
@@ -9,6 +11,7 @@ from tvmlite._core.ir.operators import const, floordiv, floormod, truncdiv, trun
 from tvmlite._core.ir.operators import floordiv as indexdiv
 from tvmlite._core.ir.operators import floormod as indexmod
 from tvmlite._core.ir.operators import truncdiv as div
+from tvmlite._core.lazy import lazy_names
 from tvmlite._exports import export_only
 from tvmlite._te.reducers import comm_reducer, max, min, sum
 from tvmlite.tir import expr, ir_builder, stmt, stmt_functor, transform
@@ -29,4 +32,7 @@ __all__ = [
     "rsqrt", "sigmoid", "sin", "sinh", "sqrt", "stmt", "stmt_functor", "stmt_list", "stmt_seq", "sum", "tan", "tanh",
     "transform", "trunc", "truncdiv", "truncmod",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = lazy_names(__name__, {})
 export_only(__name__)
