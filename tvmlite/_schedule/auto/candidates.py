@@ -161,7 +161,7 @@ class Ranking:
         self, column: IterVar, in_panels: Tensor | None = None, may_pack: bool = True
     ) -> Iterator[_Estimate]:
         lanes = lanes_for(self.lanes, count_of([column]))
-        exact_width = width_divides = 0
+        exact_width = width_divides = widening = 0
         operands: list[_Operand] = []
         packing: dict[int, float] = {}
         for position, load in enumerate(loads_of(self.op)):
@@ -171,6 +171,8 @@ class Ranking:
             elif may_pack and (cycles := self._packing_cycles(load, reads, column)) is not None:
                 packing[position] = cycles * (TYPICAL_SIZE / _TYPICAL_FEW_ROWS if self.context.expects_small else 1)
                 operands.append(_Operand(Read(load.producer, tuple(load.indices)), 1.0, True))
+                if (period := reads[0].period(column)).in_panels:
+                    exact_width, widening = period.length, self.context.expand(load).cost
             else:
                 for read in reads:
                     period = read.period(column)
@@ -186,6 +188,8 @@ class Ranking:
         ]
         row, machine = self._row_axis(column, varied), self.context.machine
         problem = self._problem(row, column, operands, self.steps, lanes)._replace(width_divides=width_divides)
+        if widening:
+            problem = problem._replace(operations=max(1, self.operations - widening), shared_operations=(0, 0))
         places = self._position(row), self._position(column)
         storing = 0 if column is self.axes[-1] else _TRANSPOSE + _COPY
         if storing and all(read.uses(column) for read in self.summary.reads):
@@ -294,10 +298,14 @@ class Ranking:
     def _packing_cycles(self, load: ProducerLoad, reads: list[Read], column: IterVar) -> float | None:
         """Return the cycles of the copy that makes `load` contiguous panels, if that pays."""
         indices = [index for index in load.indices if uses(index, column.var)]
-        if len(indices) != 1 or indices[0] is not column.var or all(read.period(column).in_panels for read in reads):
+        if len(indices) != 1 or indices[0] is not column.var:
             return None
         elements = max(bytes_of(load.producer) // get_dtype(load.dtype).itemsize, 1)
         uses_of_each = self.results * self.steps / elements
+        if all(read.period(column).in_panels for read in reads):
+            # The copy would widen each element once, which the tile otherwise does for each band of rows.
+            is_worth_it = self.context.expand(load).cost > 0 and uses_of_each > FEW_ROWS
+            return elements * _COPY if is_worth_it and not self.context.expects_small else None
         strides = [self.context.constant_stride(read, column) for read in reads]
         if any(stride is None or abs(stride) > NEAR_STRIDE for stride in strides):
             return elements * _TRANSPOSE if uses_of_each >= 1 else None

@@ -5,8 +5,9 @@ from tvmlite._core.ir.expr import Var
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.definitions.inlining import ReadSite, choose_inlined
-from tvmlite._schedule.auto.analysis import Context, cost_of, own_nodes, varying
+from tvmlite._schedule.auto.analysis import Context, Read, cost_of, loads_of, own_nodes, varying
 from tvmlite._schedule.storing import may_inline, read_whole
+from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.stage import Stage
 
 # A stage of at most this many instructions is cheaper to repeat, at a few places, than to store and load.
@@ -37,10 +38,17 @@ def inline_stages(context: Context) -> None:
 def _pays(stage: Stage, sites: list[ReadSite]) -> bool:
     cost = cost_of(own_nodes(stage.op))
     repeats = list(filter(_repeats, sites))
-    if cost == 0 or (len(sites) == 1 and not repeats):
+    if cost == 0 or (len(sites) == 1 and (not repeats or _widens_panels(stage))):
         return True
     # In a reduction's loop even one instruction more is a real share.
     return cost <= _CHEAP and len(sites) <= _FEW_SITES and not any(site.host.op.is_reduction for site in repeats)
+
+
+def _widens_panels(stage: Stage) -> bool:
+    """Return whether a stage reads only inputs in panels. Its reader's tiling decides whether to store a part."""
+    reads = [Read(load.producer, tuple(load.indices)) for load in loads_of(stage.op)]
+    are_inputs = bool(reads) and all(isinstance(read.tensor.op, PlaceholderOp) for read in reads)
+    return are_inputs and any(all(read.period(axis).in_panels for read in reads) for axis in stage.op.axis)
 
 
 def _repeats(site: ReadSite) -> bool:

@@ -22,6 +22,7 @@ from tvmlite._te.tensor import as_list
 
 # Short loops of a reduction are written out, up to so many accumulator updates.
 _MOST_UPDATES = 100
+_FIELDS_OF_A_WORD = 8
 _WINDOW_VECTORS, _SMALL_WINDOW, _LARGE_WINDOW = 4, 9, 49
 
 
@@ -143,14 +144,36 @@ class TiledReduction:
     def _along_columns(self, column: IterVar) -> None:
         stage, op = self.stage, self.stage.op
         rows, reduced = [] if self.row is None else [self.row], self._reduction_order()
+        periods = self._periods(reduced)
         vector, lane = stage.split(column, self.tiling.lanes)
         stage.reorder(*(axis for axis in op.axis if axis not in (*rows, column)), *reduced, *rows, vector, lane)
         for loop in (*rows, vector):
             stage.unroll(loop)
         stage.vectorize(lane)
+        if periods:
+            self._stream_panels(column, self._split_at(reduced[-1], periods))
+            return
         self._unroll_short_loops(reduced)
         if rolled := [axis for axis in varying(reduced) if axis not in stage.iter_var_attrs]:
             self._stream_panels(column, self._unrolled_in_part(rolled[-1]))
+
+    def _periods(self, reduced: list[IterVar]) -> list[int]:
+        """Return for how many steps of the innermost loop some reads stay the same, longest first."""
+        reads = [] if self.tiling.packed else self.context.summary(self.stage).reads
+        lengths = {
+            read.period(axis).length for read in reads for axis in reduced[-1:] if read.period(self.column).in_panels
+        }
+        return sorted(lengths - {0, 1}, reverse=True)
+
+    def _split_at(self, axis: IterVar, periods: list[int]) -> IterVar:
+        """Give each period a loop, out of which its read is hoisted. Return the innermost that is not written out."""
+        rolled = axis
+        for period in periods:
+            rolled, axis = self.stage.split(axis, period)
+        if periods[-1] > _FIELDS_OF_A_WORD:
+            return axis
+        self.stage.unroll(axis)
+        return rolled
 
     def _reduction_order(self) -> list[IterVar]:
         axes = list(self.stage.op.reduce_axis)

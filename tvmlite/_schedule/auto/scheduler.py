@@ -159,7 +159,8 @@ class _Scheduler:
             if producer.is_inlined and axes_reusing(load, op):
                 # This teaches the analyzer the ranges of the stage's axes.
                 context.summary(stage)
-                if any(context.stride(read, axis) is None for read in context.expand(load).reads for axis in inner):
+                reads = [r for r in context.expand(load).reads if not any(r.period(a).in_panels for a in op.axis[-1:])]
+                if any(context.stride(read, axis) is None for read in reads for axis in inner):
                     producer.compute_root()
                     context.forget()
 
