@@ -14,8 +14,10 @@ TEMPLATE = """\
 
 tvmlite reads opsets {oldest} to {newest} of the standard domain. `tvmlite inspect model.onnx` lists what a model lacks.
 
-Tensors may be bool, signed or unsigned integers of 8 to 64 bits, float16, float32 or float64. A node on any other
-type is refused: bfloat16, floats and integers of fewer bits, complex numbers and strings. Sequences and optional
+Tensors may be bool, signed or unsigned integers of 8 to 64 bits, float16, bfloat16, float32 or float64. Initializers
+may also be integers of 4 or 2 bits, for `DequantizeLinear` and `Cast` to read: see
+[narrow weights](quantization.md#narrow-weights). A node on any other type is refused: floats of fewer bits, complex
+numbers and strings. Sequences and optional
 values may pass between the nodes of one graph, but not into or out of a model, a branch or a loop.
 
 ## Converted

@@ -40,7 +40,7 @@ def rank(x: Expr) -> int:
 
 
 def is_float(x: Expr) -> bool:
-    return dtype(x).startswith("float")
+    return "float" in dtype(x)
 
 
 def size(value: Size) -> Size:

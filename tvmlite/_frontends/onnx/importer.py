@@ -13,7 +13,14 @@ from tvmlite._frontends.common.building import constant
 from tvmlite._frontends.common.files import ModelFile
 from tvmlite._frontends.common.imported import UnsupportedOperators, placed
 from tvmlite._frontends.onnx.converters.indexing import with_checked_indices
-from tvmlite._frontends.onnx.reading import Unsupported, read_sparse_tensor, read_tensor
+from tvmlite._frontends.onnx.reading import (
+    PACKED_TYPES,
+    Unsupported,
+    read_packed,
+    read_sparse_tensor,
+    read_tensor,
+    type_name,
+)
 from tvmlite._frontends.onnx.schemas import Attributes, Opsets, opsets_of, standard_domain
 from tvmlite._frontends.onnx.structure import all_nodes, free_names, in_dependency_order, operator_name
 from tvmlite._frontends.onnx.table import TAKE_SEQUENCES, find_operator
@@ -23,12 +30,19 @@ from tvmlite._graph.ir.nodes import Expr
 # Limits on what a small file can ask for, through functions that call functions.
 MAX_DEPTH = 48
 MAX_EXPANDED_NODES = 200_000
+# Of the operators that take integers of less than a byte, the first ones also give them.
+_MOVE_PACKED = ("Gather", "Identity", "Reshape", "Transpose")
+_TAKE_PACKED = (*_MOVE_PACKED, "Cast", "DequantizeLinear", "GatherBlockQuantized")
 
 
 class Unavailable(NamedTuple):
-    """Stands for a value that we cannot make. With a `reason`, each node that reads it is reported for that."""
+    """Stands for a value that we cannot make. With a `reason`, each node that reads it is reported for that.
+
+    Integers of less than a byte have no dtype, but the operators that need none read them `unpacked`.
+    """
 
     reason: str | None = None
+    unpacked: Expr | None = None
 
 
 # What a name stands for: a tensor, a sequence of them, or None for an optional that is empty.
@@ -60,12 +74,15 @@ class Importer:
 
     def initializers(self, graph: onnx.GraphProto, raw_data: Mapping[int, np.ndarray] = {}) -> dict[str, Value]:
         """Return the constants of `graph`. `raw_data` is that of a `ParsedFile`."""
-        readers = [
-            (tensor.name, partial(read_tensor, tensor, self._file, raw_data.get(position)))
-            for position, tensor in enumerate(graph.initializer)
-        ]
-        readers += [(t.values.name, partial(read_sparse_tensor, t, self._file)) for t in graph.sparse_initializer]
         values: dict[str, Value] = {}
+        readers = []
+        for position, tensor in enumerate(graph.initializer):
+            source = tensor, self._file, raw_data.get(position)
+            if tensor.data_type in PACKED_TYPES:
+                values[tensor.name] = Unavailable(f"on {type_name(tensor.data_type)}", read_packed(*source))
+            else:
+                readers.append((tensor.name, partial(read_tensor, *source)))
+        readers += [(t.values.name, partial(read_sparse_tensor, t, self._file)) for t in graph.sparse_initializer]
         for name, read in readers:
             try:
                 values[name] = constant(read())
@@ -145,6 +162,9 @@ class Importer:
             _require_available(inputs)
             return self._expand(function, node, inputs, attributes, scope)
         schema, convert = find_operator(node, scope.opsets)
+        first = next(iter(inputs), None)
+        if node.op_type in _TAKE_PACKED:
+            inputs = [x.unpacked or x if isinstance(x, Unavailable) else x for x in inputs]
         _require_available(inputs)
         schema.check(inputs, attributes)
         if node.op_type not in TAKE_SEQUENCES and any(isinstance(value, list) for value in inputs):
@@ -153,6 +173,8 @@ class Importer:
         if convert:
             decoded = {name: self._decode(attribute, scope) for name, attribute in complete.items()}
             result = convert(NodeView(decoded, node.output), *inputs)
+            if isinstance(first, Unavailable) and node.op_type in _MOVE_PACKED:
+                return [first._replace(unpacked=result)]
             return result if isinstance(result, tuple) else (result,)
         function = schema.function(node, inputs, attributes, scope.opsets[standard_domain(node.domain)])
         return self._expand(function, node, with_checked_indices(node.op_type, inputs), complete, scope)

@@ -9,14 +9,16 @@ import onnx
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.common.files import ModelFile, Span
 from tvmlite._frontends.common.imported import DeclaredShape
-from tvmlite._graph.ir.build import dtype, shape
-from tvmlite._graph.ir.nodes import Expr
+from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.nodes import Constant, Expr
 
 # By the numbers of TensorProto.DataType.
 _DTYPES = {
     1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 9: "bool", 10: "float16",
-    11: "float64", 12: "uint32", 13: "uint64",
+    11: "float64", 12: "uint32", 13: "uint64", 16: "bfloat16",
 }  # fmt: skip
+# The types of which a byte holds several: their bits, and whether they are signed.
+PACKED_TYPES = {21: (4, False), 22: (4, True), 25: (2, False), 26: (2, True)}
 # A few bytes of a file can describe a sparse tensor of any size.
 MAX_SPARSE_ELEMENTS = 2**28
 # Exporters write these for sizes that are unknown, without meaning that they are equal.
@@ -24,7 +26,7 @@ _NAMELESS = ("", "?", "None", "-1", "unk", "unknown")
 
 
 class Unsupported(Exception):
-    """A valid node that we cannot convert. The message completes the operator's name: "Cast" "on bfloat16"."""
+    """A valid node that we cannot convert. The message completes the operator's name: "Cast" "on string"."""
 
 
 def type_name(code: int) -> str:
@@ -62,9 +64,29 @@ def declared_shape(value: onnx.ValueInfoProto) -> DeclaredShape | None:
 
 def read_tensor(tensor: onnx.TensorProto, model: ModelFile | None, raw_data: np.ndarray | None = None) -> np.ndarray:
     """Return the values of `tensor`, whose `raw_data` may come apart. External data is looked for beside `model`."""
-    dtype, shape = np.dtype(element_type(tensor.data_type)), tuple(tensor.dims)
+    return _read(tensor, np.dtype(element_type(tensor.data_type)), tuple(tensor.dims), model, raw_data)
+
+
+def read_packed(tensor: onnx.TensorProto, model: ModelFile | None, raw_data: np.ndarray | None = None) -> Expr:
+    """Return the values of a tensor of one of the `PACKED_TYPES` as int8 or uint8. They stay packed in the graph."""
+    (bits, is_signed), shape = PACKED_TYPES[tensor.data_type], tuple(tensor.dims)
+    if raw_data is None:
+        raw_data = (
+            np.frombuffer(tensor.raw_data, "uint8") if tensor.raw_data else np.array(tensor.int32_data).astype("uint8")
+        )
+    data = _read(tensor, np.dtype("uint8"), (-(-math.prod(shape) * bits // 8),), model, raw_data)
+    return call("quantized.unpack", Constant(data), shape=shape, bits=bits, is_signed=is_signed)
+
+
+def _read(
+    tensor: onnx.TensorProto,
+    dtype: np.dtype,
+    shape: tuple[int, ...],
+    model: ModelFile | None,
+    raw_data: np.ndarray | None,
+) -> np.ndarray:
     try:
-        if min(shape, default=0) < 0:
+        if min(tensor.dims, default=0) < 0:
             raise ValueError("a size is negative")
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             return _read_external(tensor, dtype, math.prod(shape), model).reshape(shape)
@@ -74,7 +96,7 @@ def read_tensor(tensor: onnx.TensorProto, model: ModelFile | None, raw_data: np.
     except TVMError:
         raise
     except (ValueError, TypeError, OverflowError) as error:
-        raise TVMValueError(f"the tensor {tensor.name!r} of shape {shape} is damaged: {error}") from None
+        raise TVMValueError(f"the tensor {tensor.name!r} of shape {tuple(tensor.dims)} is damaged: {error}") from None
 
 
 def read_sparse_tensor(tensor: onnx.SparseTensorProto, model: ModelFile | None) -> np.ndarray:

@@ -14,6 +14,7 @@ from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Constant, Expr
+from tvmlite._graph.passes.widening import HALVES
 from tvmlite._ops.base.registry import Size
 
 Key = TypeVar("Key")
@@ -113,26 +114,26 @@ def from_attributes(convert: Converter, *names: str) -> Converter:
     return lambda node, x: convert(node, x, *(None if node[name] is None else as_input(node[name]) for name in names))
 
 
-# The float32 value behind each float16 result of `in_float32`.
+# The float32 value behind each 16-bit result of `in_float32`.
 _UNROUNDED: WeakKeyDictionary[Expr, Expr] = WeakKeyDictionary()
 
 
 def in_float32(convert: Converter, dtypes: Callable[..., Sequence[str]] | None = None) -> Converter:
-    """Return `convert`, made to compute on float16 in float32. As in ONNX Runtime, a chain of such rounds only once.
+    """Return `convert`, made to compute on 16-bit floats in float32. As in ONNX Runtime, a chain rounds only once.
 
-    Results are float16 if the first input is, unless `dtypes`, which takes what `convert` does, lists their types.
+    Results have 16 bits if the first input has, unless `dtypes`, which takes what `convert` does, lists their types.
     """
 
     def widened(value: Maybe) -> Expr | None:
-        if value is None or dtype(value) != "float16":
+        if value is None or dtype(value) not in HALVES:
             return value
         return _UNROUNDED[value] if value in _UNROUNDED else cast(value, "float32")
 
     def narrowed(value: Expr, element: str) -> Expr:
-        if element != "float16":
+        if element not in HALVES:
             return cast(value, element)
         wide = cast(value, "float32")
-        result = cast(wide, "float16")
+        result = cast(wide, element)
         _UNROUNDED[result] = wide
         return result
 
@@ -142,6 +143,6 @@ def in_float32(convert: Converter, dtypes: Callable[..., Sequence[str]] | None =
         if dtypes is not None:
             return tuple(map(narrowed, results, dtypes(node, *inputs)))
         first = next((dtype(value) for value in inputs if value is not None and dtype(value) != "bool"), None)
-        return tuple(narrowed(x, first) if first == "float16" and dtype(x) == "float32" else x for x in results)
+        return tuple(narrowed(x, first) if first in HALVES and dtype(x) == "float32" else x for x in results)
 
     return convert_wide

@@ -7,7 +7,7 @@ from tvmlite._core.ir.walk import post_order
 from tvmlite._graph.ir.build import call, dtype, fields_of
 from tvmlite._graph.ir.infer_types import definition_of, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Tuple, is_operator_call
-from tvmlite._graph.ir.types import TensorType, is_dynamic
+from tvmlite._graph.ir.types import TensorType
 from tvmlite._graph.passes.fuse import Kind, kind_of
 
 HALVES = ("float16", "bfloat16")
@@ -49,13 +49,13 @@ def _only_moves(node: Call) -> bool:
 
 
 def widen_last(node: Call) -> Expr | None:
-    """Return a call that rearranges widened constants as one that rearranges them first, and so can be folded.
+    """Return a call that rearranges widened constants or looks them up, as one that does so first.
 
     transpose(cast(%halves, "float32"))         cast(transpose(%halves), "float32")
     """
     data, *others = node.args or [node]
     halves = [halves_of(part) for part in (data.fields if isinstance(data, Tuple) else [data])]
-    if not halves or not all(isinstance(x, Constant) for x in (*halves, *others)) or is_dynamic(type_of(node)):
+    if not halves or not all(isinstance(x, Constant) for x in halves) or any(isinstance(x, Tuple) for x in others):
         return None
     floats = {dtype(x) for x in (*halves, *others) if get_dtype(dtype(x)).is_float}
     if len(floats) > 1 or node.attrs.size_sources or is_operator_call(node, "cast") or not _only_moves(node):

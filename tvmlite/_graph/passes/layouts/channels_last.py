@@ -10,6 +10,7 @@ from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
 from tvmlite._graph.passes.layouts.twins import Twins
+from tvmlite._graph.passes.layouts.widened import is_narrow_weight
 from tvmlite._targets.target import Target
 
 # With fewer channels, a vector is better filled along a row of the image.
@@ -34,7 +35,8 @@ def _convolution(node: Call, twins: Twins) -> Expr | None:
     layout, channels = attributes["data_layout"], shape(node)[1]
     if layout not in _LAST or attributes["out_layout"] not in ("", None, layout):
         return None
-    if not isinstance(weight, Constant) or not get_dtype(dtype(node)).is_float or channels < _FEWEST_CHANNELS:
+    is_constant = isinstance(weight, Constant) or is_narrow_weight(weight)
+    if not is_constant or not get_dtype(dtype(node)).is_float or channels < _FEWEST_CHANNELS:
         return None
     attributes["out_layout"], order = _LAST[layout], [0, *range(2, len(layout)), 1]
     # A plain convolution reads its input an element at a time, and so in either layout.
