@@ -8,7 +8,7 @@ RUN = PATH="$$PWD/$(BIN):$$PATH"
 PIP = $(BIN)/python -m pip --quiet
 EMULATED_PYTHON = PYTHONPATH="$$PWD" "$$PWD/$(VENV)-aarch64/usr/bin/python"
 ON_ALL_CORES = --numprocesses logical --maxprocesses 8 --dist worksteal
-CORE := $(shell find tvmlite/_core -name '*.pyx' -o -name '*.pxd')
+CORE := $(shell find tvmlite/_core -name '*.pyx' -o -name '*.px[di]')
 
 # Without bytecode each process would compile the package's Python anew.
 unexport PYTHONDONTWRITEBYTECODE

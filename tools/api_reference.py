@@ -29,8 +29,8 @@ INTERNAL = {
     "Buffer": "all_strides flat_offset view",
     "ComputeOp": "in_own_axes intrinsic_scalars is_reduction substitutions",
     "Executable": (
-        "arrays cpu exported file from_archive kernel_results link link_if_native messages notes programs routine "
-        "routines to_archive triple words"
+        "arrays cpu culprits exported file from_archive kernel_nodes kernel_results link link_if_native messages notes "
+        "programs routine routines to_archive triple words"
     ),
     "Function": "declared_result with_body",
     "IterVarAttr": "site streams",

@@ -51,6 +51,13 @@ cdef extern from "runtime.h" nogil:
         int64_t kernel_count
         int64_t most_slots
 
+    ctypedef struct Depot:
+        pass
+
+    ctypedef struct Cache:
+        int64_t capacity, length
+        c_bool may_extend, wants_room
+
     ctypedef enum Outcome:
         FINISHED, PAUSED, KERNEL_FAILED, CHECK_FAILED
 
@@ -58,8 +65,9 @@ cdef extern from "runtime.h" nogil:
         const Code* code
         BlockPool* memory
         int64_t* timings
+        Cache* caches
         Launch launch
-        int64_t culprit
+        int64_t culprit, pc
 
 
 cdef c_bool has_room(size_t size) noexcept nogil
@@ -81,12 +89,14 @@ cdef int32_t launch_kernel(Launch* launch) noexcept nogil
 cdef c_bool report_failure(Launch* launch, int32_t status, const int64_t* values, int32_t count) noexcept nogil
 cdef Region* scratch_holding(Runtime* runtime, uintptr_t start, uintptr_t end) noexcept nogil
 
-cdef BlockPool* block_pool_new() noexcept nogil
+cdef void depot_put(Depot* depot, Block* block) noexcept nogil
+cdef void depot_close(Depot* depot) noexcept nogil
+cdef BlockPool* block_pool_new(Depot* depot) noexcept nogil
 cdef void block_pool_delete(BlockPool* pool) noexcept nogil
 
 cdef Slot* vm_begin(Run* run, int64_t routine, int64_t result_registers) noexcept nogil
 cdef Outcome vm_continue(Run* run) noexcept nogil
 cdef void vm_explain(const Run* run, char* text, size_t size) noexcept nogil
 cdef Slot* vm_results(Run* run) noexcept nogil
-cdef Block* vm_take_result(Run* run, const Slot* result, int64_t size) noexcept nogil
+cdef Block* vm_take_result(Run* run, Slot* result, int64_t size) noexcept nogil
 cdef void vm_end(Run* run) noexcept nogil

@@ -20,12 +20,14 @@ cdef extern from "vm.c" nogil:
     c_bool report_failure(Launch* launch, int32_t status, const int64_t* values, int32_t count)
     Region* scratch_holding(Runtime* runtime, uintptr_t start, uintptr_t end)
 
-    BlockPool* block_pool_new()
+    void depot_put(Depot* depot, Block* block)
+    void depot_close(Depot* depot)
+    BlockPool* block_pool_new(Depot* depot)
     void block_pool_delete(BlockPool* pool)
 
     Slot* vm_begin(Run* run, int64_t routine, int64_t result_registers)
     Outcome vm_continue(Run* run)
     void vm_explain(const Run* run, char* text, size_t size)
     Slot* vm_results(Run* run)
-    Block* vm_take_result(Run* run, const Slot* result, int64_t size)
+    Block* vm_take_result(Run* run, Slot* result, int64_t size)
     void vm_end(Run* run)

@@ -98,7 +98,7 @@ CLASSES = {
     "relay.TupleWrapper": _class("_graph.ir.nodes.TupleWrapper", "tuple_value size"),
     "relay.TensorInfo": _class("_deploy.vm.interface.TensorInfo", "name shape dtype"),
     "relay.KernelTime": _class("_deploy.vm.model.KernelTime"),
-    "relay.Profile": _class("_deploy.vm.model.Profile", "kernels seconds"),
+    "relay.Profile": _class("_deploy.vm.model.Profile", "kernels seconds nodes"),
     "relay.ADT": _class("_deploy.executors.virtual_machine.ADT", "tag _fields"),
     "relay.Accelerator": _class("_deploy.firmware.offload.Accelerator", "name source _rules"),
     "relay.Offload": _class("_deploy.firmware.offload.Offload"),

@@ -76,6 +76,7 @@ enum Opcode {
   OP_REMEMBER = 12, /* where its RECALL goes, count, registers, the routine that is the loop */
   OP_RECALL = 13,   /* where to go if they are remembered, count, registers */
   OP_FORGET = 14,   /* routine */
+  OP_APPEND = 15,   /* as ALLOCATE, then axis, cache, and operands: the old tensor, its extent there, the new one */
 };
 
 enum { ZERO_REGISTER = 0, ADDRESS_REGISTER = 1, FIRST_ARGUMENT = 2 };
@@ -97,13 +98,29 @@ typedef struct {
   int64_t most_slots; /* That any kernel takes. */
 } Code;
 
+/* Where the blocks of a model's results wait for a pool to need them again. It starts as zeros. */
+typedef struct {
+  Block *_Atomic blocks;
+  _Atomic int64_t bytes, limit;
+} Depot;
+
+/* An input that the model extends along one axis, and gives back. Zeros stand for one that is contiguous, as its
+   result will be. APPEND sets `length`, and clears `may_extend` unless it did. */
+typedef struct {
+  int64_t capacity; /* The input is the leading part of a tensor with this extent on the axis. */
+  int64_t length;   /* How much of the result is filled. */
+  bool may_extend;  /* The rest of that tensor may be written. */
+  bool wants_room;  /* New memory is to have a capacity beyond the length. */
+} Cache;
+
 typedef enum { FINISHED, PAUSED, KERNEL_FAILED, CHECK_FAILED, OUT_OF_MEMORY, OUT_OF_STACK, TOO_DEEP } Outcome;
 
-/* One call of a routine. The host sets the first four members, and may read `culprit`. */
+/* One call of a routine. The host sets the first five members, and may read `culprit` and `pc`. */
 typedef struct {
   const Code *code;
   BlockPool *memory;
   int64_t *timings; /* For each kernel and then for the copies, the calls and the nanoseconds. It may be null. */
+  Cache *caches;    /* Null for all zeros. */
   Launch launch;
   int64_t culprit; /* The kernel or the message of a failure. The values are in `launch`. */
   struct Frame *frame;

@@ -16,11 +16,12 @@
 
 #include "block_pool.c"
 #include "launch.c"
+#include "rows.c"
 #include "stacks.c"
 
 enum {
   MAX_CALL_DEPTH = 1000000,
-  LARGEST_COPIED = 4096, /* Copying a result this small is cheaper than replacing its block. */
+  LEAST_ROOM = 32, /* A cache that moves gets room for this many more positions, and for a quarter of its length. */
 };
 
 typedef struct Frame {
@@ -92,14 +93,24 @@ static inline void end_timing(Run *run, int64_t row, int64_t start) {
   run->timings[2 * row + 1] += nanoseconds(CLOCK_MONOTONIC) - start;
 }
 
+/* -1 stands for what can be no size. */
+static inline int64_t times(int64_t a, int64_t b) {
+  int64_t product;
+  return a < 0 || b < 0 || __builtin_mul_overflow(a, b, &product) ? -1 : product;
+}
+
+static inline int64_t product_of(const Run *run, const int64_t *word, int64_t first, int64_t end) {
+  int64_t product = 1;
+  for (int64_t position = first; position < end; ++position)
+    product = times(product, value_of(run, run->frame, operand(word, position)));
+  return product;
+}
+
+static inline int64_t size_wanted(const Run *run, const int64_t *word) { return product_of(run, word, 0, word[2]); }
+
 /* Gives a register new memory. Returns its size, or -1 if there is none. */
-static inline int64_t give_memory(Run *run, Frame *frame, const int64_t *word) {
-  int64_t size = 1;
-  for (int64_t position = 0; position < word[2]; ++position) {
-    const int64_t factor = value_of(run, frame, operand(word, position));
-    if (factor < 0 || __builtin_mul_overflow(size, factor, &size)) return -1;
-  }
-  Block *block = take_block(run->memory, size);
+static inline int64_t give_memory(Run *run, Frame *frame, const int64_t *word, int64_t size) {
+  Block *block = size < 0 ? NULL : take_block(run->memory, size);
   if (!block) return -1;
   frame->registers[word[1]].p = data_of(block);
   frame->owners[word[1]] = block;
@@ -114,12 +125,45 @@ static bool make_private(Run *run, Frame *frame, const int64_t *word) {
     assign(run, frame, word[1], frame, source);
     return true;
   }
-  const int64_t size = give_memory(run, frame, word), start = start_timing(run);
+  const int64_t size = give_memory(run, frame, word, size_wanted(run, word)), start = start_timing(run);
   if (size > 0) {
     memcpy(frame->registers[word[1]].p, (void *)(intptr_t)value_of(run, frame, source), size);
     end_timing(run, run->code->kernel_count, start);
   }
   return size >= 0;
+}
+
+/* Gives a register two tensors joined along an axis, and the next register its capacity there. */
+static bool append(Run *run, Frame *frame, const int64_t *word) {
+  const int64_t *rest = after_operands(word), place = 1 + rest[0], start = start_timing(run);
+  Cache plain = {0}, *cache = run->caches ? &run->caches[rest[1]] : &plain;
+  char *old = (char *)(intptr_t)value_of(run, frame, rest + 2);
+  const char *new = (char *)(intptr_t)value_of(run, frame, rest + 6);
+  const int64_t before = value_of(run, frame, rest + 4), length = value_of(run, frame, operand(word, place));
+  /* For each index of the earlier axes there is a row, in which a position takes `step` bytes. */
+  const int64_t rows = product_of(run, word, 1, place);
+  const int64_t step = times(product_of(run, word, 0, 1), product_of(run, word, place + 1, word[2]));
+  const int64_t size = size_wanted(run, word), old_capacity = greatest(cache->capacity, before);
+  int64_t capacity = length;
+  cache->length = length;
+  cache->may_extend &= size > 0 && length <= old_capacity;
+  if (cache->may_extend) {
+    capacity = old_capacity;
+    frame->registers[word[1]].p = old;
+  } else if (size > 0 && cache->wants_room && size < PTRDIFF_MAX / 4 &&
+             give_memory(run, frame, word, times(rows * step, length + length / 4 + LEAST_ROOM)) >= 0) {
+    capacity = length + length / 4 + LEAST_ROOM;
+  } else if (give_memory(run, frame, word, size) < 0) {
+    return false;
+  }
+  frame->registers[word[1] + 1].i = capacity;
+  if (size == 0) return true;
+  char *joined = frame->registers[word[1]].p;
+  const int64_t pitch = capacity * step, kept = before * step, added = (length - before) * step;
+  if (joined != old) copy_rows(run->launch.threads, (Rows){joined, old, pitch, old_capacity * step, kept, rows * kept});
+  copy_rows(run->launch.threads, (Rows){joined + kept, new, pitch, added, added, rows * added});
+  end_timing(run, run->code->kernel_count, start);
+  return true;
 }
 
 static inline bool run_kernel(Run *run, const Frame *frame, const int64_t *word) {
@@ -239,13 +283,17 @@ static Outcome dispatch(Run *run) {
         if (is_time_to_pause(run)) return PAUSED;
         break;
       case OP_ALLOCATE:
-        if (give_memory(run, frame, word) < 0) return OUT_OF_MEMORY;
+        if (give_memory(run, frame, word, size_wanted(run, word)) < 0) return OUT_OF_MEMORY;
         run->pc = after_operands(word) - words;
         break;
       case OP_COPY:
       case OP_REUSE:
         if (!make_private(run, frame, word)) return OUT_OF_MEMORY;
         run->pc = after_operands(word) + 2 - words;
+        break;
+      case OP_APPEND:
+        if (!append(run, frame, word)) return OUT_OF_MEMORY;
+        run->pc = after_operands(word) + 8 - words;
         break;
       case OP_FREE:
         clear_register(run, frame, word[1]);
@@ -324,7 +372,7 @@ static void vm_explain(const Run *run, char *text, size_t size) {
     snprintf(text, size, "calls nest more than %d deep: does a recursion never end?", MAX_CALL_DEPTH);
   } else if (run->outcome == OUT_OF_STACK) {
     snprintf(text, size, "the thread's stack is too small, and no other fits in memory");
-  } else if (word[0] != OP_ALLOCATE && word[0] != OP_COPY && word[0] != OP_REUSE) {
+  } else if (word[0] != OP_ALLOCATE && word[0] != OP_COPY && word[0] != OP_REUSE && word[0] != OP_APPEND) {
     snprintf(text, size, "out of memory for a call that is nested %" PRId64 " deep", run->depth);
   } else {
     size_t used = snprintf(text, size, "cannot allocate a tensor of shape (");
@@ -340,11 +388,18 @@ static void vm_explain(const Run *run, char *text, size_t size) {
 /* Returns the registers that hold the results of a finished run. */
 static Slot *vm_results(Run *run) { return run->frame->registers + FIRST_ARGUMENT; }
 
-/* Returns the block of a result of `size` bytes, which is then the host's, or null if the host must copy it. */
-static Block *vm_take_result(Run *run, const Slot *result, int64_t size) {
+/* Puts a result of `size` bytes in a block of its own, and returns that, or null. The host gives it to the depot. */
+static Block *vm_take_result(Run *run, Slot *result, int64_t size) {
   Block **owner = &run->frame->owners[result - run->frame->registers], *block = *owner;
-  if (!block || block->references > 1 || size <= LARGEST_COPIED || result->p != data_of(block)) return NULL;
-  *owner = NULL;
+  if (block && block->references == 1 && result->p == data_of(block)) {
+    *owner = NULL;
+  } else {
+    block = take_block(run->memory, size);
+    if (!block) return NULL;
+    if (size) memcpy(data_of(block), result->p, size);
+    result->p = data_of(block);
+  }
+  run->memory->lent += block->capacity;
   return block;
 }
 

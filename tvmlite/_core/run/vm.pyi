@@ -22,6 +22,7 @@ class Opcode(IntEnum):
     REMEMBER = 12
     RECALL = 13
     FORGET = 14
+    APPEND = 15
 
 ZERO_REGISTER: int
 ADDRESS_REGISTER: int
@@ -35,6 +36,7 @@ class LinkedCode:
         entries: Iterable[Entry],
         constants: Iterable[np.ndarray],
         messages: Iterable[str],
+        culprits: Iterable[tuple[int, int, str]] = (),
     ) -> None: ...
 
 class Invoker:
@@ -44,7 +46,9 @@ class Invoker:
         function: int,
         inputs: Iterable[tuple[np.dtype, int]],
         outputs: Iterable[tuple[np.dtype, int]],
+        caches: Iterable[tuple[int, int, int]] = (),
     ) -> None: ...
+    def takes(self, position: int, value: object) -> bool: ...
     def run(
         self, arrays: tuple[object, ...], timings: np.ndarray | None = None, threads: OwnThreads | None = None
     ) -> list[np.ndarray] | None: ...

@@ -45,6 +45,15 @@ class Label:
 
 
 @dataclass(eq=False)
+class Site:
+    """One launch of a kernel in the code, and the calls of the graph that it serves."""
+
+    kernel: int
+    calls: Sequence[Any]
+    address: int = -1
+
+
+@dataclass(eq=False)
 class Memo:
     """What a stretch of code leaves in registers for the code after it. Its `tensors` join as they come to be read."""
 
@@ -174,7 +183,8 @@ def assemble(routines: Sequence[Routine], signatures: Sequence[Signature]) -> tu
                     label.address = len(words)
                 continue
             if opcode is Opcode.KERNEL:
-                fields = fields[0], fields[1].slots(signatures[fields[0]])
+                site, arguments = fields
+                site.address, fields = len(words), (site.kernel, arguments.slots(signatures[site.kernel]))
             words += _words([int(opcode), *fields])
     return numpy.array([word.address if isinstance(word, Label) else word for word in words], "int64"), table
 

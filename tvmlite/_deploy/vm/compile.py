@@ -4,6 +4,7 @@ import gc
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 import numpy
@@ -14,8 +15,10 @@ from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.run.staging import aligned
 from tvmlite._deploy.records import applied_records
 from tvmlite._deploy.vm.bytecode import assemble
+from tvmlite._deploy.vm.caches import with_growing_caches
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.interface import InfoTree, Interface, TensorInfo, leaves, nest
+from tvmlite._deploy.vm.places import culprits, nodes_of_kernels
 from tvmlite._deploy.vm.translate import ModuleCode
 from tvmlite._deploy.vm.variants import KernelSpace, Tuned, kernel_spaces, recorded_choices
 from tvmlite._graph.ir.infer_types import graph_functions
@@ -88,11 +91,14 @@ class Draft:
         with without_garbage_collection():
             seeded = with_call_seeds(mod, entries)
             self.functions = graph_functions(optimize(seeded, params, self.target, entries=entries))
+            interfaces = {
+                name: interface_of(self.functions[name], None if position else output_names)
+                for position, name in enumerate(entries)
+            }
+            self.functions, caches = with_growing_caches(self.functions, entries[0])
+            interfaces[entries[0]] = replace(interfaces[entries[0]], caches=caches)
             self.code = ModuleCode(self.functions, is_fusion_on())
-        self.exported = {
-            name: (self.code.numbers[name], interface_of(self.functions[name], None if position else output_names))
-            for position, name in enumerate(entries)
-        }
+        self.exported = {name: (self.code.numbers[name], interface) for name, interface in interfaces.items()}
         self._programs: dict[Target, dict[Kernel, Program]] = defaultdict(dict)
 
     @cached_property
@@ -115,12 +121,15 @@ class Draft:
         missing = [kernel for kernel in kernels if kernel not in built]
         built.update(zip(missing, compile_all(missing, target or self.target, progress)))
         programs = [built[kernel] for kernel in kernels]
+        signatures = [next(iter(program.functions.values())) for program in programs]
         with without_garbage_collection():
-            words, table = assemble(code.routines, [next(iter(program.functions.values())) for program in programs])
+            words, table = assemble(code.routines, signatures)
         arrays = [weights.get(constant, constant.array) for constant in code.constants]
         arrays = [aligned(array) if array.nbytes <= _MOST_BYTES_TO_ALIGN else array for array in arrays]
         messages, triple = list(code.messages), (target or self.target).machine.cpu.triple
         executable = Executable(words, table, self.exported, programs, code.kernel_results, arrays, messages, triple)
+        executable.kernel_nodes = nodes_of_kernels(code.sites, len(programs))
+        executable.culprits = list(culprits(code.sites, signatures))
         executable.link_if_native()
         return executable
 

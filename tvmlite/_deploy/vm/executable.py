@@ -36,10 +36,11 @@ class LinkedRoutine:
 
         self.interface = interface
         params = (*interface.params, SEEDS) if interface.takes_seeds else interface.params
-        run = Invoker(linked, number, formats(params), formats(interface.result)).run
-        self._run = run if file is None else partial(_run_if_unchanged, file, run)
+        invoker = Invoker(linked, number, formats(params), formats(interface.result), interface.caches)
+        self._run = invoker.run if file is None else partial(_run_if_unchanged, file, invoker.run)
+        self._takes = invoker.takes
         self._seeds = call_seeds() if interface.takes_seeds else None
-        self._is_flat = not interface.takes_seeds and not any(isinstance(param, tuple) for param in interface.params)
+        self._is_flat = not any(isinstance(param, tuple) for param in interface.params)
 
     def __call__(
         self,
@@ -50,10 +51,10 @@ class LinkedRoutine:
     ) -> list[numpy.ndarray]:
         if named or len(args) != len(self.interface.names):
             args = self.interface.in_order(args, named)
-        results = self._run(args, timings, threads) if self._is_flat else None
+        seeds = () if self._seeds is None else (next(self._seeds),)
+        results = self._run(args + seeds, timings, threads) if self._is_flat else None
         if results is None:
-            arrays = self.interface.arrays(args)
-            results = self._run(arrays if self._seeds is None else (*arrays, next(self._seeds)), timings, threads)
+            results = self._run(self.interface.arrays(args, self._takes) + seeds, timings, threads)
         assert results is not None
         return results
 
@@ -86,6 +87,10 @@ class Executable:
     file: MappedFile | None = None
     # JSON for the graph executor: the name of the module, and the digests of the weights that are built in.
     notes: Mapping[str, Any] = field(default_factory=dict)
+    # For each kernel, the nodes of the model that it computes.
+    kernel_nodes: Sequence[Sequence[str]] = ()
+    # The address of a launch, a status with which it can fail, and the nodes to blame for that.
+    culprits: Sequence[tuple[int, int, str]] = ()
     _linked: LinkedCode | None = field(default=None, init=False)
 
     @property
@@ -97,7 +102,7 @@ class Executable:
     def link(self) -> LinkedCode:
         if self._linked is None:
             entries = [program.link()[0] for program in self.programs]
-            self._linked = LinkedCode(self.words, self.routines, entries, self.arrays, self.messages)
+            self._linked = LinkedCode(self.words, self.routines, entries, self.arrays, self.messages, self.culprits)
         return self._linked
 
     def link_if_native(self) -> None:
@@ -123,6 +128,8 @@ class Executable:
             "object_count": len(objects),
             "tuning": self.tuning and self.tuning.to_json(),
             "notes": self.notes,
+            "kernel_nodes": self.kernel_nodes,
+            "culprits": self.culprits,
         }
         return header, [self.words, *objects, *self.arrays]
 
@@ -139,17 +146,20 @@ class Executable:
         tuning = TuningReport.from_json(header["tuning"]) if header.get("tuning") else None
         file = code.obj if isinstance(code.obj, MappedFile) else None
         routines, messages, triple = header["functions"], header["messages"], header.get("triple", host_cpu().triple)
-        notes = header.get("notes", {})
-        return Executable(words, routines, exported, programs, results, arrays, messages, triple, tuning, file, notes)
+        extras = tuning, file, header.get("notes", {}), header.get("kernel_nodes", ()), header.get("culprits", ())
+        return Executable(words, routines, exported, programs, results, arrays, messages, triple, *extras)
 
     def _exported_as(self, name: str) -> tuple[int, Interface]:
         if name not in self.exported:
             raise TVMValueError(f"there is no function {name!r}, only {list(self.exported)}")
         return self.exported[name]
 
-    def routine(self, name: str) -> LinkedRoutine:
+    def routine(self, name: str, grows_caches: bool = False) -> LinkedRoutine:
+        """Only one that `grows_caches` can give arrays that are not contiguous, or not writeable."""
         number, interface = self._exported_as(name)
-        return LinkedRoutine(self.link(), number, interface, self.file)
+        return LinkedRoutine(
+            self.link(), number, interface if grows_caches else replace(interface, caches=()), self.file
+        )
 
     @property
     def globals(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count
+from itertools import count
 from typing import Any
 
 import numpy
@@ -73,9 +73,11 @@ class Interface:
     result: InfoTree
     # Whether it draws random numbers. Then `SEEDS` follow the parameters, and no caller sees them.
     takes_seeds: bool = False
+    # For each cache that can grow in place: the positions of its input and of its output, and its axis.
+    caches: Sequence[tuple[int, int, int]] = ()
 
     def to_json(self) -> object:
-        return [self.names, _encode(self.params), _encode(self.result), self.takes_seeds]
+        return [self.names, _encode(self.params), _encode(self.result), self.takes_seeds, self.caches]
 
     @staticmethod
     def from_json(data: Any) -> "Interface":
@@ -102,6 +104,8 @@ class Interface:
 
     def in_order(self, args: Sequence[object], named: Mapping[str, object]) -> tuple[object, ...]:
         """Return a value for each parameter. As in TVM, those by position fill the places that names leave."""
+        if not args and len(named) == len(self.names) and named.keys() == self._positions.keys():
+            return tuple(map(named.__getitem__, self.names))
         given = {self.position_of(name): value for name, value in named.items()}
         free = [position for position in range(len(self.names)) if position not in given]
         if len(args) > len(free):
@@ -112,9 +116,16 @@ class Interface:
         given.update(zip(free, args))
         return tuple(given[position] for position in range(len(self.names)))
 
-    def arrays(self, values: Sequence[object]) -> tuple[numpy.ndarray, ...]:
-        """Return the tensors of a value for each parameter, as contiguous arrays of the right dtypes and ranks."""
-        return tuple(chain.from_iterable(map(convert, self.names, self.params, values)))
+    def arrays(self, values: Sequence[Any], fits: Callable[[int, object], bool] | None = None) -> tuple[Any, ...]:
+        """Return the tensors of a value for each parameter, as contiguous arrays of the right dtypes and ranks.
+
+        A value that `fits` its position among them stays as it is.
+        """
+        arrays: list[numpy.ndarray] = []
+        for name, tree, value in zip(self.names, self.params, values):
+            is_ready = fits and not isinstance(tree, tuple) and fits(len(arrays), value)
+            arrays += [value] if is_ready else convert(name, tree, value)
+        return tuple(arrays)
 
     def checked(self, args: Sequence[object], named: Mapping[str, object]) -> tuple[object, ...]:
         """Return a value for each parameter, made of such arrays."""

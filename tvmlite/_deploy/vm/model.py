@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from pickle import PickleBuffer
 from time import perf_counter
 from typing import Any, NamedTuple, SupportsIndex
@@ -11,10 +12,13 @@ import numpy
 
 from tvmlite._core.portable import Portable
 from tvmlite._core.run.thread_pool import OwnThreads
+from tvmlite._core.stored_names import State
 from tvmlite._deploy.vm.executable import Executable, LinkedRoutine, model_chunks, model_from_chunks, read_model
 from tvmlite._deploy.vm.interface import TensorInfo, leaves, nest
 from tvmlite._runtime.disk import AnyPath, Bytes, write_atomically
 from tvmlite._runtime.measuring.tuning_report import TuningReport
+
+_NODES_SHOWN = 4
 
 
 class KernelTime(NamedTuple):
@@ -28,17 +32,28 @@ class KernelTime(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Profile(Portable):
-    """The kernels of one call of a model, slowest first, and the `seconds` of the whole call. It prints as a table."""
+    """The kernels of one call of a model, slowest first, and the `seconds` of the whole call. It prints as a table.
+
+    `nodes` has, for each of `kernels`, the nodes of the model's file that it computes, heaviest first.
+    """
 
     kernels: tuple[KernelTime, ...]
     seconds: float
+    nodes: tuple[tuple[str, ...], ...] = ()
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        vars(self).setdefault("nodes", ((),) * len(self.kernels))  # Older pickles have none.
 
     def __repr__(self) -> str:
         total = KernelTime("total", sum(kernel.calls for kernel in self.kernels), self.seconds, "")
         width = max(len(row.name) for row in (*self.kernels, total)) + 1
         lines = [f"{'kernel':<{width}} {'calls':>6} {'time (us)':>11} {'share':>6}  result"]
-        for name, calls, seconds, result in (*self.kernels, total):
+        for (name, calls, seconds, result), nodes in zip_longest((*self.kernels, total), self.nodes, fillvalue=()):
             lines.append(f"{name:<{width}} {calls:>6} {seconds * 1e6:>11.1f} {seconds / self.seconds:>6.1%}  {result}")
+            if nodes:
+                more = len(nodes) - _NODES_SHOWN
+                lines.append(f"    {', '.join(nodes[:_NODES_SHOWN])}{f' and {more} more' if more > 0 else ''}")
         return "\n".join(line.rstrip() for line in lines)
 
 
@@ -51,12 +66,14 @@ class Model:
     def __init__(self, executable: Executable, entry: str) -> None:
         self._executable, self._entry = executable, entry
         _, self._interface = executable.exported[entry]
+        result = self._interface.result
+        self._gives_flat_tuple = isinstance(result, tuple) and not any(isinstance(part, tuple) for part in result)
         self._threads: OwnThreads | None = None
 
     @cached_property
     def _routine(self) -> LinkedRoutine:
         # Threads that come first together must get one routine, since that counts the calls.
-        return vars(self).setdefault("_routine", self._executable.routine(self._entry))
+        return vars(self).setdefault("_routine", self._executable.routine(self._entry, grows_caches=True))
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -84,6 +101,8 @@ class Model:
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         results, tree = self._routine(args, kwargs, None, self._threads), self._interface.result
+        if self._gives_flat_tuple:
+            return tuple(results)
         return nest(tree, iter(results)) if isinstance(tree, tuple) else results[0]
 
     def run(self, /, *args: object, **kwargs: object) -> dict[str, numpy.ndarray]:
@@ -93,7 +112,7 @@ class Model:
     def profile(self, /, *args: object, **kwargs: object) -> Profile:
         """Call the model once to warm it up, then again, and return the time of each kernel.
 
-        The row "copy" counts the tensors that an update could not change in place.
+        The row "copy" counts the tensors that an update could not change in place, and what is added to caches.
         """
         executable = self._executable
         timings = numpy.zeros((len(executable.programs) + 1, 2), "int64")
@@ -102,8 +121,10 @@ class Model:
         self._routine(args, kwargs, timings, self._threads)
         seconds = max(perf_counter() - start, 1e-9)
         rows = zip([*executable.primitive_ops, "copy"], timings.tolist(), [*executable.kernel_results, ""])
-        kernels = [KernelTime(name, calls, time * 1e-9, result) for name, (calls, time), result in rows if calls]
-        return Profile(tuple(sorted(kernels, key=lambda kernel: -kernel.seconds)), seconds)
+        kernels = [KernelTime(name, calls, time * 1e-9, result) for name, (calls, time), result in rows]
+        named = [pair for pair in zip_longest(kernels, executable.kernel_nodes, fillvalue=()) if pair[0].calls]
+        named.sort(key=lambda pair: -pair[0].seconds)
+        return Profile(tuple(kernel for kernel, _ in named), seconds, tuple(tuple(nodes) for _, nodes in named))
 
     def export_library(
         self, path: AnyPath, name: str = "net", cc: AnyPath | None = None, options: Sequence[str] | None = None

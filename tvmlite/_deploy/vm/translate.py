@@ -18,18 +18,19 @@ from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.run.vm import ADDRESS_REGISTER, Opcode
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._deploy.vm import bytecode
-from tvmlite._deploy.vm.bytecode import Array, Instruction, Label, Memo, Operand, Routine, Storage, number
+from tvmlite._deploy.vm.bytecode import Array, Instruction, Label, Memo, Operand, Routine, Site, Storage, number
 from tvmlite._deploy.vm.closures import Closure
 from tvmlite._deploy.vm.run_order import RunOrder
 from tvmlite._deploy.vm.shape_functions import shape_function
 from tvmlite._graph.ir.dataflow import Dataflow, Port
 from tvmlite._graph.ir.infer_types import application_of, callees, callees_first
-from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, If, Let, is_function_call
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, If, Let, is_function_call, is_operator_call
 from tvmlite._graph.ir.scopes import Scope
 from tvmlite._graph.ir.types import is_dynamic
 from tvmlite._graph.passes.fuse import Group, is_sized_by_values
 from tvmlite._graph.passes.inline import unbound
 from tvmlite._graph.passes.kernels import DefinitionKernel, Kernel, Launch, describe, updated_by
+from tvmlite._ops.base.shapes import replaced
 from tvmlite._te.tensor import Requirement
 
 REGISTER_BYTES = 8
@@ -49,6 +50,7 @@ class ModuleCode:
         self.messages: dict[str, int] = {}
         # For each kernel, the type of what it gives where it is first used.
         self.kernel_results: list[str] = []
+        self.sites: list[Site] = []
         self._variants: Counter[Kernel] = Counter()
         for name, function in functions.items():
             order = RunOrder(function, cache(partial(_is_recursive, name, functions)), fuse)
@@ -89,6 +91,8 @@ class _RoutineCompiler:
         self.checked: dict[PrimExpr, Any] = {}
         # The memory that a remembered stretch has filled, and that nothing after it has read yet.
         self.memo_of: dict[Storage, Memo] = {}
+        # The calls that are being emitted.
+        self.calls: Sequence[Call] = ()
         self.inner_functions: list[tuple[Function, Closure]] = []
 
     def compile(self) -> list[tuple[Function, Closure]]:
@@ -255,8 +259,8 @@ class _RoutineCompiler:
         if kernel not in self.module.kernels:
             self.module.kernel_results.append(str(result))
         arguments = bytecode.KernelArguments(arrays, [self._size(size) for size in sizes])
-        index = _number_in(self.module.kernels, kernel)
-        self._emit(Opcode.KERNEL, index, arguments, reads=[data for data, _ in arrays])
+        self.module.sites.append(Site(_number_in(self.module.kernels, kernel), self.calls))
+        self._emit(Opcode.KERNEL, self.module.sites[-1], arguments, reads=[data for data, _ in arrays])
 
     def _size_vector(self, sizes: Sequence[PrimExpr]) -> tuple[Operand, list[Operand]]:
         """Give `sizes` registers, and return those as an array for a kernel to fill."""
@@ -281,6 +285,10 @@ class _RoutineCompiler:
         self._launch(kernel, [*inputs, self._size_vector(application.sized_by_values)], given.values())
 
     def _group(self, group: Group) -> None:
+        self.calls = group.calls
+        if is_operator_call(group.root, "cache.append"):
+            self._append(group.root)
+            return
         for call in filter(is_sized_by_values, group.calls):
             self._size_by_values(call)
         outputs = self.flow.ports(group.root)
@@ -299,6 +307,17 @@ class _RoutineCompiler:
         for port in outputs[len(updated) :]:
             self._allocate(port)
         self._launch(kernel, [self._array(port) for port in (*inputs, *outputs)], sizes, group.root.checked_type)
+
+    def _append(self, call: Call) -> None:
+        """Emit the instruction that extends a cache, and that decides its capacity."""
+        (port,), (past, new), axis = self.flow.ports(call), self.flow.inputs(call), call.attrs.axis
+        shape = replaced(port.type.shape, {axis: past.type.shape[axis] + new.type.shape[axis]})
+        self._compute_sizes(application_of(call).requirements(), shape)
+        address, self.sizes[port.type.shape[axis]] = self.code.registers(2)
+        storage = self.tensors[port] = Storage(address)
+        factors = [number(get_dtype(port.type.dtype).itemsize), *map(self._size, shape)]
+        parts = [self._storage(past), self._size(past.type.shape[axis]), self._storage(new)]
+        self._emit(Opcode.APPEND, address.base, factors, axis, call.attrs.number, *parts, reads=parts, writes=[storage])
 
     def _allocate(self, port: Port) -> None:
         nbytes = None if is_dynamic(port.type) else port.type.nbytes

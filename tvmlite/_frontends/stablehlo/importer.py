@@ -16,6 +16,7 @@ from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, TERMINATORS,
 from tvmlite._frontends.stablehlo.types import conformed, items_of
 from tvmlite._frontends.stablehlo.view import Converter, OpView
 from tvmlite._graph.ir.nodes import Expr, If, Tuple
+from tvmlite._graph.ir.traverse import mark_place
 from tvmlite._ops.base.registry import Size
 
 # Converting recurses into calls and regions, and this keeps it far from Python's limit.
@@ -49,7 +50,10 @@ class Importer:
             raise self.error(error, operation) from None
 
     def error(self, text: TVMError | str, operation: Operation) -> Exception:
-        return placed(text, f"{self.place(operation.offset)}: {operation.name}")
+        return placed(text, self._named(operation))
+
+    def _named(self, operation: Operation) -> str:
+        return f"{self.place(operation.offset)}: {operation.name}"
 
     def run_whole(self, region: Region, arguments: Sequence[Expr], values: dict[Value, Expr]) -> list[Expr]:
         """Return the results of `region`, such that its assertions are made before they are computed."""
@@ -88,7 +92,10 @@ class Importer:
         """Add to `values` the results of a block's operations. The last one only says what follows."""
         for operation in block.operations[:-1]:
             with self.at(operation):
-                values.update(zip(operation.results, self._results_of(operation, values)))
+                results = self._results_of(operation, values)
+            values.update(zip(operation.results, results))
+            for result in results:
+                mark_place(result, self._named(operation))
 
     def _results_of(self, operation: Operation, values: dict[Value, Expr]) -> list[Expr]:
         # The body of a loop may be converted more than once, which the survey does not count.

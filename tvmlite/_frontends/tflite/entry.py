@@ -22,6 +22,7 @@ from tvmlite._frontends.tflite.layer import Layer, known_dtype, value_of
 from tvmlite._frontends.tflite.operators import CONVERTERS
 from tvmlite._graph.ir import build
 from tvmlite._graph.ir.nodes import Expr, Function, Var
+from tvmlite._graph.ir.traverse import mark_place
 from tvmlite._graph.ir.types import TensorType
 from tvmlite._runtime.ndarray import NDArray
 
@@ -52,11 +53,14 @@ def read_tflite(
     values: dict[FileTensor, Expr] = dict(zip(graph.inputs, params))
     is_resized = any(build.shape(values[tensor]) != tensor.shape for tensor in graph.inputs)
     for number, operator in operators:
+        gives = f", which gives {operator.outputs[0].name!r}" if operator.outputs else ""
+        place = f"TFLite operator {number} ({operator.kind}){gives}"
         try:
             _convert(operator, values, is_resized)
         except TVMError as error:
-            gives = f", which gives {operator.outputs[0].name!r}" if operator.outputs else ""
-            raise placed(error, f"TFLite operator {number} ({operator.kind}){gives}") from None
+            raise placed(error, place) from None
+        for tensor in operator.outputs:
+            mark_place(values.get(tensor), place)
     results = [value_of(tensor, values) for tensor in graph.outputs]
     attrs = {
         "output_names": tuple(tensor.name for tensor in graph.outputs),

@@ -113,10 +113,12 @@ class Expr(Record):
     """An expression of a graph. `==` is identity. A `GlobalVar` may stand wherever one does."""
 
     # What infer_types.py and known_values.py have worked out about the node. A rebuilt node starts with none of it.
-    __slots__ = ("_checked", "_application", "_known", "__weakref__")
+    # traverse.py keeps `_place`.
+    __slots__ = ("_checked", "_application", "_known", "_place", "__weakref__")
     _checked: Type
     _application: Any
     _known: Any
+    _place: str
     _is_dataflow = True
     # NumPy then leaves `array + expression` to the expression, which refuses it.
     __array_ufunc__ = None

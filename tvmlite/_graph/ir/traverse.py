@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from tvmlite._core.ir.ir_module import GlobalVar
 from tvmlite._core.ir.node import Record, children_of, with_children
 from tvmlite._core.ir.walk import collect, rewrite
 from tvmlite._graph.ir.attributes import SourcedSize
-from tvmlite._graph.ir.nodes import Call, Expr, Function, Let, Op, Var, as_expr, unwrapped
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Let, Op, Var, as_expr, unwrapped
 
 NODE = (Expr, GlobalVar)
 # What each node of a graph has become.
@@ -30,7 +30,27 @@ def operands(node: Expr) -> list[Expr]:
     return [] if isinstance(node, Var | GlobalVar) else list(children_of(node))
 
 
-def with_operands(node: Any, replaced: Rebuilt) -> Any:
+def place_of(node: Expr) -> str | None:
+    """Return the node of a model's file that `node` comes from, in words. The rewrites of this module hand that on."""
+    return getattr(node, "_place", None)
+
+
+def mark_place(result: object, place: str | None) -> None:
+    """Give `place` to `result`, and to all that it is made of that has none yet."""
+    pending = [result] if place else []
+    for node in pending:
+        if isinstance(node, Expr) and not isinstance(node, Var | Constant) and place_of(node) is None:
+            node._place = cast(str, place)
+            pending.extend(operands(node))
+
+
+def _in_place_of(old: Any, new: T) -> T:
+    if new is not old and new is not None:
+        mark_place(new, place_of(old))
+    return new
+
+
+def with_operands(node: Any, replaced: Mapping[Any, Any]) -> Any:
     """Return `node` with the replacements for its own children, and for the sources of its attributes."""
 
     def renew(child: Record) -> Record:
@@ -39,7 +59,7 @@ def with_operands(node: Any, replaced: Rebuilt) -> Any:
         return with_operands(child, replaced) if isinstance(child, SourcedSize) or child is attrs else child
 
     attrs = node.attrs if isinstance(node, Call) and children_of(node.attrs) else None
-    return with_children(node, tuple(map(renew, children_of(node))))
+    return _in_place_of(node, with_children(node, tuple(map(renew, children_of(node)))))
 
 
 def graph_nodes(root: Expr | Iterable[Expr]) -> list[Any]:
@@ -49,12 +69,28 @@ def graph_nodes(root: Expr | Iterable[Expr]) -> list[Any]:
 
 def rewrite_graph(root: Expr, change: Callable[[Any], Record | None]) -> Any:
     """Rebuild a graph from its inputs on. `change` gets each node with its new operands; None keeps it."""
-    return rewrite(root, NODE, change)
+    return _rewrite(root, change, {})
 
 
 def replace_nodes(root: Expr, replacements: Mapping[Any, Expr]) -> Expr:
     """Replace nodes, all at once. The replacements are not searched."""
-    return rewrite(root, NODE, None, replacements.get) if replacements else root
+    return _rewrite(root, lambda node: None, replacements) if replacements else root
+
+
+def _rewrite(root: Expr, change: Callable[[Any], Record | None], replacements: Mapping[Any, Expr]) -> Any:
+    entered: list[Expr] = []
+
+    def enter(node: Expr) -> Expr | None:
+        if node in replacements:
+            return _in_place_of(node, replacements[node])
+        entered.append(node)
+        return None
+
+    def leave(node: Expr) -> Record | None:
+        old = entered.pop()
+        return _in_place_of(old, change(_in_place_of(old, node)))
+
+    return rewrite(root, NODE, leave, enter)
 
 
 def replace_parts(root: Expr, parts: Mapping[Any, T], replace: Callable[[T, Rebuilt], Expr]) -> Any:
@@ -63,7 +99,7 @@ def replace_parts(root: Expr, parts: Mapping[Any, T], replace: Callable[[T, Rebu
     for node in graph_nodes(root):
         done[node] = with_operands(node, done)
         if node in parts:
-            done[node] = replace(parts[node], done)
+            done[node] = _in_place_of(node, replace(parts[node], done))
     return done[root]
 
 

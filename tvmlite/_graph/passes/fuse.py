@@ -10,6 +10,7 @@ once. Then, from the outputs back, each other call joins the group that holds al
 
 import heapq
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from math import prod
@@ -36,6 +37,8 @@ _MOST_LIGHT_READS = 8
 
 
 class Kind(Enum):
+    """From the lightest to the heaviest."""
+
     VIEW = auto()  # The bytes of its first input under another shape.
     ELEMENTWISE = auto()
     INJECTIVE = auto()
@@ -59,6 +62,11 @@ def kind_of(call: Call) -> Kind:
     if definition not in _KINDS:
         _KINDS[definition] = Kind.VIEW if definition.is_view else _classify(definition)
     return _KINDS[definition]
+
+
+def heaviest_first(calls: Sequence[Call]) -> list[Call]:
+    """Return calls by the work that their kinds suggest."""
+    return sorted(calls, key=lambda call: -kind_of(call).value)
 
 
 def is_view(call: Call) -> bool:

@@ -19,7 +19,7 @@ from tvmlite._graph.ir.infer_types import application_of, definition_of, type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Op
 from tvmlite._graph.ir.symbols import Renaming
 from tvmlite._graph.ir.types import TensorType
-from tvmlite._graph.passes.fuse import Group, Kind, kind_of, partition
+from tvmlite._graph.passes.fuse import Group, Kind, heaviest_first, kind_of, partition
 from tvmlite._lower.pipeline import lower_to_function
 from tvmlite._ops.base.loops import updating_in_place
 from tvmlite._ops.nn.packed import PanelLayout
@@ -79,12 +79,17 @@ class FusedKernel:
     members: tuple[_Member, ...]
     symbols: tuple[Var, ...]
     in_place: bool
+    # The position of the member that does most of the work.
+    heaviest: int
     # The answers to the scheduler's questions, where they are not its own.
     choices: tuple[tuple[str, str], ...] = ()
 
     @property
     def name(self) -> str:
-        return "_".join(member.op.name.replace(".", "_") for member in self.members)[:_MAX_NAME_LENGTH]
+        """Its operators in their order. If they are too many, the heaviest still shows."""
+        names = [member.op.name.replace(".", "_") for member in self.members]
+        shows_heaviest = len("_".join(names[: self.heaviest + 1])) <= _MAX_NAME_LENGTH
+        return "_".join(names if shows_heaviest else names[self.heaviest :])[:_MAX_NAME_LENGTH]
 
     def without_scalars(self) -> "FusedKernel":
         """Return what kernels have in common that differ only in the scalars that are part of their code."""
@@ -193,7 +198,8 @@ def describe(group: Group, flow: Dataflow, inline_scalars: bool = True, in_place
         operands.append(_Operand(tensor_spec(port.type, renaming), is_read[port] and scalar is None, scalar))
     numbers = {port: number for number, port in enumerate([*is_read, *flow.all_ports(group.calls)])}
     members = tuple(_member(call, flow, numbers, renaming) for call in group.calls)
-    kernel = FusedKernel(tuple(operands), members, tuple(renaming.originals), bool(updated))
+    heaviest = group.calls.index(heaviest_first(group.calls)[0])
+    kernel = FusedKernel(tuple(operands), members, tuple(renaming.originals), bool(updated), heaviest)
     inputs = [port for port, operand in zip(is_read, operands) if operand.is_read]
     return Launch(kernel, inputs, flow.ports(group.root), list(renaming.originals.values()))
 

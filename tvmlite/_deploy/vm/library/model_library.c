@@ -11,6 +11,12 @@ typedef struct {
   int rank, item_bytes;
 } Port;
 
+/* The nodes to blame if the launch at an address fails with a status. */
+typedef struct {
+  int64_t address, status;
+  const char *nodes;
+} Culprit;
+
 typedef struct {
   Code code;
   int64_t entry, result_registers;
@@ -20,6 +26,7 @@ typedef struct {
   /* Templates for Python's `str.format`: those of the code's own checks, and then those of each kernel. */
   const char *const *messages;
   const int *first_messages; /* For each kernel. */
+  const Culprit *culprits;   /* The last has no nodes. */
 } Model;
 
 /* `tables.py` puts here the header, `cpu_obstacle`, the `model`, and PUBLIC, which gives a name its prefix. */
@@ -30,6 +37,7 @@ typedef PUBLIC(tensor) Tensor;
 enum { A_CHECK_FAILED = 1 };
 
 static Shelf idle_block_pools;
+static Depot depot;
 static _Thread_local char written_message[1024];
 static _Thread_local const char *last_message;
 
@@ -65,7 +73,11 @@ static int32_t report_outcome(const Run *run, Outcome outcome) {
   }
   int64_t message = run->culprit;
   if (outcome == KERNEL_FAILED) message = model.first_messages[run->culprit] + run->launch.failure - 1;
-  fill_in(model.messages[message], run->launch.values, written_message, sizeof written_message);
+  const Culprit *culprit = model.culprits;
+  while (culprit->nodes && (culprit->address != run->pc || culprit->status != run->launch.failure)) ++culprit;
+  /* Long names leave room for the cause. */
+  const int used = culprit->nodes ? snprintf(written_message, sizeof written_message, "%.500s: ", culprit->nodes) : 0;
+  fill_in(model.messages[message], run->launch.values, written_message + used, sizeof written_message - used);
   return run->launch.lacked_memory ? NO_MEMORY : A_CHECK_FAILED;
 }
 
@@ -116,25 +128,20 @@ static void pass_inputs(const Tensor *inputs, uint64_t *seeds, Slot *slot) {
 }
 
 /* Gives an output a block of its own, or returns false if there is no memory. */
-static bool take_output(Run *run, const Port *port, const Slot *result, Tensor *output) {
+static bool take_output(Run *run, const Port *port, Slot *result, Tensor *output) {
   uint64_t bytes = port->item_bytes;
   *output = (Tensor){0};
   for (int axis = 0; axis < port->rank; ++axis) {
     output->shape[axis] = result[1 + axis].i;
     bytes *= output->shape[axis];
   }
-  Block *block = vm_take_result(run, result, bytes);
-  if (!block) {
-    block = block_new(bytes);
-    if (!block) return false;
-    if (bytes) memcpy(data_of(block), result->p, bytes);
-  }
-  output->data = data_of(block);
+  if (!vm_take_result(run, result, bytes)) return false;
+  output->data = result->p;
   return true;
 }
 
 static int32_t take_outputs(Run *run, Tensor *outputs) {
-  const Slot *result = vm_results(run);
+  Slot *result = vm_results(run);
   for (int i = 0; i < model.output_count; ++i) {
     if (!take_output(run, &model.outputs[i], result, &outputs[i])) {
       for (int taken = 0; taken < i; ++taken) free(block_of(outputs[taken].data));
@@ -161,7 +168,7 @@ __attribute__((noinline)) static int32_t call_model(const Tensor *inputs, Tensor
   int32_t status = check_arguments(inputs, outputs);
   if (status) return status;
   Run run = {.code = &model.code, .memory = shelf_take(&idle_block_pools)};
-  if (!run.memory) run.memory = block_pool_new();
+  if (!run.memory) run.memory = block_pool_new(&depot);
   if (!run.memory) return refuse(NO_MEMORY, "out of memory");
   prepare_launch(&run.launch, &c_program, NULL, NULL);
   status = run_to_the_end(&run, inputs, outputs);
@@ -181,7 +188,7 @@ PORTABLE int32_t PUBLIC(run)(const Tensor *inputs, Tensor *outputs) {
 }
 
 PORTABLE void PUBLIC(free)(void *data) {
-  if (data) free(block_of(data));
+  if (data) depot_put(&depot, block_of(data));
 }
 
 PORTABLE const char *PUBLIC(error)(void) { return last_message ? last_message : ""; }
@@ -195,4 +202,5 @@ PORTABLE int32_t PUBLIC(set_num_threads)(int32_t count) {
 
 __attribute__((destructor)) static void unload_model(void) {
   for (BlockPool *pool; (pool = shelf_take(&idle_block_pools));) block_pool_delete(pool);
+  depot_close(&depot);
 }

@@ -46,6 +46,7 @@ static const Model model = {{
   .takes_seeds = {takes_seeds},
   .messages = {messages},
   .first_messages = {first_messages},
+  .culprits = {culprits},
 }};
 """
 
@@ -87,6 +88,7 @@ def source_text(
         takes_seeds=int(interface.takes_seeds),
         messages=_array("char *const", (string_literal(template) for group in templates for template in group)),
         first_messages=_array("int", accumulate(map(len, templates))),
+        culprits=_array("Culprit", [*(f"{{{a}, {s}, {string_literal(n)}}}" for a, s, n in executable.culprits), "{0}"]),
     )
     return self_contained(Path(__file__).with_name("model_library.c")).replace("#include <tables.h>", tables)
 
