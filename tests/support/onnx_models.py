@@ -39,7 +39,10 @@ def assert_same(results, expected, rtol=1e-4, atol=1e-5):
     assert len(results) == len(expected)
     for result, wanted in zip(results, expected):
         assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
-        if wanted.dtype.kind == "f":
+        if wanted.dtype.name == "bfloat16":
+            # It has eight bits, and the reference rounds after each step.
+            np.testing.assert_allclose(np.float32(result), np.float32(wanted), rtol=max(rtol, 2**-6), atol=atol)
+        elif wanted.dtype.kind == "f":
             np.testing.assert_allclose(result, wanted, rtol=rtol, atol=atol)
         else:
             np.testing.assert_array_equal(result, wanted)
