@@ -71,6 +71,17 @@ def test_every_image_of_a_layer_is_converted(layer):
     assert_same(converted, mod)
 
 
+@pytest.mark.parametrize("channels", [8, relay.Any()])
+@pytest.mark.parametrize("block", [2, 3])
+def test_blocks_that_do_not_divide_the_channels_change_no_result(block, channels):
+    x = relay.var("x", shape=(2, channels, 6, 7))
+    mod = tvmlite.IRModule.from_expr(relay.mean(nn.conv2d(nn.max_pool2d(x, 2), weights(4, 4, 1, 1), groups=2), axis=1))
+    desired = {"nn.max_pool2d": [f"NCHW{block}c"], "nn.conv2d": [f"NCHW{block}c", f"OIHW{block}i{block}o"]}
+    converted = relay.transform.ConvertLayout(desired)(mod)
+    assert bool(calls(converted, "layout_transform")) == (block == 2 and isinstance(channels, int))
+    assert_same(converted, mod)
+
+
 @pytest.mark.parametrize(
     "desired, message",
     [({"nn.relu": ["NHWC"]}, "no layout"), ({"nn.conv2d": "NHWC"}, "a list"), ({"nn.conv2d": ["NHW"]}, "same axes")],

@@ -38,7 +38,8 @@ def _keeping_type(name: str, opt_level: int, change: Callable[[Function], Functi
 def ConvertLayout(desired_layouts: Mapping[str, Sequence[str]] | str) -> Pass:
     """Run some operators in other layouts, as in `{"nn.conv2d": ["NHWC", "default"]}`: for the data and the weight.
 
-    One name alone is the layout for `nn.conv2d`. The function's parameters and result keep their layouts.
+    One name alone is the layout for `nn.conv2d`. The function's parameters and result keep their layouts, and so
+    does a call with an axis that the new blocks do not divide.
     """
     desired = {"nn.conv2d": [desired_layouts]} if isinstance(desired_layouts, str) else dict(desired_layouts)
     for name, layouts in desired.items():

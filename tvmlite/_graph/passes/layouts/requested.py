@@ -8,6 +8,7 @@ nn.conv2d(%x, %w)           %0 = transpose(%x, axes=[0, 2, 3, 1])
 
 from collections.abc import Callable, Mapping, Sequence
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.errors import TVMValueError
 from tvmlite._graph.ir.build import call, shape
 from tvmlite._graph.ir.infer_types import operator_of
@@ -15,6 +16,8 @@ from tvmlite._graph.ir.nodes import Call, Expr, Function, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
 from tvmlite._graph.passes.layouts.twins import Twins
 from tvmlite._ops.base.registry import Arguments
+from tvmlite._ops.base.shapes import proves
+from tvmlite._ops.tensor.layouts import parse_layout
 
 # The inputs that have a layout, besides the first: which of the attributes describes each.
 _LAID_OUT_INPUTS = {"weight": "kernel_layout", "offset": "data_layout", "mask": "data_layout", "data2": "layout"}
@@ -40,13 +43,29 @@ def _moved(operand: Expr, old: str | None, new: str | None, twins: Twins) -> Exp
     return call("layout_transform", operand, src_layout=old, dst_layout=new)
 
 
+def _would_pad(tensor: Expr, old: str | None, new: str | None) -> bool:
+    """Return whether the blocks of the layout `new` may not divide the axes of `tensor`."""
+    if old is None or new is None or old == new or new.isalpha():
+        return False
+    source, target = parse_layout(old), parse_layout(new)
+
+    def divides(letter: str) -> bool:
+        length = product(size for axis, size in zip(source, shape(tensor)) if axis.letter == letter)
+        return proves(length % product(axis.factor or 1 for axis in target if axis.letter == letter) == 0)
+
+    return not all(divides(axis.letter) for axis in target)
+
+
 def _adapted(original: Call, replacement: Call, twins: Twins) -> Expr:
     """Return `replacement`, which names other layouts than its arguments have, with the moves to and from them."""
     old, new = original.attrs.as_dict(), replacement.attrs.as_dict()
     roles = [_data_attribute(old), *(_LAID_OUT_INPUTS.get(name, "") for name, *_ in operator_of(original).inputs[1:])]
-    arguments = [_moved(x, old.get(role), new.get(role), twins) for x, role in zip(replacement.args, roles)]
-    result = Call(replacement.op, [*arguments, *replacement.args[len(roles) :]], replacement.attrs)
+    moves = [(x, old.get(role), new.get(role)) for x, role in zip(replacement.args, roles)]
     wanted, given = _result_layout(old), _result_layout(new)
+    if any(_would_pad(*move) for move in [*moves, (original, wanted, given)]):
+        return original  # The zeros that fill up a block would shift the groups, and stay in the result.
+    arguments = [_moved(*move, twins) for move in moves]
+    result = Call(replacement.op, [*arguments, *replacement.args[len(roles) :]], replacement.attrs)
     if wanted and given and wanted != given and _is_reordering(wanted, given):
         return twins.restored(result, [wanted.index(letter) for letter in given])
     return _moved(result, given, wanted, twins)
