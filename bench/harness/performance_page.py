@@ -1,4 +1,4 @@
-"""Write docs/performance.md, its chart and the full report from the results that the benchmarks left."""
+"""Write the pages on performance, a chart and the full report from the results that the benchmarks left."""
 
 import argparse
 import re
@@ -85,15 +85,69 @@ SECTIONS = {
     "Arm, by `llvm-mca`": [Line("The inner loop of float32 products on Neoverse N1", "Arm", "")],
 }
 
-INTRODUCTION = f"""\
-# Performance
+
+def _deployed(*lines: tuple[str, str]) -> list[Line]:
+    return [Line(label, "Deployed models", work) for label, work in lines]
+
+
+MODEL_SECTIONS = {
+    "All models": _deployed(("Each counted once", "Mean of all"), ("Those in 8 or 4 bits", "Mean of the quantized")),
+    "SmolLM2-135M": _deployed(
+        ("All 30 layers", "smollm2:"),
+        ("4 layers, by each of torch's exporters", "smollm2_4layers(_opset23)?:"),
+        ("4 layers in float16", "smollm2_4layers_fp16"),
+        ("4 layers in int8", "smollm2_4layers_int8"),
+        ("4 layers in 4 bits", "smollm2_4layers_q4"),
+        ("All of those on a prompt of 32 tokens", "smollm2.*prompt"),
+        ("Token by token", "smollm2.*tokens"),
+        ("The same at a context of 1,024", "smollm2.*context"),
+        ("One token at batch 32", "smollm2.*batch"),
+        ("A token of all 30 layers in 4 bits", "A token"),
+    ),
+    "Other models": _deployed(
+        ("MiniLM on 64 tokens: plain, fused and optimised", "minilm(_fused|_optimized)?,"),
+        ("MiniLM in int8", "minilm_int8"),
+        ("Whisper-tiny's encoder", "whisper_encoder"),
+        ("Its decoder", "whisper_decoder"),
+        ("A Piper voice", "piper"),
+        ("MobileNetV2: plain and optimised", "mobilenet_v2(_optimized)?,"),
+        ("MobileNetV2 in int8: pairs, and `QLinear` operators", "mobilenet_v2_q"),
+        ("An LSTM of two layers in both directions", "lstm"),
+    ),
+    "Single operators": _deployed(("Suppression", "Suppress"), ("DFT and STFT", "DFT|STFT"), ("Loops", "Loop")),
+    "Sizes": _deployed(("Saved models", "Saved size"), ("Peak memory while compiling, from 100 MB on", "Memory")),
+}
+
+INTRODUCTION = """\
+# {title}
 
 <!-- Written by `make bench-peers`. To change the text, edit bench/harness/performance_page.py. -->
 
-![Speed beside peers]({CHART})
+{opening}
 
 Each figure is the peer's time or size over tvmlite's, so more than 1× is better. One case shows tvmlite's own figure in
 brackets. Several cases show their geometric mean, and in brackets the worst and the best."""
+
+
+class Page(NamedTuple):
+    file: str
+    title: str
+    opening: str
+    sections: dict[str, list[Line]]
+
+    def own(self, tables: Sequence[Table]) -> list[Table]:
+        """Return the tables that it shows."""
+        names = {line.table for lines in self.sections.values() for line in lines}
+        return [table for table in tables if table.name in names]
+
+
+MAIN = Page("performance.md", "Performance", f"![Speed beside peers]({CHART})", SECTIONS)
+MODELS = Page(
+    "deployed-models.md",
+    "Speed of deployed models",
+    "These are ONNX files as their users export, quantize and optimise them. [Performance](performance.md) has others.",
+    MODEL_SECTIONS,
+)
 
 METHOD = """\
 ## Method
@@ -148,9 +202,10 @@ def _machines(tables: Sequence[Table]) -> str:
     return "\n\n".join(f"{text} ({', '.join(names)})" for text, names in users.items())
 
 
-def page(tables: Sequence[Table]) -> str:
-    sections = [part for title, lines in SECTIONS.items() for part in _section(title, lines, tables)]
-    return "\n\n".join([INTRODUCTION, *sections, METHOD.format(machines=_machines(tables))]) + "\n"
+def page(tables: Sequence[Table], kind: Page = MAIN) -> str:
+    sections = [part for title, lines in kind.sections.items() for part in _section(title, lines, tables)]
+    method = METHOD.format(machines=_machines(kind.own(tables)))
+    return "\n\n".join([INTRODUCTION.format(title=kind.title, opening=kind.opening), *sections, method]) + "\n"
 
 
 def chart(tables: Sequence[Table]) -> str:
@@ -181,8 +236,11 @@ def main() -> None:
         sys.exit(str(error))
     if not tables:
         sys.exit(f"{options.results} holds no results: run `make bench-peers`")
-    (options.docs / "performance.md").write_text(page(tables), "utf-8")
-    (options.docs / CHART).write_text(chart(tables), "utf-8")
+    for kind in MAIN, MODELS:
+        if kind.own(tables):
+            (options.docs / kind.file).write_text(page(tables, kind), "utf-8")
+    if MAIN.own(tables):
+        (options.docs / CHART).write_text(chart(tables), "utf-8")
     (options.results / "report.md").write_text(full_report(tables), "utf-8")
     print(tally(tables), f"See {options.results / 'report.md'}.")
 

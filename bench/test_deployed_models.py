@@ -1,0 +1,181 @@
+"""Models as people export, quantize and optimise them, beside ONNX Runtime."""
+
+import re
+import subprocess
+import sys
+import timeit
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+import onnx
+import pytest
+from support.onnx_models import session
+from support.peers import data_file
+
+import tvmlite
+
+TABLE = "Deployed models"
+FLOAT_MODELS = (
+    *("smollm2", "smollm2_4layers", "smollm2_4layers_opset23", "smollm2_4layers_fp16", "minilm", "minilm_fused"),
+    *(
+        "minilm_optimized",
+        "whisper_encoder",
+        "whisper_decoder",
+        "piper",
+        "mobilenet_v2",
+        "mobilenet_v2_optimized",
+        "lstm",
+    ),
+)
+QUANTIZED_MODELS = (
+    *("smollm2_4layers_int8", "smollm2_4layers_q4", "minilm_int8", "mobilenet_v2_qdq", "mobilenet_v2_qlinear"),
+)  # fmt: skip
+TOKENS = 16
+
+# The script has no name for the whole decoder in 4 bits.
+EXPORTING = """
+import sys
+from pathlib import Path
+script, folder, name = sys.argv[1:]
+sys.path.insert(0, str(Path(script).parent))
+import export_models
+export_models.MODELS["smollm2_q4"] = lambda path: export_models.with_4_bits("smollm2", path)
+export_models.main(folder, name)
+"""
+
+COMPILING = """
+import re, sys, tvmlite
+model = tvmlite.compile(sys.argv[1])
+print(1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
+model.save(sys.argv[2])
+"""
+
+
+@pytest.fixture(scope="module")
+def exported(pytestconfig):
+    """Return a function from a model's name to its file. Each is exported once, into pytest's cache."""
+    script, folder = data_file("export_models.py"), pytestconfig.cache.mkdir("deployed")
+
+    def file_of(name):
+        if not (folder / f"{name}.npz").exists():
+            subprocess.run([sys.executable, "-c", EXPORTING, script, folder, name], check=True, capture_output=True)
+        return folder / f"{name}.onnx"
+
+    return file_of
+
+
+@pytest.fixture(scope="module")
+def compiled(exported, tmp_path_factory):
+    """Return a function from a name to the saved model, and the peak memory of the process that compiled it."""
+    folder, peaks = tmp_path_factory.mktemp("saved"), {}
+
+    def saved(name):
+        path = folder / f"{name}.tvmlite"
+        if name not in peaks:
+            peaks[name] = int(subprocess.check_output([sys.executable, "-c", COMPILING, exported(name), path]))
+        return path, peaks[name]
+
+    return saved
+
+
+def decoder_inputs(sample, batch, new, past):
+    rng = np.random.default_rng(0)
+    caches = {name: array for name, array in sample.items() if name.startswith("past")}
+    return {
+        "input_ids": rng.integers(100, 20000, (batch, new)),
+        "attention_mask": np.ones((batch, past + new), "int64"),
+        "position_ids": np.tile(np.arange(past, past + new), (batch, 1)),
+        **{name: rng.standard_normal((batch, x.shape[1], past, x.shape[3]), "float32") for name, x in caches.items()},
+    }
+
+
+def decode(run, start):
+    """Make some tokens, each from the cache of the one before."""
+    feeds, caches = dict(start), [name for name in start if name.startswith("past")]
+    for _ in range(TOKENS):
+        logits, *present = run(feeds)
+        feeds.update(zip(caches, present), position_ids=feeds["position_ids"] + 1)
+        feeds["attention_mask"] = np.ones(np.add(feeds["attention_mask"].shape, (0, 1)), "int64")
+    return logits
+
+
+def once(run, feeds):
+    return run(feeds)[0]
+
+
+def work_of(name, sample):
+    """Return each way to use a model: a function of what runs it."""
+    if not name.startswith("smollm2"):
+        return {"": partial(once, feeds=sample)}
+    return {
+        ": prompt": partial(once, feeds=sample),
+        ": tokens": partial(decode, start=decoder_inputs(sample, 1, 1, 32)),
+        ": context of 1,024": partial(decode, start=decoder_inputs(sample, 1, 1, 1024)),
+        ": batch 32": partial(once, feeds=decoder_inputs(sample, 32, 1, 32)),
+    }
+
+
+def runner(path):
+    model = tvmlite.load(path)
+    return lambda feeds: list(model.run(feeds).values())
+
+
+def threads_text(count):
+    return f"{count} thread{'s' * (count > 1)}"
+
+
+MEANS = defaultdict(dict)
+
+
+@pytest.mark.parametrize("name", FLOAT_MODELS + QUANTIZED_MODELS)
+def test_running(compare, report, threads, name, exported, compiled):
+    path, rows = exported(name), []
+    ours, theirs = runner(compiled(name)[0]), partial(session(path, threads).run, None)
+    for label, work in work_of(name, dict(np.load(path.with_suffix(".npz")))).items():
+        got, expected = work(ours), work(theirs)
+        # Rounding to 8 or 16 bits between layers makes a difference in the last place a large one.
+        bound = 0.1 if re.search("int8|q4|qdq|qlinear|fp16", name) else 1e-3
+        assert np.linalg.norm(got - expected) <= bound * np.linalg.norm(expected)
+        title, peers = f"{name}{label}, {threads_text(threads)}", {"ONNX Runtime": partial(work, theirs)}
+        rows.append(compare(TABLE, title, partial(work, ours), peers, floor=0.8, rounds=5))
+    mean = rows[0] if len(rows) == 1 else report.mean(TABLE, f"Mean of {name}, {threads_text(threads)}", rows)
+    MEANS[threads][name] = mean
+
+
+def test_means(report):
+    for threads, means in MEANS.items():
+        report.mean(TABLE, f"Mean of all, {threads_text(threads)}", list(means.values()), floor=1.15, goal=1.5)
+        if quantized := [row for name, row in means.items() if name in QUANTIZED_MODELS]:
+            report.mean(TABLE, f"Mean of the quantized, {threads_text(threads)}", quantized, floor=1, goal=1.3)
+
+
+@pytest.mark.parametrize("name", FLOAT_MODELS + QUANTIZED_MODELS)
+def test_sizes(report, name, exported, compiled):
+    (saved, peak), size = compiled(name), exported(name).stat().st_size
+    report.record(TABLE, f"Saved size of {name}", saved.stat().st_size, size, "its file", unit="B", floor=1 / 1.15)
+    # Python, NumPy and LLVM alone are larger than a smaller file.
+    if size > 100e6:
+        report.record(TABLE, f"Memory to compile {name}", peak, size, "its file", unit="B", floor=1 / 2.2)
+
+
+@pytest.mark.parametrize("threads", [1], indirect=True)
+def test_reading_weights(report, threads, exported, compiled):
+    path = exported("smollm2_q4")
+    graph = onnx.load(path).graph
+    read = {name for node in graph.node if node.op_type == "MatMulNBits" for name in node.input}
+    size = sum(onnx.numpy_helper.to_array(tensor).nbytes for tensor in graph.initializer if tensor.name in read)
+    run, start = runner(compiled("smollm2_q4")[0]), decoder_inputs(np.load(path.with_suffix(".npz")), 1, 1, 32)
+    far_beyond_the_caches = np.ones(2**28, "uint32")
+    ours, machine = np.median(
+        [
+            (
+                timeit.timeit(lambda: decode(run, start), number=1) / TOKENS,
+                timeit.timeit(far_beyond_the_caches.max, number=1),
+            )
+            for _ in range(7)
+        ],
+        axis=0,
+    )
+    reading = machine * size / far_beyond_the_caches.nbytes
+    report.record(TABLE, "A token of SmolLM2 in 4 bits", ours, reading, "reading its weights", floor=0.55, goal=0.8)
