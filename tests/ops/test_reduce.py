@@ -101,3 +101,7 @@ def test_bad_input():
     refused("cumsum: axis -3 is out of range", lambda a: topi.cumsum(a, -3), (2, 3))
     refused("argmax: axis 1 is empty", lambda a: topi.argmax(a, 1), (2, 0))
     refused_when_called("min: axis 0 is empty", topi.min, sample((0,)))
+
+
+def test_a_deviation_fits_float16_where_its_square_does_not():
+    check(reduce.std, np.float16(1000), np.float16([-1000, 1000]))

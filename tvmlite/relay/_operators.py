@@ -8,7 +8,6 @@ from tvmlite._graph.relay.signatures import mean_std as mean_std
 from tvmlite._graph.relay.signatures import mean_variance as mean_variance
 from tvmlite._graph.relay.signatures import publish
 from tvmlite._graph.relay.signatures import segment_sum as segment_sum
-from tvmlite._graph.relay.signatures import std as std
 
 abs, negative, sign, copy, popcount = map(publish, ("abs", "negative", "sign", "copy", "popcount"))
 exp, exp2, expm1, erf, sigmoid = map(publish, ("exp", "exp2", "expm1", "erf", "sigmoid"))
@@ -34,7 +33,8 @@ full_like, zeros_like, ones_like = map(publish, ("full_like", "zeros_like", "one
 shape_of, ndarray_size = map(publish, ("shape_of", "ndarray_size"))
 
 sum, prod, min, max, all, any = map(publish, ("sum", "prod", "min", "max", "all", "any"))
-mean, variance, logsumexp, cumsum, cumprod = map(publish, ("mean", "variance", "logsumexp", "cumsum", "cumprod"))
+mean, variance, std, logsumexp = map(publish, ("mean", "variance", "std", "logsumexp"))
+cumsum, cumprod = map(publish, ("cumsum", "cumprod"))
 collapse_sum_to, collapse_sum_like = map(publish, ("collapse_sum_to", "collapse_sum_like"))
 
 reshape, reshape_like, squeeze, expand_dims = map(publish, ("reshape", "reshape_like", "squeeze", "expand_dims"))

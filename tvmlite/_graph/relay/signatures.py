@@ -103,7 +103,7 @@ def _static_or_dynamic(operator: Operator, keywords: Arguments) -> Expr:
 _arange = publish("arange")
 _argmax, _argmin = map(publish, ("argmax", "argmin"))
 _dense = publish("nn.dense")
-_max, _mean, _segment_sum, _sqrt, _variance = map(publish, ("max", "mean", "segment_sum", "sqrt", "variance"))
+_max, _mean, _segment_sum, _std, _variance = map(publish, ("max", "mean", "segment_sum", "std", "variance"))
 
 
 def arange(
@@ -137,11 +137,6 @@ def dense(data: Expr, weight: Expr, units: int | None = None, out_dtype: str = "
     return _dense(data, weight, units=units, out_dtype=out_dtype or None)
 
 
-def std(data: Expr, axis: Axes = None, keepdims: bool = False, exclude: bool = False, unbiased: bool = False) -> Expr:
-    """Return the square root of `variance`."""
-    return _sqrt(_variance(data, axis, keepdims, exclude, unbiased))
-
-
 def mean_variance(
     data: Expr, axis: Axes = None, keepdims: bool = False, exclude: bool = False, unbiased: bool = False
 ) -> TupleWrapper:
@@ -153,7 +148,7 @@ def mean_variance(
 def mean_std(data: Expr, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> TupleWrapper:
     """Return `mean` and `std`."""
     options = (axis, keepdims, exclude)
-    return TupleWrapper(Tuple([_mean(data, *options), std(data, *options)]), 2)
+    return TupleWrapper(Tuple([_mean(data, *options), _std(data, *options)]), 2)
 
 
 def segment_sum(data: Expr, segment_ids: Expr, num_segments: Expr | int | None = None) -> Expr:

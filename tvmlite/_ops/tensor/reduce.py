@@ -6,7 +6,7 @@ from typing import Any
 
 from tvmlite._core.arith.indices import product
 from tvmlite._core.ir.expr import Constant, PrimExpr
-from tvmlite._core.ir.intrinsics import exp, isfinite, isnan, log1p, max_value, named, select
+from tvmlite._core.ir.intrinsics import exp, isfinite, isnan, log1p, max_value, named, select, sqrt
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import cast, const, is_const, maximum, truncdiv
 from tvmlite._ops.base.arguments import Axes, as_list, as_sizes, normalize_axes, require_shape
@@ -253,6 +253,17 @@ def variance(
         require_shape(with_mean, centre.shape, "with_mean")
         centre = converted(with_mean, centre.dtype)
     return converted(wide_variance(data, centre, axes, keepdims, unbiased), data.dtype)
+
+
+@operator("std", spell_out=_axis_as_tuple)
+def std(
+    data: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False, unbiased: bool = False
+) -> Tensor:
+    """Return the square root of `variance`, also where a narrow dtype could not hold that."""
+    require_floats(data)
+    axes = reduced_axes(data, axis, exclude)
+    squares = wide_variance(data, wide_mean(data, axes, True), axes, keepdims, unbiased)
+    return map_elements(lambda square: cast(sqrt(square), data.dtype), squares, name="T_std")
 
 
 def _position_reducer(largest: bool, last: bool) -> Reducer:
