@@ -67,4 +67,6 @@ def _attributes(machine: Machine) -> str:
         # A CPU's name would turn on features beyond those that the code records.
         return f'"target-cpu"="generic" "tune-cpu"="{tuned_as(machine.cpu.name)}"'
     # Vectors of 512 bits are split in two unless a function asks for them.
-    return '"min-legal-vector-width"="512" "prefer-vector-width"="512"'
+    widths = '"min-legal-vector-width"="512" "prefer-vector-width"="512"'
+    # In a frame that is not aligned, each spilled vector may straddle two cache lines.
+    return f"alignstack={machine.vector_bytes} {widths}" if machine.vector_bytes > 16 else widths
