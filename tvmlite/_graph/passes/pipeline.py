@@ -19,6 +19,7 @@ from tvmlite._graph.passes.fold_constants import fold_constants
 from tvmlite._graph.passes.fuse import fuse_ops
 from tvmlite._graph.passes.inline import inline
 from tvmlite._graph.passes.layouts.channels_last import channels_last
+from tvmlite._graph.passes.layouts.dot_layers import use_dot_layers
 from tvmlite._graph.passes.layouts.narrow_weights import pack_narrow_weights
 from tvmlite._graph.passes.layouts.pack_weights import pack_transposed_weights, pack_weights
 from tvmlite._graph.passes.layouts.quantized import prepare_quantized
@@ -28,7 +29,7 @@ from tvmlite._graph.passes.wide_calls import narrow_wide_calls
 from tvmlite._targets.target import Target
 
 # They see folded constants, and what they add is folded after them.
-LAYOUT_PASSES = (prepare_quantized, channels_last, use_winograd, pack_weights, pack_narrow_weights)
+LAYOUT_PASSES = (prepare_quantized, channels_last, use_dot_layers, use_winograd, pack_weights, pack_narrow_weights)
 
 FUSE_OPS = PassInfo(0, "FuseOps")
 # Arrays or constants for the parameters of a function, by name or by variable.
@@ -156,7 +157,7 @@ def optimize(
     steps = [pass_of("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]
     # Without `layouts`, offload patterns are yet to see the qnn operators.
     steps += [_merge_library_calls(), *([pass_of("QnnCanonicalize", 0, canonicalize_qnn)] if layouts else [])]
-    steps += [*layout(pack_transposed_weights), FoldConstant(), DynamicToStatic()]
+    steps += [*layout(use_dot_layers, pack_transposed_weights), FoldConstant(), DynamicToStatic()]
     steps += [pass_of("FuseAttention", 2, fuse_attention)] if layouts else []
     steps += [*layout(*LAYOUT_PASSES), FoldConstant()]
     steps += [pass_of("ShareWeights", 2, share_weights)] if layouts else []

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.intrinsics import any_of, ceildiv, floor, reinterpret
+from tvmlite._core.ir.intrinsics import any_of, ceildiv, floor, isnan, reinterpret, select
 from tvmlite._core.ir.operators import as_expr, as_index, cast, const, is_const
 from tvmlite._ops.base.arguments import as_int, normalize_axis, permute_axis, require_shape
 from tvmlite._ops.base.broadcast import map_elements, read_broadcast, require_broadcasts_to
@@ -101,11 +101,27 @@ def saturated(steps: PrimExpr, zero_point: Size, dtype: str) -> PrimExpr:
     least, greatest = limits_of(dtype)
     if steps.type.is_float:
         exact = "float32" if greatest < 2**24 else "float64"
-        return cast(clamp(cast(steps, exact) + cast(zero_point, exact), float(least), float(greatest)), dtype)
+        # The cast saturates.
+        return cast(
+            cast(steps, exact) + cast(zero_point, exact) if not is_const(as_expr(zero_point), 0) else steps, dtype
+        )
     zero = cast(zero_point, steps.dtype)
     if dtype == steps.dtype:
         return steps + zero
     return cast(clamp(steps, least - zero, greatest - zero) + zero, dtype)
+
+
+def nearest(x: PrimExpr, zero_point: Size, dtype: str, rounding: str = "even") -> PrimExpr:
+    """Return the value of `dtype` that is nearest to `x` steps from the zero point. `rounding` places a half."""
+    zero, (least, greatest) = as_expr(zero_point), limits_of(dtype)
+    if rounding != "even" or x.dtype != "float32" or greatest >= 2**16 or zero.type.bits > 16 and not is_const(zero, 0):
+        return saturated(ROUNDINGS[rounding](x), zero, dtype)
+    low, high = (float(limit) - cast(zero, "float32") for limit in (least, greatest))
+    # Each of these is one instruction, which `maximum` and `minimum` are not. NaN becomes `low`.
+    x = select(x > low, x, low)
+    x = select(x < high, x, high)
+    # The addition rounds, and leaves the integer in the low bits.
+    return cast(reinterpret("int32", x + 1.5 * 2**23) + cast(zero, "int32"), dtype)
 
 
 def _permute(attributes: Arguments, order: list[int]) -> Arguments | None:
@@ -122,7 +138,8 @@ def quantize(
     choose("rounding", rounding, ROUNDINGS)
 
     def element(x: PrimExpr, step: PrimExpr, zero: PrimExpr) -> PrimExpr:
-        return saturated(ROUNDINGS[rounding](x / step), zero, out_dtype)
+        result = nearest(x / step, zero, out_dtype, rounding)
+        return select(isnan(x / step), const(0, out_dtype), result) if limits_of(out_dtype)[0] else result
 
     return Quantization(scale, zero_point, axis, block_size).map(element, data, "quantize")
 
@@ -185,11 +202,14 @@ def requantize(
             return centered(q, zero, "int64")
         if compute_dtype == "int64":
             return _fixed_point_product(q, ratio, zero, rounding)
-        return ROUNDINGS[rounding](cast(centered(q, zero), compute_dtype) * cast(ratio, compute_dtype))
+        return cast(centered(q, zero), compute_dtype) * cast(ratio, compute_dtype)
+
+    def element(step: PrimExpr, _: PrimExpr, zero: PrimExpr) -> PrimExpr:
+        is_whole = factor is None or compute_dtype == "int64"
+        return saturated(step, zero, out_dtype) if is_whole else nearest(step, zero, out_dtype, rounding)
 
     steps = Quantization(factor, input_zero_point, axis).map(rescaled, data, "rescale")
-    target = Quantization(None, output_zero_point, axis)
-    return target.map(lambda step, _, zero: saturated(step, zero, out_dtype), steps, "requantize")
+    return Quantization(None, output_zero_point, axis).map(element, steps, "requantize")
 
 
 @operator("quantized.center_sums")
@@ -212,6 +232,33 @@ def center_sums(sums: Tensor, totals: Tensor, zero_point: Tensor, axis: int) -> 
         return sums(*index) - cast(zero_at(group if is_by_group else index), sums.dtype) * totals(*group)
 
     return stage(sums.shape, element, "center_sums", BROADCAST)
+
+
+@operator("quantized.check_terms", is_view=True)
+def check_terms(data: Tensor, terms: Size, most: int) -> Tensor:
+    """Return the operand of a layer whose int32 sums have so many `terms`, and refuse more than they surely hold."""
+    require(as_index(terms) <= most, "a sum of {0} products could overflow int32, which holds {1}", terms, most)
+    return map_elements(lambda q: q, data, name="checked")
+
+
+@operator("quantized.add", is_elementwise=True)
+def add(
+    a: Tensor, a_scale: Tensor, a_zero_point: Tensor, b: Tensor, b_scale: Tensor, b_zero_point: Tensor,
+    scale: Tensor, zero_point: Tensor,
+) -> Tensor:  # fmt: skip
+    """Return the sum of quantized values in the type of `zero_point`. It needs no division for each element."""
+
+    def element(*operands: PrimExpr) -> PrimExpr:
+        x, x_step, x_zero, y, y_step, y_zero, step, zero = (cast(operand, "float32") for operand in operands)
+        x_ratio, y_ratio = x_step / step, y_step / step
+        offset = zero - _fma(x_ratio, x_zero, y_ratio * y_zero)
+        return nearest(_fma(x, x_ratio, _fma(y, y_ratio, offset)), 0, zero_point.dtype)
+
+    return map_elements(element, a, a_scale, a_zero_point, b, b_scale, b_zero_point, scale, zero_point, name="add")
+
+
+def _fma(a: PrimExpr, b: PrimExpr, c: PrimExpr) -> PrimExpr:
+    return intrinsics.call_intrin(a.dtype, "tir.fma", a, b, c)
 
 
 @operator("fixed_point_multiply", is_elementwise=True)

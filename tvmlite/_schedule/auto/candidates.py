@@ -32,6 +32,7 @@ from tvmlite._schedule.auto.elementwise import NEAR_STRIDE, lanes_for
 from tvmlite._schedule.auto.streaming import needs_pieces, scatter_for, sweep_for, variants_of
 from tvmlite._schedule.auto.threads import ENOUGH_TASKS, GRAIN
 from tvmlite._schedule.auto.tile_model import LANE_SUM_CYCLES, Loads, Problem, ranked_tiles
+from tvmlite._targets.dot_products import is_dot, ways_to_dot
 from tvmlite._te.stage import Stage
 from tvmlite._te.tensor import Tensor
 
@@ -89,6 +90,9 @@ class Ranking:
         if is_sum_of_products and reduction.type.is_float:
             # One instruction multiplies and adds.
             combining -= 1
+        elif is_dot(term := reduction.source[0]) and (ways := ways_to_dot(term.op.name, context.machine)):
+            # The call and the addition have each been counted as one.
+            combining += ways[0].cost - 2
         self.operations = max(1, self.summary.cost + combining)
 
     def candidates(self) -> Iterator[Decision]:

@@ -9,6 +9,7 @@ from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
+from tvmlite._graph.passes.layouts.dot_layers import multiplies_bytes
 from tvmlite._graph.passes.layouts.twins import Twins
 from tvmlite._graph.passes.layouts.widened import is_narrow_weight
 from tvmlite._targets.target import Target
@@ -36,7 +37,8 @@ def _convolution(node: Call, twins: Twins) -> Expr | None:
     if layout not in _LAST or attributes["out_layout"] not in ("", None, layout):
         return None
     is_constant = isinstance(weight, Constant) or is_narrow_weight(weight)
-    if not is_constant or not get_dtype(dtype(node)).is_float or channels < _FEWEST_CHANNELS:
+    is_packed_later = is_constant if get_dtype(dtype(node)).is_float else multiplies_bytes(node)
+    if not is_packed_later or channels < _FEWEST_CHANNELS:
         return None
     attributes["out_layout"], order = _LAST[layout], [0, *range(2, len(layout)), 1]
     # A plain convolution reads its input an element at a time, and so in either layout.
