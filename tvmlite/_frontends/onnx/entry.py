@@ -19,6 +19,7 @@ from tvmlite._frontends.common.imported import (
     require_tensor,
 )
 from tvmlite._frontends.onnx.importer import Importer, Unavailable, Value
+from tvmlite._frontends.onnx.pairs import compute_on_integers
 from tvmlite._frontends.onnx.parsing import ParsedFile
 from tvmlite._frontends.onnx.reading import Unsupported, declared_shape, element_type
 from tvmlite._frontends.onnx.schemas import Opsets, opsets_of
@@ -138,5 +139,5 @@ def _imported(
     if unsupported:
         raise UnsupportedOperators(unsupported)
     params = [value for value in map(values.get, inputs) if isinstance(value, Var)]
-    body = recognise_idioms(as_result([value for value in outputs if isinstance(value, Expr)]))
+    body = recognise_idioms(compute_on_integers(as_result([value for value in outputs if isinstance(value, Expr)])))
     return Imported(IRModule.from_expr(Function(params, body)), tuple(map(str, names)))

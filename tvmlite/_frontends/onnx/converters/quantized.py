@@ -1,14 +1,24 @@
 """Operators on quantized integers, which stand for (value - zero point) * scale."""
 
-from tvmlite._frontends.common.axes import along, flat
+import math
+from functools import partial
+
+import numpy as np
+
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._frontends.common.axes import along, flat, scalar
 from tvmlite._frontends.common.building import apply, cast, rank, where
 from tvmlite._frontends.onnx.converters.products import matmul
 from tvmlite._frontends.onnx.converters.windows import conv
+from tvmlite._frontends.onnx.integer_layers import Factor, exact_sums
 from tvmlite._frontends.onnx.reading import element_type
 from tvmlite._frontends.onnx.view import Maybe, NodeView, Table
-from tvmlite._graph.ir.build import call, dtype
+from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.known_values import known_array
 from tvmlite._graph.ir.nodes import Expr
-from tvmlite._ops.base.registry import Arguments
+from tvmlite._graph.passes.canonicalize_qnn import GraphBuilder
+from tvmlite._ops.base.registry import Arguments, Size
+from tvmlite._ops.quantized.relay_elementwise import unless_zero
 
 
 def _grouping(node: NodeView) -> Arguments:
@@ -16,12 +26,40 @@ def _grouping(node: NodeView) -> Arguments:
     return {"axis": node.get("axis", 1), "block_size": node["block_size"] or 0}
 
 
-def _centred(x: Expr, zero_point: Maybe) -> Expr:
-    return call("quantized.center", x, zero_point)
+def single(x: Expr, what: str) -> Expr:
+    """Return a scale or a zero point that must be one number, with rank 0."""
+    if any(isinstance(size, int) and size != 1 for size in shape(x)):
+        raise TVMValueError(f"{what} must be one number, got the shape {shape(x)}")
+    return scalar(x)
 
 
-def _requantized(sums: Expr, factor: Expr, zero_point: Expr) -> Expr:
-    return call("quantized.requantize", sums, factor, zero_point, out_dtype=dtype(zero_point))
+def per_channel(x: Expr, channels: Size, what: str) -> Expr:
+    """Return a scale that must be one number, or a vector of one for each output channel."""
+    if all(size == 1 for size in shape(x)):
+        return scalar(x)
+    if rank(x) > 1 or (isinstance(channels, int) and isinstance(shape(x)[0], int) and shape(x) != (channels,)):
+        raise TVMValueError(f"{what} must be one number, or a vector of {channels}; got the shape {shape(x)}")
+    return x
+
+
+def bias_reach(bias: Maybe) -> int:
+    """Return the greatest magnitude that an int32 bias may have."""
+    if bias is None:
+        return 0
+    if dtype(bias) != "int32":
+        raise TVMTypeError(f"the bias must be int32, got {dtype(bias)}")
+    values = known_array(bias)
+    return 2**31 if values is None else int(np.abs(values, dtype="int64").max(initial=0))
+
+
+def requantized(sums: Expr, factor: Expr, zero_point: Expr, axis: int | None = None) -> Expr:
+    """Return the sums of a layer times `factor`, in the type of `zero_point`."""
+    zero = unless_zero(GraphBuilder(), single(zero_point, "the output's zero point"))
+    return call("quantized.requantize", sums, factor, zero, axis=axis, out_dtype=dtype(zero_point))
+
+
+def _in_int32(sums: Expr) -> Expr:
+    return sums if dtype(sums) == "int32" else call("quantized.requantize", sums, out_dtype="int32")
 
 
 def quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -> Expr:
@@ -50,29 +88,43 @@ def dynamic_quantize(node: NodeView, x: Expr) -> tuple[Expr, Expr, Expr]:
     return call("quantized.quantize", x, scale, zero_point, out_dtype="uint8"), scale, zero_point
 
 
+def _per_row(x: Expr, matrices: Expr) -> Expr:
+    """Return the scales or zero points of the left operand of a product, shaped to broadcast."""
+    return along(x, 0, 2) if rank(x) == 1 and rank(matrices) > 1 else x
+
+
+def product_sums(a: Expr, b: Expr, a_zero: Maybe, b_zero: Maybe, bias: Maybe = None) -> Expr:
+    """Return the exact matrix product of bytes less their zero points, in a type that has room for `bias`."""
+    left = Factor(a, None if a_zero is None else _per_row(a_zero, a))
+    return exact_sums(matmul, left, Factor(b, b_zero), shape(a)[-1], bias_reach(bias))
+
+
 def matmul_integer(node: NodeView, a: Expr, b: Expr, a_zero: Maybe = None, b_zero: Maybe = None) -> Expr:
-    if a_zero is not None and rank(a_zero) == 1 and rank(a) > 1:
-        a_zero = along(a_zero, 0, 2)
-    return matmul(_centred(a, a_zero), _centred(b, b_zero))
+    return _in_int32(product_sums(a, b, a_zero, b_zero))
 
 
 def qlinear_matmul(node: NodeView, *inputs: Expr) -> Expr:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero_point = inputs
-    row_scale = along(a_scale, 0, 2) if rank(a_scale) == 1 else a_scale
-    factor = cast(row_scale, "float32") * cast(b_scale, "float32") / cast(scale, "float32")
-    return _requantized(matmul_integer(node, a, b, a_zero, b_zero), factor, zero_point)
+    scales = _per_row(a_scale, a), b_scale, single(scale, "y_scale")
+    of_rows, of_columns, of_result = (cast(x, "float32") for x in scales)
+    return requantized(product_sums(a, b, a_zero, b_zero), of_rows * of_columns / of_result, zero_point)
+
+
+def _conv_sums(node: NodeView, x: Expr, w: Expr, x_zero: Maybe, w_zero: Maybe, bias: Maybe = None) -> Expr:
+    data, terms = Factor(x, None if x_zero is None else single(x_zero, "x_zero_point")), math.prod(shape(w)[1:])
+    sums = exact_sums(partial(conv, node), data, Factor(w, w_zero, axis=0), terms, bias_reach(bias))
+    return sums if bias is None else call("nn.bias_add", sums, cast(bias, dtype(sums)), axis=1)
 
 
 def conv_integer(node: NodeView, x: Expr, w: Expr, x_zero: Maybe = None, w_zero: Maybe = None) -> Expr:
-    return conv(node, _centred(x, x_zero), _centred(w, None if w_zero is None else along(w_zero, 0, rank(w))))
+    return _in_int32(_conv_sums(node, x, w, x_zero, w_zero))
 
 
 def qlinear_conv(node: NodeView, *inputs: Expr) -> Expr:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero_point, *bias = inputs
-    sums = conv_integer(node, x, w, x_zero, w_zero)
-    if bias and bias[0] is not None:
-        sums = sums + along(bias[0], 1, rank(x))
-    return _requantized(sums, x_scale * along(w_scale, 1, rank(x)) / scale, zero_point)
+    sums = _conv_sums(node, x, w, x_zero, w_zero, *bias)
+    factor = single(x_scale, "x_scale") * per_channel(w_scale, shape(w)[0], "w_scale") / single(scale, "y_scale")
+    return requantized(sums, factor, zero_point, axis=1)
 
 
 CONVERTERS: Table = {
