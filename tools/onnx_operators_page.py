@@ -5,7 +5,7 @@ import textwrap
 import onnx
 
 from tvmlite._frontends.onnx.schemas import NEWEST_OPSET, OLDEST_OPSET, find_schema
-from tvmlite._frontends.onnx.table import CONVERTERS, EXTENSIONS, LIMITS, is_expanded
+from tvmlite._frontends.onnx.table import CONVERTERS, EXTENSIONS, LIMITS
 
 TEMPLATE = """\
 # ONNX operators
@@ -18,7 +18,7 @@ Tensors may be bool, signed or unsigned integers of 8 to 64 bits, float16, bfloa
 may also be integers of 4 or 2 bits, for `DequantizeLinear` and `Cast` to read: see
 [narrow weights](quantization.md#narrow-weights). A node on any other type is refused: floats of fewer bits, complex
 numbers and strings. Sequences and optional
-values may pass between the nodes of one graph, but not into or out of a model, a branch or a loop.
+values may pass between nodes, also through `If` and `Loop`, but not into or out of a model.
 
 ## Converted
 
@@ -58,7 +58,7 @@ def listed(names):
 def page():
     names = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain} - set(CONVERTERS)
     schemas = {name: schema for name in names if (schema := find_schema("", name, NEWEST_OPSET))}
-    expanded = {name for name, schema in schemas.items() if is_expanded(schema)}
+    expanded = {name for name, schema in schemas.items() if schema.is_function}
     return TEMPLATE.format(
         oldest=OLDEST_OPSET,
         newest=NEWEST_OPSET,

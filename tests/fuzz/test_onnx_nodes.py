@@ -20,7 +20,7 @@ from support.random_nodes import RandomNode
 
 import tvmlite
 from tvmlite._frontends.onnx.schemas import NEWEST_OPSET, OLDEST_OPSET, find_schema
-from tvmlite._frontends.onnx.table import CONVERTERS, is_expanded
+from tvmlite._frontends.onnx.table import CONVERTERS
 
 SLICES = 10
 
@@ -94,7 +94,10 @@ def versions():
     for name in sorted({schema.name for schema in onnx.defs.get_all_schemas()}):
         for opset in range(OLDEST_OPSET, min(NEWEST_OPSET, onnx.defs.onnx_opset_version()) + 1):
             schema = find_schema("", name, opset)
-            if schema is None or not (name in CONVERTERS or is_expanded(schema)):
+            # No oracle draws the same numbers.
+            if schema is None or name.startswith(("Random", "Bernoulli", "Multinomial")):
+                continue
+            if not (name in CONVERTERS or schema.is_function):
                 continue
             # Exporters wrote the first GroupNormalization, which was withdrawn later.
             if not schema.standard.deprecated or name == "GroupNormalization":

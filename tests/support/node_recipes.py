@@ -367,6 +367,27 @@ def convolution(n):
         n.maybe("output_shape", [max((s - 1) * t + k - n.between(0, 2), 1) for s, t, k in zip(space, strides, spans)])
 
 
+@recipe("DeformConv")
+def deformable_convolution(n):
+    kernel, spans, space = window(n, 2)
+    pads, strides = n.attributes.get("pads", [0] * 4), n.attributes.get("strides", [1, 1])
+    places = [(space[i] + pads[i] + pads[i + 2] - spans[i]) // strides[i] + 1 for i in range(2)]
+    batch, groups = n.between(1, 2), n.maybe("group", n.between(1, 2), 1)
+    taps = n.maybe("offset_group", n.between(1, 2), 1) * kernel[0] * kernel[1]
+    n.tensor("X", [batch, 4, *space], -2, 2)
+    n.tensor("W", [6, 4 // groups, *kernel], -2, 2)
+    n.tensor("offset", [batch, 2 * taps, *places], -2, 2)
+    n.maybe_tensor("B", [6])
+    n.maybe_tensor("mask", [batch, taps, *places], 0, 1)
+
+
+@recipe("MelWeightMatrix")
+def mel_weights(n):
+    n.give(num_mel_bins=n.between(1, 40), dft_length=n.pick(16, 255, 400), sample_rate=n.pick(16000, 22050))
+    n.give(lower_edge_hertz=n.pick(0.0, 125.0), upper_edge_hertz=n.pick(3800.0, 7600.0))
+    n.maybe("output_datatype", n.pick(1, 11))
+
+
 @recipe("CausalConvWithState")
 def causal_convolution(n):
     batch, channels, taps = (n.between(1, 3) for _ in range(3))
@@ -821,6 +842,12 @@ def sequence(n):
         n.inputs["tensor"] = n.array(n.dtype(name), [n.size(), *rest])
     n.maybe("position", n.between(-count, count - (n.op != "SequenceInsert")))
     n.constant.add("position")
+
+
+@recipe("SequenceMap")
+def sequence_map(n):
+    n.inputs["input_sequence"], n.outputs = [n.array("float32", [n.between(1, 3)]) for _ in range(3)], 1
+    n.give(body=body("(float[?] x) => (float[?] y) { y = Neg (x) }"))
 
 
 @recipe("If")

@@ -20,7 +20,7 @@ def test_a_condition_on_known_sizes_may_choose_between_ranks():
                     else_branch = e () => (float[] b) { b = Identity (x) }> }"""
     model = parse(graph, one=np.int64([1]))
     assert tvmlite.compile(model, shapes={"x": (None, 1)})(floats(3, 1)).shape == (3,)
-    with pytest.raises(tvmlite.TVMError, match="If whose branches give different ranks"):
+    with pytest.raises(tvmlite.TVMError, match="Output whose rank or kind depends on the branch"):
         tvmlite.compile(model)
 
 

@@ -65,7 +65,7 @@ def test_nodes_may_come_in_any_order_and_in_long_chains():
 def test_all_unsupported_operators_are_listed_with_their_nodes():
     graph = """(float[2, 2] x, bool c) => (float[] y, float[] z) {
         [first] a = Det (x)  [second] b = com.example.Magic (a)  [third] d = Det (b)  [narrow] z = Cast <to = 17> (x)
-        y = If (c) <then_branch = t () => (float[] p) { [inner] p = RandomNormalLike (d) },
+        y = If (c) <then_branch = t () => (float[] p) { [inner] p = ImageDecoder (d) },
                     else_branch = e () => (float[] q) { q = Identity (d) }> }"""
     with pytest.raises(TVMError) as caught:
         tvmlite.compile(parse(graph))
@@ -73,7 +73,7 @@ def test_all_unsupported_operators_are_listed_with_their_nodes():
         "the model uses 4 unsupported operators:",
         "  Cast on float8e4m3fn: node 'narrow'",
         "  Det: node 'first', node 'third'",
-        "  RandomNormalLike: node 'inner'",
+        "  ImageDecoder: node 'inner'",
         "  com.example.Magic: node 'second'",
     ]
 

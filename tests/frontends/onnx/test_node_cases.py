@@ -18,6 +18,9 @@ from tvmlite._frontends.common.imported import UnsupportedOperators
 IS_FULL = bool(os.environ.get("TVMLITE_FULL"))
 SLICES, SAMPLE_SIZE = 20, 80
 DISPUTED = {
+    # These expect the numbers of NumPy's generator.
+    *(f"test_bernoulli{kind}{form}" for kind in ("", "_double", "_seed") for form in ("", "_expanded")),
+    *(f"test_training_dropout{ratio}{mask}" for ratio in ("", "_default") for mask in ("", "_mask")),
     # These expect the rounding errors of a float32 transform, where the exact result is 0.
     "test_dft_inverse",
     "test_dft_inverse_opset19",

@@ -2,28 +2,32 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple, cast
+from functools import cache, partial
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 
 from tvmlite._core.errors import TVMError, TVMValueError
-from tvmlite._frontends.common.building import constant
+from tvmlite._frontends.common.building import constant, rank
 from tvmlite._frontends.common.files import ModelFile
 from tvmlite._frontends.common.imported import UnsupportedOperators, placed
 from tvmlite._frontends.onnx.converters.indexing import with_checked_indices
+from tvmlite._frontends.onnx.forks import UNDECIDED, Fork, Outcome, joined, on_each_path, paths_of
 from tvmlite._frontends.onnx.reading import (
     PACKED_TYPES,
     Unsupported,
+    declared_shape,
     read_packed,
     read_sparse_tensor,
     read_tensor,
     type_name,
 )
 from tvmlite._frontends.onnx.schemas import Attributes, Opsets, opsets_of, standard_domain
-from tvmlite._frontends.onnx.structure import all_nodes, free_names, in_dependency_order, operator_name
+from tvmlite._frontends.onnx.structure import all_nodes, free_names, in_dependency_order, names_read, operator_name
 from tvmlite._frontends.onnx.table import TAKE_SEQUENCES, find_operator
+from tvmlite._frontends.onnx.values import SEQUENCE, Unavailable, Value, tensors_of
 from tvmlite._frontends.onnx.view import NodeView, Subgraph
 from tvmlite._graph.ir.nodes import Expr
 
@@ -33,20 +37,6 @@ MAX_EXPANDED_NODES = 200_000
 # Of the operators that take integers of less than a byte, the first ones also give them.
 _MOVE_PACKED = ("Gather", "Identity", "Reshape", "Transpose")
 _TAKE_PACKED = (*_MOVE_PACKED, "Cast", "DequantizeLinear", "GatherBlockQuantized")
-
-
-class Unavailable(NamedTuple):
-    """Stands for a value that we cannot make. With a `reason`, each node that reads it is reported for that.
-
-    Integers of less than a byte have no dtype, but the operators that need none read them `unpacked`.
-    """
-
-    reason: str | None = None
-    unpacked: Expr | None = None
-
-
-# What a name stands for: a tensor, a sequence of them, or None for an optional that is empty.
-Value = Expr | list[Expr] | Unavailable | None
 
 
 class _Blocked(Exception):
@@ -62,6 +52,10 @@ class Scope(NamedTuple):
     caller: str = ""
     depth: int = 0
 
+    def given(self, names: Iterable[str], values: Iterable[Value]) -> "Scope":
+        """Return a scope inside this one, with some more values."""
+        return self._replace(values=self.values.new_child(dict(zip(names, values))))
+
 
 class Importer:
     """Converts the nodes of one model, and gathers those that it cannot convert."""
@@ -70,7 +64,9 @@ class Importer:
         self._file, self._opsets = file, opsets
         self._functions = {(standard_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self._unsupported: dict[str, dict[str, None]] = {}
+        self._declared = {output.name: declared_shape(output) for output in model.graph.output}
         self._expanded = 0
+        self._numbers = count()
 
     def initializers(self, graph: onnx.GraphProto, raw_data: Mapping[int, np.ndarray] = {}) -> dict[str, Value]:
         """Return the constants of `graph`. `raw_data` is that of a `ParsedFile`."""
@@ -90,17 +86,31 @@ class Importer:
                 values[name] = Unavailable(str(reason))
         return values
 
-    def convert(self, nodes: Sequence[onnx.NodeProto], names: Iterable[str], values: dict[str, Value]) -> list[Value]:
+    def convert(self, nodes: Sequence[onnx.NodeProto], names: Sequence[str], values: dict[str, Value]) -> list[Value]:
         """Return the values `names`, given the model's inputs and initializers. Raise if any node is unsupported."""
         self._report_unknown_operators(nodes)
         try:
-            outputs = self._convert_nodes(nodes, names, Scope(ChainMap({}, values), self._opsets))
+            outputs = joined(self._convert_nodes(nodes, names, Scope(ChainMap({}, values), self._opsets)))
         except TVMError:
             # An error may follow from what we lack, and the list says more.
             if not self._unsupported:
                 raise
         if self._unsupported:
             raise UnsupportedOperators({name: list(places) for name, places in self._unsupported.items()})
+        if isinstance(outputs, Fork):
+            outputs = joined(on_each_path(outputs, partial(self._of_declared_ranks, names)))
+        if isinstance(outputs, Fork):
+            raise UnsupportedOperators({f"Output {UNDECIDED}": list(map(repr, names))})
+        return outputs
+
+    def _of_declared_ranks(self, names: Sequence[str], outputs: list[Value]) -> list[Value]:
+        for name, value in zip(names, outputs):
+            if (
+                isinstance(value, Expr)
+                and (sizes := self._declared.get(name)) is not None
+                and len(sizes) != rank(value)
+            ):
+                raise TVMValueError(f"the output {name!r} must have its declared rank {len(sizes)}, got {rank(value)}")
         return outputs
 
     def _report(self, node: onnx.NodeProto, detail: str, caller: str = "") -> None:
@@ -124,22 +134,56 @@ class Importer:
     def _local_function(self, node: onnx.NodeProto) -> onnx.FunctionProto | None:
         return self._functions.get((standard_domain(node.domain), node.op_type, node.overload))
 
-    def _convert_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Iterable[str], scope: Scope) -> list[Value]:
+    def _convert_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope) -> Outcome:
         self._expanded += len(nodes) if scope.depth else 0
         if scope.depth > MAX_DEPTH:
             raise TVMValueError(f"functions and subgraphs nest more than {MAX_DEPTH} deep, or a function calls itself")
         if self._expanded > MAX_EXPANDED_NODES:
             raise TVMValueError(f"functions and subgraphs expand to more than {MAX_EXPANDED_NODES:,} nodes")
-        for node in in_dependency_order(nodes):
-            results = self._convert_or_report(node, scope)
-            scope.values.update((name, value) for name, value in zip(node.output, results) if name)
-        return [_look_up(name, scope) for name in outputs]
+        order = list(in_dependency_order(nodes))
+        last_readers = cache(
+            lambda: {name: node for node in order for name in names_read(node)} | dict.fromkeys(outputs)
+        )
+        # The values that differ between the paths through Ifs, and are still needed.
+        names: list[str] = []
+        paths: Outcome = []
+        for node in order:
+            is_on_paths = bool(names) and not set(names).isdisjoint(names_read(node))
+            results = None if is_on_paths else self._convert_or_report(node, scope)
+            if isinstance(results, list):
+                scope.values.update((name, value) for name, value in zip(node.output, results) if name)
+                continue
+            wanted = [name for name in (*names, *node.output) if name and last_readers().get(name, node) is not node]
+            paths = on_each_path(paths, partial(self._go_on, node, scope, names, wanted, None if names else results))
+            # A model that is refused anyway goes on only to show what else it lacks.
+            names, paths = wanted, paths_of(paths)[0] if self._unsupported else joined(paths, keeps_sizes_apart=True)
+            if isinstance(paths, list):
+                scope.values.update(zip(names, paths))
+                names, paths = [], []
+        return on_each_path(paths, lambda values: [_look_up(name, scope.given(names, values)) for name in outputs])
 
-    def _convert_or_report(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Value]:
+    def _go_on(
+        self,
+        node: onnx.NodeProto,
+        scope: Scope,
+        names: list[str],
+        wanted: list[str],
+        results: Outcome | None,
+        values: list[Value],
+    ) -> Outcome:
+        """Return the values `wanted` after `node`, on a path where `names` have `values`. It may have its `results`."""
+
+        def select(new: list[Value]) -> list[Value]:
+            return [_look_up(name, inner.given(node.output, new)) for name in wanted]
+
+        inner = scope.given(names, values)
+        return on_each_path(self._convert_or_report(node, inner) if results is None else results, select)
+
+    def _convert_or_report(self, node: onnx.NodeProto, scope: Scope) -> Outcome:
         try:
             results = self._convert_node(node, scope)
-            if any(node.output[len(results) :]):
-                raise TVMValueError(f"the number of outputs must be {len(results)}, got {len(node.output)}")
+            if any(node.output[(given := len(paths_of(results)[0])) :]):
+                raise TVMValueError(f"the number of outputs must be {given}, got {len(node.output)}")
             return results
         except Unsupported as detail:
             self._report(node, str(detail), scope.caller)
@@ -153,7 +197,7 @@ class Importer:
             raise placed(problem, f"{node.op_type} {_label(node, scope.caller)}") from error
         return [Unavailable()] * len(node.output)
 
-    def _convert_node(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Value]:
+    def _convert_node(self, node: onnx.NodeProto, scope: Scope) -> Outcome:
         inputs: list[Any] = [_look_up(name, scope) if name else None for name in node.input]
         # An attribute may refer to one of the enclosing function, which the call may have left out.
         found = {a.name: scope.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
@@ -167,21 +211,21 @@ class Importer:
             inputs = [x.unpacked or x if isinstance(x, Unavailable) else x for x in inputs]
         _require_available(inputs)
         schema.check(inputs, attributes)
-        if node.op_type not in TAKE_SEQUENCES and any(isinstance(value, list) for value in inputs):
+        if node.op_type not in TAKE_SEQUENCES and any(isinstance(value, SEQUENCE) for value in inputs):
             raise Unsupported("on a sequence")
         complete = schema.defaults | attributes
         if convert:
             decoded = {name: self._decode(attribute, scope) for name, attribute in complete.items()}
-            result = convert(NodeView(decoded, node.output), *inputs)
+            result = convert(NodeView(decoded, node.output, next(self._numbers)), *inputs)
             if isinstance(first, Unavailable) and node.op_type in _MOVE_PACKED:
                 return [first._replace(unpacked=result)]
-            return result if isinstance(result, tuple) else (result,)
+            return result if isinstance(result, Fork) else list(result) if isinstance(result, tuple) else [result]
         function = schema.function(node, inputs, attributes, scope.opsets[standard_domain(node.domain)])
         return self._expand(function, node, with_checked_indices(node.op_type, inputs), complete, scope)
 
     def _expand(
         self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: list[Value], given: Attributes, scope: Scope
-    ) -> list[Value]:
+    ) -> Outcome:
         if len(inputs) > len(function.input):
             raise TVMValueError(f"the function has {len(function.input)} inputs, got {len(inputs)}")
         inner = Scope(
@@ -192,8 +236,8 @@ class Importer:
             scope.depth + 1,
         )
         names = list(zip(function.output, node.output))
-        results = iter(self._convert_nodes(function.node, [formal for formal, actual in names if actual], inner))
-        return [next(results) if actual else None for _, actual in names]
+        inner.values[""] = None
+        return self._convert_nodes(function.node, [formal if actual else "" for formal, actual in names], inner)
 
     def _decode(self, attribute: onnx.AttributeProto, scope: Scope) -> object:
         match attribute.type:
@@ -206,11 +250,11 @@ class Importer:
             case attribute.SPARSE_TENSOR:
                 return read_sparse_tensor(attribute.sparse_tensor, self._file)
             case attribute.GRAPH:
-                captured = [x for x in map(scope.values.get, free_names(attribute.g)) if isinstance(x, Expr)]
+                captured = tensors_of(map(scope.values.get, free_names(attribute.g)))
                 return Subgraph(partial(self._convert_subgraph, attribute.g, scope), captured)
         return onnx.helper.get_attribute_value(attribute)
 
-    def _convert_subgraph(self, graph: onnx.GraphProto, scope: Scope, *inputs: Expr) -> list[Expr]:
+    def _convert_subgraph(self, graph: onnx.GraphProto, scope: Scope, *inputs: Value) -> Outcome:
         values, names = self.initializers(graph), [formal.name for formal in graph.input]
         if len(inputs) != len(names):
             # Old exporters list a graph's initializers among its inputs.
@@ -220,10 +264,9 @@ class Importer:
         values |= zip(names, inputs)
         inner = scope._replace(values=scope.values.new_child(values), depth=scope.depth + 1)
         outputs = self._convert_nodes(graph.node, [output.name for output in graph.output], inner)
-        _require_available(outputs)
-        if any(isinstance(output, list) for output in outputs):
-            raise Unsupported("on a sequence")
-        return cast(list[Expr], outputs)
+        for path in paths_of(outputs):
+            _require_available(path)
+        return outputs
 
 
 def _label(node: onnx.NodeProto, caller: str = "") -> str:

@@ -39,7 +39,7 @@ def in_dependency_order(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodePr
         for name in filter(None, node.output):
             if producers.setdefault(name, index) != index:
                 raise TVMValueError(f"two nodes give the value {name!r}")
-    needs = [{producers[name]: name for name in _reads(node) if name in producers} for node in nodes]
+    needs = [{producers[name]: name for name in names_read(node) if name in producers} for node in nodes]
     done: set[int] = set()
     for index in producers_first(range(len(nodes)), lambda index: list(needs[index])):
         if late := needs[index].keys() - done:
@@ -54,11 +54,12 @@ def nodes_giving(names: Iterable[str], nodes: Sequence[onnx.NodeProto]) -> list[
     for node in reversed(list(in_dependency_order(nodes))):
         if wanted.intersection(filter(None, node.output)):
             needed.append(node)
-            wanted.update(_reads(node))
+            wanted.update(names_read(node))
     return needed[::-1]
 
 
-def _reads(node: onnx.NodeProto) -> list[str]:
+def names_read(node: onnx.NodeProto) -> list[str]:
+    """Return the inputs of `node`, and what its subgraphs read from outside."""
     return [*node.input, *(name for graph in subgraphs(node) for name in free_names(graph))]
 
 
@@ -67,7 +68,7 @@ def free_names(graph: onnx.GraphProto) -> list[str]:
     local = {value.name for value in (*graph.input, *graph.initializer)}
     local.update(tensor.values.name for tensor in graph.sparse_initializer)
     local.update(name for node in graph.node for name in node.output)
-    used = [name for node in graph.node for name in _reads(node)] + [value.name for value in graph.output]
+    used = [name for node in graph.node for name in names_read(node)] + [value.name for value in graph.output]
     return [name for name in dict.fromkeys(used) if name not in local]
 
 

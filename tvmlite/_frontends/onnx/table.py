@@ -26,19 +26,12 @@ CONVERTERS: Table = _merged("CONVERTERS", converters)
 EXTENSIONS: Extensions = _merged("EXTENSIONS", extensions)
 # What a converter refuses, for the manual.
 LIMITS: dict[str, str] = _merged("LIMITS", converters, extensions)
-TAKE_SEQUENCES = frozenset(sequences.CONVERTERS)
-# The standard defines these as functions, but of operators that we lack.
-_NOT_EXPANDED = ("Bernoulli", "SequenceMap")
+TAKE_SEQUENCES = frozenset([*sequences.CONVERTERS, "Loop"])
 # ONNX Runtime's highest level of optimization writes these domains.
 _ADVICE = dict.fromkeys(
     ("com.microsoft.nchwc", "com.ms.internal.nhwc"),
     "in one machine's private layout (use the original model, or optimize it with ORT_ENABLE_EXTENDED)",
 )
-
-
-def is_expanded(schema: Schema) -> bool:
-    """Return whether an operator with no converter runs as the function that defines it."""
-    return schema.is_function and schema.standard.name not in _NOT_EXPANDED
 
 
 def find_operator(node: onnx.NodeProto, opsets: Opsets) -> tuple[Schema, Converter | None]:
@@ -55,6 +48,6 @@ def find_operator(node: onnx.NodeProto, opsets: Opsets) -> tuple[Schema, Convert
     oldest = find_schema(domain, node.op_type, OLDEST_OPSET)
     if not domain and opset < OLDEST_OPSET and (oldest is None or oldest.since != schema.since):
         raise Unsupported(f"of opset {opset}, older than {OLDEST_OPSET}")
-    if not convert and not is_expanded(schema):
+    if not convert and not schema.is_function:
         raise Unsupported
     return schema, convert

@@ -10,7 +10,9 @@ import numpy as np
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.axes import axis_of, flat
 from tvmlite._frontends.common.building import apply, cast, constant, rank, run_time_sizes
+from tvmlite._frontends.onnx.forks import Outcome, without_forks
 from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.onnx.values import Value
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Constant, Expr
@@ -26,10 +28,14 @@ MAX_SIZES = 1024
 
 
 class Subgraph(NamedTuple):
-    """A graph attribute. `convert` gives its outputs for its inputs, and reads `captured` from outside."""
+    """A graph attribute. `outcome` gives its outputs for its inputs, and reads `captured` from outside."""
 
-    convert: Callable[..., list[Expr]]
+    outcome: Callable[..., Outcome]
     captured: list[Expr]
+
+    def convert(self, *inputs: Value) -> list[Any]:
+        """Return the outputs, which must have the same ranks on all paths through the graph."""
+        return without_forks(self.outcome(*inputs))
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class NodeView:
 
     attributes: Mapping[str, Any]
     outputs: Sequence[str]
+    # No other node of the model has this one, not even the same node in another call of its function.
+    number: int = 0
     _givers: list[Expr] = field(default_factory=list)
 
     def __getitem__(self, name: str) -> Any:

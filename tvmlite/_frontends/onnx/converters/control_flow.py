@@ -1,27 +1,64 @@
 """If, Loop and Scan, and the one kind of loop that they and the recurrent layers need."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.axes import move_axis, pick, reverse, scalar
 from tvmlite._frontends.common.building import apply, cast, constant, full, numbers, rank
 from tvmlite._frontends.common.carried import Carried, convert_loop
+from tvmlite._frontends.onnx.converters.random import on_trip
+from tvmlite._frontends.onnx.forks import Fork, forked, joined
 from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.onnx.values import Value, form_of, in_one_form, tensors_of, with_tensors
 from tvmlite._frontends.onnx.view import Maybe, NodeView, Table
-from tvmlite._graph.ir.build import call, dtype, fields_of, shape, size_tensor
+from tvmlite._graph.ir.build import call, dtype, shape, size_tensor
 from tvmlite._graph.ir.infer_types import type_of
-from tvmlite._graph.ir.nodes import Expr, If, Tuple, Var
+from tvmlite._graph.ir.nodes import Expr, If, Var
 from tvmlite._graph.ir.types import TensorType, is_unknown
 from tvmlite._ops.base.registry import Size
 
 # The body of a loop. It returns the next carried values, and then those to stack.
-Step = Callable[..., Sequence[Expr]]
+Step = Callable[..., Sequence[Any]]
 
 # The rows that a stack of unknown length begins with. Each time that it is full, it doubles.
 _FIRST_ROOM = 4
 
 
+class _Outgrown(Exception):
+    """A trip has given sequences that the loop cannot carry in their form. Its argument is a start that can."""
+
+
 def _run_loop(
+    node: NodeView,
+    start: Sequence[Value],
+    condition: Callable[..., Expr],
+    step: Step,
+    outer: Sequence[Expr],
+    count_trips: Callable[[], Size | None],
+) -> tuple[list[Any], list[Expr]]:
+    """Do what `_run_on_tensors` does, with sequences among the carried values."""
+
+    def on_tensors(trip: Expr, *tensors: Expr) -> list[Expr]:
+        results = step(trip, *with_tensors(start, iter(tensors)))
+        if len(results) < len(start):
+            raise TVMValueError(f"the body must give {len(start)} carried values, got {len(results)}")
+        if not all(isinstance(row, Expr) for row in results[len(start) :]):
+            raise TVMValueError("the outputs that a loop stacks must be tensors")
+        pairs = list(map(in_one_form, start, results))
+        if any(form_of(old) != form_of(new) for old, (new, _) in zip(start, pairs)):
+            raise _Outgrown([new for new, _ in pairs])
+        return [*tensors_of(result for _, result in pairs), *results[len(start) :]]
+
+    while True:
+        try:
+            last, stacked = _run_on_tensors(node, tensors_of(start), condition, on_tensors, outer, count_trips)
+            return with_tensors(start, iter(last)), stacked
+        except _Outgrown as outgrown:
+            (start,) = outgrown.args
+
+
+def _run_on_tensors(
     node: NodeView,
     start: Sequence[Expr],
     condition: Callable[..., Expr],
@@ -37,9 +74,8 @@ def _run_loop(
     """
 
     def trip(values: list[Expr]) -> tuple[Expr, list[Expr]]:
-        results = step(*values)
-        if len(results) < len(start):
-            raise TVMValueError(f"the body must give {len(start)} carried values, got {len(results)}")
+        with on_trip(values[0]):
+            results = step(*values)
         for old, new in zip(start, results):
             if rank(old) != rank(new):
                 raise Unsupported("that changes the rank of a carried value")
@@ -78,8 +114,8 @@ def _stack(row: Expr, position: Expr, trips: Size | None) -> Carried:
 
 
 def scan_rows(
-    node: NodeView, start: Sequence[Expr], sequences: Sequence[Expr], step: Step, outer: Sequence[Expr]
-) -> tuple[list[Expr], list[Expr]]:
+    node: NodeView, start: Sequence[Value], sequences: Sequence[Expr], step: Step, outer: Sequence[Expr]
+) -> tuple[list[Any], list[Expr]]:
     """Run `step(*carried, *rows)` on each row of `sequences`, and return what `_run_loop` does."""
     count = call("loop.count_rows", sequences)
 
@@ -90,21 +126,17 @@ def scan_rows(
     return _run_loop(node, start, lambda trip, *carried: trip < count, on_rows, outer, lambda: shape(sequences[0])[0])
 
 
-def branch(node: NodeView, condition: Expr) -> tuple[Expr, ...]:
-    known = numbers(condition)
-    if known is not None:
-        # The other branch need not even fit these shapes.
-        return tuple(node["then_branch" if known[0] else "else_branch"].convert())
-    taken, other = node["then_branch"].convert(), node["else_branch"].convert()
-    if len(taken) != len(other):
-        raise TVMValueError(f"the branches must have as many outputs, got {len(taken)} and {len(other)}")
-    if list(map(rank, taken)) != list(map(rank, other)):
-        raise Unsupported("whose branches give different ranks (fixed input shapes may decide it)")
-    return tuple(fields_of(If(scalar(condition), Tuple(taken), Tuple(other))))
+def branch(node: NodeView, condition: Expr) -> tuple[Value, ...] | Fork:
+    taken, other = node["then_branch"].outcome, node["else_branch"].outcome
+    if (known := numbers(condition)) is not None:
+        outcome = taken() if known[0] else other()
+    else:
+        outcome = joined(forked(scalar(condition), taken, other))
+    return outcome if isinstance(outcome, Fork) else tuple(outcome)
 
 
-def loop(node: NodeView, limit: Maybe = None, keep_going: Maybe = None, *start: Expr) -> tuple[Expr, ...]:
-    first = [constant(True) if keep_going is None else scalar(keep_going), *start]
+def loop(node: NodeView, limit: Maybe = None, keep_going: Maybe = None, *start: Value) -> tuple[Value, ...]:
+    first: list[Any] = [constant(True) if keep_going is None else scalar(keep_going), *start]
     body_may_stop = True
 
     def condition(trip: Expr, goes_on: Expr, *carried: Expr) -> Expr:
@@ -159,7 +191,7 @@ def batched_scan(node: NodeView, lengths: Maybe, *inputs: Expr) -> tuple[Expr, .
 
 CONVERTERS: Table = {"If": branch, "Loop": loop, "Scan": {8: batched_scan, 9: scan}}
 LIMITS = {
-    "If": "The branches must give equal ranks, unless the condition is known when compiling.",
+    "If": "An output of the model whose rank depends on the branch must declare its rank.",
     "Loop": "A carried value keeps its rank.",
     "Scan": "No `sequence_lens` (opset 8).",
 }

@@ -4,7 +4,7 @@ import math
 from functools import partial, reduce
 
 from tvmlite._frontends.common.building import apply, cast, constant, full, is_float, numbers, rank, where
-from tvmlite._frontends.onnx.reading import Unsupported, element_type
+from tvmlite._frontends.onnx.reading import element_type
 from tvmlite._frontends.onnx.view import Converter, Maybe, NodeView, Table, direct, from_attributes, in_float32
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.nodes import Expr
@@ -96,12 +96,6 @@ def bit_cast(node: NodeView, x: Expr) -> Expr:
     return cast(x, target) if "bool" in (dtype(x), target) else apply("reinterpret", x, dtype=target)
 
 
-def dropout(node: NodeView, x: Expr, ratio: Maybe = None, training: Maybe = None) -> tuple[Expr, Expr]:
-    if training is not None and numbers(training) != [False] and (ratio is None or numbers(ratio) != [0]):
-        raise Unsupported("in training mode")
-    return x, full(shape(x), 1, "bool")
-
-
 # These activations take their parameters and then the tensor, so that recurrent layers can use them too.
 def affine(alpha: float, beta: float, x: Expr) -> Expr:
     return apply("add", apply("multiply", x, alpha), beta)
@@ -168,7 +162,6 @@ CONVERTERS: Table = {
     "Cast": lambda node, x: cast(x, element_type(node["to"])),
     "CastLike": lambda node, x, like: cast(x, dtype(like)),
     "Clip": {1: from_attributes(clip, "min", "max"), 11: clip},
-    "Dropout": {1: lambda node, x: (x, full(shape(x), 1, dtype(x))), 10: dropout},
     "Erf": in_float32(lambda node, x: cast(apply("erf", x if is_float(x) else cast(x, "float64")), dtype(x))),
     "IsInf": is_infinite,
     "Max": partial(folded, "maximum"),
@@ -180,4 +173,3 @@ CONVERTERS: Table = {
     "Reciprocal": in_float32(lambda node, x: apply("divide", 1, x)),
     "Sum": in_float32(partial(folded, "add")),
 }
-LIMITS = {"Dropout": "Not in training mode."}

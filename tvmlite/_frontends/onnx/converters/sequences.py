@@ -1,59 +1,145 @@
-"""Sequences and optional values. They exist only during conversion: a sequence is a Python list of tensors."""
+"""Sequences and optional values. Where lengths and positions are known, they exist only during conversion."""
 
-from tvmlite._frontends.common.axes import axis_of
-from tvmlite._frontends.common.building import apply, constant, numbers, rank
-from tvmlite._frontends.onnx.reading import Unsupported
+from dataclasses import replace
+from typing import Any
+
+from tvmlite._core.arith.indices import product
+from tvmlite._frontends.common.axes import axis_of, flat, move_axis, pick, positions, reshape, scalar, section
+from tvmlite._frontends.common.building import apply, cast, constant, full, numbers, rank, size, where
+from tvmlite._frontends.onnx.converters.control_flow import scan_rows
+from tvmlite._frontends.onnx.values import SEQUENCE, Items, Packed, Value, appended, packed, tensors_of
 from tvmlite._frontends.onnx.view import MAX_SIZES, Maybe, NodeView, Table
-from tvmlite._graph.ir.build import fields_of, shape
+from tvmlite._graph.ir.build import call, fields_of, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 
 
-def _position(position: Expr, count: int) -> int:
-    known = numbers(position)
-    if known is None:
-        raise Unsupported("at a position that only a run decides")
-    return known[0] + count if known[0] < 0 else known[0]
+def _known(position: Maybe, default: int) -> int | None:
+    return default if position is None else (numbers(position) or [None])[0]
 
 
-def _existing(position: Maybe, items: list[Expr]) -> int:
-    return axis_of(-1 if position is None else _position(position, 0), len(items))
+def _checked(position: Maybe, items: Packed, may_be_end: bool = False) -> Expr:
+    """Return a position, by default the last, counted from the start."""
+    given = constant(-1) if position is None else cast(scalar(position), "int64")
+    return call("sequence.position", given, items.length, may_be_end=may_be_end)
 
 
-def insert(node: NodeView, items: list[Expr], item: Expr, position: Maybe = None) -> list[Expr]:
-    place = len(items) if position is None else axis_of(_position(position, len(items)), len(items) + 1)
-    return [*items[:place], item, *items[place:]]
+def length_of(items: Items) -> Expr:
+    return items.length if isinstance(items, Packed) else constant(len(items), "int64")
 
 
-def erase(node: NodeView, items: list[Expr], position: Maybe = None) -> list[Expr]:
-    place = _existing(position, items)
-    return [*items[:place], *items[place + 1 :]]
+def item_at(node: NodeView, items: Items, position: Expr) -> Expr:
+    if isinstance(items, list) and (known := _known(position, -1)) is not None:
+        return items[axis_of(known, len(items), "the position")]
+    whole = packed(items)
+    row = pick(whole.table, _checked(position, whole))
+    sizes = [node.sizes(pick(row, 1 + axis))[0] if n is None else n for axis, n in enumerate(whole.sizes)]
+    elements = call("hlo.dynamic_slice", whole.data, [pick(row, 0)], sizes=[size(product(sizes))], strides=[1])
+    return reshape(elements, sizes)
 
 
-def split_to_sequence(node: NodeView, x: Expr, split: Maybe = None) -> list[Expr]:
+def insert(node: NodeView, items: Items, item: Expr, position: Maybe = None) -> Items:
+    if isinstance(items, list) and (known := _known(position, len(items))) is not None:
+        place = known if known == len(items) else axis_of(known, len(items), "the position")
+        return [*items[:place], item, *items[place:]]
+    before = packed(items, [item])
+    longer = appended(before, item)
+    if position is None:
+        return longer
+    new, rows = _checked(position, before, may_be_end=True), positions(shape(longer.table)[0])
+    order = where(apply("equal", rows, new), before.length, rows - cast(rows > new, "int64"))
+    return replace(longer, table=pick(longer.table, order))
+
+
+def erase(node: NodeView, items: Items, position: Maybe = None) -> Items:
+    if isinstance(items, list) and (known := _known(position, -1)) is not None:
+        place = axis_of(known, len(items), "the position")
+        return [*items[:place], *items[place + 1 :]]
+    whole = packed(items)
+    gone, rows = _checked(position, whole), positions(shape(whole.table)[0])
+    if _known(position, -1) == -1:
+        return replace(whole, length=gone)
+    table = apply("take", whole.table, rows + cast(rows >= gone, "int64"), axis=0, mode="clip")
+    return replace(whole, table=table, length=_checked(None, whole))
+
+
+def concatenate(node: NodeView, items: Items) -> Expr:
+    if isinstance(items, list):
+        return apply("stack" if node["new_axis"] else "concatenate", items, axis=node["axis"])
+    (count,), first = node.sizes(items.length), pick(items.table, _checked(constant(0), items))
+    table = call("loop.first_rows", items.table, count=count)
+    sizes = [node.sizes(pick(first, 1 + axis))[0] if n is None else n for axis, n in enumerate(items.sizes)]
+    axis = axis_of(node["axis"], len(sizes) + bool(node["new_axis"]))
+    if node["new_axis"]:
+        before, after = section(table, 1, 0, 1 + axis), section(table, 1, 1 + axis, 1 + len(sizes))
+        table = apply("concatenate", [before, full((count, 1), 1, "int64"), after], axis=1)
+        sizes.insert(axis, count)
+    else:
+        (sizes[axis],) = node.sizes(apply("sum", pick(table, 1 + axis, axis=1)))
+    return call("sequence.concatenate", items.data, table, shape=sizes, axis=axis)
+
+
+def split_to_sequence(node: NodeView, x: Expr, split: Maybe = None) -> Value:
     axis = axis_of(node["axis"], rank(x))
-    total, lengths = shape(x)[axis], [1] if split is None else node.sizes(split)
-    if split is None or not rank(split):
-        (each,) = lengths
+    total = shape(x)[axis]
+    if split is not None and rank(split):
+        if not isinstance(count := shape(flat(split))[0], int) or count > MAX_SIZES:
+            return _split_by_loop(node, x, axis, cast(split, "int64"))
+        lengths = node.sizes(split)
+    else:
+        (each,) = [1] if split is None else node.sizes(split)
+        if split is None and not (isinstance(total, int) and total <= MAX_SIZES):
+            rows = move_axis(x if not node["keepdims"] else apply("expand_dims", x, axis=axis + 1), axis, 0)
+            return scan_rows(node, [[]], [rows], lambda items, row: [insert(node, items, row)], [])[0][0]
         if not isinstance(total, int) or not isinstance(each, int) or total > each * MAX_SIZES:
-            raise Unsupported(f"into a number of parts that only a run decides, or into more than {MAX_SIZES}")
+            step, end = size_tensor([each], shape=()), size_tensor([total], shape=())
+            starts = apply("dyn.arange", constant(0), end, step, dtype="int64")
+            return _split_by_loop(node, x, axis, apply("minimum", end - starts, step))
         lengths = [min(each, total - start) for start in range(0, total, each)]
     parts = fields_of(apply("split_by_lengths", x, lengths=tuple(lengths), axis=axis)) if lengths else ()
     return [apply("squeeze", part, axis=(axis,)) if split is None and not node["keepdims"] else part for part in parts]
 
 
+def _split_by_loop(node: NodeView, x: Expr, axis: int, lengths: Expr) -> Value:
+    sizes = list(shape(x))
+    (sizes[axis],) = node.sizes(apply("sum", lengths))
+    whole = call("check_shape", x, shape=sizes, subject="a tensor that is split by these lengths")
+
+    def step(items: Items, start: Expr, length: Expr) -> list[Value]:
+        (sizes[axis],) = node.sizes(length)
+        starts = [start if other == axis else constant(0) for other in range(rank(x))]
+        return [insert(node, items, call("hlo.dynamic_slice", whole, starts, sizes=sizes, strides=[1] * rank(x)))]
+
+    return scan_rows(node, [[]], [apply("cumsum", lengths, exclusive=True), lengths], step, [whole])[0][0]
+
+
+def sequence_map(node: NodeView, items: Items, *others: Items | Expr) -> tuple[Value, ...]:
+    def step(position: Expr, *results: Items) -> list[Value]:
+        inputs = [item_at(node, x, position) if isinstance(x, SEQUENCE) else x for x in (items, *others)]
+        return [insert(node, *pair) for pair in zip(results, node["body"].convert(*inputs), strict=True)]
+
+    results: list[Any] = [[] for _ in node.outputs]
+    sequences = [x for x in (items, *others) if isinstance(x, SEQUENCE)]
+    if isinstance(items, list) and all(isinstance(x, list) and len(x) == len(items) for x in sequences):
+        for position in range(len(items)):
+            results = step(constant(position), *results)
+        return tuple(results)
+    counters = [positions(node.sizes(length_of(x))[0]) for x in sequences]
+    outer = [*node["body"].captured, *tensors_of([items, *others])]
+    return tuple(
+        scan_rows(node, results, counters, lambda *values: step(values[-1], *values[: len(results)]), outer)[0]
+    )
+
+
 CONVERTERS: Table = {
-    "ConcatFromSequence": lambda node, xs: apply("stack" if node["new_axis"] else "concatenate", xs, axis=node["axis"]),
+    "ConcatFromSequence": concatenate,
     **dict.fromkeys(("Identity", "Optional", "OptionalGetElement"), lambda node, value=None: value),
     "OptionalHasElement": lambda node, value=None: constant(value is not None),
-    "SequenceAt": lambda node, items, position: items[_existing(position, items)],
+    "SequenceAt": item_at,
     "SequenceConstruct": lambda node, *items: list(items),
     "SequenceEmpty": lambda node: [],
     "SequenceErase": erase,
     "SequenceInsert": insert,
-    "SequenceLength": lambda node, items: constant(len(items), "int64"),
+    "SequenceLength": lambda node, items: length_of(items),
+    "SequenceMap": sequence_map,
     "SplitToSequence": split_to_sequence,
-}
-LIMITS = {
-    **dict.fromkeys(("SequenceAt", "SequenceErase", "SequenceInsert"), "The position must be a constant."),
-    "SplitToSequence": f"The number of parts must be a constant, at most {MAX_SIZES}.",
 }

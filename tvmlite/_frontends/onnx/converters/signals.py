@@ -2,8 +2,8 @@
 
 import math
 
-from tvmlite._frontends.common.axes import along, move_axis, pick, positions
-from tvmlite._frontends.common.building import apply, cast, constant, rank, size
+from tvmlite._frontends.common.axes import along, move_axis, pick, positions, scalar, section
+from tvmlite._frontends.common.building import apply, cast, constant, rank, size, where
 from tvmlite._frontends.onnx.converters.indexing import from_start
 from tvmlite._frontends.onnx.converters.shapes import on_axis
 from tvmlite._frontends.onnx.reading import element_type
@@ -47,10 +47,24 @@ def cosine_window(node: NodeView, length: Expr, *coefficients: float) -> Expr:
     return cast(sum(terms, start=constant(coefficients[0], "float64")), element_type(node["output_datatype"]))
 
 
+def mel_weights(node: NodeView, bands: Expr, length: Expr, rate: Expr, lowest: Expr, highest: Expr) -> Expr:
+    """Return a triangle for each band, whose corners are whole bins at equal distances on the mel scale."""
+    (count,), (points,) = node.sizes(bands), node.sizes(length)
+    low, high = (apply("log1p", apply("divide", cast(scalar(hertz), "float64"), 700)) for hertz in (lowest, highest))
+    steps = cast(positions(count + 2), "float64") / size_tensor([count + 2], "float64", ())
+    hertz = apply("multiply", apply("expm1", low + steps * (high - low)), 700)
+    corners = apply("floor", hertz * size_tensor([points + 1], "float64", ()) / cast(scalar(rate), "float64"))
+    left, peak, right = (section(corners, 0, first, count + first) for first in range(3))
+    bins = cast(positions(size(points // 2 + 1), 0, 2), "float64")
+    slope = where(bins < peak, (bins - left) / (peak - left), (right - bins) / (right - peak))
+    return cast(where(apply("equal", bins, peak), 1, apply("maximum", slope, 0)), element_type(node["output_datatype"]))
+
+
 CONVERTERS: Table = {
     "BlackmanWindow": lambda node, length: cosine_window(node, length, 0.42, -0.5, 0.08),
     "DFT": dft,
     "HammingWindow": lambda node, n: cosine_window(node, n, node.get("alpha", 25 / 46), -node.get("beta", 21 / 46)),
     "HannWindow": lambda node, length: cosine_window(node, length, 0.5, -0.5),
+    "MelWeightMatrix": mel_weights,
     "STFT": stft,
 }

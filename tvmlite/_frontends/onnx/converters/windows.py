@@ -88,6 +88,14 @@ def conv_transpose(node: NodeView, x: Expr, weight: Expr, bias: Maybe = None) ->
     return _biased(result, bias)
 
 
+def deform_conv(node: NodeView, x: Expr, weight: Expr, offset: Expr, bias: Maybe = None, mask: Maybe = None) -> Expr:
+    if rank(x) != 4:
+        raise Unsupported("with other than 2 spatial axes")
+    options = window_attributes(_stated_windows(node, _kernel(node, weight)))
+    options |= {"groups": node["group"], "deformable_groups": node["offset_group"], "fades_in": True}
+    return _biased(apply("nn.deformable_conv2d", x, offset, weight, mask, **options), bias)
+
+
 def _pool(kind: str, x: Expr, windows: Sequence[Window], **options: object) -> Expr:
     kernel = [window.size for window in windows]
     return apply(f"nn.{kind}_pool{rank(x) - 2}d", x, pool_size=kernel, **window_attributes(windows), **options)
@@ -142,6 +150,7 @@ CONVERTERS: Table = {
     "Col2Im": in_float32(col2im),
     "Conv": in_float32(conv),
     "ConvTranspose": in_float32(conv_transpose),
+    "DeformConv": in_float32(deform_conv),
     "GlobalAveragePool": in_float32(partial(global_pool, "avg", "mean")),
     "GlobalLpPool": in_float32(lambda node, x: lp_norm(range(2, rank(x)), x, node["p"])),
     "GlobalMaxPool": in_float32(partial(global_pool, "max", "max")),
@@ -151,3 +160,4 @@ CONVERTERS: Table = {
     "MaxUnpool": max_unpool,
 }
 LIMITS = dict.fromkeys(("AveragePool", "Conv", "ConvTranspose", "LpPool", "MaxPool"), "Up to 3 spatial axes.")
+LIMITS["DeformConv"] = "2 spatial axes."
