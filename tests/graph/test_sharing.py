@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.onnx_models import assert_same, floats, parse, session
+from support.processes import output_of
 
 import tvmlite
 from tvmlite import relay
@@ -43,3 +44,26 @@ def test_equal_calls_run_once_by_default():
     model = tvmlite.compile(tvmlite.IRModule.from_expr(relay.Tuple([relay.nn.softmax(x), relay.nn.softmax(x)])))
     assert [kernel.calls for kernel in model.profile(floats(4, 8)).kernels] == [1]
     assert not np.shares_memory(*model(floats(4, 8)))
+
+
+def test_compiling_a_file_holds_its_weights_about_once(tmp_path):
+    layers = " ".join(f"h{n + 1} = MatMul(h{n}, w{n})" for n in range(24))
+    weights = {f"w{n}": np.full((1024, 1024), n, "float32") for n in range(24)}
+    proto = parse(f"(float[n, 1024] h0) => (float[n, 1024] h24) {{ {layers} }}", **weights)
+    (tmp_path / "large.onnx").write_bytes(proto.SerializeToString())
+    (tmp_path / "small.onnx").write_bytes(parse("(float[n] x) => (float[n] y) { y = Neg(x) }").SerializeToString())
+    script = f"""
+        import tvmlite
+        for name in "small", "large":
+            tvmlite.compile({str(tmp_path)!r} + f"/{{name}}.onnx")
+            print(*(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
+    """
+    before, after = map(int, output_of(script))
+    assert (after - before) * 1024 < 1.6 * (tmp_path / "large.onnx").stat().st_size
+
+
+def test_compiling_leaves_the_callers_own_graph_whole():
+    x = relay.var("x", shape=X.shape)
+    module = tvmlite.IRModule.from_expr(relay.nn.dense(x, relay.const(W)))
+    for _ in range(2):
+        np.testing.assert_allclose(tvmlite.compile(module)(X), X @ W.T, atol=1e-4)

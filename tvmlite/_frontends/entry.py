@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.run.thread_pool import num_threads
+from tvmlite._core.transform.passes import PassContext
 from tvmlite._deploy.store import Store
 from tvmlite._deploy.vm.executable import Executable
 from tvmlite._deploy.vm.model import Model
@@ -67,9 +68,13 @@ def compile_source(
     def compile_anew(source: object) -> Executable:
         from tvmlite._deploy.vm.compile import Draft, compile_executable, without_garbage_collection
         from tvmlite._frontends.source import import_source
+        from tvmlite._graph.ir.donation import donate
+        from tvmlite._graph.ir.nodes import Constant
 
         with without_garbage_collection():
             module, output_names = import_source(source, params, shapes=shapes, entry=entry, outputs=outputs)
+        if not isinstance(source, IRModule) and not PassContext.current().instruments:
+            donate(module["main"], but={value for value in (params or {}).values() if isinstance(value, Constant)})
         if tuning is None:
             return compile_executable(module, None, target, ["main"], output_names, progress)
         from tvmlite._tuning.models import tune_model

@@ -1,5 +1,6 @@
 """Reads files whole, and writes them so that a reader sees the old or the new, and nobody gains or loses access."""
 
+import mmap
 import os
 import re
 import stat
@@ -61,12 +62,31 @@ def reading(path: AnyPath) -> Iterator[int]:
         raise TVMError(f"cannot read {name!r}: {error.strerror}") from None
 
 
-def read_open_file(descriptor: int) -> memoryview:
-    """Return what `read_file` does, for a regular file that is open."""
-    contents = aligned_empty([os.fstat(descriptor).st_size], np.dtype("uint8")).data
+class _Pages(mmap.mmap):
+    """Memory that is read once, and given back piece by piece."""
+
+
+def read_open_file(descriptor: int, once: bool = False) -> memoryview:
+    """Return what `read_file` does, for a regular file that is open. What is read `once` can go by `move`."""
+    size = os.fstat(descriptor).st_size
+    if once and size > PIECE_BYTES:
+        contents = memoryview(_Pages(-1, size, flags=mmap.MAP_PRIVATE))
+    else:
+        contents = aligned_empty([size], np.dtype("uint8")).data
     starts = range(0, len(contents), PIECE_BYTES)
     counts = map_pieces(lambda at: os.preadv(descriptor, [contents[at : at + PIECE_BYTES]], at), starts)
     return contents[: sum(counts)]
+
+
+def move(piece: memoryview, target: np.ndarray) -> None:
+    """Copy bytes that are not needed again. If they were read `once`, the pages that hold only them are given back."""
+    source = np.frombuffer(piece, "uint8")
+    np.copyto(target, source)
+    if isinstance(pages := piece.obj, _Pages):
+        start = source.ctypes.data - np.frombuffer(pages, "uint8").ctypes.data
+        first, end = start + -start % mmap.PAGESIZE, (start + len(piece)) // mmap.PAGESIZE * mmap.PAGESIZE
+        if first < end:
+            pages.madvise(mmap.MADV_DONTNEED, first, end - first)
 
 
 def map_pieces(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:

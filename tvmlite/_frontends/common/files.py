@@ -30,7 +30,7 @@ class ModelFile(NamedTuple):
             mode = self.path.stat().st_mode
             if stat.S_ISREG(mode):
                 with self.path.open("rb") as file:
-                    data = read_open_file(file.fileno())
+                    data = read_open_file(file.fileno(), once=True)
         except (OSError, ValueError) as error:
             raise TVMValueError(f"cannot read the file: {reason_of(error)}") from None
         if not stat.S_ISREG(mode):

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError, EncodeError, Message
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.run.staging import aligned_empty
-from tvmlite._runtime.disk import PIECE_BYTES, map_pieces
+from tvmlite._runtime.disk import PIECE_BYTES, map_pieces, move
 
 # The numbers of ModelProto.graph, GraphProto.initializer and TensorProto.raw_data.
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9
@@ -30,7 +30,7 @@ class ParsedFile(NamedTuple):
 
 
 def parse_model(data: memoryview) -> ParsedFile:
-    """Return the model that `data` holds."""
+    """Return the model that `data` holds. Its weights may be gone from `data` afterwards."""
     model, raw_data = onnx.ModelProto(), {}
     try:
         for graph in _merge_all_but(_GRAPH, model, data):
@@ -48,11 +48,11 @@ def _copies(parts: list[memoryview]) -> list[np.ndarray]:
     """Return each in aligned memory of its own. Touching new memory is slow, so several cores share that."""
     copies = [aligned_empty([len(part)], np.dtype("uint8")) for part in parts]
     pieces = [
-        (copy[at : at + PIECE_BYTES], part[at : at + PIECE_BYTES])
+        (part[at : at + PIECE_BYTES], copy[at : at + PIECE_BYTES])
         for copy, part in zip(copies, parts)
         for at in range(0, len(part), PIECE_BYTES)
     ]
-    map_pieces(lambda piece: np.copyto(*piece), pieces)
+    map_pieces(lambda piece: move(*piece), pieces)
     return copies
 
 

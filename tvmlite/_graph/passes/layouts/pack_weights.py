@@ -8,9 +8,9 @@ from functools import cache
 
 from tvmlite._graph.ir.build import call, shape
 from tvmlite._graph.ir.definitions import Definition
+from tvmlite._graph.ir.donation import rewrite_layers
 from tvmlite._graph.ir.infer_types import definition_of
 from tvmlite._graph.ir.nodes import Constant, Expr, Function, is_operator_call
-from tvmlite._graph.ir.traverse import rewrite_graph
 from tvmlite._ops.nn.packed import LAYERS, pack
 from tvmlite._schedule.auto import Panels, weight_panels
 from tvmlite._targets.target import Target
@@ -58,4 +58,4 @@ def _pack(function: Function, target: Target, layers: Sequence[str]) -> Function
         attributes = {"order": order, "channels": source.array.shape[stored[0]], "options": node.attrs.items()}
         return call(f"{node.op.name}_packed", data, panels, *bias, **attributes)
 
-    return function if target.machine.is_portable else rewrite_graph(function, repack)
+    return function if target.machine.is_portable else rewrite_layers(function, repack)
