@@ -26,7 +26,9 @@ _MINUS_LOG_2 = (-LOG_2[0], -LOG_2[1])
 
 
 def exp(x: Number) -> Number:
-    return _bounded_exp(_bounded(x))
+    # An underflow takes x86 as long as twenty exps, and the masked half of a softmax would have nothing else.
+    is_zero = x < x.format.exp_is_zero
+    return _bounded_exp(x.unless(is_zero, 0).at_most(x.format.exp_is_infinite)).unless(is_zero, 0)
 
 
 def exp2(x: Number) -> Number:
