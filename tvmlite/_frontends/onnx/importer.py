@@ -219,7 +219,8 @@ class Importer:
             result = convert(NodeView(decoded, node.output, next(self._numbers)), *inputs)
             if isinstance(first, Unavailable) and node.op_type in _MOVE_PACKED:
                 return [first._replace(unpacked=result)]
-            return result if isinstance(result, Fork) else list(result) if isinstance(result, tuple) else [result]
+            if result is not NotImplemented:
+                return result if isinstance(result, Fork) else list(result) if isinstance(result, tuple) else [result]
         function = schema.function(node, inputs, attributes, scope.opsets[standard_domain(node.domain)])
         return self._expand(function, node, with_checked_indices(node.op_type, inputs), complete, scope)
 

@@ -1,18 +1,20 @@
 """Attention, as its plain definition. The scheduler runs it in bands of rows, so the scores are never whole."""
 
 import math
+from functools import partial
 
 from tvmlite._core.arith.indices import constant
 from tvmlite._core.errors import TVMTypeError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import exp, isnan, select, tanh
-from tvmlite._core.ir.operators import as_index, cast, const
+from tvmlite._core.ir.operators import as_index, cast, const, maximum
 from tvmlite._ops.base.arguments import agree
 from tvmlite._ops.base.broadcast import broadcast_shapes, map_elements, read_broadcast, require_broadcasts_to
 from tvmlite._ops.base.dtypes import accumulator_dtype, require_floats
 from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.requirements import choose, require
 from tvmlite._ops.base.shapes import Index, reduce_axes, simplify, stage
+from tvmlite._ops.tensor.elementwise import converted
 from tvmlite._ops.tensor.reduce import reduce_with
 from tvmlite._te import reducers
 from tvmlite._te.tensor import Tensor
@@ -25,6 +27,7 @@ def attention(
     value: Tensor,
     bias: Tensor | None = None,
     mask: Tensor | None = None,
+    sink: Tensor | None = None,
     scale: float = 1.0,
     softcap: float = 0.0,
     fill: float = -math.inf,
@@ -33,8 +36,8 @@ def attention(
     """Return softmax(where(mask, scale * query @ key.T, fill) + bias) @ value, for shapes (..., heads, length, depth).
 
     Leading axes broadcast, and consecutive heads of `query` may share one of `key` and `value`. A `softcap` c turns
-    the scaled product s into c * tanh(s / c). With the `guard` "masked", a row whose logits are all -inf has weights
-    of 0. With "nan", so has any row whose softmax is NaN.
+    the scaled product s into c * tanh(s / c). `sink` is one more logit for each row, which has no value. With the
+    `guard` "masked", a row whose logits are all -inf has weights of 0. With "nan", so has any whose softmax is NaN.
     """
     choose("guard", guard, ("none", "masked", "nan"))
     for tensor in query, key, value:
@@ -45,9 +48,9 @@ def attention(
     dtype, group = accumulator_dtype(query.dtype), _heads_in_group(query, key, value)
     depth = agree(query.shape[-1], key.shape[-1], "the depths of query and key")
     keys = agree(key.shape[-2], value.shape[-2], "the lengths of key and value")
-    modifiers = [tensor for tensor in (bias, mask) if tensor is not None]
+    modifiers = [tensor for tensor in (bias, mask, sink) if tensor is not None]
     for tensor in modifiers:
-        require_broadcasts_to(tensor.shape[-1:], [keys])
+        require_broadcasts_to(tensor.shape[-1:], [as_index(1) if tensor is sink else keys])
     shared = ([*x.shape[:-3], 1, 1] if group > 1 else [*x.shape[:-2], 1] for x in (key, value))
     by_head = broadcast_shapes(query.shape[:-1], *shared, *(tensor.shape[:-1] for tensor in modifiers))
     # The heads of a group take turns along the rows, so that one pass over its keys and values serves them all.
@@ -76,7 +79,8 @@ def attention(
         score = score if mask is None else select(of_head(mask, index, keys), score, const(fill, dtype))
         return score if bias is None else score + cast(of_head(bias, index, keys), dtype)
 
-    weights = _guarded_softmax(stage(products.shape, logit, "T_logits"), guard)
+    sinks = None if sink is None else stage([*by_group, 1], partial(of_head, sink, length=as_index(1)), "T_sinks")
+    weights = _guarded_softmax(stage(products.shape, logit, "T_logits"), sinks, guard)
 
     def mix(index: Index) -> PrimExpr:
         return reducers.sum(weights(*index[:-1], j) * of_group(value, index, j.var, index[-1]), axis=j)
@@ -101,11 +105,16 @@ def _heads_in_group(query: Tensor, key: Tensor, value: Tensor) -> int:
     return heads // of_key
 
 
-def _guarded_softmax(logits: Tensor, guard: str) -> Tensor:
+def _guarded_softmax(logits: Tensor, sinks: Tensor | None, guard: str) -> Tensor:
     last = [logits.ndim - 1]
     peak = reduce_with(reducers.max, logits, last, keepdims=True)
+    if sinks is not None:
+        sinks = converted(sinks, logits.dtype)
+        peak = map_elements(maximum, peak, sinks, name="T_peak")
     powers = map_elements(lambda x, shift: exp(x - shift), logits, peak, name="T_powers")
     total = reduce_with(reducers.sum, powers, last, keepdims=True)
+    if sinks is not None:
+        total = map_elements(lambda whole, x, shift: whole + exp(x - shift), total, sinks, peak, name="T_total")
     zero = const(0, logits.dtype)
 
     def factor(whole: PrimExpr, top: PrimExpr) -> PrimExpr:

@@ -22,7 +22,6 @@ _WHOLE_AXIS = 2**62
 _BOUNDED_INPUTS: dict[str, tuple[int, str, Callable[[Sequence[Size]], Size]]] = {
     "Attention": (6, "nonpad_kv_seqlen", lambda keys: keys[-2]),
     "GroupedMatMul": (2, "group_indices", lambda weights: weights[0] - 1),
-    "RotaryEmbedding": (3, "position_ids", lambda cache: cache[0] - 1),
 }
 
 
