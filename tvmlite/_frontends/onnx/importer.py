@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ from tvmlite._frontends.onnx.table import TAKE_SEQUENCES, find_operator
 from tvmlite._frontends.onnx.values import SEQUENCE, Unavailable, Value, tensors_of
 from tvmlite._frontends.onnx.view import NodeView, Subgraph
 from tvmlite._graph.ir.nodes import Expr
+from tvmlite._graph.ir.traverse import mark_place
 
 # Limits on what a small file can ask for, through functions that call functions.
 MAX_DEPTH = 48
@@ -180,21 +181,25 @@ class Importer:
         return on_each_path(self._convert_or_report(node, inner) if results is None else results, select)
 
     def _convert_or_report(self, node: onnx.NodeProto, scope: Scope) -> Outcome:
+        place = f"{node.op_type} {_label(node, scope.caller)}"
         try:
             results = self._convert_node(node, scope)
             if any(node.output[(given := len(paths_of(results)[0])) :]):
                 raise TVMValueError(f"the number of outputs must be {given}, got {len(node.output)}")
+            for value in chain.from_iterable(paths_of(results)):
+                for tensor in value if isinstance(value, list) else [value]:
+                    mark_place(tensor, place)
             return results
         except Unsupported as detail:
             self._report(node, str(detail), scope.caller)
         except _Blocked:
             pass
         except TVMError as error:
-            raise placed(error, f"{node.op_type} {_label(node, scope.caller)}") from None
+            raise placed(error, place) from None
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # The schema says nothing of ranks or of the lengths of lists, and a converter unpacks them as they come.
             problem = f"its inputs or attributes do not fit the operator ({error})"
-            raise placed(problem, f"{node.op_type} {_label(node, scope.caller)}") from error
+            raise placed(problem, place) from error
         return [Unavailable()] * len(node.output)
 
     def _convert_node(self, node: onnx.NodeProto, scope: Scope) -> Outcome:
