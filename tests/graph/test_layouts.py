@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from support.graphs import ANY, module, numbers, operator_names, runner, tensor
+from support.peers import require
 
 import tvmlite
 from tvmlite import relay, te
@@ -254,3 +255,23 @@ def test_weights_start_on_a_cache_line():
     x, bias = relay.var("x", shape=(8, 600)), relay.const(np.ones(603, "float32")[3:])
     model = tvmlite.compile(tvmlite.IRModule.from_expr(relay.nn.dense(x, weights(600, 600)) + bias))
     assert [array.ctypes.data % 64 for array in model._executable.arrays] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "kernel, strides, padding, extra",
+    [
+        ([16], [8], [4], [0]),
+        ([6], [2], [5], [1]),
+        ([4, 2], [2, 2], [1, 0], [1, 0]),
+        ([3, 2, 4], [1, 2, 2], [1] * 3, [0] * 3),
+    ],
+)
+def test_a_transposed_convolution_runs_by_phases_and_equals_torch(kernel, strides, padding, extra):
+    torch, rank = require("torch"), len(kernel)
+    x, weight = tensor("x", ANY, 5, *[ANY] * rank), weights(5, 9, *kernel)
+    spread = getattr(nn, f"conv{rank}d_transpose")(x, weight, strides=strides, padding=padding, output_padding=extra)
+    mod = module([x], relay.strided_slice(nn.relu(spread), [1], [8], axes=[1]))
+    assert "nn.interleave" in optimized_operators(mod)
+    data, reference = numbers(2, 5, *[6] * rank), getattr(torch.nn.functional, f"conv_transpose{rank}d")
+    expected = reference(torch.tensor(data), torch.tensor(weight.array), None, strides, padding, extra).relu()
+    np.testing.assert_allclose(tvmlite.compile(mod)(data), expected[:, 1:8], atol=1e-4)

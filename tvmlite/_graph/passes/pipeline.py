@@ -22,6 +22,7 @@ from tvmlite._graph.passes.layouts.channels_last import channels_last
 from tvmlite._graph.passes.layouts.dot_layers import use_dot_layers
 from tvmlite._graph.passes.layouts.narrow_weights import pack_narrow_weights
 from tvmlite._graph.passes.layouts.pack_weights import pack_transposed_weights, pack_weights
+from tvmlite._graph.passes.layouts.phases import convolve_by_phases
 from tvmlite._graph.passes.layouts.quantized import prepare_quantized
 from tvmlite._graph.passes.layouts.winograd import use_winograd
 from tvmlite._graph.passes.sharing import share_weights
@@ -29,7 +30,15 @@ from tvmlite._graph.passes.wide_calls import narrow_wide_calls
 from tvmlite._targets.target import Target
 
 # They see folded constants, and what they add is folded after them.
-LAYOUT_PASSES = (prepare_quantized, channels_last, use_dot_layers, use_winograd, pack_weights, pack_narrow_weights)
+LAYOUT_PASSES = (
+    prepare_quantized,
+    convolve_by_phases,
+    channels_last,
+    use_dot_layers,
+    use_winograd,
+    pack_weights,
+    pack_narrow_weights,
+)
 
 FUSE_OPS = PassInfo(0, "FuseOps")
 # Arrays or constants for the parameters of a function, by name or by variable.

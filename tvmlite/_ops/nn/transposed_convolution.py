@@ -1,5 +1,6 @@
 """The way back from sliding windows to the image that they cover."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -17,7 +18,7 @@ from tvmlite._ops.base.shapes import Index, proves, reduce_axes, replaced, simpl
 from tvmlite._ops.base.tags import INJECTIVE
 from tvmlite._ops.nn import convolution
 from tvmlite._ops.nn.convolution import Filters
-from tvmlite._ops.nn.layouts import ByAxis, NamedTensor, named_stage, spatial_letters
+from tvmlite._ops.nn.layouts import ByAxis, NamedTensor, named_stage, permute_layout, spatial_letters
 from tvmlite._ops.nn.windows import Padding, PerAxis, Window, per_axis, spell_out_windows
 from tvmlite._ops.tensor.padding import pad_to
 from tvmlite._ops.tensor.reduce import reduce_with
@@ -163,6 +164,27 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
 
 
 conv1d_transpose, conv2d_transpose, conv3d_transpose = map(_transposed_convolution, (1, 2, 3))
+
+
+@operator("nn.interleave", permute=permute_layout)
+def interleave(data: Tensor, strides: Sequence[int], cuts: Sequence[int], layout: str) -> Tensor:
+    """Spread channels, which count (*phases, channel), over each stride. `cuts` go off the starts and then the ends."""
+    letters = spatial_letters(len(strides))
+    source, area = NamedTensor.checked(data, layout, "NC" + letters, "data"), math.prod(strides)
+    require(source.extent("C") % area == 0, "{0} channels do not divide into {1} phases", source.extent("C"), area)
+    extents = {"N": source.extent("N"), "C": simplify(source.extent("C") // area)}
+    for letter, stride, before, after in zip(letters, strides, cuts, cuts[len(letters) :]):
+        extents[letter] = simplify(source.extent(letter) * stride - before - after)
+        require(extents[letter] > 0, "the padding leaves an output size of {0}", extents[letter])
+
+    def element(index: ByAxis) -> PrimExpr:
+        places = [index[letter] + before for letter, before in zip(letters, cuts)]
+        phase = [place % stride for place, stride in zip(places, strides)]
+        channel = shapes.flatten_index([*phase, index["C"]], [*strides, extents["C"]])
+        coarse = {letter: place // stride for letter, place, stride in zip(letters, places, strides)}
+        return source.at(coarse | {"N": index["N"], "C": channel})
+
+    return named_stage(layout, extents, element, "T_interleave", INJECTIVE).tensor
 
 
 @operator("windows.col2im")

@@ -11,7 +11,7 @@ from tvmlite._ops.base.arguments import Axes, as_list, as_sizes, normalize_axes,
 from tvmlite._ops.base.dtypes import require_integers
 from tvmlite._ops.base.dynamic_forms import entries, size_vector
 from tvmlite._ops.base.loops import at, loop_nest, update_stage
-from tvmlite._ops.base.registry import Size, operator
+from tvmlite._ops.base.registry import Arguments, Size, operator
 from tvmlite._ops.base.requirements import check, choose, require
 from tvmlite._ops.base.scalars import vector_of
 from tvmlite._ops.base.shapes import HUGE, Index, replaced, simplify, stage
@@ -88,7 +88,12 @@ def of_length(cut: Cut, length: PrimExpr, axis: int) -> Cut:
     return Cut(check(first, cut.step != 0, STRIDE_RULE, axis), cut.step, length)
 
 
-@operator("strided_slice")
+def _permute_slice(attributes: Arguments, order: list[int]) -> Arguments | None:
+    axes = attributes["axes"]
+    return None if axes is None else attributes | {"axes": list(map(order.index, normalize_axes(axes, len(order))))}
+
+
+@operator("strided_slice", permute=_permute_slice)
 def strided_slice(
     a: Tensor,
     begin: Sequence[Size | None],
