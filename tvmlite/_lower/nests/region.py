@@ -13,7 +13,7 @@ from tvmlite._lower.loops import Intervals, Loop, intervals
 
 # A tile of constant size may overhang its tensor, so that its loops and strides are constants too. These bound the
 # tile where the tensor is known to be smaller, and where its size is not known.
-_MAX_OVERHANGING_TILE = 64
+_MAX_OVERHANGING_TILE = 128
 _MAX_TILE_OF_UNKNOWN_SIZE = 1024
 _MAX_RESERVED = 2**16
 _MOST_CASES = 300
