@@ -13,6 +13,7 @@ from tvmlite._codegen.llvm.imports import Import, load_import, texts_to_link
 from tvmlite._codegen.llvm.known_lanes import use_known_lanes
 from tvmlite._codegen.llvm.lane_factors import take_factors_from_lanes
 from tvmlite._codegen.llvm.machine_code import Compilation, Job
+from tvmlite._codegen.llvm.masked_terms import mask_padded_terms
 from tvmlite._codegen.llvm.module import ModuleText
 from tvmlite._codegen.llvm.narrow_lanes import narrow_lanes
 from tvmlite._codegen.llvm.plain_loops import vectorize_plain_loops
@@ -109,7 +110,7 @@ def _named_text(job: Job, names: list[str]) -> str:
 
 
 class LlvmBackend(Backend):
-    passes = (vectorize_plain_loops, use_known_lanes, narrow_lanes, take_factors_from_lanes)
+    passes = (vectorize_plain_loops, mask_padded_terms, use_known_lanes, narrow_lanes, take_factors_from_lanes)
     source_forms = ("ll", "asm", "s")
     file_forms = {"o": "", "ll": "; ", "s": "# "}
 

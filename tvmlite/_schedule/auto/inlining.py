@@ -6,6 +6,7 @@ from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.definitions.inlining import ReadSite, choose_inlined
 from tvmlite._schedule.auto.analysis import Context, Read, cost_of, loads_of, own_nodes, varying
+from tvmlite._schedule.auto.padding import inline_padding
 from tvmlite._schedule.storing import may_inline, read_whole
 from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.stage import Stage
@@ -33,6 +34,7 @@ def inline_stages(context: Context) -> None:
 
     for stage in choose_inlined(schedule, schedule.stages, should_inline):
         stage.compute_inline()
+    inline_padding(context)
 
 
 def _pays(stage: Stage, sites: list[ReadSite]) -> bool:
