@@ -826,8 +826,7 @@ def non_zero(n):
 
 @recipe("Unique")
 def unique(n):
-    if len(first(n, least=1, most=2)) == 1:
-        n.maybe("axis", n.axis(1))
+    n.maybe("axis", n.axis(len(first(n, least=1, most=3))))
     n.maybe("sorted", n.between(0, 1))
 
 

@@ -295,3 +295,18 @@ def test_a_counted_loop_takes_room_for_its_rows_at_once():
     assert_matches_runtime(model, *([np.array(trips), floats(2)] for trips in (9, 1, 0, -1)))
     calls = {kernel.name: kernel.calls for kernel in tvmlite.compile(model).profile(100, floats(2)).kernels}
     assert {name: count for name, count in calls.items() if name.startswith("loop")} == {"loop_set_row": 100}
+
+
+@pytest.mark.parametrize("is_sorted", [0, 1])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_unique_along_an_axis(axis, is_sorted):
+    text = f"(float[a, b, c] x) => (y, i, j, n) {{ y, i, j, n = Unique<axis = {axis}, sorted = {is_sorted}>(x) }}"
+    x = np.moveaxis(np.random.default_rng(0).integers(-1, 1, (40, 2, 2)), 0, axis).astype("float32")
+    assert_matches_runtime(parse(text), [x])
+
+
+@pytest.mark.parametrize("axes", ["", ", axes"])
+def test_a_slice_whose_bounds_have_a_length_that_a_run_decides(axes):
+    text = f"(float[4, 5] x, int64[n] starts, int64[m] ends) => (y) {{ y = Slice(x, starts, ends{axes}) }}"
+    calls = [[floats(4, 5), [1], [3]], *([] if axes else [[floats(4, 5), [1, 2], [3, -1]]])]
+    assert_matches_runtime(parse(text, axes=np.int64([1])), *calls)

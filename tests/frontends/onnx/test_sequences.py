@@ -80,3 +80,10 @@ def test_what_cannot_be_joined_is_refused(count, message):
     model = looping(f"{GROW}  after = SequenceInsert(before, g)", "y = ConcatFromSequence<axis = 1>(all)")
     with pytest.raises(tvmlite.TVMError, match=message):
         tvmlite.compile(model)(floats(3, 2), count)
+
+
+@pytest.mark.parametrize("length", ["3", "n"])
+def test_torch_unbinds_with_a_split_of_one(length):
+    text = f"""(float[2, {length}] x) => (y) {{
+        parts = SplitToSequence<axis = 1, keepdims = 0>(x, one)  y = ConcatFromSequence<axis = 0>(parts) }}"""
+    assert_matches_runtime(parse(text, one=1), [floats(2, 3)])

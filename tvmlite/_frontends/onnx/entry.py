@@ -18,12 +18,13 @@ from tvmlite._frontends.common.imported import (
     input_shapes,
     require_tensor,
 )
-from tvmlite._frontends.onnx.importer import Importer, Unavailable, Value
+from tvmlite._frontends.onnx.importer import Importer
 from tvmlite._frontends.onnx.pairs import compute_on_integers
 from tvmlite._frontends.onnx.parsing import ParsedFile
 from tvmlite._frontends.onnx.reading import Unsupported, declared_shape, element_type
 from tvmlite._frontends.onnx.schemas import Opsets, opsets_of
 from tvmlite._frontends.onnx.structure import all_nodes, nodes_giving
+from tvmlite._frontends.onnx.values import Unavailable, Value
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Constant, Expr, Function, Var
 from tvmlite._graph.ir.types import TensorType, may_fit

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tvmlite._core.arith.indices import product
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.operators import as_index, truncdiv
 from tvmlite._frontends.common.axes import along, axis_of, flat, move_axis, pick, positions, reshape, scalar, section
 from tvmlite._frontends.common.building import apply, cast, constant, full, is_float, numbers, rank, size, where
+from tvmlite._frontends.onnx.converters.control_flow import scan_rows
 from tvmlite._frontends.onnx.converters.shapes import equal_parts, length
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, from_attributes, is_given
@@ -104,7 +106,21 @@ def tensor_scatter(node: NodeView, cache: Expr, update: Expr, starts: Maybe = No
     return apply("scatter_nd", cache, coordinates, update, mode="update")
 
 
+def _of_known_length(x: Expr, starts: Expr, ends: Expr, *others: Maybe) -> tuple[Expr, Expr]:
+    """Return the bounds of a slice, whose number only a run may decide if they are slices themselves."""
+    counts = [shape(flat(vector))[0] for vector in (starts, ends, *filter(is_given, others))]
+    if known := [count for count in counts if isinstance(count, int)]:
+        return reshape(starts, known[:1]), reshape(ends, known[:1])
+
+    def for_all_axes(bounds: Expr, default: int) -> Expr:
+        rest = full([size(rank(x) - counts[0])], default, "int64")
+        return reshape(apply("concatenate", [cast(flat(bounds), "int64"), rest]), [rank(x)])
+
+    return (starts, ends) if counts[2:] else (for_all_axes(starts, 0), for_all_axes(ends, _WHOLE_AXIS))
+
+
 def slice_(node: NodeView, x: Expr, starts: Expr, ends: Expr, axes: Maybe = None, steps: Maybe = None) -> Expr:
+    starts, ends = _of_known_length(x, starts, ends, axes, steps)
     count = length(starts)
     axes = axes if is_given(axes) else constant(range(count), "int64")
     steps = steps if is_given(steps) else constant([1] * count, "int64")
@@ -188,13 +204,28 @@ def compress(node: NodeView, x: Expr, condition: Expr) -> Expr:
 
 
 def unique(node: NodeView, x: Expr) -> tuple[Expr, ...]:
-    if node["axis"] is not None and rank(x) > 1:
-        raise Unsupported("along an axis")
-    found = apply("unique", flat(x), is_sorted=bool(node["sorted"]), return_counts=True)
+    axis = None if node["axis"] is None or rank(x) == 1 else axis_of(node["axis"], rank(x))
+    keys = flat(x) if axis is None else _order_of_slices(node, move_axis(x, axis, 0))
+    found = apply("unique", keys, is_sorted=bool(node["sorted"]), return_counts=True)
     values, firsts, inverse, total, counts = fields_of(found)
     (count,) = node.sizes(total)
     values, firsts, counts = (section(padded, 0, 0, count) for padded in (values, firsts, counts))
+    values = values if axis is None else pick(x, firsts, axis)
     return values, *(cast(result, "int64") for result in (firsts, inverse, counts))
+
+
+def _order_of_slices(node: NodeView, x: Expr) -> Expr:
+    """Return a number for each slice along the first axis. They compare as the slices do, element by element."""
+    count, *rest = shape(x)
+
+    def ranks(vector: Expr) -> Expr:
+        return cast(fields_of(apply("unique", vector))[2], "int64")
+
+    def refined(order: Expr, column: Expr) -> list[Expr]:
+        return [ranks(order * size_tensor([count]) + ranks(column))]
+
+    columns = move_axis(reshape(x, (count, size(product(rest)))), 1, 0)
+    return scan_rows(node, [full([count], 0, "int64")], [columns], refined, [])[0][0]
 
 
 CONVERTERS: Table = {
@@ -215,4 +246,3 @@ CONVERTERS: Table = {
     "Trilu": triangle,
     "Unique": unique,
 }
-LIMITS = {"Unique": "Not along an axis of a tensor of rank 2 or more."}

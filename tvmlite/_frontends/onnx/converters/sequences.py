@@ -81,6 +81,9 @@ def concatenate(node: NodeView, items: Items) -> Expr:
 def split_to_sequence(node: NodeView, x: Expr, split: Maybe = None) -> Value:
     axis = axis_of(node["axis"], rank(x))
     total = shape(x)[axis]
+    if split is not None and not rank(split) and numbers(split) == [1]:
+        # The standard ignores keepdims here. ONNX Runtime does not, and torch's unbind relies on that.
+        split = None
     if split is not None and rank(split):
         if not isinstance(count := shape(flat(split))[0], int) or count > MAX_SIZES:
             return _split_by_loop(node, x, axis, cast(split, "int64"))
