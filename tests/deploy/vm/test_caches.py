@@ -148,6 +148,34 @@ def test_any_axis_and_any_other_reader(axis, also):
         assert not np.shares_memory(past, other)
 
 
+GROUPED = """(float[b, n, 64] q, float[b, n, 32] k, float[b, 2, t, 16] keys, float[b, 2, t, 16] values, int32[b] last,
+    int32 total) => (float[b, n, 64] y, float[b, 2, u, 16] more_keys, float[b, 2, u, 16] more_values) {
+    v = Neg(k)  y, more_keys, more_values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(
+        q, k, v, keys, values, last, total) }"""
+
+
+@pytest.mark.parametrize(
+    "held, lag, moves", [(0, 0, False), (0, 2, True), (20, 0, True)], ids=["full", "padded", "fixed"]
+)
+def test_the_cache_of_grouped_attention_grows_in_place_unless_what_it_holds_would_change(held, lag, moves):
+    model, peer = tvmlite.compile(parse(GROUPED)), session(parse(GROUPED))
+    past, total = [np.zeros((2, 2, held, 16), "float32") for _ in range(2)], 0
+    for count in 4, *[1] * 8:
+        total += count
+        q, k = (rng.standard_normal((2, count, width), "float32") for width in (64, 32))
+        lengths = np.int32([total - 1, total - 1 - lag]), np.array(total, "int32")
+        before, address = [array.copy() for array in past], past[0].ctypes.data
+        expected = peer.run(None, dict(zip([info.name for info in model.inputs], [q, k, *before, *lengths])))
+        y, *present = model(q, k, *past, *lengths)
+        assert all(map(np.array_equal, past, before))
+        # What lies in the padding is not defined.
+        assert_same((y[0], y[1, : count - lag or 1]), (expected[0][0], expected[0][1, : count - lag or 1]))
+        for ours, theirs in zip(present, expected[1:]):
+            assert_same((ours[0], ours[1, :, : total - lag]), (theirs[0], theirs[1, :, : total - lag]))
+        past, ours = present, None
+    assert (past[0].ctypes.data != address) == moves
+
+
 def test_saved_models_and_libraries_grow_caches_too(model, tmp_path):
     model.save(tmp_path / "model")
     model.export_library(tmp_path / "libnet.so")

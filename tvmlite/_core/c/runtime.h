@@ -77,6 +77,7 @@ enum Opcode {
   OP_RECALL = 13,   /* where to go if they are remembered, count, registers */
   OP_FORGET = 14,   /* routine */
   OP_APPEND = 15,   /* as ALLOCATE, then axis, cache, and operands: the old tensor, its extent there, the new one */
+  OP_INSERT = 16,   /* as APPEND, then operands: the new one's extent, and its start for each index of the first axis */
 };
 
 enum { ZERO_REGISTER = 0, ADDRESS_REGISTER = 1, FIRST_ARGUMENT = 2 };

@@ -15,8 +15,8 @@
 #include <string.h>
 
 #include "block_pool.c"
+#include "joins.c"
 #include "launch.c"
-#include "rows.c"
 #include "stacks.c"
 
 enum {
@@ -133,37 +133,46 @@ static bool make_private(Run *run, Frame *frame, const int64_t *word) {
   return size >= 0;
 }
 
-/* Gives a register two tensors joined along an axis, and the next register its capacity there. */
-static bool append(Run *run, Frame *frame, const int64_t *word) {
-  const int64_t *rest = after_operands(word), place = 1 + rest[0], start = start_timing(run);
-  Cache plain = {0}, *cache = run->caches ? &run->caches[rest[1]] : &plain;
-  char *old = (char *)(intptr_t)value_of(run, frame, rest + 2);
-  const char *new = (char *)(intptr_t)value_of(run, frame, rest + 6);
-  const int64_t before = value_of(run, frame, rest + 4), length = value_of(run, frame, operand(word, place));
-  /* For each index of the earlier axes there is a row, in which a position takes `step` bytes. */
-  const int64_t rows = product_of(run, word, 1, place);
-  const int64_t step = times(product_of(run, word, 0, 1), product_of(run, word, place + 1, word[2]));
-  const int64_t size = size_wanted(run, word), old_capacity = greatest(cache->capacity, before);
-  int64_t capacity = length;
-  cache->length = length;
-  cache->may_extend &= size > 0 && length <= old_capacity;
-  if (cache->may_extend) {
-    capacity = old_capacity;
-    frame->registers[word[1]].p = old;
-  } else if (size > 0 && cache->wants_room && size < PTRDIFF_MAX / 4 &&
-             give_memory(run, frame, word, times(rows * step, length + length / 4 + LEAST_ROOM)) >= 0) {
-    capacity = length + length / 4 + LEAST_ROOM;
-  } else if (give_memory(run, frame, word, size) < 0) {
-    return false;
+/* Gives a register the memory for a cache's result of `size` bytes. Returns its capacity, or -1. */
+static int64_t give_room(Run *run, Frame *frame, const int64_t *word, const Cache *cache, int64_t size) {
+  if (size > 0 && cache->wants_room && size < PTRDIFF_MAX / 4) {
+    const int64_t roomy = cache->length + cache->length / 4 + LEAST_ROOM;
+    if (give_memory(run, frame, word, times(size / cache->length, roomy)) >= 0) return roomy;
   }
+  return give_memory(run, frame, word, size) < 0 ? -1 : cache->length;
+}
+
+/* Gives a register two tensors joined along an axis, and the next register its capacity there. */
+static bool extend_cache(Run *run, Frame *frame, const int64_t *word) {
+  const int64_t *rest = after_operands(word), place = 1 + rest[0], began = start_timing(run);
+  const int64_t size = size_wanted(run, word), length = value_of(run, frame, operand(word, place));
+  Cache plain = {0}, *cache = run->caches ? &run->caches[rest[1]] : &plain;
+  Join join = {
+    .old = (char *)(intptr_t)value_of(run, frame, rest + 2),
+    .new = (char *)(intptr_t)value_of(run, frame, rest + 6),
+    .held = value_of(run, frame, rest + 4),
+    .length = length,
+    .groups = 1,
+    .rows = product_of(run, word, 1, place),
+    .step = times(product_of(run, word, 0, 1), product_of(run, word, place + 1, word[2])),
+  };
+  join.old_capacity = greatest(cache->capacity, join.held);
+  join.added = length - join.held;
+  if (word[0] == OP_INSERT) {
+    join.added = value_of(run, frame, rest + 8);
+    join.starts = (int64_t *)(intptr_t)value_of(run, frame, rest + 10);
+    join.groups = product_of(run, word, 1, 2);
+  }
+  cache->length = length;
+  cache->may_extend &= size > 0 && length <= join.old_capacity && keeps_all_held(&join);
+  if (cache->may_extend) frame->registers[word[1]].p = join.old;
+  const int64_t capacity = cache->may_extend ? join.old_capacity : give_room(run, frame, word, cache, size);
   frame->registers[word[1] + 1].i = capacity;
-  if (size == 0) return true;
-  char *joined = frame->registers[word[1]].p;
-  const int64_t pitch = capacity * step, kept = before * step, added = (length - before) * step;
-  if (joined != old) copy_rows(run->launch.threads, (Rows){joined, old, pitch, old_capacity * step, kept, rows * kept});
-  copy_rows(run->launch.threads, (Rows){joined + kept, new, pitch, added, added, rows * added});
-  end_timing(run, run->code->kernel_count, start);
-  return true;
+  if (capacity > 0 && size > 0) {
+    write_join(run->launch.threads, &join, frame->registers[word[1]].p, capacity);
+    end_timing(run, run->code->kernel_count, began);
+  }
+  return capacity >= 0;
 }
 
 static inline bool run_kernel(Run *run, const Frame *frame, const int64_t *word) {
@@ -292,8 +301,9 @@ static Outcome dispatch(Run *run) {
         run->pc = after_operands(word) + 2 - words;
         break;
       case OP_APPEND:
-        if (!append(run, frame, word)) return OUT_OF_MEMORY;
-        run->pc = after_operands(word) + 8 - words;
+      case OP_INSERT:
+        if (!extend_cache(run, frame, word)) return OUT_OF_MEMORY;
+        run->pc = after_operands(word) + (word[0] == OP_APPEND ? 8 : 12) - words;
         break;
       case OP_FREE:
         clear_register(run, frame, word[1]);
@@ -372,7 +382,7 @@ static void vm_explain(const Run *run, char *text, size_t size) {
     snprintf(text, size, "calls nest more than %d deep: does a recursion never end?", MAX_CALL_DEPTH);
   } else if (run->outcome == OUT_OF_STACK) {
     snprintf(text, size, "the thread's stack is too small, and no other fits in memory");
-  } else if (word[0] != OP_ALLOCATE && word[0] != OP_COPY && word[0] != OP_REUSE && word[0] != OP_APPEND) {
+  } else if (word[0] == OP_CALL || word[0] == OP_TAIL_CALL || word[0] == OP_REMEMBER) {
     snprintf(text, size, "out of memory for a call that is nested %" PRId64 " deep", run->depth);
   } else {
     size_t used = snprintf(text, size, "cannot allocate a tensor of shape (");

@@ -23,6 +23,7 @@ class Opcode(IntEnum):
     RECALL = 13
     FORGET = 14
     APPEND = 15
+    INSERT = 16
 
 ZERO_REGISTER: int
 ADDRESS_REGISTER: int

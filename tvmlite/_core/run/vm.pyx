@@ -44,6 +44,7 @@ cdef extern from "runtime.h":
         RECALL "OP_RECALL"
         FORGET "OP_FORGET"
         APPEND "OP_APPEND"
+        INSERT "OP_INSERT"
 
     cpdef enum:
         ZERO_REGISTER, ADDRESS_REGISTER, FIRST_ARGUMENT

@@ -1,7 +1,7 @@
 """Finds the inputs that a model only extends and gives back, as a decoder does its keys, and lets them grow in place.
 
     %0 = concatenate((%past, %new), axis=2)         %0 = cache.append(%past, %new, axis=2)
-    (matmul(%q, %0), %0)                            (matmul(%q, cache.filled(%0, %past, %new, axis=2)), %0)
+    (matmul(%q, %0), %0)                            (matmul(%q, cache.filled(%0, axis=2)), %0)
 
 The result of `cache.append` may have room to spare on that axis. Each reader fuses with a `cache.filled` of its own,
 and so reads the cache where it lies. The host shows its caller the filled part, and knows that array if it comes back.
@@ -10,10 +10,9 @@ and so reads the cache where it lies. The host shows its caller the filled part,
 from collections import ChainMap, Counter
 from typing import NamedTuple
 
-from tvmlite._core.ir.expr import IntImm
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.transform.passes import PassContext, PassInfo
-from tvmlite._graph.ir.build import untyped_call
+from tvmlite._graph.ir.build import shape, untyped_call
 from tvmlite._graph.ir.dataflow import Dataflow
 from tvmlite._graph.ir.infer_types import callees, definition_of, graph_functions, infer_types
 from tvmlite._graph.ir.nodes import Call, Expr, Function, Tuple, is_operator_call
@@ -42,22 +41,26 @@ def _value_uses(flow: Dataflow) -> Counter[Expr]:
     return uses
 
 
+def _parts_joined(node: Expr) -> list[Expr]:
+    """Return what `cache.append` would take in place of `node`, if it can take that place."""
+    if is_operator_call(node, "concatenate") and isinstance(parts := node.args[0], Tuple) and len(parts) == 2:
+        return parts.fields
+    return node.args if is_operator_call(node, "cache.write") and len(node.args) == 3 else []
+
+
 def _find_caches(function: Function) -> dict[Call, Cache]:
     results = function.body.fields if isinstance(function.body, Tuple) else [function.body]
-    joins = [node for node in results if is_operator_call(node, "concatenate") and isinstance(node.args[0], Tuple)]
-    if not joins:
+    if not (joins := list(filter(_parts_joined, results))):
         return {}
     flow = Dataflow(function)
     inputs = {port.node: position for position, port in enumerate(flow.all_ports(function.params))}
     outputs, uses = [port.node for port in flow.ports(function.body)], _value_uses(flow)
     caches = {}
     for join in joins:
-        past, *others = join.args[0].fields
-        if len(others) == 1 and past in inputs and uses[past] == 1 and outputs.count(join) == 1:
-            shape = flow.ports(past)[0].type.shape
-            axis = join.attrs.get("axis", 0) % len(shape)
-            if not isinstance(shape[axis], IntImm):
-                caches[join] = Cache(inputs[past], outputs.index(join), axis)
+        past, axis = _parts_joined(join)[0], join.attrs.get("axis", 0) % len(shape(join))
+        is_open = not isinstance(shape(past)[axis], int)
+        if is_open and past in inputs and uses[past] == 1 and outputs.count(join) == 1:
+            caches[join] = Cache(inputs[past], outputs.index(join), axis)
     return caches
 
 
@@ -74,16 +77,17 @@ def _appending(function: Function, caches: dict[Call, Cache]) -> Function:
     numbers = {join: number for number, join in enumerate(caches)}
     done: Rebuilt = {}
 
-    def filled(join: Call) -> Call:
-        part = untyped_call("cache.filled", done[join], *done[join].args, axis=caches[join].axis)
-        mark_place(part, place_of(join))
-        return part
+    def in_place_of(join: Call, name: str, *operands: Expr, **attributes: int) -> Call:
+        axis = caches[join].axis
+        call = with_operands(untyped_call(name, *operands, axis=axis, length=shape(join)[axis], **attributes), done)
+        mark_place(call, place_of(join))
+        return call
 
     for node in graph_nodes(function.body):
-        parts = {} if node is function.body else {part: filled(part) for part in operands(node) if part in caches}
+        joins = [] if node is function.body else [part for part in operands(node) if part in caches]
         if node in caches:
-            done[node] = untyped_call("cache.append", *done[node.args[0]], axis=caches[node].axis, number=numbers[node])
-            mark_place(done[node], place_of(node))
+            done[node] = in_place_of(node, "cache.append", *_parts_joined(node), number=numbers[node])
         else:
-            done[node] = with_operands(node, ChainMap(parts, done) if parts else done)
+            filled = {join: in_place_of(join, "cache.filled", join) for join in joins}
+            done[node] = with_operands(node, ChainMap(filled, done) if filled else done)
     return Function(function.params, done[function.body], attrs=function.attrs)

@@ -15,6 +15,7 @@ from tvmlite._core.ir.expr import IntImm, PrimExpr
 from tvmlite._core.ir.expr import Var as Symbol
 from tvmlite._core.ir.intrinsics import quoted
 from tvmlite._core.ir.ir_module import GlobalVar
+from tvmlite._core.ir.operators import as_index
 from tvmlite._core.run.vm import ADDRESS_REGISTER, Opcode
 from tvmlite._core.trampoline import Steps, run
 from tvmlite._deploy.vm import bytecode
@@ -310,14 +311,16 @@ class _RoutineCompiler:
 
     def _append(self, call: Call) -> None:
         """Emit the instruction that extends a cache, and that decides its capacity."""
-        (port,), (past, new), axis = self.flow.ports(call), self.flow.inputs(call), call.attrs.axis
-        shape = replaced(port.type.shape, {axis: past.type.shape[axis] + new.type.shape[axis]})
+        (port,), (past, new, *starts), axis = self.flow.ports(call), self.flow.inputs(call), call.attrs.axis
+        shape = replaced(port.type.shape, {axis: as_index(call.attrs.length)})
         self._compute_sizes(application_of(call).requirements(), shape)
         address, self.sizes[port.type.shape[axis]] = self.code.registers(2)
         storage = self.tensors[port] = Storage(address)
         factors = [number(get_dtype(port.type.dtype).itemsize), *map(self._size, shape)]
         parts = [self._storage(past), self._size(past.type.shape[axis]), self._storage(new)]
-        self._emit(Opcode.APPEND, address.base, factors, axis, call.attrs.number, *parts, reads=parts, writes=[storage])
+        parts += [self._size(new.type.shape[axis]), self._storage(starts[0])] if starts else []
+        opcode = Opcode.INSERT if starts else Opcode.APPEND
+        self._emit(opcode, address.base, factors, axis, call.attrs.number, *parts, reads=parts, writes=[storage])
 
     def _allocate(self, port: Port) -> None:
         nbytes = None if is_dynamic(port.type) else port.type.nbytes

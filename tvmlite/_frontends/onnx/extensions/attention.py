@@ -119,12 +119,8 @@ def multi_head_attention(
 
 def _cache_with(new: Expr, past: Maybe, starts: Expr, room: Size) -> Expr:
     """Return `room` rows of each sequence: `past` up to its start, then `new`, then zeros."""
-    batch, heads, rows, depth = shape(new)
-    pieces = [*([] if past is None else [past]), new, full((batch, heads, 1, depth), 0, dtype(new))]
-    first_new, count = (size_tensor([n], shape=()) for n in (0 if past is None else shape(past)[2], rows))
-    row, start = positions(room), along(starts, 0, 2)
-    source = where(row < start, row, apply("minimum", row - start, count) + first_new)
-    return apply("take", apply("concatenate", pieces, axis=2), source, axis=2, batch_dims=1, mode="fast")
+    held = section(new, 2, 0, 0) if past is None else past
+    return apply("cache.write", held, new, starts, axis=2, length=room)
 
 
 def _counting_from(first: Expr, length: Size) -> Expr:
