@@ -4,6 +4,7 @@ Its file has a JSON header and no pickle. Loading leaves the weights in the file
 cannot run what the file holds.
 """
 
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -114,7 +115,7 @@ class Executable:
         """Return a JSON header and blobs. They hold the loop IR too, from which another CPU can rebuild the code."""
         if self.file is not None:
             self.file.check_unchanged()
-        recipes = [program.loop_ir() for program in self.programs]
+        recipes = [zlib.compress(program.loop_ir(), 1) for program in self.programs]
         distinct = dict.fromkeys([*(program.code for program in self.programs), *recipes])
         objects = {blob: number for number, blob in enumerate(distinct)}
         header = {
@@ -139,7 +140,7 @@ class Executable:
         code, *blobs = blobs
         programs = [Program.from_description(description, blobs[number]) for number, description in header["kernels"]]
         for position, number in enumerate(header.get("recipes", ())):
-            programs[position] = replace(programs[position], recipe=bytes(blobs[number]))
+            programs[position] = replace(programs[position], recipe=partial(_stored_recipe, bytes(blobs[number])))
         words, results = numpy.frombuffer(code, "int64").copy(), header["kernel_results"]
         exported = {name: (number, Interface.from_json(face)) for name, (number, face) in header["exported"].items()}
         arrays = [numpy.frombuffer(blob, "uint8") for blob in blobs[header["object_count"] :]]
@@ -232,11 +233,16 @@ def _opened(header: Mapping[str, Any], blobs: Sequence[memoryview], origin: str)
     return executable, header["entry"]
 
 
+def _stored_recipe(blob: bytes) -> bytes:
+    """Return a kernel's loop IR. Earlier files hold that JSON as it is."""
+    return blob if blob[:1] in (b"{", b"") else zlib.decompress(blob)
+
+
 def _rebuilt(programs: Sequence[Program], origin: str) -> list[Program]:
     from tvmlite._deploy.vm.rebuild import rebuilt
 
     problem = f"cannot load {origin}: {programs[0].cpu.obstacle()}"
-    if not all(program.recipe for program in programs):
+    if not all(program.loop_ir() for program in programs):
         cause = "a file of format 1 has no loop IR"
         raise TVMError(f"{problem}. It cannot be rebuilt: {cause}. Compile the model again")
     try:
