@@ -37,3 +37,11 @@ def test_what_only_rearranges_halves_is_folded_before_they_are_widened():
 def test_a_vector_is_folded_whatever_its_type():
     bias, x = rng.standard_normal(4096).astype("float16"), relay.var("x", shape=(4096,))
     assert constant_bytes(x + relay.const(bias).astype("float32")) == 2 * bias.nbytes
+
+
+def test_each_reader_widens_for_itself():
+    x, values = relay.var("x", shape=(5, 8), dtype="int8"), np.arange(-20, 20, dtype="int8").reshape(5, 8)
+    wide = relay.cast(relay.nn.dense(x, relay.const(np.eye(8, dtype="int8"))), "int32")
+    model = tvmlite.compile(tvmlite.IRModule.from_expr(relay.Tuple([relay.sum(wide, 0), relay.sum(wide, 1)])))
+    assert [sums.tolist() for sums in model(values)] == [values.sum(axis).tolist() for axis in (0, 1)]
+    assert not any("(5, 8), int32" in kernel.result for kernel in model.profile(values).kernels)

@@ -18,6 +18,7 @@ from weakref import WeakKeyDictionary
 
 from tvmlite._core.arith.analyzer import Analyzer
 from tvmlite._core.ir import expr as tir
+from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.node import children_of
 from tvmlite._core.ir.walk import collect, contains
 from tvmlite._graph.ir.dataflow import Dataflow
@@ -77,6 +78,23 @@ def is_sized_by_values(call: Call) -> bool:
     return definition_of(call).sizes is not None
 
 
+def only_widens(call: Call) -> bool:
+    """Return whether a call gives its first input in a wider type, for a few instructions and small parameters."""
+    definition = definition_of(call)
+    if kind_of(call) is not Kind.ELEMENTWISE or not definition.inputs or definition.is_tuple:
+        return False
+    (result,), (source, *parameters) = definition.outputs, definition.inputs
+    if get_dtype(source.dtype).bits >= get_dtype(result.dtype).bits or not _keeps_count(call.args[0], call):
+        return False
+    is_simple = result.ndim > 0 and all(tensor in definition.inputs for tensor in result.op.input_tensors)
+    return is_simple and all(tensor.ndim <= 1 for tensor in parameters) and not contains(result.op.body[0], tir.Call)
+
+
+def widens_for_free(reader: Call) -> bool:
+    """Return whether a call's kernel can widen an input as it reads it, and store no wide copy."""
+    return kind_of(reader) in (Kind.ELEMENTWISE, Kind.INJECTIVE, Kind.ROWS) and not is_sized_by_values(reader)
+
+
 def _is_stencil(definition: Definition) -> bool:
     """Return whether each result is made of many elements of one input, and so is stored whoever reads it."""
     reads = Counter(load.producer for load in collect(definition.outputs[0].op.body, tir.ProducerLoad))
@@ -128,7 +146,7 @@ class Group:
         return len(self.calls) == 1 and is_view(self.root)
 
 
-def _keeps_count(producer: Call, reader: Call) -> bool:
+def _keeps_count(producer: Expr, reader: Call) -> bool:
     """Return whether `reader` surely has as many elements as `producer`."""
     a, b = type_of(producer), type_of(reader)
     if not (isinstance(a, TensorType) and isinstance(b, TensorType)):
@@ -200,7 +218,13 @@ class _Partition:
             # The next anchor can read in any order for free, while this one would have to scatter.
             moves = [position for position, call in enumerate(members) if kind_of(call) is Kind.INJECTIVE]
             cuts = [cut for cut in cuts if not moves or cut <= moves[0]]
+        while len(cuts) > 1 and self._is_better_stored_narrow(members[cuts[-1] - 1]):
+            cuts.pop()
         return members[: cuts[-1]]
+
+    def _is_better_stored_narrow(self, call: Call) -> bool:
+        readers = self.flow.readers[call]
+        return only_widens(call) and call not in self.flow.exposed and len(readers) == 1 and widens_for_free(readers[0])
 
     def _extends(self, producer: Call, reader: Call) -> bool:
         is_free = reader not in self.group_of and reader not in self.sealed

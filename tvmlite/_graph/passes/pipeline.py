@@ -27,6 +27,7 @@ from tvmlite._graph.passes.layouts.quantized import prepare_quantized
 from tvmlite._graph.passes.layouts.winograd import use_winograd
 from tvmlite._graph.passes.sharing import share_weights
 from tvmlite._graph.passes.wide_calls import narrow_wide_calls
+from tvmlite._graph.passes.widening import repeat_widenings
 from tvmlite._targets.target import Target
 
 # They see folded constants, and what they add is folded after them.
@@ -170,4 +171,5 @@ def optimize(
     steps += [pass_of("FuseAttention", 2, fuse_attention)] if layouts else []
     steps += [*layout(*LAYOUT_PASSES), FoldConstant()]
     steps += [pass_of("ShareWeights", 2, share_weights)] if layouts else []
+    steps += [pass_of("RepeatWidenings", 2, repeat_widenings)] if layouts else []
     return passes.Sequential(steps)(inline(IRModule(functions), entries))

@@ -5,10 +5,12 @@ from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.intrinsics import is_call
 from tvmlite._core.ir.walk import post_order
 from tvmlite._graph.ir.build import call, dtype, fields_of
+from tvmlite._graph.ir.dataflow import Dataflow
 from tvmlite._graph.ir.infer_types import definition_of, type_of
-from tvmlite._graph.ir.nodes import Call, Constant, Expr, Tuple, is_operator_call
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Tuple, is_operator_call
+from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, operands, with_operands
 from tvmlite._graph.ir.types import TensorType
-from tvmlite._graph.passes.fuse import Kind, kind_of
+from tvmlite._graph.passes.fuse import Kind, kind_of, only_widens, widens_for_free
 
 HALVES = ("float16", "bfloat16")
 # Padding adds less than this to a weight, and any wider integer more.
@@ -64,3 +66,23 @@ def widen_last(node: Call) -> Expr | None:
     if isinstance(type_of(moved), TensorType):
         return call("cast", moved, dtype="float32")
     return Tuple(call("cast", field, dtype="float32") for field in fields_of(moved))
+
+
+def repeat_widenings(function: Function) -> Function:
+    """Give each reader of a widened tensor a call of its own, which fuses with it. Only the narrow tensor is stored.
+
+    %0 = cast(%bytes, "float32")            %0 = max(cast(%bytes, "float32"))
+    (max(%0), exp(%0))                      (%0, exp(cast(%bytes, "float32")))
+    """
+    flow = Dataflow(function)
+    repeated = {
+        node
+        for node, readers in flow.readers.items()
+        if len(readers) > 1 and is_operator_call(node) and node not in flow.exposed
+        if only_widens(node) and all(map(widens_for_free, readers))
+    }
+    done: Rebuilt = {}
+    for node in graph_nodes(function) if repeated else ():
+        own = {x: Call(x.op, done[x].args, done[x].attrs) for x in operands(node) if x in repeated}
+        done[node] = with_operands(node, {x: done[x] for x in operands(node)} | own if own else done)
+    return done.get(function, function)
