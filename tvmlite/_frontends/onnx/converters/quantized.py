@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._frontends.common.axes import along, flat, scalar
+from tvmlite._frontends.common.axes import along, scalar
 from tvmlite._frontends.common.building import apply, cast, rank, where
 from tvmlite._frontends.onnx.converters.products import matmul
 from tvmlite._frontends.onnx.converters.windows import conv
@@ -80,12 +80,14 @@ def dequantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -
 
 
 def dynamic_quantize(node: NodeView, x: Expr) -> tuple[Expr, Expr, Expr]:
-    least, most = (apply("reduce.axes", flat(x), reducer=name, axes=(0,)) for name in ("minimum", "maximum"))
+    # Reduced in place, the axes may be in any order in memory.
+    every = {"axes": tuple(range(rank(x))), "keepdims": True}
+    least, most = (scalar(call("reduce.axes", x, reducer=name, **every)) for name in ("minimum", "maximum"))
     least, most = apply("minimum", least, 0), apply("maximum", most, 0)
     # The standard's own definition divides by zero on a tensor of zeros.
     scale = where(apply("equal", least, most), 1, apply("divide", most - least, 255))
     zero_point = call("quantized.quantize", -least, scale, out_dtype="uint8")
-    return call("quantized.quantize", x, scale, zero_point, out_dtype="uint8"), scale, zero_point
+    return call("quantized.quantize", x, scale, zero_point, axis=0, out_dtype="uint8"), scale, zero_point
 
 
 def _per_row(x: Expr, matrices: Expr) -> Expr:
