@@ -1,4 +1,4 @@
-"""The packed int8 kernels, on each dot-product instruction that this CPU has, against a NumPy model."""
+"""TFLite's int8 layers, on each dot-product instruction that this CPU has, against a NumPy model."""
 
 import numpy as np
 import pytest
@@ -10,11 +10,9 @@ from tvmlite import relay
 from tvmlite._graph.ir.build import call
 from tvmlite._graph.ir.traverse import graph_nodes
 from tvmlite._graph.passes.layouts import quantized as quantized_layouts
-from tvmlite._targets.dot_products import dot_products
 from tvmlite._targets.target import as_target
 
-# None leaves the layer to its definition. The weights are signed.
-INSTRUCTIONS = [None, *(found for found in dot_products(as_target("llvm").machine) if found.operands[1] != "uint8")]
+X86 = ["llvm -mcpu=haswell", "llvm -mcpu=x86-64"] if as_target("llvm").machine.has("avx2") else []
 
 
 def requantize(sums, multiplier, shift, zero_point):
@@ -31,7 +29,7 @@ def convolve(x, weight, is_depthwise, strides, padding, dilation):
     return np.einsum("nyxcrs,orsc->nyxc" if is_depthwise else "nyxcrs,orsc->nyxo", windows, weight.astype("int64"))
 
 
-def check(instruction, shape, size, channels, is_depthwise, **geometry):
+def check(target, shape, size, channels, is_depthwise, **geometry):
     rng = np.random.default_rng(0)
     x = rng.integers(-128, 128, shape, "int8")
     weight = rng.integers(-128, 128, (1 if is_depthwise else channels, *size, shape[3]), "int8")
@@ -42,11 +40,7 @@ def check(instruction, shape, size, channels, is_depthwise, **geometry):
     data, name = relay.var("x", shape=shape, dtype="int8"), "qnn.depthwise_conv2d" if is_depthwise else "qnn.conv2d"
     constants = map(relay.const, (weight, bias, multiplier, shift))
     layer = call(name, data, *constants, input_zero_point=-9, output_zero_point=5, limits=(-100, 127), **geometry)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(quantized_layouts, "dot_product", lambda *_: instruction)
-        function = quantized_layouts.prepare_quantized(relay.Function([data], layer), as_target("llvm"))
-        assert (function.body.op.name == "qnn.packed_conv2d") == (instruction is not None)
-        result = tvmlite.compile(tvmlite.IRModule.from_expr(function))(x)
+    result = tvmlite.compile(tvmlite.IRModule.from_expr(layer), target=target)(x)
     np.testing.assert_array_equal(result, requantize(sums + bias, multiplier, shift, 5))
 
 
@@ -54,10 +48,11 @@ def pairs(low, high):
     return st.tuples(st.integers(low, high), st.integers(low, high))
 
 
-@pytest.mark.parametrize("instruction", INSTRUCTIONS, ids=lambda found: getattr(found, "intrinsic", "plain"))
+@pytest.mark.parametrize("target", ["llvm", *X86])
 @pytest.mark.parametrize("is_depthwise", [False, True])
-def test_every_instruction(instruction, is_depthwise):
-    check(instruction, (1, 7, 5, 19), (2, 3), 21, is_depthwise, strides=(2, 1), padding=(1, 0, 0, 2), dilation=(1, 1))
+@pytest.mark.parametrize("depth", [1, 2, 19])
+def test_every_instruction(target, is_depthwise, depth):
+    check(target, (1, 7, 5, depth), (2, 3), 21, is_depthwise, strides=(2, 1), padding=(1, 0, 0, 2), dilation=(1, 1))
 
 
 @settings(max_examples=12)
@@ -71,11 +66,11 @@ def test_every_instruction(instruction, is_depthwise):
     dilation=pairs(1, 2),
 )
 def test_any_geometry(**arguments):
-    check(INSTRUCTIONS[:2][-1], **arguments)
+    check("llvm", **arguments)
 
 
 def test_a_layer_that_is_shared_among_threads():
-    check(INSTRUCTIONS[:2][-1], (1, 37, 29, 32), (3, 3), 32, False, strides=(1, 1), padding=(1,) * 4, dilation=(1, 1))
+    check("llvm", (1, 37, 29, 32), (3, 3), 32, False, strides=(1, 1), padding=(1,) * 4, dilation=(1, 1))
 
 
 def test_a_curve_becomes_a_table():

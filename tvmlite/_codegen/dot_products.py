@@ -23,8 +23,8 @@ def select_dot_products(kernel: LoweredKernel, target: Target) -> LoweredKernel:
         instruction, sums = fitting[0], []
         for start in range(0, lanes, instruction.lanes):
             part, a, b = (Shuffle([value], range(start, start + instruction.lanes)) for value in (total, *call.args))
-            narrow = get_dtype(operands[1]).with_lanes(instruction.lanes * instruction.group)
-            sums.append(instruction.accumulate(part, reinterpret(narrow, a), reinterpret(narrow, b)))
+            fields = (_fields(words, dtype, instruction.group) for words, dtype in zip((a, b), operands))
+            sums.append(instruction.accumulate(part, *fields))
         return Shuffle(sums, range(lanes))
 
     body = rewrite(kernel.body, Add, lambda total: added(total.a, total.b) if is_dot(total.b) else None)
@@ -32,10 +32,18 @@ def select_dot_products(kernel: LoweredKernel, target: Target) -> LoweredKernel:
     return kernel._replace(body=body)
 
 
+def _fields(words: PrimExpr, dtype: str, count: int) -> PrimExpr:
+    """Return the `count` lowest fields of each word as one vector. LLVM knows no signs."""
+    bits, lanes = get_dtype(dtype).bits, words.type.lanes
+    low = words if bits * count == 32 else cast(words, f"int{bits * count}x{lanes}")
+    return reinterpret(f"int{bits}x{lanes * count}", low)
+
+
 def _by_shifts(a: PrimExpr, b: PrimExpr, operands: tuple[str, str]) -> PrimExpr:
-    def field(word: PrimExpr, dtype: str, shift: int) -> PrimExpr:
+    def field(word: PrimExpr, dtype: str, number: int) -> PrimExpr:
+        shift = number * get_dtype(dtype).bits
         return cast(cast(word >> shift, get_dtype(dtype).with_lanes(word.type.lanes)), word.type)
 
-    shifts = range(0, 32, get_dtype(operands[0]).bits)
-    first, *others = (field(a, operands[0], shift) * field(b, operands[1], shift) for shift in shifts)
+    numbers = range(32 // get_dtype(operands[0]).bits)
+    first, *others = (field(a, operands[0], number) * field(b, operands[1], number) for number in numbers)
     return sum(others, first)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import Broadcast, Call, PrimExpr
 from tvmlite._core.ir.intrinsics import call_llvm_pure_intrin, reinterpret
-from tvmlite._core.ir.operators import const
+from tvmlite._core.ir.operators import cast, const
 from tvmlite._core.ir.walk import contains
 from tvmlite._targets.machine import Machine
-from tvmlite._targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,13 @@ class _ByHalves(DotProduct):
         return total
 
 
+class _Widening(DotProduct):
+    """An instruction for 16 bits, whose second operand is widened from bytes. The load does that."""
+
+    def accumulate(self, total: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
+        return super().accumulate(total, a, cast(b, a.type))
+
+
 @dataclass(frozen=True)
 class _ByPairs(DotProduct):
     """Bytes on an instruction that first sums pairs of products in 16 bits. That saturates unless they are small."""
@@ -82,8 +88,8 @@ class _ByPairs(DotProduct):
 
 
 _BYTES, _WORDS = ("uint8", "int8"), ("int16", "int16")
-_SIGNED_BYTES, _UNSIGNED_BYTES = ("int8", "int8"), ("uint8", "uint8")
-WORD_DOTS = {f"tir.dot_{a}_{b}": (a, b) for a, b in (_BYTES, _SIGNED_BYTES, _UNSIGNED_BYTES, _WORDS)}
+_SIGNED_BYTES, _UNSIGNED_BYTES, _MIXED = ("int8", "int8"), ("uint8", "uint8"), ("int16", "int8")
+WORD_DOTS = {f"tir.dot_{a}_{b}": (a, b) for a, b in (_BYTES, _SIGNED_BYTES, _UNSIGNED_BYTES, _WORDS, _MIXED)}
 _SMALL_BYTES = "tir.dot_small_uint8_int8"
 WORD_DOTS[_SMALL_BYTES] = _BYTES
 _VNNI_256 = ("avxvnni", "avx512vnni avx512vl")
@@ -111,8 +117,11 @@ _BY_PAIRS = (
     _ByPairs("llvm.x86.avx2.pmadd.wd", _BYTES, 8, False, ("avx2",), "llvm.x86.avx2.pmadd.ub.sw"),
     _ByPairs("llvm.x86.sse2.pmadd.wd", _BYTES, 4, False, ("ssse3",), "llvm.x86.ssse3.pmadd.ub.sw.128"),
 )
-_BY_HALVES = tuple(
-    _ByHalves(row.intrinsic, _BYTES, row.lanes, False, row.needs) for row in _INSTRUCTIONS["x86"] if not row.accumulates
+_BY_PMADDWD = tuple(
+    kind(row.intrinsic, operands, row.lanes, False, row.needs)
+    for kind, operands in ((_ByHalves, _BYTES), (_Widening, _MIXED))
+    for row in _INSTRUCTIONS["x86"]
+    if not row.accumulates
 )
 
 
@@ -142,12 +151,5 @@ def dot_products(machine: Machine) -> list[DotProduct]:
 
 def ways_to_dot(name: str, machine: Machine) -> list[DotProduct]:
     """Return the instructions, and the exact sequences of them, for the dot product `name`. The best comes first."""
-    rows = dot_products(machine) + _available(
-        (*_BY_PAIRS, *_BY_HALVES) if name == _SMALL_BYTES else _BY_HALVES, machine
-    )
+    rows = dot_products(machine) + _available([*(_BY_PAIRS if name == _SMALL_BYTES else ()), *_BY_PMADDWD], machine)
     return [row for row in rows if row.operands == WORD_DOTS.get(name)]
-
-
-def dot_product(target: Target, a_dtype: str, b_dtype: str) -> DotProduct | None:
-    """Return the target's widest instruction for operands of these types, if it has one."""
-    return next((found for found in dot_products(target.machine) if found.operands == (a_dtype, b_dtype)), None)

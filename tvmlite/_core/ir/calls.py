@@ -19,8 +19,8 @@ LANEWISE: dict[str, int] = {
     **dict.fromkeys(("bitwise_not", "popcount", "clz", "reinterpret", "likely"), 1),
     # The sum of the products of the narrow integers in two words of 32 bits.
     **dict.fromkeys(("dot_int16_int16", "dot_int8_int8", "dot_uint8_int8", "dot_uint8_uint8"), 2),
-    # The same, where any two of the products fit in int16.
-    "dot_small_uint8_int8": 2,
+    # The same, for two int16 and the two low bytes; and for bytes of whose products any two fit in int16.
+    **dict.fromkeys(("dot_int16_int8", "dot_small_uint8_int8"), 2),
 }
 _OTHER_PURE = (
     *(f"vector_reduce_{name}" for name in ("add", "mul", "min", "max", "and", "or")),

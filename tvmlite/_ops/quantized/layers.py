@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.operators import is_const
+from tvmlite._core.ir.operators import cast, is_const
 from tvmlite._ops.base.arguments import require_rank, require_shape
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
@@ -66,16 +66,26 @@ def _require_operands(data: Tensor, weight: Tensor, rank: int) -> None:
     require_rank(weight, rank, "the weight")
 
 
+@operator("qnn.rescale")
+def rescale_sums(sums: Tensor, multiplier: Tensor, shift: Tensor, output_zero_point: int, limits: Pair) -> Tensor:
+    """Return the int8 results of a layer, from its sums with their bias."""
+
+    def element(index: Index) -> PrimExpr:
+        factor = multiplier(index[-1]), shift(index[-1])
+        return cast(requantized(sums(*index), *factor, output_zero_point, limits), "int8")
+
+    for operand in multiplier, shift:
+        require_shape(operand, sums.shape[-1:], "a factor")
+    return stage(sums.shape, element, "requantize")
+
+
 def _finish(sums: Tensor, per_channel: Sequence[Tensor], zero_point: int, limits: Pair) -> Tensor:
     for name, operand in zip(("bias", "multiplier", "shift"), per_channel):
         require(operand.dtype == "int32", "the {0} must be int32, got {1}", name, operand.dtype)
         require_shape(operand, sums.shape[-1:], f"the {name}")
-
-    def element(index: Index) -> PrimExpr:
-        bias, multiplier, shift = (operand(index[-1]) for operand in per_channel)
-        return convert(requantized(sums(*index) + bias, multiplier, shift, zero_point, limits), "int8")
-
-    return stage(sums.shape, element, "requantize")
+    bias, multiplier, shift = per_channel
+    biased = stage(sums.shape, lambda index: sums(*index) + bias(index[-1]), "biased")
+    return rescale_sums(biased, multiplier, shift, zero_point, limits)
 
 
 @operator("qnn.conv2d")

@@ -8,7 +8,7 @@ Sums that wrap on the way do no harm.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -16,25 +16,35 @@ import numpy
 
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.definitions import Definition
+from tvmlite._graph.ir.donation import rewrite_layers
 from tvmlite._graph.ir.infer_types import definition_of
 from tvmlite._graph.ir.known_values import known_array
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Var, const, is_operator_call
-from tvmlite._graph.ir.traverse import rewrite_graph
 from tvmlite._graph.ir.types import TensorType
+from tvmlite._graph.passes.layouts.pack_weights import untransposed
 from tvmlite._ops.nn.layouts import spatial_letters
 from tvmlite._ops.nn.packed import pack
-from tvmlite._ops.quantized.words import WORD_BYTES
+from tvmlite._ops.nn.windows import Window, make_windows, window_attributes
 from tvmlite._schedule.auto import weight_panels
-from tvmlite._targets.dot_products import dot_name, ways_to_dot
+from tvmlite._targets.dot_products import dot_name, dot_products, ways_to_dot
 from tvmlite._targets.machine import Machine
 from tvmlite._targets.target import Target
 
 _LAYERS = ("nn.dense", "nn.conv1d", "nn.conv2d", "nn.conv3d")
-# What the words of the data and of the weight may hold. The best comes first.
-_FIELDS = (("int8", "int8"), ("uint8", "int8"), ("int16", "int16"))
-# With fewer output channels, most of a vector would be idle.
-_FEWEST_CHANNELS = 4
 Order = tuple[int, ...]
+
+
+class _Form(NamedTuple):
+    """The types of the fields in a word of the data and in one of the weight, and how many of them are used."""
+
+    fields: tuple[str, str]
+    per_word: int
+
+
+# Of those that are as fast as each other, the first is taken.
+_FORMS = (_Form(("int8", "int8"), 4), _Form(("int16", "int8"), 2), _Form(("uint8", "int8"), 4))
+# Where each lane reads a channel of its own, a word holds just that.
+_DEPTHWISE_FORMS = (_Form(("uint8", "int8"), 1), _Form(("int16", "int16"), 1))
 
 
 class _Bytes(NamedTuple):
@@ -45,10 +55,13 @@ class _Bytes(NamedTuple):
 
 
 class _Filters:
-    """A weight of shape (out, *window, in), which is `source` less a zero point for each output channel."""
+    """A weight of shape (out, *window, in), which is `source` less a zero point for each output channel.
 
-    def __init__(self, source: numpy.ndarray, zero_points: numpy.ndarray) -> None:
-        self.source, self.others = source, tuple(range(1, source.ndim))
+    Filters that have one `key` are the same.
+    """
+
+    def __init__(self, source: numpy.ndarray, zero_points: numpy.ndarray, key: object) -> None:
+        self.key, self.source, self.others = key, source, tuple(range(1, source.ndim))
         least, most = (extreme(axis=self.others).astype("int64") for extreme in (source.min, source.max))
         self.fits_bytes = (most - least).max() <= 255
         # As much of each zero point as leaves its filter within int8 goes into the values that are stored.
@@ -56,96 +69,116 @@ class _Filters:
         self.zero_points = (zero_points - self.taken).astype("int32")
         self.is_small = bool(2 * 255 * max((self.taken - least).max(), (most - self.taken).max()) < 2**15)
         self.totals = Constant((source.sum(self.others, "int32") - self.taken * source[0].size).astype("int32"))
-        self.panels: dict[bool, Constant] = {}
 
-    def stored(self, in_words: bool) -> numpy.ndarray:
-        *outer, depth = self.source.shape
-        values = numpy.zeros((*outer, math.ceil(depth / WORD_BYTES) * WORD_BYTES if in_words else depth), "int8")
-        values[..., :depth] = self.source
+    def stored(self, per_word: int, by_rows: bool) -> numpy.ndarray:
+        """Return the values, so many to an element. `by_rows` makes channels of the window's last axis."""
+        source = self.source.reshape(*self.source.shape[:-2], 1, -1) if by_rows else self.source
+        *outer, depth = source.shape
+        values = numpy.zeros((*outer, math.ceil(depth / per_word) * per_word), "int8")
+        values[..., :depth] = source
         if self.taken.any():
             values[..., :depth] -= numpy.expand_dims(self.taken, self.others).astype("int8")
-        return values.view("<i4") if in_words else values
+        return values.view(f"<i{per_word}")
 
 
 def multiplies_bytes(layer: Call) -> bool:
     """Return whether a layer gives the int32 sums of bytes times a constant. Either may be centered or transposed."""
-    data, weight = (_uncentered(*_untransposed(x, tuple(range(len(shape(x))))))[0] for x in layer.args[:2])
-    return dtype(layer) == "int32" and dtype(data) in ("int8", "uint8") and isinstance(weight, Constant)
+    if dtype(layer) != "int32":
+        return False
+    data, weight = (_uncentered(*untransposed(x))[0] for x in layer.args[:2])
+    return dtype(data) in ("int8", "uint8") and isinstance(weight, Constant)
 
 
 def use_dot_layers(function: Function, target: Target) -> Function:
     """Do so to dense layers, and to the convolutions that give their channels last."""
-    costs = {pair: way.cost for pair in _FIELDS for way in ways_to_dot(dot_name(pair), target.machine)[:1]}
-    return rewrite_graph(function, _Rewriter(costs, target.machine).rewrite) if costs else function
+    return rewrite_layers(function, _Rewriter(target.machine).rewrite) if dot_products(target.machine) else function
 
 
 class _Rewriter:
-    def __init__(self, costs: dict[tuple[str, str], int], machine: Machine) -> None:
-        # A word that holds one unsigned byte also suits an instruction for wider fields.
-        self.fields = {True: next(iter(costs)), False: min(filter(costs.get, _FIELDS[1:]), key=costs.__getitem__)}
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
         # Layers that share an operand go on sharing it.
-        self.bytes_of, self.filters_of = cache(_bytes_of), cache(_filters_of)
-        self.corrected: set[Expr] = set()
+        self.bytes_of, self.call = cache(_bytes_of), cache(call)
+        self.panels: dict[object, Constant] = {}
         self.width_for = cache(partial(_panel_width, machine))
+        self.corrected: set[Expr] = set()
 
     def rewrite(self, node: Expr) -> Expr | None:
         if is_operator_call(node, "add", "nn.bias_add") and node.args[0] in self.corrected:
-            return self._biased(node)
+            return _biased(node)
         if not is_operator_call(node, *_LAYERS) or node.attrs.size_sources:
             return None
         if len(node.args) != 2 or not multiplies_bytes(node) or (orders := _orders(node)) is None:
             return None
-        (data_order, weight_order), groups = orders, node.attrs.get("groups", 1)
-        channels, *window, depth = (shape(node.args[1])[axis] for axis in weight_order)
+        filters = _filters_of(*untransposed(node.args[1], orders[1]))
         # Relay also takes depthwise filters as (channels, multiplier).
-        if not isinstance(channels, int) or channels != shape(node)[-1] or channels < _FEWEST_CHANNELS:
+        if filters is None or len(filters.source) != shape(node)[-1]:
             return None
-        # Where each lane reads a channel of its own, a word holds just that.
-        in_words = groups == 1 or depth != 1
-        fields = self.fields[in_words]
-        data = self.bytes_of(*_untransposed(node.args[0], data_order), "int8" if fields[0] == "int8" else "uint8")
-        filters = data and self.filters_of(*_untransposed(node.args[1], weight_order))
-        if data is None or filters is None:
+        (_, *sizes, depth), groups = filters.source.shape, node.attrs.get("groups", 1)
+        form = self._fastest(_DEPTHWISE_FORMS if groups > 1 and depth == 1 else _FORMS, filters.is_small)
+        data = self.bytes_of(*untransposed(node.args[0], orders[0]), "int8" if form.fields[0] == "int8" else "uint8")
+        if data is None:
             return None
-        windows = {name: node.attrs.get(name) for name in ("strides", "padding", "dilation")} if window else {}
-        layer = partial(self._sums, data, in_words, fields=fields, groups=groups, **windows)
+        windows = make_windows(sizes, node.attrs.strides, node.attrs.dilation, node.attrs.padding) if sizes else []
+        layer = partial(self._sums, data, form, groups, windows)
         if not filters.zero_points.any():
             return layer(filters)
-        ones = _Filters(numpy.ones((groups, *window, depth), "int8"), numpy.zeros(groups, "int64"))
+        ones = _Filters(numpy.ones((groups, *sizes, depth), "int8"), numpy.zeros(groups, "int64"), key=node)
         return call("quantized.center_sums", layer(filters), layer(ones), Constant(filters.zero_points), axis=-1)
 
-    def _sums(self, data: _Bytes, in_words: bool, filters: _Filters, groups: int, **attributes: object) -> Expr:
+    def _fastest(self, forms: Sequence[_Form], is_small: bool) -> _Form:
+        def cost(form: _Form) -> float:
+            ways = ways_to_dot(dot_name(form.fields, is_small), self.machine)
+            return ways[0].cost / form.per_word if ways else math.inf
+
+        return min(forms, key=cost)
+
+    def _sums(self, data: _Bytes, form: _Form, groups: int, windows: list[Window], filters: _Filters) -> Expr:
         """Return the sums of the centered data times the filters as they are stored."""
-        values, zero_point = data
-        pad_value = call("cast", zero_point, dtype=dtype(values))
-        if in_words:
-            values = call("quantized.words", values, groups=groups)
-            pad_value = call("multiply", call("bitwise_and", zero_point, const(255)), const(0x01010101))
-        is_dense = filters.source.ndim == 2
-        attributes |= {"channels": len(filters.source), "groups": groups, "is_small": filters.is_small}
+        (values, zero_point), (channels, *_, depth) = data, filters.source.shape
+        pad_value = self.call("cast", zero_point, dtype=dtype(values))
+        # So few channels would leave most of each word empty.
+        by_rows = bool(windows) and groups == 1 and 2 * depth <= form.per_word and windows[-1].dilation == 1
+        if by_rows:
+            values, windows = self._rows_of_windows(values, pad_value, windows[-1]), [*windows[:-1], Window(1)]
+        if form.per_word > 1:
+            values = self.call("quantized.words", values, per_word=form.per_word, groups=groups)
+            repeated = call("bitwise_and", zero_point, const(255)) * const(0x01010101)
+            pad_value = call("cast", repeated, dtype=dtype(values))
+        attributes = {"channels": channels, "groups": groups, "fields": form.fields, "is_small": filters.is_small}
 
         def layer(panels: Expr) -> Call:
-            if is_dense:
+            if not windows:
                 return call("quantized.dot_dense", values, panels, **attributes)
-            return call("quantized.dot_conv", values, panels, pad_value, **attributes)
+            return call("quantized.dot_conv", values, panels, pad_value, **attributes, **window_attributes(windows))
 
-        if in_words not in filters.panels:
-            filters.panels[in_words] = self._packed(filters.stored(in_words), layer)
-        sums, known = layer(filters.panels[in_words]), known_array(zero_point)
+        if (key := (filters.key, form.per_word, by_rows)) not in self.panels:
+            self.panels[key] = self._packed(filters.stored(form.per_word, by_rows), layer)
+        sums, known = layer(self.panels[key]), known_array(zero_point)
         if known is None or known:
             sums -= zero_point * filters.totals
             self.corrected.add(sums)
         return sums
 
-    def _biased(self, node: Call) -> Expr | None:
-        """Join a bias for each channel to the correction for the zero point. They then fold into one vector."""
-        (sums, correction), bias = node.args[0].args, node.args[1]
-        is_by_channel = node.attrs.get("axis", -1) in (-1, len(shape(sums)) - 1) and shape(bias) == shape(correction)
-        return sums + (bias - correction) if is_by_channel else None
+    def _rows_of_windows(self, values: Expr, pad_value: Expr, window: Window) -> Expr:
+        """Return the pixels that each place of `window` covers along a row, as the channels of one pixel."""
+        *outer, _, depth = shape(values)
+        widths = (*[(0, 0)] * len(outer), (int(window.before), int(window.after)), (0, 0))
+        padded = self.call("nn.pad", values, pad_value=pad_value, pad_width=widths)
+        places = {"axis": len(outer), "window_shape": (int(window.size), depth), "strides": (window.stride, 1)}
+        joined = (*[0] * (len(outer) + 1), int(window.size) * depth)
+        return self.call("reshape", self.call("sliding_window", padded, **places), newshape=joined)
 
     def _packed(self, weight: numpy.ndarray, layer: Callable[[Expr], Call]) -> Constant:
         unpacked = layer(Var("weight", TensorType((*weight.shape, 1), weight.dtype.name)))
         return Constant(pack(weight, range(weight.ndim), self.width_for(definition_of(unpacked))))
+
+
+def _biased(node: Call) -> Expr | None:
+    """Join a bias for each channel to the correction for the zero point. They then fold into one vector."""
+    (sums, correction), bias = node.args[0].args, node.args[1]
+    is_by_channel = node.attrs.get("axis", -1) in (-1, len(shape(sums)) - 1) and shape(bias) == shape(correction)
+    return sums + (bias - correction) if is_by_channel else None
 
 
 def _panel_width(machine: Machine, layer: Definition) -> int:
@@ -166,19 +199,11 @@ def _orders(layer: Call) -> tuple[Order, Order] | None:
     return tuple(map(of_data.index, f"N{letters}C")), tuple(map(of_weight.index, f"O{letters}I"))
 
 
-def _untransposed(operand: Expr, order: Order) -> tuple[Expr, Order]:
-    """Return what `operand` is a transpose of, and the order of its axes that is `order` for `operand`."""
-    while is_operator_call(operand, "transpose"):
-        axes = operand.attrs.get("axes") or range(len(order))[::-1]
-        operand, order = operand.args[0], tuple(axes[axis] % len(order) for axis in order)
-    return operand, order
-
-
 def _uncentered(operand: Expr, order: Order) -> tuple[Expr, Order, Expr]:
     """Return the values that `operand` centers, the order of their axes that is `order`, and their zero points."""
     if not is_operator_call(operand, "quantized.center"):
         return operand, order, const(0)
-    return *_untransposed(operand.args[0], order), operand.args[1] if operand.args[1:] else const(0)
+    return *untransposed(operand.args[0], order), operand.args[1] if operand.args[1:] else const(0)
 
 
 def _bytes_of(operand: Expr, order: Order, element: str) -> _Bytes | None:
@@ -211,5 +236,5 @@ def _filters_of(operand: Expr, order: Order) -> _Filters | None:
         zero_points = zero_points.reshape(*[1] * (len(order) - len(trailing)), *trailing).transpose(order)
         if zero_points.size != len(zero_points):
             return None
-    filters = _Filters(source.array.transpose(source_order), zero_points.ravel().astype("int64"))
+    filters = _Filters(source.array.transpose(source_order), zero_points.ravel().astype("int64"), (operand, order))
     return filters if filters.fits_bytes else None

@@ -26,13 +26,13 @@ def pack_transposed_weights(function: Function, target: Target) -> Function:
     return _pack(function, target, ["nn.dense"])
 
 
-def _untransposed(weight: Expr) -> tuple[Expr, list[int]]:
-    """Return what `weight` is a transpose of, and for each axis of the weight, the axis of that."""
-    axes = list(range(len(shape(weight))))
-    while is_operator_call(weight, "transpose"):
-        order = weight.attrs.get("axes") or range(len(axes))[::-1]
-        weight, axes = weight.args[0], [order[axis] % len(axes) for axis in axes]
-    return weight, axes
+def untransposed(value: Expr, axes: Sequence[int] | None = None) -> tuple[Expr, tuple[int, ...]]:
+    """Return what `value` is a transpose of, and for each of its `axes`, by default all, the axis of that."""
+    axes = range(len(shape(value))) if axes is None else axes
+    while is_operator_call(value, "transpose"):
+        order = value.attrs.get("axes") or range(len(axes))[::-1]
+        value, axes = value.args[0], [order[axis] % len(axes) for axis in axes]
+    return value, tuple(axes)
 
 
 def _pack(function: Function, target: Target, layers: Sequence[str]) -> Function:
@@ -47,7 +47,7 @@ def _pack(function: Function, target: Target, layers: Sequence[str]) -> Function
         if not is_operator_call(node, *layers) or node.attrs.size_sources:
             return None
         data, weight, *bias = node.args
-        source, axes = _untransposed(weight)
+        source, axes = untransposed(weight)
         if not isinstance(source, Constant) or (wanted := panels_for(definition_of(node))) is None:
             return None
         if source not in packed:

@@ -3,35 +3,32 @@
 qnn.tanh(%x)        qnn.lookup(%x, qnn.tanh(const([-128, ..., 127])))
 """
 
-import math
 from typing import cast
 
 import numpy as np
 
 from tvmlite._graph.ir.build import call, dtype, shape
-from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, is_operator_call
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, const, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
 from tvmlite._ops.base.registry import Arguments
-from tvmlite._ops.quantized.packed import Packing
-from tvmlite._targets.dot_products import DotProduct, dot_product
+from tvmlite._targets.dot_products import dot_products
 from tvmlite._targets.target import Target
 
 _LAYERS = ("qnn.conv2d", "qnn.depthwise_conv2d", "qnn.dense")
 _CURVES = ("qnn.sigmoid", "qnn.tanh")
-_OPERAND_TYPES = (("int8", "int8"), ("uint8", "int8"), ("int16", "int16"))  # The best comes first.
 _SCALES = ("input_scale", "kernel_scale", "output_scale")
 
 
 def prepare_quantized(function: Function, target: Target) -> Function:
-    """Tabulate curves, fold zero points into biases, and pack weights if `target` has a dot-product instruction."""
-    instruction = next(filter(None, (dot_product(target, *types) for types in _OPERAND_TYPES)), None)
+    """Tabulate curves. Leave layers to `use_dot_layers` if `target` gains by that, or else fold their zero points."""
+    has_dots = bool(dot_products(target.machine))
 
     def prepare(node: Expr) -> Expr | None:
         if is_operator_call(node, *_CURVES) and dtype(node.args[0]) == "int8":
             every_input = Constant(np.arange(-128, 128, dtype="int8"))
             return call("qnn.lookup", node.args[0], Call(node.op, [every_input], node.attrs))
         if is_operator_call(node, *_LAYERS) and all(isinstance(operand, Constant) for operand in node.args[1:3]):
-            return (instruction and _packed(node, instruction)) or _folded(node)
+            return _in_steps(node) if has_dots and isinstance(shape(node.args[0])[-1], int) else _folded(node)
         return None
 
     return rewrite_graph(function, prepare)
@@ -64,22 +61,16 @@ def _folded(layer: Call) -> Call:
     return call(layer.op, *operands, **attributes)
 
 
-def _packed(layer: Call, instruction: DotProduct) -> Expr | None:
-    (data, _, _, multiplier, shift), attributes, filters = layer.args, _attributes(layer), _filters(layer)
-    (channels, height, width, depth), (batch, *sizes) = filters.shape, shape(data)
-    if not all(isinstance(size, int) for size in sizes) or not filters.size * math.prod(sizes):
-        return None
-    # Filters that each read one of several channels must line up with those channels.
-    is_depthwise = depth < sizes[-1]
-    if (is_depthwise and (depth, channels) != (1, sizes[-1])) or attributes.pop("kernel_zero_point", 0):
-        return None
-    attributes.pop("groups", None)
-    runs = width if is_depthwise or np.max(attributes.get("dilation", 1)) > 1 else 1
-    packing = Packing(instruction, channels, (height, width), runs, width * depth // runs, is_depthwise)
-    weight = Constant(packing.pack(filters))
-    bias = _bias_without(layer, attributes["input_zero_point"] + packing.offset)
-    is_dense = layer.op.name == "qnn.dense"
-    if is_dense:
-        data = call("reshape", data, newshape=(batch, 1, 1, depth), allowzero=True)
-    result = call("qnn.packed_conv2d", data, weight, bias, multiplier, shift, packing=packing, **attributes)
-    return call("reshape", result, newshape=(batch, channels), allowzero=True) if is_dense else result
+def _in_steps(layer: Call) -> Expr:
+    """Return the layer as an ordinary contraction of bytes, with its bias and its rescaling after it."""
+    (data, weight, bias, multiplier, shift), attrs = layer.args, layer.attrs
+    centered = call("quantized.center", data, const(attrs.input_zero_point))
+    if layer.op.name == "qnn.dense":
+        sums = call("nn.dense", centered, call("quantized.center", weight, const(attrs.kernel_zero_point)))
+    else:
+        options = {name: attrs.get(name) for name in ("strides", "padding", "dilation")}
+        groups = attrs.get("groups", shape(data)[-1])
+        filters = Constant(_filters(layer))
+        sums = call("nn.conv2d", centered, filters, groups=groups, data_layout="NHWC", kernel_layout="OHWI", **options)
+    output = {name: attrs.get(name) for name in ("output_zero_point", "limits")}
+    return call("qnn.rescale", sums + bias, multiplier, shift, **output)
