@@ -74,7 +74,7 @@ def _even_sweep(buffer: Buffer, lead: PrimExpr, tiles: Sequence[Loop], steps: Se
     all the readings of this one keeps memory and arithmetic busy together.
     """
     per_tile = product(buffer.shape) // product(loop.extent for loop in tiles)
-    per_step = per_tile // product(loop.extent for loop in steps)
+    per_step = ceildiv(per_tile, product(loop.extent for loop in steps))
     # At a faster pace the loop just streams, which the processor's own prefetcher does best alone.
     is_useful = per_step <= _MOST_LINES_PER_STEP * _line_of(buffer)
     if is_const(is_useful, 0):
