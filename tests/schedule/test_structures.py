@@ -10,6 +10,7 @@ from support.kernels import integers, nodes, product, run
 
 import tvmlite
 from tvmlite import te, tir, topi
+from tvmlite._ops.nn.attention import attention as fused_attention
 from tvmlite.target import Target
 
 VNNI = "llvm -mcpu=cascadelake"
@@ -107,6 +108,14 @@ def work(*args):
 def test_attention_takes_the_same_work_with_its_heads_after_its_rows():
     assert scratch_bytes(*attention((2, 1))) < 2 << 20
     assert work(*attention((2, 1))) < 1.2 * work(*attention((1, 2)))
+
+
+@pytest.mark.parametrize("heads", [1, 2, 4])
+def test_scores_with_a_bias_and_shared_heads_are_never_whole(heads):
+    Q, K, V = (te.placeholder((1, count, 2048, 32)) for count in (4, heads, heads))
+    B = te.placeholder((2048, 2048))
+    Y = topi.transpose(fused_attention(Q, K, V, B, scale=0.5, guard="nan"), (0, 2, 1, 3))
+    assert scratch_bytes(Q, K, V, B, Y) < 3 << 20
 
 
 @pytest.mark.parametrize("axis", [1, 2, 3])

@@ -314,9 +314,15 @@ class Ranking:
         if any(stride is None or abs(stride) > NEAR_STRIDE for stride in strides):
             return elements * _TRANSPOSE if uses_of_each >= 1 else None
         # Contiguous already: panels only help the caches, once rows of the operand are far apart and read many times.
-        is_large = bytes_of(load.producer) > self.context.machine.l1_bytes and count_of([column]) > 4 * self.lanes
+        is_wide = count_of([column]) > 4 * self.lanes or any(self._skips_columns(read, column) for read in reads)
+        is_large = bytes_of(load.producer) > self.context.machine.l1_bytes and is_wide
         is_reread = uses_of_each > 2 * FEW_ROWS and not self.context.expects_small
         return elements * _COPY if is_large and is_reread and axes_reusing(load, self.op) else None
+
+    def _skips_columns(self, read: Read, column: IterVar) -> bool:
+        """Return whether a matrix is a few columns of a wider one, as a head's values are."""
+        steps = [self.context.constant_stride(read, axis) for axis in self.op.reduce_axis]
+        return len(steps) == 1 and (steps[0] or 0) > 2 * count_of([column])
 
     def _in_blocks(self, estimate: _Estimate) -> Tiling:
         tiling = estimate.tiling

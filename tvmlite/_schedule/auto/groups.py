@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable
 
+from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.operators import as_index, maximum
 from tvmlite._lower.nests.rolling import ROLLING
 from tvmlite._schedule.auto.analysis import Context, count_of, extent_of, varying
 from tvmlite._schedule.auto.elementwise import lanes_for, pick_lanes, schedule_elementwise, vector_cycles
@@ -21,6 +22,7 @@ _STRIP_PER_OVERLAP, _SHORTEST_STRIP = 12, 32
 _STRETCH = 2048
 # A band has a whole number of every register tile if it can, and about the first of these numbers of rows.
 _BANDS, _TALLEST_BAND = (48, 24, 96, 12, 192), 96
+_BANDS_IN_A_TASK = 8
 
 
 def _cycles(context: Context, stages: Iterable[Stage]) -> PrimExpr:
@@ -86,10 +88,22 @@ def schedule_bands(context: Context, host: Stage, group: Group, tiles: Iterable[
     each_slice, count = _cycles(context, members) // extent_of(outer), ceildiv(axis.dom.extent, height)
     around = outer[-1] if outer else None
     # Threads that share the bands of one slice also share what is packed for it.
-    if count_of(outer) >= ENOUGH_TASKS and count_of([axis]) < 4 * ENOUGH_TASKS * height:
+    if count_of(outer) < ENOUGH_TASKS or count_of([axis]) >= 4 * ENOUGH_TASKS * height:
+        share_among_threads(context, host, [SizedLoop(bands, count)], each_slice // count)
+    elif math.prod(constant(other.dom.extent) or 1 for other in outer) >= ENOUGH_TASKS:
         around = share_among_threads(context, host, sized(outer), each_slice)
     else:
-        share_among_threads(context, host, [SizedLoop(bands, count)], each_slice // count)
+        # The slices may turn out few, so each is cut into tasks that pack for themselves.
+        tasks, bands = host.split(bands, _BANDS_IN_A_TASK)
+        loops = [*sized(outer), SizedLoop(tasks, ceildiv(count, _BANDS_IN_A_TASK))]
+        around = share_among_threads(context, host, loops, each_slice // maximum(loops[-1].extent, 1))
     for stage in members:
         stage.compute_at(host, bands)
     return {stage: Band(position, host, around) for stage, position in members.items()}
+
+
+def align_rows(context: Context, stage: Stage, band: Band) -> None:
+    """Start each long row of a band's member at a whole vector. One that lies across two cache lines costs twice."""
+    lanes = context.lanes(*stage.op.dtypes)
+    if not stage.layouts and count_of(stage.op.axis[band.rows + 1 :]) > 4 * lanes:
+        stage.storage_align(stage.op.axis[band.rows], lanes, 0)

@@ -138,6 +138,9 @@ class Footprints:
             if not any(large_size(span.extent) >= _LONG_REDUCTION for span in self._box(stage)):
                 continue
             for axis in sorted(followed, key=lambda axis: large_size(axis.dom.extent))[::-1]:
+                # A few rows are one band, and without it threads can share their columns too.
+                if self.context.expects_small and constant(axis.dom.extent) is None:
+                    break
                 outer = [other for other in followed if other is not axis]
                 group = self._group(outer, axis, partial(self._follows, axis=axis), 1)
                 if stage in group.members and self._gains(group, stage, tilings):

@@ -21,7 +21,7 @@ from tvmlite._schedule.auto.decisions import (
     Transposition,
 )
 from tvmlite._schedule.auto.elementwise import lanes_for, pick_lanes, schedule_elementwise, vector_cycles
-from tvmlite._schedule.auto.groups import schedule_bands, schedule_pipeline
+from tvmlite._schedule.auto.groups import align_rows, schedule_bands, schedule_pipeline
 from tvmlite._schedule.auto.inlining import inline_stages
 from tvmlite._schedule.auto.locality import Footprints, Group
 from tvmlite._schedule.auto.narrow_products import restate_on_words
@@ -83,6 +83,8 @@ class _Scheduler:
             if stage not in self.done:
                 self.done.add(stage)
                 self._schedule_root(stage)
+        for stage, band in self.bands.items():
+            align_rows(context, stage, band)
 
     def _pending(self) -> list[Stage]:
         return [s for s in self.schedule.stages if type(s.op) is ComputeOp and not s.is_inlined and s not in self.done]
@@ -182,12 +184,18 @@ class _Scheduler:
         for producer in self.readers.producers(stage):
             may_host = producer in self.tilings and self._may_move(producer)
             matched = self.readers.host_axes(stage, producer) if may_host else None
-            if matched is not None and self.context.pick(stage, "epilogue", (True, False)):
+            if matched is not None and self.context.pick(stage, "epilogue", self._epilogue_answers(producer)):
                 tiled = TiledReduction(self.context, producer, self.tilings[producer], stage, matched)
                 self.done.update([producer], tiled.apply(self._own_operands(producer), self.bands.get(producer)))
                 return
         if not self._schedule_by_rows(stage):
             schedule_elementwise(self.context, stage)
+
+    def _epilogue_answers(self, reduction: Stage) -> tuple[bool, bool]:
+        """Running in bands of its own is worth more to a reduction than an epilogue."""
+        is_free = reduction.attach_stage is None
+        has_bands = is_free and Footprints(self.readers, reduction, self._may_move).band(self.tilings) is not None
+        return not has_bands, has_bands
 
     def _may_move(self, stage: Stage) -> bool:
         is_free = stage not in self.done and stage not in self.streamed
