@@ -11,6 +11,8 @@ from tvmlite._schedule.auto.analysis import TYPICAL_SIZE
 from tvmlite._targets.machine import Machine
 
 _PORTS, _LATENCY = 2, 4
+# Only one number a cycle is loaded into all the lanes of a vector this wide.
+_WIDE_VECTOR_BYTES = 64
 _VECTORS = (1, 2, 3, 4, 6, 8)
 # Where the number of rows is not known, each row of a tile also has a guard, which takes time to compile.
 _MOST_ROWS, _MOST_UNKNOWN_ROWS = 14, 8
@@ -113,6 +115,8 @@ def _cycles(problem: Problem, machine: Machine, rows: int, vectors: int) -> floa
     speed = _BYTES_PER_CYCLE_FROM_L2 if panel_bytes <= machine.l2_bytes * 0.6 else _BYTES_PER_CYCLE_FROM_L3
     streaming = 0 if panel_bytes <= machine.l1_bytes / 2 else panel_bytes / max(problem.steps, 1) / speed
     per_row_loads = loads.per_row / problem.lanes if _reads_lanes(problem, machine) else loads.per_row
+    if machine.vector_bytes >= _WIDE_VECTOR_BYTES and problem.lanes > 1:
+        per_row_loads *= _PORTS
     window = problem.window if holds_a_window(rows * vectors, machine) else 1
 
     def tile_cycles(height: int) -> float:
