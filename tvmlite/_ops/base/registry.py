@@ -61,6 +61,8 @@ class Operator:
     # Given the attributes and a new order of the axes, returns the attributes that do the same on data in that order,
     # and give the result in it; or None if there are none.
     permute: Callable[[Arguments, list[int]], Arguments | None] | None = None
+    # Its one input may have its axes in any order.
+    ignores_order: bool = False
     # Given the attributes and the shape of the first input, returns the shape of the others, if it follows; or a dict
     # of them by name.
     weight_shape: Callable[[Arguments, Sequence[Size]], Sequence[Size] | Arguments | None] | None = None

@@ -98,11 +98,11 @@ def _axis_as_tuple(arguments: Arguments) -> Arguments:
     return {"axis": (arguments["axis"],)} if isinstance(arguments["axis"], int) else {}
 
 
-def _permute_axes(attributes: Arguments, order: list[int], name: str = "axis") -> Arguments | None:
-    axes = attributes[name]
+def _permute_axes(attributes: Arguments, order: list[int]) -> Arguments | None:
+    axes = attributes["axis"]
     if not (isinstance(axes, tuple) and axes):
         return None
-    return attributes | {name: [order.index(axis % len(order)) for axis in axes]}
+    return attributes | {"axis": [order.index(axis % len(order)) for axis in axes]}
 
 
 @operator("sum", permute=_permute_axes, spell_out=_axis_as_tuple)
@@ -153,7 +153,7 @@ def with_reducer(name: str, dtype: str, reduce: Callable[[Reducer], Tensor]) -> 
     return map_elements(lambda key: cast(from_extreme_key(key, is_maximum, wide), dtype), keys, name="T_extreme")
 
 
-@operator("reduce.axes", permute=lambda attributes, order: _permute_axes(attributes, order, "axes"))
+@operator("reduce.axes")
 def reduce_by_name(data: Tensor, reducer: str, axes: Sequence[int], keepdims: bool = False) -> Tensor:
     """Reduce exactly `axes` with one of the `REDUCERS`, in any order. No elements give its identity."""
     return with_reducer(reducer, data.dtype, lambda combine: reduce_with(combine, data, sorted(axes), keepdims))

@@ -211,6 +211,12 @@ def flattened(a: Tensor) -> Tensor:
     return a if a.ndim == 1 else _rearranged(a, [simplify(product(a.shape))], "T_flatten")
 
 
+@operator("reshape.elements", is_view=True, ignores_order=True)
+def elements(data: Tensor) -> Tensor:
+    """Return the elements of `data` as a vector, in no particular order."""
+    return _rearranged(data, [simplify(product(data.shape))], "T_elements")
+
+
 @operator("nn.batch_flatten", is_view=True)
 def batch_flatten(data: Tensor) -> Tensor:
     """Return `data` as a matrix that keeps its first axis."""

@@ -163,7 +163,7 @@ class _Rewriter:
     def _rows_of_windows(self, values: Expr, pad_value: Expr, window: Window) -> Expr:
         """Return the pixels that each place of `window` covers along a row, as the channels of one pixel."""
         *outer, _, depth = shape(values)
-        widths = (*[(0, 0)] * len(outer), (int(window.before), int(window.after)), (0, 0))
+        widths = (*[(0, 0)] * len(outer), (window.before, window.after), (0, 0))
         padded = self.call("nn.pad", values, pad_value=pad_value, pad_width=widths)
         places = {"axis": len(outer), "window_shape": (int(window.size), depth), "strides": (window.stride, 1)}
         joined = (*[0] * (len(outer) + 1), int(window.size) * depth)

@@ -49,6 +49,8 @@ class Twins:
         orders = [self._twins[operand][1] for operand in operands if operand in self._twins]
         if not orders or not isinstance(type_of(node), TensorType):
             return None
+        if operator_of(node).ignores_order:
+            return Call(node.op, [self._twins[data][0]], node.attrs)
         order = next((order for order in orders if len(order) == len(shape(node))), None)
         if order is None:
             return None
