@@ -214,3 +214,27 @@ def test_layers_share_a_weight_of_one_byte_each(tmp_path):
     compiled.save(tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 1.5 * w.nbytes
     assert_same(compiled(x), session(model).run(None, {"h0": x}), atol=0.05)
+
+
+def test_attention_on_quantized_inputs():
+    text = """(float[b, n, 16] x, int32[b] ends) => (y) { q, s, z = DynamicQuantizeLinear(x)
+        y = com.microsoft.QAttention<num_heads = 2>(q, w, bias, s, ws, ends, z, wz) }"""
+    weights = {"w": integers("int8", 16, 48, most=63), "wz": integers("int8", 48, most=5), "ws": scales(48)}
+    assert_matches_runtime(parse(text, bias=floats(48), **weights), [floats(2, 5, 16), np.int32([5, 3])])
+
+
+def test_quantized_embeddings():
+    text = """(int32[b, n] ids, int32[b, n] kinds) => (y, ends) { y, ends = com.microsoft.QEmbedLayerNormalization(
+        ids, kinds, words, places, words, g, g, kinds, s, t, t, s, t, z, z, k, k, z) }"""
+    tables = {"words": integers("uint8", 9, 16), "places": integers("uint8", 7, 16), "g": integers("uint8", 16)}
+    model = parse(text, s=F(0.01), t=F(0.02), z=U(128), k=U(99), **tables)
+    assert_matches_runtime(model, [np.int32([[8, 0, 3]]), np.int32([[1, 1, 0]])])
+
+
+@pytest.mark.parametrize("each", [(), (32,)], ids=["per tensor", "per channel"])
+def test_a_dynamically_quantized_lstm(each):
+    text = """(float[n, 1, 12] x) => (y, h) { y, h = com.microsoft.DynamicQuantizeLSTM
+        <hidden_size = 8, direction = "bidirectional">(x, w, r, b, "", "", "", "", s, z, s, z) }"""
+    weights = {"w": integers("int8", 2, 12, 32, most=63), "r": integers("int8", 2, 8, 32, most=63), "b": floats(2, 64)}
+    model = parse(text, s=abs(floats(2, *each)) / 99, z=np.zeros((2, *each), "int8"), **weights)
+    assert_matches_runtime(model, [floats(6, 1, 12)], atol=2e-3)

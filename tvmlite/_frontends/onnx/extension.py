@@ -9,7 +9,7 @@ from tvmlite._frontends.onnx.schemas import Schema
 from tvmlite._frontends.onnx.view import Converter
 
 _OPTIONS = {"?": OpSchema.FormalParameterOption.Optional, "*": OpSchema.FormalParameterOption.Variadic}
-_TYPES = {int: "INT", float: "FLOAT", str: "STRING", list[int]: "INTS", list[float]: "FLOATS"}
+_TYPES = {int: "INT", float: "FLOAT", str: "STRING", list[int]: "INTS", list[float]: "FLOATS", list[str]: "STRINGS"}
 
 
 class Required(NamedTuple):

@@ -163,11 +163,12 @@ def layer(step: Step, state_count: int, *default_activations: str) -> Converter:
         steps = move_axis(apply("stack", outputs, axis=1), 2, 0 if node["layout"] else 2)
         return steps, *(in_layout(apply("stack", state, axis=0)) for state in states)
 
-    return in_float32(convert)
+    return convert
 
 
+lstm = layer(lstm_step, 2, "Sigmoid", "Tanh", "Tanh")
 CONVERTERS: Table = {
-    "GRU": layer(gru_step, 1, "Sigmoid", "Tanh"),
-    "LSTM": layer(lstm_step, 2, "Sigmoid", "Tanh", "Tanh"),
-    "RNN": layer(lambda cell, x, hidden: [cell.gate(0, x + cell.recur(hidden, 0, 1))], 1, "Tanh"),
+    "GRU": in_float32(layer(gru_step, 1, "Sigmoid", "Tanh")),
+    "LSTM": in_float32(lstm),
+    "RNN": in_float32(layer(lambda cell, x, hidden: [cell.gate(0, x + cell.recur(hidden, 0, 1))], 1, "Tanh")),
 }

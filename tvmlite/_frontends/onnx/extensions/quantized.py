@@ -1,11 +1,15 @@
 """ONNX Runtime's operators on quantized integers. Most are an operator on floats, between conversions."""
 
+from typing import Any
+
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import axis_of, move_axis, reshape, transpose
+from tvmlite._frontends.common.axes import axis_of, move_axis, pick, reshape, transpose
 from tvmlite._frontends.common.building import apply, cast, constant, rank
-from tvmlite._frontends.onnx.converters import quantized, windows
+from tvmlite._frontends.onnx.converters import quantized, recurrent, windows
 from tvmlite._frontends.onnx.converters.quantized import per_channel, product_sums, requantized, single
 from tvmlite._frontends.onnx.extension import Extension, Extensions, Required
+from tvmlite._frontends.onnx.extensions import normalization
+from tvmlite._frontends.onnx.extensions.attention import PROJECTED, projected_attention
 from tvmlite._frontends.onnx.view import Converter, Maybe, NodeView
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Expr
@@ -91,11 +95,55 @@ def dynamic_matmul(node: NodeView, a: Expr, b: Expr, b_scale: Expr, b_zero: Mayb
     return matmul_to_float(node, steps, b, scale, b_scale, zero_point, b_zero, bias)
 
 
+def attention(
+    node: NodeView, x: Expr, weight: Expr, bias: Expr, x_scale: Expr, weight_scale: Expr, mask: Maybe = None,
+    x_zero: Maybe = None, weight_zero: Maybe = None, past: Maybe = None,
+) -> tuple[Expr, ...]:  # fmt: skip
+    scale = single(x_scale, "input_scale")
+    projected = matmul_to_float(node, x, weight, scale, weight_scale, x_zero, weight_zero, bias)
+    return projected_attention(node, projected, mask, past, None)
+
+
+def embed_layer(node: NodeView, ids: Expr, segment_ids: Maybe, *inputs: Any) -> tuple[Expr, ...]:
+    tables, mask, scales, zero_points = inputs[:5], inputs[5], inputs[6:11], inputs[11:]
+    real: list[Any] = [x and _real(x, scale, zero) for x, scale, zero in zip(tables, scales, zero_points)]
+    return normalization.embed_layer(node, ids, segment_ids, *real, mask)[:2]
+
+
+def lstm(node: NodeView, x: Expr, w: Expr, r: Expr, *inputs: Any) -> tuple[Expr, ...]:
+    *optional, w_scale, w_zero, r_scale, r_zero = inputs
+
+    def product(side: int, is_recurrent: bool, data: Expr, weight: Expr) -> Expr:
+        scale, zero_point = (r_scale, r_zero) if is_recurrent else (w_scale, w_zero)
+        return dynamic_matmul(node, data, transpose(weight, 1, 0), pick(scale, side), pick(zero_point, side))
+
+    return recurrent.lstm(node, x, transpose(w, 0, 2, 1), transpose(r, 0, 2, 1), *optional, product=product)
+
+
 _POOL = {"auto_pad": "NOTSET", "ceil_mode": 0, "count_include_pad": 0, "pads": list[int], "strides": list[int]}
 _ROWS = {
     "DequantizeLinear": Extension(quantized.dequantize, "x scale zero_point?", axis=1),
+    "DynamicQuantizeLSTM": Extension(
+        lstm,
+        "x w r b? sequence_lens? initial_h? initial_c? p? w_scale w_zero_point r_scale r_zero_point",
+        **dict.fromkeys(("activation_alpha", "activation_beta"), list[float]),
+        activations=list[str],
+        clip=float,
+        direction="forward",
+        hidden_size=int,
+        input_forget=0,
+    ),
     "DynamicQuantizeMatMul": Extension(dynamic_matmul, "a b b_scale b_zero_point? bias?"),
     "MatMulIntegerToFloat": Extension(matmul_to_float, "a b a_scale b_scale a_zero_point? b_zero_point? bias?"),
+    "QAttention": Extension(
+        attention, "x weight bias x_scale weight_scale mask_index? x_zero_point? weight_zero_point? past?", **PROJECTED
+    ),
+    "QEmbedLayerNormalization": Extension(
+        embed_layer,
+        "ids segment_ids? words places segments? gamma beta mask? words_scale places_scale segments_scale? "
+        "gamma_scale beta_scale words_zero places_zero segments_zero? gamma_zero beta_zero",
+        epsilon=1e-12,
+    ),
     "QGemm": Extension(
         gemm, "a a_scale a_zero_point b b_scale b_zero_point c? y_scale? y_zero_point?", alpha=1.0, transA=0, transB=0
     ),
