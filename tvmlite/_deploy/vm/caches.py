@@ -41,7 +41,7 @@ def _value_uses(flow: Dataflow) -> Counter[Expr]:
     return uses
 
 
-def _parts_joined(node: Expr) -> list[Expr]:
+def _parts_joined(node: Call) -> list[Expr]:
     """Return what `cache.append` would take in place of `node`, if it can take that place."""
     if is_operator_call(node, "concatenate") and isinstance(parts := node.args[0], Tuple) and len(parts) == 2:
         return parts.fields
@@ -50,7 +50,8 @@ def _parts_joined(node: Expr) -> list[Expr]:
 
 def _find_caches(function: Function) -> dict[Call, Cache]:
     results = function.body.fields if isinstance(function.body, Tuple) else [function.body]
-    if not (joins := list(filter(_parts_joined, results))):
+    joins = [node for node in results if isinstance(node, Call) and _parts_joined(node)]
+    if not joins:
         return {}
     flow = Dataflow(function)
     inputs = {port.node: position for position, port in enumerate(flow.all_ports(function.params))}
@@ -84,7 +85,11 @@ def _appending(function: Function, caches: dict[Call, Cache]) -> Function:
         return call
 
     for node in graph_nodes(function.body):
-        joins = [] if node is function.body else [part for part in operands(node) if part in caches]
+        joins = (
+            []
+            if node is function.body
+            else [join for join in operands(node) if isinstance(join, Call) and join in caches]
+        )
         if node in caches:
             done[node] = in_place_of(node, "cache.append", *_parts_joined(node), number=numbers[node])
         else:

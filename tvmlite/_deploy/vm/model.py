@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
+from itertools import chain, repeat
 from pickle import PickleBuffer
 from time import perf_counter
 from typing import Any, NamedTuple, SupportsIndex
@@ -49,7 +49,7 @@ class Profile(Portable):
         total = KernelTime("total", sum(kernel.calls for kernel in self.kernels), self.seconds, "")
         width = max(len(row.name) for row in (*self.kernels, total)) + 1
         lines = [f"{'kernel':<{width}} {'calls':>6} {'time (us)':>11} {'share':>6}  result"]
-        for (name, calls, seconds, result), nodes in zip_longest((*self.kernels, total), self.nodes, fillvalue=()):
+        for (name, calls, seconds, result), nodes in zip((*self.kernels, total), chain(self.nodes, repeat(()))):
             lines.append(f"{name:<{width}} {calls:>6} {seconds * 1e6:>11.1f} {seconds / self.seconds:>6.1%}  {result}")
             if nodes:
                 more = len(nodes) - _NODES_SHOWN
@@ -122,7 +122,8 @@ class Model:
         seconds = max(perf_counter() - start, 1e-9)
         rows = zip([*executable.primitive_ops, "copy"], timings.tolist(), [*executable.kernel_results, ""])
         kernels = [KernelTime(name, calls, time * 1e-9, result) for name, (calls, time), result in rows]
-        named = [pair for pair in zip_longest(kernels, executable.kernel_nodes, fillvalue=()) if pair[0].calls]
+        pairs = zip(kernels, chain(executable.kernel_nodes, repeat(())))
+        named = [(kernel, nodes) for kernel, nodes in pairs if kernel.calls]
         named.sort(key=lambda pair: -pair[0].seconds)
         return Profile(tuple(kernel for kernel, _ in named), seconds, tuple(tuple(nodes) for _, nodes in named))
 
