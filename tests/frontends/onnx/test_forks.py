@@ -61,6 +61,13 @@ def test_a_branch_that_does_not_fit_fails_only_if_it_is_taken():
         tvmlite.compile(parse(text, u=other, v=other))
 
 
+@pytest.mark.parametrize("node, message", [("Relu(nothing)", "gives the value 'nothing'"), ("Add(x)", "number of")])
+def test_a_malformed_branch_is_refused_at_once(node, message):
+    branches = f"then_branch = a() => (p) {{ p = {node} }}, else_branch = b() => (q) {{ q = Relu(x) }}"
+    with pytest.raises(tvmlite.TVMError, match=message):
+        tvmlite.compile(parse(f"(bool c, float[2] x) => (y) {{ y = If(c) <{branches}> }}"))
+
+
 def test_many_forks_in_a_row_take_linear_time():
     layers = [squeezed(f"s{n}", f"h{n}") + f"m{n} = ReduceMean(s{n})  f{n} = Flatten(m{n})" for n in range(30)]
     nodes = " ".join(f"{layer}  h{n + 1} = Add(x, f{n})" for n, layer in enumerate(layers))

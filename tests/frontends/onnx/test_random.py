@@ -60,6 +60,11 @@ def test_multinomial():
     np.testing.assert_allclose([np.bincount(row, minlength=5) / COUNT for row in drawn], chances, atol=0.005)
 
 
+def test_multinomial_refuses_a_row_without_chances():
+    with pytest.raises(tvmlite.TVMError, match="Multinomial node"):
+        drawing("y = Multinomial(x)", "float[1, 2] x")(np.float32([[np.nan, 1]]))
+
+
 def test_dropout_in_training_mode():
     model = drawing("y, kept = Dropout<seed = 3>(x, r, on)", "float[n] x, bool on", "y, kept", r=np.float32(0.75))
     x = np.arange(COUNT, dtype="float32")

@@ -9,19 +9,24 @@ z = Flatten(y)
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
-from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.common.axes import flat
-from tvmlite._frontends.common.building import apply, cast, rank, run_time_sizes
-from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.common.building import apply, cast, is_same, rank, run_time_sizes
+from tvmlite._frontends.common.imported import PlacedError
+from tvmlite._frontends.onnx.reading import Malformed, Unsupported
 from tvmlite._frontends.onnx.values import Value, in_one_form, tensors_of, with_tensors
-from tvmlite._graph.ir.build import fields_of, shape
+from tvmlite._graph.ir.build import dtype, fields_of, shape
 from tvmlite._graph.ir.known_values import known_values
 from tvmlite._graph.ir.nodes import Expr, If, Tuple
 
 MAX_PATHS = 64
 UNDECIDED = "whose rank or kind depends on the branch of an If (fixed input shapes may decide it)"
+
+
+class Misfit(PlacedError):
+    """A node does not fit the values that it gets on some path."""
 
 
 @dataclass(frozen=True)
@@ -44,19 +49,14 @@ def forked(condition: Expr, taken: Callable[[], Outcome], other: Callable[[], Ou
     """Convert two branches. Raise only if neither fits."""
     try:
         first = taken()
-    except TVMError as error:
-        return _checked(_or_raise(other, error), condition, False, error)
+    except Misfit as error:
+        with suppress(Misfit):
+            return _checked(other(), condition, False, error)
+        raise
     try:
         return Fork(condition, first, other())
-    except TVMError as error:
+    except Misfit as error:
         return _checked(first, condition, True, error)
-
-
-def _or_raise(convert: Callable[[], Outcome], error: TVMError) -> Outcome:
-    try:
-        return convert()
-    except TVMError:
-        raise error from None
 
 
 def on_each_path(outcome: Outcome, go_on: Callable[[list[Value]], Outcome]) -> Outcome:
@@ -67,12 +67,11 @@ def on_each_path(outcome: Outcome, go_on: Callable[[list[Value]], Outcome]) -> O
     return forked(outcome.condition, lambda: on_each_path(taken, go_on), lambda: on_each_path(other, go_on))
 
 
-def _checked(outcome: Outcome, condition: Expr, wanted: bool, error: TVMError) -> Outcome:
+def _checked(outcome: Outcome, condition: Expr, wanted: bool, error: Misfit) -> Outcome:
     """Return `outcome`, which fails with `error` in a call where `condition` is not as `wanted`."""
     givers: list[Expr] = []
     (truth,) = run_time_sizes(flat(cast(condition, "int64")), givers)
-    cause = str(error).partition("\n")[0]
-    assertions = [(truth == int(wanted), "these inputs take a branch that cannot work: {0}", cause)]
+    assertions = [(truth == int(wanted), "these inputs take a branch that cannot work: {0}", str(error))]
 
     def check(x: Expr) -> Expr:
         return apply("check_shape", x, shape=[None] * rank(x), subject="", assertions=assertions)
@@ -90,11 +89,11 @@ def joined(outcome: Outcome, keeps_sizes_apart: bool = False) -> Outcome:
     taken, other = (joined(side, keeps_sizes_apart) for side in (outcome.taken, outcome.other))
     apart = Fork(outcome.condition, taken, other)
     if len(paths_of(apart)) > MAX_PATHS:
-        raise TVMValueError(f"Ifs whose branches give different ranks make more than {MAX_PATHS} paths at once")
+        raise Malformed(f"Ifs whose branches give different ranks make more than {MAX_PATHS} paths at once")
     if isinstance(taken, Fork) or isinstance(other, Fork):
         return apart
     if len(taken) != len(other):
-        raise TVMValueError(f"the branches must have as many outputs, got {len(taken)} and {len(other)}")
+        raise Malformed(f"the branches must have as many outputs, got {len(taken)} and {len(other)}")
     try:
         pairs = list(map(in_one_form, taken, other))
     except Unsupported:
@@ -107,9 +106,11 @@ def joined(outcome: Outcome, keeps_sizes_apart: bool = False) -> Outcome:
 
 
 def _differ(a: Expr, b: Expr) -> bool:
-    """Return whether two tensors are known now, and are not the same."""
+    """Return whether two tensors of sizes are known now, and are not the same."""
     first, second = known_values(a), known_values(b)
-    return first is not None and second is not None and str((shape(a), first)) != str((shape(b), second))
+    if first is None or second is None or dtype(a) != "int64":
+        return False
+    return shape(a) != shape(b) or not all(map(is_same, first, second))
 
 
 def without_forks(outcome: Outcome) -> list[Value]:

@@ -12,11 +12,12 @@ import onnx
 from tvmlite._core.errors import TVMError, TVMValueError
 from tvmlite._frontends.common.building import constant, rank
 from tvmlite._frontends.common.files import ModelFile
-from tvmlite._frontends.common.imported import UnsupportedOperators, placed
+from tvmlite._frontends.common.imported import PlacedError, UnsupportedOperators, placed
 from tvmlite._frontends.onnx.converters.indexing import with_checked_indices
-from tvmlite._frontends.onnx.forks import UNDECIDED, Fork, Outcome, joined, on_each_path, paths_of
+from tvmlite._frontends.onnx.forks import UNDECIDED, Fork, Misfit, Outcome, joined, on_each_path, paths_of
 from tvmlite._frontends.onnx.reading import (
     PACKED_TYPES,
+    Malformed,
     Unsupported,
     declared_shape,
     read_packed,
@@ -111,7 +112,7 @@ class Importer:
                 and (sizes := self._declared.get(name)) is not None
                 and len(sizes) != rank(value)
             ):
-                raise TVMValueError(f"the output {name!r} must have its declared rank {len(sizes)}, got {rank(value)}")
+                raise Misfit(f"the output {name!r} must have its declared rank {len(sizes)}, got {rank(value)}")
         return outputs
 
     def _report(self, node: onnx.NodeProto, detail: str, caller: str = "") -> None:
@@ -138,14 +139,12 @@ class Importer:
     def _convert_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope) -> Outcome:
         self._expanded += len(nodes) if scope.depth else 0
         if scope.depth > MAX_DEPTH:
-            raise TVMValueError(f"functions and subgraphs nest more than {MAX_DEPTH} deep, or a function calls itself")
+            raise Malformed(f"functions and subgraphs nest more than {MAX_DEPTH} deep, or a function calls itself")
         if self._expanded > MAX_EXPANDED_NODES:
-            raise TVMValueError(f"functions and subgraphs expand to more than {MAX_EXPANDED_NODES:,} nodes")
+            raise Malformed(f"functions and subgraphs expand to more than {MAX_EXPANDED_NODES:,} nodes")
         order = list(in_dependency_order(nodes))
-        last_readers = cache(
-            lambda: {name: node for node in order for name in names_read(node)} | dict.fromkeys(outputs)
-        )
-        # The values that differ between the paths through Ifs, and are still needed.
+        readers = cache(lambda: {name: node for node in order for name in names_read(node)} | dict.fromkeys(outputs))
+        # The values that differ between the paths through Ifs, and whose last reader is yet to come.
         names: list[str] = []
         paths: Outcome = []
         for node in order:
@@ -154,7 +153,7 @@ class Importer:
             if isinstance(results, list):
                 scope.values.update((name, value) for name, value in zip(node.output, results) if name)
                 continue
-            wanted = [name for name in (*names, *node.output) if name and last_readers().get(name, node) is not node]
+            wanted = [name for name in (*names, *node.output) if name and readers().get(name, node) is not node]
             paths = on_each_path(paths, partial(self._go_on, node, scope, names, wanted, None if names else results))
             # A model that is refused anyway goes on only to show what else it lacks.
             names, paths = wanted, paths_of(paths)[0] if self._unsupported else joined(paths, keeps_sizes_apart=True)
@@ -194,12 +193,14 @@ class Importer:
             self._report(node, str(detail), scope.caller)
         except _Blocked:
             pass
-        except TVMError as error:
+        except (Malformed, PlacedError) as error:
             raise placed(error, place) from None
+        except TVMError as error:
+            raise Misfit(*placed(error, place).args) from None
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # The schema says nothing of ranks or of the lengths of lists, and a converter unpacks them as they come.
             problem = f"its inputs or attributes do not fit the operator ({error})"
-            raise placed(problem, place) from error
+            raise Misfit(*placed(problem, place).args) from error
         return [Unavailable()] * len(node.output)
 
     def _convert_node(self, node: onnx.NodeProto, scope: Scope) -> Outcome:
@@ -224,8 +225,10 @@ class Importer:
             result = convert(NodeView(decoded, node.output, next(self._numbers)), *inputs)
             if isinstance(first, Unavailable) and node.op_type in _MOVE_PACKED:
                 return [first._replace(unpacked=result)]
+            if isinstance(result, Fork):
+                return result
             if result is not NotImplemented:
-                return result if isinstance(result, Fork) else list(result) if isinstance(result, tuple) else [result]
+                return list(result) if isinstance(result, tuple) else [result]
         function = schema.function(node, inputs, attributes, scope.opsets[standard_domain(node.domain)])
         return self._expand(function, node, with_checked_indices(node.op_type, inputs), complete, scope)
 
@@ -287,7 +290,7 @@ def _call(node: onnx.NodeProto, caller: str) -> str:
 
 def _look_up(name: str, scope: Scope) -> Value:
     if name not in scope.values:
-        raise TVMValueError(f"no node, input or initializer gives the value {name!r}")
+        raise Malformed(f"no node, input or initializer gives the value {name!r}")
     return scope.values[name]
 
 

@@ -29,6 +29,10 @@ class Unsupported(Exception):
     """A valid node that we cannot convert. The message completes the operator's name: "Cast" "on string"."""
 
 
+class Malformed(TVMValueError):
+    """A model breaks the standard or a limit whatever its inputs are, and so even in a branch that is never taken."""
+
+
 def type_name(code: int) -> str:
     """Return the name of an element type, supported or not."""
     known = code in onnx.TensorProto.DataType.values()

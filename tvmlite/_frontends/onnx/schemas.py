@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.onnx.reading import type_proto
+from tvmlite._frontends.onnx.reading import Malformed, type_proto
 from tvmlite._graph.ir.nodes import Expr
 
 OLDEST_OPSET = 7
@@ -39,19 +39,19 @@ class Schema:
         if len(inputs) not in self._input_counts:
             least, most = self._input_counts[0], self._input_counts[-1]
             expected = f"at least {least}" if most > 2**30 else " to ".join(map(str, sorted({least, most})))
-            raise TVMValueError(f"the number of inputs must be {expected}, got {len(inputs)}")
+            raise Malformed(f"the number of inputs must be {expected}, got {len(inputs)}")
         for index, value in enumerate(inputs):
             if value is None and index not in self._optional_inputs:
-                raise TVMValueError(f"input {index} is missing")
+                raise Malformed(f"input {index} is missing")
         for name in self._required:
             if name not in attributes:
-                raise TVMValueError(f"the attribute {name!r} is missing")
+                raise Malformed(f"the attribute {name!r} is missing")
         for name, attribute in attributes.items():
             if name not in self._types:
-                raise TVMValueError(f"the attributes in this opset are {sorted(self._types)}, got {name!r}")
+                raise Malformed(f"the attributes in this opset are {sorted(self._types)}, got {name!r}")
             if attribute.type != self._types[name]:
                 expected, got = map(attribute.AttributeType.Name, (self._types[name], attribute.type))
-                raise TVMValueError(f"the attribute {name!r} must be of type {expected}, got {got}")
+                raise Malformed(f"the attribute {name!r} must be of type {expected}, got {got}")
 
     def function(
         self, node: onnx.NodeProto, inputs: Sequence[Expr | None], attributes: Attributes, opset: int

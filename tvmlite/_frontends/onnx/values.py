@@ -114,7 +114,7 @@ def packed(items: Items, *others: Items) -> Packed:
     sizes = _shared_sizes(items, *others)
     if isinstance(items, Packed):
         return replace(items, sizes=sizes)
-    *starts, used = accumulate((product(shape(x)) for x in items), lambda a, b: size(a + b), initial=0)
+    *starts, used = map(size, accumulate((product(shape(x)) for x in items), initial=as_index(0)))
     rows = [number for start, x in zip(starts, items) for number in (start, *shape(x))]
     table = size_tensor(rows, shape=(len(items), 1 + len(sizes)))
     data = apply("concatenate", list(map(flat, items))) if items else full([0], 0, dtype(tensors_of(others)[0]))

@@ -8,12 +8,12 @@ from functools import partial, reduce
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import pick, section
+from tvmlite._frontends.common.axes import pick, positions, section
 from tvmlite._frontends.common.building import apply, cast, constant, full, numbers, rank, where
 from tvmlite._frontends.onnx.converters.elementwise import affine
 from tvmlite._frontends.onnx.reading import element_type
 from tvmlite._frontends.onnx.view import Maybe, NodeView, Table, in_float32
-from tvmlite._graph.ir.build import call, dtype, shape, size_tensor
+from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
 
@@ -73,8 +73,8 @@ def multinomial(node: NodeView, logits: Expr) -> Expr:
     weights = apply("exp", logits - apply("max", logits, axis=(1,), keepdims=True))
     ends = apply("cumsum", cast(weights, "float64"), axis=1)
     places = _drawn("uniform", node, (batch, node["sample_size"]), "float64") * section(ends, 1, classes - 1, classes)
-    # Only a row with NaN, or with no chance at all, has nothing that ends after its place.
-    chosen = apply("minimum", apply("searchsorted", ends, places, right=True), size_tensor([classes - 1]))
+    # In a row with NaN, or with no chance at all, nothing ends after the place, which `pick` makes an error.
+    chosen = pick(positions(classes), apply("searchsorted", ends, places, right=True))
     return cast(chosen, element_type(node["dtype"]))
 
 

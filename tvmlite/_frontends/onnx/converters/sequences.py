@@ -11,6 +11,7 @@ from tvmlite._frontends.onnx.values import SEQUENCE, Items, Packed, Value, appen
 from tvmlite._frontends.onnx.view import MAX_SIZES, Maybe, NodeView, Table
 from tvmlite._graph.ir.build import call, fields_of, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
+from tvmlite._ops.base.registry import Size
 
 
 def _known(position: Maybe, default: int) -> int | None:
@@ -23,7 +24,13 @@ def _checked(position: Maybe, items: Packed, may_be_end: bool = False) -> Expr:
     return call("sequence.position", given, items.length, may_be_end=may_be_end)
 
 
-def length_of(items: Items) -> Expr:
+def _located(node: NodeView, items: Packed, position: Expr) -> tuple[Expr, list[Size]]:
+    """Return where the elements of one tensor start, and its shape."""
+    row = pick(items.table, _checked(position, items))
+    return pick(row, 0), [node.sizes(pick(row, 1 + axis))[0] if n is None else n for axis, n in enumerate(items.sizes)]
+
+
+def _length(items: Items) -> Expr:
     return items.length if isinstance(items, Packed) else constant(len(items), "int64")
 
 
@@ -31,9 +38,8 @@ def item_at(node: NodeView, items: Items, position: Expr) -> Expr:
     if isinstance(items, list) and (known := _known(position, -1)) is not None:
         return items[axis_of(known, len(items), "the position")]
     whole = packed(items)
-    row = pick(whole.table, _checked(position, whole))
-    sizes = [node.sizes(pick(row, 1 + axis))[0] if n is None else n for axis, n in enumerate(whole.sizes)]
-    elements = call("hlo.dynamic_slice", whole.data, [pick(row, 0)], sizes=[size(product(sizes))], strides=[1])
+    start, sizes = _located(node, whole, position)
+    elements = call("hlo.dynamic_slice", whole.data, [start], sizes=[size(product(sizes))], strides=[1])
     return reshape(elements, sizes)
 
 
@@ -65,9 +71,9 @@ def erase(node: NodeView, items: Items, position: Maybe = None) -> Items:
 def concatenate(node: NodeView, items: Items) -> Expr:
     if isinstance(items, list):
         return apply("stack" if node["new_axis"] else "concatenate", items, axis=node["axis"])
-    (count,), first = node.sizes(items.length), pick(items.table, _checked(constant(0), items))
-    table = call("loop.first_rows", items.table, count=count)
-    sizes = [node.sizes(pick(first, 1 + axis))[0] if n is None else n for axis, n in enumerate(items.sizes)]
+    whole = packed(items)
+    (count,), (_, sizes) = node.sizes(whole.length), _located(node, whole, constant(0))
+    table: Expr = call("loop.first_rows", whole.table, count=count)
     axis = axis_of(node["axis"], len(sizes) + bool(node["new_axis"]))
     if node["new_axis"]:
         before, after = section(table, 1, 0, 1 + axis), section(table, 1, 1 + axis, 1 + len(sizes))
@@ -75,7 +81,7 @@ def concatenate(node: NodeView, items: Items) -> Expr:
         sizes.insert(axis, count)
     else:
         (sizes[axis],) = node.sizes(apply("sum", pick(table, 1 + axis, axis=1)))
-    return call("sequence.concatenate", items.data, table, shape=sizes, axis=axis)
+    return call("sequence.concatenate", whole.data, table, shape=sizes, axis=axis)
 
 
 def split_to_sequence(node: NodeView, x: Expr, split: Maybe = None) -> Value:
@@ -126,7 +132,7 @@ def sequence_map(node: NodeView, items: Items, *others: Items | Expr) -> tuple[V
         for position in range(len(items)):
             results = step(constant(position), *results)
         return tuple(results)
-    counters = [positions(node.sizes(length_of(x))[0]) for x in sequences]
+    counters = [positions(node.sizes(_length(x))[0]) for x in sequences]
     outer = [*node["body"].captured, *tensors_of([items, *others])]
     return tuple(
         scan_rows(node, results, counters, lambda *values: step(values[-1], *values[: len(results)]), outer)[0]
@@ -142,7 +148,7 @@ CONVERTERS: Table = {
     "SequenceEmpty": lambda node: [],
     "SequenceErase": erase,
     "SequenceInsert": insert,
-    "SequenceLength": lambda node, items: length_of(items),
+    "SequenceLength": lambda node, items: _length(items),
     "SequenceMap": sequence_map,
     "SplitToSequence": split_to_sequence,
 }

@@ -92,8 +92,8 @@ def deform_conv(node: NodeView, x: Expr, weight: Expr, offset: Expr, bias: Maybe
     if rank(x) != 4:
         raise Unsupported("with other than 2 spatial axes")
     options = window_attributes(_stated_windows(node, _kernel(node, weight)))
-    options |= {"groups": node["group"], "deformable_groups": node["offset_group"], "fades_in": True}
-    return _biased(apply("nn.deformable_conv2d", x, offset, weight, mask, **options), bias)
+    groups = {"groups": node["group"], "deformable_groups": node["offset_group"]}
+    return _biased(apply("nn.deformable_conv2d", x, offset, weight, mask, fades_in=True, **groups, **options), bias)
 
 
 def _pool(kind: str, x: Expr, windows: Sequence[Window], **options: object) -> Expr:

@@ -51,7 +51,7 @@ def embed_layer(
     place_ids: Maybe = None,
 ) -> tuple[Expr, ...]:
     batch, length = shape(ids)
-    total = pick(words, ids) + pick(places, positions(length) if place_ids is None else place_ids)
+    total: Expr = pick(words, ids) + pick(places, positions(length) if place_ids is None else place_ids)
     if segment_ids is not None and segments is not None:
         total = total + pick(segments, segment_ids)
     elif segment_ids is not segments:

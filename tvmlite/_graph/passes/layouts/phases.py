@@ -15,6 +15,7 @@ from tvmlite._core.ir.expr import IntImm
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
+from tvmlite._ops.base.arguments import as_int
 from tvmlite._ops.base.shapes import simplify
 from tvmlite._ops.nn.layouts import spatial_letters
 from tvmlite._ops.nn.windows import make_windows, per_axis
@@ -25,8 +26,9 @@ def convolve_by_phases(function: Function, target: Target) -> Function:
     """Rewrite the transposed convolutions that have constant weights, and whose strides divide their windows."""
 
     def rewrite(node: Expr) -> Expr | None:
-        is_transposed = is_operator_call(node, "nn.conv1d_transpose", "nn.conv2d_transpose", "nn.conv3d_transpose")
-        return _by_phases(node) if is_transposed and not node.attrs.size_sources else None
+        if not is_operator_call(node, "nn.conv1d_transpose", "nn.conv2d_transpose", "nn.conv3d_transpose"):
+            return None
+        return None if node.attrs.size_sources else _by_phases(node)
 
     return function if target.machine.is_portable else rewrite_graph(function, rewrite)
 
@@ -50,7 +52,7 @@ def _by_phases(node: Call) -> Expr | None:
         return None
     filters = _filters_by_phase(weight.array, strides)
     padding, ends = [], []
-    for cut, taps, stride in zip(map(int, cuts), filters.shape[2:] * 2, strides * 2):
+    for cut, taps, stride in zip((as_int(cut, "padding") for cut in cuts), filters.shape[2:] * 2, strides * 2):
         # Whole strides that would be cut off are not computed.
         spared = min(cut // stride, taps - 1)
         padding.append(taps - 1 - spared)
