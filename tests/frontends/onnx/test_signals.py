@@ -78,3 +78,10 @@ def test_stft_takes_a_real_signal_without_an_axis_of_parts():
     weights = {"hop": np.int64(5), "window": np.float32(np.hanning(20)), "width": np.int64(20)}
     model = parse("(float[b, n] x) => (y) { y = STFT (x, hop, window, width) }", **weights)
     assert_matches_runtime(model, [floats(2, 103)], atol=1e-4)
+
+
+@pytest.mark.parametrize(("length", "hop", "cause"), [(20, 0, "must be positive"), (7, 2, "does not fit")])
+def test_stft_refuses_frames_that_cannot_be_taken(length, hop, cause):
+    model = parse("(float[1, n] x, int64 hop) => (y) { y = STFT (x, hop, , width) }", width=np.int64(8))
+    with pytest.raises(tvmlite.TVMError, match=cause):
+        tvmlite.compile(model)(floats(1, length), np.array(hop))

@@ -4,7 +4,7 @@ from tvmlite._core.ir.expr import Broadcast, BufferLoad, Call, PrimExpr, Ramp, S
 from tvmlite._core.ir.intrinsics import is_call
 from tvmlite._core.ir.node import is_pure
 from tvmlite._core.ir.operators import is_const
-from tvmlite._core.ir.stmt import BufferStore
+from tvmlite._core.ir.stmt import BufferStore, Stmt
 from tvmlite._core.ir.walk import rewrite, uses
 from tvmlite._lower.kernel import LoweredKernel
 from tvmlite._targets.target import Target
@@ -29,7 +29,7 @@ def mask_padded_terms(kernel: LoweredKernel, target: Target) -> LoweredKernel:
         value = BufferLoad(load.buffer, [index], mask if load.predicate is None else mask & load.predicate)
         return Select(mask, value, padding)
 
-    def update(store: BufferStore) -> BufferStore | None:
+    def update(store: BufferStore) -> Stmt | None:
         if store.buffer.scope() != "register" or not uses(store.value, store.buffer.data):
             return None
         return rewrite(store, Call, masked)

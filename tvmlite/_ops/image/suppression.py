@@ -85,7 +85,7 @@ class _BestFirst:
         key_dtype = falling.keys([operands[0][0]])[0].dtype
         # No float has this key.
         self._last = last = max_value(key_dtype)
-        self._order = falling._replace(keys=lambda values: [select(is_wanted(*values), *falling.keys(values), last)])
+        self._order = falling._replace(keys=lambda values: [select(is_wanted(*values), falling.keys(values)[0], last)])
         self._ib, self._operands, self._length = ib, operands, length
         self._records = Records(ib, self._order, [key_dtype, "int32"], length)
 

@@ -53,8 +53,8 @@ def dft(signal: Tensor, length: Size, inverse: bool, onesided: bool) -> Tensor:
                 result[(row * shape[-2] + frequency) * shape[-1] + part] = cast(scaled, result.dtype)
 
         used = simplify(minimum(given, half if is_from_half else n))
-        with ib.if_scope(n > 0):
-            transform_rows(ib, product(batch), n, read, used, put, shape[-2])
+        with ib.if_scope((n > 0) & (product(batch) > 0)):
+            transform_rows(ib, product(batch), n, read, used, put, as_index(shape[-2]))
         if onesided and not inverse:
             with ib.if_scope(n == 0), ib.for_range(0, 2 * product(batch)) as i:
                 result[i] = 0

@@ -2,7 +2,7 @@
 
 import math
 
-from tvmlite._frontends.common.axes import along, move_axis, pick, positions, scalar, section
+from tvmlite._frontends.common.axes import along, move_axis, positions, scalar, section
 from tvmlite._frontends.common.building import apply, cast, constant, rank, size, where
 from tvmlite._frontends.onnx.converters.indexing import from_start
 from tvmlite._frontends.onnx.converters.shapes import on_axis
@@ -31,8 +31,8 @@ def stft(node: NodeView, x: Expr, step: Expr, window: Maybe = None, length: Mayb
     (hop,) = node.sizes(step)
     whole = shape(x)[1] if window is None else shape(window)[0]
     width = whole if length is None else node.sizes(length)[0]
-    starts = positions(size((shape(x)[1] - width) // hop + 1), 0, 2) * size_tensor([hop])
-    frames = pick(x, starts + positions(width), axis=1)
+    by_part = apply("sliding_window", move_axis(x, 1, 2), axis=2, window_shape=(width,), strides=(hop,))
+    frames = move_axis(by_part, 1, 3)
     windowed = frames if window is None else frames * along(window, 0, 2)
     return apply("fourier.dft", windowed, length=width, inverse=False, onesided=bool(node["onesided"]))
 
