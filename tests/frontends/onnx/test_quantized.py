@@ -63,6 +63,13 @@ def test_a_convolution_is_exact(target, data, weight, sizes, filters, attributes
     np.testing.assert_array_equal(result, session(plain).run(None, {"x": F(x) - 9})[0])
 
 
+def test_data_of_the_wrong_depth_is_refused_at_run_time():
+    model = tvmlite.compile(parse("(uint8[3, k] a) => (y) { y = MatMulInteger(a, w) }", w=np.ones((8, 5), "int8")))
+    assert (model(np.ones((3, 8), "uint8")) == 8).all()
+    with pytest.raises(TVMError, match="7"):
+        model(np.ones((3, 7), "uint8"))
+
+
 def test_a_sum_that_could_leave_int32_is_widened():
     a, w = np.full((1, 70_000), 255, "uint8"), np.full((70_000, 4), 127, "int8")
     text = "(uint8[1, 70000] a) => (y) { y = QLinearMatMul(a, one, z, w, one, wz, s, z) }"

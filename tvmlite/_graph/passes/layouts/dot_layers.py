@@ -136,6 +136,9 @@ class _Rewriter:
     def _sums(self, data: _Bytes, form: _Form, groups: int, windows: list[Window], filters: _Filters) -> Expr:
         """Return the sums of the centered data times the filters as they are stored."""
         (values, zero_point), (channels, *_, depth) = data, filters.source.shape
+        if not isinstance(shape(values)[-1], int):
+            # This refuses a wrong number of channels, which words would round up.
+            values = self.call("reshape", values, newshape=(*[0] * (len(shape(values)) - 1), depth * groups))
         pad_value = self.call("cast", zero_point, dtype=dtype(values))
         # So few channels would leave most of each word empty.
         by_rows = bool(windows) and groups == 1 and 2 * depth <= form.per_word and windows[-1].dilation == 1
