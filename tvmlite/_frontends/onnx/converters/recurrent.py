@@ -63,6 +63,7 @@ class Cell(NamedTuple):
 
 
 def gru_step(cell: Cell, x: Expr, hidden: Expr) -> list[Expr]:
+    addend: Expr
     if cell.node["linear_before_reset"]:
         recalled = cell.recur(hidden, 0, 3)
         update, reset = (cell.gate(0, cell.gates(x, n) + cell.gates(recalled, n)) for n in (0, 1))
