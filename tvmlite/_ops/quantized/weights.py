@@ -157,11 +157,12 @@ def dense_in_steps(
 ) -> Tensor:  # fmt: skip
     """Return the product of what `blocks_in_words` gives and an unsigned weight, whose runs are summed as integers.
 
-    `panels` is (panel, block, run, word, channel). The bytes of a word hold a field for each of several words of the
-    data. `totals` must have been multiplied by minus the weight's zero point, or by -1 if `zero_point` gives those.
+    `panels` is (word, panel, block, run, channel), since memory gives several streams faster than one. The bytes of a
+    word hold a field for each of several words of the data. `totals` must have been multiplied by minus the weight's
+    zero point, or by -1 if `zero_point` gives those.
     """
     rows, blocks, runs, count = words.shape
-    width, fields = panels.shape[-1], count.value // panels.shape[-2].value
+    width, fields = panels.shape[-1], count.value // panels.shape[0].value
     bits = 8 // fields
     block, run = reduce_axes([blocks, runs])
 
@@ -171,7 +172,7 @@ def dense_in_steps(
         if zero_point is not None:
             total *= cast(zero_point(panel, block, lane), "int32")
         for word in range(count.value):
-            weights = panels(panel, block, run, word // fields, lane)
+            weights = panels(word // fields, panel, block, run, lane)
             if fields > 1:
                 weights = weights >> word % fields * bits & (2**bits - 1) * _ONES
             total += dot_on_words(weights, words(row, block, run, word), _BYTES, is_small=bits < 8)

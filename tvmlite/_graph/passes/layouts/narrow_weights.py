@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy
 
+from tvmlite._core.run.staging import aligned
 from tvmlite._graph.ir.build import call, fields_of, shape
 from tvmlite._graph.ir.definitions import Definition
 from tvmlite._graph.ir.infer_types import definition_of
@@ -138,4 +139,7 @@ def _for_steps(source: Expr, block_size: int, width: int) -> tuple[list[Constant
     runs = values.reshape(channels, -1, block_size // run, WORD_BYTES, run * bits // WORD_BITS, 8 // bits)
     words = numpy.ascontiguousarray(_in_bytes(runs).swapaxes(-1, -2)).view("int32")[..., 0]
     parameters, common = _parameters(weight.scale, zero_point, channels, (0, 1), width)
-    return [Constant(pack(words, range(words.ndim), width)), *parameters], -1 if common is None else -common
+    return [
+        Constant(aligned(numpy.moveaxis(pack(words, range(words.ndim), width), 3, 0))),
+        *parameters,
+    ], -1 if common is None else -common
