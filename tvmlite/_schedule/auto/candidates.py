@@ -269,7 +269,9 @@ class Ranking:
             elif by_column:
                 per_vector += loads
         rows, columns = (1 if axis is None else constant(axis.dom.extent) for axis in (row, column))
-        if rows is None and self.context.expects_small:
+        # Each band of rows would read, and perhaps widen, a whole weight again, so a tile on panels stays tall.
+        has_panels = column is not None and any(read.period(column).in_panels for read in self.summary.reads)
+        if rows is None and self.context.expects_small and not has_panels:
             rows = _TYPICAL_FEW_ROWS
         totals, values = Loads(per_row, per_vector, per_both), self.op.num_outputs
         problem = Problem(rows, columns, steps, lanes, totals, self.operations, values, stride, rows_divide=rows_divide)

@@ -9,7 +9,16 @@ from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.operators import as_index
 from tvmlite._core.ir.walk import collect, uses
-from tvmlite._schedule.auto.analysis import SHORT_LOOP, Context, bytes_of, count_of, extent_of, loads_of, varying
+from tvmlite._schedule.auto.analysis import (
+    FEW_ROWS,
+    SHORT_LOOP,
+    Context,
+    bytes_of,
+    count_of,
+    extent_of,
+    loads_of,
+    varying,
+)
 from tvmlite._schedule.auto.candidates import may_reorder
 from tvmlite._schedule.auto.decisions import Tiling
 from tvmlite._schedule.auto.elementwise import lanes_for, pick_lanes, schedule_elementwise
@@ -22,7 +31,9 @@ from tvmlite._te.tensor import as_list
 
 # Short loops of a reduction are written out, up to so many accumulator updates.
 _MOST_UPDATES = 100
-_FIELDS_OF_A_WORD = 8
+_FIELDS_OF_A_WORD, _STREAMS = 8, 4
+# A weight of so many second-level caches is worth the code of a second way, for few rows.
+_HUGE = 8
 _WINDOW_VECTORS, _SMALL_WINDOW, _LARGE_WINDOW = 4, 9, 49
 
 
@@ -41,6 +52,8 @@ class TiledReduction:
         self.context, self.stage, self.tiling, self.host = context, stage, tiling, host
         self.host_axes = {own: host.merge(*theirs) if theirs[1:] else theirs[0] for own, theirs in host_axes.items()}
         self.row, self.column = (None if n is None else stage.op.axis[n] for n in (tiling.row_axis, tiling.column_axis))
+        inputs = [read for read in context.summary(stage).reads if isinstance(read.tensor.op, PlaceholderOp)]
+        self.panels = [read for read in inputs if self.column is not None and read.period(self.column).in_panels]
 
     def apply(self, own_operands: dict[Stage, int], band: Band | None) -> list[Stage]:
         """`own_operands` are the stages that only this one reads, with the leading axes that each has in common.
@@ -145,24 +158,43 @@ class TiledReduction:
         stage, op = self.stage, self.stage.op
         rows, reduced = [] if self.row is None else [self.row], self._reduction_order()
         periods = self._periods(reduced)
+        if streams := [] if periods else self._streams(reduced):
+            reduced = streams
         vector, lane = stage.split(column, self.tiling.lanes)
         stage.reorder(*(axis for axis in op.axis if axis not in (*rows, column)), *reduced, *rows, vector, lane)
         for loop in (*rows, vector):
             stage.unroll(loop)
         stage.vectorize(lane)
         if periods:
-            self._stream_panels(column, self._split_at(reduced[-1], periods))
-            return
-        self._unroll_short_loops(reduced)
-        if rolled := [axis for axis in varying(reduced) if axis not in stage.iter_var_attrs]:
-            self._stream_panels(column, self._unrolled_in_part(rolled[-1]))
+            self._prefetch_panels(self._split_at(reduced[-1], periods))
+        elif not streams:
+            self._unroll_short_loops(reduced)
+            if rolled := [axis for axis in varying(reduced) if axis not in stage.iter_var_attrs]:
+                self._prefetch_panels(self._unrolled_in_part(rolled[-1]))
+
+    def _streams(self, reduced: list[IterVar]) -> list[IterVar]:
+        """Return loops that take the parts of a sum in turn, if it has so few rows that it waits for its weight.
+
+        One core gets up to a third more from memory in several streams than in one.
+        """
+        context, stage = self.context, self.stage
+        weight = max(self.panels, key=lambda read: bytes_of(read.tensor), default=None)
+        if weight is None or self.tiling.packed or len(reduced) > 1 or not may_reorder(stage):
+            return []
+        if bytes_of(weight.tensor) <= context.machine.l2_bytes // 4 or count_of(reduced) % _STREAMS:
+            return []
+        rows = [axis for axis in stage.op.axis if not weight.uses(axis)]
+        count = constant(extent_of(rows))
+        if not context.expects_small and bytes_of(weight.tensor) > _HUGE * context.machine.l2_bytes:
+            context.note_rows(rows)
+        are_few = context.expects_small if count is None else count <= FEW_ROWS
+        if not context.pick(stage, "streams", (are_few, not are_few)):
+            return []
+        return list(reversed(stage.split(reduced[0], nparts=_STREAMS)))
 
     def _periods(self, reduced: list[IterVar]) -> list[int]:
         """Return for how many steps of the innermost loop some reads stay the same, longest first."""
-        reads = [] if self.tiling.packed else self.context.summary(self.stage).reads
-        lengths = {
-            read.period(axis).length for read in reads for axis in reduced[-1:] if read.period(self.column).in_panels
-        }
+        lengths = {read.period(axis).length for read in self.panels for axis in reduced[-1:] if not self.tiling.packed}
         return sorted(lengths - {0, 1}, reverse=True)
 
     def _split_at(self, axis: IterVar, periods: list[int]) -> IterVar:
@@ -213,17 +245,15 @@ class TiledReduction:
                 break
             stage.unroll(axis)
 
-    def _stream_panels(self, column: IterVar, loop: IterVar) -> None:
+    def _prefetch_panels(self, loop: IterVar) -> None:
         """Fetch the next block of an input that is stored in panels, which the tiles read in order, during this one."""
         stage, tiling = self.stage, self.tiling
-        if tiling.packed:
-            return
-        for read in self.context.summary(stage).reads:
-            if isinstance(read.tensor.op, PlaceholderOp) and read.period(column).in_panels:
-                is_large = bytes_of(read.tensor) > self.context.machine.l2_bytes // 4
-                if self.context.pick(stage, "prefetch", (is_large, not is_large)):
-                    block = count_of(stage.op.reduce_axis) * tiling.width * tiling.panels_per_block
-                    stage.stream(read.tensor, loop, block)
+        for read in self.panels:
+            is_large = bytes_of(read.tensor) > self.context.machine.l2_bytes // 4
+            if self.context.pick(stage, "prefetch", (is_large, not is_large)):
+                pairs = zip(read.indices, read.tensor.shape)
+                depth = product(size for index, size in pairs if uses(index, {k.var for k in stage.op.reduce_axis}))
+                stage.stream(read.tensor, loop, depth * tiling.width * tiling.panels_per_block)
 
     def _along_reduction(self, loop: IterVar) -> None:
         stage, tiling = self.stage, self.tiling
