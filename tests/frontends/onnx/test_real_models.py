@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.onnx_models import assert_same, floats, minilm_file, minilm_inputs, resnet18_file, session
-from support.peers import require
+from support.peers import data_file, require
 
 import tvmlite
 
@@ -27,6 +27,13 @@ def test_the_example_ranks_sentences_by_meaning(capsys):
     _, first, second, third = capsys.readouterr().out.splitlines()
     assert "kitten" in first + second and "dozes" in first + second
     assert float(first.split()[0]) >= float(second.split()[0]) > float(third.split()[0])
+
+
+def test_the_example_chats_in_four_bits(capsys):
+    data_file("."), require("huggingface_hub"), require("safetensors"), require("tokenizers")
+    runpy.run_path(EXAMPLES / "chat.py")["main"]("What is the capital of France?")
+    printed = capsys.readouterr().out
+    assert "Paris" in printed and "tokens a second" in printed
 
 
 def test_resnet18_gives_the_runtimes_logits(pytestconfig):
