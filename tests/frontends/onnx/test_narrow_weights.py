@@ -213,6 +213,27 @@ def test_a_narrow_weight_stays_narrow_in_a_saved_model(kind, layer, data, weight
     np.testing.assert_allclose(tvmlite.load(tmp_path / "model")(x), expected, atol=0.02)
 
 
+@pytest.mark.parametrize("kind", [TensorProto.INT4, TensorProto.INT8])
+def test_a_tied_embedding_is_stored_once(kind, tmp_path):
+    w, s, i = integers(*RANGES[kind], 2000, 1024), floats(2000, 8) / 100, np.int64([7, 1999, -3])
+    text = """(int64[n] i) => (float[n, 2000] y) {
+        v = DequantizeLinear<block_size = 128>(w, s)  x = Gather(v, i)  t = Transpose(v)  y = MatMul(x, t) }"""
+    model = parse(text, 21, s=s, w=w.astype(onnx.helper.tensor_dtype_to_np_dtype(kind)))
+    tvmlite.compile(model).save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 1.15 * model.ByteSize()
+    table = w * s.repeat(128, 1)
+    np.testing.assert_allclose(tvmlite.load(tmp_path / "model")(i), table[i] @ table.T, atol=2e-3)
+
+
+def test_a_recurrent_layer_keeps_its_float16_weights(tmp_path):
+    w, r = (np.float16(floats(2, 1024, size) / 16) for size in (200, 256))
+    text = """(float16[t, 1, 200] x) => (float16[t, 2, 1, 256] y) {
+        y = LSTM<hidden_size = 256, direction = "bidirectional">(x, w, r) }"""
+    tvmlite.compile(model := parse(text, w=w, r=r)).save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 1.15 * model.ByteSize()
+    assert_matches_runtime(model, [np.float16(floats(4, 1, 200))], atol=2e-3)
+
+
 def test_a_dequantized_float16_weight_is_rounded_as_the_model_says():
     w, s = integers(-128, 128, 96, 80), floats(80).astype("float16")
     text = "(float16[n, 96] x) => (float16[n, 80] y) { v = DequantizeLinear(w, s)  y = MatMul(x, v) }"
@@ -226,3 +247,11 @@ def test_cast_gives_bfloat16_and_operators_take_it():
     y, z = tvmlite.compile(parse(text, w=w))(x)
     np.testing.assert_array_equal(y, x.astype(w.dtype), strict=True)
     np.testing.assert_allclose(np.float32(z), np.float32(y) @ np.float32(w), rtol=2**-8)
+
+
+@pytest.mark.parametrize("kind, channels", [("float16", 700), ("float32", 8200)])
+def test_a_large_weight_serves_few_rows_and_many(kind, channels):
+    w = floats(channels, 576).astype(kind)
+    model = tvmlite.compile(parse("(float[n, 576] x) => (y) { v = Cast<to = 1>(w)  y = Gemm<transB = 1>(x, v) }", w=w))
+    for x in (floats(rows, 576) for rows in (*ROWS, 12, 13)):
+        np.testing.assert_allclose(model(x), x @ np.float32(w).T, atol=2e-4)

@@ -135,6 +135,9 @@ def in_float32(convert: Converter, dtypes: Callable[..., Sequence[str]] | None =
     def widened(value: Maybe) -> Expr | None:
         if value is None or dtype(value) not in HALVES:
             return value
+        if isinstance(value, Constant) and value.array.size == 1:
+            # Idioms are known by their numbers.
+            return constant(value.array, "float32")
         return _UNROUNDED[value] if value in _UNROUNDED else cast(value, "float32")
 
     def narrowed(value: Expr, element: str) -> Expr:

@@ -61,7 +61,7 @@ def narrow_layer(
     """Apply `layer`, with the attributes `options`, to a weight of `shape` that is stored in panels for `order`.
 
     With `bits`, the panels hold words of unsigned fields along the last of those axes. Scales and zero points are in
-    panels too, each for a box of the sizes `blocks`. What they give is rounded to `precision`.
+    panels too, each for a channel and a box of the sizes `blocks`. What they give is rounded to `precision`.
     """
     width = panels.shape[-1]
 
@@ -78,11 +78,11 @@ def narrow_layer(
             return cast(value, "float32")
         if bits:
             value = value >> cast(index[order[-1]] % per_word * bits, "int32") & 2**bits - 1
-        box = [blocks[axis] for axis in order[1:]]
-        zero = const(common_zero_point, "int32") if zero_point is None else cast(read(zero_point, box), "int32")
-        return cast(cast(dequantized(cast(value, "int32") - zero, read(scale, box), 0), precision), "float32")
+        zero = const(common_zero_point, "int32") if zero_point is None else cast(read(zero_point, blocks), "int32")
+        return cast(cast(dequantized(cast(value, "int32") - zero, read(scale, blocks), 0), precision), "float32")
 
-    operands = [data, stage(shape, element, "weight"), *([] if bias is None else [bias])]
+    weight = stage(shape, element, "weight")
+    operands = [weight, data] if layer == "take" else [data, weight, *([] if bias is None else [bias])]
     return get_operator(layer).define(*operands, **dict(options))
 
 

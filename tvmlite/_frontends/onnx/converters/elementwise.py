@@ -161,7 +161,7 @@ CONVERTERS: Table = {
     "BitShift": lambda node, x, count: apply(node.choice("direction", _SHIFTS), x, count),
     "Cast": lambda node, x: cast(x, element_type(node["to"])),
     "CastLike": lambda node, x, like: cast(x, dtype(like)),
-    "Clip": {1: from_attributes(clip, "min", "max"), 11: clip},
+    "Clip": {1: in_float32(from_attributes(clip, "min", "max")), 11: in_float32(clip)},
     "Erf": in_float32(lambda node, x: cast(apply("erf", x if is_float(x) else cast(x, "float64")), dtype(x))),
     "IsInf": is_infinite,
     "Max": partial(folded, "maximum"),

@@ -4,7 +4,9 @@
 nn.dense(%x, %0)                    quantized.narrow_layer(%x, const, const, layer="nn.dense", bits=4)
 """
 
+from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy
 
@@ -12,9 +14,9 @@ from tvmlite._core.run.staging import aligned
 from tvmlite._graph.ir.build import call, fields_of, shape
 from tvmlite._graph.ir.definitions import Definition
 from tvmlite._graph.ir.infer_types import definition_of
-from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, is_operator_call
-from tvmlite._graph.ir.traverse import rewrite_graph
-from tvmlite._graph.passes.layouts.widened import NarrowWeight, is_narrow_weight, narrow_weight
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Let, is_operator_call
+from tvmlite._graph.ir.traverse import rewrite_graph, use_counts
+from tvmlite._graph.passes.layouts.widened import NarrowWeight, Source, is_narrow_weight, narrow_weight, source_of
 from tvmlite._ops.nn.packed import LAYERS, pack
 from tvmlite._ops.quantized.weights import LONGEST_RUN, WORD_BITS, WORD_BYTES
 from tvmlite._schedule.auto import Panels, weight_panels
@@ -22,19 +24,26 @@ from tvmlite._targets.target import Target
 
 # The unpacked weights of a run stay in registers while rows pass, so wider panels would spill.
 _VECTORS_OF_STEPS = 2
-# The constants of a layer, and the attributes that say how to read them.
-_Packed = tuple[list[Constant | None], dict[str, object]]
+
+
+class _Packed(NamedTuple):
+    """The panels of a weight, of its scales and of its zero points, unless those are all `common_zero_point`."""
+
+    constants: Sequence[Constant | None]
+    common_zero_point: int = 0
+    bits: int = 0
+    blocks: Sequence[int] = ()
 
 
 def pack_narrow_weights(function: Function, target: Target) -> Function:
     """Replace each layer whose weight the graph widens with one that widens it while it reads it."""
+    uses, for_steps = use_counts(function), cache(_for_steps)
+    # A weight's first layer decides its panels, and the others read those: the panels, and the order of the axes.
+    stored: dict[Expr, tuple[_Packed, list[int]]] = {}
 
     @cache
     def panels_for(layer: Definition) -> Panels | None:
         return next(weight_panels(layer.outputs, layer.inputs[1], target.machine), None)
-
-    # Layers share what they have in common.
-    for_floats, for_steps = cache(_for_floats), cache(_for_steps)
 
     @cache
     def in_words(rounded: Call, factor: int) -> list[Expr]:
@@ -45,36 +54,54 @@ def pack_narrow_weights(function: Function, target: Target) -> Function:
         if not (is_operator_call(node, "nn.dense") and is_operator_call(data, "quantized.round_blocks")) or bias:
             return None
         width = _VECTORS_OF_STEPS * target.machine.lanes("int32")
-        if (packed := for_steps(weight, data.attrs.block_size, width)) is None:
+        if (packed := for_steps(source_of(weight), data.attrs.block_size, width)) is None:
             return None
-        constants, factor = packed
-        return call("quantized.dense_in_steps", *in_words(data, factor), *constants, channels=shape(weight)[0])
+        words = in_words(data, -1 if packed.constants[2] else -packed.common_zero_point)
+        return call("quantized.dense_in_steps", *words, *packed.constants, channels=shape(weight)[0])
+
+    def reading_panels(node: Call, data: Expr, weight: Expr, *bias: Expr) -> Expr | None:
+        source = source_of(weight)
+        if source.node not in stored:
+            return None
+        packed, axes = stored[source.node]
+        attributes = packed._asdict() | {"layer": node.op.name, "options": node.attrs.items(), "shape": shape(weight)}
+        operands, order = attributes.pop("constants"), tuple(map(source.axes.index, axes))
+        return call(
+            "quantized.narrow_layer", data, *operands, *bias, order=order, precision=source.precision, **attributes
+        )
 
     def in_floats(node: Call) -> Expr | None:
-        (data, weight, *bias), panels = node.args, panels_for(definition_of(node))
-        if panels is None or (packed := for_floats(weight, panels.order, panels.tiling.width)) is None:
-            return None
-        constants, attributes = packed
-        layer = {"layer": node.op.name, "options": node.attrs.items(), "shape": shape(weight), "order": panels.order}
-        return call("quantized.narrow_layer", data, *constants, *bias, **layer, **attributes)
+        source = source_of(node.args[1])
+        if source.node not in stored and (panels := panels_for(definition_of(node))):
+            weight = narrow_weight(source, panels.order)
+            if packed := weight and _for_floats(weight, panels.tiling.width):
+                stored[source.node] = packed, [source.axes[axis] for axis in panels.order]
+        return reading_panels(node, *node.args)
 
     def repack(node: Expr) -> Expr | None:
+        if isinstance(node, Let):
+            # A loop's weight is bound before it, only so that it is computed once.
+            return node.body if not uses[node.var] and is_narrow_weight(node.value) else None
         if not is_operator_call(node, *LAYERS) or node.attrs.size_sources or not is_narrow_weight(node.args[1]):
             return None
-        return None if 0 in shape(node.args[1]) else in_steps(node) or in_floats(node)
+        return in_steps(node) or in_floats(node)
 
-    return function if target.machine.is_portable else rewrite_graph(function, repack)
+    def look_up(node: Expr) -> Expr | None:
+        """An embedding that is tied to a layer reads that layer's panels."""
+        is_narrow = is_operator_call(node, "take") and is_narrow_weight(node.args[0])
+        return reading_panels(node, *reversed(node.args)) if is_narrow else None
+
+    return function if target.machine.is_portable else rewrite_graph(rewrite_graph(function, repack), look_up)
 
 
-def _unsigned(weight: NarrowWeight) -> tuple[numpy.ndarray, numpy.ndarray, int]:
-    """Return integers and their zero points as uint8, and the fewest bits that hold them."""
+def _unsigned(weight: NarrowWeight) -> tuple[NarrowWeight, int]:
+    """Return a weight with its integers and zero points moved into uint8, and the fewest bits that hold them."""
     arrays = weight.values, weight.zero_point
     least, most = min(int(array.min(initial=0)) for array in arrays), max(int(array.max()) for array in arrays)
-    bits = next(bits for bits in (2, 4, 8) if most - least < 2**bits)
     values, zero_point = (
         array.view("uint8") + numpy.uint8(-least) if least else array.view("uint8") for array in arrays
     )
-    return values, zero_point, bits
+    return weight._replace(values=values, zero_point=zero_point), next(n for n in (2, 4, 8) if most - least < 2**n)
 
 
 def _padded(values: numpy.ndarray, multiple: int) -> numpy.ndarray:
@@ -91,55 +118,44 @@ def _in_bytes(fields: numpy.ndarray) -> numpy.ndarray:
     return result
 
 
-def _parameters(
-    scale: numpy.ndarray, zero_point: numpy.ndarray, channels: int, order: tuple[int, ...], width: int
-) -> tuple[list[Constant | None], int | None]:
-    """Return scales and zero points in panels. If the zero points are all equal, return that number instead."""
-    sizes = [channels if axis == order[0] else size for axis, size in enumerate(scale.shape)]
-    common = int(zero_point.flat[0]) if (zero_point == zero_point.flat[0]).all() else None
-    arrays = scale, zero_point if common is None else None
-    return [None if a is None else Constant(pack(numpy.broadcast_to(a, sizes), order, width)) for a in arrays], common
+def _panels(array: numpy.ndarray, width: int) -> numpy.ndarray:
+    return pack(array, range(array.ndim), width)
 
 
-def _for_floats(source: Expr, order: tuple[int, ...], width: int) -> _Packed | None:
-    """Return what `quantized.narrow_layer` takes for a weight."""
-    if (weight := narrow_weight(source)) is None:
-        return None
+def _with_scales(panels: numpy.ndarray, weight: NarrowWeight) -> _Packed:
+    def beside(parameter: numpy.ndarray) -> Constant:
+        by_channel = numpy.broadcast_to(parameter, (len(weight.values), *parameter.shape[1:]))
+        return Constant(_panels(by_channel, panels.shape[-1]))
+
+    constants, first = [Constant(panels), beside(weight.scale)], int(weight.zero_point.flat[0])
+    if (weight.zero_point == first).all():
+        return _Packed([*constants, None], first)
+    return _Packed([*constants, beside(weight.zero_point)])
+
+
+def _for_floats(weight: NarrowWeight, width: int) -> _Packed | None:
+    """Return what `quantized.narrow_layer` takes for a weight whose channels come first."""
     if weight.scale is None:
-        return [Constant(pack(weight.values, order, width)), None, None], {}
+        return _Packed([Constant(_panels(weight.values, width)), None, None])
     # A scale that channels share would have to be repeated for each.
-    if weight.blocks[order[0]] > 1 and weight.scale.size > 1:
+    if weight.blocks[0] > 1 and weight.scale.size > 1:
         return None
-    values, zero_point, bits = _unsigned(weight)
-    values = values.transpose(order)
-    if bits < 8:
-        values = _padded(values, WORD_BITS // bits)
-        values = _in_bytes(values.reshape(*values.shape[:-1], -1, 8 // bits)).view("int32")
-    parameters, common = _parameters(weight.scale, zero_point, len(values), order, width)
-    attributes = {
-        "blocks": weight.blocks,
-        "bits": bits % 8,
-        "common_zero_point": common or 0,
-        "precision": weight.precision,
-    }
-    return [Constant(pack(values, range(values.ndim), width)), *parameters], attributes
+    unsigned, bits = _unsigned(weight)
+    if bits == 8:
+        return _with_scales(_panels(weight.values, width), weight)._replace(blocks=weight.blocks[1:])
+    values = _padded(unsigned.values, WORD_BITS // bits)
+    words = _in_bytes(values.reshape(*values.shape[:-1], -1, 8 // bits)).view("int32")
+    return _with_scales(_panels(words, width), unsigned)._replace(bits=bits, blocks=weight.blocks[1:])
 
 
-def _for_steps(source: Expr, block_size: int, width: int) -> tuple[list[Constant | None], int] | None:
-    """Return what `quantized.dense_in_steps` takes for a weight, and the factor for the totals of its data."""
-    weight, run = narrow_weight(source), min(block_size, LONGEST_RUN)
-    channels, length = shape(source)
-    if weight is None or weight.scale is None or weight.scale.shape != (channels, -(-length // block_size)):
-        return None
+def _for_steps(source: Source, block_size: int, width: int) -> _Packed | None:
+    """Return what `quantized.dense_in_steps` takes for a weight, if that has the blocks of the data."""
+    weight, run = narrow_weight(source, (0, 1)), min(block_size, LONGEST_RUN)
     # The fields of a run must fill whole words, even if they have two bits.
-    if min(weight.blocks[1], length) != min(block_size, length) or block_size % run or run % (WORD_BITS // 2):
+    if weight is None or weight.blocks != (1, block_size) or block_size % run or run % (WORD_BITS // 2):
         return None
-    values, zero_point, bits = _unsigned(weight)
-    values = _padded(values, block_size)
-    runs = values.reshape(channels, -1, block_size // run, WORD_BYTES, run * bits // WORD_BITS, 8 // bits)
+    weight, bits = _unsigned(weight)
+    fields = (WORD_BYTES, run * bits // WORD_BITS, 8 // bits)
+    runs = _padded(weight.values, block_size).reshape(len(weight.values), -1, block_size // run, *fields)
     words = numpy.ascontiguousarray(_in_bytes(runs).swapaxes(-1, -2)).view("int32")[..., 0]
-    parameters, common = _parameters(weight.scale, zero_point, channels, (0, 1), width)
-    return [
-        Constant(aligned(numpy.moveaxis(pack(words, range(words.ndim), width), 3, 0))),
-        *parameters,
-    ], -1 if common is None else -common
+    return _with_scales(aligned(numpy.moveaxis(_panels(words, width), -2, 0)), weight)

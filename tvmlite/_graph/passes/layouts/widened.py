@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy
 
 from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, is_operator_call
+from tvmlite._graph.ir.types import TensorType
 from tvmlite._graph.passes.widening import HALVES, halves_of
 
 
@@ -18,19 +20,18 @@ class NarrowWeight(NamedTuple):
     scale: numpy.ndarray | None = None
     zero_point: numpy.ndarray | None = None
     blocks: tuple[int, ...] = ()
-    # The type to which dequantized values are rounded.
-    precision: str = "float32"
 
 
-class _Source(NamedTuple):
+class Source(NamedTuple):
     """A value is `node` with its `axes` in this order, after a cast to `precision` and back."""
 
     node: Expr
-    axes: Sequence[int]
+    axes: tuple[int, ...]
     precision: str
 
 
-def _source(value: Expr) -> _Source:
+def source_of(value: Expr) -> Source:
+    """Look through transposes, and through casts between float32 and one type of 16 bits."""
     axes, precision = list(range(len(shape(value)))), "float32"
     while True:
         if is_operator_call(value, "transpose"):
@@ -39,29 +40,30 @@ def _source(value: Expr) -> _Source:
         elif halves_of(value) is not None and precision == "float32":
             precision = dtype(value.args[0])
         elif not (is_operator_call(value, "cast") and (dtype(value), dtype(value.args[0])) == (precision, "float32")):
-            return _Source(value, axes, precision)
+            return Source(value, tuple(axes), precision)
         value = value.args[0]
 
 
 def _is_stored(value: Expr) -> bool:
-    node = _source(value).node
-    return isinstance(node.args[0] if is_operator_call(node, "quantized.unpack") else node, Constant)
+    node, _, precision = source_of(value)
+    is_constant = isinstance(node.args[0] if is_operator_call(node, "quantized.unpack") else node, Constant)
+    return is_constant and precision in ("float32", dtype(node))
 
 
 def is_narrow_weight(weight: Expr) -> bool:
     """Return whether `weight` is float32 that is widened from constants, once all else has been folded."""
-    node = _source(weight).node
+    if not isinstance(type_of(weight), TensorType) or dtype(weight) != "float32" or 0 in shape(weight):
+        return False
+    node = source_of(weight).node
     if is_operator_call(node, "quantized.dequantize"):
         integers = {dtype(operand) for operand in node.args[::2]}
-        is_narrow = integers in ({"int8"}, {"uint8"}) and all(map(_is_stored, node.args))
-    else:
-        is_narrow = isinstance(node, Constant) and dtype(node) in HALVES
-    return is_narrow and dtype(weight) == "float32"
+        return integers in ({"int8"}, {"uint8"}) and all(map(_is_stored, node.args))
+    return isinstance(node, Constant) and dtype(node) in HALVES
 
 
 def _stored(value: Expr) -> numpy.ndarray:
     """Return the constant behind `value`, in a type as narrow as NumPy has."""
-    node, axes, _ = _source(value)
+    node, axes, _ = source_of(value)
     if isinstance(node, Constant):
         return node.array.transpose(axes)
     packed, bits, sizes = node.args[0].array, node.attrs.bits, shape(node)
@@ -83,11 +85,11 @@ def _blocks(dequantize: Call) -> list[int] | None:
     return blocks
 
 
-def narrow_weight(weight: Expr) -> NarrowWeight | None:
-    """Return the arrays behind what `is_narrow_weight`, unless its scales broadcast freely."""
-    node, axes, precision = _source(weight)
+def narrow_weight(source: Source, order: Sequence[int]) -> NarrowWeight | None:
+    """Return the arrays behind what `is_narrow_weight`, with its axes in `order`. None if its scales broadcast."""
+    node, axes = source.node, [source.axes[axis] for axis in order]
     if isinstance(node, Constant):
-        return NarrowWeight(_stored(weight))
+        return NarrowWeight(node.array.transpose(axes))
     if (blocks := _blocks(node)) is None:
         return None
     values, *parameters = map(_stored, node.args)
@@ -96,4 +98,4 @@ def narrow_weight(weight: Expr) -> NarrowWeight | None:
         numpy.broadcast_to(parameter.reshape(boxes if parameter.size > 1 else ()), boxes).transpose(axes)
         for parameter in (*parameters, numpy.zeros((), values.dtype))
     )
-    return NarrowWeight(values.transpose(axes), scale, zero_point, tuple(blocks[axis] for axis in axes), precision)
+    return NarrowWeight(values.transpose(axes), scale, zero_point, tuple(blocks[axis] for axis in axes))
