@@ -33,8 +33,11 @@ SPELLINGS = {
     "bias, then fill": f"{PRODUCT} a = Cast<to = 1>(m) x = Add(s, a) l = Where(m, zero, x) p = Softmax(l) {MIX}",
     "softcap": f"{PRODUCT} x = Div(s, two) h = Tanh(x) l = Mul(h, two) p = Softmax(l) {MIX}",
     "halves": f"{PRODUCT} h = Cast<to = 10>(s) l = Cast<to = 1>(h) p = Softmax(l) {MIX}",
+    "einsum": """s = Einsum<equation = "...jd,...id->...ij">(k, q) p = Softmax(s)
+        y = Einsum<equation = "b h i j, b h j d -> b h i d">(p, v)""",
 }
 OTHERS = {
+    "another sum": f"""{PRODUCT} p = Softmax(s) y = Einsum<equation = "bhij,bhid->bhjd">(p, q)""",
     "weights are read": f"{PRODUCT} p = Softmax(s) o = MatMul(p, v) most = ReduceMax(p) y = Add(o, most)",
     "another axis": f"{PRODUCT} p = Softmax<axis = 2>(s) {MIX}",
     "another guard": f"{PRODUCT} l = Where(m, s, minus_inf) w = Softmax(l) bad = IsNaN(w) p = Where(bad, c, w) {MIX}",
@@ -81,8 +84,16 @@ def test_what_is_not_attention_stays(name):
 
 def test_batch_and_heads_may_be_one_axis_in_the_products():
     text = """(float[6, 5, 8] q, float[6, 8, 7] k, float[6, 7, 4] v, float[2, 1, 5, 7] bias) => (float[] y) {
-        s = MatMul(q, k) apart = Reshape(s, four) x = Add(apart, bias) l = Reshape(x, three)
-        p = Softmax(l) y = MatMul(p, v) }"""
-    model = parse(text, four=np.int64([2, 3, 5, 7]), three=np.int64([6, 5, 7]))
+        s = MatMul(q, k) tilted = Add(s, slopes) apart = Reshape(tilted, four) x = Add(apart, bias)
+        l = Reshape(x, three) p = Softmax(l) y = MatMul(p, v) }"""
+    model = parse(text, four=np.int64([2, 3, 5, 7]), three=np.int64([6, 5, 7]), slopes=floats(6, 1, 7))
     assert "nn.attention" in calls_of(model)
     assert_matches_runtime(model, [floats(6, 5, 8), floats(6, 8, 7), floats(6, 7, 4), floats(2, 1, 5, 7)])
+
+
+def test_an_einsum_may_have_its_heads_anywhere():
+    text = """(float[2, n, 3, 8] q, float[t, 2, 3, 8] k) => (float[] y) {
+        s = Einsum<equation = "bihd,jbhd->bhij">(q, k) p = Softmax(s)
+        y = Einsum<equation = "jbhd,bhij->ibhd">(k, p) }"""
+    assert "nn.attention" in calls_of(parse(text))
+    assert_matches_runtime(parse(text), [floats(2, 5, 3, 8), floats(7, 2, 3, 8)])

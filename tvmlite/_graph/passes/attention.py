@@ -6,16 +6,19 @@ matmul(where(isnan(%1), 0, %1), reshape(expand(%v)))
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from string import digits
+from typing import NamedTuple
 
 import numpy
 
 from tvmlite._core.errors import TVMError
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.infer_types import type_of
-from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, is_operator_call
+from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Tuple, is_operator_call
 from tvmlite._graph.ir.traverse import Rebuilt, graph_nodes, operands, replace_parts, rewrite_graph
 from tvmlite._graph.ir.types import TensorType
 from tvmlite._graph.passes.fuse import is_view
@@ -23,7 +26,7 @@ from tvmlite._ops.base.dtypes import accumulator_dtype
 from tvmlite._ops.base.registry import Size
 from tvmlite._ops.base.shapes import same_size
 
-_PRODUCTS = ("matmul", "nn.matmul", "nn.batch_matmul", "nn.dense")
+_PRODUCTS = ("matmul", "nn.matmul", "nn.batch_matmul", "nn.dense", "einsum")
 _STRETCHING = ("broadcast.expand", "broadcast_to", "tile", "repeat")
 # No exporter puts more calls between the first product and the softmax, or between that and the second.
 _MOST_STEPS = 12
@@ -64,6 +67,8 @@ def _chain_through(softmax: Call, readers: dict[Expr, list[Expr]]) -> list[Call]
         return None
     while not is_operator_call(after[-1], *_PRODUCTS):
         following = [reader for reader in readers[after[-1]] if not _is_own_guard(reader, readers)]
+        if len(following) == 1 and isinstance(following[0], Tuple):
+            following = readers[following[0]]
         if len(following) != 1 or not is_operator_call(following[0]) or len(after) > _MOST_STEPS:
             return None
         after.append(following[0])
@@ -87,6 +92,17 @@ class _Steps:
     softcap: float = 0.0
     fill: float = -math.inf
     guard: str = "none"
+
+    def regroup(self, old: Sequence[Size], new: Sequence[Size]) -> bool:
+        """Follow the scores from the leading axes `old` to `new`, if the bias and the mask can."""
+        if _are_same(old, new):
+            return True
+        if not all(x is None or _are_same(shape(x)[:-2], old) for x in (self.bias, self.mask)):
+            return False
+        self.bias, self.mask = (
+            x if x is None else _reshaped(x, [*new, *shape(x)[-2:]]) for x in (self.bias, self.mask)
+        )
+        return True
 
     def take_on_scores(self, node: Call, scores: Expr) -> bool:
         """Add what `node` does to `scores`, if the operator can do that next."""
@@ -119,36 +135,73 @@ class _Steps:
 
 def _as_one_call(chain: list[Call]) -> Expr | None:
     first, *between, second = chain
-    if any(len(product.args) != 2 or min(len(shape(arg)) for arg in product.args) < 2 for product in (first, second)):
+    scoring, mixing = _as_matmul(first), _as_matmul(second, between[-1])
+    if scoring is None or mixing is None or mixing.left is not between[-1]:
         return None
-    if second.args[0] is not between[-1] or _transposes(first)[0] or _transposes(second)[0]:
-        return None
-    if not all(dtype(x).count("float") for x in (*first.args, *second.args)):
-        return None
-    steps, leads, is_past_softmax = _Steps(), [], False
+    steps, lead, is_past_softmax = _Steps(), shape(first)[:-2], False
     for previous, node in zip(chain, between):
         if _is_float_cast(node) or _regroups(node):
             continue
-        if is_operator_call(node, "nn.softmax") and not is_past_softmax:
+        if is_past_softmax:
+            is_taken = steps.take_on_weights(node, previous)
+        elif is_operator_call(node, "nn.softmax"):
             is_past_softmax = is_taken = node.attrs.axis in (-1, len(shape(node)) - 1)
         else:
-            is_taken = (steps.take_on_weights if is_past_softmax else steps.take_on_scores)(node, previous)
+            is_taken = steps.regroup(lead, shape(previous)[:-2]) and steps.take_on_scores(node, previous)
+            lead = shape(node)[:-2]
         if not is_taken:
             return None
-        if is_operator_call(node, "add", "where") and not is_past_softmax:
-            leads.append(shape(node)[:-2])
-    query, key, value = *first.args, second.args[1]
+    query, key, value = scoring.left, _swapped(scoring.right), mixing.right
     if any(map(_regroups, between)):
         # Batch and heads are one axis in the products, and two where the mask comes in.
-        lead, *others = leads or [shape(first)[:-2]]
-        if not all(_are_same([math.prod(shape(x)[:-2])], [math.prod(lead)]) for x in (query, key, value, *chain)):
-            return None
-        if not all(_are_same(lead, other) for other in others):
+        if not all(same_size(math.prod(shape(x)[:-2]), math.prod(lead)) for x in (query, key, value, first, *between)):
             return None
         query, key, value = (_reshaped(x, [*lead, *shape(x)[-2:]]) for x in (query, key, value))
-    key, value = key if _transposes(first)[1] else _swapped(key), _swapped(value) if _transposes(second)[1] else value
-    result = call("nn.attention", query, key, value, **vars(steps))
-    return _reshaped(_cast(result, dtype(second)), shape(second))
+    result = _cast(call("nn.attention", query, key, value, **vars(steps)), dtype(second))
+    sizes = [shape(second)[mixing.axes.index(axis)] for axis in range(len(mixing.axes))]
+    return _transposed(_reshaped(result, sizes), mixing.axes)
+
+
+class _Matmul(NamedTuple):
+    """A product that is transpose(matmul(left, right), axes)."""
+
+    left: Expr
+    right: Expr
+    axes: list[int]
+
+
+def _as_matmul(product: Call, left: Expr | None = None) -> _Matmul | None:
+    """An einsum keeps the order of `left` if that is given, and else that of its result."""
+    factors = product.args[0].fields if isinstance(product.args[0], Tuple) else product.args
+    if len(factors) != 2 or min(len(shape(x)) for x in factors) < 2:
+        return None
+    if any(accumulator_dtype(dtype(x)) != accumulator_dtype(dtype(product)) for x in factors):
+        return None
+    if is_operator_call(product, "einsum"):
+        return _einsum_as_matmul(product.attrs.equation, factors, left)
+    swaps = [product.attrs.get(f"transp_{x}") or product.attrs.get(f"transpose_{x}") for x in "ab"]
+    swaps[1] = swaps[1] or is_operator_call(product, "nn.dense")
+    a, b = (_swapped(x) if is_swapped else x for x, is_swapped in zip(factors, swaps))
+    return _Matmul(a, b, list(range(len(shape(product)))))
+
+
+def _einsum_as_matmul(equation: str, factors: Sequence[Expr], left: Expr | None) -> _Matmul | None:
+    # Digits stand for the axes of an ellipsis.
+    dots = digits[: len(shape(factors[0])) - len(equation.split(",")[0].replace("...", "").replace(" ", ""))]
+    *terms, result = re.split(",|->", equation.replace(" ", "").replace("...", dots))
+    if len(terms) != 2 or len(result) < 2 or any(len(term) != len(shape(x)) for term, x in zip(terms, factors)):
+        return None
+    is_in_order = factors[0] is left or (left is None and result[-2] in terms[0])
+    (a, of_a), (b, of_b) = zip(factors, terms) if is_in_order else zip(factors[::-1], terms[::-1])
+    summed, column = ("".join(sorted(set(these) - set(those))) for these, those in ((of_a, result), (of_b, of_a)))
+    rows = (result if left is None else of_a)[:-1]
+    orders = rows + summed, rows[:-1] + summed + column, rows + column
+    if len({*rows, summed, column}) != len(result) + 1 or len(summed) != 1 or len(column) != 1:
+        return None
+    if any(sorted(order) != sorted(labels) for order, labels in zip(orders, (of_a, of_b, result))):
+        return None
+    a, b = (_transposed(x, list(map(labels.index, order))) for x, labels, order in zip((a, b), (of_a, of_b), orders))
+    return _Matmul(a, b, list(map(orders[2].index, result)))
 
 
 def _without_copies(node: Expr) -> Expr | None:
@@ -200,14 +253,6 @@ class _Source:
         return _reshaped(rows, [*lead, *shape(rows)[-2:]])
 
 
-def _transposes(product: Call) -> tuple[bool, bool]:
-    """Return whether a product takes each of its operands transposed."""
-    if is_operator_call(product, "nn.dense"):
-        return False, True
-    first, second = (bool(product.attrs.get(f"transp_{x}") or product.attrs.get(f"transpose_{x}")) for x in "ab")
-    return first, second
-
-
 def _number(node: Expr) -> float | None:
     return float(node.array.item()) if isinstance(node, Constant) and node.array.size == 1 else None
 
@@ -251,17 +296,21 @@ def _repeats(node: Call) -> int | None:
 
 def _axes(transpose: Call) -> list[int]:
     rank = len(shape(transpose))
-    return [axis % rank for axis in transpose.attrs.axes or reversed(range(rank))]
+    return [axis % rank for axis in transpose.attrs.get("axes") or reversed(range(rank))]
 
 
 def _last_two_swapped(axes: Sequence[int]) -> list[int]:
     return [*axes[:-2], axes[-1], axes[-2]]
 
 
+def _transposed(x: Expr, axes: list[int]) -> Expr:
+    if axes != sorted(axes) and is_operator_call(x, "transpose"):
+        x, axes = x.args[0], [_axes(x)[axis] for axis in axes]
+    return x if axes == sorted(axes) else call("transpose", x, axes=axes)
+
+
 def _swapped(x: Expr) -> Expr:
-    if is_operator_call(x, "transpose"):
-        return call("transpose", x.args[0], axes=_last_two_swapped(_axes(x)))
-    return call("transpose", x, axes=_last_two_swapped(range(len(shape(x)))))
+    return _transposed(x, _last_two_swapped(range(len(shape(x)))))
 
 
 def _reshaped(x: Expr, sizes: Sequence[Size]) -> Expr:
