@@ -13,6 +13,7 @@ import numpy
 from tvmlite._core.run.staging import aligned
 from tvmlite._graph.ir.build import call, fields_of, shape
 from tvmlite._graph.ir.definitions import Definition
+from tvmlite._graph.ir.donation import rewrite_layers
 from tvmlite._graph.ir.infer_types import definition_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Let, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph, use_counts
@@ -91,7 +92,7 @@ def pack_narrow_weights(function: Function, target: Target) -> Function:
         is_narrow = is_operator_call(node, "take") and is_narrow_weight(node.args[0])
         return reading_panels(node, *reversed(node.args)) if is_narrow else None
 
-    return function if target.machine.is_portable else rewrite_graph(rewrite_graph(function, repack), look_up)
+    return function if target.machine.is_portable else rewrite_graph(rewrite_layers(function, repack), look_up)
 
 
 def _unsigned(weight: NarrowWeight) -> tuple[NarrowWeight, int]:
