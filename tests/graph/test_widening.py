@@ -45,3 +45,10 @@ def test_each_reader_widens_for_itself():
     model = tvmlite.compile(tvmlite.IRModule.from_expr(relay.Tuple([relay.sum(wide, 0), relay.sum(wide, 1)])))
     assert [sums.tolist() for sums in model(values)] == [values.sum(axis).tolist() for axis in (0, 1)]
     assert not any("(5, 8), int32" in kernel.result for kernel in model.profile(values).kernels)
+
+
+def test_what_looks_at_widened_halves_sees_them_wide():
+    weight, x = rng.standard_normal((64, 96)).astype("float16"), relay.var("x", shape=(64, 96), dtype="int32")
+    bits = x + relay.reinterpret(relay.const(weight).astype("float32"), "int32")
+    got = tvmlite.compile(tvmlite.IRModule.from_expr(bits))(np.zeros((64, 96), "int32"))
+    np.testing.assert_array_equal(got, weight.astype("float32").view("int32"))

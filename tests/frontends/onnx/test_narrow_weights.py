@@ -91,6 +91,15 @@ def test_zero_points_may_be_floats():
     assert_matches_runtime(nbits_model(128, 24, optional=", real_z"), [floats(2, 3, 128)], atol=1e-4)
 
 
+def test_rows_of_the_wrong_length_are_refused():
+    proto = nbits_model(128, 96, level=4)
+    proto.graph.input[0].type.tensor_type.shape.dim[2].dim_param = "length"
+    with pytest.raises(tvmlite.TVMError):
+        tvmlite.compile(proto)(floats(2, 3, 256))
+    with pytest.raises(tvmlite.TVMError, match="/layer.*rows of 128 floats"):
+        tvmlite.compile(proto, shapes={"x": (2, 3, 256)})
+
+
 def test_weights_may_be_parameters():
     proto, x = nbits_model(128, 96, optional=", z"), floats(2, 3, 128)
     mod, params = relay.frontend.from_onnx(proto, {"x": x.shape}, freeze_params=False)

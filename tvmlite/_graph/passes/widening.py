@@ -31,12 +31,15 @@ def widens(result: Expr, source_bytes: int) -> bool:
 
 def halves_of(value: Expr) -> Expr | None:
     """Return the 16-bit floats that `value` is a wider cast of."""
-    is_cast = is_operator_call(value, "cast") and dtype(value) == "float32"
-    return value.args[0] if is_cast and dtype(value.args[0]) in HALVES else None
+    if not is_operator_call(value, "cast") or dtype(value) != "float32":
+        return None
+    return value.args[0] if dtype(value.args[0]) in HALVES else None
 
 
 def _only_moves(node: Call) -> bool:
-    """Return whether each float that a call gives is one that it got."""
+    """Return whether a call gives only float32 values that it got."""
+    if any(tensor.dtype != "float32" for tensor in type_of(node).tensors()):
+        return False
     if kind_of(node) not in (Kind.VIEW, Kind.INJECTIVE, Kind.ELEMENTWISE):
         return False
     definition = definition_of(node)
@@ -56,8 +59,9 @@ def widen_last(node: Call) -> Expr | None:
     transpose(cast(%halves, "float32"))         cast(transpose(%halves), "float32")
     """
     data, *others = node.args or [node]
-    halves = [halves_of(part) for part in (data.fields if isinstance(data, Tuple) else [data])]
-    if not halves or not all(isinstance(x, Constant) for x in halves) or any(isinstance(x, Tuple) for x in others):
+    parts = data.fields if isinstance(data, Tuple) else [data]
+    halves = [source for part in parts if isinstance(source := halves_of(part), Constant)]
+    if not halves or len(halves) < len(parts) or any(isinstance(x, Tuple) for x in others):
         return None
     floats = {dtype(x) for x in (*halves, *others) if get_dtype(dtype(x)).is_float}
     if len(floats) > 1 or node.attrs.size_sources or is_operator_call(node, "cast") or not _only_moves(node):

@@ -6,16 +6,18 @@ A graph spells such a layer with `unpack`, `dequantize` or a cast, and the plain
 
 import math
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import ceildiv, if_then_else, nearbyint, reinterpret, select
 from tvmlite._core.ir.operators import cast, const, is_const
-from tvmlite._ops.base.arguments import require_rank, require_shape
+from tvmlite._ops.base.arguments import as_int, require_rank, require_shape
 from tvmlite._ops.base.dtypes import require_floats
 from tvmlite._ops.base.registry import Size, get_operator, operator
-from tvmlite._ops.base.requirements import choose, require
+from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, flatten_index, reduce_axes, simplify, stage
 from tvmlite._ops.quantized.scheme import dequantized
 from tvmlite._targets.dot_products import dot_on_words
@@ -35,7 +37,7 @@ def unpack(data: Tensor, shape: Sequence[int], bits: int, is_signed: bool = Fals
 
     The leading axes of `data` are those of `shape`. Its last holds all the others, and may have bits to spare.
     """
-    choose("bits", bits, (2, 4, 8))
+    require(bits in (2, 4, 8), "bits must be 2, 4 or 8, got {0}", bits)
     require(data.dtype == "uint8" and data.ndim > 0, "packed integers must be a uint8 array, got {0}", data.dtype)
     kept, per_byte = data.ndim - 1, 8 // bits
     require_shape(data, [*shape[:kept], data.shape[-1]], "the packed bytes")
@@ -132,7 +134,7 @@ def blocks_in_words(data: Tensor, block_size: int, factor: int) -> list[Tensor]:
     """
     blocks, run = _in_blocks(data, block_size), min(block_size, LONGEST_RUN)
     peaks, words = _peaks(blocks), run // WORD_BYTES
-    runs = [*blocks.shape[:2], block_size // run]
+    runs: list[Size] = [*blocks.shape[:2], block_size // run]
 
     def byte(index: Index, number: int) -> PrimExpr:
         row, block, in_block, word = index
@@ -144,7 +146,7 @@ def blocks_in_words(data: Tensor, block_size: int, factor: int) -> list[Tensor]:
         in_word = dot_on_words(const(_ONES, "int32"), packed(*index, k), _BYTES, is_small=True)
         return reducers.sum(in_word * factor, axis=k)
 
-    packed = stage([*runs, words], lambda i: sum(byte(i, n) << 8 * n for n in range(WORD_BYTES)), "words")
+    packed = stage([*runs, words], lambda i: reduce(or_, (byte(i, n) << 8 * n for n in range(WORD_BYTES))), "words")
     (k,) = reduce_axes([words])
     scales = stage(peaks.shape, lambda index: peaks(*index) / _MOST_STEPS, "scales")
     return [packed, stage(runs, total, "totals"), scales]
@@ -161,8 +163,9 @@ def dense_in_steps(
     word hold a field for each of several words of the data. `totals` must have been multiplied by minus the weight's
     zero point, or by -1 if `zero_point` gives those.
     """
-    rows, blocks, runs, count = words.shape
-    width, fields = panels.shape[-1], count.value // panels.shape[0].value
+    (rows, blocks, runs, _), count, width = words.shape, as_int(words.shape[-1], "the words"), panels.shape[-1]
+    require_shape(panels, [panels.shape[0], simplify(ceildiv(channels, width)), blocks, runs, width], "the panels")
+    fields = count // as_int(panels.shape[0], "the words")
     bits = 8 // fields
     block, run = reduce_axes([blocks, runs])
 
@@ -171,7 +174,7 @@ def dense_in_steps(
         total = totals(row, block, run)
         if zero_point is not None:
             total *= cast(zero_point(panel, block, lane), "int32")
-        for word in range(count.value):
+        for word in range(count):
             weights = panels(word // fields, panel, block, run, lane)
             if fields > 1:
                 weights = weights >> word % fields * bits & (2**bits - 1) * _ONES

@@ -1,5 +1,6 @@
 """Loops for a reduction: register tiles inside the loops of the stage that stores them, and packed operands."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from tvmlite._schedule.auto.analysis import (
     count_of,
     extent_of,
     loads_of,
+    size_of,
     varying,
 )
 from tvmlite._schedule.auto.candidates import may_reorder
@@ -252,7 +254,9 @@ class TiledReduction:
             is_large = bytes_of(read.tensor) > self.context.machine.l2_bytes // 4
             if self.context.pick(stage, "prefetch", (is_large, not is_large)):
                 pairs = zip(read.indices, read.tensor.shape)
-                depth = product(size for index, size in pairs if uses(index, {k.var for k in stage.op.reduce_axis}))
+                depth = math.prod(
+                    size_of(size) for index, size in pairs if uses(index, {k.var for k in stage.op.reduce_axis})
+                )
                 stage.stream(read.tensor, loop, depth * tiling.width * tiling.panels_per_block)
 
     def _along_reduction(self, loop: IterVar) -> None:

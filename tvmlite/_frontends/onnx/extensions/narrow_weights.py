@@ -10,6 +10,7 @@ from tvmlite._frontends.onnx.extension import Extension, Extensions, Required
 from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._frontends.onnx.view import Maybe, NodeView, in_float32, is_given
 from tvmlite._graph.ir.build import call, dtype, shape
+from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Expr, is_operator_call
 
 _BITS = {2: 2, 4: 4, 8: 8}
@@ -44,28 +45,27 @@ def _zero_points(packed: Maybe, scale: Expr, bits: int) -> Expr:
 
 
 def matmul_nbits(
-    node: NodeView,
-    x: Expr,
-    packed: Expr,
-    scale: Expr,
-    zero_point: Maybe = None,
-    groups: Maybe = None,
+    node: NodeView, x: Expr, packed: Expr, scale: Expr, zero_point: Maybe = None, groups: Maybe = None,
     bias: Maybe = None,
-) -> Expr:
+) -> Expr:  # fmt: skip
     length, channels, bits, block = node["K"], node["N"], node.choice("bits", _BITS), _block_size(node)
     if is_given(groups) or node["weight_prepacked"]:
         raise Unsupported("with g_idx" if is_given(groups) else "with a weight that is prepacked for a GPU")
-    blocks, grouping = -(-length // block), {"axis": 1, "block_size": block}
+    (*leading, depth), blocks = shape(x), -(-length // block)
+    if dtype(x) != "float32" or (isinstance(depth, int) and depth != length):
+        raise TVMValueError(f"A must have rows of {length} floats, got {type_of(x)}")
     packed = _sized(packed, "the packed weights", channels, blocks * block * bits // 8)
-    values, scale = _unpacked(packed, length, bits), _sized(scale, "the scales", channels, blocks)
+    scale = _sized(scale, "the scales", channels, blocks)
     if is_given(zero_point) and is_float(zero_point):
-        zeros = call("repeat", _sized(zero_point, "the zero points", channels, blocks), repeats=block, axis=1)
-        scales = call("repeat", scale, repeats=block, axis=1)
-        weight = (cast(values, "float32") - section(zeros, 1, 0, length)) * section(scales, 1, 0, length)
+        values = cast(call("quantized.unpack", packed, shape=(channels, blocks, block), bits=bits), "float32")
+        centred = values - _sized(zero_point, "the zero points", channels, blocks, 1)
+        weight = section(
+            reshape(centred * reshape(scale, (channels, blocks, 1)), (channels, blocks * block)), 1, 0, length
+        )
     else:
-        weight = call("quantized.dequantize", values, scale, _zero_points(zero_point, scale, bits), **grouping)
-    *leading, depth = shape(x)
-    rows = reshape(x, (size(math.prod(leading)), depth))
+        values, zero_point = _unpacked(packed, length, bits), _zero_points(zero_point, scale, bits)
+        weight = call("quantized.dequantize", values, scale, zero_point, axis=1, block_size=block)
+    rows = reshape(x, (size(math.prod(leading)), length))
     if node["accuracy_level"] == _INT8:
         rows = call("quantized.round_blocks", rows, block_size=block)
     product = reshape(call("nn.dense", rows, weight), (*leading, channels))
