@@ -219,6 +219,10 @@ class Context:
         """Return the data axes of a product: those along which one of its operands is read again."""
         op = stage.op
         streamed = [read for read in self.summary(stage).reads if any(map(read.uses, op.reduce_axis))]
+        is_read_once = any(all(map(read.uses, varying(op.root_axes()))) for read in streamed)
+        if is_read_once and not isinstance(op.body[0].source[0], tir.Mul):
+            # The peak of scores plus a mask that all heads share is no product.
+            return []
         return [axis for axis in varying(op.axis) if len(streamed) > 1 and not all(r.uses(axis) for r in streamed)]
 
     def sliding_window(self, stage: Stage, row: IterVar | None) -> list[IterVar]:

@@ -8,7 +8,7 @@ from tvmlite._lower.definitions.inlining import ReadSite, choose_inlined
 from tvmlite._schedule.auto.analysis import Context, Read, cost_of, loads_of, own_nodes, varying
 from tvmlite._schedule.auto.padding import inline_padding
 from tvmlite._schedule.storing import may_inline, read_whole
-from tvmlite._te.operations import ComputeOp, PlaceholderOp
+from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.stage import Stage
 
 # A stage of at most this many instructions is cheaper to repeat, at a few places, than to store and load.
@@ -42,17 +42,8 @@ def _pays(stage: Stage, sites: list[ReadSite]) -> bool:
     repeats = list(filter(_repeats, sites))
     if cost == 0 or (len(sites) == 1 and (not repeats or _widens_panels(stage))):
         return True
-    if len(sites) > 1 and _is_epilogue(stage):
-        return False
     # In a reduction's loop even one instruction more is a real share.
     return cost <= _CHEAP and len(sites) <= _FEW_SITES and not any(site.host.op.is_reduction for site in repeats)
-
-
-def _is_epilogue(stage: Stage) -> bool:
-    """Return whether a stage joins each result of a reduction with other data, which every reader would load again."""
-    tensors = stage.op.input_tensors
-    reductions = (x for x in tensors if isinstance(x.op, ComputeOp) and x.op.is_reduction)
-    return len(tensors) > 1 and any(list(map(id, x.shape)) == list(map(id, stage.op.shapes[0])) for x in reductions)
 
 
 def _widens_panels(stage: Stage) -> bool:
