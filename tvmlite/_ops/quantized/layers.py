@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import all_of
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.operators import cast, is_const
+from tvmlite._core.ir.operators import cast, is_const, minimum
 from tvmlite._ops.base.arguments import require_rank, require_shape
 from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
@@ -67,12 +67,14 @@ def _require_operands(data: Tensor, weight: Tensor, rank: int) -> None:
 
 
 @operator("qnn.rescale")
-def rescale_sums(sums: Tensor, multiplier: Tensor, shift: Tensor, output_zero_point: int, limits: Pair) -> Tensor:
-    """Return the int8 results of a layer, from its sums with their bias."""
+def rescale_sums(
+    sums: Tensor, multiplier: Tensor, shift: Tensor, output_zero_point: int, limits: Pair, most_shift: int | None = None
+) -> Tensor:
+    """Return the int8 results of a layer, from its sums with their bias. A negative `most_shift` spares some work."""
 
     def element(index: Index) -> PrimExpr:
-        factor = multiplier(index[-1]), shift(index[-1])
-        return cast(requantized(sums(*index), *factor, output_zero_point, limits), "int8")
+        count = shift(index[-1]) if most_shift is None else minimum(shift(index[-1]), most_shift)
+        return cast(requantized(sums(*index), multiplier(index[-1]), count, output_zero_point, limits), "int8")
 
     for operand in multiplier, shift:
         require_shape(operand, sums.shape[-1:], "a factor")

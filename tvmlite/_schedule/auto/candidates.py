@@ -41,7 +41,8 @@ _COPY, _TRANSPOSE, _GATHER = 0.12, 0.35, 2.0
 _TYPICAL_FEW_ROWS = 3
 # A long reduction with fewer results than this is cut into as many pieces, so that threads can share it.
 _PIECES = 16
-# In a term of so few instructions, nothing that matters is computed once for several results.
+# In a term of so few instructions, nothing that matters is computed once for several results. But a dot product's
+# operand is widened once.
 _FEW_OPERATIONS = 4
 # An axis of so many rows wastes little in its last tile.
 _MANY_ROWS = 24
@@ -277,7 +278,7 @@ class Ranking:
         problem = Problem(rows, columns, steps, lanes, totals, self.operations, values, stride, rows_divide=rows_divide)
         if per_both and may_reorder(self.stage):
             problem = problem._replace(window=count_of(self.context.sliding_window(self.stage, row)))
-        if self.operations <= _FEW_OPERATIONS:
+        if self.operations <= _FEW_OPERATIONS and not is_dot(self.op.body[0].source[0]):
             return problem
         shared = (0 if axis is None else self.context.cost_without(self.op, axis) for axis in (column, row))
         return problem._replace(shared_operations=tuple(shared))

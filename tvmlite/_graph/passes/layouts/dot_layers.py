@@ -20,8 +20,10 @@ from tvmlite._graph.ir.donation import rewrite_layers
 from tvmlite._graph.ir.infer_types import definition_of
 from tvmlite._graph.ir.known_values import known_array
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Var, const, is_operator_call
+from tvmlite._graph.ir.traverse import operands
 from tvmlite._graph.ir.types import TensorType
 from tvmlite._graph.passes.layouts.pack_weights import untransposed
+from tvmlite._ops.base.arguments import as_int
 from tvmlite._ops.nn.layouts import spatial_letters
 from tvmlite._ops.nn.packed import pack
 from tvmlite._ops.nn.windows import Window, make_windows, window_attributes
@@ -140,8 +142,7 @@ class _Rewriter:
             # This refuses a wrong number of channels, which words would round up.
             values = self.call("reshape", values, newshape=(*[0] * (len(shape(values)) - 1), depth * groups))
         pad_value = self.call("cast", zero_point, dtype=dtype(values))
-        # So few channels would leave most of each word empty.
-        by_rows = bool(windows) and groups == 1 and 2 * depth <= form.per_word and windows[-1].dilation == 1
+        by_rows = bool(windows) and groups == 1 and _gains_by_rows(windows[-1], depth, form.per_word)
         if by_rows:
             values, windows = self._rows_of_windows(values, pad_value, windows[-1]), [*windows[:-1], Window(1)]
         if form.per_word > 1:
@@ -168,8 +169,8 @@ class _Rewriter:
         *outer, _, depth = shape(values)
         widths = (*[(0, 0)] * len(outer), (window.before, window.after), (0, 0))
         padded = self.call("nn.pad", values, pad_value=pad_value, pad_width=widths)
-        places = {"axis": len(outer), "window_shape": (int(window.size), depth), "strides": (window.stride, 1)}
-        joined = (*[0] * (len(outer) + 1), int(window.size) * depth)
+        places = {"axis": len(outer), "window_shape": (window.size, depth), "strides": (window.stride, 1)}
+        joined = (*[0] * (len(outer) + 1), window.size * depth)
         return self.call("reshape", self.call("sliding_window", padded, **places), newshape=joined)
 
     def _packed(self, weight: numpy.ndarray, layer: Callable[[Expr], Call]) -> Constant:
@@ -177,9 +178,15 @@ class _Rewriter:
         return Constant(pack(weight, range(weight.ndim), self.width_for(definition_of(unpacked))))
 
 
+def _gains_by_rows(window: Window, depth: int, per_word: int) -> bool:
+    """Return whether the channels are so few that a row of the window, taken as one pixel, needs half the words."""
+    taps, gap = as_int(window.size, "the window"), as_int(window.dilation, "dilation")
+    return gap == 1 and 2 * math.ceil(taps * depth / per_word) <= taps * math.ceil(depth / per_word)
+
+
 def _biased(node: Call) -> Expr | None:
     """Join a bias for each channel to the correction for the zero point. They then fold into one vector."""
-    (sums, correction), bias = node.args[0].args, node.args[1]
+    (sums, correction), bias = operands(node.args[0]), node.args[1]
     is_by_channel = node.attrs.get("axis", -1) in (-1, len(shape(sums)) - 1) and shape(bias) == shape(correction)
     return sums + (bias - correction) if is_by_channel else None
 
@@ -233,7 +240,7 @@ def _filters_of(operand: Expr, order: Order) -> _Filters | None:
         return None
     if source.array.dtype.kind not in "iu" or source.array.itemsize > 4:
         return None
-    if zero_points.size > 1:
+    if zero_points.size > 1 and is_operator_call(operand):
         axis = operand.attrs.axis
         trailing = zero_points.shape if axis is None else (-1, *[1] * (len(order) - 1 - axis % len(order)))
         zero_points = zero_points.reshape(*[1] * (len(order) - len(trailing)), *trailing).transpose(order)

@@ -73,4 +73,5 @@ def _in_steps(layer: Call) -> Expr:
         filters = Constant(_filters(layer))
         sums = call("nn.conv2d", centered, filters, groups=groups, data_layout="NHWC", kernel_layout="OHWI", **options)
     output = {name: attrs.get(name) for name in ("output_zero_point", "limits")}
-    return call("qnn.rescale", sums + bias, multiplier, shift, **output)
+    only_shrinks = isinstance(shift, Constant) and (shift.array < 0).all()
+    return call("qnn.rescale", sums + bias, multiplier, shift, most_shift=-1 if only_shrinks else None, **output)
