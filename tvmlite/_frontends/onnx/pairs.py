@@ -70,7 +70,7 @@ def _only_selects(node: Call) -> bool:
     """Return whether each element that a call gives is one of its first input, chosen by position or by order."""
     if not isinstance(type_of(node), TensorType) or is_sized_by_values(node):
         return False
-    if any(dtype(other).startswith("float") for other in node.args[1:]):
+    if any("float" in tensor.dtype for other in node.args[1:] for tensor in type_of(other).tensors()):
         return False
     definition = definition_of(node)
     element = getattr(definition.outputs[0].op, "body", [None])[0]
@@ -123,6 +123,8 @@ class _Pairs:
         data, weight = map(self.known.get, node.args[:2])
         if data is None or weight is None or not data.is_plain or dtype(weight.values) not in BYTES or node.args[2:]:
             return None
+        if node.attrs.get("transp_a") or node.attrs.get("transp_b"):
+            return None
         sizes, is_matmul = shape(weight.values), is_operator_call(node, "matmul")
         terms = shape(data.values)[-1] if is_matmul else math.prod(sizes[1:])
         if not isinstance(terms, int) or weight.axis not in (None, max(len(sizes) - 1, 1) if is_matmul else 0):
@@ -148,7 +150,8 @@ class _Pairs:
         return sums._replace(values=Call(node.op, [sums.values, bias.values], node.attrs), reach=reach)
 
     def _quantize(self, node: Call) -> Expr | None:
-        target, source, clamps = _described(node, node), node.args[0], []
+        target, source = _described(node, node), node.args[0]
+        clamps: list[tuple[str, np.ndarray]] = []
         if target is None or not target.is_plain:
             return None
         # Quantizing keeps the order of numbers, so it can come before a clamp.

@@ -25,13 +25,13 @@ COMPUTE_DTYPES = {"None": "int64", "int64": "int64", "float32": "float32", "floa
 _Sides = Sequence[tuple[Tensor, Quantization]]
 
 
-def unless_zero(build: Builder, zero_point: Tensor | None) -> Tensor | None:
+def unless_zero(build: Builder, zero_point: Any) -> Any:
     """Return a zero point, or None if it is known to change nothing."""
     values = None if zero_point is None else build.known(zero_point)
     return zero_point if values is None or values.any() else None
 
 
-def reach(build: Builder, data: Tensor, zero_point: Any) -> int:
+def reach(build: Builder, data: Any, zero_point: Any) -> int:
     """Return how far an element of `data` can be from its zero point."""
     (least, greatest), values = limits_of(build.dtype(data)), build.known(zero_point)
     zeros = limits_of(build.dtype(zero_point)) if values is None else values.ravel().tolist()

@@ -81,7 +81,7 @@ def dequantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -
 
 def dynamic_quantize(node: NodeView, x: Expr) -> tuple[Expr, Expr, Expr]:
     elements = call("reshape.elements", x)
-    least, most = (call("reduce.axes", elements, reducer=name, axes=(0,)) for name in ("minimum", "maximum"))
+    least, most = (apply("reduce.axes", elements, reducer=name, axes=(0,)) for name in ("minimum", "maximum"))
     least, most = apply("minimum", least, 0), apply("maximum", most, 0)
     # The standard's own definition divides by zero on a tensor of zeros.
     scale = where(apply("equal", least, most), 1, apply("divide", most - least, 255))

@@ -106,8 +106,8 @@ def attention(
 
 def embed_layer(node: NodeView, ids: Expr, segment_ids: Maybe, *inputs: Any) -> tuple[Expr, ...]:
     tables, mask, scales, zero_points = inputs[:5], inputs[5], inputs[6:11], inputs[11:]
-    real: list[Any] = [x and _real(x, scale, zero) for x, scale, zero in zip(tables, scales, zero_points)]
-    return normalization.embed_layer(node, ids, segment_ids, *real, mask)[:2]
+    real = [*(x and _real(x, scale, zero) for x, scale, zero in zip(tables, scales, zero_points)), mask]
+    return normalization.embed_layer(node, ids, segment_ids, *real)[:2]
 
 
 def lstm(node: NodeView, x: Expr, w: Expr, r: Expr, *inputs: Any) -> tuple[Expr, ...]:
