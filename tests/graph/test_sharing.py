@@ -7,6 +7,9 @@ from support.processes import output_of
 
 import tvmlite
 from tvmlite import relay
+from tvmlite._deploy.vm.compile import Draft
+from tvmlite._frontends.source import import_source
+from tvmlite._graph.ir.donation import donate
 
 W = floats(2000, 384) / 32
 X, IDS = floats(3, 384), np.int64([0, 1999, -1, 77])
@@ -67,3 +70,13 @@ def test_compiling_leaves_the_callers_own_graph_whole():
     module = tvmlite.IRModule.from_expr(relay.nn.dense(x, relay.const(W)))
     for _ in range(2):
         np.testing.assert_allclose(tvmlite.compile(module)(X), X @ W.T, atol=1e-4)
+
+
+def test_the_graph_that_a_file_was_optimized_to_can_be_compiled_again():
+    """The tuner does so, and its passes must not free weights that the model still needs."""
+    module, _ = import_source(parse("(float[3, 384] x) => (float[3, 2000] y) { y = Gemm<transB = 1>(x, w) }", w=W))
+    donate(module["main"], but=())
+    with tvmlite.transform.PassContext(disabled_pass=["AlterOpLayout"]):
+        draft = Draft(module, None, "llvm", ["main"])
+    tvmlite.compile(tvmlite.IRModule(draft.functions))
+    np.testing.assert_allclose(draft.finish().routine("main")((X,), {})[0], X @ W.T, atol=1e-4)

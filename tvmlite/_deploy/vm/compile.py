@@ -21,7 +21,7 @@ from tvmlite._deploy.vm.interface import InfoTree, Interface, TensorInfo, leaves
 from tvmlite._deploy.vm.places import culprits, nodes_of_kernels
 from tvmlite._deploy.vm.translate import ModuleCode
 from tvmlite._deploy.vm.variants import KernelSpace, Tuned, kernel_spaces, recorded_choices
-from tvmlite._graph.ir.donation import release_replaced
+from tvmlite._graph.ir.donation import keep_for_good
 from tvmlite._graph.ir.infer_types import graph_functions
 from tvmlite._graph.ir.nodes import Constant, Expr, Function
 from tvmlite._graph.ir.types import TensorType, TupleType, Type, size_text
@@ -92,7 +92,8 @@ class Draft:
         with without_garbage_collection():
             seeded = with_call_seeds(mod, entries)
             self.functions = graph_functions(optimize(seeded, params, self.target, entries=entries))
-            release_replaced(graph_functions(mod).values(), self.functions.values())
+            # The tuner compiles parts of them again.
+            keep_for_good(self.functions.values())
             interfaces = {
                 name: interface_of(self.functions[name], None if position else output_names)
                 for position, name in enumerate(entries)

@@ -18,21 +18,32 @@ _DONATED: WeakSet[Constant] = WeakSet()
 
 def donate(function: Function, but: Container[Expr]) -> None:
     """Promise that one compilation is all that will ever read the weights of `function`."""
-    weights = (node for node in collect(function, Constant) if node.array.nbytes >= _SMALLEST_BYTES)
-    _DONATED.update(weight for weight in weights if weight not in but)
+    _take(constant for constant in collect(function, Constant) if constant not in but)
+
+
+def keep_for_good(functions: Iterable[Function]) -> None:
+    """End that promise for what the compilation has arrived at."""
+    _DONATED.difference_update(collect(functions, Constant))
+
+
+def _take(constants: Iterable[Constant]) -> None:
+    _DONATED.update(constant for constant in constants if constant.array.nbytes >= _SMALLEST_BYTES)
 
 
 def _release(constant: Any) -> None:
     """Drop the array of a constant that has just lost its last reader, if it was donated."""
     if constant in _DONATED:
-        _DONATED.discard(constant)
         constant._assemble((), None)
 
 
-def release_replaced(before: Iterable[Function], after: Iterable[Function]) -> None:
-    """Release the constants that a rewrite has left behind."""
-    for constant in set(collect(before, Constant)).difference(collect(after, Constant)):
-        _release(constant)
+def hand_over(before: Iterable[Function], after: Iterable[Function]) -> None:
+    """After a pass over donated weights, release those that it has left behind, and take those that it has made."""
+    old = set(collect(before, Constant))
+    if any(constant in _DONATED for constant in old):
+        new = set(collect(after, Constant))
+        _take(new - old)
+        for constant in old - new:
+            _release(constant)
 
 
 def rewrite_layers(function: Function, change: Callable[[Any], Expr | None]) -> Function:

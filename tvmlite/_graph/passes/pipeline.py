@@ -8,6 +8,7 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.transform import passes
 from tvmlite._core.transform.passes import FunctionPass, ModulePass, Pass, PassContext, PassInfo
+from tvmlite._graph.ir.donation import hand_over
 from tvmlite._graph.ir.infer_types import graph_functions, infer_types, require_function, type_of, with_functions
 from tvmlite._graph.ir.nodes import USER_OPERATORS, Constant, Expr, Function, Var, is_operator_call
 from tvmlite._graph.ir.traverse import replace_nodes
@@ -54,6 +55,7 @@ def host_functions(mod: IRModule) -> dict[str, Function]:
 def each_function(change: Callable[[Function], Function], mod: IRModule) -> IRModule:
     typed = infer_types(mod)
     changed = {name: change(function) for name, function in host_functions(typed).items()}
+    hand_over(graph_functions(typed).values(), (graph_functions(typed) | changed).values())
     is_same = all(function is typed[name] for name, function in changed.items())
     return typed if is_same else infer_types(with_functions(typed, changed))
 
