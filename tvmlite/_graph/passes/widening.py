@@ -87,6 +87,6 @@ def repeat_widenings(function: Function) -> Function:
     }
     done: Rebuilt = {}
     for node in graph_nodes(function) if repeated else ():
-        own = {x: Call(x.op, done[x].args, done[x].attrs) for x in operands(node) if x in repeated}
+        own = {x: Call(done[x].op, done[x].args, done[x].attrs) for x in operands(node) if x in repeated}
         done[node] = with_operands(node, {x: done[x] for x in operands(node)} | own if own else done)
     return done.get(function, function)

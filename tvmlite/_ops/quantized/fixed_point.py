@@ -1,13 +1,13 @@
 """Fixed-point arithmetic on int32 expressions. But for `rescale_once`, it rounds exactly as TFLite Micro does.
 
-Qn is the format with n integer bits and 31 - n fraction bits. Every function also works on vectors.
+Qn is the format with n integer bits and 31 - n fraction bits.
 """
 
 import math
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import select
-from tvmlite._core.ir.operators import as_expr, cast, maximum, minimum
+from tvmlite._core.ir.operators import cast, maximum, minimum
 from tvmlite._ops.base.registry import Scalar, Size
 
 # The greatest Q0 number stands for 1.
@@ -16,12 +16,6 @@ ONE = 2**31 - 1
 
 def _fixed(value: float, integer_bits: int = 0) -> int:
     return round(value * 2 ** (31 - integer_bits))
-
-
-def convert(value: Size, element: str) -> PrimExpr:
-    """Cast each lane of `value` to `element`."""
-    lanes = as_expr(value).type.lanes
-    return cast(value, element if lanes == 1 else f"{element}x{lanes}")
 
 
 def clamp(value: PrimExpr, low: Scalar, high: Scalar) -> PrimExpr:
@@ -39,7 +33,7 @@ def split_factor(factor: float) -> tuple[int, int]:
 
 def multiply(a: Size, b: Size) -> PrimExpr:
     """Return the Q(m + n) product of a Qm and a Qn number, which are not both -2**31. Halves round up."""
-    return convert((convert(a, "int64") * convert(b, "int64") + 2**30) >> 31, "int32")
+    return cast((cast(a, "int64") * cast(b, "int64") + 2**30) >> 31, "int32")
 
 
 def shift_right(x: PrimExpr, count: Size) -> PrimExpr:
@@ -67,11 +61,11 @@ def rescale_once(x: PrimExpr, multiplier: Size, shift: Size, halves_away: bool =
 
     x has a magnitude below 2**32, and the shift is at most 30.
     """
-    product = convert(x, "int64") * convert(multiplier, "int64")
+    product = cast(x, "int64") * cast(multiplier, "int64")
     if halves_away:
         product += product >> 63
     # Adding the half before the shift could overflow.
-    return ((product >> (convert(minimum(30 - shift, 63), "int64") & 63)) + 1) >> 1
+    return ((product >> (cast(minimum(30 - shift, 63), "int64") & 63)) + 1) >> 1
 
 
 def exp(x: PrimExpr, integer_bits: int) -> PrimExpr:

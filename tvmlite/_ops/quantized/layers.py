@@ -15,7 +15,7 @@ from tvmlite._ops.base.registry import Size, operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, reduce_axes, stage
 from tvmlite._ops.nn.windows import make_windows
-from tvmlite._ops.quantized.fixed_point import clamp, convert, rescale
+from tvmlite._ops.quantized.fixed_point import clamp, rescale
 from tvmlite._ops.quantized.scheme import centered
 from tvmlite._te import reducers
 from tvmlite._te.declare import reduce_axis
@@ -110,7 +110,7 @@ def conv2d(
 
         def term(pixel: Index, tap: list[IterVar]) -> PrimExpr:
             value = centered(data(*pixel, first + channel), input_zero_point)
-            return value * convert(weight(index[3], *tap, channel), "int32")
+            return value * cast(weight(index[3], *tap, channel), "int32")
 
         return windows.sum(index, term, [channel])
 
@@ -137,7 +137,7 @@ def depthwise_conv2d(
     def element(index: Index) -> PrimExpr:
         def term(pixel: Index, tap: list[IterVar]) -> PrimExpr:
             value = centered(data(*pixel, index[3] // (channels // data.shape[3])), input_zero_point)
-            return value * convert(weight(0, *tap, index[3]), "int32")
+            return value * cast(weight(0, *tap, index[3]), "int32")
 
         return windows.sum(index, term)
 

@@ -9,14 +9,14 @@ import numpy as np
 from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import clz, select
-from tvmlite._core.ir.operators import as_data, as_index, const, maximum, minimum, truncdiv
+from tvmlite._core.ir.operators import as_data, as_index, cast, const, maximum, minimum, truncdiv
 from tvmlite._ops.base.arguments import normalize_axes
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import operator
 from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.shapes import Index, stage
 from tvmlite._ops.quantized import fixed_point
-from tvmlite._ops.quantized.fixed_point import clamp, convert, rescale, shift_right, split_factor
+from tvmlite._ops.quantized.fixed_point import clamp, rescale, shift_right, split_factor
 from tvmlite._ops.quantized.layers import NhwcWindows, Pair, requantized
 from tvmlite._ops.quantized.scheme import ROUNDINGS, centered, dequantized, limits_of, saturated
 from tvmlite._ops.tensor import reduce
@@ -44,7 +44,7 @@ def _radius(integer_bits: int, shift: int) -> int:
 
 
 def _nearest(steps: PrimExpr, zero_point: int, dtype: str) -> PrimExpr:
-    return saturated(convert(ROUNDINGS["away"](steps), "int32"), zero_point, dtype)
+    return saturated(cast(ROUNDINGS["away"](steps), "int32"), zero_point, dtype)
 
 
 @operator("qnn.quantize")
@@ -71,7 +71,7 @@ def requantize(
     factor = split_factor(input_scale / output_scale)
 
     def element(q: PrimExpr) -> PrimExpr:
-        return convert(requantized(centered(q, input_zero_point), *factor, output_zero_point, limits), out_dtype)
+        return cast(requantized(centered(q, input_zero_point), *factor, output_zero_point, limits), out_dtype)
 
     return map_elements(element, data, name="requantize")
 
@@ -86,7 +86,7 @@ def requantize_in_floats(
         offset = np.float32(-input_zero_point) * factor
 
     def element(q: PrimExpr) -> PrimExpr:
-        return _nearest(convert(q, "float32") * float(factor) + float(offset), output_zero_point, data.dtype)
+        return _nearest(cast(q, "float32") * float(factor) + float(offset), output_zero_point, data.dtype)
 
     return map_elements(element, data, name="requantize")
 
@@ -105,7 +105,7 @@ def _binary(
 
         def element(a: PrimExpr, b: PrimExpr) -> PrimExpr:
             value, scale = combine(centered(a, lhs_zero_point), centered(b, rhs_zero_point), lhs_scale, rhs_scale)
-            return convert(requantized(value, *split_factor(scale / output_scale), output_zero_point, limits), "int8")
+            return cast(requantized(value, *split_factor(scale / output_scale), output_zero_point, limits), "int8")
 
         return map_elements(element, lhs, rhs, name=name)
 
@@ -133,7 +133,7 @@ def avg_pool2d(
     shape = windows.shape(data.shape[3])
 
     def total(index: Index) -> PrimExpr:
-        return windows.sum(index, lambda pixel, _: convert(data(*pixel, index[3]), "int32"))
+        return windows.sum(index, lambda pixel, _: cast(data(*pixel, index[3]), "int32"))
 
     def cells(axis: int, position: PrimExpr) -> PrimExpr:
         window = windows.axes[axis]
@@ -143,7 +143,7 @@ def avg_pool2d(
     def element(index: Index) -> PrimExpr:
         value, count = sums(*index), as_data(cells(0, index[1]) * cells(1, index[2]))
         half = count >> 1
-        return convert(clamp(truncdiv(select(value > 0, value + half, value - half), count), *limits), data.dtype)
+        return cast(clamp(truncdiv(select(value > 0, value + half, value - half), count), *limits), data.dtype)
 
     sums = stage(shape, total, "pool_sum", tag="pool_sum")
     return stage(shape, element, "pool_avg")
@@ -164,9 +164,9 @@ def mean(
 
     def element(total: PrimExpr) -> PrimExpr:
         value = total - input_zero_point * count
-        return convert(requantized(value, *factor, output_zero_point, limits_of(data.dtype)), data.dtype)
+        return cast(requantized(value, *factor, output_zero_point, limits_of(data.dtype)), data.dtype)
 
-    wide = map_elements(lambda q: convert(q, "int32"), data, name="widen")
+    wide = map_elements(lambda q: cast(q, "int32"), data, name="widen")
     return map_elements(element, reduce.sum(wide, axis, keepdims), name="mean")
 
 
@@ -179,7 +179,7 @@ def softmax(data: Tensor, input_scale: float, beta: float = 1.0) -> Tensor:
     radius = _radius(_DIFFERENCE_BITS, shift)
 
     def weight(q: PrimExpr, top: PrimExpr) -> PrimExpr:
-        difference = convert(q, "int32") - convert(top, "int32")
+        difference = cast(q, "int32") - cast(top, "int32")
         return select(
             difference >= -radius, fixed_point.exp(rescale(difference, multiplier, shift), _DIFFERENCE_BITS), 0
         )
@@ -191,13 +191,13 @@ def softmax(data: Tensor, input_scale: float, beta: float = 1.0) -> Tensor:
     def element(value: PrimExpr, total: PrimExpr, inverse: PrimExpr) -> PrimExpr:
         count = (_SUM_BITS + 31 - 8) - clz(total)
         share = select(count > 31, 0, shift_right(fixed_point.multiply(value, inverse), minimum(count, 31)))
-        return convert(minimum(share - 128, 127), "int8")
+        return cast(minimum(share - 128, 127), "int8")
 
     weights = map_elements(weight, data, reduce.max(data, -1, keepdims=True), name="exp")
     # A row of thousands would overflow 32 bits. All its shares round to 0 long before that.
-    terms = map_elements(lambda value: convert(shift_right(value, _SUM_BITS), "int64"), weights, name="term")
+    terms = map_elements(lambda value: cast(shift_right(value, _SUM_BITS), "int64"), weights, name="term")
     wide_sums = reduce.sum(terms, -1, keepdims=True)
-    sums = map_elements(lambda total: convert(minimum(total, fixed_point.ONE), "int32"), wide_sums, name="total")
+    sums = map_elements(lambda total: cast(minimum(total, fixed_point.ONE), "int32"), wide_sums, name="total")
     return map_elements(element, weights, sums, map_elements(reciprocal, sums, name="reciprocal"), name="softmax")
 
 
@@ -215,7 +215,7 @@ def _curve(
         def element(q: PrimExpr) -> PrimExpr:
             x = centered(q, input_zero_point)
             inside = shift_right(function(rescale(x, multiplier, shift)), 31 - fraction_bits) + zero_point
-            return convert(select(x <= -radius, -128, select(x >= radius, 127, clamp(inside, -128, 127))), "int8")
+            return cast(select(x <= -radius, -128, select(x >= radius, 127, clamp(inside, -128, 127))), "int8")
 
         return map_elements(element, data, name=name)
 

@@ -101,10 +101,8 @@ def saturated(steps: PrimExpr, zero_point: Size, dtype: str) -> PrimExpr:
     least, greatest = limits_of(dtype)
     if steps.type.is_float:
         exact = "float32" if greatest < 2**24 else "float64"
-        # The cast saturates.
-        return cast(
-            cast(steps, exact) + cast(zero_point, exact) if not is_const(as_expr(zero_point), 0) else steps, dtype
-        )
+        # The outer cast saturates.
+        return cast(cast(steps, exact) + cast(zero_point, exact), dtype)
     zero = cast(zero_point, steps.dtype)
     if dtype == steps.dtype:
         return steps + zero
@@ -114,7 +112,8 @@ def saturated(steps: PrimExpr, zero_point: Size, dtype: str) -> PrimExpr:
 def nearest(x: PrimExpr, zero_point: Size, dtype: str, rounding: str = "even") -> PrimExpr:
     """Return the value of `dtype` that is nearest to `x` steps from the zero point. `rounding` places a half."""
     zero, (least, greatest) = as_expr(zero_point), limits_of(dtype)
-    if rounding != "even" or x.dtype != "float32" or greatest >= 2**16 or zero.type.bits > 16 and not is_const(zero, 0):
+    is_narrow = greatest < 2**16 and (zero.type.bits <= 16 or is_const(zero, 0))
+    if not is_narrow or rounding != "even" or x.dtype != "float32":
         return saturated(ROUNDINGS[rounding](x), zero, dtype)
     low, high = (float(limit) - cast(zero, "float32") for limit in (least, greatest))
     # Each of these is one instruction, which `maximum` and `minimum` are not. NaN becomes `low`.

@@ -10,7 +10,7 @@ from tvmlite._core.ir.operators import cast, const
 from tvmlite._ops.base.arguments import agree
 from tvmlite._ops.base.broadcast import map_elements
 from tvmlite._ops.base.registry import Arguments, operator
-from tvmlite._ops.base.requirements import choose, require
+from tvmlite._ops.base.requirements import require
 from tvmlite._ops.base.scalars import filler
 from tvmlite._ops.base.shapes import Index, proves, reduce_axes, simplify, stage
 from tvmlite._ops.nn.windows import Padding, PerAxis, Window, make_windows, pad_for
@@ -26,7 +26,7 @@ def _fills_words(arguments: Arguments) -> bool:
 @operator("quantized.words", is_view=_fills_words)
 def words(data: Tensor, per_word: int, groups: int) -> Tensor:
     """Return the bytes along the last axis as int16 or int32, the first lowest. Zeros fill the last of each group."""
-    choose("per_word", per_word, (2, 4))
+    require(per_word in (2, 4), "per_word must be 2 or 4, got {0}", per_word)
     require(data.dtype in ("int8", "uint8") and data.ndim > 0, "it needs bytes along an axis")
     *outer, extent = data.shape
     require(extent % groups == 0, "{0} channels do not divide into {1} groups", extent, groups)

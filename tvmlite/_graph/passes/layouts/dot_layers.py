@@ -1,7 +1,8 @@
 """Puts the layers that multiply bytes by a constant weight on words, for the processor's dot-product instruction.
 
-    %0 = quantized.center(%x, %zero)        %0 = quantized.dot_dense(quantized.words(%x), const(2 × 10 × 32))
-    nn.dense(%0, const(64 × 40))            subtract(%0, multiply(%zero, const(64)))
+    %0 = quantized.center(%x, %zero)        %0 = quantized.words(%x)
+    nn.dense(%0, const(64 × 40))            %1 = quantized.dot_dense(%0, const(2 × 10 × 32))
+                                            subtract(%1, multiply(%zero, const(64)))
 
 The zero points leave the loop: sum((x - zero) * w) = sum(x * w) - zero * sum(w), and padding holds the zero point.
 Sums that wrap on the way do no harm.
