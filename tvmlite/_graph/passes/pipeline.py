@@ -21,7 +21,7 @@ from tvmlite._graph.passes.fuse import fuse_ops
 from tvmlite._graph.passes.inline import inline
 from tvmlite._graph.passes.layouts.channels_last import channels_last
 from tvmlite._graph.passes.layouts.dot_layers import use_dot_layers
-from tvmlite._graph.passes.layouts.narrow_weights import pack_narrow_weights
+from tvmlite._graph.passes.layouts.narrow_weights import pack_narrow_matrices, pack_narrow_weights
 from tvmlite._graph.passes.layouts.pack_weights import pack_transposed_weights, pack_weights
 from tvmlite._graph.passes.layouts.phases import convolve_by_phases
 from tvmlite._graph.passes.layouts.quantized import prepare_quantized
@@ -169,7 +169,8 @@ def optimize(
     steps = [pass_of("NarrowWideCalls", 0, narrow_wide_calls), SimplifyInference(), DynamicToStatic()]
     # Without `layouts`, offload patterns are yet to see the qnn operators.
     steps += [_merge_library_calls(), *([pass_of("QnnCanonicalize", 0, canonicalize_qnn)] if layouts else [])]
-    steps += [*layout(use_dot_layers, pack_transposed_weights), FoldConstant(), DynamicToStatic()]
+    steps += [*layout(use_dot_layers, pack_transposed_weights, pack_narrow_matrices)]
+    steps += [FoldConstant(), DynamicToStatic()]
     steps += [pass_of("FuseAttention", 2, fuse_attention)] if layouts else []
     steps += [*layout(*LAYOUT_PASSES), FoldConstant()]
     steps += [pass_of("ShareWeights", 2, share_weights)] if layouts else []

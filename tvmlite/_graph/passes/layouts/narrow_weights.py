@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy
 
-from tvmlite._core.run.staging import aligned
+from tvmlite._core.run.staging import aligned_empty
 from tvmlite._graph.ir.build import call, fields_of, shape
 from tvmlite._graph.ir.definitions import Definition
 from tvmlite._graph.ir.donation import rewrite_layers
 from tvmlite._graph.ir.infer_types import definition_of
 from tvmlite._graph.ir.nodes import Call, Constant, Expr, Function, Let, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph, use_counts
-from tvmlite._graph.passes.layouts.widened import NarrowWeight, Source, is_narrow_weight, narrow_weight, source_of
+from tvmlite._graph.passes.layouts.widened import Quantized, Source, is_narrow_weight, narrow_weight, source_of
 from tvmlite._ops.nn.packed import LAYERS, pack
 from tvmlite._ops.quantized.weights import LONGEST_RUN, WORD_BITS, WORD_BYTES
 from tvmlite._schedule.auto import Panels, weight_panels
@@ -36,7 +36,12 @@ class _Packed(NamedTuple):
     blocks: Sequence[int] = ()
 
 
-def pack_narrow_weights(function: Function, target: Target) -> Function:
+def pack_narrow_matrices(function: Function, target: Target) -> Function:
+    """Pack the narrow weights that `nn.dense` reads, before folding would copy each transposed one."""
+    return pack_narrow_weights(function, target, ["nn.dense"])
+
+
+def pack_narrow_weights(function: Function, target: Target, layers: Sequence[str] = LAYERS) -> Function:
     """Replace each layer whose weight the graph widens with one that widens it while it reads it."""
     uses, for_steps = use_counts(function), cache(_for_steps)
     # A weight's first layer decides its panels, and the others read those: the panels, and the order of the axes.
@@ -65,17 +70,17 @@ def pack_narrow_weights(function: Function, target: Target) -> Function:
         if source.node not in stored:
             return None
         packed, axes = stored[source.node]
-        attributes = packed._asdict() | {"layer": node.op.name, "options": node.attrs.items(), "shape": shape(weight)}
-        operands, order = attributes.pop("constants"), tuple(map(source.axes.index, axes))
         return call(
-            "quantized.narrow_layer", data, *operands, *bias, order=order, precision=source.precision, **attributes
-        )
+            "quantized.narrow_layer", data, *packed.constants, *bias, layer=node.op.name, options=node.attrs.items(),
+            shape=shape(weight), order=tuple(map(source.axes.index, axes)), blocks=packed.blocks, bits=packed.bits,
+            common_zero_point=packed.common_zero_point, precision=source.precision,
+        )  # fmt: skip
 
     def in_floats(node: Call) -> Expr | None:
         source = source_of(node.args[1])
         if source.node not in stored and (panels := panels_for(definition_of(node))):
             weight = narrow_weight(source, panels.order)
-            if packed := weight and _for_floats(weight, panels.tiling.width):
+            if weight is not None and (packed := _for_floats(weight, panels.tiling.width)):
                 stored[source.node] = packed, [source.axes[axis] for axis in panels.order]
         return reading_panels(node, *node.args)
 
@@ -83,19 +88,20 @@ def pack_narrow_weights(function: Function, target: Target) -> Function:
         if isinstance(node, Let):
             # A loop's weight is bound before it, only so that it is computed once.
             return node.body if not uses[node.var] and is_narrow_weight(node.value) else None
-        if not is_operator_call(node, *LAYERS) or node.attrs.size_sources or not is_narrow_weight(node.args[1]):
+        if not is_operator_call(node, *layers) or node.attrs.size_sources or not is_narrow_weight(node.args[1]):
             return None
         return in_steps(node) or in_floats(node)
 
     def look_up(node: Expr) -> Expr | None:
         """An embedding that is tied to a layer reads that layer's panels."""
-        is_narrow = is_operator_call(node, "take") and is_narrow_weight(node.args[0])
-        return reading_panels(node, *reversed(node.args)) if is_narrow else None
+        if not is_operator_call(node, "take") or not is_narrow_weight(node.args[0]):
+            return None
+        return reading_panels(node, *reversed(node.args))
 
     return function if target.machine.is_portable else rewrite_graph(rewrite_layers(function, repack), look_up)
 
 
-def _unsigned(weight: NarrowWeight) -> tuple[NarrowWeight, int]:
+def _unsigned(weight: Quantized) -> tuple[Quantized, int]:
     """Return a weight with its integers and zero points moved into uint8, and the fewest bits that hold them."""
     arrays = weight.values, weight.zero_point
     least, most = min(int(array.min(initial=0)) for array in arrays), max(int(array.max()) for array in arrays)
@@ -123,7 +129,7 @@ def _panels(array: numpy.ndarray, width: int) -> numpy.ndarray:
     return pack(array, range(array.ndim), width)
 
 
-def _with_scales(panels: numpy.ndarray, weight: NarrowWeight) -> _Packed:
+def _with_scales(panels: numpy.ndarray, weight: Quantized) -> _Packed:
     def beside(parameter: numpy.ndarray) -> Constant:
         by_channel = numpy.broadcast_to(parameter, (len(weight.values), *parameter.shape[1:]))
         return Constant(_panels(by_channel, panels.shape[-1]))
@@ -134,10 +140,10 @@ def _with_scales(panels: numpy.ndarray, weight: NarrowWeight) -> _Packed:
     return _Packed([*constants, beside(weight.zero_point)])
 
 
-def _for_floats(weight: NarrowWeight, width: int) -> _Packed | None:
+def _for_floats(weight: numpy.ndarray | Quantized, width: int) -> _Packed | None:
     """Return what `quantized.narrow_layer` takes for a weight whose channels come first."""
-    if weight.scale is None:
-        return _Packed([Constant(_panels(weight.values, width)), None, None])
+    if not isinstance(weight, Quantized):
+        return _Packed([Constant(_panels(weight, width)), None, None])
     # A scale that channels share would have to be repeated for each.
     if weight.blocks[0] > 1 and weight.scale.size > 1:
         return None
@@ -153,10 +159,15 @@ def _for_steps(source: Source, block_size: int, width: int) -> _Packed | None:
     """Return what `quantized.dense_in_steps` takes for a weight, if that has the blocks of the data."""
     weight, run = narrow_weight(source, (0, 1)), min(block_size, LONGEST_RUN)
     # The fields of a run must fill whole words, even if they have two bits.
-    if weight is None or weight.blocks != (1, block_size) or block_size % run or run % (WORD_BITS // 2):
+    if not isinstance(weight, Quantized) or weight.blocks != (1, block_size) or block_size % run or run % 16:
         return None
     weight, bits = _unsigned(weight)
-    fields = (WORD_BYTES, run * bits // WORD_BITS, 8 // bits)
-    runs = _padded(weight.values, block_size).reshape(len(weight.values), -1, block_size // run, *fields)
-    words = numpy.ascontiguousarray(_in_bytes(runs).swapaxes(-1, -2)).view("int32")[..., 0]
-    return _with_scales(aligned(numpy.moveaxis(_panels(words, width), -2, 0)), weight)
+    (channels, blocks), runs, words = weight.scale.shape, block_size // run, run * bits // WORD_BITS
+    panels = aligned_empty((words, -(-channels // width), blocks, runs, width), numpy.dtype("int32"))
+    panels[:, -1] = 0
+    for panel, start in enumerate(range(0, channels, width)):
+        values = _padded(weight.values[start : start + width], block_size)
+        fields = values.reshape(-1, blocks, runs, WORD_BYTES, words, 8 // bits)
+        in_words = numpy.ascontiguousarray(_in_bytes(fields).swapaxes(-1, -2)).view("int32")[..., 0]
+        panels[:, panel, ..., : len(values)] = in_words.swapaxes(0, -1)
+    return _with_scales(panels, weight)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -13,24 +13,24 @@ from tvmlite._graph.ir.types import TensorType
 from tvmlite._graph.passes.widening import HALVES, halves_of
 
 
-class NarrowWeight(NamedTuple):
-    """16-bit floats, or else bytes with a scale and a zero point for each box of the sizes `blocks`."""
+class Quantized(NamedTuple):
+    """Bytes, with a scale and a zero point for each box of the sizes `blocks`."""
 
     values: numpy.ndarray
-    scale: numpy.ndarray | None = None
-    zero_point: numpy.ndarray | None = None
-    blocks: tuple[int, ...] = ()
+    scale: numpy.ndarray
+    zero_point: numpy.ndarray
+    blocks: tuple[int, ...]
 
 
 class Source(NamedTuple):
     """A value is `node` with its `axes` in this order, after a cast to `precision` and back."""
 
-    node: Expr
+    node: Any
     axes: tuple[int, ...]
     precision: str
 
 
-def source_of(value: Expr) -> Source:
+def source_of(value: Any) -> Source:
     """Look through transposes, and through casts between float32 and one type of 16 bits."""
     axes, precision = list(range(len(shape(value)))), "float32"
     while True:
@@ -69,7 +69,8 @@ def _stored(value: Expr) -> numpy.ndarray:
     packed, bits, sizes = node.args[0].array, node.attrs.bits, shape(node)
     kept, fields = packed.ndim - 1, numpy.empty((*packed.shape, 8 // bits), dtype(node))
     for field in range(8 // bits):
-        fields[..., field] = (packed << 8 - bits * (field + 1)).view(fields.dtype) >> 8 - bits
+        numpy.left_shift(packed, 8 - bits * (field + 1), out=fields[..., field].view("uint8"))
+    fields >>= 8 - bits
     return fields.reshape(*sizes[:kept], -1)[..., : math.prod(sizes[kept:])].reshape(sizes).transpose(axes)
 
 
@@ -85,11 +86,11 @@ def _blocks(dequantize: Call) -> list[int] | None:
     return blocks
 
 
-def narrow_weight(source: Source, order: Sequence[int]) -> NarrowWeight | None:
+def narrow_weight(source: Source, order: Sequence[int]) -> numpy.ndarray | Quantized | None:
     """Return the arrays behind what `is_narrow_weight`, with its axes in `order`. None if its scales broadcast."""
     node, axes = source.node, [source.axes[axis] for axis in order]
     if isinstance(node, Constant):
-        return NarrowWeight(node.array.transpose(axes))
+        return node.array.transpose(axes)
     if (blocks := _blocks(node)) is None:
         return None
     values, *parameters = map(_stored, node.args)
@@ -98,4 +99,4 @@ def narrow_weight(source: Source, order: Sequence[int]) -> NarrowWeight | None:
         numpy.broadcast_to(parameter.reshape(boxes if parameter.size > 1 else ()), boxes).transpose(axes)
         for parameter in (*parameters, numpy.zeros((), values.dtype))
     )
-    return NarrowWeight(values.transpose(axes), scale, zero_point, tuple(blocks[axis] for axis in axes))
+    return Quantized(values.transpose(axes), scale, zero_point, tuple(blocks[axis] for axis in axes))
