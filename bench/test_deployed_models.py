@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
-from support.onnx_models import session
+from support.onnx_models import floats, parse, session
 from support.peers import data_file
 
 import tvmlite
@@ -118,7 +118,7 @@ def work_of(name, sample):
 
 def runner(path):
     model = tvmlite.load(path)
-    return lambda feeds: list(model.run(feeds).values())
+    return lambda feeds: list(model.run(**feeds).values())
 
 
 def threads_text(count):
@@ -179,3 +179,47 @@ def test_reading_weights(report, threads, exported, compiled):
     )
     reading = machine * size / far_beyond_the_caches.nbytes
     report.record(TABLE, "A token of SmolLM2 in 4 bits", ours, reading, "reading its weights", floor=0.55, goal=0.8)
+
+
+def suppression(boxes, classes, least, most):
+    rng = np.random.default_rng(0)
+    centres, halves = rng.uniform(0, 640, (1, boxes, 2)), rng.uniform(10, 60, (1, boxes, 2))
+    text = "(float[1, n, 4] b, float[1, c, n] s) => (y) { y = NonMaxSuppression(b, s, most, overlap, least) }"
+    model = parse(text, most=np.int64([most]), overlap=np.float32([0.45]), least=np.float32([least]))
+    corners = np.float32(np.concatenate([centres - halves, centres + halves], -1))
+    return model, {"b": corners, "s": rng.random((1, classes, boxes), "float32")}
+
+
+def transform(length):
+    return parse("(float[b, n, 1] x) => (y) { y = DFT(x) }", opset=20), {"x": floats(1, length, 1)}
+
+
+def frames():
+    text = "(float[b, n] x) => (y) { y = STFT(x, hop, window, width) }"
+    model = parse(text, hop=np.int64(160), window=np.float32(np.hanning(400)), width=np.int64(400))
+    return model, {"x": floats(1, 160_000)}
+
+
+def trips():
+    text = """(float[16] x, int64 n) => (y, all) { y, all = Loop(n, yes, x)
+        <body = step (int64 i, bool go, float[16] h) => (bool on, float[16] g, float[16] row)
+        { on = Identity(go) a = MatMul(h, w) g = Tanh(a) row = Identity(g) }> }"""
+    return parse(text, yes=np.array(True), w=floats(16, 16) / 8), {"x": floats(16), "n": np.array(10_000)}
+
+
+OPERATORS = {
+    "Suppression of 8,400 boxes in 80 classes": partial(suppression, 8400, 80, 0.999, 100),
+    "Suppression of 25,200 boxes, half above the threshold": partial(suppression, 25_200, 1, 0.5, 100),
+    "DFT of 16,384 points": partial(transform, 16_384),
+    "DFT of 10,007 points": partial(transform, 10_007),
+    "STFT of 10 s in frames of 400": frames,
+    "Loop of 10,000 trips": trips,
+}
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_operators(compare, threads, name):
+    proto, feeds = OPERATORS[name]()
+    ours, theirs = partial(tvmlite.compile(proto).run, **feeds), partial(session(proto, threads).run, None, feeds)
+    np.testing.assert_allclose(next(iter(ours().values())), theirs()[0], atol=0.5)
+    compare(TABLE, f"{name}, {threads_text(threads)}", ours, {"ONNX Runtime": theirs}, floor=0.5, goal=1, rounds=5)
