@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._core.ir.expr import Add, And, Call, IntImm, Max, Min, Mul, Or, PrimExpr, ProducerLoad
+from tvmlite._core.ir.expr import Add, And, Call, IntImm, Max, Min, Mul, Or, PrimExpr, ProducerLoad, Var
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.node import children_of
-from tvmlite._core.ir.walk import collect, uses
+from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.walk import collect, substitute, uses
 from tvmlite._lower.definitions.parts import is_known_in_bounds
 from tvmlite._schedule.auto.analysis import (
     FEW_CHANNELS,
@@ -38,7 +39,7 @@ from tvmlite._te.tensor import Tensor
 
 # The cycles to move one element: by a copy, by a transposing copy, and by a gather.
 _COPY, _TRANSPOSE, _GATHER = 0.12, 0.35, 2.0
-_TYPICAL_FEW_ROWS = 3
+_TYPICAL_FEW_ROWS, _FEWEST_BLOCKS = 3, 6
 # A long reduction with fewer results than this is cut into as many pieces, so that threads can share it.
 _PIECES = 16
 # In a term of so few instructions, nothing that matters is computed once for several results. But a dot product's
@@ -272,8 +273,11 @@ class Ranking:
         rows, columns = (1 if axis is None else constant(axis.dom.extent) for axis in (row, column))
         # Each band of rows would read, and perhaps widen, a whole weight again, so a tile on panels stays tall.
         has_panels = column is not None and any(read.period(column).in_panels for read in self.summary.reads)
-        if rows is None and self.context.expects_small and not has_panels:
-            rows = _TYPICAL_FEW_ROWS
+        if row is not None and rows is None and self.context.expects_small and not has_panels:
+            # The rows may come in multiples, as those of a group of heads do.
+            ones = dict.fromkeys(collect(row.dom.extent, Var), as_index(1))
+            fewest = constant(self.context.analyzer.simplify(substitute(row.dom.extent, ones))) or 0
+            rows = max(_TYPICAL_FEW_ROWS, min(fewest, FEW_ROWS))
         totals, values = Loads(per_row, per_vector, per_both), self.op.num_outputs
         problem = Problem(rows, columns, steps, lanes, totals, self.operations, values, stride, rows_divide=rows_divide)
         if per_both and may_reorder(self.stage):
@@ -347,6 +351,16 @@ class Ranking:
             return 1
         panel_bytes = self.steps * tiling.width * get_dtype(reads[0].tensor.dtype).itemsize
         most = max(1, min(room // max(panel_bytes, 1), panels))
-        if tiling.packed and most < panels:
+        if (weight := self._weight_under_unknown_rows(column)) is not None:
+            # The rows may be few. Large blocks would then crowd out the one being prefetched, and leave threads idle.
+            most = max(1, min(room // 4 * panels // bytes_of(weight), panels // _FEWEST_BLOCKS))
+        elif tiling.packed and most < panels:
             most = min(most, max(1, panels // ENOUGH_TASKS))
         return next(count for count in range(most, 0, -1) if panels % count == 0 or panels >= 4 * ENOUGH_TASKS * count)
+
+    def _weight_under_unknown_rows(self, column: IterVar) -> Tensor | None:
+        """Return the weight in panels of a matrix product whose rows are not counted yet, as those of tokens are."""
+        if len(self.op.reduce_axis) > 1 or isinstance(extent_of(self.axes[-2:-1]), IntImm):
+            return None
+        in_panels = (read.tensor for read in self.summary.reads if read.period(column).in_panels)
+        return max(in_panels, key=bytes_of, default=None)

@@ -8,12 +8,13 @@ from tvmlite._core.arith.indices import constant, product
 from tvmlite._core.ir.expr import IntImm, PrimExpr, ProducerLoad
 from tvmlite._core.ir.intrinsics import ceildiv
 from tvmlite._core.ir.iteration import IterVar
-from tvmlite._core.ir.operators import as_index
+from tvmlite._core.ir.operators import as_index, maximum
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._schedule.auto.analysis import (
     FEW_ROWS,
     SHORT_LOOP,
     Context,
+    Read,
     bytes_of,
     count_of,
     extent_of,
@@ -25,7 +26,7 @@ from tvmlite._schedule.auto.candidates import may_reorder
 from tvmlite._schedule.auto.decisions import Tiling
 from tvmlite._schedule.auto.elementwise import lanes_for, pick_lanes, schedule_elementwise
 from tvmlite._schedule.auto.readers import HostAxes
-from tvmlite._schedule.auto.threads import ENOUGH_TASKS, SizedLoop, iterations, share_among_threads
+from tvmlite._schedule.auto.threads import ENOUGH_TASKS, GRAIN, SizedLoop, iterations, share_among_threads
 from tvmlite._schedule.auto.tile_model import holds_a_window
 from tvmlite._te.operations import PlaceholderOp
 from tvmlite._te.stage import Stage
@@ -65,6 +66,9 @@ class TiledReduction:
         host, stage, tiling = self.host, self.stage, self.tiling
         batch, outer, inner, in_block = self._split_host()
         cycles = extent_of(stage.op.reduce_axis) * tiling.pace[0] // tiling.pace[1] + 1
+        if any(map(self._is_large, self.panels)):
+            # However few the rows, fetching the weight is worth sharing among threads.
+            cycles = maximum(cycles, -(-2 * GRAIN // max(iterations(outer), 1)))
         shared = min(own_operands.values(), default=0)
         own_leading = varying(stage.op.axis[:shared])
         leading = [self.host_axes[axis] for axis in own_leading]
@@ -99,6 +103,10 @@ class TiledReduction:
                     self._pack(loads[position], self.column, band.host, band.around)
             self._along_columns(self.column)
         return sliced
+
+    def _is_large(self, weight: Read) -> bool:
+        """Return whether a weight is unlikely to be in the cache when its layer starts."""
+        return bytes_of(weight.tensor) > self.context.machine.l2_bytes // 4
 
     def _split_host(self) -> tuple[list[IterVar], list[SizedLoop], list[SizedLoop], IterVar | None]:
         """Give the host these loops, and return them but for the tile's own.
@@ -183,7 +191,7 @@ class TiledReduction:
         weight = max(self.panels, key=lambda read: bytes_of(read.tensor), default=None)
         if weight is None or self.tiling.packed or len(reduced) > 1 or not may_reorder(stage):
             return []
-        if bytes_of(weight.tensor) <= context.machine.l2_bytes // 4 or count_of(reduced) % _STREAMS:
+        if not self._is_large(weight) or count_of(reduced) % _STREAMS:
             return []
         rows = [axis for axis in stage.op.axis if not weight.uses(axis)]
         count = constant(extent_of(rows))
@@ -251,7 +259,7 @@ class TiledReduction:
         """Fetch the next block of an input that is stored in panels, which the tiles read in order, during this one."""
         stage, tiling = self.stage, self.tiling
         for read in self.panels:
-            is_large = bytes_of(read.tensor) > self.context.machine.l2_bytes // 4
+            is_large = self._is_large(read)
             if self.context.pick(stage, "prefetch", (is_large, not is_large)):
                 pairs = zip(read.indices, read.tensor.shape)
                 depth = math.prod(
