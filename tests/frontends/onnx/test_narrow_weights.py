@@ -264,3 +264,9 @@ def test_a_large_weight_serves_few_rows_and_many(kind, channels):
     model = tvmlite.compile(parse("(float[n, 576] x) => (y) { v = Cast<to = 1>(w)  y = Gemm<transB = 1>(x, v) }", w=w))
     for x in (floats(rows, 576) for rows in (*ROWS, 12, 13)):
         np.testing.assert_allclose(model(x), x @ np.float32(w).T, atol=2e-4)
+
+
+def test_a_product_of_float16_rows_that_are_widened_in_bands():
+    w, x = np.float16(floats(1000, 1280) / 32), np.float16(floats(100, 1280))
+    model = tvmlite.compile(parse("(float16[n, 1280] x) => (y) { y = Gemm<transB = 1>(x, w) }", w=w))
+    np.testing.assert_allclose(model(x), np.float32(x) @ np.float32(w).T, atol=4e-3)

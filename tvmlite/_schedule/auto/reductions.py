@@ -97,7 +97,9 @@ class TiledReduction:
         else:
             loads = loads_of(stage.op)
             for position in tiling.packed:
-                if band is None or uses(loads[position], stage.op.axis[band.rows].var):
+                # Each band widens a narrow weight anew, a block at a time, since the whole would be far larger.
+                is_widened = bool(self.panels) and depth is not None
+                if band is None or is_widened or uses(loads[position], stage.op.axis[band.rows].var):
                     self._pack(loads[position], self.column, host, task if depth is not None or band else None)
                 else:
                     self._pack(loads[position], self.column, band.host, band.around)
