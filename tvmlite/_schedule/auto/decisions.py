@@ -35,10 +35,9 @@ class Tiling(NamedTuple):
         pace = self.pace if panels == self.panels_per_block else (cycles * panels, steps * self.panels_per_block)
         return self._replace(panels_per_block=panels, pace=pace)
 
-    def in_band(self, axis: int, fixed: Container[int]) -> "Tiling":
-        """Return this tiling for a band of `axis`, and one place on each `fixed` axis. It must not outgrow those."""
-        panels = 1 if axis == self.column_axis else self.panels_per_block
-        return self._replace(rows=1 if self.row_axis in fixed else self.rows, panels_per_block=panels)
+    def in_band(self, fixed: Container[int]) -> "Tiling":
+        """Return this tiling for a band, and one place on each `fixed` axis. Its few rows meet one panel at a time."""
+        return self._replace(rows=1 if self.row_axis in fixed else self.rows, panels_per_block=1)
 
     def extent_along(self, axis: int) -> int:
         """Return how many results a tile has along a data axis."""

@@ -228,7 +228,7 @@ class _Scheduler:
         """The host becomes a copy, and its definition one more member."""
         rows, heights = {host: host.op.axis.index(group.axis), **group.members}, []
         for stage in (stage for stage in rows if stage in self.tilings):
-            self.tilings[stage] = self.tilings[stage].in_band(rows[stage], footprints.fixed_axes(stage, group))
+            self.tilings[stage] = self.tilings[stage].in_band(footprints.fixed_axes(stage, group))
             heights.append(self.tilings[stage].extent_along(rows[stage]))
         inner = self.schedule[self.schedule.cache_write(host.op.output(0), "band")]
         if host in self.tilings:
