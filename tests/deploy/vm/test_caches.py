@@ -176,6 +176,17 @@ def test_the_cache_of_grouped_attention_grows_in_place_unless_what_it_holds_woul
     assert (past[0].ctypes.data != address) == moves
 
 
+def test_a_cache_that_is_appended_to_another_leaves_its_spare_room_behind():
+    graph = """(float[2, p, 4] a, float[2, q, 4] b, float[2, 1, 4] new) => (float[2, t, 4] c, float[2, u, 4] d) {
+        c = Concat<axis = 1>(a, new)  d = Concat<axis = 1>(b, c) }"""
+    model, first, second = tvmlite.compile(parse(graph)), floats(2, 0, 4), floats(2, 0, 4)
+    for _ in range(6):
+        new = rng.standard_normal((2, 1, 4), "float32")
+        expected = np.concatenate([second, first, new], 1)
+        first, second = model(first, second, new)
+        np.testing.assert_array_equal(second, expected, strict=True)
+
+
 def test_saved_models_and_libraries_grow_caches_too(model, tmp_path):
     model.save(tmp_path / "model")
     model.export_library(tmp_path / "libnet.so")

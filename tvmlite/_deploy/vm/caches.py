@@ -80,19 +80,18 @@ def _appending(function: Function, caches: dict[Call, Cache]) -> Function:
 
     def in_place_of(join: Call, name: str, *operands: Expr, **attributes: int) -> Call:
         axis = caches[join].axis
-        call = with_operands(untyped_call(name, *operands, axis=axis, length=shape(join)[axis], **attributes), done)
+        call = untyped_call(name, *operands, axis=axis, length=shape(join)[axis], **attributes)
         mark_place(call, place_of(join))
         return call
 
+    def reading_filled(node: Expr) -> Expr:
+        joins = [join for join in operands(node) if isinstance(join, Call) and join in caches]
+        filled = {join: in_place_of(join, "cache.filled", done[join]) for join in joins}
+        return with_operands(node, ChainMap(filled, done) if filled else done)
+
     for node in graph_nodes(function.body):
-        joins = (
-            []
-            if node is function.body
-            else [join for join in operands(node) if isinstance(join, Call) and join in caches]
-        )
         if node in caches:
-            done[node] = in_place_of(node, "cache.append", *_parts_joined(node), number=numbers[node])
+            done[node] = reading_filled(in_place_of(node, "cache.append", *_parts_joined(node), number=numbers[node]))
         else:
-            filled = {join: in_place_of(join, "cache.filled", join) for join in joins}
-            done[node] = with_operands(node, ChainMap(filled, done) if filled else done)
+            done[node] = with_operands(node, done) if node is function.body else reading_filled(node)
     return Function(function.params, done[function.body], attrs=function.attrs)
