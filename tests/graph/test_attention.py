@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.onnx_models import assert_matches_runtime, floats, parse
 
+import tvmlite
 from tvmlite import relay
 from tvmlite._graph.ir.nodes import is_operator_call
 from tvmlite._graph.ir.traverse import graph_nodes
@@ -97,3 +98,13 @@ def test_an_einsum_may_have_its_heads_anywhere():
         y = Einsum<equation = "jbhd,bhij->ibhd">(k, p) }"""
     assert "nn.attention" in calls_of(parse(text))
     assert_matches_runtime(parse(text), [floats(2, 5, 3, 8), floats(7, 2, 3, 8)])
+
+
+def test_what_follows_narrow_scores_keeps_its_range_and_precision():
+    arrays = {"q": floats(2, 3, 8), "k": floats(2, 5, 8), "bias": floats(2, 3, 5)}
+    arrays = {name: array.astype("float16") for name, array in arrays.items()}
+    arrays |= {"penalty": np.full((2, 3, 5), -1e12, "float32"), "v": floats(2, 8, 5)}
+    q, k, bias, penalty, v = params = [relay.var(name, shape=x.shape, dtype=x.dtype.name) for name, x in arrays.items()]
+    weights = relay.nn.softmax(relay.cast(relay.nn.batch_matmul(q, k) + bias, "float32") + penalty)
+    model = tvmlite.compile(tvmlite.IRModule.from_expr(relay.Function(params, relay.nn.batch_matmul(weights, v))))
+    np.testing.assert_allclose(model(**arrays), np.stack([arrays["v"].mean(-1)] * 3, 1), atol=1e-5)

@@ -112,7 +112,7 @@ class _Steps:
         elif is_bare and is_operator_call(node, "tanh") and not self.softcap:
             self.softcap = 1.0
         elif is_operator_call(node, "add") and others:
-            self.bias = others[0] if self.bias is None else self.bias + _cast(others[0], dtype(self.bias))
+            self.bias = others[0] if self.bias is None else _sum(self.bias, others[0])
         elif is_operator_call(node, "where") and dtype(node.args[0]) == "bool" and len(others) == 2:
             keeps = others[0] if node.args[1] is scores else call("logical_not", others[0])
             if (fill := _number(others[1])) is None or (self.mask is not None and fill != self.fill):
@@ -157,6 +157,9 @@ def _as_one_call(chain: list[Call]) -> Expr | None:
         if not all(same_size(math.prod(shape(x)[:-2]), math.prod(lead)) for x in (query, key, value, first, *between)):
             return None
         query, key, value = (_reshaped(x, [*lead, *shape(x)[-2:]]) for x in (query, key, value))
+    if dtype(query) != dtype(second):
+        # The operator rounds its result to the type of the query.
+        query = _cast(query, accumulator_dtype(dtype(query)))
     result = _cast(call("nn.attention", query, key, value, **vars(steps)), dtype(second))
     sizes = [shape(second)[mixing.axes.index(axis)] for axis in range(len(mixing.axes))]
     return _transposed(_reshaped(result, sizes), mixing.axes)
@@ -319,3 +322,8 @@ def _reshaped(x: Expr, sizes: Sequence[Size]) -> Expr:
 
 def _cast(x: Expr, element: str) -> Expr:
     return x if dtype(x) == element else call("cast", x, dtype=element)
+
+
+def _sum(a: Expr, b: Expr) -> Expr:
+    """Add floats of two types in float32, where a large penalty stays finite."""
+    return a + b if dtype(a) == dtype(b) else _cast(a, "float32") + _cast(b, "float32")
