@@ -103,6 +103,10 @@ def test_a_run_whose_sums_could_leave_int32_is_refused():
         "QLinearMatMul(x, s, z, m, many, z, s, z)",
         "QLinearMatMul(x, many, z, m, s, z, s, z)",
         "MatMulInteger(x, m, z, zeros)",
+        "MatMulInteger(x, m, z, m)",
+        "MatMulInteger(x, m, m)",
+        "QLinearMatMul(x, s, z, m, square, z, s, z)",
+        "QLinearMatMul(x, square, z, m, s, z, s, z)",
         "DequantizeLinear(x, many)",
         "com.microsoft.QLinearAdd(x, s, z, x, many, z, s, z)",
         "com.microsoft.QGemm(m, s, z, m, many, z)",
@@ -111,6 +115,7 @@ def test_a_run_whose_sums_could_leave_int32_is_refused():
 )
 def test_parameters_of_the_wrong_size_are_refused_with_their_node(call):
     weights = {"w": integers("uint8", 8, 4, 1, 1), "m": integers("uint8", 5, 5), "zeros": np.zeros(3, "uint8")}
+    weights["square"] = scales(25).reshape(5, 5)
     model = parse(f"(uint8[1, 4, 5, 5] x) => (y) {{ y = {call} }}", s=F(1), z=U(0), many=scales(3), **weights)
     model.graph.node[0].name = "/the/layer"
     with pytest.raises(TVMError, match="/the/layer"):
@@ -245,3 +250,10 @@ def test_a_dynamically_quantized_lstm(each):
     weights = {"w": integers("int8", 2, 12, 32, most=63), "r": integers("int8", 2, 8, 32, most=63), "b": floats(2, 64)}
     model = parse(text, s=abs(floats(2, *each)) / 99, z=np.zeros((2, *each), "int8"), **weights)
     assert_matches_runtime(model, [floats(6, 1, 12)], atol=2e-3)
+
+
+def test_an_operator_with_loops_of_its_own_reads_dequantized_values():
+    x = integers("uint8", 3, 5)
+    text = "(uint8[3, 5] x) => (y) { d = DequantizeLinear(x, s, z)  y = CumSum(d, axis) }"
+    model = tvmlite.compile(parse(text, s=F(0.5), z=U(9), axis=np.int64(1)))
+    np.testing.assert_array_equal(model(x), np.cumsum((F(x) - 9) / 2, axis=1))

@@ -21,6 +21,7 @@ from tvmlite._graph.ir.nodes import Call, Expr, is_operator_call
 from tvmlite._graph.ir.traverse import rewrite_graph
 from tvmlite._graph.ir.types import TensorType
 from tvmlite._graph.passes.fuse import is_sized_by_values, is_view
+from tvmlite._te.operations import ComputeOp
 
 _CONVOLUTIONS = ("nn.conv1d", "nn.conv2d", "nn.conv3d")
 _MAX_POOLS = ("nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d", "nn.global_max_pool2d")
@@ -73,7 +74,8 @@ def _only_selects(node: Call) -> bool:
     if any("float" in tensor.dtype for other in node.args[1:] for tensor in type_of(other).tensors()):
         return False
     definition = definition_of(node)
-    element = getattr(definition.outputs[0].op, "body", [None])[0]
+    op = definition.outputs[0].op
+    element = op.body[0] if isinstance(op, ComputeOp) else None
     is_copy = isinstance(element, ProducerLoad) and element.producer is definition.inputs[0]
     return is_operator_call(node, *_MAX_POOLS) or ((is_copy or is_view(node)) and not is_operator_call(node, "cast"))
 

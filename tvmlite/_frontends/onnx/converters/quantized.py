@@ -89,15 +89,24 @@ def dynamic_quantize(node: NodeView, x: Expr) -> tuple[Expr, Expr, Expr]:
     return call("quantized.quantize", x, scale, zero_point, axis=0, out_dtype="uint8"), scale, zero_point
 
 
-def _per_row(x: Expr, matrices: Expr) -> Expr:
+def _same_along(x: Expr, axis: int, what: str) -> Expr:
+    """Return scales or zero points of an operand, which must not vary along the `axis` that a product sums."""
+    line = "row" if axis == -1 else "column"
+    if rank(x) >= -axis and isinstance(size := shape(x)[axis], int) and size != 1:
+        raise TVMValueError(f"{what} must be one number, or one for each {line}; got the shape {shape(x)}")
+    return x
+
+
+def _per_row(x: Expr, matrices: Expr, what: str) -> Expr:
     """Return the scales or zero points of the left operand of a product, shaped to broadcast."""
-    return along(x, 0, 2) if rank(x) == 1 and rank(matrices) > 1 else x
+    return _same_along(along(x, 0, 2) if rank(x) == 1 and rank(matrices) > 1 else x, -1, what)
 
 
 def product_sums(a: Expr, b: Expr, a_zero: Maybe, b_zero: Maybe, bias: Maybe = None) -> Expr:
     """Return the exact matrix product of bytes less their zero points, in a type that has room for `bias`."""
-    left = Factor(a, None if a_zero is None else _per_row(a_zero, a))
-    return exact_sums(matmul, left, Factor(b, b_zero), shape(a)[-1], bias_reach(bias))
+    left = Factor(a, None if a_zero is None else _per_row(a_zero, a, "a_zero_point"))
+    right = Factor(b, None if b_zero is None else _same_along(b_zero, -2, "b_zero_point"))
+    return exact_sums(matmul, left, right, shape(a)[-1], bias_reach(bias))
 
 
 def matmul_integer(node: NodeView, a: Expr, b: Expr, a_zero: Maybe = None, b_zero: Maybe = None) -> Expr:
@@ -106,7 +115,7 @@ def matmul_integer(node: NodeView, a: Expr, b: Expr, a_zero: Maybe = None, b_zer
 
 def qlinear_matmul(node: NodeView, *inputs: Expr) -> Expr:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero_point = inputs
-    scales = _per_row(a_scale, a), b_scale, single(scale, "y_scale")
+    scales = _per_row(a_scale, a, "a_scale"), _same_along(b_scale, -2, "b_scale"), single(scale, "y_scale")
     of_rows, of_columns, of_result = (cast(x, "float32") for x in scales)
     return requantized(product_sums(a, b, a_zero, b_zero), of_rows * of_columns / of_result, zero_point)
 
