@@ -135,8 +135,9 @@ def test_rotary_embedding(x, places, options):
         ([*[floats(2, 4, 3, 16)] * 3, floats(2, 1, 3, 8), *PAST], 3, {"is_causal": 1, "is_open": True}),
         ([floats(2, 4, 3, 16), *PAST, None, None, None, np.int64([5, 2])], 1, {"is_causal": 1, "opset": 24}),
         ([*[floats(2, 4, 3, 16)] * 3, None, *PAST], 4, {"qk_matmul_output_mode": 3}),
+        ([floats(1, 4, 3, 16), floats(1, 2, 5, 16), other(1, 2, 5, 16)], 1, {"is_open": True}),
     ],
-    ids=["groups", "past", "lengths", "weights"],
+    ids=["groups", "past", "lengths", "weights", "unknown groups"],
 )
 def test_the_standard_attention(inputs, outputs, options):
     check("Attention", inputs, outputs, **options)

@@ -69,11 +69,14 @@ def attention(
     node: NodeView, q: Expr, k: Expr, v: Expr, attn_mask: Maybe = None, past_key: Maybe = None,
     past_value: Maybe = None, lengths: Maybe = None, *, pads_mask: bool,
 ) -> Any:  # fmt: skip
-    if node.wants(3) or (node["softmax_precision"] == onnx.TensorProto.DOUBLE and dtype(q) != "float64"):
-        # The importer then expands the standard's function.
-        return NotImplemented
     query = split_heads(q, node["q_num_heads"])
     key, value = after_past(*(split_heads(x, node["kv_num_heads"]) for x in (k, v)), past_key, past_value)
+    heads = [shape(x)[1] for x in (query, key, value)]
+    has_known_groups = all(isinstance(count, int) for count in heads) or all(is_same(n, heads[0]) for n in heads)
+    is_widened = node["softmax_precision"] == onnx.TensorProto.DOUBLE and dtype(q) != "float64"
+    if node.wants(3) or is_widened or not has_known_groups:
+        # The importer then expands the standard's function.
+        return NotImplemented
     keys, masks, bias = shape(key)[2], [], None
     column, first = positions(keys), 0 if past_key is None else shape(past_key)[2]
     if lengths is not None:
