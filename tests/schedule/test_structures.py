@@ -111,10 +111,10 @@ def test_attention_takes_the_same_work_with_its_heads_after_its_rows():
 
 
 @pytest.mark.parametrize("heads", [1, 2, 4])
-def test_scores_with_a_bias_and_shared_heads_are_never_whole(heads):
+def test_scores_with_masks_and_shared_heads_are_never_whole(heads):
     Q, K, V = (te.placeholder((1, count, 2048, 32)) for count in (4, heads, heads))
-    B = te.placeholder((2048, 2048))
-    Y = topi.transpose(fused_attention(Q, K, V, B, scale=0.5, guard="nan"), (0, 2, 1, 3))
+    B, causal = te.placeholder((2048, 2048)), te.compute((2048, 2048), lambda i, j: j <= i)
+    Y = topi.transpose(fused_attention(Q, K, V, B, causal, scale=0.5, guard="nan"), (0, 2, 1, 3))
     assert scratch_bytes(Q, K, V, B, Y) < 3 << 20
 
 

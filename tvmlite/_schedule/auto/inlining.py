@@ -1,11 +1,12 @@
 """Which stages are computed where they are read. One is stored if inlining would repeat real work."""
 
 from tvmlite._core.arith.analyzer import Analyzer
-from tvmlite._core.ir.expr import Var
+from tvmlite._core.ir.expr import Max, Var
 from tvmlite._core.ir.iteration import IterVar
 from tvmlite._core.ir.walk import collect, uses
 from tvmlite._lower.definitions.inlining import ReadSite, choose_inlined
 from tvmlite._schedule.auto.analysis import Context, Read, cost_of, loads_of, own_nodes, varying
+from tvmlite._schedule.auto.locality import large_bytes
 from tvmlite._schedule.auto.padding import inline_padding
 from tvmlite._schedule.storing import may_inline, read_whole
 from tvmlite._te.operations import PlaceholderOp
@@ -15,6 +16,7 @@ from tvmlite._te.stage import Stage
 _CHEAP, _FEW_SITES = 2, 4
 # The cost of a long chain in one loop grows faster than its length when it is compiled.
 _LONGEST_CHAIN = 256
+_HUGE_BYTES = 1 << 20
 
 
 def inline_stages(context: Context) -> None:
@@ -43,7 +45,16 @@ def _pays(stage: Stage, sites: list[ReadSite]) -> bool:
     if cost == 0 or (len(sites) == 1 and (not repeats or _widens_panels(stage))):
         return True
     # In a reduction's loop even one instruction more is a real share.
-    return cost <= _CHEAP and len(sites) <= _FEW_SITES and not any(site.host.op.is_reduction for site in repeats)
+    is_in_the_way = any(site.host.op.is_reduction and not _is_mask_of_pairs(stage, site) for site in repeats)
+    return cost <= _CHEAP and len(sites) <= _FEW_SITES and not is_in_the_way
+
+
+def _is_mask_of_pairs(stage: Stage, site: ReadSite) -> bool:
+    """Return whether a stage is huge, and goes into the peaks of rows as attention's masks do. It would fill memory."""
+    host = site.host.op
+    is_along_rows = any(index is axis.var for index, axis in zip(site.indices[-1:], host.reduce_axis[-1:]))
+    is_peak = isinstance(host.body[0].combiner.result[0], Max)
+    return is_peak and is_along_rows and large_bytes(stage.op.output(0)) >= _HUGE_BYTES
 
 
 def _widens_panels(stage: Stage) -> bool:
