@@ -129,7 +129,9 @@ class _Steps:
         if not is_operator_call(node, "where") or not is_operator_call(test := node.args[0], "isnan"):
             return False
         self.guard = "nan"
-        tested = test.args[0].args[0] if _is_float_cast(test.args[0]) and test.args[0] is not weights else test.args[0]
+        tested = test.args[0]
+        if tested is not weights and isinstance(tested, Call) and _is_float_cast(tested):
+            tested = tested.args[0]
         return tested is weights is node.args[2] and _number(node.args[1]) == 0
 
 
@@ -214,7 +216,7 @@ def _without_copies(node: Expr) -> Expr | None:
     query, key, value, *others = node.args
     keys, values = _Source(key, may_scale=True), _Source(value, may_scale=False)
     if keys.repeats * values.repeats > 1:
-        heads = [shape(x)[-3] if len(shape(x)) > 2 else None for x in (query, key, value)]
+        heads = [shape(x)[-3] if len(shape(x)) > 2 else 0 for x in (query, key, value)]
         if not all(isinstance(count, int) and count for count in heads) or keys.repeats != values.repeats:
             return None
         if heads[0] % heads[1] or heads[1] != heads[2] or heads[1] % keys.repeats:
@@ -308,7 +310,8 @@ def _last_two_swapped(axes: Sequence[int]) -> list[int]:
 
 def _transposed(x: Expr, axes: list[int]) -> Expr:
     if axes != sorted(axes) and is_operator_call(x, "transpose"):
-        x, axes = x.args[0], [_axes(x)[axis] for axis in axes]
+        inner = _axes(x)
+        x, axes = x.args[0], [inner[axis] for axis in axes]
     return x if axes == sorted(axes) else call("transpose", x, axes=axes)
 
 
