@@ -48,10 +48,10 @@ def attention(
     dtype, group = accumulator_dtype(query.dtype), _heads_in_group(query, key, value)
     depth = agree(query.shape[-1], key.shape[-1], "the depths of query and key")
     keys = agree(key.shape[-2], value.shape[-2], "the lengths of key and value")
-    modifiers = [tensor for tensor in (bias, mask, sink) if tensor is not None]
+    modifiers, one = [tensor for tensor in (bias, mask, sink) if tensor is not None], as_index(1)
     for tensor in modifiers:
-        require_broadcasts_to(tensor.shape[-1:], [as_index(1) if tensor is sink else keys])
-    shared = ([*x.shape[:-3], 1, 1] if group > 1 else [*x.shape[:-2], 1] for x in (key, value))
+        require_broadcasts_to(tensor.shape[-1:], [one if tensor is sink else keys])
+    shared = ([*x.shape[:-3], one, one] if group > 1 else [*x.shape[:-2], one] for x in (key, value))
     by_head = broadcast_shapes(query.shape[:-1], *shared, *(tensor.shape[:-1] for tensor in modifiers))
     # The heads of a group take turns along the rows, so that one pass over its keys and values serves them all.
     by_group = by_head if group == 1 else [*by_head[:-2], simplify(by_head[-2] // group), by_head[-1] * group]
@@ -79,7 +79,7 @@ def attention(
         score = score if mask is None else select(of_head(mask, index, keys), score, const(fill, dtype))
         return score if bias is None else score + cast(of_head(bias, index, keys), dtype)
 
-    sinks = None if sink is None else stage([*by_group, 1], partial(of_head, sink, length=as_index(1)), "T_sinks")
+    sinks = None if sink is None else stage([*by_group, 1], partial(of_head, sink, length=one), "T_sinks")
     weights = _guarded_softmax(stage(products.shape, logit, "T_logits"), sinks, guard)
 
     def mix(index: Index) -> PrimExpr:

@@ -69,15 +69,16 @@ def attention(
     node: NodeView, q: Expr, k: Expr, v: Expr, attn_mask: Maybe = None, past_key: Maybe = None,
     past_value: Maybe = None, lengths: Maybe = None, *, pads_mask: bool,
 ) -> Any:  # fmt: skip
-    query = split_heads(q, node["q_num_heads"])
-    key, value = after_past(*(split_heads(x, node["kv_num_heads"]) for x in (k, v)), past_key, past_value)
+    query, key, value = map(split_heads, (q, k, v), (node["q_num_heads"], node["kv_num_heads"], node["kv_num_heads"]))
+    key, value = after_past(key, value, past_key, past_value)
     heads = [shape(x)[1] for x in (query, key, value)]
     has_known_groups = all(isinstance(count, int) for count in heads) or all(is_same(n, heads[0]) for n in heads)
     is_widened = node["softmax_precision"] == onnx.TensorProto.DOUBLE and dtype(q) != "float64"
     if node.wants(3) or is_widened or not has_known_groups:
         # The importer then expands the standard's function.
         return NotImplemented
-    keys, masks, bias = shape(key)[2], [], None
+    keys, bias = shape(key)[2], None
+    masks: list[Expr] = []
     column, first = positions(keys), 0 if past_key is None else shape(past_key)[2]
     if lengths is not None:
         lengths = apply("indexing.within", lengths, most=keys, what="nonpad_kv_seqlen")
@@ -111,7 +112,7 @@ def rotated(x: Expr, cos: Expr, sin: Expr, is_interleaved: bool) -> Expr:
         a, b = (apply("strided_slice", x, begin=(start,), end=(turned,), strides=(2,), axes=(3,)) for start in (0, 1))
     else:
         a, b = section(x, 3, 0, pairs), section(x, 3, pairs, turned)
-    parts = [a * cos - b * sin, a * sin + b * cos]
+    parts: list[Expr] = [a * cos - b * sin, a * sin + b * cos]
     if is_interleaved:
         parts = [reshape(apply("stack", parts, axis=4), (*outer, turned))]
     if not is_same(turned, depth):

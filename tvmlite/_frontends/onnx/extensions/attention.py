@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._core.ir.operators import as_index, maximum
+from tvmlite._core.ir.operators import as_index, maximum, minimum
 from tvmlite._frontends.common.axes import along, flat, pick, positions, reshape, scalar, section
 from tvmlite._frontends.common.building import apply, cast, constant, full, rank, size, where
 from tvmlite._frontends.onnx.converters.attention import (
@@ -56,7 +56,8 @@ def _unpadded(mask: Expr, batch: Size, keys: Size) -> Expr:
     rows = size(sizes[0] // maximum(as_index(batch), 1))
     if isinstance(rows, int) and rows > 2:
         raise Unsupported("with a mask of 3 * batch + 2 positions")
-    bounds = apply("concatenate", [reshape(cast(mask, "int64"), (rows, batch)), full((1, batch), 0, "int64")], axis=0)
+    given = reshape(cast(mask, "int64"), (size(minimum(as_index(rows), 2)), batch))
+    bounds = apply("concatenate", [given, full((1, batch), 0, "int64")], axis=0)
     end, start = (along(pick(bounds, row), 0, 4) for row in (0, 1))
     return apply("logical_and", positions(keys) < end, positions(keys) >= start)
 
