@@ -15,7 +15,7 @@ TEMPLATE = """\
 tvmlite reads opsets {oldest} to {newest} of the standard domain. `tvmlite inspect model.onnx` lists what a model lacks.
 
 Tensors may be bool, signed or unsigned integers of 8 to 64 bits, float16, bfloat16, float32 or float64. Initializers
-may also be integers of 4 or 2 bits, for `DequantizeLinear` and `Cast` to read: see
+and the results of `QuantizeLinear` may also be integers of 4 or 2 bits, for `DequantizeLinear` and `Cast` to read: see
 [narrow weights](quantization.md#narrow-weights). A node on any other type is refused: floats of fewer bits, complex
 numbers and strings. Sequences and optional
 values may pass between nodes, also through `If` and `Loop`, but not into or out of a model.

@@ -177,10 +177,20 @@ def test_gather_block_quantized(kind, zero_point):
     )
 
 
-def test_quantizing_to_four_bits_is_refused():
-    text = "(float[4] x) => (float[4] y) { q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z) }"
-    with pytest.raises(tvmlite.TVMError, match="QuantizeLinear on int4"):
-        tvmlite.compile(with_packed(parse(text, 21, s=np.float32(1)), TensorProto.INT4, z=np.int8(0)))
+@pytest.mark.parametrize("kind", [TensorProto.INT4, TensorProto.UINT4, TensorProto.INT2])
+def test_quantizing_to_less_than_a_byte_saturates(kind):
+    text = f"""(float[n, 7] x) => (y, plain) {{ q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z)
+        r = QuantizeLinear<output_dtype = {kind}>(x, s)  plain = DequantizeLinear(r, s) }}"""
+    (least, end), x, s, z = RANGES[kind], 4 * floats(9, 7), np.full(7, 0.25, "float32"), integers(*RANGES[kind], 7)
+    y, plain = tvmlite.compile(with_packed(parse(text, 25, s=s), kind, z=z))(x)
+    np.testing.assert_array_equal(y, (np.clip(np.rint(x / s) + z, least, end - 1) - z) * s)
+    np.testing.assert_array_equal(plain, np.clip(np.rint(x / s), least, end - 1) * s)
+
+
+def test_four_bits_cannot_leave_a_model():
+    model = parse("(float[4] x) => (y) { y = QuantizeLinear(x, s, z) }", 21, s=np.float32(1))
+    with pytest.raises(tvmlite.TVMError, match="on int4"):
+        tvmlite.compile(with_packed(model, TensorProto.INT4, z=np.int8(0)))
 
 
 def test_packed_data_that_is_cut_short_is_refused():

@@ -23,12 +23,11 @@ from tvmlite._frontends.onnx.reading import (
     read_packed,
     read_sparse_tensor,
     read_tensor,
-    type_name,
 )
 from tvmlite._frontends.onnx.schemas import Attributes, Opsets, opsets_of, standard_domain
 from tvmlite._frontends.onnx.structure import all_nodes, free_names, in_dependency_order, names_read, operator_name
 from tvmlite._frontends.onnx.table import TAKE_SEQUENCES, find_operator
-from tvmlite._frontends.onnx.values import SEQUENCE, Unavailable, Value, tensors_of
+from tvmlite._frontends.onnx.values import SEQUENCE, Unavailable, Value, packed_integers, tensors_of
 from tvmlite._frontends.onnx.view import NodeView, Subgraph
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._graph.ir.traverse import mark_place
@@ -38,7 +37,7 @@ MAX_DEPTH = 48
 MAX_EXPANDED_NODES = 200_000
 # Of the operators that take integers of less than a byte, the first ones also give them.
 _MOVE_PACKED = ("Gather", "Identity", "Reshape", "Transpose")
-_TAKE_PACKED = (*_MOVE_PACKED, "Cast", "DequantizeLinear", "GatherBlockQuantized")
+_TAKE_PACKED = (*_MOVE_PACKED, "Cast", "DequantizeLinear", "GatherBlockQuantized", "QuantizeLinear")
 
 
 class _Blocked(Exception):
@@ -77,7 +76,7 @@ class Importer:
         for position, tensor in enumerate(graph.initializer):
             source = tensor, self._file, raw_data.get(position)
             if tensor.data_type in PACKED_TYPES:
-                values[tensor.name] = Unavailable(f"on {type_name(tensor.data_type)}", read_packed(*source))
+                values[tensor.name] = packed_integers(read_packed(*source), tensor.data_type)
             else:
                 readers.append((tensor.name, partial(read_tensor, *source)))
         readers += [(t.values.name, partial(read_sparse_tensor, t, self._file)) for t in graph.sparse_initializer]
@@ -187,7 +186,7 @@ class Importer:
                 raise TVMValueError(f"the number of outputs must be {given}, got {len(node.output)}")
             for value in chain.from_iterable(paths_of(results)):
                 for tensor in value if isinstance(value, list) else [value]:
-                    mark_place(tensor, place)
+                    mark_place(tensor.unpacked if isinstance(tensor, Unavailable) else tensor, place)
             return results
         except Unsupported as detail:
             self._report(node, str(detail), scope.caller)
@@ -212,7 +211,7 @@ class Importer:
             _require_available(inputs)
             return self._expand(function, node, inputs, attributes, scope)
         schema, convert = find_operator(node, scope.opsets)
-        first = next(iter(inputs), None)
+        first, last = (inputs[0], inputs[-1]) if inputs else (None, None)
         if node.op_type in _TAKE_PACKED:
             inputs = [x.unpacked or x if isinstance(x, Unavailable) else x for x in inputs]
         _require_available(inputs)
@@ -222,6 +221,9 @@ class Importer:
         complete = schema.defaults | attributes
         if convert:
             decoded = {name: self._decode(attribute, scope) for name, attribute in complete.items()}
+            if isinstance(last, Unavailable) and node.op_type == "QuantizeLinear":
+                # The zero point decides the type of the result, and has lost its own by being unpacked.
+                decoded["output_dtype"] = last.code
             result = convert(NodeView(decoded, node.output, next(self._numbers)), *inputs)
             if isinstance(first, Unavailable) and node.op_type in _MOVE_PACKED:
                 return [first._replace(unpacked=result)]

@@ -13,7 +13,7 @@ from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.operators import as_index
 from tvmlite._frontends.common.axes import flat
 from tvmlite._frontends.common.building import apply, constant, full, is_same, rank, size
-from tvmlite._frontends.onnx.reading import Unsupported
+from tvmlite._frontends.onnx.reading import Unsupported, type_name
 from tvmlite._graph.ir.build import call, dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr, If
 from tvmlite._graph.ir.types import is_unknown
@@ -31,6 +31,12 @@ class Unavailable(NamedTuple):
 
     reason: str | None = None
     unpacked: Expr | None = None
+    # The number that ONNX gives the type of those.
+    code: int = 0
+
+
+def packed_integers(unpacked: Expr, code: int) -> Unavailable:
+    return Unavailable(f"on {type_name(code)}", unpacked, code)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from tvmlite._frontends.common.building import apply, cast, rank, where
 from tvmlite._frontends.onnx.converters.products import matmul
 from tvmlite._frontends.onnx.converters.windows import conv
 from tvmlite._frontends.onnx.integer_layers import Factor, exact_sums
-from tvmlite._frontends.onnx.reading import element_type
+from tvmlite._frontends.onnx.reading import PACKED_TYPES, element_type
+from tvmlite._frontends.onnx.values import Value, packed_integers
 from tvmlite._frontends.onnx.view import Maybe, NodeView, Table
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.known_values import known_array
@@ -62,8 +63,7 @@ def _in_int32(sums: Expr) -> Expr:
     return sums if dtype(sums) == "int32" else call("quantized.requantize", sums, out_dtype="int32")
 
 
-def quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -> Expr:
-    stated = element_type(node["output_dtype"]) if node["output_dtype"] else "uint8"
+def _quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe, stated: str) -> Expr:
     precision = element_type(node["precision"]) if node["precision"] else dtype(scale)
     # A quotient of integers is rounded to the nearest like any other, so it must not be cut first.
     precision = precision if precision.startswith("float") else "float64"
@@ -72,6 +72,16 @@ def quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -> 
         stated if zero_point is None else dtype(zero_point),
     )
     return call("quantized.quantize", *operands, zero_point, out_dtype=element, **_grouping(node))
+
+
+def quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -> tuple[Value]:
+    """Integers of less than a byte are bytes that saturate sooner."""
+    if (code := node["output_dtype"]) not in PACKED_TYPES:
+        return (_quantize(node, x, scale, zero_point, element_type(code) if code else "uint8"),)
+    bits, is_signed = PACKED_TYPES[code]
+    least = -(2 ** (bits - 1)) if is_signed else 0
+    steps = _quantize(node, x, scale, zero_point, "int8" if is_signed else "uint8")
+    return (packed_integers(apply("minimum", apply("maximum", steps, least), least + 2**bits - 1), code),)
 
 
 def dequantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -> Expr:
