@@ -154,9 +154,9 @@ def test_means(report):
 def test_sizes(report, name, exported, compiled):
     (saved, peak), size = compiled(name), exported(name).stat().st_size
     report.record(TABLE, f"Saved size of {name}", saved.stat().st_size, size, "its file", unit="B", floor=1 / 1.15)
-    # Python, NumPy and LLVM alone are larger than a smaller file.
-    if size > 100e6:
-        report.record(TABLE, f"Memory to compile {name}", peak, size, "its file", unit="B", floor=1 / 2.2)
+    # Python, NumPy, ONNX and LLVM take about 160 MB whatever the model is, which puts a small file's floor out of reach.
+    kind, floor = ("large", 1 / 2.2) if size > 100e6 else ("small", None)
+    report.record(TABLE, f"Memory to compile the {kind} {name}", peak, size, "its file", unit="B", floor=floor)
 
 
 @pytest.mark.parametrize("threads", [1], indirect=True)
@@ -221,5 +221,7 @@ OPERATORS = {
 def test_operators(compare, threads, name):
     proto, feeds = OPERATORS[name]()
     ours, theirs = partial(tvmlite.compile(proto).run, **feeds), partial(session(proto, threads).run, None, feeds)
-    np.testing.assert_allclose(next(iter(ours().values())), theirs()[0], atol=0.5)
+    got, expected = next(iter(ours().values())), theirs()[0]
+    # At a prime length ONNX Runtime's transform is off by a thousandth.
+    assert np.linalg.norm(got - expected) <= 0.005 * np.linalg.norm(expected)
     compare(TABLE, f"{name}, {threads_text(threads)}", ours, {"ONNX Runtime": theirs}, floor=0.5, goal=1, rounds=5)

@@ -115,7 +115,11 @@ MODEL_SECTIONS = {
         ("An LSTM of two layers in both directions", "lstm"),
     ),
     "Single operators": _deployed(("Suppression", "Suppress"), ("DFT and STFT", "DFT|STFT"), ("Loops", "Loop")),
-    "Sizes": _deployed(("Saved models", "Saved size"), ("Peak memory while compiling, from 100 MB on", "Memory")),
+    "Sizes": _deployed(
+        ("Saved models", "Saved size"),
+        ("Peak memory of a process that compiles a file of over 100 MB", "Memory to compile the large"),
+        ("The same for smaller files", "Memory to compile the small"),
+    ),
 }
 
 INTRODUCTION = """\
