@@ -154,7 +154,7 @@ def test_means(report):
 def test_sizes(report, name, exported, compiled):
     (saved, peak), size = compiled(name), exported(name).stat().st_size
     report.record(TABLE, f"Saved size of {name}", saved.stat().st_size, size, "its file", unit="B", floor=1 / 1.15)
-    # Python, NumPy, ONNX and LLVM take about 160 MB whatever the model is, which puts a small file's floor out of reach.
+    # Python, NumPy, ONNX and LLVM take about 160 MB for any model, so a small file cannot meet the floor.
     kind, floor = ("large", 1 / 2.2) if size > 100e6 else ("small", None)
     report.record(TABLE, f"Memory to compile the {kind} {name}", peak, size, "its file", unit="B", floor=floor)
 
