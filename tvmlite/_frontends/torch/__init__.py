@@ -1,0 +1,1 @@
+"""PyTorch programs, as graphs of ATen operators."""

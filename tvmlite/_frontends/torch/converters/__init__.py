@@ -1,0 +1,1 @@
+"""The converters of ATen operators. Each file has a table, CONVERTERS."""

@@ -1,0 +1,43 @@
+"""What a converter is, and the view of a node that it gets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tvmlite._core.errors import TVMError
+from tvmlite._ops.base.registry import Size
+
+
+class Unsupported(TVMError):
+    """A form of an operator that we lack. The message follows the operator's name, as in "with a dilation"."""
+
+
+@dataclass(frozen=True)
+class NodeView:
+    """The types of the results that eager mode would give. One that is no tensor has the dtype "" and the shape ()."""
+
+    dtypes: tuple[str, ...]
+    shapes: tuple[tuple[Size, ...], ...]
+    unread: frozenset[int] = frozenset()
+
+    @property
+    def dtype(self) -> str:
+        """The dtype of the first result."""
+        return self.dtypes[0]
+
+    @property
+    def shape(self) -> tuple[Size, ...]:
+        """The shape of the first result."""
+        return self.shapes[0]
+
+    def wants(self, index: int) -> bool:
+        """Return whether anything reads the result at `index`."""
+        return index not in self.unread
+
+
+# It takes a NodeView, and then by position all arguments of the overload's schema, with their defaults, less those that
+# say where and how a tensor is stored. A tensor is an Expr, a SymInt a Size, and a dtype our name for it. A Python number
+# stays one, also where the schema says Tensor. It returns an Expr or a sequence of them, with None for an unwanted one.
+Converter = Callable[..., Any]
+# "add.Tensor" is one overload of aten, "add" all that have no row of their own, and "prims.NAME" of another namespace.
+Table = dict[str, Converter]
