@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import constant, rank
-from tvmlite._graph.ir.build import call, shape
+from tvmlite._frontends.common.building import apply, cast, constant, numbers, rank, where
+from tvmlite._graph.ir.build import call, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
 
@@ -67,3 +67,13 @@ def section(x: Expr, axis: int, begin: Size, end: Size) -> Expr:
 def pick(x: Expr, index: Expr | int, axis: int = 0) -> Expr:
     """Return the elements of `x` at `index` along `axis`. An index out of range is an error."""
     return call("take", x, constant(index, "int64") if isinstance(index, int) else index, axis=axis, mode="fast")
+
+
+def from_start(indices: Expr, *lengths: Size) -> Expr:
+    """Return `indices`, with the negative ones counted from the end. Several `lengths` apply along the last axis."""
+    known = numbers(indices)
+    if known is not None and min(known, default=0) >= 0:
+        return indices
+    indices, ends = cast(indices, "int64"), size_tensor(lengths, shape=() if len(lengths) == 1 else None)
+    # An index below the axis stays as it is, for the error to show.
+    return where(apply("logical_and", apply("less", indices, 0), indices >= -ends), indices + ends, indices)

@@ -6,7 +6,18 @@ from typing import Any
 from tvmlite._core.arith.indices import product
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.operators import as_index, truncdiv
-from tvmlite._frontends.common.axes import along, axis_of, flat, move_axis, pick, positions, reshape, scalar, section
+from tvmlite._frontends.common.axes import (
+    along,
+    axis_of,
+    flat,
+    from_start,
+    move_axis,
+    pick,
+    positions,
+    reshape,
+    scalar,
+    section,
+)
 from tvmlite._frontends.common.building import apply, cast, constant, full, is_float, numbers, rank, size, where
 from tvmlite._frontends.onnx.converters.control_flow import scan_rows
 from tvmlite._frontends.onnx.converters.shapes import equal_parts, length
@@ -25,16 +36,6 @@ _BOUNDED_INPUTS: dict[str, tuple[int, str, Callable[[Sequence[Size]], Size]]] = 
     "Attention": (6, "nonpad_kv_seqlen", lambda keys: keys[-2]),
     "GroupedMatMul": (2, "group_indices", lambda weights: weights[0] - 1),
 }
-
-
-def from_start(indices: Expr, *lengths: Size) -> Expr:
-    """Return `indices`, with the negative ones counted from the end. Several `lengths` apply along the last axis."""
-    known = numbers(indices)
-    if known is not None and min(known, default=0) >= 0:
-        return indices
-    indices, ends = cast(indices, "int64"), size_tensor(lengths, shape=() if len(lengths) == 1 else None)
-    # An index below the axis stays as it is, for the error to show.
-    return where(apply("logical_and", apply("less", indices, 0), indices >= -ends), indices + ends, indices)
 
 
 def sequence_lengths(lengths: Expr, steps: Size, batch: Size) -> Expr:

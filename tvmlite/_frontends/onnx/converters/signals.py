@@ -2,9 +2,8 @@
 
 import math
 
-from tvmlite._frontends.common.axes import along, move_axis, positions, scalar, section
+from tvmlite._frontends.common.axes import along, from_start, move_axis, positions, scalar, section
 from tvmlite._frontends.common.building import apply, cast, constant, rank, size, where
-from tvmlite._frontends.onnx.converters.indexing import from_start
 from tvmlite._frontends.onnx.converters.shapes import on_axis
 from tvmlite._frontends.onnx.reading import element_type
 from tvmlite._frontends.onnx.view import Maybe, NodeView, Table
