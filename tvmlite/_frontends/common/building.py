@@ -1,6 +1,6 @@
 """Shorthands for the graphs that importers build."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.operators import as_index, maximum
+from tvmlite._graph.ir.attributes import ScalarFunction
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.known_values import known_values
@@ -15,6 +16,9 @@ from tvmlite._graph.ir.nodes import Constant, Expr, Tuple
 from tvmlite._graph.ir.types import plain
 from tvmlite._ops.base.registry import Size
 from tvmlite._ops.base.shapes import simplify
+
+# The name of an operator of the library, or a function on scalars.
+Rule = str | Callable[..., PrimExpr]
 
 
 def constant(value: ArrayLike, element: str | None = None) -> Constant:
@@ -28,6 +32,12 @@ def apply(operator: str, *operands: Expr | Sequence[Expr] | float | None, **attr
     tensors = [operand for operand in operands if isinstance(operand, Expr)]
     arguments = [constant(item, dtype(tensors[-1])) if isinstance(item, int | float) else item for item in operands]
     return call(operator, *arguments, **attributes)
+
+
+def apply_rule(rule: Rule, *operands: Expr) -> Expr:
+    if isinstance(rule, str):
+        return call(rule, *operands)
+    return call("elementwise.map", operands, function=ScalarFunction.trace(rule, *map(dtype, operands)))
 
 
 def as_result(values: Sequence[Expr]) -> Expr:

@@ -6,28 +6,17 @@ from functools import partial
 from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir import intrinsics
 from tvmlite._core.ir.dtype import get_dtype
-from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._frontends.common.axes import reshape
-from tvmlite._frontends.common.building import cast, is_same, rank
+from tvmlite._frontends.common.building import Rule, apply_rule, cast, is_same, rank
 from tvmlite._frontends.stablehlo.regions import Body
 from tvmlite._frontends.stablehlo.types import of_one_shape, require_one_dtype
 from tvmlite._frontends.stablehlo.view import OpView, Table
-from tvmlite._graph.ir.attributes import ScalarFunction
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.nodes import Call, Expr, is_operator_call
 from tvmlite._ops.tensor import scalar_functions as scalars
 from tvmlite._ops.tensor import special_functions
 
-# The name of an operator of the library, or a function on scalars.
-Rule = str | Callable[..., PrimExpr]
-
 _TESTS = {"EQ": "equal", "NE": "not_equal", "LT": "less", "LE": "less_equal", "GT": "greater", "GE": "greater_equal"}
-
-
-def apply_rule(rule: Rule, *operands: Expr) -> Expr:
-    if isinstance(rule, str):
-        return call(rule, *operands)
-    return call("elementwise.map", operands, function=ScalarFunction.trace(rule, *map(dtype, operands)))
 
 
 def _unbroadcast(x: Expr) -> Expr:

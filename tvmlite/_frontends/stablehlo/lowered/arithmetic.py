@@ -10,9 +10,9 @@ from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import isnan, select
 from tvmlite._core.ir.operators import cast, const, maximum, minimum, truncdiv, truncmod
-from tvmlite._frontends.common.building import constant
+from tvmlite._frontends.common.building import apply_rule, constant
 from tvmlite._frontends.mlir.syntax import AffineMap
-from tvmlite._frontends.stablehlo.elementwise import aligned, apply_rule, choose, rules
+from tvmlite._frontends.stablehlo.elementwise import aligned, choose, rules
 from tvmlite._frontends.stablehlo.types import of_one_shape, require_indices
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, dtype

@@ -6,9 +6,8 @@ from dataclasses import replace
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import checked, message
-from tvmlite._frontends.common.building import numbers
+from tvmlite._frontends.common.building import apply_rule, numbers
 from tvmlite._frontends.mlir.syntax import Block, Operation, Region, Scalar, Successor, Type, Value, branch
-from tvmlite._frontends.stablehlo.elementwise import apply_rule
 from tvmlite._frontends.stablehlo.shapes import zeros
 from tvmlite._frontends.stablehlo.types import require_scalar
 from tvmlite._frontends.stablehlo.view import OpView, Table

@@ -1,0 +1,51 @@
+"""Torch's rules for operands of different dtypes, and for numbers among tensors."""
+
+from tvmlite._core.ir.dtype import get_dtype
+from tvmlite._core.ir.expr import PrimExpr
+from tvmlite._frontends.common.building import cast, constant, rank
+from tvmlite._graph.ir.build import dtype, size_tensor
+from tvmlite._graph.ir.nodes import Expr
+from tvmlite._ops.base.dtypes import accumulator_dtype
+
+# A tensor, a symbolic size or a number.
+Operand = Expr | PrimExpr | float
+
+
+def as_tensor(value: Operand, element: str) -> Expr:
+    if isinstance(value, PrimExpr):
+        value = size_tensor([value], "int64", ())
+    return cast(value, element) if isinstance(value, Expr) else constant(value, element)
+
+
+def computing_dtype(element: str) -> str:
+    """Return the dtype in which torch does the arithmetic of `element`."""
+    return "uint8" if element == "bool" else accumulator_dtype(element)
+
+
+def widened(value: Operand, element: str) -> Expr:
+    """Return `value` rounded to `element`, in the dtype in which that is computed."""
+    rounded = as_tensor(value, element)
+    return as_tensor(rounded if isinstance(value, Expr | PrimExpr) else rounded.array.item(), computing_dtype(element))
+
+
+def common_dtype(a: Operand, b: Operand) -> str:
+    """Return the dtype in which two operands are compared.
+
+    Floats beat integers, which beat bools. Within a kind, a tensor with axes beats one without, which beats a number.
+    """
+    (first, this), (second, that) = sorted(map(_standing, (a, b)), key=lambda pair: (pair[0], get_dtype(pair[1]).bits))
+    if first < second or this == that:
+        return that
+    narrow, wide = get_dtype(this), get_dtype(that)
+    if wide.is_float:
+        return "float32" if narrow.bits == wide.bits else that
+    return "int16" if {this, that} == {"int8", "uint8"} else that
+
+
+def _standing(value: Operand) -> tuple[tuple[int, int], str]:
+    if isinstance(value, Expr):
+        element, weight = dtype(value), 2 if rank(value) else 1
+    else:
+        element, weight = {bool: "bool", float: "float32"}.get(type(value), "int64"), 0
+    kind = get_dtype(element)
+    return (2 if kind.is_float else int(kind.is_integer), weight), element
