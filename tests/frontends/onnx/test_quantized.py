@@ -257,3 +257,11 @@ def test_an_operator_with_loops_of_its_own_reads_dequantized_values():
     text = "(uint8[3, 5] x) => (y) { d = DequantizeLinear(x, s, z)  y = CumSum(d, axis) }"
     model = tvmlite.compile(parse(text, s=F(0.5), z=U(9), axis=np.int64(1)))
     np.testing.assert_array_equal(model(x), np.cumsum((F(x) - 9) / 2, axis=1))
+
+
+def test_layers_with_their_channels_last():
+    text = """(uint8[n, 9, 8, 6] x) => (y) {
+        c = com.microsoft.QLinearConv<channels_last = 1, group = 2, pads = [1, 0, 2, 1]>(x, s, z, w, ws, wz, s, z, b)
+        y = com.microsoft.NhwcMaxPool<kernel_shape = [3, 2], strides = [2, 2], ceil_mode = 1>(c) }"""
+    weights = {"w": integers("int8", 10, 3, 3, 2, most=64), "b": np.arange(10, dtype="int32") * 99, "wz": np.int8(0)}
+    assert_matches_runtime(parse(text, s=F(0.5), z=U(120), ws=scales(10), **weights), [integers("uint8", 2, 9, 8, 6)])

@@ -1,5 +1,6 @@
 """ONNX Runtime's operators on quantized integers. Most are an operator on floats, between conversions."""
 
+from functools import partial
 from typing import Any
 
 from tvmlite._core.errors import TVMValueError
@@ -26,12 +27,20 @@ def _like(original: Expr, x: Expr, scale: Expr, zero_point: Maybe = None) -> Exp
     return call("quantized.quantize", x, single(scale, "the output's scale"), zero, axis=0, out_dtype=dtype(original))
 
 
+def _in_its_layout(convert: Converter, node: NodeView, x: Expr, *others: Expr) -> Expr:
+    """Apply `convert`, which takes and gives channels first, to data that may have them last."""
+    if not node["channels_last"]:
+        return convert(node, x, *others)
+    return move_axis(convert(node, move_axis(x, -1, 1), *others), 1, -1)
+
+
+def _max_pool(node: NodeView, x: Expr) -> Expr:
+    return move_axis(windows.max_pool(node, move_axis(x, -1, 1))[0], 1, -1)
+
+
 def _unary(convert: Converter, **attributes: object) -> Extension:
     def between_conversions(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe, *output: Expr) -> Expr:
-        real = _real(x, scale, zero_point)
-        if not node["channels_last"]:
-            return _like(x, convert(node, real), *output)
-        return _like(x, move_axis(convert(node, move_axis(real, -1, 1)), 1, -1), *output)
+        return _like(x, _in_its_layout(convert, node, _real(x, scale, zero_point)), *output)
 
     return Extension(between_conversions, "x x_scale x_zero_point? y_scale y_zero_point?", **attributes)
 
@@ -120,7 +129,8 @@ def lstm(node: NodeView, x: Expr, w: Expr, r: Expr, *inputs: Any) -> tuple[Expr,
     return recurrent.lstm(node, x, transpose(w, 0, 2, 1), transpose(r, 0, 2, 1), *optional, product=product)
 
 
-_POOL = {"auto_pad": "NOTSET", "ceil_mode": 0, "count_include_pad": 0, "pads": list[int], "strides": list[int]}
+_WINDOWS = {"auto_pad": "NOTSET", "pads": list[int], "strides": list[int]}
+_POOL = {**_WINDOWS, "ceil_mode": 0, "kernel_shape": Required(list[int])}
 _ROWS = {
     "DequantizeLinear": Extension(quantized.dequantize, "x scale zero_point?", axis=1),
     "DynamicQuantizeLSTM": Extension(
@@ -135,6 +145,7 @@ _ROWS = {
     ),
     "DynamicQuantizeMatMul": Extension(dynamic_matmul, "a b b_scale b_zero_point? bias?"),
     "MatMulIntegerToFloat": Extension(matmul_to_float, "a b a_scale b_scale a_zero_point? b_zero_point? bias?"),
+    "NhwcMaxPool": Extension(_max_pool, "x", dilations=list[int], **_POOL),
     "QAttention": Extension(
         attention, "x weight bias x_scale weight_scale mask_index? x_zero_point? weight_zero_point? past?", **PROJECTED
     ),
@@ -148,8 +159,17 @@ _ROWS = {
         gemm, "a a_scale a_zero_point b b_scale b_zero_point c? y_scale? y_zero_point?", alpha=1.0, transA=0, transB=0
     ),
     "QLinearAdd": _binary("add"),
-    "QLinearAveragePool": _unary(windows.average_pool, kernel_shape=Required(list[int]), channels_last=0, **_POOL),
+    "QLinearAveragePool": _unary(windows.average_pool, count_include_pad=0, channels_last=0, **_POOL),
     "QLinearConcat": Extension(concat, "y_scale y_zero_point inputs*", axis=Required(int)),
+    "QLinearConv": Extension(
+        partial(_in_its_layout, quantized.qlinear_conv),
+        "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point b?",
+        **_WINDOWS,
+        channels_last=0,
+        dilations=list[int],
+        group=1,
+        kernel_shape=list[int],
+    ),
     "QLinearGlobalAveragePool": _unary(lambda node, x: windows.global_pool("avg", "mean", node, x), channels_last=0),
     "QLinearLeakyRelu": _unary(lambda node, x: apply("nn.leaky_relu", x, alpha=node["alpha"]), alpha=0.01),
     "QLinearMul": _binary("multiply"),
