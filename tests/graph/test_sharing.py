@@ -74,7 +74,7 @@ def test_compiling_leaves_the_callers_own_graph_whole():
 
 def test_the_graph_that_a_file_was_optimized_to_can_be_compiled_again():
     """The tuner does so, and its passes must not free weights that the model still needs."""
-    module, _ = import_source(parse("(float[3, 384] x) => (float[3, 2000] y) { y = Gemm<transB = 1>(x, w) }", w=W))
+    module, *_ = import_source(parse("(float[3, 384] x) => (float[3, 2000] y) { y = Gemm<transB = 1>(x, w) }", w=W))
     donate(module["main"], but=())
     with tvmlite.transform.PassContext(disabled_pass=["AlterOpLayout"]):
         draft = Draft(module, None, "llvm", ["main"])

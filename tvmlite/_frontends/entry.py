@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from tvmlite._core.errors import TVMValueError
 from tvmlite._core.insulation import insulated
 from tvmlite._core.ir.ir_module import IRModule
 from tvmlite._core.run.thread_pool import num_threads
@@ -72,14 +73,14 @@ def compile_source(
         from tvmlite._graph.ir.nodes import Constant
 
         with without_garbage_collection():
-            module, output_names = import_source(source, params, shapes=shapes, entry=entry, outputs=outputs)
+            module, output_names, state = import_source(source, params, shapes=shapes, entry=entry, outputs=outputs)
         if not isinstance(source, IRModule) and not PassContext.current().instruments:
             donate(module["main"], but={value for value in (params or {}).values() if isinstance(value, Constant)})
         if tuning is None:
-            return compile_executable(module, None, target, ["main"], output_names, progress)
+            return compile_executable(module, None, target, ["main"], output_names, progress, state)
         from tvmlite._tuning.models import tune_model
 
-        return tune_model(Draft(module, None, target, ["main"], output_names), tuning)
+        return tune_model(Draft(module, None, target, ["main"], output_names, state), tuning)
 
     # With no time to tune, a model takes what is known by now, so an earlier result is stale.
     if (store := Store.from_environment()) is None or (tuning and not tuning.seconds):
@@ -110,7 +111,9 @@ def export(
     from tvmlite._deploy.firmware.export import export_module
     from tvmlite._frontends.source import import_source
 
-    module, output_names = import_source(source, params, shapes=shapes, entry=entry)
+    module, output_names, state = import_source(source, params, shapes=shapes, entry=entry)
+    if state:
+        raise TVMValueError("firmware keeps no state, but the model has one: make it inputs and outputs")
     return export_module(module, folder, name, accelerators, output_names=output_names, sample_inputs=sample_inputs)
 
 

@@ -119,7 +119,7 @@ def _tuners(draft: Draft, times: Mapping[Kernel, float], args: tuple[object, ...
         bind_sizes(kind.shape, array.shape, sizes)
     for kernel, space in draft.spaces.items():
         if times[kernel] >= _LEAST_SHARE * sum(times.values()):
-            known = _values_of(_deciding_ports(space)[:4], main, args)
+            known = _values_of(_deciding_ports(space)[:4], main, (*args, *draft.state))
             if found := model_space(space, draft.target, sizes, known):
                 tuners[kernel] = KernelTuner(found, times[kernel])
     return tuners

@@ -191,7 +191,7 @@ def test_a_library_needs_only_the_c_library_exports_only_its_own_and_maps_its_we
 
     assert all(re.match(r"lib(c|m|pthread)\.|ld-", name) for name in re.findall(r"NEEDED.*\[(.*)\]", readelf("-d")))
     defined = re.findall(r"(?m)(?:GLOBAL|WEAK) +\w+ +\d+ (\S+)$", readelf("--dyn-syms"))
-    assert sorted(defined) == ["net_error", "net_free", "net_run", "net_set_num_threads"]
+    assert sorted(defined) == ["net_error", "net_free", "net_reset", "net_run", "net_set_num_threads"]
     assert re.search(r"\.lrodata +PROGBITS.* Al? ", readelf("-S")) and re.search("GNU_STACK.* RW ", readelf("-l"))
     assert os.access(library, os.X_OK) and not library.with_name("net.h").stat().st_mode & 0o111
 
@@ -223,7 +223,7 @@ def test_models_and_kernels_link_into_one_program_of_cpp(tmp_path):
 
 def test_no_name_of_a_model_can_clash_with_the_runtimes_own():
     text = self_contained(Path(tables.__file__).with_name("model_library.c"))
-    assert set(re.findall(r"\w+_(?:run|free|error|tensor|set_num_threads)\b", text)) == {"last_run"}  # A member.
+    assert set(re.findall(r"\w+_(?:run|reset|free|error|tensor|set_num_threads)\b", text)) == {"last_run"}  # A member.
 
 
 def test_any_names_tuples_and_small_types_are_held(tmp_path):

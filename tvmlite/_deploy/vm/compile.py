@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy
 
@@ -23,7 +24,7 @@ from tvmlite._deploy.vm.translate import ModuleCode
 from tvmlite._deploy.vm.variants import KernelSpace, Tuned, kernel_spaces, recorded_choices
 from tvmlite._graph.ir.donation import keep_for_good
 from tvmlite._graph.ir.infer_types import graph_functions
-from tvmlite._graph.ir.nodes import Constant, Expr, Function
+from tvmlite._graph.ir.nodes import Constant, Expr, Function, Var
 from tvmlite._graph.ir.types import TensorType, TupleType, Type, size_text
 from tvmlite._graph.passes.call_seeds import TAKES_SEEDS, with_call_seeds
 from tvmlite._graph.passes.kernels import Kernel, Progress, compile_all
@@ -44,16 +45,27 @@ def _tree_of(kind: Type, name: str) -> InfoTree:
     return TensorInfo(name, tuple(shape), kind.dtype)
 
 
-def interface_of(function: Function, output_names: Sequence[str] | None = None) -> Interface:
+def _state_of(params: Sequence[Var], result: TupleType) -> tuple[Any, ...]:
+    for param, new in zip(params, result.fields[-len(params) :]):
+        if (old := param.checked_type) != new:
+            raise TVMTypeError(f"the state {param.name_hint!r} must keep its type {old}, but a call makes it {new}")
+    return tuple(_tree_of(param.checked_type, param.name_hint) for param in params)
+
+
+def interface_of(function: Function, output_names: Sequence[str] | None = None, state_count: int = 0) -> Interface:
     takes_seeds = TAKES_SEEDS in function.attrs
-    visible = function.params[:-1] if takes_seeds else function.params
+    visible = function.params[: len(function.params) - state_count - takes_seeds]
     names = tuple(param.name_hint for param in visible)
     params = tuple(_tree_of(param.checked_type, param.name_hint) for param in visible)
-    result = _tree_of(function.checked_type.ret_type, "output")
+    kind, state = function.checked_type.ret_type, ()
+    if state_count:
+        outputs, state = kind.fields[:-state_count], _state_of(function.params[len(visible) :][:state_count], kind)
+        kind = outputs[0] if len(outputs) == 1 else TupleType(outputs)
+    result = _tree_of(kind, "output")
     if output_names is not None:
         renamed = (TensorInfo(name, item.shape, item.dtype) for name, item in zip(output_names, leaves(result)))
         result = nest(result, renamed)
-    return Interface(names, params, result, takes_seeds)
+    return Interface(names, params, result, takes_seeds, state=state)
 
 
 def as_module(source: object) -> IRModule:
@@ -77,7 +89,8 @@ def without_garbage_collection() -> Iterator[None]:
 class Draft:
     """The functions `entries` of a module and what they call, optimized and cut into kernels that are yet to be built.
 
-    `params` and `output_names` belong to the first entry.
+    `params`, `output_names` and the initial `state` belong to the first entry. Its last parameters take the state, and
+    the last fields of its result give the next.
     """
 
     def __init__(
@@ -87,17 +100,16 @@ class Draft:
         target: TargetLike | None,
         entries: list[str],
         output_names: Sequence[str] | None = None,
+        state: Sequence[numpy.ndarray] = (),
     ) -> None:
-        self.target = as_target(target)
+        self.target, self.state = as_target(target), [array.copy() for array in state]
         with without_garbage_collection():
             seeded = with_call_seeds(mod, entries)
             self.functions = graph_functions(optimize(seeded, params, self.target, entries=entries))
             # The tuner compiles parts of them again.
             keep_for_good(self.functions.values())
-            interfaces = {
-                name: interface_of(self.functions[name], None if position else output_names)
-                for position, name in enumerate(entries)
-            }
+            interfaces = {entries[0]: interface_of(self.functions[entries[0]], output_names, len(state))}
+            interfaces |= {name: interface_of(self.functions[name]) for name in entries[1:]}
             self.functions, caches = with_growing_caches(self.functions, entries[0])
             interfaces[entries[0]] = replace(interfaces[entries[0]], caches=caches)
             self.code = ModuleCode(self.functions, is_fusion_on())
@@ -127,7 +139,7 @@ class Draft:
         signatures = [next(iter(program.functions.values())) for program in programs]
         with without_garbage_collection():
             words, table = assemble(code.routines, signatures)
-        arrays = [weights.get(constant, constant.array) for constant in code.constants]
+        arrays = [weights.get(constant, constant.array) for constant in code.constants] + self.state
         arrays = [aligned(array) if array.nbytes <= _MOST_BYTES_TO_ALIGN else array for array in arrays]
         messages, triple = list(code.messages), (target or self.target).machine.cpu.triple
         executable = Executable(words, table, self.exported, programs, code.kernel_results, arrays, messages, triple)
@@ -145,7 +157,8 @@ def compile_executable(
     entries: list[str],
     output_names: Sequence[str] | None = None,
     progress: Progress | None = None,
+    state: Sequence[numpy.ndarray] = (),
 ) -> Executable:
     """Finish a `Draft`, with the choices of the tuning logs that are being applied."""
-    draft = Draft(mod, params, target, entries, output_names)
+    draft = Draft(mod, params, target, entries, output_names, state)
     return draft.finish(recorded_choices(draft.spaces, draft.target) if applied_records() else None, progress)

@@ -4,11 +4,12 @@ Its file has a JSON header and no pickle. Loading leaves the weights in the file
 cannot run what the file holds.
 """
 
+import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy
 
@@ -31,14 +32,17 @@ Results = list[numpy.ndarray] | None
 class LinkedRoutine:
     """One routine of an executable. It takes a caller's arguments, and gives a flat list of arrays."""
 
-    def __init__(self, linked: LinkedCode, number: int, interface: Interface, file: MappedFile | None) -> None:
+    def __init__(self, executable: "Executable", number: int, interface: Interface) -> None:
         def formats(tree: InfoTree) -> list[tuple[numpy.dtype, int]]:
             return [(numpy_dtype(info.dtype), len(info.shape)) for info in leaves(tree)]
 
         self.interface = interface
-        params = (*interface.params, SEEDS) if interface.takes_seeds else interface.params
-        invoker = Invoker(linked, number, formats(params), formats(interface.result), interface.caches)
-        self._run = invoker.run if file is None else partial(_run_if_unchanged, file, invoker.run)
+        inputs = formats((interface.params, interface.state, (SEEDS,) if interface.takes_seeds else ()))
+        outputs = formats((interface.result, interface.state))
+        invoker, file = Invoker(executable.link(), number, inputs, outputs, interface.caches), executable.file
+        self._run: Callable[..., Results] = partial(_run_if_unchanged, file, invoker.run) if file else invoker.run
+        if interface.state:
+            self._run = _Stream(self._run, executable.initial_state(interface), len(leaves(interface.params)))
         self._takes = invoker.takes
         self._seeds = call_seeds() if interface.takes_seeds else None
         self._is_flat = not any(isinstance(param, tuple) for param in interface.params)
@@ -58,6 +62,25 @@ class LinkedRoutine:
             results = self._run(self.interface.arrays(args, self._takes) + seeds, timings, threads)
         assert results is not None
         return results
+
+
+class _Stream:
+    """Runs calls one at a time, and gives each the state that the one before it made, after its `input_count` inputs.
+
+    No call writes to its inputs, so one that fails leaves the state as it was. So does one that is there to be timed.
+    """
+
+    def __init__(self, run: Callable[..., Results], state: Sequence[numpy.ndarray], input_count: int) -> None:
+        self._run, self._state, self._input_count = run, state, input_count
+        self._lock = threading.Lock()
+
+    def __call__(self, args: tuple[object, ...], timings: numpy.ndarray | None, threads: OwnThreads | None) -> Results:
+        inputs, seeds, count = args[: self._input_count], args[self._input_count :], len(self._state)
+        with self._lock:
+            results = self._run((*inputs, *self._state, *seeds), timings, threads)
+            if results is not None and timings is None:
+                self._state = results[-count:]
+        return results and results[:-count]
 
 
 def _run_if_unchanged(file: MappedFile, run: Callable[..., Results], *args: object) -> Results:
@@ -156,11 +179,14 @@ class Executable:
         return self.exported[name]
 
     def routine(self, name: str, grows_caches: bool = False) -> LinkedRoutine:
-        """Only one that `grows_caches` can give arrays that are not contiguous, or not writeable."""
+        """Each has a state of its own. Only one that `grows_caches` can give arrays that are strided or read-only."""
         number, interface = self._exported_as(name)
-        return LinkedRoutine(
-            self.link(), number, interface if grows_caches else replace(interface, caches=()), self.file
-        )
+        return LinkedRoutine(self, number, interface if grows_caches else replace(interface, caches=()))
+
+    def initial_state(self, interface: Interface) -> list[numpy.ndarray]:
+        pairs = zip(self.arrays[len(self.arrays) - len(interface.state) :], interface.state)
+        # Those of a file are plain bytes.
+        return [array.ravel().view(numpy_dtype(info.dtype)).reshape(cast(Any, info.shape)) for array, info in pairs]
 
     @property
     def globals(self) -> list[str]:

@@ -75,13 +75,17 @@ class Interface:
     takes_seeds: bool = False
     # For each cache that can grow in place: the positions of its input and of its output, and its axis.
     caches: Sequence[tuple[int, int, int]] = ()
+    # Tensors of fixed shapes that each call passes to the next. They follow both the parameters, before any seeds, and
+    # the results. Their initial values are the executable's last arrays.
+    state: tuple[TensorInfo, ...] = ()
 
     def to_json(self) -> object:
-        return [self.names, _encode(self.params), _encode(self.result), self.takes_seeds, self.caches]
+        tensors = _encode(self.params), _encode(self.result)
+        return [self.names, *tensors, self.takes_seeds, self.caches, _encode(self.state)]
 
     @staticmethod
     def from_json(data: Any) -> "Interface":
-        return Interface(tuple(data[0]), _decode(data[1]), _decode(data[2]), *data[3:])
+        return Interface(tuple(data[0]), _decode(data[1]), _decode(data[2]), *data[3:5], *map(_decode, data[5:]))
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -60,7 +60,7 @@ class Profile(Portable):
 class Model:
     """Call it with arrays, by position or by name. It returns an array, or a tuple of them.
 
-    Any number of threads can call one model at once.
+    Any number of threads can call one model at once. If it keeps a state between calls, they take turns.
     """
 
     def __init__(self, executable: Executable, entry: str) -> None:
@@ -72,7 +72,7 @@ class Model:
 
     @cached_property
     def _routine(self) -> LinkedRoutine:
-        # Threads that come first together must get one routine, since that counts the calls.
+        # Threads that come first together must get one routine, since that counts the calls and holds the state.
         return vars(self).setdefault("_routine", self._executable.routine(self._entry, grows_caches=True))
 
     @property
@@ -109,14 +109,18 @@ class Model:
         """Call the model, and return its outputs by name, in the order of `outputs`."""
         return dict(zip(self._interface.output_keys, self._routine(args, kwargs, None, self._threads)))
 
+    def reset(self) -> None:
+        """Forget all earlier calls: the state, if the model has one, goes back to its initial values."""
+        vars(self).pop("_routine", None)
+
     def profile(self, /, *args: object, **kwargs: object) -> Profile:
-        """Call the model once to warm it up, then again, and return the time of each kernel.
+        """Call the model once to warm it up, then again, and return the time of each kernel. Its state stays as it is.
 
         The row "copy" counts the tensors that an update could not change in place, and what is added to caches.
         """
         executable = self._executable
         timings = numpy.zeros((len(executable.programs) + 1, 2), "int64")
-        self._routine(args, kwargs, None, self._threads)
+        self._routine(args, kwargs, timings.copy(), self._threads)
         start = perf_counter()
         self._routine(args, kwargs, timings, self._threads)
         seconds = max(perf_counter() - start, 1e-9)
@@ -148,7 +152,7 @@ class Model:
         return restore_model, tuple(map(PickleBuffer if int(protocol) >= 5 else bytes, chunks)), attributes
 
     def __copy__(self, memo: object = None) -> "Model":
-        # The code and the weights never change, so even a deep copy shares them.
+        # The code and the weights never change, so even a deep copy shares them. Its state starts anew.
         copy = Model(self._executable, self._entry)
         copy.num_threads = self.num_threads
         return copy

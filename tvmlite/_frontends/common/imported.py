@@ -5,6 +5,8 @@ from functools import cache
 from numbers import Integral
 from typing import NamedTuple
 
+import numpy
+
 from tvmlite._core.errors import TVMError, TVMTypeError, TVMValueError
 from tvmlite._core.ir.expr import IntImm, SizeVar, Var
 from tvmlite._core.ir.ir_module import IRModule
@@ -41,10 +43,15 @@ class Options(NamedTuple):
 
 
 class Imported(NamedTuple):
-    """A model as a graph. The function to run is "main"."""
+    """A model as a graph. The function to run is "main".
+
+    `state` has the initial values of what the model keeps between calls. Main takes that as its last parameters, and
+    returns one flat tuple: the outputs, and then the new state.
+    """
 
     module: IRModule
     output_names: tuple[str, ...] | None = None
+    state: Sequence[numpy.ndarray] = ()
 
 
 class Summary(NamedTuple):

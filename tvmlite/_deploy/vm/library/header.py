@@ -41,6 +41,10 @@ typedef struct {{
  */
 int32_t {name}_run(const {name}_tensor *inputs, {name}_tensor *outputs);
 
+/* Gives the state its initial values. If the model has one, the library keeps it between calls, which then take turns.
+   A call that fails leaves it as it was. */
+void {name}_reset(void);
+
 /* Frees the data of an output, or does nothing with NULL. */
 void {name}_free(void *data);
 

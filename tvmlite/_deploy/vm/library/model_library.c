@@ -11,6 +11,15 @@ typedef struct {
   int rank, item_bytes;
 } Port;
 
+/* A tensor that each call passes to the next. A table of them ends with one that has no initial value. */
+typedef struct {
+  const void *initial;
+  int rank;
+  const int64_t *shape;
+  int64_t bytes;
+  Block *current, *next; /* Without a current one it has its initial value. */
+} State;
+
 /* The nodes to blame if the launch at an address fails with a status. */
 typedef struct {
   int64_t address, status;
@@ -29,7 +38,7 @@ typedef struct {
   const Culprit *culprits;   /* The last has no nodes. */
 } Model;
 
-/* `tables.py` puts here the header, `cpu_obstacle`, the `model`, and PUBLIC, which gives a name its prefix. */
+/* `tables.py` puts here the header, `cpu_obstacle`, the `model`, its `states`, and PUBLIC, which gives a name its prefix. */
 #include <tables.h>
 
 typedef PUBLIC(tensor) Tensor;
@@ -38,6 +47,7 @@ enum { A_CHECK_FAILED = 1 };
 
 static Shelf idle_block_pools;
 static Depot depot;
+static pthread_mutex_t state_mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local char written_message[1024];
 static _Thread_local const char *last_message;
 
@@ -124,6 +134,10 @@ static void pass_inputs(const Tensor *inputs, uint64_t *seeds, Slot *slot) {
     slot++->p = inputs[i].data;
     for (int axis = 0; axis < model.inputs[i].rank; ++axis) slot++->i = inputs[i].shape[axis];
   }
+  for (const State *state = states; state->initial; ++state) {
+    slot++->p = state->current ? data_of(state->current) : (void *)state->initial;
+    for (int axis = 0; axis < state->rank; ++axis) slot++->i = state->shape[axis];
+  }
   if (model.takes_seeds) slot[0].p = seeds, slot[1].i = 2;
 }
 
@@ -140,6 +154,23 @@ static bool take_output(Run *run, const Port *port, Slot *result, Tensor *output
   return true;
 }
 
+static void replace_state(State *state, Block *block) {
+  if (state->current) depot_put(&depot, state->current);
+  state->current = block;
+}
+
+/* Replaces all of the state, or returns false and replaces none if there is no memory. */
+static bool take_state(Run *run, Slot *result) {
+  for (State *state = states; state->initial; result += 1 + state->rank, ++state) {
+    state->next = vm_take_result(run, result, state->bytes);
+    if (state->next) continue;
+    for (State *taken = states; taken < state; ++taken) free(taken->next);
+    return false;
+  }
+  for (State *state = states; state->initial; ++state) replace_state(state, state->next);
+  return true;
+}
+
 static int32_t take_outputs(Run *run, Tensor *outputs) {
   Slot *result = vm_results(run);
   for (int i = 0; i < model.output_count; ++i) {
@@ -149,7 +180,9 @@ static int32_t take_outputs(Run *run, Tensor *outputs) {
     }
     result += 1 + model.outputs[i].rank;
   }
-  return 0;
+  if (take_state(run, result)) return 0;
+  for (int i = 0; i < model.output_count; ++i) free(block_of(outputs[i].data));
+  return refuse(NO_MEMORY, "out of memory for the state");
 }
 
 static int32_t run_to_the_end(Run *run, const Tensor *inputs, Tensor *outputs) {
@@ -171,7 +204,9 @@ __attribute__((noinline)) static int32_t call_model(const Tensor *inputs, Tensor
   if (!run.memory) run.memory = block_pool_new(&depot);
   if (!run.memory) return refuse(NO_MEMORY, "out of memory");
   prepare_launch(&run.launch, &c_program, NULL, NULL);
+  if (states->initial) pthread_mutex_lock(&state_mutex);
   status = run_to_the_end(&run, inputs, outputs);
+  if (states->initial) pthread_mutex_unlock(&state_mutex);
   vm_end(&run);
   give_back_arena(&run.launch);
   if (!shelf_put(&idle_block_pools, run.memory)) block_pool_delete(run.memory);
@@ -185,6 +220,12 @@ PORTABLE int32_t PUBLIC(run)(const Tensor *inputs, Tensor *outputs) {
   if (status && outputs)
     for (int i = 0; i < model.output_count; ++i) outputs[i].data = NULL;
   return status;
+}
+
+PORTABLE void PUBLIC(reset)(void) {
+  pthread_mutex_lock(&state_mutex);
+  for (State *state = states; state->initial; ++state) replace_state(state, NULL);
+  pthread_mutex_unlock(&state_mutex);
 }
 
 PORTABLE void PUBLIC(free)(void *data) {
@@ -201,6 +242,7 @@ PORTABLE int32_t PUBLIC(set_num_threads)(int32_t count) {
 }
 
 __attribute__((destructor)) static void unload_model(void) {
+  for (State *state = states; state->initial; ++state) replace_state(state, NULL);
   for (BlockPool *pool; (pool = shelf_take(&idle_block_pools));) block_pool_delete(pool);
   depot_close(&depot);
 }

@@ -1,9 +1,10 @@
 """The C of an exported model: `model_library.c`, with the tables that describe this one."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tvmlite._codegen.c.syntax import string_literal
 from tvmlite._core.array_types import STORED_AS
@@ -29,6 +30,8 @@ __asm__({embedding});
 extern const char tvmlite_archive[];
 {prototypes}
 #pragma GCC visibility pop
+
+static State states[] = {{{states}}};
 
 static const Model model = {{
   .code.words = (const int64_t *)(tvmlite_archive + {words}),
@@ -67,12 +70,14 @@ def source_text(
     inputs, outputs = leaves(interface.params), leaves(interface.result)
     signatures = [next(iter(program.functions.values())) for program in executable.programs]
     templates = [executable.messages, *map(_templates, signatures)]
+    initial_state = archive.constants[len(archive.constants) - len(interface.state) :]
     tables = _TABLES.format(
         header=header,
         name=name,
         cpu_check=cpu_check(executable.cpu),
         embedding=string_literal(_embedding(archive.path)),
         prototypes="\n".join(f"int32_t {symbol}(Slot *, Runtime *);" for symbol in symbols),
+        states=", ".join([*map(_state, interface.state, initial_state), "{0}"]),
         words=archive.words,
         routines=_array("int64_t", (number for row in executable.routines for number in row)),
         constants=_array("void *const", (f"tvmlite_archive + {start}" for start in archive.constants)),
@@ -80,7 +85,7 @@ def source_text(
         kernel_count=len(symbols),
         most_slots=max((len(signature.params) + len(signature.symbols) for signature in signatures), default=0),
         entry=routine,
-        result_registers=sum(1 + len(info.shape) for info in outputs),
+        result_registers=sum(1 + len(info.shape) for info in leaves((interface.result, interface.state))),
         inputs=_array("Port", map(_port, inputs)),
         outputs=_array("Port", map(_port, outputs)),
         input_count=len(inputs),
@@ -106,6 +111,11 @@ def _templates(signature: Signature) -> list[str]:
 
 def _port(info: TensorInfo) -> str:
     return f"{{{string_literal(repr(info.name))}, {len(info.shape)}, {STORED_AS[info.dtype].itemsize}}}"
+
+
+def _state(info: Any, start: int) -> str:
+    size, shape = math.prod(info.shape) * STORED_AS[info.dtype].itemsize, _array("int64_t", info.shape)
+    return f"{{.initial = tvmlite_archive + {start}, .rank = {len(info.shape)}, .shape = {shape}, .bytes = {size}}}"
 
 
 def _array(element_type: str, items: Iterable[object]) -> str:
