@@ -68,7 +68,8 @@ def _seconds(text: str) -> float:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="tvmlite", description="Compile and run ONNX, TFLite and StableHLO models.")
+    description = "Compile and run ONNX, TFLite, StableHLO and PyTorch (.pt2) models."
+    parser = argparse.ArgumentParser(prog="tvmlite", description=description)
     parser.add_argument("--version", action="version", version=f"tvmlite {tvmlite.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 

@@ -5,6 +5,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -29,6 +30,8 @@ class Format(NamedTuple):
     # Returns what a parsed model says of itself, to be shown even if it cannot be converted.
     describe: Callable[[Any], "Summary"] | None = None
     magic: bytes | None = None
+    # Reading it can run code from the file. So a file is taken for one only if its name has this suffix.
+    suffix: str = ""
     # The extra that it needs, and the class of that package in which users may pass a parsed model.
     package: str = ""
     model_class: str = ""
@@ -50,6 +53,18 @@ _ONNX = re.compile(rb"[\x08\x12\x1a\x22\x28\x32\x3a\x42\x72\xa2\xca\xd2](?!\0\0)
 _MLIR = re.compile(rb'(?m)^\s*"?(?:builtin\.|util\.)?(?:module|func)\b|\b(?:stablehlo|mhlo|chlo)\.')
 
 FORMATS = [
+    Format(
+        "PyTorch",
+        "an exported PyTorch program",
+        magic=rb"PK\x03\x04",
+        suffix=".pt2",
+        resembles=lambda head, suffix: False,
+        parse=_lazy("torch.entry:load_program"),
+        convert=_lazy("torch.entry:import_program"),
+        package="torch",
+        model_class="export.ExportedProgram",
+        serialize=_lazy("torch.entry:serialize_program"),
+    ),
     Format(
         "ONNX",
         "an ONNX model",
@@ -84,7 +99,8 @@ _HEAD_BYTES = 1 << 16
 # What people pass by mistake, by a pattern for its first bytes.
 _OTHER_FORMATS = {
     rb"version https://git-lfs": "a Git LFS pointer, not the model itself (fetch it with `git lfs pull`)",
-    rb"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint, a Keras model or an .npz file",
+    rb"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint, a Keras model or an .npz file"
+    " (what torch.export.save wrote is read only from a path that ends in .pt2)",
     rb"\x1f\x8b|BZh[1-9]|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed (unpack it first)",
     rb".{257}ustar": "a tar archive (unpack it first)",
     rb"\x80[\x02-\x05]": "a Python pickle, such as an old PyTorch checkpoint",
@@ -122,13 +138,14 @@ def format_of_file(path: Path) -> Format:
 
 
 def format_of_contents(data: bytes | memoryview, suffix: str = "") -> Format:
-    """Judge a file by its start. Its `suffix` only decides who reports on a file that its content does not place."""
-    *others, last = (row.noun for row in FORMATS)
+    """Judge a file by its start. Its `suffix` admits a format that needs one, and decides who reports on a stray."""
+    rows = [row for row in FORMATS if row.suffix in ("", suffix)]
+    *others, last = (row.noun for row in rows)
     expected = f"expected {', '.join(others)} or {last}"
     head = bytes(data[:_HEAD_BYTES]).removeprefix(codecs.BOM_UTF8)
     if len(data) <= _HEAD_BYTES and not head.strip():
         raise TVMValueError(f"the file is empty; {expected}")
-    for row in FORMATS:
+    for row in rows:
         if row.magic and re.match(row.magic, head, re.DOTALL):
             return row
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -137,7 +154,7 @@ def format_of_contents(data: bytes | memoryview, suffix: str = "") -> Format:
     for pattern, description in _OTHER_FORMATS.items():
         if re.match(pattern, head, re.DOTALL):
             raise TVMValueError(f"the file is {description}; {expected}")
-    for row in FORMATS:
+    for row in rows:
         if row.resembles(head, suffix.lower()):
             return row
     kind = "data" if _BINARY.search(head) else "text"
@@ -149,7 +166,7 @@ def format_of(model: object) -> Format:
     rows = [row for row in FORMATS if row.model_class]
     for row in rows:
         # Whoever holds such a model has imported the package.
-        if (package := sys.modules.get(row.package)) and isinstance(model, getattr(package, row.model_class)):
+        if (package := sys.modules.get(row.package)) and isinstance(model, attrgetter(row.model_class)(package)):
             return row
-    classes = ", ".join(f"an {row.package}.{row.model_class}" for row in rows)
-    raise TVMTypeError(f"a model must be a path, bytes, {classes} or an IRModule, got {type(model).__name__}")
+    classes = ", ".join(f"{row.package}.{row.model_class}" for row in rows)
+    raise TVMTypeError(f"a model must be a path, bytes, a {classes} or an IRModule, got {type(model).__name__}")

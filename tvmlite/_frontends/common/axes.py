@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.building import apply, cast, constant, numbers, rank, where
+from tvmlite._core.errors import TVMTypeError, TVMValueError
+from tvmlite._frontends.common.building import apply, cast, constant, is_same, numbers, rank, where
+from tvmlite._frontends.common.imported import shape_text
 from tvmlite._graph.ir.build import call, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
@@ -77,3 +78,15 @@ def from_start(indices: Expr, *lengths: Size) -> Expr:
     indices, ends = cast(indices, "int64"), size_tensor(lengths, shape=() if len(lengths) == 1 else None)
     # An index below the axis stays as it is, for the error to show.
     return where(apply("logical_and", apply("less", indices, 0), indices >= -ends), indices + ends, indices)
+
+
+def with_shape(x: Expr, sizes: Sequence[Size | None], subject: str) -> Expr:
+    """Return `x`, which must have `sizes`: now if that can be told, or else when it runs. None is any size."""
+    given = shape(x)
+    wanted = [old if new is None else new for old, new in zip(given, sizes)]
+    differs = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(given, wanted))
+    if differs or len(given) != len(sizes):
+        raise TVMTypeError(f"{subject} must have the shape {shape_text(sizes)}, got {shape_text(given)}")
+    if all(map(is_same, given, wanted)):
+        return x
+    return call("check_shape", x, shape=wanted, subject=subject)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import pick
+from tvmlite._frontends.common.axes import pick, with_shape
 from tvmlite._frontends.common.building import apply, is_same, rank, size
 from tvmlite._frontends.stablehlo.regions import Combiner
 from tvmlite._frontends.stablehlo.sorting import first_of_sort
-from tvmlite._frontends.stablehlo.types import require_one_dtype, with_shape
+from tvmlite._frontends.stablehlo.types import require_one_dtype
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, fields_of, shape
 from tvmlite._graph.ir.known_values import known_values

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import reverse
+from tvmlite._frontends.common.axes import reverse, with_shape
 from tvmlite._frontends.common.building import is_same, rank, size
 from tvmlite._frontends.stablehlo.regions import Body, Combiner, known_scalar
 from tvmlite._frontends.stablehlo.shapes import pad
-from tvmlite._frontends.stablehlo.types import of_one_shape, with_shape
+from tvmlite._frontends.stablehlo.types import of_one_shape
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, dtype, fields_of, shape
 from tvmlite._graph.ir.nodes import Expr

@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from tvmlite._core.errors import TVMTypeError
-from tvmlite._frontends.common.building import is_same
-from tvmlite._frontends.common.imported import shape_text
+from tvmlite._frontends.common.axes import with_shape
 from tvmlite._frontends.mlir.syntax import DTYPES, Opaque, Ranked, Tupled, Type
-from tvmlite._graph.ir.build import call, dtype, fields_of, shape
+from tvmlite._graph.ir.build import dtype, fields_of, shape
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Expr, Tuple
 from tvmlite._graph.ir.types import TensorType, TupleType
-from tvmlite._ops.base.registry import Size
 
 # IREE passes tensors to a function in these, and casts them inside it.
 _WRAPPERS = (Opaque("!iree_input.buffer_view"), Opaque("!hal.buffer_view"))
@@ -32,18 +30,6 @@ def items_of(value: Expr) -> Sequence[Expr]:
     if not isinstance(type_of(value), TupleType):
         raise TVMTypeError(f"expected a tuple, got {type_of(value)}")
     return fields_of(value)
-
-
-def with_shape(x: Expr, sizes: Sequence[Size | None], subject: str) -> Expr:
-    """Return `x`, which must have `sizes`: now if that can be told, or else when it runs. None is any size."""
-    given = shape(x)
-    wanted = [old if new is None else new for old, new in zip(given, sizes)]
-    differs = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(given, wanted))
-    if differs or len(given) != len(sizes):
-        raise TVMTypeError(f"{subject} must have the shape {shape_text(sizes)}, got {shape_text(given)}")
-    if all(map(is_same, given, wanted)):
-        return x
-    return call("check_shape", x, shape=wanted, subject=subject)
 
 
 def conformed(value: Expr, declared: Type, subject: str) -> Expr:

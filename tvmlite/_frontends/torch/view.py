@@ -14,7 +14,10 @@ class Unsupported(TVMError):
 
 @dataclass(frozen=True)
 class NodeView:
-    """The types of the results that eager mode would give. One that is no tensor has the dtype "" and the shape ()."""
+    """The types of the results that eager mode would give.
+
+    A result that is no tensor has the dtype "" and the shape (). A size that the node's own data decides is -1.
+    """
 
     dtypes: tuple[str, ...]
     shapes: tuple[tuple[Size, ...], ...]
@@ -35,9 +38,9 @@ class NodeView:
         return index not in self.unread
 
 
-# It takes a NodeView, and then by position all arguments of the overload's schema, with their defaults, less those that
-# say where and how a tensor is stored. A tensor is an Expr, a SymInt a Size, and a dtype our name for it. A Python number
-# stays one, also where the schema says Tensor. It returns an Expr or a sequence of them, with None for an unwanted one.
+# It takes a NodeView, and then by position all arguments of the overload's schema, with their defaults, less those
+# that say where and how a tensor is stored. A tensor is an Expr, a SymInt a Size, and a dtype our name for it. A Python
+# number stays one, also where the schema says Tensor. It returns an Expr or a sequence, with None for an unwanted one.
 Converter = Callable[..., Any]
 # "add.Tensor" is one overload of aten, "add" all that have no row of their own, and "prims.NAME" of another namespace.
 Table = dict[str, Converter]

@@ -10,11 +10,10 @@ from tvmlite._core.errors import TVMTypeError, TVMValueError
 from tvmlite._core.ir import expr as tir
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.walk import collect
-from tvmlite._frontends.common.axes import reshape
+from tvmlite._frontends.common.axes import reshape, with_shape
 from tvmlite._frontends.common.building import is_same, rank
 from tvmlite._frontends.mlir.syntax import AffineMap, Opaque, Region, Value
 from tvmlite._frontends.stablehlo.regions import Body
-from tvmlite._frontends.stablehlo.types import with_shape
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.attributes import ScalarFunction
 from tvmlite._graph.ir.build import call, dtype, fields_of, shape

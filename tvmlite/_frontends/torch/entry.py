@@ -1,0 +1,56 @@
+"""Turn an `ExportedProgram`, or the contents of a .pt2 file, into a graph function."""
+
+import io
+import warnings
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+
+from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.common.building import as_result
+from tvmlite._frontends.common.imported import Imported, Options, UnsupportedOperators
+from tvmlite._frontends.torch.decompositions import decompositions
+from tvmlite._frontends.torch.importer import import_graph
+from tvmlite._frontends.torch.tensors import dense
+from tvmlite._graph.ir.build import fields_of
+from tvmlite._graph.ir.nodes import Function
+
+_RETURNED = (OutputKind.USER_OUTPUT, OutputKind.LOSS_OUTPUT)
+
+
+def load_program(data: memoryview) -> ExportedProgram:
+    """Return the program in a .pt2 file. This can run code from the file."""
+    try:
+        return torch.export.load(io.BytesIO(data))
+    except Exception as error:
+        raise TVMValueError(f"torch.export.load cannot read the file: {error}") from None
+
+
+def serialize_program(program: ExportedProgram) -> list[object]:
+    """Return text and arrays that say all that decides what a program computes."""
+    code = program.graph_module.print_readable(print_output=False, include_stride=True, include_device=True)
+    weights = {name: dense(weight) for name, weight in _weights(program).items() if isinstance(weight, torch.Tensor)}
+    return [code, str(program.graph_signature), str(program.range_constraints), program._guards_code, weights]
+
+
+def import_program(program: ExportedProgram, options: Options) -> Imported:
+    """Return the graph of a program, with its weights as constants."""
+    with warnings.catch_warnings():
+        # These are about torch's use of itself.
+        warnings.simplefilter("ignore", FutureWarning)
+        program = program.run_decompositions(decompositions())
+    main = import_graph(program.graph_module, _weights(program), options.shapes)
+    specs = [spec for spec in program.graph_signature.output_specs if getattr(spec.arg, "value", True) is not None]
+    if writes := [spec.target for spec in specs if spec.kind not in _RETURNED]:
+        raise UnsupportedOperators({"A write to an input": writes})
+    results = [value for spec, value in zip(specs, fields_of(main.body), strict=True) if spec.kind in _RETURNED]
+    return Imported(options.bind(Function(main.params, as_result(results))))
+
+
+def _weights(program: ExportedProgram) -> dict[str, Any]:
+    """Return the parameters, buffers and constants of a program, by the names of their placeholders."""
+    stored = {**program.state_dict, **program.constants}
+    specs = [spec for spec in program.graph_signature.input_specs if spec.kind is not InputKind.USER_INPUT]
+    return {spec.arg.name: stored.get(spec.target) for spec in specs}
