@@ -177,6 +177,12 @@ def test_gather_block_quantized(kind, zero_point):
     )
 
 
+def test_a_transposed_uint4_table_is_not_taken_for_bytes():
+    text = "(int64[1] i) => (y) { v = Transpose(w)  y = com.microsoft.GatherBlockQuantized<block_size = 32>(v, i, s) }"
+    model = with_packed(parse(text, 21, s=floats(9, 1)), TensorProto.UINT4, w=integers(0, 16, 16, 9))
+    assert_matches_runtime(model, [np.int64([7])])
+
+
 @pytest.mark.parametrize("kind", [TensorProto.INT4, TensorProto.UINT4, TensorProto.INT2])
 def test_quantizing_to_less_than_a_byte_saturates(kind):
     text = f"""(float[n, 7] x) => (y, plain) {{ q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z)

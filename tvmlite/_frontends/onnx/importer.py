@@ -211,7 +211,7 @@ class Importer:
             _require_available(inputs)
             return self._expand(function, node, inputs, attributes, scope)
         schema, convert = find_operator(node, scope.opsets)
-        first, last = (inputs[0], inputs[-1]) if inputs else (None, None)
+        first, packed = next(iter(inputs), None), [x for x in inputs if isinstance(x, Unavailable)]
         if node.op_type in _TAKE_PACKED:
             inputs = [x.unpacked or x if isinstance(x, Unavailable) else x for x in inputs]
         _require_available(inputs)
@@ -221,9 +221,9 @@ class Importer:
         complete = schema.defaults | attributes
         if convert:
             decoded = {name: self._decode(attribute, scope) for name, attribute in complete.items()}
-            if isinstance(last, Unavailable) and node.op_type == "QuantizeLinear":
-                # The zero point decides the type of the result, and has lost its own by being unpacked.
-                decoded["output_dtype"] = last.code
+            if packed:
+                # Unpacked, they look like bytes.
+                decoded["packed_type"] = packed[-1].code
             result = convert(NodeView(decoded, node.output, next(self._numbers)), *inputs)
             if isinstance(first, Unavailable) and node.op_type in _MOVE_PACKED:
                 return [first._replace(unpacked=result)]

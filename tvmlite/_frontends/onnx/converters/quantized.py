@@ -76,7 +76,7 @@ def _quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe, stated: s
 
 def quantize(node: NodeView, x: Expr, scale: Expr, zero_point: Maybe = None) -> tuple[Value]:
     """Integers of less than a byte are bytes that saturate sooner."""
-    if (code := node["output_dtype"]) not in PACKED_TYPES:
+    if (code := node["packed_type"] or node["output_dtype"]) not in PACKED_TYPES:
         return (_quantize(node, x, scale, zero_point, element_type(code) if code else "uint8"),)
     bits, is_signed = PACKED_TYPES[code]
     least = -(2 ** (bits - 1)) if is_signed else 0

@@ -11,7 +11,7 @@ from tvmlite._frontends.onnx.reading import Unsupported
 from tvmlite._frontends.onnx.view import Maybe, NodeView, in_float32, is_given
 from tvmlite._graph.ir.build import call, dtype, shape
 from tvmlite._graph.ir.infer_types import type_of
-from tvmlite._graph.ir.nodes import Expr, is_operator_call
+from tvmlite._graph.ir.nodes import Expr
 
 _BITS = {2: 2, 4: 4, 8: 8}
 # The `accuracy_level` that lets the activations be rounded to int8.
@@ -75,7 +75,7 @@ def matmul_nbits(
 def gather_blocks(node: NodeView, data: Expr, indices: Expr, scale: Expr, zero_point: Maybe = None) -> Expr:
     axis, bits = axis_of(node["quantize_axis"], rank(data)), node.choice("bits", _BITS)
     # Anything but int4 and uint4 is bytes, which are packed along the last axis.
-    if not is_operator_call(data, "quantized.unpack"):
+    if not node["packed_type"]:
         data, zero_point = _unpacked(data, shape(data)[-1] * 8 // bits, bits), _zero_points(zero_point, scale, bits)
     table = call("quantized.dequantize", data, scale, zero_point, axis=axis, block_size=_block_size(node))
     return gather(NodeView({"axis": node["gather_axis"]}, ()), table, indices)
