@@ -34,6 +34,7 @@ INTERNAL = {
     ),
     "Function": "declared_result with_body",
     "IterVarAttr": "site streams",
+    "Model": "use_threads",
     "Operation": "all_outputs root_axes",
     "PassContext": "enables",
     "PrimExpr": "type",

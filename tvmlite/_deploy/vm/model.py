@@ -99,6 +99,10 @@ class Model:
     def num_threads(self, count: int | None) -> None:
         self._threads = None if count is None else OwnThreads(count)
 
+    def use_threads(self, threads: OwnThreads) -> None:
+        """Run on a pool that other models may use too."""
+        self._threads = threads
+
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         results, tree = self._routine(args, kwargs, None, self._threads), self._interface.result
         if self._gives_flat_tuple:
