@@ -6,7 +6,7 @@ from functools import partial
 
 from tvmlite._core.ir import intrinsics, operators
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._frontends.common.building import Rule, apply, apply_rule, cast, full, is_float, numbers, where
+from tvmlite._frontends.common.building import Rule, apply, apply_rule, cast, full, is_float, is_same, numbers, where
 from tvmlite._frontends.torch.promotion import Operand, as_tensor, common_dtype, computing_dtype, widened
 from tvmlite._frontends.torch.view import Converter, NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import dtype, shape
@@ -46,10 +46,14 @@ def add(operator: str, node: NodeView, a: Operand, b: Operand, alpha: Operand = 
     return apply(operator, widened(a, node.dtype), _times(widened(b, node.dtype), widened(alpha, node.dtype)))
 
 
+def _is_scalar(value: Operand) -> bool:
+    return not isinstance(value, Expr) or all(is_same(length, 1) for length in shape(value))
+
+
 def _factor(value: Operand, element: str) -> Expr:
     """Return a second operand of a product or a quotient. Torch does not round a scalar one to 16 bits."""
-    is_scalar = not isinstance(value, Expr) or not shape(value)
-    return as_tensor(value, computing_dtype(element)) if is_scalar and "float" in element else widened(value, element)
+    stays_wide = _is_scalar(value) and "float" in element
+    return as_tensor(value, computing_dtype(element)) if stays_wide else widened(value, element)
 
 
 def multiply(node: NodeView, a: Operand, b: Operand) -> Expr:
@@ -68,7 +72,9 @@ def _divided(operator: str, a: Expr, b: Expr) -> Expr:
 def divide(node: NodeView, a: Operand, b: Operand, rounding: str | None = None) -> Expr:
     operator = "floor_divide" if rounding == "floor" else "divide"
     quotient = _divided(operator, widened(a, node.dtype), _factor(b, node.dtype))
-    return apply("trunc", quotient) if rounding == "trunc" else quotient
+    if rounding != "trunc":
+        return quotient
+    return apply("trunc", quotient if _is_scalar(b) else widened(quotient, node.dtype))
 
 
 def remainder(operator: str, node: NodeView, a: Operand, b: Operand) -> Expr:
