@@ -22,6 +22,7 @@ markdown_extensions:
 hooks:
   - tools/api_reference.py
   - tools/operator_tables.py
+  - tools/pytorch_operators.py
   - tools/repository_links.py
 
 nav:
@@ -44,6 +45,7 @@ nav:
       - graphs.md
       - onnx-operators.md
       - stablehlo.md
+      - pytorch.md
       - quantization.md
       - embedded.md
       - tvm-uma.md

@@ -8,7 +8,8 @@ from tvmlite._frontends.torch import converters
 from tvmlite._frontends.torch.view import Converter, Table
 
 _FILES = [import_module(f"{converters.__name__}.{file.name}") for file in pkgutil.iter_modules(converters.__path__)]
-CONVERTERS: Table = {name: row for file in _FILES for name, row in getattr(file, "CONVERTERS", {}).items()}
+FAMILIES = [file for file in _FILES if hasattr(file, "CONVERTERS")]
+CONVERTERS: Table = {name: row for family in FAMILIES for name, row in family.CONVERTERS.items()}
 
 
 def find_converter(operator: Any) -> Converter | None:
