@@ -8,19 +8,16 @@ import numpy as np
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.operators import as_index, maximum, minimum
+from tvmlite._frontends.common.attention import attend, join_heads, of_rank, split_heads
 from tvmlite._frontends.common.axes import along, flat, pick, positions, reshape, scalar, section
 from tvmlite._frontends.common.building import apply, cast, constant, full, rank, size, where
 from tvmlite._frontends.onnx.converters.attention import (
     after_past,
     all_of,
     angles_at,
-    attend,
-    join_heads,
-    of_rank,
     query_positions,
     rotary_embedding,
     rotated,
-    split_heads,
 )
 from tvmlite._frontends.onnx.converters.products import matmul
 from tvmlite._frontends.onnx.extension import Extension, Extensions, Required
