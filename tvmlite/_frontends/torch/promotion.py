@@ -28,6 +28,11 @@ def widened(value: Operand, element: str) -> Expr:
     return as_tensor(rounded if isinstance(value, Expr | PrimExpr) else rounded.array.item(), computing_dtype(element))
 
 
+def in_full(x: Expr) -> Expr:
+    """Return a tensor in the dtype in which it is computed. A whole layer works in that, and rounds only once."""
+    return widened(x, dtype(x))
+
+
 def common_dtype(a: Operand, b: Operand) -> str:
     """Return the dtype in which two operands are compared.
 

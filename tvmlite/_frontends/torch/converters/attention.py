@@ -6,7 +6,8 @@ from tvmlite._frontends.common.attention import attend, join_heads, split_heads
 from tvmlite._frontends.common.axes import move_axis, positions, reshape, section
 from tvmlite._frontends.common.building import apply, cast, full, is_same, rank, size, where
 from tvmlite._frontends.torch.converters.normalization import Maybe, normalized_rows
-from tvmlite._frontends.torch.converters.products import linear, matmul, widened
+from tvmlite._frontends.torch.converters.products import linear, matmul
+from tvmlite._frontends.torch.promotion import in_full
 from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
@@ -88,7 +89,7 @@ def flash_attention_backward(
     logits = _logits(query, key, scale, **_modifiers(query, key, dropout, is_causal, mask))
     weights = apply("exp", logits - apply("expand_dims", totals, axis=-1))
     of_weights = matmul(gradient, move_axis(_for_each_head(value, heads), -1, -2))
-    average = apply("sum", widened(gradient) * widened(result), axis=(-1,), keepdims=True)
+    average = apply("sum", in_full(gradient) * in_full(result), axis=(-1,), keepdims=True)
     of_scores = _scaled(weights * (of_weights - average), query, scale)
     of_query = matmul(of_scores, _for_each_head(key, heads))
     return of_query, gathered(of_scores, query, key), gathered(weights, gradient, value)
@@ -127,7 +128,7 @@ def encoder_layer(
     def fed_forward(x: Expr) -> Expr:
         return linear(apply("nn.gelu" if uses_gelu else "nn.relu", linear(x, weight_1, bias_1)), weight_2, bias_2)
 
-    x = widened(x)
+    x = in_full(x)
     for block, scale, shift in (attended, scale_1, shift_1), (fed_forward, scale_2, shift_2):
         if is_norm_first:
             x = x + block(normalized_rows(x, 1, scale, shift, epsilon))

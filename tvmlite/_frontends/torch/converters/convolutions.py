@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tvmlite._frontends.common.axes import reshape, section, transpose
 from tvmlite._frontends.common.building import apply, is_same, rank, size
-from tvmlite._frontends.torch.converters.products import widened
+from tvmlite._frontends.torch.promotion import in_full
 from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import shape
 from tvmlite._graph.ir.nodes import Expr
@@ -47,12 +47,12 @@ def convolution(
     node: NodeView, x: Expr, weight: Expr, bias: Expr | None, stride: Sizes, padding: Sizes, dilation: Sizes,
     is_transposed: bool, output_padding: Sizes, groups: Size,
 ) -> Expr:  # fmt: skip
-    x, weight, windows = widened(x), widened(weight), windows_of(shape(weight)[2:], stride, padding, dilation)
+    x, weight, windows = in_full(x), in_full(weight), windows_of(shape(weight)[2:], stride, padding, dilation)
     if is_transposed:
         result = spread(x, weight, windows, groups, node.shape[2:])
     else:
         result = _convolved(x, weight, windows, groups)
-    return result if bias is None else apply("nn.bias_add", result, widened(bias), axis=1)
+    return result if bias is None else apply("nn.bias_add", result, in_full(bias), axis=1)
 
 
 def _cropped(x: Expr, sizes: Sizes) -> Expr:
@@ -76,7 +76,7 @@ def convolution_backward(
     node: NodeView, gradient: Expr, x: Expr, weight: Expr, bias_sizes: Sizes | None, stride: Sizes, padding: Sizes,
     dilation: Sizes, is_transposed: bool, output_padding: Sizes, groups: Size, mask: Sequence[bool],
 ) -> list[Expr | None]:  # fmt: skip
-    gradient, x, weight = map(widened, (gradient, x, weight))
+    gradient, x, weight = map(in_full, (gradient, x, weight))
     windows = windows_of(shape(weight)[2:], stride, padding, dilation)
     results: list[Expr | None] = [None] * 3
     if mask[0] and is_transposed:
@@ -95,7 +95,7 @@ def col2im(
     node: NodeView, columns: Expr, image: Sizes, kernel: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes
 ) -> Expr:
     options = window_attributes(windows_of(kernel, stride, padding, dilation))
-    batch = widened(columns if rank(columns) == 3 else reshape(columns, (1, *shape(columns))))
+    batch = in_full(columns if rank(columns) == 3 else reshape(columns, (1, *shape(columns))))
     return reshape(apply("windows.col2im", batch, image=tuple(image), kernel=kernel, **options), node.shape)
 
 

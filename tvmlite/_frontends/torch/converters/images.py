@@ -5,7 +5,7 @@ from functools import partial
 
 from tvmlite._frontends.common.axes import pick, positions
 from tvmlite._frontends.common.building import apply, cast, constant, is_float, is_same, rank, size, where
-from tvmlite._frontends.torch.converters.products import widened
+from tvmlite._frontends.torch.promotion import in_full
 from tvmlite._frontends.torch.view import Converter, NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
@@ -51,10 +51,10 @@ def blended(method: str, antialias: bool, node: NodeView, x: Expr, scales: Scale
     is_plain = aligns_corners or all(map(_follows_from_sizes, old, new, scales))
     if is_plain and not antialias:
         options = {"method": method, "coordinate_transformation_mode": mode, "cubic_alpha": alpha}
-        return apply(f"image.resize{len(new)}d", widened(x), size=new, **options)
+        return apply(f"image.resize{len(new)}d", in_full(x), size=new, **options)
     return apply(
         "onnx.resize",
-        widened(x),
+        in_full(x),
         None if is_plain else constant(scales, "float64"),
         axes=tuple(range(2, rank(x))),
         size=new,
@@ -84,13 +84,13 @@ def _overloads(name: str, resize: Callable[..., Expr]) -> dict[str, Converter]:
 
 
 def grid_sample(node: NodeView, x: Expr, grid: Expr, method: int, padding: int, aligns_corners: bool) -> Expr:
-    grid, padding_mode = widened(grid), ("zeros", "border", "reflection")[padding]
+    grid, padding_mode = in_full(grid), ("zeros", "border", "reflection")[padding]
     if (method, padding_mode) == (1, "reflection"):
         # A point is mirrored before it is rounded, which decides a tie.
         distance = apply("abs", apply("subtract", apply("floor_mod", apply("subtract", grid, 1), 4), 2))
         grid = where(apply("greater", apply("abs", grid), 1), apply("subtract", distance, 1), grid)
     options = {"padding_mode": padding_mode, "align_corners": aligns_corners}
-    return apply("sampling.grid", widened(x), grid, method=("linear", "nearest", "cubic")[method], **options)
+    return apply("sampling.grid", in_full(x), grid, method=("linear", "nearest", "cubic")[method], **options)
 
 
 _RESIZES = {

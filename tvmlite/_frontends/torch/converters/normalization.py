@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tvmlite._frontends.common.axes import flat, reshape
 from tvmlite._frontends.common.building import apply, cast, full, rank, size
-from tvmlite._frontends.torch.converters.products import widened
+from tvmlite._frontends.torch.promotion import in_full
 from tvmlite._frontends.torch.view import NodeView, Table
 from tvmlite._graph.ir.build import dtype, fields_of, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
@@ -40,10 +40,10 @@ def normalized_rows(x: Expr, count: int, weight: Maybe, bias: Maybe, epsilon: fl
 def layer_norm(
     node: NodeView, x: Expr, sizes: Sequence[Size], weight: Maybe, bias: Maybe, epsilon: float
 ) -> tuple[Maybe, ...]:
-    result = normalized_rows(widened(x), len(sizes), weight, bias, epsilon)
+    result = normalized_rows(in_full(x), len(sizes), weight, bias, epsilon)
     if not (node.wants(1) or node.wants(2)):
         return result, None, None
-    mean, variance = _moments(widened(x), range(rank(x) - len(sizes), rank(x)))
+    mean, variance = _moments(in_full(x), range(rank(x) - len(sizes), rank(x)))
     return result, mean, _reciprocal_deviation(variance, epsilon)
 
 
@@ -51,7 +51,7 @@ def group_norm(
     node: NodeView, x: Expr, weight: Maybe, bias: Maybe, batch: Size, channels: Size, area: Size, groups: int,
     epsilon: float,
 ) -> tuple[Maybe, ...]:  # fmt: skip
-    x, options = widened(x), {"scale": weight is not None, "center": bias is not None}
+    x, options = in_full(x), {"scale": weight is not None, "center": bias is not None}
     parameters = _affine(x, shape(x)[1:2], weight, bias)
     result = apply("nn.group_norm", x, *parameters, num_groups=groups, epsilon=epsilon, **options)
     if not (node.wants(1) or node.wants(2)):
@@ -65,7 +65,7 @@ def batch_norm(
     is_training: bool, momentum: float, epsilon: float,
 ) -> list[Expr]:  # fmt: skip
     """Return the result, the statistics of the batch, and the next running ones if there are any."""
-    x = widened(x)
+    x = in_full(x)
     running = [cast(vector, dtype(x)) for vector in (running_mean, running_variance) if vector is not None]
     mean, variance = map(flat, _moments(x, [0, *range(2, rank(x))])) if is_training else running
     parameters = *_affine(x, shape(x)[1:2], weight, bias), mean, variance

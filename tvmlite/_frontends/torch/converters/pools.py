@@ -7,7 +7,7 @@ from functools import partial, reduce
 from tvmlite._frontends.common.axes import positions, reshape
 from tvmlite._frontends.common.building import apply, cast, full, is_float, is_same, rank, size, where
 from tvmlite._frontends.torch.converters.convolutions import Sizes, for_each_axis, spread, windows_of
-from tvmlite._frontends.torch.converters.products import widened
+from tvmlite._frontends.torch.promotion import in_full
 from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
@@ -65,7 +65,7 @@ def max_pool_backward(count: int, node: NodeView, gradient: Expr, x: Expr, *othe
     def in_rows(tensor: Expr) -> Expr:
         return reshape(tensor, (*shape(tensor)[:-count], _area(shape(tensor)[-count:])))
 
-    terms = in_rows(widened(gradient))
+    terms = in_rows(in_full(gradient))
     zeros = full(shape(in_rows(x)), 0, dtype(terms))
     return reshape(apply("scatter_add", zeros, in_rows(others[-1]), terms, axis=rank(x) - count), shape(x))
 
@@ -87,7 +87,7 @@ def average_pool(
     counts_padding: bool, divisor: int | None,
 ) -> Expr:  # fmt: skip
     windows = _windows(count, kernel, stride, padding)
-    means = _pool("avg", _batched(widened(x), count), windows, ceil_mode=ceil_mode, count_include_pad=counts_padding)
+    means = _pool("avg", _batched(in_full(x), count), windows, ceil_mode=ceil_mode, count_include_pad=counts_padding)
     if divisor is not None:
         if not is_float(x):
             raise Unsupported("with a divisor on integers")
@@ -99,7 +99,7 @@ def average_pool_backward(
     count: int, node: NodeView, gradient: Expr, x: Expr, kernel: Sizes, stride: Sizes, padding: Sizes, ceil_mode: bool,
     counts_padding: bool, divisor: int | None,
 ) -> Expr:  # fmt: skip
-    gradient, windows = widened(gradient), _windows(count, kernel, stride, padding)
+    gradient, windows = in_full(gradient), _windows(count, kernel, stride, padding)
     shares = apply("divide", gradient, divisor or _divisors(windows, x, gradient, counts_padding))
     planes = reshape(shares, (_area(shape(x)[:-count]), 1, *shape(shares)[-count:]))
     ones = full((1, 1, *for_each_axis(kernel, count)), 1, dtype(shares))
@@ -113,7 +113,7 @@ def _adaptive_pool(kind: str, x: Expr, sizes: Sizes) -> Expr:
 
 
 def adaptive_average_pool(count: int, node: NodeView, x: Expr, sizes: Sizes) -> Expr:
-    return _adaptive_pool("avg", widened(x), for_each_axis(sizes, count))
+    return _adaptive_pool("avg", in_full(x), for_each_axis(sizes, count))
 
 
 def adaptive_max_pool(count: int, node: NodeView, x: Expr, sizes: Sizes) -> tuple[Expr, None]:
@@ -134,7 +134,7 @@ def _adaptive_areas(old: Sizes, new: Sizes, element: str) -> Expr:
 
 def adaptive_average_pool_backward(count: int, node: NodeView, gradient: Expr, x: Expr) -> Expr:
     """The windows that hold an element are themselves a window of the adaptive pool that goes the other way."""
-    gradient, old, new = widened(gradient), shape(x)[-count:], shape(gradient)[-count:]
+    gradient, old, new = in_full(gradient), shape(x)[-count:], shape(gradient)[-count:]
     if any(is_same(length, 0) for length in new):
         return full(shape(x), 0, dtype(x))
     shares = gradient / _adaptive_areas(old, new, dtype(gradient))

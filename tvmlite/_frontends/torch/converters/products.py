@@ -3,17 +3,11 @@
 import math
 
 from tvmlite._frontends.common.axes import move_axis, pick, positions
-from tvmlite._frontends.common.building import apply, cast, is_float, rank, size
-from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
+from tvmlite._frontends.common.building import apply, cast, rank, size
+from tvmlite._frontends.torch.promotion import Operand, as_tensor, in_full
+from tvmlite._frontends.torch.view import NodeView, Table
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr, is_operator_call
-from tvmlite._ops.base.dtypes import accumulator_dtype
-from tvmlite._ops.base.registry import Size
-
-
-def widened(x: Expr) -> Expr:
-    """Return 16-bit floats as float32, in which eager mode computes a whole layer before it rounds."""
-    return cast(x, accumulator_dtype(dtype(x))) if is_float(x) else x
 
 
 def _as_stored(x: Expr) -> tuple[Expr, bool]:
@@ -26,30 +20,26 @@ def _as_stored(x: Expr) -> tuple[Expr, bool]:
 
 def matmul(a: Expr, b: Expr) -> Expr:
     """Return NumPy's matmul, with no transpose in front of it that a kernel would have to copy."""
-    if dtype(a) == "bool":
-        raise Unsupported("on bool")
     right, is_right_swapped = _as_stored(b)
     left, is_left_swapped = _as_stored(a)
     if is_right_swapped and rank(b) == 2 and not is_left_swapped:
         return linear(a, right)
-    return apply("matmul", widened(left), widened(right), transp_a=is_left_swapped, transp_b=is_right_swapped)
+    return apply("matmul", in_full(left), in_full(right), transp_a=is_left_swapped, transp_b=is_right_swapped)
 
 
 def linear(x: Expr, weight: Expr, bias: Expr | None = None) -> Expr:
-    result = apply("nn.dense" if rank(weight) == 2 else "matmul", widened(x), widened(weight))
-    return result if bias is None else result + widened(bias)
+    result = apply("nn.dense" if rank(weight) == 2 else "matmul", in_full(x), in_full(weight))
+    return result if bias is None else result + in_full(bias)
 
 
-def _scaled(x: Expr, factor: Expr | Size | float) -> Expr:
-    if isinstance(factor, int | float):
-        return x if factor == 1 else apply("multiply", x, factor)
-    return x * cast(factor if isinstance(factor, Expr) else size_tensor([factor], shape=()), dtype(x))
+def _scaled(x: Expr, factor: Operand) -> Expr:
+    return x if isinstance(factor, int | float) and factor == 1 else x * as_tensor(factor, dtype(x))
 
 
-def add_product(node: NodeView, addend: Expr, a: Expr, b: Expr, beta: float, alpha: float) -> Expr:
+def add_product(node: NodeView, addend: Expr, a: Expr, b: Expr, beta: Operand, alpha: Operand) -> Expr:
     product = _scaled(matmul(a, b), alpha)
     # With a factor of 0, not even a NaN of the addend counts.
-    return product if isinstance(beta, int | float) and beta == 0 else product + _scaled(widened(addend), beta)
+    return product if isinstance(beta, int | float) and beta == 0 else product + _scaled(in_full(addend), beta)
 
 
 def _length(differences: Expr, p: float) -> Expr:
@@ -68,7 +58,7 @@ def _length(differences: Expr, p: float) -> Expr:
 
 
 def cdist(node: NodeView, a: Expr, b: Expr, p: float, compute_mode: int | None) -> Expr:
-    return _length(apply("expand_dims", widened(a), axis=-2) - apply("expand_dims", widened(b), axis=-3), p)
+    return _length(apply("expand_dims", in_full(a), axis=-2) - apply("expand_dims", in_full(b), axis=-3), p)
 
 
 def pdist(node: NodeView, x: Expr, p: float) -> Expr:
@@ -80,7 +70,7 @@ def pdist(node: NodeView, x: Expr, p: float) -> Expr:
     row = cast(apply("divide", apply("subtract", root, 1), 2), "int64")
     column = from_end - apply("floor_divide", row * apply("add", row, 1), 2)
     last = size_tensor([size(count - 1)], shape=())
-    return _length(pick(widened(x), apply("subtract", last - row, 1)) - pick(widened(x), last - column), p)
+    return _length(pick(in_full(x), apply("subtract", last - row, 1)) - pick(in_full(x), last - column), p)
 
 
 CONVERTERS: Table = {

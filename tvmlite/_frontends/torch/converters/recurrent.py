@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from tvmlite._frontends.common.axes import move_axis, pick, section
 from tvmlite._frontends.common.building import apply, constant, full, size
-from tvmlite._frontends.torch.converters.products import linear, widened
+from tvmlite._frontends.torch.converters.products import linear
+from tvmlite._frontends.torch.promotion import in_full
 from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.infer_types import type_of
@@ -77,14 +78,14 @@ def layers(
         raise Unsupported("with dropout")
     sides, starts = 1 + is_bidirectional, start if isinstance(start, list) else [start]
     each, last_states = len(parameters) // (count * sides), []
-    x = move_axis(widened(x), int(is_batch_first), 0)
+    x = move_axis(in_full(x), int(is_batch_first), 0)
     for layer in range(count):
         outputs = []
         for side in range(sides):
             number = layer * sides + side
             own = parameters[number * each : (number + 1) * each]
             weights = Weights(*own) if has_biases else Weights(own[0], own[1], None, None, *own[2:])
-            output, *last = _run(cell, weights, x, [pick(widened(state), number) for state in starts], side == 1)
+            output, *last = _run(cell, weights, x, [pick(in_full(state), number) for state in starts], side == 1)
             outputs.append(output)
             last_states.append(last)
         x = apply("concatenate", outputs, axis=2) if is_bidirectional else outputs[0]
