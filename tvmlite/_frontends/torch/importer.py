@@ -4,6 +4,8 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,6 +21,7 @@ from tvmlite._frontends.common.idioms import recognise_idioms
 from tvmlite._frontends.common.imported import Shapes, UnsupportedOperators, placed
 from tvmlite._frontends.torch.inputs import declare_inputs
 from tvmlite._frontends.torch.scalars import DTYPES, Symbols, as_tensor, compute
+from tvmlite._frontends.torch.strides import storage_of
 from tvmlite._frontends.torch.table import find_converter
 from tvmlite._frontends.torch.tensors import copied, dtype_name, dtype_of
 from tvmlite._frontends.torch.view import NodeView, Unsupported
@@ -164,7 +167,8 @@ class _Importer:
         is_several = isinstance(_fake(node), list | tuple)
         if is_several and all(user.target is operator.getitem for user in node.users):
             unread = frozenset(range(len(fakes))) - {user.args[1] for user in node.users if user.users}
-        results = convert(self._view(fakes, unread), *arguments)
+        view = replace(self._view(fakes, unread), storage=partial(storage_of, node, self._values, self.symbols))
+        results = convert(view, *arguments)
         results = [results] if isinstance(results, Expr) else list(results or ())
         results += [None] * (len(fakes) - len(results))
         results = [None if i in unread else self._conformed(*pair) for i, pair in enumerate(zip(results, fakes))]

@@ -2,14 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tvmlite._core.errors import TVMError
+from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
 
 
 class Unsupported(TVMError):
     """A form of an operator that we lack. The message follows the operator's name, as in "with a dilation"."""
+
+
+class Storage(NamedTuple):
+    """How eager mode would keep an operand. Offsets and strides count elements."""
+
+    # The tensor that it is a view of, with its axes in the order of memory, and the offset of that.
+    base: Expr
+    start: Size
+    # Its own.
+    offset: Size
+    strides: tuple[Size, ...]
+
+
+def _unknown_storage() -> Storage:
+    raise Unsupported("on a tensor whose strides are unknown")
 
 
 @dataclass(frozen=True)
@@ -22,6 +38,8 @@ class NodeView:
     dtypes: tuple[str, ...]
     shapes: tuple[tuple[Size, ...], ...]
     unread: frozenset[int] = frozenset()
+    # Returns the storage of the first operand.
+    storage: Callable[[], Storage] = _unknown_storage
 
     @property
     def dtype(self) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tvmlite._core.arith.indices import constant
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._core.ir.intrinsics import all_of, select
+from tvmlite._core.ir.intrinsics import all_of, any_of, select
 from tvmlite._core.ir.operators import as_index, cast, const, maximum, minimum
 from tvmlite._ops.base.arguments import Axes, as_list, as_sizes, normalize_axes, require_rank, require_shape
 from tvmlite._ops.base.dtypes import require_integers
@@ -181,6 +181,22 @@ def static_slice(data: Tensor, starts: Sequence[Size], limits: Sequence[Size], s
         require(is_valid, "axis {0} has no slice {1}:{2}:{3}", axis, start, limit, stride)
         cuts[axis] = Cut(start, stride, simplify((limit - start + stride - 1) // stride))
     return take_cuts(data, cuts, "T_slice")
+
+
+@operator("slicing.strided")
+def as_strided(vector: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size) -> Tensor:
+    """Return the tensor of `shape` whose element at `index` is vector[offset + sum(index * strides)]."""
+    sizes, steps = as_sizes(shape), as_sizes(strides, "the strides")
+    require_rank(vector, 1, "the storage")
+    require(len(steps) == len(sizes), "there must be a stride for each of the {0} axes", len(sizes))
+
+    def position(index: Index) -> PrimExpr:
+        return sum((i * step for i, step in zip(index, steps)), start=as_index(offset))
+
+    first, last = as_index(offset), position([size - 1 for size in sizes])
+    fits = any_of((first >= 0) & (last < vector.shape[0]), *(size == 0 for size in sizes))
+    require(fits, "the elements from {0} to {1} are not all in the storage", first, last)
+    return stage(sizes, lambda index: vector(position(index)), "T_as_strided")
 
 
 def as_position(value: PrimExpr) -> PrimExpr:

@@ -3,9 +3,20 @@
 from collections.abc import Sequence
 from functools import partial
 
-from tvmlite._frontends.common.axes import axis_of, flat, from_start, move_axis, pick, positions, reshape, section
+from tvmlite._frontends.common.axes import (
+    axis_of,
+    flat,
+    from_start,
+    move_axis,
+    pick,
+    positions,
+    reshape,
+    scalar,
+    section,
+)
 from tvmlite._frontends.common.building import apply, cast, full, is_float, is_same, rank, size, where
-from tvmlite._frontends.torch.converters.shapes import as_tensor, broadcast, with_an_axis
+from tvmlite._frontends.torch.converters.shapes import broadcast, with_an_axis
+from tvmlite._frontends.torch.promotion import Operand, as_tensor, computing_dtype
 from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
@@ -105,7 +116,7 @@ def _index_put(node: NodeView, x: Expr, subscript: Subscript, values: Expr, accu
     if len(given) == 1 and _is_mask(mask) and not accumulate and all(is_same(length, 1) for length in shape(values)):
         # Nothing then depends on how many elements the mask selects.
         chosen = reshape(cast(mask, "bool"), (*shape(mask), *[1] * (rank(x) - axis - rank(mask))))
-        return where(chosen, reshape(values, ()), x)
+        return where(chosen, scalar(values), x)
     if not rank(x):
         raise Unsupported("on a tensor of rank 0")
     indices = _without_masks(subscript)
@@ -114,7 +125,7 @@ def _index_put(node: NodeView, x: Expr, subscript: Subscript, values: Expr, accu
 
 
 def _index_select(node: NodeView, x: Expr, axis: int, index: Expr) -> Expr:
-    return pick(with_an_axis(x), flat(index), axis) if rank(x) else pick(with_an_axis(x), reshape(index, ()))
+    return pick(with_an_axis(x), flat(index) if rank(x) else scalar(index), axis)
 
 
 def _index_reduce(
@@ -125,7 +136,7 @@ def _index_reduce(
     return reshape(_reduce(data, coordinates, source, reduction, include_self), shape(x))
 
 
-def _index_add(node: NodeView, x: Expr, axis: int, index: Expr, source: Expr, alpha: Expr | Size | float) -> Expr:
+def _index_add(node: NodeView, x: Expr, axis: int, index: Expr, source: Expr, alpha: Operand) -> Expr:
     if not (isinstance(alpha, int | float) and alpha == 1):
         source = apply("logical_and" if dtype(x) == "bool" else "multiply", source, as_tensor(alpha, dtype(x)))
     return _index_reduce(node, x, axis, index, source, "add")
@@ -142,7 +153,7 @@ def _gather(node: NodeView, x: Expr, axis: int, index: Expr, sparse_grad: bool) 
 
 
 def _scatter(
-    node: NodeView, x: Expr, axis: int, index: Expr, source: Expr | Size | float, reduction: str = "update",
+    node: NodeView, x: Expr, axis: int, index: Expr, source: Operand, reduction: str = "update",
     include_self: bool = True,
 ) -> Expr:  # fmt: skip
     if _is_empty(index):
@@ -208,7 +219,7 @@ def _embedding_bag(
     if any(map(node.wants, (1, 2, 3))):
         raise Unsupported("with the results that only its gradient needs")
     (count, width), (length,) = node.shape, shape(indices)
-    wide = "float64" if node.dtype == "float64" else "float32"
+    wide = computing_dtype(node.dtype)
     rows = cast(pick(table, indices), wide)
     if weights is not None:
         rows = rows * reshape(cast(weights, wide), (length, 1))

@@ -7,6 +7,7 @@ from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.operators import as_index
 from tvmlite._frontends.common.axes import axis_of, move_axis, pick, reshape, reverse, transpose
 from tvmlite._frontends.common.building import apply, cast, constant, is_same, rank, size
+from tvmlite._frontends.torch.promotion import Operand, as_tensor
 from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import dtype, fields_of, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
@@ -25,13 +26,6 @@ def broadcast(x: Expr, sizes: Sequence[Size]) -> Expr:
     x = reshape(x, shape(x)[max(rank(x) - len(sizes), 0) :])
     is_done = rank(x) == len(sizes) and all(map(is_same, shape(x), sizes))
     return x if is_done else apply("broadcast_to", x, shape=tuple(sizes))
-
-
-def as_tensor(value: Expr | Size | float, element: str) -> Expr:
-    """Return a tensor, a size or a number as a tensor of `element`."""
-    if isinstance(value, int | float):
-        return constant(value, element)
-    return cast(value if isinstance(value, Expr) else size_tensor([value], shape=()), element)
 
 
 def _reshaped(node: NodeView, x: Expr, *arguments: object) -> Expr:
@@ -63,6 +57,10 @@ def _slice(node: NodeView, x: Expr, axis: int, start: Size | None, end: Size | N
     return apply("strided_slice", x, begin=(start,), end=(end,), strides=(step,), axes=(axis,))
 
 
+def _narrow(node: NodeView, x: Expr, axis: int, start: Size, length: Size) -> Expr:
+    return apply("strided_slice", x, begin=(start,), end=(length,), axes=(axis,), slice_mode="size")
+
+
 def _position(index: Size, length: Size) -> Expr:
     """Return an index that may count from the end as a scalar that counts from the start."""
     return size_tensor([size(from_start(as_index(index), as_index(length)))], shape=())
@@ -83,9 +81,9 @@ def _slice_scatter(
     first = size(cut_axis(as_index(length), start, end).first)
     if is_same(step, 1):
         return _with_block(x, block, axis, size_tensor([first], shape=()))
-    begin, limit, steps = [0] * rank(x), list(shape(x)), [1] * rank(x)
-    begin[axis], limit[axis], steps[axis] = first, length if end is None else end, step  # type: ignore[assignment]
-    return apply("strided_set", x, cast(block, dtype(x)), *map(size_tensor, (begin, limit, steps)))
+    earlier = axis_of(axis, rank(x))
+    bounds = [*[0] * earlier, first], [*shape(x)[:earlier], length if end is None else end], [*[1] * earlier, step]
+    return apply("strided_set", x, cast(block, dtype(x)), *map(size_tensor, bounds))
 
 
 def _select_scatter(node: NodeView, x: Expr, row: Expr, axis: int, index: Size) -> Expr:
@@ -120,7 +118,7 @@ def _unfold(node: NodeView, x: Expr, axis: int, span: int, step: int) -> Expr:
     return move_axis(windows, -2, axis_of(axis, rank(x)))
 
 
-def _pad(mode: str, node: NodeView, x: Expr, widths: Sequence[Size], value: Expr | Size | float = 0) -> Expr:
+def _pad(mode: str, node: NodeView, x: Expr, widths: Sequence[Size], value: Operand = 0) -> Expr:
     """Pad `x` by pairs of `widths`, of which the first is for the last axis."""
     pairs = [*zip(widths[::2], widths[1::2]), *[(0, 0)] * (rank(x) - len(widths) // 2)]
     return apply("nn.pad", x, pad_value=as_tensor(value, dtype(x)), pad_width=tuple(pairs[::-1]), pad_mode=mode)
@@ -157,9 +155,7 @@ CONVERTERS: Table = {
     "constant_pad_nd": partial(_pad, "constant"),
     "copy": lambda node, x, source: broadcast(as_tensor(source, node.dtype), node.shape),
     "flip": lambda node, x, axes: reverse(x, tuple(axes) if rank(x) else ()),
-    "narrow_copy": lambda node, x, axis, start, length: apply(
-        "strided_slice", x, begin=(start,), end=(length,), axes=(axis,), slice_mode="size"
-    ),
+    "narrow_copy": _narrow,
     "repeat": lambda node, x, counts: apply("tile", x, reps=tuple(counts)) if counts else x,
     "select_scatter": _select_scatter,
     "slice_scatter": _slice_scatter,

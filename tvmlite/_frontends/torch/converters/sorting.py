@@ -1,12 +1,15 @@
 """Operators that sort, or search in what is sorted. Every sort is stable, and NaN is the greatest value."""
 
-from tvmlite._frontends.common.axes import pick, positions, reshape
+from tvmlite._frontends.common.axes import pick, reshape
 from tvmlite._frontends.common.building import apply, cast, rank, size
 from tvmlite._frontends.torch.converters.shapes import with_an_axis
-from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
+from tvmlite._frontends.torch.view import NodeView, Table
 from tvmlite._graph.ir.build import fields_of, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
+
+# So that their sum cannot wrap.
+_MOST_REPEATS = 2**31 - 1
 
 
 def _top_k(node: NodeView, x: Expr, k: Size, axis: int, largest: bool, is_sorted: bool = True) -> list[Expr]:
@@ -35,14 +38,11 @@ def _search(
     return apply("searchsorted", sequence, values, right=right or side == "right", out_dtype=node.dtype)
 
 
-def _repeat_interleave(node: NodeView, repeats: Expr, total: Size | None) -> Expr:
+def _repeat_interleave(node: NodeView, repeats: Expr, output_size: Size | None) -> Expr:
     """Return each position of `repeats` as often as it says."""
-    if total is None:
-        raise Unsupported("without output_size")
-    counts = apply("indexing.within", cast(repeats, "int64"), most=total, what="each number of repeats")
-    surplus = apply("sum", counts) - size_tensor([total], shape=())
-    zero = apply("indexing.within", surplus, most=0, what="the sum of the repeats less output_size")
-    return apply("searchsorted", apply("cumsum", counts, axis=0) + zero, positions(total), right=True)
+    counts = apply("indexing.within", cast(repeats, "int64"), most=_MOST_REPEATS, what="each number of repeats")
+    places = apply("dyn.arange", 0, apply("sum", counts), 1, dtype="int64")
+    return apply("searchsorted", apply("cumsum", counts, axis=0), places, right=True)
 
 
 CONVERTERS: Table = {
