@@ -122,6 +122,14 @@ MODEL_SECTIONS = {
     ),
 }
 
+PYTORCH_SECTIONS = {
+    title: [
+        Line("All five programs", "PyTorch", work),
+        *(Line(name, "PyTorch", f"{work} of {name}") for name in ("BERT", "Llama", "ResNet", "ConvNeXt", "Chain")),
+    ]
+    for title, work in (("To the end of the first call", "First call"), ("Later calls", "Later calls"))
+}
+
 INTRODUCTION = """\
 # {title}
 
@@ -151,6 +159,16 @@ MODELS = Page(
     "Speed of deployed models",
     "These are ONNX files as their users export, quantize and optimise them. [Performance](performance.md) has others.",
     MODEL_SECTIONS,
+)
+
+PYTORCH = Page(
+    "pytorch-speed.md",
+    "Speed of `torch.compile`",
+    """\
+These are [PyTorch programs](pytorch.md) in float32, without gradients: BERT and Llama with 4 layers of width 256 on 64
+tokens, ResNet and ConvNeXt with 8 blocks on a 128×128 image, and a chain of elementwise operators and reductions on a
+512×1,024 matrix. Each first call is timed once, in a new process with empty caches, and includes torch's tracing.""",
+    PYTORCH_SECTIONS,
 )
 
 METHOD = """\
@@ -240,7 +258,7 @@ def main() -> None:
         sys.exit(str(error))
     if not tables:
         sys.exit(f"{options.results} holds no results: run `make bench-peers`")
-    for kind in MAIN, MODELS:
+    for kind in MAIN, MODELS, PYTORCH:
         if kind.own(tables):
             (options.docs / kind.file).write_text(page(tables, kind), "utf-8")
     if MAIN.own(tables):
