@@ -1,5 +1,6 @@
 """Operators that read or write at places that tensors give. An index out of range is an error, as in eager mode."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -11,12 +12,13 @@ from tvmlite._frontends.common.axes import (
     pick,
     positions,
     reshape,
+    reverse,
     scalar,
     section,
 )
 from tvmlite._frontends.common.building import apply, cast, full, is_float, is_same, rank, size, where
 from tvmlite._frontends.torch.converters.shapes import broadcast, with_an_axis
-from tvmlite._frontends.torch.promotion import Operand, as_tensor, computing_dtype
+from tvmlite._frontends.torch.promotion import Operand, as_tensor, widened
 from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import dtype, shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
@@ -96,6 +98,8 @@ def _write(x: Expr, coordinates: Sequence[Expr], values: Expr, mode: str) -> Exp
 def _reduce(x: Expr, coordinates: Sequence[Expr], values: Expr, reduction: str, include_self: bool = True) -> Expr:
     """Return what `_write` does for one of torch's reductions. Where nothing is written, `x` stays in any case."""
     mode = _MODES[reduction]
+    if is_float(x) and mode in ("add", "mul"):
+        x, values = widened(x, dtype(x)), widened(values, dtype(x))
     if not include_self:
         # Any of the values will do as the start of a minimum or a maximum.
         start = values if mode in ("min", "max") else as_tensor(int(mode == "mul"), dtype(x))
@@ -219,15 +223,20 @@ def _embedding_bag(
     if any(map(node.wants, (1, 2, 3))):
         raise Unsupported("with the results that only its gradient needs")
     (count, width), (length,) = node.shape, shape(indices)
-    wide = computing_dtype(node.dtype)
-    rows = cast(pick(table, indices), wide)
+    rows = widened(pick(table, indices), node.dtype)
     if weights is not None:
-        rows = rows * reshape(cast(weights, wide), (length, 1))
+        rows = rows * reshape(cast(weights, dtype(rows)), (length, 1))
     starts = apply("indexing.within", cast(offsets, "int64"), most=length, what="each offset")
     bags = apply("subtract", apply("searchsorted", starts, positions(length), right=True), 1)
     # A further bag takes the padding, and what follows the last offset.
     bags = where(apply("equal", indices, padding_index), size_tensor([count], shape=()), bags)
-    reduced = _reduce(full((size(count + 1), width), 0, wide), [bags], rows, _BAG_REDUCTIONS[mode], include_self=False)
+    zeros, reduction = full((size(count + 1), width), 0, dtype(rows)), _BAG_REDUCTIONS[mode]
+    if reduction == "amax":
+        # Eager mode keeps a NaN only if it comes first in its bag.
+        firsts = _write(zeros, [reverse(bags, (0,))], reverse(rows, (0,)), "update")
+        reduced = _write(firsts, [bags], where(apply("isnan", rows), -math.inf, rows), "max")
+    else:
+        reduced = _reduce(zeros, [bags], rows, reduction, include_self=False)
     return [section(reduced, 0, 0, count), None, None, None]
 
 
