@@ -39,7 +39,8 @@ def compile(
 ) -> Model:
     """Compile a model into a function that takes arrays by position or name, and returns an array or a tuple.
 
-    `source` is the path of an ONNX, TFLite or StableHLO file, its bytes, an `onnx.ModelProto` or an `IRModule`.
+    `source` is the path of an ONNX, TFLite or StableHLO file, its bytes, an `onnx.ModelProto` or an `IRModule`; or
+    a `torch.export.ExportedProgram`, or the path of one that ends in .pt2.
     `params` binds inputs, by name, to constant arrays. `shapes` gives shapes for inputs, by name: each size is a
     number, the name of a size that is decided at the call, or None for what the model says. `entry` picks one of
     several functions. `outputs` names the tensors of an ONNX or TFLite model to return, in place of its own outputs.

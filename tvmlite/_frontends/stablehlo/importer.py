@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from functools import cache
 
 from tvmlite._core.errors import TVMError, TVMValueError
+from tvmlite._frontends.common.assertions import Assertions
 from tvmlite._frontends.common.building import constant
 from tvmlite._frontends.common.imported import placed
 from tvmlite._frontends.mlir.syntax import Block, Operation, Region, Value
-from tvmlite._frontends.stablehlo.assertions import Assertions
 from tvmlite._frontends.stablehlo.lowered.branches import Branches
 from tvmlite._frontends.stablehlo.reads import Reads
 from tvmlite._frontends.stablehlo.table import CONVERTERS, RETURNS, TERMINATORS, require_few_operations, resolve

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.common.assertions import Assertions
 from tvmlite._frontends.common.axes import axis_of, flat
 from tvmlite._frontends.common.building import run_time_sizes
 from tvmlite._frontends.mlir.elements import Elements
 from tvmlite._frontends.mlir.syntax import DTYPES, Block, Operation, Ranked, Region, Value
-from tvmlite._frontends.stablehlo.assertions import Assertions
 from tvmlite._frontends.stablehlo.reads import Reads
 from tvmlite._graph.ir.build import dtype, shape
 from tvmlite._graph.ir.known_values import known_values

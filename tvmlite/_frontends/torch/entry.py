@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,9 +11,11 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.building import as_result
-from tvmlite._frontends.common.imported import Imported, Options, UnsupportedOperators
+from tvmlite._frontends.common.imported import Imported, Options, abridged
 from tvmlite._frontends.torch.decompositions import decompositions
+from tvmlite._frontends.torch.guards import assumptions
 from tvmlite._frontends.torch.importer import import_graph
+from tvmlite._frontends.torch.inputs import require_dense
 from tvmlite._frontends.torch.tensors import dense
 from tvmlite._graph.ir.build import fields_of
 from tvmlite._graph.ir.nodes import Function
@@ -37,16 +40,27 @@ def serialize_program(program: ExportedProgram) -> list[object]:
 
 def import_program(program: ExportedProgram, options: Options) -> Imported:
     """Return the graph of a program, with its weights as constants."""
+    # Decomposing drops the guards of a program that was loaded.
+    guards, program = program._guards_code, _decomposed(program)
+    main = import_graph(program.graph_module, _weights(program), options.shapes, partial(assumptions, program, guards))
+    specs = [spec for spec in program.graph_signature.output_specs if getattr(spec.arg, "value", True) is not None]
+    if writes := [spec.target for spec in specs if spec.kind not in _RETURNED]:
+        raise TVMValueError(f"the program writes to its input {abridged(writes)}: write to a clone, and return that")
+    results = [value for spec, value in zip(specs, fields_of(main.body), strict=True) if spec.kind in _RETURNED]
+    return Imported(options.bind(Function(main.params, as_result(results))))
+
+
+def _decomposed(program: ExportedProgram) -> ExportedProgram:
+    """Return the program without writes in place, and in the operators of our table as far as torch can."""
+    fakes = {node.name: node.meta.get("val") for node in program.graph.find_nodes(op="placeholder") if node.users}
+    require_dense({name: fake for name, fake in fakes.items() if isinstance(fake, torch.Tensor)})
     with warnings.catch_warnings():
         # These are about torch's use of itself.
         warnings.simplefilter("ignore", FutureWarning)
-        program = program.run_decompositions(decompositions())
-    main = import_graph(program.graph_module, _weights(program), options.shapes)
-    specs = [spec for spec in program.graph_signature.output_specs if getattr(spec.arg, "value", True) is not None]
-    if writes := [spec.target for spec in specs if spec.kind not in _RETURNED]:
-        raise UnsupportedOperators({"A write to an input": writes})
-    results = [value for spec, value in zip(specs, fields_of(main.body), strict=True) if spec.kind in _RETURNED]
-    return Imported(options.bind(Function(main.params, as_result(results))))
+        try:
+            return program.run_decompositions(decompositions())
+        except Exception as error:
+            raise TVMValueError(f"torch cannot decompose the program: {error}") from error
 
 
 def _weights(program: ExportedProgram) -> dict[str, Any]:

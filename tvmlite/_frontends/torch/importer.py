@@ -3,7 +3,7 @@
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,13 +14,14 @@ from torch.fx import GraphModule, Node
 from tvmlite._core.errors import TVMError
 from tvmlite._core.ir.expr import PrimExpr
 from tvmlite._core.ir.intrinsics import checked, message
+from tvmlite._frontends.common.assertions import Assertions
 from tvmlite._frontends.common.axes import scalar, with_shape
 from tvmlite._frontends.common.building import apply_rule, cast, constant, numbers, size
 from tvmlite._frontends.common.carried import convert_loop
 from tvmlite._frontends.common.idioms import recognise_idioms
 from tvmlite._frontends.common.imported import Shapes, UnsupportedOperators, placed
 from tvmlite._frontends.torch.inputs import declare_inputs
-from tvmlite._frontends.torch.scalars import DTYPES, Symbols, as_tensor, compute
+from tvmlite._frontends.torch.scalars import DTYPES, Number, Symbols, as_tensor, compute
 from tvmlite._frontends.torch.strides import storage_of
 from tvmlite._frontends.torch.table import find_converter
 from tvmlite._frontends.torch.tensors import copied, dtype_name, dtype_of
@@ -29,6 +30,7 @@ from tvmlite._graph.ir.build import fields_of, shape
 from tvmlite._graph.ir.nodes import Expr, Function, If, Tuple, Var
 from tvmlite._graph.ir.traverse import mark_place
 from tvmlite._graph.ir.types import TensorType
+from tvmlite._ops.base.registry import Size
 
 # The arguments that say where and how a tensor is stored.
 _STORAGE = ("layout", "device", "pin_memory", "memory_format", "non_blocking")
@@ -40,20 +42,32 @@ _MISSING = object()
 
 
 def import_graph(
-    module: GraphModule, constants: Mapping[str, object] | None = None, shapes: Shapes | None = None
+    module: GraphModule,
+    constants: Mapping[str, object] | None = None,
+    shapes: Shapes | None = None,
+    assumptions: Callable[[Mapping[str, Any], Symbols], Iterable[tuple[Number, str]]] = lambda values, symbols: (),
 ) -> Function:
     """Return a function whose body is a Tuple of the graph's outputs, less those that are None.
 
     `constants` has tensors, numbers or graphs for some placeholders, by name. The others become parameters of their
     names, except for a number that is fixed or follows from shapes. Numbers pass as int64, float64 or bool of rank 0.
+    `assumptions` gives conditions on the placeholders' values, each with the error to raise unless it holds.
     `UnsupportedOperators` lists the names of all the nodes that we cannot convert.
     """
     importer = _Importer(Symbols(), defaultdict(list))
-    params, arguments = declare_inputs(module.graph, constants or {}, shapes, importer.symbols)
-    results = importer.run(module, arguments)
+    params, values = declare_inputs(module.graph, constants or {}, shapes, importer.symbols)
+    assertions = Assertions()
+    for condition, text in assumptions(values, importer.symbols):
+        if isinstance(condition, Size):
+            assertions.add(condition, text, ())
+        else:
+            importer.require(condition, text)
+    inputs = {name: value for name, value in values.items() if isinstance(value, Expr)}
+    values |= zip(inputs, assertions.guard_inputs(list(inputs.values())))
+    results = importer.run(module, list(values.values()))
     if importer.unsupported:
         raise UnsupportedOperators(importer.unsupported)
-    return Function(params, recognise_idioms(Tuple(results)))
+    return Function(params, recognise_idioms(assertions.guard_result(Tuple(results))))
 
 
 def _items(value: Any) -> Sequence[Any]:
@@ -220,7 +234,8 @@ class _Importer:
         loop = convert_loop(node, list(map(as_tensor, start)), trip)
         return list(map(self._conformed, loop.run([x for x in others if isinstance(x, Expr)]), _fake(node)))
 
-    def _assert(self, node: Node, condition: Any, text: str = "an assertion failed") -> None:
+    def require(self, condition: Any, text: str = "an assertion failed") -> None:
+        """Make the graph fail with `text` unless a number, or a tensor of one element, is true."""
         if isinstance(condition, int) and condition:
             return
         condition = cast(scalar(as_tensor(condition)), "bool")
@@ -236,7 +251,7 @@ class _Importer:
     def _constrain_range(self, node: Node, value: Any) -> None:
         for name, test in ("min", "ge"), ("max", "le"):
             if (limit := node.kwargs.get(name)) is not None:
-                self._assert(node, compute(test, value, limit), f"a number is beyond its {name} of {limit}")
+                self.require(compute(test, value, limit), f"a number is beyond its {name} of {limit}")
 
     def _item(self, node: Node, x: Expr) -> Expr:
         kind = dtype_of(_fake(node.args[0]))
@@ -252,8 +267,8 @@ class _Importer:
 
 # What is about numbers or graphs, and so has no converter. Each takes the importer, the node and its arguments.
 _OWN: dict[str, Any] = {
-    "aten._assert_async": _Importer._assert,
-    "aten._assert_scalar": _Importer._assert,
+    "aten._assert_async": lambda importer, node, *arguments: importer.require(*arguments),
+    "aten._assert_scalar": lambda importer, node, *arguments: importer.require(*arguments),
     "aten._assert_tensor_metadata": lambda *arguments: None,
     "aten._local_scalar_dense": _Importer._item,
     "aten.sym_constrain_range": _Importer._constrain_range,

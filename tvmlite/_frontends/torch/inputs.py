@@ -19,13 +19,13 @@ from tvmlite._graph.ir.types import TensorType
 
 def declare_inputs(
     graph: Graph, constants: Mapping[str, object], shapes: Shapes | None, symbols: Symbols
-) -> tuple[list[Var], list[Any]]:
+) -> tuple[list[Var], dict[str, Any]]:
     """Return the parameters that `import_graph` describes, and a value for each placeholder."""
     placeholders = graph.find_nodes(op="placeholder")
     unread = {node.name for node in placeholders if node.name in constants and not node.users}
     given = {node.name: constants.get(node.name, node.meta.get("val")) for node in placeholders}
     tensors = {name: value for name, value in given.items() if isinstance(value, torch.Tensor) and name not in unread}
-    _require_dense(tensors)
+    require_dense(tensors)
     fakes = {name: fake for name, fake in tensors.items() if name not in constants}
     params = _variables(fakes, shapes, symbols)
     values = given | {name: copied(tensor) for name, tensor in tensors.items() if name in constants}
@@ -40,10 +40,11 @@ def declare_inputs(
             _solve(formula, symbols)
     for name, fake in fakes.items():
         values[name] = with_shape(params[name], list(map(symbols.size, fake.shape)), f"the input {name}")
-    return [params[name] for name in given if name in params], list(values.values())
+    return [params[name] for name in given if name in params], values
 
 
-def _require_dense(tensors: Mapping[str, Any]) -> None:
+def require_dense(tensors: Mapping[str, Any]) -> None:
+    """Refuse the inputs that a graph cannot hold."""
     unsupported = defaultdict(list)
     for name, tensor in tensors.items():
         try:

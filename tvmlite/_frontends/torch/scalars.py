@@ -107,7 +107,7 @@ def compute(function: str, *operands: Any) -> Number:
     if on_sizes and all(isinstance(operand, Size) for operand in operands):
         result = on_sizes(*operands)
         if result is not None:
-            return size(result)
+            return result if isinstance(result, PrimExpr) and result.type.is_bool else size(result)
     return on_tensors(*map(as_tensor, operands))
 
 

@@ -1,4 +1,4 @@
-"""The conditions on the shapes of its inputs that a JAX export with symbolic shapes begins with."""
+"""The conditions on the shapes of its inputs that a model was exported under."""
 
 import re
 from collections.abc import Sequence
@@ -6,8 +6,7 @@ from typing import Any
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._core.ir.expr import EQ, PrimExpr, Var
-from tvmlite._frontends.stablehlo.types import items_of
-from tvmlite._graph.ir.build import call, shape
+from tvmlite._graph.ir.build import call, fields_of, shape
 from tvmlite._graph.ir.infer_types import type_of
 from tvmlite._graph.ir.nodes import Expr, Tuple
 from tvmlite._graph.ir.types import TensorType, is_dynamic
@@ -55,5 +54,5 @@ class Assertions:
         """Return `result` under all the assertions, so that they hold even if it reads no input."""
         if self._all and isinstance(type_of(result), TensorType):
             return call("check_shape", result, shape=shape(result), subject="the result", assertions=self._all)
-        items = items_of(result) if self._all else ()
+        items = fields_of(result) if self._all else ()
         return Tuple([self.guard_result(items[0]), *items[1:]]) if items else result
