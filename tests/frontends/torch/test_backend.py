@@ -75,6 +75,10 @@ def test_dynamic_shapes_compile_once(builds, log):
     assert len(builds) == 1 and not log()
 
 
+def test_a_graph_may_hold_constants():
+    check(lambda x: (x + torch.tensor([1.0, 2, 3]), torch.tensor([4])), torch.ones(3))
+
+
 def test_sizes_may_depend_on_data():
     def function(x):
         return x[x > 0].exp(), torch.unique(x.round()) * x.argmax().item()

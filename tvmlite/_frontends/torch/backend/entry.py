@@ -9,6 +9,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule
 
 from tvmlite._core.errors import TVMError, TVMValueError
@@ -44,8 +45,11 @@ def _compile(module: GraphModule, inputs: Sequence[Any], packs_weights: bool = F
     for node in graph.find_nodes(op="call_function", target=torch.ops.aten._assert_tensor_metadata.default):
         graph.erase_node(node)
     weights, reasons = _weights(module) if packs_weights else (), known_reasons(graph)
-    while (whole := _join(module, weights, reasons)) is None:
-        pass
+    whole = None
+    # The importer reads the graph's constants, which are real tensors.
+    with unset_fake_temporarily():
+        while whole is None:
+            whole = _join(module, weights, reasons)
     for reason in dict.fromkeys(filter(None, reasons.values())):
         logger.warning("tvmlite leaves this to torch: %s", reason)
     return make_boxed_func(whole.forward)
