@@ -1,5 +1,6 @@
 """A part of a graph that we compile whole, as a function on torch's tensors."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from time import perf_counter
@@ -10,7 +11,6 @@ from torch.fx import GraphModule
 
 from tvmlite._core.errors import TVMError
 from tvmlite._core.ir.ir_module import IRModule
-from tvmlite._deploy.vm.model import Model
 from tvmlite._frontends.common.axes import transpose
 from tvmlite._frontends.entry import compile
 from tvmlite._frontends.torch.backend.strides import as_torch, inverse, is_packed, memory_order
@@ -25,8 +25,8 @@ from tvmlite._runtime.ndarray import as_numpy
 
 # After a weight changed, so many calls pass before the weights are packed again, and four times as many the next time.
 _FIRST_WAIT = 100
-# A shorter call loses less to torch's spinning threads than it costs to stop and start them.
-_SECONDS_WORTH_A_REST = 5e-4
+# For each thread. A shorter call loses less to torch's spinning threads than it costs to stop and start them.
+_SECONDS_WORTH_A_REST = 1e-4
 
 
 class _Variant:
@@ -54,8 +54,8 @@ class _Variant:
         orders = list(map(memory_order, fakes))
         results = [transpose(x, *order) for x, order in zip(fields_of(replace_nodes(function.body, values)), orders)]
         self._outputs = [inverse(order) if isinstance(x, torch.Tensor) else None for x, order in zip(fakes, orders)]
-        self._model: Model = compile(IRModule.from_expr(Function(params, Tuple(results))))
-        self._seconds = _SECONDS_WORTH_A_REST
+        self._model = compile(IRModule.from_expr(Function(params, Tuple(results))))
+        self._seconds = math.inf  # Of the last call.
 
     def fits(self, args: Sequence[Any]) -> bool:
         """Tell whether the weights that are built in are those among `args`."""
@@ -64,7 +64,7 @@ class _Variant:
     def __call__(self, args: Sequence[Any]) -> list[Any]:
         arrays = [args[i] if order is None else as_numpy(args[i]).transpose(order) for i, order in self._inputs]
         count = torch.get_num_threads()
-        if count > 1 and self._seconds >= _SECONDS_WORTH_A_REST:
+        if count > 1 and self._seconds >= count * _SECONDS_WORTH_A_REST:
             rest_torch_threads()
         self._model.use_threads(shared_threads(count))
         start = perf_counter()
