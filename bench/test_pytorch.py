@@ -89,6 +89,13 @@ def first_call(tmp_path_factory):
         yield seconds
 
 
+@pytest.fixture(params=[1, 2], ids=["1-thread", "2-threads"])
+def threads(request):
+    """Tell only torch, which the back end is to follow."""
+    torch.set_num_threads(request.param)
+    return request.param
+
+
 def threads_text(count):
     return f"{count} thread{'s' * (count > 1)}"
 
