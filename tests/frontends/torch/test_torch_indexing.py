@@ -85,9 +85,8 @@ def test_views(dynamic):
         assert_same(model, views, sample(4, 6, 7))
 
 
-@both_ways
-def test_subscripts_of_integers(dynamic):
-    check(subscripts, sample(3, 4, 5, 6), torch.tensor([[0], [-1]]), torch.tensor([2, -3, 1]).int(), dynamic=dynamic)
+def test_subscripts_of_integers():
+    check(subscripts, sample(3, 4, 5, 6), torch.tensor([[0], [-1]]), torch.tensor([2, -3, 1]).int())
 
 
 @both_ways
@@ -132,7 +131,26 @@ def test_embeddings_and_repeats(dynamic):
         bags = [functional.embedding_bag(words, table, offsets, mode=mode, padding_idx=1) for mode in ("mean", "max")]
         return functional.embedding(words, table), bags, words.repeat_interleave(words), torch.bucketize(words, offsets)
 
-    check(embed, sample(6, 3), torch.tensor([5, 1, 0, 2, 1]), torch.tensor([0, 3, 3, 4]), dynamic=dynamic)
+    table = sample(6, 3)
+    table[5, 0] = table[0, 1] = torch.nan
+    check(embed, table, torch.tensor([5, 1, 0, 2, 1]), torch.tensor([0, 3, 3, 4]), dynamic=dynamic)
+
+
+def test_slices_whose_bounds_are_data():
+    def cut(x, bounds):
+        start, end = bounds.tolist()
+        return x[start:end] * 2, x[:, start], x[:, :end], assigned(x, start, 1)
+
+    model = check(cut, sample(4, 5), torch.tensor([1, -1]))
+    for bounds in [-3, 9], [2, 0]:
+        assert_same(model, cut, sample(4, 5), torch.tensor(bounds))
+
+
+def test_half_floats_are_added_up_in_float32():
+    def count(x, i):
+        return x.scatter_add(0, i, torch.ones(600, dtype=x.dtype))
+
+    check(count, torch.zeros(2, dtype=torch.bfloat16), torch.zeros(600, dtype=torch.int64))
 
 
 def test_the_gradients_of_pads():

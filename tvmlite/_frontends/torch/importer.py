@@ -83,6 +83,13 @@ def _name(node: Node) -> str:
     return str(node.target) if is_operator else getattr(node.target, "__name__", "a constant")
 
 
+def _tests_sign_of_offset(node: Node) -> bool:
+    """Return whether `node` is storage_offset() >= 0, which always holds. torch asserts it where data cuts a slice."""
+    if node.target is not operator.ge or node.args[1] != 0:
+        return False
+    return getattr(node.args[0], "target", None) is torch.ops.aten.sym_storage_offset.default
+
+
 class _Importer:
     """The state of converting one graph, or one branch or body in it."""
 
@@ -146,6 +153,8 @@ class _Importer:
         if node.target is operator.getitem:
             whole, index = map(self._value, node.args)
             return whole if whole is _MISSING else whole[index]
+        if _tests_sign_of_offset(node):
+            return True
         for source in node.all_input_nodes:
             if isinstance(_fake(source), torch.Tensor):
                 dtype_of(_fake(source))
@@ -260,9 +269,9 @@ class _Importer:
     def _as_traced(self, node: Node, *arguments: object) -> Any:
         """Strides and offsets exist only in the trace."""
         value = self.symbols.size(_fake(node))
-        if value is None:
+        if value is None and not all(map(_tests_sign_of_offset, node.users)):
             raise Unsupported("that does not follow from the shapes")
-        return value
+        return _MISSING if value is None else value
 
 
 # What is about numbers or graphs, and so has no converter. Each takes the importer, the node and its arguments.

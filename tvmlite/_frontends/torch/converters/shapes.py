@@ -67,7 +67,7 @@ def _position(index: Size, length: Size) -> Expr:
 
 
 def _with_block(x: Expr, block: Expr, axis: int, start: Expr) -> Expr:
-    starts = [constant(0, "int64")] * rank(x)
+    starts: list[Expr] = [constant(0, "int64")] * rank(x)
     starts[axis] = start
     return apply("hlo.dynamic_update_slice", x, cast(block, dtype(x)), starts)
 
