@@ -192,6 +192,13 @@ def test_the_maximum_of_clamped_bytes_takes_no_gather_and_no_shuffle_that_llvm_n
     run(te.auto_schedule(Y), [X, Y], [x], np.max(terms, axis=0))
 
 
+def test_a_row_may_be_clamped_at_an_index_of_64_bits():
+    X, x = te.placeholder((te.size_var("n"),), "uint8"), np.arange(200, dtype="uint8")
+    Y = te.compute(X.shape, lambda i: X[te.min(i, 2**61)])
+    source(VNNI, X, Y)
+    run(te.auto_schedule(Y), [X, Y], [x], x)
+
+
 def test_the_rows_of_a_window_share_their_loads():
     X, W, i, j = te.placeholder((260, 260)), te.placeholder((5, 5)), te.reduce_axis((0, 5)), te.reduce_axis((0, 5))
     Y = te.compute((256, 256), lambda y, x: te.sum(X[y + i, x + j] * W[i, j], axis=[i, j]))

@@ -22,7 +22,7 @@ from tvmlite._core.ir.expr import (
 )
 from tvmlite._core.ir.intrinsics import if_then_else
 from tvmlite._core.ir.node import NodeMap, children_of, is_pure
-from tvmlite._core.ir.operators import as_index, cast, const, is_const
+from tvmlite._core.ir.operators import as_index, cast, const, is_const, maximum, minimum
 from tvmlite._core.ir.stmt import BufferStore
 from tvmlite._core.ir.walk import contains, post_order, rewrite
 from tvmlite._lower.kernel import LoweredKernel
@@ -85,6 +85,9 @@ def _lane(vector: PrimExpr, lane: int) -> PrimExpr:
             return cast(operands[0], node.type.element)
         if isinstance(node, Broadcast):
             return operands[0]
+        if isinstance(node, Min | Max):
+            # Unlike the classes, these take indices of two widths.
+            return minimum(*operands) if isinstance(node, Min) else maximum(*operands)
         return type(node)(*operands) if node.type.lanes > 1 else node
 
     values: NodeMap[PrimExpr] = NodeMap()
