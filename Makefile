@@ -79,7 +79,7 @@ bench-peers: $(VENV)/has-bench ## Time everything beside its peers, and write do
 	for file in bench/test_*.py; do $(RUN) pytest -q $$file || [ $$? = 5 ] || status=1; done; \
 	$(MAKE) bench-page && exit $$status
 
-bench-page: $(VENV)/has-core ## Write docs/performance.md from the last results
+bench-page: $(VENV)/has-core ## Write the pages on performance from the last results
 	PYTHONPATH=bench $(RUN) python -m harness.performance_page
 
 clean: ## Remove the environments and all that was built

@@ -54,6 +54,7 @@ nav:
       - semantics.md
       - porting.md
       - performance.md
+      - deployed-models.md
       - api.md
   - Development:
       - architecture.md
