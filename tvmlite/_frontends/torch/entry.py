@@ -16,11 +16,12 @@ from tvmlite._frontends.torch.decompositions import decompositions
 from tvmlite._frontends.torch.guards import assumptions
 from tvmlite._frontends.torch.importer import import_graph
 from tvmlite._frontends.torch.inputs import require_dense
-from tvmlite._frontends.torch.tensors import dense
+from tvmlite._frontends.torch.tensors import copied, dense
 from tvmlite._graph.ir.build import fields_of
-from tvmlite._graph.ir.nodes import Function
+from tvmlite._graph.ir.nodes import Function, Tuple
 
 _RETURNED = (OutputKind.USER_OUTPUT, OutputKind.LOSS_OUTPUT)
+_UPDATED = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
 
 
 def load_program(data: memoryview) -> ExportedProgram:
@@ -34,23 +35,31 @@ def load_program(data: memoryview) -> ExportedProgram:
 def serialize_program(program: ExportedProgram) -> list[object]:
     """Return text and arrays that say all that decides what a program computes."""
     code = program.graph_module.print_readable(print_output=False, include_stride=True, include_device=True)
-    weights = {name: dense(weight) for name, weight in _weights(program).items() if isinstance(weight, torch.Tensor)}
+    weights = {name: dense(weight) for name, weight in weights_of(program).items() if isinstance(weight, torch.Tensor)}
     return [code, str(program.graph_signature), str(program.range_constraints), program._guards_code, weights]
 
 
 def import_program(program: ExportedProgram, options: Options) -> Imported:
-    """Return the graph of a program, with its weights as constants."""
+    """Return the graph of a program. The weights that it updates are its state, and the others constants."""
     # Decomposing drops the guards of a program that was loaded.
-    guards, program = program._guards_code, _decomposed(program)
-    main = import_graph(program.graph_module, _weights(program), options.shapes, partial(assumptions, program, guards))
+    guards, program = program._guards_code, decomposed(program)
     specs = [spec for spec in program.graph_signature.output_specs if getattr(spec.arg, "value", True) is not None]
-    if writes := [spec.target for spec in specs if spec.kind not in _RETURNED]:
+    if writes := [spec.target for spec in specs if spec.kind not in _RETURNED + _UPDATED]:
         raise TVMValueError(f"the program writes to its input {abridged(writes)}: write to a clone, and return that")
-    results = [value for spec, value in zip(specs, fields_of(main.body), strict=True) if spec.kind in _RETURNED]
-    return Imported(options.bind(Function(main.params, as_result(results))))
+    weights, names = weights_of(program), {spec.target: spec.arg.name for spec in program.graph_signature.input_specs}
+    initial = {names[spec.target]: weights.pop(names[spec.target]) for spec in specs if spec.kind in _UPDATED}
+    if fixed := [name for name in options.params or () if name in initial]:
+        raise TVMValueError(f"params names {fixed[0]!r}, which the program updates")
+    main = import_graph(program.graph_module, weights, options.shapes, partial(assumptions, program, guards))
+    outputs = list(zip(specs, fields_of(main.body), strict=True))
+    results, updates = ([value for spec, value in outputs if spec.kind in kinds] for kinds in (_RETURNED, _UPDATED))
+    inputs = {param.name_hint: param for param in main.params}
+    state = [inputs.pop(name) for name in initial]
+    main = Function([*inputs.values(), *state], Tuple(results + updates) if state else as_result(results))
+    return Imported(options.bind(main), state=[copied(weight).array for weight in initial.values()])
 
 
-def _decomposed(program: ExportedProgram) -> ExportedProgram:
+def decomposed(program: ExportedProgram) -> ExportedProgram:
     """Return the program without writes in place, and in the operators of our table as far as torch can."""
     fakes = {node.name: node.meta.get("val") for node in program.graph.find_nodes(op="placeholder") if node.users}
     require_dense({name: fake for name, fake in fakes.items() if isinstance(fake, torch.Tensor)})
@@ -63,7 +72,7 @@ def _decomposed(program: ExportedProgram) -> ExportedProgram:
             raise TVMValueError(f"torch cannot decompose the program: {error}") from error
 
 
-def _weights(program: ExportedProgram) -> dict[str, Any]:
+def weights_of(program: ExportedProgram) -> dict[str, Any]:
     """Return the parameters, buffers and constants of a program, by the names of their placeholders."""
     stored = {**program.state_dict, **program.constants}
     specs = [spec for spec in program.graph_signature.input_specs if spec.kind is not InputKind.USER_INPUT]
