@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 from tvmlite._core.lazy import lazy_names
 from tvmlite._exports import export_only
-from tvmlite._frontends.entry import from_onnx
+from tvmlite._frontends.entry import from_onnx, from_pytorch
 from tvmlite._frontends.tflite.entry import from_tflite
 
-__all__ = ["from_onnx", "from_tflite"]
+__all__ = ["from_onnx", "from_pytorch", "from_tflite"]
 
 if not TYPE_CHECKING:
     __getattr__, __dir__ = lazy_names(__name__, {})

@@ -176,7 +176,7 @@ class _Importer:
         return self._values[argument] if isinstance(argument, Node) else argument
 
     def _call(self, node: Node) -> Any:
-        convert = find_converter(node.target)
+        convert = node.meta.get("converter") or find_converter(node.target)
         if convert is None:
             raise Unsupported
         parameters = node.target._schema.arguments
