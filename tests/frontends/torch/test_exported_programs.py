@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tvmlite import TVMError
 from tvmlite._frontends.torch.table import CONVERTERS
 
 Dim = torch.export.Dim
+pytestmark = pytest.mark.filterwarnings("error:the program assumes")
 
 
 @pytest.fixture(autouse=True)
@@ -97,6 +99,20 @@ def test_a_branch_that_the_trace_took_is_checked_also_from_a_file(strict, tmp_pa
     for size in 5, 10:
         with pytest.raises(TVMError, match="the program was exported for"):
             model(torch.ones(size), torch.ones(9))
+
+
+def test_guards_find_the_fields_of_a_class():
+    @dataclass
+    class Pair:
+        a: object
+        b: object
+
+    torch.export.register_dataclass(Pair)
+    pair, shapes = Pair(torch.ones(3), torch.ones(5)), [[[Dim.AUTO], [Dim.AUTO]]]
+    model = tvmlite.compile(exported(lambda pair: pair.a if pair.a.shape < pair.b.shape else pair.b, (pair,), shapes))
+    assert len(model(torch.ones(4), torch.ones(6))) == 4
+    with pytest.raises(TVMError, match="the program was exported for"):
+        model(torch.ones(7), torch.ones(6))
 
 
 def test_an_integer_may_be_an_input():

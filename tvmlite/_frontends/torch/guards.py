@@ -9,7 +9,7 @@ from typing import Any
 
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
-from torch.utils._pytree import keystr, tree_leaves_with_path, tree_unflatten
+from torch.utils._pytree import keystr, tree_leaves_with_path
 
 from tvmlite._frontends.torch.scalars import Number, Symbols, compute
 from tvmlite._frontends.torch.view import Unsupported
@@ -62,15 +62,17 @@ def _guards(program: ExportedProgram, guards: Sequence[str], values: Mapping[str
 def _sources(program: ExportedProgram) -> dict[str, str]:
     """Return the placeholder for each way in which a guard may spell an argument, such as L['batch']['ids']."""
     names = [spec.arg.name for spec in program.graph_signature.input_specs if spec.kind is InputKind.USER_INPUT]
-    positional, keywords = tree_unflatten(names, program.call_spec.in_spec)
-    parameters = program.module_call_graph[0].signature.forward_arg_names or ()
-    roots = {f"L[{parameter!r}]": value for parameter, value in [*zip(parameters, positional), *keywords.items()]}
-    roots |= {"L['flat_args']": names, "L['kwargs']": keywords}
-    for parameter, value in zip(parameters, positional):
-        # The items of *inputs are named inputs_0, inputs_1 and so on.
-        stem, _, position = parameter.rpartition("_")
-        roots[f"L[{stem!r}][{position}]"] = value
-    return {root + keystr(path): name for root, tree in roots.items() for path, name in tree_leaves_with_path(tree)}
+    sources = {f"L['flat_args'][{position}]": name for position, name in enumerate(names)}
+    parameters = program.module_call_graph[0].signature.forward_arg_names
+    for name, ((is_keyword, argument, *path), _) in zip(names, tree_leaves_with_path(program.example_inputs or ())):
+        if is_keyword.idx:
+            roots = [f"L{argument}", f"L['kwargs']{argument}"]
+        else:
+            # The items of *inputs are named inputs_0, inputs_1 and so on.
+            stem, _, position = parameters[argument.idx].rpartition("_")
+            roots = [f"L[{parameters[argument.idx]!r}]", f"L[{stem!r}][{position}]"]
+        sources |= {root + keystr(path): name for root in roots}
+    return sources
 
 
 def _evaluate(numbers: Mapping[str, Any], node: ast.expr) -> Number:
