@@ -111,6 +111,11 @@ def test_an_integer_division_by_zero_raises(divide, tmp_path):
         run(tvmlite.load(tmp_path / "model"), x, x % 37)
 
 
+def test_a_float_wraps_around_a_short_integer():
+    x = torch.tensor([-1.5, 300.7, -200, 70000])
+    check(lambda x: (x.byte(), x.char(), x.short(), x.sum(dtype=torch.uint8), x.byte().copy_(x)), x)
+
+
 def test_sizes_serve_as_numbers():
     def function(x):
         n = x.shape[0]

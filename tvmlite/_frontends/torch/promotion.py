@@ -2,7 +2,7 @@
 
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._frontends.common.building import cast, constant, rank
+from tvmlite._frontends.common.building import cast, constant, is_float, rank
 from tvmlite._graph.ir.build import dtype, size_tensor
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.dtypes import accumulator_dtype
@@ -14,7 +14,11 @@ Operand = Expr | PrimExpr | float
 def as_tensor(value: Operand, element: str) -> Expr:
     if isinstance(value, PrimExpr):
         value = size_tensor([value], "int64", ())
-    return cast(value, element) if isinstance(value, Expr) else constant(value, element)
+    if not isinstance(value, Expr):
+        return constant(value, element)
+    # Torch wraps a float around a short integer, where a cast would saturate.
+    wraps = is_float(value) and element in ("int8", "uint8", "int16", "uint16")
+    return cast(cast(value, "int32") if wraps else value, element)
 
 
 def computing_dtype(element: str) -> str:

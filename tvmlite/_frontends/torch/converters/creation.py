@@ -23,7 +23,7 @@ def sequence(node: NodeView, start: Operand = 0, step: Operand = 1) -> Expr:
 
 # What torch leaves unset is zero here.
 _ZEROS = (
-    *("zeros", "zeros_like", "new_zeros", "zero"),
+    *("zeros", "zeros_like", "new_zeros", "zero", "_efficientzerotensor"),
     *("empty", "empty_like", "new_empty", "empty_strided", "new_empty_strided", "empty_permuted"),
 )
 

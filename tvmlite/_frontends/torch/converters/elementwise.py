@@ -165,6 +165,10 @@ def softplus(x: Expr, beta: Expr, threshold: Expr) -> Expr:
     return where(scaled > threshold, x, apply("nn.softplus", scaled) / beta)
 
 
+def shrink_backward(gradient: Expr, x: Expr, limit: Expr) -> Expr:
+    return where(apply("abs", x) <= limit, 0, gradient)
+
+
 def _ramp(x: Expr) -> Expr:
     return apply("clip", apply("add", x, 3), a_min=0, a_max=6)
 
@@ -195,6 +199,7 @@ _RULES: dict[str, Rule] = {
     "silu": "nn.silu",
 }
 _FORMULAS: dict[str, Callable[..., Expr]] = {
+    **dict.fromkeys(("hardshrink_backward", "softshrink_backward"), shrink_backward),
     "angle": lambda x: where(apply("isnan", x), x, apply("multiply", cast(apply("less", x, 0), dtype(x)), math.pi)),
     "elu": elu,
     "hardsigmoid": lambda x: apply("divide", _ramp(x), 6),
@@ -215,7 +220,7 @@ CONVERTERS: Table = {
     **{name: formula(function) for name, function in _FORMULAS.items()},
     **{name: partial(compare, operator) for name, operator in _TESTS.items()},
     **{name: partial(on_bits, name) for name in _LOGIC},
-    **dict.fromkeys(("_to_copy", "prims.convert_element_type"), lambda node, x, element: cast(x, node.dtype)),
+    **dict.fromkeys(("_to_copy", "prims.convert_element_type"), lambda node, x, element: as_tensor(x, node.dtype)),
     **dict.fromkeys(("clamp", "clamp_min", "hardtanh"), clamp),
     "add": partial(add, "add"),
     "clamp_max": lambda node, x, most: clamp(node, x, None, most),

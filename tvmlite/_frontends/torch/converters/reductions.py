@@ -29,7 +29,7 @@ def _reduced(operator: str, node: NodeView, x: Expr, dims: Dims, **attributes: o
 def reduction(operator: str, node: NodeView, x: Expr, dims: Dims = None, *_: object) -> Expr:
     if node.dtype == "bool":
         return _reduced("any" if operator in ("sum", "max") else "all", node, x, dims)
-    return _reduced(operator, node, cast(x, node.dtype), dims)
+    return _reduced(operator, node, as_tensor(x, node.dtype), dims)
 
 
 def of_all(operator: str, node: NodeView, x: Expr, *_: object) -> Expr:
@@ -75,10 +75,14 @@ def vector_norm(node: NodeView, x: Expr, order: Operand, dims: Dims, *_: object)
     return apply("power", _reduced("sum", node, apply("power", magnitudes, order), dims), 1 / order)
 
 
+def distance(node: NodeView, a: Expr, b: Expr, order: Operand) -> Expr:
+    return vector_norm(node, widened(a, node.dtype) - widened(b, node.dtype), order, None)
+
+
 def along_axis(operator: str, node: NodeView, x: Expr, dim: int, *_: object) -> Expr:
     if node.dtype == "bool":
         raise Unsupported("with a result of bools")
-    return reshape(apply(operator, cast(x, node.dtype), axis=dim), shape(x))
+    return reshape(apply(operator, as_tensor(x, node.dtype), axis=dim), shape(x))
 
 
 def running_extreme(reducer: str, node: NodeView, x: Expr, dim: int) -> tuple[Expr, Expr]:
@@ -104,6 +108,7 @@ CONVERTERS: Table = {
     "cummin": partial(running_extreme, "minimum"),
     "cumprod": partial(along_axis, "cumprod"),
     "cumsum": partial(along_axis, "cumsum"),
+    "dist": distance,
     "linalg_vector_norm": vector_norm,
     "logsumexp": partial(reduction, "logsumexp"),
     "max.dim": partial(extreme, "max"),
