@@ -197,7 +197,8 @@ def _summary(rows: Sequence[Row]) -> str:
     if not rows:
         return ""
     if len(rows) == 1:
-        return f"{format_ratio(rows[0].ratio)} ({format_figure(rows[0].ours, rows[0].unit, digits=3)})"
+        own = format_figure(rows[0].ours, rows[0].unit, digits=3)
+        return format_ratio(rows[0].ratio) + (f" ({own})" if own else "")
     ratios = [row.ratio for row in rows]
     return f"{format_ratio(_mean(rows))} ({format_ratio(min(ratios))} to {format_ratio(max(ratios))})"
 
