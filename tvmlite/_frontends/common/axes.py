@@ -27,6 +27,14 @@ def reshape(x: Expr, sizes: Sequence[Size]) -> Expr:
     return x if tuple(sizes) == shape(x) else call("reshape", x, newshape=tuple(sizes), allowzero=True)
 
 
+def has_shape(x: Expr, sizes: Sequence[Size]) -> bool:
+    return rank(x) == len(sizes) and all(map(is_same, shape(x), sizes))
+
+
+def broadcast_to(x: Expr, sizes: Sequence[Size]) -> Expr:
+    return x if has_shape(x, sizes) else call("broadcast_to", x, shape=tuple(sizes))
+
+
 def scalar(x: Expr) -> Expr:
     """Return a tensor of one element with rank 0."""
     return reshape(x, ())

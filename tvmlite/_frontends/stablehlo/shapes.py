@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMValueError
-from tvmlite._frontends.common.axes import reshape, reverse, transpose
+from tvmlite._frontends.common.axes import broadcast_to, has_shape, reshape, reverse, transpose
 from tvmlite._frontends.common.building import cast, constant, is_same, rank
 from tvmlite._frontends.mlir.elements import Elements, from_lists
 from tvmlite._frontends.mlir.syntax import DTYPES, Ranked, Scalar
@@ -16,14 +16,6 @@ from tvmlite._ops.base.registry import Size
 _PAD_WIDTHS = ("edge_padding_low", "edge_padding_high", "interior_padding")
 
 
-def _has_shape(x: Expr, sizes: Sequence[Size]) -> bool:
-    return rank(x) == len(sizes) and all(map(is_same, shape(x), sizes))
-
-
-def broadcast_to(x: Expr, sizes: Sequence[Size]) -> Expr:
-    return x if _has_shape(x, sizes) else call("broadcast_to", x, shape=tuple(sizes))
-
-
 def zeros(sizes: Sequence[Size], element: str) -> Expr:
     return broadcast_to(cast(constant(False), element), sizes)
 
@@ -31,7 +23,7 @@ def zeros(sizes: Sequence[Size], element: str) -> Expr:
 def _broadcast_in_dim(op: OpView, x: Expr, sizes: Sequence[Size]) -> Expr:
     axes = op.axes("broadcast_dimensions", len(sizes), rank(x))
     # An iota stays one, so that a sort can tell it.
-    if isinstance(x, Call) and is_operator_call(x, "create.iota") and _has_shape(x, [sizes[axis] for axis in axes]):
+    if isinstance(x, Call) and is_operator_call(x, "create.iota") and has_shape(x, [sizes[axis] for axis in axes]):
         return call("create.iota", shape=sizes, axis=axes[x.attrs.axis], dtype=x.attrs.dtype)
     own, first = dict(zip(axes, shape(x))), min(axes, default=len(sizes))
     ordered = transpose(x, *sorted(range(rank(x)), key=axes.__getitem__))

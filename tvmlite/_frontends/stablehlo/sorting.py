@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMValueError
+from tvmlite._frontends.common.axes import broadcast_to
 from tvmlite._frontends.common.building import is_same, rank
 from tvmlite._frontends.stablehlo.regions import Body
-from tvmlite._frontends.stablehlo.shapes import broadcast_to
 from tvmlite._frontends.stablehlo.types import of_one_shape
 from tvmlite._frontends.stablehlo.view import OpView, Table
 from tvmlite._graph.ir.build import call, dtype, fields_of, shape

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 
 from tvmlite._core.errors import TVMTypeError, TVMValueError
-from tvmlite._frontends.common.axes import pick, reshape, with_shape
+from tvmlite._frontends.common.axes import broadcast_to, pick, reshape, with_shape
 from tvmlite._frontends.common.building import as_result, numbers, rank, size
 from tvmlite._frontends.common.imported import shape_text
 from tvmlite._frontends.mlir.syntax import DYNAMIC, Block, Ranked, outer_values
 from tvmlite._frontends.stablehlo.lowered.linalg import generate
-from tvmlite._frontends.stablehlo.shapes import broadcast_to, dynamic_reshape, pad, zeros
+from tvmlite._frontends.stablehlo.shapes import dynamic_reshape, pad, zeros
 from tvmlite._frontends.stablehlo.types import require_indices, require_one_dtype, require_scalar
 from tvmlite._frontends.stablehlo.view import Attributes, OpView, Table
 from tvmlite._graph.ir.build import call, dtype, shape, size_tensor

@@ -5,7 +5,7 @@ from functools import partial
 
 from tvmlite._core.ir.dtype import get_dtype
 from tvmlite._core.ir.operators import as_index
-from tvmlite._frontends.common.axes import axis_of, move_axis, pick, reshape, reverse, transpose
+from tvmlite._frontends.common.axes import axis_of, broadcast_to, move_axis, pick, reshape, reverse, transpose
 from tvmlite._frontends.common.building import apply, cast, constant, is_same, rank, size
 from tvmlite._frontends.torch.promotion import Operand, as_tensor
 from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
@@ -23,9 +23,7 @@ def with_an_axis(x: Expr) -> Expr:
 
 def broadcast(x: Expr, sizes: Sequence[Size]) -> Expr:
     """Return `x` broadcast to `sizes`. As in an assignment, it may have further leading axes of length 1."""
-    x = reshape(x, shape(x)[max(rank(x) - len(sizes), 0) :])
-    is_done = rank(x) == len(sizes) and all(map(is_same, shape(x), sizes))
-    return x if is_done else apply("broadcast_to", x, shape=tuple(sizes))
+    return broadcast_to(reshape(x, shape(x)[max(rank(x) - len(sizes), 0) :]), sizes)
 
 
 def _reshaped(node: NodeView, x: Expr, *arguments: object) -> Expr:
