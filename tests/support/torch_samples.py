@@ -11,6 +11,7 @@ from support.torch_programs import leaves, run, torch
 from tvmlite._frontends.common.imported import UnsupportedOperators
 from tvmlite._frontends.torch.decompositions import decompositions
 from tvmlite._frontends.torch.importer import import_graph
+from tvmlite._graph.passes.call_seeds import seed_sources
 
 require("expecttest")
 OPERATORS = {op.full_name: op for op in require("torch.testing._internal.common_methods_invocations").op_db}
@@ -73,7 +74,7 @@ def cases(name, count, seed=0, is_gradient=False):
 
 
 def judge(case):
-    """Return "right", "refused", or "untraced" if torch itself gives no graph. A wrong result raises."""
+    """Return "right", "refused", "random", or "untraced" if torch itself gives no graph. A wrong result raises."""
     try:
         tensors = [tensor.contiguous() for tensor in case.tensors]
         expected = [
@@ -90,6 +91,8 @@ def judge(case):
         function = import_graph(graph)
     except UnsupportedOperators:
         return "refused"
+    if seed_sources(function):
+        return "random"
     results = run(tvmlite.compile(tvmlite.IRModule.from_expr(function)), *tensors)
     for result, wanted in zip(results, expected, strict=True):
         if "empty" in case.name:

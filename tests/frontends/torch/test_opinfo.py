@@ -4,7 +4,6 @@ import os
 import random
 
 import pytest
-
 from support.torch_samples import OPERATORS, cases, judge
 
 IS_FULL = bool(os.environ.get("TVMLITE_FULL"))

@@ -5,9 +5,9 @@ import math
 from functools import partial
 
 import pytest
+from support.torch_programs import check, export, run, torch
 
 import tvmlite
-from support.torch_programs import check, export, run, torch
 from tvmlite import relay
 from tvmlite._frontends.torch.promotion import common_dtype
 

@@ -1,9 +1,10 @@
 """Runs the converters over an FX graph of functional ATen operators, whose nodes have their fake values."""
 
+import itertools
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -54,7 +55,7 @@ def import_graph(
     `assumptions` gives conditions on the placeholders' values, each with the error to raise unless it holds.
     `UnsupportedOperators` lists the names of all the nodes that we cannot convert.
     """
-    importer = _Importer(Symbols(), defaultdict(list))
+    importer = _Importer(Symbols(), defaultdict(list), itertools.count())
     params, values = declare_inputs(module.graph, constants or {}, shapes, importer.symbols)
     assertions = Assertions()
     for condition, text in assumptions(values, importer.symbols):
@@ -93,8 +94,8 @@ def _tests_sign_of_offset(node: Node) -> bool:
 class _Importer:
     """The state of converting one graph, or one branch or body in it."""
 
-    def __init__(self, symbols: Symbols, unsupported: dict[str, list[str]]) -> None:
-        self.symbols, self.unsupported = symbols, unsupported
+    def __init__(self, symbols: Symbols, unsupported: dict[str, list[str]], numbering: Iterator[int | None]) -> None:
+        self.symbols, self.unsupported, self._numbering = symbols, unsupported, numbering
         self._values: dict[Node, Any] = {}
         self._asserted: Expr | None = None
 
@@ -191,7 +192,7 @@ class _Importer:
         if is_several and all(user.target is operator.getitem for user in node.users):
             unread = frozenset(range(len(fakes))) - {user.args[1] for user in node.users if user.users}
         view = replace(self._view(fakes, unread), storage=partial(storage_of, node, self._values, self.symbols))
-        results = convert(view, *arguments)
+        results = convert(replace(view, number=next(self._numbering)), *arguments)
         results = [results] if isinstance(results, Expr) else list(results or ())
         results += [None] * (len(fakes) - len(results))
         results = [None if i in unread else self._conformed(*pair) for i, pair in enumerate(zip(results, fakes))]
@@ -227,8 +228,9 @@ class _Importer:
             raise Unsupported("with all its results")
         return with_shape(cast(result, dtype_of(fake)), list(map(self.symbols.size, fake.shape)), "the result")
 
-    def _inner(self, module: GraphModule, arguments: Sequence[object]) -> list[Expr]:
-        return _Importer(Symbols(self.symbols), self.unsupported).run(module, arguments)
+    def _inner(self, module: GraphModule, arguments: Sequence[object], repeats: bool = False) -> list[Expr]:
+        numbering = itertools.repeat(None) if repeats else self._numbering
+        return _Importer(Symbols(self.symbols), self.unsupported, numbering).run(module, arguments)
 
     def _cond(self, node: Node, condition: Any, then: GraphModule, otherwise: GraphModule, given: list) -> list[Any]:
         branches = [Tuple(self._inner(branch, given)) for branch in (then, otherwise)]
@@ -237,8 +239,8 @@ class _Importer:
 
     def _while_loop(self, node: Node, test: GraphModule, step: GraphModule, start: list, others: list) -> list[Any]:
         def trip(values: list[Expr]) -> tuple[Expr, list[Expr]]:
-            (verdict,) = self._inner(test, [*values, *others])
-            return cast(scalar(verdict), "bool"), self._inner(step, [*values, *others])
+            (verdict,) = self._inner(test, [*values, *others], repeats=True)
+            return cast(scalar(verdict), "bool"), self._inner(step, [*values, *others], repeats=True)
 
         loop = convert_loop(node, list(map(as_tensor, start)), trip)
         return list(map(self._conformed, loop.run([x for x in others if isinstance(x, Expr)]), _fake(node)))

@@ -40,6 +40,8 @@ class NodeView:
     unread: frozenset[int] = frozenset()
     # Returns the storage of the first operand.
     storage: Callable[[], Storage] = _unknown_storage
+    # No other node has it, so random numbers can follow from it. It is None in a loop, whose trips would share it.
+    number: int | None = None
 
     @property
     def dtype(self) -> str:

@@ -20,7 +20,7 @@ Words = tuple[PrimExpr, PrimExpr]
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = 0x1BD11BDA
 # The significant bits of each float type.
-_PRECISION = {"float16": 11, "float32": 24, "float64": 53}
+_PRECISION = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
 
 
 def _words(number: PrimExpr) -> Words:

@@ -6,7 +6,7 @@ from functools import partial
 
 from tvmlite._core.ir import intrinsics, operators
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._frontends.common.building import Rule, apply, apply_rule, cast, full, is_float, is_same, numbers, where
+from tvmlite._frontends.common.building import Rule, apply, apply_rule, cast, is_float, is_same, numbers, where
 from tvmlite._frontends.torch.promotion import Operand, as_tensor, common_dtype, computing_dtype, widened
 from tvmlite._frontends.torch.view import Converter, NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import dtype, shape
@@ -173,12 +173,6 @@ def _ramp(x: Expr) -> Expr:
     return apply("clip", apply("add", x, 3), a_min=0, a_max=6)
 
 
-def dropout(node: NodeView, x: Expr, rate: float, is_training: bool | None) -> tuple[Expr, Expr]:
-    if rate != 0 and is_training is not False:
-        raise Unsupported("in training, where it draws from torch's generator")
-    return x, full(shape(x), True, "bool")
-
-
 _SAME_NAME = (
     *("abs", "ceil", "floor", "trunc", "sqrt", "rsqrt", "erf", "sigmoid", "maximum", "minimum", "atan2"),
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
@@ -234,7 +228,6 @@ CONVERTERS: Table = {
     "isnan": lambda node, x: apply("isnan", x),
     "masked_fill": lambda node, x, mask, value: choose(node, mask, value, x),
     "mul": multiply,
-    "native_dropout": dropout,
     "nextafter": partial(on_bits, intrinsics.nextafter),
     "pow": power,
     "remainder": partial(remainder, "floor_mod"),
