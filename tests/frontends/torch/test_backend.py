@@ -117,7 +117,8 @@ def test_another_device_runs_in_torch(log):
 
 def test_random_numbers_come_from_the_generator_of_torch():
     def function(x):
-        return torch.rand_like(x) + x.exp() * torch.randn(3)
+        in_branch = torch.cond(x.sum() > 0, lambda x: x + torch.rand(3), lambda x: -x, (x,))
+        return torch.rand_like(x) + x.exp() * torch.randn(3) + in_branch
 
     x, results = torch.ones(3), []
     for run in compiled(function), function:

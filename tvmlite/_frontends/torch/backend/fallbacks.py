@@ -1,7 +1,7 @@
 """Which nodes run in torch, and why."""
 
 import torch
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
 from tvmlite._core.errors import TVMError
@@ -27,10 +27,10 @@ def _reason(node: Node) -> str | None:
                 dtype_of(value)
             except Unsupported as reason:
                 return f"{node.target} {reason}" if hasattr(node.target, "_schema") else ""
-    if not isinstance(node.target, torch._ops.OpOverload):
-        return None
     if _draws(node):
         return f"{node.target}, which draws from torch's generator"
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return None
     if _reads_storage(node) and not _is_plain(node.args[0]):
         return "" if node.target.is_view else f"{node.target} on a view or an input"
     if any(_reads_storage(user) for user in node.users) and not (node.target.is_view or _is_dense(node)):
@@ -39,7 +39,10 @@ def _reason(node: Node) -> str | None:
 
 
 def _draws(node: Node) -> bool:
-    if torch.Tag.nondeterministic_seeded not in node.target.tags:
+    if isinstance(node.target, torch._ops.HigherOrderOperator):
+        parts = [getattr(node.graph.owning_module, x.target) for x in node.all_input_nodes if x.op == "get_attr"]
+        return any(_draws(inner) for part in parts if isinstance(part, GraphModule) for inner in part.graph.nodes)
+    if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()):
         return False
     parameters = node.target._schema.arguments
     defaults = {parameter.name: parameter.default_value for parameter in parameters}
