@@ -9,12 +9,19 @@ something reads remain in the graph.
 
 from tvmlite._graph.ir.build import call, shape
 from tvmlite._graph.ir.infer_types import operator_of, type_of
-from tvmlite._graph.ir.nodes import Call, Expr, Tuple
+from tvmlite._graph.ir.nodes import Call, Expr, Tuple, is_operator_call
 from tvmlite._graph.ir.types import TensorType
 from tvmlite._graph.passes.fuse import Kind, kind_of
+from tvmlite._graph.passes.layouts.pack_weights import untransposed
 
 # For each axis of a twin, the axis of the original that it is.
 Order = list[int]
+
+
+def _in_one_step(value: Expr, order: Order | None = None) -> Expr:
+    """Return `value` in `order`, as one transpose of what it is transposed from, or as none if they cancel."""
+    source, axes = untransposed(value, order)
+    return source if list(axes) == sorted(axes) else call("transpose", source, axes=axes)
 
 
 class Twins:
@@ -38,7 +45,7 @@ class Twins:
         if missing == len(order):
             return operand
         full = call("expand_dims", operand, axis=0, num_newaxis=missing) if missing else operand
-        return call("transpose", full, axes=order)
+        return _in_one_step(full, order)
 
     def follow(self, node: Call) -> Expr | None:
         """Return what stands for the call of an operator, if it can work on the twins of its operands."""
@@ -49,6 +56,8 @@ class Twins:
         orders = [self._twins[operand][1] for operand in operands if operand in self._twins]
         if not orders or not isinstance(type_of(node), TensorType):
             return None
+        if is_operator_call(node, "transpose"):
+            return _in_one_step(node)
         if operator_of(node).ignores_order:
             return Call(node.op, [self._twins[data][0]], node.attrs)
         order = next((order for order in orders if len(order) == len(shape(node))), None)
