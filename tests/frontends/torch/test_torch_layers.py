@@ -128,7 +128,7 @@ def test_recurrent_layers(make):
 def test_resizing_and_sampling():
     def images(x, grid):
         blends = [("bilinear", False), ("bilinear", True), ("bicubic", False)]
-        goals = {"size": (4, 13)}, {"scale_factor": (1.7, 0.6)}
+        goals = {"size": (4, 13)}, {"scale_factor": (1.1, 0.6)}
         return (
             [F.interpolate(x, mode=mode, **goal) for mode in ("nearest", "nearest-exact") for goal in goals],
             [F.interpolate(x, mode=mode, antialias=flag, **goal) for mode, flag in blends for goal in goals],

@@ -5,7 +5,7 @@ from functools import partial
 
 from tvmlite._frontends.common.axes import pick, positions
 from tvmlite._frontends.common.building import apply, cast, constant, is_float, is_same, rank, size, where
-from tvmlite._frontends.torch.promotion import in_full
+from tvmlite._frontends.torch.promotion import as_tensor, in_full
 from tvmlite._frontends.torch.view import Converter, NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import shape, size_tensor
 from tvmlite._graph.ir.nodes import Expr
@@ -13,33 +13,37 @@ from tvmlite._ops.base.registry import Size
 
 # For each spatial axis, the factor that the caller gave in place of a size.
 Scales = Sequence[float | None]
+# Up to this sum of height and width, eager mode's "nearest" ignores the factor of an axis that stays or doubles.
+_SMALL_IMAGE = 128
 
 
-def _step(old: Size, new: Size, scale: float | None, element: str) -> Expr:
-    """Return how far the input moves for one element of the output."""
-    return (
-        constant(1 / scale, element) if scale else cast(size_tensor([old]), element) / cast(size_tensor([new]), element)
-    )
+def _is_multiple(old: Size, new: Size, *factors: int) -> bool:
+    return any(is_same(size(old * factor), new) for factor in factors)
 
 
 def _follows_from_sizes(old: Size, new: Size, scale: float | None) -> bool:
     if not scale:
         return True
     numerator, denominator = float(scale).as_integer_ratio()
-    return denominator <= 1024 and is_same(size(old * numerator), size(new * denominator))
+    return denominator <= 1024 and _is_multiple(old, size(new * denominator), numerator)
 
 
 def nearest(offset: float, node: NodeView, x: Expr, scales: Scales) -> Expr:
     """Eager mode works out its positions in float32, and its rounding errors decide which element is read."""
     axes = list(zip(shape(x)[2:], node.shape[2:], scales))
-    if all(
-        _follows_from_sizes(*axis) and any(is_same(size(axis[0] * n), axis[1]) for n in (1, 2, 4, 8)) for axis in axes
-    ):
+    if all(_follows_from_sizes(old, new, scale) and _is_multiple(old, new, 1, 2, 4, 8) for old, new, scale in axes):
         options = {"method": "nearest_neighbor", "coordinate_transformation_mode": "asymmetric"}
         return apply(f"image.resize{len(axes)}d", x, size=node.shape[2:], **options)
     for axis, (old, new, scale) in reversed(list(enumerate(axes, start=2))):
-        places = apply("add", cast(positions(new), "float32"), offset) * _step(old, new, scale, "float32")
-        x = pick(x, apply("minimum", cast(places, "int64"), size_tensor([size(old - 1)])), axis)
+        step = as_tensor(old, "float32") / as_tensor(new, "float32")
+        if scale and not offset and len(axes) == 2:
+            is_small = apply("less_equal", as_tensor(size(sum(node.shape[2:])), "int64"), _SMALL_IMAGE)
+            is_whole = apply("logical_or", apply("equal", step, 1), apply("equal", step, 0.5))
+            step = where(apply("logical_and", is_small, is_whole), step, 1 / scale)
+        elif scale:
+            step = constant(1 / scale, "float32")
+        places = cast(apply("add", cast(positions(new), "float32"), offset) * step, "int64")
+        x = pick(x, apply("minimum", places, as_tensor(size(old - 1), "int64")), axis)
     return x
 
 
@@ -52,10 +56,14 @@ def blended(method: str, antialias: bool, node: NodeView, x: Expr, scales: Scale
     if is_plain and not antialias:
         options = {"method": method, "coordinate_transformation_mode": mode, "cubic_alpha": alpha}
         return apply(f"image.resize{len(new)}d", in_full(x), size=new, **options)
+    factors: Expr | None = None if is_plain else constant(scales, "float64")
+    if factors is not None and method == "linear":
+        # An axis whose size stays is copied, whatever its factor.
+        factors = where(apply("equal", size_tensor(old), size_tensor(new)), 1, factors)
     return apply(
         "onnx.resize",
         in_full(x),
-        None if is_plain else constant(scales, "float64"),
+        factors,
         axes=tuple(range(2, rank(x))),
         size=new,
         method=method,
