@@ -1,9 +1,11 @@
 """Exported programs: their arguments, sizes, numbers, control flow and files, against eager mode."""
 
 import math
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ import tvmlite
 from tvmlite import TVMError
 from tvmlite._frontends.torch.table import CONVERTERS
 
+ROOT = Path(__file__).parents[3]
 Dim = torch.export.Dim
 pytestmark = pytest.mark.filterwarnings("error:the program assumes")
 
@@ -34,6 +37,13 @@ def test_each_row_names_an_operator():
         namespace, name = ("prims", row[6:]) if row.startswith("prims.") else ("aten", row)
         packet, _, overload = name.partition(".")
         assert hasattr(getattr(getattr(torch.ops, namespace), packet), overload or "overloads"), row
+
+
+def test_the_manual_lists_each_row_and_is_built_without_torch():
+    script = "import sys; sys.modules['torch'] = None; import pytorch_operators; print(pytorch_operators.table())"
+    folders = os.pathsep.join([str(ROOT), str(ROOT / "tools")])
+    table = subprocess.check_output([sys.executable, "-c", script], text=True, env=os.environ | {"PYTHONPATH": folders})
+    assert [row for row in CONVERTERS if f"`{row}`" not in table] == []
 
 
 def test_arguments_and_results_are_flattened():

@@ -36,7 +36,9 @@ def serialize_program(program: ExportedProgram) -> list[object]:
     """Return text and arrays that say all that decides what a program computes."""
     code = program.graph_module.print_readable(print_output=False, include_stride=True, include_device=True)
     weights = {name: dense(weight) for name, weight in weights_of(program).items() if isinstance(weight, torch.Tensor)}
-    return [code, str(program.graph_signature), str(program.range_constraints), program._guards_code, weights]
+    # Decomposing traces the program again, under the default dtype of the moment.
+    facts = program.graph_signature, program.range_constraints, program._guards_code, torch.get_default_dtype()
+    return [code, *map(str, facts), weights]
 
 
 def import_program(program: ExportedProgram, options: Options) -> Imported:

@@ -16,7 +16,7 @@ from tvmlite._frontends.torch.view import Unsupported
 from tvmlite._graph.ir.build import shape
 from tvmlite._graph.ir.nodes import Expr
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
     **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
     **{ast.Pow: "pow", ast.USub: "neg", ast.Not: "not", ast.And: "and_", ast.Or: "or_"},

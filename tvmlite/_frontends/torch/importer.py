@@ -233,8 +233,8 @@ class _Importer:
         return _Importer(Symbols(self.symbols), self.unsupported, numbering).run(module, arguments)
 
     def _cond(self, node: Node, condition: Any, then: GraphModule, otherwise: GraphModule, given: list) -> list[Any]:
-        branches = [Tuple(self._inner(branch, given)) for branch in (then, otherwise)]
-        results = iter(fields_of(If(cast(scalar(as_tensor(condition)), "bool"), *branches)))
+        if_true, if_false = (Tuple(self._inner(branch, given)) for branch in (then, otherwise))
+        results = iter(fields_of(If(cast(scalar(as_tensor(condition)), "bool"), if_true, if_false)))
         return [fake if fake is None else self._conformed(next(results), fake) for fake in _fake(node)]
 
     def _while_loop(self, node: Node, test: GraphModule, step: GraphModule, start: list, others: list) -> list[Any]:

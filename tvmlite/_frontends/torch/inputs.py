@@ -23,7 +23,7 @@ def declare_inputs(
     """Return the parameters that `import_graph` describes, and a value for each placeholder."""
     placeholders = graph.find_nodes(op="placeholder")
     unread = {node.name for node in placeholders if node.name in constants and not node.users}
-    given = {node.name: constants.get(node.name, node.meta.get("val")) for node in placeholders}
+    given: dict[str, Any] = {node.name: constants.get(node.name, node.meta.get("val")) for node in placeholders}
     tensors = {name: value for name, value in given.items() if isinstance(value, torch.Tensor) and name not in unread}
     require_dense(tensors)
     fakes = {name: fake for name, fake in tensors.items() if name not in constants}
