@@ -17,7 +17,7 @@ from tvmlite._frontends.torch.backend.strides import as_torch, inverse, is_packe
 from tvmlite._frontends.torch.backend.threads import rest_torch_threads, shared_threads
 from tvmlite._frontends.torch.backend.weights import Snapshot, snapshot_of
 from tvmlite._frontends.torch.importer import import_graph
-from tvmlite._graph.ir.build import fields_of
+from tvmlite._graph.ir.build import dtype, fields_of, shape
 from tvmlite._graph.ir.nodes import Constant, Expr, Function, Tuple, Var
 from tvmlite._graph.ir.traverse import replace_nodes
 from tvmlite._graph.ir.types import TensorType
@@ -38,15 +38,15 @@ class _Variant:
         self._snapshots, self._inputs = snapshots, []
         params, values = [], dict[Expr, Expr]()
         for param in function.params:
-            position, kind = positions[param.name_hint], param.type_annotation
+            position = positions[param.name_hint]
             fake = placeholders[position].meta["val"]
             order = memory_order(fake)
-            sizes = [kind.sizes[axis] for axis in order]
+            sizes = [shape(param)[axis] for axis in order]
             stored: Expr
             if position in snapshots:
-                stored = Constant(snapshots[position].array(sizes, kind.dtype))
+                stored = Constant(snapshots[position].array(sizes, dtype(param)))
             else:
-                stored = Var(param.name_hint, TensorType(sizes, kind.dtype))
+                stored = Var(param.name_hint, TensorType(sizes, dtype(param)))
                 params.append(stored)
                 self._inputs.append((position, order if isinstance(fake, torch.Tensor) else None))
             values[param] = transpose(stored, *inverse(order))

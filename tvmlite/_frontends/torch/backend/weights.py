@@ -7,6 +7,7 @@ hands out a pointer to write through.
 
 import ctypes
 from contextlib import suppress
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy
@@ -28,7 +29,7 @@ class Snapshot:
         self._address, self._size = self._bytes.ctypes.data, tensor.nbytes
         ctypes.memmove(self._address, tensor.const_data_ptr(), self._size)
 
-    def array(self, shape: list[int], dtype: str) -> numpy.ndarray:
+    def array(self, shape: list[Any], dtype: str) -> numpy.ndarray:
         """Return a view of the bytes."""
         return self._bytes.view(numpy_dtype(dtype)).reshape(shape)
 
