@@ -136,22 +136,3 @@ def from_onnx(
     from tvmlite._frontends.onnx.entry import import_with_params
 
     return import_with_params(model, shape, dtype if isinstance(dtype, Mapping) else {}, opset, freeze_params)
-
-
-@insulated
-def from_pytorch(
-    script_module: object,
-    input_infos: Sequence[tuple[str, object]],
-    custom_convert_map: Mapping[str, Callable[..., object]] | None = None,
-    default_dtype: str = "float32",
-) -> tuple[IRModule, dict[str, NDArray]]:
-    """Return the module and the parameters of what `torch.jit.trace` or `torch.jit.script` gave.
-
-    `input_infos` has `(name, shape)` or `(name, (shape, dtype))` for each input, in order. `default_dtype` serves where
-    neither that nor a trace tells. `custom_convert_map` has functions for operators such as "aten::relu", which take a
-    list of inputs and a list of their dtypes, and return an expression.
-    """
-    import_extra("torch", "PyTorch")
-    from tvmlite._frontends.torch.traced import import_script
-
-    return import_script(script_module, input_infos, custom_convert_map or {}, default_dtype)
