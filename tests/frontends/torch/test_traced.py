@@ -104,6 +104,28 @@ def test_a_branch_on_data_cannot_change_what_is_outside(function):
         imported(torch.jit.script(function), torch.ones(2))
 
 
+def test_the_data_cannot_decide_the_lengths_of_lists():
+    def split(x):
+        if x.sum() > 0:
+            ones, twos = [x], [x * 2, x * 2]
+        else:
+            ones, twos = [x, x], [x * 2]
+        return torch.cat(ones), torch.cat(twos)
+
+    with pytest.raises(tvmlite.TVMError, match="how many items a list has"):
+        imported(torch.jit.script(split), torch.ones(2))
+
+
+def test_an_autograd_function_is_traced_through():
+    class Scaled(torch.autograd.Function):
+        @staticmethod
+        def forward(context, scale, x):
+            return x * scale
+
+    x = torch.randn(3)
+    assert_same(imported(torch.jit.trace(lambda x: Scaled.apply(3, x), x), x), lambda x: x * 3, x)
+
+
 def test_custom_converters_take_the_place_of_operators():
     @torch.library.custom_op("tests::scaled_halves", mutates_args=())
     def scaled_halves(x: torch.Tensor, scale: float) -> tuple[torch.Tensor, torch.Tensor]:

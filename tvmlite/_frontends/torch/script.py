@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import torch
 from torch._subclasses.fake_tensor import is_fake
 from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map
 
 from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.common.imported import UnsupportedOperators
@@ -128,6 +128,7 @@ class Replay:
         def branch(block: Any) -> Callable[..., Any]:
             def run(*captured: Any) -> tuple[Any, ...]:
                 samples.append(inner.run(block, captured, []))
+                _require_alike(samples[0], samples[-1])
                 return _as_tensors(samples[-1])
 
             return run
@@ -151,6 +152,7 @@ class Replay:
         def step(*tensors: Any) -> tuple[Any, ...]:
             _, trip, most, *values = _like(first, tensors)
             goes_on, *values = inner.run(body, tensors[len(carried) :], [trip, *values])
+            _require_alike(first[3:], values)
             return _as_tensors([goes_on, trip + 1, most, *values])
 
         return _like(first, torch.ops.higher_order.while_loop(test, step, carried, inner.captured))[3:]
@@ -184,6 +186,12 @@ def _reads(node: Any) -> Iterator[int]:
         for inner in [*block.nodes(), block.returnNode()]:
             yield from (variable.unique() for variable in inner.inputs())
             yield from _reads(inner)
+
+
+def _require_alike(*results: object) -> None:
+    one, other = (tree_flatten(tree_map(lambda leaf: leaf is None, values)) for values in results)
+    if one != other:
+        raise TVMValueError("the data cannot decide whether a variable has a value, or how many items a list has")
 
 
 def _as_tensors(values: object) -> tuple[Any, ...]:
