@@ -47,6 +47,13 @@ def test_convolutions_and_their_gradients(dynamic):
         assert_same(model, function, torch.randn(3, 4, 9, 6), atol=1e-4, rtol=1e-4)
 
 
+def test_the_gradients_of_a_depthwise_convolution_with_a_multiplier():
+    def gradients(of_result, x, weight):
+        return aten.convolution_backward(of_result, x, weight, [6], [2], [1], [1], False, [0], 3, [True] * 3)
+
+    check(gradients, *normal((2, 6, 4), (2, 3, 8), (6, 1, 3)))
+
+
 def test_pools_and_their_gradients():
     def pools(x, spoilt):
         window = [3, 2], [2, 2], [1, 0]

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tvmlite._frontends.common.axes import reshape, section, transpose
+from tvmlite._frontends.common.axes import move_axis, reshape, section, transpose
 from tvmlite._frontends.common.building import apply, full, is_same, rank, size
 from tvmlite._frontends.torch.promotion import in_full
 from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
 from tvmlite._graph.ir.build import shape
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.registry import Size
+from tvmlite._ops.nn.layouts import spatial_letters
 from tvmlite._ops.nn.windows import Window, window_attributes
 
 Sizes = Sequence[Size]
@@ -27,8 +28,8 @@ def windows_of(kernel: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes = (
     return list(map(Window, kernel, steps, gaps, widths, widths))
 
 
-def _convolved(x: Expr, weight: Expr, windows: Sequence[Window], groups: Size) -> Expr:
-    return apply(f"nn.conv{len(windows)}d", x, weight, groups=groups, **window_attributes(windows))
+def _convolved(x: Expr, weight: Expr, windows: Sequence[Window], groups: Size, **layouts: str) -> Expr:
+    return apply(f"nn.conv{len(windows)}d", x, weight, groups=groups, **layouts, **window_attributes(windows))
 
 
 def spread(x: Expr, weight: Expr, windows: Sequence[Window], groups: Size, sizes: Sizes) -> Expr:
@@ -64,12 +65,28 @@ def _cropped(x: Expr, sizes: Sizes) -> Expr:
     return x
 
 
+def _depthwise_filter_gradient(image: Expr, gradient: Expr, swapped: Sequence[Window]) -> Expr:
+    """Convolve each plane apart, with the planes last so that they fill the vectors, and then sum over the batch."""
+
+    def planes_last(x: Expr) -> Expr:
+        planes = reshape(x, (1, size(shape(x)[0] * shape(x)[1]), *shape(x)[2:]))
+        return apply("annotation.stop_fusion", move_axis(planes, 1, -1))
+
+    data, letters = planes_last(image), spatial_letters(len(swapped))
+    layouts = {"data_layout": f"N{letters}C", "kernel_layout": f"I{letters}O"}
+    planes = _convolved(data, planes_last(gradient), swapped, shape(data)[-1], **layouts)
+    by_item = reshape(planes, (*shape(planes)[:-1], *shape(gradient)[:2]))
+    return move_axis(apply("sum", by_item, axis=(-2,)), -1, 0)
+
+
 def _filter_gradient(image: Expr, gradient: Expr, windows: Sequence[Window], groups: Size) -> Expr:
     """Convolve the image with the gradient of the result. The batch takes the place of the channels."""
     (batch, channels, *space), later = shape(image), range(2, rank(image))
     each = size(channels // groups)
-    by_channel = transpose(reshape(image, (batch, groups, each, *space)), 2, 1, 0, *(axis + 1 for axis in later))
     swapped = [replace(window, stride=window.dilation, dilation=window.stride) for window in windows]
+    if is_same(each, 1) and not is_same(groups, 1) and isinstance(batch, int) and batch:
+        return _depthwise_filter_gradient(image, gradient, swapped)
+    by_channel = transpose(reshape(image, (batch, groups, each, *space)), 2, 1, 0, *(axis + 1 for axis in later))
     data = reshape(by_channel, (each, size(groups * batch), *space))
     return transpose(_convolved(data, transpose(gradient, 1, 0, *later), swapped, groups), 1, 0, *later)
 

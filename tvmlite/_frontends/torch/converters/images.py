@@ -35,7 +35,7 @@ def nearest(offset: float, node: NodeView, x: Expr, scales: Scales) -> Expr:
         options = {"method": "nearest_neighbor", "coordinate_transformation_mode": "asymmetric"}
         return apply(f"image.resize{len(axes)}d", x, size=node.shape[2:], **options)
     for axis, (old, new, scale) in reversed(list(enumerate(axes, start=2))):
-        step = as_tensor(old, "float32") / as_tensor(new, "float32")
+        step: Expr = as_tensor(old, "float32") / as_tensor(new, "float32")
         if scale and not offset and len(axes) == 2:
             is_small = apply("less_equal", as_tensor(size(sum(node.shape[2:])), "int64"), _SMALL_IMAGE)
             is_whole = apply("logical_or", apply("equal", step, 1), apply("equal", step, 0.5))
@@ -56,7 +56,7 @@ def blended(method: str, antialias: bool, node: NodeView, x: Expr, scales: Scale
     if is_plain and not antialias:
         options = {"method": method, "coordinate_transformation_mode": mode, "cubic_alpha": alpha}
         return apply(f"image.resize{len(new)}d", in_full(x), size=new, **options)
-    factors: Expr | None = None if is_plain else constant(scales, "float64")
+    factors: Expr | None = None if is_plain else constant([scale or 1 for scale in scales], "float64")
     if factors is not None and method == "linear":
         # An axis whose size stays is copied, whatever its factor.
         factors = where(apply("equal", size_tensor(old), size_tensor(new)), 1, factors)

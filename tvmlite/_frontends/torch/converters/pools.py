@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial, reduce
+from operator import mul
 
 from tvmlite._frontends.common.axes import positions, reshape
 from tvmlite._frontends.common.building import apply, cast, full, is_float, is_same, rank, size, where
@@ -79,7 +80,7 @@ def _divisors(windows: Sequence[Window], x: Expr, pooled: Expr, counts_padding: 
         start = positions(places, axis, len(windows)) * _scalar(window.stride) - _scalar(window.before)
         end = apply("minimum", start + _scalar(window.size), _scalar(extent + margin))
         lengths.append(end - apply("maximum", start, _scalar(-margin)))
-    return cast(reduce(partial(apply, "multiply"), lengths), dtype(pooled))
+    return cast(reduce(mul, lengths), dtype(pooled))
 
 
 def average_pool(
@@ -129,7 +130,7 @@ def _adaptive_areas(old: Sizes, new: Sizes, element: str) -> Expr:
         start = positions(m, axis, len(new)) * _scalar(n)
         end = apply("floor_divide", start + _scalar(n + m - 1), _scalar(m))
         lengths.append(end - apply("floor_divide", start, _scalar(m)))
-    return cast(reduce(partial(apply, "multiply"), lengths), element)
+    return cast(reduce(mul, lengths), element)
 
 
 def adaptive_average_pool_backward(count: int, node: NodeView, gradient: Expr, x: Expr) -> Expr:
@@ -141,7 +142,7 @@ def adaptive_average_pool_backward(count: int, node: NodeView, gradient: Expr, x
     return _adaptive_pool("avg", shares, old) * _adaptive_areas(new, old, dtype(gradient))
 
 
-_BY_RANK = {
+_BY_RANK: Table = {
     "_adaptive_avg_pool{}d": adaptive_average_pool,
     "_adaptive_avg_pool{}d_backward": adaptive_average_pool_backward,
     "adaptive_max_pool{}d": adaptive_max_pool,
