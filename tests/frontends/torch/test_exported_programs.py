@@ -17,7 +17,6 @@ from tvmlite._frontends.torch.table import CONVERTERS
 
 ROOT = Path(__file__).parents[3]
 Dim = torch.export.Dim
-pytestmark = pytest.mark.filterwarnings("error:the program assumes")
 
 
 @pytest.fixture(autouse=True)
@@ -123,6 +122,13 @@ def test_guards_find_the_fields_of_a_class():
     assert len(model(torch.ones(4), torch.ones(6))) == 4
     with pytest.raises(TVMError, match="the program was exported for"):
         model(torch.ones(7), torch.ones(6))
+
+
+def test_a_guard_that_cannot_be_checked_is_refused():
+    program = exported(lambda x: x + 1, (torch.ones(3),), [[Dim.AUTO]])
+    program._guards_code.append("is_prime(L['x'].size()[0])")
+    with pytest.raises(TVMError, match="assumes is_prime.*cannot check"):
+        tvmlite.compile(program)
 
 
 def test_an_integer_may_be_an_input():

@@ -1,7 +1,6 @@
 """What the trace of an exported program assumed of its inputs. For other inputs its graph may be wrong."""
 
 import ast
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 from itertools import chain
@@ -11,6 +10,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.utils._pytree import keystr, tree_leaves_with_path
 
+from tvmlite._core.errors import TVMValueError
 from tvmlite._frontends.torch.scalars import Number, Symbols, compute
 from tvmlite._frontends.torch.view import Unsupported
 from tvmlite._graph.ir.build import shape
@@ -56,7 +56,8 @@ def _guards(program: ExportedProgram, guards: Sequence[str], values: Mapping[str
         try:
             yield _evaluate(numbers, ast.parse(guard, mode="eval").body), guard
         except Unsupported:
-            warnings.warn(f"the program assumes {guard}, which tvmlite cannot check", stacklevel=2)
+            advice = "export it with fixed sizes for those inputs"
+            raise TVMValueError(f"the program assumes {guard}, which tvmlite cannot check: {advice}") from None
 
 
 def _sources(program: ExportedProgram) -> dict[str, str]:
