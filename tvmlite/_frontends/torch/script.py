@@ -84,7 +84,7 @@ _ON_TENSORS: dict[str, Callable[..., Any]] = {
     "aten::dim": lambda x: x.ndim,
     "aten::len": lambda x: x.shape[0],
     "aten::numel": lambda x: x.numel(),
-    "aten::size": lambda x, axis=None: list(x.shape) if axis is None else x.shape[axis],
+    "aten::size": lambda x, *axis: x.size(*axis) if axis else list(x.shape),
 }
 
 
