@@ -126,8 +126,8 @@ def test_guards_find_the_fields_of_a_class():
 
 def test_a_guard_that_cannot_be_checked_is_refused():
     program = exported(lambda x: x + 1, (torch.ones(3),), [[Dim.AUTO]])
-    program._guards_code.append("is_prime(L['x'].size()[0])")
-    with pytest.raises(TVMError, match="assumes is_prime.*cannot check"):
+    program._guards_code.append("len(str(L['x'].dtype)) > 0")
+    with pytest.raises(TVMError, match="assumes len.*cannot check"):
         tvmlite.compile(program)
 
 
