@@ -94,6 +94,16 @@ def judge(case):
     if seed_sources(function):
         return "random"
     results = run(tvmlite.compile(tvmlite.IRModule.from_expr(function)), *tensors)
+    try:
+        _compare(case, results, expected)
+    except AssertionError:
+        # Some of torch's kernels round to 16 bits at every step, and are then further from the truth than ours.
+        wide = case.compute(*(x.float() if x.dtype in (torch.float16, torch.bfloat16) else x for x in tensors))
+        _compare(case, results, [torch.as_tensor(x).to(like.dtype) for x, like in zip(wide, expected)])
+    return "right"
+
+
+def _compare(case, results, expected):
     for result, wanted in zip(results, expected, strict=True):
         if "empty" in case.name:
             result, wanted = torch.zeros_like(result), torch.zeros_like(wanted)
@@ -101,4 +111,3 @@ def judge(case):
         torch.testing.assert_close(
             result, wanted, rtol=tolerance, atol=tolerance, equal_nan=True, msg=lambda text: f"{case}: {text}"
         )
-    return "right"

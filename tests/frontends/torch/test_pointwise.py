@@ -120,6 +120,7 @@ def test_sizes_serve_as_numbers():
     def function(x):
         n = x.shape[0]
         made = torch.arange(n), torch.arange(1, n, 2), torch.arange(n, 0, -0.5), torch.full((n, 2), n), x.new_ones(n)
-        return *made, x * n, x / n, x < n, x.clamp(max=n), x.long() % n, x * n**-0.5, x.var(0, correction=2)
+        spaced = torch.linspace(-1, 2, n), torch.linspace(4.3, -3, 50, dtype=torch.int16), torch.linspace(2, 3, 1)
+        return *made, *spaced, x * n, x / n, x < n, x.clamp(max=n), x.long() % n, x * n**-0.5, x.var(0, correction=2)
 
     check(function, torch.linspace(-9, 9, 21).reshape(7, 3), dynamic=True)

@@ -1,7 +1,7 @@
 """Tensors that are made from sizes and numbers. The node has their shape and dtype."""
 
 from tvmlite._frontends.common.axes import positions
-from tvmlite._frontends.common.building import cast
+from tvmlite._frontends.common.building import at_least, cast, where
 from tvmlite._frontends.torch.promotion import Operand, as_tensor
 from tvmlite._frontends.torch.view import NodeView, Table
 from tvmlite._graph.ir.build import call
@@ -21,6 +21,16 @@ def sequence(node: NodeView, start: Operand = 0, step: Operand = 1) -> Expr:
     return as_tensor(start, exact) + cast(steps, exact) * as_tensor(step, exact)
 
 
+def evenly_spaced(node: NodeView, start: Operand, end: Operand, *_: object) -> Expr:
+    """As eager mode does, and torch's decomposition does not, round the ends first. Each half counts from its own."""
+    first, last = (cast(as_tensor(x, node.dtype), "float64") for x in (start, end))
+    (count,) = node.shape
+    index, gaps = cast(positions(count), "float64"), as_tensor(at_least(1, count - 1), "float64")
+    step = (last - first) / gaps
+    is_early = index < as_tensor(at_least(1, count // 2), "float64")
+    return where(is_early, first + step * index, last - step * (gaps - index))
+
+
 # What torch leaves unset is zero here.
 _ZEROS = (
     *("zeros", "zeros_like", "new_zeros", "zero", "_efficientzerotensor"),
@@ -34,6 +44,7 @@ CONVERTERS: Table = {
     "arange.default": lambda node, *_: sequence(node),
     "arange.start": lambda node, start, *_: sequence(node, start),
     "arange.start_step": lambda node, start, end, step, *_: sequence(node, start, step),
+    "linspace": evenly_spaced,
     "new_full": lambda node, like, sizes, value, *_: filled(node, value),
     "scalar_tensor": lambda node, value, *_: filled(node, value),
 }
