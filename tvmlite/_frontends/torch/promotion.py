@@ -28,8 +28,8 @@ def computing_dtype(element: str) -> str:
 
 def widened(value: Operand, element: str) -> Expr:
     """Return `value` rounded to `element`, in the dtype in which that is computed."""
-    rounded = as_tensor(value, element)
-    return as_tensor(rounded if isinstance(value, Expr | PrimExpr) else rounded.array.item(), computing_dtype(element))
+    rounded = as_tensor(value, element) if isinstance(value, Expr | PrimExpr) else constant(value, element).array.item()
+    return as_tensor(rounded, computing_dtype(element))
 
 
 def in_full(x: Expr) -> Expr:
@@ -55,6 +55,6 @@ def _standing(value: Operand) -> tuple[tuple[int, int], str]:
     if isinstance(value, Expr):
         element, weight = dtype(value), 2 if rank(value) else 1
     else:
-        element, weight = {bool: "bool", float: "float32"}.get(type(value), "int64"), 0
+        element, weight = "bool" if isinstance(value, bool) else "float32" if isinstance(value, float) else "int64", 0
     kind = get_dtype(element)
     return (2 if kind.is_float else int(kind.is_integer), weight), element
