@@ -53,3 +53,14 @@ def test_a_batch_norm_in_training_keeps_its_statistics_after_tuning():
     assert_same(model, module, x * x)
     with pytest.raises(tvmlite.TVMError, match="firmware keeps no state"):
         tvmlite.aot.export(program, "unwritten")
+
+
+def test_a_module_with_two_names_updates_its_buffers_twice(tmp_path):
+    torch.manual_seed(0)
+    memory, x = Memory(), torch.randn(3, 3)
+    module = torch.nn.Sequential(memory, torch.nn.Unflatten(0, (1, 3)), memory)
+    torch.export.save(program := export(module, x), tmp_path / "net.pt2")
+    for model in tvmlite.compile(program), tvmlite.compile(tmp_path / "net.pt2"):
+        fresh = copy.deepcopy(module)
+        assert_same(model, fresh, x)
+        assert_same(model, fresh, x * x)

@@ -1,5 +1,6 @@
 """Turn an `ExportedProgram`, or the contents of a .pt2 file, into a graph function."""
 
+import copy
 import io
 import warnings
 from functools import partial
@@ -69,9 +70,21 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
         # These are about torch's use of itself.
         warnings.simplefilter("ignore", FutureWarning)
         try:
-            return program.run_decompositions(decompositions())
+            return _untied(program).run_decompositions(decompositions())
         except Exception as error:
             raise TVMValueError(f"torch cannot decompose the program: {error}") from error
+
+
+def _untied(program: ExportedProgram) -> ExportedProgram:
+    """Give the unread names of buffers their own memory. torch cannot decompose a write to a buffer with two names."""
+    unread = {node.name for node in program.graph.find_nodes(op="placeholder") if not node.users}
+    buffers = {target for name, target in program.graph_signature.inputs_to_buffers.items() if name in unread}
+    untied = copy.copy(program)
+    untied._state_dict, untied._constants = (
+        {target: value.clone() if target in buffers else value for target, value in stored.items()}
+        for stored in (program.state_dict, program.constants)
+    )
+    return untied
 
 
 def weights_of(program: ExportedProgram) -> dict[str, Any]:
