@@ -86,7 +86,7 @@ def move(piece: memoryview, target: np.ndarray) -> None:
         start = source.ctypes.data - np.frombuffer(pages, "uint8").ctypes.data
         first, end = start + -start % mmap.PAGESIZE, (start + len(piece)) // mmap.PAGESIZE * mmap.PAGESIZE
         if first < end:
-            pages.madvise(mmap.MADV_DONTNEED, first, end - first)
+            pages.madvise(PLATFORM.discard_advice, first, end - first)
 
 
 def map_pieces(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:

@@ -1,5 +1,6 @@
 """All that tvmlite assumes of the operating system beyond POSIX. `_core/c/platform.h` does the same for the core."""
 
+import mmap
 import os
 from collections.abc import Callable
 from functools import cache
@@ -33,6 +34,7 @@ class Platform(NamedTuple):
     system_libraries: tuple[str, ...]  # Those that a kernel may call, and the process may not have loaded.
     stream_folders: str  # A pattern for the folders whose entries stand for open streams.
     access_list: str  # The extended attribute that holds a file's permissions beyond its mode.
+    discard_advice: int  # What tells `madvise` to take private pages back at once.
     cache_bytes: Callable[[], dict[int, int]]  # The size of a core's data cache at each level that is known.
     cpu_count: Callable[[], int]  # Of those that this thread may run on.
 
@@ -69,6 +71,7 @@ _LINUX = Platform(
     system_libraries=("libm.so.6", "libgcc_s.so.1"),
     stream_folders=r"/proc/\d+(/task/\d+)?/fd",
     access_list="system.posix_acl_access",
+    discard_advice=mmap.MADV_DONTNEED,
     cache_bytes=_linux_cache_bytes,
     cpu_count=lambda: len(os.sched_getaffinity(0)),
 )
