@@ -93,6 +93,8 @@ def test_ctrl_c_keeps_the_trials_so_far(monkeypatch, tmp_path):
 
 
 UNGUARDED = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
 from tvmlite import te, topi
 from tvmlite._tuning.kernel_tuner import KernelTuner
 learn = KernelTuner.learn
