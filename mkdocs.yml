@@ -55,6 +55,7 @@ nav:
       - porting.md
       - performance.md
       - deployed-models.md
+      - pytorch-speed.md
       - api.md
   - Development:
       - architecture.md
