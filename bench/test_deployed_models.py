@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
+from harness.formatting import threads_text
 from support.onnx_models import floats, parse, session
 from support.peers import data_file
 
@@ -119,10 +120,6 @@ def work_of(name, sample):
 def runner(path):
     model = tvmlite.load(path)
     return lambda feeds: list(model.run(**feeds).values())
-
-
-def threads_text(count):
-    return f"{count} thread{'s' * (count > 1)}"
 
 
 MEANS = defaultdict(dict)

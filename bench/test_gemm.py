@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from harness.formatting import threads_text
 
 import tvmlite
 from tvmlite import te
@@ -28,12 +29,12 @@ def sides(size, schedule):
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_beside_blas(compare, threads, schedule):
-    work = f"1024³, {schedule}, {threads} thread{'s' * (threads > 1)}"
+    work = f"1024³, {schedule}, {threads_text(threads)}"
     compare(TABLE, work, *sides(1024, schedule), floor=0.95 if schedule == "by hand" else None, goal=1.05, rounds=15)
 
 
 def test_a_ragged_size(compare, threads):
     """The ratio is of times, so the floor of 0.9 times the GFLOP/s is scaled by the work."""
     (ragged, _), (whole, _) = sides(1000, "by hand"), sides(1024, "by hand")
-    work = f"1000³ beside 1024³, by hand, {threads} thread{'s' * (threads > 1)}"
+    work = f"1000³ beside 1024³, by hand, {threads_text(threads)}"
     compare(TABLE, work, ragged, {"tvmlite": whole}, floor=round(0.9 * 1.024**3, 3), rounds=15)

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from harness.formatting import threads_text
 
 import tvmlite
 from tvmlite import relay
@@ -49,7 +50,7 @@ def torch_mlp():
 @pytest.mark.parametrize("batch", [1, 16, 256])
 def test_mlp_with_a_dynamic_batch(compare, torch_mlp, threads, dynamic_mlp, batch):
     (torch, peer), data = torch_mlp, rng.standard_normal((batch, WIDTHS[0]), "float32")
-    work, ours = f"MLP at batch {batch}, {threads} thread{'s' * (threads > 1)}", partial(dynamic_mlp, data)
+    work, ours = f"MLP at batch {batch}, {threads_text(threads)}", partial(dynamic_mlp, data)
     np.testing.assert_allclose(ours(), peer(torch.from_numpy(data)).numpy(), atol=1e-4)
     compare(TABLE, f"{work}: dynamic beside static", ours, {"static": partial(compile_mlp(batch), data)}, floor=0.9)
     compare(TABLE, work, ours, {"torch": partial(peer, torch.from_numpy(data))}, floor=1)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from harness.formatting import threads_text
 from support.libraries import Library
 from support.onnx_models import floats, minilm_file, minilm_inputs, resnet18_file
 
@@ -39,5 +40,5 @@ def test_running(compare, threads, exported):
         wanted = model(*arrays)
         np.testing.assert_array_equal(library(*arrays, like=[wanted])[0], wanted)
         ours = partial(call_as_c_does, library, library.inputs(*arrays), library.Outputs())
-        work = f"{name} {label} from C, {threads} thread{'s' * (threads > 1)}"
+        work = f"{name} {label} from C, {threads_text(threads)}"
         compare(TABLE, work, ours, {"Python": partial(model, *arrays)}, floor=0.98, rounds=21)

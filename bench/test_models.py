@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 import pytest
 from harness import checkouts
+from harness.formatting import threads_text
 from support.onnx_models import floats, minilm_file, minilm_inputs, parse, resnet18_file, session
 
 import tvmlite
@@ -86,7 +87,7 @@ def saved(models, tmp_path_factory):
 
 
 def test_running(compare, report, threads, files, models):
-    suffix, rows = f"{threads} thread{'s' * (threads > 1)}", []
+    suffix, rows = threads_text(threads), []
     for name, calls in CALLS.items():
         reference = session(files[name], threads)
         for label, feeds in calls.items():

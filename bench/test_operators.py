@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from harness.formatting import threads_text
 
 import tvmlite
 from tvmlite import te, topi
@@ -81,7 +82,7 @@ def sides(ours, theirs, shapes):
 
 
 def test_beside_torch(compare, report, threads):
-    suffix = f"{threads} thread{'s' * (threads > 1)}"
+    suffix = threads_text(threads)
     rows = [
         compare(TABLE, f"{name}, {suffix}", *sides(*case), floor=0.8 if name in PRODUCTS else None, rounds=5)
         for name, case in (PRODUCTS | OTHERS).items()
@@ -96,7 +97,7 @@ def test_binary_dense(compare, threads):
     product, expected = call_of(topi.nn.dense, x, w)
     np.testing.assert_array_equal(out, expected)
     peers = {"tvmlite float32": product, "torch float32": partial(F.linear, torch.from_numpy(x), torch.from_numpy(w))}
-    compare(TABLE, f"binary_dense 1×1024×1000, {threads} thread{'s' * (threads > 1)}", binary, peers, floor=8)
+    compare(TABLE, f"binary_dense 1×1024×1000, {threads_text(threads)}", binary, peers, floor=8)
 
 
 def test_scheduling_and_building(compare):

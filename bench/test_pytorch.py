@@ -14,6 +14,7 @@ from functools import partial
 import pytest
 import torch
 import transformers
+from harness.formatting import threads_text
 
 TABLE = "PyTorch"
 
@@ -94,10 +95,6 @@ def threads(request):
     """Tell only torch, which the back end is to follow."""
     torch.set_num_threads(request.param)
     return request.param
-
-
-def threads_text(count):
-    return f"{count} thread{'s' * (count > 1)}"
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

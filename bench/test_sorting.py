@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from harness.formatting import threads_text
 
 import tvmlite as tvm
 from tvmlite import te, topi
@@ -26,10 +27,6 @@ CASES = {
 }
 
 
-def on(threads):
-    return f"{threads} thread{'s' * (threads > 1)}"
-
-
 def prepared(op, array):
     data = te.placeholder(array.shape, array.dtype)
     outputs = op(data)
@@ -46,7 +43,7 @@ def test_sorting(compare, threads, work):
     (ours, results), tensor = prepared(op, array), torch.from_numpy(array)
     ours()
     np.testing.assert_array_equal(results[0], peer(tensor).values.numpy())
-    compare(TABLE, f"{work}, {on(threads)}", ours, {"torch": lambda: peer(tensor)}, rounds=5)
+    compare(TABLE, f"{work}, {threads_text(threads)}", ours, {"torch": lambda: peer(tensor)}, rounds=5)
 
 
 # Each case is a shape, a dtype and an axis.
@@ -79,7 +76,7 @@ def test_sorting_values(compare, threads, work):
     ours()
     np.testing.assert_array_equal(results[0], np.sort(array, axis))
     peers = {"NumPy": lambda: np.sort(array, axis), "torch": lambda: torch.sort(tensor, axis)}
-    compare(TABLE, f"sort the values of {work}, {on(threads)}", ours, peers, floor=0.5, rounds=5)
+    compare(TABLE, f"sort the values of {work}, {threads_text(threads)}", ours, peers, floor=0.5, rounds=5)
 
 
 @pytest.mark.parametrize("wants_all", [False, True], ids=["values", "all"])
@@ -97,4 +94,4 @@ def test_unique(compare, threads, wants_all):
         "torch": lambda: torch.unique(tensor, return_inverse=wants_all, return_counts=wants_all),
     }
     work = f"unique of 200,000 int32, {'with indices and counts' if wants_all else 'values alone'}"
-    compare(TABLE, f"{work}, {on(threads)}", ours, peers, floor=0.5, rounds=5)
+    compare(TABLE, f"{work}, {threads_text(threads)}", ours, peers, floor=0.5, rounds=5)

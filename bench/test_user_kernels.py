@@ -14,6 +14,7 @@ import numba
 import numpy as np
 import pytest
 import torch
+from harness.formatting import threads_text
 from user_kernels import numba_peers
 from user_kernels.cases import CASES
 
@@ -43,7 +44,7 @@ def peers_of(case, inputs, expected):
 
 def test_beside_the_fastest_peer(compare, report, threads):
     numba.set_num_threads(threads)
-    suffix, rows = f"{threads} thread{'s' * (threads > 1)}", []
+    suffix, rows = threads_text(threads), []
     for name, case in CASES.items():
         inputs = case.make_inputs()
         call, out = case.built(inputs)
@@ -69,7 +70,7 @@ def test_beside_halide(compare, threads):
                     peer()
                     check(theirs, out)
                     peers[f"Halide {autoscheduler}"] = peer
-            compare(TABLE, f"Beside Halide: {name}, {threads} thread{'s' * (threads > 1)}", call, peers, rounds=5)
+            compare(TABLE, f"Beside Halide: {name}, {threads_text(threads)}", call, peers, rounds=5)
 
 
 ATTEND = """

@@ -18,6 +18,10 @@ def format_ratio(ratio: float) -> str:
     return f"{math.floor(ratio * 100) / 100:.2f}×" if math.isfinite(ratio) else "∞"
 
 
+def threads_text(count: int) -> str:
+    return f"{count} thread{'s' * (count > 1)}"
+
+
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |" for cells in (header, *rows)]
     return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])
