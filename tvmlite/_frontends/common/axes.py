@@ -31,6 +31,16 @@ def has_shape(x: Expr, sizes: Sequence[Size]) -> bool:
     return rank(x) == len(sizes) and all(map(is_same, shape(x), sizes))
 
 
+def has_no_elements(sizes: Sequence[Size]) -> bool:
+    """Return whether a size is known to be 0."""
+    return any(is_same(length, 0) for length in sizes)
+
+
+def has_one_element(x: Expr) -> bool:
+    """Return whether all sizes are known to be 1."""
+    return all(is_same(length, 1) for length in shape(x))
+
+
 def broadcast_to(x: Expr, sizes: Sequence[Size]) -> Expr:
     return x if has_shape(x, sizes) else call("broadcast_to", x, shape=tuple(sizes))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tvmlite._frontends.common.axes import move_axis, reshape, section, transpose
+from tvmlite._frontends.common.axes import has_no_elements, move_axis, reshape, section, transpose
 from tvmlite._frontends.common.building import apply, full, is_same, rank, size
 from tvmlite._frontends.torch.promotion import in_full
 from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
@@ -48,7 +48,7 @@ def convolution(
     node: NodeView, x: Expr, weight: Expr, bias: Expr | None, stride: Sizes, padding: Sizes, dilation: Sizes,
     is_transposed: bool, output_padding: Sizes, groups: Size,
 ) -> Expr:  # fmt: skip
-    if any(is_same(length, 0) for length in node.shape):
+    if has_no_elements(node.shape):
         return full(node.shape, 0, node.dtype)
     x, weight, windows = in_full(x), in_full(weight), windows_of(shape(weight)[2:], stride, padding, dilation)
     if is_transposed:

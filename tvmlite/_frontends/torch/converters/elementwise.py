@@ -6,10 +6,11 @@ from functools import partial
 
 from tvmlite._core.ir import intrinsics, operators
 from tvmlite._core.ir.expr import PrimExpr
-from tvmlite._frontends.common.building import Rule, apply, apply_rule, cast, is_float, is_same, numbers, where
+from tvmlite._frontends.common.axes import has_one_element
+from tvmlite._frontends.common.building import Rule, apply, apply_rule, cast, is_float, numbers, where
 from tvmlite._frontends.torch.promotion import Operand, as_tensor, common_dtype, computing_dtype, widened
 from tvmlite._frontends.torch.view import Converter, NodeView, Table, Unsupported
-from tvmlite._graph.ir.build import dtype, shape
+from tvmlite._graph.ir.build import dtype
 from tvmlite._graph.ir.nodes import Expr
 from tvmlite._ops.base.requirements import check
 from tvmlite._ops.tensor import special_functions
@@ -47,7 +48,7 @@ def add(operator: str, node: NodeView, a: Operand, b: Operand, alpha: Operand = 
 
 
 def _is_scalar(value: Operand) -> bool:
-    return not isinstance(value, Expr) or all(is_same(length, 1) for length in shape(value))
+    return not isinstance(value, Expr) or has_one_element(value)
 
 
 def _factor(value: Operand, element: str) -> Expr:

@@ -8,6 +8,8 @@ from tvmlite._frontends.common.axes import (
     axis_of,
     flat,
     from_start,
+    has_no_elements,
+    has_one_element,
     move_axis,
     pick,
     positions,
@@ -117,7 +119,7 @@ def _reduce(x: Expr, coordinates: Sequence[Expr], values: Expr, reduction: str, 
 def _index_put(node: NodeView, x: Expr, subscript: Subscript, values: Expr, accumulate: bool) -> Expr:
     given = [(axis, index) for axis, index in enumerate(subscript) if index is not None]
     (axis, mask), values = given[0], as_tensor(values, dtype(x))
-    if len(given) == 1 and _is_mask(mask) and not accumulate and all(is_same(length, 1) for length in shape(values)):
+    if len(given) == 1 and _is_mask(mask) and not accumulate and has_one_element(values):
         # Nothing then depends on how many elements the mask selects.
         chosen = reshape(cast(mask, "bool"), (*shape(mask), *[1] * (rank(x) - axis - rank(mask))))
         return where(chosen, scalar(values), x)
@@ -146,12 +148,8 @@ def _index_add(node: NodeView, x: Expr, axis: int, index: Expr, source: Expr, al
     return _index_reduce(node, x, axis, index, source, "add")
 
 
-def _is_empty(x: Expr) -> bool:
-    return any(is_same(length, 0) for length in shape(x))
-
-
 def _gather(node: NodeView, x: Expr, axis: int, index: Expr, sparse_grad: bool) -> Expr:
-    if _is_empty(index):
+    if has_no_elements(shape(index)):
         return full(node.shape, 0, node.dtype)
     return reshape(apply("gather", with_an_axis(x), with_an_axis(index), axis=axis), shape(index))
 
@@ -160,7 +158,7 @@ def _scatter(
     node: NodeView, x: Expr, axis: int, index: Expr, source: Operand, reduction: str = "update",
     include_self: bool = True,
 ) -> Expr:  # fmt: skip
-    if _is_empty(index):
+    if has_no_elements(shape(index)):
         return x
     data, index, values = with_an_axis(x), with_an_axis(index), as_tensor(source, dtype(x))
     if not all(map(is_same, shape(values), shape(index))):

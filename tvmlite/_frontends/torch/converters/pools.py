@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from operator import mul
 
-from tvmlite._frontends.common.axes import positions, reshape
-from tvmlite._frontends.common.building import apply, cast, full, is_float, is_same, rank, size, where
+from tvmlite._frontends.common.axes import has_no_elements, positions, reshape
+from tvmlite._frontends.common.building import apply, cast, full, is_float, rank, size, where
 from tvmlite._frontends.torch.converters.convolutions import Sizes, for_each_axis, spread, windows_of
 from tvmlite._frontends.torch.promotion import in_full
 from tvmlite._frontends.torch.view import NodeView, Table, Unsupported
@@ -108,7 +108,7 @@ def average_pool_backward(
 
 
 def _adaptive_pool(kind: str, x: Expr, sizes: Sizes) -> Expr:
-    if any(is_same(length, 0) for length in sizes):
+    if has_no_elements(sizes):
         return full((*shape(x)[: -len(sizes)], *sizes), 0, dtype(x))
     return _like(apply(f"nn.adaptive_{kind}_pool{len(sizes)}d", _batched(x, len(sizes)), output_size=tuple(sizes)), x)
 
@@ -136,7 +136,7 @@ def _adaptive_areas(old: Sizes, new: Sizes, element: str) -> Expr:
 def adaptive_average_pool_backward(count: int, node: NodeView, gradient: Expr, x: Expr) -> Expr:
     """The windows that hold an element are themselves a window of the adaptive pool that goes the other way."""
     gradient, old, new = in_full(gradient), shape(x)[-count:], shape(gradient)[-count:]
-    if any(is_same(length, 0) for length in new):
+    if has_no_elements(new):
         return full(shape(x), 0, dtype(x))
     shares = gradient / _adaptive_areas(old, new, dtype(gradient))
     return _adaptive_pool("avg", shares, old) * _adaptive_areas(new, old, dtype(gradient))
